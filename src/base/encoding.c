@@ -1,0 +1,74 @@
+#include "base/encoding.h"
+
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+void hex_encode(struct bytes in, char *out)
+{
+	for (size_t i = 0; i < in.len; i++) {
+		*out++ = LOWER_HEX[in.at[i] >> 4];
+		*out++ = LOWER_HEX[in.at[i] & 15];
+	}
+	*out = 0;
+}
+
+void base64_encode(struct bytes in, struct buffer *out)
+{
+	uint8_t *room = buffer_room(out, (in.len + 2) / 3 * 4);
+	buffer_grew(out, (size_t)EVP_EncodeBlock(room, in.at, (int)in.len));
+}
+
+bool base64_decode(struct bytes in, struct buffer *out)
+{
+	if (in.len % 4)
+		return false;
+	size_t padding = 0;
+	while (padding < 2 && padding < in.len && in.at[in.len - 1 - padding] == '=')
+		padding++;
+	int length = EVP_DecodeBlock(buffer_room(out, in.len), in.at, (int)in.len);
+	if (length < 0 || (size_t)length != in.len / 4 * 3)
+		return false;
+	buffer_grew(out, (size_t)length - padding);
+	return true;
+}
+
+static struct digest digest_from(const uint8_t raw[SHA256_DIGEST_LENGTH])
+{
+	struct digest digest;
+	hex_encode(bytes_of(raw, SHA256_DIGEST_LENGTH), digest.hex);
+	return digest;
+}
+
+struct digest digest_of(struct bytes in)
+{
+	uint8_t raw[SHA256_DIGEST_LENGTH];
+	if (!SHA256(in.at, in.len, raw))
+		abort();
+	return digest_from(raw);
+}
+
+int digest_of_file(int fd, struct digest *digest, struct error *err)
+{
+	auto_free uint8_t *block = xzalloc(MIB(1));
+	uint8_t raw[SHA256_DIGEST_LENGTH];
+	EVP_MD_CTX *sha = EVP_MD_CTX_new();
+	bool good = sha && EVP_DigestInit(sha, EVP_sha256());
+	ssize_t n = 0;
+	for (off_t at = 0; good && (n = pread(fd, block, MIB(1), at)) > 0; at += n)
+		good = EVP_DigestUpdate(sha, block, (size_t)n);
+	good = good && n == 0 && EVP_DigestFinal(sha, raw, NULL);
+	EVP_MD_CTX_free(sha);
+	if (!good)
+		return error_sys(err, "compute a digest");
+	*digest = digest_from(raw);
+	return 0;
+}
+
+bool digest_valid(const char *hex)
+{
+	return text_made_of(hex, LOWER_HEX, DIGEST_SIZE - 1, DIGEST_SIZE - 1);
+}

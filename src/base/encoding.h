@@ -1,0 +1,18 @@
+/* Bytes as text: hex, base64 and SHA-256 digests. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+void hex_encode(struct bytes in, char *out); /* out holds 2 * len + 1 */
+void base64_encode(struct bytes in, struct buffer *out);
+bool base64_decode(struct bytes in, struct buffer *out); /* standard alphabet, padded */
+
+#define DIGEST_SIZE 65
+
+struct digest {
+	char hex[DIGEST_SIZE];
+};
+struct digest digest_of(struct bytes in);
+int digest_of_file(int fd, struct digest *digest, struct error *err); /* blocks */
+bool digest_valid(const char *hex);

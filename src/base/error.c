@@ -1,0 +1,70 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* Builds the text aside, because an argument may be the old text. */
+PRINTF(3, 0)
+static void compose(struct error *err, const char *cause, const char *format, va_list args)
+{
+	char text[sizeof(err->text)];
+	vsnprintf(text, sizeof(text), format, args);
+	size_t used = strlen(text);
+	if (cause)
+		text_format(text + used, sizeof(text) - used, ": %s", cause);
+	memcpy(err->text, text, sizeof(text));
+}
+
+void error_fill(struct error *err, enum error_kind kind, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	compose(err, NULL, format, args);
+	va_end(args);
+	err->kind = kind;
+	err->number = 0;
+	err->detail_count = 0;
+}
+
+void error_fill_errno(struct error *err, const char *format, ...)
+{
+	int number = errno;
+	va_list args;
+	va_start(args, format);
+	compose(err, strerror(number), format, args);
+	va_end(args);
+	bool exhausted = number == ENOSPC || number == EDQUOT || number == EMFILE ||
+			 number == ENFILE || number == ENOMEM;
+	err->kind = exhausted ? ERR_CAPACITY : ERR_INTERNAL;
+	err->number = number;
+	err->detail_count = 0;
+}
+
+void error_prefix(struct error *err, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	compose(err, err->text, format, args);
+	va_end(args);
+}
+
+void error_add_detail(struct error *err, const char *key, const char *format, ...)
+{
+	if (err->detail_count == COUNT(err->details))
+		return;
+	struct error_detail *detail = &err->details[err->detail_count++];
+	detail->key = key;
+	va_list args;
+	va_start(args, format);
+	vsnprintf(detail->value, sizeof(detail->value), format, args);
+	va_end(args);
+}
+
+void error_rekind(struct error *err, enum error_kind kind)
+{
+	err->kind = kind;
+}

@@ -1,0 +1,45 @@
+#include "base/fd.h"
+
+#include <errno.h>
+#include <poll.h>
+
+void fd_close(int *fd)
+{
+	int saved = errno;
+	if (*fd >= 0)
+		close(fd_take(fd));
+	errno = saved;
+}
+
+int fd_take(int *fd)
+{
+	int taken = *fd;
+	*fd = -1;
+	return taken;
+}
+
+int fd_write_all(int fd, struct bytes data)
+{
+	while (data.len) {
+		ssize_t n = write(fd, data.at, data.len);
+		if (n >= 0)
+			bytes_split(&data, (size_t)n, NULL);
+		else if (errno == EAGAIN) /* an inherited descriptor may be non-blocking */
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return -1;
+	}
+	return 0;
+}
+
+int fd_read_all(int fd, struct buffer *out, size_t max)
+{
+	while (out->len <= max) {
+		ssize_t n = TEMP_FAILURE_RETRY(read(fd, buffer_room(out, 4096), 4096));
+		if (n <= 0)
+			return (int)n;
+		buffer_grew(out, (size_t)n);
+	}
+	errno = EFBIG;
+	return -1;
+}

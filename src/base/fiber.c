@@ -1,0 +1,315 @@
+#include "base/fiber.h"
+
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <utlist.h>
+
+#include "base/alloc.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
+#else
+#define __sanitizer_start_switch_fiber(saved, bottom, size) \
+	((void)(saved), (void)(bottom), (void)(size))
+#define __sanitizer_finish_switch_fiber(saved, bottom, size) ((void)(saved))
+#define __asan_unpoison_memory_region(at, size) ((void)0)
+#define __lsan_register_root_region(at, size) ((void)0)
+#define __lsan_unregister_root_region(at, size) ((void)0)
+#endif
+
+/* Deep enough for jansson's 2048 levels of nesting; only touched pages cost memory. */
+#define STACK_SIZE KIB(512)
+#define GUARD_SIZE KIB(64)
+#define TURN_MS 4
+
+struct fiber {
+	ucontext_t context;
+	uint8_t *stack;
+	void (*body)(void *);
+	void *arg;
+	uv_timer_t timer;
+	struct waitq *queue; /* the one it stands in, if any */
+	struct fiber *prev, *next;
+	bool interruptible, interrupted, woken, finished;
+};
+
+static struct {
+	ucontext_t context;
+	const void *stack;
+	size_t stack_size;
+	struct fiber *current;
+	int64_t turn_started;
+	struct waitq ready;
+	uint8_t *spare_stacks[64];
+	size_t spare_count;
+} scheduler;
+
+static uint8_t *stack_get(void)
+{
+	if (scheduler.spare_count)
+		return scheduler.spare_stacks[--scheduler.spare_count];
+	uint8_t *guard = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_NONE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+	if (guard == MAP_FAILED)
+		return NULL;
+	if (mprotect(guard + GUARD_SIZE, STACK_SIZE, PROT_READ | PROT_WRITE) < 0) {
+		munmap(guard, GUARD_SIZE + STACK_SIZE);
+		return NULL;
+	}
+	return guard + GUARD_SIZE;
+}
+
+static void stack_put(uint8_t *stack)
+{
+	__asan_unpoison_memory_region(stack, STACK_SIZE);
+	if (scheduler.spare_count < COUNT(scheduler.spare_stacks))
+		scheduler.spare_stacks[scheduler.spare_count++] = stack;
+	else
+		munmap(stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
+}
+
+/* Unlike swapcontext, this pair leaves AddressSanitizer's view of the stack alone. */
+static void jump(ucontext_t *from, const ucontext_t *to)
+{
+	volatile bool returned = false;
+	getcontext(from);
+	if (!returned) {
+		returned = true;
+		setcontext(to);
+	}
+}
+
+static void switch_to_scheduler(void)
+{
+	struct fiber *self = scheduler.current;
+	void *saved = NULL;
+	__sanitizer_start_switch_fiber(self->finished ? NULL : &saved, scheduler.stack,
+				       scheduler.stack_size);
+	jump(&self->context, &scheduler.context);
+	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
+}
+
+static void fiber_entry(void)
+{
+	__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size);
+	struct fiber *self = scheduler.current;
+	self->body(self->arg);
+	self->finished = true;
+	switch_to_scheduler();
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+	free(timer->data);
+}
+
+static void give_turn(struct fiber *fiber)
+{
+	void *saved = NULL;
+	scheduler.current = fiber;
+	scheduler.turn_started = now_ms();
+	__sanitizer_start_switch_fiber(&saved, fiber->stack, STACK_SIZE);
+	jump(&scheduler.context, &fiber->context);
+	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
+	scheduler.current = NULL;
+	if (fiber->finished) {
+		__lsan_unregister_root_region(fiber->stack, STACK_SIZE);
+		stack_put(fiber->stack);
+		uv_close((uv_handle_t *)&fiber->timer, on_timer_closed);
+	}
+}
+
+static void move_to(struct fiber *fiber, struct waitq *queue)
+{
+	if (fiber->queue)
+		DL_DELETE(fiber->queue->first, fiber);
+	fiber->queue = queue;
+	if (queue)
+		DL_APPEND(queue->first, fiber);
+}
+
+static void make_ready(struct fiber *fiber, bool woken)
+{
+	fiber->woken = woken;
+	fiber->interruptible = false;
+	uv_timer_stop(&fiber->timer);
+	move_to(fiber, &scheduler.ready);
+	if (!scheduler.current) /* in a libuv callback: the loop must not go on to sleep */
+		uv_stop(fiber_loop());
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+	make_ready(timer->data, false);
+}
+
+uv_loop_t *fiber_loop(void)
+{
+	return uv_default_loop();
+}
+
+static void prepare_context(struct fiber *fiber)
+{
+	getcontext(&fiber->context);
+	fiber->context.uc_stack = (stack_t){ .ss_sp = fiber->stack, .ss_size = STACK_SIZE };
+	makecontext(&fiber->context, fiber_entry, 0);
+}
+
+int fiber_spawn(void (*body)(void *), void *arg, struct error *err)
+{
+	uint8_t *stack = stack_get();
+	if (!stack)
+		return error_sys(err, "allocate a stack");
+	__lsan_register_root_region(stack, STACK_SIZE);
+	struct fiber *fiber = xzalloc(sizeof(*fiber));
+	*fiber = (struct fiber){ .stack = stack, .body = body, .arg = arg };
+	uv_timer_init(fiber_loop(), &fiber->timer);
+	fiber->timer.data = fiber;
+	prepare_context(fiber);
+	move_to(fiber, &scheduler.ready);
+	return 0;
+}
+
+struct first_fiber {
+	int (*main)(void *);
+	void *arg;
+	int result;
+	bool done;
+};
+
+static void run_first(void *arg)
+{
+	struct first_fiber *first = arg;
+	first->result = first->main(first->arg);
+	first->done = true;
+}
+
+int fiber_run(int (*main)(void *), void *arg)
+{
+	struct first_fiber first = { .main = main, .arg = arg };
+	struct error err;
+	if (fiber_spawn(run_first, &first, &err) < 0)
+		abort();
+	while (!first.done) {
+		/* A few turns between polls: enough to hand work along, too few to starve I/O. */
+		int64_t round_ends = deadline_in(TURN_MS);
+		while (scheduler.ready.first && !first.done && now_ms() < round_ends) {
+			struct fiber *fiber = scheduler.ready.first;
+			move_to(fiber, NULL);
+			give_turn(fiber);
+		}
+		uv_run(fiber_loop(),
+		       scheduler.ready.first || first.done ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+	}
+	return first.result;
+}
+
+struct fiber *fiber_self(void)
+{
+	return scheduler.current;
+}
+
+void fiber_yield(void)
+{
+	make_ready(scheduler.current, true);
+	switch_to_scheduler();
+}
+
+void fiber_share(void)
+{
+	if (now_ms() - scheduler.turn_started >= TURN_MS)
+		fiber_yield();
+}
+
+bool waitq_wait(struct waitq *queue, int64_t deadline)
+{
+	struct fiber *self = scheduler.current;
+	int64_t left = deadline - now_ms();
+	if (self->interrupted || left <= 0)
+		return false;
+	if (deadline != NEVER) {
+		uv_update_time(fiber_loop());
+		uv_timer_start(&self->timer, on_deadline, (uint64_t)left, 0);
+	}
+	self->interruptible = true;
+	move_to(self, queue);
+	switch_to_scheduler();
+	return self->woken;
+}
+
+void waitq_wake(struct waitq *queue)
+{
+	while (queue->first)
+		make_ready(queue->first, true);
+}
+
+bool fiber_sleep(int64_t ms)
+{
+	waitq_wait(NULL, deadline_in(ms));
+	return !fiber_interrupted();
+}
+
+void fiber_interrupt(struct fiber *fiber)
+{
+	fiber->interrupted = true;
+	if (fiber->interruptible)
+		make_ready(fiber, false);
+}
+
+bool fiber_interrupted(void)
+{
+	return scheduler.current->interrupted;
+}
+
+void fiber_clear_interrupt(void)
+{
+	scheduler.current->interrupted = false;
+}
+
+struct offload {
+	uv_work_t request;
+	struct fiber *owner;
+	int (*work)(void *, struct error *);
+	void *arg;
+	struct error *err;
+	int result;
+};
+
+static void on_worker(uv_work_t *request)
+{
+	struct offload *job = container_of(request, struct offload, request);
+	job->result = job->work(job->arg, job->err);
+}
+
+static void on_work_done(uv_work_t *request, int status)
+{
+	make_ready(container_of(request, struct offload, request)->owner, true);
+}
+
+int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct error *err)
+{
+	struct offload job = { .owner = scheduler.current, .work = work, .arg = arg, .err = err };
+	uv_queue_work(fiber_loop(), &job.request, on_worker, on_work_done);
+	switch_to_scheduler();
+	return job.result;
+}
+
+struct gate *gate_enter(struct gate *gate)
+{
+	if (gate->inside < greater(gate->width, 1)) {
+		gate->inside++;
+	} else {
+		move_to(scheduler.current, &gate->waiting);
+		switch_to_scheduler();
+	}
+	return gate;
+}
+
+void gate_leave(struct gate *gate)
+{
+	if (gate->waiting.first) /* it takes over our place */
+		make_ready(gate->waiting.first, true);
+	else
+		gate->inside--;
+}

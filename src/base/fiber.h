@@ -1,0 +1,56 @@
+/* Fibers over libuv, so that multi-step I/O reads top to bottom.
+ *
+ * All fibers share one thread and switch only inside a call that waits. After such a call,
+ * anything not owned or counted by this fiber may be gone. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+struct fiber;
+
+/* Runs `main` as the first fiber and returns its result; fibers that still wait are abandoned. */
+int fiber_run(int (*main)(void *), void *arg);
+uv_loop_t *fiber_loop(void);
+
+int fiber_spawn(void (*body)(void *), void *arg, struct error *err);
+struct fiber *fiber_self(void);
+bool fiber_sleep(int64_t ms); /* false if interrupted */
+
+void fiber_yield(void); /* lets every fiber that is ready have its turn first */
+void fiber_share(
+	void); /* yields if this one has had the thread for long; loops over input call it */
+
+/* Runs blocking work on a worker thread. It cannot be interrupted. */
+int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct error *err);
+
+/* While a fiber is interrupted, its sleeps and queue waits fail at once. */
+void fiber_interrupt(struct fiber *fiber);
+bool fiber_interrupted(void);
+void fiber_clear_interrupt(void);
+
+/* Fibers that wait for something to change. Zero is the empty queue. */
+struct waitq {
+	struct fiber *first;
+};
+bool waitq_wait(struct waitq *queue, int64_t deadline); /* false on a time-out or interrupt */
+void waitq_wake(struct waitq *queue);
+
+/* Lets `width` fibers through at a time, in order of arrival. Zero is a lock. */
+struct gate {
+	unsigned width;
+	unsigned inside;
+	struct waitq waiting;
+};
+struct gate *gate_enter(struct gate *gate);
+void gate_leave(struct gate *gate);
+
+static inline void gate_leaves_scope(struct gate **gate)
+{
+	gate_leave(*gate);
+}
+#define HOLD_GATE(which)                                                              \
+	__attribute__((cleanup(gate_leaves_scope), unused)) struct gate *held_gate_ = \
+		gate_enter(which)

@@ -1,0 +1,59 @@
+#include "base/id.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/encoding.h"
+#include "base/text.h"
+
+void random_fill(void *out, size_t size)
+{
+	if (getentropy(out, size) < 0)
+		abort();
+}
+
+struct id id_new(const char *prefix)
+{
+	/* Milliseconds and a 12-bit counter: RFC 9562, section 6.2, method 1. */
+	static uint64_t last;
+	uint64_t now = (uint64_t)wall_ms() << 12;
+	last = greater(now, last + 1);
+
+	uint64_t random;
+	random_fill(&random, sizeof(random));
+	struct id id;
+	text_print(id.text,
+		   "%s%08" PRIx64 "-%04" PRIx64 "-7%03" PRIx64 "-%04" PRIx64 "-%012" PRIx64, prefix,
+		   last >> 28, last >> 12 & 0xffff, last & 0xfff, 0x8000 | random >> 50,
+		   random & 0xffffffffffff);
+	return id;
+}
+
+bool id_valid(const char *text, const char *prefix)
+{
+	const char *uuid = text_after(text, prefix);
+	if (!text_made_of(uuid, LOWER_HEX "-", 36, 36))
+		return false;
+	for (size_t i = 0; i < 36; i++)
+		if ((uuid[i] == '-') != (i == 8 || i == 13 || i == 18 || i == 23))
+			return false;
+	return true;
+}
+
+struct secret secret_new(const char *prefix)
+{
+	uint8_t raw[32];
+	char hex[2 * sizeof(raw) + 1];
+	random_fill(raw, sizeof(raw));
+	hex_encode(bytes_of(raw, sizeof(raw)), hex);
+	struct secret secret;
+	text_print(secret.text, "%s%s", prefix, hex);
+	return secret;
+}
+
+bool secret_valid(const char *text, const char *prefix)
+{
+	return text_made_of(text_after(text, prefix), LOWER_HEX, 64, 64);
+}

@@ -1,0 +1,57 @@
+#include "base/subprocess.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+
+static int start(const char *const *argv, int output, pid_t *pid)
+{
+	posix_spawn_file_actions_t files;
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
+	posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+	int number = posix_spawn(pid, argv[0], &files, NULL, (char **)argv, (char *[]){ NULL });
+	posix_spawn_file_actions_destroy(&files);
+	errno = number;
+	return number ? -1 : 0;
+}
+
+static bool read_to_end(int fd, struct buffer *output)
+{
+	int64_t deadline = deadline_in(MINUTES(1));
+	for (int64_t left; (left = deadline - now_ms()) > 0 && output->len < MIB(1);) {
+		if (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)left) <= 0)
+			continue;
+		ssize_t n = read(fd, buffer_room(output, 4096), 4096);
+		if (n <= 0)
+			return n == 0;
+		buffer_grew(output, (size_t)n);
+	}
+	return false;
+}
+
+int subprocess_run(const char *const *argv, struct buffer *output, struct error *err)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_sys(err, "run %s", argv[0]);
+	auto_fd int reading = ends[0], writing = ends[1];
+	pid_t pid;
+	if (start(argv, writing, &pid) < 0)
+		return error_sys(err, "run %s", argv[0]);
+	fd_close(&writing);
+	if (!read_to_end(reading, output))
+		kill(pid, SIGKILL);
+	int status;
+	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return error_sys(err, "wait for %s", argv[0]);
+	if (status != 0)
+		return error_set(err, ERR_INTERNAL, "%s failed: %s", argv[0], buffer_text(output));
+	return 0;
+}

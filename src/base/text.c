@@ -1,0 +1,125 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+
+const char *text_after(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+	return text && strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_made_of(const char *text, const char *alphabet, size_t min, size_t max)
+{
+	if (!text)
+		return false;
+	size_t length = strspn(text, alphabet);
+	return !text[length] && length >= min && length <= max;
+}
+
+size_t text_characters(const char *utf8)
+{
+	size_t count = 0;
+	for (; *utf8; utf8++)
+		count += (*utf8 & 0xc0) != 0x80;
+	return count;
+}
+
+bool text_to_u64(const char *text, uint64_t *number)
+{
+	if (!text_made_of(text, DIGITS, 1, 20))
+		return false;
+	errno = 0;
+	*number = strtoull(text, NULL, 10);
+	return errno == 0;
+}
+
+bool text_format(char *out, size_t size, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	int length = vsnprintf(out, size, format, args);
+	va_end(args);
+	return length >= 0 && (size_t)length < size;
+}
+
+/* The length of the UTF-8 sequence at `at` (RFC 3629, section 4), or 0 if it is malformed. */
+static size_t sequence_length(const unsigned char *at)
+{
+	if (at[0] < 0x80)
+		return 1;
+	if (at[0] < 0xc2 || at[0] > 0xf4)
+		return 0;
+	unsigned low = at[0] == 0xe0 ? 0xa0 : at[0] == 0xf0 ? 0x90 : 0x80;
+	unsigned high = at[0] == 0xed ? 0x9f : at[0] == 0xf4 ? 0x8f : 0xbf;
+	if (at[1] < low || at[1] > high)
+		return 0;
+	size_t length = at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
+	for (size_t i = 2; i < length; i++)
+		if ((at[i] & 0xc0) != 0x80)
+			return 0;
+	return length;
+}
+
+void text_make_utf8(char *text)
+{
+	while (*text) {
+		size_t length = sequence_length((unsigned char *)text);
+		if (length)
+			text += length;
+		else
+			*text++ = '?';
+	}
+}
+
+void text_make_printable(char *text)
+{
+	text_make_utf8(text);
+	for (unsigned char *at = (unsigned char *)text; *at; at++) {
+		if (at[0] == 0xc2 && at[1] < 0xa0) /* the C1 controls */
+			at[0] = at[1] = '?';
+		else if (at[0] < ' ' || at[0] == 0x7f)
+			at[0] = '?';
+	}
+}
+
+void strings_add(struct strings *list, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+	va_end(args);
+	char *item = xzalloc(size);
+	va_start(args, format);
+	vsnprintf(item, size, format, args);
+	va_end(args);
+
+	list->items = xrealloc(list->items, (list->count + 2) * sizeof(char *));
+	list->items[list->count++] = item;
+	list->items[list->count] = NULL;
+}
+
+void strings_add_all(struct strings *list, const char *const *items)
+{
+	for (; *items; items++)
+		strings_add(list, "%s", *items);
+}
+
+bool strings_contain(const struct strings *list, const char *text)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (text_equal(list->items[i], text))
+			return true;
+	return false;
+}
+
+void strings_clear(struct strings *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		free(list->items[i]);
+	free(list->items);
+	*list = (struct strings){ 0 };
+}

@@ -1,0 +1,121 @@
+#include "base/watch.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+
+struct watch {
+	uv_poll_t poll;
+	int fd;
+	int armed;
+	struct waitq readers, writers;
+	struct fiber *on_hangup;
+};
+
+static void on_event(uv_poll_t *poll, int status, int events);
+
+static void arm(struct watch *watch, int events)
+{
+	events |= (watch->readers.first ? UV_READABLE : 0) |
+		  (watch->writers.first ? UV_WRITABLE : 0) | (watch->on_hangup ? UV_DISCONNECT : 0);
+	if (events != watch->armed)
+		uv_poll_start(&watch->poll, events, on_event);
+	watch->armed = events;
+}
+
+static void on_event(uv_poll_t *poll, int status, int events)
+{
+	struct watch *watch = container_of(poll, struct watch, poll);
+	if (status < 0) { /* libuv has stopped polling; the next I/O will say why */
+		watch->armed = 0;
+		events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
+	}
+	if (events & UV_READABLE)
+		waitq_wake(&watch->readers);
+	if (events & UV_WRITABLE)
+		waitq_wake(&watch->writers);
+	if (events & UV_DISCONNECT && watch->on_hangup)
+		fiber_interrupt(take(watch->on_hangup));
+	arm(watch, 0);
+}
+
+struct watch *watch_new(int fd, struct error *err)
+{
+	struct watch *watch = xzalloc(sizeof(*watch));
+	watch->fd = fd;
+	int status = uv_poll_init(fiber_loop(), &watch->poll, fd);
+	if (status == 0)
+		return watch;
+	errno = -status;
+	error_sys(err, "watch a descriptor");
+	fd_close(&fd);
+	free(watch);
+	return NULL;
+}
+
+static void on_closed(uv_handle_t *poll)
+{
+	free(container_of(poll, struct watch, poll));
+}
+
+void watch_free(struct watch *watch)
+{
+	if (!watch)
+		return;
+	uv_close((uv_handle_t *)&watch->poll, on_closed);
+	fd_close(&watch->fd);
+}
+
+int watch_fd(const struct watch *watch)
+{
+	return watch->fd;
+}
+
+bool watch_readable(struct watch *watch, int64_t deadline)
+{
+	arm(watch, UV_READABLE);
+	return waitq_wait(&watch->readers, deadline);
+}
+
+bool watch_writable(struct watch *watch, int64_t deadline)
+{
+	arm(watch, UV_WRITABLE);
+	return waitq_wait(&watch->writers, deadline);
+}
+
+void watch_hangup(struct watch *watch, struct fiber *fiber)
+{
+	watch->on_hangup = fiber;
+	arm(watch, 0);
+}
+
+static struct {
+	uv_signal_t handles[8];
+	int pending[16];
+	size_t caught, handled;
+	struct waitq arrived;
+} signals;
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+	if (signals.caught - signals.handled < COUNT(signals.pending))
+		signals.pending[signals.caught++ % COUNT(signals.pending)] = number;
+	waitq_wake(&signals.arrived);
+}
+
+void signals_catch(const int *numbers)
+{
+	for (size_t i = 0; i < COUNT(signals.handles) && numbers[i]; i++) {
+		uv_signal_init(fiber_loop(), &signals.handles[i]);
+		uv_signal_start(&signals.handles[i], on_signal, numbers[i]);
+	}
+}
+
+int signals_next(int64_t deadline)
+{
+	while (signals.handled == signals.caught)
+		if (!waitq_wait(&signals.arrived, deadline))
+			return 0;
+	return signals.pending[signals.handled++ % COUNT(signals.pending)];
+}

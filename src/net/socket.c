@@ -1,0 +1,167 @@
+#include "net/socket.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#define NEW_SOCKET (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+int endpoint_parse(const char *text, const char *default_port, struct endpoint *endpoint,
+		   struct error *err)
+{
+	bool bracketed = text[0] == '[';
+	const char *host = text + bracketed;
+	size_t length = strcspn(host, bracketed ? "]" : ":");
+	const char *rest = bracketed ? text_after(host + length, "]") : host + length;
+	const char *port = rest && !*rest ? default_port : text_after(rest, ":");
+	uint64_t number;
+	if (!text_print(endpoint->host, "%.*s", (int)length, host) ||
+	    !text_made_of(endpoint->host, LETTERS DIGITS ".-_:", 1, SIZE_MAX) ||
+	    !text_to_u64(port, &number) || number > 65535)
+		return error_set(err, ERR_INVALID, "'%s' is not HOST:PORT", text);
+	text_print(endpoint->port, "%u", (unsigned)number);
+	return 0;
+}
+
+bool endpoint_is_loopback(const struct endpoint *endpoint)
+{
+	struct in_addr v4;
+	struct in6_addr v6;
+	if (inet_pton(AF_INET, endpoint->host, &v4) == 1)
+		return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
+	if (inet_pton(AF_INET6, endpoint->host, &v6) == 1)
+		return IN6_IS_ADDR_LOOPBACK(&v6);
+	return text_equal(endpoint->host, "localhost");
+}
+
+struct lookup {
+	const struct endpoint *endpoint;
+	struct addrinfo *found;
+};
+
+static void lookup_clear(struct lookup *lookup)
+{
+	if (lookup->found)
+		freeaddrinfo(lookup->found);
+}
+
+static int resolve(void *arg, struct error *err)
+{
+	struct lookup *lookup = arg;
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	int status =
+		getaddrinfo(lookup->endpoint->host, lookup->endpoint->port, &hints, &lookup->found);
+	if (status != 0)
+		return error_set(err, ERR_INVALID, "resolve %s: %s", lookup->endpoint->host,
+				 gai_strerror(status));
+	return 0;
+}
+
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static void tune(int fd)
+{
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	/* Keeps what a slow reader has not taken in our hands, not in megabytes of socket buffer.
+	 */
+	set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, KIB(128));
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+}
+
+int tcp_listen(struct endpoint *endpoint, struct error *err)
+{
+	scoped(lookup) lookup = { endpoint, NULL };
+	if (resolve(&lookup, err) < 0)
+		return -1;
+	struct sockaddr_storage bound;
+	socklen_t size = sizeof(bound);
+	auto_fd int fd = socket(lookup.found->ai_family, NEW_SOCKET, 0);
+	if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
+	    bind(fd, lookup.found->ai_addr, lookup.found->ai_addrlen) < 0 ||
+	    listen(fd, SOMAXCONN) < 0 || getsockname(fd, (struct sockaddr *)&bound, &size) < 0 ||
+	    getnameinfo((struct sockaddr *)&bound, size, endpoint->host, sizeof(endpoint->host),
+			endpoint->port, sizeof(endpoint->port),
+			NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+		return error_sys(err, "listen on %s:%s", endpoint->host, endpoint->port);
+	return fd_take(&fd);
+}
+
+struct stream *tcp_accept(int listener, struct error *err)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (fd < 0) {
+		error_sys(err, "accept");
+		return NULL;
+	}
+	tune(fd);
+	return stream_new(fd, err);
+}
+
+static struct stream *dial(const struct addrinfo *address, int64_t deadline, struct error *err)
+{
+	auto_fd int fd = socket(address->ai_family, NEW_SOCKET, 0);
+	if (fd < 0 ||
+	    (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)) {
+		error_set(err, ERR_UNAVAILABLE, "%m");
+		return NULL;
+	}
+	tune(fd);
+	owned(stream) stream = stream_new(fd_take(&fd), err);
+	if (!stream)
+		return NULL;
+	int number = ETIMEDOUT;
+	if (watch_writable(stream_watch(stream), deadline))
+		getsockopt(watch_fd(stream_watch(stream)), SOL_SOCKET, SO_ERROR, &number,
+			   &(socklen_t){ sizeof(number) });
+	if (number == 0)
+		return take(stream);
+	error_set(err, ERR_UNAVAILABLE, "%s", strerror(number));
+	return NULL;
+}
+
+struct stream *tcp_connect(const struct endpoint *endpoint, int64_t deadline, struct error *err)
+{
+	scoped(lookup) lookup = { endpoint, NULL };
+	if (fiber_offload(resolve, &lookup, err) < 0)
+		return NULL;
+	for (const struct addrinfo *address = lookup.found; address; address = address->ai_next) {
+		struct stream *stream = dial(address, deadline, err);
+		if (stream)
+			return stream;
+	}
+	error_wrap(err, "connect to %s:%s", endpoint->host, endpoint->port);
+	return NULL;
+}
+
+struct stream *unix_connect_at(int dir, const char *name, struct error *err)
+{
+	auto_fd int node = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+	if (node < 0 || fstat(node, &status) < 0) {
+		error_sys(err, "open %s", name);
+		return NULL;
+	}
+	if (!S_ISSOCK(status.st_mode)) {
+		error_set(err, ERR_INTERNAL, "%s is not a socket", name);
+		return NULL;
+	}
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	text_print(address.sun_path, "/proc/self/fd/%d", node);
+	auto_fd int fd = socket(AF_UNIX, NEW_SOCKET, 0);
+	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0) {
+		error_sys(err, "connect to %s", name);
+		return NULL;
+	}
+	return stream_new(fd_take(&fd), err);
+}

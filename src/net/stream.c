@@ -1,0 +1,163 @@
+#include "net/stream.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+
+#define READ_SIZE KIB(64)
+
+struct stream {
+	struct watch *watch;
+	const struct stream_layer *layer;
+	void *state;
+	struct buffer in;
+	size_t consumed;
+};
+
+static ssize_t socket_result(ssize_t n, ssize_t if_blocked, struct error *err)
+{
+	if (n >= 0)
+		return n;
+	if (errno == EAGAIN || errno == EINTR)
+		return if_blocked;
+	return error_set(err, ERR_UNAVAILABLE, "connection lost: %m");
+}
+
+static ssize_t socket_read(void *watch, void *into, size_t size, struct error *err)
+{
+	return socket_result(recv(watch_fd(watch), into, size, 0), IO_WANTS_READ, err);
+}
+
+static ssize_t socket_write(void *watch, const void *from, size_t size, struct error *err)
+{
+	return socket_result(send(watch_fd(watch), from, size, MSG_NOSIGNAL), IO_WANTS_WRITE, err);
+}
+
+static const struct stream_layer bare_socket = { .read = socket_read, .write = socket_write };
+
+struct stream *stream_new(int fd, struct error *err)
+{
+	struct watch *watch = watch_new(fd, err);
+	if (!watch)
+		return NULL;
+	struct stream *stream = xzalloc(sizeof(*stream));
+	*stream = (struct stream){ .watch = watch, .layer = &bare_socket, .state = watch };
+	return stream;
+}
+
+void stream_free(struct stream *stream)
+{
+	if (!stream)
+		return;
+	if (stream->layer->free)
+		stream->layer->free(stream->state);
+	watch_free(stream->watch);
+	buffer_clear(&stream->in);
+	free(stream);
+}
+
+struct watch *stream_watch(struct stream *stream)
+{
+	return stream->watch;
+}
+
+void stream_add_layer(struct stream *stream, const struct stream_layer *layer, void *state)
+{
+	stream->layer = layer;
+	stream->state = state;
+}
+
+static int await(struct stream *stream, ssize_t want, int64_t deadline, struct error *err)
+{
+	if (want == IO_FAILED)
+		return -1;
+	if (want == IO_WANTS_READ ? watch_readable(stream->watch, deadline)
+				  : watch_writable(stream->watch, deadline))
+		return 0;
+	if (fiber_interrupted())
+		return error_set(err, ERR_UNAVAILABLE, "interrupted");
+	return error_set(err, ERR_TIMEOUT, "timed out");
+}
+
+int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
+{
+	buffer_drop(&stream->in, stream->consumed);
+	stream->consumed = 0;
+	fiber_share();
+	/* A peer that never stops sending must meet the deadline too. */
+	if (now_ms() > deadline)
+		return error_set(err, ERR_TIMEOUT, "timed out");
+	for (;;) {
+		uint8_t *room = buffer_room(&stream->in, READ_SIZE);
+		ssize_t n = stream->layer->read(stream->state, room, READ_SIZE, err);
+		if (n >= 0) {
+			buffer_grew(&stream->in, (size_t)n);
+			return n > 0;
+		}
+		if (!stream->in.len) /* an idle connection holds no buffer */
+			buffer_clear(&stream->in);
+		if (await(stream, n, deadline, err) < 0)
+			return -1;
+	}
+}
+
+int stream_require(struct stream *stream, int64_t deadline, struct error *err)
+{
+	int got = stream_fill(stream, deadline, err);
+	return got == 0 ? error_set(err, ERR_UNAVAILABLE, "connection closed") : lesser(got, 0);
+}
+
+struct bytes stream_peek(const struct stream *stream)
+{
+	struct bytes rest = buffer_bytes(&stream->in);
+	bytes_split(&rest, stream->consumed, NULL);
+	return rest;
+}
+
+void stream_keep(struct stream *stream, struct bytes rest)
+{
+	stream->consumed = stream->in.len - rest.len;
+}
+
+int stream_read_line(struct stream *stream, const char *separator, size_t max, struct bytes *line,
+		     int64_t deadline, struct error *err)
+{
+	for (;;) {
+		struct bytes rest = stream_peek(stream);
+		bool found = bytes_split_at(&rest, separator, line);
+		if ((found ? line->len : rest.len) > max)
+			return error_set(err, ERR_TOO_LARGE, "a line is over %zu bytes", max);
+		if (found) {
+			stream_keep(stream, rest);
+			return 0;
+		}
+		if (stream_require(stream, deadline, err) < 0)
+			return -1;
+	}
+}
+
+int stream_write(struct stream *stream, struct bytes data, int64_t deadline, struct error *err)
+{
+	while (data.len) {
+		ssize_t n = stream->layer->write(stream->state, data.at, data.len, err);
+		if (n >= 0)
+			bytes_split(&data, (size_t)n, NULL);
+		else if (await(stream, n, deadline, err) < 0)
+			return -1;
+	}
+	fiber_share();
+	return 0;
+}
+
+void stream_end_output(struct stream *stream)
+{
+	if (stream->layer->end_output)
+		stream->layer->end_output(stream->state);
+	shutdown(watch_fd(stream->watch), SHUT_WR);
+}
+
+void stream_abort(struct stream *stream)
+{
+	shutdown(watch_fd(stream->watch), SHUT_RDWR);
+}

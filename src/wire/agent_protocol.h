@@ -1,0 +1,86 @@
+/* What the daemon may ask of a guest's agent. Agents freeze into snapshots, so no number here
+ * ever changes its meaning.
+ *
+ * The daemon asks and the agent answers once, with AGENT_DONE or AGENT_FAILED. The agent sends
+ * nothing unasked: each AGENT_READ is one stream's credit for one reply, so a stalled reader
+ * holds up nothing else. Every request but AGENT_SIGNAL is safe to repeat. */
+#pragma once
+
+#include "base/macros.h"
+
+#define AGENT_OLDEST_VERSION 1
+#define AGENT_NEWEST_VERSION 1
+
+#define AGENT_VSOCK_PORT 1024
+
+/* Every guest has the same address, on a link of its own. */
+#define GUEST_ADDRESS "169.254.0.21"
+#define GUEST_ROUTER "169.254.0.22"
+#define GUEST_NETMASK "255.255.255.252"
+
+#define AGENT_CHUNK_MAX KIB(64)
+#define AGENT_READ_MAX KIB(256)
+#define AGENT_INPUT_MAX KIB(256)
+#define AGENT_RUNNING_MAX 512
+#define AGENT_EXITED_MAX 256
+
+enum agent_message {
+	AGENT_DONE = 1,
+	AGENT_FAILED = 2,   /* ERRNO, STEP */
+	AGENT_REFRESH = 3,  /* ENTROPY, TIME_NS, and for a new identity HOST_NAME, MACHINE_ID */
+	AGENT_SPAWN = 4,    /* ID, ARG..., ENV..., CWD, USER, TIMEOUT_MS, STDIN -> PID */
+	AGENT_READ = 5,     /* ID, AFTER -> FIRST, (STDOUT | STDERR)..., at the end PROCESS */
+	AGENT_DETACH = 6,   /* ID */
+	AGENT_INPUT = 7,    /* ID, OFFSET, DATA, CLOSE; answered once the pipe has it all */
+	AGENT_SIGNAL = 8,   /* ID, SIGNAL, WHOLE_TREE */
+	AGENT_DESCRIBE = 9, /* ID, or none for all that run -> PROCESS... */
+	AGENT_SYNC = 10,
+};
+
+enum agent_field {
+	AF_ERRNO = 1,
+	AF_STEP = 2,
+	AF_ENTROPY = 3,
+	AF_TIME_NS = 4,
+	AF_HOST_NAME = 5,
+	AF_MACHINE_ID = 6,
+	AF_ID = 7,
+	AF_ARG = 8,
+	AF_ENV = 9,
+	AF_CWD = 10,
+	AF_USER = 11,
+	AF_TIMEOUT_MS = 12,
+	AF_STDIN = 13,
+	AF_PID = 14,
+	AF_AFTER = 15, /* output is addressed by chunk number, from 1, across both streams */
+	AF_FIRST = 16, /* the number of the reply's first chunk; a gap unless it is AFTER + 1 */
+	AF_STDOUT = 17,
+	AF_STDERR = 18,
+	AF_PROCESS = 19, /* ID, PID, and once it has ended OUTCOME, CODE, OOM_KILLED, ENDED_MS */
+	AF_OUTCOME = 20,
+	AF_CODE = 21, /* the exit status, or the signal */
+	AF_OOM_KILLED = 22,
+	AF_ENDED_MS = 23,
+	AF_OFFSET = 24,
+	AF_DATA = 25,
+	AF_CLOSE = 26,
+	AF_SIGNAL = 27,
+	AF_WHOLE_TREE = 28,
+};
+
+/* Where a request failed. The agent sends numbers, never text for the host to repeat. */
+enum agent_step {
+	STEP_OTHER = 0,
+	STEP_FIND_PROCESS = 1,
+	STEP_FORK = 2,
+	STEP_USER = 3,
+	STEP_CWD = 4,
+	STEP_EXEC = 5,
+};
+
+enum agent_outcome {
+	OUTCOME_RUNNING = 0,
+	OUTCOME_EXITED = 1,
+	OUTCOME_SIGNALED = 2,
+	OUTCOME_TIMED_OUT = 3,
+};

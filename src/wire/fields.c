@@ -1,0 +1,87 @@
+#include "wire/fields.h"
+
+void field_put(struct buffer *out, unsigned number, struct bytes value)
+{
+	buffer_add_uint(out, 2, number);
+	buffer_add_uint(out, 4, value.len);
+	buffer_add(out, value);
+}
+
+void field_put_u64(struct buffer *out, unsigned number, uint64_t value)
+{
+	buffer_add_uint(out, 2, number);
+	buffer_add_uint(out, 4, 8);
+	buffer_add_uint(out, 8, value);
+}
+
+/* Text travels with its NUL, so that a reader can use it in place. */
+void field_put_text(struct buffer *out, unsigned number, const char *text)
+{
+	if (text)
+		field_put(out, number, bytes_of(text, strlen(text) + 1));
+}
+
+void field_put_texts(struct buffer *out, unsigned number, const struct strings *texts)
+{
+	for (size_t i = 0; i < texts->count; i++)
+		field_put_text(out, number, texts->items[i]);
+}
+
+bool field_next(struct bytes *fields, struct field *field)
+{
+	struct bytes in = *fields;
+	uint64_t number, length;
+	if (!bytes_split_uint(&in, 2, &number) || !bytes_split_uint(&in, 4, &length) ||
+	    !bytes_split(&in, length, &field->value))
+		return false;
+	field->number = (unsigned)number;
+	*fields = in;
+	return true;
+}
+
+bool fields_well_formed(struct bytes fields)
+{
+	struct field field;
+	while (fields.len)
+		if (!field_next(&fields, &field))
+			return false;
+	return true;
+}
+
+struct bytes field_get(struct bytes fields, unsigned number)
+{
+	for (struct field field; field_next(&fields, &field);)
+		if (field.number == number)
+			return field.value;
+	return bytes_of("", 0);
+}
+
+uint64_t field_get_u64(struct bytes fields, unsigned number)
+{
+	struct bytes value = field_get(fields, number);
+	uint64_t result;
+	return value.len == 8 && bytes_split_uint(&value, 8, &result) ? result : 0;
+}
+
+static const char *as_text(struct bytes value)
+{
+	const char *text = (const char *)value.at;
+	return value.len && strnlen(text, value.len) == value.len - 1 ? text : NULL;
+}
+
+const char *field_get_text(struct bytes fields, unsigned number)
+{
+	return as_text(field_get(fields, number));
+}
+
+bool field_get_texts(struct bytes fields, unsigned number, struct strings *texts)
+{
+	for (struct field field; field_next(&fields, &field);) {
+		if (field.number != number)
+			continue;
+		if (!as_text(field.value))
+			return false;
+		strings_add(texts, "%s", as_text(field.value));
+	}
+	return true;
+}

@@ -1,0 +1,28 @@
+/* The body of every message between our processes: a run of fields, each a 16-bit number, a
+ * 32-bit length and a value. Readers skip numbers that they do not know, which is how the
+ * protocols grow. A field may repeat, and may hold fields itself. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+#define FIELD_OVERHEAD 6
+
+struct field {
+	unsigned number;
+	struct bytes value;
+};
+
+void field_put(struct buffer *out, unsigned number, struct bytes value);
+void field_put_u64(struct buffer *out, unsigned number, uint64_t value);
+void field_put_text(struct buffer *out, unsigned number, const char *text); /* NULL puts none */
+void field_put_texts(struct buffer *out, unsigned number, const struct strings *texts);
+
+bool field_next(struct bytes *fields, struct field *field);
+bool fields_well_formed(struct bytes fields);
+
+/* The first field of that number. Absent or malformed reads as empty, 0 or NULL. */
+struct bytes field_get(struct bytes fields, unsigned number);
+uint64_t field_get_u64(struct bytes fields, unsigned number);
+const char *field_get_text(struct bytes fields, unsigned number); /* borrowed */
+bool field_get_texts(struct bytes fields, unsigned number, struct strings *texts);

@@ -1,0 +1,44 @@
+/* Everything that the daemon can ask of the launcher, which is root. One packet asks and one
+ * answers. The daemon never names a host path: it passes descriptors of files that it owns. */
+#pragma once
+
+#define LAUNCHER_VERSION 1
+#define LAUNCHER_SOCKET_FD 3
+#define LAUNCHER_LOCK_FD 4
+
+/* A cell's sockets and its console file live in this small file system of its own. */
+#define CELL_RUN "/run"
+#define CELL_CONSOLE "console"
+#define CELL_TAP "tap0"
+#define CELL_TAP_MAC "06:00:a9:fe:00:16"
+#define CELL_ID_MAX 47
+#define CELLS_MAX 8192
+
+enum launcher_request {
+	LAUNCHER_HELLO = 1,   /* VERSION */
+	LAUNCHER_NEXT = 2,    /* CURSOR -> ID, CURSOR; no ID after the last cell */
+	LAUNCHER_START = 3,   /* ID, the limits, KVM, ARG..., GRANT... with a descriptor each */
+	LAUNCHER_OPEN = 4,    /* ID -> a pidfd and CELL_RUN */
+	LAUNCHER_MEMORY = 5,  /* ID -> the VMM's maps, pagemap and mem, for reading */
+	LAUNCHER_KILL = 6,    /* ID */
+	LAUNCHER_RELEASE = 7, /* ID; EBUSY until the cell's process is gone */
+};
+
+enum launcher_field {
+	LF_REQUEST = 1,
+	LF_ERROR = 2,
+	LF_ERRNO = 3,
+	LF_VERSION = 4,
+	LF_CURSOR = 5,
+	LF_ID = 6,
+	LF_CPU_PERCENT = 7,
+	LF_MEMORY_BYTES = 8,
+	LF_FILE_BYTES = 9,
+	LF_KVM = 10,
+	LF_ARG = 11,
+	LF_GRANT = 12, /* NAME, ACCESS */
+	LF_NAME = 13,
+	LF_ACCESS = 14,
+};
+
+enum grant_access { GRANT_READ = 0, GRANT_WRITE = 1, GRANT_EXECUTE = 2 };
