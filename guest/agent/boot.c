@@ -1,0 +1,157 @@
+#include "agent/boot.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <net/route.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/interface.h"
+#include "wire/agent_protocol.h"
+
+/* Every driver attaches the drives in this order. */
+#define IMAGE_DRIVE "/dev/vda"
+#define MODULES_DRIVE "/dev/vdb"
+#define WRITABLE_DRIVE "/dev/vdc"
+
+struct mount_point {
+	const char *source, *target, *type;
+	unsigned long flags;
+	const char *options;
+};
+
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+static const struct mount_point root_mounts[] = {
+	{ IMAGE_DRIVE, "/image", "ext4", MS_RDONLY, NULL },
+	/* The disk is sparse, so its inode tables read as zeros already. */
+	{ WRITABLE_DRIVE, "/disk", "ext4", MS_NOATIME, "noinit_itable" },
+};
+
+static const struct mount_point overlay = {
+	"overlay", "/root", "overlay", 0,
+	"lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on"
+};
+
+static const struct mount_point system_mounts[] = {
+	{ "devtmpfs", "/dev", "devtmpfs", MS_NOSUID, NULL },
+	{ "devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666" },
+	{ "tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, NULL },
+	{ "proc", "/proc", "proc", INERT, NULL },
+	{ "sysfs", "/sys", "sysfs", INERT, NULL },
+	{ "cgroup2", "/sys/fs/cgroup", "cgroup2", INERT, NULL },
+	{ "tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=20%" },
+};
+
+static const struct mount_point modules = { MODULES_DRIVE, "/lib/modules", "ext4", MS_RDONLY,
+					    NULL };
+
+static const char *const device_links[][2] = {
+	{ "/proc/self/fd", "/dev/fd" },
+	{ "/proc/self/fd/0", "/dev/stdin" },
+	{ "/proc/self/fd/1", "/dev/stdout" },
+	{ "/proc/self/fd/2", "/dev/stderr" },
+};
+
+static int writable_disk = -1;
+
+static int attach(const struct mount_point *point, struct error *err)
+{
+	mkdir(point->target, 0755);
+	if (mount(point->source, point->target, point->type, point->flags, point->options) < 0)
+		return error_sys(err, "mount %s on %s", point->source, point->target);
+	return 0;
+}
+
+/* A module that does not load is passed over: another kernel may have the driver built in, and
+ * if not, the first use of its device says so. */
+static int load_modules(struct error *err)
+{
+	scoped(buffer) order = { 0 };
+	if (file_read(AT_FDCWD, "/modules/order", &order, err) < 0)
+		return -1;
+	struct bytes rest = buffer_bytes(&order), name;
+	while (bytes_split_at(&rest, "\n", &name)) {
+		struct path path = path_of("/modules/%.*s", (int)name.len, name.at);
+		auto_fd int module = open(path.text, O_RDONLY | O_CLOEXEC);
+		if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST)
+			fprintf(stderr, "airlock-agent: load %s: %m\n", path.text);
+	}
+	return tree_remove(AT_FDCWD, "/modules", err);
+}
+
+static int switch_root(struct error *err)
+{
+	FOREACH(point, root_mounts)
+		if (attach(point, err) < 0)
+			return -1;
+	writable_disk = open("/disk", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder_ensure(writable_disk, "upper", 0755, err) < 0 ||
+	    folder_ensure(writable_disk, "work", 0755, err) < 0 || attach(&overlay, err) < 0)
+		return -1;
+	/* The mount moves first: under a mere chroot the kernel refuses user namespaces. */
+	if (chdir(overlay.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 ||
+	    chroot(".") < 0)
+		return error_sys(err, "switch root");
+	FOREACH(point, system_mounts)
+		if (attach(point, err) < 0)
+			return -1;
+	FOREACH(link, device_links)
+		if (symlink((*link)[0], (*link)[1]) < 0)
+			return error_sys(err, "create %s", (*link)[1]);
+	/* The system works without further modules, and a full disk may have no room for the
+	 * folder. */
+	mkdir("/lib", 0755);
+	if (attach(&modules, err) < 0)
+		fprintf(stderr, "airlock-agent: %s\n", err->text);
+	return 0;
+}
+
+static int start_network(struct error *err)
+{
+	if (interface_up("lo", NULL, NULL, err) < 0 ||
+	    interface_up("eth0", GUEST_ADDRESS, GUEST_NETMASK, err) < 0)
+		return -1;
+	struct sockaddr_in router = { .sin_family = AF_INET,
+				      .sin_addr = { inet_addr(GUEST_ROUTER) } };
+	struct rtentry route = {
+		.rt_dst.sa_family = AF_INET,
+		.rt_genmask.sa_family = AF_INET,
+		.rt_flags = RTF_UP | RTF_GATEWAY,
+	};
+	memcpy(&route.rt_gateway, &router, sizeof(router));
+	auto_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	return ioctl(control, SIOCADDRT, &route) < 0 ? error_sys(err, "add the default route") : 0;
+}
+
+/* The agent runs ahead of every command, and none inherits that. The kernel itself never picks
+ * process 1 when memory runs out. */
+static int take_priority(struct error *err)
+{
+	if (sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){ 0 }) <
+		    0 ||
+	    setpriority(PRIO_PROCESS, 0, -20) < 0 ||
+	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 65536, 1048576 }) < 0)
+		return error_sys(err, "raise the agent's limits");
+	return 0;
+}
+
+int boot_system(struct error *err)
+{
+	umask(022);
+	if (attach(&system_mounts[0], err) < 0 || load_modules(err) < 0 || switch_root(err) < 0 ||
+	    start_network(err) < 0)
+		return -1;
+	return take_priority(err);
+}
+
+int disk_sync(void)
+{
+	return syncfs(writable_disk);
+}

@@ -1,0 +1,77 @@
+#include "agent/cgroups.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+#define CONTROLLERS "+cpu +memory +pids"
+
+/* Kept from the commands, for the agent's output logs and for the kernel. */
+#define MEMORY_RESERVE MIB(40)
+#define MEMORY_PER_TASK KIB(512)
+
+static int commands = -1;
+static uint64_t tasks_per_command;
+static unsigned last_number;
+static unsigned *occupied;
+static size_t occupied_count;
+
+int cgroups_init(struct error *err)
+{
+	struct sysinfo memory;
+	auto_fd int root = open("/sys/fs/cgroup", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (root < 0 || sysinfo(&memory) < 0 || mkdirat(root, "commands", 0755) < 0)
+		return error_sys(err, "create the commands' cgroup");
+	commands = openat(root, "commands", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	uint64_t available = (uint64_t)memory.freeram * memory.mem_unit - MEMORY_RESERVE;
+	/* One command gets half of the tasks, so that another can start beside a fork bomb. */
+	tasks_per_command = lesser(available / MEMORY_PER_TASK, 8192);
+	if (file_set(root, "cgroup.subtree_control", err, CONTROLLERS) < 0 ||
+	    file_set(commands, "cgroup.subtree_control", err, CONTROLLERS) < 0 ||
+	    file_set(commands, "memory.max", err, "%" PRIu64, available) < 0)
+		return -1;
+	return file_set(commands, "pids.max", err, "%" PRIu64, 2 * tasks_per_command);
+}
+
+int cgroup_open_fresh(unsigned *number)
+{
+	*number = ++last_number;
+	struct path name = path_of("%u", *number);
+	if (mkdirat(commands, name.text, 0755) < 0)
+		return -1;
+	auto_fd int group = openat(commands, name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct error err;
+	if (group < 0 || file_set(group, "pids.max", &err, "%" PRIu64, tasks_per_command) < 0)
+		return -1;
+	return fd_take(&group);
+}
+
+void cgroup_kill(unsigned number)
+{
+	struct error gone; /* it was removed because it was empty */
+	file_set(commands, path_of("%u/cgroup.kill", number).text, &gone, "1");
+}
+
+bool cgroup_saw_oom_kill(unsigned number)
+{
+	scoped(buffer) events = { 0 };
+	struct error err;
+	return file_read(commands, path_of("%u/memory.events", number).text, &events, &err) == 0 &&
+	       !strstr(buffer_text(&events), "\noom_kill 0\n");
+}
+
+void cgroup_retire(unsigned number)
+{
+	occupied = xrealloc(occupied, (occupied_count + 1) * sizeof(*occupied));
+	occupied[occupied_count++] = number;
+	size_t kept = 0;
+	for (size_t i = 0; i < occupied_count; i++)
+		if (unlinkat(commands, path_of("%u", occupied[i]).text, AT_REMOVEDIR) < 0 &&
+		    errno == EBUSY)
+			occupied[kept++] = occupied[i];
+	occupied_count = kept;
+}

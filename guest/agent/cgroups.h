@@ -1,0 +1,12 @@
+/* Gives each command a cgroup: so that its whole tree can be killed, an out-of-memory kill can be
+ * told, and no command starves the agent or the next command. Each is known by a number. */
+#pragma once
+
+#include "base/error.h"
+
+int cgroups_init(struct error *err);
+
+int cgroup_open_fresh(unsigned *number); /* a descriptor, or -1 with errno set */
+void cgroup_kill(unsigned number);
+bool cgroup_saw_oom_kill(unsigned number);
+void cgroup_retire(unsigned number); /* removes it as soon as it is found empty */

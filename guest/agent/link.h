@@ -1,0 +1,18 @@
+/* The agent's end of the stream to the daemon: virtio-serial or vsock. */
+#pragma once
+
+#include "base/error.h"
+#include "wire/agent_protocol.h"
+#include "wire/frame.h"
+
+struct link_handlers {
+	void (*request)(const struct frame *frame);
+	/* The daemon has gone, or has come anew; either way its open requests are void. */
+	void (*changed)(bool connected);
+};
+
+int link_init(const struct link_handlers *handlers, struct error *err);
+
+/* Tag 0 is no request, and is not answered. */
+void link_reply(uint32_t tag, const struct buffer *fields); /* fields may be NULL */
+void link_fail(uint32_t tag, enum agent_step step, int number);

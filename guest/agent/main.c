@@ -1,0 +1,33 @@
+/* The guest's init: it boots the system, then runs commands for the daemon. If it exits, the
+ * kernel panics and the VMM ends. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/reboot.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "agent/boot.h"
+#include "agent/cgroups.h"
+#include "agent/link.h"
+#include "agent/loop.h"
+#include "agent/process.h"
+#include "agent/requests.h"
+
+int main(void)
+{
+	if (getpid() != 1) {
+		fputs("airlock-agent: this is a guest's init and runs only as process 1\n", stderr);
+		return 2;
+	}
+	signal(SIGPIPE, SIG_IGN);
+	struct error err;
+	if (boot_system(&err) < 0 || cgroups_init(&err) < 0 || loop_init(&err) < 0 ||
+	    processes_init(&err) < 0 || link_init(&request_handlers, &err) < 0) {
+		fprintf(stderr, "airlock-agent: %s\n", err.text);
+		/* Exiting would bury those words under a kernel panic. */
+		tcdrain(STDERR_FILENO);
+		return reboot(RB_AUTOBOOT);
+	}
+	for (;;)
+		loop_turn(processes_tend());
+}

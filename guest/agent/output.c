@@ -1,0 +1,84 @@
+#include "agent/output.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+
+static uint8_t scratch[AGENT_CHUNK_MAX];
+
+static void on_unwanted_output(struct source *source)
+{
+	ssize_t n = read(source->fd, scratch, sizeof(scratch));
+	if (n == 0 || (n < 0 && errno != EAGAIN)) {
+		loop_close(source);
+		free(source);
+	}
+}
+
+/* Closing the pipe instead would kill a background child with SIGPIPE. */
+static void discard_the_rest(struct output_pipe *pipe)
+{
+	if (pipe->source.fd < 0)
+		return;
+	loop_want(&pipe->source, 0);
+	struct source *sink = xzalloc(sizeof(*sink));
+	*sink = (struct source){ .fd = fd_take(&pipe->source.fd), .ready = on_unwanted_output };
+	loop_want(sink, EPOLLIN);
+}
+
+static void on_output(struct source *source)
+{
+	struct output_pipe *pipe = container_of(source, struct output_pipe, source);
+	ssize_t n = read(source->fd, scratch, lesser(sizeof(scratch), pipe->left));
+	if (n > 0) {
+		output_log_add(&pipe->output->log, pipe->stream, bytes_of(scratch, (size_t)n));
+		pipe->left -= (uint64_t)n;
+		if (!pipe->left)
+			discard_the_rest(pipe);
+	} else if (n == 0 || errno != EAGAIN) {
+		loop_close(source);
+	}
+	pipe->output->changed(pipe->output);
+}
+
+void output_init(struct output *output, int out, int errors, void (*changed)(struct output *))
+{
+	output_log_init(&output->log);
+	output->pipes[0] =
+		(struct output_pipe){ { out, on_output, 0 }, output, AF_STDOUT, UINT64_MAX };
+	output->pipes[1] =
+		(struct output_pipe){ { errors, on_output, 0 }, output, AF_STDERR, UINT64_MAX };
+	output->changed = changed;
+}
+
+void output_clear(struct output *output)
+{
+	FOREACH(pipe, output->pipes)
+		discard_the_rest(pipe);
+	output_log_clear(&output->log);
+}
+
+void output_regulate(struct output *output)
+{
+	FOREACH(pipe, output->pipes)
+		loop_want(&pipe->source, output_log_full(&output->log) ? 0 : EPOLLIN);
+}
+
+void output_finish(struct output *output)
+{
+	FOREACH(pipe, output->pipes) {
+		int waiting = 0;
+		if (pipe->source.fd >= 0 && ioctl(pipe->source.fd, FIONREAD, &waiting) == 0 &&
+		    waiting)
+			pipe->left = (uint64_t)waiting;
+		else
+			discard_the_rest(pipe);
+	}
+}
+
+bool output_ended(const struct output *output)
+{
+	return output->pipes[0].source.fd < 0 && output->pipes[1].source.fd < 0;
+}

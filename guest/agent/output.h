@@ -1,0 +1,27 @@
+/* Moves a process's standard output and error from their pipes into its log. */
+#pragma once
+
+#include "agent/loop.h"
+#include "agent/output_log.h"
+
+struct output {
+	struct output_log log;
+	struct output_pipe {
+		struct source source;
+		struct output *output;
+		enum agent_field stream;
+		uint64_t left; /* bytes that still belong to the command */
+	} pipes[2];
+	void (*changed)(struct output *);
+};
+
+void output_init(struct output *output, int out, int errors, void (*changed)(struct output *));
+void output_clear(struct output *output);
+
+/* Reads the pipes or stops doing so, as the log has room. */
+void output_regulate(struct output *output);
+
+/* The command has exited: what the pipes hold now is the last of its output. Children that live
+ * on can keep writing, to nowhere. */
+void output_finish(struct output *output);
+bool output_ended(const struct output *output);

@@ -1,0 +1,129 @@
+#include "agent/output_log.h"
+
+#include "base/alloc.h"
+#include "wire/fields.h"
+
+struct output_chunk {
+	TAILQ_ENTRY(output_chunk) in_log;
+	uint64_t number;
+	enum agent_field stream;
+	size_t length;
+	uint8_t data[];
+};
+
+static TAILQ_HEAD(, output_log) all_logs = TAILQ_HEAD_INITIALIZER(all_logs);
+static size_t size_of_all;
+
+static size_t cost(const struct output_chunk *chunk)
+{
+	return sizeof(*chunk) + chunk->length;
+}
+
+static void link_chunk(struct output_log *log, struct output_chunk *chunk)
+{
+	TAILQ_INSERT_TAIL(&log->chunks, chunk, in_log);
+	log->size += cost(chunk);
+	log->ahead += cost(chunk);
+	size_of_all += cost(chunk);
+}
+
+static struct output_chunk *unlink_chunk(struct output_log *log, struct output_chunk *chunk)
+{
+	TAILQ_REMOVE(&log->chunks, chunk, in_log);
+	log->size -= cost(chunk);
+	if (chunk->number > log->received)
+		log->ahead -= cost(chunk);
+	size_of_all -= cost(chunk);
+	return chunk;
+}
+
+static bool drop_oldest(struct output_log *log)
+{
+	struct output_chunk *oldest = TAILQ_FIRST(&log->chunks);
+	if (!oldest || (log->held && oldest->number > log->received))
+		return false;
+	free(unlink_chunk(log, oldest));
+	return true;
+}
+
+static void make_room(struct output_log *log)
+{
+	while (log->size > OUTPUT_KEPT && drop_oldest(log))
+		continue;
+	struct output_log *victim = TAILQ_FIRST(&all_logs);
+	while (victim && size_of_all > OUTPUT_KEPT_IN_ALL)
+		if (!drop_oldest(victim))
+			victim = TAILQ_NEXT(victim, by_age);
+}
+
+void output_log_init(struct output_log *log)
+{
+	*log = (struct output_log){ 0 };
+	TAILQ_INIT(&log->chunks);
+	TAILQ_INSERT_TAIL(&all_logs, log, by_age);
+}
+
+void output_log_clear(struct output_log *log)
+{
+	log->held = false;
+	while (drop_oldest(log))
+		continue;
+	TAILQ_REMOVE(&all_logs, log, by_age);
+}
+
+/* With the shared budget spent, a log may still run one chunk ahead, so that none is stuck. */
+bool output_log_full(const struct output_log *log)
+{
+	return log->held &&
+	       (log->ahead >= OUTPUT_AHEAD || (log->ahead && size_of_all > OUTPUT_KEPT_IN_ALL));
+}
+
+void output_log_add(struct output_log *log, enum agent_field stream, struct bytes data)
+{
+	struct output_chunk *chunk = TAILQ_LAST(&log->chunks, output_chunks);
+	if (chunk && chunk->number > log->offered && chunk->stream == stream &&
+	    chunk->length + data.len <= AGENT_CHUNK_MAX) {
+		chunk = xrealloc(unlink_chunk(log, chunk), cost(chunk) + data.len);
+	} else {
+		chunk = xrealloc(NULL, sizeof(*chunk) + data.len);
+		*chunk = (struct output_chunk){ .number = ++log->newest, .stream = stream };
+	}
+	memcpy(chunk->data + chunk->length, data.at, data.len);
+	chunk->length += data.len;
+	link_chunk(log, chunk);
+	make_room(log);
+}
+
+/* Readers are near the end, so this walks back from there. */
+static struct output_chunk *first_unreceived(const struct output_log *log, size_t *ahead)
+{
+	struct output_chunk *first = NULL, *chunk = TAILQ_LAST(&log->chunks, output_chunks);
+	*ahead = 0;
+	for (; chunk && chunk->number > log->received;
+	     chunk = TAILQ_PREV(chunk, output_chunks, in_log)) {
+		first = chunk;
+		*ahead += cost(chunk);
+	}
+	return first;
+}
+
+void output_log_seek(struct output_log *log, uint64_t after)
+{
+	log->received = after <= log->newest ? after : 0;
+	log->offered = greater(log->offered, log->received);
+	first_unreceived(log, &log->ahead);
+}
+
+bool output_log_read(struct output_log *log, struct buffer *fields)
+{
+	struct output_chunk *chunk = first_unreceived(log, &log->ahead);
+	field_put_u64(fields, AF_FIRST, chunk ? chunk->number : log->newest + 1);
+	for (size_t total = 0; chunk; chunk = TAILQ_NEXT(chunk, in_log)) {
+		total += FIELD_OVERHEAD + chunk->length;
+		if (total > AGENT_READ_MAX)
+			return false;
+		field_put(fields, chunk->stream, bytes_of(chunk->data, chunk->length));
+		log->offered = greater(log->offered, chunk->number);
+	}
+	return true;
+}

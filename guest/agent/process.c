@@ -1,0 +1,321 @@
+#include "agent/process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "agent/cgroups.h"
+#include "agent/input.h"
+#include "agent/link.h"
+#include "agent/output.h"
+#include "agent/spawn.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "wire/fields.h"
+
+/* How long output stays held for a reader that may come back. */
+#define DETACH_GRACE SECONDS(10)
+#define RECONNECT_GRACE SECONDS(30)
+#define RECORD_LIFETIME MINUTES(15)
+
+struct process {
+	TAILQ_ENTRY(process) by_age;
+	char id[129];
+	pid_t pid;
+	unsigned cgroup;
+	struct source report; /* open until the exec has worked or failed */
+	struct input input;
+	struct output output;
+	uint32_t spawn_tag, read_tag;
+	uint64_t read_after;
+	int64_t kill_at, release_at, forget_at;
+	bool timed_out, oom_killed;
+	enum agent_outcome outcome;
+	int code;
+	int64_t ended_ms;
+};
+
+static TAILQ_HEAD(, process) processes = TAILQ_HEAD_INITIALIZER(processes);
+static size_t running_count, exited_count;
+static struct source child_signals;
+
+static void put_description(const struct process *process, struct buffer *out)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_text(&fields, AF_ID, process->id);
+	field_put_u64(&fields, AF_PID, (uint64_t)process->pid);
+	if (process->outcome != OUTCOME_RUNNING) {
+		field_put_u64(&fields, AF_OUTCOME, process->outcome);
+		field_put_u64(&fields, AF_CODE, (uint64_t)process->code);
+		field_put_u64(&fields, AF_OOM_KILLED, process->oom_killed);
+		field_put_u64(&fields, AF_ENDED_MS, (uint64_t)process->ended_ms);
+	}
+	field_put(out, AF_PROCESS, buffer_bytes(&fields));
+}
+
+static void serve_reader(struct process *process)
+{
+	struct output_log *log = &process->output.log;
+	bool over = process->outcome != OUTCOME_RUNNING && output_ended(&process->output);
+	if (process->read_tag && (over || log->newest != process->read_after)) {
+		scoped(buffer) fields = { 0 };
+		if (output_log_read(log, &fields) && over)
+			put_description(process, &fields);
+		link_reply(process->read_tag, &fields);
+		process->read_tag = 0;
+	}
+	output_regulate(&process->output);
+}
+
+static void on_output(struct output *output)
+{
+	serve_reader(container_of(output, struct process, output));
+}
+
+static void hold_output(struct process *process, int64_t until)
+{
+	process->output.log.held = until > now_ms();
+	process->release_at = process->output.log.held ? until : NEVER;
+	output_regulate(&process->output);
+}
+
+static void forget(struct process *process)
+{
+	if (process->outcome == OUTCOME_RUNNING) {
+		running_count--;
+		cgroup_retire(process->cgroup);
+	} else {
+		exited_count--;
+	}
+	link_fail(process->read_tag, STEP_FIND_PROCESS, ESRCH);
+	TAILQ_REMOVE(&processes, process, by_age);
+	loop_close(&process->report);
+	input_close(&process->input);
+	output_clear(&process->output);
+	free(process);
+}
+
+static void answer_spawn(struct process *process)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, AF_PID, (uint64_t)process->pid);
+	link_reply(process->spawn_tag, &fields);
+	process->spawn_tag = 0;
+}
+
+static void on_report(struct source *report)
+{
+	struct process *process = container_of(report, struct process, report);
+	struct spawn_failure failure;
+	if (read(report->fd, &failure, sizeof(failure)) == sizeof(failure)) {
+		link_fail(process->spawn_tag, failure.step, failure.number);
+		forget(process);
+	} else {
+		loop_close(report);
+		answer_spawn(process);
+	}
+}
+
+static void record_exit(struct process *process, int status)
+{
+	bool killed = WIFSIGNALED(status);
+	process->code = killed ? WTERMSIG(status) : WEXITSTATUS(status);
+	process->outcome = !killed              ? OUTCOME_EXITED
+			   : process->timed_out ? OUTCOME_TIMED_OUT
+						: OUTCOME_SIGNALED;
+	process->oom_killed = cgroup_saw_oom_kill(process->cgroup);
+	process->ended_ms = wall_ms();
+	process->kill_at = NEVER;
+	process->forget_at = deadline_in(RECORD_LIFETIME);
+	running_count--;
+	exited_count++;
+	input_close(&process->input);
+	output_finish(&process->output);
+	serve_reader(process);
+	cgroup_retire(process->cgroup);
+}
+
+/* As init we also reap every orphan. */
+static void on_child_signal(struct source *signals)
+{
+	struct signalfd_siginfo ignored;
+	if (read(signals->fd, &ignored, sizeof(ignored)) < 0)
+		return;
+	/* A fork bomb supplies orphans without end; the signal brings us back for the rest. */
+	for (int reaped = 0; reaped < 64; reaped++) {
+		int status;
+		pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+		if (pid <= 0)
+			return;
+		struct process *process;
+		TAILQ_FOREACH(process, &processes, by_age)
+			if (process->pid == pid && process->outcome == OUTCOME_RUNNING)
+				record_exit(process, status);
+	}
+	raise(SIGCHLD);
+}
+
+int processes_init(struct error *err)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	child_signals = (struct source){ signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC),
+					 on_child_signal, 0 };
+	if (child_signals.fd < 0)
+		return error_sys(err, "watch for exits");
+	loop_want(&child_signals, EPOLLIN);
+	return 0;
+}
+
+static bool has_reader(const struct process *process)
+{
+	return process->output.log.held && process->release_at == NEVER;
+}
+
+int64_t processes_tend(void)
+{
+	int64_t now = now_ms(), next_due = NEVER;
+	for (struct process *process = TAILQ_FIRST(&processes), *next; process; process = next) {
+		next = TAILQ_NEXT(process, by_age);
+		if (process->kill_at <= now) {
+			process->kill_at = NEVER;
+			process->timed_out = true;
+			cgroup_kill(process->cgroup);
+		}
+		if (process->release_at <= now)
+			hold_output(process, 0);
+		bool spent = process->outcome != OUTCOME_RUNNING && !has_reader(process);
+		if (spent && (process->forget_at <= now || exited_count > AGENT_EXITED_MAX)) {
+			forget(process);
+			continue;
+		}
+		int64_t due =
+			lesser(process->release_at, spent ? process->forget_at : process->kill_at);
+		next_due = lesser(next_due, due);
+	}
+	return next_due;
+}
+
+/* While the daemon is away nobody can read, so output that had a reader stays held. */
+void processes_link_changed(bool connected)
+{
+	struct process *process;
+	TAILQ_FOREACH(process, &processes, by_age) {
+		process->spawn_tag = process->read_tag = process->input.tag = 0;
+		if (process->output.log.held)
+			hold_output(process, connected ? deadline_in(RECONNECT_GRACE) : NEVER);
+	}
+}
+
+struct process *process_find(const char *id)
+{
+	struct process *process;
+	TAILQ_FOREACH(process, &processes, by_age)
+		if (text_equal(process->id, id))
+			return process;
+	return NULL;
+}
+
+static struct process *create(const char *id, struct bytes request)
+{
+	if (running_count >= AGENT_RUNNING_MAX) {
+		errno = EAGAIN;
+		return NULL;
+	}
+	unsigned cgroup;
+	struct child child;
+	auto_fd int cgroup_fd = cgroup_open_fresh(&cgroup);
+	if (cgroup_fd < 0 || spawn(request, cgroup_fd, &child) < 0) {
+		int number = errno;
+		cgroup_retire(cgroup);
+		errno = number;
+		return NULL;
+	}
+	uint64_t timeout = field_get_u64(request, AF_TIMEOUT_MS);
+	struct process *process = xzalloc(sizeof(*process));
+	*process = (struct process){
+		.pid = child.pid,
+		.cgroup = cgroup,
+		.report = { .fd = child.report, .ready = on_report },
+		.kill_at = timeout ? deadline_in((int64_t)timeout) : NEVER,
+		.forget_at = NEVER,
+	};
+	text_copy(process->id, id);
+	input_init(&process->input, child.input);
+	output_init(&process->output, child.output, child.errors, on_output);
+	loop_want(&process->report, EPOLLIN);
+	TAILQ_INSERT_TAIL(&processes, process, by_age);
+	running_count++;
+	return process;
+}
+
+void process_start(uint32_t tag, struct bytes request)
+{
+	const char *id = field_get_text(request, AF_ID);
+	struct process *process = process_find(id);
+	errno = EINVAL;
+	if (!process && id)
+		process = create(id, request);
+	if (!process) {
+		link_fail(tag, STEP_FORK, errno);
+		return;
+	}
+	process->spawn_tag = tag;
+	hold_output(process, NEVER);
+	if (process->report.fd < 0)
+		answer_spawn(process);
+}
+
+void process_read(struct process *process, uint32_t tag, struct bytes request)
+{
+	link_fail(process->read_tag, STEP_OTHER, ECANCELED);
+	process->read_tag = tag;
+	process->read_after = field_get_u64(request, AF_AFTER);
+	output_log_seek(&process->output.log, process->read_after);
+	hold_output(process, NEVER);
+	serve_reader(process);
+}
+
+void process_detach(struct process *process, uint32_t tag, struct bytes request)
+{
+	link_fail(process->read_tag, STEP_OTHER, ECANCELED);
+	process->read_tag = 0;
+	hold_output(process, deadline_in(DETACH_GRACE));
+	link_reply(tag, NULL);
+}
+
+void process_input(struct process *process, uint32_t tag, struct bytes request)
+{
+	input_feed(&process->input, tag, request);
+}
+
+void process_signal(struct process *process, uint32_t tag, struct bytes request)
+{
+	/* The tree may outlive the command. Its process group's number may have been reused. */
+	if (field_get_u64(request, AF_WHOLE_TREE))
+		cgroup_kill(process->cgroup);
+	else if (process->outcome == OUTCOME_RUNNING)
+		kill(-process->pid, (int)field_get_u64(request, AF_SIGNAL));
+	link_reply(tag, NULL);
+}
+
+void process_describe(struct process *process, uint32_t tag, struct bytes request)
+{
+	scoped(buffer) fields = { 0 };
+	put_description(process, &fields);
+	link_reply(tag, &fields);
+}
+
+void processes_describe_running(uint32_t tag)
+{
+	scoped(buffer) fields = { 0 };
+	struct process *process;
+	TAILQ_FOREACH(process, &processes, by_age)
+		if (process->outcome == OUTCOME_RUNNING)
+			put_description(process, &fields);
+	link_reply(tag, &fields);
+}

@@ -1,0 +1,56 @@
+#include "agent/requests.h"
+
+#include <errno.h>
+
+#include "agent/boot.h"
+#include "agent/identity.h"
+#include "agent/process.h"
+#include "wire/fields.h"
+
+static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
+	[AGENT_READ] = process_read,         [AGENT_DETACH] = process_detach,
+	[AGENT_INPUT] = process_input,       [AGENT_SIGNAL] = process_signal,
+	[AGENT_DESCRIBE] = process_describe,
+};
+
+static void answer(uint32_t tag, int result)
+{
+	if (result < 0)
+		link_fail(tag, STEP_OTHER, errno);
+	else
+		link_reply(tag, NULL);
+}
+
+static int refresh(struct bytes request)
+{
+	if (identity_refresh(field_get(request, AF_ENTROPY), field_get_u64(request, AF_TIME_NS)) <
+	    0)
+		return -1;
+	const char *host_name = field_get_text(request, AF_HOST_NAME);
+	const char *machine_id = field_get_text(request, AF_MACHINE_ID);
+	return host_name && machine_id ? identity_assume(host_name, machine_id) : 0;
+}
+
+static void on_request(const struct frame *request)
+{
+	uint32_t tag = request->tag, type = request->type;
+	const char *id = field_get_text(request->fields, AF_ID);
+	struct process *process = process_find(id);
+
+	if (type == AGENT_REFRESH)
+		answer(tag, refresh(request->fields));
+	else if (type == AGENT_SYNC)
+		answer(tag, disk_sync());
+	else if (type == AGENT_SPAWN)
+		process_start(tag, request->fields);
+	else if (type == AGENT_DESCRIBE && !id)
+		processes_describe_running(tag);
+	else if (type >= COUNT(process_requests) || !process_requests[type])
+		link_fail(tag, STEP_OTHER, ENOSYS);
+	else if (!process)
+		link_fail(tag, STEP_FIND_PROCESS, ESRCH);
+	else
+		process_requests[type](process, tag, request->fields);
+}
+
+const struct link_handlers request_handlers = { on_request, processes_link_changed };
