@@ -1,0 +1,28 @@
+/* Builds a cell and starts a VMM in it.
+ *
+ * The VMM is process 1 of new PID, mount, network, IPC, UTS and cgroup namespaces. It has a user
+ * id of its own, no capability, a seccomp filter and resource limits before its first instruction
+ * runs. It inherits no descriptor and no variable, and does not depend on the launcher living. */
+#pragma once
+
+#include "base/bytes.h"
+#include "launcher/cell_root.h"
+#include "launcher/cgroup.h"
+#include "wire/packet.h"
+
+struct cell_plan {
+	const char *cgroup_name;
+	uid_t daemon_uid, vmm_uid;
+	struct cgroup_limits limits;
+	uint64_t file_bytes;
+	bool kvm;
+	struct strings argv;
+	struct grant grants[PACKET_FDS_MAX];
+	size_t grant_count;
+};
+
+void cell_plan_clear(struct cell_plan *plan);
+
+/* Returns once the VMM's program has been executed. On failure the cgroup may remain. */
+int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
+	       struct error *err);

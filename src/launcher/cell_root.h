@@ -1,0 +1,21 @@
+/* A cell's view of the file system: the files granted to it, a few devices, and nothing else. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "wire/launcher_protocol.h"
+
+struct grant {
+	const char *name;
+	enum grant_access access;
+	int file;  /* borrowed */
+	int mount; /* the grant's own, once it is prepared */
+};
+
+/* In the launcher: checks that the file is the daemon's to give, and makes a mount of it. */
+int grant_prepare(struct grant *grant, uid_t daemon, uid_t vmm, struct error *err);
+
+/* In the cell's new mount namespace. Standard output and error become its console file. */
+int cell_root_enter(const struct grant *grants, size_t count, uid_t vmm, bool kvm,
+		    struct error *err);

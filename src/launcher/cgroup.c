@@ -1,0 +1,176 @@
+#include "launcher/cgroup.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+
+#define ROOT "/sys/fs/cgroup"
+#define ENABLE "+cpu +memory +pids"
+#define CPU_PERIOD_US 100000
+
+enum { CPU, MEMORY, PIDS };
+static const char *const controllers[] = { [CPU] = "cpu", [MEMORY] = "memory", [PIDS] = "pids" };
+
+static bool mounted(const char *path, long type)
+{
+	struct statfs status;
+	return statfs(path, &status) == 0 && status.f_type == type;
+}
+
+static bool lists_word(const char *list, const char *word)
+{
+	size_t length = strlen(word);
+	for (const char *at = list; (at = strstr(at, word)); at += length)
+		if ((at == list || at[-1] == ' ') && strchr(" \n", at[length]))
+			return true;
+	return false;
+}
+
+int cgroups_version(struct error *err)
+{
+	bool unified = mounted(ROOT, CGROUP2_SUPER_MAGIC);
+	scoped(buffer) offered = { 0 };
+	if (unified && file_read(AT_FDCWD, ROOT "/cgroup.controllers", &offered, err) < 0)
+		return -1;
+	FOREACH(name, controllers)
+		if (unified ? !lists_word(buffer_text(&offered), *name)
+			    : !mounted(path_of(ROOT "/%s", *name).text, CGROUP_SUPER_MAGIC))
+			return error_set(err, ERR_PRECONDITION, ROOT " has no %s controller",
+					 *name);
+	return unified ? 2 : 1;
+}
+
+static struct path installation_path(const struct cgroups *all, size_t controller)
+{
+	return path_of(ROOT "/%s/airlock-%u", all->version == 1 ? controllers[controller] : ".",
+		       all->slot);
+}
+
+int cgroups_open(struct cgroups *all, unsigned slot, struct error *err)
+{
+	*all = (struct cgroups){ .version = cgroups_version(err), .slot = slot };
+	if (all->version < 0)
+		return -1;
+	if (all->version == 2 &&
+	    file_set(AT_FDCWD, ROOT "/cgroup.subtree_control", err, ENABLE) < 0)
+		return -1;
+	for (size_t i = 0; i < COUNT(controllers); i++) {
+		struct path path = installation_path(all, i);
+		if (folder_ensure(AT_FDCWD, path.text, 0755, err) < 0)
+			return -1;
+		all->dirs[i] = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (all->dirs[i] < 0)
+			return error_sys(err, "open %s", path.text);
+	}
+	return all->version == 2 ? file_set(all->dirs[CPU], "cgroup.subtree_control", err, ENABLE)
+				 : 0;
+}
+
+/* A cell's cpu cgroup is made first and removed last, so this list misses no remains. */
+int cgroups_list(const struct cgroups *all, struct strings *names, struct error *err)
+{
+	scoped(strings) entries = { 0 };
+	if (folder_list(all->dirs[CPU], ".", &entries, err) < 0)
+		return -1;
+	for (size_t i = 0; i < entries.count; i++)
+		if (file_exists(all->dirs[CPU], path_of("%s/cgroup.procs", entries.items[i]).text))
+			strings_add(names, "%s", entries.items[i]);
+	return 0;
+}
+
+bool cgroups_remove_if_empty(const struct cgroups *all)
+{
+	for (size_t i = 0; i < COUNT(controllers); i++)
+		if (rmdir(installation_path(all, i).text) < 0 && errno != ENOENT)
+			return false;
+	return true;
+}
+
+struct setting {
+	size_t controller;
+	const char *file;
+	uint64_t value;
+	bool optional; /* the file exists only where swap is accounted */
+};
+
+int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
+		  struct error *err)
+{
+	FOREACH(dir, all->dirs)
+		if (folder_ensure(*dir, name, 0755, err) < 0)
+			return error_wrap(err, "cgroup");
+	uint64_t quota = limits->cpu_percent * CPU_PERIOD_US / 100;
+	bool v1 = all->version == 1;
+	const struct setting settings[] = {
+		{ CPU, v1 ? "cpu.cfs_quota_us" : "cpu.max", quota, false },
+		{ PIDS, "pids.max", limits->tasks, false },
+		{ MEMORY, v1 ? "memory.limit_in_bytes" : "memory.max", limits->memory_bytes,
+		  false },
+		/* A guest's memory stays out of swap. */
+		{ MEMORY, v1 ? "memory.swappiness" : "memory.swap.max", 0, true },
+		{ MEMORY, "memory.memsw.limit_in_bytes", limits->memory_bytes, true },
+	};
+	FOREACH(setting, settings) {
+		int dir = all->dirs[setting->controller];
+		struct path file = path_of("%s/%s", name, setting->file);
+		if (setting->optional && !file_exists(dir, file.text))
+			continue;
+		if (file_set(dir, file.text, err, "%" PRIu64, setting->value) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int cgroup_remove(const struct cgroups *all, const char *name, struct error *err)
+{
+	for (size_t i = COUNT(all->dirs); i-- > 0;)
+		if (unlinkat(all->dirs[i], name, AT_REMOVEDIR) < 0 && errno != ENOENT)
+			return error_sys(err, "remove cgroup %s", name);
+	return 0;
+}
+
+pid_t cgroup_first_process(const struct cgroups *all, const char *name)
+{
+	scoped(buffer) list = { 0 };
+	struct error err;
+	if (file_read(all->dirs[CPU], path_of("%s/cgroup.procs", name).text, &list, &err) < 0)
+		return 0;
+	return (pid_t)strtol(buffer_text(&list), NULL, 10);
+}
+
+pid_t cgroup_fork(const struct cgroups *all, const char *name, uint64_t namespaces,
+		  struct error *err)
+{
+	pid_t pid;
+	if (all->version == 1) {
+		pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0);
+	} else {
+		auto_fd int group =
+			openat(all->dirs[CPU], name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		struct clone_args how = {
+			.flags = namespaces | CLONE_INTO_CGROUP,
+			.exit_signal = SIGCHLD,
+			.cgroup = (uint64_t)group,
+		};
+		pid = group < 0 ? -1 : (pid_t)syscall(SYS_clone3, &how, sizeof(how));
+	}
+	return pid < 0 ? error_sys(err, "create namespaces") : pid;
+}
+
+int cgroup_finish_fork(const struct cgroups *all, const char *name, struct error *err)
+{
+	/* A thread that moves itself takes no global lock; cgroup.procs would cost milliseconds. */
+	FOREACH(dir, all->dirs)
+		if (all->version == 1 &&
+		    file_set(*dir, path_of("%s/tasks", name).text, err, "0") < 0)
+			return -1;
+	return 0;
+}

@@ -1,0 +1,62 @@
+#include "launcher/installation.h"
+
+#include <errno.h>
+#include <sys/file.h>
+
+#include "base/file.h"
+
+#define CLAIMS "/run/airlock"
+
+/* systemd's allocation map leaves everything from here to 0x7ffe0000 unused. */
+#define FIRST_UID 0x70000000U
+#define UIDS_PER_SLOT 0x10000U
+
+static bool claimed_by(int claims, const char *slot, const char *data_path)
+{
+	struct path target = { 0 };
+	return readlinkat(claims, slot, target.text, sizeof(target.text) - 1) > 0 &&
+	       text_equal(target.text, data_path);
+}
+
+int installation_claim(const char *data_path, uid_t preferred, unsigned *slot, struct error *err)
+{
+	if (folder_ensure(AT_FDCWD, CLAIMS, 0755, err) < 0)
+		return -1;
+	auto_fd int claims = open(CLAIMS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	scoped(strings) taken = { 0 };
+	if (folder_list(claims, ".", &taken, err) < 0)
+		return -1;
+	for (size_t i = 0; i < taken.count; i++) {
+		uint64_t number;
+		if (text_to_u64(taken.items[i], &number) && number < SLOT_COUNT &&
+		    claimed_by(claims, taken.items[i], data_path)) {
+			*slot = (unsigned)number;
+			return 0;
+		}
+	}
+	unsigned first = preferred >= FIRST_UID ? (preferred - FIRST_UID) / UIDS_PER_SLOT : 0;
+	for (unsigned i = 0; i < SLOT_COUNT; i++) {
+		*slot = (first + i) % SLOT_COUNT;
+		if (symlinkat(data_path, claims, path_of("%u", *slot).text) == 0)
+			return 0;
+		if (errno != EEXIST)
+			break;
+	}
+	return error_sys(err, "claim a range of user ids in " CLAIMS);
+}
+
+void installation_release(unsigned slot)
+{
+	unlink(path_of(CLAIMS "/%u", slot).text);
+}
+
+uid_t installation_daemon_uid(unsigned slot)
+{
+	return FIRST_UID + slot * UIDS_PER_SLOT;
+}
+
+/* Each cell has four ids, the first of them its VMM's. */
+uid_t installation_vmm_uid(unsigned slot, unsigned cell_index)
+{
+	return installation_daemon_uid(slot) + 4 * (cell_index + 1);
+}

@@ -1,0 +1,58 @@
+/* airlock-launcher: the one process of Airlock that keeps root. It builds and ends cells for the
+ * daemon that started it, reads nothing from a guest or the network, and exits with that daemon. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "launcher/installation.h"
+#include "launcher/requests.h"
+#include "wire/fields.h"
+
+static bool serve_one(struct launcher *launcher, const struct error *broken)
+{
+	scoped(packet) request = { 0 }, reply = { 0 };
+	struct error err;
+	int result = packet_receive(LAUNCHER_SOCKET_FD, &request);
+	if (result < 0 && errno != EBADMSG)
+		return false;
+	if (result < 0)
+		error_sys(&err, "read a request");
+	else if (!broken)
+		result = launcher_serve(launcher, &request, &reply, &err);
+	if (result < 0 || broken) {
+		const struct error *why = broken ? broken : &err;
+		packet_clear(&reply);
+		field_put_text(&reply.fields, LF_ERROR, why->text);
+		field_put_u64(&reply.fields, LF_ERRNO, (uint64_t)why->number);
+	}
+	/* An empty packet would read as the end of the connection. */
+	field_put_u64(&reply.fields, LF_REQUEST, 0);
+	return packet_send(LAUNCHER_SOCKET_FD, &reply) == 0;
+}
+
+int main(int argc, char **argv)
+{
+	uint64_t slot;
+	if (argc != 2 || !text_to_u64(argv[1], &slot) || slot >= SLOT_COUNT ||
+	    fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+	    fcntl(LAUNCHER_LOCK_FD, F_SETFD, FD_CLOEXEC) < 0) {
+		fputs("airlock-launcher: only `airlock serve` starts this program\n", stderr);
+		return 2;
+	}
+	/* The kernel reaps the VMMs; the daemon watches them by pidfd. And a signal to the whole
+	 * service is for the daemon, which needs us until it has stopped. */
+	static const int ignored[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGPIPE };
+	FOREACH(number, ignored)
+		signal(*number, SIG_IGN);
+
+	static struct launcher launcher;
+	struct error err;
+	bool opened = launcher_open(&launcher, (unsigned)slot, &err) == 0;
+	while (serve_one(&launcher, opened ? NULL : &err))
+		continue;
+	if (launcher.cgroups.version <= 0 || cgroups_remove_if_empty(&launcher.cgroups))
+		installation_release((unsigned)slot);
+	return 0;
+}

@@ -1,0 +1,231 @@
+#include "launcher/requests.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/pidfd.h>
+
+#include "base/file.h"
+#include "jail/seccomp.h"
+#include "launcher/cell.h"
+#include "launcher/installation.h"
+#include "wire/fields.h"
+
+/* A VMM has a thread per vCPU, and QEMU up to 64 more for disk I/O. */
+#define TASKS_PER_CELL 160
+
+struct call {
+	struct launcher *launcher;
+	const struct packet *request;
+	struct bytes fields;
+	struct packet *reply;
+	unsigned index; /* of the cell that the request names */
+};
+
+static bool id_acceptable(const char *id)
+{
+	return text_made_of(id, LETTERS DIGITS "_-", 1, CELL_ID_MAX);
+}
+
+static struct path cgroup_name(const struct call *call)
+{
+	return path_of("%s.%u", call->launcher->cells[call->index], call->index);
+}
+
+static bool find_cell(const struct launcher *launcher, const char *id, unsigned *index)
+{
+	for (*index = 0; *index < CELLS_MAX; ++*index)
+		if (text_equal(launcher->cells[*index], id))
+			return true;
+	return false;
+}
+
+int launcher_open(struct launcher *launcher, unsigned slot, struct error *err)
+{
+	launcher->slot = slot;
+	scoped(strings) names = { 0 };
+	if (seccomp_compile_for_vmm(&launcher->vmm_filter, err) < 0 ||
+	    cgroups_open(&launcher->cgroups, slot, err) < 0 ||
+	    cgroups_list(&launcher->cgroups, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		char *number = names.items[i];
+		const char *id = strsep(&number, ".");
+		uint64_t index;
+		if (id_acceptable(id) && text_to_u64(number, &index) && index < CELLS_MAX)
+			text_copy(launcher->cells[index], id);
+	}
+	return 0;
+}
+
+static int hello(struct call *call, struct error *err)
+{
+	if (field_get_u64(call->fields, LF_VERSION) < LAUNCHER_VERSION)
+		return error_set(err, ERR_PRECONDITION, "the daemon is older than its launcher");
+	field_put_u64(&call->reply->fields, LF_VERSION, LAUNCHER_VERSION);
+	return 0;
+}
+
+static int next(struct call *call, struct error *err)
+{
+	for (uint64_t index = field_get_u64(call->fields, LF_CURSOR); index < CELLS_MAX; index++) {
+		if (call->launcher->cells[index][0]) {
+			field_put_text(&call->reply->fields, LF_ID, call->launcher->cells[index]);
+			field_put_u64(&call->reply->fields, LF_CURSOR, index + 1);
+			break;
+		}
+	}
+	return 0;
+}
+
+static int read_plan(const struct call *call, struct cell_plan *plan, struct error *err)
+{
+	plan->limits = (struct cgroup_limits){
+		.cpu_percent = field_get_u64(call->fields, LF_CPU_PERCENT),
+		.memory_bytes = field_get_u64(call->fields, LF_MEMORY_BYTES),
+		.tasks = TASKS_PER_CELL,
+	};
+	plan->file_bytes = field_get_u64(call->fields, LF_FILE_BYTES);
+	plan->kvm = field_get_u64(call->fields, LF_KVM);
+	if (!field_get_texts(call->fields, LF_ARG, &plan->argv) || !plan->argv.count)
+		return error_set(err, ERR_INVALID, "no program to start");
+	struct bytes rest = call->fields;
+	for (struct field field; field_next(&rest, &field);) {
+		if (field.number != LF_GRANT)
+			continue;
+		if (plan->grant_count == call->request->fd_count)
+			return error_set(err, ERR_INVALID, "a grant has no descriptor");
+		plan->grants[plan->grant_count] = (struct grant){
+			.name = field_get_text(field.value, LF_NAME),
+			.access = (enum grant_access)field_get_u64(field.value, LF_ACCESS),
+			.file = call->request->fds[plan->grant_count],
+			.mount = -1,
+		};
+		plan->grant_count++;
+	}
+	return 0;
+}
+
+/* A cell that fails to start stays on the list, to be released like any other. */
+static int start(struct call *call, struct error *err)
+{
+	struct launcher *launcher = call->launcher;
+	const char *id = field_get_text(call->fields, LF_ID);
+	if (!id_acceptable(id) || find_cell(launcher, id, &call->index))
+		return error_set(err, ERR_INVALID, "that cell id is malformed or in use");
+	/* Going round keeps a user id unused for as long as possible. */
+	for (unsigned tried = 0;; tried++) {
+		call->index = launcher->next_index++ % CELLS_MAX;
+		if (!launcher->cells[call->index][0])
+			break;
+		if (tried == CELLS_MAX)
+			return error_set(err, ERR_CAPACITY, "all %d cells are in use", CELLS_MAX);
+	}
+	scoped(cell_plan) plan = {
+		.daemon_uid = installation_daemon_uid(launcher->slot),
+		.vmm_uid = installation_vmm_uid(launcher->slot, call->index),
+	};
+	if (read_plan(call, &plan, err) < 0)
+		return -1;
+	text_copy(launcher->cells[call->index], id);
+	struct path name = cgroup_name(call);
+	plan.cgroup_name = name.text;
+	return cell_start(&plan, &launcher->cgroups, buffer_bytes(&launcher->vmm_filter), err);
+}
+
+struct vmm_process {
+	int pidfd, proc;
+};
+
+static void vmm_process_clear(struct vmm_process *process)
+{
+	fd_close(&process->pidfd);
+	fd_close(&process->proc);
+}
+
+/* Looking again, once both handles are open, rules out that the number has been reused. */
+static int open_process(const struct call *call, struct vmm_process *process, struct error *err)
+{
+	pid_t pid = cgroup_first_process(&call->launcher->cgroups, cgroup_name(call).text);
+	errno = ESRCH;
+	process->pidfd = pid ? pidfd_open(pid, 0) : -1;
+	if (process->pidfd >= 0)
+		process->proc =
+			open(path_of("/proc/%d", pid).text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (process->proc < 0)
+		return error_sys(err, "find the VMM");
+	errno = ESRCH;
+	if (cgroup_first_process(&call->launcher->cgroups, cgroup_name(call).text) != pid)
+		return error_sys(err, "find the VMM");
+	return 0;
+}
+
+static int hand_over(struct call *call, int dir, const char *path, int flags, struct error *err)
+{
+	int fd = openat(dir, path, flags | O_CLOEXEC);
+	if (fd < 0)
+		return error_sys(err, "open the VMM's %s", path);
+	packet_add_fd(call->reply, fd);
+	return 0;
+}
+
+static int open_cell(struct call *call, struct error *err)
+{
+	scoped(vmm_process) process = { -1, -1 };
+	if (open_process(call, &process, err) < 0)
+		return -1;
+	packet_add_fd(call->reply, fd_take(&process.pidfd));
+	return hand_over(call, process.proc, "root" CELL_RUN, O_PATH | O_DIRECTORY, err);
+}
+
+static int open_memory(struct call *call, struct error *err)
+{
+	scoped(vmm_process) process = { -1, -1 };
+	if (open_process(call, &process, err) < 0 ||
+	    hand_over(call, process.proc, "maps", O_RDONLY, err) < 0 ||
+	    hand_over(call, process.proc, "pagemap", O_RDONLY, err) < 0)
+		return -1;
+	return hand_over(call, process.proc, "mem", O_RDONLY, err);
+}
+
+static int kill_cell(struct call *call, struct error *err)
+{
+	scoped(vmm_process) process = { -1, -1 };
+	if (open_process(call, &process, err) == 0)
+		pidfd_send_signal(process.pidfd, SIGKILL, NULL, 0);
+	return 0;
+}
+
+static int release(struct call *call, struct error *err)
+{
+	if (cgroup_remove(&call->launcher->cgroups, cgroup_name(call).text, err) < 0)
+		return -1;
+	call->launcher->cells[call->index][0] = 0;
+	return 0;
+}
+
+static const struct {
+	int (*serve)(struct call *, struct error *);
+	bool names_a_cell;
+} requests[] = {
+	[LAUNCHER_HELLO] = { hello, false },       [LAUNCHER_NEXT] = { next, false },
+	[LAUNCHER_START] = { start, false },       [LAUNCHER_OPEN] = { open_cell, true },
+	[LAUNCHER_MEMORY] = { open_memory, true }, [LAUNCHER_KILL] = { kill_cell, true },
+	[LAUNCHER_RELEASE] = { release, true },
+};
+
+int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,
+		   struct error *err)
+{
+	struct call call = { launcher, request, buffer_bytes(&request->fields), reply, 0 };
+	uint64_t type = field_get_u64(call.fields, LF_REQUEST);
+	if (type >= COUNT(requests) || !requests[type].serve)
+		return error_set(err, ERR_INVALID, "unknown request");
+	const char *id = field_get_text(call.fields, LF_ID);
+	if (requests[type].names_a_cell &&
+	    (!id_acceptable(id) || !find_cell(launcher, id, &call.index))) {
+		errno = ENXIO;
+		return error_sys(err, "find the cell");
+	}
+	return requests[type].serve(&call, err);
+}
