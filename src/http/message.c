@@ -1,0 +1,78 @@
+#include "http/message.h"
+
+#include "base/text.h"
+
+int http_read_request(struct stream *stream, struct h1_head *head, int64_t deadline,
+		      struct error *err)
+{
+	for (;;) {
+		struct bytes in = stream_peek(stream);
+		int found = h1_parse_request(&in, head, err);
+		stream_keep(stream, in);
+		if (found)
+			return lesser(found, 0);
+		if (stream_require(stream, deadline, err) < 0)
+			return -1;
+	}
+}
+
+int http_read_some(struct stream *stream, struct h1_body *body, struct bytes *data,
+		   int64_t deadline, struct error *err)
+{
+	for (;;) {
+		struct bytes in = stream_peek(stream);
+		if (h1_body_next(body, &in, data, err) < 0)
+			return -1;
+		stream_keep(stream, in);
+		if (data->len || h1_body_done(body))
+			return 0;
+		int got = stream_fill(stream, deadline, err);
+		if (got == 0 && body->framing != H1_UNTIL_CLOSE)
+			return error_set(err, ERR_UNAVAILABLE,
+					 "the connection closed inside a body");
+		if (got <= 0)
+			return got;
+	}
+}
+
+int http_read_all(struct stream *stream, struct h1_body *body, size_t max, struct buffer *out,
+		  int64_t deadline, struct error *err)
+{
+	for (struct bytes data;;) {
+		if (out->len + body->left > max)
+			return error_set(err, ERR_TOO_LARGE, "the body is over %zu bytes", max);
+		if (http_read_some(stream, body, &data, deadline, err) < 0)
+			return -1;
+		if (!data.len)
+			return 0;
+		buffer_add(out, data);
+	}
+}
+
+int http_ask(struct stream *stream, const struct http_request *request, struct h1_head *response,
+	     int64_t deadline, struct error *err)
+{
+	scoped(buffer) out = { 0 };
+	buffer_printf(&out, "%s %s HTTP/1.1\r\n", request->method, request->target);
+	h1_put_field(&out, "Host", request->host);
+	buffer_add(&out, request->fields);
+	if (request->content_type) {
+		h1_put_field(&out, "Content-Type", request->content_type);
+		buffer_printf(&out, "Content-Length: %zu\r\n", request->body.len);
+	}
+	buffer_add_text(&out, "\r\n");
+	buffer_add(&out, request->body);
+	if (stream_write(stream, buffer_bytes(&out), deadline, err) < 0)
+		return -1;
+	for (;;) {
+		h1_head_clear(response);
+		struct bytes in = stream_peek(stream);
+		int found =
+			h1_parse_response(&in, text_equal(request->method, "HEAD"), response, err);
+		stream_keep(stream, in);
+		if (found < 0 || (found == 0 && stream_require(stream, deadline, err) < 0))
+			return -1;
+		if (found && response->status >= 200)
+			return 0;
+	}
+}

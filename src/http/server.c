@@ -1,0 +1,269 @@
+#include "http/server.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <utlist.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "http/message.h"
+#include "http/tls.h"
+#include "net/socket.h"
+
+#define CONNECTIONS_MAX 8192
+#define BODY_BYTES_IN_ALL MIB(256)
+
+#define HEAD_TIMEOUT SECONDS(10)
+#define BODY_TIMEOUT SECONDS(30)
+#define REPLY_TIMEOUT SECONDS(30)
+#define IDLE_TIMEOUT MINUTES(6) /* SDKs reuse a connection for up to five */
+#define STREAM_STALL_TIMEOUT HOURS(1)
+#define LINGER_TIMEOUT SECONDS(5)
+
+struct connection {
+	struct http_server *server;
+	struct stream *stream;
+	struct connection *prev, *next;
+	struct connection **list; /* the one it is on, if any */
+};
+
+struct http_server {
+	struct watch *listener;
+	SSL_CTX *tls;
+	const struct http_handlers *handlers;
+	void *context;
+	size_t connection_count, connections_max;
+	size_t body_bytes;
+	/* Connections that wait for a request, oldest first. They make way when we are full. */
+	struct connection *waiting;
+};
+
+struct http_call {
+	struct connection *connection;
+	struct h1_head head;
+	struct buffer body, fields, out;
+	size_t body_reserved;
+	bool keep_alive, streaming, broken;
+};
+
+static void set_waiting(struct connection *connection, bool waiting)
+{
+	if (connection->list)
+		DL_DELETE(*connection->list, connection);
+	connection->list = waiting ? &connection->server->waiting : NULL;
+	if (connection->list)
+		DL_APPEND(*connection->list, connection);
+}
+
+const struct h1_head *http_call_head(const struct http_call *call)
+{
+	return &call->head;
+}
+
+static int send_out(struct http_call *call, int64_t timeout, struct error *err)
+{
+	if (call->broken)
+		return error_set(err, ERR_UNAVAILABLE, "the client has gone");
+	call->broken = stream_write(call->connection->stream, buffer_bytes(&call->out),
+				    deadline_in(timeout), err) < 0;
+	buffer_clear(&call->out);
+	return call->broken ? -1 : 0;
+}
+
+int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err)
+{
+	struct http_server *server = call->connection->server;
+	struct h1_body *framing = &call->head.body;
+	size_t expected = framing->framing == H1_LENGTH ? framing->left : max;
+	if (expected > max)
+		return error_set(err, ERR_TOO_LARGE, "the body is over %zu bytes", max);
+	if (server->body_bytes + expected > BODY_BYTES_IN_ALL)
+		return error_set(err, ERR_UNAVAILABLE, "too many large requests at once");
+	server->body_bytes += expected;
+	call->body_reserved += expected;
+
+	if (!call->head.is_1_0 && h1_has_item(&call->head, "Expect", "100-continue")) {
+		buffer_add_text(&call->out, "HTTP/1.1 100 Continue\r\n\r\n");
+		if (send_out(call, REPLY_TIMEOUT, err) < 0)
+			return -1;
+	}
+	if (http_read_all(call->connection->stream, framing, max, &call->body,
+			  deadline_in(BODY_TIMEOUT), err) < 0)
+		return err->kind == ERR_TIMEOUT
+			       ? error_set(err, ERR_STALLED, "the body came too slowly")
+			       : -1;
+	*body = buffer_bytes(&call->body);
+	return 0;
+}
+
+void http_call_interrupt_on_hangup(struct http_call *call)
+{
+	watch_hangup(stream_watch(call->connection->stream), fiber_self());
+}
+
+void http_add_field(struct http_call *call, const char *name, const char *value)
+{
+	h1_put_field(&call->fields, name, value);
+}
+
+static void put_head(struct http_call *call, int status, const char *content_type)
+{
+	/* After a body that was not read, the next request cannot be found. */
+	call->keep_alive = call->keep_alive && h1_body_done(&call->head.body);
+	buffer_printf(&call->out, "HTTP/1.1 %d %s\r\n", status, h1_reason(status));
+	if (content_type)
+		h1_put_field(&call->out, "Content-Type", content_type);
+	h1_put_field(&call->out, "X-Content-Type-Options", "nosniff");
+	if (!call->keep_alive)
+		h1_put_field(&call->out, "Connection", "close");
+	buffer_add(&call->out, buffer_bytes(&call->fields));
+	buffer_add_text(&call->out, "\r\n");
+}
+
+void http_reply(struct http_call *call, int status, const char *content_type, struct bytes body)
+{
+	if (status != 204)
+		buffer_printf(&call->fields, "Content-Length: %zu\r\n", body.len);
+	put_head(call, status, content_type);
+	if (!text_equal(call->head.method, "HEAD"))
+		buffer_add(&call->out, body);
+	struct error gone;
+	send_out(call, REPLY_TIMEOUT, &gone);
+}
+
+void http_begin_stream(struct http_call *call, int status, const char *content_type)
+{
+	if (!call->head.is_1_0)
+		http_add_field(call, "Transfer-Encoding", "chunked");
+	put_head(call, status, content_type);
+	call->streaming = true;
+}
+
+int http_write_stream(struct http_call *call, struct bytes data, struct error *err)
+{
+	if (call->head.is_1_0)
+		buffer_add(&call->out, data);
+	else if (data.len)
+		h1_put_chunk(&call->out, data);
+	return send_out(call, STREAM_STALL_TIMEOUT, err);
+}
+
+static void http_call_clear(struct http_call *call)
+{
+	call->connection->server->body_bytes -= call->body_reserved;
+	h1_head_clear(&call->head);
+	buffer_clear(&call->body);
+	buffer_clear(&call->fields);
+	buffer_clear(&call->out);
+	watch_hangup(stream_watch(call->connection->stream), NULL);
+	fiber_clear_interrupt();
+}
+
+/* True if the connection can take another request. */
+static bool serve_one(struct connection *connection, int64_t idle_timeout)
+{
+	struct http_server *server = connection->server;
+	struct stream *stream = connection->stream;
+	scoped(http_call) call = { .connection = connection };
+	struct error err;
+	set_waiting(connection, true);
+	if (!stream_peek(stream).len && stream_require(stream, deadline_in(idle_timeout), &err) < 0)
+		return false;
+	if (http_read_request(stream, &call.head, deadline_in(HEAD_TIMEOUT), &err) < 0) {
+		if (err.kind == ERR_TIMEOUT)
+			error_set(&err, ERR_STALLED, "the request came too slowly");
+		h1_head_clear(&call.head);
+		if (err.kind != ERR_UNAVAILABLE)
+			server->handlers->refuse(&call, &err, server->context);
+		return false;
+	}
+	set_waiting(connection, false);
+	call.keep_alive = call.head.keep_alive;
+	server->handlers->serve(&call, server->context);
+	if (call.streaming && !call.head.is_1_0) {
+		h1_put_chunk(&call.out, bytes_of("", 0));
+		send_out(&call, STREAM_STALL_TIMEOUT, &err);
+	}
+	return call.keep_alive && !call.broken;
+}
+
+/* Closing with input unread resets the connection, which can cost the client our reply. */
+static void linger(struct connection *connection)
+{
+	struct error err;
+	int64_t deadline = deadline_in(LINGER_TIMEOUT);
+	set_waiting(connection, true);
+	stream_end_output(connection->stream);
+	while (stream_fill(connection->stream, deadline, &err) > 0)
+		stream_keep(connection->stream, bytes_of("", 0));
+	set_waiting(connection, false);
+}
+
+static void serve_connection(void *arg)
+{
+	struct connection *connection = arg;
+	for (int64_t idle_timeout = HEAD_TIMEOUT; serve_one(connection, idle_timeout);)
+		idle_timeout = IDLE_TIMEOUT;
+	linger(connection);
+	stream_free(connection->stream);
+	connection->server->connection_count--;
+	free(connection);
+}
+
+static int admit(struct http_server *server, struct error *err)
+{
+	owned(stream) stream = tcp_accept(watch_fd(server->listener), err);
+	if (!stream || (server->tls && tls_accept(stream, server->tls, err) < 0))
+		return -1;
+	auto_free struct connection *connection = xzalloc(sizeof(*connection));
+	*connection = (struct connection){ .server = server, .stream = stream };
+	if (fiber_spawn(serve_connection, connection, err) < 0)
+		return -1;
+	server->connection_count++;
+	stream = NULL;
+	connection = NULL;
+	return 0;
+}
+
+static void make_way(struct http_server *server)
+{
+	struct connection *oldest = server->waiting;
+	if (oldest) {
+		set_waiting(oldest, false);
+		stream_abort(oldest->stream);
+	}
+	fiber_sleep(oldest ? 1 : 20);
+}
+
+static void accept_forever(void *arg)
+{
+	struct http_server *server = arg;
+	while (watch_readable(server->listener, NEVER)) {
+		struct error err;
+		if (server->connection_count >= server->connections_max ||
+		    (admit(server, &err) < 0 && err.kind == ERR_CAPACITY))
+			make_way(server);
+	}
+}
+
+struct http_server *http_server_start(int listener, SSL_CTX *tls,
+				      const struct http_handlers *handlers, void *context,
+				      struct error *err)
+{
+	owned(watch) watch = watch_new(listener, err);
+	auto_free struct http_server *server = xzalloc(sizeof(*server));
+	if (!watch || fiber_spawn(accept_forever, server, err) < 0)
+		return NULL;
+	/* Half of the descriptors stay for sandboxes and the store. */
+	struct rlimit files = { 0 };
+	getrlimit(RLIMIT_NOFILE, &files);
+	*server = (struct http_server){
+		.listener = take(watch),
+		.tls = tls,
+		.handlers = handlers,
+		.context = context,
+		.connections_max = lesser(files.rlim_cur / 2, CONNECTIONS_MAX),
+	};
+	return take(server);
+}

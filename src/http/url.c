@@ -1,0 +1,46 @@
+#include "http/url.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+
+bool url_decode(struct bytes text, struct buffer *out)
+{
+	for (struct bytes plain, escape; bytes_split_at(&text, "%", &plain);) {
+		buffer_add(out, plain);
+		if (!bytes_split(&text, 2, &escape))
+			return false;
+		char digits[] = { (char)escape.at[0], (char)escape.at[1], 0 };
+		if (!text_made_of(digits, LOWER_HEX "ABCDEF", 2, 2) || text_equal(digits, "00"))
+			return false;
+		buffer_add_uint(out, 1, strtoul(digits, NULL, 16));
+	}
+	buffer_add(out, text);
+	return true;
+}
+
+void url_encode(const char *text, struct buffer *out)
+{
+	for (; *text; text++) {
+		if (strchr(LETTERS DIGITS "-._~", *text))
+			buffer_add(out, bytes_of(text, 1));
+		else
+			buffer_printf(out, "%%%02X", (uint8_t)*text);
+	}
+}
+
+int query_get(const char *query, const char *name, struct buffer *value, struct error *err)
+{
+	for (const char *at = query; *at; at += *at == '&') {
+		struct bytes pair = bytes_of(at, strcspn(at, "&")), key;
+		at += pair.len;
+		if (!bytes_split_at(&pair, "=", &key))
+			bytes_split(&pair, pair.len, &key);
+		if (!bytes_equal(key, bytes_of_text(name)))
+			continue;
+		return url_decode(pair, value)
+			       ? 1
+			       : error_field(err, name, "%s is badly encoded", name);
+	}
+	return 0;
+}

@@ -1,0 +1,40 @@
+/* Organisations and their API keys. A key is stored only as its digest. */
+#pragma once
+
+#include "base/encoding.h"
+#include "base/id.h"
+#include "store/table.h"
+
+struct organisation {
+	char id[ID_SIZE], name[129], slug[65];
+	int64_t created_at;
+};
+
+enum { SURFACE_NATIVE = 1, SURFACE_E2B = 2, ALL_SURFACES = 3 };
+
+struct api_key {
+	char id[ID_SIZE], org_id[ID_SIZE], name[513];
+	struct digest digest;
+	int64_t admin, surfaces;
+	int64_t created_at, last_used_at, revoked_at; /* here and elsewhere, time 0 is "not yet" */
+};
+
+/* A page: up to `limit` records that come after the id `after`, which is "" for the first. */
+struct page {
+	char after[ID_SIZE];
+	size_t limit;
+};
+
+int organisation_put(struct db *db, const struct organisation *org, struct error *err);
+int organisation_find(struct db *db, const char *id_or_slug, struct organisation *org,
+		      struct error *err);
+int organisation_list(struct db *db, const struct page *page, struct records *orgs,
+		      struct error *err);
+
+int api_key_put(struct db *db, const struct api_key *key, struct error *err);
+int api_key_find(struct db *db, const char *id, struct api_key *key, struct error *err);
+int api_key_find_by_digest(struct db *db, const char *digest, struct api_key *key,
+			   struct error *err);
+int api_key_list(struct db *db, const char *org_id, const struct page *page, struct records *keys,
+		 struct error *err);
+int api_key_mark_used(struct db *db, const char *id, int64_t when, struct error *err);

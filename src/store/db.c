@@ -1,0 +1,52 @@
+#include "store/db.h"
+
+int db_execute(struct db *db, const char *sql, const struct value *params, struct error *err)
+{
+	return db->ops->run(db, sql, params, NULL, NULL, err);
+}
+
+static int read_number(void *number, const struct value *columns, struct error *err)
+{
+	*(int64_t *)number = columns[0].number;
+	return 0;
+}
+
+int db_number(struct db *db, const char *sql, const struct value *params, int64_t *number,
+	      struct error *err)
+{
+	*number = 0;
+	return db->ops->run(db, sql, params, read_number, number, err);
+}
+
+static int read_text(void *texts, const struct value *columns, struct error *err)
+{
+	strings_add(texts, "%s", columns[0].text ? columns[0].text : "");
+	return 0;
+}
+
+int db_texts(struct db *db, const char *sql, struct strings *texts, struct error *err)
+{
+	return db->ops->run(db, sql, NULL, read_text, texts, err);
+}
+
+int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
+		      struct error *err)
+{
+	if (db->ops->begin(db, durability, err) < 0)
+		return -1;
+	transaction->open = db;
+	return 0;
+}
+
+int transaction_commit(struct transaction *transaction, struct error *err)
+{
+	struct db *db = take(transaction->open);
+	return db->ops->commit(db, err);
+}
+
+void transaction_clear(struct transaction *transaction)
+{
+	struct db *db = take(transaction->open);
+	if (db)
+		db->ops->rollback(db);
+}

@@ -1,0 +1,57 @@
+/* An SQL database, behind an interface that each engine implements. Statements use $1, $2, ...
+ * and only what SQLite and PostgreSQL have in common. Call it from fibers. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+struct value {
+	enum { VALUE_END, VALUE_NULL, VALUE_INT, VALUE_TEXT } type;
+	int64_t number;
+	const char *text;
+};
+
+#define INT(n) ((struct value){ .type = VALUE_INT, .number = (int64_t)(n) })
+#define TEXT(t) ((struct value){ .type = VALUE_TEXT, .text = (t) })
+#define PARAMS(...) ((const struct value[]){ __VA_ARGS__, { .type = VALUE_END } })
+
+/* The values last until it returns. It must not wait. */
+typedef int row_reader(void *context, const struct value *columns, struct error *err);
+
+enum durability {
+	DURABLE, /* on disk before the commit returns: for whatever a caller is told */
+	LAZY,    /* survives a crash of the daemon, but maybe not of the machine */
+};
+
+struct db {
+	const struct db_ops *ops;
+};
+
+struct db_ops {
+	/* Outside the calling fiber's transaction it only reads, and sees what is committed. */
+	int (*run)(struct db *, const char *sql, const struct value *params, row_reader *,
+		   void *context, struct error *);
+	/* Transactions take turns, so each sees the whole of every earlier one. */
+	int (*begin)(struct db *, enum durability, struct error *);
+	int (*commit)(struct db *, struct error *); /* on failure it has rolled back */
+	void (*rollback)(struct db *);
+};
+
+struct db *sqlite_open(const char *path, struct error *err);
+
+/* Brings the schema up to date. A database from a newer release is refused. */
+int db_migrate(struct db *db, struct error *err);
+
+int db_execute(struct db *db, const char *sql, const struct value *params, struct error *err);
+int db_number(struct db *db, const char *sql, const struct value *params, int64_t *number,
+	      struct error *err);
+int db_texts(struct db *db, const char *sql, struct strings *texts, struct error *err);
+
+/* Rolls back when it leaves its scope uncommitted. Nothing slow belongs inside one. */
+struct transaction {
+	struct db *open;
+};
+int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
+		      struct error *err);
+int transaction_commit(struct transaction *transaction, struct error *err);
+void transaction_clear(struct transaction *transaction);

@@ -1,0 +1,85 @@
+/* The schema, as numbered steps. A released step never changes; a change is a new step. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "store/db.h"
+
+// clang-format off
+static const char *const *const migrations[] = {
+	/* 1 */
+	STRINGS(
+	"CREATE TABLE organisations ("
+	"  id TEXT PRIMARY KEY, name TEXT NOT NULL, slug TEXT NOT NULL UNIQUE,"
+	"  created_at BIGINT NOT NULL)",
+
+	"CREATE TABLE api_keys ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
+	"  name TEXT NOT NULL, digest TEXT NOT NULL UNIQUE, admin BIGINT NOT NULL,"
+	"  surfaces BIGINT NOT NULL, created_at BIGINT NOT NULL, last_used_at BIGINT NOT NULL,"
+	"  revoked_at BIGINT NOT NULL)",
+	"CREATE INDEX api_keys_by_org ON api_keys (org_id, id)",
+
+	"CREATE TABLE templates ("
+	"  id TEXT PRIMARY KEY, name TEXT NOT NULL, tag TEXT NOT NULL, digest TEXT NOT NULL,"
+	"  created_at BIGINT NOT NULL, UNIQUE (name, tag))",
+
+	"CREATE TABLE sandboxes ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id), name TEXT,"
+	"  state TEXT NOT NULL, template TEXT NOT NULL, template_digest TEXT NOT NULL,"
+	"  requested_vcpu BIGINT NOT NULL, requested_memory_mib BIGINT NOT NULL,"
+	"  requested_disk_mib BIGINT NOT NULL,"
+	"  vcpu BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+	"  vmm TEXT, accelerator TEXT, env TEXT NOT NULL, metadata TEXT NOT NULL,"
+	"  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL)",
+	"CREATE INDEX sandboxes_by_org ON sandboxes (org_id, id)",
+
+	"CREATE TABLE operations ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
+	"  sandbox_id TEXT NOT NULL, place BIGINT NOT NULL, verb TEXT NOT NULL,"
+	"  state TEXT NOT NULL, attempts BIGINT NOT NULL, error_code TEXT, error_message TEXT,"
+	"  created_at BIGINT NOT NULL, started_at BIGINT NOT NULL, completed_at BIGINT NOT NULL,"
+	"  updated_at BIGINT NOT NULL, UNIQUE (sandbox_id, place))",
+	"CREATE INDEX operations_by_completion ON operations (completed_at, sandbox_id, place)",
+
+	"CREATE TABLE sessions ("
+	"  id TEXT PRIMARY KEY,"
+	"  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  key_id TEXT NOT NULL REFERENCES api_keys (id), state TEXT NOT NULL,"
+	"  argv TEXT NOT NULL, env TEXT NOT NULL, cwd TEXT, user_name TEXT,"
+	"  timeout_ms BIGINT NOT NULL, interactive BIGINT NOT NULL, pid BIGINT NOT NULL,"
+	"  failure TEXT, failure_reason TEXT,"
+	"  token_digest TEXT NOT NULL UNIQUE, token_expires_at BIGINT NOT NULL,"
+	"  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL)",
+	"CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, state)",
+
+	"CREATE TABLE replays ("
+	"  id TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, result_id TEXT NOT NULL,"
+	"  created_at BIGINT NOT NULL)",
+	"CREATE INDEX replays_by_age ON replays (created_at)"),
+};
+// clang-format on
+
+int db_migrate(struct db *db, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	int64_t version;
+	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	    db_execute(db, "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)",
+		       NULL, err) < 0 ||
+	    db_number(db, "SELECT max(version) FROM migrations", NULL, &version, err) < 0)
+		return -1;
+	if (version < 0 || version > (int64_t)COUNT(migrations))
+		return error_set(err, ERR_PRECONDITION,
+				 "the database has schema %" PRId64
+				 ", from a newer release; this one knows up to %zu",
+				 version, COUNT(migrations));
+	for (size_t step = (size_t)version; step < COUNT(migrations); step++) {
+		for (const char *const *sql = migrations[step]; *sql; sql++)
+			if (db_execute(db, *sql, NULL, err) < 0)
+				return error_wrap(err, "migration %zu", step + 1);
+		if (db_execute(db, "INSERT INTO migrations VALUES ($1)", PARAMS(INT(step + 1)),
+			       err) < 0)
+			return -1;
+	}
+	return transaction_commit(&transaction, err);
+}

@@ -1,0 +1,82 @@
+#include "store/operations.h"
+
+const char *const verb_names[VERB_COUNT + 1] = {
+	[VERB_CREATE] = "create", [VERB_DELETE] = "delete",   [VERB_PAUSE] = "pause",
+	[VERB_RESUME] = "resume", [VERB_SUSPEND] = "suspend", [VERB_RESTORE] = "restore",
+	[VERB_WAKE] = "wake",     [VERB_STOP] = "stop",       [VERB_KILL] = "kill",
+	[VERB_START] = "start",
+};
+
+const char *const operation_state_names[] = { "queued", "running", "succeeded",
+					      "failed", "expired", NULL };
+
+static const struct column operation_columns[] = {
+	{ "id", COLUMN_ARRAY, MEMBER(operation, id) },
+	{ "org_id", COLUMN_ARRAY, MEMBER(operation, org_id) },
+	{ "sandbox_id", COLUMN_ARRAY, MEMBER(operation, sandbox_id) },
+	{ "place", COLUMN_INT, MEMBER(operation, place) },
+	{ "verb", COLUMN_ENUM, MEMBER(operation, verb), verb_names },
+	{ "state", COLUMN_ENUM, MEMBER(operation, state), operation_state_names },
+	{ "attempts", COLUMN_INT, MEMBER(operation, attempts) },
+	{ "error_code", COLUMN_ARRAY, MEMBER(operation, error_code) },
+	{ "error_message", COLUMN_ARRAY, MEMBER(operation, error_message) },
+	{ "created_at", COLUMN_INT, MEMBER(operation, created_at) },
+	{ "started_at", COLUMN_INT, MEMBER(operation, started_at) },
+	{ "completed_at", COLUMN_INT, MEMBER(operation, completed_at) },
+	{ "updated_at", COLUMN_INT, MEMBER(operation, updated_at) },
+};
+static const struct table operation_table = TABLE("operations", "operation", operation);
+
+static const struct column replay_columns[] = {
+	{ "id", COLUMN_ARRAY, MEMBER(replay, id.hex) },
+	{ "fingerprint", COLUMN_ARRAY, MEMBER(replay, fingerprint.hex) },
+	{ "result_id", COLUMN_ARRAY, MEMBER(replay, result_id) },
+	{ "created_at", COLUMN_INT, MEMBER(replay, created_at) },
+};
+static const struct table replays = TABLE("replays", "request", replay);
+
+int operation_put(struct db *db, const struct operation *operation, struct error *err)
+{
+	return table_put(db, &operation_table, operation, err);
+}
+
+int operation_find(struct db *db, const char *id, struct operation *operation, struct error *err)
+{
+	return table_find(db, &operation_table, "WHERE id = $1", PARAMS(TEXT(id)), operation, err);
+}
+
+int operation_list_unfinished(struct db *db, const char *sandbox_id, struct records *operations,
+			      struct error *err)
+{
+	return table_list(db, &operation_table,
+			  "WHERE completed_at = 0 AND sandbox_id = $1 ORDER BY place",
+			  PARAMS(TEXT(sandbox_id)), operations, err);
+}
+
+int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, struct error *err)
+{
+	return db_number(db, "SELECT max(place) + 1 FROM operations WHERE sandbox_id = $1",
+			 PARAMS(TEXT(sandbox_id)), place, err);
+}
+
+int operation_purge(struct db *db, int64_t completed_before, struct error *err)
+{
+	return db_execute(db, "DELETE FROM operations WHERE completed_at BETWEEN 1 AND $1",
+			  PARAMS(INT(completed_before)), err);
+}
+
+int replay_put(struct db *db, const struct replay *replay, struct error *err)
+{
+	return table_put(db, &replays, replay, err);
+}
+
+int replay_find(struct db *db, const char *id, struct replay *replay, struct error *err)
+{
+	return table_find(db, &replays, "WHERE id = $1", PARAMS(TEXT(id)), replay, err);
+}
+
+int replay_purge(struct db *db, int64_t created_before, struct error *err)
+{
+	return db_execute(db, "DELETE FROM replays WHERE created_at < $1",
+			  PARAMS(INT(created_before)), err);
+}

@@ -1,0 +1,56 @@
+/* The queue of changes to sandboxes, and the memory of requests that must not run twice. */
+#pragma once
+
+#include "store/accounts.h"
+
+enum verb {
+	VERB_CREATE,
+	VERB_DELETE,
+	VERB_PAUSE,
+	VERB_RESUME,
+	VERB_SUSPEND,
+	VERB_RESTORE,
+	VERB_WAKE,
+	VERB_STOP,
+	VERB_KILL,
+	VERB_START,
+	VERB_COUNT,
+};
+extern const char *const verb_names[];
+
+enum operation_state {
+	OPERATION_QUEUED,
+	OPERATION_RUNNING,
+	OPERATION_SUCCEEDED,
+	OPERATION_FAILED,
+	OPERATION_EXPIRED,
+};
+extern const char *const operation_state_names[];
+
+struct operation {
+	char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
+	int64_t place; /* in its sandbox's queue */
+	enum verb verb;
+	enum operation_state state;
+	int64_t attempts;
+	char error_code[32], error_message[512];
+	int64_t created_at, started_at, completed_at, updated_at;
+};
+
+int operation_put(struct db *db, const struct operation *operation, struct error *err);
+int operation_find(struct db *db, const char *id, struct operation *operation, struct error *err);
+int operation_list_unfinished(struct db *db, const char *sandbox_id, struct records *operations,
+			      struct error *err); /* in order */
+int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, struct error *err);
+int operation_purge(struct db *db, int64_t completed_before, struct error *err);
+
+struct replay {
+	struct digest id;          /* of the organisation, the route and the idempotency key */
+	struct digest fingerprint; /* of the request */
+	char result_id[ID_SIZE];   /* the operation or session that it made */
+	int64_t created_at;
+};
+
+int replay_put(struct db *db, const struct replay *replay, struct error *err);
+int replay_find(struct db *db, const char *id, struct replay *replay, struct error *err);
+int replay_purge(struct db *db, int64_t created_before, struct error *err);

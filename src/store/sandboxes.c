@@ -1,0 +1,106 @@
+#include "store/sandboxes.h"
+
+const char *const sandbox_state_names[SANDBOX_STATE_COUNT + 1] = {
+	[SANDBOX_CREATING] = "creating",   [SANDBOX_RUNNING] = "running",
+	[SANDBOX_PAUSING] = "pausing",     [SANDBOX_PAUSED] = "paused",
+	[SANDBOX_RESUMING] = "resuming",   [SANDBOX_SUSPENDING] = "suspending",
+	[SANDBOX_SUSPENDED] = "suspended", [SANDBOX_RESTORING] = "restoring",
+	[SANDBOX_STOPPING] = "stopping",   [SANDBOX_STOPPED] = "stopped",
+	[SANDBOX_STARTING] = "starting",   [SANDBOX_FAILED] = "failed",
+	[SANDBOX_DELETING] = "deleting",   [SANDBOX_DELETED] = "deleted",
+};
+
+static const struct column sandbox_columns[] = {
+	{ "id", COLUMN_ARRAY, MEMBER(sandbox, id) },
+	{ "org_id", COLUMN_ARRAY, MEMBER(sandbox, org_id) },
+	{ "name", COLUMN_TEXT, POINTER(sandbox, name) },
+	{ "state", COLUMN_ENUM, MEMBER(sandbox, state), sandbox_state_names },
+	{ "template", COLUMN_TEXT, POINTER(sandbox, template) },
+	{ "template_digest", COLUMN_ARRAY, MEMBER(sandbox, template_digest.hex) },
+	{ "requested_vcpu", COLUMN_INT, MEMBER(sandbox, requested.vcpu) },
+	{ "requested_memory_mib", COLUMN_INT, MEMBER(sandbox, requested.memory_mib) },
+	{ "requested_disk_mib", COLUMN_INT, MEMBER(sandbox, requested.disk_mib) },
+	{ "vcpu", COLUMN_INT, MEMBER(sandbox, resolved.vcpu) },
+	{ "memory_mib", COLUMN_INT, MEMBER(sandbox, resolved.memory_mib) },
+	{ "disk_mib", COLUMN_INT, MEMBER(sandbox, resolved.disk_mib) },
+	{ "vmm", COLUMN_ARRAY, MEMBER(sandbox, vmm) },
+	{ "accelerator", COLUMN_ARRAY, MEMBER(sandbox, accelerator) },
+	{ "env", COLUMN_JSON, POINTER(sandbox, env) },
+	{ "metadata", COLUMN_JSON, POINTER(sandbox, metadata) },
+	{ "created_at", COLUMN_INT, MEMBER(sandbox, created_at) },
+	{ "updated_at", COLUMN_INT, MEMBER(sandbox, updated_at) },
+};
+static const struct table sandbox_table = TABLE("sandboxes", "sandbox", sandbox);
+
+static const struct column template_columns[] = {
+	{ "id", COLUMN_ARRAY, MEMBER(template, id) },
+	{ "name", COLUMN_ARRAY, MEMBER(template, name) },
+	{ "tag", COLUMN_ARRAY, MEMBER(template, tag) },
+	{ "digest", COLUMN_ARRAY, MEMBER(template, digest.hex) },
+	{ "created_at", COLUMN_INT, MEMBER(template, created_at) },
+};
+static const struct table templates = TABLE("templates", "template", template);
+
+void sandbox_clear(struct sandbox *sandbox)
+{
+	table_clear_record(&sandbox_table, sandbox);
+}
+
+int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err)
+{
+	return table_put(db, &sandbox_table, sandbox, err);
+}
+
+int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err)
+{
+	return table_find(db, &sandbox_table, "WHERE id = $1", PARAMS(TEXT(id)), sandbox, err);
+}
+
+int sandbox_list(struct db *db, const char *org_id, const struct page *page,
+		 struct records *sandboxes, struct error *err)
+{
+	const char *before = page->after[0] ? page->after : "z";
+	return table_list(db, &sandbox_table,
+			  "WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
+			  PARAMS(TEXT(org_id), TEXT(before), INT(page->limit)), sandboxes, err);
+}
+
+int sandbox_remove(struct db *db, const char *id, struct error *err)
+{
+	return db_execute(db, "DELETE FROM sandboxes WHERE id = $1", PARAMS(TEXT(id)), err);
+}
+
+int sandbox_list_active(struct db *db, struct strings *ids, struct error *err)
+{
+	return db_texts(
+		db,
+		"SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'stopped', 'failed') "
+		"UNION SELECT sandbox_id FROM operations WHERE completed_at = 0",
+		ids, err);
+}
+
+int template_put(struct db *db, const struct template *template, struct error *err)
+{
+	return table_put(db, &templates, template, err);
+}
+
+int template_find_by_tag(struct db *db, const char *name, const char *tag,
+			 struct template *template, struct error *err)
+{
+	return table_find(db, &templates, "WHERE name = $1 AND tag = $2",
+			  PARAMS(TEXT(name), TEXT(tag)), template, err);
+}
+
+int template_find_by_digest(struct db *db, const char *name, const char *hex_prefix,
+			    struct template *template, struct error *err)
+{
+	return table_find(db, &templates, "WHERE name = $1 AND digest LIKE $2 || '%'",
+			  PARAMS(TEXT(name), TEXT(hex_prefix)), template, err);
+}
+
+int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
+{
+	return db_texts(db,
+			"SELECT digest FROM templates UNION SELECT template_digest FROM sandboxes",
+			digests, err);
+}

@@ -1,0 +1,65 @@
+/* Sandboxes, and the templates that they start from. */
+#pragma once
+
+#include "store/accounts.h"
+
+enum sandbox_state {
+	SANDBOX_CREATING,
+	SANDBOX_RUNNING,
+	SANDBOX_PAUSING,
+	SANDBOX_PAUSED,
+	SANDBOX_RESUMING,
+	SANDBOX_SUSPENDING,
+	SANDBOX_SUSPENDED,
+	SANDBOX_RESTORING,
+	SANDBOX_STOPPING,
+	SANDBOX_STOPPED,
+	SANDBOX_STARTING,
+	SANDBOX_FAILED,
+	SANDBOX_DELETING,
+	SANDBOX_DELETED,
+	SANDBOX_STATE_COUNT,
+};
+extern const char *const sandbox_state_names[];
+
+struct resources {
+	int64_t vcpu, memory_mib, disk_mib;
+};
+
+struct sandbox {
+	char id[ID_SIZE], org_id[ID_SIZE];
+	char *name;
+	enum sandbox_state state;
+	char *template;
+	struct digest template_digest;
+	struct resources requested, resolved; /* 0 where nothing was requested */
+	char vmm[16], accelerator[8];
+	json_t *env, *metadata;
+	int64_t created_at, updated_at;
+};
+
+void sandbox_clear(struct sandbox *sandbox);
+int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err);
+int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err);
+int sandbox_list(struct db *db, const char *org_id, const struct page *page,
+		 struct records *sandboxes, struct error *err);       /* newest first */
+int sandbox_remove(struct db *db, const char *id, struct error *err); /* with its sessions */
+
+/* The ids of those that a node should be running, or that have an unfinished operation. */
+int sandbox_list_active(struct db *db, struct strings *ids, struct error *err);
+
+struct template
+{
+	char id[ID_SIZE], name[256], tag[129];
+	struct digest digest;
+	int64_t created_at;
+};
+
+int template_put(struct db *db, const struct template *template, struct error *err);
+int template_find_by_tag(struct db *db, const char *name, const char *tag,
+			 struct template *template, struct error *err);
+int template_find_by_digest(struct db *db, const char *name, const char *hex_prefix,
+			    struct template *template, struct error *err);
+
+/* Of every template, and of every sandbox. */
+int image_list_in_use(struct db *db, struct strings *digests, struct error *err);

@@ -1,0 +1,63 @@
+#include "store/sessions.h"
+
+const char *const session_state_names[] = { "pending", "open", "closed", "failed", NULL };
+
+static const struct column session_columns[] = {
+	{ "id", COLUMN_ARRAY, MEMBER(session, id) },
+	{ "sandbox_id", COLUMN_ARRAY, MEMBER(session, sandbox_id) },
+	{ "key_id", COLUMN_ARRAY, MEMBER(session, key_id) },
+	{ "state", COLUMN_ENUM, MEMBER(session, state), session_state_names },
+	{ "argv", COLUMN_JSON, POINTER(session, argv) },
+	{ "env", COLUMN_JSON, POINTER(session, env) },
+	{ "cwd", COLUMN_TEXT, POINTER(session, cwd) },
+	{ "user_name", COLUMN_TEXT, POINTER(session, user) },
+	{ "timeout_ms", COLUMN_INT, MEMBER(session, timeout_ms) },
+	{ "interactive", COLUMN_INT, MEMBER(session, interactive) },
+	{ "pid", COLUMN_INT, MEMBER(session, pid) },
+	{ "failure", COLUMN_TEXT, POINTER(session, failure) },
+	{ "failure_reason", COLUMN_TEXT, POINTER(session, failure_reason) },
+	{ "token_digest", COLUMN_ARRAY, MEMBER(session, token_digest.hex) },
+	{ "token_expires_at", COLUMN_INT, MEMBER(session, token_expires_at) },
+	{ "created_at", COLUMN_INT, MEMBER(session, created_at) },
+	{ "updated_at", COLUMN_INT, MEMBER(session, updated_at) },
+};
+static const struct table sessions = TABLE("sessions", "process", session);
+
+void session_clear(struct session *session)
+{
+	table_clear_record(&sessions, session);
+}
+
+int session_put(struct db *db, const struct session *session, struct error *err)
+{
+	return table_put(db, &sessions, session, err);
+}
+
+int session_find(struct db *db, const char *sandbox_id, const char *id, struct session *session,
+		 struct error *err)
+{
+	return table_find(db, &sessions, "WHERE sandbox_id = $1 AND id = $2",
+			  PARAMS(TEXT(sandbox_id), TEXT(id)), session, err);
+}
+
+int session_find_by_token(struct db *db, const char *digest, struct session *session,
+			  struct error *err)
+{
+	return table_find(db, &sessions, "WHERE token_digest = $1", PARAMS(TEXT(digest)), session,
+			  err);
+}
+
+int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_good_at,
+			  int64_t *count, struct error *err)
+{
+	return db_number(db,
+			 "SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND state = "
+			 "'pending' AND token_expires_at > $2",
+			 PARAMS(TEXT(sandbox_id), INT(token_good_at)), count, err);
+}
+
+int session_purge(struct db *db, int64_t updated_before, struct error *err)
+{
+	return db_execute(db, "DELETE FROM sessions WHERE state <> 'open' AND updated_at < $1",
+			  PARAMS(INT(updated_before)), err);
+}

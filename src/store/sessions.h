@@ -1,0 +1,31 @@
+/* Commands: what was asked to run, and the token that opens its stream. */
+#pragma once
+
+#include "store/accounts.h"
+
+enum session_state { SESSION_PENDING, SESSION_OPEN, SESSION_CLOSED, SESSION_FAILED };
+extern const char *const session_state_names[];
+
+struct session {
+	char id[ID_SIZE], sandbox_id[ID_SIZE];
+	char key_id[ID_SIZE]; /* the token is good only while this API key is */
+	enum session_state state;
+	json_t *argv, *env;
+	char *cwd, *user;
+	int64_t timeout_ms, interactive, pid;
+	char *failure, *failure_reason; /* why it could not start */
+	struct digest token_digest;
+	int64_t token_expires_at, created_at, updated_at;
+};
+
+void session_clear(struct session *session);
+int session_put(struct db *db, const struct session *session, struct error *err);
+int session_find(struct db *db, const char *sandbox_id, const char *id, struct session *session,
+		 struct error *err);
+int session_find_by_token(struct db *db, const char *digest, struct session *session,
+			  struct error *err);
+int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_good_at,
+			  int64_t *count, struct error *err);
+
+/* Open ones stay, since their process may still run; they go with their sandbox. */
+int session_purge(struct db *db, int64_t updated_before, struct error *err);
