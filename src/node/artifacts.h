@@ -1,0 +1,26 @@
+/* Files that machines depend on, kept under their SHA-256 digest and never changed: kernels, base
+ * images, VMMs. A sandbox thus survives an upgrade of any of them. All of it blocks. */
+#pragma once
+
+#include "base/encoding.h"
+#include "base/file.h"
+
+#define ARTIFACTS "artifacts"
+
+struct path artifact_path(const char *digest);
+
+/* Copies the file in, unless it has been seen before and is unchanged. */
+int artifact_import(int fd, struct digest *digest, struct error *err);
+
+/* A folder with a program and all that it loads: its libraries, and whichever of `data_files`
+ * one of `data_folders` has. */
+struct bundle_source {
+	int program;
+	const char *name;
+	const char *const *data_folders, *const *data_files; /* may be NULL */
+};
+int artifact_import_bundle(const struct bundle_source *source, struct digest *digest,
+			   struct error *err);
+
+/* Nothing may be importing meanwhile. */
+int artifacts_remove_except(const struct strings *kept, struct error *err);

@@ -1,0 +1,33 @@
+/* The daemon's side of the launcher: asks it to start, open and end cells. */
+#pragma once
+
+#include "base/text.h"
+#include "base/watch.h"
+#include "vmm/vmm.h"
+#include "wire/launcher_protocol.h"
+#include "wire/packet.h"
+
+struct cells;
+
+struct cells *cells_connect(int launcher_socket, struct error *err); /* takes the socket */
+int cells_list(struct cells *cells, struct strings *ids, struct error *err);
+
+struct cell_limits {
+	uint64_t cpu_percent, memory_bytes, file_bytes;
+	bool kvm;
+};
+
+/* A request to start a cell is built up in a packet. */
+void cell_request_init(struct packet *request, const char *id, const struct cell_limits *limits,
+		       const struct strings *argv);
+int cell_request_grant(struct packet *request, const char *name, const char *path,
+		       enum grant_access access, struct error *err);
+int cells_start(struct cells *cells, const struct packet *request, struct error *err);
+
+/* The caller closes what these return. */
+int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, struct error *err);
+int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *memory,
+		      struct error *err);
+
+/* Returns once nothing is left of it. A cell that does not exist is fine. */
+int cells_destroy(struct cells *cells, const char *id, struct error *err);

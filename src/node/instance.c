@@ -1,0 +1,199 @@
+#include "node/instance.h"
+
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "node/artifacts.h"
+
+#define EXIT_TIMEOUT SECONDS(10)
+
+struct instance *instance_hold(struct instance *instance)
+{
+	instance->references++;
+	return instance;
+}
+
+void instance_release(struct instance *instance)
+{
+	if (!instance || --instance->references)
+		return;
+	agent_close(instance->agent);
+	vm_disconnect(&instance->vm);
+	watch_free(instance->process);
+	fd_close(&instance->vm.run_dir);
+	free(instance);
+}
+
+static void await_exit(void *arg)
+{
+	owned(instance) instance = arg;
+	while (vm_alive(&instance->vm))
+		watch_readable(instance->process, NEVER);
+	instance->exited = true;
+	waitq_wake(&instance->changed);
+	if (!instance->ending)
+		instance->host->on_crash(instance->host, instance->id);
+}
+
+static struct vm vm_of(const struct host *host, const struct manifest *manifest)
+{
+	return (struct vm){
+		.driver = manifest->platform.driver,
+		.kvm = manifest->platform.kvm,
+		.size = manifest->size,
+		.rates = host->rates,
+		.run_dir = -1,
+	};
+}
+
+struct instance *instance_adopt(struct host *host, const char *id, const struct manifest *manifest,
+				struct error *err)
+{
+	owned(instance) instance = xzalloc(sizeof(*instance));
+	*instance = (struct instance){ .references = 1, .host = host, .vm = vm_of(host, manifest) };
+	text_copy(instance->id, id);
+	if (cells_open(host->cells, id, &instance->vm.pidfd, &instance->vm.run_dir, err) < 0)
+		return NULL;
+	instance->process = watch_new(instance->vm.pidfd, err);
+	if (!instance->process || fiber_spawn(await_exit, instance, err) < 0)
+		return NULL;
+	return instance_hold(take(instance)); /* the second reference is await_exit's */
+}
+
+static int grant_files(struct packet *request, const struct machine_files *files, bool restoring,
+		       struct error *err)
+{
+	const struct platform *platform = &files->manifest.platform;
+	const struct vmm_driver *driver = platform->driver;
+	const struct {
+		const char *name;
+		const struct digest
+			*artifact; /* or the file of that name in the machine's folder */
+		enum grant_access access;
+		bool wanted;
+	} grants[] = {
+		{ "lib", &platform->vmm, GRANT_EXECUTE, true },
+		{ VM_KERNEL, &platform->kernel, GRANT_READ, !restoring },
+		{ VM_INITRAMFS, &platform->initramfs, GRANT_READ, !restoring },
+		{ VM_MODULES, &platform->modules, GRANT_READ, true },
+		{ VM_IMAGE, &files->manifest.image, GRANT_READ, true },
+		{ VM_MEMORY, NULL, GRANT_READ, true },
+		{ VM_STATE, NULL, GRANT_READ, restoring },
+		{ VM_DISK, NULL, GRANT_WRITE, true },
+		{ VM_NEXT_MEMORY, NULL, GRANT_WRITE, true },
+		{ VM_NEXT_STATE, NULL, GRANT_WRITE, true },
+	};
+	FOREACH(grant, grants) {
+		struct path path = grant->artifact ? artifact_path(grant->artifact->hex)
+						   : files_path(files, grant->name);
+		if (grant->wanted &&
+		    cell_request_grant(request, grant->name, path.text, grant->access, err) < 0)
+			return -1;
+	}
+	struct path program =
+		driver->wants_own_copy
+			? files_path(files, VM_OWN_PROGRAM)
+			: path_of("%s/%s", artifact_path(platform->vmm.hex).text, driver->program);
+	return cell_request_grant(request, driver->program, program.text, GRANT_EXECUTE, err);
+}
+
+int host_allows(const struct host *host, const struct platform *platform, struct error *err)
+{
+	if (host->leaving)
+		return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
+	if (!platform->kvm && !host->emulation_allowed)
+		return error_set(
+			err, ERR_PRECONDITION,
+			"emulation is no security boundary, so a server "
+			"that listens beyond loopback uses it only with --allow-emulation");
+	if (host->rates.network_mib_per_s && !platform->driver->can_limit_network)
+		return error_set(err, ERR_PRECONDITION, "%s cannot enforce --network-bandwidth",
+				 platform->driver->name);
+	return 0;
+}
+
+struct instance *instance_launch(struct host *host, const char *id, struct machine_files *files,
+				 bool restoring, struct error *err)
+{
+	struct vm vm = vm_of(host, &files->manifest);
+	struct cell_limits limits = {
+		/* The extra half a core is for the VMM's device emulation. */
+		.cpu_percent = 100 * vm.size.vcpu + 50,
+		/* A sixty-fourth is for page tables and the like, which grow with the guest. */
+		.memory_bytes =
+			MIB(vm.size.memory_mib + vm.size.memory_mib / 64 + vm.driver->overhead_mib),
+		.file_bytes = MIB(greater(vm.size.memory_mib, vm.size.disk_mib)),
+		.kvm = vm.kvm,
+	};
+	scoped(strings) argv = { 0 };
+	scoped(packet) request = { 0 };
+	vm.driver->command_line(&vm, restoring, &argv);
+	cell_request_init(&request, id, &limits, &argv);
+	if (fiber_offload(files_prepare_launch, files, err) < 0 ||
+	    host_allows(host, &files->manifest.platform, err) < 0 ||
+	    grant_files(&request, files, restoring, err) < 0 ||
+	    cells_start(host->cells, &request, err) < 0)
+		return NULL;
+	struct instance *instance = instance_adopt(host, id, &files->manifest, err);
+	if (!instance)
+		error_wrap(err, "%s exited at once", vm.driver->program);
+	return instance;
+}
+
+int instance_end(struct instance *instance, struct error *err)
+{
+	instance->ending = true;
+	agent_close(take(instance->agent));
+	if (cells_destroy(instance->host->cells, instance->id, err) < 0)
+		return -1;
+	int64_t deadline = deadline_in(EXIT_TIMEOUT);
+	while (!instance->exited && waitq_wait(&instance->changed, deadline))
+		continue;
+	return 0;
+}
+
+int instance_reach_agent(struct instance *instance, int64_t deadline, struct error *err)
+{
+	while (instance->dialing)
+		if (!waitq_wait(&instance->changed, deadline))
+			return error_set(err, ERR_TIMEOUT,
+					 "the guest's agent did not answer in time");
+	if (agent_connected(instance->agent))
+		return 0;
+	if (instance->ending)
+		return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
+	agent_close(take(instance->agent));
+	instance->dialing = true;
+	struct stream *stream = instance->vm.driver->connect_agent(&instance->vm, deadline, err);
+	instance->agent = stream ? agent_connect(stream, deadline, err) : NULL;
+	instance->dialing = false;
+	waitq_wake(&instance->changed);
+	if (instance->agent)
+		return 0;
+	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);
+}
+
+int instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,
+		 struct error *err)
+{
+	return instance_reach_agent(instance, deadline, err) < 0
+		       ? -1
+		       : agent_ask(instance->agent, call, deadline, err);
+}
+
+int instance_explain(const struct instance *instance, struct error *err)
+{
+	/* The VMM owns the folder, and may have put anything under that name. */
+	auto_fd int console = openat(instance->vm.run_dir, CELL_CONSOLE,
+				     O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat status;
+	char tail[281] = { 0 };
+	off_t most = sizeof(tail) - 1;
+	if (console < 0 || fstat(console, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    pread(console, tail, (size_t)most, greater(status.st_size - most, 0)) <= 0)
+		return -1;
+	for (char *at = tail; (at = strpbrk(at, "\r\n"));)
+		*at = ' ';
+	text_make_printable(tail);
+	return error_set(err, err->kind, "%s; its console ends: %s", err->text, tail);
+}

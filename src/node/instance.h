@@ -1,0 +1,51 @@
+/* One run of a machine: a VMM in its cell, and the way to the guest's agent. It is counted,
+ * because a command may still be waiting on it when the sandbox is suspended or deleted. */
+#pragma once
+
+#include "node/agent.h"
+#include "node/cells.h"
+#include "node/machine_files.h"
+
+/* What all of a node's instances share. */
+struct host {
+	struct cells *cells;
+	struct vm_rates rates;
+	bool emulation_allowed;
+	bool leaving; /* the daemon is stopping, and starts nothing more */
+	/* Starting is all CPU: more at once than this would only make each one late. */
+	struct gate booting, restoring;
+	void (*on_crash)(struct host *host, const char *machine_id);
+};
+
+int host_allows(const struct host *host, const struct platform *platform, struct error *err);
+
+struct instance {
+	unsigned references;
+	struct host *host;
+	char id[ID_SIZE];
+	struct vm vm;
+	struct watch *process;
+	bool ending, exited;
+	struct agent *agent;
+	bool dialing;
+	struct waitq changed;
+};
+
+/* On failure a cell may be left, for cells_destroy. */
+struct instance *instance_launch(struct host *host, const char *id, struct machine_files *files,
+				 bool restoring, struct error *err);
+struct instance *instance_adopt(struct host *host, const char *id, const struct manifest *manifest,
+				struct error *err);
+int instance_end(struct instance *instance, struct error *err);
+
+struct instance *instance_hold(struct instance *instance);
+void instance_release(struct instance *instance);
+DEFINE_OWNED(instance, instance_release);
+
+/* Connects to the agent unless that is done; instance_ask does so too. */
+int instance_reach_agent(struct instance *instance, int64_t deadline, struct error *err);
+int instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,
+		 struct error *err);
+
+/* Adds the console's last words to an error. */
+int instance_explain(const struct instance *instance, struct error *err);

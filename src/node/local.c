@@ -1,0 +1,182 @@
+#include <errno.h>
+#include <sched.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "node/artifacts.h"
+#include "node/local_private.h"
+#include "node/platform_choice.h"
+
+static void describe(struct node *node, struct node_info *info)
+{
+	struct local_node *local = local_of(node);
+	struct error no_room;
+	*info = (struct node_info){ .id = "local", .ready = local->ready };
+	if (!local->ready)
+		return;
+	info->vmm = local->platform.driver->name;
+	info->vmm_version = local->platform.vmm_version;
+	info->accelerator = platform_accelerator(&local->platform);
+	info->has_room = capacity_check(&local->capacity, &default_vm_size, &no_room) == 0;
+}
+
+static const struct node_ops local_ops = {
+	.describe = describe,
+	.inspect = local_inspect,
+	.reserve = local_reserve,
+	.create = local_create,
+	.change = local_change,
+	.spawn = local_spawn,
+	.read = local_read,
+	.detach = local_detach,
+	.write = local_write,
+	.signal = local_signal,
+	.processes = local_processes,
+};
+
+static void on_crash(struct host *host, const char *id)
+{
+	struct local_node *local = container_of(host, struct local_node, host);
+	struct resident *resident = resident_find(local, id);
+	if (!resident || !resident->machine.instance)
+		return;
+	struct error what;
+	error_set(&what, ERR_INTERNAL, "the VMM has exited");
+	instance_explain(resident->machine.instance, &what);
+	log_warning("%s: %s", id, what.text);
+	if (local->node.on_crash)
+		local->node.on_crash(local->node.context, id);
+}
+
+static bool is_sandbox(const char *machine_id)
+{
+	return id_valid(machine_id, "sbx_");
+}
+
+/* Templates half booted, trials and the like. */
+static int remove_scaffolding(struct local_node *local, const struct strings *ids,
+			      struct error *err)
+{
+	for (size_t i = 0; i < ids->count; i++) {
+		struct machine machine = machine_of(&local->host, ids->items[i]);
+		if (!is_sandbox(machine.id) && machine_destroy(&machine, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int recover(struct local_node *local, struct error *err)
+{
+	scoped(strings) cells = { 0 }, folders = { 0 };
+	if (folder_ensure(AT_FDCWD, MACHINES, 0700, err) < 0 ||
+	    folder_ensure(AT_FDCWD, TEMPLATES, 0700, err) < 0 ||
+	    cells_list(local->host.cells, &cells, err) < 0 ||
+	    remove_scaffolding(local, &cells, err) < 0 ||
+	    folder_list(AT_FDCWD, MACHINES, &folders, err) < 0 ||
+	    remove_scaffolding(local, &folders, err) < 0)
+		return -1;
+	for (size_t i = 0; i < cells.count; i++)
+		if (is_sandbox(cells.items[i]) && local_adopt(local, cells.items[i], err) < 0)
+			return error_wrap(err, "take over %s", cells.items[i]);
+	return 0;
+}
+
+struct node *local_node_open(const struct local_options *options, struct error *err)
+{
+	cpu_set_t usable;
+	unsigned cores = sched_getaffinity(0, sizeof(usable), &usable) == 0
+				 ? (unsigned)CPU_COUNT(&usable)
+				 : 1;
+	static struct local_node local;
+	local = (struct local_node){
+		.node.ops = &local_ops,
+		.host = {
+			.cells = cells_connect(options->launcher, err),
+			.rates = options->rates,
+			.emulation_allowed = options->emulation_allowed,
+			.booting.width = cores,
+			.restoring.width = 2 * cores,
+			.on_crash = on_crash,
+		},
+		.templates.host = &local.host,
+		.capacity.max_sandboxes = options->max_sandboxes,
+		.capacity.memory_mib = options->memory_mib ? options->memory_mib : capacity_default_memory_mib(),
+	};
+	return !local.host.cells || recover(&local, err) < 0 ? NULL : &local.node;
+}
+
+struct import {
+	int fd;
+	struct digest *digest;
+};
+
+static int import(void *arg, struct error *err)
+{
+	const struct import *job = arg;
+	return artifact_import(job->fd, job->digest, err);
+}
+
+int local_node_import_image(int fd, struct digest *digest, struct error *err)
+{
+	return fiber_offload(import, &(struct import){ fd, digest }, err);
+}
+
+/* If a manifest cannot be read, nobody knows what it needs, and everything stays. */
+static int sweep_artifacts(void *kept, struct error *err)
+{
+	scoped(strings) ids = { 0 };
+	if (folder_list(AT_FDCWD, MACHINES, &ids, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids.count; i++) {
+		struct machine_files files = files_of(ids.items[i]);
+		if (manifest_load(files.folder, &files.manifest, err) == 0)
+			manifest_list_artifacts(&files.manifest, kept);
+		else if (err->number != ENOENT)
+			return -1;
+	}
+	return artifacts_remove_except(kept, err);
+}
+
+int local_node_prepare(struct node *node, const struct local_options *options, const char *image,
+		       const struct strings *images, struct error *err)
+{
+	struct local_node *local = local_of(node);
+	struct manifest trial = { .platform.cpu = cpu_identity(), .size = default_vm_size };
+	text_copy(trial.image.hex, image);
+	if (local_node_import_image(options->kernel, &trial.platform.kernel, err) < 0 ||
+	    local_node_import_image(options->initramfs, &trial.platform.initramfs, err) < 0 ||
+	    local_node_import_image(options->modules, &trial.platform.modules, err) < 0 ||
+	    platform_choose(&local->templates, options, &trial, err) < 0)
+		return -1;
+
+	scoped(strings) kept = { 0 };
+	manifest_list_artifacts(&trial, &kept);
+	for (size_t i = 0; i < images->count; i++)
+		strings_add(&kept, "%s", images->items[i]);
+	if (fiber_offload(sweep_artifacts, &kept, err) < 0 ||
+	    template_cache_keep_only(&trial.platform, err) < 0)
+		log_warning("unused files stay: %s", err->text);
+
+	local->platform = trial.platform;
+	local->ready = true;
+	waitq_wake(&local->became_ready);
+	return 0;
+}
+
+uint64_t local_node_leave(struct node *node)
+{
+	struct local_node *local = local_of(node);
+	scoped(strings) cells = { 0 };
+	struct error err;
+	local->host.leaving = true;
+	if (cells_list(local->host.cells, &cells, &err) < 0)
+		return local->capacity.sandboxes;
+	uint64_t sandboxes = 0;
+	for (size_t i = 0; i < cells.count; i++) {
+		if (is_sandbox(cells.items[i]))
+			sandboxes++;
+		else if (cells_destroy(local->host.cells, cells.items[i], &err) < 0)
+			log_warning("%s: %s", cells.items[i], err.text);
+	}
+	return sandboxes;
+}

@@ -1,0 +1,53 @@
+/* What the files of the local node share. */
+#pragma once
+
+#include <uthash.h>
+
+#include "node/capacity.h"
+#include "node/local.h"
+#include "node/template_cache.h"
+
+/* A sandbox that holds capacity. One that is suspended or stopped is only a folder. */
+struct resident {
+	struct machine machine;
+	uint64_t memory_mib;
+	UT_hash_handle hh;
+};
+
+struct local_node {
+	struct node node;
+	struct host host;
+	struct template_cache templates;
+	struct capacity capacity;
+	struct resident *residents;
+	struct platform platform;
+	bool ready;
+	struct waitq became_ready;
+};
+
+static inline struct local_node *local_of(struct node *node)
+{
+	return container_of(node, struct local_node, node);
+}
+
+/* local_sandboxes.c */
+struct resident *resident_find(struct local_node *local, const char *id);
+int local_adopt(struct local_node *local, const char *id, struct error *err);
+int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err);
+int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err);
+int local_create(struct node *node, const char *id, const char *image, const struct vm_size *size,
+		 struct error *err);
+int local_change(struct node *node, const char *id, enum node_change change, struct error *err);
+
+/* local_processes.c */
+int local_spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,
+		uint32_t *pid, struct error *err);
+int local_read(struct node *node, struct process_ref ref, uint64_t after, int64_t deadline,
+	       struct process_output *output, struct error *err);
+void local_detach(struct node *node, struct process_ref ref);
+int local_write(struct node *node, struct process_ref ref, const struct process_input *input,
+		struct error *err);
+int local_signal(struct node *node, struct process_ref ref, int number, bool whole_tree,
+		 struct error *err);
+int local_processes(struct node *node, struct process_ref ref, struct process_list *list,
+		    struct error *err);

@@ -1,0 +1,178 @@
+/* The local node's lifecycle calls: which step of a machine each one is, and who holds capacity. */
+#include "base/alloc.h"
+#include "base/log.h"
+#include "node/local_private.h"
+
+struct resident *resident_find(struct local_node *local, const char *id)
+{
+	struct resident *resident;
+	HASH_FIND_STR(local->residents, id, resident);
+	return resident;
+}
+
+static struct resident *admit(struct local_node *local, const struct machine *machine)
+{
+	struct resident *resident = xzalloc(sizeof(*resident));
+	*resident = (struct resident){ .machine = *machine,
+				       .memory_mib = machine->files.manifest.size.memory_mib };
+	HASH_ADD_STR(local->residents, machine.id, resident);
+	local->capacity.sandboxes++;
+	local->capacity.promised_mib += resident->memory_mib;
+	return resident;
+}
+
+static struct resident *admit_if_room(struct local_node *local, const struct machine *machine,
+				      struct error *err)
+{
+	return capacity_check(&local->capacity, &machine->files.manifest.size, err) < 0
+		       ? NULL
+		       : admit(local, machine);
+}
+
+static void dismiss_unless_running(struct local_node *local, const char *id)
+{
+	struct resident *resident = resident_find(local, id);
+	if (!resident || resident->machine.instance)
+		return;
+	local->capacity.sandboxes--;
+	local->capacity.promised_mib -= resident->memory_mib;
+	HASH_DEL(local->residents, resident);
+	free(resident);
+}
+
+int local_adopt(struct local_node *local, const char *id, struct error *err)
+{
+	struct machine machine = machine_of(&local->host, id);
+	if (machine_adopt(&machine, err) < 0)
+		return -1;
+	if (machine.instance)
+		admit(local, &machine);
+	return 0;
+}
+
+static enum node_state state_of(const struct machine *machine)
+{
+	if (files_have(&machine->files, VM_STATE))
+		return NODE_SUSPENDED;
+	if (!machine->instance)
+		return files_have(&machine->files, MANIFEST_FILE) ? NODE_STOPPED : NODE_ABSENT;
+	if (!vm_alive(&machine->instance->vm))
+		return NODE_CRASHED;
+	return machine->accepting ? NODE_RUNNING : NODE_PAUSED;
+}
+
+int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err)
+{
+	struct resident *resident = resident_find(local_of(node), id);
+	struct machine machine =
+		resident ? resident->machine : machine_of(&local_of(node)->host, id);
+	*report = (struct node_report){ .state = state_of(&machine) };
+	const struct platform *platform = &machine.files.manifest.platform;
+	if (machine.instance) {
+		text_copy(report->vmm, platform->driver->name);
+		text_copy(report->accelerator, platform_accelerator(platform));
+	}
+	return 0;
+}
+
+int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err)
+{
+	struct local_node *local = local_of(node);
+	struct machine machine = machine_of(&local->host, id);
+	machine.files.manifest.size = *size;
+	return resident_find(local, id) || admit_if_room(local, &machine, err) ? 0 : -1;
+}
+
+static void await_platform(struct local_node *local)
+{
+	while (!local->ready)
+		waitq_wait(&local->became_ready, NEVER);
+}
+
+/* No command has run in a sandbox whose create is unfinished, so a second try starts afresh. */
+int local_create(struct node *node, const char *id, const char *image, const struct vm_size *size,
+		 struct error *err)
+{
+	struct local_node *local = local_of(node);
+	if (local_reserve(node, id, size, err) < 0)
+		return -1;
+	await_platform(local);
+	struct machine *machine = &resident_find(local, id)->machine;
+	machine->files.manifest = (struct manifest){ .platform = local->platform, .size = *size };
+	text_copy(machine->files.manifest.image.hex, image);
+	if ((!machine->instance || machine_halt(machine, err) == 0) &&
+	    template_cache_clone(&local->templates, machine, err) == 0)
+		return 0;
+	struct error also;
+	if (local_change(node, id, NODE_DESTROY, &also) < 0)
+		log_error("%s: %s", id, also.text);
+	return -1;
+}
+
+/* A sandbox that comes back needs capacity again. */
+static struct machine *make_resident(struct local_node *local, struct machine *machine,
+				     struct error *err)
+{
+	if (resident_find(local, machine->id))
+		return machine;
+	if (manifest_load(machine->files.folder, &machine->files.manifest, err) < 0)
+		return NULL;
+	struct resident *resident = admit_if_room(local, machine, err);
+	return resident ? &resident->machine : NULL;
+}
+
+/* A boot pins nothing but the image under the disk, so it takes the node's platform of today. */
+static int start(struct local_node *local, struct machine *machine, struct error *err)
+{
+	await_platform(local);
+	machine = make_resident(local, machine, err);
+	if (!machine || machine_halt(machine, err) < 0)
+		return -1;
+	machine->files.manifest.platform = local->platform;
+	return machine_boot(machine, err);
+}
+
+static int stop(struct machine *machine, bool flush, struct error *err)
+{
+	if (flush)
+		machine_flush_disk(machine);
+	if (machine_halt(machine, err) < 0 || fiber_offload(files_sync, &machine->files, err) < 0)
+		return -1;
+	return fiber_offload(files_drop_memory, &machine->files, err);
+}
+
+static int apply(struct local_node *local, struct machine *machine, enum node_change change,
+		 struct error *err)
+{
+	enum node_state state = state_of(machine);
+	bool in_memory = state == NODE_RUNNING || state == NODE_PAUSED;
+	if (change == NODE_DESTROY)
+		return machine_destroy(machine, err);
+	if (state == NODE_ABSENT)
+		return error_set(err, ERR_PRECONDITION, "the sandbox has no disk");
+	if (change == NODE_STOP || change == NODE_KILL)
+		return stop(machine, change == NODE_STOP && in_memory, err);
+	if (change == NODE_START && state != NODE_SUSPENDED)
+		return start(local, machine, err);
+	if (change == NODE_PAUSE && in_memory)
+		return machine_pause(machine, err);
+	if (change == NODE_SUSPEND && in_memory)
+		return machine_suspend(machine, err);
+	if (change == NODE_SUSPEND && state == NODE_SUSPENDED)
+		return machine_halt(machine, err);
+	if (change == NODE_WAKE && (in_memory || state == NODE_SUSPENDED)) {
+		machine = make_resident(local, machine, err);
+		return machine ? machine_wake(machine, err) : -1;
+	}
+	return error_set(err, ERR_CONFLICT, "the sandbox's machine is not in a state for that");
+}
+
+int local_change(struct node *node, const char *id, enum node_change change, struct error *err)
+{
+	struct local_node *local = local_of(node);
+	struct resident *resident = resident_find(local, id);
+	struct machine on_disk = machine_of(&local->host, id);
+	int result = apply(local, resident ? &resident->machine : &on_disk, change, err);
+	dismiss_unless_running(local, id);
+	return result;
+}

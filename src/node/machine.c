@@ -1,0 +1,231 @@
+#include "node/machine.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "wire/fields.h"
+
+#define BOOT_TIMEOUT MINUTES(3)
+#define AGENT_TIMEOUT SECONDS(30)
+
+struct machine machine_of(struct host *host, const char *id)
+{
+	struct machine machine = { .host = host, .files = files_of(id) };
+	text_copy(machine.id, id);
+	return machine;
+}
+
+int machine_halt(struct machine *machine, struct error *err)
+{
+	machine->accepting = false;
+	if (!machine->instance)
+		return cells_destroy(machine->host->cells, machine->id, err);
+	if (instance_end(machine->instance, err) < 0)
+		return -1;
+	instance_release(take(machine->instance));
+	return 0;
+}
+
+int machine_destroy(struct machine *machine, struct error *err)
+{
+	return machine_halt(machine, err) < 0 ? -1
+					      : fiber_offload(files_remove, &machine->files, err);
+}
+
+static int abandon_start(struct machine *machine, struct error *err)
+{
+	if (machine->instance)
+		instance_explain(machine->instance, err);
+	struct error also;
+	if (machine_halt(machine, &also) < 0)
+		log_error("%s: %s", machine->id, also.text);
+	return -1;
+}
+
+static int launch(struct machine *machine, bool restoring, struct error *err)
+{
+	machine->instance =
+		instance_launch(machine->host, machine->id, &machine->files, restoring, err);
+	return machine->instance ? 0 : -1;
+}
+
+static void put_identity(const char *machine_id, struct buffer *fields)
+{
+	/* The random end of the id. Names of one length overwrite each other in place. */
+	size_t length = strlen(machine_id);
+	field_put_text(fields, AF_HOST_NAME,
+		       path_of("sbx-%s", machine_id + length - lesser(length, 12)).text);
+	struct digest digest = digest_of(bytes_of_text(machine_id));
+	digest.hex[32] = 0;
+	field_put_text(fields, AF_MACHINE_ID, digest.hex);
+}
+
+static int refresh_guest(struct machine *machine, bool with_identity, int64_t timeout,
+			 struct error *err)
+{
+	/* The time is read once the agent is there, which after a boot is much later. */
+	int64_t deadline = deadline_in(timeout);
+	if (instance_reach_agent(machine->instance, deadline, err) < 0)
+		return -1;
+	uint8_t entropy[64];
+	random_fill(entropy, sizeof(entropy));
+	scoped(agent_call) call = { .type = AGENT_REFRESH };
+	field_put(&call.request, AF_ENTROPY, bytes_of(entropy, sizeof(entropy)));
+	field_put_u64(&call.request, AF_TIME_NS, (uint64_t)wall_ns());
+	if (with_identity)
+		put_identity(machine->id, &call.request);
+	if (instance_ask(machine->instance, &call, deadline, err) < 0)
+		return error_wrap(err, "give the guest its time and entropy");
+	machine->accepting = true;
+	return 0;
+}
+
+int machine_boot(struct machine *machine, struct error *err)
+{
+	HOLD_GATE(&machine->host->booting);
+	if (fiber_offload(files_prepare_boot, &machine->files, err) < 0 ||
+	    launch(machine, false, err) < 0 ||
+	    machine->instance->vm.driver->boot(&machine->instance->vm, err) < 0 ||
+	    refresh_guest(machine, true, BOOT_TIMEOUT, err) < 0) {
+		error_wrap(err, "boot");
+		return abandon_start(machine, err);
+	}
+	return 0;
+}
+
+/* A create that is cut short starts over, so its files need only be safe by the time it ends:
+ * they are synced while the VMM is busy starting. */
+static int make_durable(void *files, struct error *err)
+{
+	return files_spend_snapshot(files, err) < 0 ? -1 : files_sync(files, err);
+}
+
+int machine_clone(struct machine *machine, const char *template_folder, struct error *err)
+{
+	HOLD_GATE(&machine->host->restoring);
+	machine->files.template_folder = template_folder;
+	if (fiber_offload(files_clone, &machine->files, err) < 0 || launch(machine, true, err) < 0)
+		return abandon_start(machine, err);
+	struct vm *vm = &machine->instance->vm;
+	if (fiber_offload(make_durable, &machine->files, err) < 0 ||
+	    vm->driver->load(vm, err) < 0 || vm->driver->resume(vm, err) < 0 ||
+	    refresh_guest(machine, true, AGENT_TIMEOUT, err) < 0)
+		return abandon_start(machine, err);
+	return 0;
+}
+
+int machine_pause(struct machine *machine, struct error *err)
+{
+	struct vm *vm = &machine->instance->vm;
+	if (vm->driver->pause(vm, err) < 0)
+		return -1;
+	machine->accepting = false;
+	return 0;
+}
+
+static int resume(struct machine *machine, struct error *err)
+{
+	struct vm *vm = &machine->instance->vm;
+	if (vm->driver->resume(vm, err) < 0)
+		return -1;
+	int result = refresh_guest(machine, false, AGENT_TIMEOUT, err);
+	machine->accepting = true;
+	return result;
+}
+
+void machine_flush_disk(struct machine *machine)
+{
+	scoped(agent_call) call = { .type = AGENT_SYNC };
+	struct error err;
+	if (machine->accepting &&
+	    instance_ask(machine->instance, &call, deadline_in(AGENT_TIMEOUT), &err) < 0)
+		log_warning("%s: flush the disk: %s", machine->id, err.text);
+}
+
+static void vm_memory_clear(struct vm_memory *memory)
+{
+	fd_close(&memory->maps);
+	fd_close(&memory->pagemap);
+	fd_close(&memory->mem);
+}
+
+static int save(struct machine *machine, struct error *err)
+{
+	scoped(vm_memory) memory = { -1, -1, -1 };
+	auto_fd int next_memory =
+		open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_WRONLY | O_CLOEXEC);
+	if (next_memory < 0)
+		return error_sys(err, "open " VM_NEXT_MEMORY);
+	struct vm *vm = &machine->instance->vm;
+	if (cells_open_memory(machine->host->cells, machine->id, &memory, err) < 0 ||
+	    vm->driver->save(vm, &memory, next_memory, err) < 0)
+		return -1;
+	return fiber_offload(files_commit_save, &machine->files, err);
+}
+
+int machine_suspend(struct machine *machine, struct error *err)
+{
+	bool was_running = machine->accepting;
+	/* With the disk flushed, it is whole even where the memory cannot be woken. */
+	machine_flush_disk(machine);
+	if (fiber_offload(files_prepare_save, &machine->files, err) < 0 ||
+	    machine_pause(machine, err) < 0)
+		return -1;
+	if (save(machine, err) < 0) {
+		struct error also;
+		agent_close(take(machine->instance->agent));
+		if (was_running && resume(machine, &also) < 0)
+			log_error("%s: resume after a failed suspend: %s", machine->id, also.text);
+		return error_wrap(err, "save the machine");
+	}
+	return machine_halt(machine, err) < 0
+		       ? -1
+		       : fiber_offload(files_settle_save, &machine->files, err);
+}
+
+static int load_own_snapshot(struct machine *machine, struct error *err)
+{
+	const struct platform *platform = &machine->files.manifest.platform;
+	struct cpu_identity here = cpu_identity();
+	if (!text_equal(platform->cpu.text, here.text))
+		return error_set(err, ERR_PRECONDITION,
+				 "its memory was saved on CPU %s and cannot run on this one, %s; "
+				 "to boot from "
+				 "its disk and lose the memory, stop it and then start it",
+				 platform->cpu.text, here.text);
+	HOLD_GATE(&machine->host->restoring);
+	if (machine_halt(machine, err) < 0 ||
+	    fiber_offload(files_settle_save, &machine->files, err) < 0 ||
+	    launch(machine, true, err) < 0 ||
+	    platform->driver->load(&machine->instance->vm, err) < 0 ||
+	    fiber_offload(files_spend_snapshot, &machine->files, err) < 0)
+		return abandon_start(machine, err);
+	return 0;
+}
+
+int machine_wake(struct machine *machine, struct error *err)
+{
+	if (files_have(&machine->files, VM_STATE) && load_own_snapshot(machine, err) < 0)
+		return -1;
+	return resume(machine, err);
+}
+
+int machine_adopt(struct machine *machine, struct error *err)
+{
+	/* With a snapshot there, the VMM had either just saved it or not yet run from it. */
+	if (files_have(&machine->files, VM_STATE) || !files_have(&machine->files, MANIFEST_FILE))
+		return machine_halt(machine, err);
+	if (manifest_load(machine->files.folder, &machine->files.manifest, err) < 0)
+		return -1;
+	machine->instance =
+		instance_adopt(machine->host, machine->id, &machine->files.manifest, err);
+	if (!machine->instance)
+		return err->number == ESRCH || err->number == ENOENT ? machine_halt(machine, err)
+								     : -1;
+	/* A VMM that is slow to answer still holds a user's work, and is taken to be running. */
+	enum vm_status status = VM_RUNNING;
+	if (machine->instance->vm.driver->status(&machine->instance->vm, &status, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
+	machine->accepting = status == VM_RUNNING;
+	return status == VM_UNSTARTED ? machine_halt(machine, err) : 0;
+}

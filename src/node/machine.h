@@ -1,0 +1,33 @@
+/* The steps of a machine's life, for sandboxes and for the machines that templates are made
+ * from. A step that fails leaves the machine as it was, unless it says otherwise. */
+#pragma once
+
+#include "node/instance.h"
+
+struct machine {
+	struct host *host;
+	char id[ID_SIZE];
+	struct machine_files files;
+	struct instance *instance; /* NULL while no VMM runs */
+	bool accepting;            /* it runs, and has its time and identity */
+};
+
+struct machine machine_of(struct host *host, const char *id);
+
+int machine_boot(struct machine *machine, struct error *err); /* from its disk and manifest */
+
+/* From a template's snapshot. A failure may leave files. */
+int machine_clone(struct machine *machine, const char *template_folder, struct error *err);
+
+int machine_pause(struct machine *machine, struct error *err);
+int machine_suspend(struct machine *machine, struct error *err);
+
+/* From paused or suspended. If its agent then fails to answer, the machine runs all the same. */
+int machine_wake(struct machine *machine, struct error *err);
+
+void machine_flush_disk(struct machine *machine);             /* as far as the guest goes along */
+int machine_halt(struct machine *machine, struct error *err); /* ends the VMM; files stay */
+int machine_destroy(struct machine *machine, struct error *err);
+
+/* Takes over the cell that an earlier daemon left. If it is of no use, it is ended. */
+int machine_adopt(struct machine *machine, struct error *err);

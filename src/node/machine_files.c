@@ -1,0 +1,217 @@
+#include "node/machine_files.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/subprocess.h"
+#include "node/artifacts.h"
+
+#define FILE_IN(files, name) (files_path(files, name).text)
+
+struct machine_files files_of(const char *machine_id)
+{
+	struct machine_files files = { 0 };
+	text_print(files.folder, MACHINES "/%s", machine_id);
+	return files;
+}
+
+struct path files_path(const struct machine_files *files, const char *name)
+{
+	return path_of("%s/%s", files->folder, name);
+}
+
+bool files_have(const struct machine_files *files, const char *name)
+{
+	return file_exists(AT_FDCWD, FILE_IN(files, name));
+}
+
+/* Always a new file: the old one may be a link that others share. */
+static int create(const struct machine_files *files, const char *name, mode_t mode, uint64_t size,
+		  struct error *err)
+{
+	struct path path = files_path(files, name);
+	if (tree_remove(AT_FDCWD, path.text, err) < 0)
+		return -1;
+	auto_fd int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0 || fchmod(fd, mode) < 0 || (size && ftruncate(fd, (off_t)size) < 0))
+		return error_sys(err, "create %s", path.text);
+	return fd_take(&fd);
+}
+
+static int create_empty(const struct machine_files *files, const char *name, mode_t mode,
+			uint64_t size, struct error *err)
+{
+	auto_fd int fd = create(files, name, mode, size, err);
+	return lesser(fd, 0);
+}
+
+static int fill_from(int to, const char *path, struct error *err)
+{
+	auto_fd int from = open(path, O_RDONLY | O_CLOEXEC);
+	return from < 0 ? error_sys(err, "open %s", path) : file_clone(from, to, err);
+}
+
+static int create_copy(const struct machine_files *files, const char *name, mode_t mode,
+		       const char *source, struct error *err)
+{
+	auto_fd int fd = create(files, name, mode, 0, err);
+	return fd < 0 ? -1 : fill_from(fd, source, err);
+}
+
+static int make_folder(struct machine_files *files, struct error *err)
+{
+	if (tree_remove(AT_FDCWD, files->folder, err) < 0)
+		return -1;
+	return folder_ensure(AT_FDCWD, files->folder, 0700, err);
+}
+
+int files_create_blank(void *files, struct error *err)
+{
+	struct path mke2fs, disk = files_path(files, VM_DISK);
+	if (!program_find("mke2fs", &mke2fs))
+		return error_set(err, ERR_PRECONDITION, "mke2fs is missing: install e2fsprogs");
+	uint64_t size = MIB(((struct machine_files *)files)->manifest.size.disk_mib);
+	if (make_folder(files, err) < 0 || create_empty(files, VM_DISK, 0600, size, err) < 0)
+		return -1;
+	/* As few blocks as possible are written, because every sandbox copies them. The features
+	 * are named so that a newer e2fsprogs adds none that the guest's kernel lacks. */
+	scoped(buffer) output = { 0 };
+	return subprocess_run(
+		STRINGS(mke2fs.text, "-q", "-F", "-t", "ext4", "-m", "0", "-I", "256", "-O",
+			"none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,"
+			"sparse_super2,"
+			"large_file,huge_file,dir_nlink,extra_isize,metadata_csum",
+			"-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
+			disk.text),
+		&output, err);
+}
+
+int files_clone(void *arg, struct error *err)
+{
+	struct machine_files *files = arg;
+	if (make_folder(files, err) < 0)
+		return -1;
+	static const char *const shared[] = { MANIFEST_FILE, VM_MEMORY, VM_STATE };
+	FOREACH(name, shared)
+		if (link(path_of("%s/%s", files->template_folder, *name).text,
+			 FILE_IN(files, *name)) < 0)
+			return error_sys(err, "link the template's %s", *name);
+	return create_copy(files, VM_DISK, 0600,
+			   path_of("%s/" VM_DISK, files->template_folder).text, err);
+}
+
+static int sync_folder(const struct machine_files *files, struct error *err)
+{
+	return file_sync(AT_FDCWD, files->folder, err);
+}
+
+int files_sync(void *files, struct error *err)
+{
+	if (file_sync(AT_FDCWD, FILE_IN(files, VM_DISK), err) < 0 || sync_folder(files, err) < 0)
+		return -1;
+	return file_sync(AT_FDCWD, MACHINES, err);
+}
+
+int files_remove(void *arg, struct error *err)
+{
+	struct machine_files *files = arg;
+	return tree_remove(AT_FDCWD, files->folder, err) < 0 ? -1
+							     : file_sync(AT_FDCWD, MACHINES, err);
+}
+
+int files_prepare_boot(void *arg, struct error *err)
+{
+	struct machine_files *files = arg;
+	auto_fd int folder = open(files->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return error_sys(err, "open %s", files->folder);
+	scoped(buffer) text = { 0 };
+	manifest_write(&files->manifest, &text);
+	if (file_replace(folder, MANIFEST_FILE, buffer_bytes(&text), 0444, err) < 0)
+		return -1;
+	return create_empty(files, VM_MEMORY, 0444, MIB(files->manifest.size.memory_mib), err);
+}
+
+int files_prepare_launch(void *arg, struct error *err)
+{
+	struct machine_files *files = arg;
+	if (create_empty(files, VM_NEXT_MEMORY, 0600, 0, err) < 0 ||
+	    create_empty(files, VM_NEXT_STATE, 0600, 0, err) < 0)
+		return -1;
+	const struct platform *platform = &files->manifest.platform;
+	if (!platform->driver->wants_own_copy)
+		return 0;
+	struct path program =
+		path_of("%s/%s", artifact_path(platform->vmm.hex).text, platform->driver->program);
+	return create_copy(files, VM_OWN_PROGRAM, 0555, program.text, err);
+}
+
+static bool next_memory_is_whole(const struct machine_files *files)
+{
+	struct stat status;
+	return stat(FILE_IN(files, VM_NEXT_MEMORY), &status) == 0 &&
+	       (uint64_t)status.st_size == MIB(files->manifest.size.memory_mib);
+}
+
+/* A whole one is kept: it may hold pages from a save that failed later, and Firecracker hands
+ * over each written page only once. */
+int files_prepare_save(void *files, struct error *err)
+{
+	if (next_memory_is_whole(files))
+		return 0;
+	auto_fd int next = open(FILE_IN(files, VM_NEXT_MEMORY), O_RDWR | O_TRUNC | O_CLOEXEC);
+	if (next < 0)
+		return error_sys(err, "open " VM_NEXT_MEMORY);
+	if (fill_from(next, FILE_IN(files, VM_MEMORY), err) == 0)
+		return 0;
+	return ftruncate(next, 0) < 0 ? error_sys(err, "empty " VM_NEXT_MEMORY) : -1;
+}
+
+int files_commit_save(void *files, struct error *err)
+{
+	static const char *const parts[] = { VM_DISK, VM_NEXT_MEMORY, VM_NEXT_STATE };
+	FOREACH(name, parts)
+		if (file_sync(AT_FDCWD, FILE_IN(files, *name), err) < 0)
+			return -1;
+	if (!next_memory_is_whole(files))
+		return error_set(err, ERR_INTERNAL, "the saved memory has the wrong size");
+	if (link(FILE_IN(files, VM_NEXT_STATE), FILE_IN(files, VM_STATE)) < 0)
+		return error_sys(err, "commit the snapshot");
+	if (sync_folder(files, err) == 0)
+		return 0;
+	unlink(FILE_IN(files, VM_STATE));
+	return -1;
+}
+
+static int remove_all(const struct machine_files *files, const char *const *names,
+		      struct error *err)
+{
+	for (; *names; names++)
+		if (tree_remove(AT_FDCWD, FILE_IN(files, *names), err) < 0)
+			return -1;
+	return sync_folder(files, err);
+}
+
+int files_settle_save(void *files, struct error *err)
+{
+	if (next_memory_is_whole(files) &&
+	    rename(FILE_IN(files, VM_NEXT_MEMORY), FILE_IN(files, VM_MEMORY)) < 0)
+		return error_sys(err, "settle the snapshot");
+	if (chmod(FILE_IN(files, VM_MEMORY), 0444) < 0 || chmod(FILE_IN(files, VM_STATE), 0444) < 0)
+		return error_sys(err, "settle the snapshot");
+	return remove_all(files, STRINGS(VM_NEXT_STATE, VM_NEXT_MEMORY, VM_OWN_PROGRAM), err);
+}
+
+int files_spend_snapshot(void *files, struct error *err)
+{
+	return remove_all(files, STRINGS(VM_STATE), err);
+}
+
+int files_drop_memory(void *files, struct error *err)
+{
+	if (files_spend_snapshot(files, err) < 0)
+		return -1;
+	return remove_all(files, STRINGS(VM_MEMORY, VM_NEXT_STATE, VM_NEXT_MEMORY, VM_OWN_PROGRAM),
+			  err);
+}

@@ -1,0 +1,44 @@
+/* A machine's folder:
+ *
+ *   manifest.json  what it is made of
+ *   disk           its writable disk
+ *   memory         the memory that it was, or will be, restored from; never written
+ *   state          its devices' state; the machine is suspended exactly while this exists
+ *   next.*         where a running VMM saves the next `memory` and `state`
+ *
+ * Each step leaves a folder that makes sense after a crash. They block, so their signature is the
+ * one that fiber_offload takes: `files` is a struct machine_files. */
+#pragma once
+
+#include "base/file.h"
+#include "base/id.h"
+#include "node/manifest.h"
+
+#define MACHINES "machines"
+#define VM_OWN_PROGRAM "vmm"
+
+struct machine_files {
+	char folder[128];
+	struct manifest manifest;
+	const char *template_folder; /* for files_clone */
+};
+
+struct machine_files files_of(const char *machine_id); /* without the manifest */
+struct path files_path(const struct machine_files *files, const char *name);
+bool files_have(const struct machine_files *files, const char *name);
+
+int files_create_blank(void *files, struct error *err); /* an empty disk, and nothing else */
+int files_clone(void *files, struct error *err);        /* a suspended machine, not yet synced */
+int files_sync(void *files, struct error *err);
+int files_remove(void *files, struct error *err);
+
+int files_prepare_boot(void *files, struct error *err); /* records the manifest; empty memory */
+int files_prepare_launch(void *files, struct error *err);
+
+int files_prepare_save(void *files, struct error *err); /* next.memory starts as `memory` */
+int files_commit_save(void *files, struct error *err);  /* from here on it is suspended */
+int files_settle_save(void *files, struct error *err);  /* once its VMM is gone */
+
+/* Before the guest writes to the disk again, which the snapshot would then contradict. */
+int files_spend_snapshot(void *files, struct error *err);
+int files_drop_memory(void *files, struct error *err); /* keeps the disk and the manifest */

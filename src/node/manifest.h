@@ -1,0 +1,32 @@
+/* What a machine is made of, and so what its snapshot needs in order to run again. It is kept as
+ * manifest.json in the machine's folder. */
+#pragma once
+
+#include "base/encoding.h"
+#include "vmm/cpu.h"
+#include "vmm/vmm.h"
+
+/* It covers the folder's layout and the drivers' virtual hardware too. */
+#define MANIFEST_FORMAT 1
+#define MANIFEST_FILE "manifest.json"
+
+/* What a node boots new machines with. */
+struct platform {
+	const struct vmm_driver *driver;
+	char vmm_version[32];
+	bool kvm;
+	struct cpu_identity cpu;
+	struct digest vmm, kernel, initramfs, modules;
+};
+
+struct manifest {
+	struct platform platform;
+	struct digest image;
+	struct vm_size size;
+};
+
+const char *platform_accelerator(const struct platform *platform); /* "kvm" or "tcg" */
+
+void manifest_write(const struct manifest *manifest, struct buffer *out);
+int manifest_load(const char *folder, struct manifest *manifest, struct error *err);
+void manifest_list_artifacts(const struct manifest *manifest, struct strings *digests);

@@ -1,0 +1,24 @@
+#include "node/node.h"
+
+#include <stdlib.h>
+
+const struct vm_size default_vm_size = { .vcpu = 1, .memory_mib = 512, .disk_mib = 10240 };
+
+void process_spec_clear(struct process_spec *spec)
+{
+	strings_clear(&spec->argv);
+	strings_clear(&spec->env);
+}
+
+void process_list_clear(struct process_list *list)
+{
+	free(list->items);
+	*list = (struct process_list){ 0 };
+}
+
+void process_output_clear(struct process_output *output)
+{
+	free(output->chunks);
+	buffer_clear(&output->storage);
+	*output = (struct process_output){ 0 };
+}

@@ -1,0 +1,128 @@
+/* The one interface between `control` and a machine that runs sandboxes. Only plain values cross
+ * it, so that a node can as well be remote. The caller makes one change to a sandbox at a time,
+ * and every change is safe to ask for twice. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/id.h"
+#include "vmm/vmm.h"
+#include "wire/agent_protocol.h"
+
+struct node_info {
+	const char *id;
+	bool ready; /* a sandbox has been started here; the rest is empty until then */
+	const char *vmm, *vmm_version, *accelerator;
+	bool has_room; /* for a sandbox of the default size */
+};
+
+enum node_state {
+	NODE_ABSENT,
+	NODE_RUNNING,
+	NODE_PAUSED,
+	NODE_SUSPENDED,
+	NODE_STOPPED,
+	NODE_CRASHED, /* the VMM ended by itself; NODE_KILL clears up */
+};
+
+struct node_report {
+	enum node_state state;
+	char vmm[16], accelerator[8];
+};
+
+enum node_change {
+	NODE_PAUSE,
+	NODE_WAKE, /* from paused or suspended */
+	NODE_SUSPEND,
+	NODE_STOP, /* flushes the disk first; both drop a suspended sandbox's memory */
+	NODE_KILL,
+	NODE_START,
+	NODE_DESTROY,
+};
+
+struct process_ref {
+	const char *sandbox, *process;
+};
+
+struct process_spec {
+	struct strings argv, env;
+	const char *cwd, *user; /* NULL for the default */
+	int64_t timeout_ms;
+	bool keep_stdin_open;
+};
+
+/* All of it is the guest's word. */
+struct process_status {
+	char id[ID_SIZE];
+	uint32_t pid;
+	enum agent_outcome outcome;
+	int code;
+	bool oom_killed;
+	int64_t ended_ms;
+};
+
+struct process_list {
+	struct process_status *items;
+	size_t count;
+};
+
+/* Chunks are numbered from 1, across both streams. */
+#define CHUNK_NUMBER_MAX ((1ULL << 34) - 1)
+
+struct process_output {
+	uint64_t first; /* the number of the first chunk here, or of the next to come */
+	struct output_piece {
+		bool is_stderr;
+		struct bytes data;
+	} * chunks;
+	size_t count;
+	bool ended; /* nothing follows, and `status` is final */
+	struct process_status status;
+	struct buffer storage;
+};
+
+struct process_input {
+	struct bytes data;
+	int64_t offset; /* -1 to append */
+	bool close;
+};
+
+struct node {
+	const struct node_ops *ops;
+	/* Set by the caller. Told when a sandbox has become NODE_CRASHED. */
+	void (*on_crash)(void *context, const char *sandbox);
+	void *context;
+};
+
+struct node_ops {
+	void (*describe)(struct node *, struct node_info *info);
+	int (*inspect)(struct node *, const char *sandbox, struct node_report *report,
+		       struct error *);
+
+	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
+	int (*reserve)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
+	int (*create)(struct node *, const char *sandbox, const char *image, const struct vm_size *,
+		      struct error *);
+	int (*change)(struct node *, const char *sandbox, enum node_change, struct error *);
+
+	/* These fail with ERR_UNAVAILABLE while the sandbox is not running. A command that cannot
+	 * start is ERR_PRECONDITION. */
+	int (*spawn)(struct node *, struct process_ref, const struct process_spec *, uint32_t *pid,
+		     struct error *);
+	/* Waits for output after chunk `after`. From a spawn or a read until a detach, output is
+	 * held for the caller: the process waits rather than lose any. */
+	int (*read)(struct node *, struct process_ref, uint64_t after, int64_t deadline,
+		    struct process_output *, struct error *);
+	void (*detach)(struct node *, struct process_ref);
+	int (*write)(struct node *, struct process_ref, const struct process_input *,
+		     struct error *);
+	int (*signal)(struct node *, struct process_ref, int number, bool whole_tree,
+		      struct error *);
+	/* One process, or with no process named, all that run. */
+	int (*processes)(struct node *, struct process_ref, struct process_list *, struct error *);
+};
+
+extern const struct vm_size default_vm_size;
+
+void process_spec_clear(struct process_spec *spec);
+void process_list_clear(struct process_list *list);
+void process_output_clear(struct process_output *output);

@@ -1,0 +1,148 @@
+#include "node/template_cache.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <utlist.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "node/artifacts.h"
+
+/* Callers choose sizes freely, so the number of snapshots needs a bound. */
+#define SNAPSHOTS_KEPT 16
+
+struct template_use {
+	char folder[128];
+	unsigned users;
+	struct gate booting;
+	struct template_use *next;
+};
+
+/* KVM's saved state is only sure to load on the host kernel that saved it. */
+static struct path folder_for(const struct manifest *manifest)
+{
+	struct utsname host = { 0 };
+	uname(&host);
+	scoped(buffer) identity = { 0 };
+	manifest_write(manifest, &identity);
+	buffer_add_text(&identity, manifest->platform.kvm ? host.release : "");
+	return path_of(TEMPLATES "/%.32s", digest_of(buffer_bytes(&identity)).hex);
+}
+
+static struct template_use *find_use(const struct template_cache *cache, const char *folder)
+{
+	struct template_use *use = cache->in_use;
+	while (use && !text_equal(use->folder, folder))
+		use = use->next;
+	return use;
+}
+
+/* The folder first loses its name, so that half of one is never taken for a snapshot. */
+static int discard(const char *folder, struct error *err)
+{
+	struct machine_files doomed = files_of(id_new("discard-").text);
+	if (rename(folder, doomed.folder) < 0)
+		return error_sys(err, "discard %s", folder);
+	return fiber_offload(files_remove, &doomed, err);
+}
+
+static int evict_least_used(const struct template_cache *cache, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(AT_FDCWD, TEMPLATES, &names, err) < 0)
+		return -1;
+	struct path oldest = { 0 };
+	time_t oldest_use = 0;
+	for (size_t i = 0; i < names.count; i++) {
+		struct path folder = path_of(TEMPLATES "/%s", names.items[i]);
+		struct stat status;
+		if (find_use(cache, folder.text) || stat(folder.text, &status) < 0 ||
+		    (oldest.text[0] && status.st_mtime >= oldest_use))
+			continue;
+		oldest = folder;
+		oldest_use = status.st_mtime;
+	}
+	if (names.count <= SNAPSHOTS_KEPT || !oldest.text[0])
+		return 0;
+	return discard(oldest.text, err) < 0 ? -1 : evict_least_used(cache, err);
+}
+
+static int boot_and_publish(struct machine *machine, const char *folder, struct error *err)
+{
+	if (fiber_offload(files_create_blank, &machine->files, err) < 0 ||
+	    machine_boot(machine, err) < 0 || machine_suspend(machine, err) < 0)
+		return -1;
+	return rename(machine->files.folder, folder) < 0 ? error_sys(err, "store %s", folder) : 0;
+}
+
+static int ensure_booted(struct template_cache *cache, struct template_use *use,
+			 const struct manifest *manifest, struct error *err)
+{
+	HOLD_GATE(&use->booting);
+	if (utimensat(AT_FDCWD, use->folder, NULL, 0) == 0)
+		return 0;
+	int64_t started = now_ms();
+	struct machine machine = machine_of(cache->host, id_new("template-").text);
+	machine.files.manifest = *manifest;
+	if (boot_and_publish(&machine, use->folder, err) < 0) {
+		struct error also;
+		if (machine_destroy(&machine, &also) < 0)
+			log_error("%s: %s", machine.id, also.text);
+		return error_wrap(err, "prepare the template");
+	}
+	log_info("booted template %.12s with %" PRIu64 " vCPU, %" PRIu64 " MiB and a %" PRIu64
+		 " MiB disk in %.1f s",
+		 manifest->image.hex, manifest->size.vcpu, manifest->size.memory_mib,
+		 manifest->size.disk_mib, (double)(now_ms() - started) / 1000);
+	return evict_least_used(cache, err);
+}
+
+int template_cache_clone(struct template_cache *cache, struct machine *machine, struct error *err)
+{
+	struct path folder = folder_for(&machine->files.manifest);
+	struct template_use *use = find_use(cache, folder.text);
+	if (!use) {
+		use = xzalloc(sizeof(*use));
+		text_copy(use->folder, folder.text);
+		LL_PREPEND(cache->in_use, use);
+	}
+	use->users++;
+	int result = ensure_booted(cache, use, &machine->files.manifest, err);
+	if (result == 0)
+		result = machine_clone(machine, use->folder, err);
+	if (!--use->users) {
+		LL_DELETE(cache->in_use, use);
+		free(use);
+	}
+	return result;
+}
+
+bool template_cache_has(const struct manifest *manifest)
+{
+	return file_exists(AT_FDCWD, folder_for(manifest).text);
+}
+
+int template_cache_forget(const struct manifest *manifest, struct error *err)
+{
+	return discard(folder_for(manifest).text, err);
+}
+
+int template_cache_keep_only(const struct platform *platform, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(AT_FDCWD, TEMPLATES, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		struct path folder = path_of(TEMPLATES "/%s", names.items[i]);
+		struct manifest manifest = { 0 };
+		bool usable = manifest_load(folder.text, &manifest, err) == 0 &&
+			      file_exists(AT_FDCWD, artifact_path(manifest.image.hex).text);
+		manifest.platform = *platform;
+		if ((!usable || !text_equal(folder_for(&manifest).text, folder.text)) &&
+		    discard(folder.text, err) < 0)
+			return -1;
+	}
+	return 0;
+}

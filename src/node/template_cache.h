@@ -1,0 +1,22 @@
+/* Boots each template once per size and platform, and keeps it as a suspended machine for
+ * sandboxes to be cloned from. It is only a cache: whatever is missing is booted again, and a
+ * sandbox links to what it uses. */
+#pragma once
+
+#include "node/machine.h"
+
+#define TEMPLATES "templates"
+
+struct template_cache {
+	struct host *host;
+	struct template_use *in_use;
+};
+
+/* Clones `machine` from the template that its manifest describes. */
+int template_cache_clone(struct template_cache *cache, struct machine *machine, struct error *err);
+
+bool template_cache_has(const struct manifest *manifest);
+int template_cache_forget(const struct manifest *manifest, struct error *err);
+
+/* Drops what was booted on any other platform. No clone may be under way. */
+int template_cache_keep_only(const struct platform *platform, struct error *err);

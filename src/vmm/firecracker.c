@@ -1,0 +1,243 @@
+/* Firecracker, through the HTTP API that its firecracker.yaml specifies. The agent's stream is a
+ * vsock connection, which Firecracker resets whenever it saves or loads a snapshot.
+ *
+ * boot() defines the machine that snapshots hold: changing a device means a new manifest format
+ * (node/manifest.h). */
+#include "base/file.h"
+#include "base/json.h"
+#include "http/message.h"
+#include "vmm/driver.h"
+#include "wire/agent_protocol.h"
+#include "wire/launcher_protocol.h"
+
+#define API_SOCKET "api.sock"
+#define VSOCK_SOCKET "vsock.sock"
+#define GUEST_CID 3
+#define INTERFACE "eth0"
+
+#define RELEASE "v1.16.1"
+#define RELEASE_FILE "firecracker-" RELEASE "-x86_64"
+
+static const struct {
+	const char *name;
+	bool writable;
+} drives[] = { { VM_IMAGE, false }, { VM_MODULES, false }, { VM_DISK, true } };
+
+/* Every minor release has a snapshot format of its own, and this is the one that is tested. */
+static bool read_version(const char *output, char *version, size_t size)
+{
+	return version_after(output, "Firecracker v", version, size) == 1016;
+}
+
+static void command_line(const struct vm *vm, bool restoring, struct strings *argv)
+{
+	strings_add_all(argv, STRINGS("/firecracker", "--api-sock", CELL_RUN "/" API_SOCKET,
+				      "--level", "Error"));
+}
+
+static int exchange(struct vm *vm, const struct http_request *request, int64_t deadline,
+		    json_t **reply, struct error *err)
+{
+	if (!vm->control)
+		vm->control = vm_dial(vm, API_SOCKET, deadline, err);
+	scoped(h1_head) head = { 0 };
+	scoped(buffer) body = { 0 };
+	if (!vm->control || http_ask(vm->control, request, &head, deadline, err) < 0 ||
+	    http_read_all(vm->control, &head.body, VMM_REPLY_MAX, &body, deadline, err) < 0)
+		return -1;
+	json_auto_t *json = body.len ? json_parse(buffer_bytes(&body), err) : NULL;
+	const char *fault = json_get_text(json, "fault_message");
+	if (head.status >= 300)
+		return error_set(err, ERR_INTERNAL, "%s", fault ? fault : "refused");
+	if (reply)
+		*reply = json_incref(json);
+	return 0;
+}
+
+/* Takes `body`. It and `reply` may be NULL. */
+static int call(struct vm *vm, const char *method, const char *path, json_t *body, json_t **reply,
+		struct error *err)
+{
+	json_auto_t *owned_body = body;
+	scoped(buffer) text = { 0 };
+	if (owned_body)
+		json_write(owned_body, &text);
+	struct http_request request = {
+		.method = method,
+		.target = path,
+		.host = "localhost",
+		.content_type = owned_body ? "application/json" : NULL,
+		.body = buffer_bytes(&text),
+	};
+	int64_t timeout =
+		text_equal(path, "/snapshot/create") ? VMM_SAVE_TIMEOUT : VMM_REPLY_TIMEOUT;
+	if (exchange(vm, &request, deadline_in(timeout), reply, err) == 0)
+		return 0;
+	/* A late reply could be taken for the next one's, so the connection goes. */
+	stream_free(take(vm->control));
+	return error_wrap(err, "Firecracker: %s %s", method, path);
+}
+
+static int put(struct vm *vm, const char *path, json_t *body, struct error *err)
+{
+	return call(vm, "PUT", path, body, NULL, err);
+}
+
+/* A bucket of size 0 is no limit. */
+static json_t *bucket(uint64_t per_second)
+{
+	return json_pack("{sI si}", "size", (json_int_t)per_second, "refill_time", 1000);
+}
+
+/* A snapshot brings back the limits that it was saved with, so they are set after every start. */
+static int apply_rates(struct vm *vm, struct error *err)
+{
+	FOREACH(drive, drives) {
+		json_t *limits = json_pack("{ss s{so so}}", "drive_id", drive->name, "rate_limiter",
+					   "bandwidth", bucket(MIB(vm->rates.disk_mib_per_s)),
+					   "ops", bucket(vm->rates.disk_iops));
+		if (call(vm, "PATCH", path_of("/drives/%s", drive->name).text, limits, NULL, err) <
+		    0)
+			return -1;
+	}
+	json_auto_t *each_way =
+		json_pack("{so}", "bandwidth", bucket(MIB(vm->rates.network_mib_per_s)));
+	json_t *limits = json_pack("{ss sO sO}", "iface_id", INTERFACE, "rx_rate_limiter", each_way,
+				   "tx_rate_limiter", each_way);
+	return call(vm, "PATCH", "/network-interfaces/" INTERFACE, limits, NULL, err);
+}
+
+// clang-format off
+static int add_drives(struct vm *vm, struct error *err)
+{
+	FOREACH(drive, drives) {
+		json_t *settings = json_pack("{ss so sb sb ss}",
+			"drive_id", drive->name,
+			"path_on_host", json_sprintf("/%s", drive->name),
+			"is_root_device", false,
+			"is_read_only", !drive->writable,
+			"cache_type", drive->writable ? "Writeback" : "Unsafe"); /* Unsafe never flushes */
+		if (put(vm, path_of("/drives/%s", drive->name).text, settings, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int boot(struct vm *vm, struct error *err)
+{
+	if (put(vm, "/machine-config", json_pack("{sI sI sb sb}",
+			"vcpu_count", (json_int_t)vm->size.vcpu,
+			"mem_size_mib", (json_int_t)vm->size.memory_mib,
+			"smt", false,
+			"track_dirty_pages", true), err) < 0 ||
+	    put(vm, "/boot-source", json_pack("{ss ss ss}",
+			"kernel_image_path", "/" VM_KERNEL,
+			"initrd_path", "/" VM_INITRAMFS,
+			"boot_args", GUEST_KERNEL_ARGUMENTS " reboot=k airlock_link=vsock"), err) < 0 ||
+	    add_drives(vm, err) < 0 ||
+	    put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
+			"iface_id", INTERFACE,
+			"host_dev_name", CELL_TAP,
+			"guest_mac", VM_MAC), err) < 0 ||
+	    put(vm, "/vsock", json_pack("{si ss}",
+			"guest_cid", GUEST_CID,
+			"uds_path", CELL_RUN "/" VSOCK_SOCKET), err) < 0 ||
+	    put(vm, "/actions", json_pack("{ss}", "action_type", "InstanceStart"), err) < 0)
+		return -1;
+	return apply_rates(vm, err);
+}
+
+/* Without tracking, a later diff would hold every page that is in the host's cache. */
+static int load(struct vm *vm, struct error *err)
+{
+	if (put(vm, "/snapshot/load", json_pack("{ss s{ss ss} sb sb}",
+			"snapshot_path", "/" VM_STATE,
+			"mem_backend", "backend_type", "File", "backend_path", "/" VM_MEMORY,
+			"track_dirty_pages", true,
+			"resume_vm", false), err) < 0)
+		return -1;
+	return apply_rates(vm, err);
+}
+
+/* Into a file that has the memory's size, Firecracker merges the diff in place. */
+static int save(struct vm *vm, const struct vm_memory *memory, int next_memory, struct error *err)
+{
+	return put(vm, "/snapshot/create", json_pack("{ss ss ss}",
+		"snapshot_type", "Diff",
+		"snapshot_path", "/" VM_NEXT_STATE,
+		"mem_file_path", "/" VM_NEXT_MEMORY), err);
+}
+// clang-format on
+
+static int pause_vm(struct vm *vm, struct error *err)
+{
+	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Paused"), NULL, err);
+}
+
+static int resume_vm(struct vm *vm, struct error *err)
+{
+	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Resumed"), NULL, err);
+}
+
+static int status(struct vm *vm, enum vm_status *result, struct error *err)
+{
+	json_auto_t *instance = NULL;
+	if (call(vm, "GET", "/", NULL, &instance, err) < 0)
+		return -1;
+	const char *state = json_get_text(instance, "state");
+	*result = text_equal(state, "Running")  ? VM_RUNNING
+		  : text_equal(state, "Paused") ? VM_PAUSED
+						: VM_UNSTARTED;
+	return 0;
+}
+
+/* Firecracker answers "OK PORT" once the guest has accepted, and hangs up if nothing listens. */
+static int ask_for_agent(struct stream *stream, int64_t deadline, struct error *err)
+{
+	struct bytes answer;
+	if (stream_write(stream, bytes_of_text(path_of("CONNECT %d\n", AGENT_VSOCK_PORT).text),
+			 deadline, err) < 0 ||
+	    stream_read_line(stream, "\n", 32, &answer, deadline, err) < 0)
+		return -1;
+	return answer.len > 3 && memcmp(answer.at, "OK ", 3) == 0
+		       ? 0
+		       : error_set(err, ERR_UNAVAILABLE, "refused");
+}
+
+static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
+{
+	for (int64_t started = now_ms();;) {
+		owned(stream) stream = vm_dial(vm, VSOCK_SOCKET, deadline, err);
+		if (!stream)
+			return NULL;
+		if (ask_for_agent(stream, deadline, err) == 0)
+			return take(stream);
+		if (vm_wait_to_retry(vm, started, deadline, err) < 0) {
+			error_wrap(err, "reach the guest's agent");
+			return NULL;
+		}
+	}
+}
+
+const struct vmm_driver firecracker_driver = {
+	.name = "firecracker",
+	.program = "firecracker",
+	.supported_versions = "1.16.x",
+	.how_to_install =
+		"run `curl -fL "
+		"https://github.com/firecracker-microvm/firecracker/releases/download/" RELEASE
+		"/" RELEASE_FILE ".tgz | tar -xz && sudo install release-" RELEASE
+		"-x86_64/" RELEASE_FILE " /usr/local/bin/firecracker`",
+	.overhead_mib = 64,
+	.can_limit_network = true,
+	.wants_own_copy = true,
+	.read_version = read_version,
+	.command_line = command_line,
+	.boot = boot,
+	.load = load,
+	.pause = pause_vm,
+	.resume = resume_vm,
+	.status = status,
+	.save = save,
+	.connect_agent = connect_agent,
+};

@@ -1,0 +1,159 @@
+/* QEMU's microvm machine, on KVM or emulated. The agent's stream is a virtio-serial port.
+ *
+ * The command line defines the machine that snapshots are loaded into: changing a device means a
+ * new manifest format (node/manifest.h), with this one kept for the snapshots that users have. */
+#include <inttypes.h>
+
+#include "vmm/cpu.h"
+#include "vmm/driver.h"
+#include "vmm/private_pages.h"
+#include "vmm/qmp.h"
+#include "wire/launcher_protocol.h"
+
+#define AGENT_SOCKET "agent.sock"
+
+/* Before 8.2, QEMU opens a private memory file for writing. */
+static bool read_version(const char *output, char *version, size_t size)
+{
+	return version_after(output, "QEMU emulator version ", version, size) >= 8002;
+}
+
+static void add_drive(const struct vm *vm, const char *name, bool writable, struct strings *argv)
+{
+	strings_add(argv, "-drive");
+	/* By default QEMU would pause unnoticed on a full host disk, and at every restore would
+	 * throw the shared images out of the host's cache. */
+	strings_add(argv,
+		    "if=none,id=%s,file=/%s,format=raw,file.locking=off,file.drop-cache=off,%s,"
+		    "throttling.iops-total=%" PRIu64 ",throttling.bps-total=%" PRIu64,
+		    name, name, writable ? "discard=unmap,werror=report" : "readonly=on",
+		    vm->rates.disk_iops, MIB(vm->rates.disk_mib_per_s));
+	strings_add(argv, "-device");
+	strings_add(argv, "virtio-blk-device,drive=%s", name);
+}
+
+static void add_boot_source(const struct vm *vm, struct strings *argv)
+{
+	strings_add_all(argv,
+			STRINGS("-kernel", "/" VM_KERNEL, "-initrd", "/" VM_INITRAMFS, "-append"));
+	/* An emulated guest reads the host's TSC, and has no steady timer to measure it against. */
+	if (vm->kvm)
+		strings_add(argv, GUEST_KERNEL_ARGUMENTS " reboot=t");
+	else
+		strings_add(argv, GUEST_KERNEL_ARGUMENTS " reboot=t tsc_early_khz=%" PRIu64,
+			    cpu_tsc_khz());
+}
+
+static void command_line(const struct vm *vm, bool restoring, struct strings *argv)
+{
+	// clang-format off
+	strings_add_all(argv, STRINGS(
+		"/qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
+		"-display", "none", "-L", "/lib",
+		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+		"-machine", "microvm,memory-backend=ram,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off,"
+			    "dump-guest-core=off,suppress-vmdesc=on",
+		"-accel", vm->kvm ? "kvm" : "tcg,tb-size=128",
+		/* Nested virtualisation would put much more of the host's KVM in a guest's reach. */
+		"-cpu", vm->kvm ? "host,-vmx,-svm" : "max",
+		"-global", "virtio-mmio.force-legacy=off",
+		"-global", "migration.send-configuration=off",
+		"-qmp", "unix:" CELL_RUN "/" QMP_SOCKET ",server=on,wait=off",
+		"-chardev", "file,id=console,append=on,path=" CELL_RUN "/" CELL_CONSOLE,
+		"-serial", "chardev:console",
+		"-chardev", "socket,id=agent,server=on,wait=off,path=" CELL_RUN "/" AGENT_SOCKET,
+		"-device", "virtio-serial-device,max_ports=2",
+		"-device", "virtserialport,chardev=agent,nr=1",
+		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" CELL_TAP,
+		"-device", "virtio-net-device,netdev=net,mac=" VM_MAC));
+	// clang-format on
+	add_drive(vm, VM_IMAGE, false, argv);
+	add_drive(vm, VM_MODULES, false, argv);
+	add_drive(vm, VM_DISK, true, argv);
+	strings_add(argv, "-smp");
+	strings_add(argv, "%" PRIu64, vm->size.vcpu);
+	strings_add(argv, "-m");
+	strings_add(argv, "%" PRIu64 "M", vm->size.memory_mib);
+	strings_add(argv, "-object");
+	strings_add(argv,
+		    "memory-backend-file,id=ram,size=%" PRIu64 "M,mem-path=/" VM_MEMORY
+		    ",share=off,readonly=on,rom=off",
+		    vm->size.memory_mib);
+	if (restoring)
+		strings_add_all(argv, STRINGS("-S", "-incoming", "defer"));
+	else
+		add_boot_source(vm, argv);
+}
+
+static int status(struct vm *vm, enum vm_status *result, struct error *err)
+{
+	json_auto_t *reply = NULL;
+	if (qmp_execute(vm, "query-status", NULL, &reply, err) < 0)
+		return -1;
+	bool loading = text_equal(json_get_text(reply, "status"), "inmigrate");
+	*result = loading ? VM_UNSTARTED : json_get_bool(reply, "running") ? VM_RUNNING : VM_PAUSED;
+	return 0;
+}
+
+/* QEMU boots by itself; its first answer shows that it has accepted the machine. */
+static int boot(struct vm *vm, struct error *err)
+{
+	enum vm_status ignored;
+	return status(vm, &ignored, err);
+}
+
+/* With the port connected as it was when saved, the guest has no hang-up to work through. */
+static int load(struct vm *vm, struct error *err)
+{
+	vm->early_agent_link = vm_dial(vm, AGENT_SOCKET, deadline_in(VMM_REPLY_TIMEOUT), err);
+	return vm->early_agent_link ? qmp_load_state(vm, err) : -1;
+}
+
+static int pause_vm(struct vm *vm, struct error *err)
+{
+	return qmp_execute(vm, "stop", NULL, NULL, err);
+}
+
+static int resume_vm(struct vm *vm, struct error *err)
+{
+	return qmp_execute(vm, "cont", NULL, NULL, err);
+}
+
+/* A migration would write out all of a privately mapped memory. Despite its name, this command
+ * works without Xen, and saves everything else. */
+static int save(struct vm *vm, const struct vm_memory *memory, int next_memory, struct error *err)
+{
+	json_t *target = json_pack("{ss sb}", "filename", "/" VM_NEXT_STATE, "live", false);
+	if (qmp_execute(vm, "xen-save-devices-state", target, NULL, err) < 0)
+		return -1;
+	return private_pages_save(memory, MIB(vm->size.memory_mib), next_memory, err);
+}
+
+static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
+{
+	return vm->early_agent_link ? take(vm->early_agent_link)
+				    : vm_dial(vm, AGENT_SOCKET, deadline, err);
+}
+
+const struct vmm_driver qemu_driver = {
+	.name = "qemu",
+	.program = "qemu-system-x86_64",
+	.supported_versions = "8.2 or newer",
+	.how_to_install = "run `make setup`, or install qemu-system-x86 (on Debian 12, from "
+			  "bookworm-backports)",
+	.data_folders =
+		STRINGS("/usr/share/qemu", "/usr/share/seabios", "/usr/lib/x86_64-linux-gnu/qemu"),
+	.data_files = STRINGS("bios-microvm.bin", "pvh.bin", "linuxboot_dma.bin", "kvmvapic.bin",
+			      "accel-tcg-x86_64.so"),
+	.overhead_mib = 256,
+	.can_emulate = true,
+	.read_version = read_version,
+	.command_line = command_line,
+	.boot = boot,
+	.load = load,
+	.pause = pause_vm,
+	.resume = resume_vm,
+	.status = status,
+	.save = save,
+	.connect_agent = connect_agent,
+};

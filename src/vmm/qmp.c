@@ -1,0 +1,102 @@
+#include "vmm/qmp.h"
+
+#include "vmm/driver.h"
+
+static json_t *next_message(struct vm *vm, int64_t deadline, struct error *err)
+{
+	struct bytes line;
+	if (stream_read_line(vm->control, "\n", VMM_REPLY_MAX, &line, deadline, err) < 0)
+		return NULL;
+	return json_parse(line, err);
+}
+
+static int send_command(struct vm *vm, const char *command, json_t *arguments, int64_t deadline,
+			struct error *err)
+{
+	json_auto_t *request = json_pack("{ss sO*}", "execute", command, "arguments", arguments);
+	scoped(buffer) text = { 0 };
+	json_write(request, &text);
+	return stream_write(vm->control, buffer_bytes(&text), deadline, err);
+}
+
+/* 1 for a command's success, 0 for an event or the greeting. */
+static int classify(const json_t *message, struct error *err)
+{
+	if (!message)
+		return -1;
+	const char *why = json_get_text(json_object_get(message, "error"), "desc");
+	if (json_object_get(message, "error"))
+		return error_set(err, ERR_INTERNAL, "%s", why ? why : "refused");
+	return json_object_get(message, "return") != NULL;
+}
+
+static int converse(struct vm *vm, const char *command, json_t *arguments, json_t **result,
+		    int64_t deadline, struct error *err)
+{
+	if (send_command(vm, command, arguments, deadline, err) < 0)
+		return -1;
+	for (;;) {
+		json_auto_t *message = next_message(vm, deadline, err);
+		int answered = classify(message, err);
+		if (answered > 0 && result)
+			*result = json_incref(json_object_get(message, "return"));
+		if (answered)
+			return lesser(answered, 0);
+	}
+}
+
+static int ensure_connected(struct vm *vm, int64_t deadline, struct error *err)
+{
+	if (vm->control)
+		return 0;
+	vm->control = vm_dial(vm, QMP_SOCKET, deadline, err);
+	return vm->control ? converse(vm, "qmp_capabilities", NULL, NULL, deadline, err) : -1;
+}
+
+/* After a failure a late reply could be taken for the next one's, so the connection goes. */
+static int give_up(struct vm *vm, const char *command, struct error *err)
+{
+	stream_free(take(vm->control));
+	return error_wrap(err, "QEMU: %s", command);
+}
+
+int qmp_execute(struct vm *vm, const char *command, json_t *arguments, json_t **result,
+		struct error *err)
+{
+	json_auto_t *owned_arguments = arguments;
+	int64_t deadline = deadline_in(VMM_REPLY_TIMEOUT);
+	if (ensure_connected(vm, deadline, err) < 0 ||
+	    converse(vm, command, owned_arguments, result, deadline, err) < 0)
+		return give_up(vm, command, err);
+	return 0;
+}
+
+/* The reply and the event that ends the load come in either order. */
+static int load_state(struct vm *vm, int64_t deadline, struct error *err)
+{
+	json_auto_t *source = json_pack("{ss}", "uri", "file:/" VM_STATE);
+	if (send_command(vm, "migrate-incoming", source, deadline, err) < 0)
+		return -1;
+	for (bool answered = false, loaded = false; !answered || !loaded;) {
+		json_auto_t *message = next_message(vm, deadline, err);
+		int kind = classify(message, err);
+		if (kind < 0)
+			return -1;
+		const char *status = json_get_text(json_object_get(message, "data"), "status");
+		if (text_equal(status, "failed"))
+			return error_set(err, ERR_INTERNAL, "the snapshot was refused");
+		answered = answered || kind;
+		loaded = loaded || text_equal(status, "completed");
+	}
+	return 0;
+}
+
+int qmp_load_state(struct vm *vm, struct error *err)
+{
+	json_t *events =
+		json_pack("{s[{ss sb}]}", "capabilities", "capability", "events", "state", true);
+	if (qmp_execute(vm, "migrate-set-capabilities", events, NULL, err) < 0)
+		return -1;
+	return load_state(vm, deadline_in(VMM_REPLY_TIMEOUT), err) < 0 ? give_up(vm, "load", err)
+								       : 0;
+}

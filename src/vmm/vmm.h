@@ -1,0 +1,91 @@
+/* One interface to every virtual machine monitor. A driver says how to start its program and then
+ * talks to it through sockets in the cell; building the cell is not its job.
+ *
+ * A VMM may have been taken over by its guest, so its replies are hostile too. */
+#pragma once
+
+#include "base/text.h"
+#include "net/stream.h"
+
+/* What a VMM finds in the root of its cell, besides its program and /lib. */
+#define VM_KERNEL "kernel"
+#define VM_INITRAMFS "initramfs"
+#define VM_IMAGE "image"
+#define VM_MODULES "modules"
+#define VM_DISK "disk"
+#define VM_MEMORY "memory" /* read-only; the VMM maps it privately */
+#define VM_STATE "state"   /* the devices' and vCPUs' part of the snapshot to load */
+#define VM_NEXT_MEMORY "next.memory"
+#define VM_NEXT_STATE "next.state"
+
+#define VM_MAC "06:00:a9:fe:00:15"
+
+struct vm_size {
+	uint64_t vcpu, memory_mib, disk_mib;
+};
+
+/* Per sandbox; 0 is no limit. */
+struct vm_rates {
+	uint64_t disk_iops, disk_mib_per_s, network_mib_per_s;
+};
+
+enum vm_status { VM_UNSTARTED, VM_RUNNING, VM_PAUSED };
+
+struct vm {
+	const struct vmm_driver *driver;
+	bool kvm;
+	struct vm_size size;
+	struct vm_rates rates;
+	int run_dir, pidfd; /* borrowed from the cell */
+	struct stream *control;
+	struct stream *early_agent_link;
+};
+
+/* The VMM's /proc files. */
+struct vm_memory {
+	int maps, pagemap, mem;
+};
+
+struct vmm_driver {
+	const char *name;
+	const char *program;
+	const char *supported_versions;
+	const char *how_to_install;
+	const char *const *data_folders, *const *data_files; /* whichever exist go into /lib */
+	uint64_t overhead_mib;
+	bool can_emulate, can_limit_network;
+	bool wants_own_copy; /* of its program, so that no two cells share its pages */
+
+	/* Reads what `--version` printed. False if that version is not supported. */
+	bool (*read_version)(const char *output, char *version, size_t size);
+	void (*command_line)(const struct vm *vm, bool restoring, struct strings *argv);
+
+	int (*boot)(struct vm *vm, struct error *err);
+	int (*load)(struct vm *vm, struct error *err); /* leaves it paused */
+	int (*pause)(struct vm *vm, struct error *err);
+	int (*resume)(struct vm *vm, struct error *err);
+	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
+
+	/* Of a paused VM. Writes VM_NEXT_STATE, and brings VM_NEXT_MEMORY up to date, which began
+	 * as a copy of VM_MEMORY and is open as `next_memory`. It can be repeated, and may cut the
+	 * agent's stream. */
+	int (*save)(struct vm *vm, const struct vm_memory *memory, int next_memory,
+		    struct error *err);
+
+	/* Waits for the agent if the guest is still booting. */
+	struct stream *(*connect_agent)(struct vm *vm, int64_t deadline, struct error *err);
+};
+
+extern const struct vmm_driver firecracker_driver, qemu_driver;
+extern const struct vmm_driver *const vmm_drivers[]; /* the best first; ends with NULL */
+
+const struct vmm_driver *vmm_driver_named(const char *name);
+/* Both say what is wrong and what to do about it. The second runs the program, and blocks. */
+int kvm_check(struct error *err); /* only a boot proves that it works */
+int vmm_check_version(const struct vmm_driver *driver, const char *program, char *version,
+		      size_t size, struct error *err);
+
+const char *isolation_summary(bool kvm); /* what stands between a guest and the host */
+
+bool vm_alive(const struct vm *vm);
+void vm_disconnect(struct vm *vm);
