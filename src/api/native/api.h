@@ -1,0 +1,8 @@
+/* The native API: SPACE's, with additions. It translates HTTP into calls on `control`. Its
+ * contract is openapi.json, beside this file. */
+#pragma once
+
+#include "http/server.h"
+
+/* Their context is the struct control. */
+extern const struct http_handlers native_api;

@@ -1,0 +1,17 @@
+/* The handlers that the route table names. */
+#pragma once
+
+#include "api/native/request.h"
+
+typedef int handler(struct request *request, struct error *err);
+
+handler get_health, get_readiness, get_openapi, get_system;
+handler create_sandbox, list_sandboxes, get_sandbox, change_sandbox, get_operation;
+handler create_command, renew_attach, list_processes, get_process, kill_process, signal_process,
+	write_process;
+handler stream_events, refuse_websocket;
+handler create_org, list_orgs, create_key, list_keys, revoke_key;
+
+/* For a command's create that asked for the stream as its reply. False if nothing was sent. */
+bool stream_new_command(struct request *request, const char *session_id, const char *token,
+			json_t *command);

@@ -1,0 +1,21 @@
+/* Pages of a collection: `limit` and `cursor` in, `{data, next_cursor}` out. */
+#pragma once
+
+#include "api/native/request.h"
+
+struct pager {
+	struct page page; /* its limit is one more than the caller's, to see if more follows */
+	char prefix[32];
+	json_t *data;
+	size_t bytes;
+	char last_id[ID_SIZE];
+	bool more;
+};
+
+/* A cursor is good only for the collection of that name and owner. */
+int pager_init(struct pager *pager, struct request *request, const char *collection,
+	       const char *owner, struct error *err);
+void pager_clear(struct pager *pager);
+
+bool pager_add(struct pager *pager, const char *id, json_t *item); /* takes it; false once full */
+int pager_reply(struct pager *pager, struct request *request);

@@ -1,0 +1,196 @@
+#include "api/native/request.h"
+
+#include <strings.h>
+
+#include "base/log.h"
+
+#define WAIT_MAX_SECONDS 300
+
+int request_read_json(struct request *request, struct error *err)
+{
+	bool untyped = !h1_get(request->head, "Content-Type");
+	if (untyped && h1_body_done(&request->head->body)) {
+		request->body = json_object();
+		return 0;
+	}
+	if (!h1_has_item(request->head, "Content-Type", "application/json"))
+		return error_set(err, ERR_WRONG_MEDIA,
+				 "the body's Content-Type must be application/json");
+	struct bytes text;
+	if (http_call_body(request->call, BODY_MAX, &text, err) < 0)
+		return -1;
+	request->body = json_parse(text, err);
+	if (!request->body)
+		return -1;
+	return json_is_object(request->body)
+		       ? 0
+		       : error_set(err, ERR_WRONG_SHAPE, "the body must be a JSON object");
+}
+
+int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
+		   struct error *err)
+{
+	static const char *const nouns[] = {
+		[JSON_OBJECT] = "an object",   [JSON_ARRAY] = "an array",
+		[JSON_STRING] = "a string",    [JSON_INTEGER] = "an integer",
+		[JSON_TRUE] = "true or false",
+	};
+	json_t *member = json_object_get(object, key);
+	if (!member || json_is_null(member))
+		return 0;
+	if ((json_is_false(member) ? JSON_TRUE : json_typeof(member)) != type)
+		return error_set(err, ERR_WRONG_SHAPE, "%s must be %s", key, nouns[type]);
+	*value = member;
+	return 0;
+}
+
+int member_text(const json_t *object, const char *key, const char **value, struct error *err)
+{
+	json_t *member = NULL;
+	int result = member_of_type(object, key, JSON_STRING, &member, err);
+	if (member)
+		*value = json_string_value(member);
+	return result;
+}
+
+int member_int(const json_t *object, const char *key, int64_t *value, struct error *err)
+{
+	json_t *member = NULL;
+	int result = member_of_type(object, key, JSON_INTEGER, &member, err);
+	if (member) /* the lowest integer is left to mean "unset" */
+		*value = greater(json_integer_value(member), INT64_MIN + 1);
+	return result;
+}
+
+int member_bool(const json_t *object, const char *key, bool *value, struct error *err)
+{
+	json_t *member = NULL;
+	int result = member_of_type(object, key, JSON_TRUE, &member, err);
+	if (member)
+		*value = json_is_true(member);
+	return result;
+}
+
+int member_required(const json_t *object, const char *key, struct error *err)
+{
+	json_t *member = json_object_get(object, key);
+	return member && !json_is_null(member)
+		       ? 0
+		       : error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
+}
+
+int members_unsupported(const json_t *object, const char *const *keys, struct error *err)
+{
+	for (; *keys; keys++) {
+		json_t *member = json_object_get(object, *keys);
+		bool empty = !member || json_is_null(member) ||
+			     (json_is_object(member) && !json_object_size(member)) ||
+			     (json_is_array(member) && !json_array_size(member));
+		if (!empty)
+			return error_field(err, *keys, "this server does not support %s", *keys);
+	}
+	return 0;
+}
+
+/* RFC 7240: a preference that is not understood is ignored. */
+bool request_wait_deadline(struct request *request, int64_t *deadline)
+{
+	char item[64];
+	uint64_t seconds;
+	*deadline = now_ms();
+	for (struct h1_items items = { request->head, "Prefer" };
+	     h1_next_item(&items, item, sizeof(item));) {
+		if (strncasecmp(item, "wait=", 5) != 0 || !text_to_u64(item + 5, &seconds))
+			continue;
+		seconds = lesser(seconds, WAIT_MAX_SECONDS);
+		text_print(item, "wait=%u", (unsigned)seconds);
+		http_add_field(request->call, "Preference-Applied", item);
+		http_call_interrupt_on_hangup(request->call);
+		*deadline += SECONDS(seconds);
+		return true;
+	}
+	return false;
+}
+
+int reply_json(struct request *request, int status, json_t *body)
+{
+	json_auto_t *owned_body = body;
+	scoped(buffer) text = { 0 };
+	if (!owned_body) /* only text that is not UTF-8 makes a view fail */
+		abort();
+	json_write(owned_body, &text);
+	http_add_field(request->call, "Cache-Control", "no-store");
+	http_reply(request->call, status, "application/json", buffer_bytes(&text));
+	return 0;
+}
+
+static const struct {
+	int status;
+	bool retryable;
+} outcomes[ERR_KIND_COUNT] = {
+	[ERR_INTERNAL] = { 500, true },      [ERR_INVALID] = { 400, false },
+	[ERR_WRONG_SHAPE] = { 422, false },  [ERR_WRONG_MEDIA] = { 415, false },
+	[ERR_WRONG_METHOD] = { 405, false }, [ERR_TOO_LARGE] = { 413, false },
+	[ERR_STALLED] = { 408, false },      [ERR_UNAUTHORIZED] = { 401, false },
+	[ERR_FORBIDDEN] = { 403, false },    [ERR_NOT_FOUND] = { 404, false },
+	[ERR_CONFLICT] = { 409, false },     [ERR_BUSY] = { 409, true },
+	[ERR_KEY_REUSED] = { 409, false },   [ERR_PRECONDITION] = { 412, false },
+	[ERR_RATE_LIMITED] = { 429, true },  [ERR_CAPACITY] = { 503, true },
+	[ERR_UNAVAILABLE] = { 503, true },   [ERR_TIMEOUT] = { 503, true },
+};
+
+bool error_retryable(const struct error *err)
+{
+	return outcomes[err->kind].retryable;
+}
+
+json_t *error_details_object(const struct error *err)
+{
+	json_t *details = err->detail_count ? json_object() : NULL;
+	for (size_t i = 0; i < err->detail_count; i++)
+		json_object_set_new(details, err->details[i].key,
+				    json_text_or_null(err->details[i].value));
+	return details;
+}
+
+static json_t *data_plane_error(const struct error *err, const char *message)
+{
+	const char *code = error_code(err->kind);
+	if (err->kind == ERR_TIMEOUT)
+		code = "not_ready";
+	else if (err->kind == ERR_CAPACITY)
+		code = error_code(ERR_UNAVAILABLE);
+	return json_pack("{s{ss so sb so*}}", "error", "code", code, "message",
+			 json_text_or_null(message), "retryable", error_retryable(err), "details",
+			 error_details_object(err));
+}
+
+static json_t *management_error(const struct request *request, const struct error *err,
+				const char *message)
+{
+	json_t *details = json_array();
+	for (size_t i = 0; i < err->detail_count; i++)
+		json_array_append_new(details,
+				      json_pack("{ss so}", "key", err->details[i].key, "value",
+						json_text_or_null(err->details[i].value)));
+	return json_pack("{ss so ss sb so}", "code", error_code(err->kind), "message",
+			 json_text_or_null(message), "request_id", request->id, "retryable",
+			 error_retryable(err), "details", details);
+}
+
+void reply_error(struct request *request, const struct error *err)
+{
+	int status = outcomes[err->kind].status;
+	const char *message = err->text;
+	if (err->kind == ERR_INTERNAL) {
+		log_error("request %s: %s", request->id, err->text);
+		message = "internal error; the server's log has the cause under this request's id";
+	}
+	if (status == 401)
+		http_add_field(request->call, "WWW-Authenticate", "Bearer");
+	if (status == 429 || status == 503)
+		http_add_field(request->call, "Retry-After", "2");
+	reply_json(request, status,
+		   request->data_plane ? data_plane_error(err, message)
+				       : management_error(request, err, message));
+}

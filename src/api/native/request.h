@@ -1,0 +1,47 @@
+/* One call to the native API: what handlers read from it, and how they answer. A handler that
+ * returns -1 has sent nothing, and its error is sent for it. */
+#pragma once
+
+#include "base/json.h"
+#include "control/control.h"
+#include "http/server.h"
+#include "store/accounts.h"
+
+#define BODY_MAX MIB(2)
+
+struct request {
+	struct http_call *call;
+	const struct h1_head *head;
+	struct control *control;
+	struct caller caller;
+	const char *bearer;
+	struct idempotency idempotency;
+	char id[129];
+	char params[2][129]; /* the path's variable parts */
+	const char *query;
+	int argument;    /* from the route, for a handler that serves several */
+	bool data_plane; /* its errors have another shape */
+	json_t *body;
+};
+
+/* Parses the body, a JSON object, into `request->body`. No body at all counts as {}. */
+int request_read_json(struct request *request, struct error *err);
+
+/* These leave `value` alone if the member is absent or null. What they return is borrowed. */
+int member_text(const json_t *object, const char *key, const char **value, struct error *err);
+int member_int(const json_t *object, const char *key, int64_t *value, struct error *err);
+int member_bool(const json_t *object, const char *key, bool *value, struct error *err);
+int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
+		   struct error *err);
+int member_required(const json_t *object, const char *key, struct error *err);
+
+/* Refuses members that SPACE knows and we cannot honour, rather than ignore them. */
+int members_unsupported(const json_t *object, const char *const *keys, struct error *err);
+
+/* The deadline that `Prefer: wait=N` asks for. False, with the present, if it is not there. */
+bool request_wait_deadline(struct request *request, int64_t *deadline);
+
+int reply_json(struct request *request, int status, json_t *body); /* takes it; returns 0 */
+void reply_error(struct request *request, const struct error *err);
+json_t *error_details_object(const struct error *err); /* NULL if it has none */
+bool error_retryable(const struct error *err);

@@ -1,0 +1,216 @@
+/* Every route and who may call it; and the way from a request to its handler. */
+#include "api/native/api.h"
+#include "api/native/handlers.h"
+#include "base/alloc.h"
+#include "control/accounts.h"
+#include "http/url.h"
+#include "store/operations.h"
+
+enum access { ANYONE, KEY, ADMIN_KEY, STREAM_TOKEN };
+
+struct route {
+	const char *method;
+	const char *pattern; /* {sbx_} is an id with that prefix; {} is any name */
+	enum access access;
+	handler *handle;
+	int argument;
+};
+
+#define SANDBOX "/v1/sandboxes/{sbx_}"
+#define PROCESS SANDBOX "/processes/{}"
+#define ORGS "/admin/api/v1/orgs"
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET",    "/healthz",                    ANYONE,       get_health },
+	{ "GET",    "/readyz",                     ANYONE,       get_readiness },
+	{ "GET",    "/openapi.json",               ANYONE,       get_openapi },
+	{ "GET",    "/openapi-m1.json",            ANYONE,       get_openapi },
+	{ "GET",    "/v1/system",                  KEY,          get_system },
+
+	{ "POST",   "/v1/sandboxes",               KEY,          create_sandbox },
+	{ "GET",    "/v1/sandboxes",               KEY,          list_sandboxes },
+	{ "GET",    SANDBOX,                       KEY,          get_sandbox },
+	{ "DELETE", SANDBOX,                       KEY,          change_sandbox, VERB_DELETE },
+	{ "POST",   SANDBOX ":pause",              KEY,          change_sandbox, VERB_PAUSE },
+	{ "POST",   SANDBOX ":resume",             KEY,          change_sandbox, VERB_RESUME },
+	{ "POST",   SANDBOX ":suspend",            KEY,          change_sandbox, VERB_SUSPEND },
+	{ "POST",   SANDBOX ":restore",            KEY,          change_sandbox, VERB_RESTORE },
+	{ "POST",   SANDBOX ":wake",               KEY,          change_sandbox, VERB_WAKE },
+	{ "POST",   SANDBOX ":stop",               KEY,          change_sandbox, VERB_STOP },
+	{ "POST",   SANDBOX ":kill",               KEY,          change_sandbox, VERB_KILL },
+	{ "POST",   SANDBOX ":start",              KEY,          change_sandbox, VERB_START },
+	{ "GET",    "/v1/operations/{op_}",        KEY,          get_operation },
+
+	{ "POST",   SANDBOX "/commands",           KEY,          create_command },
+	{ "GET",    SANDBOX "/processes",          KEY,          list_processes },
+	{ "GET",    PROCESS,                       KEY,          get_process },
+	{ "POST",   PROCESS ":kill",               KEY,          kill_process },
+	{ "POST",   PROCESS ":signal",             KEY,          signal_process },
+	{ "POST",   PROCESS ":input",              KEY,          write_process },
+	{ "POST",   PROCESS ":attach",             KEY,          renew_attach },
+	{ "GET",    "/v1/sessions/{proc_}/events", STREAM_TOKEN, stream_events },
+	{ "GET",    "/v1/sessions/{proc_}/attach", STREAM_TOKEN, refuse_websocket },
+
+	{ "POST",   ORGS,                          ADMIN_KEY,    create_org },
+	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs },
+	{ "POST",   ORGS "/{}/api-keys",           ADMIN_KEY,    create_key },
+	{ "GET",    ORGS "/{}/api-keys",           ADMIN_KEY,    list_keys },
+	{ "DELETE", ORGS "/{}/api-keys/{key_}",    ADMIN_KEY,    revoke_key },
+};
+// clang-format on
+
+enum match { NO_MATCH, UNKNOWN_ACTION, MALFORMED_ID, MATCH };
+
+static enum match match(const char *pattern, const char *path, struct request *request)
+{
+	enum match best = MATCH;
+	size_t param = 0;
+	while (*pattern) {
+		if (*pattern != '{') {
+			if (*pattern++ != *path++)
+				return NO_MATCH;
+			continue;
+		}
+		char prefix[8], *value = request->params[param++];
+		text_print(prefix, "%.*s", (int)strcspn(pattern + 1, "}"), pattern + 1);
+		pattern += strlen(prefix) + 2;
+		size_t length = strcspn(path, "/:");
+		if (!length)
+			return NO_MATCH;
+		if (!text_format(value, sizeof(request->params[0]), "%.*s", (int)length, path) ||
+		    (*prefix && !id_valid(value, prefix)))
+			best = MALFORMED_ID;
+		path += length;
+	}
+	return !*path ? best : param && *path == ':' ? UNKNOWN_ACTION : NO_MATCH;
+}
+
+static const struct route *find_route(struct request *request, const char *path, struct error *err)
+{
+	const char *method = request->head->method;
+	scoped(buffer) allowed = { 0 };
+	enum match closest = NO_MATCH;
+	FOREACH(route, routes) {
+		enum match found = match(route->pattern, path, request);
+		bool head_for_get = text_equal(method, "HEAD") && route->access == ANYONE;
+		if (found == MATCH && (text_equal(route->method, method) || head_for_get))
+			return route;
+		if (found == MATCH)
+			buffer_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
+		closest = greater(closest, found);
+	}
+	if (closest == MATCH) {
+		http_add_field(request->call, "Allow", buffer_text(&allowed));
+		error_set(err, ERR_WRONG_METHOD, "this route takes %s", buffer_text(&allowed));
+	} else if (closest == NO_MATCH) {
+		error_set(err, ERR_NOT_FOUND, "no such route");
+	} else {
+		error_set(err, ERR_INVALID,
+			  closest == MALFORMED_ID ? "an id in the path is malformed"
+						  : "no such action");
+	}
+	return NULL;
+}
+
+/* A token in a URL ends up in logs and histories. */
+static int refuse_token_in_query(const char *query, struct error *err)
+{
+	static const char *const names[] = { "token", "access_token", "data_plane_token" };
+	FOREACH(name, names) {
+		scoped(buffer) value = { 0 };
+		if (query_get(query, *name, &value, err) != 0)
+			return error_set(
+				err, ERR_INVALID,
+				"send the token in the Authorization header, not in the query");
+	}
+	return 0;
+}
+
+static int authorise(struct request *request, enum access access, struct error *err)
+{
+	if (access == ANYONE)
+		return 0;
+	if (access == STREAM_TOKEN && refuse_token_in_query(request->query, err) < 0)
+		return -1;
+	const char *value = h1_get(request->head, "Authorization");
+	if (!value || strncasecmp(value, "Bearer ", 7) != 0 ||
+	    h1_count(request->head, "Authorization") > 1)
+		return error_set(err, ERR_UNAUTHORIZED,
+				 "send one header 'Authorization: Bearer %s'",
+				 access == STREAM_TOKEN ? "STREAM_TOKEN" : "API_KEY");
+	request->bearer = value + 7 + strspn(value + 7, " ");
+	if (access == STREAM_TOKEN) /* it is checked together with the session that it names */
+		return 0;
+	if (accounts_authenticate(request->control, request->bearer, SURFACE_NATIVE,
+				  &request->caller, err) < 0)
+		return -1;
+	return access == ADMIN_KEY && !request->caller.admin
+		       ? error_set(err, ERR_FORBIDDEN, "this needs an admin key")
+		       : 0;
+}
+
+static int read_idempotency_key(struct request *request, struct error *err)
+{
+	const char *key = h1_get(request->head, "Idempotency-Key");
+	request->idempotency.key = key;
+	bool good = !key || (*key && strlen(key) <= 1024);
+	for (const char *at = key; good && at && *at; at++)
+		good = (uint8_t)*at < 0x80;
+	return good ? 0
+		    : error_set(err, ERR_INVALID,
+				"Idempotency-Key must be 1 to 1024 printable ASCII characters");
+}
+
+static int dispatch(struct request *request, struct error *err)
+{
+	const char *target = request->head->target;
+	size_t length = strcspn(target, "?");
+	request->query = target + length + (target[length] == '?');
+	scoped(buffer) decoded = { 0 };
+	if (!url_decode(bytes_of(target, length), &decoded))
+		return error_set(err, ERR_INVALID, "the path is badly encoded");
+	const char *path = buffer_text(&decoded);
+	if (text_after(path, "/api/v1/"))
+		path += strlen("/api");
+	request->data_plane = text_after(path, "/v1/sessions/");
+
+	const struct route *route = find_route(request, path, err);
+	if (!route || authorise(request, route->access, err) < 0 ||
+	    read_idempotency_key(request, err) < 0)
+		return -1;
+	auto_free char *name = xformat("%s %s", route->method, route->pattern);
+	request->idempotency.route = name;
+	request->argument = route->argument;
+	return route->handle(request, err);
+}
+
+static struct request request_of(struct http_call *call, struct control *control)
+{
+	struct request request = { .call = call, .head = http_call_head(call), .control = control };
+	text_copy(request.id, id_new("req_").text);
+	static const char *const echoed[] = { "X-Correlation-Id",
+					      "X-Request-Id" }; /* the last wins */
+	FOREACH(name, echoed)
+		if (text_made_of(h1_get(request.head, *name), LETTERS DIGITS "._:-", 1, 128))
+			text_copy(request.id, h1_get(request.head, *name));
+	http_add_field(call, "x-request-id", request.id);
+	return request;
+}
+
+static void serve(struct http_call *call, void *control)
+{
+	struct request request = request_of(call, control);
+	struct error err;
+	if (dispatch(&request, &err) < 0)
+		reply_error(&request, &err);
+	json_decref(request.body);
+}
+
+static void refuse(struct http_call *call, const struct error *why, void *control)
+{
+	struct request request = request_of(call, control);
+	reply_error(&request, why);
+}
+
+const struct http_handlers native_api = { serve, refuse };

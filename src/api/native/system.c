@@ -1,0 +1,42 @@
+/* Routes about the server itself. */
+#include "api/native/handlers.h"
+
+/* The build makes these from openapi.json. */
+extern unsigned char openapi_json[];
+extern unsigned int openapi_json_len;
+
+int get_openapi(struct request *request, struct error *err)
+{
+	http_reply(request->call, 200, "application/json",
+		   bytes_of(openapi_json, openapi_json_len));
+	return 0;
+}
+
+int get_health(struct request *request, struct error *err)
+{
+	return reply_json(request, 200, json_pack("{ss}", "status", "ok"));
+}
+
+int get_readiness(struct request *request, struct error *err)
+{
+	struct node_info node;
+	control_describe_node(request->control, &node);
+	if (!node.ready)
+		return error_set(err, ERR_UNAVAILABLE,
+				 "the server is still starting its first sandbox");
+	if (!node.has_room)
+		return error_set(err, ERR_CAPACITY, "the server has no room for another sandbox");
+	return reply_json(request, 200, json_pack("{ss}", "status", "ready"));
+}
+
+int get_system(struct request *request, struct error *err)
+{
+	struct node_info node;
+	control_describe_node(request->control, &node);
+	const char *isolation =
+		node.ready ? isolation_summary(text_equal(node.accelerator, "kvm")) : NULL;
+	return reply_json(request, 200,
+			  json_pack("{ss sb ss? ss? ss? ss?}", "version", AIRLOCK_VERSION, "ready",
+				    node.ready, "vmm", node.vmm, "vmm_version", node.vmm_version,
+				    "accelerator", node.accelerator, "isolation", isolation));
+}

@@ -1,0 +1,32 @@
+/* Organisations and API keys. Everything but authentication is for admin keys only. */
+#pragma once
+
+#include "control/control.h"
+#include "store/accounts.h"
+
+/* Some E2B SDKs insist on this prefix, and one key opens both APIs. */
+#define API_KEY_PREFIX "e2b_"
+
+/* Makes `secret` an admin key of the default organisation, unless it is known, even as revoked. */
+int accounts_adopt_admin_key(struct control *control, const char *secret, struct error *err);
+
+int accounts_authenticate(struct control *control, const char *secret, int surface,
+			  struct caller *caller, struct error *err);
+
+int accounts_create_org(struct control *control, const char *name, const char *slug,
+			struct organisation *org, struct error *err);
+int accounts_list_orgs(struct control *control, const struct page *page, struct records *orgs,
+		       struct error *err);
+
+struct key_request {
+	const char *org; /* id or slug, here and below */
+	const char *name;
+	bool admin;
+	int surfaces;
+};
+int accounts_create_key(struct control *control, const struct key_request *request,
+			struct api_key *key, struct secret *secret, struct error *err);
+int accounts_list_keys(struct control *control, const char *org, const struct page *page,
+		       struct records *keys, struct error *err);
+int accounts_revoke_key(struct control *control, const char *org, const char *key_id,
+			struct error *err);

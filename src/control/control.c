@@ -1,0 +1,83 @@
+#include "base/log.h"
+#include "control/private.h"
+#include "store/sessions.h"
+
+#define REPLAYS_KEPT HOURS(24)
+#define SESSIONS_KEPT HOURS(24)
+#define OPERATIONS_KEPT HOURS(24 * 7)
+
+static int purge_old_records(struct db *db, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	int64_t now = wall_ms();
+	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	    replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
+	    session_purge(db, now - SESSIONS_KEPT, err) < 0 ||
+	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
+static void keep_house(void *arg)
+{
+	struct control *control = arg;
+	do {
+		struct error err;
+		if (purge_old_records(control->db, &err) < 0)
+			log_warning("purge old records: %s", err.text);
+	} while (fiber_sleep(MINUTES(10)));
+}
+
+static void on_crash(void *control, const char *sandbox_id)
+{
+	runner_kick(control, sandbox_id);
+}
+
+struct control *control_open(struct db *db, struct node *node, struct error *err)
+{
+	static struct control control;
+	control = (struct control){ .db = db, .node = node };
+	scoped(strings) active = { 0 };
+	if (sandbox_list_active(db, &active, err) < 0 || fiber_spawn(keep_house, &control, err) < 0)
+		return NULL;
+	node->on_crash = on_crash;
+	node->context = &control;
+	for (size_t i = 0; i < active.count; i++)
+		runner_kick(&control, active.items[i]);
+	return &control;
+}
+
+void control_stop(struct control *control)
+{
+	control->stopping = true;
+}
+
+void control_describe_node(struct control *control, struct node_info *info)
+{
+	control->node->ops->describe(control->node, info);
+}
+
+const char *error_code(enum error_kind kind)
+{
+	static const char *const codes[ERR_KIND_COUNT] = {
+		[ERR_INTERNAL] = "internal",
+		[ERR_INVALID] = "invalid_request",
+		[ERR_WRONG_SHAPE] = "invalid_request",
+		[ERR_WRONG_MEDIA] = "invalid_request",
+		[ERR_WRONG_METHOD] = "invalid_request",
+		[ERR_TOO_LARGE] = "invalid_request",
+		[ERR_STALLED] = "invalid_request",
+		[ERR_UNAUTHORIZED] = "unauthorized",
+		[ERR_FORBIDDEN] = "forbidden",
+		[ERR_NOT_FOUND] = "not_found",
+		[ERR_CONFLICT] = "conflict",
+		[ERR_BUSY] = "conflict",
+		[ERR_KEY_REUSED] = "idempotency_conflict",
+		[ERR_PRECONDITION] = "failed_precondition",
+		[ERR_RATE_LIMITED] = "rate_limited",
+		[ERR_CAPACITY] = "capacity_unavailable",
+		[ERR_UNAVAILABLE] = "service_unavailable",
+		[ERR_TIMEOUT] = "service_unavailable",
+	};
+	return codes[kind];
+}

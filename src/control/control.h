@@ -1,0 +1,31 @@
+/* The rules of the service, for every API alike: who may do what, and what is recorded before
+ * anything is acknowledged. It reaches sandboxes only through a node. */
+#pragma once
+
+#include "node/node.h"
+#include "store/db.h"
+
+struct control;
+
+/* Who is asking. */
+struct caller {
+	char org_id[ID_SIZE], key_id[ID_SIZE];
+	bool admin;
+};
+
+/* A request that comes again with the same key and route gets the first one's result. */
+struct idempotency {
+	const char *key; /* may be NULL */
+	const char *route;
+};
+
+/* Picks up the operations that an earlier daemon left unfinished. */
+struct control *control_open(struct db *db, struct node *node, struct error *err);
+
+/* Operations that fail from now on stay unfinished, for the next daemon. */
+void control_stop(struct control *control);
+
+void control_describe_node(struct control *control, struct node_info *info);
+
+/* SPACE's name for a kind of error. */
+const char *error_code(enum error_kind kind);

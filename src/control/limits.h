@@ -1,0 +1,13 @@
+/* The limits on what callers send. A value of the wrong type is ERR_WRONG_SHAPE; one that is out
+ * of bounds is ERR_INVALID and names its field. */
+#pragma once
+
+#include "base/json.h"
+
+int check_env(const json_t *env, bool shell_names_only, struct error *err);
+int check_metadata(const json_t *metadata, struct error *err);
+int check_argv(const json_t *argv, struct error *err);
+int check_guest_path(const char *field, const char *path, struct error *err); /* NULL is fine */
+int check_length(const char *field, const char *text, size_t min, size_t max,
+		 struct error *err); /* NULL is fine */
+int check_range(const char *field, int64_t value, int64_t min, int64_t max, struct error *err);

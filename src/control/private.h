@@ -1,0 +1,44 @@
+/* What the files of `control` share. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "control/control.h"
+#include "store/operations.h"
+#include "store/sandboxes.h"
+
+struct control {
+	struct db *db;
+	struct node *node;
+	struct runner *runners;         /* by sandbox */
+	struct attachment *attachments; /* by session */
+	bool stopping;
+};
+
+static inline struct vm_size size_of(const struct resources *size)
+{
+	return (struct vm_size){ (uint64_t)size->vcpu, (uint64_t)size->memory_mib,
+				 (uint64_t)size->disk_mib };
+}
+
+static inline bool sandbox_is_coming_up(enum sandbox_state state)
+{
+	return state == SANDBOX_CREATING || state == SANDBOX_STARTING ||
+	       state == SANDBOX_RESUMING || state == SANDBOX_RESTORING;
+}
+
+/* Has the sandbox's queued operations run, and then its record squared with the node. */
+void runner_kick(struct control *control, const char *sandbox_id);
+/* Waits for the sandbox or one of its operations to change. False if nothing is under way. */
+bool runner_await_change(struct control *control, const char *sandbox_id, int64_t deadline);
+
+/* Inside a transaction. `request`, which this takes, is all that the request means. Returns 1 if
+ * it has been seen, with `replay->result_id` set; after 0, call replay_remember. */
+int replay_check(struct control *control, const struct caller *caller,
+		 const struct idempotency *idempotency, json_t *request, struct replay *replay,
+		 struct error *err);
+int replay_remember(struct control *control, struct replay *replay, const char *result_id,
+		    struct error *err);
+
+/* ERR_CONFLICT, with details that say how to get it running. */
+int refuse_not_running(const struct sandbox *sandbox, struct error *err);

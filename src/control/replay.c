@@ -1,0 +1,43 @@
+/* Idempotency keys. */
+#include "control/private.h"
+
+static struct digest digest_of_json(json_t *value)
+{
+	json_auto_t *owned_value = value;
+	auto_free char *text = json_dumps(owned_value, JSON_COMPACT | JSON_SORT_KEYS);
+	if (!text)
+		abort();
+	return digest_of(bytes_of_text(text));
+}
+
+int replay_check(struct control *control, const struct caller *caller,
+		 const struct idempotency *idempotency, json_t *request, struct replay *replay,
+		 struct error *err)
+{
+	*replay = (struct replay){ 0 };
+	if (!idempotency->key) {
+		json_decref(request);
+		return 0;
+	}
+	struct digest id = digest_of_json(
+		json_pack("[sss]", caller->org_id, idempotency->route, idempotency->key));
+	struct digest fingerprint = digest_of_json(request);
+	if (replay_find(control->db, id.hex, replay, err) < 0) {
+		*replay = (struct replay){ .id = id, .fingerprint = fingerprint };
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	}
+	if (!text_equal(replay->fingerprint.hex, fingerprint.hex))
+		return error_set(err, ERR_KEY_REUSED,
+				 "this Idempotency-Key was used for a different request");
+	return 1;
+}
+
+int replay_remember(struct control *control, struct replay *replay, const char *result_id,
+		    struct error *err)
+{
+	if (!replay->id.hex[0])
+		return 0;
+	text_copy(replay->result_id, result_id);
+	replay->created_at = wall_ms();
+	return replay_put(control->db, replay, err);
+}
