@@ -1,0 +1,84 @@
+"""The floor for a create: the same QEMU restoring the same snapshot until the agent first answers,
+with no cell, no store, no identity, and its disk copied beforehand."""
+
+import json
+import os
+import re
+import socket
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+from bench.server import Server
+
+# src/wire/frame.h
+GREETING = b"\xff\x00\xff\xff\xff\xff\xffairlock\x00\xfe" + struct.pack("<QII", 1, 1, 1)
+
+
+def connect(path: Path) -> socket.socket:
+    for _ in range(100_000):
+        peer = socket.socket(socket.AF_UNIX)
+        if peer.connect_ex(str(path)) == 0:
+            return peer
+        peer.close()
+        time.sleep(0.0003)
+    raise SystemExit(f"QEMU never opened {path}")
+
+
+def command_line_of(sandbox: str) -> list[str]:
+    cgroups = Path("/sys/fs/cgroup")
+    pattern = f"airlock-*/{sandbox}.*/cgroup.procs"
+    procs = next(iter([*cgroups.glob(pattern), *cgroups.glob(f"cpu/{pattern}")]))
+    return Path(f"/proc/{int(procs.read_text())}/cmdline").read_text().split("\0")[:-1]
+
+
+class BareQemu:
+    def __init__(self, server: Server, work: Path) -> None:
+        self.template = next((server.state / "templates").iterdir())
+        self.root = work / "bare"
+        (self.root / "run").mkdir(parents=True)
+        manifest = json.loads((self.template / "manifest.json").read_text())
+        for name in ("image", "modules"):
+            (self.root / name).symlink_to(server.state / "artifacts" / manifest[name])
+        (self.root / "memory").symlink_to(self.template / "memory")
+
+        sandbox = server.create()
+        in_cell = command_line_of(sandbox)
+        server.delete(sandbox)
+        arguments = [re.sub(r"(?<=[=:])/", f"{self.root}/", argument) for argument in in_cell[1:]]
+        self.command = [os.path.basename(in_cell[0]), *arguments]
+
+    def load(self, monitor: socket.socket) -> None:
+        replies = monitor.makefile()
+
+        def execute(command: str, until: str, **arguments: object) -> None:
+            monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
+            while until not in (reply := replies.readline()):
+                if not reply or '"error"' in reply:
+                    raise SystemExit(f"QEMU: {command}: {reply}")
+
+        events = [{"capability": "events", "state": True}]
+        execute("qmp_capabilities", '"return"')
+        execute("migrate-set-capabilities", '"return"', capabilities=events)
+        execute("migrate-incoming", '"completed"', uri=f"file:{self.template}/state")
+        execute("cont", '"return"')
+
+    def restore(self) -> float:
+        subprocess.run(["cp", self.template / "disk", self.root / "disk"], check=True)
+        for stale in (self.root / "run").iterdir():
+            stale.unlink()
+        started = time.perf_counter()
+        with subprocess.Popen(self.command) as qemu:
+            try:
+                with (
+                    connect(self.root / "run/agent.sock") as agent,
+                    connect(self.root / "run/qmp.sock") as monitor,
+                ):
+                    self.load(monitor)
+                    agent.sendall(GREETING)
+                    if agent.recv(len(GREETING), socket.MSG_WAITALL) != GREETING:
+                        raise SystemExit("the agent did not echo the greeting")
+                    return time.perf_counter() - started
+            finally:
+                qemu.kill()

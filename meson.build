@@ -1,0 +1,40 @@
+project('airlock', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
+                    'b_pie=true'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DAIRLOCK_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wformat=2', '-Wvla', '-Wmissing-prototypes', '-fstack-protector-strong',
+  '-fstack-clash-protection',
+  # Callbacks need not use every parameter, and table rows leave out what is zero.
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+sanitized = get_option('b_sanitize') != 'none'
+if sanitized
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+else
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+
+includes = include_directories('src', 'guest')
+subdir('src')
+subdir('tests/unit')
+
+agent_sources = files(
+  'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/identity.c', 'guest/agent/input.c',
+  'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/output.c',
+  'guest/agent/output_log.c', 'guest/agent/process.c', 'guest/agent/requests.c',
+  'guest/agent/spawn.c',
+)
+
+executable('airlock', cli_sources, include_directories: includes, dependencies: daemon)
+executable('airlock-launcher', launcher_sources, include_directories: includes,
+  link_with: [privileged, core], dependencies: [dependency('libmnl'), seccomp])
+if not sanitized
+  executable('airlock-agent', agent_sources, include_directories: includes, link_with: core,
+    pie: false, link_args: '-static')
+endif

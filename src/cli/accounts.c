@@ -1,0 +1,162 @@
+/* keys and orgs. They need an admin key. */
+#include <stdio.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/print.h"
+#include "cli/sandboxes.h"
+#include "http/url.h"
+
+#define ORGS "/admin/api/v1/orgs"
+
+#define ORG_FLAG(org)                                                                        \
+	(const struct flag[])                                                                \
+	{                                                                                    \
+		{ "org", 0, "SLUG", "The organisation (default: default)", .text = &(org) }, \
+			{ 0 },                                                               \
+	}
+
+/* `key_id` may be NULL. */
+static struct path keys_route(const char *org, const char *key_id)
+{
+	scoped(buffer) route = { 0 };
+	buffer_add_text(&route, ORGS "/");
+	url_encode(org, &route);
+	buffer_add_text(&route, key_id ? "/api-keys/" : "/api-keys");
+	url_encode(key_id ? key_id : "", &route);
+	return path_of("%s", buffer_text(&route));
+}
+
+static int post_and_print(const char *route, json_t *body, bool json, const char *shown)
+{
+	struct error err;
+	json_auto_t *reply = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client ||
+	    client_call(client, &(struct client_request){ "POST", route, body }, &reply, &err) < 0)
+		return fail(&err, 1);
+	if (json)
+		print_json(reply);
+	else
+		print_line(json_get_text(reply, shown));
+	return 0;
+}
+
+static int list_and_print(const char *route, bool json, const struct table_column *columns)
+{
+	struct error err;
+	json_auto_t *items = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client || client_list(client, route, &items, &err) < 0)
+		return fail(&err, 1);
+	if (json)
+		print_json(items);
+	else
+		print_table(items, columns);
+	return 0;
+}
+
+int keys_create_main(char **argv)
+{
+	const char *org = "default";
+	bool json = false, admin = false;
+	const struct flag own[] = {
+		{ "admin", 0, NULL, "Let it manage every organisation's keys", .on = &admin }, { 0 }
+	};
+	flags_parse(&(struct usage){ "keys create [FLAG...] NAME",
+				     "Makes an API key and prints it. It cannot be shown again.",
+				     { ORG_FLAG(org), own, JSON_FLAG(json) },
+				     1,
+				     1 },
+		    argv);
+	struct error err;
+	json_auto_t *body = json_pack("{sb}", "admin", admin);
+	if (set_text(body, "name", argv[0], &err) < 0)
+		return fail(&err, 1);
+	return post_and_print(keys_route(org, NULL).text, body, json, "secret");
+}
+
+int keys_ls_main(char **argv)
+{
+	const char *org = "default";
+	bool json = false;
+	flags_parse(&(struct usage){ "keys ls [FLAG...]",
+				     "Lists an organisation's API keys.",
+				     { ORG_FLAG(org), JSON_FLAG(json) } },
+		    argv);
+	static const struct table_column columns[] = {
+		{ "ID", "id" },
+		{ "NAME", "name" },
+		{ "ADMIN", "admin" },
+		{ "LAST USED", "last_used_at" },
+		{ "REVOKED", "revoked_at" },
+		{ 0 },
+	};
+	return list_and_print(keys_route(org, NULL).text, json, columns);
+}
+
+int keys_revoke_main(char **argv)
+{
+	const char *org = "default";
+	bool json = false;
+	flags_parse(&(struct usage){ "keys revoke [FLAG...] KEY_ID...",
+				     "Revokes API keys, and the streams opened with them.",
+				     { ORG_FLAG(org), JSON_FLAG(json) },
+				     1,
+				     -1 },
+		    argv);
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	if (!client)
+		return fail(&err, 1);
+	int status = 0;
+	json_auto_t *done = json_array();
+	for (; *argv; argv++) {
+		if (client_call(client,
+				&(struct client_request){ "DELETE", keys_route(org, *argv).text },
+				NULL, &err) < 0)
+			status = fail(&err, 1);
+		else if (json)
+			json_array_append_new(done, json_string(*argv));
+		else
+			print_line(*argv);
+	}
+	if (json)
+		print_json(done);
+	return status;
+}
+
+int orgs_create_main(char **argv)
+{
+	const char *name = NULL;
+	bool json = false;
+	const struct flag own[] = {
+		{ "name", 0, "NAME", "A name to show (default: the slug)", .text = &name }, { 0 }
+	};
+	flags_parse(&(struct usage){ "orgs create [FLAG...] SLUG",
+				     "Makes an organisation, whose sandboxes no other can see.",
+				     { own, JSON_FLAG(json) },
+				     1,
+				     1 },
+		    argv);
+	struct error err;
+	json_auto_t *body = json_object();
+	if (set_text(body, "slug", argv[0], &err) < 0 ||
+	    set_text(body, "name", name ? name : argv[0], &err) < 0)
+		return fail(&err, 1);
+	return post_and_print(ORGS, body, json, "id");
+}
+
+int orgs_ls_main(char **argv)
+{
+	bool json = false;
+	flags_parse(
+		&(struct usage){ "orgs ls [FLAG...]", "Lists organisations.", { JSON_FLAG(json) } },
+		argv);
+	static const struct table_column columns[] = {
+		{ "ID", "id" }, { "SLUG", "slug" }, { "NAME", "name" }, { "CREATED", "created_at" },
+		{ 0 },
+	};
+	return list_and_print(ORGS, json, columns);
+}

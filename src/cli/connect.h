@@ -1,0 +1,10 @@
+/* Finds the server and the key that a client command is to use. */
+#pragma once
+
+#include "client/client.h"
+
+/* From AIRLOCK_URL and AIRLOCK_TOKEN, else SPACE's variables, else the local data folder. */
+struct client *connect_to_server(struct error *err);
+
+/* `name` is a sandbox's id, the start or end of one, or its name. */
+int find_sandbox(struct client *client, const char *name, struct id *id, struct error *err);

@@ -1,0 +1,278 @@
+#include "cli/console.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+#include "base/alloc.h"
+#include "base/encoding.h"
+#include "base/file.h"
+#include "cli/flags.h"
+#include "client/events.h"
+
+#define INPUT_BLOCK KIB(256)
+#define INTERRUPTS_TO_KILL 3
+
+struct console {
+	struct client *client;
+	const struct console_options *options;
+	struct path process; /* its route */
+	bool started, over;
+	int status;
+	int over_event; /* ends a worker's wait for input or for room to write */
+	struct waitq changed;
+	struct fiber *helpers[2];
+};
+
+void console_catch_signals(void)
+{
+	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0 });
+}
+
+static int post(struct console *console, const char *action, json_t *body, struct bytes raw,
+		struct error *err)
+{
+	struct path path = path_of("%s:%s", console->process.text, action);
+	return client_call(console->client,
+			   &(struct client_request){ "POST", path.text, body, raw }, NULL, err);
+}
+
+static int kill_command(struct console *console, struct error *err)
+{
+	return post(console, "kill", NULL, (struct bytes){ 0 }, err);
+}
+
+/* The standard streams are shared with other processes, so they stay blocking, on a worker. */
+struct transfer {
+	const struct console *console;
+	int fd;
+	uint8_t *at;
+	size_t length;
+};
+
+static int await_stream(const struct transfer *transfer, short events, struct error *err)
+{
+	struct pollfd fds[] = { { transfer->fd, events },
+				{ transfer->console->over_event, POLLIN } };
+	if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), -1)) < 0 || fds[1].revents)
+		return error_set(err, ERR_INTERNAL, "interrupted");
+	return 0;
+}
+
+static int read_input(void *arg, struct error *err)
+{
+	struct transfer *transfer = arg;
+	if (await_stream(transfer, POLLIN, err) < 0)
+		return -1;
+	ssize_t n = TEMP_FAILURE_RETRY(read(transfer->fd, transfer->at, transfer->length));
+	transfer->length = (size_t)greater(n, 0);
+	return n < 0 ? error_sys(err, "read standard input") : 0;
+}
+
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+static int write_output(void *arg, struct error *err)
+{
+	const struct transfer *transfer = arg;
+	struct bytes rest = bytes_of(transfer->at, transfer->length), piece;
+	while (rest.len && bytes_split(&rest, lesser(rest.len, PIPE_BUF), &piece)) {
+		if (await_stream(transfer, POLLOUT, err) < 0)
+			return -1;
+		if (fd_write_all(transfer->fd, piece) < 0)
+			return error_sys(err, "write the output");
+	}
+	return 0;
+}
+
+static int print(struct console *console, int fd, const struct buffer *data, struct error *err)
+{
+	return fiber_offload(write_output, &(struct transfer){ console, fd, data->at, data->len },
+			     err);
+}
+
+static bool await_start(struct console *console)
+{
+	while (!console->started && waitq_wait(&console->changed, NEVER))
+		continue;
+	return !console->over;
+}
+
+static void leave(struct console *console, size_t helper)
+{
+	console->helpers[helper] = NULL;
+	waitq_wake(&console->changed);
+}
+
+static void end(struct console *console)
+{
+	console->over = true;
+	eventfd_write(console->over_event, 1);
+}
+
+/* The offset makes a write safe to send again. */
+static int send_input(struct console *console, uint64_t offset, struct bytes data,
+		      struct error *err)
+{
+	struct path action =
+		path_of("input?offset=%" PRIu64 "&close=%s", offset, data.len ? "false" : "true");
+	while (post(console, action.text, NULL, data, err) < 0) {
+		bool asleep = err->kind == ERR_CONFLICT && text_after(err->text, "the sandbox is");
+		bool passing = asleep || err->kind == ERR_BUSY || err->kind == ERR_UNAVAILABLE ||
+			       err->kind == ERR_TIMEOUT;
+		if (!passing || !fiber_sleep(250))
+			return -1;
+	}
+	return 0;
+}
+
+static void forward_input(void *arg)
+{
+	struct console *console = arg;
+	console->helpers[0] = fiber_self();
+	auto_free uint8_t *block = xzalloc(INPUT_BLOCK);
+	struct error err;
+	for (uint64_t offset = 0; await_start(console);) {
+		struct transfer transfer = { console, STDIN_FILENO, block, INPUT_BLOCK };
+		if (fiber_offload(read_input, &transfer, &err) < 0) {
+			if (console->over)
+				break;
+			fail(&err, 0);
+		}
+		/* A conflict is a command that has stopped reading, which is its right. */
+		if (send_input(console, offset, bytes_of(block, transfer.length), &err) < 0) {
+			if (!console->over && err.kind != ERR_CONFLICT)
+				fail(&err, 0);
+			break;
+		}
+		if (!transfer.length)
+			break;
+		offset += transfer.length;
+	}
+	leave(console, 0);
+}
+
+struct forwarder {
+	struct console *console;
+	struct fiber *follower;
+};
+
+static void forward_signals(void *arg)
+{
+	const struct forwarder *forwarder = arg;
+	struct console *console = forwarder->console;
+	console->helpers[1] = fiber_self();
+	struct error err;
+	for (int number, interrupts = 0; !console->over && (number = signals_next(NEVER));) {
+		bool asks_to_end = number != SIGUSR1 && number != SIGUSR2;
+		json_auto_t *body = json_pack("{si}", "signal", number);
+		interrupts += asks_to_end;
+		bool passed_on = interrupts < INTERRUPTS_TO_KILL && console->started &&
+				 post(console, "signal", body, (struct bytes){ 0 }, &err) == 0;
+		if (passed_on || !asks_to_end || console->over)
+			continue;
+		/* It has not started, cannot be reached, or will not listen: stop waiting for it.
+		 */
+		console->status = 128 + number;
+		end(console);
+		fiber_interrupt(forwarder->follower);
+	}
+	leave(console, 1);
+}
+
+static void note_exit(struct console *console, const json_t *event)
+{
+	console->status = (int)json_get_int(event, "exit_code");
+	if (console->options->json)
+		return;
+	if (json_get_bool(event, "oom_killed"))
+		fputs("airlock: the sandbox ran out of memory, and a process of this command was "
+		      "killed\n",
+		      stderr);
+	if (text_equal(json_get_text(event, "status"), "timed_out"))
+		fputs("airlock: the command timed out\n", stderr);
+}
+
+static void note_failure(struct console *console, const json_t *event)
+{
+	const char *reason = json_get_text(json_object_get(event, "details"), "reason");
+	if (text_equal(reason, "program_not_found"))
+		console->status = EXIT_NOT_FOUND;
+	else if (text_equal(reason, "program_not_executable") || text_equal(reason, "bad_cwd") ||
+		 text_equal(reason, "bad_user"))
+		console->status = EXIT_CANNOT_RUN;
+}
+
+static int on_event(void *arg, const json_t *event, struct error *err)
+{
+	struct console *console = arg;
+	const char *type = json_get_text(event, "type"),
+		   *encoded = json_get_text(event, "data_base64");
+	if (text_equal(type, "process_started")) {
+		console->started = true;
+		waitq_wake(&console->changed);
+	} else if (text_equal(type, "process_exited")) {
+		note_exit(console, event);
+	} else if (text_equal(type, "error")) {
+		note_failure(console, event);
+	} else if (text_equal(type, "resync_required") && !console->options->json) {
+		fputs("airlock: some output was lost while the connection was down\n", stderr);
+	}
+
+	scoped(buffer) data = { 0 };
+	if (console->options->json) {
+		json_write(event, &data);
+		buffer_add_text(&data, "\n");
+	} else if (encoded && !base64_decode(bytes_of_text(encoded), &data)) {
+		return error_set(err, ERR_INTERNAL, "the server sent bad base64");
+	}
+	bool to_stderr = !console->options->json && text_equal(type, "stderr");
+	return data.len ? print(console, to_stderr ? STDERR_FILENO : STDOUT_FILENO, &data, err) : 0;
+}
+
+static void stop_helpers(struct console *console)
+{
+	end(console);
+	fiber_clear_interrupt();
+	while (console->helpers[0] || console->helpers[1]) {
+		FOREACH(helper, console->helpers)
+			if (*helper)
+				fiber_interrupt(*helper);
+		waitq_wait(&console->changed, NEVER);
+	}
+}
+
+int console_attach(struct client *client, const json_t *command,
+		   const struct console_options *options)
+{
+	auto_fd int over_event = eventfd(0, EFD_CLOEXEC);
+	struct console console = {
+		.client = client,
+		.options = options,
+		.process = path_of("/v1/sandboxes/%s/processes/%s",
+				   json_get_text(command, "sandbox_id"),
+				   json_get_text(command, "process_id")),
+		.status = EXIT_AIRLOCK,
+		.over_event = over_event,
+	};
+	struct error err, also;
+	struct forwarder forwarder = { &console, fiber_self() };
+	int result = fiber_spawn(forward_signals, &forwarder, &err);
+	if (result == 0 && options->forward_stdin)
+		result = fiber_spawn(forward_input, &console, &err);
+	fiber_yield(); /* the helpers introduce themselves */
+	if (result == 0)
+		result = client_follow(client, command, on_event, &console, &err);
+	bool abandoned = console.over;
+	stop_helpers(&console);
+	if (result == 0)
+		return console.status;
+	/* Nobody reads its output any more, so the command ends too, as in a local pipeline. */
+	if (abandoned || err.number)
+		kill_command(&console, &also);
+	if (abandoned)
+		return console.status;
+	return err.number == EPIPE ? 128 + SIGPIPE
+				   : fail(&err, err.number ? EXIT_AIRLOCK : console.status);
+}

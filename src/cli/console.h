@@ -1,0 +1,16 @@
+/* Connects this process's standard streams and signals to a command in a sandbox. */
+#pragma once
+
+#include "client/client.h"
+
+struct console_options {
+	bool forward_stdin;
+	bool json; /* print the events, one a line, instead of the output */
+};
+
+/* From here on Ctrl-C and its like do not end this process, but wait to be passed on. */
+void console_catch_signals(void);
+
+/* Returns the exit status to leave with. `command` is the server's reply to its create. */
+int console_attach(struct client *client, const json_t *command,
+		   const struct console_options *options);

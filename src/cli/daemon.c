@@ -1,0 +1,122 @@
+#include "cli/daemon.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "api/native/api.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "control/accounts.h"
+#include "control/templates.h"
+
+struct daemon {
+	struct daemon_setup *setup;
+	struct db *db;
+	struct node *node;
+	struct control *control;
+	struct http_server *server;
+	struct digest seed;
+	struct fiber *main;
+	bool stopping, failed;
+};
+
+static void give_up(struct daemon *daemon, const struct error *err)
+{
+	if (daemon->stopping)
+		return;
+	log_error("%s", err->text);
+	daemon->failed = true;
+	fiber_interrupt(daemon->main);
+}
+
+/* Without root we cannot start another launcher, so we leave that to whoever started us. */
+static void watch_launcher(void *arg)
+{
+	struct daemon *daemon = arg;
+	struct error err;
+	owned(watch) launcher = watch_new(daemon->setup->launcher_pidfd, &err);
+	if (launcher && watch_readable(launcher, NEVER))
+		error_set(&err, ERR_INTERNAL, "the launcher has exited");
+	give_up(daemon, &err);
+}
+
+static void prepare_node(void *arg)
+{
+	struct daemon *daemon = arg;
+	struct local_options *options = &daemon->setup->node;
+	scoped(strings) images = { 0 };
+	struct error err;
+	if (image_list_in_use(daemon->db, &images, &err) < 0 ||
+	    local_node_prepare(daemon->node, options, daemon->seed.hex, &images, &err) < 0) {
+		give_up(daemon, &err);
+		return;
+	}
+	fd_close(&options->kernel);
+	fd_close(&options->initramfs);
+	fd_close(&options->modules);
+	for (size_t i = 0; i < options->program_count; i++)
+		fd_close(&options->programs[i].fd);
+
+	struct node_info info;
+	control_describe_node(daemon->control, &info);
+	bool kvm = text_equal(info.accelerator, "kvm");
+	log_line(kvm ? "info" : "warning", "%s", isolation_summary(kvm));
+	log_info("ready at %s", daemon->setup->url);
+}
+
+static int start(struct daemon *daemon, struct error *err)
+{
+	struct daemon_setup *setup = daemon->setup;
+	daemon->db = sqlite_open("airlock.db", err);
+	if (!daemon->db || db_migrate(daemon->db, err) < 0)
+		return -1;
+	daemon->node = local_node_open(&setup->node, err);
+	if (!daemon->node || local_node_import_image(setup->seed_image, &daemon->seed, err) < 0)
+		return -1;
+	fd_close(&setup->seed_image);
+	daemon->control = control_open(daemon->db, daemon->node, err);
+	if (!daemon->control ||
+	    accounts_adopt_admin_key(daemon->control, setup->admin_key.text, err) < 0 ||
+	    templates_publish(daemon->control, SEED_TEMPLATE, &daemon->seed, err) < 0)
+		return -1;
+	explicit_bzero(&setup->admin_key, sizeof(setup->admin_key));
+	daemon->server =
+		http_server_start(setup->listener, setup->tls, &native_api, daemon->control, err);
+	if (!daemon->server || fiber_spawn(watch_launcher, daemon, err) < 0)
+		return -1;
+	log_info("listening at %s; starting a first sandbox", setup->url);
+	return fiber_spawn(prepare_node, daemon, err);
+}
+
+static int serve(void *arg)
+{
+	struct daemon *daemon = arg;
+	daemon->main = fiber_self();
+	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, 0 });
+	struct error err;
+	if (start(daemon, &err) < 0)
+		give_up(daemon, &err);
+	signals_next(NEVER);
+	fiber_clear_interrupt();
+
+	daemon->stopping = true;
+	if (daemon->control)
+		control_stop(daemon->control);
+	uint64_t running = daemon->node ? local_node_leave(daemon->node) : 0;
+	if (running)
+		log_info("stopped; %" PRIu64
+			 " sandboxes run on, and the next start takes them over",
+			 running);
+	else if (!daemon->failed)
+		log_info("stopped");
+	return daemon->failed;
+}
+
+int daemon_run(struct daemon_setup *setup)
+{
+	static struct daemon daemon;
+	daemon.setup = setup;
+	/* Commits must not queue behind a few long copies. */
+	setenv("UV_THREADPOOL_SIZE", "32", false);
+	return fiber_run(serve, &daemon);
+}

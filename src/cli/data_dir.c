@@ -1,0 +1,119 @@
+#include "cli/data_dir.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "control/accounts.h"
+#include "launcher/installation.h"
+
+#define FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+static int make_path(const char *path, struct error *err)
+{
+	for (const char *end = path; *end;) {
+		end += 1 + strcspn(end + 1, "/");
+		if (folder_ensure(AT_FDCWD, path_of("%.*s", (int)(end - path), path).text, 0755,
+				  err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* The launcher of a daemon that has just stopped may take a moment to follow it. */
+static int take_lock(int folder, const char *path, struct error *err)
+{
+	for (int tries = 0; flock(folder, LOCK_EX | LOCK_NB) < 0; tries++) {
+		if (errno != EWOULDBLOCK)
+			return error_sys(err, "lock %s", path);
+		if (tries == 300)
+			return error_set(err, ERR_CONFLICT, "another server is using %s", path);
+		usleep(10000);
+	}
+	return 0;
+}
+
+/* The folder itself comes last, so that an interrupted run is repeated. */
+static int give_tree(int folder, uid_t owner, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(folder, ".", &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		auto_fd int inner = openat(folder, names.items[i], FOLDER);
+		if (inner >= 0 && give_tree(inner, owner, err) < 0)
+			return -1;
+		if (inner < 0 &&
+		    fchownat(folder, names.items[i], owner, owner, AT_SYMLINK_NOFOLLOW) < 0)
+			return error_sys(err, "give %s to the daemon", names.items[i]);
+	}
+	return fchown(folder, owner, owner) < 0 ? error_sys(err, "give the data to user %u", owner)
+						: 0;
+}
+
+static int write_token(struct data_dir *dir, struct error *err)
+{
+	dir->admin_key = secret_new(API_KEY_PREFIX);
+	if (file_replace(dir->top, TOKEN_FILE,
+			 bytes_of_text(path_of("%s\n", dir->admin_key.text).text), 0600, err) < 0)
+		return -1;
+	uint64_t user, group;
+	if (text_to_u64(getenv("SUDO_UID"), &user) && text_to_u64(getenv("SUDO_GID"), &group) &&
+	    fchownat(dir->top, TOKEN_FILE, (uid_t)user, (gid_t)group, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_sys(err, "give the token to the user who ran sudo");
+	return 0;
+}
+
+static int load_token(struct data_dir *dir, const char *path, struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	if (file_read(dir->top, TOKEN_FILE, &text, err) < 0)
+		return err->number == ENOENT ? write_token(dir, err) : -1;
+	if (!text_print(dir->admin_key.text, "%.*s", (int)strcspn(buffer_text(&text), "\r\n"),
+			buffer_text(&text)) ||
+	    !secret_valid(dir->admin_key.text, API_KEY_PREFIX))
+		return error_set(err, ERR_INVALID,
+				 "%s/" TOKEN_FILE
+				 " holds no API key; delete it to have a new one made",
+				 path);
+	return 0;
+}
+
+int data_dir_open(struct data_dir *dir, const char *path, struct error *err)
+{
+	if (make_path(path, err) < 0)
+		return -1;
+	auto_free char *real_path = realpath(path, NULL);
+	dir->top = real_path ? open(real_path, FOLDER) : -1;
+	if (dir->top < 0)
+		return error_sys(err, "open %s", path);
+	if (folder_ensure(dir->top, "private", 0700, err) < 0)
+		return error_wrap(err, "%s", path);
+	dir->lock = openat(dir->top, "private", FOLDER);
+	if (dir->lock < 0 || fchown(dir->lock, 0, 0) < 0 || fchmod(dir->lock, 0700) < 0)
+		return error_sys(err, "open %s/private", path);
+	if (take_lock(dir->lock, path, err) < 0 || load_token(dir, path, err) < 0 ||
+	    folder_ensure(dir->lock, "state", 0700, err) < 0)
+		return -1;
+
+	struct stat status;
+	dir->state = openat(dir->lock, "state", FOLDER);
+	if (dir->state < 0 || fstat(dir->state, &status) < 0)
+		return error_sys(err, "open %s/private/state", path);
+	if (installation_claim(real_path, status.st_uid, &dir->slot, err) < 0)
+		return -1;
+	uid_t daemon = installation_daemon_uid(dir->slot);
+	if (status.st_uid == daemon || give_tree(dir->state, daemon, err) == 0)
+		return 0;
+	installation_release(dir->slot);
+	return -1;
+}
+
+int data_dir_announce(const struct data_dir *dir, const char *url, struct error *err)
+{
+	return file_replace(dir->top, URL_FILE, bytes_of_text(path_of("%s\n", url).text), 0644,
+			    err);
+}

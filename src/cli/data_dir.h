@@ -1,0 +1,27 @@
+/* The data folder, as root prepares it for the daemon:
+ *
+ *   token           the first admin key, for whoever ran sudo
+ *   url             where the server listens
+ *   private/        root's alone, so that a user id which is given out again reaches nothing
+ *   private/state/  the daemon's, and its current folder */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/id.h"
+
+#define DEFAULT_DATA_DIR "/var/lib/airlock"
+#define DEFAULT_LISTEN "127.0.0.1:8080"
+#define TOKEN_FILE "token"
+#define URL_FILE "url"
+
+struct data_dir {
+	int top, state;
+	int lock; /* held for as long as the daemon or its launcher lives */
+	unsigned slot;
+	struct secret admin_key;
+};
+
+int data_dir_open(struct data_dir *dir, const char *path, struct error *err);
+int data_dir_announce(const struct data_dir *dir, const char *url, struct error *err);

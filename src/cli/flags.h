@@ -1,0 +1,41 @@
+/* Command-line flags, from tables that also make the help. */
+#pragma once
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* As with `docker run`: Airlock's own failures stay apart from a command's exit status. */
+enum { EXIT_AIRLOCK = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+struct flag {
+	const char *name;
+	char letter;
+	const char *value; /* its name in the help; NULL for a switch */
+	const char *help;
+	/* Exactly one of these receives it. */
+	bool *on;
+	const char **text;
+	uint64_t *number;
+	uint64_t *mib; /* a number of MiB, or one with M or G after it */
+	struct strings *list;
+};
+
+#define JSON_FLAG(json)                                                  \
+	(const struct flag[])                                            \
+	{                                                                \
+		{ "json", 0, NULL, "Print JSON", .on = &(json) }, { 0 }, \
+	}
+
+struct usage {
+	const char *synopsis, *about;
+	const struct flag *tables[5];   /* each ends with a flag without a name */
+	int min_operands, max_operands; /* -1 for no limit */
+	int command_at; /* from this operand on, counted from 1, nothing is a flag; 0 for never */
+	bool from_environment; /* --data-dir is also AIRLOCK_DATA_DIR */
+};
+
+/* Reads the flags from `argv`, and leaves only the operands there. Returns their number. After
+ * --help or a mistake it says so and exits. */
+int flags_parse(const struct usage *usage, char **argv);
+
+int fail(const struct error *err, int status); /* reports it and returns the status */

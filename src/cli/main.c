@@ -1,0 +1,95 @@
+/* airlock: the server and its client. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/fiber.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+
+// clang-format off
+static const struct command {
+	const char *group, *name;
+	subcommand *main;
+	const char *summary; /* NULL for another name of a command */
+	bool own_loop;
+} commands[] = {
+	{ NULL,   "serve",   serve_main,       "Run the server (as root)", true },
+	{ NULL,   "doctor",  doctor_main,      "Check this machine, and say which isolation is in force", true },
+	{ NULL,   "run",     run_main,         "Run a command in a new sandbox, then delete it" },
+	{ NULL,   "create",  create_main,      "Create a sandbox and print its id" },
+	{ NULL,   "exec",    exec_main,        "Run a command in a sandbox" },
+	{ NULL,   "ls",      ls_main,          "List sandboxes" },
+	{ NULL,   "ps",      ls_main },
+	{ NULL,   "rm",      rm_main,          "Delete sandboxes" },
+	{ NULL,   "pause",   pause_main,       "Freeze sandboxes in memory" },
+	{ NULL,   "suspend", suspend_main,     "Save sandboxes to disk and free their memory" },
+	{ NULL,   "wake",    wake_main,        "Let paused or suspended sandboxes run on" },
+	{ NULL,   "stop",    stop_main,        "End sandboxes' processes and keep their disks" },
+	{ NULL,   "start",   start_main,       "Boot stopped sandboxes from their disks" },
+	{ "keys", "create",  keys_create_main, "Make an API key" },
+	{ "keys", "ls",      keys_ls_main,     "List API keys" },
+	{ "keys", "list",    keys_ls_main },
+	{ "keys", "revoke",  keys_revoke_main, "Revoke API keys" },
+	{ "keys", "rm",      keys_revoke_main },
+	{ "orgs", "create",  orgs_create_main, "Make an organisation" },
+	{ "orgs", "ls",      orgs_ls_main,     "List organisations" },
+	{ "orgs", "list",    orgs_ls_main },
+};
+// clang-format on
+
+static void list_commands(FILE *out, const char *only_group)
+{
+	fputs("Usage: airlock COMMAND [FLAG...]\n\nRuns untrusted code in microVMs.\n\n", out);
+	FOREACH(command, commands) {
+		char name[32];
+		text_print(name, "%s%s%s", command->group ? command->group : "",
+			   command->group ? " " : "", command->name);
+		if (command->summary && (!only_group || text_equal(command->group, only_group)))
+			fprintf(out, "  %-13s %s\n", name, command->summary);
+	}
+	fputs("\nEach command takes --help. Clients read AIRLOCK_URL and AIRLOCK_TOKEN.\n", out);
+}
+
+struct invocation {
+	const struct command *command;
+	char **argv;
+};
+
+static int invoke(void *arg)
+{
+	const struct invocation *invocation = arg;
+	return invocation->command->main(invocation->argv);
+}
+
+static bool asks_for_help(const char *arg)
+{
+	return text_equal(arg, "--help") || text_equal(arg, "-h") || text_equal(arg, "help");
+}
+
+int main(int argc, char **argv)
+{
+	/* With a standard stream closed, the next file opened would be taken for it. */
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return EXIT_AIRLOCK;
+	signal(SIGPIPE, SIG_IGN);
+
+	const char *first = argv[1], *second = first ? argv[2] : NULL, *group = NULL;
+	if (text_equal(first, "--version") || text_equal(first, "version"))
+		return puts("airlock " AIRLOCK_VERSION) < 0;
+	FOREACH(command, commands) {
+		group = text_equal(first, command->group) ? first : group;
+		if (command->group ? !text_equal(first, command->group) ||
+					     !text_equal(second, command->name)
+				   : !text_equal(first, command->name))
+			continue;
+		struct invocation invocation = { command, argv + (command->group ? 3 : 2) };
+		return command->own_loop ? invoke(&invocation) : fiber_run(invoke, &invocation);
+	}
+	const char *unknown = group ? second : first;
+	if (unknown && !asks_for_help(unknown))
+		fprintf(stderr, "airlock: unknown command '%s'\n", unknown);
+	list_commands(asks_for_help(unknown) ? stdout : stderr, group);
+	return asks_for_help(unknown) ? 0 : EXIT_AIRLOCK;
+}

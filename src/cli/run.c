@@ -1,0 +1,142 @@
+/* run and exec. */
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/console.h"
+#include "cli/sandboxes.h"
+
+#define EXIT_STATUSES                                                                             \
+	"\nThe exit status is the command's; or 124 if it timed out, 125 if Airlock failed, 126 " \
+	"if it\n"                                                                                 \
+	"could not be run and 127 if it was not found. Ctrl-C is passed on; the third one kills."
+
+struct command_flags {
+	const char *cwd, *user, *timeout;
+	struct strings env;
+	struct console_options console;
+};
+
+static void command_flags_clear(struct command_flags *flags)
+{
+	strings_clear(&flags->env);
+}
+
+#define COMMAND_FLAGS(flags)                                                                  \
+	(const struct flag[])                                                                 \
+	{                                                                                     \
+		{ "interactive", 'i', NULL, "Pass standard input on",                         \
+		  .on = &(flags).console.forward_stdin },                                     \
+			{ "workdir", 'w', "DIR", "Where to run (default: the user's home)",   \
+			  .text = &(flags).cwd },                                             \
+			{ "user", 'u', "USER", "Whom to run as (default: root)",              \
+			  .text = &(flags).user },                                            \
+			{ "timeout", 0, "TIME", "Kill it after this long, such as 30s or 5m", \
+			  .text = &(flags).timeout },                                         \
+			{ "json", 0, NULL, "Print the stream's events, one a line",           \
+			  .on = &(flags).console.json },                                      \
+			{ 0 },                                                                \
+	}
+
+static json_t *command_body(const struct command_flags *flags, char **argv, struct error *err)
+{
+	json_auto_t *command = json_array(), *env = pairs_to_json(&flags->env, true, err);
+	if (!env)
+		return NULL;
+	for (; *argv; argv++) {
+		if (json_array_append_new(command, json_string(*argv)) < 0) {
+			error_set(err, ERR_INVALID, "the argument '%s' is not valid UTF-8", *argv);
+			return NULL;
+		}
+	}
+	json_auto_t *body = json_pack("{sO sO sb}", "command", command, "env", env, "interactive",
+				      flags->console.forward_stdin);
+	bool in_seconds = text_made_of(flags->timeout, DIGITS ".", 1, SIZE_MAX);
+	if (set_text(body, "cwd", flags->cwd, err) < 0 ||
+	    set_text(body, "user", flags->user, err) < 0 ||
+	    set_text(body, "timeout",
+		     in_seconds ? path_of("%ss", flags->timeout).text : flags->timeout, err) < 0)
+		return NULL;
+	return json_incref(body);
+}
+
+static int execute(struct client *client, const char *sandbox_id, json_t *body,
+		   const struct command_flags *flags)
+{
+	struct path path = path_of("/v1/sandboxes/%s/commands", sandbox_id);
+	json_auto_t *command = NULL;
+	struct error err;
+	if (client_call(client, &(struct client_request){ "POST", path.text, body }, &command,
+			&err) < 0)
+		return fail(&err, EXIT_AIRLOCK);
+	if (!id_valid(json_get_text(command, "sandbox_id"), "sbx_") ||
+	    !json_get_text(command, "process_id")) {
+		error_set(&err, ERR_INTERNAL, "the reply is not Airlock's");
+		return fail(&err, EXIT_AIRLOCK);
+	}
+	return console_attach(client, command, &flags->console);
+}
+
+int exec_main(char **argv)
+{
+	scoped(command_flags) flags = { 0 };
+	const struct flag own[] = { { "env", 'e', "NAME[=VALUE]",
+				      "Set a variable, or pass yours on", .list = &flags.env },
+				    { 0 } };
+	flags_parse(&(struct usage){ "exec [FLAG...] SANDBOX [--] COMMAND [ARG...]",
+				     "Runs a command in a sandbox." EXIT_STATUSES,
+				     { own, COMMAND_FLAGS(flags) },
+				     2,
+				     -1,
+				     .command_at = 2 },
+		    argv);
+	struct error err;
+	struct id id;
+	json_auto_t *body = command_body(&flags, argv + 1, &err);
+	owned(client) client = body ? connect_to_server(&err) : NULL;
+	if (!client || find_sandbox(client, argv[0], &id, &err) < 0)
+		return fail(&err, EXIT_AIRLOCK);
+	console_catch_signals();
+	return execute(client, id.text, body, &flags);
+}
+
+int run_main(char **argv)
+{
+	scoped(sandbox_flags) sandbox = { 0 };
+	scoped(command_flags) flags = { 0 };
+	bool remove = true;
+	const struct flag own[] = {
+		{ "rm", 0, NULL, "Delete the sandbox afterwards (default; --rm=false keeps it)",
+		  .on = &remove },
+		{ 0 }
+	};
+	flags_parse(&(struct usage){ "run [FLAG...] [--] COMMAND [ARG...]",
+				     "Runs a command in a new sandbox." EXIT_STATUSES,
+				     { SANDBOX_FLAGS(sandbox), COMMAND_FLAGS(flags), own },
+				     1,
+				     -1,
+				     .command_at = 1 },
+		    argv);
+	struct error err;
+	json_auto_t *body = command_body(&flags, argv, &err);
+	owned(client) client = body ? connect_to_server(&err) : NULL;
+	if (!client)
+		return fail(&err, EXIT_AIRLOCK);
+
+	/* A signal during the create waits for its end, or the sandbox would be left behind. */
+	console_catch_signals();
+	struct id id = { 0 };
+	int status, signal_number;
+	if (sandbox_create(client, &sandbox, &id, &err) < 0)
+		status = fail(&err, EXIT_AIRLOCK);
+	else if ((signal_number = signals_next(now_ms())))
+		status = 128 + signal_number;
+	else
+		status = execute(client, id.text, body, &flags);
+
+	if (remove && id.text[0] && sandbox_delete(client, id.text, &err) < 0 &&
+	    err.kind != ERR_NOT_FOUND) {
+		error_wrap(&err, "delete %s", id.text);
+		return fail(&err, status ? status : EXIT_AIRLOCK);
+	}
+	return status;
+}

@@ -1,0 +1,192 @@
+/* create, ls, rm and the other verbs on sandboxes. */
+#include "cli/sandboxes.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/print.h"
+
+void sandbox_flags_clear(struct sandbox_flags *flags)
+{
+	strings_clear(&flags->env);
+	strings_clear(&flags->labels);
+}
+
+int set_text(json_t *object, const char *key, const char *text, struct error *err)
+{
+	if (text && json_object_set_new(object, key, json_string(text)) < 0)
+		return error_set(err, ERR_INVALID, "%s is not valid UTF-8", key);
+	return 0;
+}
+
+json_t *pairs_to_json(const struct strings *pairs, bool inherit, struct error *err)
+{
+	json_auto_t *object = json_object();
+	for (size_t i = 0; i < pairs->count; i++) {
+		auto_free char *pair = xstrdup(pairs->items[i]);
+		char *value = pair;
+		const char *name = strsep(&value, "=");
+		if (set_text(object, name, value ? value : inherit ? getenv(name) : "", err) < 0)
+			return NULL;
+	}
+	return json_incref(object);
+}
+
+int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,
+		   struct error *err)
+{
+	json_auto_t *env = pairs_to_json(&flags->env, true, err);
+	json_auto_t *metadata = env ? pairs_to_json(&flags->labels, false, err) : NULL;
+	if (!metadata)
+		return -1;
+	json_auto_t *body = json_pack("{sO sO s{so so so}}", "env", env, "metadata", metadata,
+				      "resources", "vcpu", json_int_or_null((int64_t)flags->vcpu),
+				      "memory_mib", json_int_or_null((int64_t)flags->memory_mib),
+				      "disk_mib", json_int_or_null((int64_t)flags->disk_mib));
+	if (set_text(body, "template", flags->template, err) < 0 ||
+	    set_text(body, "name", flags->name, err) < 0)
+		return -1;
+	return client_operate(client, &(struct client_request){ "POST", "/v1/sandboxes", body }, id,
+			      err);
+}
+
+/* `action` is NULL for a delete. */
+static int operate(struct client *client, const char *id, const char *action, struct error *err)
+{
+	struct path path =
+		path_of("/v1/sandboxes/%s%s%s", id, action ? ":" : "", action ? action : "");
+	return client_operate(client,
+			      &(struct client_request){ action ? "POST" : "DELETE", path.text },
+			      &(struct id){ 0 }, err);
+}
+
+int sandbox_delete(struct client *client, const char *id, struct error *err)
+{
+	return operate(client, id, NULL, err);
+}
+
+int create_main(char **argv)
+{
+	scoped(sandbox_flags) flags = { 0 };
+	bool json = false;
+	flags_parse(&(struct usage){ "create [FLAG...]",
+				     "Creates a sandbox, waits until it runs, and prints its id.",
+				     { SANDBOX_FLAGS(flags), JSON_FLAG(json) } },
+		    argv);
+	struct error err;
+	struct id id;
+	json_auto_t *sandbox = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client || sandbox_create(client, &flags, &id, &err) < 0)
+		return fail(&err, 1);
+	struct path path = path_of("/v1/sandboxes/%s", id.text);
+	if (json &&
+	    client_call(client, &(struct client_request){ "GET", path.text }, &sandbox, &err) < 0)
+		return fail(&err, 1);
+	if (json)
+		print_json(sandbox);
+	else
+		print_line(id.text);
+	return 0;
+}
+
+int ls_main(char **argv)
+{
+	bool json = false, quiet = false;
+	const struct flag own[] = { { "quiet", 'q', NULL, "Print only ids", .on = &quiet }, { 0 } };
+	flags_parse(&(struct usage){ "ls [FLAG...]",
+				     "Lists sandboxes, the newest first.",
+				     { own, JSON_FLAG(json) } },
+		    argv);
+	struct error err;
+	json_auto_t *sandboxes = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client || client_list(client, "/v1/sandboxes", &sandboxes, &err) < 0)
+		return fail(&err, 1);
+	static const struct table_column columns[] = {
+		{ "ID", "id" },
+		{ "NAME", "name" },
+		{ "STATE", "state" },
+		{ "TEMPLATE", "template" },
+		{ "CPUS", "resolved_resources", "vcpu" },
+		{ "MIB", "resolved_resources", "memory_mib" },
+		{ "CREATED", "created_at" },
+		{ 0 },
+	};
+	if (json)
+		print_json(sandboxes);
+	else if (!quiet)
+		print_table(sandboxes, columns);
+	for (size_t i = 0; quiet && !json && i < json_array_size(sandboxes); i++)
+		print_line(json_get_text(json_array_get(sandboxes, i), "id"));
+	return 0;
+}
+
+/* Goes on after a failure, and prints the ids of those that it worked for. */
+static int operate_on_each(const char *command, const char *action, const char *about, char **argv)
+{
+	bool json = false, force = false;
+	const struct flag of_rm[] = {
+		{ "force", 'f', NULL, "Ignore sandboxes that do not exist", .on = &force }, { 0 }
+	};
+	struct path synopsis = path_of("%s [FLAG...] SANDBOX...", command);
+	flags_parse(
+		&(struct usage){
+			synopsis.text, about, { JSON_FLAG(json), action ? NULL : of_rm }, 1, -1 },
+		argv);
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	if (!client)
+		return fail(&err, 1);
+	int status = 0;
+	json_auto_t *done = json_array();
+	for (; *argv; argv++) {
+		struct id id;
+		if (find_sandbox(client, *argv, &id, &err) < 0 ||
+		    operate(client, id.text, action, &err) < 0) {
+			error_wrap(&err, "%s %s", command, *argv);
+			status = force && err.kind == ERR_NOT_FOUND ? status : fail(&err, 1);
+		} else if (json) {
+			json_array_append_new(done, json_string(id.text));
+		} else {
+			print_line(id.text);
+		}
+	}
+	if (json)
+		print_json(done);
+	return status;
+}
+
+int rm_main(char **argv)
+{
+	return operate_on_each("rm", NULL, "Deletes sandboxes, with their disks.", argv);
+}
+
+int pause_main(char **argv)
+{
+	return operate_on_each("pause", "pause", "Freezes sandboxes. They keep their memory.",
+			       argv);
+}
+
+int suspend_main(char **argv)
+{
+	return operate_on_each("suspend", "suspend",
+			       "Saves sandboxes' memory to disk, and frees it.", argv);
+}
+
+int wake_main(char **argv)
+{
+	return operate_on_each("wake", "wake", "Lets paused or suspended sandboxes run on.", argv);
+}
+
+int stop_main(char **argv)
+{
+	return operate_on_each("stop", "stop",
+			       "Stops sandboxes. Their memory is lost; their disks stay.", argv);
+}
+
+int start_main(char **argv)
+{
+	return operate_on_each("start", "start", "Boots stopped sandboxes from their disks.", argv);
+}

@@ -1,0 +1,39 @@
+/* What `run` shares with `create` and `rm`. */
+#pragma once
+
+#include "cli/flags.h"
+#include "client/client.h"
+
+struct sandbox_flags {
+	const char *template, *name;
+	uint64_t vcpu, memory_mib, disk_mib;
+	struct strings env, labels;
+};
+void sandbox_flags_clear(struct sandbox_flags *flags);
+
+#define SANDBOX_FLAGS(flags)                                                                      \
+	(const struct flag[])                                                                     \
+	{                                                                                         \
+		{ "template", 0, "NAME", "What to start from (default: seed)",                    \
+		  .text = &(flags).template },                                                    \
+			{ "name", 0, "NAME", "A name to find the sandbox by",                     \
+			  .text = &(flags).name },                                                \
+			{ "cpus", 0, "N", "Virtual CPUs (default: 1)", .number = &(flags).vcpu }, \
+			{ "memory", 'm', "SIZE", "Memory (default: 512M)",                        \
+			  .mib = &(flags).memory_mib },                                           \
+			{ "disk", 0, "SIZE", "Writable disk (default: 10G)",                      \
+			  .mib = &(flags).disk_mib },                                             \
+			{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on",         \
+			  .list = &(flags).env },                                                 \
+			{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels },   \
+			{ 0 },                                                                    \
+	}
+
+/* `id` is set even on failure, if the server got as far as accepting the request. */
+int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,
+		   struct error *err);
+int sandbox_delete(struct client *client, const char *id, struct error *err);
+
+/* An object from NAME=VALUE pairs. With `inherit`, a bare NAME takes our own variable's value. */
+json_t *pairs_to_json(const struct strings *pairs, bool inherit, struct error *err);
+int set_text(json_t *object, const char *key, const char *text, struct error *err); /* skips NULL */

@@ -1,0 +1,218 @@
+/* `airlock serve` as far as it is root: it opens what the daemon could not, starts the launcher,
+ * and gives up root before anything is read from the network. */
+#include <errno.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/daemon.h"
+#include "cli/data_dir.h"
+#include "cli/parts.h"
+#include "http/tls.h"
+#include "jail/privilege.h"
+#include "launcher/installation.h"
+#include "net/socket.h"
+#include "wire/launcher_protocol.h"
+
+struct serve_flags {
+	const char *data_dir, *listen, *tls_cert, *tls_key, *vmm, *accel;
+	bool allow_emulation;
+	struct part_flags parts;
+};
+
+static void read_flags(struct serve_flags *flags, struct local_options *node, char **argv)
+{
+	*flags = (struct serve_flags){ .data_dir = DEFAULT_DATA_DIR,
+				       .listen = DEFAULT_LISTEN,
+				       .vmm = "auto",
+				       .accel = "auto" };
+	node->max_sandboxes = 1000;
+	// clang-format off
+	const struct flag own[] = {
+		{ "data-dir", 0, "DIR", "Where everything is kept (default: " DEFAULT_DATA_DIR ")", .text = &flags->data_dir },
+		{ "listen", 0, "HOST:PORT", "Where to serve (default: " DEFAULT_LISTEN ")", .text = &flags->listen },
+		{ "tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate chain", .text = &flags->tls_cert },
+		{ "tls-key", 0, "FILE", "and this PEM key", .text = &flags->tls_key },
+		{ "vmm", 0, "NAME", "auto, firecracker or qemu (default: auto)", .text = &flags->vmm },
+		{ "accel", 0, "NAME", "auto, kvm or tcg, which is emulation (default: auto)", .text = &flags->accel },
+		{ "allow-emulation", 0, NULL, "Emulate even when listening beyond loopback", .on = &flags->allow_emulation },
+		{ "max-sandboxes", 0, "N", "How many may run at once (default: 1000)", .number = &node->max_sandboxes },
+		{ "max-memory", 0, "SIZE", "Their memory in all (default: 7/8 of the host's)", .mib = &node->memory_mib },
+		{ "disk-iops", 0, "N", "Requests a second, per drive (default: no limit)", .number = &node->rates.disk_iops },
+		{ "disk-bandwidth", 0, "SIZE", "Bytes a second, per drive (default: no limit)", .mib = &node->rates.disk_mib_per_s },
+		{ "network-bandwidth", 0, "SIZE", "Bytes a second, each way; needs Firecracker", .mib = &node->rates.network_mib_per_s },
+		{ 0 },
+	};
+	// clang-format on
+	flags_parse(&(struct usage){ "serve [FLAG...]",
+				     "Runs the server. It starts as root, and gives that up.",
+				     { own, PART_FLAGS(flags->parts) },
+				     .from_environment = true },
+		    argv);
+}
+
+static void add_shell_word(struct buffer *line, const char *word)
+{
+	bool plain = text_made_of(word, LETTERS DIGITS "_-./:=@,+", 1, SIZE_MAX);
+	buffer_add_text(line, plain ? " " : " '");
+	for (; *word; word++)
+		buffer_add(line, *word == '\'' ? bytes_of_text("'\\''") : bytes_of(word, 1));
+	buffer_add_text(line, plain ? "" : "'");
+}
+
+static int explain_sudo(const struct strings *arguments)
+{
+	scoped(buffer) line = { 0 };
+	/* sudo drops our variables, and a key has no place on a command line. */
+	for (char **variable = environ; *variable; variable++)
+		if (text_after(*variable, "AIRLOCK_") && !text_after(*variable, "AIRLOCK_TOKEN="))
+			add_shell_word(&line, *variable);
+	add_shell_word(&line, own_program().text);
+	add_shell_word(&line, "serve");
+	for (size_t i = 0; i < arguments->count; i++)
+		add_shell_word(&line, arguments->items[i]);
+	fprintf(stderr,
+		"airlock: the server needs root to build cells, and gives it up at once. Run:\n\n  "
+		"sudo%s\n",
+		buffer_text(&line));
+	return 1;
+}
+
+static int open_part(const struct path *path, struct error *err)
+{
+	int fd = open(path->text, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? error_sys(err, "open %s", path->text) : fd;
+}
+
+static int open_vmms(const struct serve_flags *flags, struct local_options *node, struct error *err)
+{
+	bool any_vmm = text_equal(flags->vmm, "auto"), any_accel = text_equal(flags->accel, "auto");
+	node->try_kvm = any_accel || text_equal(flags->accel, "kvm");
+	node->try_emulation = any_accel || text_equal(flags->accel, "tcg");
+	if (!node->try_kvm && !node->try_emulation)
+		return error_set(err, ERR_INVALID, "--accel is auto, kvm or tcg, not '%s'",
+				 flags->accel);
+	for (const struct vmm_driver *const *driver = vmm_drivers; *driver; driver++) {
+		if (!any_vmm && !text_equal(flags->vmm, (*driver)->name))
+			continue;
+		struct vmm_program *program = &node->programs[node->program_count++];
+		struct path path;
+		program->driver = *driver;
+		program->fd = find_vmm(&flags->parts, *driver, &path, &program->why_missing) < 0
+				      ? -1
+				      : open_part(&path, &program->why_missing);
+	}
+	return node->program_count
+		       ? 0
+		       : error_set(err, ERR_INVALID, "--vmm is auto, firecracker or qemu, not '%s'",
+				   flags->vmm);
+}
+
+static int open_guest(const struct part_flags *parts, struct daemon_setup *setup, struct error *err)
+{
+	int *fds[GUEST_PART_COUNT] = { &setup->node.kernel, &setup->node.initramfs,
+				       &setup->node.modules, &setup->seed_image };
+	for (enum guest_part part = 0; part < GUEST_PART_COUNT; part++) {
+		struct path path;
+		*fds[part] =
+			find_guest_part(parts, part, &path, err) < 0 ? -1 : open_part(&path, err);
+		if (*fds[part] < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int open_listener(const struct serve_flags *flags, struct daemon_setup *setup,
+			 struct error *err)
+{
+	if (!flags->tls_cert != !flags->tls_key)
+		return error_set(err, ERR_INVALID, "--tls-cert and --tls-key go together");
+	if (flags->tls_cert &&
+	    !(setup->tls = tls_server_context(flags->tls_cert, flags->tls_key, err)))
+		return -1;
+	struct endpoint endpoint;
+	if (endpoint_parse(flags->listen, NULL, &endpoint, err) < 0 ||
+	    (setup->listener = tcp_listen(&endpoint, err)) < 0)
+		return -1;
+	bool loopback = endpoint_is_loopback(&endpoint);
+	setup->node.emulation_allowed = loopback || flags->allow_emulation;
+	if (!loopback && !setup->tls)
+		log_warning("listening beyond loopback without TLS: API keys cross the network in "
+			    "the clear");
+
+	const char *host = text_equal(endpoint.host, "0.0.0.0") ? "127.0.0.1"
+			   : text_equal(endpoint.host, "::")    ? "::1"
+								: endpoint.host;
+	bool bracketed = strchr(host, ':');
+	text_print(setup->url, "%s://%s%s%s:%s", setup->tls ? "https" : "http",
+		   bracketed ? "[" : "", host, bracketed ? "]" : "", endpoint.port);
+	return 0;
+}
+
+static int start_launcher(const struct path *program, const struct data_dir *dir,
+			  struct daemon_setup *setup, struct error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_sys(err, "start the launcher");
+	setup->node.launcher = ends[0];
+	/* Both of these were opened after the guest's files, so neither is number 3 or 4 already.
+	 */
+	auto_fd int its_end = ends[1];
+	posix_spawn_file_actions_t files;
+	posix_spawn_file_actions_init(&files);
+	posix_spawn_file_actions_adddup2(&files, its_end, LAUNCHER_SOCKET_FD);
+	posix_spawn_file_actions_adddup2(&files, dir->lock, LAUNCHER_LOCK_FD);
+	posix_spawn_file_actions_addchdir_np(&files, "/");
+	pid_t pid;
+	errno = posix_spawn(&pid, program->text, &files, NULL,
+			    (char **)STRINGS(program->text, path_of("%u", dir->slot).text),
+			    environ);
+	posix_spawn_file_actions_destroy(&files);
+	if (errno || (setup->launcher_pidfd = pidfd_open(pid, 0)) < 0)
+		return error_sys(err, "start %s", program->text);
+	return 0;
+}
+
+static int prepare(const struct serve_flags *flags, struct daemon_setup *setup, struct error *err)
+{
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	umask(022);
+
+	struct path launcher;
+	struct data_dir dir;
+	if (open_vmms(flags, &setup->node, err) < 0 || find_launcher(&launcher, err) < 0 ||
+	    open_guest(&flags->parts, setup, err) < 0 || open_listener(flags, setup, err) < 0 ||
+	    data_dir_open(&dir, flags->data_dir, err) < 0 ||
+	    start_launcher(&launcher, &dir, setup, err) < 0 ||
+	    data_dir_announce(&dir, setup->url, err) < 0)
+		return -1;
+	setup->admin_key = dir.admin_key;
+	explicit_bzero(&dir.admin_key, sizeof(dir.admin_key));
+	if (fchdir(dir.state) < 0)
+		return error_sys(err, "enter the data folder");
+	fd_close(&dir.top);
+	fd_close(&dir.state);
+	umask(077);
+	return privilege_drop(installation_daemon_uid(dir.slot), err);
+}
+
+int serve_main(char **argv)
+{
+	scoped(strings) arguments = { 0 };
+	strings_add_all(&arguments, (const char *const *)argv);
+	static struct daemon_setup setup;
+	struct serve_flags flags;
+	read_flags(&flags, &setup.node, argv);
+	if (geteuid() != 0)
+		return explain_sudo(&arguments);
+	struct error err;
+	return prepare(&flags, &setup, &err) < 0 ? fail(&err, 1) : daemon_run(&setup);
+}

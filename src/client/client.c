@@ -1,0 +1,196 @@
+#include "client/client.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "http/tls.h"
+#include "http/url.h"
+#include "net/socket.h"
+
+#define CONNECT_TIMEOUT SECONDS(15)
+#define REPLY_TIMEOUT MINUTES(2)
+#define REPLY_MAX MIB(64)
+
+struct client {
+	struct endpoint endpoint;
+	char *authority, *root, *api_key;
+	SSL_CTX *tls;
+};
+
+static bool is_header_word(const char *text)
+{
+	return h1_value_valid(text) && !strpbrk(text, " \t");
+}
+
+struct client *client_new(const char *url, const char *api_key, const char *ca_file,
+			  struct error *err)
+{
+	const char *secure = text_after(url, "https://"),
+		   *rest = secure ? secure : text_after(url, "http://");
+	if (!rest || !is_header_word(url)) {
+		error_set(err, ERR_INVALID, "'%s' is not an http:// or https:// URL", url);
+		return NULL;
+	}
+	if (!is_header_word(api_key)) {
+		error_set(err, ERR_INVALID, "the API key holds a blank or a control character");
+		return NULL;
+	}
+	size_t length = strcspn(rest, "/"), root_length = strlen(rest + length);
+	root_length -= root_length && rest[length + root_length - 1] == '/';
+	owned(client) client = xzalloc(sizeof(*client));
+	client->authority = xformat("%.*s", (int)length, rest);
+	client->root = xformat("%.*s", (int)root_length, rest + length);
+	client->api_key = xstrdup(api_key);
+	if (endpoint_parse(client->authority, secure ? "443" : "80", &client->endpoint, err) < 0)
+		return NULL;
+	client->tls = secure ? tls_client_context(ca_file, err) : NULL;
+	return secure && !client->tls ? NULL : take(client);
+}
+
+void client_free(struct client *client)
+{
+	if (!client)
+		return;
+	tls_context_free(client->tls);
+	free(client->authority);
+	free(client->root);
+	free(client->api_key);
+	free(client);
+}
+
+void client_response_clear(struct client_response *response)
+{
+	stream_free(take(response->stream));
+	h1_head_clear(&response->head);
+}
+
+static int read_json(struct client_response *response, json_t **json, struct error *err)
+{
+	scoped(buffer) body = { 0 };
+	if (http_read_all(response->stream, &response->head.body, REPLY_MAX, &body,
+			  deadline_in(REPLY_TIMEOUT), err) < 0)
+		return -1;
+	*json = body.len ? json_parse(buffer_bytes(&body), err) : json_object();
+	return *json ? 0 : error_wrap(err, "the reply is not Airlock's");
+}
+
+static int explain_refusal(struct client_response *response, struct error *err)
+{
+	int status = response->head.status;
+	json_auto_t *body = NULL;
+	read_json(response, &body, err);
+	const json_t *nested = json_object_get(body, "error"), *problem = nested ? nested : body;
+	const char *message = json_get_text(problem, "message");
+	enum error_kind kind = ERR_INVALID;
+	if (status == 401)
+		kind = ERR_UNAUTHORIZED;
+	else if (status == 404)
+		kind = ERR_NOT_FOUND;
+	else if (status == 409)
+		kind = json_get_bool(problem, "retryable") ? ERR_BUSY : ERR_CONFLICT;
+	else if (status >= 502 && status <= 504)
+		kind = ERR_UNAVAILABLE;
+	return message ? error_set(err, kind, "%s", message)
+		       : error_set(err, kind, "the server answered %d", status);
+}
+
+int client_open(struct client *client, const struct client_request *request,
+		struct client_response *response, struct error *err)
+{
+	const char *token = request->token ? request->token : client->api_key;
+	auto_free char *target = xformat("%s%s", client->root, request->path),
+		       *bearer = xformat("Bearer %s", token);
+	if (!is_header_word(target) || !is_header_word(token) ||
+	    (request->last_event_id && !is_header_word(request->last_event_id)))
+		return error_set(err, ERR_INVALID,
+				 "an id or token holds a blank or a control character");
+	scoped(buffer) fields = { 0 }, json = { 0 };
+	h1_put_field(&fields, "Authorization", bearer);
+	h1_put_field(&fields, "User-Agent", "airlock/" AIRLOCK_VERSION);
+	if (request->wait)
+		h1_put_field(&fields, "Prefer", "wait=60");
+	if (request->last_event_id)
+		h1_put_field(&fields, "Last-Event-ID", request->last_event_id);
+	if (request->json)
+		json_write(request->json, &json);
+	struct http_request message = {
+		.method = request->method,
+		.target = target,
+		.host = client->authority,
+		.fields = buffer_bytes(&fields),
+		.content_type = request->json     ? "application/json"
+				: request->raw.at ? "application/octet-stream"
+						  : NULL,
+		.body = request->json ? buffer_bytes(&json) : request->raw,
+	};
+	response->stream = tcp_connect(&client->endpoint, deadline_in(CONNECT_TIMEOUT), err);
+	if (!response->stream ||
+	    (client->tls &&
+	     tls_connect(response->stream, client->tls, client->endpoint.host, err) < 0) ||
+	    http_ask(response->stream, &message, &response->head, deadline_in(REPLY_TIMEOUT), err) <
+		    0)
+		return -1;
+	return response->head.status < 300 ? 0 : explain_refusal(response, err);
+}
+
+int client_call(struct client *client, const struct client_request *request, json_t **reply,
+		struct error *err)
+{
+	scoped(client_response) response = { 0 };
+	json_auto_t *unwanted = NULL;
+	return client_open(client, request, &response, err) < 0
+		       ? -1
+		       : read_json(&response, reply ? reply : &unwanted, err);
+}
+
+int client_list(struct client *client, const char *path, json_t **items, struct error *err)
+{
+	*items = json_array();
+	scoped(buffer) target = { 0 };
+	buffer_printf(&target, "%s?limit=1000", path);
+	for (;;) {
+		json_auto_t *page = NULL;
+		if (client_call(client, &(struct client_request){ "GET", buffer_text(&target) },
+				&page, err) < 0)
+			return -1;
+		json_array_extend(*items, json_object_get(page, "data"));
+		const char *cursor = json_get_text(page, "next_cursor");
+		if (!cursor)
+			return 0;
+		buffer_clear(&target);
+		buffer_printf(&target, "%s?limit=1000&cursor=", path);
+		url_encode(cursor, &target);
+	}
+}
+
+static int await_operation(struct client *client, const char *id, struct error *err)
+{
+	struct path path = path_of("/v1/operations/%s", id);
+	for (;; fiber_sleep(100)) {
+		json_auto_t *operation = NULL;
+		if (client_call(client, &(struct client_request){ "GET", path.text, .wait = true },
+				&operation, err) < 0)
+			return -1;
+		const char *state = json_get_text(operation, "state");
+		const char *why =
+			json_get_text(json_object_get(operation, "terminal_error"), "message");
+		if (text_equal(state, "succeeded"))
+			return 0;
+		if (!text_equal(state, "queued") && !text_equal(state, "running"))
+			return error_set(err, ERR_PRECONDITION, "%s",
+					 why ? why : "the operation failed");
+	}
+}
+
+int client_operate(struct client *client, const struct client_request *request,
+		   struct id *sandbox_id, struct error *err)
+{
+	json_auto_t *accepted = NULL;
+	if (client_call(client, request, &accepted, err) < 0)
+		return -1;
+	const char *sandbox = json_get_text(accepted, "sandbox_id"),
+		   *operation = json_get_text(accepted, "operation_id");
+	if (!id_valid(sandbox, "sbx_") || !id_valid(operation, "op_"))
+		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
+	text_copy(sandbox_id->text, sandbox);
+	return await_operation(client, operation, err);
+}

@@ -1,0 +1,45 @@
+/* A client of the native API. Any number of fibers may share one. */
+#pragma once
+
+#include "base/id.h"
+#include "base/json.h"
+#include "http/message.h"
+
+struct client;
+
+struct client *client_new(const char *url, const char *api_key, const char *ca_file,
+			  struct error *err);
+void client_free(struct client *client);
+DEFINE_OWNED(client, client_free);
+
+struct client_request {
+	const char *method, *path;
+	json_t *json;      /* borrowed; or else */
+	struct bytes raw;  /* sent if `raw.at` is set */
+	const char *token; /* instead of the API key */
+	const char *last_event_id;
+	bool wait; /* for the operation, as long as the server allows */
+};
+
+struct client_response {
+	struct stream *stream;
+	struct h1_head head;
+};
+void client_response_clear(struct client_response *response);
+
+/* Sends the request, and leaves the body of a successful response to be read. A refusal becomes
+ * an error of the matching kind: ERR_BUSY and ERR_UNAVAILABLE are worth another try. */
+int client_open(struct client *client, const struct client_request *request,
+		struct client_response *response, struct error *err);
+
+/* The whole exchange. `reply` may be NULL. */
+int client_call(struct client *client, const struct client_request *request, json_t **reply,
+		struct error *err);
+
+int client_list(struct client *client, const char *path, json_t **items,
+		struct error *err); /* every page */
+
+/* For a route that answers 202: waits for the operation, and fails if that fails. `sandbox_id`
+ * is set as soon as the server has accepted the request. */
+int client_operate(struct client *client, const struct client_request *request,
+		   struct id *sandbox_id, struct error *err);

@@ -1,0 +1,103 @@
+#include "client/events.h"
+
+#include "base/file.h"
+#include "http/sse.h"
+
+#define SILENCE_TIMEOUT MINUTES(1) /* the server sends heartbeats */
+#define GIVE_UP_AFTER MINUTES(1)
+#define EVENT_MAX MIB(4)
+
+struct follower {
+	struct client *client;
+	event_reader *reader;
+	void *context;
+	char last_event_id[24];
+	int64_t last_heard;
+	bool exited, final_error;
+};
+
+static int take_event(struct follower *follower, const struct sse_event *raw, struct error *err)
+{
+	if (!raw->data.len)
+		return 0;
+	json_auto_t *event = json_parse(raw->data, err);
+	follower->final_error = !event || follower->reader(follower->context, event, err) < 0;
+	if (follower->final_error)
+		return -1;
+	if (raw->id.len)
+		text_print(follower->last_event_id, "%.*s", (int)raw->id.len, raw->id.at);
+	const char *type = json_get_text(event, "type"), *message = json_get_text(event, "message");
+	follower->exited = text_equal(type, "process_exited");
+	if (text_equal(type, "error"))
+		return error_set(err,
+				 json_get_bool(event, "retryable") ? ERR_BUSY : ERR_PRECONDITION,
+				 "%s", message ? message : "the stream failed");
+	return 0;
+}
+
+static int read_stream(struct follower *follower, const json_t *command, struct error *err)
+{
+	const json_t *attach = json_object_get(command, "attach");
+	struct client_request request = {
+		.method = "GET",
+		.path = json_get_text(attach, "events_url"),
+		.token = json_get_text(attach, "token"),
+		.last_event_id = follower->last_event_id[0] ? follower->last_event_id : NULL,
+	};
+	if (!text_after(request.path, "/") || !request.token)
+		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
+	scoped(client_response) response = { 0 };
+	scoped(buffer) pending = { 0 };
+	if (client_open(follower->client, &request, &response, err) < 0)
+		return -1;
+	while (pending.len < EVENT_MAX) {
+		struct bytes data;
+		if (http_read_some(response.stream, &response.head.body, &data,
+				   deadline_in(SILENCE_TIMEOUT), err) < 0)
+			return -1;
+		if (!data.len)
+			return error_set(err, ERR_UNAVAILABLE,
+					 "the stream ended before the process did");
+		buffer_add(&pending, data);
+		struct bytes rest = buffer_bytes(&pending);
+		for (struct sse_event event; !follower->exited && sse_next(&rest, &event);) {
+			if (take_event(follower, &event, err) < 0)
+				return -1;
+			if (event.id.len ||
+			    !event.data.len) /* output or a heartbeat: it got somewhere */
+				follower->last_heard = now_ms();
+		}
+		if (follower->exited)
+			return 0;
+		buffer_drop(&pending, pending.len - rest.len);
+	}
+	return error_set(err, ERR_INTERNAL, "an event is too large");
+}
+
+static int reattach(struct follower *follower, const json_t *command, struct error *err)
+{
+	struct path path =
+		path_of("/v1/sandboxes/%s/processes/%s:attach",
+			json_get_text(command, "sandbox_id"), json_get_text(command, "process_id"));
+	json_auto_t *renewed = NULL;
+	if (client_call(follower->client, &(struct client_request){ "POST", path.text }, &renewed,
+			err) < 0)
+		return -1;
+	return read_stream(follower, renewed, err);
+}
+
+int client_follow(struct client *client, const json_t *command, event_reader *reader, void *context,
+		  struct error *err)
+{
+	struct follower follower = { client, reader, context, .last_heard = now_ms() };
+	int result = read_stream(&follower, command, err);
+	while (result < 0 && !follower.final_error) {
+		bool passing = err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ||
+			       err->kind == ERR_BUSY;
+		if (!passing || now_ms() - follower.last_heard > SILENCE_TIMEOUT + GIVE_UP_AFTER ||
+		    !fiber_sleep(250))
+			break;
+		result = reattach(&follower, command, err);
+	}
+	return result;
+}

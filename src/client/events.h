@@ -1,0 +1,11 @@
+/* Follows a command's events to its end. When the connection drops, or the server restarts, it
+ * attaches again and goes on from the last event. */
+#pragma once
+
+#include "client/client.h"
+
+typedef int event_reader(void *context, const json_t *event, struct error *err);
+
+/* `command` is the server's reply to its create. Returns 0 after `process_exited`. */
+int client_follow(struct client *client, const json_t *command, event_reader *reader, void *context,
+		  struct error *err);

@@ -1,0 +1,51 @@
+seccomp = dependency('libseccomp')
+libraries = [dependency('libuv'), dependency('openssl'), dependency('jansson'),
+             dependency('sqlite3'), seccomp]
+
+# Needs only libc: it is all that the guest's agent links.
+core = static_library('core', files(
+  'base/alloc.c', 'base/bytes.c', 'base/clock.c', 'base/error.c', 'base/fd.c', 'base/file.c',
+  'base/interface.c', 'base/log.c', 'base/subprocess.c', 'base/text.c',
+  'wire/fields.c', 'wire/frame.c', 'wire/packet.c',
+), include_directories: includes)
+
+# What the launcher shares with the root phase of `airlock serve`.
+privileged = static_library('privileged', files(
+  'jail/privilege.c', 'jail/seccomp.c', 'launcher/cgroup.c', 'launcher/installation.c',
+), include_directories: includes, dependencies: seccomp)
+
+launcher_sources = files(
+  'launcher/cell.c', 'launcher/cell_network.c', 'launcher/cell_root.c', 'launcher/main.c',
+  'launcher/requests.c',
+)
+
+daemon_library = static_library('daemon', files(
+  'base/encoding.c', 'base/fiber.c', 'base/id.c', 'base/json.c', 'base/watch.c',
+  'net/socket.c', 'net/stream.c',
+  'http/h1.c', 'http/message.c', 'http/server.c', 'http/sse.c', 'http/tls.c', 'http/url.c',
+  'store/accounts.c', 'store/db.c', 'store/migrations.c', 'store/operations.c',
+  'store/sandboxes.c', 'store/sessions.c', 'store/sqlite.c', 'store/table.c',
+  'vmm/cpu.c', 'vmm/firecracker.c', 'vmm/private_pages.c', 'vmm/qemu.c', 'vmm/qmp.c', 'vmm/vmm.c',
+  'node/agent.c', 'node/artifacts.c', 'node/capacity.c', 'node/cells.c', 'node/instance.c',
+  'node/local.c', 'node/local_processes.c', 'node/local_sandboxes.c', 'node/machine.c',
+  'node/machine_files.c', 'node/manifest.c', 'node/node.c', 'node/platform_choice.c',
+  'node/template_cache.c',
+  'control/accounts.c', 'control/attachment.c', 'control/commands.c', 'control/control.c',
+  'control/lifecycle.c', 'control/limits.c', 'control/replay.c', 'control/runner.c',
+  'control/sandboxes.c', 'control/templates.c',
+  'api/native/admin.c', 'api/native/commands.c', 'api/native/duration.c', 'api/native/events.c',
+  'api/native/paging.c', 'api/native/request.c', 'api/native/routes.c', 'api/native/sandboxes.c',
+  'api/native/system.c',
+  'client/client.c', 'client/events.c',
+), custom_target('openapi',
+  input: 'api/native/openapi.json', output: 'openapi.c',
+  command: ['xxd', '-i', '-n', 'openapi_json', '@INPUT@', '@OUTPUT@'],
+), include_directories: includes, dependencies: libraries)
+
+daemon = declare_dependency(link_with: [daemon_library, privileged, core], dependencies: libraries)
+
+cli_sources = files(
+  'cli/accounts.c', 'cli/connect.c', 'cli/console.c', 'cli/daemon.c', 'cli/data_dir.c',
+  'cli/doctor.c', 'cli/flags.c', 'cli/main.c', 'cli/parts.c', 'cli/print.c', 'cli/run.c',
+  'cli/sandboxes.c', 'cli/serve.c',
+)

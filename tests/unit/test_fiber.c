@@ -1,0 +1,105 @@
+#include "base/bytes.h"
+#include "base/fiber.h"
+#include "unit.h"
+
+/* cmocka's assertions jump, so the fibers only take notes. */
+static struct buffer notes;
+static struct gate lock;
+static struct waitq never_woken;
+
+static void spawn(void (*body)(void *), void *arg)
+{
+	struct error err;
+	if (fiber_spawn(body, arg, &err) < 0)
+		buffer_add_text(&notes, err.text);
+}
+
+static void expect_notes(int (*scene)(void *), const char *want)
+{
+	fiber_run(scene, NULL);
+	assert_string_equal(buffer_text(&notes), want);
+	buffer_clear(&notes);
+}
+
+static void pass_through_lock(void *name)
+{
+	HOLD_GATE(&lock);
+	buffer_printf(&notes, "<%s", (const char *)name);
+	fiber_sleep(2);
+	buffer_add_text(&notes, ">");
+}
+
+static int queue_at_lock(void *arg)
+{
+	spawn(pass_through_lock, "a");
+	spawn(pass_through_lock, "b");
+	fiber_yield();
+	fiber_interrupt(fiber_self());
+	pass_through_lock("c");
+	return 0;
+}
+
+static void a_lock_admits_in_order_even_the_interrupted(void **state)
+{
+	expect_notes(queue_at_lock, "<a><b><c>");
+}
+
+static void interrupt(void *fiber)
+{
+	fiber_interrupt(fiber);
+}
+
+static int wait_in_vain(void *arg)
+{
+	buffer_printf(&notes, "%d",
+		      waitq_wait(&never_woken, deadline_in(2)) || fiber_interrupted());
+	spawn(interrupt, fiber_self());
+	buffer_printf(&notes, "%d", waitq_wait(&never_woken, NEVER));
+	buffer_printf(&notes, "%d", fiber_sleep(HOURS(1)));
+	fiber_clear_interrupt();
+	buffer_printf(&notes, "%d%d", fiber_sleep(1), never_woken.first == NULL);
+	return 0;
+}
+
+static void waits_end_by_deadline_or_interrupt(void **state)
+{
+	expect_notes(wait_in_vain, "00011");
+}
+
+static void spin_until(void *stop)
+{
+	while (!*(bool *)stop)
+		fiber_share();
+}
+
+static int fail_on_worker(void *arg, struct error *err)
+{
+	return error_set(err, ERR_INTERNAL, "from the worker");
+}
+
+static int work_beside_a_spinner(void *arg)
+{
+	static bool stop;
+	struct error err;
+	spawn(spin_until, &stop);
+	if (fiber_sleep(1) && fiber_offload(fail_on_worker, NULL, &err) < 0)
+		buffer_add_text(&notes, err.text);
+	stop = true;
+	fiber_yield();
+	return 0;
+}
+
+static void a_busy_fiber_starves_neither_timers_nor_workers(void **state)
+{
+	expect_notes(work_beside_a_spinner, "from the worker");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_lock_admits_in_order_even_the_interrupted),
+		cmocka_unit_test(waits_end_by_deadline_or_interrupt),
+		cmocka_unit_test(a_busy_fiber_starves_neither_timers_nor_workers),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

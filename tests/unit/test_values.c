@@ -1,0 +1,179 @@
+/* The small parsers and encoders. */
+#include "api/native/duration.h"
+#include "base/encoding.h"
+#include "base/id.h"
+#include "control/templates.h"
+#include "net/socket.h"
+#include "unit.h"
+
+static void durations(void **state)
+{
+	static const struct {
+		const char *text;
+		int64_t ms; /* 0 if refused */
+	} cases[] = {
+		{ "30s", 30000 },
+		{ "1.5m", 90000 },
+		{ "2h", 7200000 },
+		{ "999999999d", 86399999913600000 },
+		{ "0.000000001s", 1 },
+		{ "0.0000000001s" },
+		{ "0s" },
+		{ "1" },
+		{ "s" },
+		{ "" },
+		{ "-1s" },
+		{ "1.s" },
+		{ ".5s" },
+		{ "1ms" },
+		{ "1e3s" },
+		{ " 1s" },
+		{ "1000000000s" },
+		{ "999999999.9999999999999d" },
+	};
+	FOREACH(row, cases) {
+		int64_t ms;
+		if ((duration_parse(row->text, &ms) ? ms : 0) != row->ms)
+			fail_msg("wrong value for '%s'", row->text);
+	}
+}
+
+static void template_references(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "seed", "latest", "" },
+		{ "a.b:V_1.0-x", "V_1.0-x", "" },
+		{ "a@sha256:0123456789ab", "", "0123456789ab" },
+		{ "" },
+		{ ".." },
+		{ "a:" },
+		{ "a:-x" },
+		{ "a/b" },
+		{ "a@sha256:0123" },
+		{ "a@sha256:0123456789A%" },
+	};
+	FOREACH(row, cases) {
+		struct template_ref ref;
+		struct error err;
+		bool parsed = template_ref_parse((*row)[0], &ref, &err) == 0;
+		if (parsed ? !text_equal(ref.tag, (*row)[1]) ||
+				     !text_equal(ref.hex_prefix, (*row)[2])
+			   : (*row)[1] != NULL)
+			fail_msg("wrong reading of '%s'", (*row)[0]);
+	}
+}
+
+static void endpoints(void **state)
+{
+	static const struct {
+		const char *text;
+		enum { BAD, LOCAL, REMOTE } want;
+	} cases[] = {
+		{ "127.0.0.1:1", LOCAL },
+		{ "127.9.9.9:0", LOCAL },
+		{ "[::1]:80", LOCAL },
+		{ "localhost:80", LOCAL },
+		{ "0.0.0.0:80", REMOTE },
+		{ "[::]:80", REMOTE },
+		{ "127.0.0.1.example.test:80", REMOTE },
+		{ "a:65536" },
+		{ ":80" },
+		{ "a" },
+		{ "[::1" },
+		{ "[::1]80" },
+		{ "localhost:80@example.test" },
+	};
+	FOREACH(row, cases) {
+		struct endpoint endpoint;
+		struct error err;
+		if ((endpoint_parse(row->text, NULL, &endpoint, &err) < 0 ? BAD
+		     : endpoint_is_loopback(&endpoint)                    ? LOCAL
+									  : REMOTE) != row->want)
+			fail_msg("wrong verdict for %s", row->text);
+	}
+}
+
+static void text_is_made_safe_to_print(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "caf\xc3\xa9 \xf0\x9f\x99\x82", "caf\xc3\xa9 \xf0\x9f\x99\x82" },
+		{ "a\nb\x1b[0m\x7f", "a?b?[0m?" },
+		{ "\xc2\x9b", "??" },
+		{ "cut \xe2\x82", "cut ??" },
+		{ "\xc0\xaf", "??" },
+		{ "\xed\xa0\x80", "???" },
+		{ "\xf4\x90\x80\x80", "????" },
+	};
+	FOREACH(row, cases) {
+		char text[32];
+		text_copy(text, (*row)[0]);
+		text_make_printable(text);
+		assert_string_equal(text, (*row)[1]);
+	}
+}
+
+static void base64_both_ways(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "", "" }, { "f", "Zg==" }, { "fo", "Zm8=" }, { "foo", "Zm9v" }
+	};
+	FOREACH(row, cases) {
+		scoped(buffer) encoded = { 0 }, decoded = { 0 };
+		base64_encode(bytes_of_text((*row)[0]), &encoded);
+		assert_string_equal(buffer_text(&encoded), (*row)[1]);
+		assert_true(base64_decode(buffer_bytes(&encoded), &decoded));
+		assert_true(bytes_equal(buffer_bytes(&decoded), bytes_of_text((*row)[0])));
+	}
+	scoped(buffer) out = { 0 };
+	assert_false(base64_decode(bytes_of_text("Zg="), &out));
+	assert_false(base64_decode(bytes_of_text("Z!=="), &out));
+}
+
+static void ids_sort_in_the_order_of_their_making(void **state)
+{
+	struct id last = { 0 };
+	for (int i = 0; i < 20000; i++) {
+		struct id id = id_new("x_");
+		assert_true(id_valid(id.text, "x_") && id.text[2 + 14] == '7' &&
+			    strcmp(last.text, id.text) < 0);
+		last = id;
+	}
+	assert_false(id_valid(last.text, "y_"));
+}
+
+static void vmm_versions(void **state)
+{
+	static const struct {
+		const struct vmm_driver *driver;
+		const char *output;
+		bool supported;
+	} cases[] = {
+		{ &qemu_driver, "QEMU emulator version 10.0.2 (Debian 1:10.0.2)\n", true },
+		{ &qemu_driver, "QEMU emulator version 8.2.0\n", true },
+		{ &qemu_driver, "QEMU emulator version 8.1.5\n", false },
+		{ &qemu_driver, "", false },
+		{ &firecracker_driver, "Firecracker v1.16.1\n\n", true },
+		{ &firecracker_driver, "Firecracker v1.15.1\n", false },
+		{ &firecracker_driver, "Firecracker v1.160.0\n", false },
+	};
+	FOREACH(row, cases) {
+		char version[32];
+		if (row->driver->read_version(row->output, version, sizeof(version)) !=
+		    row->supported)
+			fail_msg("wrong verdict for %s", row->output);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(durations),
+		cmocka_unit_test(template_references),
+		cmocka_unit_test(endpoints),
+		cmocka_unit_test(text_is_made_safe_to_print),
+		cmocka_unit_test(base64_both_ways),
+		cmocka_unit_test(ids_sort_in_the_order_of_their_making),
+		cmocka_unit_test(vmm_versions),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
