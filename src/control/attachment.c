@@ -53,6 +53,13 @@ static int authenticate(struct db *db, const char *session_id, const char *token
 		       : error_set(err, ERR_FORBIDDEN, "this token opens another stream");
 }
 
+int attachment_check_token(struct control *control, const char *session_id, const char *token,
+			   struct error *err)
+{
+	scoped(session) session = { 0 };
+	return authenticate(control->db, session_id, token, &session, &(struct api_key){ 0 }, err);
+}
+
 static int check_room(struct control *control, const struct session *session, const char *org_id,
 		      struct error *err)
 {

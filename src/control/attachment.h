@@ -6,6 +6,9 @@
 
 struct attachment;
 
+int attachment_check_token(struct control *control, const char *session_id, const char *token,
+			   struct error *err);
+
 /* The token opens this session and nothing else. Waits a while for a sandbox that is coming up. */
 struct attachment *attachment_open(struct control *control, const char *session_id,
 				   const char *token, struct error *err);

@@ -187,6 +187,8 @@ bool stream_new_command(struct request *request, const char *session_id, const c
 
 int refuse_websocket(struct request *request, struct error *err)
 {
+	if (attachment_check_token(request->control, request->params[0], request->bearer, err) < 0)
+		return -1;
 	return error_set(err, ERR_INVALID,
 			 "this server has no WebSocket attach; read attach.events_url instead");
 }

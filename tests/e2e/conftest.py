@@ -1,0 +1,67 @@
+"""Black-box tests of real servers with real VMs. They need root, and move into a network
+namespace of their own, with no route out, before anything else happens."""
+
+import ctypes
+import os
+import socket
+import subprocess
+
+import pytest
+from harness import PATIENCE, Server
+
+CLONE_NEWNET = 0x40000000
+
+
+def pytest_sessionstart():
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET) != 0:
+        pytest.exit(f"cannot create a network namespace: {os.strerror(ctypes.get_errno())}", 2)
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    routes = subprocess.run(["ip", "route"], check=True, capture_output=True).stdout
+    assert not routes, f"{socket.if_nameindex()} have routes"
+    for name in [name for name in os.environ if name.startswith("SPACE_")]:
+        del os.environ[name]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.timeout(240 * PATIENCE))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by every test that needs no other flags and no restart."""
+    with Server(tmp_path_factory.mktemp("shared")) as shared:
+        yield shared.start()
+
+
+@pytest.fixture(scope="session")
+def spare_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("spare")
+
+
+@pytest.fixture
+def own_server(spare_folder):
+    """Not yet started. Tests hand its data folder on, which saves booting the template again."""
+    with Server(spare_folder) as own:
+        yield own
+
+
+@pytest.fixture
+def api(server):
+    before = set(server.api.sandbox_ids())
+    yield server.api
+    for sandbox_id in set(server.api.sandbox_ids()) - before:
+        server.api.sandbox(sandbox_id).delete()
+
+
+@pytest.fixture
+def sandbox(api):
+    return api.create()
+
+
+@pytest.fixture(scope="module")
+def shared_sandbox(server):
+    """For tests that leave it as good as new."""
+    box = server.api.create()
+    yield box
+    box.delete()

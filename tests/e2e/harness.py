@@ -1,0 +1,166 @@
+"""Starts and stops servers, and looks at them from the host."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from client import Api
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("AIRLOCK_TEST_BUILD", ROOT / "build/sanitized"))
+VMM = os.environ.get("AIRLOCK_TEST_VMM", "qemu")
+ACCEL = os.environ.get("AIRLOCK_TEST_ACCEL", "tcg")
+FIRECRACKER = os.environ.get("AIRLOCK_TEST_FIRECRACKER") or None
+
+# The lab is an emulated machine with VMs inside, and many times slower.
+IN_LAB = "AIRLOCK_TEST_LAB" in os.environ
+PATIENCE = 8 if IN_LAB else 1
+
+# A small quarantine keeps freed memory from looking like growth.
+ENVIRONMENT = {
+    "PATH": os.environ["PATH"],
+    "ASAN_OPTIONS": "quarantine_size_mb=4:exitcode=99",
+    "UBSAN_OPTIONS": "print_stacktrace=1:exitcode=99",
+}
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error")
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds * PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05 * PATIENCE)
+    return result
+
+
+def status_of(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def cgroups_of(sandbox_id):
+    root = Path("/sys/fs/cgroup")
+    pattern = f"airlock-*/{sandbox_id}.*"
+    return [*root.glob(pattern), *root.glob(f"*/{pattern}")]
+
+
+def vmm_pid(sandbox_id):
+    return int((cgroups_of(sandbox_id)[0] / "cgroup.procs").read_text())
+
+
+def airlock(*arguments, env=None, **options):
+    options = {"capture_output": True, "timeout": 120 * PATIENCE, **options}
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(
+        [BUILD / "airlock", *arguments], env={**ENVIRONMENT, **(env or {})}, **options
+    )
+    assert not SANITIZER_REPORT.search(result.stderr.decode(errors="replace")), result.stderr
+    return result
+
+
+class Server:
+    def __init__(self, folder):
+        self.data = folder / "data"
+        self.state = self.data / "private/state"
+        self.log_file = folder / "log"
+        self.process = None
+        self.api = None
+        self.client_env = {"AIRLOCK_DATA_DIR": str(self.data)}
+
+    def command(self, *flags):
+        firecracker = ["--firecracker", FIRECRACKER] if FIRECRACKER else []
+        return [
+            *("serve", "--data-dir", self.data, "--guest-dir", ROOT / "build/guest"),
+            *("--listen", "127.0.0.1:0", "--vmm", VMM, "--accel", ACCEL, *firecracker, *flags),
+        ]
+
+    def start(self, *flags, env=None, verify=True):
+        with self.log_file.open("w") as log:
+            self.process = subprocess.Popen(
+                [BUILD / "airlock", *self.command(*flags)],
+                env={**ENVIRONMENT, **(env or {})},
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+            )
+        eventually(lambda: "ready at" in self.log() or self.process.poll() is not None, 120)
+        assert self.process.poll() is None, self.log()
+        self.url = (self.data / "url").read_text().strip()
+        self.port = int(self.url.rpartition(":")[2])
+        self.token = (self.data / "token").read_text().strip()
+        self.api = Api(self.url, self.token, 60 * PATIENCE, verify)
+        return self
+
+    def refusal(self, *flags):
+        """What it says when it will not start with these flags."""
+        result = airlock(*self.command(*flags))
+        assert result.returncode != 0
+        return result.stderr.decode()
+
+    def stop(self, how=signal.SIGTERM):
+        launcher = self.launcher_pid()
+        self.process.send_signal(how)
+        status, self.process = self.process.wait(60 * PATIENCE), None
+        self.api.close()
+        eventually(lambda: not is_running(launcher))
+        assert not SANITIZER_REPORT.search(self.log()), self.log()
+        assert status == (-how if how == signal.SIGKILL else 0), self.log()
+
+    def restart(self, *flags, how=signal.SIGTERM):
+        """Comes back on the same port, so that handles on its sandboxes stay good."""
+        api = self.api
+        self.stop(how)
+        self.start("--listen", f"127.0.0.1:{self.port}", *flags)
+        api.reopen()
+        return self
+
+    def log(self):
+        return self.log_file.read_text()
+
+    def launcher_pid(self):
+        pid = self.process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+
+    def cli(self, *arguments, env=None, **options):
+        return airlock(*arguments, env={**self.client_env, **(env or {})}, **options)
+
+    def spawn_cli(self, *arguments, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+        env = {**ENVIRONMENT, **self.client_env}
+        return subprocess.Popen([BUILD / "airlock", *arguments], env=env, **options)
+
+    def descriptors(self):
+        """The daemon's and the launcher's, but for the sockets of HTTP clients."""
+        tcp = Path("/proc/thread-self/net/tcp").read_text().splitlines()[1:]
+        clients = {f"socket:[{line.split()[9]}]" for line in tcp}
+        targets = []
+        for pid in (self.process.pid, self.launcher_pid()):
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                targets.append(os.path.realpath(link).rpartition("/fd/")[2])
+        return sorted(target for target in targets if target not in clients)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """Cells outlive a server, so one is started if need be to delete the sandboxes."""
+        if self.process and self.process.poll() is not None:
+            died, self.process = self.log(), None
+            self.__exit__()
+            raise AssertionError(f"the server died:\n{died}")
+        if not self.process and any(self.state.glob("machines/sbx_*")):
+            self.start()
+        if self.process:
+            for sandbox_id in self.api.sandbox_ids():
+                self.api.sandbox(sandbox_id).delete()
+            self.stop()
+
+
+def is_running(pid):
+    try:
+        return status_of(pid)["State"][0] != "Z"
+    except OSError:
+        return False

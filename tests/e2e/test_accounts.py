@@ -1,0 +1,127 @@
+import re
+import uuid
+
+import pytest
+
+from client import WAIT, expect
+
+ORGS = "/admin/api/v1/orgs"
+
+
+def new_key(api, org="default", **body):
+    return expect(api.post(f"{ORGS}/{org}/api-keys", json={"name": "test", **body}), 201)
+
+
+@pytest.fixture
+def stranger(api):
+    """A client in another organisation."""
+    org = expect(api.post(ORGS, json={"name": "Other", "slug": uuid.uuid4().hex}), 201)
+    other = api.with_key(new_key(api, org["id"])["secret"])
+    yield other
+    for sandbox_id in other.sandbox_ids():
+        other.sandbox(sandbox_id).delete()
+
+
+def routes(api, **ids):
+    """Every documented route that wants a key or token, as (method, path, operation)."""
+    for path, operations in api.contract.document["paths"].items():
+        for method, operation in operations.items():
+            if operation.get("security") != []:
+                yield method, path.format(org="default", **ids), operation
+
+
+def ids_of(box):
+    command = box.start("echo up; sleep 300")
+    return {
+        "sandbox_id": box.id,
+        "process_id": command.id,
+        "session_id": command.id,
+        "operation_id": box.attempt("wake")["id"],
+        "key_id": new_key(box.api)["api_key"]["id"],
+    }
+
+
+def test_every_route_needs_the_right_kind_of_credential(api, sandbox):
+    revoked = new_key(api)
+    assert api.with_key(revoked["secret"]).sandbox_ids()
+    expect(api.request("DELETE", f"{ORGS}/default/api-keys/{revoked['api_key']['id']}"), 204)
+    stream_token = sandbox.command("true").token
+    checked = list(routes(api, **ids_of(sandbox)))
+    assert len(checked) > 25
+    for method, path, operation in checked:
+        wrong_kind = api.key if "security" in operation else stream_token
+        for credential in ("", "Bearer", f"Bearer {revoked['secret']}", f"Bearer {wrong_kind}"):
+            response = api.request(method, path, headers={"Authorization": credential})
+            assert response.status_code == 401, (method, path, credential)
+
+
+def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbox, stranger):
+    real = ids_of(sandbox)
+    made_up = {name: re.sub("_.*", f"_{uuid.uuid4()}", value) for name, value in real.items()}
+    body = {"command": ["true"], "signal": 9}
+
+    def answers(ids):
+        for method, path, operation in routes(api, **ids):
+            if "_" in path and "security" not in operation:
+                response = stranger.request(method, path, json=body)
+                yield response.status_code, response.json()["message"]
+
+    assert list(answers(real)) == list(answers(made_up))
+    assert {status for status, _ in answers(real)} == {403, 404}
+    assert stranger.sandbox_ids() == []
+    assert "state" not in api.get(f"{sandbox.path}/processes/{real['process_id']}").json()
+
+
+def test_idempotency_keys_are_per_organisation(api, stranger):
+    headers = {"Idempotency-Key": "shared", **WAIT}
+    ours, theirs = (
+        expect(each.post("/v1/sandboxes", headers=headers), 202) for each in (api, stranger)
+    )
+    assert ours["sandbox_id"] != theirs["sandbox_id"]
+
+
+def test_only_admin_keys_manage_keys(api):
+    plain = api.with_key(new_key(api)["secret"])
+    expect(plain.get(ORGS), 403)
+    expect(plain.post(f"{ORGS}/default/api-keys", json={"name": "mine", "admin": True}), 403)
+    expect(api.with_key(new_key(api, admin=True)["secret"]).get(ORGS), 200)
+    expect(api.with_key(new_key(api, allowed_surfaces=["ecw"])["secret"]).get("/v1/system"), 403)
+    expect(api.post(f"{ORGS}/default/api-keys", json={"name": "x", "admn": True}), 422)
+    expect(api.post(ORGS, json={"name": "Again", "slug": "default"}), 409)
+
+
+def test_a_stream_token_opens_only_its_own_stream(sandbox):
+    mine, other = sandbox.command("true"), sandbox.command("touch /tmp/ran")
+    with other.open(token=mine.token) as response:
+        expect(response, 403)
+    expect(sandbox.api.get(other.url, params={"token": other.token}), 400)
+    assert sandbox.run("ls /tmp/ran").exit_code != 0
+
+    renewed = expect(mine.post("attach"), 200)["attach"]["token"]
+    with mine.open() as response:
+        expect(response, 401)
+    mine.token = renewed
+    assert mine.finish().exit_code == 0
+
+
+def test_revoking_a_key_ends_its_streams(api, sandbox):
+    key = new_key(api)
+    command = (
+        api.with_key(key["secret"]).sandbox(sandbox.id).command("while echo; do sleep 1; done")
+    )
+    with command.attach() as events:
+        next(events)
+        expect(api.request("DELETE", f"{ORGS}/default/api-keys/{key['api_key']['id']}"), 204)
+        assert list(events)[-1] == {"type": "closed", "reason": "revoked"}
+    with command.open() as response:
+        expect(response, 401)
+
+
+def test_keys_and_tokens_are_not_stored_or_logged(server, sandbox):
+    key = new_key(server.api, name="findable-name")
+    secrets = [server.token, key["secret"], sandbox.command("true").token]
+    stored = b"".join(file.read_bytes() for file in server.state.glob("airlock.db*"))
+    assert b"findable-name" in stored
+    listed = server.api.get(f"{ORGS}/default/api-keys").content
+    for secret in secrets:
+        assert secret[4:].encode() not in stored + listed + server.log().encode()

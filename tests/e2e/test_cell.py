@@ -1,0 +1,109 @@
+"""What the kernel says of the VMM, the daemon and the launcher."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ACCEL, VMM, cgroups_of, status_of, vmm_pid
+
+OWN_FILES = {"disk", "next.memory", "next.state"}
+SHARED_FILES = {"image", "modules", "memory", "state", "lib"}
+PROGRAM = {"qemu": "qemu-system-x86_64", "firecracker": "firecracker"}[VMM]
+
+
+@pytest.fixture
+def pid(shared_sandbox):
+    return vmm_pid(shared_sandbox.id)
+
+
+def assert_powerless(status):
+    assert len({*status["Uid"], *status["Gid"]}) == 1
+    assert status["Uid"][0] != "0"
+    assert status["Groups"] == []
+    assert status["NoNewPrivs"] == ["1"]
+    for capabilities in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
+        assert int(status[capabilities][0], 16) == 0
+
+
+def test_the_daemon_and_each_vmm_are_users_of_their_own(server, pid, sandbox):
+    statuses = [status_of(each) for each in (server.process.pid, pid, vmm_pid(sandbox.id))]
+    for status in statuses:
+        assert_powerless(status)
+    assert len({status["Uid"][0] for status in statuses}) == 3
+
+
+def test_every_thread_of_the_vmm_is_filtered(pid):
+    threads = list(Path(f"/proc/{pid}/task").iterdir())
+    assert len(threads) > 1
+    assert all(status_of(f"{pid}/task/{thread.name}")["Seccomp"] == ["2"] for thread in threads)
+
+
+def test_namespaces(server, pid, sandbox):
+    for kind in ("pid", "mnt", "net", "ipc", "uts", "cgroup"):
+        processes = (server.process.pid, pid, vmm_pid(sandbox.id))
+        assert len({os.readlink(f"/proc/{each}/ns/{kind}") for each in processes}) == 3
+    links = ["nsenter", "-t", str(pid), "-n", "ip", "-o", "link", "show", "up"]
+    names = [line.split()[1] for line in subprocess.check_output(links, text=True).splitlines()]
+    assert names == ["lo:", "tap0:"]
+
+
+def test_it_sees_only_its_own_files(pid):
+    root = Path(f"/proc/{pid}/root")
+    assert set(os.listdir(root)) == {*OWN_FILES, *SHARED_FILES, PROGRAM, "dev", "run", "lib64"}
+    devices = {"null", "urandom", "net"} | ({"kvm"} if ACCEL == "kvm" else set())
+    assert set(os.listdir(root / "dev")) == devices
+    mounts = [line.split() for line in Path(f"/proc/{pid}/mountinfo").read_text().splitlines()]
+    writable = {mount[4].lstrip("/") for mount in mounts if "rw" in mount[5].split(",")}
+    assert writable == OWN_FILES | {"run"}
+    assert all("noexec" in mount[5] for mount in mounts if mount[4] not in ("/lib", f"/{PROGRAM}"))
+
+
+def test_it_inherits_nothing(pid):
+    variables = Path(f"/proc/{pid}/environ").read_text().split("\0")[:-1]
+    assert sorted(variables) == ["LD_LIBRARY_PATH=/lib", "QEMU_MODULE_DIR=/lib"]
+    names = {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+    paths = {name.split("/")[1].removesuffix(" (deleted)") for name in names if name[0] == "/"}
+    assert paths <= {*OWN_FILES, *SHARED_FILES, "dev", "run"}
+
+
+def test_shared_files_cannot_be_written_even_by_root_in_the_cell(pid, sandbox):
+    for name in SHARED_FILES - {"lib"}:
+        path = Path(f"/proc/{pid}/root/{name}")
+        assert path.samefile(f"/proc/{vmm_pid(sandbox.id)}/root/{name}")
+        assert path.stat().st_mode & 0o222 == 0
+        with pytest.raises(OSError, match="Read-only file system"):
+            path.open("r+b")
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    assert {line.split()[1] for line in maps if line.endswith(" /memory")} == {"rw-p"}
+
+
+def test_firecrackers_share_no_code_pages(pid, sandbox):
+    shared = Path(f"/proc/{pid}/exe").samefile(f"/proc/{vmm_pid(sandbox.id)}/exe")
+    assert shared == (VMM == "qemu")
+
+
+def test_limits(shared_sandbox, pid):
+    def setting(*names):
+        files = [group / name for group in cgroups_of(shared_sandbox.id) for name in names]
+        file = next(file for file in files if file.exists())
+        assert str(pid) in (file.parent / "cgroup.procs").read_text().split()
+        return int(file.read_text().split()[0])
+
+    assert 512 < setting("memory.max", "memory.limit_in_bytes") / 2**20 < 800
+    assert setting("cpu.max", "cpu.cfs_quota_us") == 150000
+    assert setting("pids.max") == 160
+    limits = {
+        line[:25].strip(): line[25:].split()[1]
+        for line in Path(f"/proc/{pid}/limits").read_text().splitlines()
+    }
+    assert limits["Max file size"] == str(10240 * 2**20)
+    assert (limits["Max open files"], limits["Max core file size"]) == ("1024", "0")
+
+
+def test_a_guest_cannot_fill_the_host_through_its_console(sandbox):
+    run = os.statvfs(f"/proc/{vmm_pid(sandbox.id)}/root/run")
+    assert run.f_blocks * run.f_frsize == 256 * 1024
+    sandbox.sh("echo marker > /dev/console")
+    console = Path(f"/proc/{vmm_pid(sandbox.id)}/root/run/console")
+    assert b"marker" in console.read_bytes()

@@ -1,0 +1,85 @@
+"""A snapshot records the VMM and the CPU that it was made with."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import ACCEL, FIRECRACKER, VMM, vmm_pid
+
+PROGRAM = FIRECRACKER if VMM == "firecracker" else shutil.which("qemu-system-x86_64")
+
+
+def running_program(box):
+    return Path(f"/proc/{vmm_pid(box.id)}/exe").read_bytes()
+
+
+def suspended_with_a_process(api):
+    box = api.create()
+    box.start("echo kept > /root/note; echo up; exec sleep 3000")
+    box.do("suspend")
+    return box
+
+
+def test_a_new_vmm_boots_templates_again_and_the_old_one_still_wakes_its_own(own_server, tmp_path):
+    upgraded = Path(shutil.copy(PROGRAM, tmp_path))
+    with upgraded.open("ab") as file:
+        file.write(b"another build")
+    box = suspended_with_a_process(own_server.start(f"--{VMM}", upgraded).api)
+    pinned = upgraded.read_bytes()
+    upgraded.unlink()
+    manifest = json.loads((own_server.state / "machines" / box.id / "manifest.json").read_text())
+    assert manifest["vmm"]["version"] == own_server.api.get("/v1/system").json()["vmm_version"]
+    assert (manifest["vmm"]["name"], manifest["vmm"]["accelerator"]) == (VMM, ACCEL)
+
+    own_server.restart()
+    assert "booted template" in own_server.log()
+    assert len(list((own_server.state / "templates").iterdir())) == 1
+    assert running_program(own_server.api.create()) == Path(PROGRAM).read_bytes()
+    box.do("wake")
+    assert box.sh("pgrep -c sleep") == "1"
+    assert running_program(box) == pinned
+
+    bundle = own_server.state / "artifacts" / manifest["vmm"]["digest"]
+    assert bundle.exists()
+    box.delete()
+    own_server.restart()
+    assert not bundle.exists()
+
+
+@pytest.mark.skipif(VMM != "firecracker", reason="needs both VMMs: see `make test-kvm`")
+def test_a_server_on_qemu_wakes_a_firecracker_snapshot_with_firecracker(own_server):
+    box = suspended_with_a_process(own_server.start().api)
+    own_server.restart("--vmm", "qemu", "--firecracker", "/nowhere")
+    box.do("wake")
+    assert (box.info()["vmm"], box.sh("pgrep -c sleep")) == ("firecracker", "1")
+    box.do("stop", "start")
+    assert (box.info()["vmm"], box.sh("cat /root/note")) == ("qemu", "kept")
+
+
+def move_to_another_cpu(folder):
+    """Rewrites the manifest, by replacing it: the file is shared with the template."""
+    file = folder / "manifest.json"
+    manifest, owner = json.loads(file.read_text()), file.stat().st_uid
+    file.unlink()
+    file.write_text(json.dumps({**manifest, "cpu": "OtherVendor-1-2-3"}))
+    shutil.chown(file, owner, owner)
+
+
+def test_on_another_cpu_the_memory_is_refused_and_the_disk_starts(server, api):
+    box = suspended_with_a_process(api)
+    move_to_another_cpu(server.state / "machines" / box.id)
+    refusal = box.attempt("wake")
+    assert refusal["terminal_error_code"] == "failed_precondition"
+    assert "CPU OtherVendor-1-2-3" in refusal["terminal_error"]["message"]
+    assert box.info()["state"] == "suspended"
+    box.do("stop", "start")
+    assert box.sh("cat /root/note") == "kept"
+
+
+def test_a_damaged_template_snapshot_is_made_again(own_server):
+    own_server.start().stop()
+    for state in own_server.state.glob("templates/*/state"):
+        state.write_bytes(b"damaged")
+    assert own_server.start().api.create().sh("echo fine") == "fine"
+    assert "booting the template again" in own_server.log()

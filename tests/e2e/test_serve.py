@@ -1,0 +1,161 @@
+"""Starting a server: its flags, its choice of VMM, and what it says when it cannot start."""
+
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import tempfile
+from pathlib import Path
+
+import httpx
+import pytest
+from harness import ACCEL, BUILD, ENVIRONMENT, FIRECRACKER, ROOT, VMM, airlock
+
+NOBODY = 65534
+
+
+def fake_program(folder, name, prints):
+    """A real executable, since a script could not be pinned."""
+    source = f'int puts(const char *); int main(void) {{ return puts("{prints}") < 0; }}'
+    subprocess.run(["cc", "-xc", "-o", folder / name, "-"], input=source.encode(), check=True)
+    return folder / name
+
+
+def test_the_token_file_belongs_to_whoever_ran_sudo(own_server):
+    (own_server.data / "token").unlink(missing_ok=True)
+    own_server.start(env={"SUDO_UID": "1234", "SUDO_GID": "1235"})
+    status = (own_server.data / "token").stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1234, 1235, 0o600)
+    assert own_server.api.sandbox_ids() == []
+
+
+def test_flags_can_be_variables(own_server):
+    api = own_server.start(env={"AIRLOCK_MAX_SANDBOXES": "0"}).api
+    assert api.post("/v1/sandboxes").status_code == 503
+
+
+def test_without_root_it_says_what_to_type():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        program = shutil.copy(BUILD / "airlock", folder)
+        arguments = [program, "serve", "--data-dir", "/it's here"]
+        result = subprocess.run(arguments, user=NOBODY, env={}, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert f"sudo {program} serve --data-dir '/it'\\''s here'" in result.stderr
+
+
+def test_a_data_folder_and_a_port_have_one_server(server, own_server):
+    assert "another server is using" in server.refusal()
+    taken = f"127.0.0.1:{server.port}"
+    assert "Address already in use" in own_server.refusal("--listen", taken)
+
+
+def test_tls(own_server, tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    assert "go together" in own_server.refusal("--tls-cert", cert)
+    trust = ssl.create_default_context(cafile=cert)
+    own_server.start("--tls-cert", cert, "--tls-key", key, verify=trust)
+
+    assert own_server.api.create().run("head -c 2000000 /dev/zero").stdout == bytes(2000000)
+    with pytest.raises(httpx.TransportError):
+        httpx.get(f"http://127.0.0.1:{own_server.port}/healthz", trust_env=False)
+    trusting = {"AIRLOCK_CA_FILE": str(cert)}
+    assert own_server.cli("run", "echo", "hi", env=trusting).stdout == b"hi\n"
+    assert b"certificate is not trusted" in own_server.cli("ls").stderr
+    other_name = {**trusting, "AIRLOCK_URL": f"https://localhost:{own_server.port}"}
+    assert b"hostname mismatch" in own_server.cli("ls", env=other_name).stderr
+
+
+def test_auto_takes_the_best_that_works_and_says_why(own_server):
+    missing = [] if VMM == "firecracker" else ["--firecracker", "/nowhere"]
+    own_server.start("--vmm", "auto", "--accel", "auto", *missing)
+    system = own_server.api.get("/v1/system").json()
+    assert system["vmm"] == VMM
+    assert ("cannot use firecracker on KVM: " in own_server.log()) == (VMM == "qemu")
+    emulated = system["accelerator"] == "tcg"
+    assert ACCEL == "tcg" or not emulated
+    assert ("cannot use qemu on KVM: " in own_server.log()) == emulated
+    assert ("not count as a security boundary" in own_server.log()) == emulated
+    assert system["isolation"] in own_server.log()
+
+
+def test_a_vmm_that_cannot_work_is_a_clear_error(own_server, tmp_path):
+    assert "--vmm is auto, firecracker or qemu" in own_server.refusal("--vmm", "xen")
+    assert "does not have that accelerator" in own_server.refusal(
+        "--vmm", "firecracker", "--accel", "tcg"
+    )
+    no_firecracker = ["--vmm", "firecracker", "--accel", "auto", "--firecracker", "/nowhere"]
+    assert "error: cannot use firecracker on KVM: " in own_server.refusal(*no_firecracker)
+    old, words = {
+        "qemu": ("QEMU emulator version 7.2.0", "is version 7.2.0, and Airlock needs 8.2 or newer"),
+        "firecracker": ("Firecracker v1.14.0", "is version 1.14.0, and Airlock needs 1.16.x"),
+    }[VMM]
+    assert words in own_server.refusal(f"--{VMM}", fake_program(tmp_path, "old", old))
+
+
+def test_a_kernel_that_does_not_boot_is_a_clear_error(own_server, tmp_path):
+    (tmp_path / "kernel").write_bytes(b"not a kernel" * 1000)
+    assert "prepare the template: boot: " in own_server.refusal("--kernel", tmp_path / "kernel")
+    assert os.listdir(own_server.state / "machines") == []
+
+
+def test_beyond_loopback_emulation_needs_consent(own_server):
+    exposed = ["--listen", "0.0.0.0:0", "--vmm", "qemu", "--accel", "tcg"]
+    assert "only with --allow-emulation" in own_server.refusal(*exposed)
+    if ACCEL == "kvm":  # emulating inside the lab would take too long
+        own_server.start("--listen", "0.0.0.0:0")
+    else:
+        own_server.start(*exposed, "--allow-emulation")
+    assert "API keys cross the network in the clear" in own_server.log()
+
+
+def checks_of(result):
+    return {check["check"]: check for check in json.loads(result.stdout)["checks"]}
+
+
+def test_doctor_says_which_isolation_is_in_force(server):
+    firecracker = ["--firecracker", FIRECRACKER] if FIRECRACKER else []
+    result = server.cli("doctor", "--json", "--guest-dir", ROOT / "build/guest", *firecracker)
+    assert result.returncode == 0, result.stdout
+    isolation = server.api.get("/v1/system").json()["isolation"]
+    assert checks_of(result)["isolation"]["detail"] == f"the server uses {VMM}; {isolation}"
+
+
+def test_doctor_names_what_is_missing_and_its_fix(tmp_path):
+    old = fake_program(tmp_path, "qemu", "QEMU emulator version 7.2.0")
+    result = airlock(
+        "doctor", "--json", "--guest-dir", tmp_path, "--qemu", old, env={"PATH": "/no"}
+    )
+    checks = checks_of(result)
+    assert result.returncode == 1
+    assert (checks["guest image"]["status"], checks["qemu"]["status"]) == ("missing", "missing")
+    assert "`make image`" in checks["guest image"]["detail"]
+    assert "bookworm-backports" in checks["qemu"]["detail"]
+    assert "releases/download/v1.16.1" in checks["firecracker"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("handicap", "words"),
+    [
+        ("mount -t tmpfs none /dev/net; exec", "--device /dev/net/tun"),
+        ("mount -t tmpfs none /sys/fs/cgroup; exec", "cgroups"),
+        ("exec setpriv --bounding-set -sys_admin", "--privileged"),
+    ],
+)
+def test_a_container_that_lacks_something_is_told_before_any_build(tmp_path, handicap, words):
+    def handicapped(*command):
+        wrapper = ["unshare", "--mount", "sh", "-c", f'{handicap} "$@"', "sh"]
+        return subprocess.run([*wrapper, *command], env=ENVIRONMENT, capture_output=True, text=True)
+
+    for name in ("Makefile", "scripts"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    demo = handicapped("make", "-C", tmp_path, "demo")
+    assert demo.returncode != 0
+    assert words in demo.stderr
+    assert not Path(tmp_path / "build").exists()
+    doctor = handicapped(BUILD / "airlock", "doctor", "--guest-dir", ROOT / "build/guest")
+    assert any(line.startswith("missing") and words in line for line in doctor.stdout.splitlines())
