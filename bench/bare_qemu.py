@@ -30,7 +30,9 @@ def command_line_of(sandbox: str) -> list[str]:
     cgroups = Path("/sys/fs/cgroup")
     pattern = f"airlock-*/{sandbox}.*/cgroup.procs"
     procs = next(iter([*cgroups.glob(pattern), *cgroups.glob(f"cpu/{pattern}")]))
-    return Path(f"/proc/{int(procs.read_text())}/cmdline").read_text().split("\0")[:-1]
+    # A thread that KVM adds to the cgroup has an empty command line.
+    lines = [Path(f"/proc/{pid}/cmdline").read_text() for pid in procs.read_text().split()]
+    return max(lines).split("\0")[:-1]
 
 
 class BareQemu:

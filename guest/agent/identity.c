@@ -2,11 +2,49 @@
 
 #include <errno.h>
 #include <linux/random.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 #include <time.h>
 
-#include "base/fd.h"
-#include "base/text.h"
+#include "base/file.h"
+
+#define IN_MEMORY "/run/airlock"
+
+/* Opened once, so that a guest which tidies /dev or /run can still be given its identity. */
+static int random_device = -1;
+static struct name_file {
+	const char *name;
+	int fd;
+} host_name_file = { "hostname" }, machine_id_file = { "machine-id" };
+
+/* Mounted from memory, as in a container: names then never reach the disk, can be set when that
+ * is full, and cost a create no trip through the file system's journal. */
+static int mount_name_file(struct name_file *file, struct error *err)
+{
+	struct path source = path_of(IN_MEMORY "/%s", file->name),
+		    target = path_of("/etc/%s", file->name);
+	file->fd = open(source.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+	if (file->fd < 0)
+		return error_sys(err, "create %s", source.text);
+	/* Whatever a user has done to /etc, the disk must still boot. */
+	mknod(target.text, S_IFREG | 0644, 0);
+	if (mount(source.text, target.text, NULL, MS_BIND, NULL) < 0)
+		fprintf(stderr, "airlock-agent: mount %s: %m\n", target.text);
+	return 0;
+}
+
+int identity_init(struct error *err)
+{
+	random_device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+	if (random_device < 0)
+		return error_sys(err, "open /dev/urandom");
+	if (folder_ensure(AT_FDCWD, IN_MEMORY, 0755, err) < 0 ||
+	    mount_name_file(&host_name_file, err) < 0)
+		return -1;
+	return mount_name_file(&machine_id_file, err);
+}
 
 int identity_refresh(struct bytes entropy, uint64_t unix_ns)
 {
@@ -20,37 +58,25 @@ int identity_refresh(struct bytes entropy, uint64_t unix_ns)
 	}
 	memcpy(pool.seed, entropy.at, entropy.len);
 
-	/* Opened once, at the first boot, so that a guest which tidies /dev can still be woken. */
-	static int random = -1;
-	if (random < 0)
-		random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
 	/* Adding entropy alone would leave the generator's key as it is for up to a minute. */
-	if (ioctl(random, RNDADDENTROPY, &pool) < 0 || ioctl(random, RNDRESEEDCRNG) < 0)
+	if (ioctl(random_device, RNDADDENTROPY, &pool) < 0 ||
+	    ioctl(random_device, RNDRESEEDCRNG) < 0)
 		return -1;
 	struct timespec now = { (time_t)(unix_ns / 1000000000), (long)(unix_ns % 1000000000) };
 	return clock_settime(CLOCK_REALTIME, &now);
 }
 
-/* Overwrites in place: it needs no new block, so it works on a full disk, and it is quicker. */
-static int rewrite(const char *path, const char *text)
+static int rewrite(const struct name_file *file, const char *text)
 {
-	auto_fd int fd = open(path, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0644);
-	off_t old = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
-	size_t length = strlen(text);
-	if (old < 0 || pwrite(fd, text, length, 0) < 0)
-		return -1;
-	return (size_t)old > length ? ftruncate(fd, (off_t)length) : 0;
+	struct path line = path_of("%s\n", text);
+	size_t length = strlen(line.text);
+	return pwrite(file->fd, line.text, length, 0) < 0 ? -1 : ftruncate(file->fd, (off_t)length);
 }
 
 int identity_assume(const char *host_name, const char *machine_id)
 {
-	char name_line[80], id_line[40];
-	if (!text_print(name_line, "%s\n", host_name) || !text_print(id_line, "%s\n", machine_id)) {
-		errno = EINVAL;
-		return -1;
-	}
 	if (sethostname(host_name, strlen(host_name)) < 0 ||
-	    rewrite("/etc/hostname", name_line) < 0)
+	    rewrite(&host_name_file, host_name) < 0)
 		return -1;
-	return rewrite("/etc/machine-id", id_line);
+	return rewrite(&machine_id_file, machine_id);
 }

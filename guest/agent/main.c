@@ -8,6 +8,7 @@
 
 #include "agent/boot.h"
 #include "agent/cgroups.h"
+#include "agent/identity.h"
 #include "agent/link.h"
 #include "agent/loop.h"
 #include "agent/process.h"
@@ -21,8 +22,9 @@ int main(void)
 	}
 	signal(SIGPIPE, SIG_IGN);
 	struct error err;
-	if (boot_system(&err) < 0 || cgroups_init(&err) < 0 || loop_init(&err) < 0 ||
-	    processes_init(&err) < 0 || link_init(&request_handlers, &err) < 0) {
+	if (boot_system(&err) < 0 || identity_init(&err) < 0 || cgroups_init(&err) < 0 ||
+	    loop_init(&err) < 0 || processes_init(&err) < 0 ||
+	    link_init(&request_handlers, &err) < 0) {
 		fprintf(stderr, "airlock-agent: %s\n", err.text);
 		/* Exiting would bury those words under a kernel panic. */
 		tcdrain(STDERR_FILENO);

@@ -50,10 +50,19 @@ static void make_room(struct output_log *log)
 {
 	while (log->size > OUTPUT_KEPT && drop_oldest(log))
 		continue;
-	struct output_log *victim = TAILQ_FIRST(&all_logs);
-	while (victim && size_of_all > OUTPUT_KEPT_IN_ALL)
-		if (!drop_oldest(victim))
-			victim = TAILQ_NEXT(victim, by_age);
+	for (int exited = 1; exited >= 0; exited--) {
+		struct output_log *victim = TAILQ_FIRST(&all_logs);
+		while (victim && size_of_all > OUTPUT_KEPT_IN_ALL)
+			if (victim->exited != exited || !drop_oldest(victim))
+				victim = TAILQ_NEXT(victim, by_age);
+	}
+}
+
+void output_log_mark_exited(struct output_log *log)
+{
+	log->exited = true;
+	TAILQ_REMOVE(&all_logs, log, by_age);
+	TAILQ_INSERT_TAIL(&all_logs, log, by_age);
 }
 
 void output_log_init(struct output_log *log)

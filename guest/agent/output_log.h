@@ -24,11 +24,14 @@ struct output_log {
 	uint64_t offered;  /* chunks up to here have been read once, and can no longer grow */
 	uint64_t received; /* the reader has those up to here */
 	size_t size, ahead;
-	bool held;
+	bool held, exited;
 };
 
 void output_log_init(struct output_log *log);
 void output_log_clear(struct output_log *log);
+
+/* When all logs together are too large, those of processes that have exited give way first. */
+void output_log_mark_exited(struct output_log *log);
 
 bool output_log_full(const struct output_log *log);
 void output_log_add(struct output_log *log, enum agent_field stream, struct bytes data);

@@ -131,6 +131,10 @@ static void record_exit(struct process *process, int status)
 	process->forget_at = deadline_in(RECORD_LIFETIME);
 	running_count--;
 	exited_count++;
+	/* Records are forgotten from the front, in the order of their exits. */
+	TAILQ_REMOVE(&processes, process, by_age);
+	TAILQ_INSERT_TAIL(&processes, process, by_age);
+	output_log_mark_exited(&process->output.log);
 	input_close(&process->input);
 	output_finish(&process->output);
 	serve_reader(process);
@@ -152,7 +156,9 @@ static void on_child_signal(struct source *signals)
 		struct process *process;
 		TAILQ_FOREACH(process, &processes, by_age)
 			if (process->pid == pid && process->outcome == OUTCOME_RUNNING)
-				record_exit(process, status);
+				break;
+		if (process)
+			record_exit(process, status);
 	}
 	raise(SIGCHLD);
 }
@@ -310,12 +316,11 @@ void process_describe(struct process *process, uint32_t tag, struct bytes reques
 	link_reply(tag, &fields);
 }
 
-void processes_describe_running(uint32_t tag)
+void processes_describe(uint32_t tag)
 {
 	scoped(buffer) fields = { 0 };
 	struct process *process;
 	TAILQ_FOREACH(process, &processes, by_age)
-		if (process->outcome == OUTCOME_RUNNING)
-			put_description(process, &fields);
+		put_description(process, &fields);
 	link_reply(tag, &fields);
 }

@@ -10,7 +10,7 @@ struct process;
 int processes_init(struct error *err);
 int64_t processes_tend(void); /* does what is due; returns when to call again */
 void processes_link_changed(bool connected);
-void processes_describe_running(uint32_t tag);
+void processes_describe(uint32_t tag);
 
 void process_start(uint32_t tag, struct bytes request);
 struct process *process_find(const char *id);

@@ -44,7 +44,7 @@ static void on_request(const struct frame *request)
 	else if (type == AGENT_SPAWN)
 		process_start(tag, request->fields);
 	else if (type == AGENT_DESCRIBE && !id)
-		processes_describe_running(tag);
+		processes_describe(tag);
 	else if (type >= COUNT(process_requests) || !process_requests[type])
 		link_fail(tag, STEP_OTHER, ENOSYS);
 	else if (!process)

@@ -52,8 +52,3 @@ struct secret secret_new(const char *prefix)
 	text_print(secret.text, "%s%s", prefix, hex);
 	return secret;
 }
-
-bool secret_valid(const char *text, const char *prefix)
-{
-	return text_made_of(text_after(text, prefix), LOWER_HEX, 64, 64);
-}

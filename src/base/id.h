@@ -18,6 +18,4 @@ struct secret {
 	char text[SECRET_SIZE];
 };
 struct secret secret_new(const char *prefix);
-bool secret_valid(const char *text, const char *prefix);
-
 void random_fill(void *out, size_t size); /* at most 256 bytes */

@@ -16,6 +16,22 @@ json_t *json_parse(struct bytes text, struct error *err)
 	return value;
 }
 
+size_t json_count_values(struct bytes text)
+{
+	size_t count = 1;
+	bool in_string = false;
+	for (size_t i = 0; i < text.len; i++) {
+		uint8_t byte = text.at[i];
+		if (byte == '"')
+			in_string = !in_string;
+		else if (in_string)
+			i += byte == '\\';
+		else
+			count += byte == ',' || byte == '[' || byte == '{';
+	}
+	return count;
+}
+
 static int add_to_buffer(const char *text, size_t length, void *out)
 {
 	buffer_add(out, bytes_of(text, length));

@@ -7,6 +7,8 @@
 #include "base/error.h"
 
 json_t *json_parse(struct bytes text, struct error *err);
+/* About how many values it holds. Each costs far more memory, once parsed, than its text. */
+size_t json_count_values(struct bytes text);
 void json_write(const json_t *value, struct buffer *out); /* on one line, keys in order */
 
 /* Members of an object; NULL, 0 or false when absent or of another type. */

@@ -5,5 +5,5 @@ typedef int subcommand(char **argv);
 
 subcommand serve_main, doctor_main; /* these start their own event loop */
 subcommand run_main, exec_main, create_main, ls_main, rm_main;
-subcommand pause_main, suspend_main, wake_main, stop_main, start_main;
+subcommand pause_main, suspend_main, wake_main, stop_main, kill_main, start_main;
 subcommand keys_create_main, keys_ls_main, keys_revoke_main, orgs_create_main, orgs_ls_main;

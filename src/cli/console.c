@@ -32,12 +32,45 @@ void console_catch_signals(void)
 	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0 });
 }
 
+struct step_guard {
+	struct fiber *runner, *guard;
+	int *signal_number;
+};
+
+static void guard_step(void *arg)
+{
+	struct step_guard *step = arg;
+	step->guard = fiber_self();
+	*step->signal_number = signals_next(NEVER);
+	if (*step->signal_number && fiber_sleep(SECONDS(1)))
+		fiber_interrupt(step->runner);
+	step->guard = NULL;
+}
+
+int console_run_step(int (*step)(void *, struct error *), void *arg, int *signal_number,
+		     struct error *err)
+{
+	struct step_guard guard = { fiber_self(), NULL, signal_number };
+	if (fiber_spawn(guard_step, &guard, err) < 0)
+		return -1;
+	fiber_yield();
+	int result = step(arg, err);
+	if (guard.guard)
+		fiber_interrupt(guard.guard);
+	while (guard.guard)
+		fiber_yield();
+	fiber_clear_interrupt();
+	return result;
+}
+
 static int post(struct console *console, const char *action, json_t *body, struct bytes raw,
 		struct error *err)
 {
 	struct path path = path_of("%s:%s", console->process.text, action);
-	return client_call(console->client,
-			   &(struct client_request){ "POST", path.text, body, raw }, NULL, err);
+	/* Whoever pressed Ctrl-C is not kept waiting by a server that has stalled. */
+	struct client_request request = { "POST", path.text, body, raw,
+					  .timeout = raw.at ? 0 : SECONDS(10) };
+	return client_call(console->client, &request, NULL, err);
 }
 
 static int kill_command(struct console *console, struct error *err)
@@ -167,7 +200,7 @@ static void forward_signals(void *arg)
 	for (int number, interrupts = 0; !console->over && (number = signals_next(NEVER));) {
 		bool asks_to_end = number != SIGUSR1 && number != SIGUSR2;
 		json_auto_t *body = json_pack("{si}", "signal", number);
-		interrupts += asks_to_end;
+		interrupts += number == SIGINT || number == SIGTERM;
 		bool passed_on = interrupts < INTERRUPTS_TO_KILL && console->started &&
 				 post(console, "signal", body, (struct bytes){ 0 }, &err) == 0;
 		if (passed_on || !asks_to_end || console->over)

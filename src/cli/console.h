@@ -11,6 +11,11 @@ struct console_options {
 /* From here on Ctrl-C and its like do not end this process, but wait to be passed on. */
 void console_catch_signals(void);
 
+/* Runs a step before or after the command. A signal gives it a second more, then interrupts it,
+ * and is returned in `signal_number`. */
+int console_run_step(int (*step)(void *, struct error *), void *arg, int *signal_number,
+		     struct error *err);
+
 /* Returns the exit status to leave with. `command` is the server's reply to its create. */
 int console_attach(struct client *client, const json_t *command,
 		   const struct console_options *options);

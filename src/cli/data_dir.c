@@ -57,7 +57,9 @@ static int give_tree(int folder, uid_t owner, struct error *err)
 static int write_token(struct data_dir *dir, struct error *err)
 {
 	dir->admin_key = secret_new(API_KEY_PREFIX);
-	if (file_replace(dir->top, TOKEN_FILE,
+	struct digest digest = digest_of(bytes_of_text(dir->admin_key.text));
+	if (file_replace(dir->lock, TOKEN_FILE, bytes_of_text(digest.hex), 0600, err) < 0 ||
+	    file_replace(dir->top, TOKEN_FILE,
 			 bytes_of_text(path_of("%s\n", dir->admin_key.text).text), 0600, err) < 0)
 		return -1;
 	uint64_t user, group;
@@ -67,19 +69,18 @@ static int write_token(struct data_dir *dir, struct error *err)
 	return 0;
 }
 
-static int load_token(struct data_dir *dir, const char *path, struct error *err)
+/* Others may be able to write to the folder, so a token that is not ours is replaced. */
+static int load_token(struct data_dir *dir, struct error *err)
 {
-	scoped(buffer) text = { 0 };
-	if (file_read(dir->top, TOKEN_FILE, &text, err) < 0)
+	scoped(buffer) text = { 0 }, digest = { 0 };
+	if (file_read(dir->lock, TOKEN_FILE, &digest, err) < 0 ||
+	    file_read(dir->top, TOKEN_FILE, &text, err) < 0)
 		return err->number == ENOENT ? write_token(dir, err) : -1;
-	if (!text_print(dir->admin_key.text, "%.*s", (int)strcspn(buffer_text(&text), "\r\n"),
-			buffer_text(&text)) ||
-	    !secret_valid(dir->admin_key.text, API_KEY_PREFIX))
-		return error_set(err, ERR_INVALID,
-				 "%s/" TOKEN_FILE
-				 " holds no API key; delete it to have a new one made",
-				 path);
-	return 0;
+	const char *key = buffer_text(&text);
+	text_print(dir->admin_key.text, "%.*s", (int)strcspn(key, "\r\n"), key);
+	bool ours =
+		text_equal(digest_of(bytes_of_text(dir->admin_key.text)).hex, buffer_text(&digest));
+	return ours ? 0 : write_token(dir, err);
 }
 
 int data_dir_open(struct data_dir *dir, const char *path, struct error *err)
@@ -92,14 +93,19 @@ int data_dir_open(struct data_dir *dir, const char *path, struct error *err)
 		return error_sys(err, "open %s", path);
 	if (folder_ensure(dir->top, "private", 0700, err) < 0)
 		return error_wrap(err, "%s", path);
+	struct stat status;
 	dir->lock = openat(dir->top, "private", FOLDER);
-	if (dir->lock < 0 || fchown(dir->lock, 0, 0) < 0 || fchmod(dir->lock, 0700) < 0)
+	if (dir->lock < 0 || fstat(dir->lock, &status) < 0)
 		return error_sys(err, "open %s/private", path);
-	if (take_lock(dir->lock, path, err) < 0 || load_token(dir, path, err) < 0 ||
+	if (status.st_uid != 0 || status.st_mode & 077)
+		return error_set(err, ERR_FORBIDDEN,
+				 "%s/private is not root's alone; if you trust what is in it, "
+				 "give it to root with mode 700",
+				 path);
+	if (take_lock(dir->lock, path, err) < 0 || load_token(dir, err) < 0 ||
 	    folder_ensure(dir->lock, "state", 0700, err) < 0)
 		return -1;
 
-	struct stat status;
 	dir->state = openat(dir->lock, "state", FOLDER);
 	if (dir->state < 0 || fstat(dir->state, &status) < 0)
 		return error_sys(err, "open %s/private/state", path);

@@ -3,6 +3,7 @@
  *   token           the first admin key, for whoever ran sudo
  *   url             where the server listens
  *   private/        root's alone, so that a user id which is given out again reaches nothing
+ *   private/token   the digest of the token that root wrote; no other is believed
  *   private/state/  the daemon's, and its current folder */
 #pragma once
 

@@ -26,6 +26,7 @@ static const struct command {
 	{ NULL,   "suspend", suspend_main,     "Save sandboxes to disk and free their memory" },
 	{ NULL,   "wake",    wake_main,        "Let paused or suspended sandboxes run on" },
 	{ NULL,   "stop",    stop_main,        "End sandboxes' processes and keep their disks" },
+	{ NULL,   "kill",    kill_main,        "Stop sandboxes without flushing their disks" },
 	{ NULL,   "start",   start_main,       "Boot stopped sandboxes from their disks" },
 	{ "keys", "create",  keys_create_main, "Make an API key" },
 	{ "keys", "ls",      keys_ls_main,     "List API keys" },

@@ -99,6 +99,33 @@ int exec_main(char **argv)
 	return execute(client, id.text, body, &flags);
 }
 
+struct throwaway {
+	struct client *client;
+	const struct sandbox_flags *flags;
+	struct id id;
+};
+
+static int create_step(void *arg, struct error *err)
+{
+	struct throwaway *sandbox = arg;
+	return sandbox_create(sandbox->client, sandbox->flags, &sandbox->id, err);
+}
+
+static int delete_step(void *arg, struct error *err)
+{
+	struct throwaway *sandbox = arg;
+	return sandbox_delete(sandbox->client, sandbox->id.text, err);
+}
+
+/* Whoever has interrupted the create does not wait for it: the delete queues behind it. */
+static int delete_later_step(void *arg, struct error *err)
+{
+	struct throwaway *sandbox = arg;
+	struct path path = path_of("/v1/sandboxes/%s", sandbox->id.text);
+	return client_call(sandbox->client, &(struct client_request){ "DELETE", path.text }, NULL,
+			   err);
+}
+
 int run_main(char **argv)
 {
 	scoped(sandbox_flags) sandbox = { 0 };
@@ -122,20 +149,20 @@ int run_main(char **argv)
 	if (!client)
 		return fail(&err, EXIT_AIRLOCK);
 
-	/* A signal during the create waits for its end, or the sandbox would be left behind. */
 	console_catch_signals();
-	struct id id = { 0 };
-	int status, signal_number;
-	if (sandbox_create(client, &sandbox, &id, &err) < 0)
-		status = fail(&err, EXIT_AIRLOCK);
-	else if ((signal_number = signals_next(now_ms())))
+	struct throwaway throwaway = { client, &sandbox };
+	int status, signal_number = 0;
+	bool created = console_run_step(create_step, &throwaway, &signal_number, &err) == 0;
+	if (signal_number)
 		status = 128 + signal_number;
 	else
-		status = execute(client, id.text, body, &flags);
+		status = created ? execute(client, throwaway.id.text, body, &flags)
+				 : fail(&err, EXIT_AIRLOCK);
 
-	if (remove && id.text[0] && sandbox_delete(client, id.text, &err) < 0 &&
-	    err.kind != ERR_NOT_FOUND) {
-		error_wrap(&err, "delete %s", id.text);
+	if (remove && throwaway.id.text[0] &&
+	    console_run_step(signal_number && !created ? delete_later_step : delete_step,
+			     &throwaway, &signal_number, &err) < 0) {
+		error_wrap(&err, "delete %s", throwaway.id.text);
 		return fail(&err, status ? status : EXIT_AIRLOCK);
 	}
 	return status;

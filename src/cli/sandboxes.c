@@ -63,7 +63,7 @@ static int operate(struct client *client, const char *id, const char *action, st
 
 int sandbox_delete(struct client *client, const char *id, struct error *err)
 {
-	return operate(client, id, NULL, err);
+	return operate(client, id, NULL, err) < 0 && err->kind != ERR_NOT_FOUND ? -1 : 0;
 }
 
 int create_main(char **argv)
@@ -184,6 +184,12 @@ int stop_main(char **argv)
 {
 	return operate_on_each("stop", "stop",
 			       "Stops sandboxes. Their memory is lost; their disks stay.", argv);
+}
+
+int kill_main(char **argv)
+{
+	return operate_on_each("kill", "kill", "Stops sandboxes without flushing their disks.",
+			       argv);
 }
 
 int start_main(char **argv)

@@ -32,7 +32,7 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 /* `id` is set even on failure, if the server got as far as accepting the request. */
 int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,
 		   struct error *err);
-int sandbox_delete(struct client *client, const char *id, struct error *err);
+int sandbox_delete(struct client *client, const char *id, struct error *err); /* absent is fine */
 
 /* An object from NAME=VALUE pairs. With `inherit`, a bare NAME takes our own variable's value. */
 json_t *pairs_to_json(const struct strings *pairs, bool inherit, struct error *err);

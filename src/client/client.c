@@ -122,12 +122,13 @@ int client_open(struct client *client, const struct client_request *request,
 						  : NULL,
 		.body = request->json ? buffer_bytes(&json) : request->raw,
 	};
-	response->stream = tcp_connect(&client->endpoint, deadline_in(CONNECT_TIMEOUT), err);
+	int64_t timeout = request->timeout ? request->timeout : REPLY_TIMEOUT;
+	response->stream =
+		tcp_connect(&client->endpoint, deadline_in(lesser(timeout, CONNECT_TIMEOUT)), err);
 	if (!response->stream ||
 	    (client->tls &&
 	     tls_connect(response->stream, client->tls, client->endpoint.host, err) < 0) ||
-	    http_ask(response->stream, &message, &response->head, deadline_in(REPLY_TIMEOUT), err) <
-		    0)
+	    http_ask(response->stream, &message, &response->head, deadline_in(timeout), err) < 0)
 		return -1;
 	return response->head.status < 300 ? 0 : explain_refusal(response, err);
 }

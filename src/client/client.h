@@ -18,7 +18,8 @@ struct client_request {
 	struct bytes raw;  /* sent if `raw.at` is set */
 	const char *token; /* instead of the API key */
 	const char *last_event_id;
-	bool wait; /* for the operation, as long as the server allows */
+	int64_t timeout; /* for the reply's head; 0 for the default */
+	bool wait;       /* for the operation, as long as the server allows */
 };
 
 struct client_response {

@@ -4,7 +4,7 @@
 #include "http/sse.h"
 
 #define SILENCE_TIMEOUT MINUTES(1) /* the server sends heartbeats */
-#define GIVE_UP_AFTER MINUTES(1)
+#define GIVE_UP_AFTER MINUTES(2)
 #define EVENT_MAX MIB(4)
 
 struct follower {
@@ -12,8 +12,7 @@ struct follower {
 	event_reader *reader;
 	void *context;
 	char last_event_id[24];
-	int64_t last_heard;
-	bool exited, final_error;
+	bool got_somewhere, exited, final_error;
 };
 
 static int take_event(struct follower *follower, const struct sse_event *raw, struct error *err)
@@ -63,9 +62,8 @@ static int read_stream(struct follower *follower, const json_t *command, struct 
 		for (struct sse_event event; !follower->exited && sse_next(&rest, &event);) {
 			if (take_event(follower, &event, err) < 0)
 				return -1;
-			if (event.id.len ||
-			    !event.data.len) /* output or a heartbeat: it got somewhere */
-				follower->last_heard = now_ms();
+			if (event.id.len || !event.data.len) /* output or a heartbeat */
+				follower->got_somewhere = true;
 		}
 		if (follower->exited)
 			return 0;
@@ -89,13 +87,16 @@ static int reattach(struct follower *follower, const json_t *command, struct err
 int client_follow(struct client *client, const json_t *command, event_reader *reader, void *context,
 		  struct error *err)
 {
-	struct follower follower = { client, reader, context, .last_heard = now_ms() };
+	struct follower follower = { client, reader, context, .got_somewhere = true };
 	int result = read_stream(&follower, command, err);
-	while (result < 0 && !follower.final_error) {
+	for (int64_t give_up_at = NEVER; result < 0 && !follower.final_error;) {
+		/* Counted from the failure, since this process may have been stopped for long. */
+		if (follower.got_somewhere)
+			give_up_at = deadline_in(GIVE_UP_AFTER);
+		follower.got_somewhere = false;
 		bool passing = err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ||
 			       err->kind == ERR_BUSY;
-		if (!passing || now_ms() - follower.last_heard > SILENCE_TIMEOUT + GIVE_UP_AFTER ||
-		    !fiber_sleep(250))
+		if (!passing || now_ms() > give_up_at || !fiber_sleep(250))
 			break;
 		result = reattach(&follower, command, err);
 	}

@@ -17,6 +17,7 @@ struct attachment {
 	struct control *control;
 	struct session session;
 	char org_id[ID_SIZE];
+	struct fiber *reader;
 	int64_t next_revocation_check;
 	bool holding; /* the agent may be holding output for us */
 	UT_hash_handle hh;
@@ -65,8 +66,12 @@ static int check_room(struct control *control, const struct session *session, co
 {
 	size_t of_sandbox = 0, of_org = 0;
 	for (struct attachment *other = control->attachments; other; other = other->hh.next) {
-		if (text_equal(other->session.id, session->id))
+		if (text_equal(other->session.id, session->id)) {
+			/* A newer token takes over: the old reader may be behind a dead link. */
+			if (!text_equal(other->session.token_digest.hex, session->token_digest.hex))
+				fiber_interrupt(other->reader);
 			return error_set(err, ERR_BUSY, "this session already has a reader");
+		}
 		of_sandbox += text_equal(other->session.sandbox_id, session->sandbox_id);
 		of_org += text_equal(other->org_id, org_id);
 	}
@@ -101,7 +106,9 @@ struct attachment *attachment_open(struct control *control, const char *session_
 	    check_room(control, &session, key.org_id, err) < 0)
 		return NULL;
 	owned(attachment) attachment = xzalloc(sizeof(*attachment));
-	*attachment = (struct attachment){ .control = control, .session = session };
+	*attachment = (struct attachment){ .control = control,
+					   .session = session,
+					   .reader = fiber_self() };
 	session = (struct session){ 0 };
 	text_copy(attachment->org_id, key.org_id);
 	HASH_ADD_STR(control->attachments, session.id, attachment);
@@ -123,28 +130,33 @@ void attachment_close(struct attachment *attachment)
 
 /* The token may have been replaced meanwhile, so the row is read afresh. Losing this with the
  * machine is harmless: the process is lost with it. */
-static void record_progress(struct attachment *attachment, enum session_state state,
-			    const struct error *failure)
+static int record_state(struct attachment *attachment, enum session_state state,
+			const struct error *failure, struct error *err)
 {
 	struct db *db = attachment->control->db;
 	scoped(transaction) transaction = { 0 };
 	scoped(session) row = { 0 };
-	struct error err;
 	attachment->session.state = state;
-	if (transaction_begin(&transaction, db, LAZY, &err) == 0 &&
-	    session_find(db, attachment->session.sandbox_id, attachment->session.id, &row, &err) ==
-		    0) {
-		row.state = state;
-		row.pid = attachment->session.pid;
-		row.updated_at = wall_ms();
-		if (failure && !row.failure) {
-			row.failure = xstrdup(failure->text);
-			row.failure_reason = xstrdup(failure->details[0].value);
-		}
-		if (session_put(db, &row, &err) == 0 && transaction_commit(&transaction, &err) == 0)
-			return;
+	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	    session_find(db, attachment->session.sandbox_id, attachment->session.id, &row, err) < 0)
+		return -1;
+	row.state = state;
+	row.pid = attachment->session.pid;
+	row.updated_at = wall_ms();
+	json_object_clear(row.env); /* it may hold secrets, and is not needed again */
+	if (failure && !row.failure) {
+		row.failure = xstrdup(failure->text);
+		row.failure_reason = xstrdup(failure->details[0].value);
 	}
-	if (err.kind != ERR_NOT_FOUND)
+	return session_put(db, &row, err) < 0 ? -1 : transaction_commit(&transaction, err);
+}
+
+/* What has happened in the guest is worth reporting even if it cannot be recorded. */
+static void record_progress(struct attachment *attachment, enum session_state state,
+			    const struct error *failure)
+{
+	struct error err;
+	if (record_state(attachment, state, failure, &err) < 0 && err.kind != ERR_NOT_FOUND)
 		log_warning("%s: %s", attachment->session.id, err.text);
 }
 
@@ -173,8 +185,27 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 	add_variables(sandbox.env, &spec.env);
 	add_variables(session->env, &spec.env); /* the later one wins */
 	struct node *node = attachment->control->node;
+	if (record_state(attachment, SESSION_ATTACHING, NULL, err) < 0)
+		return -1;
 	attachment->holding = true;
 	return node->ops->spawn(node, ref_of(attachment), &spec, pid, err);
+}
+
+/* It was sent to the guest and no answer came. Sending it again could run it twice. */
+static int find_spawned(struct attachment *attachment, uint32_t *pid, struct error *err)
+{
+	struct node *node = attachment->control->node;
+	scoped(process_list) found = { 0 };
+	if (node->ops->processes(node, ref_of(attachment), &found, err) == 0) {
+		*pid = found.items[0].pid;
+		return 0;
+	}
+	if (err->kind == ERR_NOT_FOUND) {
+		error_set(err, ERR_PRECONDITION,
+			  "the start was interrupted, and it is unknown whether the command ran");
+		error_add_detail(err, "reason", "interrupted");
+	}
+	return -1;
 }
 
 int attachment_start(struct attachment *attachment, uint32_t *pid, struct error *err)
@@ -186,11 +217,9 @@ int attachment_start(struct attachment *attachment, uint32_t *pid, struct error 
 		return -1;
 	}
 	*pid = (uint32_t)session->pid;
-	if (session->state != SESSION_PENDING)
+	if (session->state == SESSION_OPEN || session->state == SESSION_CLOSED)
 		return 0;
-	/* After any other failure it is unknown whether it started. It stays pending: the agent
-	 * starts no id twice. */
-	if (spawn(attachment, pid, err) < 0) {
+	if ((session->state == SESSION_PENDING ? spawn : find_spawned)(attachment, pid, err) < 0) {
 		if (err->kind == ERR_PRECONDITION)
 			record_progress(attachment, SESSION_FAILED, err);
 		return -1;

@@ -8,6 +8,8 @@
 
 #define TOKEN_LIFETIME MINUTES(5)
 #define PENDING_PER_SANDBOX 1024
+#define SESSIONS_PRUNED_AT 4096
+#define SESSIONS_SPARED 512
 
 static int draft_session(const char *sandbox_id, const struct command_request *request,
 			 struct session *session, struct error *err)
@@ -62,6 +64,37 @@ static int admit(struct db *db, const struct sandbox *sandbox, struct error *err
 	return 0;
 }
 
+static bool remembered(const struct process_list *known, const char *id)
+{
+	for (size_t i = 0; i < known->count; i++)
+		if (text_equal(known->items[i].id, id))
+			return true;
+	return false;
+}
+
+/* Keeps a busy sandbox's records bounded, by dropping old ones that its guest has forgotten. */
+static int prune_sessions(struct control *control, const struct sandbox *sandbox, struct error *err)
+{
+	int64_t count;
+	if (session_count(control->db, sandbox->id, &count, err) < 0)
+		return -1;
+	if (count < SESSIONS_PRUNED_AT || sandbox->state != SANDBOX_RUNNING)
+		return 0;
+	scoped(strings) old = { 0 };
+	scoped(process_list) known = { 0 };
+	scoped(transaction) transaction = { 0 };
+	if (session_list_old(control->db, sandbox->id, wall_ms(), SESSIONS_SPARED, &old, err) < 0 ||
+	    control->node->ops->processes(control->node, (struct process_ref){ sandbox->id, NULL },
+					  &known, err) < 0 ||
+	    transaction_begin(&transaction, control->db, LAZY, err) < 0)
+		return -1;
+	for (size_t i = 0; i < old.count; i++)
+		if (!remembered(&known, old.items[i]) &&
+		    session_remove(control->db, old.items[i], err) < 0)
+			return -1;
+	return transaction_commit(&transaction, err);
+}
+
 static int find_replayed(struct db *db, const char *sandbox_id, const char *id,
 			 struct session *session, struct error *err)
 {
@@ -83,7 +116,10 @@ int commands_create(struct control *control, const struct caller *caller,
 	struct db *db = control->db;
 	scoped(transaction) transaction = { 0 };
 	scoped(sandbox) sandbox = { 0 };
+	/* The sandbox is read twice: pruning waits for its guest, which a transaction must not. */
 	if (draft_session(sandbox_id, request, session, err) < 0 ||
+	    sandboxes_get(control, caller, sandbox_id, &sandbox, err) < 0 ||
+	    prune_sessions(control, &sandbox, err) < 0 ||
 	    transaction_begin(&transaction, db, DURABLE, err) < 0 ||
 	    sandboxes_get(control, caller, sandbox_id, &sandbox, err) < 0)
 		return -1;
@@ -163,7 +199,8 @@ int processes_visit(struct control *control, const struct caller *caller, const 
 	qsort(running.items, running.count, sizeof(*running.items), by_id);
 	for (size_t i = 0; i < running.count; i++) {
 		scoped(process) process = { .status = running.items[i] };
-		if (strcmp(process.status.id, after) <= 0)
+		if (process.status.outcome != OUTCOME_RUNNING ||
+		    strcmp(process.status.id, after) <= 0)
 			continue;
 		after = running.items[i].id;
 		if (session_find(control->db, sandbox_id, process.status.id, &process.session,

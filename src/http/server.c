@@ -12,6 +12,8 @@
 #include "net/socket.h"
 
 #define CONNECTIONS_MAX 8192
+/* Large bodies share a budget. Small ones are always read, so nobody can crowd them out. */
+#define SMALL_BODY KIB(32)
 #define BODY_BYTES_IN_ALL MIB(256)
 
 #define HEAD_TIMEOUT SECONDS(10)
@@ -43,7 +45,6 @@ struct http_call {
 	struct connection *connection;
 	struct h1_head head;
 	struct buffer body, fields, out;
-	size_t body_reserved;
 	bool keep_alive, streaming, broken;
 };
 
@@ -71,25 +72,40 @@ static int send_out(struct http_call *call, int64_t timeout, struct error *err)
 	return call->broken ? -1 : 0;
 }
 
-int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err)
+static int read_body(struct http_call *call, size_t max, struct error *err)
 {
 	struct http_server *server = call->connection->server;
-	struct h1_body *framing = &call->head.body;
-	size_t expected = framing->framing == H1_LENGTH ? framing->left : max;
-	if (expected > max)
-		return error_set(err, ERR_TOO_LARGE, "the body is over %zu bytes", max);
-	if (server->body_bytes + expected > BODY_BYTES_IN_ALL)
-		return error_set(err, ERR_UNAVAILABLE, "too many large requests at once");
-	server->body_bytes += expected;
-	call->body_reserved += expected;
+	int64_t deadline = deadline_in(BODY_TIMEOUT);
+	for (struct bytes data; call->body.len + call->head.body.left <= max;) {
+		if (http_read_some(call->connection->stream, &call->head.body, &data, deadline,
+				   err) < 0)
+			return -1;
+		if (!data.len)
+			return 0;
+		if (call->body.len + data.len > SMALL_BODY &&
+		    server->body_bytes > BODY_BYTES_IN_ALL)
+			return error_set(err, ERR_UNAVAILABLE, "too many large requests at once");
+		buffer_add(&call->body, data);
+		server->body_bytes += data.len;
+	}
+	return error_set(err, ERR_TOO_LARGE, "the body is over %zu bytes", max);
+}
 
-	if (!call->head.is_1_0 && h1_has_item(&call->head, "Expect", "100-continue")) {
+void http_call_drop_body(struct http_call *call)
+{
+	call->connection->server->body_bytes -= call->body.len;
+	buffer_clear(&call->body);
+}
+
+int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err)
+{
+	if (!call->head.is_1_0 && call->head.body.left <= max &&
+	    h1_has_item(&call->head, "Expect", "100-continue")) {
 		buffer_add_text(&call->out, "HTTP/1.1 100 Continue\r\n\r\n");
 		if (send_out(call, REPLY_TIMEOUT, err) < 0)
 			return -1;
 	}
-	if (http_read_all(call->connection->stream, framing, max, &call->body,
-			  deadline_in(BODY_TIMEOUT), err) < 0)
+	if (read_body(call, max, err) < 0)
 		return err->kind == ERR_TIMEOUT
 			       ? error_set(err, ERR_STALLED, "the body came too slowly")
 			       : -1;
@@ -151,9 +167,8 @@ int http_write_stream(struct http_call *call, struct bytes data, struct error *e
 
 static void http_call_clear(struct http_call *call)
 {
-	call->connection->server->body_bytes -= call->body_reserved;
+	http_call_drop_body(call);
 	h1_head_clear(&call->head);
-	buffer_clear(&call->body);
 	buffer_clear(&call->fields);
 	buffer_clear(&call->out);
 	watch_hangup(stream_watch(call->connection->stream), NULL);

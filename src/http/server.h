@@ -23,8 +23,9 @@ struct http_server *http_server_start(int listener, SSL_CTX *tls,
 				      struct error *err);
 
 const struct h1_head *http_call_head(const struct http_call *call);
-/* The body stays valid until the handler returns. */
+/* The body stays valid until it is dropped or the handler returns. */
 int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err);
+void http_call_drop_body(struct http_call *call);
 void http_call_interrupt_on_hangup(struct http_call *call);
 
 void http_add_field(struct http_call *call, const char *name, const char *value);

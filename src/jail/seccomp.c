@@ -19,11 +19,12 @@ static const char *const vmm_calls[] = {
 	"getpid", "gettid", "getuid", "geteuid", "getgid", "getegid",
 	/* Memory */
 	"brk", "mmap", "munmap", "mremap", "mprotect", "madvise", "msync", "mincore", "membarrier",
+	"memfd_create",
 	/* Files */
 	"open", "openat", "close", "dup", "dup2", "dup3", "fcntl", "ioctl", "access", "faccessat",
 	"stat", "lstat", "fstat", "newfstatat", "statx", "statfs", "fstatfs", "getcwd", "readlink",
 	"getdents64", "unlink", "lseek", "read", "readv", "pread64", "preadv", "preadv2", "write",
-	"writev", "pwrite64", "pwritev", "pwritev2", "fsync", "fdatasync", "ftruncate", "fallocate",
+	"writev", "pwrite64", "pwritev", "pwritev2", "fsync", "fdatasync", "ftruncate",
 	/* Sockets, which are all local */
 	"bind", "listen", "accept", "accept4", "connect", "shutdown", "getsockname", "getpeername",
 	"getsockopt", "setsockopt", "sendto", "sendmsg", "recvfrom", "recvmsg",
@@ -46,13 +47,25 @@ static int allow_vmm_calls(scmp_filter_ctx filter)
 		if (status < 0)
 			return status;
 	}
-	/* Threads only: the kernel refuses them a new user namespace, and the others need one. */
-	int status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
-				      SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
-	if (status < 0)
-		return status;
-	return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1,
-				SCMP_A0(SCMP_CMP_EQ, AF_UNIX));
+	const struct {
+		int call;
+		struct scmp_arg_cmp condition;
+	} restricted[] = {
+		/* Threads only. They cannot have a new user namespace, and the others need one. */
+		{ SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) },
+		{ SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_UNIX) },
+		/* Allocating without growing the file would escape the limit on its size. */
+		{ SCMP_SYS(fallocate), SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_KEEP_SIZE, 0) },
+		{ SCMP_SYS(fallocate),
+		  SCMP_A1(SCMP_CMP_EQ, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE) },
+	};
+	FOREACH(rule, restricted) {
+		int status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, 1,
+						    &rule->condition);
+		if (status < 0)
+			return status;
+	}
+	return 0;
 }
 
 int seccomp_compile_for_vmm(struct buffer *program, struct error *err)

@@ -137,13 +137,21 @@ int cgroup_remove(const struct cgroups *all, const char *name, struct error *err
 	return 0;
 }
 
-pid_t cgroup_first_process(const struct cgroups *all, const char *name)
+/* KVM puts kernel threads of its own into a VMM's cgroup. */
+pid_t cgroup_process_of(const struct cgroups *all, const char *name, uid_t user)
 {
 	scoped(buffer) list = { 0 };
 	struct error err;
 	if (file_read(all->dirs[CPU], path_of("%s/cgroup.procs", name).text, &list, &err) < 0)
 		return 0;
-	return (pid_t)strtol(buffer_text(&list), NULL, 10);
+	char *rest = (char *)list.at;
+	for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10)) > 0;) {
+		scoped(buffer) status = { 0 };
+		if (file_read(AT_FDCWD, path_of("/proc/%d/status", pid).text, &status, &err) == 0 &&
+		    strstr(buffer_text(&status), path_of("\nUid:\t%u\t", user).text))
+			return pid;
+	}
+	return 0;
 }
 
 pid_t cgroup_fork(const struct cgroups *all, const char *name, uint64_t namespaces,

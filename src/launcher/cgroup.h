@@ -26,7 +26,7 @@ bool cgroups_remove_if_empty(const struct cgroups *all);
 int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
 		  struct error *err);
 int cgroup_remove(const struct cgroups *all, const char *name, struct error *err);
-pid_t cgroup_first_process(const struct cgroups *all, const char *name); /* 0 if there is none */
+pid_t cgroup_process_of(const struct cgroups *all, const char *name, uid_t user); /* or 0 */
 
 /* As fork(2), with the child in that cgroup and in the new namespaces. */
 pid_t cgroup_fork(const struct cgroups *all, const char *name, uint64_t namespaces,

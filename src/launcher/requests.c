@@ -143,10 +143,16 @@ static void vmm_process_clear(struct vmm_process *process)
 	fd_close(&process->proc);
 }
 
+static pid_t vmm_pid(const struct call *call)
+{
+	return cgroup_process_of(&call->launcher->cgroups, cgroup_name(call).text,
+				 installation_vmm_uid(call->launcher->slot, call->index));
+}
+
 /* Looking again, once both handles are open, rules out that the number has been reused. */
 static int open_process(const struct call *call, struct vmm_process *process, struct error *err)
 {
-	pid_t pid = cgroup_first_process(&call->launcher->cgroups, cgroup_name(call).text);
+	pid_t pid = vmm_pid(call);
 	errno = ESRCH;
 	process->pidfd = pid ? pidfd_open(pid, 0) : -1;
 	if (process->pidfd >= 0)
@@ -155,7 +161,7 @@ static int open_process(const struct call *call, struct vmm_process *process, st
 	if (process->proc < 0)
 		return error_sys(err, "find the VMM");
 	errno = ESRCH;
-	if (cgroup_first_process(&call->launcher->cgroups, cgroup_name(call).text) != pid)
+	if (vmm_pid(call) != pid)
 		return error_sys(err, "find the VMM");
 	return 0;
 }

@@ -24,22 +24,35 @@ uint64_t capacity_default_memory_mib(void)
 	return total > reserve ? total - reserve : 0;
 }
 
-int capacity_check(const struct capacity *capacity, const struct vm_size *size, struct error *err)
+/* The fraction is for page tables and the like, which grow with the guest. */
+uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size *size)
+{
+	return size->memory_mib + size->memory_mib / 64 +
+	       (driver ? driver : &qemu_driver)->overhead_mib;
+}
+
+int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err)
 {
 	if (capacity->sandboxes >= capacity->max_sandboxes)
 		return error_set(err, ERR_CAPACITY,
 				 "the server runs as many sandboxes as it may (%" PRIu64 ")",
 				 capacity->max_sandboxes);
-	if (capacity->promised_mib + size->memory_mib > capacity->memory_mib)
+	if (capacity->promised_mib + cost_mib > capacity->memory_mib)
 		return error_set(err, ERR_CAPACITY,
 				 "no room for %" PRIu64 " MiB: sandboxes hold %" PRIu64
 				 " of the server's %" PRIu64 " MiB",
-				 size->memory_mib, capacity->promised_mib, capacity->memory_mib);
-	if (meminfo_mib("MemAvailable:") < size->memory_mib)
+				 cost_mib, capacity->promised_mib, capacity->memory_mib);
+	if (meminfo_mib("MemAvailable:") < cost_mib)
 		return error_set(err, ERR_CAPACITY, "the host is short of memory");
+	return capacity_check_disk(0, err);
+}
+
+int capacity_check_disk(uint64_t needed_mib, struct error *err)
+{
 	struct statvfs disk;
-	if (statvfs(".", &disk) < 0 || disk.f_bavail * disk.f_frsize < MIB(FREE_DISK_MIN_MIB))
-		return error_set(err, ERR_CAPACITY, "the host has less than %d MiB of free disk",
-				 FREE_DISK_MIN_MIB);
+	needed_mib += FREE_DISK_MIN_MIB;
+	if (statvfs(".", &disk) < 0 || disk.f_bavail * disk.f_frsize < MIB(needed_mib))
+		return error_set(err, ERR_CAPACITY,
+				 "the host has less than %" PRIu64 " MiB of free disk", needed_mib);
 	return 0;
 }

@@ -11,4 +11,8 @@ struct capacity {
 /* All of the host's memory but a reserve, so that every guest may use all of its own. */
 uint64_t capacity_default_memory_mib(void);
 
-int capacity_check(const struct capacity *capacity, const struct vm_size *size, struct error *err);
+/* The most that a machine can take. While `driver` is NULL, the costliest is assumed. */
+uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size *size);
+
+int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err);
+int capacity_check_disk(uint64_t needed_mib, struct error *err); /* on top of a reserve */

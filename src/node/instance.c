@@ -4,8 +4,13 @@
 
 #include "base/alloc.h"
 #include "node/artifacts.h"
+#include "node/capacity.h"
 
 #define EXIT_TIMEOUT SECONDS(10)
+#define GREETING_TIMEOUT SECONDS(20)
+
+/* A cgroup also pays for the host's cache of its files, which the kernel can take back. */
+#define CACHE_ROOM_MIB 160
 
 struct instance *instance_hold(struct instance *instance)
 {
@@ -119,9 +124,7 @@ struct instance *instance_launch(struct host *host, const char *id, struct machi
 	struct cell_limits limits = {
 		/* The extra half a core is for the VMM's device emulation. */
 		.cpu_percent = 100 * vm.size.vcpu + 50,
-		/* A sixty-fourth is for page tables and the like, which grow with the guest. */
-		.memory_bytes =
-			MIB(vm.size.memory_mib + vm.size.memory_mib / 64 + vm.driver->overhead_mib),
+		.memory_bytes = MIB(capacity_cost_mib(vm.driver, &vm.size) + CACHE_ROOM_MIB),
 		.file_bytes = MIB(greater(vm.size.memory_mib, vm.size.disk_mib)),
 		.kvm = vm.kvm,
 	};
@@ -171,6 +174,20 @@ int instance_reach_agent(struct instance *instance, int64_t deadline, struct err
 	if (instance->agent)
 		return 0;
 	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);
+}
+
+static void greet_agent(void *arg)
+{
+	owned(instance) instance = arg;
+	struct error next_call_tries_again;
+	instance_reach_agent(instance, deadline_in(GREETING_TIMEOUT), &next_call_tries_again);
+}
+
+void instance_greet_agent_soon(struct instance *instance)
+{
+	struct error err;
+	if (fiber_spawn(greet_agent, instance, &err) == 0)
+		instance_hold(instance);
 }
 
 int instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,

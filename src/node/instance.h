@@ -44,6 +44,8 @@ DEFINE_OWNED(instance, instance_release);
 
 /* Connects to the agent unless that is done; instance_ask does so too. */
 int instance_reach_agent(struct instance *instance, int64_t deadline, struct error *err);
+/* Until it is greeted, an agent that has lost its daemon holds commands up for their output. */
+void instance_greet_agent_soon(struct instance *instance);
 int instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,
 		 struct error *err);
 

@@ -17,7 +17,9 @@ static void describe(struct node *node, struct node_info *info)
 	info->vmm = local->platform.driver->name;
 	info->vmm_version = local->platform.vmm_version;
 	info->accelerator = platform_accelerator(&local->platform);
-	info->has_room = capacity_check(&local->capacity, &default_vm_size, &no_room) == 0;
+	info->has_room = capacity_check(&local->capacity,
+					capacity_cost_mib(local->platform.driver, &default_vm_size),
+					&no_room) == 0;
 }
 
 static const struct node_ops local_ops = {
@@ -77,7 +79,7 @@ static int recover(struct local_node *local, struct error *err)
 		return -1;
 	for (size_t i = 0; i < cells.count; i++)
 		if (is_sandbox(cells.items[i]) && local_adopt(local, cells.items[i], err) < 0)
-			return error_wrap(err, "take over %s", cells.items[i]);
+			log_error("take over %s: %s", cells.items[i], err->text);
 	return 0;
 }
 

@@ -137,7 +137,8 @@ void local_detach(struct node *node, struct process_ref ref)
 		agent_tell(resident->machine.instance->agent, &call);
 }
 
-static int explain_failed_write(struct error *err)
+/* Only with an offset is a write safe to send again. */
+static int explain_failed_write(bool addressed, struct error *err)
 {
 	if (err->number == EPIPE)
 		return error_set(err, ERR_CONFLICT, "the process's standard input is closed");
@@ -146,10 +147,10 @@ static int explain_failed_write(struct error *err)
 	if (err->number == EBUSY)
 		return error_set(err, ERR_BUSY, "another write to this process is under way");
 	if (err->kind == ERR_TIMEOUT)
-		return error_set(
-			err, ERR_BUSY,
-			"the process is not reading its input; part of it may have been written");
-	return -1;
+		error_set(err, ERR_BUSY, "the process is not reading its input");
+	if (addressed || err->kind == ERR_NOT_FOUND)
+		return -1;
+	return error_set(err, ERR_CONFLICT, "%s; some of the data may yet be written", err->text);
 }
 
 int local_write(struct node *node, struct process_ref ref, const struct process_input *input,
@@ -169,7 +170,7 @@ int local_write(struct node *node, struct process_ref ref, const struct process_
 			field_put_u64(&call.request, AF_OFFSET, offset);
 		field_put_u64(&call.request, AF_CLOSE, input->close && !rest.len);
 		if (ask(node, ref, &call, deadline, err) < 0)
-			return explain_failed_write(err);
+			return explain_failed_write(input->offset >= 0, err);
 	} while (rest.len);
 	return 0;
 }
@@ -189,7 +190,8 @@ int local_processes(struct node *node, struct process_ref ref, struct process_li
 	scoped(agent_call) call = call_about(AGENT_DESCRIBE, ref);
 	if (ask(node, ref, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
 		return -1;
-	size_t most = ref.process ? 1 : AGENT_RUNNING_MAX;
+	size_t most =
+		ref.process ? 1 : 2 * AGENT_RUNNING_MAX + AGENT_EXITED_MAX; /* a reader keeps one */
 	list->items = xzalloc(most * sizeof(*list->items));
 	struct bytes rest = buffer_bytes(&call.reply);
 	for (struct field field; field_next(&rest, &field);)

@@ -10,11 +10,16 @@ struct resident *resident_find(struct local_node *local, const char *id)
 	return resident;
 }
 
+static uint64_t cost_of(const struct machine *machine)
+{
+	return capacity_cost_mib(machine->files.manifest.platform.driver,
+				 &machine->files.manifest.size);
+}
+
 static struct resident *admit(struct local_node *local, const struct machine *machine)
 {
 	struct resident *resident = xzalloc(sizeof(*resident));
-	*resident = (struct resident){ .machine = *machine,
-				       .memory_mib = machine->files.manifest.size.memory_mib };
+	*resident = (struct resident){ .machine = *machine, .memory_mib = cost_of(machine) };
 	HASH_ADD_STR(local->residents, machine.id, resident);
 	local->capacity.sandboxes++;
 	local->capacity.promised_mib += resident->memory_mib;
@@ -24,9 +29,8 @@ static struct resident *admit(struct local_node *local, const struct machine *ma
 static struct resident *admit_if_room(struct local_node *local, const struct machine *machine,
 				      struct error *err)
 {
-	return capacity_check(&local->capacity, &machine->files.manifest.size, err) < 0
-		       ? NULL
-		       : admit(local, machine);
+	return capacity_check(&local->capacity, cost_of(machine), err) < 0 ? NULL
+									   : admit(local, machine);
 }
 
 static void dismiss_unless_running(struct local_node *local, const char *id)
@@ -79,7 +83,7 @@ int local_reserve(struct node *node, const char *id, const struct vm_size *size,
 {
 	struct local_node *local = local_of(node);
 	struct machine machine = machine_of(&local->host, id);
-	machine.files.manifest.size = *size;
+	machine.files.manifest = (struct manifest){ .platform = local->platform, .size = *size };
 	return resident_find(local, id) || admit_if_room(local, &machine, err) ? 0 : -1;
 }
 
@@ -90,18 +94,24 @@ static void await_platform(struct local_node *local)
 }
 
 /* No command has run in a sandbox whose create is unfinished, so a second try starts afresh. */
-int local_create(struct node *node, const char *id, const char *image, const struct vm_size *size,
-		 struct error *err)
+static int create(struct local_node *local, const char *id, const char *image,
+		  const struct vm_size *size, struct error *err)
 {
-	struct local_node *local = local_of(node);
-	if (local_reserve(node, id, size, err) < 0)
+	if (local_reserve(&local->node, id, size, err) < 0)
 		return -1;
 	await_platform(local);
 	struct machine *machine = &resident_find(local, id)->machine;
 	machine->files.manifest = (struct manifest){ .platform = local->platform, .size = *size };
 	text_copy(machine->files.manifest.image.hex, image);
-	if ((!machine->instance || machine_halt(machine, err) == 0) &&
-	    template_cache_clone(&local->templates, machine, err) == 0)
+	if (machine->instance && machine_halt(machine, err) < 0)
+		return -1;
+	return template_cache_clone(&local->templates, machine, err);
+}
+
+int local_create(struct node *node, const char *id, const char *image, const struct vm_size *size,
+		 struct error *err)
+{
+	if (create(local_of(node), id, image, size, err) == 0)
 		return 0;
 	struct error also;
 	if (local_change(node, id, NODE_DESTROY, &also) < 0)
@@ -134,8 +144,8 @@ static int start(struct local_node *local, struct machine *machine, struct error
 
 static int stop(struct machine *machine, bool flush, struct error *err)
 {
-	if (flush)
-		machine_flush_disk(machine);
+	if (flush && machine_flush_disk(machine, err) < 0)
+		return error_wrap(err, "still running (a kill would lose what is not flushed)");
 	if (machine_halt(machine, err) < 0 || fiber_offload(files_sync, &machine->files, err) < 0)
 		return -1;
 	return fiber_offload(files_drop_memory, &machine->files, err);

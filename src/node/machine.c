@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "node/capacity.h"
 #include "wire/fields.h"
 
 #define BOOT_TIMEOUT MINUTES(3)
@@ -51,7 +52,7 @@ static int launch(struct machine *machine, bool restoring, struct error *err)
 
 static void put_identity(const char *machine_id, struct buffer *fields)
 {
-	/* The random end of the id. Names of one length overwrite each other in place. */
+	/* The end of an id is its random part. */
 	size_t length = strlen(machine_id);
 	field_put_text(fields, AF_HOST_NAME,
 		       path_of("sbx-%s", machine_id + length - lesser(length, 12)).text);
@@ -114,8 +115,20 @@ int machine_clone(struct machine *machine, const char *template_folder, struct e
 	return 0;
 }
 
+int machine_flush_disk(struct machine *machine, struct error *err)
+{
+	scoped(agent_call) call = { .type = AGENT_SYNC };
+	if (machine->accepting &&
+	    instance_ask(machine->instance, &call, deadline_in(AGENT_TIMEOUT), err) < 0)
+		return error_wrap(err, "flush the disk");
+	return 0;
+}
+
 int machine_pause(struct machine *machine, struct error *err)
 {
+	/* A guest must not be able to keep itself from being paused. */
+	if (machine_flush_disk(machine, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
 	struct vm *vm = &machine->instance->vm;
 	if (vm->driver->pause(vm, err) < 0)
 		return -1;
@@ -133,17 +146,9 @@ static int resume(struct machine *machine, struct error *err)
 	return result;
 }
 
-void machine_flush_disk(struct machine *machine)
-{
-	scoped(agent_call) call = { .type = AGENT_SYNC };
-	struct error err;
-	if (machine->accepting &&
-	    instance_ask(machine->instance, &call, deadline_in(AGENT_TIMEOUT), &err) < 0)
-		log_warning("%s: flush the disk: %s", machine->id, err.text);
-}
-
 static void vm_memory_clear(struct vm_memory *memory)
 {
+	fd_close(&memory->next);
 	fd_close(&memory->maps);
 	fd_close(&memory->pagemap);
 	fd_close(&memory->mem);
@@ -151,14 +156,16 @@ static void vm_memory_clear(struct vm_memory *memory)
 
 static int save(struct machine *machine, struct error *err)
 {
-	scoped(vm_memory) memory = { -1, -1, -1 };
-	auto_fd int next_memory =
-		open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_WRONLY | O_CLOEXEC);
-	if (next_memory < 0)
+	scoped(vm_memory) memory = { -1, -1, -1, -1, files_have(&machine->files, SAVE_TRIED) };
+	if (fiber_offload(files_prepare_save, &machine->files, err) < 0 ||
+	    machine_pause(machine, err) < 0)
+		return -1;
+	memory.next = open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_WRONLY | O_CLOEXEC);
+	if (memory.next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
 	struct vm *vm = &machine->instance->vm;
 	if (cells_open_memory(machine->host->cells, machine->id, &memory, err) < 0 ||
-	    vm->driver->save(vm, &memory, next_memory, err) < 0)
+	    vm->driver->save(vm, &memory, err) < 0)
 		return -1;
 	return fiber_offload(files_commit_save, &machine->files, err);
 }
@@ -166,13 +173,12 @@ static int save(struct machine *machine, struct error *err)
 int machine_suspend(struct machine *machine, struct error *err)
 {
 	bool was_running = machine->accepting;
-	/* With the disk flushed, it is whole even where the memory cannot be woken. */
-	machine_flush_disk(machine);
-	if (fiber_offload(files_prepare_save, &machine->files, err) < 0 ||
-	    machine_pause(machine, err) < 0)
-		return -1;
+	if (capacity_check_disk(machine->files.manifest.size.memory_mib, err) < 0)
+		return error_wrap(err, "no room to save the memory");
 	if (save(machine, err) < 0) {
 		struct error also;
+		if (fiber_offload(files_abandon_save, &machine->files, &also) < 0)
+			log_error("%s: %s", machine->id, also.text);
 		agent_close(take(machine->instance->agent));
 		if (was_running && resume(machine, &also) < 0)
 			log_error("%s: resume after a failed suspend: %s", machine->id, also.text);
@@ -227,5 +233,7 @@ int machine_adopt(struct machine *machine, struct error *err)
 	if (machine->instance->vm.driver->status(&machine->instance->vm, &status, err) < 0)
 		log_warning("%s: %s", machine->id, err->text);
 	machine->accepting = status == VM_RUNNING;
+	if (machine->accepting)
+		instance_greet_agent_soon(machine->instance);
 	return status == VM_UNSTARTED ? machine_halt(machine, err) : 0;
 }

@@ -19,14 +19,15 @@ int machine_boot(struct machine *machine, struct error *err); /* from its disk a
 /* From a template's snapshot. A failure may leave files. */
 int machine_clone(struct machine *machine, const char *template_folder, struct error *err);
 
+/* Both flush the disk first, so that it is whole even if the memory never runs again. */
 int machine_pause(struct machine *machine, struct error *err);
 int machine_suspend(struct machine *machine, struct error *err);
 
 /* From paused or suspended. If its agent then fails to answer, the machine runs all the same. */
 int machine_wake(struct machine *machine, struct error *err);
 
-void machine_flush_disk(struct machine *machine);             /* as far as the guest goes along */
-int machine_halt(struct machine *machine, struct error *err); /* ends the VMM; files stay */
+int machine_flush_disk(struct machine *machine, struct error *err); /* if it is running */
+int machine_halt(struct machine *machine, struct error *err);       /* ends the VMM; files stay */
 int machine_destroy(struct machine *machine, struct error *err);
 
 /* Takes over the cell that an earlier daemon left. If it is of no use, it is ended. */

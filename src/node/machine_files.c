@@ -8,6 +8,7 @@
 #include "node/artifacts.h"
 
 #define FILE_IN(files, name) (files_path(files, name).text)
+#define OF_ONE_RUN VM_NEXT_STATE, VM_NEXT_MEMORY, SAVE_TRIED, VM_OWN_PROGRAM
 
 struct machine_files files_of(const char *machine_id)
 {
@@ -136,7 +137,8 @@ int files_prepare_boot(void *arg, struct error *err)
 int files_prepare_launch(void *arg, struct error *err)
 {
 	struct machine_files *files = arg;
-	if (create_empty(files, VM_NEXT_MEMORY, 0600, 0, err) < 0 ||
+	if (tree_remove(AT_FDCWD, FILE_IN(files, SAVE_TRIED), err) < 0 ||
+	    create_empty(files, VM_NEXT_MEMORY, 0600, 0, err) < 0 ||
 	    create_empty(files, VM_NEXT_STATE, 0600, 0, err) < 0)
 		return -1;
 	const struct platform *platform = &files->manifest.platform;
@@ -154,18 +156,21 @@ static bool next_memory_is_whole(const struct machine_files *files)
 	       (uint64_t)status.st_size == MIB(files->manifest.size.memory_mib);
 }
 
-/* A whole one is kept: it may hold pages from a save that failed later, and Firecracker hands
- * over each written page only once. */
+int files_abandon_save(void *files, struct error *err)
+{
+	return truncate(FILE_IN(files, VM_NEXT_MEMORY), 0) < 0
+		       ? error_sys(err, "empty " VM_NEXT_MEMORY)
+		       : 0;
+}
+
 int files_prepare_save(void *files, struct error *err)
 {
-	if (next_memory_is_whole(files))
-		return 0;
 	auto_fd int next = open(FILE_IN(files, VM_NEXT_MEMORY), O_RDWR | O_TRUNC | O_CLOEXEC);
 	if (next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
-	if (fill_from(next, FILE_IN(files, VM_MEMORY), err) == 0)
-		return 0;
-	return ftruncate(next, 0) < 0 ? error_sys(err, "empty " VM_NEXT_MEMORY) : -1;
+	return create_empty(files, SAVE_TRIED, 0600, 0, err) < 0
+		       ? -1
+		       : fill_from(next, FILE_IN(files, VM_MEMORY), err);
 }
 
 int files_commit_save(void *files, struct error *err)
@@ -200,7 +205,7 @@ int files_settle_save(void *files, struct error *err)
 		return error_sys(err, "settle the snapshot");
 	if (chmod(FILE_IN(files, VM_MEMORY), 0444) < 0 || chmod(FILE_IN(files, VM_STATE), 0444) < 0)
 		return error_sys(err, "settle the snapshot");
-	return remove_all(files, STRINGS(VM_NEXT_STATE, VM_NEXT_MEMORY, VM_OWN_PROGRAM), err);
+	return remove_all(files, STRINGS(OF_ONE_RUN), err);
 }
 
 int files_spend_snapshot(void *files, struct error *err)
@@ -212,6 +217,5 @@ int files_drop_memory(void *files, struct error *err)
 {
 	if (files_spend_snapshot(files, err) < 0)
 		return -1;
-	return remove_all(files, STRINGS(VM_MEMORY, VM_NEXT_STATE, VM_NEXT_MEMORY, VM_OWN_PROGRAM),
-			  err);
+	return remove_all(files, STRINGS(VM_MEMORY, OF_ONE_RUN), err);
 }

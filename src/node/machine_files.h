@@ -5,6 +5,7 @@
  *   memory         the memory that it was, or will be, restored from; never written
  *   state          its devices' state; the machine is suspended exactly while this exists
  *   next.*         where a running VMM saves the next `memory` and `state`
+ *   save-tried     that VMM has been asked to do so
  *
  * Each step leaves a folder that makes sense after a crash. They block, so their signature is the
  * one that fiber_offload takes: `files` is a struct machine_files. */
@@ -16,6 +17,7 @@
 
 #define MACHINES "machines"
 #define VM_OWN_PROGRAM "vmm"
+#define SAVE_TRIED "save-tried"
 
 struct machine_files {
 	char folder[128];
@@ -36,8 +38,9 @@ int files_prepare_boot(void *files, struct error *err); /* records the manifest;
 int files_prepare_launch(void *files, struct error *err);
 
 int files_prepare_save(void *files, struct error *err); /* next.memory starts as `memory` */
-int files_commit_save(void *files, struct error *err);  /* from here on it is suspended */
-int files_settle_save(void *files, struct error *err);  /* once its VMM is gone */
+int files_abandon_save(void *files, struct error *err);
+int files_commit_save(void *files, struct error *err); /* from here on it is suspended */
+int files_settle_save(void *files, struct error *err); /* once its VMM is gone */
 
 /* Before the guest writes to the disk again, which the snapshot would then contradict. */
 int files_spend_snapshot(void *files, struct error *err);

@@ -117,7 +117,7 @@ struct node_ops {
 		     struct error *);
 	int (*signal)(struct node *, struct process_ref, int number, bool whole_tree,
 		      struct error *);
-	/* One process, or with no process named, all that run. */
+	/* One process, or with no process named, all that the guest remembers. */
 	int (*processes)(struct node *, struct process_ref, struct process_list *, struct error *);
 };
 

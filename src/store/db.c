@@ -24,9 +24,10 @@ static int read_text(void *texts, const struct value *columns, struct error *err
 	return 0;
 }
 
-int db_texts(struct db *db, const char *sql, struct strings *texts, struct error *err)
+int db_texts(struct db *db, const char *sql, const struct value *params, struct strings *texts,
+	     struct error *err)
 {
-	return db->ops->run(db, sql, NULL, read_text, texts, err);
+	return db->ops->run(db, sql, params, read_text, texts, err);
 }
 
 int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,

@@ -45,7 +45,8 @@ int db_migrate(struct db *db, struct error *err);
 int db_execute(struct db *db, const char *sql, const struct value *params, struct error *err);
 int db_number(struct db *db, const char *sql, const struct value *params, int64_t *number,
 	      struct error *err);
-int db_texts(struct db *db, const char *sql, struct strings *texts, struct error *err);
+int db_texts(struct db *db, const char *sql, const struct value *params, struct strings *texts,
+	     struct error *err);
 
 /* Rolls back when it leaves its scope uncommitted. Nothing slow belongs inside one. */
 struct transaction {

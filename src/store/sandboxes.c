@@ -76,7 +76,7 @@ int sandbox_list_active(struct db *db, struct strings *ids, struct error *err)
 		db,
 		"SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'stopped', 'failed') "
 		"UNION SELECT sandbox_id FROM operations WHERE completed_at = 0",
-		ids, err);
+		NULL, ids, err);
 }
 
 int template_put(struct db *db, const struct template *template, struct error *err)
@@ -102,5 +102,5 @@ int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
 {
 	return db_texts(db,
 			"SELECT digest FROM templates UNION SELECT template_digest FROM sandboxes",
-			digests, err);
+			NULL, digests, err);
 }

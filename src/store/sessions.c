@@ -1,6 +1,8 @@
 #include "store/sessions.h"
 
-const char *const session_state_names[] = { "pending", "open", "closed", "failed", NULL };
+const char *const session_state_names[] = {
+	"pending", "attaching", "open", "closed", "failed", NULL
+};
 
 static const struct column session_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(session, id) },
@@ -56,8 +58,30 @@ int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_g
 			 PARAMS(TEXT(sandbox_id), INT(token_good_at)), count, err);
 }
 
+int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct error *err)
+{
+	return db_number(db, "SELECT count(*) FROM sessions WHERE sandbox_id = $1",
+			 PARAMS(TEXT(sandbox_id)), count, err);
+}
+
+int session_remove(struct db *db, const char *id, struct error *err)
+{
+	return db_execute(db, "DELETE FROM sessions WHERE id = $1", PARAMS(TEXT(id)), err);
+}
+
+int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t spared,
+		     struct strings *ids, struct error *err)
+{
+	return db_texts(db,
+			"SELECT id FROM sessions WHERE sandbox_id = $1 AND (state <> 'pending' OR "
+			"token_expires_at < $2) ORDER BY id DESC LIMIT 100000 OFFSET $3",
+			PARAMS(TEXT(sandbox_id), INT(now), INT(spared)), ids, err);
+}
+
 int session_purge(struct db *db, int64_t updated_before, struct error *err)
 {
-	return db_execute(db, "DELETE FROM sessions WHERE state <> 'open' AND updated_at < $1",
-			  PARAMS(INT(updated_before)), err);
+	return db_execute(
+		db,
+		"DELETE FROM sessions WHERE state NOT IN ('attaching', 'open') AND updated_at < $1",
+		PARAMS(INT(updated_before)), err);
 }

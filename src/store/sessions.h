@@ -3,7 +3,14 @@
 
 #include "store/accounts.h"
 
-enum session_state { SESSION_PENDING, SESSION_OPEN, SESSION_CLOSED, SESSION_FAILED };
+/* A session is attaching from just before its command is sent to the guest until it answers. */
+enum session_state {
+	SESSION_PENDING,
+	SESSION_ATTACHING,
+	SESSION_OPEN,
+	SESSION_CLOSED,
+	SESSION_FAILED
+};
 extern const char *const session_state_names[];
 
 struct session {
@@ -27,5 +34,12 @@ int session_find_by_token(struct db *db, const char *digest, struct session *ses
 int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_good_at,
 			  int64_t *count, struct error *err);
 
-/* Open ones stay, since their process may still run; they go with their sandbox. */
+int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct error *err);
+int session_remove(struct db *db, const char *id, struct error *err);
+
+/* The ids of those that no token can still start, but for the newest `spared`. */
+int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t spared,
+		     struct strings *ids, struct error *err);
+
+/* Those stay whose process may still run. */
 int session_purge(struct db *db, int64_t updated_before, struct error *err);

@@ -123,6 +123,24 @@ static int add_drives(struct vm *vm, struct error *err)
 	return 0;
 }
 
+static json_t *without_feature(const char *leaf, unsigned bit_of_ecx)
+{
+	char bitmap[] = "0bxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx";
+	bitmap[strlen(bitmap) - 1 - bit_of_ecx] = '0';
+	return json_pack("{ss ss si s[{ss ss}]}",
+		"leaf", leaf,
+		"subleaf", "0x0",
+		"flags", 0,
+		"modifiers", "register", "ecx", "bitmap", bitmap);
+}
+
+/* Nested virtualisation would put much more of the host's KVM in a guest's reach. */
+static int hide_virtualisation(struct vm *vm, struct error *err)
+{
+	json_t *vmx = without_feature("0x1", 5), *svm = without_feature("0x80000001", 2);
+	return put(vm, "/cpu-config", json_pack("{s[oo]}", "cpuid_modifiers", vmx, svm), err);
+}
+
 static int boot(struct vm *vm, struct error *err)
 {
 	if (put(vm, "/machine-config", json_pack("{sI sI sb sb}",
@@ -134,7 +152,7 @@ static int boot(struct vm *vm, struct error *err)
 			"kernel_image_path", "/" VM_KERNEL,
 			"initrd_path", "/" VM_INITRAMFS,
 			"boot_args", GUEST_KERNEL_ARGUMENTS " reboot=k airlock_link=vsock"), err) < 0 ||
-	    add_drives(vm, err) < 0 ||
+	    hide_virtualisation(vm, err) < 0 || add_drives(vm, err) < 0 ||
 	    put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
 			"iface_id", INTERFACE,
 			"host_dev_name", CELL_TAP,
@@ -159,11 +177,12 @@ static int load(struct vm *vm, struct error *err)
 	return apply_rates(vm, err);
 }
 
-/* Into a file that has the memory's size, Firecracker merges the diff in place. */
-static int save(struct vm *vm, const struct vm_memory *memory, int next_memory, struct error *err)
+/* Into a file that has the memory's size, Firecracker merges a diff in place. But it hands over
+ * each written page only once, even if that save then fails. */
+static int save(struct vm *vm, const struct vm_memory *memory, struct error *err)
 {
 	return put(vm, "/snapshot/create", json_pack("{ss ss ss}",
-		"snapshot_type", "Diff",
+		"snapshot_type", memory->tried_before ? "Full" : "Diff",
 		"snapshot_path", "/" VM_NEXT_STATE,
 		"mem_file_path", "/" VM_NEXT_MEMORY), err);
 }
@@ -228,7 +247,7 @@ const struct vmm_driver firecracker_driver = {
 		"https://github.com/firecracker-microvm/firecracker/releases/download/" RELEASE
 		"/" RELEASE_FILE ".tgz | tar -xz && sudo install release-" RELEASE
 		"-x86_64/" RELEASE_FILE " /usr/local/bin/firecracker`",
-	.overhead_mib = 64,
+	.overhead_mib = 16,
 	.can_limit_network = true,
 	.wants_own_copy = true,
 	.read_version = read_version,

@@ -16,7 +16,6 @@
 struct job {
 	const struct vm_memory *memory;
 	uint64_t size;
-	int file;
 	uint8_t *batch;
 };
 
@@ -29,9 +28,9 @@ static int copy_run(const struct job *job, uint64_t address, uint64_t offset, si
 {
 	errno = EIO;
 	if (pread(job->memory->mem, job->batch, length, (off_t)address) != (ssize_t)length ||
-	    lseek(job->file, (off_t)offset, SEEK_SET) < 0)
+	    lseek(job->memory->next, (off_t)offset, SEEK_SET) < 0)
 		return -1;
-	return fd_write_all(job->file, bytes_of(job->batch, length));
+	return fd_write_all(job->memory->next, bytes_of(job->batch, length));
 }
 
 static int copy_batch(const struct job *job, uint64_t address, uint64_t offset, size_t pages)
@@ -89,8 +88,8 @@ static int save(void *arg, struct error *err)
 					     "the VMM does not map the guest's memory as expected");
 }
 
-int private_pages_save(const struct vm_memory *memory, uint64_t size, int file, struct error *err)
+int private_pages_save(const struct vm_memory *memory, uint64_t size, struct error *err)
 {
 	auto_free uint8_t *batch = xzalloc(BATCH_PAGES * PAGE);
-	return fiber_offload(save, &(struct job){ memory, size, file, batch }, err);
+	return fiber_offload(save, &(struct job){ memory, size, batch }, err);
 }

@@ -4,5 +4,5 @@
 
 #include "vmm/vmm.h"
 
-/* Writes each at its offset in `file`. The guest must be paused. */
-int private_pages_save(const struct vm_memory *memory, uint64_t size, int file, struct error *err);
+/* Writes each at its offset in `memory->next`. The guest must be paused. */
+int private_pages_save(const struct vm_memory *memory, uint64_t size, struct error *err);

@@ -53,9 +53,9 @@ static void command_line(const struct vm *vm, bool restoring, struct strings *ar
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		"-machine", "microvm,memory-backend=ram,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off,"
 			    "dump-guest-core=off,suppress-vmdesc=on",
-		"-accel", vm->kvm ? "kvm" : "tcg,tb-size=128",
+		"-accel", vm->kvm ? "kvm" : "tcg,tb-size=64",
 		/* Nested virtualisation would put much more of the host's KVM in a guest's reach. */
-		"-cpu", vm->kvm ? "host,-vmx,-svm" : "max",
+		"-cpu", vm->kvm ? "host,-vmx,-svm" : "max,-svm",
 		"-global", "virtio-mmio.force-legacy=off",
 		"-global", "migration.send-configuration=off",
 		"-qmp", "unix:" CELL_RUN "/" QMP_SOCKET ",server=on,wait=off",
@@ -121,12 +121,12 @@ static int resume_vm(struct vm *vm, struct error *err)
 
 /* A migration would write out all of a privately mapped memory. Despite its name, this command
  * works without Xen, and saves everything else. */
-static int save(struct vm *vm, const struct vm_memory *memory, int next_memory, struct error *err)
+static int save(struct vm *vm, const struct vm_memory *memory, struct error *err)
 {
 	json_t *target = json_pack("{ss sb}", "filename", "/" VM_NEXT_STATE, "live", false);
 	if (qmp_execute(vm, "xen-save-devices-state", target, NULL, err) < 0)
 		return -1;
-	return private_pages_save(memory, MIB(vm->size.memory_mib), next_memory, err);
+	return private_pages_save(memory, MIB(vm->size.memory_mib), err);
 }
 
 static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
@@ -145,7 +145,7 @@ const struct vmm_driver qemu_driver = {
 		STRINGS("/usr/share/qemu", "/usr/share/seabios", "/usr/lib/x86_64-linux-gnu/qemu"),
 	.data_files = STRINGS("bios-microvm.bin", "pvh.bin", "linuxboot_dma.bin", "kvmvapic.bin",
 			      "accel-tcg-x86_64.so"),
-	.overhead_mib = 256,
+	.overhead_mib = 96, /* most of it the emulator's cache of translated code */
 	.can_emulate = true,
 	.read_version = read_version,
 	.command_line = command_line,

@@ -41,9 +41,11 @@ struct vm {
 	struct stream *early_agent_link;
 };
 
-/* The VMM's /proc files. */
+/* What a driver may need to save a guest's memory. */
 struct vm_memory {
-	int maps, pagemap, mem;
+	int maps, pagemap, mem; /* the VMM's /proc files */
+	int next;               /* VM_NEXT_MEMORY, a fresh copy of VM_MEMORY */
+	bool tried_before;      /* an earlier save by this VMM came to nothing */
 };
 
 struct vmm_driver {
@@ -52,7 +54,7 @@ struct vmm_driver {
 	const char *supported_versions;
 	const char *how_to_install;
 	const char *const *data_folders, *const *data_files; /* whichever exist go into /lib */
-	uint64_t overhead_mib;
+	uint64_t overhead_mib; /* its own memory, beside the guest's */
 	bool can_emulate, can_limit_network;
 	bool wants_own_copy; /* of its program, so that no two cells share its pages */
 
@@ -66,11 +68,9 @@ struct vmm_driver {
 	int (*resume)(struct vm *vm, struct error *err);
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
 
-	/* Of a paused VM. Writes VM_NEXT_STATE, and brings VM_NEXT_MEMORY up to date, which began
-	 * as a copy of VM_MEMORY and is open as `next_memory`. It can be repeated, and may cut the
+	/* Of a paused VM. Writes VM_NEXT_STATE and brings VM_NEXT_MEMORY up to date. It may cut the
 	 * agent's stream. */
-	int (*save)(struct vm *vm, const struct vm_memory *memory, int next_memory,
-		    struct error *err);
+	int (*save)(struct vm *vm, const struct vm_memory *memory, struct error *err);
 
 	/* Waits for the agent if the guest is still booting. */
 	struct stream *(*connect_agent)(struct vm *vm, int64_t deadline, struct error *err);

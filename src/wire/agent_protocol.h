@@ -33,7 +33,7 @@ enum agent_message {
 	AGENT_DETACH = 6,   /* ID */
 	AGENT_INPUT = 7,    /* ID, OFFSET, DATA, CLOSE; answered once the pipe has it all */
 	AGENT_SIGNAL = 8,   /* ID, SIGNAL, WHOLE_TREE */
-	AGENT_DESCRIBE = 9, /* ID, or none for all that run -> PROCESS... */
+	AGENT_DESCRIBE = 9, /* ID, or none for all -> PROCESS... */
 	AGENT_SYNC = 10,
 };
 

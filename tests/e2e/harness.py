@@ -48,7 +48,10 @@ def cgroups_of(sandbox_id):
 
 
 def vmm_pid(sandbox_id):
-    return int((cgroups_of(sandbox_id)[0] / "cgroup.procs").read_text())
+    """KVM puts a thread of root's beside it."""
+    pids = (cgroups_of(sandbox_id)[0] / "cgroup.procs").read_text().split()
+    (pid,) = [pid for pid in pids if status_of(pid)["Uid"][0] != "0"]
+    return int(pid)
 
 
 def airlock(*arguments, env=None, **options):

@@ -39,7 +39,8 @@ def create_head(server, *fields):
         (b'{"name": "a\\u0000b"}', 400),
         (b'{"name": "a", "name": "b"}', 400),
         (b'{"resources": {"vcpu": 99999999999999999999}}', 400),
-        pytest.param(b"[" * 100000, 400, id="endless-nesting"),
+        pytest.param(b"[" * 10000, 400, id="endless-nesting"),
+        pytest.param(b'{"x": [' + b"{}," * 20000 + b"{}]}", 413, id="many-values"),
         pytest.param(b"[" * 2047 + b"]" * 2047, 422, id="deep-nesting"),
         pytest.param(b" " * (2 * 2**20 + 1), 413, id="oversize"),
         (b"[]", 422),
@@ -149,7 +150,8 @@ def test_an_unread_body_is_never_taken_for_a_request(server):
 
 
 def test_stalled_clients_are_timed_out_and_delay_nobody(server, shared_sandbox):
-    openings = [b"", b"GET /healthz HT", create_head(server, "Content-Length: 9") + b"{"] * 50
+    promising_much = create_head(server, f"Content-Length: {2 * 2**20}") + b"{"
+    openings = [b"", b"GET /healthz HT", promising_much] * 150
     connections = [socket.create_connection(("127.0.0.1", server.port), 90) for _ in openings]
     for connection, opening in zip(connections, openings, strict=True):
         connection.sendall(opening)

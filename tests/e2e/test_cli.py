@@ -94,6 +94,15 @@ def test_the_third_interrupt_kills(server, cli):
     assert client.returncode == 130
 
 
+def test_an_interrupt_during_a_cold_boot_leaves_no_sandbox(server, cli):
+    before = server.api.sandbox_ids()
+    with server.spawn_cli("run", "--disk", "77", "true") as client:
+        eventually(lambda: server.api.sandbox_ids() != before)
+        client.send_signal(signal.SIGINT)
+    assert client.returncode == 130
+    eventually(lambda: server.api.sandbox_ids() == before, 60)
+
+
 def test_create_exec_ls_rm(cli):
     name = "box\x1b[31m"
     sandbox_id = cli("create", "--name", name, "-l", "k=v").stdout.decode().strip()

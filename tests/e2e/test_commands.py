@@ -1,7 +1,11 @@
+import os
 import signal
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
-from harness import eventually
+from harness import PATIENCE, eventually, vmm_pid
 
 from client import Result, expect
 
@@ -143,6 +147,41 @@ def test_a_replayed_command_runs_once_and_gets_a_new_token(box):
     command.token = second["attach"]["token"]
     assert command.finish().stdout == command.finish().stdout == b"x\n"
     expect(create("other"), 409)
+
+
+def test_a_start_that_was_cut_short_is_never_repeated(sandbox):
+    command = sandbox.command("echo ran >> /root/log")
+    pid = vmm_pid(sandbox.id)
+    os.kill(pid, signal.SIGSTOP)
+    with command.attach() as events:
+        next(events)
+        time.sleep(PATIENCE)
+    os.kill(pid, signal.SIGCONT)
+    eventually(lambda: sandbox.run("cat /root/log").stdout)
+    sandbox.do("stop", "start")
+    assert command.finish().only("error")["details"] == {"reason": "interrupted"}
+    assert sandbox.sh("cat /root/log") == "ran"
+
+
+def test_a_long_job_is_remembered_after_many_short_ones(server, sandbox):
+    job = sandbox.start("echo up; cat", interactive=True)
+    short = [sandbox.run(["true"]).only("attached")["session_id"] for _ in range(260)]
+    assert sandbox.api.get(f"{sandbox.path}/processes/{short[0]}").status_code == 404
+
+    # Thousands more would take minutes to run, so their records are copied from one.
+    with closing(sqlite3.connect(server.state / "airlock.db")) as db, db:
+        db.execute("CREATE TEMP TABLE copy AS SELECT * FROM sessions WHERE id = ?", short[:1])
+        for number in range(4096):
+            db.execute("UPDATE copy SET id = ?1, token_digest = ?1", [f"{short[0]}{number}"])
+            db.execute("INSERT INTO sessions SELECT * FROM copy")
+    sandbox.sh("true")
+    with closing(sqlite3.connect(server.state / "airlock.db")) as db:
+        rows = db.execute("SELECT id FROM sessions WHERE sandbox_id = ?", [sandbox.id]).fetchall()
+    assert len(rows) < 1024
+
+    expect(job.post("input", params={"close": True}, content=b"done"), 200)
+    eventually(lambda: sandbox.api.get(job.path).json().get("state") == "exited")
+    assert job.finish().stdout == b"up\ndone"
 
 
 def test_the_create_can_be_the_stream(box):

@@ -80,7 +80,7 @@ def test_a_suspend_in_the_middle_of_output_loses_no_byte(sandbox):
 
 def test_stop_keeps_the_disk_and_nothing_else(sandbox):
     before = sandbox.sh("echo kept > /root/note; sleep 300 & hostname; cat /etc/machine-id")
-    sandbox.do("stop")
+    sandbox.do("pause", "stop")
     assert not cgroups_of(sandbox.id)
     for verb in ("pause", "suspend", "wake"):
         assert sandbox.attempt(verb)["terminal_error_code"] == "conflict"
@@ -88,6 +88,24 @@ def test_stop_keeps_the_disk_and_nothing_else(sandbox):
     sandbox.do("start")
     assert sandbox.sh("hostname; cat /etc/machine-id") == before
     assert sandbox.sh("cat /root/note; pgrep -c sleep || true").split() == ["kept", "0"]
+
+
+def test_a_failed_suspend_loses_nothing_and_the_next_one_works(server, sandbox):
+    command = sandbox.command(["python3", "-c", KEEPER], interactive=True)
+    with command.attach() as events:
+        seen = [next(events), next(events)]
+        expect(command.post("input", content=b"line\n"), 200)
+        seen.append(next(events))
+        # The commit, the very last step of the save, finds its name taken.
+        obstacle = server.state / "machines" / sandbox.id / "state"
+        obstacle.symlink_to("nowhere")
+        assert sandbox.attempt("suspend")["state"] == "failed"
+        assert sandbox.info()["state"] == "running"
+        obstacle.unlink()
+        sandbox.do("suspend", "wake")
+        expect(command.post("input", params={"close": True}, content=b"line\n"), 200)
+        first, second = Result([*seen, *events]).stdout.splitlines()
+    assert first == second
 
 
 def test_operations_run_in_the_order_they_were_asked_for(sandbox):

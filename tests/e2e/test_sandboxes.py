@@ -27,6 +27,7 @@ def test_seed_has_its_tools(sandbox):
     result = sandbox.run(["sudo", "id", "-un"], user="user")
     assert (result.stdout, result.stderr) == (b"root\n", b"")
     assert sandbox.sh("unshare --user --map-root-user id -u", user="user") == "0"
+    assert sandbox.run("grep -wE 'vmx|svm' /proc/cpuinfo").exit_code == 1
     assert sandbox.sh("modprobe fuse && ls /dev/fuse") == "/dev/fuse"
 
 
@@ -148,7 +149,7 @@ def test_nothing_is_left_after_a_delete(server, api):
 
 
 def test_without_capacity_a_create_is_refused(own_server):
-    api = own_server.start("--max-memory", "1G").api
+    api = own_server.start("--max-memory", "1300M").api
     with ThreadPoolExecutor() as pool:
         responses = list(pool.map(lambda _: api.post("/v1/sandboxes", headers=WAIT), range(5)))
     assert sorted(response.status_code for response in responses) == [202, 202, 503, 503, 503]

@@ -23,11 +23,19 @@ def fake_program(folder, name, prints):
 
 
 def test_the_token_file_belongs_to_whoever_ran_sudo(own_server):
-    (own_server.data / "token").unlink(missing_ok=True)
+    own_server.data.mkdir(exist_ok=True)
+    (own_server.data / "token").write_text(planted := "e2b_" + "0" * 64)
     own_server.start(env={"SUDO_UID": "1234", "SUDO_GID": "1235"})
     status = (own_server.data / "token").stat()
     assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1234, 1235, 0o600)
     assert own_server.api.sandbox_ids() == []
+    assert own_server.api.with_key(planted).get("/v1/system").status_code == 401
+
+
+def test_a_data_folder_that_someone_else_prepared_is_refused(own_server, tmp_path):
+    (tmp_path / "private").mkdir(0o700)
+    os.chown(tmp_path / "private", NOBODY, NOBODY)
+    assert "is not root's alone" in own_server.refusal("--data-dir", tmp_path)
 
 
 def test_flags_can_be_variables(own_server):

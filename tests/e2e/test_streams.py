@@ -100,5 +100,8 @@ def test_a_session_has_one_reader_and_a_quiet_one_gets_heartbeats(shared_sandbox
         with command.open() as second:
             assert expect(second, 409)["error"]["retryable"]
         assert ":" in lines
-    expect(command.post("kill"), 200)
-    assert command.finish().exit_code == 137
+        # A newer token takes the stream over, as after a connection that died in silence.
+        command.token = expect(command.post("attach"), 200)["attach"]["token"]
+        with command.attach() as events:
+            expect(command.post("kill"), 200)
+            assert Result(list(events)).exit_code == 137

@@ -78,6 +78,21 @@ static void all_logs_share_a_budget_at_the_cost_of_the_oldest(void **state)
 		output_log_clear(log);
 }
 
+static void finished_output_gives_way_before_a_running_commands(void **state)
+{
+	struct output_log logs[6];
+	FOREACH(log, logs) {
+		output_log_init(log);
+		add_blocks(log, 60);
+		if (log != logs)
+			output_log_mark_exited(log);
+	}
+	assert_int_equal(first_after(&logs[0], 0), 1);
+	assert_int_equal(first_after(&logs[1], 0), 61);
+	FOREACH(log, logs)
+		output_log_clear(log);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -85,6 +100,7 @@ int main(void)
 		cmocka_unit_test(a_held_log_fills_up_and_drops_nothing_unread),
 		cmocka_unit_test(an_unheld_log_drops_its_oldest_and_shows_the_gap),
 		cmocka_unit_test(all_logs_share_a_budget_at_the_cost_of_the_oldest),
+		cmocka_unit_test(finished_output_gives_way_before_a_running_commands),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -88,6 +88,7 @@ int create_command(struct request *request, struct error *err)
 	    commands_create(request->control, &request->caller, &request->idempotency,
 			    request->params[0], &wish, &session, &token, err) < 0)
 		return -1;
+	json_decref(take(request->body)); /* the stream may last for days */
 	json_auto_t *command = command_view(&session, &token);
 	if (h1_has_item(request->head, "Accept", "text/event-stream") &&
 	    stream_new_command(request, session.id, token.text, command))

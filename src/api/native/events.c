@@ -140,9 +140,22 @@ static int follow(struct event_stream *stream, struct attachment *attachment, st
 	return 0;
 }
 
+static int read_cursor(struct event_stream *stream, struct error *err)
+{
+	const char *cursor = h1_get(stream->request->head, "Last-Event-ID");
+	uint64_t id = ID_BASE;
+	if (cursor && *cursor && (!text_to_u64(cursor, &id) || id >= 2 * ID_BASE))
+		return error_set(err, ERR_INVALID, "Last-Event-ID must be the id of an event");
+	stream->foreign_cursor = id < ID_BASE || id % (1 << ID_SHIFT);
+	stream->after = stream->foreign_cursor ? 0 : (id - ID_BASE) >> ID_SHIFT;
+	return 0;
+}
+
 static int run_stream(struct event_stream *stream, const char *token, int status, struct error *err)
 {
 	struct request *request = stream->request;
+	if (read_cursor(stream, err) < 0)
+		return -1;
 	http_call_interrupt_on_hangup(request->call);
 	owned(attachment) attachment =
 		attachment_open(request->control, stream->session_id, token, err);
@@ -158,7 +171,7 @@ static int run_stream(struct event_stream *stream, const char *token, int status
 		  json_pack("{ss si ss}", "session_id", stream->session_id, "route_generation", 1,
 			    "current_node_id", node.id));
 	flush(stream);
-	if (follow(stream, attachment, err) < 0)
+	if (!stream->client_gone && follow(stream, attachment, err) < 0)
 		put_failure(stream, err);
 	flush(stream);
 	return 0;
@@ -167,12 +180,6 @@ static int run_stream(struct event_stream *stream, const char *token, int status
 int stream_events(struct request *request, struct error *err)
 {
 	scoped(event_stream) stream = { .request = request, .session_id = request->params[0] };
-	const char *cursor = h1_get(request->head, "Last-Event-ID");
-	uint64_t id = ID_BASE;
-	if (cursor && *cursor && (!text_to_u64(cursor, &id) || id >= 2 * ID_BASE))
-		return error_set(err, ERR_INVALID, "Last-Event-ID must be the id of an event");
-	stream.foreign_cursor = id < ID_BASE || id % (1 << ID_SHIFT);
-	stream.after = stream.foreign_cursor ? 0 : (id - ID_BASE) >> ID_SHIFT;
 	return run_stream(&stream, request->bearer, 200, err);
 }
 

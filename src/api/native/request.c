@@ -5,6 +5,7 @@
 #include "base/log.h"
 
 #define WAIT_MAX_SECONDS 300
+#define JSON_VALUES_MAX 16384
 
 int request_read_json(struct request *request, struct error *err)
 {
@@ -19,7 +20,11 @@ int request_read_json(struct request *request, struct error *err)
 	struct bytes text;
 	if (http_call_body(request->call, BODY_MAX, &text, err) < 0)
 		return -1;
+	if (json_count_values(text) > JSON_VALUES_MAX)
+		return error_set(err, ERR_TOO_LARGE, "the body holds over %d JSON values",
+				 JSON_VALUES_MAX);
 	request->body = json_parse(text, err);
+	http_call_drop_body(request->call);
 	if (!request->body)
 		return -1;
 	return json_is_object(request->body)

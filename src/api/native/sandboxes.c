@@ -87,6 +87,7 @@ static json_t *operation_view(const struct operation *operation)
 static int reply_accepted(struct request *request, const struct operation *accepted,
 			  struct error *err)
 {
+	json_decref(take(request->body)); /* the wait may be long */
 	int64_t deadline;
 	bool waiting = request_wait_deadline(request, &deadline);
 	struct operation latest = *accepted;
