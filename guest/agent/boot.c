@@ -49,8 +49,9 @@ static const struct mount_point system_mounts[] = {
 	{ "tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=20%" },
 };
 
-static const struct mount_point modules = { MODULES_DRIVE, "/lib/modules", "ext4", MS_RDONLY,
-					    NULL };
+static const struct mount_point modules = {
+	MODULES_DRIVE, "/lib/modules", "ext4", MS_RDONLY, NULL,
+};
 
 static const char *const device_links[][2] = {
 	{ "/proc/self/fd", "/dev/fd" },
@@ -118,8 +119,10 @@ static int start_network(struct error *err)
 	if (interface_up("lo", NULL, NULL, err) < 0 ||
 	    interface_up("eth0", GUEST_ADDRESS, GUEST_NETMASK, err) < 0)
 		return -1;
-	struct sockaddr_in router = { .sin_family = AF_INET,
-				      .sin_addr = { inet_addr(GUEST_ROUTER) } };
+	struct sockaddr_in router = {
+		.sin_family = AF_INET,
+		.sin_addr = { inet_addr(GUEST_ROUTER) },
+	};
 	struct rtentry route = {
 		.rt_dst.sa_family = AF_INET,
 		.rt_genmask.sa_family = AF_INET,

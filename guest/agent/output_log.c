@@ -37,6 +37,8 @@ static struct output_chunk *unlink_chunk(struct output_log *log, struct output_c
 	return chunk;
 }
 
+/* The analyser cannot tell that TAILQ_REMOVE moves the head on. */
+// NOLINTBEGIN(clang-analyzer-unix.Malloc)
 static bool drop_oldest(struct output_log *log)
 {
 	struct output_chunk *oldest = TAILQ_FIRST(&log->chunks);
@@ -45,6 +47,7 @@ static bool drop_oldest(struct output_log *log)
 	free(unlink_chunk(log, oldest));
 	return true;
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 static void make_room(struct output_log *log)
 {

@@ -169,8 +169,11 @@ int processes_init(struct error *err)
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &set, NULL);
-	child_signals = (struct source){ signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC),
-					 on_child_signal, 0 };
+	child_signals = (struct source){
+		signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC),
+		on_child_signal,
+		0,
+	};
 	if (child_signals.fd < 0)
 		return error_sys(err, "watch for exits");
 	loop_want(&child_signals, EPOLLIN);

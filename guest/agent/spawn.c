@@ -134,7 +134,8 @@ int spawn(struct bytes request, int cgroup, struct child *child)
 		fd_write_all(its_report, bytes_of(&failure, sizeof(failure)));
 		_exit(127);
 	}
-	*child = (struct child){ pid, fd_take(&input), fd_take(&output), fd_take(&errors),
-				 fd_take(&report) };
+	*child = (struct child){
+		pid, fd_take(&input), fd_take(&output), fd_take(&errors), fd_take(&report),
+	};
 	return 0;
 }

@@ -16,7 +16,7 @@ static void compose(struct error *err, const char *cause, const char *format, va
 	size_t used = strlen(text);
 	if (cause)
 		text_format(text + used, sizeof(text) - used, ": %s", cause);
-	memcpy(err->text, text, sizeof(text));
+	text_copy(err->text, text);
 }
 
 void error_fill(struct error *err, enum error_kind kind, const char *format, ...)

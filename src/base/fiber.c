@@ -9,13 +9,9 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #include <sanitizer/lsan_interface.h>
+#define TELL_SANITIZER(...) __VA_ARGS__
 #else
-#define __sanitizer_start_switch_fiber(saved, bottom, size) \
-	((void)(saved), (void)(bottom), (void)(size))
-#define __sanitizer_finish_switch_fiber(saved, bottom, size) ((void)(saved))
-#define __asan_unpoison_memory_region(at, size) ((void)0)
-#define __lsan_register_root_region(at, size) ((void)0)
-#define __lsan_unregister_root_region(at, size) ((void)0)
+#define TELL_SANITIZER(...) ((void)0)
 #endif
 
 /* Deep enough for jansson's 2048 levels of nesting; only touched pages cost memory. */
@@ -62,7 +58,7 @@ static uint8_t *stack_get(void)
 
 static void stack_put(uint8_t *stack)
 {
-	__asan_unpoison_memory_region(stack, STACK_SIZE);
+	TELL_SANITIZER(__asan_unpoison_memory_region(stack, STACK_SIZE));
 	if (scheduler.spare_count < COUNT(scheduler.spare_stacks))
 		scheduler.spare_stacks[scheduler.spare_count++] = stack;
 	else
@@ -83,16 +79,17 @@ static void jump(ucontext_t *from, const ucontext_t *to)
 static void switch_to_scheduler(void)
 {
 	struct fiber *self = scheduler.current;
-	void *saved = NULL;
-	__sanitizer_start_switch_fiber(self->finished ? NULL : &saved, scheduler.stack,
-				       scheduler.stack_size);
+	TELL_SANITIZER(void *saved = NULL);
+	TELL_SANITIZER(__sanitizer_start_switch_fiber(self->finished ? NULL : &saved,
+						      scheduler.stack, scheduler.stack_size));
 	jump(&self->context, &scheduler.context);
-	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
+	TELL_SANITIZER(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
 }
 
 static void fiber_entry(void)
 {
-	__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size);
+	TELL_SANITIZER(
+		__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size));
 	struct fiber *self = scheduler.current;
 	self->body(self->arg);
 	self->finished = true;
@@ -106,15 +103,15 @@ static void on_timer_closed(uv_handle_t *timer)
 
 static void give_turn(struct fiber *fiber)
 {
-	void *saved = NULL;
+	TELL_SANITIZER(void *saved = NULL);
 	scheduler.current = fiber;
 	scheduler.turn_started = now_ms();
-	__sanitizer_start_switch_fiber(&saved, fiber->stack, STACK_SIZE);
+	TELL_SANITIZER(__sanitizer_start_switch_fiber(&saved, fiber->stack, STACK_SIZE));
 	jump(&scheduler.context, &fiber->context);
-	__sanitizer_finish_switch_fiber(saved, NULL, NULL);
+	TELL_SANITIZER(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
 	scheduler.current = NULL;
 	if (fiber->finished) {
-		__lsan_unregister_root_region(fiber->stack, STACK_SIZE);
+		TELL_SANITIZER(__lsan_unregister_root_region(fiber->stack, STACK_SIZE));
 		stack_put(fiber->stack);
 		uv_close((uv_handle_t *)&fiber->timer, on_timer_closed);
 	}
@@ -161,7 +158,7 @@ int fiber_spawn(void (*body)(void *), void *arg, struct error *err)
 	uint8_t *stack = stack_get();
 	if (!stack)
 		return error_sys(err, "allocate a stack");
-	__lsan_register_root_region(stack, STACK_SIZE);
+	TELL_SANITIZER(__lsan_register_root_region(stack, STACK_SIZE));
 	struct fiber *fiber = xzalloc(sizeof(*fiber));
 	*fiber = (struct fiber){ .stack = stack, .body = body, .arg = arg };
 	uv_timer_init(fiber_loop(), &fiber->timer);

@@ -10,12 +10,7 @@
 
 #define ORGS "/admin/api/v1/orgs"
 
-#define ORG_FLAG(org)                                                                        \
-	(const struct flag[])                                                                \
-	{                                                                                    \
-		{ "org", 0, "SLUG", "The organisation (default: default)", .text = &(org) }, \
-			{ 0 },                                                               \
-	}
+#define ORG_FLAG(org) FLAGS({ "org", 0, "SLUG", "Whose keys (default: default)", .text = &(org) })
 
 /* `key_id` may be NULL. */
 static struct path keys_route(const char *org, const char *key_id)
@@ -62,14 +57,17 @@ int keys_create_main(char **argv)
 	const char *org = "default";
 	bool json = false, admin = false;
 	const struct flag own[] = {
-		{ "admin", 0, NULL, "Let it manage every organisation's keys", .on = &admin }, { 0 }
+		{ "admin", 0, NULL, "Let it manage every organisation's keys", .on = &admin },
+		{ 0 },
 	};
-	flags_parse(&(struct usage){ "keys create [FLAG...] NAME",
-				     "Makes an API key and prints it. It cannot be shown again.",
-				     { ORG_FLAG(org), own, JSON_FLAG(json) },
-				     1,
-				     1 },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "keys create [FLAG...] NAME",
+		.about = "Makes an API key and prints it. It cannot be shown again.",
+		.tables = { ORG_FLAG(org), own, JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	json_auto_t *body = json_pack("{sb}", "admin", admin);
 	if (set_text(body, "name", argv[0], &err) < 0)
@@ -81,10 +79,12 @@ int keys_ls_main(char **argv)
 {
 	const char *org = "default";
 	bool json = false;
-	flags_parse(&(struct usage){ "keys ls [FLAG...]",
-				     "Lists an organisation's API keys.",
-				     { ORG_FLAG(org), JSON_FLAG(json) } },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "keys ls [FLAG...]",
+		.about = "Lists an organisation's API keys.",
+		.tables = { ORG_FLAG(org), JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
 	static const struct table_column columns[] = {
 		{ "ID", "id" },
 		{ "NAME", "name" },
@@ -100,12 +100,14 @@ int keys_revoke_main(char **argv)
 {
 	const char *org = "default";
 	bool json = false;
-	flags_parse(&(struct usage){ "keys revoke [FLAG...] KEY_ID...",
-				     "Revokes API keys, and the streams opened with them.",
-				     { ORG_FLAG(org), JSON_FLAG(json) },
-				     1,
-				     -1 },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "keys revoke [FLAG...] KEY_ID...",
+		.about = "Revokes API keys, and the streams opened with them.",
+		.tables = { ORG_FLAG(org), JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	owned(client) client = connect_to_server(&err);
 	if (!client)
@@ -132,14 +134,17 @@ int orgs_create_main(char **argv)
 	const char *name = NULL;
 	bool json = false;
 	const struct flag own[] = {
-		{ "name", 0, "NAME", "A name to show (default: the slug)", .text = &name }, { 0 }
+		{ "name", 0, "NAME", "A name to show (default: the slug)", .text = &name },
+		{ 0 },
 	};
-	flags_parse(&(struct usage){ "orgs create [FLAG...] SLUG",
-				     "Makes an organisation, whose sandboxes no other can see.",
-				     { own, JSON_FLAG(json) },
-				     1,
-				     1 },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "orgs create [FLAG...] SLUG",
+		.about = "Makes an organisation, whose sandboxes no other can see.",
+		.tables = { own, JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	json_auto_t *body = json_object();
 	if (set_text(body, "slug", argv[0], &err) < 0 ||
@@ -151,9 +156,12 @@ int orgs_create_main(char **argv)
 int orgs_ls_main(char **argv)
 {
 	bool json = false;
-	flags_parse(
-		&(struct usage){ "orgs ls [FLAG...]", "Lists organisations.", { JSON_FLAG(json) } },
-		argv);
+	const struct usage usage = {
+		.synopsis = "orgs ls [FLAG...]",
+		.about = "Lists organisations.",
+		.tables = { JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
 	static const struct table_column columns[] = {
 		{ "ID", "id" }, { "SLUG", "slug" }, { "NAME", "name" }, { "CREATED", "created_at" },
 		{ 0 },

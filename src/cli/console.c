@@ -68,8 +68,9 @@ static int post(struct console *console, const char *action, json_t *body, struc
 {
 	struct path path = path_of("%s:%s", console->process.text, action);
 	/* Whoever pressed Ctrl-C is not kept waiting by a server that has stalled. */
-	struct client_request request = { "POST", path.text, body, raw,
-					  .timeout = raw.at ? 0 : SECONDS(10) };
+	struct client_request request = {
+		"POST", path.text, body, raw, .timeout = raw.at ? 0 : SECONDS(10),
+	};
 	return client_call(console->client, &request, NULL, err);
 }
 
@@ -88,8 +89,10 @@ struct transfer {
 
 static int await_stream(const struct transfer *transfer, short events, struct error *err)
 {
-	struct pollfd fds[] = { { transfer->fd, events },
-				{ transfer->console->over_event, POLLIN } };
+	struct pollfd fds[] = {
+		{ transfer->fd, events },
+		{ transfer->console->over_event, POLLIN },
+	};
 	if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), -1)) < 0 || fds[1].revents)
 		return error_set(err, ERR_INTERNAL, "interrupted");
 	return 0;
@@ -151,10 +154,7 @@ static int send_input(struct console *console, uint64_t offset, struct bytes dat
 	struct path action =
 		path_of("input?offset=%" PRIu64 "&close=%s", offset, data.len ? "false" : "true");
 	while (post(console, action.text, NULL, data, err) < 0) {
-		bool asleep = err->kind == ERR_CONFLICT && text_after(err->text, "the sandbox is");
-		bool passing = asleep || err->kind == ERR_BUSY || err->kind == ERR_UNAVAILABLE ||
-			       err->kind == ERR_TIMEOUT;
-		if (!passing || !fiber_sleep(250))
+		if (!client_may_retry(err) || !fiber_sleep(250))
 			return -1;
 	}
 	return 0;

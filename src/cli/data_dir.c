@@ -50,8 +50,9 @@ static int give_tree(int folder, uid_t owner, struct error *err)
 		    fchownat(folder, names.items[i], owner, owner, AT_SYMLINK_NOFOLLOW) < 0)
 			return error_sys(err, "give %s to the daemon", names.items[i]);
 	}
-	return fchown(folder, owner, owner) < 0 ? error_sys(err, "give the data to user %u", owner)
-						: 0;
+	if (fchown(folder, owner, owner) < 0)
+		return error_sys(err, "give the data to user %u", owner);
+	return 0;
 }
 
 static int write_token(struct data_dir *dir, struct error *err)

@@ -153,9 +153,10 @@ static int ask_server(void *system)
 {
 	struct error err;
 	owned(client) client = connect_to_server(&err);
-	return client ? client_call(client, &(struct client_request){ "GET", "/v1/system" }, system,
-				    &err)
-		      : -1;
+	if (client)
+		return client_call(client, &(struct client_request){ "GET", "/v1/system" }, system,
+				   &err);
+	return -1;
 }
 
 static void check_isolation(struct report *report, const struct vmm_driver *best, bool kvm)
@@ -178,12 +179,14 @@ int doctor_main(char **argv)
 	json_auto_t *checks = json_array();
 	struct report report = { .checks = checks, .healthy = true };
 	bool json = false;
-	flags_parse(&(struct usage){ "doctor [FLAG...]",
-				     "Checks what a server needs on this machine. It exits with 1 "
-				     "if something is missing.",
-				     { PART_FLAGS(report.parts), JSON_FLAG(json) },
-				     .from_environment = true },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "doctor [FLAG...]",
+		.about = "Checks what a server needs on this machine. It exits with 1 "
+			 "if something is missing.",
+		.tables = { PART_FLAGS(report.parts), JSON_FLAG(json) },
+		.from_environment = true,
+	};
+	flags_parse(&usage, argv);
 	check_kernel(&report);
 	check_parts(&report);
 	struct error why;

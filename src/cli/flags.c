@@ -157,7 +157,7 @@ int flags_parse(const struct usage *usage, char **argv)
 	argv[count] = NULL;
 	if (count < usage->min_operands)
 		misused(usage, "an argument is missing");
-	if (usage->max_operands >= 0 && count > usage->max_operands)
+	if (count > usage->max_operands)
 		misused(usage, "unexpected argument '%s'", argv[usage->max_operands]);
 	return count;
 }

@@ -20,16 +20,17 @@ struct flag {
 	struct strings *list;
 };
 
-#define JSON_FLAG(json)                                                  \
-	(const struct flag[])                                            \
-	{                                                                \
-		{ "json", 0, NULL, "Print JSON", .on = &(json) }, { 0 }, \
-	}
+// clang-format off
+#define FLAGS(...) ((const struct flag[]){ __VA_ARGS__, { 0 } })
+// clang-format on
+#define JSON_FLAG(json) FLAGS({ "json", 0, NULL, "Print JSON", .on = &(json) })
+
+#define UNLIMITED INT32_MAX
 
 struct usage {
 	const char *synopsis, *about;
-	const struct flag *tables[5];   /* each ends with a flag without a name */
-	int min_operands, max_operands; /* -1 for no limit */
+	const struct flag *tables[5]; /* each ends with a flag without a name */
+	int min_operands, max_operands;
 	int command_at; /* from this operand on, counted from 1, nothing is a flag; 0 for never */
 	bool from_environment; /* --data-dir is also AIRLOCK_DATA_DIR */
 };

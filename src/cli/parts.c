@@ -3,9 +3,9 @@
 struct path own_program(void)
 {
 	struct path path = { 0 };
-	return readlink("/proc/self/exe", path.text, sizeof(path.text) - 1) > 0
-		       ? path
-		       : path_of("./airlock");
+	if (readlink("/proc/self/exe", path.text, sizeof(path.text) - 1) > 0)
+		return path;
+	return path_of("./airlock");
 }
 
 static bool find_own(const char *name, struct path *found)
@@ -29,13 +29,17 @@ int find_launcher(struct path *path, struct error *err)
 int find_guest_part(const struct part_flags *flags, enum guest_part part, struct path *path,
 		    struct error *err)
 {
-	static const char *const names[GUEST_PART_COUNT] = { "vmlinux", "initramfs.cpio",
-							     "modules.img", "seed.img" };
+	static const char *const names[GUEST_PART_COUNT] = {
+		"vmlinux",
+		"initramfs.cpio",
+		"modules.img",
+		"seed.img",
+	};
 	if (part == GUEST_KERNEL && flags->kernel) {
 		*path = path_of("%s", flags->kernel);
-		return file_exists(AT_FDCWD, path->text)
-			       ? 0
-			       : error_sys(err, "--kernel %s", path->text);
+		if (file_exists(AT_FDCWD, path->text))
+			return 0;
+		return error_sys(err, "--kernel %s", path->text);
 	}
 	if (flags->guest_dir)
 		*path = path_of("%s/%s", flags->guest_dir, names[part]);

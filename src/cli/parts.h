@@ -10,19 +10,17 @@ struct part_flags {
 	const char *guest_dir, *kernel, *qemu, *firecracker;
 };
 
-#define PART_FLAGS(flags)                                                                   \
-	(const struct flag[])                                                               \
-	{                                                                                   \
-		{ "guest-dir", 0, "DIR", "The guest image (default: beside this program)",  \
-		  .text = &(flags).guest_dir },                                             \
-			{ "kernel", 0, "FILE", "Another guest kernel, as an ELF vmlinux",   \
-			  .text = &(flags).kernel },                                        \
-			{ "firecracker", 0, "FILE", "Firecracker (default: found on PATH)", \
-			  .text = &(flags).firecracker },                                   \
-			{ "qemu", 0, "FILE", "QEMU (default: qemu-system-x86_64 on PATH)",  \
-			  .text = &(flags).qemu },                                          \
-			{ 0 },                                                              \
-	}
+// clang-format off
+#define PART_FLAGS(flags) FLAGS( \
+	{ "guest-dir", 0, "DIR", "The guest image (default: beside this program)", \
+	  .text = &(flags).guest_dir }, \
+	{ "kernel", 0, "FILE", "Another guest kernel, as an ELF vmlinux", \
+	  .text = &(flags).kernel }, \
+	{ "firecracker", 0, "FILE", "Firecracker (default: found on PATH)", \
+	  .text = &(flags).firecracker }, \
+	{ "qemu", 0, "FILE", "QEMU (default: qemu-system-x86_64 on PATH)", \
+	  .text = &(flags).qemu })
+// clang-format on
 
 enum guest_part { GUEST_KERNEL, GUEST_INITRAMFS, GUEST_MODULES, GUEST_SEED, GUEST_PART_COUNT };
 

@@ -5,10 +5,10 @@
 #include "cli/console.h"
 #include "cli/sandboxes.h"
 
-#define EXIT_STATUSES                                                                             \
-	"\nThe exit status is the command's; or 124 if it timed out, 125 if Airlock failed, 126 " \
-	"if it\n"                                                                                 \
-	"could not be run and 127 if it was not found. Ctrl-C is passed on; the third one kills."
+#define EXIT_STATUSES                                                                          \
+	"\nThe exit status is the command's; or 124 if it timed out, 125 if Airlock failed,\n" \
+	"126 if it could not be run and 127 if it was not found.\n"                            \
+	"Ctrl-C is passed on; the third one kills."
 
 struct command_flags {
 	const char *cwd, *user, *timeout;
@@ -21,21 +21,18 @@ static void command_flags_clear(struct command_flags *flags)
 	strings_clear(&flags->env);
 }
 
-#define COMMAND_FLAGS(flags)                                                                  \
-	(const struct flag[])                                                                 \
-	{                                                                                     \
-		{ "interactive", 'i', NULL, "Pass standard input on",                         \
-		  .on = &(flags).console.forward_stdin },                                     \
-			{ "workdir", 'w', "DIR", "Where to run (default: the user's home)",   \
-			  .text = &(flags).cwd },                                             \
-			{ "user", 'u', "USER", "Whom to run as (default: root)",              \
-			  .text = &(flags).user },                                            \
-			{ "timeout", 0, "TIME", "Kill it after this long, such as 30s or 5m", \
-			  .text = &(flags).timeout },                                         \
-			{ "json", 0, NULL, "Print the stream's events, one a line",           \
-			  .on = &(flags).console.json },                                      \
-			{ 0 },                                                                \
-	}
+// clang-format off
+#define COMMAND_FLAGS(flags) FLAGS( \
+	{ "interactive", 'i', NULL, "Pass standard input on", \
+	  .on = &(flags).console.forward_stdin }, \
+	{ "workdir", 'w', "DIR", "Where to run (default: the user's home)", \
+	  .text = &(flags).cwd }, \
+	{ "user", 'u', "USER", "Whom to run as (default: root)", .text = &(flags).user }, \
+	{ "timeout", 0, "TIME", "Kill it after this long, such as 30s or 5m", \
+	  .text = &(flags).timeout }, \
+	{ "json", 0, NULL, "Print the stream's events, one a line", \
+	  .on = &(flags).console.json })
+// clang-format on
 
 static json_t *command_body(const struct command_flags *flags, char **argv, struct error *err)
 {
@@ -79,16 +76,20 @@ static int execute(struct client *client, const char *sandbox_id, json_t *body,
 int exec_main(char **argv)
 {
 	scoped(command_flags) flags = { 0 };
-	const struct flag own[] = { { "env", 'e', "NAME[=VALUE]",
-				      "Set a variable, or pass yours on", .list = &flags.env },
-				    { 0 } };
-	flags_parse(&(struct usage){ "exec [FLAG...] SANDBOX [--] COMMAND [ARG...]",
-				     "Runs a command in a sandbox." EXIT_STATUSES,
-				     { own, COMMAND_FLAGS(flags) },
-				     2,
-				     -1,
-				     .command_at = 2 },
-		    argv);
+	const struct flag own[] = {
+		{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on",
+		  .list = &flags.env },
+		{ 0 },
+	};
+	const struct usage usage = {
+		.synopsis = "exec [FLAG...] SANDBOX [--] COMMAND [ARG...]",
+		.about = "Runs a command in a sandbox." EXIT_STATUSES,
+		.tables = { own, COMMAND_FLAGS(flags) },
+		.min_operands = 2,
+		.max_operands = UNLIMITED,
+		.command_at = 2,
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	struct id id;
 	json_auto_t *body = command_body(&flags, argv + 1, &err);
@@ -134,15 +135,17 @@ int run_main(char **argv)
 	const struct flag own[] = {
 		{ "rm", 0, NULL, "Delete the sandbox afterwards (default; --rm=false keeps it)",
 		  .on = &remove },
-		{ 0 }
+		{ 0 },
 	};
-	flags_parse(&(struct usage){ "run [FLAG...] [--] COMMAND [ARG...]",
-				     "Runs a command in a new sandbox." EXIT_STATUSES,
-				     { SANDBOX_FLAGS(sandbox), COMMAND_FLAGS(flags), own },
-				     1,
-				     -1,
-				     .command_at = 1 },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "run [FLAG...] [--] COMMAND [ARG...]",
+		.about = "Runs a command in a new sandbox." EXIT_STATUSES,
+		.tables = { SANDBOX_FLAGS(sandbox), COMMAND_FLAGS(flags), own },
+		.min_operands = 1,
+		.max_operands = UNLIMITED,
+		.command_at = 1,
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	json_auto_t *body = command_body(&flags, argv, &err);
 	owned(client) client = body ? connect_to_server(&err) : NULL;

@@ -70,10 +70,12 @@ int create_main(char **argv)
 {
 	scoped(sandbox_flags) flags = { 0 };
 	bool json = false;
-	flags_parse(&(struct usage){ "create [FLAG...]",
-				     "Creates a sandbox, waits until it runs, and prints its id.",
-				     { SANDBOX_FLAGS(flags), JSON_FLAG(json) } },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "create [FLAG...]",
+		.about = "Creates a sandbox, waits until it runs, and prints its id.",
+		.tables = { SANDBOX_FLAGS(flags), JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	struct id id;
 	json_auto_t *sandbox = NULL;
@@ -95,10 +97,12 @@ int ls_main(char **argv)
 {
 	bool json = false, quiet = false;
 	const struct flag own[] = { { "quiet", 'q', NULL, "Print only ids", .on = &quiet }, { 0 } };
-	flags_parse(&(struct usage){ "ls [FLAG...]",
-				     "Lists sandboxes, the newest first.",
-				     { own, JSON_FLAG(json) } },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "ls [FLAG...]",
+		.about = "Lists sandboxes, the newest first.",
+		.tables = { own, JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	json_auto_t *sandboxes = NULL;
 	owned(client) client = connect_to_server(&err);
@@ -128,13 +132,18 @@ static int operate_on_each(const char *command, const char *action, const char *
 {
 	bool json = false, force = false;
 	const struct flag of_rm[] = {
-		{ "force", 'f', NULL, "Ignore sandboxes that do not exist", .on = &force }, { 0 }
+		{ "force", 'f', NULL, "Ignore sandboxes that do not exist", .on = &force },
+		{ 0 },
 	};
 	struct path synopsis = path_of("%s [FLAG...] SANDBOX...", command);
-	flags_parse(
-		&(struct usage){
-			synopsis.text, about, { JSON_FLAG(json), action ? NULL : of_rm }, 1, -1 },
-		argv);
+	const struct usage usage = {
+		.synopsis = synopsis.text,
+		.about = about,
+		.tables = { JSON_FLAG(json), action ? NULL : of_rm },
+		.min_operands = 1,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
 	struct error err;
 	owned(client) client = connect_to_server(&err);
 	if (!client)

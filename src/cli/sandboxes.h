@@ -11,23 +11,17 @@ struct sandbox_flags {
 };
 void sandbox_flags_clear(struct sandbox_flags *flags);
 
-#define SANDBOX_FLAGS(flags)                                                                      \
-	(const struct flag[])                                                                     \
-	{                                                                                         \
-		{ "template", 0, "NAME", "What to start from (default: seed)",                    \
-		  .text = &(flags).template },                                                    \
-			{ "name", 0, "NAME", "A name to find the sandbox by",                     \
-			  .text = &(flags).name },                                                \
-			{ "cpus", 0, "N", "Virtual CPUs (default: 1)", .number = &(flags).vcpu }, \
-			{ "memory", 'm', "SIZE", "Memory (default: 512M)",                        \
-			  .mib = &(flags).memory_mib },                                           \
-			{ "disk", 0, "SIZE", "Writable disk (default: 10G)",                      \
-			  .mib = &(flags).disk_mib },                                             \
-			{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on",         \
-			  .list = &(flags).env },                                                 \
-			{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels },   \
-			{ 0 },                                                                    \
-	}
+// clang-format off
+#define SANDBOX_FLAGS(flags) FLAGS( \
+	{ "template", 0, "NAME", "What to start from (default: seed)", \
+	  .text = &(flags).template }, \
+	{ "name", 0, "NAME", "A name to find the sandbox by", .text = &(flags).name }, \
+	{ "cpus", 0, "N", "Virtual CPUs (default: 1)", .number = &(flags).vcpu }, \
+	{ "memory", 'm', "SIZE", "Memory (default: 512M)", .mib = &(flags).memory_mib }, \
+	{ "disk", 0, "SIZE", "Writable disk (default: 10G)", .mib = &(flags).disk_mib }, \
+	{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", .list = &(flags).env }, \
+	{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels })
+// clang-format on
 
 /* `id` is set even on failure, if the server got as far as accepting the request. */
 int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,

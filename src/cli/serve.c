@@ -27,10 +27,12 @@ struct serve_flags {
 
 static void read_flags(struct serve_flags *flags, struct local_options *node, char **argv)
 {
-	*flags = (struct serve_flags){ .data_dir = DEFAULT_DATA_DIR,
-				       .listen = DEFAULT_LISTEN,
-				       .vmm = "auto",
-				       .accel = "auto" };
+	*flags = (struct serve_flags){
+		.data_dir = DEFAULT_DATA_DIR,
+		.listen = DEFAULT_LISTEN,
+		.vmm = "auto",
+		.accel = "auto",
+	};
 	node->max_sandboxes = 1000;
 	// clang-format off
 	const struct flag own[] = {
@@ -49,11 +51,13 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		{ 0 },
 	};
 	// clang-format on
-	flags_parse(&(struct usage){ "serve [FLAG...]",
-				     "Runs the server. It starts as root, and gives that up.",
-				     { own, PART_FLAGS(flags->parts) },
-				     .from_environment = true },
-		    argv);
+	const struct usage usage = {
+		.synopsis = "serve [FLAG...]",
+		.about = "Runs the server. It starts as root, and gives that up.",
+		.tables = { own, PART_FLAGS(flags->parts) },
+		.from_environment = true,
+	};
+	flags_parse(&usage, argv);
 }
 
 static void add_shell_word(struct buffer *line, const char *word)
@@ -107,16 +111,20 @@ static int open_vmms(const struct serve_flags *flags, struct local_options *node
 				      ? -1
 				      : open_part(&path, &program->why_missing);
 	}
-	return node->program_count
-		       ? 0
-		       : error_set(err, ERR_INVALID, "--vmm is auto, firecracker or qemu, not '%s'",
-				   flags->vmm);
+	if (node->program_count)
+		return 0;
+	return error_set(err, ERR_INVALID, "--vmm is auto, firecracker or qemu, not '%s'",
+			 flags->vmm);
 }
 
 static int open_guest(const struct part_flags *parts, struct daemon_setup *setup, struct error *err)
 {
-	int *fds[GUEST_PART_COUNT] = { &setup->node.kernel, &setup->node.initramfs,
-				       &setup->node.modules, &setup->seed_image };
+	int *fds[GUEST_PART_COUNT] = {
+		&setup->node.kernel,
+		&setup->node.initramfs,
+		&setup->node.modules,
+		&setup->seed_image,
+	};
 	for (enum guest_part part = 0; part < GUEST_PART_COUNT; part++) {
 		struct path path;
 		*fds[part] =

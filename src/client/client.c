@@ -73,6 +73,16 @@ static int read_json(struct client_response *response, json_t **json, struct err
 	return *json ? 0 : error_wrap(err, "the reply is not Airlock's");
 }
 
+/* Management errors list their details; those of streams have them as an object. */
+static bool has_detail(const json_t *problem, const char *key)
+{
+	const json_t *details = json_object_get(problem, "details");
+	for (size_t i = 0; i < json_array_size(details); i++)
+		if (text_equal(json_get_text(json_array_get(details, i), "key"), key))
+			return true;
+	return json_object_get(details, key);
+}
+
 static int explain_refusal(struct client_response *response, struct error *err)
 {
 	int status = response->head.status;
@@ -85,12 +95,15 @@ static int explain_refusal(struct client_response *response, struct error *err)
 		kind = ERR_UNAUTHORIZED;
 	else if (status == 404)
 		kind = ERR_NOT_FOUND;
+	else if (status == 409 && json_get_bool(problem, "retryable"))
+		kind = ERR_BUSY;
 	else if (status == 409)
-		kind = json_get_bool(problem, "retryable") ? ERR_BUSY : ERR_CONFLICT;
+		kind = has_detail(problem, "wake") ? ERR_UNAVAILABLE : ERR_CONFLICT;
 	else if (status >= 502 && status <= 504)
 		kind = ERR_UNAVAILABLE;
-	return message ? error_set(err, kind, "%s", message)
-		       : error_set(err, kind, "the server answered %d", status);
+	if (message)
+		return error_set(err, kind, "%s", message);
+	return error_set(err, kind, "the server answered %d", status);
 }
 
 int client_open(struct client *client, const struct client_request *request,
@@ -133,14 +146,19 @@ int client_open(struct client *client, const struct client_request *request,
 	return response->head.status < 300 ? 0 : explain_refusal(response, err);
 }
 
+bool client_may_retry(const struct error *err)
+{
+	return err->kind == ERR_BUSY || err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT;
+}
+
 int client_call(struct client *client, const struct client_request *request, json_t **reply,
 		struct error *err)
 {
 	scoped(client_response) response = { 0 };
 	json_auto_t *unwanted = NULL;
-	return client_open(client, request, &response, err) < 0
-		       ? -1
-		       : read_json(&response, reply ? reply : &unwanted, err);
+	if (client_open(client, request, &response, err) < 0)
+		return -1;
+	return read_json(&response, reply ? reply : &unwanted, err);
 }
 
 int client_list(struct client *client, const char *path, json_t **items, struct error *err)

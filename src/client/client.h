@@ -28,10 +28,12 @@ struct client_response {
 };
 void client_response_clear(struct client_response *response);
 
-/* Sends the request, and leaves the body of a successful response to be read. A refusal becomes
- * an error of the matching kind: ERR_BUSY and ERR_UNAVAILABLE are worth another try. */
+/* Sends the request, and leaves the body of a successful response to be read. */
 int client_open(struct client *client, const struct client_request *request,
 		struct client_response *response, struct error *err);
+
+/* The server is away or busy, or the sandbox is asleep and may be woken. */
+bool client_may_retry(const struct error *err);
 
 /* The whole exchange. `reply` may be NULL. */
 int client_call(struct client *client, const struct client_request *request, json_t **reply,

@@ -94,9 +94,7 @@ int client_follow(struct client *client, const json_t *command, event_reader *re
 		if (follower.got_somewhere)
 			give_up_at = deadline_in(GIVE_UP_AFTER);
 		follower.got_somewhere = false;
-		bool passing = err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ||
-			       err->kind == ERR_BUSY;
-		if (!passing || now_ms() > give_up_at || !fiber_sleep(250))
+		if (!client_may_retry(err) || now_ms() > give_up_at || !fiber_sleep(250))
 			break;
 		result = reattach(&follower, command, err);
 	}

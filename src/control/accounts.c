@@ -59,9 +59,9 @@ int accounts_adopt_admin_key(struct control *control, const char *secret, struct
 	    (err->kind != ERR_NOT_FOUND || insert_org(db, "Default", DEFAULT_ORG, &org, err) < 0))
 		return -1;
 	struct key_request request = { DEFAULT_ORG, "token file", true, ALL_SURFACES };
-	return insert_key(db, &request, secret, &key, err) < 0
-		       ? -1
-		       : transaction_commit(&transaction, err);
+	if (insert_key(db, &request, secret, &key, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
 }
 
 /* Only a convenience: a request goes on even if this cannot be written. */
@@ -130,9 +130,9 @@ int accounts_list_keys(struct control *control, const char *org, const struct pa
 		       struct records *keys, struct error *err)
 {
 	struct organisation found = { 0 };
-	return organisation_find(control->db, org, &found, err) < 0
-		       ? -1
-		       : api_key_list(control->db, found.id, page, keys, err);
+	if (organisation_find(control->db, org, &found, err) < 0)
+		return -1;
+	return api_key_list(control->db, found.id, page, keys, err);
 }
 
 int accounts_revoke_key(struct control *control, const char *org, const char *key_id,

@@ -106,14 +106,17 @@ struct attachment *attachment_open(struct control *control, const char *session_
 	    check_room(control, &session, key.org_id, err) < 0)
 		return NULL;
 	owned(attachment) attachment = xzalloc(sizeof(*attachment));
-	*attachment = (struct attachment){ .control = control,
-					   .session = session,
-					   .reader = fiber_self() };
+	*attachment = (struct attachment){
+		.control = control,
+		.session = session,
+		.reader = fiber_self(),
+	};
 	session = (struct session){ 0 };
 	text_copy(attachment->org_id, key.org_id);
 	HASH_ADD_STR(control->attachments, session.id, attachment);
-	return await_running(control, attachment->session.sandbox_id, err) < 0 ? NULL
-									       : take(attachment);
+	if (await_running(control, attachment->session.sandbox_id, err) < 0)
+		return NULL;
+	return take(attachment);
 }
 
 void attachment_close(struct attachment *attachment)

@@ -226,15 +226,15 @@ int processes_signal(struct control *control, const struct caller *caller, struc
 int processes_kill(struct control *control, const struct caller *caller, struct process_ref ref,
 		   struct error *err)
 {
-	return require_process(control, caller, ref, err) < 0
-		       ? -1
-		       : control->node->ops->signal(control->node, ref, SIGKILL, true, err);
+	if (require_process(control, caller, ref, err) < 0)
+		return -1;
+	return control->node->ops->signal(control->node, ref, SIGKILL, true, err);
 }
 
 int processes_write(struct control *control, const struct caller *caller, struct process_ref ref,
 		    const struct process_input *input, struct error *err)
 {
-	return require_process(control, caller, ref, err) < 0
-		       ? -1
-		       : control->node->ops->write(control->node, ref, input, err);
+	if (require_process(control, caller, ref, err) < 0)
+		return -1;
+	return control->node->ops->write(control->node, ref, input, err);
 }

@@ -139,10 +139,9 @@ static int run_operation(struct runner *runner, struct operation *operation, str
 	scoped(sandbox) sandbox = { 0 };
 	if (sandbox_find(runner->control->db, operation->sandbox_id, &sandbox, &refusal) < 0) {
 		*err = refusal;
-		return refusal.kind != ERR_NOT_FOUND
-			       ? -1
-			       : finish(runner, operation, NULL,
-					verb == VERB_DELETE ? NULL : &refusal, err);
+		if (refusal.kind != ERR_NOT_FOUND)
+			return -1;
+		return finish(runner, operation, NULL, verb == VERB_DELETE ? NULL : &refusal, err);
 	}
 	/* The VMM may have died since the record was written, or with an earlier daemon. */
 	bool at_rest = sandbox.state == SANDBOX_RUNNING || sandbox.state == SANDBOX_PAUSED;

@@ -55,9 +55,11 @@ static json_t *meaning_of(const struct sandbox *sandbox)
 
 static struct operation operation_new(const struct sandbox *sandbox, enum verb verb)
 {
-	struct operation operation = { .verb = verb,
-				       .created_at = wall_ms(),
-				       .updated_at = wall_ms() };
+	struct operation operation = {
+		.verb = verb,
+		.created_at = wall_ms(),
+		.updated_at = wall_ms(),
+	};
 	text_copy(operation.id, id_new("op_").text);
 	text_copy(operation.org_id, sandbox->org_id);
 	text_copy(operation.sandbox_id, sandbox->id);
@@ -146,9 +148,9 @@ static int enqueue(struct db *db, const struct sandbox *sandbox, enum verb verb,
 				 "the sandbox already has %d operations waiting",
 				 QUEUED_PER_SANDBOX);
 	*operation = operation_new(sandbox, verb);
-	return operation_next_place(db, sandbox->id, &operation->place, err) < 0
-		       ? -1
-		       : operation_put(db, operation, err);
+	if (operation_next_place(db, sandbox->id, &operation->place, err) < 0)
+		return -1;
+	return operation_put(db, operation, err);
 }
 
 int sandboxes_change(struct control *control, const struct caller *caller,

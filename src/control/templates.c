@@ -44,7 +44,7 @@ int templates_publish(struct control *control, const char *name, const struct di
 	     err->kind != ERR_NOT_FOUND))
 		return -1;
 	template.digest = *image;
-	return template_put(control->db, &template, err) < 0
-		       ? -1
-		       : transaction_commit(&transaction, err);
+	if (template_put(control->db, &template, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
 }

@@ -38,9 +38,9 @@ int query_get(const char *query, const char *name, struct buffer *value, struct 
 			bytes_split(&pair, pair.len, &key);
 		if (!bytes_equal(key, bytes_of_text(name)))
 			continue;
-		return url_decode(pair, value)
-			       ? 1
-			       : error_field(err, name, "%s is badly encoded", name);
+		if (url_decode(pair, value))
+			return 1;
+		return error_field(err, name, "%s is badly encoded", name);
 	}
 	return 0;
 }

@@ -18,8 +18,10 @@
 /* The address is fixed because a restored guest remembers it. */
 static int create_tap(uid_t vmm, struct error *err)
 {
-	struct ifreq tap = { .ifr_name = CELL_TAP,
-			     .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR };
+	struct ifreq tap = {
+		.ifr_name = CELL_TAP,
+		.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR,
+	};
 	struct ifreq mac = { .ifr_name = CELL_TAP, .ifr_hwaddr.sa_family = ARPHRD_ETHER };
 	memcpy(mac.ifr_hwaddr.sa_data, ether_aton(CELL_TAP_MAC), ETH_ALEN);
 	auto_fd int tun = open("/dev/net/tun", O_RDWR | O_CLOEXEC);

@@ -70,8 +70,9 @@ int cgroups_open(struct cgroups *all, unsigned slot, struct error *err)
 		if (all->dirs[i] < 0)
 			return error_sys(err, "open %s", path.text);
 	}
-	return all->version == 2 ? file_set(all->dirs[CPU], "cgroup.subtree_control", err, ENABLE)
-				 : 0;
+	if (all->version == 2)
+		return file_set(all->dirs[CPU], "cgroup.subtree_control", err, ENABLE);
+	return 0;
 }
 
 /* A cell's cpu cgroup is made first and removed last, so this list misses no remains. */

@@ -193,9 +193,9 @@ void instance_greet_agent_soon(struct instance *instance)
 int instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,
 		 struct error *err)
 {
-	return instance_reach_agent(instance, deadline, err) < 0
-		       ? -1
-		       : agent_ask(instance->agent, call, deadline, err);
+	if (instance_reach_agent(instance, deadline, err) < 0)
+		return -1;
+	return agent_ask(instance->agent, call, deadline, err);
 }
 
 int instance_explain(const struct instance *instance, struct error *err)

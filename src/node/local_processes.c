@@ -124,9 +124,9 @@ int local_read(struct node *node, struct process_ref ref, uint64_t after, int64_
 	}
 	/* An answer must bring something: output, a gap or the end. */
 	bool empty = !output->count && !output->ended && output->first == after + 1;
-	return empty || !output->first || output->first > CHUNK_NUMBER_MAX - output->count
-		       ? garbled(err)
-		       : 0;
+	if (empty || !output->first || output->first > CHUNK_NUMBER_MAX - output->count)
+		return garbled(err);
+	return 0;
 }
 
 void local_detach(struct node *node, struct process_ref ref)

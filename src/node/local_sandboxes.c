@@ -29,8 +29,9 @@ static struct resident *admit(struct local_node *local, const struct machine *ma
 static struct resident *admit_if_room(struct local_node *local, const struct machine *machine,
 				      struct error *err)
 {
-	return capacity_check(&local->capacity, cost_of(machine), err) < 0 ? NULL
-									   : admit(local, machine);
+	if (capacity_check(&local->capacity, cost_of(machine), err) < 0)
+		return NULL;
+	return admit(local, machine);
 }
 
 static void dismiss_unless_running(struct local_node *local, const char *id)

@@ -29,8 +29,9 @@ int machine_halt(struct machine *machine, struct error *err)
 
 int machine_destroy(struct machine *machine, struct error *err)
 {
-	return machine_halt(machine, err) < 0 ? -1
-					      : fiber_offload(files_remove, &machine->files, err);
+	if (machine_halt(machine, err) < 0)
+		return -1;
+	return fiber_offload(files_remove, &machine->files, err);
 }
 
 static int abandon_start(struct machine *machine, struct error *err)
@@ -139,6 +140,7 @@ int machine_pause(struct machine *machine, struct error *err)
 static int resume(struct machine *machine, struct error *err)
 {
 	struct vm *vm = &machine->instance->vm;
+	agent_close(take(machine->instance->agent));
 	if (vm->driver->resume(vm, err) < 0)
 		return -1;
 	int result = refresh_guest(machine, false, AGENT_TIMEOUT, err);
@@ -179,14 +181,13 @@ int machine_suspend(struct machine *machine, struct error *err)
 		struct error also;
 		if (fiber_offload(files_abandon_save, &machine->files, &also) < 0)
 			log_error("%s: %s", machine->id, also.text);
-		agent_close(take(machine->instance->agent));
 		if (was_running && resume(machine, &also) < 0)
 			log_error("%s: resume after a failed suspend: %s", machine->id, also.text);
 		return error_wrap(err, "save the machine");
 	}
-	return machine_halt(machine, err) < 0
-		       ? -1
-		       : fiber_offload(files_settle_save, &machine->files, err);
+	if (machine_halt(machine, err) < 0)
+		return -1;
+	return fiber_offload(files_settle_save, &machine->files, err);
 }
 
 static int load_own_snapshot(struct machine *machine, struct error *err)

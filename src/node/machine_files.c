@@ -77,15 +77,16 @@ int files_create_blank(void *files, struct error *err)
 		return -1;
 	/* As few blocks as possible are written, because every sandbox copies them. The features
 	 * are named so that a newer e2fsprogs adds none that the guest's kernel lacks. */
+	static const char features[] =
+		"none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,"
+		"sparse_super,sparse_super2,large_file,huge_file,dir_nlink,"
+		"extra_isize,metadata_csum";
+	static const char options[] =
+		"lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0";
 	scoped(buffer) output = { 0 };
-	return subprocess_run(
-		STRINGS(mke2fs.text, "-q", "-F", "-t", "ext4", "-m", "0", "-I", "256", "-O",
-			"none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,"
-			"sparse_super2,"
-			"large_file,huge_file,dir_nlink,extra_isize,metadata_csum",
-			"-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0",
-			disk.text),
-		&output, err);
+	return subprocess_run(STRINGS(mke2fs.text, "-q", "-F", "-t", "ext4", "-m", "0", "-I", "256",
+				      "-O", features, "-E", options, disk.text),
+			      &output, err);
 }
 
 int files_clone(void *arg, struct error *err)
@@ -117,8 +118,9 @@ int files_sync(void *files, struct error *err)
 int files_remove(void *arg, struct error *err)
 {
 	struct machine_files *files = arg;
-	return tree_remove(AT_FDCWD, files->folder, err) < 0 ? -1
-							     : file_sync(AT_FDCWD, MACHINES, err);
+	if (tree_remove(AT_FDCWD, files->folder, err) < 0)
+		return -1;
+	return file_sync(AT_FDCWD, MACHINES, err);
 }
 
 int files_prepare_boot(void *arg, struct error *err)
@@ -158,9 +160,9 @@ static bool next_memory_is_whole(const struct machine_files *files)
 
 int files_abandon_save(void *files, struct error *err)
 {
-	return truncate(FILE_IN(files, VM_NEXT_MEMORY), 0) < 0
-		       ? error_sys(err, "empty " VM_NEXT_MEMORY)
-		       : 0;
+	if (truncate(FILE_IN(files, VM_NEXT_MEMORY), 0) < 0)
+		return error_sys(err, "empty " VM_NEXT_MEMORY);
+	return 0;
 }
 
 int files_prepare_save(void *files, struct error *err)

@@ -80,8 +80,10 @@ int manifest_load(const char *folder, struct manifest *manifest, struct error *e
 void manifest_list_artifacts(const struct manifest *manifest, struct strings *digests)
 {
 	const struct platform *platform = &manifest->platform;
-	const struct digest *all[] = { &platform->vmm, &platform->kernel, &platform->initramfs,
-				       &platform->modules, &manifest->image };
+	const struct digest *all[] = {
+		&platform->vmm,     &platform->kernel, &platform->initramfs,
+		&platform->modules, &manifest->image,
+	};
 	FOREACH(digest, all)
 		if (!strings_contain(digests, (*digest)->hex))
 			strings_add(digests, "%s", (*digest)->hex);

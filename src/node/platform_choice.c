@@ -13,8 +13,12 @@ static int import_vmm(void *arg, struct error *err)
 	const struct import *job = arg;
 	const struct vmm_driver *driver = job->program->driver;
 	struct platform *platform = job->platform;
-	struct bundle_source source = { job->program->fd, driver->program, driver->data_folders,
-					driver->data_files };
+	struct bundle_source source = {
+		job->program->fd,
+		driver->program,
+		driver->data_folders,
+		driver->data_files,
+	};
 	if (artifact_import_bundle(&source, &platform->vmm, err) < 0)
 		return -1;
 	struct path pinned =

@@ -7,8 +7,9 @@ const char *const verb_names[VERB_COUNT + 1] = {
 	[VERB_START] = "start",
 };
 
-const char *const operation_state_names[] = { "queued", "running", "succeeded",
-					      "failed", "expired", NULL };
+const char *const operation_state_names[] = {
+	"queued", "running", "succeeded", "failed", "expired", NULL,
+};
 
 static const struct column operation_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(operation, id) },

@@ -43,9 +43,9 @@ static int failure(const struct connection *connection, struct error *err)
 
 static int execute(const struct connection *connection, const char *sql, struct error *err)
 {
-	return sqlite3_exec(connection->handle, sql, NULL, NULL, NULL) == SQLITE_OK
-		       ? 0
-		       : failure(connection, err);
+	if (sqlite3_exec(connection->handle, sql, NULL, NULL, NULL) == SQLITE_OK)
+		return 0;
+	return failure(connection, err);
 }
 
 static sqlite3_stmt *prepare(struct connection *connection, const char *sql)

@@ -27,8 +27,9 @@ struct cpu_identity cpu_identity(void)
 	unsigned model = (basic.a >> 4 & 0xf) | (basic.a >> 12 & 0xf0);
 	/* Leaf 7's EDX is left out: it is mostly mitigation controls, which microcode updates add.
 	 */
-	unsigned features[] = { basic.c,      basic.d,      extended.c,   extended.d,
-				structured.b, structured.c, saved_state.a };
+	unsigned features[] = {
+		basic.c, basic.d, extended.c, extended.d, structured.b, structured.c, saved_state.a,
+	};
 	struct cpu_identity identity;
 	text_print(identity.text, "%s-%u-%u-%.12s", (const char *)vendor, family, model,
 		   digest_of(bytes_of(features, sizeof(features))).hex);
@@ -56,9 +57,10 @@ static struct reading read_both_clocks(void)
 		clock_gettime(CLOCK_MONOTONIC, &now);
 		uint64_t spread = __rdtsc() - before;
 		if (spread < tightest)
-			best = (struct reading){ before + spread / 2,
-						 (uint64_t)(now.tv_sec * 1000000000 +
-							    now.tv_nsec) };
+			best = (struct reading){
+				before + spread / 2,
+				(uint64_t)(now.tv_sec * 1000000000 + now.tv_nsec),
+			};
 		tightest = lesser(tightest, spread);
 	}
 	return best;

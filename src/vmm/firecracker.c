@@ -1,5 +1,5 @@
 /* Firecracker, through the HTTP API that its firecracker.yaml specifies. The agent's stream is a
- * vsock connection, which Firecracker resets whenever it saves or loads a snapshot.
+ * vsock connection, which is reset by every snapshot and every resume.
  *
  * boot() defines the machine that snapshots hold: changing a device means a new manifest format
  * (node/manifest.h). */
@@ -31,7 +31,7 @@ static bool read_version(const char *output, char *version, size_t size)
 
 static void command_line(const struct vm *vm, bool restoring, struct strings *argv)
 {
-	strings_add_all(argv, STRINGS("/firecracker", "--api-sock", CELL_RUN "/" API_SOCKET,
+	strings_add_all(argv, STRINGS("/firecracker", "--api-sock", (CELL_RUN "/" API_SOCKET),
 				      "--level", "Error"));
 }
 
@@ -174,6 +174,7 @@ static int load(struct vm *vm, struct error *err)
 			"track_dirty_pages", true,
 			"resume_vm", false), err) < 0)
 		return -1;
+	vm->just_loaded = true;
 	return apply_rates(vm, err);
 }
 
@@ -193,8 +194,24 @@ static int pause_vm(struct vm *vm, struct error *err)
 	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Paused"), NULL, err);
 }
 
+/* After every resume, Firecracker 1.16 holds back vsock data until the guest has acknowledged a
+ * reset, but only a snapshot sends one (fixed by its pull request 6100). So ask for a snapshot
+ * into a folder: that sends the reset, and fails before it writes or forgets anything. */
+static int provoke_vsock_reset(struct vm *vm, struct error *err)
+{
+	if (pause_vm(vm, err) < 0)
+		return -1;
+	struct error intended;
+	put(vm, "/snapshot/create",
+	    json_pack("{ss ss}", "snapshot_path", "/", "mem_file_path", "/"), &intended);
+	return 0;
+}
+
 static int resume_vm(struct vm *vm, struct error *err)
 {
+	if (!vm->just_loaded && provoke_vsock_reset(vm, err) < 0)
+		return -1;
+	vm->just_loaded = false;
 	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Resumed"), NULL, err);
 }
 

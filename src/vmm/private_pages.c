@@ -83,9 +83,9 @@ static int save(void *arg, struct error *err)
 				return error_sys(err, "save the guest's memory");
 		seen += length;
 	}
-	return seen == job->size ? 0
-				 : error_set(err, ERR_INTERNAL,
-					     "the VMM does not map the guest's memory as expected");
+	if (seen == job->size)
+		return 0;
+	return error_set(err, ERR_INTERNAL, "the VMM does not map the guest's memory as expected");
 }
 
 int private_pages_save(const struct vm_memory *memory, uint64_t size, struct error *err)

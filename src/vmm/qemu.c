@@ -34,13 +34,13 @@ static void add_drive(const struct vm *vm, const char *name, bool writable, stru
 
 static void add_boot_source(const struct vm *vm, struct strings *argv)
 {
-	strings_add_all(argv,
-			STRINGS("-kernel", "/" VM_KERNEL, "-initrd", "/" VM_INITRAMFS, "-append"));
+	strings_add_all(argv, STRINGS("-kernel", ("/" VM_KERNEL), "-initrd", ("/" VM_INITRAMFS),
+				      "-append"));
 	/* An emulated guest reads the host's TSC, and has no steady timer to measure it against. */
 	if (vm->kvm)
-		strings_add(argv, GUEST_KERNEL_ARGUMENTS " reboot=t");
+		strings_add(argv, "%s reboot=t", GUEST_KERNEL_ARGUMENTS);
 	else
-		strings_add(argv, GUEST_KERNEL_ARGUMENTS " reboot=t tsc_early_khz=%" PRIu64,
+		strings_add(argv, "%s reboot=t tsc_early_khz=%" PRIu64, GUEST_KERNEL_ARGUMENTS,
 			    cpu_tsc_khz());
 }
 
@@ -51,21 +51,21 @@ static void command_line(const struct vm *vm, bool restoring, struct strings *ar
 		"/qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
 		"-display", "none", "-L", "/lib",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-machine", "microvm,memory-backend=ram,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off,"
-			    "dump-guest-core=off,suppress-vmdesc=on",
+		"-machine", ("microvm,memory-backend=ram,acpi=on,rtc=on,pcie=off,usb=off,"
+			     "mem-merge=off,dump-guest-core=off,suppress-vmdesc=on"),
 		"-accel", vm->kvm ? "kvm" : "tcg,tb-size=64",
 		/* Nested virtualisation would put much more of the host's KVM in a guest's reach. */
 		"-cpu", vm->kvm ? "host,-vmx,-svm" : "max,-svm",
 		"-global", "virtio-mmio.force-legacy=off",
 		"-global", "migration.send-configuration=off",
-		"-qmp", "unix:" CELL_RUN "/" QMP_SOCKET ",server=on,wait=off",
-		"-chardev", "file,id=console,append=on,path=" CELL_RUN "/" CELL_CONSOLE,
+		"-qmp", ("unix:" CELL_RUN "/" QMP_SOCKET ",server=on,wait=off"),
+		"-chardev", ("file,id=console,append=on,path=" CELL_RUN "/" CELL_CONSOLE),
 		"-serial", "chardev:console",
-		"-chardev", "socket,id=agent,server=on,wait=off,path=" CELL_RUN "/" AGENT_SOCKET,
+		"-chardev", ("socket,id=agent,server=on,wait=off,path=" CELL_RUN "/" AGENT_SOCKET),
 		"-device", "virtio-serial-device,max_ports=2",
 		"-device", "virtserialport,chardev=agent,nr=1",
-		"-netdev", "tap,id=net,script=no,downscript=no,ifname=" CELL_TAP,
-		"-device", "virtio-net-device,netdev=net,mac=" VM_MAC));
+		"-netdev", ("tap,id=net,script=no,downscript=no,ifname=" CELL_TAP),
+		"-device", ("virtio-net-device,netdev=net,mac=" VM_MAC)));
 	// clang-format on
 	add_drive(vm, VM_IMAGE, false, argv);
 	add_drive(vm, VM_MODULES, false, argv);
@@ -131,8 +131,9 @@ static int save(struct vm *vm, const struct vm_memory *memory, struct error *err
 
 static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
 {
-	return vm->early_agent_link ? take(vm->early_agent_link)
-				    : vm_dial(vm, AGENT_SOCKET, deadline, err);
+	if (vm->early_agent_link)
+		return take(vm->early_agent_link);
+	return vm_dial(vm, AGENT_SOCKET, deadline, err);
 }
 
 const struct vmm_driver qemu_driver = {

@@ -47,10 +47,11 @@ int vmm_check_version(const struct vmm_driver *driver, const char *program, char
 
 const char *isolation_summary(bool kvm)
 {
-	return kvm ? "each guest is confined by KVM, and its VMM by a jail"
-		   : "guests are emulated, which QEMU does not count as a security boundary: the "
-		     "jail "
-		     "around each QEMU is the boundary";
+	if (kvm)
+		return "each guest is confined by KVM, and its VMM by a jail";
+	return "guests are emulated, which QEMU does not count as a security boundary: the "
+	       "jail "
+	       "around each QEMU is the boundary";
 }
 
 void vm_disconnect(struct vm *vm)

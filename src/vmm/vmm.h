@@ -37,6 +37,8 @@ struct vm {
 	struct vm_size size;
 	struct vm_rates rates;
 	int run_dir, pidfd; /* borrowed from the cell */
+	/* The driver's own. */
+	bool just_loaded;
 	struct stream *control;
 	struct stream *early_agent_link;
 };
@@ -65,7 +67,7 @@ struct vmm_driver {
 	int (*boot)(struct vm *vm, struct error *err);
 	int (*load)(struct vm *vm, struct error *err); /* leaves it paused */
 	int (*pause)(struct vm *vm, struct error *err);
-	int (*resume)(struct vm *vm, struct error *err);
+	int (*resume)(struct vm *vm, struct error *err); /* it may cut the agent's stream */
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
 
 	/* Of a paused VM. Writes VM_NEXT_STATE and brings VM_NEXT_MEMORY up to date. It may cut the

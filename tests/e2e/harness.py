@@ -3,8 +3,10 @@
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 
 from client import Api
@@ -81,10 +83,10 @@ class Server:
             *("--listen", "127.0.0.1:0", "--vmm", VMM, "--accel", ACCEL, *firecracker, *flags),
         ]
 
-    def start(self, *flags, env=None, verify=True):
+    def start(self, *flags, env=None, verify=True, wrapper=()):
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
-                [BUILD / "airlock", *self.command(*flags)],
+                [*wrapper, BUILD / "airlock", *self.command(*flags)],
                 env={**ENVIRONMENT, **(env or {})},
                 stdin=subprocess.DEVNULL,
                 stderr=log,
@@ -119,6 +121,10 @@ class Server:
         self.start("--listen", f"127.0.0.1:{self.port}", *flags)
         api.reopen()
         return self
+
+    def sql(self, statement, *values):
+        with closing(sqlite3.connect(self.state / "airlock.db")) as db, db:
+            return db.execute(statement, values).fetchall()
 
     def log(self):
         return self.log_file.read_text()

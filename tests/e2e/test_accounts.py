@@ -104,6 +104,14 @@ def test_a_stream_token_opens_only_its_own_stream(sandbox):
     assert mine.finish().exit_code == 0
 
 
+def test_a_stream_token_expires(server, sandbox):
+    command = sandbox.command("true")
+    earlier = "UPDATE sessions SET token_expires_at = token_expires_at - ? WHERE id = ?"
+    server.sql(earlier, 5 * 60 * 1000, command.id)
+    with command.open() as response:
+        expect(response, 401)
+
+
 def test_revoking_a_key_ends_its_streams(api, sandbox):
     key = new_key(api)
     command = (

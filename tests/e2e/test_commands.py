@@ -175,9 +175,7 @@ def test_a_long_job_is_remembered_after_many_short_ones(server, sandbox):
             db.execute("UPDATE copy SET id = ?1, token_digest = ?1", [f"{short[0]}{number}"])
             db.execute("INSERT INTO sessions SELECT * FROM copy")
     sandbox.sh("true")
-    with closing(sqlite3.connect(server.state / "airlock.db")) as db:
-        rows = db.execute("SELECT id FROM sessions WHERE sandbox_id = ?", [sandbox.id]).fetchall()
-    assert len(rows) < 1024
+    assert len(server.sql("SELECT id FROM sessions WHERE sandbox_id = ?", sandbox.id)) < 1024
 
     expect(job.post("input", params={"close": True}, content=b"done"), 200)
     eventually(lambda: sandbox.api.get(job.path).json().get("state") == "exited")

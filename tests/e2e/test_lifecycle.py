@@ -51,28 +51,29 @@ def test_processes_and_their_stream_come_through_suspends(sandbox):
         for verbs in (
             [],
             ["suspend", "wake"],
+            ["pause", "resume"],
             ["pause", "suspend", "restore"],
             ["suspend", "wake"],
         ):
             sandbox.do(*verbs[:-1])
-            assert bool(cgroups_of(sandbox.id)) == (not verbs)
+            assert bool(cgroups_of(sandbox.id)) == ("suspend" not in verbs)
             sandbox.do(*verbs[-1:])
             expect(command.post("input", content=b"line\n"), 200)
             seen.append(next(events))
         expect(command.post("input", params={"close": True}), 200)
         result = Result([*seen, *events])
     lines = result.stdout.splitlines()
-    assert (len(lines), len(set(lines)), result.exit_code) == (4, 1, 0)
-    assert sandbox.sh("cat /root/note").split() == ["line"] * 4
+    assert (len(lines), len(set(lines)), result.exit_code) == (5, 1, 0)
+    assert sandbox.sh("cat /root/note").split() == ["line"] * 5
 
 
-def test_a_suspend_in_the_middle_of_output_loses_no_byte(sandbox):
+def test_a_pause_or_suspend_in_the_middle_of_output_loses_no_byte(sandbox):
     with sandbox.command("seq 1000000").attach() as events:
         seen = []
         for event in events:
             seen.append(event)
-            if len(seen) in (10, 60):
-                sandbox.do("suspend", "wake")
+            if len(seen) in (10, 35, 60):
+                sandbox.do("pause" if len(seen) == 35 else "suspend", "wake")
     want = "".join(f"{n}\n" for n in range(1, 1000001)).encode()
     assert len(seen) > 60
     assert hashlib.sha256(Result(seen).stdout).digest() == hashlib.sha256(want).digest()

@@ -2,9 +2,7 @@
 
 import os
 import signal
-import sqlite3
 import subprocess
-from contextlib import closing
 
 from harness import PATIENCE, cgroups_of, eventually, is_running, vmm_pid
 
@@ -99,13 +97,9 @@ def test_an_acknowledgement_follows_a_sync(own_server, tmp_path):
 
 
 def test_a_database_from_a_newer_release_is_refused(own_server):
-    def execute(sql):
-        with closing(sqlite3.connect(own_server.state / "airlock.db")) as db, db:
-            db.execute(sql)
-
     own_server.start().stop()
-    execute("INSERT INTO migrations VALUES (999)")
+    own_server.sql("INSERT INTO migrations VALUES (999)")
     try:
         assert "from a newer release" in own_server.refusal()
     finally:
-        execute("DELETE FROM migrations WHERE version = 999")
+        own_server.sql("DELETE FROM migrations WHERE version = 999")

@@ -1,3 +1,4 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,6 +45,22 @@ def test_sizes_are_honoured_and_each_boots_once(server, api):
     assert 0.9 < memory_kib / 1024**2 <= 1
     assert 0.8 < disk_kib / (64 * 1024) <= 1
     assert len({box.sh("cat /proc/sys/kernel/random/boot_id") for box in boxes}) == 3
+
+
+def test_the_least_used_snapshots_go_and_their_sandboxes_run_on(server, sandbox):
+    templates = server.state / "templates"
+    owner = templates.stat().st_uid
+    for folder in templates.iterdir():
+        os.utime(folder, (0, 0))
+    for number in range(16):
+        (templates / str(number)).mkdir()
+        os.chown(templates / str(number), owner, owner)
+        os.utime(templates / str(number), (1, 1))
+    smallest = sandbox.api.create(resources={"disk_mib": 1})
+    names = sorted(os.listdir(templates), key=len)
+    assert [len(name) > 2 for name in names] == [False] * 15 + [True]
+    sandbox.do("suspend", "wake")
+    assert sandbox.sh("echo fine") == smallest.sh("echo fine > note; cat note") == "fine"
 
 
 def test_sandboxes_of_one_template_are_each_their_own(api):

@@ -6,6 +6,8 @@ import shutil
 import ssl
 import subprocess
 import tempfile
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
@@ -41,6 +43,17 @@ def test_a_data_folder_that_someone_else_prepared_is_refused(own_server, tmp_pat
 def test_flags_can_be_variables(own_server):
     api = own_server.start(env={"AIRLOCK_MAX_SANDBOXES": "0"}).api
     assert api.post("/v1/sandboxes").status_code == 503
+
+
+def test_idle_connections_make_way_when_there_are_too_many(own_server):
+    own_server.start(wrapper=["prlimit", "--nofile=256"])
+    with ExitStack() as idle:
+        for _ in range(400):
+            connection = idle.enter_context(closing(HTTPConnection("127.0.0.1", own_server.port)))
+            connection.request("GET", "/healthz")
+            assert connection.getresponse().status == 200
+        assert own_server.cli("run", "echo", "served").stdout == b"served\n"
+    own_server.api.reopen()
 
 
 def test_without_root_it_says_what_to_type():

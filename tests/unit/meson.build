@@ -5,6 +5,7 @@ units = {
   'h1': [],
   'lifecycle': [],
   'output_log': files('../../guest/agent/output_log.c'),
+  'seccomp': [],
   'store': [],
   'values': [],
 }

@@ -132,9 +132,9 @@ int get_process(struct request *request, struct error *err)
 
 int kill_process(struct request *request, struct error *err)
 {
-	return processes_kill(request->control, &request->caller, process_in_path(request), err) < 0
-		       ? -1
-		       : reply_ok(request);
+	if (processes_kill(request->control, &request->caller, process_in_path(request), err) < 0)
+		return -1;
+	return reply_ok(request);
 }
 
 int signal_process(struct request *request, struct error *err)

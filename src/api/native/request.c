@@ -79,9 +79,9 @@ int member_bool(const json_t *object, const char *key, bool *value, struct error
 int member_required(const json_t *object, const char *key, struct error *err)
 {
 	json_t *member = json_object_get(object, key);
-	return member && !json_is_null(member)
-		       ? 0
-		       : error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
+	if (member && !json_is_null(member))
+		return 0;
+	return error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
 }
 
 int members_unsupported(const json_t *object, const char *const *keys, struct error *err)

@@ -19,7 +19,7 @@ struct request {
 	char id[129];
 	char params[2][129]; /* the path's variable parts */
 	const char *query;
-	int argument;    /* from the route, for a handler that serves several */
+	long argument;   /* from the route, for a handler that serves several */
 	bool data_plane; /* its errors have another shape */
 	json_t *body;
 };

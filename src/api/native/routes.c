@@ -13,7 +13,7 @@ struct route {
 	const char *pattern; /* {sbx_} is an id with that prefix; {} is any name */
 	enum access access;
 	handler *handle;
-	int argument;
+	long argument;
 };
 
 #define SANDBOX "/v1/sandboxes/{sbx_}"
@@ -157,9 +157,10 @@ static int read_idempotency_key(struct request *request, struct error *err)
 	bool good = !key || (*key && strlen(key) <= 1024);
 	for (const char *at = key; good && at && *at; at++)
 		good = (uint8_t)*at < 0x80;
-	return good ? 0
-		    : error_set(err, ERR_INVALID,
-				"Idempotency-Key must be 1 to 1024 printable ASCII characters");
+	if (good)
+		return 0;
+	return error_set(err, ERR_INVALID,
+			 "Idempotency-Key must be 1 to 1024 printable ASCII characters");
 }
 
 static int dispatch(struct request *request, struct error *err)
@@ -189,8 +190,10 @@ static struct request request_of(struct http_call *call, struct control *control
 {
 	struct request request = { .call = call, .head = http_call_head(call), .control = control };
 	text_copy(request.id, id_new("req_").text);
-	static const char *const echoed[] = { "X-Correlation-Id",
-					      "X-Request-Id" }; /* the last wins */
+	static const char *const echoed[] = {
+		"X-Correlation-Id",
+		"X-Request-Id",
+	}; /* the last wins */
 	FOREACH(name, echoed)
 		if (text_made_of(h1_get(request.head, *name), LETTERS DIGITS "._:-", 1, 128))
 			text_copy(request.id, h1_get(request.head, *name));
