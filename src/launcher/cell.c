@@ -36,9 +36,13 @@ static int leave_the_launcher(const struct cell_plan *plan, struct error *err)
 		{ RLIMIT_CORE, 0 },
 		{ RLIMIT_MEMLOCK, 0 },
 	};
-	FOREACH(limit, limits)
-		if (setrlimit(limit->resource, &(struct rlimit){ limit->most, limit->most }) < 0)
+	FOREACH(limit, limits) {
+		struct rlimit ours = { 0 };
+		getrlimit(limit->resource, &ours);
+		rlim_t most = lesser(limit->most, ours.rlim_max);
+		if (setrlimit(limit->resource, &(struct rlimit){ most, most }) < 0)
 			return error_sys(err, "set resource limits");
+	}
 	if (setsid() < 0 || unshare(CLONE_NEWCGROUP) < 0 ||
 	    sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 ||
 	    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
