@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define SECONDS(n) ((int64_t)(n)*1000)
+#define SECONDS(n) ((int64_t)(n) * 1000)
 #define MINUTES(n) (SECONDS(n) * 60)
 #define HOURS(n) (MINUTES(n) * 60)
 #define NEVER INT64_MAX

@@ -74,7 +74,9 @@ static int copy_through_memory(int from, int to, off_t at, off_t end)
 		ssize_t n = pread(from, block, lesser(MIB(1), (size_t)(end - at)), at);
 		if (n == 0)
 			errno = ENODATA;
-		if (n <= 0 || (n = pwrite(to, block, (size_t)n, at)) < 0)
+		if (n > 0)
+			n = pwrite(to, block, (size_t)n, at);
+		if (n <= 0)
 			return -1;
 		at += n;
 	}

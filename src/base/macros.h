@@ -9,7 +9,7 @@
 #define FOREACH(item, array) \
 	for (typeof(&(array)[0]) item = (array); item < (array) + COUNT(array); item++)
 
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 #define lesser(a, b) ((a) < (b) ? (a) : (b))
 #define greater(a, b) ((a) > (b) ? (a) : (b))

@@ -107,6 +107,10 @@ static void on_signal(uv_signal_t *handle, int number)
 void signals_catch(const int *numbers)
 {
 	for (size_t i = 0; i < COUNT(signals.handles) && numbers[i]; i++) {
+		struct sigaction inherited;
+		if (numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &inherited) == 0 &&
+		    inherited.sa_handler == SIG_IGN)
+			continue; /* we were started by nohup */
 		uv_signal_init(fiber_loop(), &signals.handles[i]);
 		uv_signal_start(&signals.handles[i], on_signal, numbers[i]);
 	}

@@ -140,12 +140,15 @@ static int open_listener(const struct serve_flags *flags, struct daemon_setup *s
 {
 	if (!flags->tls_cert != !flags->tls_key)
 		return error_set(err, ERR_INVALID, "--tls-cert and --tls-key go together");
-	if (flags->tls_cert &&
-	    !(setup->tls = tls_server_context(flags->tls_cert, flags->tls_key, err)))
+	setup->tls =
+		flags->tls_cert ? tls_server_context(flags->tls_cert, flags->tls_key, err) : NULL;
+	if (flags->tls_cert && !setup->tls)
 		return -1;
 	struct endpoint endpoint;
-	if (endpoint_parse(flags->listen, NULL, &endpoint, err) < 0 ||
-	    (setup->listener = tcp_listen(&endpoint, err)) < 0)
+	if (endpoint_parse(flags->listen, NULL, &endpoint, err) < 0)
+		return -1;
+	setup->listener = tcp_listen(&endpoint, err);
+	if (setup->listener < 0)
 		return -1;
 	bool loopback = endpoint_is_loopback(&endpoint);
 	setup->node.emulation_allowed = loopback || flags->allow_emulation;
@@ -182,7 +185,8 @@ static int start_launcher(const struct path *program, const struct data_dir *dir
 			    (char **)STRINGS(program->text, path_of("%u", dir->slot).text),
 			    environ);
 	posix_spawn_file_actions_destroy(&files);
-	if (errno || (setup->launcher_pidfd = pidfd_open(pid, 0)) < 0)
+	setup->launcher_pidfd = errno ? -1 : pidfd_open(pid, 0);
+	if (setup->launcher_pidfd < 0)
 		return error_sys(err, "start %s", program->text);
 	return 0;
 }

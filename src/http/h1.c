@@ -35,7 +35,9 @@ static int split_line(struct bytes *in, struct bytes *line, struct error *err)
 	struct bytes rest = *in;
 	if (!bytes_split_at(&rest, "\n", line))
 		return 0;
-	if (!line->len || line->at[--line->len] != '\r' || !all_value_bytes(*line))
+	bool crlf = line->len && line->at[line->len - 1] == '\r';
+	line->len -= crlf;
+	if (!crlf || !all_value_bytes(*line))
 		return malformed(err, "a line holds a control character or does not end with CRLF");
 	*in = rest;
 	return 1;

@@ -23,6 +23,8 @@ int installation_claim(const char *data_path, uid_t preferred, unsigned *slot, s
 	if (folder_ensure(AT_FDCWD, CLAIMS, 0755, err) < 0)
 		return -1;
 	auto_fd int claims = open(CLAIMS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (claims < 0)
+		return error_sys(err, "open " CLAIMS);
 	scoped(strings) taken = { 0 };
 	if (folder_list(claims, ".", &taken, err) < 0)
 		return -1;

@@ -194,9 +194,12 @@ int local_processes(struct node *node, struct process_ref ref, struct process_li
 		ref.process ? 1 : 2 * AGENT_RUNNING_MAX + AGENT_EXITED_MAX; /* a reader keeps one */
 	list->items = xzalloc(most * sizeof(*list->items));
 	struct bytes rest = buffer_bytes(&call.reply);
-	for (struct field field; field_next(&rest, &field);)
-		if (field.number == AF_PROCESS &&
-		    (list->count == most || !read_status(field.value, &list->items[list->count++])))
+	for (struct field field; field_next(&rest, &field);) {
+		if (field.number != AF_PROCESS)
+			continue;
+		if (list->count == most || !read_status(field.value, &list->items[list->count]))
 			return garbled(err);
+		list->count++;
+	}
 	return ref.process && !list->count ? garbled(err) : 0;
 }

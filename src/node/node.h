@@ -73,7 +73,7 @@ struct process_output {
 	struct output_piece {
 		bool is_stderr;
 		struct bytes data;
-	} * chunks;
+	} *chunks;
 	size_t count;
 	bool ended; /* nothing follows, and `status` is final */
 	struct process_status status;

@@ -22,10 +22,8 @@ struct column {
 #define POINTER(type, member) offsetof(struct type, member), sizeof(void *)
 
 /* Its columns are the array `type_columns`. */
-#define TABLE(name, noun, type)                                                        \
-	{                                                                              \
-		name, noun, sizeof(struct type), type##_columns, COUNT(type##_columns) \
-	}
+#define TABLE(name, noun, type) \
+	{ name, noun, sizeof(struct type), type##_columns, COUNT(type##_columns) }
 
 struct table {
 	const char *name, *noun;

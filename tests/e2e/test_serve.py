@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import ssl
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from harness import ACCEL, BUILD, ENVIRONMENT, FIRECRACKER, ROOT, VMM, airlock
+from harness import ACCEL, BUILD, ENVIRONMENT, FIRECRACKER, ROOT, VMM, airlock, status_of
 
 NOBODY = 65534
 
@@ -54,6 +55,11 @@ def test_idle_connections_make_way_when_there_are_too_many(own_server):
             assert connection.getresponse().status == 200
         assert own_server.cli("run", "echo", "served").stdout == b"served\n"
     own_server.api.reopen()
+
+
+def test_under_nohup_a_hangup_stays_ignored(own_server):
+    own_server.start(wrapper=["nohup"])
+    assert int(status_of(own_server.process.pid)["SigIgn"][0], 16) & 1 << signal.SIGHUP - 1
 
 
 def test_without_root_it_says_what_to_type():

@@ -17,7 +17,9 @@ static enum verdict decode(struct bytes wire, size_t step, struct buffer *body, 
 		bytes_split(&wire, lesser(step, wire.len), &piece);
 		buffer_add(rest, piece);
 		struct bytes in = buffer_bytes(rest);
-		if (!found && (found = h1_parse_request(&in, &head, &err)) < 0)
+		if (!found)
+			found = h1_parse_request(&in, &head, &err);
+		if (found < 0)
 			return REFUSED;
 		for (data.len = found; data.len; buffer_add(body, data))
 			if (h1_body_next(&head.body, &in, &data, &err) < 0)

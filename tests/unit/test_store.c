@@ -73,7 +73,7 @@ static int meet_a_newer_schema(void *arg)
 
 static void play(void **scene)
 {
-	int line = fiber_run((int (*)(void *)) * scene, NULL);
+	int line = fiber_run((int (*)(void *))*scene, NULL);
 	if (line)
 		fail_msg("line %d; the last error was: %s", line, err.text);
 }

@@ -9,7 +9,4 @@
 #include <cmocka.h>
 
 /* A string literal's bytes, NULs included. */
-#define LITERAL(text)                                     \
-	{                                                 \
-		(const uint8_t *)(text), sizeof(text) - 1 \
-	}
+#define LITERAL(text) { (const uint8_t *)(text), sizeof(text) - 1 }

@@ -98,7 +98,8 @@ static const struct route *find_route(struct request *request, const char *path,
 			return route;
 		if (found == MATCH)
 			buffer_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
-		closest = greater(closest, found);
+		if (found > closest)
+			closest = found;
 	}
 	if (closest == MATCH) {
 		http_add_field(request->call, "Allow", buffer_text(&allowed));
