@@ -25,15 +25,18 @@ subdir('src')
 subdir('tests/unit')
 
 agent_sources = files(
-  'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/identity.c', 'guest/agent/input.c',
-  'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/output.c',
-  'guest/agent/output_log.c', 'guest/agent/process.c', 'guest/agent/requests.c',
-  'guest/agent/spawn.c',
+  'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/connections.c',
+  'guest/agent/identity.c', 'guest/agent/input.c', 'guest/agent/link.c', 'guest/agent/loop.c',
+  'guest/agent/main.c', 'guest/agent/output.c', 'guest/agent/output_log.c',
+  'guest/agent/process.c', 'guest/agent/requests.c', 'guest/agent/spawn.c', 'guest/agent/trust.c',
 )
 
 executable('airlock', cli_sources, include_directories: includes, dependencies: daemon)
 executable('airlock-launcher', launcher_sources, include_directories: includes,
-  link_with: [privileged, core], dependencies: [dependency('libmnl'), seccomp])
+  link_with: [privileged, core],
+  dependencies: [dependency('libmnl'), dependency('libnftables'), seccomp])
+executable('airlock-gateway', 'src/gateway/main.c', include_directories: includes,
+  dependencies: gateway)
 if not sanitized
   executable('airlock-agent', agent_sources, include_directories: includes, link_with: core,
     pie: false, link_args: '-static')

@@ -11,9 +11,9 @@ LAYERS = [
     ["api", "client"],
     ["control"],
     ["node"],
-    ["vmm", "launcher", "store"],
+    ["vmm", "launcher", "gateway", "store"],
     ["http", "wire"],
-    ["net", "jail"],
+    ["policy", "net", "jail"],
     ["base"],
 ]
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}

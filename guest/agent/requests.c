@@ -3,8 +3,10 @@
 #include <errno.h>
 
 #include "agent/boot.h"
+#include "agent/connections.h"
 #include "agent/identity.h"
 #include "agent/process.h"
+#include "agent/trust.h"
 #include "wire/fields.h"
 
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
@@ -26,6 +28,9 @@ static int refresh(struct bytes request)
 	if (identity_refresh(field_get(request, AF_ENTROPY), field_get_u64(request, AF_TIME_NS)) <
 	    0)
 		return -1;
+	trust_install(field_get_text(request, AF_ROOT_CERTIFICATE));
+	if (field_get_u64(request, AF_NEW_GATEWAY))
+		connections_reset();
 	const char *host_name = field_get_text(request, AF_HOST_NAME);
 	const char *machine_id = field_get_text(request, AF_MACHINE_ID);
 	return host_name && machine_id ? identity_assume(host_name, machine_id) : 0;

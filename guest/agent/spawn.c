@@ -1,5 +1,7 @@
 #include "agent/spawn.h"
 
+#include "agent/trust.h"
+
 #include <errno.h>
 #include <grp.h>
 #include <linux/sched.h>
@@ -62,6 +64,7 @@ static void set_environment(const struct passwd *user, const struct strings *var
 	setenv("HOME", user->pw_dir, true);
 	setenv("USER", user->pw_name, true);
 	setenv("LOGNAME", user->pw_name, true);
+	trust_set_environment();
 	for (size_t i = 0; i < variables->count; i++)
 		putenv(variables->items[i]);
 }

@@ -58,6 +58,14 @@ bool bytes_split_uint(struct bytes *in, size_t width, uint64_t *value)
 	return true;
 }
 
+bool bytes_split_big_endian(struct bytes *in, size_t width, uint64_t *value)
+{
+	if (!bytes_split_uint(in, width, value))
+		return false;
+	*value = __builtin_bswap64(*value) >> (64 - 8 * width);
+	return true;
+}
+
 struct bytes buffer_bytes(const struct buffer *buffer)
 {
 	return bytes_of(buffer_text(buffer), buffer->len);
@@ -104,6 +112,11 @@ void buffer_add_uint(struct buffer *buffer, size_t width, uint64_t value)
 	for (size_t i = 0; i < width; i++)
 		out[i] = (uint8_t)(value >> (8 * i));
 	buffer_grew(buffer, width);
+}
+
+void buffer_add_big_endian(struct buffer *buffer, size_t width, uint64_t value)
+{
+	buffer_add_uint(buffer, width, __builtin_bswap64(value) >> (64 - 8 * width));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -65,6 +65,12 @@ static void stack_put(uint8_t *stack)
 		munmap(stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
 }
 
+void fiber_drop_spare_stacks(void)
+{
+	while (scheduler.spare_count)
+		munmap(stack_get() - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
+}
+
 /* Unlike swapcontext, this pair leaves AddressSanitizer's view of the stack alone. */
 static void jump(ucontext_t *from, const ucontext_t *to)
 {
@@ -235,6 +241,12 @@ bool waitq_wait(struct waitq *queue, int64_t deadline)
 	return self->woken;
 }
 
+void waitq_wait_regardless(struct waitq *queue)
+{
+	move_to(scheduler.current, queue);
+	switch_to_scheduler();
+}
+
 void waitq_wake(struct waitq *queue)
 {
 	while (queue->first)
@@ -297,8 +309,7 @@ struct gate *gate_enter(struct gate *gate)
 	if (gate->inside < greater(gate->width, 1)) {
 		gate->inside++;
 	} else {
-		move_to(scheduler.current, &gate->waiting);
-		switch_to_scheduler();
+		waitq_wait_regardless(&gate->waiting);
 	}
 	return gate;
 }

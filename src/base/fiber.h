@@ -17,6 +17,7 @@ uv_loop_t *fiber_loop(void);
 
 int fiber_spawn(void (*body)(void *), void *arg, struct error *err);
 struct fiber *fiber_self(void);
+void fiber_drop_spare_stacks(void);
 bool fiber_sleep(int64_t ms); /* false if interrupted */
 
 void fiber_yield(void); /* lets every fiber that is ready have its turn first */
@@ -36,6 +37,7 @@ struct waitq {
 	struct fiber *first;
 };
 bool waitq_wait(struct waitq *queue, int64_t deadline); /* false on a time-out or interrupt */
+void waitq_wait_regardless(struct waitq *queue);        /* of interrupts: for cleaning up */
 void waitq_wake(struct waitq *queue);
 
 /* Lets `width` fibers through at a time, in order of arrival. Zero is a lock. */

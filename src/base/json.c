@@ -1,7 +1,11 @@
 #include "base/json.h"
 
+#include <fcntl.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/macros.h"
 #include "base/text.h"
 
 json_t *json_parse(struct bytes text, struct error *err)
@@ -13,6 +17,20 @@ json_t *json_parse(struct bytes text, struct error *err)
 		error_set(err, ERR_INVALID, "a JSON string holds NUL at byte %d", why.position);
 	else if (!value)
 		error_set(err, ERR_INVALID, "bad JSON at byte %d: %s", why.position, why.text);
+	return value;
+}
+
+json_t *json_read_file(const char *path, struct error *err)
+{
+	scoped(buffer) file = { 0 };
+	if (file_read(AT_FDCWD, path, &file, err) < 0)
+		return NULL;
+	size_t mark = text_after(buffer_text(&file), "\xef\xbb\xbf") ? 3 : 0;
+	json_error_t why;
+	json_t *value = json_loadb(buffer_text(&file) + mark, file.len - mark,
+				   JSON_REJECT_DUPLICATES, &why);
+	if (!value)
+		error_set(err, ERR_INVALID, "%s, line %d: %s", path, why.line, why.text);
 	return value;
 }
 
@@ -75,4 +93,68 @@ json_t *json_int_or_null(int64_t number)
 json_t *json_time_or_null(int64_t unix_ms)
 {
 	return unix_ms ? json_string(timestamp_of(unix_ms).text) : json_null();
+}
+
+int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
+		   struct error *err)
+{
+	static const char *const nouns[] = {
+		[JSON_OBJECT] = "an object",   [JSON_ARRAY] = "an array",
+		[JSON_STRING] = "a string",    [JSON_INTEGER] = "an integer",
+		[JSON_TRUE] = "true or false",
+	};
+	json_t *member = json_object_get(object, key);
+	if (!member || json_is_null(member))
+		return 0;
+	if ((json_is_false(member) ? JSON_TRUE : json_typeof(member)) != type)
+		return error_set(err, ERR_WRONG_SHAPE, "%s must be %s", key, nouns[type]);
+	*value = member;
+	return 0;
+}
+
+int member_text(const json_t *object, const char *key, const char **value, struct error *err)
+{
+	json_t *member = NULL;
+	int result = member_of_type(object, key, JSON_STRING, &member, err);
+	if (member)
+		*value = json_string_value(member);
+	return result;
+}
+
+int member_int(const json_t *object, const char *key, int64_t *value, struct error *err)
+{
+	json_t *member = NULL;
+	int result = member_of_type(object, key, JSON_INTEGER, &member, err);
+	if (member) /* the lowest integer is left to mean "unset" */
+		*value = greater(json_integer_value(member), INT64_MIN + 1);
+	return result;
+}
+
+int member_bool(const json_t *object, const char *key, bool *value, struct error *err)
+{
+	json_t *member = NULL;
+	int result = member_of_type(object, key, JSON_TRUE, &member, err);
+	if (member)
+		*value = json_is_true(member);
+	return result;
+}
+
+int member_required(const json_t *object, const char *key, struct error *err)
+{
+	json_t *member = json_object_get(object, key);
+	if (member && !json_is_null(member))
+		return 0;
+	return error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
+}
+
+int members_known(const json_t *object, const char *const *keys, struct error *err)
+{
+	if (!json_is_object(object))
+		return error_set(err, ERR_WRONG_SHAPE, "an object is expected");
+	const char *key;
+	json_t *value;
+	json_object_foreach((json_t *)object, key, value)
+		if (!text_among(key, keys))
+			return error_set(err, ERR_WRONG_SHAPE, "unknown field '%.100s'", key);
+	return 0;
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 json_t *json_parse(struct bytes text, struct error *err);
+json_t *json_read_file(const char *path, struct error *err); /* as people write them; it blocks */
 /* About how many values it holds. Each costs far more memory, once parsed, than its text. */
 size_t json_count_values(struct bytes text);
 void json_write(const json_t *value, struct buffer *out); /* on one line, keys in order */
@@ -20,3 +21,13 @@ bool json_get_bool(const json_t *object, const char *key);
 json_t *json_text_or_null(const char *text); /* mends bad UTF-8 */
 json_t *json_int_or_null(int64_t number);
 json_t *json_time_or_null(int64_t unix_ms);
+
+/* These leave `value` alone if the member is absent or null. What they return is borrowed. */
+int member_text(const json_t *object, const char *key, const char **value, struct error *err);
+int member_int(const json_t *object, const char *key, int64_t *value, struct error *err);
+int member_bool(const json_t *object, const char *key, bool *value, struct error *err);
+int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
+		   struct error *err);
+int member_required(const json_t *object, const char *key, struct error *err);
+/* For objects in which a misspelt field could allow more than was meant. */
+int members_known(const json_t *object, const char *const *keys, struct error *err);

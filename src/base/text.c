@@ -20,6 +20,27 @@ bool text_made_of(const char *text, const char *alphabet, size_t min, size_t max
 	return !text[length] && length >= min && length <= max;
 }
 
+bool text_among(const char *text, const char *const *list)
+{
+	while (*list && !text_equal(*list, text))
+		list++;
+	return *list;
+}
+
+bool text_among_any_case(const char *text, const char *const *list)
+{
+	while (*list && strcasecmp(*list, text) != 0)
+		list++;
+	return *list;
+}
+
+void text_make_lower(char *text)
+{
+	for (; *text; text++)
+		if (*text >= 'A' && *text <= 'Z')
+			*text += 'a' - 'A';
+}
+
 size_t text_characters(const char *utf8)
 {
 	size_t count = 0;

@@ -16,6 +16,8 @@ static inline bool text_equal(const char *a, const char *b)
 
 const char *text_after(const char *text, const char *prefix); /* NULL if it is no prefix */
 bool text_made_of(const char *text, const char *alphabet, size_t min, size_t max);
+bool text_among(const char *text, const char *const *list); /* which ends with NULL */
+bool text_among_any_case(const char *text, const char *const *list);
 size_t text_characters(const char *utf8);
 bool text_to_u64(const char *text, uint64_t *number); /* decimal digits and nothing else */
 
@@ -23,6 +25,8 @@ bool text_to_u64(const char *text, uint64_t *number); /* decimal digits and noth
 PRINTF(3, 4) bool text_format(char *out, size_t size, const char *format, ...);
 #define text_print(array, ...) text_format(array, sizeof(array), __VA_ARGS__)
 #define text_copy(array, text) text_print(array, "%s", text)
+
+void text_make_lower(char *text);
 
 /* Both put `?` in place of what does not belong: bad UTF-8, and then control characters too. */
 void text_make_utf8(char *text);

@@ -10,6 +10,7 @@ struct watch {
 	int fd;
 	int armed;
 	struct waitq readers, writers;
+	struct watch *partner; /* whose readers wait for this one too */
 	struct fiber *on_hangup;
 };
 
@@ -17,7 +18,7 @@ static void on_event(uv_poll_t *poll, int status, int events);
 
 static void arm(struct watch *watch, int events)
 {
-	events |= (watch->readers.first ? UV_READABLE : 0) |
+	events |= (watch->readers.first || watch->partner ? UV_READABLE : 0) |
 		  (watch->writers.first ? UV_WRITABLE : 0) | (watch->on_hangup ? UV_DISCONNECT : 0);
 	if (events != watch->armed)
 		uv_poll_start(&watch->poll, events, on_event);
@@ -31,13 +32,19 @@ static void on_event(uv_poll_t *poll, int status, int events)
 		watch->armed = 0;
 		events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
 	}
+	/* A reader is likely to be back, and staying armed for it saves two system calls. */
+	int kept = status == 0 && (watch->readers.first || !(events & UV_READABLE))
+			   ? watch->armed & UV_READABLE
+			   : 0;
+	if (events & UV_READABLE && watch->partner)
+		waitq_wake(&take(watch->partner)->readers);
 	if (events & UV_READABLE)
 		waitq_wake(&watch->readers);
 	if (events & UV_WRITABLE)
 		waitq_wake(&watch->writers);
 	if (events & UV_DISCONNECT && watch->on_hangup)
 		fiber_interrupt(take(watch->on_hangup));
-	arm(watch, 0);
+	arm(watch, kept);
 }
 
 struct watch *watch_new(int fd, struct error *err)
@@ -82,6 +89,15 @@ bool watch_writable(struct watch *watch, int64_t deadline)
 {
 	arm(watch, UV_WRITABLE);
 	return waitq_wait(&watch->writers, deadline);
+}
+
+bool watch_either_readable(struct watch *one, struct watch *other, int64_t deadline)
+{
+	other->partner = one;
+	arm(other, 0);
+	bool woken = watch_readable(one, deadline);
+	other->partner = NULL;
+	return woken;
 }
 
 void watch_hangup(struct watch *watch, struct fiber *fiber)

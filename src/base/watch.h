@@ -14,6 +14,7 @@ int watch_fd(const struct watch *watch);
 /* False on a time-out or interrupt. True is only a hint: try the I/O and be ready for EAGAIN. */
 bool watch_readable(struct watch *watch, int64_t deadline);
 bool watch_writable(struct watch *watch, int64_t deadline);
+bool watch_either_readable(struct watch *one, struct watch *other, int64_t deadline);
 
 /* Interrupts `fiber` when the peer of this socket goes away. NULL cancels it. */
 void watch_hangup(struct watch *watch, struct fiber *fiber);

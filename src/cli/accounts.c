@@ -6,6 +6,7 @@
 #include "cli/connect.h"
 #include "cli/print.h"
 #include "cli/sandboxes.h"
+#include "cli/secrets.h"
 #include "http/url.h"
 
 #define ORGS "/admin/api/v1/orgs"
@@ -23,39 +24,11 @@ static struct path keys_route(const char *org, const char *key_id)
 	return path_of("%s", buffer_text(&route));
 }
 
-static int post_and_print(const char *route, json_t *body, bool json, const char *shown)
-{
-	struct error err;
-	json_auto_t *reply = NULL;
-	owned(client) client = connect_to_server(&err);
-	if (!client ||
-	    client_call(client, &(struct client_request){ "POST", route, body }, &reply, &err) < 0)
-		return fail(&err, 1);
-	if (json)
-		print_json(reply);
-	else
-		print_line(json_get_text(reply, shown));
-	return 0;
-}
-
-static int list_and_print(const char *route, bool json, const struct table_column *columns)
-{
-	struct error err;
-	json_auto_t *items = NULL;
-	owned(client) client = connect_to_server(&err);
-	if (!client || client_list(client, route, &items, &err) < 0)
-		return fail(&err, 1);
-	if (json)
-		print_json(items);
-	else
-		print_table(items, columns);
-	return 0;
-}
-
 int keys_create_main(char **argv)
 {
 	const char *org = "default";
 	bool json = false, admin = false;
+	struct scope_flags scope = { 0 };
 	const struct flag own[] = {
 		{ "admin", 0, NULL, "Let it manage every organisation's keys", .on = &admin },
 		{ 0 },
@@ -63,14 +36,14 @@ int keys_create_main(char **argv)
 	const struct usage usage = {
 		.synopsis = "keys create [FLAG...] NAME",
 		.about = "Makes an API key and prints it. It cannot be shown again.",
-		.tables = { ORG_FLAG(org), own, JSON_FLAG(json) },
+		.tables = { ORG_FLAG(org), own, SCOPE_FLAGS(scope), JSON_FLAG(json) },
 		.min_operands = 1,
 		.max_operands = 1,
 	};
 	flags_parse(&usage, argv);
 	struct error err;
 	json_auto_t *body = json_pack("{sb}", "admin", admin);
-	if (set_text(body, "name", argv[0], &err) < 0)
+	if (set_text(body, "name", argv[0], &err) < 0 || set_scope(body, &scope, &err) < 0)
 		return fail(&err, 1);
 	return post_and_print(keys_route(org, NULL).text, body, json, "secret");
 }
@@ -89,6 +62,8 @@ int keys_ls_main(char **argv)
 		{ "ID", "id" },
 		{ "NAME", "name" },
 		{ "ADMIN", "admin" },
+		{ "PROJECT", "project" },
+		{ "USER", "user" },
 		{ "LAST USED", "last_used_at" },
 		{ "REVOKED", "revoked_at" },
 		{ 0 },

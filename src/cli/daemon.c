@@ -74,7 +74,9 @@ static int start(struct daemon *daemon, struct error *err)
 	if (!daemon->node || local_node_import_image(setup->seed_image, &daemon->seed, err) < 0)
 		return -1;
 	fd_close(&setup->seed_image);
-	daemon->control = control_open(daemon->db, daemon->node, err);
+	fd_close(&setup->node.gateway.program);
+	buffer_clear(&setup->node.gateway.roots);
+	daemon->control = control_open(daemon->db, daemon->node, &setup->control, err);
 	if (!daemon->control ||
 	    accounts_adopt_admin_key(daemon->control, setup->admin_key.text, err) < 0 ||
 	    templates_publish(daemon->control, SEED_TEMPLATE, &daemon->seed, err) < 0)

@@ -3,11 +3,13 @@
 
 #include <openssl/types.h>
 
+#include "control/control.h"
 #include "node/local.h"
 
 /* All that root has opened for it. */
 struct daemon_setup {
 	struct local_options node;
+	struct control_options control;
 	int seed_image;
 	int listener;
 	SSL_CTX *tls;

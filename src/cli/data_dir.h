@@ -4,6 +4,7 @@
  *   url             where the server listens
  *   private/        root's alone, so that a user id which is given out again reaches nothing
  *   private/token   the digest of the token that root wrote; no other is believed
+ *   private/master.key  encrypts what is secret in the database
  *   private/state/  the daemon's, and its current folder */
 #pragma once
 

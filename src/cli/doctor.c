@@ -89,8 +89,12 @@ static void check_parts(struct report *report)
 {
 	struct error err;
 	struct path path;
-	bool found = find_launcher(&path, &err) == 0;
-	add(report, "launcher", found ? GOOD : MISSING, "%s", found ? path.text : err.text);
+	static const char *const programs[] = { "launcher", "gateway" };
+	bool found;
+	FOREACH(name, programs) {
+		found = find_own_program(path_of("airlock-%s", *name).text, &path, &err) == 0;
+		add(report, *name, found ? GOOD : MISSING, "%s", found ? path.text : err.text);
+	}
 	found = true;
 	for (enum guest_part part = 0; found && part < GUEST_PART_COUNT; part++)
 		found = find_guest_part(&report->parts, part, &path, &err) == 0;

@@ -19,9 +19,9 @@ static bool find_own(const char *name, struct path *found)
 	return file_exists(AT_FDCWD, found->text);
 }
 
-int find_launcher(struct path *path, struct error *err)
+int find_own_program(const char *name, struct path *path, struct error *err)
 {
-	if (!find_own("airlock-launcher", path))
+	if (!find_own(name, path))
 		return error_set(err, ERR_PRECONDITION, "%s is missing: run `make`", path->text);
 	return 0;
 }

@@ -1,5 +1,8 @@
 #include "cli/print.h"
 
+#include "cli/connect.h"
+#include "cli/flags.h"
+
 #include <stdio.h>
 
 #include "base/alloc.h"
@@ -23,7 +26,15 @@ static void add_cell(const json_t *row, const struct table_column *column, struc
 	const json_t *value = json_object_get(row, column->key);
 	if (column->inner_key)
 		value = json_object_get(value, column->inner_key);
-	if (json_is_integer(value))
+	scoped(buffer) joined = { 0 };
+	for (size_t i = 0; i < json_array_size(value); i++)
+		if (json_is_string(json_array_get(value, i)))
+			buffer_printf(&joined, "%s%s", i ? "," : "",
+				      json_string_value(json_array_get(value, i)));
+
+	if (joined.len)
+		strings_add(cells, "%s", buffer_text(&joined));
+	else if (json_is_integer(value))
 		strings_add(cells, "%lld", json_integer_value(value));
 	else if (json_is_boolean(value))
 		strings_add(cells, json_is_true(value) ? "yes" : "no");
@@ -50,4 +61,33 @@ void print_table(const json_t *rows, const struct table_column *columns)
 			last ? 0 : (int)(widths[i % across] - text_characters(cells.items[i])) + 2;
 		printf("%s%*s%s", cells.items[i], padding, "", last ? "\n" : "");
 	}
+}
+
+int post_and_print(const char *route, json_t *body, bool json, const char *shown)
+{
+	struct error err;
+	json_auto_t *reply = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client ||
+	    client_call(client, &(struct client_request){ "POST", route, body }, &reply, &err) < 0)
+		return fail(&err, 1);
+	if (json)
+		print_json(reply);
+	else
+		print_line(json_get_text(reply, shown));
+	return 0;
+}
+
+int list_and_print(const char *route, bool json, const struct table_column *columns)
+{
+	struct error err;
+	json_auto_t *items = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client || client_list(client, route, &items, &err) < 0)
+		return fail(&err, 1);
+	if (json)
+		print_json(items);
+	else
+		print_table(items, columns);
+	return 0;
 }

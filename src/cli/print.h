@@ -12,3 +12,7 @@ struct table_column {
 };
 /* `columns` ends with one that has no title. */
 void print_table(const json_t *rows, const struct table_column *columns);
+
+/* Whole commands: each returns the exit status. */
+int post_and_print(const char *route, json_t *body, bool json, const char *shown);
+int list_and_print(const char *route, bool json, const struct table_column *columns);

@@ -1,5 +1,6 @@
 /* run and exec. */
 #include "base/file.h"
+#include "cli/audit.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/console.h"
@@ -161,6 +162,9 @@ int run_main(char **argv)
 	else
 		status = created ? execute(client, throwaway.id.text, body, &flags)
 				 : fail(&err, EXIT_AIRLOCK);
+
+	if (created && status && status < 128 && !flags.console.json)
+		audit_print_refusals(client, throwaway.id.text);
 
 	if (remove && throwaway.id.text[0] &&
 	    console_run_step(signal_number && !created ? delete_later_step : delete_step,

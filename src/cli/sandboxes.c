@@ -11,6 +11,7 @@ void sandbox_flags_clear(struct sandbox_flags *flags)
 {
 	strings_clear(&flags->env);
 	strings_clear(&flags->labels);
+	policy_flags_clear(&flags->policy);
 }
 
 int set_text(json_t *object, const char *key, const char *text, struct error *err)
@@ -47,8 +48,19 @@ int sandbox_create(struct client *client, const struct sandbox_flags *flags, str
 	if (set_text(body, "template", flags->template, err) < 0 ||
 	    set_text(body, "name", flags->name, err) < 0)
 		return -1;
-	return client_operate(client, &(struct client_request){ "POST", "/v1/sandboxes", body }, id,
-			      err);
+
+	json_auto_t *policy = NULL;
+	if (policy_from_flags(client, &flags->policy, &policy, err) < 0)
+		return -1;
+	if (policy)
+		json_object_set(body, "network_policy", policy);
+	if (client_operate(client, &(struct client_request){ "POST", "/v1/sandboxes", body }, id,
+			   err) < 0)
+		return -1;
+	if (policy_store_secrets(client, &flags->policy, id->text, err) == 0)
+		return 0;
+	sandbox_delete(client, id->text, &(struct error){ 0 });
+	return -1;
 }
 
 /* `action` is NULL for a delete. */

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "cli/flags.h"
+#include "cli/policy.h"
 #include "client/client.h"
 
 struct sandbox_flags {
 	const char *template, *name;
 	uint64_t vcpu, memory_mib, disk_mib;
 	struct strings env, labels;
+	struct policy_flags policy;
 };
 void sandbox_flags_clear(struct sandbox_flags *flags);
 
@@ -20,7 +22,8 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 	{ "memory", 'm', "SIZE", "Memory (default: 512M)", .mib = &(flags).memory_mib }, \
 	{ "disk", 0, "SIZE", "Writable disk (default: 10G)", .mib = &(flags).disk_mib }, \
 	{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", .list = &(flags).env }, \
-	{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels })
+	{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels }), \
+	POLICY_FLAGS((flags).policy)
 // clang-format on
 
 /* `id` is set even on failure, if the server got as far as accepting the request. */

@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/daemon.h"
 #include "cli/data_dir.h"
+#include "cli/egress_setup.h"
 #include "cli/parts.h"
 #include "http/tls.h"
 #include "jail/privilege.h"
@@ -23,6 +24,7 @@ struct serve_flags {
 	const char *data_dir, *listen, *tls_cert, *tls_key, *vmm, *accel;
 	bool allow_emulation;
 	struct part_flags parts;
+	struct egress_flags egress;
 };
 
 static void read_flags(struct serve_flags *flags, struct local_options *node, char **argv)
@@ -54,7 +56,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 	const struct usage usage = {
 		.synopsis = "serve [FLAG...]",
 		.about = "Runs the server. It starts as root, and gives that up.",
-		.tables = { own, PART_FLAGS(flags->parts) },
+		.tables = { own, EGRESS_FLAGS(flags->egress), PART_FLAGS(flags->parts) },
 		.from_environment = true,
 	};
 	flags_parse(&usage, argv);
@@ -200,10 +202,13 @@ static int prepare(const struct serve_flags *flags, struct daemon_setup *setup, 
 
 	struct path launcher;
 	struct data_dir dir;
-	if (open_vmms(flags, &setup->node, err) < 0 || find_launcher(&launcher, err) < 0 ||
+	if (open_vmms(flags, &setup->node, err) < 0 ||
+	    find_own_program("airlock-launcher", &launcher, err) < 0 ||
+	    egress_setup_read(&flags->egress, setup, err) < 0 ||
 	    open_guest(&flags->parts, setup, err) < 0 || open_listener(flags, setup, err) < 0 ||
 	    data_dir_open(&dir, flags->data_dir, err) < 0 ||
 	    start_launcher(&launcher, &dir, setup, err) < 0 ||
+	    egress_setup_master_key(&flags->egress, &dir, &setup->control.master_key, err) < 0 ||
 	    data_dir_announce(&dir, setup->url, err) < 0)
 		return -1;
 	setup->admin_key = dir.admin_key;
@@ -221,7 +226,7 @@ int serve_main(char **argv)
 	scoped(strings) arguments = { 0 };
 	strings_add_all(&arguments, (const char *const *)argv);
 	static struct daemon_setup setup;
-	struct serve_flags flags;
+	static struct serve_flags flags;
 	read_flags(&flags, &setup.node, argv);
 	if (geteuid() != 0)
 		return explain_sudo(&arguments);

@@ -63,7 +63,7 @@ void client_response_clear(struct client_response *response)
 	h1_head_clear(&response->head);
 }
 
-static int read_json(struct client_response *response, json_t **json, struct error *err)
+int client_read_json(struct client_response *response, json_t **json, struct error *err)
 {
 	scoped(buffer) body = { 0 };
 	if (http_read_all(response->stream, &response->head.body, REPLY_MAX, &body,
@@ -74,20 +74,20 @@ static int read_json(struct client_response *response, json_t **json, struct err
 }
 
 /* Management errors list their details; those of streams have them as an object. */
-static bool has_detail(const json_t *problem, const char *key)
+static const char *detail_of(const json_t *problem, const char *key)
 {
 	const json_t *details = json_object_get(problem, "details");
 	for (size_t i = 0; i < json_array_size(details); i++)
 		if (text_equal(json_get_text(json_array_get(details, i), "key"), key))
-			return true;
-	return json_object_get(details, key);
+			return json_get_text(json_array_get(details, i), "value");
+	return json_get_text(details, key);
 }
 
 static int explain_refusal(struct client_response *response, struct error *err)
 {
 	int status = response->head.status;
 	json_auto_t *body = NULL;
-	read_json(response, &body, err);
+	client_read_json(response, &body, err);
 	const json_t *nested = json_object_get(body, "error"), *problem = nested ? nested : body;
 	const char *message = json_get_text(problem, "message");
 	enum error_kind kind = ERR_INVALID;
@@ -98,12 +98,15 @@ static int explain_refusal(struct client_response *response, struct error *err)
 	else if (status == 409 && json_get_bool(problem, "retryable"))
 		kind = ERR_BUSY;
 	else if (status == 409)
-		kind = has_detail(problem, "wake") ? ERR_UNAVAILABLE : ERR_CONFLICT;
+		kind = detail_of(problem, "wake") ? ERR_UNAVAILABLE : ERR_CONFLICT;
 	else if (status >= 502 && status <= 504)
 		kind = ERR_UNAVAILABLE;
-	if (message)
-		return error_set(err, kind, "%s", message);
-	return error_set(err, kind, "the server answered %d", status);
+	if (!message)
+		return error_set(err, kind, "the server answered %d", status);
+	error_set(err, kind, "%s", message);
+	if (detail_of(problem, "id")) /* of what is in the way */
+		error_add_detail(err, "id", "%s", detail_of(problem, "id"));
+	return -1;
 }
 
 int client_open(struct client *client, const struct client_request *request,
@@ -123,6 +126,8 @@ int client_open(struct client *client, const struct client_request *request,
 		h1_put_field(&fields, "Prefer", "wait=60");
 	if (request->last_event_id)
 		h1_put_field(&fields, "Last-Event-ID", request->last_event_id);
+	if (request->if_match)
+		h1_put_field(&fields, "If-Match", request->if_match);
 	if (request->json)
 		json_write(request->json, &json);
 	struct http_request message = {
@@ -158,14 +163,15 @@ int client_call(struct client *client, const struct client_request *request, jso
 	json_auto_t *unwanted = NULL;
 	if (client_open(client, request, &response, err) < 0)
 		return -1;
-	return read_json(&response, reply ? reply : &unwanted, err);
+	return client_read_json(&response, reply ? reply : &unwanted, err);
 }
 
 int client_list(struct client *client, const char *path, json_t **items, struct error *err)
 {
 	*items = json_array();
 	scoped(buffer) target = { 0 };
-	buffer_printf(&target, "%s?limit=1000", path);
+	char joint = strchr(path, '?') ? '&' : '?';
+	buffer_printf(&target, "%s%climit=1000", path, joint);
 	for (;;) {
 		json_auto_t *page = NULL;
 		if (client_call(client, &(struct client_request){ "GET", buffer_text(&target) },
@@ -176,7 +182,7 @@ int client_list(struct client *client, const char *path, json_t **items, struct 
 		if (!cursor)
 			return 0;
 		buffer_clear(&target);
-		buffer_printf(&target, "%s?limit=1000&cursor=", path);
+		buffer_printf(&target, "%s%climit=1000&cursor=", path, joint);
 		url_encode(cursor, &target);
 	}
 }

@@ -17,7 +17,7 @@ struct client_request {
 	json_t *json;      /* borrowed; or else */
 	struct bytes raw;  /* sent if `raw.at` is set */
 	const char *token; /* instead of the API key */
-	const char *last_event_id;
+	const char *last_event_id, *if_match;
 	int64_t timeout; /* for the reply's head; 0 for the default */
 	bool wait;       /* for the operation, as long as the server allows */
 };
@@ -39,6 +39,7 @@ bool client_may_retry(const struct error *err);
 int client_call(struct client *client, const struct client_request *request, json_t **reply,
 		struct error *err);
 
+int client_read_json(struct client_response *response, json_t **json, struct error *err);
 int client_list(struct client *client, const char *path, json_t **items,
 		struct error *err); /* every page */
 

@@ -31,6 +31,7 @@ static int insert_key(struct db *db, const struct key_request *request, const ch
 		.digest = digest_of(bytes_of_text(secret)),
 		.admin = request->admin,
 		.surfaces = request->surfaces,
+		.scope = request->scope,
 		.created_at = wall_ms(),
 	};
 	text_copy(key->id, id_new("key_").text);
@@ -40,6 +41,9 @@ static int insert_key(struct db *db, const struct key_request *request, const ch
 		return error_field(err, "name", "name must have 1 to 128 characters");
 	if (!request->surfaces)
 		return error_field(err, "allowed_surfaces", "a key needs at least one surface");
+	if (request->admin && (key->scope.project[0] || key->scope.user[0]))
+		return error_field(err, "admin",
+				   "an admin key cannot be confined to a project or user");
 	return api_key_put(db, key, err);
 }
 
@@ -88,7 +92,7 @@ int accounts_authenticate(struct control *control, const char *secret, int surfa
 		return error_set(err, ERR_UNAUTHORIZED, "the API key is unknown or revoked");
 	if (!(key.surfaces & surface))
 		return error_set(err, ERR_FORBIDDEN, "this API key is not allowed on this API");
-	*caller = (struct caller){ .admin = key.admin };
+	*caller = (struct caller){ .admin = key.admin, .scope = key.scope };
 	text_copy(caller->org_id, key.org_id);
 	text_copy(caller->key_id, key.id);
 	record_use(control->db, &key);

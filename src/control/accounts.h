@@ -23,6 +23,7 @@ struct key_request {
 	const char *name;
 	bool admin;
 	int surfaces;
+	struct scope scope;
 };
 int accounts_create_key(struct control *control, const struct key_request *request,
 			struct api_key *key, struct secret *secret, struct error *err);

@@ -1,8 +1,13 @@
 #include "base/log.h"
+#include "control/audit.h"
+#include "control/authority.h"
+#include "control/policies.h"
 #include "control/private.h"
+#include "control/tenants.h"
 #include "store/sessions.h"
 
 #define REPLAYS_KEPT HOURS(24)
+#define AUDIT_KEPT HOURS(24 * 30)
 #define SESSIONS_KEPT HOURS(24)
 #define OPERATIONS_KEPT HOURS(24 * 7)
 
@@ -13,7 +18,8 @@ static int purge_old_records(struct db *db, struct error *err)
 	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
 	    replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
 	    session_purge(db, now - SESSIONS_KEPT, err) < 0 ||
-	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0)
+	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
+	    audit_purge(db, now - AUDIT_KEPT, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }
@@ -25,6 +31,7 @@ static void keep_house(void *arg)
 		struct error err;
 		if (purge_old_records(control->db, &err) < 0)
 			log_warning("purge old records: %s", err.text);
+		tenants_tidy(control);
 	} while (fiber_sleep(MINUTES(10)));
 }
 
@@ -33,15 +40,28 @@ static void on_crash(void *control, const char *sandbox_id)
 	runner_kick(control, sandbox_id);
 }
 
-struct control *control_open(struct db *db, struct node *node, struct error *err)
+struct control *control_open(struct db *db, struct node *node,
+			     const struct control_options *options, struct error *err)
 {
 	static struct control control;
-	control = (struct control){ .db = db, .node = node };
+	control = (struct control){ .db = db, .node = node, .options = *options };
+	if (policies_check_options(options, err) < 0 ||
+	    !(control.authority = authority_open(db, &options->master_key, err)) ||
+	    !(control.audit = audit_log_open(db, err)))
+		return NULL;
 	scoped(strings) active = { 0 };
 	if (sandbox_list_active(db, &active, err) < 0 || fiber_spawn(keep_house, &control, err) < 0)
 		return NULL;
-	node->on_crash = on_crash;
-	node->context = &control;
+	control.as_owner = (struct node_owner){
+		.context = &control,
+		.root_certificate = authority_root(control.authority),
+		.on_crash = on_crash,
+		.policy = tenant_policy,
+		.certify = tenant_certify,
+		.lend_secret = tenant_lend_secret,
+		.report = tenant_report,
+	};
+	node->ops->attach(node, &control.as_owner);
 	for (size_t i = 0; i < active.count; i++)
 		runner_kick(&control, active.items[i]);
 	return &control;
@@ -50,11 +70,24 @@ struct control *control_open(struct db *db, struct node *node, struct error *err
 void control_stop(struct control *control)
 {
 	control->stopping = true;
+	audit_log_flush(control->audit);
 }
 
 void control_describe_node(struct control *control, struct node_info *info)
 {
 	control->node->ops->describe(control->node, info);
+}
+
+int scope_settle(const struct caller *caller, struct scope *wish, struct error *err)
+{
+	if (!wish->project[0])
+		text_copy(wish->project, caller->scope.project);
+	if (!wish->user[0])
+		text_copy(wish->user, caller->scope.user);
+	if (!scope_contains(&caller->scope, wish))
+		return error_set(err, ERR_FORBIDDEN,
+				 "that project or user is outside this API key's scope");
+	return 0;
 }
 
 const char *error_code(enum error_kind kind)

@@ -2,15 +2,24 @@
  * anything is acknowledged. It reaches sandboxes only through a node. */
 #pragma once
 
+#include "control/vault.h"
 #include "node/node.h"
-#include "store/db.h"
+#include "store/accounts.h"
 
 struct control;
 
 /* Who is asking. */
 struct caller {
 	char org_id[ID_SIZE], key_id[ID_SIZE];
+	struct scope scope;
 	bool admin;
+};
+
+/* What the operator has set. The JSON is borrowed for good. */
+struct control_options {
+	struct master_key master_key;
+	json_t *profiles; /* by name */
+	json_t *eligible; /* selectors of the closed ranges that a policy may open */
 };
 
 /* A request that comes again with the same key and route gets the first one's result. */
@@ -20,7 +29,8 @@ struct idempotency {
 };
 
 /* Picks up the operations that an earlier daemon left unfinished. */
-struct control *control_open(struct db *db, struct node *node, struct error *err);
+struct control *control_open(struct db *db, struct node *node,
+			     const struct control_options *options, struct error *err);
 
 /* Operations that fail from now on stay unfinished, for the next daemon. */
 void control_stop(struct control *control);

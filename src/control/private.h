@@ -13,7 +13,24 @@ struct control {
 	struct runner *runners;         /* by sandbox */
 	struct attachment *attachments; /* by session */
 	bool stopping;
+
+	struct control_options options;
+	struct node_owner as_owner;
+	struct authority *authority;
+	struct audit_log *audit;
+	struct tenant *tenants;   /* by sandbox */
+	struct pace *paces;       /* by secret */
+	uint64_t secrets_changed; /* counts up, so that nobody goes on with an old value */
 };
+
+static inline bool caller_reaches(const struct caller *caller, const char *org_id,
+				  const struct scope *scope)
+{
+	return text_equal(caller->org_id, org_id) && scope_contains(&caller->scope, scope);
+}
+
+/* Fills in what `wish` leaves open from the caller's own scope, and refuses to leave that. */
+int scope_settle(const struct caller *caller, struct scope *wish, struct error *err);
 
 static inline struct vm_size size_of(const struct resources *size)
 {

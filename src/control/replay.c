@@ -19,8 +19,11 @@ int replay_check(struct control *control, const struct caller *caller,
 		json_decref(request);
 		return 0;
 	}
+	const struct scope *scope = &caller->scope;
+	bool is_scoped = scope->project[0] || scope->user[0];
 	struct digest id = digest_of_json(
-		json_pack("[sss]", caller->org_id, idempotency->route, idempotency->key));
+		json_pack("[sss s* s*]", caller->org_id, idempotency->route, idempotency->key,
+			  is_scoped ? scope->project : NULL, is_scoped ? scope->user : NULL));
 	struct digest fingerprint = digest_of_json(request);
 	if (replay_find(control->db, id.hex, replay, err) < 0) {
 		*replay = (struct replay){ .id = id, .fingerprint = fingerprint };

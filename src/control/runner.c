@@ -5,7 +5,9 @@
 
 #include "base/log.h"
 #include "control/lifecycle.h"
+#include "control/policies.h"
 #include "control/private.h"
+#include "control/tenants.h"
 
 #define EXPIRES_AFTER MINUTES(30)
 #define RETRY_AFTER SECONDS(5)
@@ -41,6 +43,7 @@ static int record(struct runner *runner, struct operation *operation, struct san
 	}
 	if (transaction_commit(&transaction, err) < 0)
 		return -1;
+	tenant_forget(runner->control, runner->sandbox_id);
 	waitq_wake(&runner->changed);
 	return 0;
 }
@@ -50,6 +53,8 @@ static int finish(struct runner *runner, struct operation *operation, struct san
 		  const struct error *failure, struct error *err)
 {
 	operation->completed_at = wall_ms();
+	text_copy(operation->final_state,
+		  sandbox_state_names[sandbox ? sandbox->state : SANDBOX_DELETED]);
 	if (operation->state != OPERATION_EXPIRED)
 		operation->state = failure ? OPERATION_FAILED : OPERATION_SUCCEEDED;
 	if (failure) {
@@ -123,6 +128,40 @@ static int run_transition(struct runner *runner, struct operation *operation,
 	return finish(runner, operation, sandbox, done ? NULL : &failure, err);
 }
 
+static void replace_if_given(json_t **member, json_t *value)
+{
+	if (value) {
+		json_decref(*member);
+		*member = json_incref(value);
+	}
+}
+
+/* The policy is on disk before it is enforced, so no restart can bring the old one back. */
+static int run_update(struct runner *runner, struct operation *operation, struct sandbox *sandbox,
+		      struct error *err)
+{
+	json_auto_t *arguments = operation_arguments(runner->control->db, operation->id, err);
+	if (!arguments)
+		return -1;
+	json_t *policy = json_object_get(arguments, "network_policy");
+	struct error failure;
+	if (operation->state == OPERATION_QUEUED &&
+	    policies_check_tag(sandbox->network_policy, json_get_text(arguments, "policy_tag"),
+			       &failure) < 0)
+		return finish(runner, operation, sandbox, &failure, err);
+
+	replace_if_given(&sandbox->metadata, json_object_get(arguments, "metadata"));
+	replace_if_given(&sandbox->network_policy, policy);
+	operation->state = OPERATION_RUNNING;
+	if (record(runner, operation, sandbox, DURABLE, err) < 0)
+		return -1;
+	struct node *node = runner->control->node;
+	bool enforced = !policy || node->ops->enforce(node, sandbox->id, &failure) == 0;
+	if (!enforced && runner->control->stopping)
+		return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
+	return finish(runner, operation, sandbox, enforced ? NULL : &failure, err);
+}
+
 static int run_operation(struct runner *runner, struct operation *operation, struct error *err)
 {
 	struct error refusal;
@@ -147,6 +186,8 @@ static int run_operation(struct runner *runner, struct operation *operation, str
 	bool at_rest = sandbox.state == SANDBOX_RUNNING || sandbox.state == SANDBOX_PAUSED;
 	if (at_rest && verb != VERB_DELETE && observe(runner->control->node, &sandbox, err) < 0)
 		return -1;
+	if (verb == VERB_UPDATE)
+		return run_update(runner, operation, &sandbox, err);
 	if (sandbox.state == verb_goal(verb))
 		return finish(runner, operation, &sandbox, NULL, err);
 	const struct transition *transition = transition_for(verb, sandbox.state);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "control/limits.h"
+#include "control/policies.h"
 #include "control/private.h"
 #include "control/templates.h"
 
@@ -22,6 +23,8 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	*sandbox = (struct sandbox){
 		.name = xstrdup(request->name),
 		.state = SANDBOX_CREATING,
+		.scope = request->scope,
+		.network_policy = json_incref(request->network_policy),
 		.template = xstrdup(request->template ? request->template : SEED_TEMPLATE),
 		.env = request->env ? json_incref(request->env) : json_object(),
 		.metadata = request->metadata ? json_incref(request->metadata) : json_object(),
@@ -30,9 +33,11 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	};
 	text_copy(sandbox->id, id_new("sbx_").text);
 	text_copy(sandbox->org_id, caller->org_id);
+	text_copy(sandbox->key_id, caller->key_id);
 	const struct resources *asked = &request->resources;
 	struct resources *requested = &sandbox->requested, *resolved = &sandbox->resolved;
-	if (check_env(sandbox->env, false, err) < 0 || check_metadata(sandbox->metadata, err) < 0 ||
+	if (scope_settle(caller, &sandbox->scope, err) < 0 ||
+	    check_env(sandbox->env, false, err) < 0 || check_metadata(sandbox->metadata, err) < 0 ||
 	    check_length("name", request->name, 0, 256, err) < 0 ||
 	    resolve_resource("resources.vcpu", asked->vcpu, 1, 32, default_vm_size.vcpu,
 			     &requested->vcpu, &resolved->vcpu, err) < 0 ||
@@ -48,15 +53,20 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 static json_t *meaning_of(const struct sandbox *sandbox)
 {
 	const struct resources *size = &sandbox->requested;
-	return json_pack("[s s? O O III]", sandbox->template, sandbox->name, sandbox->env,
+	const struct scope *scope = &sandbox->scope;
+	json_t *owner = scope->project[0] || scope->user[0]
+				? json_pack("[ss]", scope->project, scope->user)
+				: NULL;
+	return json_pack("[s s? O O III O* o*]", sandbox->template, sandbox->name, sandbox->env,
 			 sandbox->metadata, (json_int_t)size->vcpu, (json_int_t)size->memory_mib,
-			 (json_int_t)size->disk_mib);
+			 (json_int_t)size->disk_mib, sandbox->network_policy, owner);
 }
 
 static struct operation operation_new(const struct sandbox *sandbox, enum verb verb)
 {
 	struct operation operation = {
 		.verb = verb,
+		.scope = sandbox->scope,
 		.created_at = wall_ms(),
 		.updated_at = wall_ms(),
 	};
@@ -112,6 +122,10 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 		return commit_operation(control, &transaction, &replay, operation, err);
 	}
 	sandbox.template_digest = template.digest;
+	if (sandbox.network_policy
+		    ? policies_check(control, &sandbox, sandbox.network_policy, err) < 0
+		    : !(sandbox.network_policy = template_policy(control->db, ref.name, err)))
+		return -1;
 
 	struct node *node = control->node;
 	struct vm_size size = size_of(&sandbox.resolved);
@@ -129,7 +143,7 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 }
 
 static int enqueue(struct db *db, const struct sandbox *sandbox, enum verb verb,
-		   struct operation *operation, struct error *err)
+		   const json_t *arguments, struct operation *operation, struct error *err)
 {
 	scoped(records) queue = { 0 };
 	if (operation_list_unfinished(db, sandbox->id, &queue, err) < 0)
@@ -137,7 +151,7 @@ static int enqueue(struct db *db, const struct sandbox *sandbox, enum verb verb,
 	/* Asking again for what is already last in line joins it. */
 	const struct operation *last =
 		queue.count ? (struct operation *)queue.items + queue.count - 1 : NULL;
-	if (last && last->verb == verb) {
+	if (last && last->verb == verb && !arguments) {
 		*operation = *last;
 		return 0;
 	}
@@ -148,9 +162,10 @@ static int enqueue(struct db *db, const struct sandbox *sandbox, enum verb verb,
 				 "the sandbox already has %d operations waiting",
 				 QUEUED_PER_SANDBOX);
 	*operation = operation_new(sandbox, verb);
-	if (operation_next_place(db, sandbox->id, &operation->place, err) < 0)
+	if (operation_next_place(db, sandbox->id, &operation->place, err) < 0 ||
+	    operation_put(db, operation, err) < 0)
 		return -1;
-	return operation_put(db, operation, err);
+	return arguments ? operation_set_arguments(db, operation->id, arguments, err) : 0;
 }
 
 int sandboxes_change(struct control *control, const struct caller *caller,
@@ -167,7 +182,49 @@ int sandboxes_change(struct control *control, const struct caller *caller,
 				: operation_find(control->db, replay.result_id, operation, err);
 	scoped(sandbox) sandbox = { 0 };
 	if (sandboxes_get(control, caller, id, &sandbox, err) < 0 ||
-	    enqueue(control->db, &sandbox, verb, operation, err) < 0)
+	    enqueue(control->db, &sandbox, verb, NULL, operation, err) < 0)
+		return -1;
+	return commit_operation(control, &transaction, &replay, operation, err);
+}
+
+static json_t *update_arguments(struct control *control, const struct sandbox *sandbox,
+				const struct sandbox_update *update, struct error *err)
+{
+	struct template_ref ref;
+	json_auto_t *policy = json_incref(update->network_policy);
+	if (check_metadata(update->metadata, err) < 0 ||
+	    (policy && policies_check(control, sandbox, policy, err) < 0) ||
+	    policies_check_tag(sandbox->network_policy, update->policy_tag, err) < 0)
+		return NULL;
+	if (update->inherit_policy && (template_ref_parse(sandbox->template, &ref, err) < 0 ||
+				       !(policy = template_policy(control->db, ref.name, err))))
+		return NULL;
+	return json_pack("{sO* sO* ss*}", "metadata", update->metadata, "network_policy", policy,
+			 "policy_tag", update->policy_tag);
+}
+
+int sandboxes_update(struct control *control, const struct caller *caller,
+		     const struct idempotency *idempotency, const char *id,
+		     const struct sandbox_update *update, struct operation *operation,
+		     struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0)
+		return -1;
+
+	struct replay replay;
+	json_t *meaning = json_pack("[s O? O? b]", id, update->metadata, update->network_policy,
+				    update->inherit_policy);
+	int seen = replay_check(control, caller, idempotency, meaning, &replay, err);
+	if (seen)
+		return seen < 0 ? -1
+				: operation_find(control->db, replay.result_id, operation, err);
+
+	scoped(sandbox) sandbox = { 0 };
+	json_auto_t *arguments = NULL;
+	if (sandboxes_get(control, caller, id, &sandbox, err) < 0 ||
+	    !(arguments = update_arguments(control, &sandbox, update, err)) ||
+	    enqueue(control->db, &sandbox, VERB_UPDATE, arguments, operation, err) < 0)
 		return -1;
 	return commit_operation(control, &transaction, &replay, operation, err);
 }
@@ -177,7 +234,7 @@ int sandboxes_get(struct control *control, const struct caller *caller, const ch
 {
 	if (sandbox_find(control->db, id, sandbox, err) < 0)
 		return -1;
-	return text_equal(sandbox->org_id, caller->org_id)
+	return caller_reaches(caller, sandbox->org_id, &sandbox->scope)
 		       ? 0
 		       : error_set(err, ERR_NOT_FOUND, "no such sandbox");
 }
@@ -185,7 +242,7 @@ int sandboxes_get(struct control *control, const struct caller *caller, const ch
 int sandboxes_list(struct control *control, const struct caller *caller, const struct page *page,
 		   struct records *sandboxes, struct error *err)
 {
-	return sandbox_list(control->db, caller->org_id, page, sandboxes, err);
+	return sandbox_list(control->db, caller->org_id, &caller->scope, page, sandboxes, err);
 }
 
 int operations_get(struct control *control, const struct caller *caller, const char *id,
@@ -194,7 +251,7 @@ int operations_get(struct control *control, const struct caller *caller, const c
 	do {
 		if (operation_find(control->db, id, operation, err) < 0)
 			return -1;
-		if (!text_equal(operation->org_id, caller->org_id))
+		if (!caller_reaches(caller, operation->org_id, &operation->scope))
 			return error_set(err, ERR_NOT_FOUND, "no such operation");
 	} while (!operation->completed_at &&
 		 runner_await_change(control, operation->sandbox_id, deadline));

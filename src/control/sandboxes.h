@@ -1,5 +1,6 @@
 /* Sandboxes as callers see them. A change is queued as an operation, on disk, before it is
- * acknowledged. What belongs to another organisation is ERR_NOT_FOUND, like what does not exist. */
+ * acknowledged. What is outside the caller's organisation or scope is ERR_NOT_FOUND, like what does
+ * not exist. */
 #pragma once
 
 #include "control/control.h"
@@ -9,9 +10,17 @@
 #define UNSET INT64_MIN
 
 struct sandbox_request {
-	const char *template, *name; /* may be NULL */
-	json_t *env, *metadata;      /* borrowed objects; may be NULL */
-	struct resources resources;  /* each may be UNSET */
+	const char *template, *name;             /* may be NULL */
+	json_t *env, *metadata, *network_policy; /* borrowed objects; may be NULL */
+	struct resources resources;              /* each may be UNSET */
+	struct scope scope;
+};
+
+/* What is NULL stays as it is. */
+struct sandbox_update {
+	json_t *metadata, *network_policy;
+	bool inherit_policy;
+	const char *policy_tag; /* the update fails unless the policy still has this tag */
 };
 
 int sandboxes_create(struct control *control, const struct caller *caller,
@@ -21,6 +30,10 @@ int sandboxes_change(struct control *control, const struct caller *caller,
 		     const struct idempotency *idempotency, const char *id, enum verb verb,
 		     struct operation *operation, struct error *err);
 
+int sandboxes_update(struct control *control, const struct caller *caller,
+		     const struct idempotency *idempotency, const char *id,
+		     const struct sandbox_update *update, struct operation *operation,
+		     struct error *err);
 int sandboxes_get(struct control *control, const struct caller *caller, const char *id,
 		  struct sandbox *sandbox, struct error *err);
 int sandboxes_list(struct control *control, const struct caller *caller, const struct page *page,

@@ -24,6 +24,19 @@ static bool all_value_bytes(struct bytes text)
 	return true;
 }
 
+bool h1_is_token(const char *text)
+{
+	static bool in_token[256];
+	if (!in_token['a'])
+		for (const char *at = TOKEN; *at; at++)
+			in_token[(uint8_t)*at] = true;
+
+	const char *end = text;
+	while (in_token[(uint8_t)*end])
+		end++;
+	return end > text && !*end;
+}
+
 bool h1_value_valid(const char *value)
 {
 	return all_value_bytes(bytes_of_text(value));
@@ -88,7 +101,7 @@ static int parse_fields(char *rest, struct h1_head *head, struct error *err)
 			return error_set(err, ERR_TOO_LARGE, "more than %d header fields",
 					 H1_FIELDS_MAX);
 		const char *name = strsep(&line, ":");
-		if (!line || !text_made_of(name, TOKEN, 1, SIZE_MAX))
+		if (!line || !h1_is_token(name))
 			return malformed(err, "a header field is malformed");
 		head->fields[head->field_count++] = (struct h1_field){ name, trim(line) };
 	}
@@ -116,7 +129,7 @@ static int parse_framing(struct h1_head *head, enum h1_framing otherwise, struct
 	return 0;
 }
 
-static bool is_target(const char *target)
+bool h1_is_target(const char *target)
 {
 	for (const char *at = target; *at; at++)
 		if (*at <= ' ' || *at > '~')
@@ -132,7 +145,8 @@ int h1_parse_request(struct bytes *in, struct h1_head *head, struct error *err)
 	char *rest = head->storage, *line = cut_line(&rest);
 	head->method = strsep(&line, " ");
 	head->target = strsep(&line, " ");
-	if (!line || !text_made_of(head->method, TOKEN, 1, 32) || !is_target(head->target))
+	if (!line || !h1_is_token(head->method) || strlen(head->method) > H1_METHOD_MAX ||
+	    !h1_is_target(head->target))
 		return malformed(err, "the request line is malformed");
 	if (parse_version(line, head, err) < 0 || parse_fields(rest, head, err) < 0 ||
 	    parse_framing(head, H1_LENGTH, err) < 0)
@@ -155,6 +169,7 @@ int h1_parse_response(struct bytes *in, bool to_head_request, struct h1_head *he
 	if (!text_to_u64(code, &status) || strlen(code) != 3 || status < 100)
 		return malformed(err, "the status line is malformed");
 	head->status = (int)status;
+	head->reason = line;
 	if (parse_version(version, head, err) < 0 || parse_fields(rest, head, err) < 0 ||
 	    parse_framing(head, H1_UNTIL_CLOSE, err) < 0)
 		return -1;
@@ -275,7 +290,7 @@ bool h1_body_done(const struct h1_body *body)
 
 void h1_put_field(struct buffer *out, const char *name, const char *value)
 {
-	if (!text_made_of(name, TOKEN, 1, SIZE_MAX) || !h1_value_valid(value))
+	if (!h1_is_token(name) || !h1_value_valid(value))
 		abort();
 	buffer_add_text(out, name);
 	buffer_add_text(out, ": ");
@@ -312,7 +327,10 @@ const char *h1_reason(int status)
 		{ 415, "Unsupported Media Type" },
 		{ 422, "Unprocessable Content" },
 		{ 429, "Too Many Requests" },
+		{ 431, "Request Header Fields Too Large" },
 		{ 500, "Internal Server Error" },
+		{ 502, "Bad Gateway" },
+		{ 504, "Gateway Timeout" },
 		{ 503, "Service Unavailable" },
 	};
 	FOREACH(entry, reasons)

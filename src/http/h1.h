@@ -8,6 +8,7 @@
 
 #define H1_HEAD_MAX KIB(32)
 #define H1_FIELDS_MAX 128
+#define H1_METHOD_MAX 32
 
 enum h1_framing { H1_LENGTH, H1_CHUNKED, H1_UNTIL_CLOSE };
 
@@ -23,6 +24,7 @@ struct h1_head {
 	char *storage;
 	const char *method, *target; /* of a request */
 	int status;                  /* of a response */
+	const char *reason;
 	bool is_1_0;
 	bool keep_alive;
 	struct h1_field {
@@ -56,6 +58,8 @@ bool h1_has_item(const struct h1_head *head, const char *name,
 int h1_body_next(struct h1_body *body, struct bytes *in, struct bytes *data, struct error *err);
 bool h1_body_done(const struct h1_body *body);
 
+bool h1_is_token(const char *text); /* as methods and the names of fields are */
+bool h1_is_target(const char *text);
 bool h1_value_valid(const char *value);
 void h1_put_field(struct buffer *out, const char *name, const char *value); /* aborts if invalid */
 void h1_put_chunk(struct buffer *out, struct bytes data); /* empty ends the body */

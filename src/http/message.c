@@ -16,6 +16,21 @@ int http_read_request(struct stream *stream, struct h1_head *head, int64_t deadl
 	}
 }
 
+int http_read_response(struct stream *stream, bool to_head_request, struct h1_head *head,
+		       int64_t deadline, struct error *err)
+{
+	for (;;) {
+		struct bytes in = stream_peek(stream);
+		int found = h1_parse_response(&in, to_head_request, head, err);
+		stream_keep(stream, in);
+		if (found)
+			return lesser(found, 0);
+		if (stream_await(stream, deadline, err) < 0 ||
+		    stream_require(stream, deadline, err) < 0)
+			return -1;
+	}
+}
+
 int http_read_some(struct stream *stream, struct h1_body *body, struct bytes *data,
 		   int64_t deadline, struct error *err)
 {
@@ -64,15 +79,11 @@ int http_ask(struct stream *stream, const struct http_request *request, struct h
 	buffer_add(&out, request->body);
 	if (stream_write(stream, buffer_bytes(&out), deadline, err) < 0)
 		return -1;
-	for (;;) {
+	do {
 		h1_head_clear(response);
-		struct bytes in = stream_peek(stream);
-		int found =
-			h1_parse_response(&in, text_equal(request->method, "HEAD"), response, err);
-		stream_keep(stream, in);
-		if (found < 0 || (found == 0 && stream_require(stream, deadline, err) < 0))
+		if (http_read_response(stream, text_equal(request->method, "HEAD"), response,
+				       deadline, err) < 0)
 			return -1;
-		if (found && response->status >= 200)
-			return 0;
-	}
+	} while (response->status < 200);
+	return 0;
 }

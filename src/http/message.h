@@ -7,6 +7,9 @@
 int http_read_request(struct stream *stream, struct h1_head *head, int64_t deadline,
 		      struct error *err);
 
+int http_read_response(struct stream *stream, bool to_head_request, struct h1_head *head,
+		       int64_t deadline, struct error *err); /* interim ones too */
+
 /* The next piece of a body, valid until the stream is read again. Empty at its end. */
 int http_read_some(struct stream *stream, struct h1_body *body, struct bytes *data,
 		   int64_t deadline, struct error *err);

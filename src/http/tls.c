@@ -4,6 +4,10 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#define ALPN_HTTP1 "\x08http/1.1"
+#define ALPN_HTTP2 "\x02h2"
+#define READ_AHEAD KIB(68)
+
 static int tls_error(struct error *err, enum error_kind kind, const char *doing)
 {
 	unsigned long code = ERR_get_error();
@@ -22,6 +26,8 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
 	/* HTTP's own framing tells a cut message from a whole one. */
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
 	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
+	SSL_CTX_set_read_ahead(context, true);
+	SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD);
 	return context;
 }
 
@@ -51,6 +57,33 @@ SSL_CTX *tls_client_context(const char *ca_file, struct error *err)
 	return NULL;
 }
 
+SSL_CTX *tls_client_context_from_folder(const char *folder)
+{
+	SSL_CTX *context = new_context(TLS_client_method());
+	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+	SSL_CTX_load_verify_dir(context, folder);
+	return context;
+}
+
+static int choose_http(SSL *tls, const uint8_t **chosen, uint8_t *length, const uint8_t *offered,
+		       unsigned size, void *unused)
+{
+	static const uint8_t ours[] = ALPN_HTTP2 ALPN_HTTP1;
+	return SSL_select_next_proto((uint8_t **)chosen, length, ours, sizeof(ours) - 1, offered,
+				     size) == OPENSSL_NPN_NEGOTIATED
+		       ? SSL_TLSEXT_ERR_OK
+		       : SSL_TLSEXT_ERR_NOACK;
+}
+
+SSL_CTX *tls_nameless_server_context(void)
+{
+	SSL_CTX *context = new_context(TLS_server_method());
+	SSL_CTX_set_alpn_select_cb(context, choose_http, NULL);
+	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+	SSL_CTX_set_num_tickets(context, 0);
+	return context;
+}
+
 void tls_context_free(SSL_CTX *context)
 {
 	SSL_CTX_free(context);
@@ -75,10 +108,28 @@ static ssize_t outcome(SSL *tls, int n, struct error *err)
 	return tls_error(err, ERR_UNAVAILABLE, "TLS");
 }
 
+/* Input comes from memory until what the stream had buffered is used up. */
+static bool turn_to_socket(SSL *tls)
+{
+	BIO *socket = SSL_get_wbio(tls);
+	if (SSL_get_rbio(tls) == socket || !SSL_want_read(tls) || !BIO_up_ref(socket))
+		return false;
+	SSL_set0_rbio(tls, socket);
+	return true;
+}
+
+/* OpenSSL hands over one record at a time, though it may have read several. */
 static ssize_t tls_read(void *tls, void *into, size_t size, struct error *err)
 {
+	size_t total = 0;
+	int n;
 	ERR_clear_error();
-	int n = SSL_read(tls, into, (int)lesser(size, INT_MAX));
+	do {
+		n = SSL_read(tls, (uint8_t *)into + total, (int)lesser(size - total, INT_MAX));
+		total += (size_t)greater(n, 0);
+	} while (n > 0 ? total < size && SSL_has_pending(tls) : turn_to_socket(tls));
+	if (total)
+		return (ssize_t)total;
 	return SSL_get_error(tls, n) == SSL_ERROR_ZERO_RETURN ? 0 : outcome(tls, n, err);
 }
 
@@ -99,7 +150,14 @@ static void tls_free(void *tls)
 	SSL_free(tls);
 }
 
-static const struct stream_layer tls_layer = { tls_read, tls_write, tls_end_output, tls_free };
+static bool tls_holds_input(void *tls)
+{
+	return SSL_has_pending(tls) || SSL_get_rbio(tls) != SSL_get_wbio(tls) ||
+	       SSL_get_shutdown(tls) & SSL_RECEIVED_SHUTDOWN;
+}
+
+static const struct stream_layer tls_layer = { tls_read, tls_write, tls_end_output, tls_free,
+					       tls_holds_input };
 
 static SSL *add_layer(struct stream *stream, SSL_CTX *context, struct error *err)
 {
@@ -108,6 +166,14 @@ static SSL *add_layer(struct stream *stream, SSL_CTX *context, struct error *err
 		tls_error(err, ERR_INTERNAL, "start TLS");
 		SSL_free(tls);
 		return NULL;
+	}
+	struct bytes early = stream_peek(stream);
+	if (early.len) {
+		BIO *memory = BIO_new(BIO_s_mem());
+		if (BIO_write(memory, early.at, (int)early.len) <= 0)
+			abort();
+		SSL_set0_rbio(tls, memory);
+		stream_keep(stream, bytes_of("", 0));
 	}
 	stream_add_layer(stream, &tls_layer, tls);
 	return tls;
@@ -132,4 +198,38 @@ int tls_connect(struct stream *stream, SSL_CTX *context, const char *host, struc
 	if (!is_address && (!SSL_set1_host(tls, host) || !SSL_set_tlsext_host_name(tls, host)))
 		return tls_error(err, ERR_INVALID, host);
 	return 0;
+}
+
+void tls_present(struct stream *stream, X509 *certificate, EVP_PKEY *key)
+{
+	SSL_use_cert_and_key(stream_layer_state(stream), certificate, key, NULL, true);
+}
+
+void tls_offer_http(struct stream *stream, bool also_http2)
+{
+	struct bytes list = bytes_of_text(also_http2 ? ALPN_HTTP2 ALPN_HTTP1 : ALPN_HTTP1);
+	SSL_set_alpn_protos(stream_layer_state(stream), list.at, (unsigned)list.len);
+}
+
+int tls_handshake(struct stream *stream, int64_t deadline, struct error *err)
+{
+	SSL *tls = stream_layer_state(stream);
+	for (;;) {
+		ERR_clear_error();
+		ssize_t step = outcome(tls, SSL_do_handshake(tls), err);
+		if (step >= 0 || step == IO_FAILED)
+			return step < 0 ? -1 : 0;
+		if (!turn_to_socket(tls) &&
+		    !(step == IO_WANTS_READ ? watch_readable : watch_writable)(stream_watch(stream),
+									       deadline))
+			return error_set(err, ERR_TIMEOUT, "the TLS handshake timed out");
+	}
+}
+
+bool tls_chose_http2(struct stream *stream)
+{
+	const uint8_t *name;
+	unsigned length;
+	SSL_get0_alpn_selected(stream_layer_state(stream), &name, &length);
+	return bytes_equal(bytes_of(name, length), bytes_of_text("h2"));
 }

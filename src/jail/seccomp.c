@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <linux/filter.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -36,45 +38,78 @@ static const char *const vmm_calls[] = {
 	/* Signals, among its own threads */
 	"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "rt_sigpending", "rt_sigtimedwait",
 	"sigaltstack", "tkill", "tgkill",
+	NULL,
+};
+
+/* No thread, no file to create, no port to listen on. */
+static const char *const gateway_calls[] = {
+	"execve", "arch_prctl", "set_tid_address", "set_robust_list", "rseq", "getrlimit", "prlimit64",
+	"getrandom", "exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid",
+	"brk", "mmap", "munmap", "mremap", "mprotect", "madvise",
+	"open", "openat", "close", "fcntl", "stat", "fstat", "newfstatat", "lseek",
+	"read", "pread64", "write", "pwrite64",
+	"accept4", "connect", "shutdown", "getsockname", "getsockopt", "setsockopt",
+	"sendto", "sendmsg", "recvfrom", "recvmsg",
+	"poll", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "eventfd2", "pipe2", "futex",
+	"clock_gettime", "clock_getres", "gettimeofday", "time", "restart_syscall",
+	"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack",
+	NULL,
 };
 // clang-format on
 
-static int allow_vmm_calls(scmp_filter_ctx filter)
+/* A call that is allowed under up to two conditions. */
+struct restricted {
+	int call;
+	struct scmp_arg_cmp conditions[2];
+};
+
+static int add_rules(scmp_filter_ctx filter, const char *const *names,
+		     const struct restricted *rules, size_t count)
 {
-	FOREACH(name, vmm_calls) {
-		int status = seccomp_rule_add(filter, SCMP_ACT_ALLOW,
-					      seccomp_syscall_resolve_name(*name), 0);
-		if (status < 0)
-			return status;
-	}
-	const struct {
-		int call;
-		struct scmp_arg_cmp condition;
-	} restricted[] = {
-		/* Threads only. They cannot have a new user namespace, and the others need one. */
-		{ SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) },
-		{ SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_UNIX) },
-		/* Allocating without growing the file would escape the limit on its size. */
-		{ SCMP_SYS(fallocate), SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_KEEP_SIZE, 0) },
-		{ SCMP_SYS(fallocate),
-		  SCMP_A1(SCMP_CMP_EQ, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE) },
-	};
-	FOREACH(rule, restricted) {
-		int status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, 1,
-						    &rule->condition);
-		if (status < 0)
-			return status;
-	}
-	return 0;
+	int status = 0;
+	for (; *names && status == 0; names++)
+		status = seccomp_rule_add(filter, SCMP_ACT_ALLOW,
+					  seccomp_syscall_resolve_name(*names), 0);
+	for (const struct restricted *rule = rules; rule < rules + count && status == 0; rule++)
+		status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call,
+						rule->conditions[1].op ? 2 : 1, rule->conditions);
+	return status;
 }
 
-int seccomp_compile_for_vmm(struct buffer *program, struct error *err)
+static int allow_vmm_calls(scmp_filter_ctx filter)
+{
+	const struct restricted rules[] = {
+		/* Threads only. They cannot have a new user namespace, and the others need one. */
+		{ SCMP_SYS(clone), { SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) } },
+		{ SCMP_SYS(socket), { SCMP_A0(SCMP_CMP_EQ, AF_UNIX) } },
+		/* Allocating without growing the file would escape the limit on its size. */
+		{ SCMP_SYS(fallocate), { SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_KEEP_SIZE, 0) } },
+		{ SCMP_SYS(fallocate),
+		  { SCMP_A1(SCMP_CMP_EQ, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE) } },
+	};
+	return add_rules(filter, vmm_calls, rules, COUNT(rules));
+}
+
+/* It is in the host's network, where a Unix socket would reach those with abstract names. */
+static int allow_gateway_calls(scmp_filter_ctx filter)
+{
+	const struct restricted rules[] = {
+		{ SCMP_SYS(socket), { SCMP_A0(SCMP_CMP_EQ, AF_INET), SCMP_A2(SCMP_CMP_EQ, 0) } },
+		{ SCMP_SYS(socket), { SCMP_A0(SCMP_CMP_EQ, AF_INET6), SCMP_A2(SCMP_CMP_EQ, 0) } },
+		{ SCMP_SYS(socket),
+		  { SCMP_A0(SCMP_CMP_EQ, AF_NETLINK), SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE) } },
+		{ SCMP_SYS(ioctl), { SCMP_A1(SCMP_CMP_EQ, FIONBIO) } },
+	};
+	return add_rules(filter, gateway_calls, rules, COUNT(rules));
+}
+
+static int compile(int (*allow)(scmp_filter_ctx), struct buffer *program, struct error *err)
 {
 	auto_fd int exported = memfd_create("filter", MFD_CLOEXEC);
 	if (exported < 0)
 		return error_sys(err, "compile the seccomp filter");
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-	int status = filter ? allow_vmm_calls(filter) : -ENOMEM;
+	int status = filter ? allow(filter) : -ENOMEM;
 	if (status == 0)
 		status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 	if (status == 0)
@@ -85,6 +120,16 @@ int seccomp_compile_for_vmm(struct buffer *program, struct error *err)
 	    fd_read_all(exported, program, KIB(32)) < 0)
 		return error_sys(err, "compile the seccomp filter");
 	return 0;
+}
+
+int seccomp_compile_for_vmm(struct buffer *program, struct error *err)
+{
+	return compile(allow_vmm_calls, program, err);
+}
+
+int seccomp_compile_for_gateway(struct buffer *program, struct error *err)
+{
+	return compile(allow_gateway_calls, program, err);
 }
 
 int seccomp_install(struct bytes program, struct error *err)

@@ -1,8 +1,9 @@
-/* Builds a cell and starts a VMM in it.
+/* Builds a cell and starts its two programs.
  *
- * The VMM is process 1 of new PID, mount, network, IPC, UTS and cgroup namespaces. It has a user
+ * Each is process 1 of new PID, mount, IPC, UTS and cgroup namespaces. The VMM has the cell's
+ * network; the gateway has the host's, and only sockets in the cell's. Each has a user
  * id of its own, no capability, a seccomp filter and resource limits before its first instruction
- * runs. It inherits no descriptor and no variable, and does not depend on the launcher living. */
+ * runs. It inherits nothing by chance, and does not depend on the launcher living. */
 #pragma once
 
 #include "base/bytes.h"
@@ -12,13 +13,16 @@
 
 struct cell_plan {
 	const char *cgroup_name;
-	uid_t daemon_uid, vmm_uid;
+	uid_t daemon_uid, uid;
 	struct cgroup_limits limits;
 	uint64_t file_bytes;
 	bool kvm;
 	struct strings argv;
 	struct grant grants[PACKET_FDS_MAX];
 	size_t grant_count;
+	/* For a gateway; both are borrowed. */
+	int vmm_pidfd;
+	const int *passed_fds;
 };
 
 void cell_plan_clear(struct cell_plan *plan);
@@ -26,3 +30,7 @@ void cell_plan_clear(struct cell_plan *plan);
 /* Returns once the VMM's program has been executed. On failure the cgroup may remain. */
 int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
 	       struct error *err);
+
+/* EADDRINUSE says that an earlier gateway's sockets are still closing. */
+int cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
+		       struct error *err);

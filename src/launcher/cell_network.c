@@ -31,7 +31,7 @@ static int create_tap(uid_t vmm, struct error *err)
 	return 0;
 }
 
-/* Every address is local here and nothing listens, so a guest is refused at once. */
+/* Every address is local here: a packet goes to one of the gateway's sockets, or nowhere. */
 static int route_everything_home(struct error *err)
 {
 	_Alignas(struct nlmsghdr) char space[512] = { 0 };

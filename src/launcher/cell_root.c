@@ -100,8 +100,7 @@ static int make_run_folder(uid_t vmm, struct error *err)
 	return 0;
 }
 
-int cell_root_enter(const struct grant *grants, size_t count, uid_t vmm, bool kvm,
-		    struct error *err)
+int cell_root_begin(struct error *err)
 {
 	/* The daemon, another user, connects to the sockets that the VMM creates. */
 	umask(0);
@@ -109,8 +108,16 @@ int cell_root_enter(const struct grant *grants, size_t count, uid_t vmm, bool kv
 	    mount("tmpfs", BUILDING_SITE, "tmpfs", MS_NOSUID | MS_NOEXEC, "size=4k,mode=755") < 0 ||
 	    chdir(BUILDING_SITE) < 0 || symlink("lib", "lib64") < 0)
 		return error_sys(err, "create the root");
-	if (make_devices(vmm, kvm, err) < 0 || make_run_folder(vmm, err) < 0)
-		return -1;
+	return 0;
+}
+
+int cell_root_equip_vmm(uid_t vmm, bool kvm, struct error *err)
+{
+	return make_devices(vmm, kvm, err) < 0 ? -1 : make_run_folder(vmm, err);
+}
+
+int cell_root_enter(const struct grant *grants, size_t count, struct error *err)
+{
 	for (size_t i = 0; i < count; i++)
 		if (place_grant(&grants[i], err) < 0)
 			return -1;

@@ -16,6 +16,8 @@ struct grant {
 /* In the launcher: checks that the file is the daemon's to give, and makes a mount of it. */
 int grant_prepare(struct grant *grant, uid_t daemon, uid_t vmm, struct error *err);
 
-/* In the cell's new mount namespace. Standard output and error become its console file. */
-int cell_root_enter(const struct grant *grants, size_t count, uid_t vmm, bool kvm,
-		    struct error *err);
+/* In a new mount namespace: begin, add what a VMM needs if it is one, and enter. */
+int cell_root_begin(struct error *err);
+/* Devices and CELL_RUN. Standard output and error become the console file. */
+int cell_root_equip_vmm(uid_t vmm, bool kvm, struct error *err);
+int cell_root_enter(const struct grant *grants, size_t count, struct error *err);

@@ -62,3 +62,8 @@ uid_t installation_vmm_uid(unsigned slot, unsigned cell_index)
 {
 	return installation_daemon_uid(slot) + 4 * (cell_index + 1);
 }
+
+uid_t installation_gateway_uid(unsigned slot, unsigned cell_index)
+{
+	return installation_vmm_uid(slot, cell_index) + 1;
+}

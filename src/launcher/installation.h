@@ -14,3 +14,4 @@ void installation_release(unsigned slot);
 
 uid_t installation_daemon_uid(unsigned slot);
 uid_t installation_vmm_uid(unsigned slot, unsigned cell_index);
+uid_t installation_gateway_uid(unsigned slot, unsigned cell_index);

@@ -45,6 +45,7 @@ int launcher_open(struct launcher *launcher, unsigned slot, struct error *err)
 	launcher->slot = slot;
 	scoped(strings) names = { 0 };
 	if (seccomp_compile_for_vmm(&launcher->vmm_filter, err) < 0 ||
+	    seccomp_compile_for_gateway(&launcher->gateway_filter, err) < 0 ||
 	    cgroups_open(&launcher->cgroups, slot, err) < 0 ||
 	    cgroups_list(&launcher->cgroups, &names, err) < 0)
 		return -1;
@@ -123,7 +124,7 @@ static int start(struct call *call, struct error *err)
 	}
 	scoped(cell_plan) plan = {
 		.daemon_uid = installation_daemon_uid(launcher->slot),
-		.vmm_uid = installation_vmm_uid(launcher->slot, call->index),
+		.uid = installation_vmm_uid(launcher->slot, call->index),
 	};
 	if (read_plan(call, &plan, err) < 0)
 		return -1;
@@ -194,8 +195,50 @@ static int open_memory(struct call *call, struct error *err)
 	return hand_over(call, process.proc, "mem", O_RDONLY, err);
 }
 
+static pid_t gateway_pid(const struct call *call)
+{
+	return cgroup_process_of(&call->launcher->cgroups, cgroup_name(call).text,
+				 installation_gateway_uid(call->launcher->slot, call->index));
+}
+
+/* False if there was none. */
+static bool kill_gateway(const struct call *call)
+{
+	pid_t pid = gateway_pid(call);
+	auto_fd int pidfd = pid ? pidfd_open(pid, 0) : -1;
+	if (pidfd >= 0 && gateway_pid(call) == pid)
+		pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
+	return pid;
+}
+
+static int start_gateway(struct call *call, struct error *err)
+{
+	if (kill_gateway(call)) {
+		errno = EBUSY;
+		return error_sys(err, "end the earlier gateway");
+	}
+	struct launcher *launcher = call->launcher;
+	struct path name = cgroup_name(call);
+	scoped(vmm_process) vmm = { -1, -1 };
+	scoped(cell_plan) plan = {
+		.cgroup_name = name.text,
+		.daemon_uid = installation_daemon_uid(launcher->slot),
+		.uid = installation_gateway_uid(launcher->slot, call->index),
+	};
+	if (read_plan(call, &plan, err) < 0 || open_process(call, &vmm, err) < 0)
+		return -1;
+	if (call->request->fd_count != plan.grant_count + GATEWAY_PASSED_FDS)
+		return error_set(err, ERR_INVALID, "a gateway needs %d descriptors",
+				 GATEWAY_PASSED_FDS);
+	plan.vmm_pidfd = vmm.pidfd;
+	plan.passed_fds = call->request->fds + plan.grant_count;
+	return cell_start_gateway(&plan, &launcher->cgroups,
+				  buffer_bytes(&launcher->gateway_filter), err);
+}
+
 static int kill_cell(struct call *call, struct error *err)
 {
+	kill_gateway(call);
 	scoped(vmm_process) process = { -1, -1 };
 	if (open_process(call, &process, err) == 0)
 		pidfd_send_signal(process.pidfd, SIGKILL, NULL, 0);
@@ -217,7 +260,7 @@ static const struct {
 	[LAUNCHER_HELLO] = { hello, false },       [LAUNCHER_NEXT] = { next, false },
 	[LAUNCHER_START] = { start, false },       [LAUNCHER_OPEN] = { open_cell, true },
 	[LAUNCHER_MEMORY] = { open_memory, true }, [LAUNCHER_KILL] = { kill_cell, true },
-	[LAUNCHER_RELEASE] = { release, true },
+	[LAUNCHER_RELEASE] = { release, true },    [LAUNCHER_GATEWAY] = { start_gateway, true },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

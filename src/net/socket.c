@@ -2,8 +2,10 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <linux/rtnetlink.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -63,6 +65,17 @@ static int resolve(void *arg, struct error *err)
 	return 0;
 }
 
+int endpoint_resolve(struct endpoint *endpoint, struct error *err)
+{
+	scoped(lookup) lookup = { endpoint, NULL };
+	if (resolve(&lookup, err) < 0)
+		return -1;
+	if (getnameinfo(lookup.found->ai_addr, lookup.found->ai_addrlen, endpoint->host,
+			sizeof(endpoint->host), NULL, 0, NI_NUMERICHOST) != 0)
+		return error_set(err, ERR_INVALID, "%s has no usable address", endpoint->host);
+	return 0;
+}
+
 static int set_option(int fd, int level, int name, int value)
 {
 	return setsockopt(fd, level, name, &value, sizeof(value));
@@ -108,26 +121,45 @@ struct stream *tcp_accept(int listener, struct error *err)
 	return stream_new(fd, err);
 }
 
-static struct stream *dial(const struct addrinfo *address, int64_t deadline, struct error *err)
+static struct stream *start_connecting(const struct addrinfo *address, struct error *err)
 {
-	auto_fd int fd = socket(address->ai_family, NEW_SOCKET, 0);
+	auto_fd int fd =
+		socket(address->ai_family, address->ai_socktype | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 ||
 	    (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)) {
 		error_set(err, ERR_UNAVAILABLE, "%m");
 		return NULL;
 	}
-	tune(fd);
-	owned(stream) stream = stream_new(fd_take(&fd), err);
-	if (!stream)
+	if (address->ai_socktype == SOCK_STREAM)
+		tune(fd);
+	return stream_new(fd_take(&fd), err);
+}
+
+struct stream *dial_begin(const struct endpoint *endpoint, int type, struct error *err)
+{
+	struct sockaddr_in v4 = { AF_INET, htons((uint16_t)strtoul(endpoint->port, NULL, 10)) };
+	struct sockaddr_in6 v6 = { AF_INET6, v4.sin_port };
+	bool is_v4 = inet_pton(AF_INET, endpoint->host, &v4.sin_addr) == 1;
+	if (!is_v4 && inet_pton(AF_INET6, endpoint->host, &v6.sin6_addr) != 1) {
+		error_set(err, ERR_INVALID, "%s is not an address", endpoint->host);
 		return NULL;
+	}
+	struct addrinfo address = {
+		.ai_family = is_v4 ? AF_INET : AF_INET6,
+		.ai_socktype = type,
+		.ai_addr = is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
+		.ai_addrlen = is_v4 ? sizeof(v4) : sizeof(v6),
+	};
+	return start_connecting(&address, err);
+}
+
+int dial_finish(struct stream *stream, int64_t deadline, struct error *err)
+{
 	int number = ETIMEDOUT;
 	if (watch_writable(stream_watch(stream), deadline))
 		getsockopt(watch_fd(stream_watch(stream)), SOL_SOCKET, SO_ERROR, &number,
 			   &(socklen_t){ sizeof(number) });
-	if (number == 0)
-		return take(stream);
-	error_set(err, ERR_UNAVAILABLE, "%s", strerror(number));
-	return NULL;
+	return number ? error_set(err, ERR_UNAVAILABLE, "%s", strerror(number)) : 0;
 }
 
 struct stream *tcp_connect(const struct endpoint *endpoint, int64_t deadline, struct error *err)
@@ -136,12 +168,49 @@ struct stream *tcp_connect(const struct endpoint *endpoint, int64_t deadline, st
 	if (fiber_offload(resolve, &lookup, err) < 0)
 		return NULL;
 	for (const struct addrinfo *address = lookup.found; address; address = address->ai_next) {
-		struct stream *stream = dial(address, deadline, err);
-		if (stream)
-			return stream;
+		owned(stream) stream = start_connecting(address, err);
+		if (stream && dial_finish(stream, deadline, err) == 0)
+			return take(stream);
 	}
 	error_wrap(err, "connect to %s:%s", endpoint->host, endpoint->port);
 	return NULL;
+}
+
+bool address_is_own(uint32_t address)
+{
+	struct {
+		struct nlmsghdr header;
+		union {
+			struct rtmsg route;
+			int error;
+		};
+		struct rtattr attribute;
+		uint32_t address;
+	} message = {
+		.header = { sizeof(message), RTM_GETROUTE, NLM_F_REQUEST },
+		.route = { .rtm_family = AF_INET, .rtm_dst_len = 32 },
+		.attribute = { RTA_LENGTH(sizeof(address)), RTA_DST },
+		.address = htonl(address),
+	};
+	auto_fd int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+	if (kernel < 0 || send(kernel, &message, sizeof(message), 0) < 0 ||
+	    recv(kernel, &message, sizeof(message), MSG_DONTWAIT) != sizeof(message))
+		return true;
+	if (message.header.nlmsg_type == NLMSG_ERROR)
+		return message.error != -ENETUNREACH && message.error != -EHOSTUNREACH;
+	return message.route.rtm_type != RTN_UNICAST;
+}
+
+int unix_listen(const char *path, struct error *err)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	text_copy(address.sun_path, path);
+	unlink(path);
+	auto_fd int fd = socket(AF_UNIX, NEW_SOCKET, 0);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, 4) < 0)
+		return error_sys(err, "listen on %s", path);
+	return fd_take(&fd);
 }
 
 struct stream *unix_connect_at(int dir, const char *name, struct error *err)

@@ -1,6 +1,7 @@
 #include "net/stream.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/alloc.h"
@@ -13,6 +14,7 @@ struct stream {
 	void *state;
 	struct buffer in;
 	size_t consumed;
+	bool was_reset;
 };
 
 static ssize_t socket_result(ssize_t n, ssize_t if_blocked, struct error *err)
@@ -68,6 +70,11 @@ void stream_add_layer(struct stream *stream, const struct stream_layer *layer, v
 	stream->state = state;
 }
 
+void *stream_layer_state(struct stream *stream)
+{
+	return stream->state;
+}
+
 static int await(struct stream *stream, ssize_t want, int64_t deadline, struct error *err)
 {
 	if (want == IO_FAILED)
@@ -89,6 +96,8 @@ int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 	if (now_ms() > deadline)
 		return error_set(err, ERR_TIMEOUT, "timed out");
 	for (;;) {
+		if (stream->was_reset)
+			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
 		uint8_t *room = buffer_room(&stream->in, READ_SIZE);
 		ssize_t n = stream->layer->read(stream->state, room, READ_SIZE, err);
 		if (n >= 0) {
@@ -106,6 +115,36 @@ int stream_require(struct stream *stream, int64_t deadline, struct error *err)
 {
 	int got = stream_fill(stream, deadline, err);
 	return got == 0 ? error_set(err, ERR_UNAVAILABLE, "connection closed") : lesser(got, 0);
+}
+
+static bool holds_input(struct stream *stream)
+{
+	return stream_peek(stream).len ||
+	       (stream->layer->holds_input && stream->layer->holds_input(stream->state));
+}
+
+int stream_await(struct stream *stream, int64_t deadline, struct error *err)
+{
+	if (holds_input(stream))
+		return 0;
+	buffer_clear(&stream->in);
+	stream->consumed = 0;
+	return await(stream, IO_WANTS_READ, deadline, err);
+}
+
+static bool has_event(struct stream *stream, short event)
+{
+	return poll(&(struct pollfd){ watch_fd(stream->watch), event }, 1, 0) != 0;
+}
+
+bool stream_is_quiet(struct stream *stream)
+{
+	return !holds_input(stream) && !has_event(stream, POLLIN);
+}
+
+bool stream_peer_closed(struct stream *stream)
+{
+	return has_event(stream, POLLRDHUP);
 }
 
 struct bytes stream_peek(const struct stream *stream)
@@ -160,4 +199,13 @@ void stream_end_output(struct stream *stream)
 void stream_abort(struct stream *stream)
 {
 	shutdown(watch_fd(stream->watch), SHUT_RDWR);
+}
+
+void stream_reset(struct stream *stream)
+{
+	/* Dissolving a TCP connection sends a reset, without giving up the descriptor. */
+	stream->was_reset = true;
+	(void)connect(watch_fd(stream->watch), &(struct sockaddr){ AF_UNSPEC },
+		      sizeof(struct sockaddr));
+	stream_abort(stream);
 }

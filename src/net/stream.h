@@ -16,6 +16,10 @@ struct watch *stream_watch(struct stream *stream);
 /* Reads more into the buffer: 1 if it did, 0 at the end. The caller bounds what it leaves there. */
 int stream_fill(struct stream *stream, int64_t deadline, struct error *err);
 int stream_require(struct stream *stream, int64_t deadline, struct error *err); /* the end fails */
+/* Waits until there may be input. Where that is seldom so at once, it saves a futile read. */
+int stream_await(struct stream *stream, int64_t deadline, struct error *err);
+bool stream_is_quiet(struct stream *stream); /* no input and no end have come */
+bool stream_peer_closed(struct stream *stream);
 struct bytes stream_peek(const struct stream *stream);      /* valid until the next fill */
 void stream_keep(struct stream *stream, struct bytes rest); /* drops all but this tail of a peek */
 
@@ -28,6 +32,8 @@ int stream_write(struct stream *stream, struct bytes data, int64_t deadline, str
 void stream_end_output(struct stream *stream);
 void stream_abort(struct stream *stream); /* makes every wait and all later I/O end */
 
+void stream_reset(struct stream *stream); /* likewise, but drops what is unsent, and says so */
+
 /* A layer between the buffer and the socket, such as TLS. */
 enum { IO_FAILED = -1, IO_WANTS_READ = -2, IO_WANTS_WRITE = -3 };
 struct stream_layer {
@@ -35,5 +41,7 @@ struct stream_layer {
 	ssize_t (*write)(void *state, const void *from, size_t size, struct error *err);
 	void (*end_output)(void *state);
 	void (*free)(void *state);
+	bool (*holds_input)(void *state);
 };
 void stream_add_layer(struct stream *stream, const struct stream_layer *layer, void *state);
+void *stream_layer_state(struct stream *stream);

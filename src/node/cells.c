@@ -131,6 +131,32 @@ int cells_start(struct cells *cells, const struct packet *request, struct error 
 	return ask(cells, request, &reply, err) < 0 ? error_wrap(err, "build the cell") : 0;
 }
 
+void gateway_request_init(struct packet *request, const char *id, const char *program)
+{
+	field_put_u64(&request->fields, LF_REQUEST, LAUNCHER_GATEWAY);
+	field_put_text(&request->fields, LF_ID, id);
+	field_put_text(&request->fields, LF_ARG, program);
+}
+
+/* Asks again for as long as the answer is that a process has yet to end. */
+static int ask_until_free(struct cells *cells, const struct packet *request, struct error *err)
+{
+	scoped(packet) reply = { 0 };
+	int64_t started = now_ms();
+	while (ask(cells, request, &reply, err) < 0) {
+		int64_t waited = now_ms() - started;
+		if ((err->number != EBUSY && err->number != EADDRINUSE) || waited > EXIT_TIMEOUT)
+			return -1;
+		fiber_sleep(2 + waited / 10);
+	}
+	return 0;
+}
+
+int cells_start_gateway(struct cells *cells, const struct packet *request, struct error *err)
+{
+	return ask_until_free(cells, request, err);
+}
+
 int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, struct error *err)
 {
 	return ask_about(cells, LAUNCHER_OPEN, id, (int *[]){ pidfd, run_dir }, 2, err);
@@ -147,12 +173,8 @@ int cells_destroy(struct cells *cells, const char *id, struct error *err)
 {
 	if (ask_about(cells, LAUNCHER_KILL, id, NULL, 0, err) < 0)
 		return err->number == ENXIO ? 0 : -1;
-	int64_t started = now_ms();
-	while (ask_about(cells, LAUNCHER_RELEASE, id, NULL, 0, err) < 0) {
-		int64_t waited = now_ms() - started;
-		if (err->number != EBUSY || waited > EXIT_TIMEOUT)
-			return error_wrap(err, "end the cell");
-		fiber_sleep(2 + waited / 10);
-	}
-	return 0;
+	scoped(packet) request = { 0 };
+	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_RELEASE);
+	field_put_text(&request.fields, LF_ID, id);
+	return ask_until_free(cells, &request, err) < 0 ? error_wrap(err, "end the cell") : 0;
 }

@@ -24,6 +24,10 @@ int cell_request_grant(struct packet *request, const char *name, const char *pat
 		       enum grant_access access, struct error *err);
 int cells_start(struct cells *cells, const struct packet *request, struct error *err);
 
+/* Likewise; the gateway's own descriptors are added last. It replaces any earlier gateway. */
+void gateway_request_init(struct packet *request, const char *id, const char *program);
+int cells_start_gateway(struct cells *cells, const struct packet *request, struct error *err);
+
 /* The caller closes what these return. */
 int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, struct error *err);
 int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *memory,

@@ -9,7 +9,8 @@
 #define EXIT_TIMEOUT SECONDS(10)
 #define GREETING_TIMEOUT SECONDS(20)
 
-/* A cgroup also pays for the host's cache of its files, which the kernel can take back. */
+/* A cgroup also pays for the gateway's buffers, and for the host's cache of its files, which the
+ * kernel can take back. */
 #define CACHE_ROOM_MIB 160
 
 struct instance *instance_hold(struct instance *instance)
@@ -62,7 +63,9 @@ struct instance *instance_adopt(struct host *host, const char *id, const struct 
 	instance->process = watch_new(instance->vm.pidfd, err);
 	if (!instance->process || fiber_spawn(await_exit, instance, err) < 0)
 		return NULL;
-	return instance_hold(take(instance)); /* the second reference is await_exit's */
+	instance_hold(instance); /* for await_exit */
+	gateway_supervise(instance);
+	return take(instance);
 }
 
 static int grant_files(struct packet *request, const struct machine_files *files, bool restoring,
@@ -147,6 +150,7 @@ int instance_end(struct instance *instance, struct error *err)
 {
 	instance->ending = true;
 	agent_close(take(instance->agent));
+	gateway_let_go(instance);
 	if (cells_destroy(instance->host->cells, instance->id, err) < 0)
 		return -1;
 	int64_t deadline = deadline_in(EXIT_TIMEOUT);

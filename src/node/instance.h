@@ -1,10 +1,14 @@
-/* One run of a machine: a VMM in its cell, and the way to the guest's agent. It is counted,
- * because a command may still be waiting on it when the sandbox is suspended or deleted. */
+/* One run of a machine: a cell with its VMM and gateway, and the way to the guest's agent. It is
+ * counted, because a command may still be waiting on it when the sandbox is suspended or deleted.
+ */
 #pragma once
 
 #include "node/agent.h"
 #include "node/cells.h"
+#include "node/gateway_kit.h"
+#include "node/gateway_link.h"
 #include "node/machine_files.h"
+#include "node/node.h"
 
 /* What all of a node's instances share. */
 struct host {
@@ -15,6 +19,9 @@ struct host {
 	/* Starting is all CPU: more at once than this would only make each one late. */
 	struct gate booting, restoring;
 	void (*on_crash)(struct host *host, const char *machine_id);
+	struct gateway_kit gateway_kit;
+	const struct node_owner *owner; /* NULL at first */
+	struct waitq owner_came;
 };
 
 int host_allows(const struct host *host, const struct platform *platform, struct error *err);
@@ -28,6 +35,7 @@ struct instance {
 	bool ending, exited;
 	struct agent *agent;
 	bool dialing;
+	struct gateway_link gateway;
 	struct waitq changed;
 };
 

@@ -22,7 +22,25 @@ static void describe(struct node *node, struct node_info *info)
 					&no_room) == 0;
 }
 
+static void attach(struct node *node, const struct node_owner *owner)
+{
+	local_of(node)->host.owner = owner;
+	waitq_wake(&local_of(node)->host.owner_came);
+}
+
+/* A gateway that starts later asks for the policy then. */
+static int enforce(struct node *node, const char *id, struct error *err)
+{
+	struct resident *resident = resident_find(local_of(node), id);
+	if (!resident || !resident->machine.instance)
+		return 0;
+	owned(instance) instance = instance_hold(resident->machine.instance);
+	return gateway_enforce(instance, err);
+}
+
 static const struct node_ops local_ops = {
+	.attach = attach,
+	.enforce = enforce,
 	.describe = describe,
 	.inspect = local_inspect,
 	.reserve = local_reserve,
@@ -46,8 +64,8 @@ static void on_crash(struct host *host, const char *id)
 	error_set(&what, ERR_INTERNAL, "the VMM has exited");
 	instance_explain(resident->machine.instance, &what);
 	log_warning("%s: %s", id, what.text);
-	if (local->node.on_crash)
-		local->node.on_crash(local->node.context, id);
+	if (host->owner)
+		host->owner->on_crash(host->owner->context, id);
 }
 
 static bool is_sandbox(const char *machine_id)
@@ -104,7 +122,11 @@ struct node *local_node_open(const struct local_options *options, struct error *
 		.capacity.max_sandboxes = options->max_sandboxes,
 		.capacity.memory_mib = options->memory_mib ? options->memory_mib : capacity_default_memory_mib(),
 	};
-	return !local.host.cells || recover(&local, err) < 0 ? NULL : &local.node;
+	if (!local.host.cells ||
+	    gateway_kit_assemble(&options->gateway, &local.host.gateway_kit, err) < 0 ||
+	    recover(&local, err) < 0)
+		return NULL;
+	return &local.node;
 }
 
 struct import {
@@ -153,6 +175,8 @@ int local_node_prepare(struct node *node, const struct local_options *options, c
 
 	scoped(strings) kept = { 0 };
 	manifest_list_artifacts(&trial, &kept);
+	strings_add_all(&kept, STRINGS(local->host.gateway_kit.program.hex,
+				       local->host.gateway_kit.roots.hex));
 	for (size_t i = 0; i < images->count; i++)
 		strings_add(&kept, "%s", images->items[i]);
 	if (fiber_offload(sweep_artifacts, &kept, err) < 0 ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/encoding.h"
+#include "node/gateway_kit.h"
 #include "node/node.h"
 
 struct vmm_program {
@@ -19,6 +20,7 @@ struct local_options {
 	size_t program_count;
 	bool try_kvm, try_emulation, emulation_allowed;
 	struct vm_rates rates;
+	struct gateway_options gateway;
 	uint64_t max_sandboxes, memory_mib;
 };
 

@@ -62,7 +62,9 @@ static void put_identity(const char *machine_id, struct buffer *fields)
 	field_put_text(fields, AF_MACHINE_ID, digest.hex);
 }
 
-static int refresh_guest(struct machine *machine, bool with_identity, int64_t timeout,
+enum arrival { AS_NEW, RESUMED, WOKEN_FROM_DISK };
+
+static int refresh_guest(struct machine *machine, enum arrival arrival, int64_t timeout,
 			 struct error *err)
 {
 	/* The time is read once the agent is there, which after a boot is much later. */
@@ -74,7 +76,9 @@ static int refresh_guest(struct machine *machine, bool with_identity, int64_t ti
 	scoped(agent_call) call = { .type = AGENT_REFRESH };
 	field_put(&call.request, AF_ENTROPY, bytes_of(entropy, sizeof(entropy)));
 	field_put_u64(&call.request, AF_TIME_NS, (uint64_t)wall_ns());
-	if (with_identity)
+	field_put_text(&call.request, AF_ROOT_CERTIFICATE, machine->host->owner->root_certificate);
+	field_put_u64(&call.request, AF_NEW_GATEWAY, arrival == WOKEN_FROM_DISK);
+	if (arrival == AS_NEW)
 		put_identity(machine->id, &call.request);
 	if (instance_ask(machine->instance, &call, deadline, err) < 0)
 		return error_wrap(err, "give the guest its time and entropy");
@@ -86,9 +90,9 @@ int machine_boot(struct machine *machine, struct error *err)
 {
 	HOLD_GATE(&machine->host->booting);
 	if (fiber_offload(files_prepare_boot, &machine->files, err) < 0 ||
-	    launch(machine, false, err) < 0 ||
+	    launch(machine, false, err) < 0 || gateway_await(machine->instance, err) < 0 ||
 	    machine->instance->vm.driver->boot(&machine->instance->vm, err) < 0 ||
-	    refresh_guest(machine, true, BOOT_TIMEOUT, err) < 0) {
+	    refresh_guest(machine, AS_NEW, BOOT_TIMEOUT, err) < 0) {
 		error_wrap(err, "boot");
 		return abandon_start(machine, err);
 	}
@@ -110,8 +114,9 @@ int machine_clone(struct machine *machine, const char *template_folder, struct e
 		return abandon_start(machine, err);
 	struct vm *vm = &machine->instance->vm;
 	if (fiber_offload(make_durable, &machine->files, err) < 0 ||
-	    vm->driver->load(vm, err) < 0 || vm->driver->resume(vm, err) < 0 ||
-	    refresh_guest(machine, true, AGENT_TIMEOUT, err) < 0)
+	    vm->driver->load(vm, err) < 0 || gateway_await(machine->instance, err) < 0 ||
+	    vm->driver->resume(vm, err) < 0 ||
+	    refresh_guest(machine, AS_NEW, AGENT_TIMEOUT, err) < 0)
 		return abandon_start(machine, err);
 	return 0;
 }
@@ -137,13 +142,13 @@ int machine_pause(struct machine *machine, struct error *err)
 	return 0;
 }
 
-static int resume(struct machine *machine, struct error *err)
+static int resume(struct machine *machine, enum arrival arrival, struct error *err)
 {
 	struct vm *vm = &machine->instance->vm;
 	agent_close(take(machine->instance->agent));
 	if (vm->driver->resume(vm, err) < 0)
 		return -1;
-	int result = refresh_guest(machine, false, AGENT_TIMEOUT, err);
+	int result = refresh_guest(machine, arrival, AGENT_TIMEOUT, err);
 	machine->accepting = true;
 	return result;
 }
@@ -181,7 +186,7 @@ int machine_suspend(struct machine *machine, struct error *err)
 		struct error also;
 		if (fiber_offload(files_abandon_save, &machine->files, &also) < 0)
 			log_error("%s: %s", machine->id, also.text);
-		if (was_running && resume(machine, &also) < 0)
+		if (was_running && resume(machine, RESUMED, &also) < 0)
 			log_error("%s: resume after a failed suspend: %s", machine->id, also.text);
 		return error_wrap(err, "save the machine");
 	}
@@ -205,6 +210,7 @@ static int load_own_snapshot(struct machine *machine, struct error *err)
 	    fiber_offload(files_settle_save, &machine->files, err) < 0 ||
 	    launch(machine, true, err) < 0 ||
 	    platform->driver->load(&machine->instance->vm, err) < 0 ||
+	    gateway_await(machine->instance, err) < 0 ||
 	    fiber_offload(files_spend_snapshot, &machine->files, err) < 0)
 		return abandon_start(machine, err);
 	return 0;
@@ -212,9 +218,9 @@ static int load_own_snapshot(struct machine *machine, struct error *err)
 
 int machine_wake(struct machine *machine, struct error *err)
 {
-	if (files_have(&machine->files, VM_STATE) && load_own_snapshot(machine, err) < 0)
-		return -1;
-	return resume(machine, err);
+	if (!files_have(&machine->files, VM_STATE))
+		return resume(machine, RESUMED, err);
+	return load_own_snapshot(machine, err) < 0 ? -1 : resume(machine, WOKEN_FROM_DISK, err);
 }
 
 int machine_adopt(struct machine *machine, struct error *err)

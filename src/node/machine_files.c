@@ -8,7 +8,8 @@
 #include "node/artifacts.h"
 
 #define FILE_IN(files, name) (files_path(files, name).text)
-#define OF_ONE_RUN VM_NEXT_STATE, VM_NEXT_MEMORY, SAVE_TRIED, VM_OWN_PROGRAM
+#define OF_ONE_RUN \
+	VM_NEXT_STATE, VM_NEXT_MEMORY, SAVE_TRIED, VM_OWN_PROGRAM, GATEWAY_SOCKET, GATEWAY_LOG
 
 struct machine_files files_of(const char *machine_id)
 {
@@ -219,5 +220,5 @@ int files_drop_memory(void *files, struct error *err)
 {
 	if (files_spend_snapshot(files, err) < 0)
 		return -1;
-	return remove_all(files, STRINGS(VM_MEMORY, OF_ONE_RUN), err);
+	return remove_all(files, STRINGS(VM_MEMORY, EVIDENCE_FILE, OF_ONE_RUN), err);
 }

@@ -4,6 +4,8 @@
  *   disk           its writable disk
  *   memory         the memory that it was, or will be, restored from; never written
  *   state          its devices' state; the machine is suspended exactly while this exists
+ *   evidence       its gateway's memory of DNS answers
+ *   gateway.*      a running gateway's socket and standard error
  *   next.*         where a running VMM saves the next `memory` and `state`
  *   save-tried     that VMM has been asked to do so
  *
@@ -18,6 +20,9 @@
 #define MACHINES "machines"
 #define VM_OWN_PROGRAM "vmm"
 #define SAVE_TRIED "save-tried"
+#define EVIDENCE_FILE "evidence"
+#define GATEWAY_SOCKET "gateway.socket"
+#define GATEWAY_LOG "gateway.log"
 
 struct machine_files {
 	char folder[128];

@@ -22,3 +22,9 @@ void process_output_clear(struct process_output *output)
 	buffer_clear(&output->storage);
 	*output = (struct process_output){ 0 };
 }
+
+void certificate_clear(struct certificate *certificate)
+{
+	buffer_clear(&certificate->certificate);
+	buffer_clear(&certificate->key);
+}

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/id.h"
+#include "policy/credentials.h"
 #include "vmm/vmm.h"
 #include "wire/agent_protocol.h"
 
@@ -86,14 +87,40 @@ struct process_input {
 	bool close;
 };
 
+/* One line of the audit log, as a gateway tells it. The texts are printable, and never NULL. */
+struct egress_event {
+	const char *kind;
+	bool allowed;
+	const char *host, *method, *path, *rule, *reason;
+	uint16_t port;
+	uint64_t count;
+};
+
+struct certificate {
+	struct buffer certificate, key; /* DER */
+};
+
+/* What a node asks of whoever runs it. None of it waits. But for the sandbox's id, arguments come
+ * from a gateway, which its guest may have taken over. */
+struct node_owner {
+	void *context;
+	const char *root_certificate;                         /* PEM, for guests to trust */
+	void (*on_crash)(void *context, const char *sandbox); /* it has become NODE_CRASHED */
+	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
+	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
+		       struct error *);
+	/* For ERR_RATE_LIMITED, the error's number is the seconds to wait. */
+	int (*lend_secret)(void *context, const char *sandbox, const struct request_line *,
+			   const char *secret, struct buffer *value, struct error *);
+	void (*report)(void *context, const char *sandbox, const struct egress_event *);
+};
+
 struct node {
 	const struct node_ops *ops;
-	/* Set by the caller. Told when a sandbox has become NODE_CRASHED. */
-	void (*on_crash)(void *context, const char *sandbox);
-	void *context;
 };
 
 struct node_ops {
+	void (*attach)(struct node *, const struct node_owner *); /* before anything else */
 	void (*describe)(struct node *, struct node_info *info);
 	int (*inspect)(struct node *, const char *sandbox, struct node_report *report,
 		       struct error *);
@@ -103,6 +130,8 @@ struct node_ops {
 	int (*create)(struct node *, const char *sandbox, const char *image, const struct vm_size *,
 		      struct error *);
 	int (*change)(struct node *, const char *sandbox, enum node_change, struct error *);
+	/* Returns once no flow of the sandbox's runs under a policy older than the owner's. */
+	int (*enforce)(struct node *, const char *sandbox, struct error *);
 
 	/* These fail with ERR_UNAVAILABLE while the sandbox is not running. A command that cannot
 	 * start is ERR_PRECONDITION. */
@@ -126,3 +155,4 @@ extern const struct vm_size default_vm_size;
 void process_spec_clear(struct process_spec *spec);
 void process_list_clear(struct process_list *list);
 void process_output_clear(struct process_output *output);
+void certificate_clear(struct certificate *certificate);

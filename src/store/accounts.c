@@ -15,6 +15,7 @@ static const struct column api_key_columns[] = {
 	{ "digest", COLUMN_ARRAY, MEMBER(api_key, digest.hex) },
 	{ "admin", COLUMN_INT, MEMBER(api_key, admin) },
 	{ "surfaces", COLUMN_INT, MEMBER(api_key, surfaces) },
+	SCOPE_COLUMNS(api_key, scope),
 	{ "created_at", COLUMN_INT, MEMBER(api_key, created_at) },
 	{ "last_used_at", COLUMN_INT, MEMBER(api_key, last_used_at) },
 	{ "revoked_at", COLUMN_INT, MEMBER(api_key, revoked_at) },

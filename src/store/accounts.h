@@ -10,12 +10,36 @@ struct organisation {
 	int64_t created_at;
 };
 
+/* A part of an organisation. Scopes form a tree: projects, their users, and the users that are in
+ * no project. Were a user's scope to span projects, either's key could reach the other's secrets.
+ */
+struct scope {
+	char project[129], user[129];
+};
+
+static inline bool scope_contains(const struct scope *outer, const struct scope *inner)
+{
+	return (!outer->project[0] && !outer->user[0]) ||
+	       (text_equal(outer->project, inner->project) &&
+		(!outer->user[0] || text_equal(outer->user, inner->user)));
+}
+
+#define SCOPE_COLUMNS(type, member)                                  \
+	{ "project", COLUMN_ARRAY, MEMBER(type, member.project) },   \
+	{                                                            \
+		"user_name", COLUMN_ARRAY, MEMBER(type, member.user) \
+	}
+/* For rows within the scope that is parameters 2 and 3. */
+#define WITHIN_SCOPE \
+	"($2 = '' AND $3 = '' OR coalesce(project, '') = $2 AND ($3 = '' OR user_name = $3))"
+
 enum { SURFACE_NATIVE = 1, SURFACE_E2B = 2, ALL_SURFACES = 3 };
 
 struct api_key {
 	char id[ID_SIZE], org_id[ID_SIZE], name[513];
 	struct digest digest;
 	int64_t admin, surfaces;
+	struct scope scope;
 	int64_t created_at, last_used_at, revoked_at; /* here and elsewhere, time 0 is "not yet" */
 };
 

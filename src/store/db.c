@@ -30,6 +30,15 @@ int db_texts(struct db *db, const char *sql, const struct value *params, struct 
 	return db->ops->run(db, sql, params, read_text, texts, err);
 }
 
+json_t *db_json(struct db *db, const char *sql, const struct value *params, struct error *err)
+{
+	scoped(strings) found = { 0 };
+	if (db_texts(db, sql, params, &found, err) < 0)
+		return NULL;
+	return found.count && *found.items[0] ? json_parse(bytes_of_text(found.items[0]), err)
+					      : json_object();
+}
+
 int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
 		      struct error *err)
 {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 
 struct value {
@@ -47,6 +48,9 @@ int db_number(struct db *db, const char *sql, const struct value *params, int64_
 	      struct error *err);
 int db_texts(struct db *db, const char *sql, const struct value *params, struct strings *texts,
 	     struct error *err);
+
+json_t *db_json(struct db *db, const char *sql, const struct value *params,
+		struct error *err); /* {} if there is none */
 
 /* Rolls back when it leaves its scope uncommitted. Nothing slow belongs inside one. */
 struct transaction {

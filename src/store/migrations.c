@@ -56,6 +56,45 @@ static const char *const *const migrations[] = {
 	"  id TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, result_id TEXT NOT NULL,"
 	"  created_at BIGINT NOT NULL)",
 	"CREATE INDEX replays_by_age ON replays (created_at)"),
+
+	/* 2: egress. The empty policy denies everything. */
+	STRINGS(
+	"ALTER TABLE api_keys ADD project TEXT",
+	"ALTER TABLE api_keys ADD user_name TEXT",
+	"ALTER TABLE sandboxes ADD project TEXT",
+	"ALTER TABLE sandboxes ADD user_name TEXT",
+	"ALTER TABLE sandboxes ADD key_id TEXT",
+	"ALTER TABLE sandboxes ADD network_policy TEXT NOT NULL DEFAULT '{}'",
+	"ALTER TABLE operations ADD project TEXT",
+	"ALTER TABLE operations ADD user_name TEXT",
+	"ALTER TABLE operations ADD arguments TEXT",
+	"ALTER TABLE operations ADD final_state TEXT",
+
+	"CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+	"CREATE TABLE template_policies (name TEXT PRIMARY KEY, policy TEXT NOT NULL)",
+
+	"CREATE TABLE secrets ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
+	"  name TEXT NOT NULL, project TEXT, user_name TEXT,"
+	"  sandbox_id TEXT REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  hosts TEXT NOT NULL, sealed TEXT NOT NULL, version BIGINT NOT NULL,"
+	"  rate_requests BIGINT NOT NULL, rate_seconds BIGINT NOT NULL,"
+	"  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL)",
+	"CREATE INDEX secrets_by_name ON secrets (org_id, name)",
+	"CREATE INDEX secrets_by_sandbox ON secrets (sandbox_id)",
+
+	"CREATE TABLE audit ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sandbox_id TEXT NOT NULL, key_id TEXT,"
+	"  project TEXT, user_name TEXT, of_secret BIGINT NOT NULL, kind TEXT NOT NULL,"
+	"  decision TEXT NOT NULL, host TEXT, port BIGINT NOT NULL, method TEXT, path TEXT,"
+	"  rule TEXT, reason TEXT, secret_id TEXT, secret_name TEXT,"
+	"  events BIGINT NOT NULL, created_at BIGINT NOT NULL)",
+	"CREATE INDEX audit_by_org ON audit (org_id, id)",
+	"CREATE INDEX audit_by_share ON audit (sandbox_id, of_secret, id)",
+	"CREATE TABLE audit_shares ("
+	"  sandbox_id TEXT NOT NULL, of_secret BIGINT NOT NULL, records BIGINT NOT NULL,"
+	"  updated_at BIGINT NOT NULL, PRIMARY KEY (sandbox_id, of_secret))",
+	"CREATE INDEX audit_shares_by_size ON audit_shares (records DESC, updated_at)"),
 };
 // clang-format on
 

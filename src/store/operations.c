@@ -4,7 +4,7 @@ const char *const verb_names[VERB_COUNT + 1] = {
 	[VERB_CREATE] = "create", [VERB_DELETE] = "delete",   [VERB_PAUSE] = "pause",
 	[VERB_RESUME] = "resume", [VERB_SUSPEND] = "suspend", [VERB_RESTORE] = "restore",
 	[VERB_WAKE] = "wake",     [VERB_STOP] = "stop",       [VERB_KILL] = "kill",
-	[VERB_START] = "start",
+	[VERB_START] = "start",   [VERB_UPDATE] = "update",
 };
 
 const char *const operation_state_names[] = {
@@ -15,10 +15,12 @@ static const struct column operation_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(operation, id) },
 	{ "org_id", COLUMN_ARRAY, MEMBER(operation, org_id) },
 	{ "sandbox_id", COLUMN_ARRAY, MEMBER(operation, sandbox_id) },
+	SCOPE_COLUMNS(operation, scope),
 	{ "place", COLUMN_INT, MEMBER(operation, place) },
 	{ "verb", COLUMN_ENUM, MEMBER(operation, verb), verb_names },
 	{ "state", COLUMN_ENUM, MEMBER(operation, state), operation_state_names },
 	{ "attempts", COLUMN_INT, MEMBER(operation, attempts) },
+	{ "final_state", COLUMN_ARRAY, MEMBER(operation, final_state) },
 	{ "error_code", COLUMN_ARRAY, MEMBER(operation, error_code) },
 	{ "error_message", COLUMN_ARRAY, MEMBER(operation, error_message) },
 	{ "created_at", COLUMN_INT, MEMBER(operation, created_at) },
@@ -52,6 +54,20 @@ int operation_list_unfinished(struct db *db, const char *sandbox_id, struct reco
 	return table_list(db, &operation_table,
 			  "WHERE completed_at = 0 AND sandbox_id = $1 ORDER BY place",
 			  PARAMS(TEXT(sandbox_id)), operations, err);
+}
+
+int operation_set_arguments(struct db *db, const char *id, const json_t *arguments,
+			    struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	json_write(arguments, &text);
+	return db_execute(db, "UPDATE operations SET arguments = $2 WHERE id = $1",
+			  PARAMS(TEXT(id), TEXT(buffer_text(&text))), err);
+}
+
+json_t *operation_arguments(struct db *db, const char *id, struct error *err)
+{
+	return db_json(db, "SELECT arguments FROM operations WHERE id = $1", PARAMS(TEXT(id)), err);
 }
 
 int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, struct error *err)

@@ -14,6 +14,7 @@ enum verb {
 	VERB_STOP,
 	VERB_KILL,
 	VERB_START,
+	VERB_UPDATE,
 	VERB_COUNT,
 };
 extern const char *const verb_names[];
@@ -29,10 +30,12 @@ extern const char *const operation_state_names[];
 
 struct operation {
 	char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
-	int64_t place; /* in its sandbox's queue */
+	struct scope scope; /* its sandbox's */
+	int64_t place;      /* in its sandbox's queue */
 	enum verb verb;
 	enum operation_state state;
 	int64_t attempts;
+	char final_state[16]; /* its sandbox's, when it ended */
 	char error_code[32], error_message[512];
 	int64_t created_at, started_at, completed_at, updated_at;
 };
@@ -41,6 +44,9 @@ int operation_put(struct db *db, const struct operation *operation, struct error
 int operation_find(struct db *db, const char *id, struct operation *operation, struct error *err);
 int operation_list_unfinished(struct db *db, const char *sandbox_id, struct records *operations,
 			      struct error *err); /* in order */
+int operation_set_arguments(struct db *db, const char *id, const json_t *arguments,
+			    struct error *err);
+json_t *operation_arguments(struct db *db, const char *id, struct error *err);
 int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, struct error *err);
 int operation_purge(struct db *db, int64_t completed_before, struct error *err);
 

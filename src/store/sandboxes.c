@@ -27,6 +27,9 @@ static const struct column sandbox_columns[] = {
 	{ "accelerator", COLUMN_ARRAY, MEMBER(sandbox, accelerator) },
 	{ "env", COLUMN_JSON, POINTER(sandbox, env) },
 	{ "metadata", COLUMN_JSON, POINTER(sandbox, metadata) },
+	{ "network_policy", COLUMN_JSON, POINTER(sandbox, network_policy) },
+	SCOPE_COLUMNS(sandbox, scope),
+	{ "key_id", COLUMN_ARRAY, MEMBER(sandbox, key_id) },
 	{ "created_at", COLUMN_INT, MEMBER(sandbox, created_at) },
 	{ "updated_at", COLUMN_INT, MEMBER(sandbox, updated_at) },
 };
@@ -56,13 +59,16 @@ int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct 
 	return table_find(db, &sandbox_table, "WHERE id = $1", PARAMS(TEXT(id)), sandbox, err);
 }
 
-int sandbox_list(struct db *db, const char *org_id, const struct page *page,
-		 struct records *sandboxes, struct error *err)
+int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
+		 const struct page *page, struct records *sandboxes, struct error *err)
 {
 	const char *before = page->after[0] ? page->after : "z";
 	return table_list(db, &sandbox_table,
-			  "WHERE org_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3",
-			  PARAMS(TEXT(org_id), TEXT(before), INT(page->limit)), sandboxes, err);
+			  "WHERE org_id = $1 AND " WITHIN_SCOPE
+			  " AND id < $4 ORDER BY id DESC LIMIT $5",
+			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user),
+				 TEXT(before), INT(page->limit)),
+			  sandboxes, err);
 }
 
 int sandbox_remove(struct db *db, const char *id, struct error *err)
@@ -96,6 +102,39 @@ int template_find_by_digest(struct db *db, const char *name, const char *hex_pre
 {
 	return table_find(db, &templates, "WHERE name = $1 AND digest LIKE $2 || '%'",
 			  PARAMS(TEXT(name), TEXT(hex_prefix)), template, err);
+}
+
+int template_find_by_name(struct db *db, const char *name, struct template *template,
+			  struct error *err)
+{
+	return table_find(db, &templates, "WHERE name = $1 LIMIT 1", PARAMS(TEXT(name)), template,
+			  err);
+}
+
+int template_set_policy(struct db *db, const char *name, const json_t *policy, struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	json_write(policy, &text);
+	return db_execute(db,
+			  "INSERT INTO template_policies VALUES ($1, $2) ON CONFLICT (name) DO "
+			  "UPDATE SET policy = $2",
+			  PARAMS(TEXT(name), TEXT(buffer_text(&text))), err);
+}
+
+json_t *template_policy(struct db *db, const char *name, struct error *err)
+{
+	return db_json(db, "SELECT policy FROM template_policies WHERE name = $1",
+		       PARAMS(TEXT(name)), err);
+}
+
+int policy_count_mentions(struct db *db, const char *org_id, const char *lower_case, int64_t *count,
+			  struct error *err)
+{
+	return db_number(db,
+			 "SELECT count(*) FROM (SELECT policy FROM template_policies UNION ALL "
+			 "SELECT network_policy FROM sandboxes WHERE org_id = $1) AS policies "
+			 "WHERE lower(policy) LIKE '%' || $2 || '%'",
+			 PARAMS(TEXT(org_id), TEXT(lower_case)), count, err);
 }
 
 int image_list_in_use(struct db *db, struct strings *digests, struct error *err)

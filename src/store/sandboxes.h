@@ -28,21 +28,24 @@ struct resources {
 
 struct sandbox {
 	char id[ID_SIZE], org_id[ID_SIZE];
+	struct scope scope;
+	char key_id[ID_SIZE]; /* that created it */
 	char *name;
 	enum sandbox_state state;
 	char *template;
 	struct digest template_digest;
 	struct resources requested, resolved; /* 0 where nothing was requested */
 	char vmm[16], accelerator[8];
-	json_t *env, *metadata;
+	json_t *env, *metadata, *network_policy;
 	int64_t created_at, updated_at;
 };
 
 void sandbox_clear(struct sandbox *sandbox);
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err);
 int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err);
-int sandbox_list(struct db *db, const char *org_id, const struct page *page,
-		 struct records *sandboxes, struct error *err);       /* newest first */
+int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
+		 const struct page *page, struct records *sandboxes,
+		 struct error *err);                                  /* newest first */
 int sandbox_remove(struct db *db, const char *id, struct error *err); /* with its sessions */
 
 /* The ids of those that a node should be running, or that have an unfinished operation. */
@@ -60,6 +63,15 @@ int template_find_by_tag(struct db *db, const char *name, const char *tag,
 			 struct template *template, struct error *err);
 int template_find_by_digest(struct db *db, const char *name, const char *hex_prefix,
 			    struct template *template, struct error *err);
+
+int template_find_by_name(struct db *db, const char *name, struct template *template,
+			  struct error *err); /* any tag */
+int template_set_policy(struct db *db, const char *name, const json_t *policy, struct error *err);
+json_t *template_policy(struct db *db, const char *name, struct error *err);
+
+/* How many policies of templates, and of that organisation's sandboxes, hold that text. */
+int policy_count_mentions(struct db *db, const char *org_id, const char *lower_case, int64_t *count,
+			  struct error *err);
 
 /* Of every template, and of every sandbox. */
 int image_list_in_use(struct db *db, struct strings *digests, struct error *err);

@@ -26,8 +26,10 @@
 
 enum agent_message {
 	AGENT_DONE = 1,
-	AGENT_FAILED = 2,   /* ERRNO, STEP */
-	AGENT_REFRESH = 3,  /* ENTROPY, TIME_NS, and for a new identity HOST_NAME, MACHINE_ID */
+	AGENT_FAILED = 2, /* ERRNO, STEP */
+	/* ENTROPY, TIME_NS, ROOT_CERTIFICATE, NEW_GATEWAY; for a new identity HOST_NAME, MACHINE_ID
+	 */
+	AGENT_REFRESH = 3,
 	AGENT_SPAWN = 4,    /* ID, ARG..., ENV..., CWD, USER, TIMEOUT_MS, STDIN -> PID */
 	AGENT_READ = 5,     /* ID, AFTER -> FIRST, (STDOUT | STDERR)..., at the end PROCESS */
 	AGENT_DETACH = 6,   /* ID */
@@ -66,6 +68,8 @@ enum agent_field {
 	AF_CLOSE = 26,
 	AF_SIGNAL = 27,
 	AF_WHOLE_TREE = 28,
+	AF_ROOT_CERTIFICATE = 29,
+	AF_NEW_GATEWAY = 30, /* so every connection to the outside is dead */
 };
 
 /* Where a request failed. The agent sends numbers, never text for the host to repeat. */

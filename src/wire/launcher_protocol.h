@@ -2,7 +2,7 @@
  * answers. The daemon never names a host path: it passes descriptors of files that it owns. */
 #pragma once
 
-#define LAUNCHER_VERSION 1
+#define LAUNCHER_VERSION 2
 #define LAUNCHER_SOCKET_FD 3
 #define LAUNCHER_LOCK_FD 4
 
@@ -11,6 +11,17 @@
 #define CELL_CONSOLE "console"
 #define CELL_TAP "tap0"
 #define CELL_TAP_MAC "06:00:a9:fe:00:16"
+/* What a gateway starts with. The daemon passes the first three; the launcher makes the rest. */
+enum {
+	GATEWAY_LOG_FD = 2,
+	GATEWAY_CONTROL_FD,
+	GATEWAY_EVIDENCE_FD,
+	GATEWAY_TCP_FD,
+	GATEWAY_UDP_FD,
+	GATEWAY_RAW_FD
+};
+#define GATEWAY_PASSED_FDS 3
+
 #define CELL_ID_MAX 47
 #define CELLS_MAX 8192
 
@@ -21,7 +32,10 @@ enum launcher_request {
 	LAUNCHER_OPEN = 4,    /* ID -> a pidfd and CELL_RUN */
 	LAUNCHER_MEMORY = 5,  /* ID -> the VMM's maps, pagemap and mem, for reading */
 	LAUNCHER_KILL = 6,    /* ID */
-	LAUNCHER_RELEASE = 7, /* ID; EBUSY until the cell's process is gone */
+	LAUNCHER_RELEASE = 7, /* ID; EBUSY until the cell's processes are gone */
+	/* ID, ARG..., GRANT... with a descriptor each, and then the gateway's. If the cell has a
+	 * gateway, that one is killed, and the answer is EBUSY until it is gone. */
+	LAUNCHER_GATEWAY = 8,
 };
 
 enum launcher_field {

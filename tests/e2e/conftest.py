@@ -7,7 +7,9 @@ import socket
 import subprocess
 
 import pytest
+from egress import Plugged
 from harness import PATIENCE, Server
+from outside import Outside
 
 CLONE_NEWNET = 0x40000000
 
@@ -28,10 +30,15 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def outside(tmp_path_factory):
+    return Outside(tmp_path_factory.mktemp("outside"))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, outside):
     """Shared by every test that needs no other flags and no restart."""
     with Server(tmp_path_factory.mktemp("shared")) as shared:
-        yield shared.start()
+        yield shared.start(*outside.flags)
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +72,11 @@ def shared_sandbox(server):
     box = server.api.create()
     yield box
     box.delete()
+
+
+@pytest.fixture(scope="module")
+def link(server):
+    """Each test starts by giving it a policy."""
+    plugged = Plugged(server.api)
+    yield plugged
+    plugged.close()

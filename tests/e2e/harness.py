@@ -6,7 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from client import Api
@@ -49,11 +49,25 @@ def cgroups_of(sandbox_id):
     return [*root.glob(pattern), *root.glob(f"*/{pattern}")]
 
 
+def process_in_cell(sandbox_id, place):
+    """A cell has four user ids, each with its place. KVM adds a thread of root's."""
+    for pid in (cgroups_of(sandbox_id)[0] / "cgroup.procs").read_text().split():
+        with suppress(OSError):
+            uid = int(status_of(pid)["Uid"][0])
+            if uid and uid % 4 == place:
+                return int(pid)
+    return None
+
+
 def vmm_pid(sandbox_id):
-    """KVM puts a thread of root's beside it."""
-    pids = (cgroups_of(sandbox_id)[0] / "cgroup.procs").read_text().split()
-    (pid,) = [pid for pid in pids if status_of(pid)["Uid"][0] != "0"]
-    return int(pid)
+    pid = process_in_cell(sandbox_id, 0)
+    assert pid
+    return pid
+
+
+def gateway_pid(sandbox_id):
+    """None while it has none."""
+    return process_in_cell(sandbox_id, 1)
 
 
 def airlock(*arguments, env=None, **options):

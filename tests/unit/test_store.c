@@ -23,9 +23,16 @@ static int put_and_find(void *arg)
 	scoped(transaction) transaction = { 0 };
 	scoped(sandbox) found = { 0 };
 	json_auto_t *env = json_pack("{ss}", "A", AWKWARD);
-	struct sandbox sandbox = { "sbx_1",        "org_1",         AWKWARD,
-				   SANDBOX_PAUSED, "seed",          { "abc" },
-				   .env = env,     .metadata = env, .created_at = INT64_MAX };
+	struct sandbox sandbox = { "sbx_1",
+				   "org_1",
+				   .name = AWKWARD,
+				   SANDBOX_PAUSED,
+				   "seed",
+				   { "abc" },
+				   .network_policy = env,
+				   .env = env,
+				   .metadata = env,
+				   .created_at = INT64_MAX };
 	require(db_migrate(db, &err) == 0 && db_migrate(db, &err) == 0);
 	require(transaction_begin(&transaction, db, DURABLE, &err) == 0);
 	require(sandbox_put(db, &sandbox, &err) < 0); /* its organisation is missing */

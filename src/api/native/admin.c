@@ -25,11 +25,13 @@ static json_t *key_view(const struct api_key *key)
 	FOREACH(surface, surfaces)
 		if (key->surfaces & surface->bit)
 			json_array_append_new(allowed, json_string(surface->name));
-	return json_pack("{ss ss ss sb sn sn so so so so so}",
+	return json_pack("{ss ss ss sb so so sn sn so so so so so}",
 		"id", key->id,
 		"org_id", key->org_id,
 		"name", key->name,
 		"admin", key->admin != 0,
+		"project", json_text_or_null(key->scope.project),
+		"user", json_text_or_null(key->scope.user),
 		"created_by", "created_by_email",
 		"allowed_surfaces", allowed,
 		"last_used_at", json_time_or_null(key->last_used_at),
@@ -39,28 +41,12 @@ static json_t *key_view(const struct api_key *key)
 }
 // clang-format on
 
-/* Here a misspelt field could hand out more than was meant, so unknown ones are refused. */
-static int read_strict_json(struct request *request, const char *const *known, struct error *err)
-{
-	if (request_read_json(request, err) < 0)
-		return -1;
-	const char *key;
-	json_t *value;
-	json_object_foreach(request->body, key, value) {
-		const char *const *name = known;
-		while (*name && !text_equal(*name, key))
-			name++;
-		if (!*name)
-			return error_set(err, ERR_WRONG_SHAPE, "unknown field '%.100s'", key);
-	}
-	return member_required(request->body, "name", err);
-}
-
 int create_org(struct request *request, struct error *err)
 {
 	const char *name = "", *slug = "";
 	struct organisation org = { 0 };
-	if (read_strict_json(request, STRINGS("name", "slug"), err) < 0 ||
+	if (request_read_strict_json(request, STRINGS("name", "slug"), err) < 0 ||
+	    member_required(request->body, "name", err) < 0 ||
 	    member_required(request->body, "slug", err) < 0 ||
 	    member_text(request->body, "name", &name, err) < 0 ||
 	    member_text(request->body, "slug", &slug, err) < 0 ||
@@ -106,7 +92,11 @@ int create_key(struct request *request, struct error *err)
 	struct key_request wish = { .org = request->params[0] };
 	struct api_key key;
 	struct secret secret;
-	if (read_strict_json(request, STRINGS("name", "allowed_surfaces", "admin"), err) < 0 ||
+	if (request_read_strict_json(
+		    request, STRINGS("name", "allowed_surfaces", "admin", "project", "user"), err) <
+		    0 ||
+	    member_required(request->body, "name", err) < 0 ||
+	    read_scope(request->body, &wish.scope, err) < 0 ||
 	    member_text(request->body, "name", &wish.name, err) < 0 ||
 	    member_bool(request->body, "admin", &wish.admin, err) < 0 ||
 	    read_surfaces(request->body, &wish.surfaces, err) < 0 ||
@@ -133,6 +123,5 @@ int revoke_key(struct request *request, struct error *err)
 {
 	if (accounts_revoke_key(request->control, request->params[0], request->params[1], err) < 0)
 		return -1;
-	http_reply(request->call, 204, NULL, bytes_of("", 0));
-	return 0;
+	return reply_no_content(request);
 }

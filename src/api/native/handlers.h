@@ -10,6 +10,8 @@ handler create_sandbox, list_sandboxes, get_sandbox, change_sandbox, get_operati
 handler create_command, renew_attach, list_processes, get_process, kill_process, signal_process,
 	write_process;
 handler stream_events, refuse_websocket;
+handler update_sandbox, get_network_policy, get_template, update_template, list_audit;
+handler create_secret, list_secrets, get_secret, rotate_secret, revoke_secret, refuse_reference;
 handler create_org, list_orgs, create_key, list_keys, revoke_key;
 
 /* For a command's create that asked for the stream as its reply. False if nothing was sent. */

@@ -32,56 +32,29 @@ int request_read_json(struct request *request, struct error *err)
 		       : error_set(err, ERR_WRONG_SHAPE, "the body must be a JSON object");
 }
 
-int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
-		   struct error *err)
+int request_read_strict_json(struct request *request, const char *const *known, struct error *err)
 {
-	static const char *const nouns[] = {
-		[JSON_OBJECT] = "an object",   [JSON_ARRAY] = "an array",
-		[JSON_STRING] = "a string",    [JSON_INTEGER] = "an integer",
-		[JSON_TRUE] = "true or false",
-	};
-	json_t *member = json_object_get(object, key);
-	if (!member || json_is_null(member))
-		return 0;
-	if ((json_is_false(member) ? JSON_TRUE : json_typeof(member)) != type)
-		return error_set(err, ERR_WRONG_SHAPE, "%s must be %s", key, nouns[type]);
-	*value = member;
+	return request_read_json(request, err) < 0 ? -1 : members_known(request->body, known, err);
+}
+
+static int read_scope_part(const json_t *object, const char *key, char *out, size_t size,
+			   struct error *err)
+{
+	const char *text = NULL;
+	if (member_text(object, key, &text, err) < 0)
+		return -1;
+	if (text && !text_made_of(text, LETTERS DIGITS "._-@+", 1, size - 1))
+		return error_field(err, key, "%s must be 1 to %zu letters, digits or . _ - @ +",
+				   key, size - 1);
+	text_format(out, size, "%s", text ? text : "");
 	return 0;
 }
 
-int member_text(const json_t *object, const char *key, const char **value, struct error *err)
+int read_scope(const json_t *object, struct scope *scope, struct error *err)
 {
-	json_t *member = NULL;
-	int result = member_of_type(object, key, JSON_STRING, &member, err);
-	if (member)
-		*value = json_string_value(member);
-	return result;
-}
-
-int member_int(const json_t *object, const char *key, int64_t *value, struct error *err)
-{
-	json_t *member = NULL;
-	int result = member_of_type(object, key, JSON_INTEGER, &member, err);
-	if (member) /* the lowest integer is left to mean "unset" */
-		*value = greater(json_integer_value(member), INT64_MIN + 1);
-	return result;
-}
-
-int member_bool(const json_t *object, const char *key, bool *value, struct error *err)
-{
-	json_t *member = NULL;
-	int result = member_of_type(object, key, JSON_TRUE, &member, err);
-	if (member)
-		*value = json_is_true(member);
-	return result;
-}
-
-int member_required(const json_t *object, const char *key, struct error *err)
-{
-	json_t *member = json_object_get(object, key);
-	if (member && !json_is_null(member))
-		return 0;
-	return error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
+	if (read_scope_part(object, "project", scope->project, sizeof(scope->project), err) < 0)
+		return -1;
+	return read_scope_part(object, "user", scope->user, sizeof(scope->user), err);
 }
 
 int members_unsupported(const json_t *object, const char *const *keys, struct error *err)
@@ -126,6 +99,12 @@ int reply_json(struct request *request, int status, json_t *body)
 	json_write(owned_body, &text);
 	http_add_field(request->call, "Cache-Control", "no-store");
 	http_reply(request->call, status, "application/json", buffer_bytes(&text));
+	return 0;
+}
+
+int reply_no_content(struct request *request)
+{
+	http_reply(request->call, 204, NULL, bytes_of("", 0));
 	return 0;
 }
 

@@ -27,13 +27,10 @@ struct request {
 /* Parses the body, a JSON object, into `request->body`. No body at all counts as {}. */
 int request_read_json(struct request *request, struct error *err);
 
-/* These leave `value` alone if the member is absent or null. What they return is borrowed. */
-int member_text(const json_t *object, const char *key, const char **value, struct error *err);
-int member_int(const json_t *object, const char *key, int64_t *value, struct error *err);
-int member_bool(const json_t *object, const char *key, bool *value, struct error *err);
-int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
-		   struct error *err);
-int member_required(const json_t *object, const char *key, struct error *err);
+int request_read_strict_json(struct request *request, const char *const *known, struct error *err);
+
+/* The members `project` and `user`. */
+int read_scope(const json_t *object, struct scope *scope, struct error *err);
 
 /* Refuses members that SPACE knows and we cannot honour, rather than ignore them. */
 int members_unsupported(const json_t *object, const char *const *keys, struct error *err);
@@ -42,6 +39,7 @@ int members_unsupported(const json_t *object, const char *const *keys, struct er
 bool request_wait_deadline(struct request *request, int64_t *deadline);
 
 int reply_json(struct request *request, int status, json_t *body); /* takes it; returns 0 */
+int reply_no_content(struct request *request);
 void reply_error(struct request *request, const struct error *err);
 json_t *error_details_object(const struct error *err); /* NULL if it has none */
 bool error_retryable(const struct error *err);

@@ -3,6 +3,7 @@
 #include "api/native/handlers.h"
 #include "base/alloc.h"
 #include "control/accounts.h"
+#include "control/secrets.h"
 #include "http/url.h"
 #include "store/operations.h"
 
@@ -18,6 +19,8 @@ struct route {
 
 #define SANDBOX "/v1/sandboxes/{sbx_}"
 #define PROCESS SANDBOX "/processes/{}"
+#define REFERENCES "/v1/credential-references"
+#define TEMPLATE "/admin/api/v1/templates/{}"
 #define ORGS "/admin/api/v1/orgs"
 
 // clang-format off
@@ -31,6 +34,8 @@ static const struct route routes[] = {
 	{ "POST",   "/v1/sandboxes",               KEY,          create_sandbox },
 	{ "GET",    "/v1/sandboxes",               KEY,          list_sandboxes },
 	{ "GET",    SANDBOX,                       KEY,          get_sandbox },
+	{ "PATCH",  SANDBOX,                       KEY,          update_sandbox },
+	{ "GET",    SANDBOX "/network-policy",     KEY,          get_network_policy },
 	{ "DELETE", SANDBOX,                       KEY,          change_sandbox, VERB_DELETE },
 	{ "POST",   SANDBOX ":pause",              KEY,          change_sandbox, VERB_PAUSE },
 	{ "POST",   SANDBOX ":resume",             KEY,          change_sandbox, VERB_RESUME },
@@ -52,6 +57,17 @@ static const struct route routes[] = {
 	{ "GET",    "/v1/sessions/{proc_}/events", STREAM_TOKEN, stream_events },
 	{ "GET",    "/v1/sessions/{proc_}/attach", STREAM_TOKEN, refuse_websocket },
 
+	{ "POST",   "/v1/secrets",                 KEY,          create_secret },
+	{ "GET",    "/v1/secrets",                 KEY,          list_secrets },
+	{ "GET",    "/v1/secrets/{}",              KEY,          get_secret },
+	{ "POST",   "/v1/secrets/{}:rotate",       KEY,          rotate_secret },
+	{ "DELETE", "/v1/secrets/{}",              KEY,          revoke_secret, EVEN_IF_USED },
+	{ "POST",   REFERENCES,                    KEY,          refuse_reference },
+	{ "DELETE", REFERENCES "/{}",              KEY,          revoke_secret, ONLY_IF_UNUSED },
+	{ "GET",    "/v1/audit",                   KEY,          list_audit },
+
+	{ "GET",    TEMPLATE,                      ADMIN_KEY,    get_template },
+	{ "PATCH",  TEMPLATE,                      ADMIN_KEY,    update_template },
 	{ "POST",   ORGS,                          ADMIN_KEY,    create_org },
 	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs },
 	{ "POST",   ORGS "/{}/api-keys",           ADMIN_KEY,    create_key },

@@ -28,9 +28,11 @@ static json_t *sandbox_view(const struct sandbox *sandbox)
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? ss ss? s[oo] ss so so so so so sO so so sn sn sn}",
+	return json_pack("{ss ss? so so ss ss? s[oo] ss so so so so so sO so so sn sn sn}",
 		"id", sandbox->id,
 		"name", sandbox->name,
+		"project", json_text_or_null(sandbox->scope.project),
+		"user", json_text_or_null(sandbox->scope.user),
 		"state", state,
 		"failure_code", sandbox->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
 		"conditions",
@@ -55,7 +57,8 @@ static json_t *result_view(const struct operation *operation)
 	return json_pack("{ss ss ss ss? sn}",
 		"type", "sandbox",
 		"sandbox_id", operation->sandbox_id,
-		"state", sandbox_state_names[verb_goal(operation->verb)],
+		"state", operation->final_state[0] ? operation->final_state
+						   : sandbox_state_names[verb_goal(operation->verb)],
 		"action", operation->verb == VERB_CREATE ? NULL : verb_names[operation->verb],
 		"controller_response");
 }
@@ -133,10 +136,11 @@ int create_sandbox(struct request *request, struct error *err)
 	    member_int(resources, "vcpu", &wish.resources.vcpu, err) < 0 ||
 	    member_int(resources, "memory_mib", &wish.resources.memory_mib, err) < 0 ||
 	    member_int(resources, "disk_mib", &wish.resources.disk_mib, err) < 0 ||
-	    check_runtime(body, err) < 0 ||
+	    member_of_type(body, "network_policy", JSON_OBJECT, &wish.network_policy, err) < 0 ||
+	    read_scope(body, &wish.scope, err) < 0 || check_runtime(body, err) < 0 ||
 	    members_unsupported(body,
-				STRINGS("auto_lifecycle", "idle_timeout", "idle_action",
-					"network_policy", "snapshot", "volume_mounts"),
+				STRINGS("auto_lifecycle", "idle_timeout", "idle_action", "snapshot",
+					"volume_mounts"),
 				err) < 0 ||
 	    sandboxes_create(request->control, &request->caller, &request->idempotency, &wish,
 			     &operation, err) < 0)
@@ -149,6 +153,38 @@ int change_sandbox(struct request *request, struct error *err)
 	struct operation operation = { 0 };
 	if (sandboxes_change(request->control, &request->caller, &request->idempotency,
 			     request->params[0], (enum verb)request->argument, &operation, err) < 0)
+		return -1;
+	return reply_accepted(request, &operation, err);
+}
+
+static int read_policy_change(const json_t *body, struct sandbox_update *update, struct error *err)
+{
+	json_t *change = NULL;
+	if (member_of_type(body, "network_policy", JSON_OBJECT, &change, err) < 0 ||
+	    (change && members_known(change, STRINGS("mode", "policy"), err) < 0) ||
+	    member_of_type(change, "policy", JSON_OBJECT, &update->network_policy, err) < 0)
+		return -1;
+	const char *mode = json_get_text(change, "mode");
+	update->inherit_policy = text_equal(mode, "inherit_template_default");
+	if (!change || (update->network_policy ? text_equal(mode, "set") : update->inherit_policy))
+		return 0;
+	return error_set(err, ERR_WRONG_SHAPE,
+			 "network_policy has the mode set and a policy, or the mode "
+			 "inherit_template_default");
+}
+
+int update_sandbox(struct request *request, struct error *err)
+{
+	struct sandbox_update update = { .policy_tag = h1_get(request->head, "If-Match") };
+	struct operation operation = { 0 };
+	if (request_read_strict_json(
+		    request, STRINGS("metadata", "network_policy", "resources", "auto_lifecycle"),
+		    err) < 0 ||
+	    member_of_type(request->body, "metadata", JSON_OBJECT, &update.metadata, err) < 0 ||
+	    read_policy_change(request->body, &update, err) < 0 ||
+	    members_unsupported(request->body, STRINGS("resources", "auto_lifecycle"), err) < 0 ||
+	    sandboxes_update(request->control, &request->caller, &request->idempotency,
+			     request->params[0], &update, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, err);
 }

@@ -1,0 +1,208 @@
+#include "cli/secrets.h"
+
+#include <termios.h>
+#include <unistd.h>
+
+#include "api/native/duration.h"
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/print.h"
+#include "cli/sandboxes.h"
+#include "http/url.h"
+#include "policy/credentials.h"
+
+int set_scope(json_t *object, const struct scope_flags *flags, struct error *err)
+{
+	return set_text(object, "project", flags->project, err) < 0
+		       ? -1
+		       : set_text(object, "user", flags->user, err);
+}
+
+int secrets_named(struct client *client, const char *name, json_t **secrets, struct error *err)
+{
+	scoped(buffer) route = { 0 };
+	buffer_add_text(&route, "/v1/secrets?name=");
+	url_encode(name, &route);
+	return client_list(client, buffer_text(&route), secrets, err);
+}
+
+json_t *secret_store(struct client *client, const char *name, json_t *scope, const char *value,
+		     json_t *settings, struct error *err)
+{
+	json_auto_t *rotation = json_copy(settings), *creation = json_pack("{sO}", "scope", scope),
+		    *reply = NULL;
+	if (set_text(rotation, "value", value, err) < 0 ||
+	    set_text(creation, "name", name, err) < 0)
+		return NULL;
+	json_object_update(creation, rotation);
+	if (client_call(client, &(struct client_request){ "POST", "/v1/secrets", creation }, &reply,
+			err) == 0)
+		return json_incref(reply);
+	if (err->kind != ERR_CONFLICT || !err->detail_count || !id_valid(err->details[0].value, ""))
+		return NULL;
+	struct path route = path_of("/v1/secrets/%s:rotate", err->details[0].value);
+	return client_call(client, &(struct client_request){ "POST", route.text, rotation }, &reply,
+			   err) < 0
+		       ? NULL
+		       : json_incref(reply);
+}
+
+/* Never from an argument, which other users can see. */
+static int read_value(const char *name, bool from_input, struct buffer *value, struct error *err)
+{
+	const char *variable = getenv(name);
+	if (variable && *variable && !from_input) {
+		buffer_add_text(value, variable);
+	} else if (isatty(STDIN_FILENO)) {
+		const char *typed = getpass("Value: ");
+		buffer_add_text(value, typed ? typed : "");
+	} else if (fd_read_all(STDIN_FILENO, value, 2 * SECRET_VALUE_MAX) < 0) {
+		return error_sys(err, "read the value");
+	}
+	while (value->len && strchr("\r\n", value->at[value->len - 1]))
+		value->at[--value->len] = 0;
+	if (!value->len || strlen(buffer_text(value)) != value->len)
+		return error_set(err, ERR_INVALID,
+				 "give the value as text, in $%s or on standard input", name);
+	return 0;
+}
+
+static int set_rate(json_t *settings, const char *text, struct error *err)
+{
+	if (!text || text_equal(text, "none"))
+		return text ? json_object_set_new(settings, "rate_limit", json_null()) : 0;
+	auto_free char *copy = xstrdup(text);
+	char *period = copy;
+	uint64_t requests;
+	int64_t ms;
+	if (!text_to_u64(strsep(&period, "/"), &requests) || requests > INT32_MAX || !period ||
+	    !duration_parse(strlen(period) == 1 ? path_of("1%s", period).text : period, &ms) ||
+	    ms % 1000)
+		return error_set(err, ERR_INVALID,
+				 "--rate takes requests per time, such as 100/m or 5/10s, or none");
+	return json_object_set_new(settings, "rate_limit",
+				   json_pack("{sI sI}", "requests", (json_int_t)requests,
+					     "per_seconds", (json_int_t)ms / 1000));
+}
+
+int secret_set_main(char **argv)
+{
+	struct scope_flags scope_flags = { 0 };
+	const char *sandbox = NULL, *rate = NULL;
+	bool json = false, from_input = false;
+	const struct flag own[] = {
+		{ "sandbox", 0, "SANDBOX", "Only for this sandbox", .text = &sandbox },
+		{ "rate", 0, "N/TIME", "How often it may be used, such as 100/m; or none",
+		  .text = &rate },
+		{ "stdin", 0, NULL, "Read the value even if $NAME is set", .on = &from_input },
+		{ 0 },
+	};
+	const struct usage usage = {
+		.synopsis = "secret set [FLAG...] NAME HOST...",
+		.about = "Stores a secret for these hosts, or rotates it, and prints its id.\nThe "
+			 "value is $NAME, or else comes from standard input.",
+		.tables = { SCOPE_FLAGS(scope_flags), own, JSON_FLAG(json) },
+		.min_operands = 2,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
+
+	json_auto_t *hosts = json_array(), *settings = json_pack("{sO}", "hosts", hosts),
+		    *scope = json_object();
+	for (char **host = argv + 1; *host; host++)
+		json_array_append_new(hosts, json_text_or_null(*host));
+	scoped(buffer) value = { 0 };
+	struct error err;
+	struct id id;
+	owned(client) client = connect_to_server(&err);
+	if (!client || set_scope(scope, &scope_flags, &err) < 0 ||
+	    set_rate(settings, rate, &err) < 0 ||
+	    (sandbox && (find_sandbox(client, sandbox, &id, &err) < 0 ||
+			 set_text(scope, "sandbox_id", id.text, &err) < 0)) ||
+	    read_value(argv[0], from_input, &value, &err) < 0)
+		return fail(&err, 1);
+
+	json_auto_t *secret =
+		secret_store(client, argv[0], scope, buffer_text(&value), settings, &err);
+	if (!secret)
+		return fail(&err, 1);
+	if (json)
+		print_json(secret);
+	else
+		print_line(json_get_text(secret, "id"));
+	return 0;
+}
+
+int secret_ls_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "secret ls [FLAG...]",
+		.about = "Lists secrets. Their values cannot be read back.",
+		.tables = { JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
+	static const struct table_column columns[] = {
+		{ "ID", "id" },
+		{ "NAME", "name" },
+		{ "HOSTS", "hosts" },
+		{ "PROJECT", "scope", "project" },
+		{ "USER", "scope", "user" },
+		{ "SANDBOX", "scope", "sandbox_id" },
+		{ "UPDATED", "updated_at" },
+		{ 0 },
+	};
+	return list_and_print("/v1/secrets", json, columns);
+}
+
+static int revoke_one(struct client *client, const char *name, struct id *id, struct error *err)
+{
+	json_auto_t *found = NULL;
+	if (!id_valid(name, "") && secrets_named(client, name, &found, err) < 0)
+		return -1;
+	if (json_array_size(found) > 1)
+		return error_set(err, ERR_INVALID, "%zu secrets are called %s; use an id",
+				 json_array_size(found), name);
+	const char *its_id = found ? json_get_text(json_array_get(found, 0), "id") : name;
+	if (!id_valid(its_id, ""))
+		return error_set(err, ERR_NOT_FOUND, "no such secret: %s", name);
+	text_copy(id->text, its_id);
+	return client_call(
+		client,
+		&(struct client_request){ "DELETE", path_of("/v1/secrets/%s", its_id).text }, NULL,
+		err);
+}
+
+int secret_rm_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "secret rm [FLAG...] NAME|ID...",
+		.about = "Revokes secrets. No later request gets them.",
+		.tables = { JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
+
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	if (!client)
+		return fail(&err, 1);
+	int status = 0;
+	json_auto_t *done = json_array();
+	for (struct id id; *argv; argv++) {
+		if (revoke_one(client, *argv, &id, &err) < 0)
+			status = fail(&err, 1);
+		else if (json)
+			json_array_append_new(done, json_string(id.text));
+		else
+			print_line(id.text);
+	}
+	if (json)
+		print_json(done);
+	return status;
+}

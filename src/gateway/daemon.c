@@ -1,0 +1,238 @@
+#include "gateway/daemon.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/alloc.h"
+#include "base/fiber.h"
+#include "base/text.h"
+#include "gateway/gateway.h"
+#include "gateway/uplink.h"
+
+#define DAEMON_AWAITED SECONDS(5)
+#define ANSWER_TIMEOUT SECONDS(30)
+#define REPORTED_PATH_MAX 200
+/* A flood of denials must not crowd out the record of what was allowed. */
+#define QUEUE_FOR_DENIALS KIB(128)
+#define QUEUE_FOR_ALL MIB(1)
+
+struct question {
+	uint64_t tag;
+	struct buffer *answer;
+	bool settled;
+	struct waitq waiting;
+	struct question *prev, *next;
+};
+
+static struct {
+	struct watch *listener;
+	struct stream *stream;
+	char *fingerprint;
+	struct buffer out, reports;
+	uint64_t last_tag, reports_lost;
+	struct question *questions;
+	bool writing;
+	struct waitq has_output, changed;
+} daemon_link;
+
+static void queue(enum gateway_message type, const struct buffer *fields)
+{
+	field_put(type == GATEWAY_REPORT ? &daemon_link.reports : &daemon_link.out, type,
+		  buffer_bytes(fields));
+	waitq_wake(&daemon_link.has_output);
+}
+
+static void queue_report(const struct report *report, bool allowed, const char *rule,
+			 const char *reason)
+{
+	if (daemon_link.reports.len > (allowed ? QUEUE_FOR_ALL : QUEUE_FOR_DENIALS)) {
+		daemon_link.reports_lost++;
+		return;
+	}
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, GF_KIND, report->kind);
+	field_put_u64(&fields, GF_ALLOWED, allowed);
+	field_put_text(&fields, GF_HOST, destination_host(report->to).text);
+	field_put_u64(&fields, GF_PORT, report->to->port);
+	field_put_text(&fields, GF_METHOD, report->method);
+	field_put_text(&fields, GF_RULE, rule);
+	field_put_text(&fields, GF_REASON, reason);
+	if (report->path) {
+		char path[REPORTED_PATH_MAX + 1];
+		*(char *)mempcpy(path, report->path,
+				 lesser(strcspn(report->path, "?"), REPORTED_PATH_MAX)) = 0;
+		field_put_text(&fields, GF_PATH, path);
+	}
+	queue(GATEWAY_REPORT, &fields);
+}
+
+void report_allowed(const struct report *report)
+{
+	queue_report(report, true, report->verdict->rule, NULL);
+}
+
+void report_failure(const struct report *report, const struct error *why)
+{
+	bool out_of_reach = why->kind == ERR_UNAVAILABLE || why->kind == ERR_TIMEOUT ||
+			    why->kind == ERR_NOT_FOUND;
+	queue_report(report, out_of_reach, report->verdict ? report->verdict->rule : NULL,
+		     why->text);
+}
+
+/* Whatever the other fibers have queued in their turns goes out in one write. */
+static void write_queued(void)
+{
+	if (daemon_link.reports_lost) {
+		scoped(buffer) fields = { 0 };
+		field_put_u64(&fields, GF_KIND, REPORT_LOST);
+		field_put_u64(&fields, GF_COUNT, daemon_link.reports_lost);
+		daemon_link.reports_lost = 0;
+		queue(GATEWAY_REPORT, &fields);
+	}
+	scoped(buffer) batch = daemon_link.reports;
+	daemon_link.reports = (struct buffer){ 0 };
+	buffer_add(&batch, buffer_bytes(&daemon_link.out));
+	buffer_clear(&daemon_link.out);
+
+	struct error err;
+	daemon_link.writing = true;
+	if (stream_write(daemon_link.stream, buffer_bytes(&batch), NEVER, &err) < 0)
+		stream_abort(daemon_link.stream);
+	daemon_link.writing = false;
+	waitq_wake(&daemon_link.changed);
+}
+
+static void write_forever(void *unused)
+{
+	for (;;) {
+		if (daemon_link.stream && (daemon_link.out.len || daemon_link.reports.len))
+			write_queued();
+		else
+			waitq_wait(&daemon_link.has_output, NEVER);
+	}
+}
+
+int daemon_ask(enum gateway_message type, struct buffer *request, struct buffer *answer,
+	       struct error *err)
+{
+	int64_t deadline = deadline_in(DAEMON_AWAITED);
+	while (!daemon_link.stream && waitq_wait(&daemon_link.changed, deadline))
+		continue;
+
+	struct question question = { .tag = ++daemon_link.last_tag, .answer = answer };
+	if (daemon_link.stream) {
+		field_put_u64(request, GF_TAG, question.tag);
+		queue(type, request);
+		DL_APPEND(daemon_link.questions, &question);
+		waitq_wait(&question.waiting, deadline_in(ANSWER_TIMEOUT));
+		DL_DELETE(daemon_link.questions, &question);
+	}
+	if (!question.settled)
+		return error_set(err, ERR_CAPACITY, "the sandbox's server is away; try again");
+
+	struct bytes fields = buffer_bytes(answer);
+	const char *reason = field_get_text(fields, GF_REASON);
+	if (!reason)
+		return 0;
+	error_set(err, (enum error_kind)field_get_u64(fields, GF_REFUSAL), "%s", reason);
+	err->number = (int)field_get_u64(fields, GF_RETRY_AFTER);
+	return -1;
+}
+
+static void take_answer(struct bytes fields)
+{
+	uint64_t tag = field_get_u64(fields, GF_TAG);
+	struct question *question;
+	DL_SEARCH_SCALAR(daemon_link.questions, question, tag, tag);
+	if (!question)
+		return;
+	buffer_add(question->answer, fields);
+	question->settled = true;
+	waitq_wake(&question->waiting);
+}
+
+static int read_settings(struct bytes fields, struct error *err)
+{
+	scoped(strings) resolvers = { 0 };
+	field_get_texts(fields, GF_RESOLVER, &resolvers);
+	settings.resolver_count = lesser(resolvers.count, RESOLVERS_MAX);
+	for (size_t i = 0; i < settings.resolver_count; i++)
+		if (endpoint_parse(resolvers.items[i], "53", &settings.resolvers[i], err) < 0)
+			return -1;
+	const char *proxy = field_get_text(fields, GF_PROXY);
+	settings.proxy_login = xstrdup(field_get_text(fields, GF_PROXY_LOGIN));
+	daemon_link.fingerprint = xstrdup(field_get_text(fields, GF_FINGERPRINT));
+	return proxy ? endpoint_parse(proxy, NULL, &settings.proxy, err) : 0;
+}
+
+static int configure(struct bytes fields, struct error *err)
+{
+	if (!daemon_link.fingerprint && read_settings(fields, err) < 0)
+		return -1;
+	if (!text_equal(daemon_link.fingerprint, field_get_text(fields, GF_FINGERPRINT))) {
+		fiber_sleep(20); /* the last reports may get through */
+		_exit(0);
+	}
+	json_auto_t *source = json_parse(field_get(fields, GF_POLICY), err);
+	struct policy *policy = source ? policy_parse(source, err) : NULL;
+	if (!policy)
+		return -1;
+	policy_release(settings.policy);
+	settings.policy = policy;
+	uplinks_judge_again();
+
+	scoped(buffer) done = { 0 };
+	field_put_u64(&done, GF_TAG, field_get_u64(fields, GF_TAG));
+	queue(GATEWAY_ENFORCING, &done);
+	waitq_wake(&daemon_link.changed);
+	return 0;
+}
+
+static void serve_daemon(void)
+{
+	struct error err;
+	for (struct field message;
+	     gateway_message_await(daemon_link.stream, GATEWAY_MESSAGE_MAX, &message, &err) == 0;) {
+		if (message.number == GATEWAY_ANSWER)
+			take_answer(message.value);
+		if (message.number == GATEWAY_CONFIGURE && configure(message.value, &err) < 0) {
+			fprintf(stderr, "airlock-gateway: %s\n", err.text);
+			_exit(1); /* rather than go on under a policy that has been replaced */
+		}
+	}
+}
+
+static void accept_forever(void *unused)
+{
+	while (watch_readable(daemon_link.listener, NEVER)) {
+		struct error err;
+		int fd = accept4(watch_fd(daemon_link.listener), NULL, NULL, SOCK_CLOEXEC);
+		daemon_link.stream = fd < 0 ? NULL : stream_new(fd, &err);
+		if (!daemon_link.stream)
+			continue;
+		waitq_wake(&daemon_link.changed);
+		waitq_wake(&daemon_link.has_output);
+		serve_daemon();
+
+		owned(stream) lost = take(daemon_link.stream);
+		buffer_clear(&daemon_link.out);
+		for (struct question *question = daemon_link.questions; question;
+		     question = question->next)
+			waitq_wake(&question->waiting);
+		stream_abort(lost);
+		while (daemon_link.writing)
+			waitq_wait(&daemon_link.changed, NEVER);
+	}
+}
+
+int daemon_start(int listener, struct error *err)
+{
+	daemon_link.listener = watch_new(listener, err);
+	if (!daemon_link.listener || fiber_spawn(accept_forever, NULL, err) < 0 ||
+	    fiber_spawn(write_forever, NULL, err) < 0)
+		return -1;
+	while (!settings.policy)
+		waitq_wait(&daemon_link.changed, NEVER);
+	return 0;
+}

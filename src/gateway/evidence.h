@@ -1,0 +1,16 @@
+/* Remembers which names our own DNS answers have tied to which addresses. That is all that can
+ * give a name to a flow which carries none. It is kept in a file, and so outlives a gateway. */
+#pragma once
+
+#include "policy/verdict.h"
+
+#define EVIDENCE_MAX 1024
+
+/* Takes the file. What was good when the last gateway ended is good for a while again, since
+ * the guest may have slept meanwhile. */
+int evidence_open(int fd, struct error *err);
+
+void evidence_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now);
+
+/* Gives `to` the name that decides under this policy, if its address has one. */
+void evidence_name(const struct policy *policy, struct destination *to, int64_t now);

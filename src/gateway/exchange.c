@@ -1,0 +1,318 @@
+#include "gateway/exchange.h"
+
+#include <openssl/sha.h>
+
+#include "base/alloc.h"
+#include "base/encoding.h"
+#include "base/text.h"
+#include "gateway/daemon.h"
+#include "gateway/gateway.h"
+#include "gateway/inject.h"
+#include "gateway/relay.h"
+#include "gateway/screen.h"
+#include "gateway/vet.h"
+
+#define PEER_CHECKED_EVERY SECONDS(15)
+#define INTERIM_REPLIES_MAX 16
+#define WEBSOCKET_SALT "258EAFA5-E914-47DA-95CA-C5AB0DC85B11" /* RFC 6455, section 1.3 */
+
+struct exchange {
+	struct origins *origins;
+	struct channel *guest;
+	struct h1_channel *h1;
+	struct envelope *request;
+	struct destination to;
+	struct verdict verdict;
+	struct lease origin;
+	struct screen screen; /* its host is NULL if no secret goes there */
+	bool is_websocket, replied;
+	int64_t last_progress;
+
+	struct fiber *main, *uploader;
+	bool uploading, upload_unwanted, upload_broken;
+	struct error upload_error;
+	struct waitq upload_ended;
+};
+
+static int status_for(const struct error *why)
+{
+	static const int statuses[ERR_KIND_COUNT] = {
+		[ERR_INVALID] = 400,   [ERR_FORBIDDEN] = 403, [ERR_RATE_LIMITED] = 429,
+		[ERR_TOO_LARGE] = 431, [ERR_CAPACITY] = 503,  [ERR_TIMEOUT] = 504,
+	};
+	return statuses[why->kind] ? statuses[why->kind] : 502;
+}
+
+static void refuse(struct channel *guest, bool with_body, const struct error *why)
+{
+	auto_free char *text = xformat("airlock: %s\n", why->text),
+		       *length = xformat("%zu", strlen(text));
+	auto_free char *seconds = xformat("%d", greater(why->number, 1));
+	scoped(envelope) reply = { .head.status = status_for(why), .has_body = with_body };
+	struct error err;
+	envelope_add(&reply, "Content-Type", "text/plain", &err);
+	envelope_add(&reply, "Content-Length", length, &err);
+	envelope_add(&reply, "X-Airlock-Error", why->text, &err);
+	if (why->kind == ERR_RATE_LIMITED || why->kind == ERR_CAPACITY)
+		envelope_add(&reply, "Retry-After", seconds, &err);
+	if (guest->ops->write_head(guest, &reply, &err) == 0 &&
+	    (!with_body || guest->ops->write_body(guest, bytes_of_text(text), &err) == 0))
+		guest->ops->write_end(guest, NULL, &err);
+}
+
+void exchange_refuse_unread(const struct flow *flow, struct channel *guest, const struct error *why)
+{
+	report_failure(&(struct report){ REPORT_HTTP, &flow->to }, why);
+	refuse(guest, true, why);
+}
+
+/* After a read has timed out. Either direction may be silent for as long as the other is not. */
+static bool keep_waiting(struct exchange *exchange, const struct error *err)
+{
+	return err->kind == ERR_TIMEOUT &&
+	       now_ms() - exchange->last_progress < CHANNEL_STALL_TIMEOUT &&
+	       !exchange->guest->ops->peer_has_left(exchange->guest);
+}
+
+/* What has been written goes out just before we would wait for more. Returns -2 if that fails. */
+static int next_piece(struct exchange *exchange, struct channel *from, struct channel *to,
+		      struct bytes *data, struct error *err)
+{
+	int result = from->ops->read_body(from, data, DONT_WAIT, err);
+	if (result < 0 && err->kind == ERR_TIMEOUT) {
+		if (to->ops->flush(to, err) < 0)
+			return -2;
+		do
+			result = from->ops->read_body(from, data, deadline_in(PEER_CHECKED_EVERY),
+						      err);
+		while (result < 0 && keep_waiting(exchange, err));
+	}
+	exchange->last_progress = now_ms();
+	return result;
+}
+
+static struct envelope *trailers_of(struct channel *channel)
+{
+	struct envelope *trailers = channel->ops->trailers(channel);
+	if (trailers)
+		vet_trailers(trailers);
+	return trailers;
+}
+
+/* An origin that stops reading may still have a reply for us; a guest that breaks off ends it all.
+ */
+static void upload(void *arg)
+{
+	struct exchange *exchange = arg;
+	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
+	struct error *err = &exchange->upload_error;
+	exchange->uploader = fiber_self();
+	for (struct bytes data; !exchange->upload_unwanted;) {
+		int result = next_piece(exchange, guest, origin, &data, err);
+		exchange->upload_broken = result == -1 && !exchange->upload_unwanted;
+		if (result == 0 && !data.len)
+			origin->ops->write_end(origin, trailers_of(guest), err);
+		if (result < 0 || !data.len || origin->ops->write_body(origin, data, err) < 0)
+			break;
+	}
+	if (exchange->upload_broken)
+		fiber_interrupt(exchange->main);
+	exchange->uploading = false;
+	waitq_wake(&exchange->upload_ended);
+}
+
+static void stop_upload(struct exchange *exchange)
+{
+	exchange->upload_unwanted = true;
+	if (exchange->uploading && exchange->uploader)
+		fiber_interrupt(exchange->uploader);
+	while (exchange->uploading)
+		waitq_wait_regardless(&exchange->upload_ended);
+	fiber_clear_interrupt();
+}
+
+static int send_request(struct exchange *exchange, struct error *err)
+{
+	struct channel *origin = exchange->origin.channel;
+	if (origin->ops->write_head(origin, exchange->request, err) < 0)
+		return -1;
+	if (!exchange->request->has_body)
+		return origin->ops->write_end(origin, NULL, err);
+	exchange->uploading = fiber_spawn(upload, exchange, err) == 0;
+	return exchange->uploading ? 0 : -1;
+}
+
+static int pass_head(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	vet_reply(reply);
+	if (reply->head.status == 101 && (envelope_add(reply, "Connection", "Upgrade", err) < 0 ||
+					  envelope_add(reply, "Upgrade", "websocket", err) < 0))
+		return -1;
+	if (exchange->screen.mask.host) {
+		if (screen_begin_body(&exchange->screen, reply, err) < 0)
+			return -1;
+		screen_fields(&exchange->screen, reply);
+	}
+	exchange->replied = reply->head.status >= 200 || reply->head.status == 101;
+	struct channel *guest = exchange->guest;
+	if (guest->ops->write_head(guest, reply, err) < 0)
+		return -1;
+	return reply->head.status < 200 ? guest->ops->flush(guest, err) : 0;
+}
+
+static int await_reply(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	struct channel *origin = exchange->origin.channel;
+	for (int interim = 0; interim < INTERIM_REPLIES_MAX; interim++) {
+		envelope_clear(reply);
+		while (origin->ops->read_reply(origin, reply, deadline_in(PEER_CHECKED_EVERY),
+					       err) < 0)
+			if (!keep_waiting(exchange, err))
+				return -1;
+		if (reply->head.status >= 200 || reply->head.status == 101)
+			return 0;
+		if (pass_head(exchange, reply, err) < 0)
+			return -1;
+	}
+	return error_set(err, ERR_INVALID, "too many interim replies");
+}
+
+static int pass_body(struct exchange *exchange, struct error *err)
+{
+	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
+	bool screened = exchange->screen.mask.host;
+	struct bytes data;
+	do {
+		if (next_piece(exchange, origin, guest, &data, err) < 0 ||
+		    (screened   ? screen_body(&exchange->screen, data, guest, err)
+		     : data.len ? guest->ops->write_body(guest, data, err)
+				: 0) < 0)
+			return -1;
+	} while (data.len);
+
+	struct envelope *trailers = trailers_of(origin);
+	if (trailers && screened)
+		screen_fields(&exchange->screen, trailers);
+	return guest->ops->write_end(guest, trailers, err);
+}
+
+static bool accepts_websocket(const struct h1_head *request, const struct h1_head *reply)
+{
+	auto_free char *salted = xformat("%s" WEBSOCKET_SALT, h1_get(request, "Sec-WebSocket-Key"));
+	uint8_t hash[SHA_DIGEST_LENGTH];
+	scoped(buffer) expected = { 0 };
+	base64_encode(bytes_of(SHA1((uint8_t *)salted, strlen(salted), hash), sizeof(hash)),
+		      &expected);
+	return h1_has_item(reply, "Upgrade", "websocket") &&
+	       h1_has_item(reply, "Connection", "upgrade") &&
+	       text_equal(h1_get(reply, "Sec-WebSocket-Accept"), buffer_text(&expected));
+}
+
+static int pass_websocket(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	if (!exchange->is_websocket || !exchange->h1 || !exchange->origin.h1 ||
+	    !accepts_websocket(&exchange->request->head, &reply->head))
+		return error_set(
+			err, ERR_PRECONDITION,
+			"the origin switched protocols, and not to a WebSocket that was asked for");
+	exchange->h1->keep_alive = exchange->origin.h1->keep_alive = false;
+	if (pass_head(exchange, reply, err) < 0)
+		return -1;
+	relay(exchange->h1->stream, exchange->origin.uplink->stream,
+	      exchange->screen.mask.host ? screen_websocket : NULL, &exchange->screen);
+	return 0;
+}
+
+static bool can_be_repeated(const struct envelope *request)
+{
+	return !request->has_body &&
+	       text_among(request->head.method, STRINGS("GET", "HEAD", "OPTIONS"));
+}
+
+/* Secrets are fetched only once the origin has proved to be who they are for. */
+static int prepare(struct exchange *exchange, struct error *err)
+{
+	const struct flow *flow = exchange->origins->flow;
+	struct envelope *request = exchange->request;
+	const char *name = exchange->to.name;
+	if (vet_request(flow, request, &exchange->to, &exchange->is_websocket, err) < 0 ||
+	    lease_take(exchange->origins, &exchange->to, can_be_repeated(request),
+		       &exchange->verdict, &exchange->origin, err) < 0)
+		return -1;
+
+	bool has_rule = credential_rules_name_host(&settings.policy->credentials, name);
+	if (has_rule && flow->is_intercepted && inject_secrets(&exchange->to, request, err) < 0)
+		return -1;
+	if (!has_rule && !mask_knows_host(name))
+		return 0;
+	exchange->screen.mask.host = name;
+	return screen_request(request, err);
+}
+
+/* An origin may close an idle connection just as we use it. */
+static int ask_origin(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	if (send_request(exchange, err) == 0 && await_reply(exchange, reply, err) == 0)
+		return 0;
+	if (err->kind == ERR_UNAVAILABLE && exchange->origin.is_reused &&
+	    can_be_repeated(exchange->request) && !exchange->origin.uplink->cut &&
+	    !fiber_interrupted()) {
+		lease_clear(&exchange->origin);
+		if (lease_take(exchange->origins, &exchange->to, false, &exchange->verdict,
+			       &exchange->origin, err) < 0)
+			return -1;
+		if (send_request(exchange, err) == 0 && await_reply(exchange, reply, err) == 0)
+			return 0;
+	}
+	if (exchange->origin.uplink->cut)
+		return error_set(err, ERR_FORBIDDEN, "%s is no longer allowed",
+				 destination_host(&exchange->to).text);
+	error_wrap(err, "no reply from %s", destination_host(&exchange->to).text);
+	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);
+}
+
+static int carry_out(struct exchange *exchange, struct error *err)
+{
+	int prepared = prepare(exchange, err);
+	const struct h1_head *head = &exchange->request->head;
+	struct report report = { REPORT_HTTP, &exchange->to, head->method, head->target,
+				 &exchange->verdict };
+	if (prepared < 0) {
+		report_failure(&report, err);
+		return -1;
+	}
+	report_allowed(&report);
+
+	scoped(envelope) reply = { 0 };
+	if (ask_origin(exchange, &reply, err) < 0)
+		return -1;
+	if (reply.head.status == 101)
+		return pass_websocket(exchange, &reply, err);
+	return pass_head(exchange, &reply, err) < 0 ? -1 : pass_body(exchange, err);
+}
+
+int exchange_run(struct origins *origins, struct channel *guest, struct h1_channel *h1,
+		 struct envelope *request)
+{
+	struct exchange exchange = {
+		.origins = origins,
+		.guest = guest,
+		.h1 = h1,
+		.request = request,
+		.last_progress = now_ms(),
+		.main = fiber_self(),
+	};
+	struct error err;
+	int result = carry_out(&exchange, &err);
+	stop_upload(&exchange);
+	lease_clear(&exchange.origin);
+	screen_clear(&exchange.screen);
+	if (result == 0 || exchange.replied)
+		return result;
+
+	const struct error *why = exchange.upload_broken ? &exchange.upload_error : &err;
+	if (h1 && (why->kind == ERR_INVALID || !h1_body_done(&h1->in)))
+		h1->keep_alive = false;
+	refuse(guest, !text_equal(request->head.method, "HEAD"), why);
+	return 0;
+}

@@ -1,0 +1,36 @@
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/fiber.h"
+#include "gateway/daemon.h"
+#include "gateway/evidence.h"
+#include "gateway/gateway.h"
+#include "wire/launcher_protocol.h"
+
+struct settings settings;
+
+static int serve(void *unused)
+{
+	struct error err;
+	if (evidence_open(GATEWAY_EVIDENCE_FD, &err) < 0 ||
+	    daemon_start(GATEWAY_CONTROL_FD, &err) < 0 || tcp_start(GATEWAY_TCP_FD, &err) < 0 ||
+	    udp_start(GATEWAY_UDP_FD, GATEWAY_RAW_FD, &err) < 0) {
+		fprintf(stderr, "airlock-gateway: %s\n", err.text);
+		return 1;
+	}
+	for (;;) {
+		tcp_await_calm();
+		fiber_drop_spare_stacks();
+		malloc_trim(0);
+	}
+}
+
+int main(void)
+{
+	signal(SIGPIPE, SIG_IGN);
+	/* Buffers come and go with every request; memory goes back once the traffic is over. */
+	mallopt(M_TRIM_THRESHOLD, MIB(16));
+	mallopt(M_MMAP_THRESHOLD, MIB(2));
+	return fiber_run(serve, NULL);
+}

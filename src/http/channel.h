@@ -1,0 +1,30 @@
+/* One end of one request and its reply, in either version of HTTP and in either role. One fiber
+ * may read while another writes. Whatever is written is framed anew. */
+#pragma once
+
+#include "base/clock.h"
+#include "http/envelope.h"
+
+#define CHANNEL_STALL_TIMEOUT HOURS(1)
+#define DONT_WAIT 0 /* as a deadline: only what has arrived */
+
+struct channel {
+	const struct channel_ops *ops;
+};
+
+struct channel_ops {
+	/* A read that times out can be repeated. */
+	int (*read_reply)(struct channel *, struct envelope *reply, int64_t deadline,
+			  struct error *);
+	/* Valid until the next read; empty at the end. */
+	int (*read_body)(struct channel *, struct bytes *data, int64_t deadline, struct error *);
+	struct envelope *(*trailers)(struct channel *); /* after the end; NULL if there are none */
+
+	/* Writes wait while the peer is behind, and may be held back until a flush or the end. */
+	int (*write_head)(struct channel *, const struct envelope *, struct error *);
+	int (*write_body)(struct channel *, struct bytes data, struct error *);
+	int (*write_end)(struct channel *, const struct envelope *trailers, struct error *);
+	int (*flush)(struct channel *, struct error *);
+
+	bool (*peer_has_left)(struct channel *);
+};

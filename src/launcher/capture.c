@@ -1,0 +1,93 @@
+#include "launcher/capture.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <nftables/libnftables.h>
+#include <sched.h>
+
+#include "base/fd.h"
+#include "wire/agent_protocol.h"
+#include "wire/launcher_protocol.h"
+
+#define LISTENING_PORT 15001
+#define QUOTED(text) #text
+#define LISTENER(port) "127.0.0.1:" QUOTED(port)
+
+/* The first chain runs before any socket is looked for, so a forged packet cannot ride on an open
+ * flow. It also drops VLAN tags, IPv6 and IP options. Without a gateway, tproxy does not match. */
+// clang-format off
+static const char rules[] =
+	"flush ruleset\n"
+	"table netdev link {\n"
+	"  chain from_guest {\n"
+	"    type filter hook ingress device " CELL_TAP " priority 0; policy drop;\n"
+	"    ether type ip ip saddr " GUEST_ADDRESS " ip hdrlength 5 accept\n"
+	"    ether type arp arp saddr ip " GUEST_ADDRESS " accept\n"
+	"  }\n"
+	"}\n"
+	"table ip capture {\n"
+	"  chain from_guest {\n"
+	"    type filter hook prerouting priority mangle; policy drop;\n"
+	"    meta l4proto tcp tproxy to " LISTENER(LISTENING_PORT) " accept\n"
+	"    udp dport != 443 tproxy to " LISTENER(LISTENING_PORT) " accept\n"
+	"    meta l4proto tcp reject with tcp reset\n"
+	"    reject\n"
+	"  }\n"
+	"}\n";
+// clang-format on
+
+/* The process is about to execute another program, which frees the context. */
+static int load_rules(struct error *err)
+{
+	struct nft_ctx *nft = nft_ctx_new(NFT_CTX_DEFAULT);
+	if (nft && nft_ctx_buffer_error(nft) == 0 && nft_run_cmd_from_buffer(nft, rules) == 0)
+		return 0;
+	return error_set(err, ERR_PRECONDITION,
+			 "load the cell's firewall, which needs nftables with its netdev, tproxy "
+			 "and reject modules: %.200s",
+			 nft ? nft_ctx_get_error_buffer(nft) : "no memory");
+}
+
+static bool turn_on(int fd, int level, int option)
+{
+	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int)) == 0;
+}
+
+static int open_listener(int type, struct error *err)
+{
+	struct sockaddr_in address = { AF_INET, htons(LISTENING_PORT), { htonl(INADDR_LOOPBACK) } };
+	bool is_tcp = type == SOCK_STREAM;
+	auto_fd int fd = socket(AF_INET, type | SOCK_CLOEXEC, 0);
+	if (fd < 0 || !turn_on(fd, IPPROTO_IP, IP_TRANSPARENT) ||
+	    !(is_tcp ? turn_on(fd, SOL_SOCKET, SO_REUSEADDR)
+		     : turn_on(fd, IPPROTO_IP, IP_RECVORIGDSTADDR)) ||
+	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    (is_tcp && listen(fd, 1024) < 0))
+		return error_sys(err, "open the gateway's listeners");
+	return fd_take(&fd);
+}
+
+static int open_sender(struct error *err)
+{
+	struct sock_fprog receive_nothing = { 1,
+					      &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0) };
+	auto_fd int fd = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_UDP);
+	if (fd < 0 || !turn_on(fd, IPPROTO_IP, IP_TRANSPARENT) ||
+	    setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &receive_nothing,
+		       sizeof(receive_nothing)) < 0)
+		return error_sys(err, "open the gateway's raw socket");
+	return fd_take(&fd);
+}
+
+int capture_traffic(int vmm_pidfd, int sockets[static 3], struct error *err)
+{
+	auto_fd int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	if (home < 0 || setns(vmm_pidfd, CLONE_NEWNET) < 0)
+		return error_sys(err, "enter the cell's network");
+	if (load_rules(err) < 0 || (sockets[0] = open_listener(SOCK_STREAM, err)) < 0 ||
+	    (sockets[1] = open_listener(SOCK_DGRAM, err)) < 0 ||
+	    (sockets[2] = open_sender(err)) < 0)
+		return -1;
+	return setns(home, CLONE_NEWNET) < 0 ? error_sys(err, "return to the host's network") : 0;
+}

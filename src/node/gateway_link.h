@@ -1,0 +1,25 @@
+/* Keeps a gateway running in an instance's cell, under the owner's latest policy. A gateway that
+ * dies, misbehaves or is slow to take a policy is replaced. */
+#pragma once
+
+#include "base/fiber.h"
+#include "net/stream.h"
+
+struct instance;
+
+struct gateway_link {
+	bool supervised;
+	struct stream *stream; /* NULL between gateways */
+	struct gate writing;
+	uint64_t wanted, enforced; /* they count changes of policy */
+	unsigned failures;
+	struct error failure;
+	int64_t next_certificate; /* for its rate limit */
+	struct waitq changed;
+};
+
+void gateway_supervise(struct instance *instance); /* takes over a gateway, or starts one */
+int gateway_await(struct instance *instance, struct error *err);
+int gateway_enforce(struct instance *instance, struct error *err);
+void gateway_let_go(
+	struct instance *instance); /* once it is ending: no gateway starts after this */

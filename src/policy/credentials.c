@@ -1,0 +1,288 @@
+#include "policy/credentials.h"
+
+#include "base/alloc.h"
+#include "base/id.h"
+#include "base/text.h"
+
+#define RULES_MAX 256
+#define BINDINGS_MAX 16
+#define TOKEN LETTERS DIGITS "!#$%&'*+-.^_`|~"
+
+#define invalid(err, ...) error_set(err, ERR_INVALID, __VA_ARGS__)
+
+bool secret_name_valid(const char *name)
+{
+	return text_made_of(name, LETTERS DIGITS "._-", 1, SECRET_NAME_SIZE - 1) &&
+	       !id_valid(name, "");
+}
+
+bool header_is_for_gateway(const char *name)
+{
+	static const char *const names[] = {
+		"connection",
+		"keep-alive",
+		"te",
+		"trailer",
+		"transfer-encoding",
+		"upgrade",
+		"http2-settings",
+		"host",
+		"forwarded",
+		"x-forwarded-host",
+		"x-forwarded-server",
+		"x-host",
+		"x-http-host-override",
+		"x-original-host",
+		"x-original-url",
+		"x-rewrite-url",
+		NULL,
+	};
+	/* Some servers take an underscore for a hyphen. */
+	char plain[24];
+	size_t length = 0;
+	for (; name[length] && length < sizeof(plain) - 1; length++)
+		plain[length] = (char)(name[length] == '_' ? '-' : name[length]);
+	plain[length] = 0;
+	text_make_lower(plain);
+	for (const char *const *known = names; *known; known++)
+		if (**known == *plain && text_equal(*known, plain))
+			return true;
+	return (*plain == 'p' && text_after(plain, "proxy-")) ||
+	       (*plain == 'f' && text_after(plain, "fastly-") && !text_equal(plain, "fastly-key"));
+}
+
+static bool is_printable(const char *text)
+{
+	for (; *text; text++)
+		if ((uint8_t)*text < ' ' || *text == 0x7f)
+			return false;
+	return true;
+}
+
+static bool escape_is_plain(const char *escape, bool in_npm_scope)
+{
+	if (strspn(escape + 1, LOWER_HEX "ABCDEF") < 2)
+		return false;
+	long byte = strtol((char[]){ escape[1], escape[2], 0 }, NULL, 16);
+	if (byte == '/')
+		return in_npm_scope && escape[3] && strchr(LETTERS DIGITS, escape[3]);
+	return byte >= ' ' && byte <= '~' && !strchr(".\\%;", (int)byte);
+}
+
+/* Whether every server would split it into the same segments, and climb out of none. */
+static bool path_is_plain(const char *path)
+{
+	while (*path == '/') {
+		const char *segment = path + 1;
+		size_t length = strcspn(segment, "/?"), name = strcspn(segment, "/?;");
+		path = segment + length;
+		if (name ? strspn(segment, ".") == name : *path == '/' || length)
+			return false;
+		for (const char *at = segment; at < path; at++)
+			if (*at == '\\' || *at == '#' ||
+			    (*at == '%' && !escape_is_plain(at, *segment == '@')))
+				return false;
+	}
+	return !*path || *path == '?';
+}
+
+static int read_reference(const json_t *object, struct binding *binding, struct error *err)
+{
+	const char *name = NULL, *id = NULL;
+	if (member_text(object, "secret", &name, err) < 0 ||
+	    member_text(object, "credential_reference_id", &id, err) < 0)
+		return -1;
+	if (!name == !id)
+		return error_set(err, ERR_WRONG_SHAPE,
+				 "give either secret or credential_reference_id");
+	text_copy(binding->secret, name ? name : id);
+	if (name)
+		return secret_name_valid(name) ? 0 : invalid(err, "secret must be a secret's name");
+	text_make_lower(binding->secret);
+	return id_valid(binding->secret, "")
+		       ? 0
+		       : invalid(err, "credential_reference_id must be a UUID");
+}
+
+static int read_header_binding(const json_t *object, struct binding *binding, struct error *err)
+{
+	if (members_known(object,
+			  STRINGS("header_name", "secret", "credential_reference_id",
+				  "value_template", "basic_username"),
+			  err) < 0 ||
+	    read_reference(object, binding, err) < 0 ||
+	    member_required(object, "header_name", err) < 0 ||
+	    member_text(object, "header_name", &binding->header, err) < 0 ||
+	    member_text(object, "value_template", &binding->template, err) < 0 ||
+	    member_text(object, "basic_username", &binding->basic_user, err) < 0)
+		return -1;
+
+	const char *header = binding->header, *template = binding->template,
+		   *user = binding->basic_user;
+	if (!text_made_of(header, TOKEN, 1, 128) || header_is_for_gateway(header) ||
+	    text_among_any_case(header,
+				STRINGS("content-length", "accept-encoding", "space-credential")) ||
+	    strncasecmp(header, "x-space-", 8) == 0)
+		return invalid(err, "a secret cannot go into the header '%.100s'", header);
+	const char *slot = template ? strstr(template, TEMPLATE_SLOT) : NULL;
+	if (template && (user || !slot || strstr(slot + 1, TEMPLATE_SLOT) ||
+			 strlen(template) > 1024 || !is_printable(template)))
+		return invalid(err,
+			       "value_template is a line of up to 1024 bytes with " TEMPLATE_SLOT
+			       " once, and excludes basic_username");
+	if (user && (strlen(user) > 1024 || strchr(user, ':') || !is_printable(user)))
+		return invalid(err, "basic_username is a line of up to 1024 bytes without a colon");
+	return 0;
+}
+
+static int read_placeholder(const json_t *object, struct binding *binding, struct error *err)
+{
+	if (members_known(object, STRINGS("env", "secret", "credential_reference_id"), err) < 0 ||
+	    read_reference(object, binding, err) < 0 ||
+	    member_text(object, "env", &binding->variable, err) < 0)
+		return -1;
+	if (!text_made_of(binding->variable, LETTERS DIGITS "_", 1, 128) ||
+	    strchr(DIGITS, *binding->variable))
+		return invalid(err, "env must be a variable's name");
+	/* It depends on nothing else, so running processes keep a good one whatever changes. */
+	binding->placeholder = xformat("airlock-%s-placeholder", binding->variable);
+	return 0;
+}
+
+static int read_bindings(const json_t *object, struct credential_rule *rule, struct error *err)
+{
+	json_t *headers = NULL, *placeholders = NULL;
+	if (member_of_type(object, "credential_header_bindings", JSON_ARRAY, &headers, err) < 0 ||
+	    member_of_type(object, "credential_placeholders", JSON_ARRAY, &placeholders, err) < 0)
+		return -1;
+	size_t header_count = json_array_size(headers),
+	       count = header_count + json_array_size(placeholders);
+	if (!count || count > BINDINGS_MAX)
+		return invalid(err, "a rule has 1 to %d header bindings and placeholders",
+			       BINDINGS_MAX);
+
+	rule->bindings = xzalloc(count * sizeof(*rule->bindings));
+	rule->binding_count = count;
+	for (size_t i = header_count; i < count; i++)
+		if (read_placeholder(json_array_get(placeholders, i - header_count),
+				     &rule->bindings[i], err) < 0)
+			return -1;
+	for (size_t i = 0; i < header_count; i++) {
+		if (read_header_binding(json_array_get(headers, i), &rule->bindings[i], err) < 0)
+			return -1;
+		for (size_t earlier = 0; earlier < i; earlier++)
+			if (strcasecmp(rule->bindings[earlier].header, rule->bindings[i].header) ==
+			    0)
+				return invalid(err, "%s is bound twice", rule->bindings[i].header);
+	}
+	return 0;
+}
+
+static int read_destination(const json_t *object, struct credential_rule *rule, struct error *err)
+{
+	const char *exact = NULL, *wildcard = NULL;
+	json_t *port = NULL;
+	rule->port = 443;
+	if (members_known(object, STRINGS("exact_host", "wildcard_host", "port", "path_prefix"),
+			  err) < 0 ||
+	    member_text(object, "exact_host", &exact, err) < 0 ||
+	    member_text(object, "wildcard_host", &wildcard, err) < 0 ||
+	    member_text(object, "path_prefix", &rule->path_prefix, err) < 0 ||
+	    member_of_type(object, "port", JSON_INTEGER, &port, err) < 0 ||
+	    (port && port_parse(port, &rule->port, err) < 0))
+		return -1;
+	if (!exact == !wildcard)
+		return error_set(err, ERR_WRONG_SHAPE, "give either exact_host or wildcard_host");
+	if (pattern_parse(exact ? exact : wildcard, rule->host, err) < 0)
+		return -1;
+	if (!wildcard == (*rule->host == '*'))
+		return invalid(err, "a wildcard_host starts with *. and an exact_host does not");
+
+	const char *prefix = rule->path_prefix;
+	if (prefix && (*prefix != '/' || strlen(prefix) > 2048 || strpbrk(prefix, "?% ") ||
+		       !is_printable(prefix) || !path_is_plain(prefix)))
+		return invalid(err, "path_prefix starts with /, has up to 2048 bytes, and has no "
+				    "dot segment, //, \\, ?, # or %%");
+	return 0;
+}
+
+static int read_rule(const json_t *object, struct credential_rule *rule, struct error *err)
+{
+	if (members_known(object,
+			  STRINGS("rule_id", "destination", "supported_http_methods",
+				  "credential_header_bindings", "credential_placeholders"),
+			  err) < 0 ||
+	    member_required(object, "rule_id", err) < 0 ||
+	    member_text(object, "rule_id", &rule->id, err) < 0 ||
+	    member_of_type(object, "supported_http_methods", JSON_ARRAY, &rule->methods, err) < 0)
+		return -1;
+	if (!*rule->id || strlen(rule->id) > 128)
+		return invalid(err, "rule_id must have 1 to 128 bytes");
+	if (read_destination(json_object_get(object, "destination"), rule, err) < 0)
+		return error_wrap(err, "destination");
+
+	size_t methods = json_array_size(rule->methods);
+	bool good = !rule->methods || (methods && methods <= 32);
+	for (size_t i = 0; good && i < methods; i++)
+		good = text_made_of(json_string_value(json_array_get(rule->methods, i)),
+				    "ABCDEFGHIJKLMNOPQRSTUVWXYZ-", 1, 32);
+	if (!good)
+		return invalid(err, "supported_http_methods lists 1 to 32 methods, in upper case");
+	return read_bindings(object, rule, err);
+}
+
+int credential_rules_parse(const json_t *array, struct credential_rules *rules, struct error *err)
+{
+	size_t count = json_array_size(array);
+	if (count > RULES_MAX)
+		return invalid(err, "there are over %d network_credential_rules", RULES_MAX);
+	*rules = (struct credential_rules){ count ? xzalloc(count * sizeof(*rules->items)) : NULL,
+					    count };
+	for (size_t i = 0; i < count; i++)
+		if (read_rule(json_array_get(array, i), &rules->items[i], err) < 0)
+			return error_wrap(err, "network_credential_rules[%zu]", i);
+	return 0;
+}
+
+void credential_rules_clear(struct credential_rules *rules)
+{
+	FOREACH_RULE(rule, rules)
+	{
+		for (size_t i = 0; i < rule->binding_count; i++)
+			free(rule->bindings[i].placeholder);
+		free(rule->bindings);
+	}
+	free(rules->items);
+	*rules = (struct credential_rules){ 0 };
+}
+
+static bool covers_method(const struct credential_rule *rule, const char *method)
+{
+	for (size_t i = 0; i < json_array_size(rule->methods); i++)
+		if (text_equal(json_string_value(json_array_get(rule->methods, i)), method))
+			return true;
+	return !rule->methods;
+}
+
+static bool covers_path(const char *prefix, const char *path)
+{
+	if (!prefix)
+		return true;
+	const char *rest = text_after(path, prefix);
+	return rest && (rest[-1] == '/' || !*rest || strchr("/?", *rest)) && path_is_plain(path);
+}
+
+bool credential_rule_covers(const struct credential_rule *rule, const struct request_line *request)
+{
+	return rule->port == request->port && pattern_matches(rule->host, request->host) &&
+	       covers_method(rule, request->method) &&
+	       covers_path(rule->path_prefix, request->path);
+}
+
+bool credential_rules_name_host(const struct credential_rules *rules, const char *host)
+{
+	FOREACH_RULE(rule, rules)
+	if (pattern_matches(rule->host, host))
+		return true;
+	return false;
+}

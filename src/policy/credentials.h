@@ -1,0 +1,55 @@
+/* Credential rules: which secret goes into which requests, and how. */
+#pragma once
+
+#include "policy/selector.h"
+
+#define SECRET_NAME_SIZE 129
+#define SECRET_VALUE_MAX KIB(16)
+#define TEMPLATE_SLOT "${secret}"
+
+bool secret_name_valid(const char *name); /* no such name can be taken for an id */
+
+/* The pointers here and in a rule are into the policy's JSON. */
+struct binding {
+	char secret[SECRET_NAME_SIZE];     /* a name or an id */
+	const char *header;                /* or else a placeholder */
+	const char *template, *basic_user; /* at most one of them */
+	const char *variable;
+	char *placeholder;
+};
+
+struct credential_rule {
+	const char *id, *path_prefix;
+	char host[PATTERN_SIZE];
+	uint16_t port;
+	json_t *methods; /* NULL for all */
+	struct binding *bindings;
+	size_t binding_count;
+};
+
+struct credential_rules {
+	struct credential_rule *items;
+	size_t count;
+};
+
+int credential_rules_parse(const json_t *array, struct credential_rules *rules, struct error *err);
+void credential_rules_clear(struct credential_rules *rules);
+
+struct request_line {
+	const char *host;
+	uint16_t port;
+	const char *method, *path; /* the path may have a query */
+};
+
+bool credential_rule_covers(const struct credential_rule *rule, const struct request_line *request);
+bool credential_rules_name_host(const struct credential_rules *rules, const char *host);
+
+/* Fields that concern one connection or say where a request goes. A gateway passes none on. */
+bool header_is_for_gateway(const char *name);
+
+#define FOREACH_RULE(rule, rules)                                 \
+	for (const struct credential_rule *rule = (rules)->items; \
+	     rule && rule < (rules)->items + (rules)->count; rule++)
+#define FOREACH_BINDING(binding, rule)                         \
+	for (const struct binding *binding = (rule)->bindings; \
+	     binding < (rule)->bindings + (rule)->binding_count; binding++)

@@ -1,0 +1,22 @@
+/* A sandbox's network policy, joined with what the operator adds to it. No I/O. */
+#pragma once
+
+#include "policy/credentials.h"
+
+struct policy {
+	unsigned references;
+	json_t *source;
+	bool allows_by_default, intercepts;
+	struct selectors allow, deny, exempt;
+	struct selectors *ceilings; /* the `only` lists of its profiles */
+	size_t ceiling_count;
+	struct selectors eligible; /* closed ranges that a rule may open */
+	struct credential_rules credentials;
+};
+
+/* `source` is {"policy": the sandbox's, "profiles": [each that applies], "eligible": [selectors]}.
+ */
+struct policy *policy_parse(json_t *source, struct error *err);
+struct policy *policy_hold(struct policy *policy);
+void policy_release(struct policy *policy);
+DEFINE_OWNED(policy, policy_release);

@@ -1,0 +1,40 @@
+/* Host names, and the selectors that a policy's lists are made of. */
+#pragma once
+
+#include "base/json.h"
+#include "policy/address.h"
+
+#define NAME_SIZE 254
+
+/* Lower case, without a final dot. False unless it has two or more labels of ASCII letters,
+ * digits, underscores and inner hyphens, and could not be read as an address. */
+bool name_normalise(struct bytes text, char name[static NAME_SIZE]);
+
+/* A pattern is a name, or `*.` and a name. */
+#define PATTERN_SIZE (NAME_SIZE + 2)
+int pattern_parse(const char *text, char pattern[static PATTERN_SIZE], struct error *err);
+bool pattern_matches(const char *pattern, const char *name);
+
+struct selector {
+	char *label;         /* as in "domain a.example" */
+	const char *pattern; /* within the label; NULL if it is about addresses */
+	struct range range;
+	uint16_t *ports;
+	size_t port_count;
+};
+
+struct selectors {
+	struct selector *items;
+	size_t count;
+};
+
+/* Adds those that `object` lists under `key`, if any. */
+int selectors_add(struct selectors *list, const json_t *object, const char *key, struct error *err);
+void selectors_clear(struct selectors *list);
+bool selector_lists_port(const struct selector *selector, uint16_t port);
+
+int port_parse(const json_t *value, uint16_t *port, struct error *err);
+
+#define FOREACH_SELECTOR(selector, list)                      \
+	for (const struct selector *selector = (list)->items; \
+	     selector && selector < (list)->items + (list)->count; selector++)

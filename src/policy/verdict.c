@@ -1,0 +1,228 @@
+#include "policy/verdict.h"
+
+#include "base/text.h"
+
+#define ANY_PORT 0
+
+/* What a selector is held against. */
+struct question {
+	const struct destination *to;
+	uint32_t address;
+	bool address_known; /* not so while the name is yet to be resolved */
+	bool name_counts;   /* the name is what gets dialled, and no mere claim */
+};
+
+struct host_text destination_host(const struct destination *to)
+{
+	struct host_text host;
+	stpcpy(host.text, to->name[0] ? to->name : address_text(to->address).text);
+	return host;
+}
+
+static bool matches_host(const struct selector *selector, const struct question *question)
+{
+	if (selector->pattern)
+		return question->name_counts &&
+		       pattern_matches(selector->pattern, question->to->name);
+	if (!question->address_known)
+		return selector->range.first == 0 && selector->range.last == UINT32_MAX;
+	return range_holds(selector->range, question->address);
+}
+
+static const struct selector *find(const struct selectors *list, const struct question *question)
+{
+	FOREACH_SELECTOR(selector, list)
+	if (matches_host(selector, question) &&
+	    (!selector->port_count || selector_lists_port(selector, question->to->port)))
+		return selector;
+	return NULL;
+}
+
+static bool is_web_port(uint16_t port)
+{
+	return port == 80 || port == 443;
+}
+
+/* Many names share an address on the web's ports, so there a name admits only what shows it. */
+static bool admits(const struct selector *selector, const struct question *question)
+{
+	const struct destination *to = question->to;
+	if (!matches_host(selector, question))
+		return false;
+	if (to->port == ANY_PORT)
+		return true;
+	if (selector->pattern && to->carriage == CARRY_RAW && is_web_port(to->port))
+		return false;
+	if (selector->port_count)
+		return selector_lists_port(selector, to->port);
+	return !selector->pattern || is_web_port(to->port);
+}
+
+static const struct selector *find_admitting(const struct selectors *list,
+					     const struct question *question)
+{
+	FOREACH_SELECTOR(selector, list)
+	if (admits(selector, question))
+		return selector;
+	return NULL;
+}
+
+/* A name that is merely claimed is enough to be refused for. */
+static const struct selector *find_denying(const struct policy *policy, struct question question)
+{
+	question.name_counts = true;
+	return find(&policy->deny, &question);
+}
+
+static int refuse(const struct destination *to, const char *rule, const char *why,
+		  struct verdict *verdict, struct error *err)
+{
+	char port[8] = "";
+	if (to->port != ANY_PORT)
+		text_print(port, ":%u", to->port);
+	text_copy(verdict->rule, rule);
+	return error_set(err, ERR_FORBIDDEN, "%s%s %s", destination_host(to).text, port, why);
+}
+
+static int refuse_and_advise(const struct destination *to, const char *problem, const char *list,
+			     struct verdict *verdict, struct error *err)
+{
+	char why[420], ports[24] = "";
+	bool is_raw_web = to->carriage == CARRY_RAW && is_web_port(to->port);
+	bool by_name = to->name[0] && !is_raw_web;
+	if (to->port != ANY_PORT && !(by_name && is_web_port(to->port)))
+		text_print(ports, ",\"ports\":[%u]", to->port);
+	text_print(why, "%s; add {\"%s\":\"%s\"%s} to %s", problem, by_name ? "domain" : "ip",
+		   by_name ? to->name : address_text(to->address).text, ports, list);
+	return refuse(to, "default", why, verdict, err);
+}
+
+static int judge_lists(const struct policy *policy, const struct question *question,
+		       struct verdict *verdict, struct error *err)
+{
+	const struct destination *to = question->to;
+	const struct selector *denying = find_denying(policy, *question);
+	if (denying) {
+		char why[340];
+		text_print(why, "is denied by the rule '%s'", denying->label);
+		return refuse(to, denying->label, why, verdict, err);
+	}
+	for (size_t i = 0; i < policy->ceiling_count; i++)
+		if (!find_admitting(&policy->ceilings[i], question))
+			return refuse(to, "operator",
+				      "is outside what this server's operator allows", verdict,
+				      err);
+
+	const struct selector *allowing = find_admitting(&policy->allow, question);
+	if (!allowing && !policy->allows_by_default)
+		return refuse_and_advise(to, "is not allowed by the sandbox's network policy",
+					 "egress.allow", verdict, err);
+	stpcpy(verdict->rule, allowing ? allowing->label : "default");
+	return 0;
+}
+
+/* Unopened, a flow could ask for any host that shares the address. */
+static int judge_unopened(const struct policy *policy, struct question question,
+			  struct verdict *verdict, struct error *err)
+{
+	struct question by_address = question;
+	by_address.name_counts = false;
+	by_address.address_known = question.address_known = true;
+	if (question.to->carriage != CARRY_UNOPENED_TLS || find(&policy->exempt, &question) ||
+	    (!policy->intercepts &&
+	     (policy->allows_by_default || find_admitting(&policy->allow, &by_address))))
+		return 0;
+	return refuse_and_advise(
+		question.to, "is allowed only by name, so its TLS must be intercepted",
+		"tls_interception_exemptions, or turn tls_interception on", verdict, err);
+}
+
+bool policy_may_open(const struct policy *policy, uint32_t closed_address)
+{
+	FOREACH_SELECTOR(selector, &policy->eligible)
+	if (range_holds(selector->range, closed_address))
+		return !address_is_stand_in(closed_address);
+	return false;
+}
+
+static int judge_closed(const struct policy *policy, const struct question *question,
+			struct verdict *verdict, struct error *err)
+{
+	if (!policy_may_open(policy, question->address))
+		return refuse(question->to, "private",
+			      "is at a private address or the host's own, which only the operator "
+			      "can open, with --allow-private",
+			      verdict, err);
+	FOREACH_SELECTOR(selector, &policy->allow)
+	{
+		bool is_explicit = selector->pattern ||
+				   selector->range.first == selector->range.last ||
+				   range_is_closed(selector->range);
+		if (is_explicit && admits(selector, question)) {
+			text_copy(verdict->rule, selector->label);
+			return 0;
+		}
+	}
+	return refuse_and_advise(question->to,
+				 "is at a private address, which needs a rule of its own",
+				 "egress.allow", verdict, err);
+}
+
+int policy_judge_lookup(const struct policy *policy, const char *name, struct verdict *verdict,
+			struct error *err)
+{
+	struct destination to = { .port = ANY_PORT };
+	text_copy(to.name, name);
+	return judge_lists(policy, &(struct question){ .to = &to, .name_counts = true }, verdict,
+			   err);
+}
+
+int policy_judge_address(const struct policy *policy, const struct destination *to,
+			 uint32_t address, bool is_own, struct verdict *verdict, struct error *err)
+{
+	struct question question = { to, address, true, verdict->by_name };
+	if (judge_lists(policy, &question, verdict, err) < 0 ||
+	    judge_unopened(policy, question, verdict, err) < 0)
+		return -1;
+	return is_own || address_is_closed(address) ? judge_closed(policy, &question, verdict, err)
+						    : 0;
+}
+
+static bool has_name_rule(const struct selectors *list, const struct question *question)
+{
+	FOREACH_SELECTOR(selector, list)
+	if (selector->pattern && admits(selector, question))
+		return true;
+	return false;
+}
+
+/* Whether anything that the flow would be granted hangs on its name. */
+static bool name_matters(const struct policy *policy, const struct question *question)
+{
+	const struct destination *to = question->to;
+	for (size_t i = 0; i < policy->ceiling_count; i++)
+		if (has_name_rule(&policy->ceilings[i], question))
+			return true;
+	return address_is_stand_in(to->address) || has_name_rule(&policy->allow, question) ||
+	       (to->carriage == CARRY_UNOPENED_TLS && find(&policy->exempt, question)) ||
+	       (to->carriage == CARRY_HTTP &&
+		credential_rules_name_host(&policy->credentials, to->name));
+}
+
+int policy_judge(const struct policy *policy, const struct destination *to, struct verdict *verdict,
+		 struct error *err)
+{
+	struct question question = { to, to->address, false, true };
+	verdict->by_name = to->name[0] && name_matters(policy, &question) &&
+			   judge_lists(policy, &question, verdict, err) == 0;
+	if (verdict->by_name)
+		return judge_unopened(policy, question, verdict, err);
+	return policy_judge_address(policy, to, to->address, false, verdict, err);
+}
+
+bool policy_denies_name(const struct policy *policy, const char *name, uint16_t port)
+{
+	struct destination to = { .port = port };
+	text_copy(to.name, name);
+	return find_denying(policy, (struct question){ .to = &to });
+}

@@ -1,0 +1,34 @@
+/* Secrets, which get here sealed, and the installation's own settings. */
+#pragma once
+
+#include "store/accounts.h"
+
+struct stored_secret {
+	char id[ID_SIZE], org_id[ID_SIZE], name[129];
+	struct scope scope;
+	char sandbox_id[ID_SIZE]; /* if it is that sandbox's alone */
+	json_t *hosts;
+	char *sealed;
+	int64_t version;
+	int64_t rate_requests, rate_seconds; /* 0 for no limit */
+	int64_t created_at, updated_at;
+};
+
+void stored_secret_clear(struct stored_secret *secret);
+int secret_put(struct db *db, const struct stored_secret *secret, struct error *err);
+int secret_remove(struct db *db, const char *id, struct error *err);
+int secret_find(struct db *db, const char *org_id, const char *id, struct stored_secret *secret,
+		struct error *err);
+
+/* Of those with that id or name whose scope contains this one, the narrowest. */
+int secret_find_for(struct db *db, const char *org_id, const struct scope *scope,
+		    const char *sandbox_id, const char *id_or_name, struct stored_secret *secret,
+		    struct error *err);
+
+/* Those within the scope, and those whose scope contains it. `name` may be empty. */
+int secret_list(struct db *db, const char *org_id, const struct scope *scope, const char *name,
+		const struct page *page, struct records *secrets, struct error *err);
+int secret_count(struct db *db, const char *org_id, int64_t *count, struct error *err);
+
+int setting_put(struct db *db, const char *name, const json_t *value, struct error *err);
+json_t *setting_get(struct db *db, const char *name, struct error *err); /* {} if it is not set */

@@ -1,0 +1,60 @@
+/* Between the daemon and a sandbox's gateway. Each message is one field, whose number is its type.
+ *
+ * The two are always of one release. The fingerprint covers the gateway's program and settings; a
+ * gateway that is sent another than its first exits, and the daemon starts a new one. */
+#pragma once
+
+#include "net/stream.h"
+#include "wire/fields.h"
+
+#define GATEWAY_MESSAGE_MAX MIB(4)
+#define GATEWAY_ROOTS "roots" /* in its root folder */
+
+enum gateway_message {
+	/* From the daemon */
+	GATEWAY_CONFIGURE = 1, /* TAG, FINGERPRINT, RESOLVER..., PROXY, PROXY_LOGIN, POLICY */
+	GATEWAY_ANSWER = 2,    /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
+	/* From the gateway */
+	GATEWAY_ENFORCING = 3, /* TAG */
+	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
+	GATEWAY_BORROW = 5,    /* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE */
+	GATEWAY_REPORT = 6,    /* KIND, ALLOWED, HOST, PORT, METHOD, PATH, RULE, REASON, COUNT */
+};
+
+enum gateway_field {
+	GF_TAG = 1,
+	GF_FINGERPRINT = 2,
+	GF_RESOLVER = 3,
+	GF_PROXY = 4,
+	GF_PROXY_LOGIN = 5,
+	GF_POLICY = 6,
+	GF_REFUSAL = 7, /* an enum error_kind */
+	GF_REASON = 8,
+	GF_RETRY_AFTER = 9,
+	GF_HOST = 10,
+	GF_CERTIFICATE = 11,
+	GF_KEY = 12,
+	GF_PORT = 13,
+	GF_METHOD = 14,
+	GF_PATH = 15,
+	GF_SECRET = 16,
+	GF_VALUE = 17,
+	GF_KIND = 18,
+	GF_ALLOWED = 19,
+	GF_RULE = 20,
+	GF_COUNT = 21,
+};
+
+enum report_kind {
+	REPORT_DNS,
+	REPORT_TCP,
+	REPORT_UDP,
+	REPORT_HTTP,
+	REPORT_LOST,
+	REPORT_KIND_COUNT
+};
+
+/* The message is valid until the stream is read again. */
+bool gateway_message_take(struct stream *stream, struct field *message); /* if one has arrived */
+int gateway_message_await(struct stream *stream, size_t max, struct field *message,
+			  struct error *err);
