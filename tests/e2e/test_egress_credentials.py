@@ -1,0 +1,530 @@
+"""Secrets: which requests get them, and that none comes back."""
+
+import base64
+import gzip
+import subprocess
+import uuid
+import zlib
+
+import grpc
+import pytest
+from egress import audit, bearer_rule, placeholder_rule, policy, store_secret
+from harness import eventually
+from origins import (
+    TIMEOUT,
+    connect,
+    fetch,
+    frame,
+    fresh_origin,
+    grpc_chat,
+    grpc_echo,
+    open_websocket,
+    sized,
+    status_or_cut,
+    trusting,
+    websocket_echo,
+)
+
+# It overlaps itself, which a search that never backs up gets wrong.
+VALUE = "sk-sk-live-0123456789"
+SECRET, STARS, BEARER = VALUE.encode(), b"*" * len(VALUE), f"Bearer {VALUE}"
+PAIRINGS = pytest.mark.parametrize(
+    ("how", "origin_speaks"), [("https", "http/1.1"), ("h2", "http/1.1"), ("h2", "h2")]
+)
+
+
+@pytest.fixture
+def origin_speaks():
+    return "http/1.1"
+
+
+@pytest.fixture
+def origin(outside, origin_speaks):
+    origin = fresh_origin(outside)
+    origin.alpn = origin_speaks
+    return origin
+
+
+@pytest.fixture
+def decoy(outside):
+    return fresh_origin(outside, "decoy")
+
+
+@pytest.fixture
+def store(server, origin):
+    stored = []
+
+    def store(value=VALUE, hosts=(origin.name,), **more):
+        stored.append(store_secret(server.api, value, *hosts, **more))
+        return stored[-1]
+
+    yield store
+    for secret in stored:
+        server.api.request("DELETE", f"/v1/secrets/{secret['id']}")
+
+
+@pytest.fixture
+def injected(link, origin, store):
+    """The secret that every request to the origin gets."""
+    secret = store()
+    link.allow(origin.name, rules=[bearer_rule(origin.name, secret)])
+    return secret
+
+
+@pytest.fixture(scope="module")
+def placeholder(server):
+    """It depends only on the variable's name, so any sandbox can tell it."""
+    secret = store_secret(server.api, VALUE, "placeholder.test")
+    rules = [placeholder_rule("placeholder.test", secret)]
+    sandbox = server.api.create(network_policy=policy(rules=rules))
+    text = sandbox.sh("printenv TOKEN")
+    sandbox.delete()
+    server.api.request("DELETE", f"/v1/secrets/{secret['id']}")
+    assert VALUE not in text
+    return text
+
+
+def binding_rule(host, *bindings, rule_id="bindings"):
+    key = "wildcard_host" if host.startswith("*") else "exact_host"
+    return {"rule_id": rule_id, "destination": {key: host}, "credential_header_bindings": bindings}
+
+
+def binding(secret, header="authorization", **more):
+    return {"header_name": header, "secret": secret["name"], **more}
+
+
+def basic(user, password):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+def received(origin, header="authorization"):
+    return [request[header] for request in origin.requests]
+
+
+def rotate(link, secret, **body):
+    return link.api.post(f"/v1/secrets/{secret['id']}:rotate", json=body)
+
+
+@PAIRINGS
+def test_g34_injection_replaces_the_guests_copies(link, origin, injected, how):
+    copies = [("Authorization", "mine"), ("x-kept", "1"), ("AUTHORIZATION", "mine too")]
+    with connect(link, origin, how) as client:
+        assert client.get().status == client.post("/", b"body", copies).status == 200
+    assert [each.all("authorization") for each in origin.requests] == [[BEARER]] * 2
+    assert received(origin, "x-kept") == [None, "1"]
+
+
+def test_g34_host_port_method_and_tls_must_all_match(link, origin, store):
+    below = origin.alias(f"x.{origin.name}")
+    rule = bearer_rule(origin.name, store(hosts=[origin.name, below]), port=443)
+    rule["supported_http_methods"] = ["GET", "PUT"]
+    link.allow({"domain": origin.name, "ports": [80, 443, 8443]}, below, rules=[rule])
+    misses = [{"how": "http"}, {"name": below}, {"port": 8443}, {"method": "DELETE"}]
+    for options in [*misses, {"method": "PUT"}, {"method": "GET"}]:
+        assert fetch(link, origin, **options).status == 200, options
+    assert received(origin) == [None] * len(misses) + [BEARER] * 2
+
+
+@pytest.mark.parametrize("how", ["http", "h2c"])
+def test_g34_plain_http_gets_no_secret_whatever_it_claims(link, origin, injected, how):
+    with connect(link, origin, how, port=443) as client:
+        client.scheme = "https"
+        status_or_cut(client.open(f"https://{origin.name}/" if how == "http" else "/", end=True))
+    assert fetch(link, origin, how, "/plain").status == fetch(link, origin).status == 200
+    assert received(origin) == [None, BEARER]
+
+
+def test_g34_a_rule_for_a_plain_port_injects_nothing(link, origin, store):
+    secret = store()
+    rules = [
+        {**bearer_rule(origin.name, secret, port=port), "rule_id": f"port-{port}"}
+        for port in (8080, 443)
+    ]
+    link.allow({"domain": origin.name, "ports": [443, 8080]}, rules=rules)
+    assert fetch(link, origin, "http", port=8080).status == fetch(link, origin).status == 200
+    assert received(origin) == [None, BEARER]
+
+
+@pytest.mark.parametrize("how", ["https", "h2"])
+def test_g34_a_prefix_matches_whole_unambiguous_segments(link, origin, store, how):
+    link.allow(origin.name, rules=[bearer_rule(origin.name, store(), path_prefix="/orders")])
+    below = ["", "1", "a%20b", "a.b/..c", "@scope%2fname", "1?next=//../%2e"]
+    ambiguous = ["../admin", "..", "./1", "..;/admin", "/1", "a\\b", "%2e%2e/admin", "%2E", "a%2fb"]
+    ambiguous += ["a%5cb", "%252e", "a%3bb", "%00", "%0a", "%7f", "%c0%ae", "@x%2f..%2f..%2fadmin"]
+    wanted = {
+        **dict.fromkeys(["/orders", "/orders?a=b", *(f"/orders/{x}" for x in below)], BEARER),
+        **dict.fromkeys(["/", "/ordersx", "/Orders", "/x/orders", "//orders", "/x?/orders"]),
+        **dict.fromkeys(f"/orders/{x}" for x in ambiguous),
+    }
+    with connect(link, origin, how) as client:
+        for target in wanted:
+            assert client.get(target).status == 200, target
+    assert dict(zip(origin.targets, received(origin), strict=True)) == wanted
+
+
+def test_g34_a_rule_grants_no_access_and_skips_exempt_flows(link, outside, origin, store):
+    rules = [bearer_rule(origin.name, store())]
+    link.allow(rules=rules)
+    assert (fetch(link, origin).status, origin.connections) == (403, [])
+    link.allow(origin.name, exempt=[origin.name], rules=rules)
+    assert fetch(link, origin, context=trusting(outside)).status == 200
+    link.allow(origin.name, rules=rules)
+    assert fetch(link, origin).status == 200
+    assert received(origin) == [None, BEARER]
+
+
+def test_g34_a_secret_goes_only_to_a_server_verified_for_its_host(link, origin, decoy, store):
+    link.allow(origin.name, decoy.address, rules=[bearer_rule(origin.name, store())])
+    decoy.context = decoy.outside.authority.context(decoy.address, decoy.name)
+    for name in (decoy.address, decoy.name, origin.name):
+        with connect(link, decoy, name=name) as client:
+            client.get(host=origin.name)
+    assert SECRET not in decoy.raw
+    assert received(origin)[-1] == BEARER
+
+
+def test_a_binding_sets_a_value_a_template_or_basic_credentials(link, origin, store):
+    secret, longest = store(), store("x" * 16384)
+    bindings = [
+        binding(secret, "X-Api-Key"),
+        binding(secret, "x-signed", value_template="v=1; key=${secret}; $end"),
+        binding(secret, basic_username="git"),
+        binding(longest, "x-long"),
+    ]
+    link.allow(origin.name, rules=[binding_rule(origin.name, *bindings)])
+    assert fetch(link, origin).status == 200
+    assert received(origin, "x-api-key") == [VALUE]
+    assert received(origin, "x-signed") == [f"v=1; key={VALUE}; $end"]
+    assert received(origin) == [basic("git", VALUE)]
+    assert received(origin, "x-long") == ["x" * 16384]
+
+
+def test_the_first_matching_rule_wins(link, origin, store):
+    wildcard = f"*.{origin.name}"
+    names = [origin.alias(f"{label}.{origin.name}") for label in "ab"]
+    rules = [
+        binding_rule(host, binding(store(value, [wildcard])), rule_id=value)
+        for host, value in [(names[0], "first"), (wildcard, "second"), (names[1], "third")]
+    ]
+    link.allow(wildcard, origin.name, rules=rules)
+    for name in [*names, origin.name]:
+        assert fetch(link, origin, name=name).status == 200
+    assert [each.all("authorization") for each in origin.requests] == [["first"], ["second"], []]
+
+
+@PAIRINGS
+def test_a_placeholder_is_swapped_only_in_headers(link, origin, store, placeholder, how):
+    def fields(token):
+        return {
+            "authorization": basic("git", token),
+            "x-api-key": token,
+            "x-twice": f"a={token}; b={token}",
+        }
+
+    link.allow(origin.name, rules=[placeholder_rule(origin.name, store())])
+    with connect(link, origin, how) as client:
+        reply = client.post(f"/?key={placeholder}", placeholder.encode(), fields(placeholder))
+        assert reply.status == 200
+        assert client.get("/", {"authorization": basic(placeholder, "")}).status == 200
+        assert client.get("/", {"authorization": basic("my", "own")}).status == 200
+    first = origin.requests[0]
+    assert {name: first[name] for name in fields("")} == fields(VALUE)
+    assert (first.target, first.body) == (f"/?key={placeholder}", placeholder.encode())
+    assert received(origin)[1:] == [basic(VALUE, ""), basic("my", "own")]
+
+
+def test_g34_a_placeholder_stays_as_it_is_elsewhere(link, origin, decoy, store, placeholder):
+    link.allow(origin.name, decoy.name, rules=[placeholder_rule(origin.name, store())])
+    for each, how in [(decoy, "https"), (origin, "http"), (origin, "https")]:
+        assert fetch(link, each, how, fields={"authorization": placeholder}).status == 200
+    assert (received(decoy), received(origin)) == ([placeholder], [placeholder, VALUE])
+
+
+@PAIRINGS
+def test_g36_an_echo_is_masked(link, origin, injected, how):
+    origin.answer(b"sk-" + SECRET * 2 + b" sk-sk-li", {"x-echo": f"<{BEARER}>"})
+    reply = fetch(link, origin, how)
+    assert received(origin) == [BEARER]
+    assert reply["x-echo"] == f"<Bearer {STARS.decode()}>"
+    assert reply.body == b"sk-" + STARS * 2 + b" sk-sk-li"
+
+
+@pytest.mark.parametrize("how", ["https", "h2"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        f"HTTP/1.1 401 {VALUE}\r\n",
+        f"HTTP/1.1 200 OK\r\n{VALUE}: 1\r\n",
+        f"HTTP/1.1 103 Early Hints\r\nLink: {VALUE}\r\n\r\nHTTP/1.1 200 OK\r\n",
+        f"HTTP/1.1 200 OK\r\nContent-Encoding: {VALUE}\r\n",
+    ],
+    ids=["reason", "field name", "interim reply", "coding"],
+)
+def test_g36_no_part_of_a_head_shows_the_secret(link, origin, injected, head, how):
+    origin.handler = lambda far: far.wire.send(f"{head}Content-Length: 2\r\n\r\nok")
+    with connect(link, origin, how) as client:
+        stream = client.open(method="GET", end=True)
+        while (message := stream.next_head()).status < 200:
+            assert VALUE not in repr(message)
+        stream.message = message
+        assert VALUE not in repr(stream.finish())
+    assert SECRET not in client.raw
+    assert received(origin) == [BEARER]
+
+
+@pytest.mark.parametrize("by", ["binding", "placeholder"])
+def test_g36_basic_credentials_are_masked_as_sent(link, origin, store, placeholder, by):
+    secret = store()
+    rule = binding_rule(origin.name, binding(secret, basic_username="git"))
+    link.allow(
+        origin.name, rules=[rule if by == "binding" else placeholder_rule(origin.name, secret)]
+    )
+    encoded = basic("git", VALUE).split()[1].encode()
+    origin.answer(encoded + b" " + SECRET)
+    reply = fetch(link, origin, fields={"authorization": basic("git", placeholder)})
+    assert received(origin) == [basic("git", VALUE)]
+    assert reply.body == b"*" * len(encoded) + b" " + STARS
+
+
+@PAIRINGS
+@pytest.mark.parametrize("framing", ["open-ended", "counted", "gzip"])
+def test_g36_a_secret_split_at_any_byte_is_masked(link, origin, injected, how, framing):
+    packer = zlib.compressobj(wbits=31)
+
+    def write(data):
+        packed = packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
+        far.write(packed if framing == "gzip" else data)
+
+    splits = range(1, len(SECRET))
+    fields = {
+        "counted": {"content-length": str(len(splits) * (len(SECRET) + 2))},
+        "gzip": {"content-encoding": "gzip"},
+    }
+    origin.hold()
+    with connect(link, origin, how) as client:
+        near = client.open(method="GET", end=True)
+        far = origin.next_stream()
+        far.begin(fields.get(framing, {}))
+        for at in splits:
+            write(b"<" + SECRET[:at])
+            assert near.take(1) == b"<"  # so the gateway has had the first part on its own
+            write(SECRET[at:] + b">")
+            assert near.take(len(SECRET) + 1) == STARS + b">"
+        far.write(packer.flush() if framing == "gzip" else b"")
+        far.end()
+        assert len(near.finish().body) == near.taken
+    assert received(origin) == [BEARER]
+
+
+@PAIRINGS
+def test_g36_gzip_is_not_asked_for_but_unpacked(link, origin, injected, how):
+    filler = bytes(1 << 20)
+    members = gzip.compress(filler + SECRET[:9]) + gzip.compress(SECRET[9:])
+    origin.answer(members, {"content-encoding": "gzip"})
+    reply = fetch(link, origin, how, fields={"accept-encoding": "gzip, br"})
+    assert origin.requests[0].all("accept-encoding") == ["identity"]
+    assert (reply["content-encoding"], reply.body.removeprefix(filler)) == (None, STARS)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        [("content-encoding", "br")],
+        [("content-encoding", "deflate")],
+        [("content-encoding", "gzip, gzip")],
+        [("content-encoding", "gzip")] * 2,
+        [("content-encoding", "identity"), ("content-encoding", "zstd")],
+        [("transfer-encoding", "gzip")],
+    ],
+    ids=lambda fields: " and ".join(map("=".join, fields)),
+)
+def test_g36_other_codings_give_502(link, origin, injected, fields):
+    body = gzip.compress(gzip.compress(SECRET))
+    origin.handler = lambda far: (far.begin(fields), far.write(body), far.end())
+    reply = fetch(link, origin)
+    assert (reply.status, bool(reply["x-airlock-error"]), received(origin)) == (502, True, [BEARER])
+
+
+def test_a_host_without_a_rule_keeps_its_codings(link, origin, decoy, store):
+    link.allow(decoy.name, rules=[bearer_rule(origin.name, store())])
+    decoy.answer(b"opaque", {"content-encoding": "br"})
+    reply = fetch(link, decoy, fields={"accept-encoding": "br"})
+    assert (reply["content-encoding"], reply.body) == ("br", b"opaque")
+    assert received(decoy, "accept-encoding") == ["br"]
+
+
+@pytest.mark.parametrize("origin_speaks", ["h2"])
+def test_g36_trailers_are_masked(link, origin, injected):
+    origin.handler = lambda far: (far.begin(), far.write(b"sk-"), far.end({"x-echo": VALUE}))
+    reply = fetch(link, origin, "h2")
+    assert (reply.body, reply.trailers) == (b"sk-", [("x-echo", STARS.decode())])
+    assert received(origin) == [BEARER]
+
+
+@pytest.mark.parametrize("how", ["https", "h2", "http"])
+def test_g36_a_later_reply_is_masked_without_injection(link, origin, store, how):
+    link.allow(origin.name, rules=[bearer_rule(origin.name, store(), path_prefix="/login")])
+    assert fetch(link, origin, target="/login").status == 200
+    origin.answer(SECRET)
+    assert fetch(link, origin, how, "/log").body == STARS
+    assert received(origin) == [BEARER, None]
+
+
+def test_g36_a_value_is_still_masked_after_its_rotation(link, origin, injected):
+    origin.answer(SECRET + b" renewed")
+    fetch(link, origin)
+    assert rotate(link, injected, value="renewed").is_success
+    assert fetch(link, origin).body == STARS + b" *******"
+    assert received(origin) == [BEARER, "Bearer renewed"]
+
+
+def test_g36_websocket_messages_are_masked_however_they_are_split(link, origin, injected):
+    with connect(link, origin) as client:
+        far = open_websocket(client, origin)
+        for at in range(1, len(SECRET)):
+            far.send_frame(b"<" + SECRET[:at], final=False)
+            far.send_frame(b"ping", opcode=9)
+            far.send_frame(SECRET[at:] + b">", opcode=0)
+            assert client.take_message() == b"<" + STARS + b">"
+        for byte in frame(SECRET):
+            far.send(bytes([byte]))
+        assert client.take_message() == STARS
+        for opcode, prefix in [(9, b""), (8, b"\x03\xe8")]:
+            far.send_frame(prefix + SECRET, opcode)
+            assert client.take_frame() == (0x80 | opcode, prefix + STARS)
+    assert received(origin) == [BEARER]
+
+
+def test_g36_a_websocket_is_masked_and_holds_no_message_back(link, outside, store):
+    name = "masked-socket.test"
+    link.allow(name, rules=[bearer_rule(name, store(hosts=[name]))])
+    # Both ends would compress, were the offer passed on.
+    with websocket_echo(link, outside, name) as (peer, requests):
+        for sent in (b"ends with s", SECRET[:-1], bytes(70000) + SECRET):
+            peer.send(sent)
+            assert peer.recv(TIMEOUT) == sent.replace(SECRET, STARS)
+    assert [each.headers["authorization"] for each in requests] == [BEARER]
+
+
+def test_g36_grpc_is_masked_and_holds_no_message_back(link, outside, store, tmp_path_factory):
+    name = "masked-grpc.test"
+    link.allow(name, rules=[bearer_rule(name, store(hosts=[name]))])
+    with grpc_echo(link, outside, name, tmp_path_factory.mktemp("grpc")) as (channel, calls):
+        answers = grpc_chat(channel, [b"ends with s", SECRET[:-1], SECRET])
+        with pytest.raises(grpc.RpcError) as caught:
+            channel.unary_unary("/Echo/Fail")(SECRET, TIMEOUT)
+    assert answers == [b"ends with s", SECRET[:-1], STARS]
+    assert caught.value.details() == STARS.decode()
+    assert [call["authorization"] for call in calls] == [BEARER] * 4
+
+
+@pytest.mark.parametrize("origin_speaks", ["h2"])
+def test_g36_a_grpc_message_split_at_any_byte_is_masked(link, origin, injected):
+    kind, message = {"content-type": "application/grpc"}, b"\0" + sized(4, SECRET)
+    origin.hold()
+    with connect(link, origin, "h2") as client:
+        near = client.open("/Echo/Chat", {**kind, "te": "trailers"})
+        far = origin.next_stream()
+        far.begin(kind)
+        for at in range(1, len(message)):
+            far.write(b"\0" + sized(4, b"s") + message[:at])
+            assert near.take(6) == b"\0" + sized(4, b"s")
+            far.write(message[at:])
+            assert near.take(len(message)) == b"\0" + sized(4, STARS)
+    assert received(origin) == [BEARER]
+
+
+@pytest.mark.parametrize("fault", ["missing", "another host's", "another project's"])
+def test_g37_a_request_without_its_secret_is_refused(link, origin, decoy, store, fault):
+    unusable = {
+        "missing": lambda: {"name": "NO_SUCH_SECRET"},
+        "another host's": lambda: store(hosts=[decoy.name]),
+        "another project's": lambda: store(scope={"project": "other"}),
+    }[fault]()
+    link.allow(origin.name, rules=[binding_rule(origin.name, binding(unusable))])
+    reply = fetch(link, origin)
+    assert (reply.status, bool(reply["x-airlock-error"]), origin.raw) == (403, True, b"")
+    assert VALUE not in repr(reply)
+    link.allow(origin.name, rules=[binding_rule(origin.name, binding(store()))])
+    assert (fetch(link, origin).status, received(origin)) == (200, [VALUE])
+
+
+def test_g37_a_value_cannot_hold_a_line_break(link, origin, injected):
+    for text in ("a\r\nsmuggled: 1", "a\nsmuggled: 1", "a\rsmuggled", "a\0smuggled"):
+        body = {"name": "BROKEN", "value": text, "hosts": [origin.name]}
+        rule = binding_rule(origin.name, binding(injected, value_template=text + "${secret}"))
+        change = {"network_policy": {"mode": "set", "policy": policy(origin.name, rules=[rule])}}
+        for reply in (link.api.post("/v1/secrets", json=body), rotate(link, injected, value=text)):
+            assert (reply.status_code, "smuggled" in reply.text) == (400, False)
+        assert link.api.request("PATCH", link.sandbox.path, json=change).is_client_error
+    assert (fetch(link, origin).status, received(origin)) == (200, [BEARER])
+
+
+def test_g37_a_value_is_nowhere_in_the_guest_the_files_or_the_api(server, api, origin, store):
+    def holders(text):
+        places = [server.state / "machines" / sandbox.id, *server.state.glob("airlock.db*")]
+        found = subprocess.run(["grep", "-rlF", text, *places], capture_output=True, text=True)
+        return found.stdout.split()
+
+    value, canary = uuid.uuid4().hex, uuid.uuid4().hex
+    secret = store(value)
+    origin.answer(f"{value} {canary}".encode())
+    rules = [placeholder_rule(origin.name, secret)]
+    sandbox = api.create(network_policy=policy(origin.name, rules=rules))
+    sandbox.sh(f'curl -sS -H "X-Key: $TOKEN" https://{origin.name}/ | tee /dev/shm/r /r; sync')
+    assert received(origin, "x-key") == [value]
+    eventually(lambda: audit(api, secret=secret["id"]))
+    sandbox.do("suspend")
+    assert len(holders(canary)) >= 2, "the search must see both memory and disk"
+    assert holders(value) == []
+    assert value not in server.log()
+    paths = ["/v1/secrets", f"/v1/secrets/{secret['id']}", f"/v1/audit?sandbox_id={sandbox.id}"]
+    for path in [*paths, sandbox.path, f"{sandbox.path}/network-policy"]:
+        reply = api.get(path)
+        assert (reply.status_code, value in reply.text) == (200, False), path
+    assert value not in str(secret)
+
+
+@pytest.mark.parametrize("how", ["https", "h2"])
+def test_g38_rotation_and_revocation_apply_to_the_next_request(link, origin, injected, how):
+    with connect(link, origin, how) as client:
+        assert client.get().status == 200
+        assert rotate(link, injected, value="renewed").is_success
+        assert client.get().status == 200
+        assert link.api.request("DELETE", f"/v1/secrets/{injected['id']}").is_success
+        assert client.get().status == 403
+    assert received(origin) == [BEARER, "Bearer renewed"]
+
+
+def test_g38_a_rotation_may_take_the_host_away(link, origin, decoy, injected):
+    with connect(link, origin) as client:
+        assert client.get().status == 200
+        assert rotate(link, injected, value="renewed", hosts=[decoy.name]).is_success
+        assert client.get().status == 403
+    assert received(origin) == [BEARER]
+
+
+def test_g38_a_secret_over_its_rate_gives_429(link, origin, store):
+    secret = store(rate_limit={"requests": 3, "per_seconds": 3600})
+    link.allow(origin.name, rules=[bearer_rule(origin.name, secret, path_prefix="/paid")])
+    with connect(link, origin, "h2") as client:
+        streams = [client.open("/paid", method="GET", end=True) for _ in range(6)]
+        replies = sorted((stream.finish() for stream in streams), key=lambda each: each.status)
+        assert client.get("/free").status == 200
+    assert [reply.status for reply in replies] == [200] * 3 + [429] * 3
+    assert 0 < int(replies[-1]["retry-after"]) <= 3600
+    assert received(origin) == [BEARER] * 3 + [None]
+
+
+def test_g38_every_use_is_audited(link, origin, injected):
+    def uses():
+        records = link.audit(kind="secret", secret=injected["id"], decision="allow")
+        return sorted((r["host"], r["path"], r["rule"]) for r in records for _ in range(r["count"]))
+
+    paths = ["/a"] * 5 + ["/b"]
+    with connect(link, origin) as client:
+        for path in paths:
+            assert client.get(f"{path}?private").status == 200
+    eventually(lambda: len(uses()) >= len(paths))
+    assert uses() == [(origin.name, path, "bearer") for path in paths]
+    assert received(origin) == [BEARER] * len(paths)
