@@ -3,9 +3,12 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTHON := build/venv/bin/python
 GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
+PEERS := $(addprefix build/peers/,node.squashfs servers.tar)
+UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
+.DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: all image setup demo test test-kvm bench lint format unit e2e sanitized tools clean
+.PHONY: all image setup demo test test-kvm bench lint format unit e2e sanitized tools peers clean
 
 all:
 	@scripts/setup build
@@ -21,15 +24,18 @@ setup:
 	@scripts/setup build image run
 
 demo: setup image
+	@scripts/setup demo
 	@scripts/demo
 
 test: setup image lint unit e2e
 
-test-kvm: setup image tools
+test-kvm: setup image tools peers
 	@$(SUDO) env AIRLOCK_TEST_FIRECRACKER="$(AIRLOCK_TEST_FIRECRACKER)" scripts/test-kvm $(ARGS)
 
 bench: setup image tools
-	$(SUDO) unshare --net $(PYTHON) -B -m bench
+	@scripts/setup bench
+	@$(MAKE) --no-print-directory -s build/peers/servers.tar
+	$(SUDO) unshare --net $(PYTHON) -B -m bench $(ARGS)
 
 lint: all tools
 	scripts/lint
@@ -40,7 +46,7 @@ format: tools
 unit: sanitized
 	meson test -C build/sanitized --print-errorlogs
 
-e2e: image sanitized tools
+e2e: image sanitized tools peers
 	$(SUDO) $(PYTHON) -B -m pytest $(ARGS)
 
 sanitized: all
@@ -51,6 +57,9 @@ sanitized: all
 tools:
 	@scripts/setup test
 	@$(MAKE) --no-print-directory -s build/venv/ready
+
+peers: image tools
+	@$(MAKE) --no-print-directory -s $(PEERS)
 
 clean:
 	rm -rf build
@@ -71,6 +80,19 @@ build/guest/seed.img: scripts/build-image guest/seed.sh
 build/guest/initramfs.cpio: build/airlock-agent build/guest/vmlinux
 	scripts/build-image initramfs build/guest $<
 
+# An image, because an emulated guest would take minutes to unpack npm's files.
+build/peers/node.squashfs:
+	echo "==> Fetching Node for the tests (about 30 s)"
+	$(UNPACK) --include=nodejs,npm bookworm - >$@.tar
+	tar2sqfs --quiet --force --compressor zstd --comp-extra level=3 $@ <$@.tar
+	rm $@.tar
+
+# Unpacked rather than installed, which would start their services on this machine.
+build/peers/servers.tar:
+	echo "==> Fetching servers for the tests and the benchmark (about 30 s)"
+	$(UNPACK) --include=dash,haproxy,nginx,openssh-server,postgresql-15 bookworm - >$@
+
 $(GUEST): | build/guest
-build/guest:
+$(PEERS): | build/peers
+build/guest build/peers:
 	mkdir -p $@
