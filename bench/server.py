@@ -9,7 +9,8 @@ from typing import Any, Self
 
 
 class Server:
-    def __init__(self, work: Path) -> None:
+    def __init__(self, work: Path, *flags: str | Path) -> None:
+        self.flags = flags
         self.data = work / "data"
         self.state = self.data / "private/state"
         self.log = work / "log"
@@ -17,13 +18,13 @@ class Server:
     def __enter__(self) -> Self:
         command = ["build/airlock", "serve", "--vmm", "qemu", "--data-dir", str(self.data)]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log)
+            self.process = subprocess.Popen([*command, *self.flags], stderr=log)
         while "ready at" not in self.log.read_text():
             if self.process.poll() is not None:
                 raise SystemExit(self.log.read_text())
             time.sleep(0.1)
-        key = (self.data / "token").read_text().strip()
-        self.headers = {"Authorization": f"Bearer {key}", "Prefer": "wait=60"}
+        self.key = (self.data / "token").read_text().strip()
+        self.headers = {"Authorization": f"Bearer {self.key}", "Prefer": "wait=60"}
         self.connection = HTTPConnection("127.0.0.1", 8080)
         return self
 

@@ -1,0 +1,192 @@
+"""The gateway beside HAProxy. Each takes TLS from a client one veth hop away, sets a secret header,
+and passes the request over verified TLS, in the same version of HTTP, to nginx one hop further."""
+
+# The end-to-end tests' modules have no types.
+# mypy: disable-error-code="import-not-found"
+
+import os
+import re
+import secrets
+import statistics
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from egress import Plugged, bearer_rule, store_secret
+from harness import eventually, gateway_pid
+from outside import Namespace, Outside
+from peers import Peers
+
+from bench.server import Server
+from client import Api
+
+ROUNDS = 5
+WARM_UP = 1
+SETTLE_SECONDS = 3
+HOST = "origin.bench.test"
+HAPROXY_ADDRESS = "192.0.2.1"
+SIZES = {"small": 100, "bulk": 64 << 20}
+
+NGINX = """
+daemon off; pid /nginx.pid; user nobody nogroup;
+events {{}}
+http {{
+    access_log off;
+    keepalive_requests 1000000000;
+    open_file_cache max=8;
+    server {{
+        listen {origin}:443 ssl http2;
+        ssl_protocols TLSv1.3;
+        ssl_certificate /origin.pem;
+        ssl_certificate_key /origin.pem;
+        root /www;
+        if ($http_authorization != "Bearer {token}") {{ return 401; }}
+    }}
+}}
+"""
+
+HAPROXY = """
+global
+    maxconn 1024
+defaults
+    mode http
+    timeout connect 10s
+    timeout client 60s
+    timeout server 60s
+frontend front
+    bind {address}:443 ssl crt /origin.pem alpn h2,http/1.1
+    http-request set-header authorization "Bearer {token}"
+    use_backend http2 if {{ fc_http_major 2 }}
+    default_backend http1
+backend http1
+    server origin {origin}:443 {tls} alpn http/1.1
+backend http2
+    server origin {origin}:443 {tls} alpn h2
+"""
+
+
+@dataclass
+class Load:
+    title: str
+    file: str
+    requests: int
+    flags: str
+
+
+LOADS = [
+    Load("HTTP/1.1, 32 connections, req/s", "small", 12_000, "--h1 -c 32"),
+    Load("HTTP/1.1, 1 connection, req/s", "small", 4_000, "--h1 -c 1"),
+    Load("HTTP/2, 4 x 16 streams, req/s", "small", 20_000, "-c 4 -m 16"),
+    Load("HTTP/1.1 download, MiB/s", "bulk", 4, "--h1 -c 1"),
+]
+
+
+@dataclass
+class Client:
+    namespace: Any
+    address: str
+
+    def h2load(self, file: str, requests: int, flags: str) -> str:
+        command = ["h2load", "-n", str(requests), *flags.split(), f"--connect-to={self.address}"]
+        with self.namespace.entered():
+            return subprocess.check_output(
+                [*command, f"https://{HOST}/{file}"], text=True, timeout=120
+            )
+
+    def rate(self, load: Load) -> float:
+        output = self.h2load(load.file, load.requests, load.flags)
+        protocol = "http/1.1" if "--h1" in load.flags else "h2"
+        signs = [
+            f"Application protocol: {protocol}\n",
+            f" {load.requests} succeeded,",
+            f"status codes: {load.requests} 2xx,",
+            f"({load.requests * SIZES[load.file]}) data",
+        ]
+        finished = re.search(r"finished in ([\d.]+)(m?s)", output)
+        if not finished or not all(sign in output for sign in signs):
+            raise SystemExit(f"{load.title}: not every request succeeded:\n{output}")
+        seconds = float(finished[1]) / (1000 if finished[2] == "ms" else 1)
+        return load.requests * (SIZES["bulk"] / 2**20 if load.file == "bulk" else 1) / seconds
+
+
+def start_origin(peers: Any, outside: Any, token: str) -> str:
+    origin: str = outside.host(HOST)
+    peers.write("/origin.pem", outside.authority.issue(HOST).read_text())
+    peers.write("/nginx.conf", NGINX.format(origin=origin, token=token))
+    for name, size in SIZES.items():
+        peers.write(f"/www/{name}", "")
+        peers.path(f"/www/{name}").write_bytes(os.urandom(size))
+    peers.enter_context(peers.serving(outside, origin, 443, "nginx", "-c", "/nginx.conf"))
+    if " 1 4xx," not in Client(outside, origin).h2load("small", 1, ""):
+        raise SystemExit("the origin does not demand the secret")
+    return origin
+
+
+def start_haproxy(peers: Any, outside: Any, origin: str, token: str) -> Client:
+    home, client = Namespace("/proc/thread-self/ns/net"), Namespace()
+    home.ip(
+        f"link add haproxy type veth peer name eth0 netns {client.path}",
+        f"address add {HAPROXY_ADDRESS}/30 dev haproxy",
+        "link set haproxy up",
+    )
+    client.ip("address add 192.0.2.2/30 dev eth0", "link set eth0 up")
+    tls = f"ssl verify required ca-file /roots.pem sni str({HOST}) verifyhost {HOST}"
+    config = HAPROXY.format(address=HAPROXY_ADDRESS, origin=origin, token=token, tls=tls)
+    peers.write("/roots.pem", outside.authority.root.read_text())
+    peers.write("/haproxy.cfg", config)
+    peers.enter_context(peers.serving(home, HAPROXY_ADDRESS, 443, "haproxy", "-f", "/haproxy.cfg"))
+    print(" ".join(peers.run(home, "haproxy", "-v").split()[:3]), end="; ")
+    return Client(client, HAPROXY_ADDRESS)
+
+
+def compare(gateway: Client, haproxy: Client) -> None:
+    print(f"medians of {ROUNDS} rounds\n{'':34}{'gateway':>9}{'HAProxy':>9}{'ratio':>8}")
+    for load in LOADS:
+        rounds = [(gateway.rate(load), haproxy.rate(load)) for _ in range(WARM_UP + ROUNDS)]
+        ours, theirs = map(statistics.median, zip(*rounds[WARM_UP:], strict=True))
+        print(f"{load.title:34}{ours:9.0f}{theirs:9.0f}{ours / theirs:7.2f}x", flush=True)
+
+
+def check_audit(link: Any) -> None:
+    sent = (WARM_UP + ROUNDS) * sum(load.requests for load in LOADS)
+
+    def counted(kind: str) -> int:
+        return sum(record["count"] for record in link.audit(kind=kind, decision="allow"))
+
+    with suppress(AssertionError):
+        eventually(lambda: min(counted("http"), counted("secret")) >= sent, 5)
+    print(
+        f"{sent} requests; audited: {counted('http')}, and {counted('secret')} uses of the secret"
+    )
+    if not sent == counted("http") == counted("secret"):
+        raise SystemExit("the audit log does not add up")
+
+
+def private_kib(sandbox_id: str) -> int:
+    rollup = Path(f"/proc/{gateway_pid(sandbox_id)}/smaps_rollup").read_text()
+    return sum(map(int, re.findall(r"Private_(?:Clean|Dirty): +(\d+)", rollup)))
+
+
+def run(work: Path) -> None:
+    outside, token = Outside(work), secrets.token_hex(20)
+    with Peers() as peers, Server(work, *outside.flags) as server:
+        origin = start_origin(peers, outside, token)
+        haproxy = start_haproxy(peers, outside, origin, token)
+        api = Api("http://127.0.0.1:8080", server.key, 60)
+        # Pages of libraries count as private until a second gateway maps them too.
+        link, neighbour = Plugged(api), Plugged(api)
+        rule = bearer_rule(HOST, store_secret(api, token, HOST))
+        for each in (link, neighbour):
+            each.allow(HOST, rules=[rule])
+        fresh = private_kib(link.sandbox.id)
+        # The same goes for the pages that only traffic brings in.
+        Client(neighbour, *neighbour.resolve(HOST)).h2load("small", 1, "")
+
+        compare(Client(link, *link.resolve(HOST)), haproxy)
+        check_audit(link)
+        time.sleep(SETTLE_SECONDS)
+        used = private_kib(link.sandbox.id)
+        print(f"An idle gateway's private memory: {fresh} KiB fresh, {used} KiB after traffic")
