@@ -51,7 +51,8 @@ e2e: image sanitized tools peers
 
 sanitized: all
 	@test -f build/sanitized/build.ninja || \
-		meson setup build/sanitized -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
+		meson setup build/sanitized -Db_sanitize=address,undefined -Db_lundef=false \
+		-Db_lto=false >/dev/null
 	@ninja -C build/sanitized
 
 tools:

@@ -3,12 +3,14 @@ project('airlock', 'c',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
-                    'b_pie=true'])
+                    'b_pie=true', 'b_lto=true'])
 
 add_project_arguments(
   '-D_GNU_SOURCE', '-DAIRLOCK_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wformat=2', '-Wvla', '-Wmissing-prototypes', '-fstack-protector-strong',
   '-fstack-clash-protection',
+  # Fibers switch stacks in a way that a shadow stack would not follow.
+  '-fcf-protection=branch',
   # Callbacks need not use every parameter, and table rows leave out what is zero.
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
   language: 'c')

@@ -23,7 +23,7 @@ from peers import Peers
 from bench.server import Server
 from client import Api
 
-ROUNDS = 5
+ROUNDS = 21
 WARM_UP = 1
 SETTLE_SECONDS = 3
 HOST = "origin.bench.test"
@@ -77,10 +77,10 @@ class Load:
 
 
 LOADS = [
-    Load("HTTP/1.1, 32 connections, req/s", "small", 12_000, "--h1 -c 32"),
-    Load("HTTP/1.1, 1 connection, req/s", "small", 4_000, "--h1 -c 1"),
-    Load("HTTP/2, 4 x 16 streams, req/s", "small", 20_000, "-c 4 -m 16"),
-    Load("HTTP/1.1 download, MiB/s", "bulk", 4, "--h1 -c 1"),
+    Load("HTTP/1.1, 32 connections, req/s", "small", 6_000, "--h1 -c 32"),
+    Load("HTTP/1.1, 1 connection, req/s", "small", 1_500, "--h1 -c 1"),
+    Load("HTTP/2, 4 x 16 streams, req/s", "small", 8_000, "-c 4 -m 16"),
+    Load("HTTP/1.1 download, MiB/s", "bulk", 2, "--h1 -c 1"),
 ]
 
 
@@ -147,7 +147,9 @@ def compare(gateway: Client, haproxy: Client) -> None:
     for load in LOADS:
         rounds = [(gateway.rate(load), haproxy.rate(load)) for _ in range(WARM_UP + ROUNDS)]
         ours, theirs = map(statistics.median, zip(*rounds[WARM_UP:], strict=True))
-        print(f"{load.title:34}{ours:9.0f}{theirs:9.0f}{ours / theirs:7.2f}x", flush=True)
+        # Neighbouring runs meet the same noise, so the ratio is taken round by round.
+        ratio = statistics.median(one / other for one, other in rounds[WARM_UP:])
+        print(f"{load.title:34}{ours:9.0f}{theirs:9.0f}{ratio:7.2f}x", flush=True)
 
 
 def check_audit(link: Any) -> None:

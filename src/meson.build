@@ -32,7 +32,8 @@ gateway_libraries = [libraries, dependency('libnghttp2'), dependency('ldns'), de
 gateway_library = static_library('gateway', files(
   'http/envelope.c', 'http/h1_channel.c', 'http/h2.c', 'http/h2_stream.c',
   'gateway/daemon.c', 'gateway/dns.c', 'gateway/evidence.c', 'gateway/exchange.c',
-  'gateway/inject.c', 'gateway/intercept.c', 'gateway/mask.c', 'gateway/origins.c',
+  'gateway/inject.c', 'gateway/intercept.c', 'gateway/loans.c', 'gateway/mask.c',
+  'gateway/origins.c',
   'gateway/proxy.c', 'gateway/relay.c', 'gateway/resolver.c', 'gateway/screen.c',
   'gateway/sniff.c', 'gateway/tcp.c', 'gateway/udp.c', 'gateway/uplink.c', 'gateway/vet.c',
 ), include_directories: includes, dependencies: gateway_libraries)

@@ -1,7 +1,7 @@
 #include "base/fiber.h"
 
+#include <string.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <utlist.h>
 
 #include "base/alloc.h"
@@ -20,7 +20,7 @@
 #define TURN_MS 4
 
 struct fiber {
-	ucontext_t context;
+	void *context;
 	uint8_t *stack;
 	void (*body)(void *);
 	void *arg;
@@ -31,7 +31,7 @@ struct fiber {
 };
 
 static struct {
-	ucontext_t context;
+	void *context;
 	const void *stack;
 	size_t stack_size;
 	struct fiber *current;
@@ -71,16 +71,22 @@ void fiber_drop_spare_stacks(void)
 		munmap(stack_get() - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
 }
 
-/* Unlike swapcontext, this pair leaves AddressSanitizer's view of the stack alone. */
-static void jump(ucontext_t *from, const ucontext_t *to)
-{
-	volatile bool returned = false;
-	getcontext(from);
-	if (!returned) {
-		returned = true;
-		setcontext(to);
-	}
-}
+/* Saves the registers that a call must keep, and goes on where `to` left off. swapcontext does the
+ * same and a system call besides, which costs a gateway a tenth of its time. */
+void fiber_jump(void **from, void *to);
+// clang-format off
+__asm__(".pushsection .text\n"
+	".globl fiber_jump; .hidden fiber_jump; .type fiber_jump, @function\n"
+	"fiber_jump:\n"
+	"  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+	"  mov %rsp, (%rdi)\n"
+	"  mov %rsi, %rsp\n"
+	"  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+	"  ret\n"
+	".size fiber_jump, . - fiber_jump\n"
+	".popsection");
+// clang-format on
+#define SAVED_REGISTERS 6
 
 static void switch_to_scheduler(void)
 {
@@ -88,7 +94,7 @@ static void switch_to_scheduler(void)
 	TELL_SANITIZER(void *saved = NULL);
 	TELL_SANITIZER(__sanitizer_start_switch_fiber(self->finished ? NULL : &saved,
 						      scheduler.stack, scheduler.stack_size));
-	jump(&self->context, &scheduler.context);
+	fiber_jump(&self->context, scheduler.context);
 	TELL_SANITIZER(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
 }
 
@@ -113,7 +119,7 @@ static void give_turn(struct fiber *fiber)
 	scheduler.current = fiber;
 	scheduler.turn_started = now_ms();
 	TELL_SANITIZER(__sanitizer_start_switch_fiber(&saved, fiber->stack, STACK_SIZE));
-	jump(&scheduler.context, &fiber->context);
+	fiber_jump(&scheduler.context, fiber->context);
 	TELL_SANITIZER(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
 	scheduler.current = NULL;
 	if (fiber->finished) {
@@ -152,11 +158,13 @@ uv_loop_t *fiber_loop(void)
 	return uv_default_loop();
 }
 
+/* As if fiber_jump had been called just before fiber_entry, which has no caller to return to. */
 static void prepare_context(struct fiber *fiber)
 {
-	getcontext(&fiber->context);
-	fiber->context.uc_stack = (stack_t){ .ss_sp = fiber->stack, .ss_size = STACK_SIZE };
-	makecontext(&fiber->context, fiber_entry, 0);
+	uintptr_t *frame = (uintptr_t *)(fiber->stack + STACK_SIZE) - (SAVED_REGISTERS + 2);
+	memset(frame, 0, (SAVED_REGISTERS + 2) * sizeof(*frame));
+	frame[SAVED_REGISTERS] = (uintptr_t)fiber_entry;
+	fiber->context = frame;
 }
 
 int fiber_spawn(void (*body)(void *), void *arg, struct error *err)

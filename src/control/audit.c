@@ -11,7 +11,7 @@
 /* With this many different events of a sandbox's waiting, further ones lose detail. */
 #define PATHS_KEPT_UNTIL 256
 #define HOSTS_KEPT_UNTIL 512
-#define SECRETS_KEPT_UNTIL 1024
+#define SECRETS_KEPT_UNTIL 8192 /* more than a policy can name */
 
 static const struct audit_limits limits = { .per_share = 10000, .in_all = 1000000 };
 
@@ -32,6 +32,8 @@ struct ledger {
 struct audit_log {
 	struct db *db;
 	struct ledger *ledgers;
+	struct ledger *unwritten; /* those that a write has taken, until it is committed */
+	struct gate writing;
 	bool failing;
 	int64_t next_trim;
 	struct waitq has_entries, written;
@@ -51,10 +53,11 @@ static struct ledger *ledger_of(struct audit_log *log, const char *sandbox_id)
 }
 
 static struct entry *find_entry(const struct ledger *ledger, const struct egress_event *event,
-				const char *secret, struct buffer *key)
+				struct buffer *key)
 {
-	const char *const parts[] = { event->kind, event->host,   event->method, event->path,
-				      event->rule, event->reason, secret };
+	const char *const parts[] = { event->kind,      event->host,       event->method,
+				      event->path,      event->rule,       event->reason,
+				      event->secret_id, event->secret_name };
 	buffer_drop(key, key->len);
 	buffer_add_uint(key, 4, (uint64_t)event->port << 1 | event->allowed);
 	FOREACH(part, parts)
@@ -65,14 +68,15 @@ static struct entry *find_entry(const struct ledger *ledger, const struct egress
 }
 
 /* Refusals are counted apart, so that a flood of them cannot blur what was allowed. */
-static struct egress_event blur(const struct ledger *ledger, struct egress_event event,
-				bool of_secret)
+static struct egress_event blur(const struct ledger *ledger, struct egress_event event)
 {
 	size_t waiting =
 		event.allowed ? HASH_COUNT(ledger->entries) - ledger->refusals : ledger->refusals;
 	if (waiting >= PATHS_KEPT_UNTIL)
 		event.method = event.path = event.reason = "";
-	if (waiting >= (of_secret ? SECRETS_KEPT_UNTIL : HOSTS_KEPT_UNTIL)) {
+	if (waiting >= SECRETS_KEPT_UNTIL)
+		event.secret_id = event.secret_name = "";
+	if (waiting >= HOSTS_KEPT_UNTIL) {
 		event.host = event.rule = "";
 		event.port = 0;
 	}
@@ -80,16 +84,15 @@ static struct egress_event blur(const struct ledger *ledger, struct egress_event
 }
 
 void audit_log_add(struct audit_log *log, const struct audit_subject *who,
-		   const struct egress_event *exact, const char *secret_id, const char *secret_name)
+		   const struct egress_event *exact)
 {
 	struct ledger *ledger = ledger_of(log, who->sandbox_id);
-	const char *secret = !secret_name ? "" : *secret_id ? secret_id : secret_name;
 	scoped(buffer) key = { 0 };
 	struct egress_event event = *exact;
-	struct entry *entry = find_entry(ledger, &event, secret, &key);
+	struct entry *entry = find_entry(ledger, &event, &key);
 	if (!entry) {
-		event = blur(ledger, event, secret_name);
-		entry = find_entry(ledger, &event, secret, &key);
+		event = blur(ledger, event);
+		entry = find_entry(ledger, &event, &key);
 	}
 	if (entry) {
 		entry->record.events += (int64_t)event.count;
@@ -100,7 +103,7 @@ void audit_log_add(struct audit_log *log, const struct audit_subject *who,
 	struct audit_record *record = &entry->record;
 	*record = (struct audit_record){
 		.who = *who,
-		.of_secret = secret_name && event.allowed,
+		.of_secret = text_equal(event.kind, "secret") && event.allowed,
 		.port = event.port,
 		.events = (int64_t)event.count,
 		.created_at = wall_ms(),
@@ -112,8 +115,8 @@ void audit_log_add(struct audit_log *log, const struct audit_subject *who,
 	text_copy(record->path, event.path);
 	text_copy(record->rule, event.rule);
 	text_copy(record->reason, event.reason);
-	text_copy(record->secret_id, secret_name ? secret_id : "");
-	text_copy(record->secret_name, secret_name ? secret_name : "");
+	text_copy(record->secret_id, event.secret_id);
+	text_copy(record->secret_name, event.secret_name);
 	memcpy(entry->key, key.at, key.len);
 	HASH_ADD_KEYPTR(hh, ledger->entries, entry->key, key.len, entry);
 	ledger->refusals += !event.allowed;
@@ -135,8 +138,8 @@ static int write_ledger(struct db *db, const struct ledger *ledger, struct error
 
 static void forget_ledgers(struct audit_log *log)
 {
-	struct ledger *ledger = log->ledgers;
-	HASH_CLEAR(hh, log->ledgers);
+	struct ledger *ledger = log->unwritten;
+	HASH_CLEAR(hh, log->unwritten);
 	while (ledger) {
 		auto_free struct ledger *done = ledger;
 		struct entry *entry = done->entries;
@@ -151,12 +154,15 @@ static void forget_ledgers(struct audit_log *log)
 
 static int write_ledgers(struct audit_log *log, struct error *err)
 {
+	HOLD_GATE(&log->writing);
+	if (!log->unwritten)
+		log->unwritten = take(log->ledgers);
+	if (!log->unwritten)
+		return 0;
 	scoped(transaction) transaction = { 0 };
 	if (transaction_begin(&transaction, log->db, LAZY, err) < 0)
 		return -1;
-	if (!log->ledgers && !log->failing)
-		return 0;
-	for (const struct ledger *ledger = log->ledgers; ledger; ledger = ledger->hh.next)
+	for (const struct ledger *ledger = log->unwritten; ledger; ledger = ledger->hh.next)
 		if (write_ledger(log->db, ledger, err) < 0)
 			return -1;
 	if (now_ms() >= log->next_trim) {
@@ -164,8 +170,10 @@ static int write_ledgers(struct audit_log *log, struct error *err)
 		if (audit_trim(log->db, &limits, err) < 0)
 			return -1;
 	}
+	if (transaction_commit(&transaction, err) < 0)
+		return -1;
 	forget_ledgers(log);
-	return transaction_commit(&transaction, err);
+	return 0;
 }
 
 void audit_log_flush(struct audit_log *log)
@@ -175,6 +183,8 @@ void audit_log_flush(struct audit_log *log)
 	if (failed && !log->failing)
 		log_error("write the audit log: %s; until that works, no secret is used", err.text);
 	log->failing = failed;
+	if (failed)
+		waitq_wake(&log->has_entries);
 	waitq_wake(&log->written);
 }
 
@@ -187,7 +197,7 @@ static void write_forever(void *arg)
 {
 	struct audit_log *log = arg;
 	for (;;) {
-		if (!log->ledgers)
+		if (!log->ledgers && !log->unwritten)
 			waitq_wait(&log->has_entries, NEVER);
 		fiber_sleep(WRITTEN_EVERY);
 		audit_log_flush(log);
@@ -206,7 +216,7 @@ int audit_query(struct control *control, const struct caller *caller,
 		struct records *records, struct error *err)
 {
 	/* One who follows the log is woken by the next write, and need not bring it forward. */
-	if (deadline <= now_ms())
+	if (deadline <= now_ms() && fiber_sleep(EVENT_DELAY_MS))
 		audit_log_flush(control->audit);
 	do {
 		records_clear(records);

@@ -10,10 +10,9 @@ struct audit_log *audit_log_open(struct db *db, struct error *err);
 void audit_log_flush(struct audit_log *log);
 bool audit_log_is_failing(const struct audit_log *log);
 
-/* It never waits. `secret_name` is NULL unless the event is about a secret. */
+/* It never waits. */
 void audit_log_add(struct audit_log *log, const struct audit_subject *who,
-		   const struct egress_event *event, const char *secret_id,
-		   const char *secret_name);
+		   const struct egress_event *event);
 
 /* If nothing matches, it waits until the deadline for something that does. */
 int audit_query(struct control *control, const struct caller *caller,

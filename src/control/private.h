@@ -20,6 +20,7 @@ struct control {
 	struct audit_log *audit;
 	struct tenant *tenants;   /* by sandbox */
 	struct pace *paces;       /* by secret */
+	int64_t loans_end;        /* until then a gateway may use a value that it has */
 	uint64_t secrets_changed; /* counts up, so that nobody goes on with an old value */
 };
 

@@ -1,5 +1,6 @@
 #include "control/secrets.h"
 
+#include "base/fiber.h"
 #include "control/limits.h"
 #include "control/private.h"
 #include "control/sandboxes.h"
@@ -93,6 +94,7 @@ static int commit(struct control *control, struct transaction *transaction, stru
 {
 	int result = transaction_commit(transaction, err);
 	control->secrets_changed++;
+	fiber_sleep(control->loans_end - now_ms());
 	return result;
 }
 

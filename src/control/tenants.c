@@ -248,29 +248,29 @@ static void record_use(struct control *control, const struct tenant *tenant,
 			(char)(request->path[i] > ' ' && request->path[i] <= '~' ? request->path[i]
 										 : '?');
 	path[length] = 0;
-	struct egress_event event = {
-		"secret",
-		!refusal,
-		request->host,
-		request->method,
-		path,
-		rule->id,
-		refusal ? refusal->text : "",
-		request->port,
-		1,
-	};
 	bool by_id = !loan && id_valid(reference, "");
-	audit_log_add(control->audit, &tenant->who, &event,
-		      loan    ? loan->secret.id
-		      : by_id ? reference
-			      : "",
-		      loan    ? loan->secret.name
-		      : by_id ? ""
-			      : reference);
+	struct egress_event event = {
+		.kind = "secret",
+		.allowed = !refusal,
+		.host = request->host,
+		.port = request->port,
+		.method = request->method,
+		.path = path,
+		.rule = rule->id,
+		.reason = refusal ? refusal->text : "",
+		.secret_name = loan    ? loan->secret.name
+			       : by_id ? ""
+				       : reference,
+		.secret_id = loan    ? loan->secret.id
+			     : by_id ? reference
+				     : "",
+		.count = 1,
+	};
+	audit_log_add(control->audit, &tenant->who, &event);
 }
 
 int tenant_lend_secret(void *context, const char *sandbox, const struct request_line *request,
-		       const char *secret, struct buffer *value, struct error *err)
+		       const char *secret, struct lent_secret *lent, struct error *err)
 {
 	struct control *control = context;
 	struct tenant *tenant = tenant_of(control, sandbox, err);
@@ -286,7 +286,9 @@ int tenant_lend_secret(void *context, const char *sandbox, const struct request_
 	record_use(control, tenant, request, rule, loan, secret, granted ? NULL : err);
 	if (!granted)
 		return -1;
-	buffer_add(value, buffer_bytes(&loan->value));
+	*lent = (struct lent_secret){ buffer_bytes(&loan->value), loan->secret.name,
+				      loan->secret.id, !loan->secret.rate_requests };
+	control->loans_end = deadline_in(SECRET_LOAN_MS + 1);
 	return 0;
 }
 
@@ -296,5 +298,5 @@ void tenant_report(void *context, const char *sandbox, const struct egress_event
 	struct error is_no_sandbox;
 	struct tenant *tenant = tenant_of(control, sandbox, &is_no_sandbox);
 	if (tenant)
-		audit_log_add(control->audit, &tenant->who, event, NULL, NULL);
+		audit_log_add(control->audit, &tenant->who, event);
 }

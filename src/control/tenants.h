@@ -9,7 +9,7 @@ int tenant_policy(void *control, const char *sandbox, struct buffer *json, struc
 int tenant_certify(void *control, const char *sandbox, const char *host, struct certificate *leaf,
 		   struct error *err);
 int tenant_lend_secret(void *control, const char *sandbox, const struct request_line *request,
-		       const char *secret, struct buffer *value, struct error *err);
+		       const char *secret, struct lent_secret *lent, struct error *err);
 void tenant_report(void *control, const char *sandbox, const struct egress_event *event);
 
 int tenant_placeholders(struct control *control, const char *sandbox, struct strings *env,

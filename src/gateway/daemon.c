@@ -8,6 +8,7 @@
 #include "base/fiber.h"
 #include "base/text.h"
 #include "gateway/gateway.h"
+#include "gateway/loans.h"
 #include "gateway/uplink.h"
 
 #define DAEMON_AWAITED SECONDS(5)
@@ -32,7 +33,7 @@ static struct {
 	struct buffer out, reports;
 	uint64_t last_tag, reports_lost;
 	struct question *questions;
-	bool writing;
+	bool writing, gathering;
 	struct waitq has_output, changed;
 } daemon_link;
 
@@ -40,7 +41,8 @@ static void queue(enum gateway_message type, const struct buffer *fields)
 {
 	field_put(type == GATEWAY_REPORT ? &daemon_link.reports : &daemon_link.out, type,
 		  buffer_bytes(fields));
-	waitq_wake(&daemon_link.has_output);
+	if (type != GATEWAY_REPORT || !daemon_link.gathering)
+		waitq_wake(&daemon_link.has_output);
 }
 
 static void queue_report(const struct report *report, bool allowed, const char *rule,
@@ -58,6 +60,8 @@ static void queue_report(const struct report *report, bool allowed, const char *
 	field_put_text(&fields, GF_METHOD, report->method);
 	field_put_text(&fields, GF_RULE, rule);
 	field_put_text(&fields, GF_REASON, reason);
+	field_put_text(&fields, GF_SECRET, report->secret_name);
+	field_put_text(&fields, GF_SECRET_ID, report->secret_id);
 	if (report->path) {
 		char path[REPORTED_PATH_MAX + 1];
 		*(char *)mempcpy(path, report->path,
@@ -65,6 +69,11 @@ static void queue_report(const struct report *report, bool allowed, const char *
 		field_put_text(&fields, GF_PATH, path);
 	}
 	queue(GATEWAY_REPORT, &fields);
+}
+
+bool reports_flow(void)
+{
+	return daemon_link.stream && daemon_link.reports.len < QUEUE_FOR_ALL / 2;
 }
 
 void report_allowed(const struct report *report)
@@ -97,8 +106,9 @@ static void write_queued(void)
 
 	struct error err;
 	daemon_link.writing = true;
-	if (stream_write(daemon_link.stream, buffer_bytes(&batch), NEVER, &err) < 0)
-		stream_abort(daemon_link.stream);
+	struct stream *stream = daemon_link.stream; /* not freed while we write, but maybe taken */
+	if (stream_write(stream, buffer_bytes(&batch), NEVER, &err) < 0)
+		stream_abort(stream);
 	daemon_link.writing = false;
 	waitq_wake(&daemon_link.changed);
 }
@@ -106,10 +116,14 @@ static void write_queued(void)
 static void write_forever(void *unused)
 {
 	for (;;) {
-		if (daemon_link.stream && (daemon_link.out.len || daemon_link.reports.len))
+		daemon_link.gathering =
+			daemon_link.stream && (daemon_link.out.len || daemon_link.reports.len);
+		if (daemon_link.gathering)
 			write_queued();
-		else
-			waitq_wait(&daemon_link.has_output, NEVER);
+		if (!daemon_link.stream || !daemon_link.out.len)
+			waitq_wait(&daemon_link.has_output,
+				   daemon_link.gathering ? deadline_in(GATEWAY_REPORT_DELAY_MS)
+							 : NEVER);
 	}
 }
 
@@ -181,6 +195,7 @@ static int configure(struct bytes fields, struct error *err)
 	policy_release(settings.policy);
 	settings.policy = policy;
 	uplinks_judge_again();
+	loans_forget();
 
 	scoped(buffer) done = { 0 };
 	field_put_u64(&done, GF_TAG, field_get_u64(fields, GF_TAG));

@@ -17,7 +17,9 @@ struct report {
 	const struct destination *to;
 	const char *method, *path;
 	const struct verdict *verdict;
+	const char *secret_name, *secret_id;
 };
+bool reports_flow(void); /* the daemon is there, and keeps up with them */
 void report_allowed(const struct report *report);
 /* Records a denial if the error is one, and otherwise an allowed attempt that came to nothing. */
 void report_failure(const struct report *report, const struct error *why);

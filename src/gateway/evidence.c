@@ -96,6 +96,16 @@ void evidence_add(const char *name, uint32_t address, uint32_t ttl_seconds, int6
 	waitq_wake(&evidence.added);
 }
 
+bool evidence_ties(const char *name, uint32_t address, int64_t now)
+{
+	for (const struct entry *entry = evidence.entries;
+	     entry && entry < evidence.entries + evidence.count; entry++)
+		if (entry->record.address == address && entry->expires > now &&
+		    text_equal(entry->record.name, name))
+			return true;
+	return false;
+}
+
 /* A name that admits the flow comes first; then one that it is to be refused for. */
 void evidence_name(const struct policy *policy, struct destination *to, int64_t now)
 {

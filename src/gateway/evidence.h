@@ -12,5 +12,7 @@ int evidence_open(int fd, struct error *err);
 
 void evidence_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now);
 
+bool evidence_ties(const char *name, uint32_t address, int64_t now);
+
 /* Gives `to` the name that decides under this policy, if its address has one. */
 void evidence_name(const struct policy *policy, struct destination *to, int64_t now);

@@ -13,6 +13,7 @@
 #include "gateway/vet.h"
 
 #define PEER_CHECKED_EVERY SECONDS(15)
+#define STREAM_PAUSED_AFTER 250
 #define INTERIM_REPLIES_MAX 16
 #define WEBSOCKET_SALT "258EAFA5-E914-47DA-95CA-C5AB0DC85B11" /* RFC 6455, section 1.3 */
 
@@ -24,8 +25,8 @@ struct exchange {
 	struct destination to;
 	struct verdict verdict;
 	struct lease origin;
-	struct screen screen; /* its host is NULL if no secret goes there */
-	bool is_websocket, replied;
+	struct screen screen;
+	bool is_screened, is_websocket, replied;
 	int64_t last_progress;
 
 	struct fiber *main, *uploader;
@@ -148,7 +149,7 @@ static int pass_head(struct exchange *exchange, struct envelope *reply, struct e
 	if (reply->head.status == 101 && (envelope_add(reply, "Connection", "Upgrade", err) < 0 ||
 					  envelope_add(reply, "Upgrade", "websocket", err) < 0))
 		return -1;
-	if (exchange->screen.mask.host) {
+	if (exchange->is_screened) {
 		if (screen_begin_body(&exchange->screen, reply, err) < 0)
 			return -1;
 		screen_fields(&exchange->screen, reply);
@@ -177,13 +178,30 @@ static int await_reply(struct exchange *exchange, struct envelope *reply, struct
 	return error_set(err, ERR_INVALID, "too many interim replies");
 }
 
+static int next_piece_of_reply(struct exchange *exchange, struct bytes *data, struct error *err)
+{
+	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
+	if (screen_holds_back(&exchange->screen)) {
+		if (origin->ops->read_body(origin, data, DONT_WAIT, err) == 0 ||
+		    (err->kind == ERR_TIMEOUT && guest->ops->flush(guest, err) == 0 &&
+		     origin->ops->read_body(origin, data, deadline_in(STREAM_PAUSED_AFTER), err) ==
+			     0)) {
+			exchange->last_progress = now_ms();
+			return 0;
+		}
+		if (err->kind != ERR_TIMEOUT || screen_pause(&exchange->screen, guest, err) < 0)
+			return -1;
+	}
+	return next_piece(exchange, origin, guest, data, err);
+}
+
 static int pass_body(struct exchange *exchange, struct error *err)
 {
 	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
-	bool screened = exchange->screen.mask.host;
+	bool screened = exchange->is_screened;
 	struct bytes data;
 	do {
-		if (next_piece(exchange, origin, guest, &data, err) < 0 ||
+		if (next_piece_of_reply(exchange, &data, err) < 0 ||
 		    (screened   ? screen_body(&exchange->screen, data, guest, err)
 		     : data.len ? guest->ops->write_body(guest, data, err)
 				: 0) < 0)
@@ -219,7 +237,7 @@ static int pass_websocket(struct exchange *exchange, struct envelope *reply, str
 	if (pass_head(exchange, reply, err) < 0)
 		return -1;
 	relay(exchange->h1->stream, exchange->origin.uplink->stream,
-	      exchange->screen.mask.host ? screen_websocket : NULL, &exchange->screen);
+	      exchange->is_screened ? screen_websocket : NULL, &exchange->screen);
 	return 0;
 }
 
@@ -243,10 +261,8 @@ static int prepare(struct exchange *exchange, struct error *err)
 	bool has_rule = credential_rules_name_host(&settings.policy->credentials, name);
 	if (has_rule && flow->is_intercepted && inject_secrets(&exchange->to, request, err) < 0)
 		return -1;
-	if (!has_rule && !mask_knows_host(name))
-		return 0;
-	exchange->screen.mask.host = name;
-	return screen_request(request, err);
+	exchange->is_screened = has_rule || mask_knows_host(name);
+	return exchange->is_screened ? screen_request(request, err) : 0;
 }
 
 /* An origin may close an idle connection just as we use it. */
@@ -263,6 +279,11 @@ static int ask_origin(struct exchange *exchange, struct envelope *reply, struct 
 			return -1;
 		if (send_request(exchange, err) == 0 && await_reply(exchange, reply, err) == 0)
 			return 0;
+	}
+	if (err->kind == ERR_BUSY && !exchange->h1) {
+		h2_channel_refuse(
+			exchange->guest); /* which tells the guest that it may try again */
+		exchange->replied = true;
 	}
 	if (exchange->origin.uplink->cut)
 		return error_set(err, ERR_FORBIDDEN, "%s is no longer allowed",

@@ -3,16 +3,18 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
 #include "gateway/gateway.h"
+#include "gateway/loans.h"
 #include "gateway/mask.h"
 
 #define BASIC "Basic "
 #define INJECTED_MAX KIB(64)
 
 struct injection {
+	const struct destination *to;
 	struct request_line line;
 	struct envelope *request;
+	const struct credential_rule *rule; /* the one at hand */
 	/* What has been borrowed and what has been set. All of it is kept by the request. */
 	struct loan {
 		const char *secret, *value;
@@ -32,21 +34,15 @@ static const char *borrow(struct injection *injection, const char *secret, struc
 		return NULL;
 	}
 
-	scoped(buffer) request = { 0 }, answer = { 0 };
-	field_put_text(&request, GF_HOST, injection->line.host);
-	field_put_u64(&request, GF_PORT, injection->line.port);
-	field_put_text(&request, GF_METHOD, injection->line.method);
-	field_put_text(&request, GF_PATH, injection->line.path);
-	field_put_text(&request, GF_SECRET, secret);
-	if (daemon_ask(GATEWAY_BORROW, &request, &answer, err) < 0)
+	struct bytes lent;
+	if (loan_take(injection->to, &injection->line, injection->rule, secret, &lent, err) < 0)
 		return NULL;
-	const char *value =
-		envelope_keep(injection->request, field_get(buffer_bytes(&answer), GF_VALUE));
+	const char *value = envelope_keep(injection->request, lent);
 	if (!*value || !h1_value_valid(value)) {
 		error_set(err, ERR_FORBIDDEN, "the secret %s cannot go into a header", secret);
 		return NULL;
 	}
-	mask_remember(injection->line.host, value);
+	mask_remember(injection->rule->host, value);
 	injection->loans[injection->loan_count++] = (struct loan){ secret, value };
 	return value;
 }
@@ -61,13 +57,13 @@ static const char *keep(struct injection *injection, const struct buffer *text, 
 }
 
 /* The encoded form gives the secret away as well. */
-static void encode_basic(struct injection *injection, struct buffer *text)
+static void encode_basic(const char *value, struct buffer *text)
 {
 	scoped(buffer) plain = *text;
 	*text = (struct buffer){ 0 };
 	buffer_add_text(text, BASIC);
 	base64_encode(buffer_bytes(&plain), text);
-	mask_remember(injection->line.host, buffer_text(text) + strlen(BASIC));
+	mask_remember_base64(value);
 }
 
 static void replace_all(struct bytes text, const char *slot, const char *value, struct buffer *out)
@@ -92,7 +88,7 @@ static int bind_header(struct injection *injection, const struct binding *bindin
 	scoped(buffer) text = { 0 };
 	if (binding->basic_user) {
 		buffer_printf(&text, "%s:%s", binding->basic_user, value);
-		encode_basic(injection, &text);
+		encode_basic(value, &text);
 	} else {
 		replace_all(bytes_of_text(binding->template ? binding->template : TEMPLATE_SLOT),
 			    TEMPLATE_SLOT, value, &text);
@@ -121,7 +117,7 @@ static int swap_placeholder(struct injection *injection, const struct binding *b
 		return -1;
 	replace_all(original, binding->placeholder, value, &text);
 	if (is_basic)
-		encode_basic(injection, &text);
+		encode_basic(value, &text);
 	if (!(value = keep(injection, &text, err)))
 		return -1;
 	field->value = value;
@@ -143,6 +139,7 @@ static int apply_rule(struct injection *injection, const struct credential_rule 
 	if (!credential_rule_covers(rule, &injection->line) ||
 	    (rule->methods && overrides_method(injection->request)))
 		return 0;
+	injection->rule = rule;
 	FOREACH_BINDING(binding, rule)
 	{
 		if (binding->header && bind_header(injection, binding, err) < 0)
@@ -162,7 +159,7 @@ int inject_secrets(const struct destination *to, struct envelope *request, struc
 	for (;;) {
 		owned(policy) policy = policy_hold(settings.policy);
 		struct injection injection = {
-			{ to->name, to->port, original.method, original.target }, request
+			to, { to->name, to->port, original.method, original.target }, request
 		};
 		int result = 0;
 		FOREACH_RULE(rule, &policy->credentials)

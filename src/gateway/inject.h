@@ -1,5 +1,5 @@
-/* Puts secrets into a request, as the credential rules say. Each one is borrowed from the daemon
- * for this request alone. The caller has verified that the origin is the destination. */
+/* Puts secrets into a request, as the credential rules say. The caller has verified that the origin
+ * is the destination. */
 #pragma once
 
 #include "http/envelope.h"

@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -32,5 +33,9 @@ int main(void)
 	/* Buffers come and go with every request; memory goes back once the traffic is over. */
 	mallopt(M_TRIM_THRESHOLD, MIB(16));
 	mallopt(M_MMAP_THRESHOLD, MIB(2));
+	/* Tables that would cost every gateway memory, and serve none. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS |
+				    OPENSSL_INIT_NO_ADD_ALL_CIPHERS,
+			    NULL);
 	return fiber_run(serve, NULL);
 }

@@ -1,105 +1,129 @@
 #include "gateway/mask.h"
 
-#include <utlist.h>
-
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/text.h"
+#include "policy/selector.h"
 
-#define NEEDLES_MAX 256
+#define REMEMBERED_MAX 1024
 #define SHORTEST_WORD 8
+#define USUAL_BYTES LETTERS DIGITS "-_.~+/=:"
 
-static struct needle {
-	char *host, *value;
-	struct needle *prev, *next;
-} *needles; /* the most recently sent first */
-static size_t needle_count;
+/* Only a caller's rotations and policies add to these, never a guest. The newest is last. */
+static struct strings needles, patterns;
+static size_t longest;
+static bool has_unusual_bytes;
 
-static void remember(const char *host, const char *value)
+/* False if it was there already. */
+static bool remember(struct strings *list, const char *text)
 {
-	struct needle *needle = needles;
-	while (needle && !(text_equal(needle->host, host) && text_equal(needle->value, value)))
-		needle = needle->next;
-	if (needle) {
-		DL_DELETE(needles, needle);
-	} else {
-		needle = xzalloc(sizeof(*needle));
-		*needle = (struct needle){ xstrdup(host), xstrdup(value) };
-		needle_count++;
+	if (!*text || strings_contain(list, text))
+		return false;
+	if (list->count == REMEMBERED_MAX) {
+		free(list->items[0]);
+		memmove((void *)list->items, (void *)(list->items + 1),
+			list->count-- * sizeof(*list->items));
 	}
-	DL_PREPEND(needles, needle);
-	if (needle_count > NEEDLES_MAX) {
-		struct needle *oldest = needles->prev;
-		DL_DELETE(needles, oldest);
-		needle_count--;
-		free(oldest->host);
-		free(oldest->value);
-		free(oldest);
-	}
+	strings_add(list, "%s", text);
+	return true;
+}
+
+static void add_needle(const char *value)
+{
+	if (!remember(&needles, value))
+		return;
+	longest = greater(longest, strlen(value));
+	has_unusual_bytes = has_unusual_bytes || !text_made_of(value, USUAL_BYTES, 1, SIZE_MAX);
 }
 
 /* A value may be a whole header, such as "Bearer ...", of which a server echoes the last word. */
-void mask_remember(const char *host, const char *value)
+void mask_remember(const char *hosts, const char *value)
 {
 	const char *space = strrchr(value, ' ');
-	if (*value)
-		remember(host, value);
+	remember(&patterns, hosts);
+	add_needle(value);
 	if (space && strlen(space + 1) >= SHORTEST_WORD)
-		remember(host, space + 1);
+		add_needle(space + 1);
+}
+
+/* For each of the three alignments, the digits that depend on the value alone. */
+void mask_remember_base64(const char *value)
+{
+	for (size_t shift = 0; shift < 3; shift++) {
+		scoped(buffer) plain = { 0 }, encoded = { 0 };
+		buffer_printf(&plain, "%.*s%s", (int)shift, "..", value);
+		base64_encode(buffer_bytes(&plain), &encoded);
+		encoded.at[plain.len * 8 / 6] = 0;
+		add_needle(buffer_text(&encoded) + (shift * 8 + 5) / 6);
+	}
 }
 
 bool mask_knows_host(const char *host)
 {
-	struct needle *needle = needles;
-	while (needle && !text_equal(needle->host, host))
-		needle = needle->next;
-	return needle;
+	for (size_t i = 0; i < patterns.count; i++)
+		if (pattern_matches(patterns.items[i], host))
+			return true;
+	return false;
 }
 
-/* The longest end of `text` that is a proper start of `value`. */
-static size_t open_end(struct bytes text, struct bytes value)
+static bool could_be_in_secret(uint8_t byte)
 {
-	for (size_t n = lesser(text.len, value.len - 1); n; n--)
-		if (text.at[text.len - n] == value.at[0] &&
-		    memcmp(text.at + text.len - n, value.at, n) == 0)
-			return n;
-	return 0;
+	return byte >= ' ' && (has_unusual_bytes || strchr(USUAL_BYTES, byte));
+}
+
+static bool starts_secret(struct bytes end)
+{
+	for (size_t i = 0; i < needles.count; i++)
+		if (strncmp(needles.items[i], (const char *)end.at, end.len) == 0 &&
+		    needles.items[i][end.len])
+			return true;
+	return false;
+}
+
+static size_t length_to_hold(struct bytes text, enum mask_outlook outlook)
+{
+	size_t n = 0;
+	while (outlook != MASK_END && n < text.len && n + 1 < longest &&
+	       could_be_in_secret(text.at[text.len - n - 1]))
+		n++;
+	while (outlook == MASK_PAUSE && n && !starts_secret(bytes_of(text.at + text.len - n, n)))
+		n--;
+	return n;
 }
 
 /* Secrets are looked for in the original and overwritten in a copy, because they may overlap. */
-struct bytes mask_feed(struct mask *mask, struct bytes in, bool message_ends)
+static void overwrite(struct mask *mask, struct bytes text, size_t start, size_t length)
 {
-	scoped(buffer) joined = mask->held;
-	mask->held = (struct buffer){ 0 };
-	buffer_clear(&mask->out);
-	struct bytes text = in;
-	if (joined.len) {
-		buffer_add(&joined, in);
-		text = buffer_bytes(&joined);
+	if (!mask->out.len)
 		buffer_add(&mask->out, text);
-		memset(mask->out.at, '*', mask->held_masked);
+	memset(mask->out.at + start, '*', length);
+}
+
+struct bytes mask_feed(struct mask *mask, struct bytes in, enum mask_outlook outlook)
+{
+	struct bytes text = in;
+	mask->out.len = mask->joined.len = 0;
+	if (mask->held.len) {
+		buffer_add(&mask->joined, buffer_bytes(&mask->held));
+		buffer_add(&mask->joined, in);
+		text = buffer_bytes(&mask->joined);
 	}
+	if (mask->held_masked)
+		overwrite(mask, text, 0, mask->held_masked);
 
-	size_t keep = 0;
-	for (const struct needle *needle = needles; needle && !message_ends; needle = needle->next)
-		if (text_equal(needle->host, mask->host))
-			keep = greater(keep, open_end(text, bytes_of_text(needle->value)));
-	size_t passed = text.len - keep, masked_until = mask->held_masked;
-
-	for (const struct needle *needle = needles; needle; needle = needle->next) {
-		struct bytes value = bytes_of_text(needle->value), rest = text;
-		for (size_t offset;
-		     text_equal(needle->host, mask->host) && bytes_find(rest, value, &offset);) {
+	size_t passed = text.len - length_to_hold(text, outlook), masked_until = mask->held_masked;
+	for (size_t i = 0; i < needles.count; i++) {
+		struct bytes value = bytes_of_text(needles.items[i]), rest = text;
+		for (size_t offset; rest.len >= value.len && bytes_find(rest, value, &offset);
+		     bytes_split(&rest, offset + 1, NULL)) {
 			size_t start = text.len - rest.len + offset;
-			if (!mask->out.len)
-				buffer_add(&mask->out, text);
-			memset(mask->out.at + start, '*', value.len);
+			overwrite(mask, text, start, value.len);
 			if (start < passed) /* later ones are found again */
 				masked_until = greater(masked_until, start + value.len);
-			bytes_split(&rest, offset + 1, NULL);
 		}
 	}
-	if (keep)
-		buffer_add(&mask->held, bytes_of(text.at + passed, keep));
+	mask->held.len = 0;
+	buffer_add(&mask->held, bytes_of(text.at + passed, text.len - passed));
 	mask->held_masked = masked_until > passed ? masked_until - passed : 0;
 	return bytes_of(mask->out.len ? mask->out.at : text.at, passed);
 }
@@ -107,5 +131,6 @@ struct bytes mask_feed(struct mask *mask, struct bytes in, bool message_ends)
 void mask_clear(struct mask *mask)
 {
 	buffer_clear(&mask->held);
+	buffer_clear(&mask->joined);
 	buffer_clear(&mask->out);
 }

@@ -65,7 +65,7 @@ static struct origin *find_open(struct origins *origins, const struct destinatio
 {
 	for (struct origin *origin = origins->all; origin; origin = origin->next) {
 		const struct uplink *uplink = origin->uplink;
-		if (!takes_requests(origin) || uplink->verdict.by_name != by_name ||
+		if (!takes_requests(origin) || (by_name && !uplink->verdict.by_name) ||
 		    !text_equal(uplink->to.name, to->name))
 			continue;
 		if (origin->h2 || (can_be_repeated ? !stream_peek(uplink->stream).len
@@ -105,7 +105,13 @@ static int take_or_dial(struct origins *origins, const struct destination *to, b
 	struct origin *open = find_open(origins, to, verdict->by_name, can_be_repeated);
 	if (!open && !may_dial)
 		return 0;
-	struct origin *origin = open ? open : dial(origins, to, verdict, err);
+	struct origin *origin = open;
+	if (!origin) {
+		origins->dials++;
+		origin = dial(origins, to, verdict, err);
+		origins->dials--;
+		waitq_wake(&origins->dial_ended);
+	}
 	if (!origin)
 		return -1;
 
@@ -126,16 +132,16 @@ int lease_take(struct origins *origins, const struct destination *to, bool can_b
 	       struct verdict *verdict, struct lease *lease, struct error *err)
 {
 	/* While one connection might do for all, only one request at a time dials. */
-	bool alone = !origins->prefer_http2 || origins->met_http1;
-	if (take_or_dial(origins, to, can_be_repeated, alone, verdict, lease, err) < 0)
-		return -1;
-	if (lease->origin)
-		return 0;
-	int64_t deadline = deadline_in(SECONDS(30));
-	HOLD_GATE(&origins->dialling);
-	if (now_ms() > deadline)
-		return error_set(err, ERR_TIMEOUT, "%s does not answer", destination_host(to).text);
-	return take_or_dial(origins, to, can_be_repeated, true, verdict, lease, err);
+	for (int64_t deadline = deadline_in(SECONDS(30));;) {
+		bool may_dial = !origins->dials || origins->met_http1;
+		if (take_or_dial(origins, to, can_be_repeated, may_dial, verdict, lease, err) < 0)
+			return -1;
+		if (lease->origin)
+			return 0;
+		if (!waitq_wait(&origins->dial_ended, deadline))
+			return error_set(err, ERR_TIMEOUT, "%s does not answer",
+					 destination_host(to).text);
+	}
 }
 
 void lease_clear(struct lease *lease)

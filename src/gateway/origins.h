@@ -12,7 +12,8 @@ struct origins {
 	bool prefer_http2;
 	struct origin *all;
 	bool met_http1;
-	struct gate dialling;
+	unsigned dials;
+	struct waitq dial_ended;
 };
 
 void origins_clear(struct origins *origins);

@@ -36,7 +36,7 @@ int screen_request(struct envelope *request, struct error *err)
 
 static const char *screen_text(struct screen *screen, struct envelope *envelope, const char *text)
 {
-	struct bytes masked = mask_feed(&screen->mask, bytes_of_text(text), true);
+	struct bytes masked = mask_feed(&screen->mask, bytes_of_text(text), MASK_END);
 	return masked.at == (const uint8_t *)text ? text : envelope_keep(envelope, masked);
 }
 
@@ -77,10 +77,10 @@ int screen_begin_body(struct screen *screen, struct envelope *reply, struct erro
 	return 0;
 }
 
-static int pass(struct screen *screen, struct bytes data, bool message_ends, struct channel *to,
-		struct error *err)
+static int pass(struct screen *screen, struct bytes data, enum mask_outlook outlook,
+		struct channel *to, struct error *err)
 {
-	struct bytes masked = mask_feed(&screen->mask, data, message_ends);
+	struct bytes masked = mask_feed(&screen->mask, data, outlook);
 	return masked.len ? to->ops->write_body(to, masked, err) : 0;
 }
 
@@ -100,8 +100,8 @@ static int pass_inflated(struct screen *screen, struct bytes data, struct channe
 		screen->inflated_whole = status == Z_STREAM_END;
 		if (status != Z_OK && (status != Z_STREAM_END || inflateReset(inflater) != Z_OK))
 			return unscreenable(err, "its gzip is broken");
-		if (pass(screen, bytes_of(room, INFLATED_AT_ONCE - inflater->avail_out), false, to,
-			 err) < 0)
+		if (pass(screen, bytes_of(room, INFLATED_AT_ONCE - inflater->avail_out),
+			 MASK_MORE_FOLLOWS, to, err) < 0)
 			return -1;
 	} while (inflater->avail_in || !inflater->avail_out);
 	return 0;
@@ -124,7 +124,8 @@ static int pass_grpc(struct screen *screen, struct bytes data, struct channel *t
 			screen->left = screen->prefix;
 			screen->prefix = screen->prefix_length = 0;
 		}
-		if (pass(screen, piece, in_prefix || !screen->left, to, err) < 0)
+		if (pass(screen, piece, in_prefix || !screen->left ? MASK_END : MASK_MORE_FOLLOWS,
+			 to, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -138,7 +139,17 @@ int screen_body(struct screen *screen, struct bytes data, struct channel *to, st
 		return pass_inflated(screen, data, to, err);
 	if (data.len && screen->is_grpc)
 		return pass_grpc(screen, data, to, err);
-	return pass(screen, data, !data.len, to, err);
+	return pass(screen, data, data.len ? MASK_MORE_FOLLOWS : MASK_END, to, err);
+}
+
+bool screen_holds_back(const struct screen *screen)
+{
+	return screen->mask.held.len && !screen->is_grpc;
+}
+
+int screen_pause(struct screen *screen, struct channel *to, struct error *err)
+{
+	return pass(screen, bytes_of("", 0), MASK_PAUSE, to, err);
 }
 
 /* RFC 6455, section 5.2. */
@@ -160,7 +171,7 @@ static void put_fragment(struct screen *screen, struct bytes *in, struct buffer 
 	screen->left -= piece.len;
 	bool message_ends = screen->frame_is_last && !screen->left;
 	put_frame(out, screen->opcode | (message_ends ? FRAME_LAST : 0),
-		  mask_feed(&screen->mask, piece, message_ends));
+		  mask_feed(&screen->mask, piece, message_ends ? MASK_END : MASK_MORE_FOLLOWS));
 	screen->opcode = 0; /* a continuation */
 }
 
@@ -181,8 +192,8 @@ int screen_websocket(void *state, struct bytes *in, struct buffer *out, struct e
 		if (first & FRAME_CONTROL) {
 			if (!bytes_split(&rest, length, &payload))
 				return 0;
-			scoped(mask) own = { screen->mask.host };
-			put_frame(out, first, mask_feed(&own, payload, true));
+			scoped(mask) own = { 0 };
+			put_frame(out, first, mask_feed(&own, payload, MASK_END));
 			continue;
 		}
 		screen->left = length;

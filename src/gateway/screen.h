@@ -6,7 +6,7 @@
 #include "gateway/mask.h"
 #include "http/channel.h"
 
-/* Zero but for the mask's host. */
+/* Zero is the start of a reply. */
 struct screen {
 	struct mask mask;
 	z_stream *inflater;
@@ -26,6 +26,10 @@ void screen_fields(struct screen *screen, struct envelope *envelope);
 int screen_begin_body(struct screen *screen, struct envelope *reply, struct error *err);
 int screen_body(struct screen *screen, struct bytes data, struct channel *to,
 		struct error *err); /* empty at the end */
+
+bool screen_holds_back(const struct screen *screen);
+int screen_pause(struct screen *screen, struct channel *to,
+		 struct error *err); /* passes on what it can */
 
 /* A relay_filter for the frames that a server sends. */
 int screen_websocket(void *screen, struct bytes *in, struct buffer *out, struct error *err);

@@ -39,7 +39,9 @@ enum protocol sniff_protocol(struct bytes start)
 	if (rest.len && (!has_method || !isblank(rest.at[0])))
 		return PROTOCOL_OTHER;
 	if (!bytes_split_at(&rest, "\n", &line))
-		return start.len > LINE_SNIFFED_MAX ? PROTOCOL_HTTP1 : PROTOCOL_UNDECIDED;
+		return start.len > LINE_SNIFFED_MAX || (rest.len > 1 && rest.at[1] == '/')
+			       ? PROTOCOL_HTTP1
+			       : PROTOCOL_UNDECIDED;
 	for (struct bytes word; bytes_split(&(struct bytes){ line.at, line.len }, 5, &word);
 	     bytes_split(&line, 1, NULL))
 		if (strncasecmp((const char *)word.at, "HTTP/", 5) == 0)

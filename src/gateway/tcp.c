@@ -143,12 +143,13 @@ static void carry(struct flow *flow)
 {
 	struct error err;
 	owned(uplink) early = NULL;
-	if (flow->to.port != 80 && flow->to.port != 443 &&
-	    stream_fill(flow->guest, deadline_in(SERVER_SPEAKS_FIRST_AFTER), &err) < 0 &&
-	    err.kind == ERR_TIMEOUT && may_carry(flow, CARRY_RAW)) {
+	bool is_web = flow->to.port == 80 || flow->to.port == 443;
+	int got =
+		is_web ? 1 : stream_fill(flow->guest, deadline_in(SERVER_SPEAKS_FIRST_AFTER), &err);
+	if ((got == 0 || (got < 0 && err.kind == ERR_TIMEOUT)) && may_carry(flow, CARRY_RAW)) {
 		if (!(early = connect_out(flow, CARRY_RAW)))
 			return;
-		if (origin_speaks_first(flow->guest, early->stream)) {
+		if (got == 0 || origin_speaks_first(flow->guest, early->stream)) {
 			carry_unread(flow, CARRY_RAW, early);
 			return;
 		}

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "gateway/daemon.h"
+#include "gateway/evidence.h"
 #include "gateway/gateway.h"
 #include "gateway/resolver.h"
 #include "http/message.h"
@@ -40,6 +41,8 @@ void uplinks_judge_again(void)
 {
 	for (struct uplink *uplink = uplinks; uplink; uplink = uplink->next) {
 		struct error why;
+		/* One that was admitted by address may go on under a rule for its name. */
+		uplink->verdict.by_name = uplink->verdict.by_name || uplink->address_is_names;
 		if (uplink->cut || judge(uplink, &why) == 0)
 			continue;
 		uplink->cut = true;
@@ -74,6 +77,7 @@ static int open_tunnel(struct stream *stream, const struct endpoint *origin, int
 static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct error *err)
 {
 	plan.address_is_own = address_is_own(plan.address);
+	plan.address_is_names = evidence_ties(plan.to.name, plan.address, now_ms());
 	int judged = judge(&plan, err);
 	*verdict = plan.verdict;
 	if (judged < 0)

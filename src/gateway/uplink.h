@@ -12,7 +12,7 @@ struct uplink {
 	bool cut; /* by a change of policy; its stream fails from then on */
 
 	uint32_t address;
-	bool address_is_own, is_udp;
+	bool address_is_own, address_is_names, is_udp;
 	struct uplink *prev, *next;
 };
 

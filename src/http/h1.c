@@ -132,7 +132,7 @@ static int parse_framing(struct h1_head *head, enum h1_framing otherwise, struct
 bool h1_is_target(const char *target)
 {
 	for (const char *at = target; *at; at++)
-		if (*at <= ' ' || *at > '~')
+		if ((uint8_t)*at <= ' ' || *at == 0x7f) /* curl sends UTF-8 as it is */
 			return false;
 	return *target;
 }

@@ -1,4 +1,6 @@
 /* The connection: a fiber each way, and what nghttp2 reports of arriving frames. */
+#include <ctype.h>
+
 #include "base/alloc.h"
 #include "base/text.h"
 #include "http/h2_private.h"
@@ -32,6 +34,10 @@ static bool take_field(struct h2_stream *stream, struct bytes raw_name, struct b
 {
 	struct envelope *envelope = stream->arriving;
 	struct h1_head *head = &envelope->head;
+	while (raw_value.len && isblank(raw_value.at[0]))
+		bytes_split(&raw_value, 1, NULL);
+	while (raw_value.len && isblank(raw_value.at[raw_value.len - 1]))
+		raw_value.len--;
 	const char *name = envelope_keep(envelope, raw_name),
 		   *value = envelope_keep(envelope, raw_value);
 	if (strlen(value) != raw_value.len || !h1_value_valid(value))
@@ -156,6 +162,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
 	struct h2_stream *stream = h2_stream_find(h2, id);
 	if (stream && stream->taken) {
 		stream->closed = true;
+		stream->refused = code == NGHTTP2_REFUSED_STREAM;
 		announce_end(stream);
 	} else if (stream) {
 		h2_stream_free(stream);
@@ -167,7 +174,11 @@ static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *fram
 			     void *h2)
 {
 	return frame->hd.type == NGHTTP2_HEADERS
-		       ? on_stream_closed(session, frame->hd.stream_id, 0, h2)
+		       ? on_stream_closed(session, frame->hd.stream_id,
+					  frame->headers.cat == NGHTTP2_HCAT_REQUEST
+						  ? NGHTTP2_REFUSED_STREAM
+						  : 0,
+					  h2)
 		       : 0;
 }
 
@@ -241,6 +252,7 @@ static void open_session(struct h2 *h2)
 	nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
 	nghttp2_option_set_no_auto_window_update(options, true);
 	nghttp2_option_set_no_closed_streams(options, true);
+	nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, !h2->accept);
 	if ((h2->accept ? nghttp2_session_server_new2
 			: nghttp2_session_client_new2)(&h2->session, callbacks, h2, options) != 0)
 		abort();

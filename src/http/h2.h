@@ -22,4 +22,6 @@ void h2_free(struct h2 *h2); /* ends the connection, and waits for its channels 
 bool h2_takes_requests(struct h2 *h2);
 struct channel *h2_channel_open(struct h2 *h2);
 void h2_channel_interrupt_on_reset(struct channel *channel); /* the calling fiber, once */
+/* Says that the request was not acted on. The peer's next read fails with ERR_BUSY. */
+void h2_channel_refuse(struct channel *channel);
 void h2_channel_close(struct channel *channel); /* resets the stream, unless it has ended */

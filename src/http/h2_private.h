@@ -13,6 +13,7 @@ struct h2_stream {
 	int32_t id;
 	bool taken;  /* by a user, who will close it */
 	bool closed; /* as far as the protocol goes */
+	bool refused;
 	struct fiber *on_reset;
 	struct waitq changed;
 	UT_hash_handle hh;

@@ -17,6 +17,8 @@ static bool is_over(const struct h2_stream *stream)
 
 static int await_change(struct h2_stream *stream, int64_t deadline, struct error *err)
 {
+	if (stream->refused)
+		return error_set(err, ERR_BUSY, "the stream was refused");
 	if (is_over(stream))
 		return error_set(err, ERR_UNAVAILABLE,
 				 stream->closed ? "the stream was reset" : "connection lost");
@@ -255,6 +257,11 @@ void h2_channel_interrupt_on_reset(struct channel *channel)
 		stream_of(channel)->on_reset = fiber_self();
 }
 
+void h2_channel_refuse(struct channel *channel)
+{
+	stream_of(channel)->refused = true;
+}
+
 void h2_channel_close(struct channel *channel)
 {
 	struct h2_stream *stream = stream_of(channel);
@@ -262,6 +269,7 @@ void h2_channel_close(struct channel *channel)
 	if (stream->id && !is_over(stream)) {
 		/* RFC 9113, section 8.1: after a whole reply, the rest of a request is waived. */
 		uint32_t code = !h2->accept         ? NGHTTP2_CANCEL
+				: stream->refused   ? NGHTTP2_REFUSED_STREAM
 				: stream->out_ended ? NGHTTP2_NO_ERROR
 						    : NGHTTP2_INTERNAL_ERROR;
 		nghttp2_submit_rst_stream(h2->session, 0, stream->id, code);

@@ -26,6 +26,10 @@ static SSL_CTX *new_context(const SSL_METHOD *method)
 	/* HTTP's own framing tells a cut message from a whole one. */
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
 	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
+	/* In the order that browsers have them: OpenSSL's first choice is the slowest. */
+	SSL_CTX_set_ciphersuites(
+		context,
+		"TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
 	SSL_CTX_set_read_ahead(context, true);
 	SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD);
 	return context;
@@ -81,12 +85,20 @@ SSL_CTX *tls_nameless_server_context(void)
 	SSL_CTX_set_alpn_select_cb(context, choose_http, NULL);
 	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
 	SSL_CTX_set_num_tickets(context, 0);
+	SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
 	return context;
 }
 
 void tls_context_free(SSL_CTX *context)
 {
 	SSL_CTX_free(context);
+}
+
+/* A stale error would be taken for the next call's. Looking costs far less than clearing. */
+static void forget_errors(void)
+{
+	if (ERR_peek_error())
+		ERR_clear_error();
 }
 
 static ssize_t outcome(SSL *tls, int n, struct error *err)
@@ -123,7 +135,7 @@ static ssize_t tls_read(void *tls, void *into, size_t size, struct error *err)
 {
 	size_t total = 0;
 	int n;
-	ERR_clear_error();
+	forget_errors();
 	do {
 		n = SSL_read(tls, (uint8_t *)into + total, (int)lesser(size - total, INT_MAX));
 		total += (size_t)greater(n, 0);
@@ -135,7 +147,7 @@ static ssize_t tls_read(void *tls, void *into, size_t size, struct error *err)
 
 static ssize_t tls_write(void *tls, const void *from, size_t size, struct error *err)
 {
-	ERR_clear_error();
+	forget_errors();
 	return outcome(tls, SSL_write(tls, from, (int)lesser(size, INT_MAX)), err);
 }
 
@@ -215,7 +227,7 @@ int tls_handshake(struct stream *stream, int64_t deadline, struct error *err)
 {
 	SSL *tls = stream_layer_state(stream);
 	for (;;) {
-		ERR_clear_error();
+		forget_errors();
 		ssize_t step = outcome(tls, SSL_do_handshake(tls), err);
 		if (step >= 0 || step == IO_FAILED)
 			return step < 0 ? -1 : 0;

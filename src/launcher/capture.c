@@ -15,7 +15,8 @@
 #define LISTENER(port) "127.0.0.1:" QUOTED(port)
 
 /* The first chain runs before any socket is looked for, so a forged packet cannot ride on an open
- * flow. It also drops VLAN tags, IPv6 and IP options. Without a gateway, tproxy does not match. */
+ * flow. It also drops VLAN tags, IPv6 and IP options. Without a gateway, tproxy does not match:
+ * old connections are reset, and new ones try again until there is one. */
 // clang-format off
 static const char rules[] =
 	"flush ruleset\n"
@@ -31,7 +32,9 @@ static const char rules[] =
 	"    type filter hook prerouting priority mangle; policy drop;\n"
 	"    meta l4proto tcp tproxy to " LISTENER(LISTENING_PORT) " accept\n"
 	"    udp dport != 443 tproxy to " LISTENER(LISTENING_PORT) " accept\n"
+	"    tcp flags syn drop\n"
 	"    meta l4proto tcp reject with tcp reset\n"
+	"    udp dport != 443 drop\n"
 	"    reject\n"
 	"  }\n"
 	"}\n";

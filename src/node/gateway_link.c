@@ -200,6 +200,7 @@ int gateway_enforce(struct instance *instance, struct error *err)
 void gateway_let_go(struct instance *instance)
 {
 	struct gateway_link *link = &instance->gateway;
+	fiber_sleep(link->last_report + EVENT_DELAY_MS - now_ms()); /* more may be on their way */
 	if (link->stream)
 		stream_abort(link->stream);
 	waitq_wake(&instance->changed);

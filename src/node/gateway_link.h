@@ -14,6 +14,7 @@ struct gateway_link {
 	uint64_t wanted, enforced; /* they count changes of policy */
 	unsigned failures;
 	struct error failure;
+	int64_t last_report;
 	int64_t next_certificate; /* for its rate limit */
 	struct waitq changed;
 };

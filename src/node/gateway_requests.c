@@ -21,13 +21,14 @@ static int take_report(struct instance *instance, struct bytes fields, struct er
 {
 	static const char *const kinds[REPORT_KIND_COUNT] = {
 		[REPORT_DNS] = "dns",   [REPORT_TCP] = "tcp",   [REPORT_UDP] = "udp",
-		[REPORT_HTTP] = "http", [REPORT_LOST] = "lost",
+		[REPORT_HTTP] = "http", [REPORT_LOST] = "lost", [REPORT_SECRET] = "secret",
 	};
 	uint64_t kind = field_get_u64(fields, GF_KIND), count = field_get_u64(fields, GF_COUNT);
 	if (kind >= REPORT_KIND_COUNT)
 		return error_set(err, ERR_INVALID, "it sent an unknown kind of report");
 
 	char host[NAME_SIZE], method[33], path[201], rule[PATTERN_SIZE + 24], reason[400];
+	char secret_name[SECRET_NAME_SIZE], secret_id[ID_SIZE];
 	struct egress_event event = {
 		.kind = kinds[kind],
 		.allowed = field_get_u64(fields, GF_ALLOWED),
@@ -36,6 +37,8 @@ static int take_report(struct instance *instance, struct bytes fields, struct er
 		.path = COPY_PRINTABLE(fields, GF_PATH, path),
 		.rule = COPY_PRINTABLE(fields, GF_RULE, rule),
 		.reason = COPY_PRINTABLE(fields, GF_REASON, reason),
+		.secret_name = COPY_PRINTABLE(fields, GF_SECRET, secret_name),
+		.secret_id = COPY_PRINTABLE(fields, GF_SECRET_ID, secret_id),
 		.port = (uint16_t)field_get_u64(fields, GF_PORT),
 		.count = kind == REPORT_LOST ? lesser(count, UINT32_MAX) : 1,
 	};
@@ -75,17 +78,21 @@ static int lend(struct instance *instance, struct bytes fields, struct buffer *a
 		return error_set(err, ERR_INVALID, "the request has no path");
 
 	const struct node_owner *owner = instance->host->owner;
-	scoped(buffer) value = { 0 };
+	struct lent_secret lent;
 	if (owner->lend_secret(owner->context, instance->id, &line,
-			       COPY_PRINTABLE(fields, GF_SECRET, secret), &value, err) < 0)
+			       COPY_PRINTABLE(fields, GF_SECRET, secret), &lent, err) < 0)
 		return -1;
-	field_put(answer, GF_VALUE, buffer_bytes(&value));
+	field_put(answer, GF_VALUE, lent.value);
+	field_put_text(answer, GF_SECRET, lent.name);
+	field_put_text(answer, GF_SECRET_ID, lent.id);
+	field_put_u64(answer, GF_REUSABLE, lent.reusable);
 	return 0;
 }
 
 int gateway_request_serve(struct instance *instance, const struct field *message,
 			  struct buffer *answers, struct error *err)
 {
+	instance->gateway.last_report = now_ms();
 	if (message->number == GATEWAY_REPORT)
 		return take_report(instance, message->value, err);
 	if (message->number != GATEWAY_CERTIFY && message->number != GATEWAY_BORROW)

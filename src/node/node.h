@@ -8,6 +8,7 @@
 #include "policy/credentials.h"
 #include "vmm/vmm.h"
 #include "wire/agent_protocol.h"
+#include "wire/gateway_protocol.h"
 
 struct node_info {
 	const char *id;
@@ -92,9 +93,19 @@ struct egress_event {
 	const char *kind;
 	bool allowed;
 	const char *host, *method, *path, *rule, *reason;
+	const char *secret_name, *secret_id;
 	uint16_t port;
 	uint64_t count;
 };
+
+/* Borrowed until the caller next waits. */
+struct lent_secret {
+	struct bytes value;
+	const char *name, *id;
+	bool reusable; /* for SECRET_LOAN_MS */
+};
+#define SECRET_LOAN_MS GATEWAY_LOAN_MS
+#define EVENT_DELAY_MS (2 * GATEWAY_REPORT_DELAY_MS)
 
 struct certificate {
 	struct buffer certificate, key; /* DER */
@@ -111,7 +122,7 @@ struct node_owner {
 		       struct error *);
 	/* For ERR_RATE_LIMITED, the error's number is the seconds to wait. */
 	int (*lend_secret)(void *context, const char *sandbox, const struct request_line *,
-			   const char *secret, struct buffer *value, struct error *);
+			   const char *secret, struct lent_secret *, struct error *);
 	void (*report)(void *context, const char *sandbox, const struct egress_event *);
 };
 

@@ -79,7 +79,7 @@ static bool path_is_plain(const char *path)
 		if (name ? strspn(segment, ".") == name : *path == '/' || length)
 			return false;
 		for (const char *at = segment; at < path; at++)
-			if (*at == '\\' || *at == '#' ||
+			if (*at == '\\' || *at == '#' || (uint8_t)*at > '~' ||
 			    (*at == '%' && !escape_is_plain(at, *segment == '@')))
 				return false;
 	}

@@ -8,7 +8,11 @@
 #include "wire/fields.h"
 
 #define GATEWAY_MESSAGE_MAX MIB(4)
-#define GATEWAY_ROOTS "roots" /* in its root folder */
+/* A secret without a rate limit may be used again for this long from the asking, with a report for
+ * each use. The daemon waits it out before it acknowledges a rotation or revocation. */
+#define GATEWAY_LOAN_MS 50
+#define GATEWAY_REPORT_DELAY_MS 4 /* at most, so that reports travel together */
+#define GATEWAY_ROOTS "roots"     /* in its root folder */
 
 enum gateway_message {
 	/* From the daemon */
@@ -17,8 +21,10 @@ enum gateway_message {
 	/* From the gateway */
 	GATEWAY_ENFORCING = 3, /* TAG */
 	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
-	GATEWAY_BORROW = 5,    /* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE */
-	GATEWAY_REPORT = 6,    /* KIND, ALLOWED, HOST, PORT, METHOD, PATH, RULE, REASON, COUNT */
+	GATEWAY_BORROW =
+		5, /* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE, SECRET, SECRET_ID, REUSABLE */
+	GATEWAY_REPORT = 6, /* KIND, ALLOWED, HOST, PORT, METHOD, PATH, RULE, REASON, COUNT, SECRET,
+			       SECRET_ID */
 };
 
 enum gateway_field {
@@ -43,6 +49,8 @@ enum gateway_field {
 	GF_ALLOWED = 19,
 	GF_RULE = 20,
 	GF_COUNT = 21,
+	GF_SECRET_ID = 22,
+	GF_REUSABLE = 23,
 };
 
 enum report_kind {
@@ -51,6 +59,7 @@ enum report_kind {
 	REPORT_UDP,
 	REPORT_HTTP,
 	REPORT_LOST,
+	REPORT_SECRET,
 	REPORT_KIND_COUNT
 };
 

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from egress import Plugged
 from harness import PATIENCE, Server
+from origins import fresh_origin
 from outside import Outside
 
 CLONE_NEWNET = 0x40000000
@@ -80,3 +81,21 @@ def link(server):
     plugged = Plugged(server.api)
     yield plugged
     plugged.close()
+
+
+@pytest.fixture
+def origin_speaks():
+    return "http/1.1"
+
+
+@pytest.fixture
+def origin(outside, origin_speaks):
+    origin = fresh_origin(outside)
+    origin.alpn = origin_speaks
+    return origin
+
+
+@pytest.fixture
+def decoy(outside):
+    """An origin that should get nothing."""
+    return fresh_origin(outside, "decoy")

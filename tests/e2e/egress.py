@@ -5,9 +5,10 @@ import uuid
 
 import dns.message
 import dns.query
-from client import expect
 from harness import PATIENCE
 from outside import ROUTER, Link
+
+from client import expect
 
 ROOT_IN_GUEST = "/usr/local/share/ca-certificates/airlock.crt"
 

@@ -227,10 +227,10 @@ class Link(Namespace):
         )
         restart_gateway(sandbox_id)  # which puts the firewall on the new device
 
-    def connect(self, address, port, kind=socket.SOCK_STREAM):
+    def connect(self, address, port, kind=socket.SOCK_STREAM, timeout=15):
         with self.entered():
             connection = socket.socket(socket.AF_INET, kind)
-        connection.settimeout(15 * PATIENCE)
+        connection.settimeout(timeout * PATIENCE)
         connection.connect((address, port))
         return connection
 

@@ -2,6 +2,7 @@ import re
 import uuid
 
 import pytest
+from egress import store_secret
 
 from client import WAIT, expect
 
@@ -27,7 +28,7 @@ def routes(api, **ids):
     for path, operations in api.contract.document["paths"].items():
         for method, operation in operations.items():
             if operation.get("security") != []:
-                yield method, path.format(org="default", **ids), operation
+                yield method, path.format(org="default", template="seed", **ids), operation
 
 
 def ids_of(box):
@@ -37,6 +38,7 @@ def ids_of(box):
         "process_id": command.id,
         "session_id": command.id,
         "operation_id": box.attempt("wake")["id"],
+        "secret_id": store_secret(box.api, "value", "a.test")["id"],
         "key_id": new_key(box.api)["api_key"]["id"],
     }
 
@@ -57,13 +59,17 @@ def test_every_route_needs_the_right_kind_of_credential(api, sandbox):
 
 def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbox, stranger):
     real = ids_of(sandbox)
-    made_up = {name: re.sub("_.*", f"_{uuid.uuid4()}", value) for name, value in real.items()}
+    made_up = {
+        name: re.sub("[^_]*$", str(uuid.uuid4()), value, count=1) for name, value in real.items()
+    }
     body = {"command": ["true"], "signal": 9}
 
     def answers(ids):
         for method, path, operation in routes(api, **ids):
-            if "_" in path and "security" not in operation:
-                response = stranger.request(method, path, json=body)
+            if any(each in path for each in ids.values()) and "security" not in operation:
+                strict = {"patch": {}, "post": {"value": "v"}}.get(method)
+                is_strict = method == "patch" or path.endswith(":rotate")
+                response = stranger.request(method, path, json=strict if is_strict else body)
                 yield response.status_code, response.json()["message"]
 
     assert list(answers(real)) == list(answers(made_up))

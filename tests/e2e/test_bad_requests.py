@@ -72,7 +72,7 @@ def test_a_malformed_body(server, body, status):
         ({"resources": {"memory_mib": 511}}, "resources.memory_mib"),
         ({"resources": {"disk_mib": 131073}}, "resources.disk_mib"),
         ({"runtime": "gvisor"}, "runtime"),
-        ({"network_policy": {"egress": {"default_action": "allow"}}}, "network_policy"),
+        ({"network_policy": {"egress": {"allow": [{"ip": "a.test"}]}}}, "network_policy"),
     ],
 )
 def test_a_create_out_of_limits_names_the_field(server, body, field):

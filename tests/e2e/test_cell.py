@@ -1,11 +1,11 @@
-"""What the kernel says of the VMM, the daemon and the launcher."""
+"""What the kernel says of the VMM, the gateway, the daemon and the launcher."""
 
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ACCEL, VMM, cgroups_of, status_of, vmm_pid
+from harness import ACCEL, VMM, cgroups_of, gateway_pid, status_of, vmm_pid
 
 OWN_FILES = {"disk", "next.memory", "next.state"}
 SHARED_FILES = {"image", "modules", "memory", "state", "lib"}
@@ -31,6 +31,24 @@ def test_the_daemon_and_each_vmm_are_users_of_their_own(server, pid, sandbox):
     for status in statuses:
         assert_powerless(status)
     assert len({status["Uid"][0] for status in statuses}) == 3
+
+
+def test_the_gateway_has_a_jail_of_its_own_in_the_hosts_network(server, shared_sandbox, pid):
+    gateway = gateway_pid(shared_sandbox.id)
+    status, root = status_of(gateway), Path(f"/proc/{gateway}/root")
+    assert_powerless(status)
+    assert (status["Seccomp"], status["Threads"]) == (["2"], ["1"])
+    assert status["Uid"] not in [status_of(each)["Uid"] for each in (server.process.pid, pid)]
+    for kind in ("pid", "mnt", "ipc", "uts", "cgroup", "net"):
+        own, vmms, hosts = (
+            os.readlink(f"/proc/{each}/ns/{kind}") for each in (gateway, pid, server.process.pid)
+        )
+        assert (own == vmms, own == hosts) == (False, kind == "net")
+    assert set(os.listdir(root)) == {"lib", "lib64", "roots"}
+    mounts = Path(f"/proc/{gateway}/mountinfo").read_text().splitlines()
+    assert {line.split()[5][:2] for line in mounts} == {"ro"}
+    names = {os.readlink(link) for link in Path(f"/proc/{gateway}/fd").iterdir()}
+    assert {Path(name).name for name in names if name[0] == "/"} == {"evidence", "gateway.log"}
 
 
 def test_every_thread_of_the_vmm_is_filtered(pid):

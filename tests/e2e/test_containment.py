@@ -55,7 +55,8 @@ def test_a_guest_that_crashes_fails_alone_and_keeps_its_disk(sandbox):
     assert sandbox.sh("cat /root/note") == "kept"
 
 
-def test_a_guest_reaches_no_network(server, sandbox):
-    for address in ("192.0.2.1", "169.254.0.22", "127.0.0.1"):
-        result = sandbox.run(["curl", "-sS", f"http://{address}:{server.port}/healthz"])
-        assert (result.exit_code, result.stdout) == (7, b"")
+def test_by_default_a_guest_reaches_no_network(server, sandbox, origin):
+    for url in (f"http://{origin.address}/", f"http://169.254.0.22:{server.port}/healthz"):
+        assert "not allowed by the sandbox's network policy" in sandbox.sh(["curl", "-sS", url])
+    assert sandbox.run(["curl", f"http://127.0.0.1:{server.port}/healthz"]).exit_code == 7
+    assert origin.connections == []

@@ -23,7 +23,6 @@ from origins import (
     client_hello,
     connect,
     fetch,
-    fresh_origin,
     is_served,
     sized,
     talk,
@@ -32,16 +31,6 @@ from outside import ROUTER, Resolver
 
 LONG_TEXT = " ".join(['"' + "x" * 250 + '"'] * 3)
 TRANSPORTS = pytest.mark.parametrize("tcp", [False, True], ids=["udp", "tcp"])
-
-
-@pytest.fixture
-def origin(outside):
-    return fresh_origin(outside)
-
-
-@pytest.fixture
-def decoy(outside):
-    return fresh_origin(outside, "decoy")
 
 
 @pytest.fixture

@@ -38,16 +38,6 @@ BLOCK = random.Random(1).randbytes(1 << 16)
 
 
 @pytest.fixture
-def decoy(outside):
-    return fresh_origin(outside, "decoy")
-
-
-@pytest.fixture
-def origin_speaks():
-    return "http/1.1"
-
-
-@pytest.fixture
 def origin(link, outside, origin_speaks):
     """Allowed, as nothing else is."""
     origin = fresh_origin(outside)
@@ -566,3 +556,23 @@ def test_websocket(link, outside, scheme):
             assert peer.recv(TIMEOUT) == message
         assert peer.ping().wait(TIMEOUT)
     assert (peer.close_code, [each.path for each in requests]) == (1000, ["/socket"])
+
+
+def test_a_target_may_hold_raw_utf8(link, origin):
+    link.allow(origin.name)
+    target = "/?q=é".encode().decode("latin-1")
+    assert (fetch(link, origin, target=target).status, origin.targets) == (200, [target])
+
+
+def test_a_refused_stream_is_refused_to_the_guest_and_blanks_are_trimmed(link, origin):
+    link.allow(origin.name)
+    origin.alpn = "h2"
+    origin.hold()
+    with connect(link, origin, "h2") as client:
+        near, far = client.open(), origin.next_stream()
+        with far.connection.sending() as peer:
+            peer.reset_stream(far.number, 7)
+        assert status_or_cut(near) == "cut"
+        assert client.raw.endswith(near.number.to_bytes(4) + (7).to_bytes(4))
+        origin.answer(fields={"x-padded": "value "})
+        assert client.get()["x-padded"] == "value"

@@ -15,7 +15,6 @@ from origins import (
     client_hello,
     connect,
     fetch,
-    fresh_origin,
     is_served,
     records,
     sized,
@@ -28,16 +27,6 @@ EVERY_WAY = pytest.mark.parametrize("how", ["http", "https", "h2", "h2c"])
 EXEMPT_OR_NOT = pytest.mark.parametrize("exempt", [False, True], ids=["intercepted", "exempt"])
 BAD_LABELS = ["nul\0", "[x]", "\xe9", "", "a..b", "x" * 64, "a b", "a/b", ".".join(["x" * 60] * 4)]
 PADDING, ECH = 21, 0xFE0D
-
-
-@pytest.fixture
-def origin(outside):
-    return fresh_origin(outside)
-
-
-@pytest.fixture
-def decoy(outside):
-    return fresh_origin(outside, "decoy")
 
 
 def request(host, target="/"):

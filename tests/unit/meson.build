@@ -2,14 +2,17 @@ cmocka = dependency('cmocka')
 units = {
   'fiber': [],
   'frame': [],
+  'gateway': [],
   'h1': [],
   'lifecycle': [],
   'output_log': files('../../guest/agent/output_log.c'),
+  'policy': [],
   'seccomp': [],
   'store': [],
   'values': [],
 }
 foreach name, extra : units
   test(name, executable('test_' + name, 'test_' + name + '.c', extra,
-    include_directories: includes, dependencies: [daemon, cmocka], build_by_default: sanitized))
+    include_directories: includes, dependencies: [daemon, gateway, cmocka],
+    build_by_default: sanitized))
 endforeach

@@ -27,16 +27,19 @@ static bool refused(struct bytes filter, long call, long first, long second)
 	return WEXITSTATUS(status);
 }
 
-static void a_vmm_gets_only_the_calls_that_it_needs(void **state)
+static void each_jail_gets_only_the_calls_that_it_needs(void **state)
 {
 	static const struct {
 		const char *name;
 		long call, first, second;
-		bool allowed;
+		bool for_vmm, for_gateway;
 	} cases[] = {
 		{ "a Unix socket", SYS_socket, AF_UNIX, SOCK_STREAM, true },
-		{ "an IP socket", SYS_socket, AF_INET, SOCK_STREAM },
-		{ "a netlink socket", SYS_socket, AF_NETLINK, SOCK_RAW },
+		{ "an IP socket", SYS_socket, AF_INET, SOCK_STREAM, false, true },
+		{ "a routing socket", SYS_socket, AF_NETLINK, SOCK_RAW, false, true },
+		{ "a packet socket", SYS_socket, AF_PACKET, SOCK_RAW },
+		{ "listening", SYS_listen, -1, 0, true },
+		{ "any ioctl", SYS_ioctl, -1, 1, true },
 		{ "a vsock", SYS_socket, AF_VSOCK, SOCK_STREAM },
 		{ "a process", SYS_clone, SIGCHLD },
 		{ "fork", SYS_fork },
@@ -47,18 +50,21 @@ static void a_vmm_gets_only_the_calls_that_it_needs(void **state)
 		{ "a hole", SYS_fallocate, -1, FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, true },
 		{ "blocks past the end", SYS_fallocate, -1, FALLOC_FL_KEEP_SIZE },
 	};
-	scoped(buffer) filter = { 0 };
+	scoped(buffer) vmm = { 0 }, gateway = { 0 };
 	struct error err;
-	assert_int_equal(seccomp_compile_for_vmm(&filter, &err), 0);
+	assert_int_equal(seccomp_compile_for_vmm(&vmm, &err), 0);
+	assert_int_equal(seccomp_compile_for_gateway(&gateway, &err), 0);
 	FOREACH(row, cases)
-		if (refused(buffer_bytes(&filter), row->call, row->first, row->second) ==
-		    row->allowed)
+		if (refused(buffer_bytes(&vmm), row->call, row->first, row->second) ==
+			    row->for_vmm ||
+		    refused(buffer_bytes(&gateway), row->call, row->first, row->second) ==
+			    row->for_gateway)
 			fail_msg("wrong verdict for %s", row->name);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(
-		a_vmm_gets_only_the_calls_that_it_needs) };
+		each_jail_gets_only_the_calls_that_it_needs) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,127 @@
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "gateway/evidence.h"
+#include "gateway/mask.h"
+#include "gateway/sniff.h"
+#include "unit.h"
+
+static bool has_name(const struct policy *policy, uint32_t address, int64_t now)
+{
+	struct destination to = { .address = address, .port = 22, .carriage = CARRY_RAW };
+	evidence_name(policy, &to, now);
+	return to.name[0];
+}
+
+static void g06_evidence_expires_and_is_bounded(void **state)
+{
+	struct error err;
+	json_auto_t *source = json_pack("{s{}}", "policy");
+	owned(policy) policy = policy_parse(source, &err);
+	assert_int_equal(evidence_open(memfd_create("evidence", MFD_CLOEXEC), &err), 0);
+
+	static const struct {
+		uint32_t ttl;
+		int64_t life;
+	} cases[] = { { 0, SECONDS(60) }, { 100, SECONDS(100) }, { UINT32_MAX, SECONDS(300) } };
+	FOREACH(row, cases) {
+		evidence_add("a.test", 1, row->ttl, 1);
+		assert_true(has_name(policy, 1, row->life));
+		assert_false(has_name(policy, 1, row->life + 1));
+		assert_false(has_name(policy, 2, 1));
+	}
+	for (uint32_t address = 2; address <= EVIDENCE_MAX + 1; address++)
+		evidence_add("a.test", address, 300, address);
+	assert_false(has_name(policy, 1, 1));
+	assert_true(has_name(policy, 2, 1));
+}
+
+static void masking_is_the_same_wherever_the_input_is_cut(void **state)
+{
+	static const char text[] = "abab-ababc-abcd-cdxy-abcdxy-aba",
+			  masked[] = "abab-*****-****-****-******-aba";
+	mask_remember("a.test", "ababc");
+	mask_remember("a.test", "abcd");
+	mask_remember("a.test", "cdxy");
+
+	for (size_t first = 0; first < sizeof(text); first++) {
+		for (size_t second = first; second < sizeof(text); second++) {
+			scoped(mask) mask = { 0 };
+			scoped(buffer) out = { 0 };
+			buffer_add(&out,
+				   mask_feed(&mask, bytes_of(text, first), MASK_MORE_FOLLOWS));
+			buffer_add(&out, mask_feed(&mask, bytes_of(text + first, second - first),
+						   MASK_PAUSE));
+			buffer_add(&out, mask_feed(&mask, bytes_of_text(text + second), MASK_END));
+			if (!text_equal(buffer_text(&out), masked))
+				fail_msg("cut at %zu and %zu: %s", first, second,
+					 buffer_text(&out));
+		}
+	}
+}
+
+static void what_is_held_back_says_nothing_of_the_secret(void **state)
+{
+	mask_remember("a.test", "sk-0123456789");
+	static const struct {
+		const char *text;
+		size_t at_once, after_a_pause;
+	} cases[] = { { "a sk-01", 2, 2 }, { "a sk-02", 2, 7 }, { "data: s\n\n", 9, 9 } };
+	FOREACH(row, cases) {
+		scoped(mask) mask = { 0 };
+		assert_int_equal(mask_feed(&mask, bytes_of_text(row->text), MASK_MORE_FOLLOWS).len,
+				 row->at_once);
+		assert_int_equal(mask_feed(&mask, bytes_of("", 0), MASK_PAUSE).len,
+				 row->after_a_pause - row->at_once);
+	}
+}
+
+static void base64_is_masked_at_every_alignment(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "OnNlY3JldC12YWx1ZQ==", "On***************Q==" },
+		{ "YTpzZWNyZXQtdmFsdWU=", "YTp***************U=" },
+		{ "YWI6c2VjcmV0LXZhbHVl", "YWI6****************" },
+	};
+	mask_remember_base64("secret-value");
+	FOREACH(row, cases) {
+		scoped(mask) mask = { 0 };
+		assert_true(bytes_equal(mask_feed(&mask, bytes_of_text((*row)[0]), MASK_END),
+					bytes_of_text((*row)[1])));
+	}
+}
+
+static void what_a_lax_server_takes_for_http_is_http(void **state)
+{
+	static const struct {
+		struct bytes start;
+		enum protocol protocol;
+	} cases[] = {
+		{ LITERAL(""), PROTOCOL_UNDECIDED },
+		{ LITERAL("GET "), PROTOCOL_UNDECIDED },
+		{ LITERAL("GET /"), PROTOCOL_HTTP1 },
+		{ LITERAL("GET / HTTP/1.1\r\n"), PROTOCOL_HTTP1 },
+		{ LITERAL("\r\n\r\nget\t/\thttp/1.1\n"), PROTOCOL_HTTP1 },
+		{ LITERAL("PRI * HTTP/2.0\r\n"), PROTOCOL_HTTP2 },
+		{ LITERAL("\x16"), PROTOCOL_TLS },
+		{ LITERAL("SSH-2.0-OpenSSH_9.2 Debian\r\n"), PROTOCOL_OTHER },
+		{ LITERAL("GET key\r\n"), PROTOCOL_OTHER },
+		{ LITERAL("\0\0\0\x08"), PROTOCOL_OTHER },
+	};
+	FOREACH(row, cases)
+		if (sniff_protocol(row->start) != row->protocol)
+			fail_msg("wrong protocol for '%s'", row->start.at);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(g06_evidence_expires_and_is_bounded),
+		cmocka_unit_test(masking_is_the_same_wherever_the_input_is_cut),
+		cmocka_unit_test(what_is_held_back_says_nothing_of_the_secret),
+		cmocka_unit_test(base64_is_masked_at_every_alignment),
+		cmocka_unit_test(what_a_lax_server_takes_for_http_is_http),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
