@@ -15,12 +15,12 @@ privileged = static_library('privileged', files(
 
 launcher_sources = files(
   'launcher/capture.c', 'launcher/cell.c', 'launcher/cell_network.c', 'launcher/cell_root.c',
-  'launcher/main.c', 'launcher/requests.c',
+  'launcher/main.c', 'launcher/requests.c', 'launcher/usage.c',
 )
 
 # What the daemon shares with the gateway.
 common = static_library('common', files(
-  'base/encoding.c', 'base/fiber.c', 'base/id.c', 'base/json.c', 'base/watch.c',
+  'base/duration.c', 'base/encoding.c', 'base/fiber.c', 'base/id.c', 'base/json.c', 'base/watch.c',
   'net/socket.c', 'net/stream.c',
   'policy/address.c', 'policy/credentials.c', 'policy/policy.c', 'policy/selector.c',
   'policy/verdict.c',
@@ -33,30 +33,35 @@ gateway_library = static_library('gateway', files(
   'http/envelope.c', 'http/h1_channel.c', 'http/h2.c', 'http/h2_stream.c',
   'gateway/daemon.c', 'gateway/dns.c', 'gateway/evidence.c', 'gateway/exchange.c',
   'gateway/inject.c', 'gateway/intercept.c', 'gateway/loans.c', 'gateway/mask.c',
-  'gateway/origins.c',
-  'gateway/proxy.c', 'gateway/relay.c', 'gateway/resolver.c', 'gateway/screen.c',
-  'gateway/sniff.c', 'gateway/tcp.c', 'gateway/udp.c', 'gateway/uplink.c', 'gateway/vet.c',
+  'gateway/origins.c', 'gateway/proxy.c', 'gateway/relay.c', 'gateway/resolver.c',
+  'gateway/screen.c', 'gateway/sniff.c', 'gateway/tcp.c', 'gateway/udp.c', 'gateway/uplink.c',
+  'gateway/vet.c',
 ), include_directories: includes, dependencies: gateway_libraries)
 
 gateway = declare_dependency(link_with: [gateway_library, common, core],
   dependencies: gateway_libraries)
 
-daemon_libraries = [libraries, dependency('sqlite3'), seccomp]
+daemon_libraries = [libraries, dependency('sqlite3'), dependency('libxxhash'), seccomp]
 daemon_library = static_library('daemon', files(
-  'store/accounts.c', 'store/audit.c', 'store/db.c', 'store/migrations.c', 'store/operations.c',
-  'store/sandboxes.c', 'store/secrets.c', 'store/sessions.c', 'store/sqlite.c', 'store/table.c',
+  'store/accounts.c', 'store/activity.c', 'store/audit.c', 'store/db.c', 'store/migrations.c',
+  'store/operations.c', 'store/sandboxes.c', 'store/secrets.c', 'store/sessions.c',
+  'store/snapshots.c', 'store/sqlite.c', 'store/table.c',
   'vmm/cpu.c', 'vmm/firecracker.c', 'vmm/private_pages.c', 'vmm/qemu.c', 'vmm/qmp.c', 'vmm/vmm.c',
-  'node/agent.c', 'node/artifacts.c', 'node/capacity.c', 'node/cells.c', 'node/gateway_kit.c',
-  'node/gateway_link.c', 'node/gateway_requests.c', 'node/instance.c', 'node/local.c',
-  'node/local_processes.c', 'node/local_sandboxes.c', 'node/machine.c', 'node/machine_files.c',
+  'node/agent.c', 'node/artifacts.c', 'node/capacity.c', 'node/cells.c', 'node/checksums.c',
+  'node/disk_watch.c', 'node/gateway_kit.c', 'node/gateway_link.c', 'node/gateway_requests.c',
+  'node/instance.c', 'node/local.c', 'node/local_processes.c', 'node/local_sandboxes.c',
+  'node/local_snapshots.c', 'node/machine.c', 'node/machine_files.c', 'node/machine_save.c',
   'node/manifest.c', 'node/node.c', 'node/platform_choice.c', 'node/template_cache.c',
-  'control/accounts.c', 'control/attachment.c', 'control/audit.c', 'control/authority.c',
-  'control/commands.c', 'control/control.c', 'control/lifecycle.c', 'control/limits.c',
-  'control/policies.c', 'control/replay.c', 'control/runner.c', 'control/sandboxes.c',
-  'control/secrets.c', 'control/templates.c', 'control/tenants.c', 'control/vault.c',
-  'api/native/admin.c', 'api/native/audit.c', 'api/native/commands.c', 'api/native/duration.c',
-  'api/native/events.c', 'api/native/paging.c', 'api/native/policies.c', 'api/native/request.c',
-  'api/native/routes.c', 'api/native/sandboxes.c', 'api/native/secrets.c', 'api/native/system.c',
+  'control/access.c', 'control/accounts.c', 'control/attachment.c', 'control/audit.c',
+  'control/authority.c', 'control/commands.c', 'control/control.c', 'control/idle_policy.c',
+  'control/lifecycle.c', 'control/limits.c', 'control/policies.c', 'control/queue.c',
+  'control/replay.c', 'control/runner.c', 'control/runner_settings.c', 'control/runner_snapshots.c',
+  'control/sandboxes.c', 'control/secrets.c', 'control/snapshots.c', 'control/templates.c',
+  'control/tenants.c', 'control/upkeep.c', 'control/vault.c',
+  'api/native/admin.c', 'api/native/audit.c', 'api/native/commands.c', 'api/native/events.c',
+  'api/native/observation.c', 'api/native/operations.c', 'api/native/paging.c',
+  'api/native/policies.c', 'api/native/request.c', 'api/native/routes.c', 'api/native/sandboxes.c',
+  'api/native/secrets.c', 'api/native/snapshots.c', 'api/native/system.c',
   'client/client.c', 'client/events.c',
 ), custom_target('openapi',
   input: 'api/native/openapi.json', output: 'openapi.c',
@@ -69,6 +74,6 @@ daemon = declare_dependency(link_with: [daemon_library, privileged, common, core
 cli_sources = files(
   'cli/accounts.c', 'cli/audit.c', 'cli/connect.c', 'cli/console.c', 'cli/daemon.c',
   'cli/data_dir.c', 'cli/doctor.c', 'cli/egress_setup.c', 'cli/flags.c', 'cli/main.c',
-  'cli/parts.c', 'cli/policy.c', 'cli/print.c', 'cli/run.c', 'cli/sandboxes.c', 'cli/secrets.c',
-  'cli/serve.c',
+  'cli/observe.c', 'cli/parts.c', 'cli/policy.c', 'cli/print.c', 'cli/run.c', 'cli/sandboxes.c',
+  'cli/secrets.c', 'cli/serve.c', 'cli/snapshots.c',
 )

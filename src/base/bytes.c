@@ -60,9 +60,12 @@ bool bytes_split_uint(struct bytes *in, size_t width, uint64_t *value)
 
 bool bytes_split_big_endian(struct bytes *in, size_t width, uint64_t *value)
 {
-	if (!bytes_split_uint(in, width, value))
+	struct bytes raw;
+	if (!bytes_split(in, width, &raw))
 		return false;
-	*value = __builtin_bswap64(*value) >> (64 - 8 * width);
+	*value = 0;
+	for (size_t i = 0; i < width; i++)
+		*value = *value << 8 | raw.at[i];
 	return true;
 }
 
@@ -116,7 +119,8 @@ void buffer_add_uint(struct buffer *buffer, size_t width, uint64_t value)
 
 void buffer_add_big_endian(struct buffer *buffer, size_t width, uint64_t value)
 {
-	buffer_add_uint(buffer, width, __builtin_bswap64(value) >> (64 - 8 * width));
+	while (width--)
+		buffer_add_uint(buffer, 1, value >> (8 * width));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -7,6 +7,7 @@
 #define MINUTES(n) (SECONDS(n) * 60)
 #define HOURS(n) (MINUTES(n) * 60)
 #define NEVER INT64_MAX
+#define LATEST_TIME_MS 253402300799999 /* RFC 3339 ends with the year 9999 */
 
 int64_t now_ms(void);
 int64_t wall_ms(void);

@@ -111,6 +111,13 @@ int file_clone(int from, int to, struct error *err)
 	return ftruncate(to, status.st_size) < 0 ? error_sys(err, "copy") : 0;
 }
 
+int folder_has_reflinks(const char *path)
+{
+	auto_fd int from = open(path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	auto_fd int to = from < 0 ? -1 : open(path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	return to < 0 ? -1 : ioctl(to, FICLONE, from) == 0;
+}
+
 int folder_ensure(int dir, const char *path, mode_t mode, struct error *err)
 {
 	if (mkdirat(dir, path, mode) < 0 && errno != EEXIST)

@@ -26,6 +26,8 @@ int file_sync(int dir, const char *path, struct error *err); /* a file or a fold
  * its full size last, so a copy that was cut short can be told. */
 int file_clone(int from, int to, struct error *err);
 
+int folder_has_reflinks(const char *path); /* 1 or 0; -1 with errno if it cannot be written */
+
 int folder_ensure(int dir, const char *path, mode_t mode, struct error *err);
 int folder_list(int dir, const char *path, struct strings *names, struct error *err);
 int tree_remove(int dir, const char *path, struct error *err); /* absent is fine */

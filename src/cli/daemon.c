@@ -5,7 +5,9 @@
 
 #include "api/native/api.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/log.h"
+#include "base/subprocess.h"
 #include "control/accounts.h"
 #include "control/templates.h"
 
@@ -90,16 +92,39 @@ static int start(struct daemon *daemon, struct error *err)
 	return fiber_spawn(prepare_node, daemon, err);
 }
 
+static int ask_systemd(void *answer, struct error *err)
+{
+	struct path systemctl;
+	if (program_find("systemctl", &systemctl)) /* its exit status is 0 only for "running" */
+		subprocess_run(STRINGS(systemctl.text, "is-system-running"), answer, err);
+	return 0;
+}
+
+/* A restart of the server and a shutdown of the host both come as SIGTERM. */
+static bool host_is_going_down(int signal_number)
+{
+	scoped(buffer) answer = { 0 };
+	if (signal_number == SIGTERM)
+		fiber_offload(ask_systemd, &answer, &(struct error){ 0 });
+	return signal_number == SIGPWR || text_after(buffer_text(&answer), "stopping");
+}
+
 static int serve(void *arg)
 {
 	struct daemon *daemon = arg;
 	daemon->main = fiber_self();
-	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, 0 });
+	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, SIGPWR, 0 });
 	struct error err;
 	if (start(daemon, &err) < 0)
 		give_up(daemon, &err);
-	signals_next(NEVER);
+	int signal_number = signals_next(NEVER);
 	fiber_clear_interrupt();
+	if (daemon->control && host_is_going_down(signal_number)) {
+		log_info("the host is going down; suspending sandboxes");
+		if (control_drain(daemon->control, &err) < 0)
+			log_error("%s", err.text);
+		fiber_clear_interrupt();
+	}
 
 	daemon->stopping = true;
 	if (daemon->control)

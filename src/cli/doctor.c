@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/connect.h"
+#include "cli/data_dir.h"
 #include "cli/parts.h"
 #include "cli/print.h"
 #include "launcher/cgroup.h"
@@ -153,6 +154,25 @@ static void check_hardening(struct report *report)
 	}
 }
 
+static void check_clones(struct report *report, const char *data_dir)
+{
+	struct path folder = path_of("%s", data_dir);
+	for (char *slash;
+	     !file_exists(AT_FDCWD, folder.text) && (slash = strrchr(folder.text, '/'));)
+		slash[slash == folder.text] = 0;
+
+	int reflinks = folder_has_reflinks(file_exists(AT_FDCWD, folder.text) ? folder.text : ".");
+	if (reflinks < 0)
+		add(report, "clones", NOTE, "cannot be tried in %s: %m", folder.text);
+	else if (reflinks)
+		add(report, "clones", GOOD, "by reflink, in %s", folder.text);
+	else
+		add(report, "clones", NOTE,
+		    "by sparse copy, in %s: on btrfs or XFS, forks and snapshots take less time "
+		    "and room",
+		    folder.text);
+}
+
 static int ask_server(void *system)
 {
 	struct error err;
@@ -183,16 +203,21 @@ int doctor_main(char **argv)
 	json_auto_t *checks = json_array();
 	struct report report = { .checks = checks, .healthy = true };
 	bool json = false;
+	const char *data_dir = DEFAULT_DATA_DIR;
+	const struct flag own[] = {
+		{ "data-dir", 0, "DIR", "The server's data folder", .text = &data_dir }, { 0 }
+	};
 	const struct usage usage = {
 		.synopsis = "doctor [FLAG...]",
 		.about = "Checks what a server needs on this machine. It exits with 1 "
 			 "if something is missing.",
-		.tables = { PART_FLAGS(report.parts), JSON_FLAG(json) },
+		.tables = { own, PART_FLAGS(report.parts), JSON_FLAG(json) },
 		.from_environment = true,
 	};
 	flags_parse(&usage, argv);
 	check_kernel(&report);
 	check_parts(&report);
+	check_clones(&report, data_dir);
 	struct error why;
 	bool kvm = kvm_check(&why) == 0;
 	add(&report, "kvm", kvm ? GOOD : NOTE, "%s",

@@ -116,7 +116,8 @@ static int read_eligible(const struct strings *given, json_t **eligible, struct 
 
 static int read_profiles(const char *path, json_t **profiles, struct error *err)
 {
-	if (!(*profiles = json_read_file(path, err)))
+	*profiles = json_read_file(path, err);
+	if (!*profiles)
 		return error_wrap(err, "--egress-profiles");
 	return json_is_object(*profiles)
 		       ? 0

@@ -25,9 +25,19 @@ static const struct command {
 	{ NULL,   "pause",   pause_main,       "Freeze sandboxes in memory" },
 	{ NULL,   "suspend", suspend_main,     "Save sandboxes to disk and free their memory" },
 	{ NULL,   "wake",    wake_main,        "Let paused or suspended sandboxes run on" },
+	{ NULL,   "resume",  wake_main },
 	{ NULL,   "stop",    stop_main,        "End sandboxes' processes and keep their disks" },
 	{ NULL,   "kill",    kill_main,        "Stop sandboxes without flushing their disks" },
 	{ NULL,   "start",   start_main,       "Boot stopped sandboxes from their disks" },
+	{ NULL,   "fork",    fork_main,        "Make running copies of a sandbox" },
+	{ NULL,   "rollback", rollback_main,   "Put a sandbox back as it was in a snapshot" },
+	{ NULL,   "stats",   stats_main,       "Show what a sandbox uses" },
+	{ NULL,   "events",  events_main,      "Show what has happened to a sandbox" },
+	{ "snapshot", "create",   snapshot_create_main,   "Save a sandbox while it runs on" },
+	{ "snapshot", "schedule", snapshot_schedule_main, "Do so periodically" },
+	{ "snapshot", "ls",       snapshot_ls_main,       "List snapshots" },
+	{ "snapshot", "list",     snapshot_ls_main },
+	{ "snapshot", "rm",       snapshot_rm_main,       "Delete snapshots" },
 	{ "policy", "get",   policy_get_main,   "Print a sandbox's network policy" },
 	{ "policy", "set",   policy_set_main,   "Replace it" },
 	{ "policy", "allow", policy_allow_main, "Add hosts to it" },
@@ -56,7 +66,7 @@ static void list_commands(FILE *out, const char *only_group)
 		text_print(name, "%s%s%s", command->group ? command->group : "",
 			   command->group ? " " : "", command->name);
 		if (command->summary && (!only_group || text_equal(command->group, only_group)))
-			fprintf(out, "  %-13s %s\n", name, command->summary);
+			fprintf(out, "  %-18s %s\n", name, command->summary);
 	}
 	fputs("\nEach command takes --help. Clients read AIRLOCK_URL and AIRLOCK_TOKEN.\n", out);
 }

@@ -91,3 +91,34 @@ int list_and_print(const char *route, bool json, const struct table_column *colu
 		print_table(items, columns);
 	return 0;
 }
+
+int remove_each(const char *synopsis, const char *about, remover *remove_one, char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = synopsis,
+		.about = about,
+		.tables = { JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
+
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	if (!client)
+		return fail(&err, 1);
+	int status = 0;
+	json_auto_t *done = json_array();
+	for (struct id id; *argv; argv++) {
+		if (remove_one(client, *argv, &id, &err) < 0)
+			status = fail(&err, 1);
+		else if (json)
+			json_array_append_new(done, json_string(id.text));
+		else
+			print_line(id.text);
+	}
+	if (json)
+		print_json(done);
+	return status;
+}

@@ -46,7 +46,10 @@ int sandbox_create(struct client *client, const struct sandbox_flags *flags, str
 				      "memory_mib", json_int_or_null((int64_t)flags->memory_mib),
 				      "disk_mib", json_int_or_null((int64_t)flags->disk_mib));
 	if (set_text(body, "template", flags->template, err) < 0 ||
-	    set_text(body, "name", flags->name, err) < 0)
+	    set_text(body, "name", flags->name, err) < 0 ||
+	    set_text(body, "snapshot", flags->snapshot, err) < 0 ||
+	    set_text(body, "idle_timeout", flags->idle_timeout, err) < 0 ||
+	    set_text(body, "idle_action", flags->idle_action, err) < 0)
 		return -1;
 
 	json_auto_t *policy = NULL;

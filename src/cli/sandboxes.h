@@ -6,7 +6,7 @@
 #include "client/client.h"
 
 struct sandbox_flags {
-	const char *template, *name;
+	const char *template, *snapshot, *name, *idle_timeout, *idle_action;
 	uint64_t vcpu, memory_mib, disk_mib;
 	struct strings env, labels;
 	struct policy_flags policy;
@@ -17,6 +17,11 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 #define SANDBOX_FLAGS(flags) FLAGS( \
 	{ "template", 0, "NAME", "What to start from (default: seed)", \
 	  .text = &(flags).template }, \
+	{ "snapshot", 0, "ID|LABEL", "Start from a snapshot instead", .text = &(flags).snapshot }, \
+	{ "idle-timeout", 0, "TIME", "When it counts as idle (default: 6h)", \
+	  .text = &(flags).idle_timeout }, \
+	{ "idle-action", 0, "ACTION", "suspend or delete (default: suspend)", \
+	  .text = &(flags).idle_action }, \
 	{ "name", 0, "NAME", "A name to find the sandbox by", .text = &(flags).name }, \
 	{ "cpus", 0, "N", "Virtual CPUs (default: 1)", .number = &(flags).vcpu }, \
 	{ "memory", 'm', "SIZE", "Memory (default: 512M)", .mib = &(flags).memory_mib }, \

@@ -3,8 +3,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "api/native/duration.h"
 #include "base/alloc.h"
+#include "base/duration.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "cli/commands.h"
@@ -178,31 +178,6 @@ static int revoke_one(struct client *client, const char *name, struct id *id, st
 
 int secret_rm_main(char **argv)
 {
-	bool json = false;
-	const struct usage usage = {
-		.synopsis = "secret rm [FLAG...] NAME|ID...",
-		.about = "Revokes secrets. No later request gets them.",
-		.tables = { JSON_FLAG(json) },
-		.min_operands = 1,
-		.max_operands = UNLIMITED,
-	};
-	flags_parse(&usage, argv);
-
-	struct error err;
-	owned(client) client = connect_to_server(&err);
-	if (!client)
-		return fail(&err, 1);
-	int status = 0;
-	json_auto_t *done = json_array();
-	for (struct id id; *argv; argv++) {
-		if (revoke_one(client, *argv, &id, &err) < 0)
-			status = fail(&err, 1);
-		else if (json)
-			json_array_append_new(done, json_string(id.text));
-		else
-			print_line(id.text);
-	}
-	if (json)
-		print_json(done);
-	return status;
+	return remove_each("secret rm [FLAG...] NAME|ID...",
+			   "Revokes secrets. No later request gets them.", revoke_one, argv);
 }

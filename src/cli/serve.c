@@ -37,6 +37,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		.accel = "auto",
 	};
 	node->max_sandboxes = 1000;
+	node->disk_reserve_mib = 1024;
 	// clang-format off
 	const struct flag own[] = {
 		{ "data-dir", 0, "DIR", "Where everything is kept (default: " DEFAULT_DATA_DIR ")", .text = &flags->data_dir },
@@ -48,6 +49,8 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		{ "allow-emulation", 0, NULL, "Emulate even when listening beyond loopback", .on = &flags->allow_emulation },
 		{ "max-sandboxes", 0, "N", "How many may run at once (default: 1000)", .number = &node->max_sandboxes },
 		{ "max-memory", 0, "SIZE", "Their memory in all (default: 7/8 of the host's)", .mib = &node->memory_mib },
+		{ "disk-reserve", 0, "SIZE", "Free disk to keep (default: 1G)",
+		  .mib = &node->disk_reserve_mib },
 		{ "disk-iops", 0, "N", "Requests a second, per drive (default: no limit)", .number = &node->rates.disk_iops },
 		{ "disk-bandwidth", 0, "SIZE", "Bytes a second, per drive (default: no limit)", .mib = &node->rates.disk_mib_per_s },
 		{ "network-bandwidth", 0, "SIZE", "Bytes a second, each way; needs Firecracker", .mib = &node->rates.network_mib_per_s },

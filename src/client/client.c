@@ -187,8 +187,10 @@ int client_list(struct client *client, const char *path, json_t **items, struct 
 	}
 }
 
-static int await_operation(struct client *client, const char *id, struct error *err)
+int client_await(struct client *client, const char *id, struct error *err)
 {
+	if (!id_valid(id, "op_"))
+		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
 	struct path path = path_of("/v1/operations/%s", id);
 	for (;; fiber_sleep(100)) {
 		json_auto_t *operation = NULL;
@@ -217,5 +219,5 @@ int client_operate(struct client *client, const struct client_request *request,
 	if (!id_valid(sandbox, "sbx_") || !id_valid(operation, "op_"))
 		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
 	text_copy(sandbox_id->text, sandbox);
-	return await_operation(client, operation, err);
+	return client_await(client, operation, err);
 }

@@ -43,6 +43,9 @@ int client_read_json(struct client_response *response, json_t **json, struct err
 int client_list(struct client *client, const char *path, json_t **items,
 		struct error *err); /* every page */
 
+int client_await(struct client *client, const char *operation_id,
+		 struct error *err); /* fails if it does */
+
 /* For a route that answers 202: waits for the operation, and fails if that fails. `sandbox_id`
  * is set as soon as the server has accepted the request. */
 int client_operate(struct client *client, const struct client_request *request,

@@ -3,11 +3,10 @@
 #include <uthash.h>
 
 #include "base/log.h"
-#include "control/private.h"
+#include "control/access.h"
 #include "control/tenants.h"
 #include "store/sessions.h"
 
-#define COMING_UP_WAIT SECONDS(30)
 #define READ_WAIT SECONDS(10)
 #define RETRY_WAIT 250
 #define REVOCATION_CHECKED_EVERY SECONDS(5)
@@ -67,7 +66,8 @@ static int check_room(struct control *control, const struct session *session, co
 {
 	size_t of_sandbox = 0, of_org = 0;
 	for (struct attachment *other = control->attachments; other; other = other->hh.next) {
-		if (text_equal(other->session.id, session->id)) {
+		if (text_equal(other->session.id, session->id) &&
+		    text_equal(other->session.sandbox_id, session->sandbox_id)) {
 			/* A newer token takes over: the old reader may be behind a dead link. */
 			if (!text_equal(other->session.token_digest.hex, session->token_digest.hex))
 				fiber_interrupt(other->reader);
@@ -81,21 +81,6 @@ static int check_room(struct control *control, const struct session *session, co
 				 "too many open streams: %d a sandbox, %d an organisation",
 				 STREAMS_PER_SANDBOX, STREAMS_PER_ORG);
 	return 0;
-}
-
-static int await_running(struct control *control, const char *sandbox_id, struct error *err)
-{
-	scoped(sandbox) sandbox = { 0 };
-	int64_t deadline = deadline_in(COMING_UP_WAIT);
-	do {
-		if (sandbox_find(control->db, sandbox_id, &sandbox, err) < 0)
-			return -1;
-		if (!sandbox_is_coming_up(sandbox.state))
-			return sandbox.state == SANDBOX_RUNNING ? 0
-								: refuse_not_running(&sandbox, err);
-	} while (runner_await_change(control, sandbox_id, deadline));
-	return error_set(err, ERR_TIMEOUT, "the sandbox is still %s",
-			 sandbox_state_names[sandbox.state]);
 }
 
 struct attachment *attachment_open(struct control *control, const char *session_id,
@@ -115,9 +100,18 @@ struct attachment *attachment_open(struct control *control, const char *session_
 	session = (struct session){ 0 };
 	text_copy(attachment->org_id, key.org_id);
 	HASH_ADD_STR(control->attachments, session.id, attachment);
-	if (await_running(control, attachment->session.sandbox_id, err) < 0)
+	enum access_kind kind =
+		attachment->session.state == SESSION_PENDING ? COMMAND_ACCESS : PLAIN_ACCESS;
+	if (access_await(control, attachment->session.sandbox_id, kind, err) < 0)
 		return NULL;
 	return take(attachment);
+}
+
+void attachments_end(struct control *control, const char *sandbox_id)
+{
+	for (struct attachment *each = control->attachments; each; each = each->hh.next)
+		if (each->holding && text_equal(each->session.sandbox_id, sandbox_id))
+			fiber_interrupt(each->reader);
 }
 
 void attachment_close(struct attachment *attachment)

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "control/access.h"
 #include "control/limits.h"
 #include "control/private.h"
 #include "control/sandboxes.h"
@@ -50,10 +51,10 @@ static int commit_with_token(struct db *db, struct transaction *transaction,
 	return session_put(db, session, err) < 0 ? -1 : transaction_commit(transaction, err);
 }
 
-static int admit(struct db *db, const struct sandbox *sandbox, struct error *err)
+static int admit(struct db *db, const struct sandbox *sandbox, bool *woken, struct error *err)
 {
-	if (sandbox->state != SANDBOX_RUNNING && !sandbox_is_coming_up(sandbox->state))
-		return refuse_not_running(sandbox, err);
+	if (access_admit(db, sandbox, COMMAND_ACCESS, woken, err) < 0)
+		return -1;
 	int64_t pending;
 	if (session_count_pending(db, sandbox->id, wall_ms(), &pending, err) < 0)
 		return -1;
@@ -90,7 +91,7 @@ static int prune_sessions(struct control *control, const struct sandbox *sandbox
 		return -1;
 	for (size_t i = 0; i < old.count; i++)
 		if (!remembered(&known, old.items[i]) &&
-		    session_remove(control->db, old.items[i], err) < 0)
+		    session_remove(control->db, sandbox->id, old.items[i], err) < 0)
 			return -1;
 	return transaction_commit(&transaction, err);
 }
@@ -127,10 +128,14 @@ int commands_create(struct control *control, const struct caller *caller,
 	int seen = replay_check(control, caller, idempotency, meaning_of(session), &replay, err);
 	if (seen < 0 || (seen && find_replayed(db, sandbox_id, replay.result_id, session, err) < 0))
 		return -1;
-	if (!seen && (admit(db, &sandbox, err) < 0 ||
-		      replay_remember(control, &replay, session->id, err) < 0))
+	bool woken = false;
+	if ((!seen && (admit(db, &sandbox, &woken, err) < 0 ||
+		       replay_remember(control, &replay, session->id, err) < 0)) ||
+	    commit_with_token(db, &transaction, caller, session, token, err) < 0)
 		return -1;
-	return commit_with_token(db, &transaction, caller, session, token, err);
+	if (woken)
+		runner_kick(control, sandbox_id);
+	return 0;
 }
 
 int commands_renew_token(struct control *control, const struct caller *caller,
@@ -157,7 +162,7 @@ static int require_running(struct control *control, const struct caller *caller,
 	scoped(sandbox) sandbox = { 0 };
 	if (sandboxes_get(control, caller, sandbox_id, &sandbox, err) < 0)
 		return -1;
-	return sandbox.state == SANDBOX_RUNNING ? 0 : refuse_not_running(&sandbox, err);
+	return access_await(control, sandbox_id, PLAIN_ACCESS, err);
 }
 
 static int require_process(struct control *control, const struct caller *caller,

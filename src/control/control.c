@@ -40,22 +40,31 @@ static void on_crash(void *control, const char *sandbox_id)
 	runner_kick(control, sandbox_id);
 }
 
+static void on_growth(void *control, const char *sandbox_id)
+{
+	runner_kick_to_pause(control, sandbox_id);
+}
+
 struct control *control_open(struct db *db, struct node *node,
 			     const struct control_options *options, struct error *err)
 {
 	static struct control control;
 	control = (struct control){ .db = db, .node = node, .options = *options };
-	if (policies_check_options(options, err) < 0 ||
-	    !(control.authority = authority_open(db, &options->master_key, err)) ||
-	    !(control.audit = audit_log_open(db, err)))
+	if (policies_check_options(options, err) < 0)
+		return NULL;
+	control.authority = authority_open(db, &options->master_key, err);
+	control.audit = control.authority ? audit_log_open(db, err) : NULL;
+	if (!control.audit)
 		return NULL;
 	scoped(strings) active = { 0 };
-	if (sandbox_list_active(db, &active, err) < 0 || fiber_spawn(keep_house, &control, err) < 0)
+	if (sandbox_list_active(db, &active, err) < 0 ||
+	    fiber_spawn(keep_house, &control, err) < 0 || upkeep_start(&control, err) < 0)
 		return NULL;
 	control.as_owner = (struct node_owner){
 		.context = &control,
 		.root_certificate = authority_root(control.authority),
 		.on_crash = on_crash,
+		.on_growth = on_growth,
 		.policy = tenant_policy,
 		.certify = tenant_certify,
 		.lend_secret = tenant_lend_secret,

@@ -32,6 +32,10 @@ struct idempotency {
 struct control *control_open(struct db *db, struct node *node,
 			     const struct control_options *options, struct error *err);
 
+/* Before the host goes down: suspends every sandbox, so that the next start wakes those that ran.
+ */
+int control_drain(struct control *control, struct error *err);
+
 /* Operations that fail from now on stay unfinished, for the next daemon. */
 void control_stop(struct control *control);
 

@@ -2,6 +2,9 @@
 
 #define IN(state) (1U << SANDBOX_##state)
 #define ANY_STATE (~0U)
+#define WITH_MEMORY (IN(RUNNING) | IN(PAUSED) | IN(SUSPENDED))
+#define WITH_DISK (WITH_MEMORY | IN(STOPPED) | IN(FAILED))
+#define AS_IT_WAS SANDBOX_STATE_COUNT
 
 // clang-format off
 static const struct transition transitions[] = {
@@ -16,6 +19,15 @@ static const struct transition transitions[] = {
 	{ VERB_KILL,    IN(RUNNING) | IN(PAUSED),                 SANDBOX_STOPPING,   SANDBOX_STOPPED,   NODE_KILL },
 	{ VERB_START,   IN(STOPPED) | IN(FAILED),                 SANDBOX_STARTING,   SANDBOX_RUNNING,   NODE_START },
 	{ VERB_DELETE,  ANY_STATE,                                SANDBOX_DELETING,   SANDBOX_DELETED,   NODE_DESTROY },
+
+	{ VERB_FORK,              WITH_MEMORY, AS_IT_WAS, AS_IT_WAS },
+	{ VERB_CHECKPOINT,        WITH_MEMORY, AS_IT_WAS, AS_IT_WAS },
+	{ VERB_SNAPSHOT,          WITH_DISK,   AS_IT_WAS, AS_IT_WAS },
+	{ VERB_ROLLBACK,          WITH_DISK,   AS_IT_WAS, AS_IT_WAS }, /* or as its snapshot has it */
+	{ VERB_UPDATE,            ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
+	{ VERB_ENABLE_SNAPSHOTS,  ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
+	{ VERB_DISABLE_SNAPSHOTS, ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
+	{ VERB_MONITOR,           ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
 };
 // clang-format on
 
@@ -34,6 +46,11 @@ enum sandbox_state verb_goal(enum verb verb)
 	while (transition->verb != verb)
 		transition++;
 	return transition->to;
+}
+
+bool verb_has_goal(enum verb verb)
+{
+	return verb_goal(verb) != AS_IT_WAS;
 }
 
 enum sandbox_state state_from_node(enum node_state found)

@@ -16,6 +16,7 @@ struct transition {
  * earlier try that was cut short. */
 const struct transition *transition_for(enum verb verb, enum sandbox_state state);
 
+bool verb_has_goal(enum verb verb); /* a state that it always leads to */
 enum sandbox_state verb_goal(enum verb verb);
 
 /* What to record of a sandbox that the node finds in this state. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/alloc.h"
+#include "base/fiber.h"
 #include "base/json.h"
 #include "control/control.h"
 #include "store/operations.h"
@@ -12,7 +13,8 @@ struct control {
 	struct node *node;
 	struct runner *runners;         /* by sandbox */
 	struct attachment *attachments; /* by session */
-	bool stopping;
+	bool stopping, draining, has_garbage;
+	struct waitq operations_changed, runner_ended, garbage_came;
 
 	struct control_options options;
 	struct node_owner as_owner;
@@ -47,6 +49,17 @@ static inline bool sandbox_is_coming_up(enum sandbox_state state)
 
 /* Has the sandbox's queued operations run, and then its record squared with the node. */
 void runner_kick(struct control *control, const char *sandbox_id);
+void runner_kick_to_pause(struct control *control, const char *sandbox_id);
+
+int upkeep_start(struct control *control, struct error *err);
+void upkeep_collect_soon(struct control *control);
+
+/* Inside a transaction. It holds capacity, which abandoning gives back if that is not committed. */
+int sandbox_queue_create(struct control *control, const struct sandbox *sandbox,
+			 const char *snapshot_id, struct operation *operation, struct error *err);
+void sandbox_abandon_create(struct control *control, const char *sandbox_id);
+
+void attachments_end(struct control *control, const char *sandbox_id);
 /* Waits for the sandbox or one of its operations to change. False if nothing is under way. */
 bool runner_await_change(struct control *control, const char *sandbox_id, int64_t deadline);
 

@@ -1,87 +1,111 @@
 /* Carries out operations. A sandbox with work to do has one fiber, which takes its operations in
  * order; it alone changes the sandbox's record once that exists. An operation that a crash cuts
  * short is simply run again. */
-#include <uthash.h>
+#include "control/runner.h"
 
 #include "base/log.h"
 #include "control/lifecycle.h"
-#include "control/policies.h"
-#include "control/private.h"
+#include "control/queue.h"
 #include "control/tenants.h"
+#include "store/activity.h"
+#include "store/snapshots.h"
 
 #define EXPIRES_AFTER MINUTES(30)
 #define RETRY_AFTER SECONDS(5)
 #define ATTEMPTS_MAX 16
 
-struct runner {
-	struct control *control;
-	char sandbox_id[ID_SIZE];
-	bool kicked;
-	struct waitq changed;
-	UT_hash_handle hh;
-};
-
-/* Writes both as one; either may be NULL. */
-static int record(struct runner *runner, struct operation *operation, struct sandbox *sandbox,
-		  enum durability durability, struct error *err)
+static void job_clear(struct job *job)
 {
-	struct db *db = runner->control->db;
-	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, durability, err) < 0)
+	transaction_clear(&job->transaction);
+	sandbox_clear(&job->sandbox);
+}
+
+static int put_sandbox(struct db *db, struct sandbox *sandbox, struct error *err)
+{
+	sandbox->updated_at = wall_ms();
+	return sandbox->state == SANDBOX_DELETED ? sandbox_remove(db, sandbox->id, err)
+						 : sandbox_put(db, sandbox, err);
+}
+
+static int ensure_transaction(struct job *job, enum durability durability, struct error *err)
+{
+	return job->transaction.open
+		       ? 0
+		       : transaction_begin(&job->transaction, job->db, durability, err);
+}
+
+int job_record(struct job *job, enum durability durability, struct error *err)
+{
+	struct control *control = job->runner->control;
+	job->operation->updated_at = wall_ms();
+	if (ensure_transaction(job, durability, err) < 0 ||
+	    operation_put(job->db, job->operation, err) < 0 ||
+	    (job->sandbox.id[0] && put_sandbox(job->db, &job->sandbox, err) < 0) ||
+	    transaction_commit(&job->transaction, err) < 0)
 		return -1;
-	if (operation) {
-		operation->updated_at = wall_ms();
-		if (operation_put(db, operation, err) < 0)
-			return -1;
-	}
-	if (sandbox) {
-		sandbox->updated_at = wall_ms();
-		bool gone = sandbox->state == SANDBOX_DELETED;
-		if ((gone ? sandbox_remove(db, sandbox->id, err) : sandbox_put(db, sandbox, err)) <
-		    0)
-			return -1;
-	}
-	if (transaction_commit(&transaction, err) < 0)
-		return -1;
-	tenant_forget(runner->control, runner->sandbox_id);
-	waitq_wake(&runner->changed);
+	tenant_forget(control, job->runner->sandbox_id);
+	waitq_wake(&job->runner->changed);
+	waitq_wake(&control->operations_changed);
 	return 0;
 }
 
-/* `failure` is NULL for a success. */
-static int finish(struct runner *runner, struct operation *operation, struct sandbox *sandbox,
-		  const struct error *failure, struct error *err)
+/* If this is lost with the machine, the operation is still queued, which is as good. */
+int job_claim(struct job *job, struct error *err)
 {
-	operation->completed_at = wall_ms();
-	text_copy(operation->final_state,
-		  sandbox_state_names[sandbox ? sandbox->state : SANDBOX_DELETED]);
-	if (operation->state != OPERATION_EXPIRED)
-		operation->state = failure ? OPERATION_FAILED : OPERATION_SUCCEEDED;
-	if (failure) {
-		bool ours = failure->kind == ERR_INTERNAL || failure->kind == ERR_TIMEOUT ||
-			    failure->kind == ERR_UNAVAILABLE;
-		text_copy(operation->error_code,
-			  ours ? "operation_failed" : error_code(failure->kind));
-		text_copy(operation->error_message, failure->text);
-		log_warning("%s %s: %s", verb_names[operation->verb], operation->sandbox_id,
-			    failure->text);
-	} else {
-		log_info("%s %s: done", verb_names[operation->verb], operation->sandbox_id);
-	}
-	return record(runner, operation, sandbox, DURABLE, err);
+	job->operation->state = OPERATION_RUNNING;
+	job->operation->attempts++;
+	return job_record(job, LAZY, err);
 }
 
-/* Sets the sandbox's state, in memory, to what the node finds. */
-static int observe(struct node *node, struct sandbox *sandbox, struct error *err)
+static void note_failure(struct operation *operation, const struct error *failure)
 {
+	bool ours = failure->kind == ERR_INTERNAL || failure->kind == ERR_TIMEOUT ||
+		    failure->kind == ERR_UNAVAILABLE;
+	text_copy(operation->error_code, ours ? "operation_failed" : error_code(failure->kind));
+	text_copy(operation->error_message, failure->text);
+	log_warning("%s %s: %s", verb_names[operation->verb], operation->sandbox_id, failure->text);
+}
+
+int job_finish(struct job *job, const struct error *failure, struct error *err)
+{
+	struct operation *operation = job->operation;
+	enum verb verb = operation->verb;
+	enum sandbox_state state = job->sandbox.id[0] ? job->sandbox.state : SANDBOX_DELETED;
+	if (failure && job->runner->control->stopping) {
+		*err = *failure;
+		return -1;
+	}
+	operation->completed_at = wall_ms();
+	text_copy(operation->final_state, sandbox_state_names[state]);
+	if (operation->state != OPERATION_EXPIRED)
+		operation->state = failure ? OPERATION_FAILED : OPERATION_SUCCEEDED;
+	if (failure)
+		note_failure(operation, failure);
+	else
+		log_info("%s %s: done", verb_names[verb], operation->sandbox_id);
+
+	bool has_come_up =
+		verb == VERB_ROLLBACK || (verb_has_goal(verb) && state == SANDBOX_RUNNING);
+	if (ensure_transaction(job, DURABLE, err) < 0 ||
+	    (!failure && has_come_up &&
+	     activity_note(job->db, operation->sandbox_id, wall_ms(), wall_ms(), err) < 0) ||
+	    job_record(job, DURABLE, err) < 0)
+		return -1;
+	if (operation->snapshot_id[0] || state == SANDBOX_DELETED)
+		upkeep_collect_soon(job->runner->control);
+	return 0;
+}
+
+int job_observe(struct job *job, struct error *err)
+{
+	struct node *node = job->node;
+	struct sandbox *sandbox = &job->sandbox;
 	struct node_report report;
-	if (node->ops->inspect(node, sandbox->id, &report, err) < 0)
-		return -1;
-	if (report.state == NODE_CRASHED &&
-	    node->ops->change(node, sandbox->id, NODE_KILL, err) < 0)
-		return -1;
-	if (report.state == NODE_ABSENT &&
-	    node->ops->change(node, sandbox->id, NODE_DESTROY, err) < 0)
+	if (node->ops->inspect(node, sandbox->id, &report, err) < 0 ||
+	    (report.state == NODE_CRASHED &&
+	     node->ops->change(node, sandbox->id, NODE_KILL, err) < 0) ||
+	    (report.state == NODE_ABSENT &&
+	     node->ops->change(node, sandbox->id, NODE_DESTROY, err) < 0))
 		return -1;
 	if (sandbox->state != SANDBOX_FAILED || report.state != NODE_STOPPED)
 		sandbox->state = state_from_node(report.state);
@@ -92,136 +116,167 @@ static int observe(struct node *node, struct sandbox *sandbox, struct error *err
 	return 0;
 }
 
-static int carry_out(struct node *node, const struct transition *transition,
-		     const struct sandbox *sandbox, struct error *err)
+int job_refuse_state(struct job *job, struct error *why)
 {
-	if (transition->verb != VERB_CREATE)
-		return node->ops->change(node, sandbox->id, transition->change, err);
-	struct vm_size size = size_of(&sandbox->resolved);
-	return node->ops->create(node, sandbox->id, sandbox->template_digest.hex, &size, err);
+	return error_set(why, ERR_CONFLICT, "cannot %s a sandbox that is %s",
+			 verb_names[job->operation->verb], sandbox_state_names[job->sandbox.state]);
 }
 
-static int run_transition(struct runner *runner, struct operation *operation,
-			  const struct transition *transition, struct sandbox *sandbox,
-			  struct error *err)
+static int run_transition(struct job *job, const struct transition *transition, struct error *err)
 {
-	struct node *node = runner->control->node;
-	operation->state = OPERATION_RUNNING;
-	operation->attempts++;
-	sandbox->state = transition->via;
-	/* If this is lost with the machine, the operation is still queued, which is as good. */
-	if (record(runner, operation, sandbox, LAZY, err) < 0)
+	struct sandbox *sandbox = &job->sandbox;
+	struct node *node = job->node;
+	struct node_source source = { sandbox->template_digest.hex, size_of(&sandbox->resolved) };
+	struct error failure;
+	int stillborn = transition->verb == VERB_CREATE && job->operation->snapshot_id[0]
+				? prepare_offspring(job, &source, &failure)
+				: 0;
+	if (stillborn < 0 ||
+	    (stillborn && node->ops->change(node, sandbox->id, NODE_DESTROY, &failure) < 0)) {
+		*err = failure;
+		return -1;
+	}
+	sandbox->state = stillborn ? SANDBOX_DELETED : transition->via;
+	if (stillborn)
+		return job_finish(job, &failure, err);
+	if (job_claim(job, err) < 0)
 		return -1;
 
-	struct error failure;
-	bool done = carry_out(node, transition, sandbox, &failure) == 0;
-	bool try_again = runner->control->stopping ||
-			 (operation->verb == VERB_DELETE && operation->attempts < ATTEMPTS_MAX);
-	if (!done && try_again) {
+	bool done =
+		(transition->verb == VERB_CREATE
+			 ? node->ops->create(node, sandbox->id, &source, &failure)
+			 : node->ops->change(node, sandbox->id, transition->change, &failure)) == 0;
+	if (!done &&
+	    (job->runner->control->stopping ||
+	     (transition->verb == VERB_DELETE && job->operation->attempts < ATTEMPTS_MAX))) {
 		*err = failure;
 		return -1;
 	}
 	if (done && transition->to == SANDBOX_DELETED)
 		sandbox->state = SANDBOX_DELETED;
-	else if (observe(node, sandbox, err) < 0)
+	else if (job_observe(job, err) < 0)
 		return -1;
-	return finish(runner, operation, sandbox, done ? NULL : &failure, err);
+	return job_finish(job, done ? NULL : &failure, err);
 }
 
-static void replace_if_given(json_t **member, json_t *value)
+static int run_state_change(struct job *job, struct error *err)
 {
-	if (value) {
-		json_decref(*member);
-		*member = json_incref(value);
-	}
+	enum verb verb = job->operation->verb;
+	if (job->sandbox.state == verb_goal(verb))
+		return job_finish(job, NULL, err);
+	const struct transition *transition = transition_for(verb, job->sandbox.state);
+	if (transition)
+		return run_transition(job, transition, err);
+	struct error refusal;
+	job_refuse_state(job, &refusal);
+	return job_finish(job, &refusal, err);
 }
 
-/* The policy is on disk before it is enforced, so no restart can bring the old one back. */
-static int run_update(struct runner *runner, struct operation *operation, struct sandbox *sandbox,
-		      struct error *err)
-{
-	json_auto_t *arguments = operation_arguments(runner->control->db, operation->id, err);
-	if (!arguments)
-		return -1;
-	json_t *policy = json_object_get(arguments, "network_policy");
-	struct error failure;
-	if (operation->state == OPERATION_QUEUED &&
-	    policies_check_tag(sandbox->network_policy, json_get_text(arguments, "policy_tag"),
-			       &failure) < 0)
-		return finish(runner, operation, sandbox, &failure, err);
+static int (*const steps[VERB_COUNT])(struct job *, struct error *) = {
+	[VERB_UPDATE] = run_update,
+	[VERB_ENABLE_SNAPSHOTS] = run_update,
+	[VERB_DISABLE_SNAPSHOTS] = run_update,
+	[VERB_SNAPSHOT] = run_snapshot,
+	[VERB_CHECKPOINT] = run_snapshot,
+	[VERB_FORK] = run_snapshot,
+	[VERB_ROLLBACK] = run_rollback,
+};
 
-	replace_if_given(&sandbox->metadata, json_object_get(arguments, "metadata"));
-	replace_if_given(&sandbox->network_policy, policy);
-	operation->state = OPERATION_RUNNING;
-	if (record(runner, operation, sandbox, DURABLE, err) < 0)
-		return -1;
-	struct node *node = runner->control->node;
-	bool enforced = !policy || node->ops->enforce(node, sandbox->id, &failure) == 0;
-	if (!enforced && runner->control->stopping)
-		return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
-	return finish(runner, operation, sandbox, enforced ? NULL : &failure, err);
+static struct job job_of(struct runner *runner, struct operation *operation)
+{
+	return (struct job){ runner, runner->control->db, runner->control->node, operation };
+}
+
+/* Only what would surprise its caller by coming late expires: not a limit, nor a clearing up. */
+static bool has_expired(const struct operation *operation)
+{
+	return !operation->started_at && !operation->automatic && verb_has_goal(operation->verb) &&
+	       operation->verb != VERB_DELETE && wall_ms() - operation->created_at > EXPIRES_AFTER;
 }
 
 static int run_operation(struct runner *runner, struct operation *operation, struct error *err)
 {
-	struct error refusal;
+	scoped(job) job = job_of(runner, operation);
 	enum verb verb = operation->verb;
-	if (!operation->started_at && verb != VERB_DELETE &&
-	    wall_ms() - operation->created_at > EXPIRES_AFTER) {
+	struct error refusal;
+	if (sandbox_find(job.db, operation->sandbox_id, &job.sandbox, &refusal) < 0) {
+		*err = refusal;
+		return refusal.kind != ERR_NOT_FOUND
+			       ? -1
+			       : job_finish(&job, verb == VERB_DELETE ? NULL : &refusal, err);
+	}
+	if (has_expired(operation)) {
 		operation->state = OPERATION_EXPIRED;
 		error_set(&refusal, ERR_TIMEOUT, "it did not start within 30 minutes");
-		return finish(runner, operation, NULL, &refusal, err);
+		return job_observe(&job, err) < 0 ? -1 : job_finish(&job, &refusal, err);
 	}
-	if (!operation->started_at)
+	if (!operation->started_at) {
 		operation->started_at = wall_ms();
-
-	scoped(sandbox) sandbox = { 0 };
-	if (sandbox_find(runner->control->db, operation->sandbox_id, &sandbox, &refusal) < 0) {
-		*err = refusal;
-		if (refusal.kind != ERR_NOT_FOUND)
-			return -1;
-		return finish(runner, operation, NULL, verb == VERB_DELETE ? NULL : &refusal, err);
+		text_copy(operation->first_state, sandbox_state_names[job.sandbox.state]);
 	}
+
 	/* The VMM may have died since the record was written, or with an earlier daemon. */
-	bool at_rest = sandbox.state == SANDBOX_RUNNING || sandbox.state == SANDBOX_PAUSED;
-	if (at_rest && verb != VERB_DELETE && observe(runner->control->node, &sandbox, err) < 0)
+	bool at_rest = job.sandbox.state == SANDBOX_RUNNING || job.sandbox.state == SANDBOX_PAUSED;
+	if (at_rest && verb != VERB_DELETE && job_observe(&job, err) < 0)
 		return -1;
-	if (verb == VERB_UPDATE)
-		return run_update(runner, operation, &sandbox, err);
-	if (sandbox.state == verb_goal(verb))
-		return finish(runner, operation, &sandbox, NULL, err);
-	const struct transition *transition = transition_for(verb, sandbox.state);
-	if (transition)
-		return run_transition(runner, operation, transition, &sandbox, err);
-	error_set(&refusal, ERR_CONFLICT, "cannot %s a sandbox that is %s", verb_names[verb],
-		  sandbox_state_names[sandbox.state]);
-	return finish(runner, operation, &sandbox, &refusal, err);
+	return (steps[verb] ? steps[verb] : run_state_change)(&job, err);
 }
 
-static int square_with_node(struct runner *runner, struct error *err)
+/* A change that no operation made is recorded as one, so that it shows in the sandbox's events. */
+static int square_with_node(struct job *job, struct error *err)
 {
-	scoped(sandbox) sandbox = { 0 };
-	if (sandbox_find(runner->control->db, runner->sandbox_id, &sandbox, err) < 0)
-		return err->kind == ERR_NOT_FOUND ? 0 : -1;
-	enum sandbox_state recorded = sandbox.state;
-	if (observe(runner->control->node, &sandbox, err) < 0)
+	enum sandbox_state recorded = job->sandbox.state;
+	if (job_observe(job, err) < 0)
 		return -1;
-	if (sandbox.state == recorded)
+	if (job->sandbox.state == recorded)
 		return 0;
-	log_warning("%s was %s and is now %s", sandbox.id, sandbox_state_names[recorded],
-		    sandbox_state_names[sandbox.state]);
-	return record(runner, NULL, &sandbox, DURABLE, err);
+
+	struct error what;
+	error_set(&what, ERR_INTERNAL, "it was %s and is now %s%s", sandbox_state_names[recorded],
+		  sandbox_state_names[job->sandbox.state],
+		  job->sandbox.state == SANDBOX_FAILED ? ": its VMM has exited" : "");
+	*job->operation = operation_new(&job->sandbox, VERB_MONITOR);
+	job->operation->started_at = wall_ms();
+	job->operation->automatic = true;
+	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	    operation_next_place(job->db, job->sandbox.id, &job->operation->place, err) < 0)
+		return -1;
+	return job_finish(job, &what, err);
+}
+
+/* Before the host goes down, nothing is started that has no suspend behind it. */
+static bool waits_for_next_start(const struct control *control, const struct records *queue,
+				 size_t index)
+{
+	const struct operation *operations = queue->items;
+	enum verb verb = operations[index].verb;
+	for (size_t later = index + 1; later < queue->count; later++)
+		if (operations[later].verb == VERB_SUSPEND && operations[later].automatic)
+			return false;
+	return control->draining && (verb == VERB_ROLLBACK || verb_goal(verb) == SANDBOX_RUNNING);
 }
 
 static int work_through_queue(struct runner *runner, struct error *err)
 {
+	struct control *control = runner->control;
 	scoped(records) queue = { 0 };
-	if (operation_list_unfinished(runner->control->db, runner->sandbox_id, &queue, err) < 0)
+	if (operation_list_unfinished(control->db, runner->sandbox_id, &queue, err) < 0)
 		return -1;
-	for (size_t i = 0; i < queue.count; i++)
-		if (run_operation(runner, (struct operation *)queue.items + i, err) < 0)
+	for (size_t i = 0; i < queue.count; i++) {
+		struct operation *operation = (struct operation *)queue.items + i;
+		if (waits_for_next_start(control, &queue, i))
+			return 0;
+		if (run_operation(runner, operation, err) < 0)
 			return -1;
-	return square_with_node(runner, err);
+	}
+
+	struct operation monitor;
+	scoped(job) job = job_of(runner, &monitor);
+	if (sandbox_find(job.db, runner->sandbox_id, &job.sandbox, err) < 0)
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	if (square_with_node(&job, err) < 0)
+		return -1;
+	return control->draining ? 0 : upkeep_tend(runner, &job.sandbox, err);
 }
 
 static void run(void *arg)
@@ -239,6 +294,7 @@ static void run(void *arg)
 	}
 	HASH_DEL(control->runners, runner);
 	waitq_wake(&runner->changed);
+	waitq_wake(&control->runner_ended);
 	free(runner);
 }
 
@@ -266,6 +322,14 @@ void runner_kick(struct control *control, const char *sandbox_id)
 		HASH_ADD_STR(control->runners, sandbox_id, runner);
 	}
 	runner->kicked = true;
+}
+
+void runner_kick_to_pause(struct control *control, const char *sandbox_id)
+{
+	runner_kick(control, sandbox_id);
+	struct runner *runner = find_runner(control, sandbox_id);
+	if (runner)
+		runner->must_pause = true;
 }
 
 bool runner_await_change(struct control *control, const char *sandbox_id, int64_t deadline)

@@ -1,12 +1,13 @@
 #include "control/sandboxes.h"
 
 #include "base/log.h"
+#include "control/idle_policy.h"
 #include "control/limits.h"
 #include "control/policies.h"
-#include "control/private.h"
+#include "control/queue.h"
+#include "control/snapshots.h"
 #include "control/templates.h"
-
-#define QUEUED_PER_SANDBOX 64
+#include "store/activity.h"
 
 static int resolve_resource(const char *field, int64_t asked, int64_t min, int64_t max,
 			    uint64_t otherwise, int64_t *requested, int64_t *resolved,
@@ -26,6 +27,9 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 		.scope = request->scope,
 		.network_policy = json_incref(request->network_policy),
 		.template = xstrdup(request->template ? request->template : SEED_TEMPLATE),
+		.idle_policy = request->idle_policy ? json_incref(request->idle_policy)
+						    : idle_policy_default(),
+		.snapshot_schedule = json_object(),
 		.env = request->env ? json_incref(request->env) : json_object(),
 		.metadata = request->metadata ? json_incref(request->metadata) : json_object(),
 		.created_at = wall_ms(),
@@ -37,6 +41,7 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	const struct resources *asked = &request->resources;
 	struct resources *requested = &sandbox->requested, *resolved = &sandbox->resolved;
 	if (scope_settle(caller, &sandbox->scope, err) < 0 ||
+	    idle_policy_parse(sandbox->idle_policy, &(struct idle_policy){ 0 }, err) < 0 ||
 	    check_env(sandbox->env, false, err) < 0 || check_metadata(sandbox->metadata, err) < 0 ||
 	    check_length("name", request->name, 0, 256, err) < 0 ||
 	    resolve_resource("resources.vcpu", asked->vcpu, 1, 32, default_vm_size.vcpu,
@@ -50,41 +55,82 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 				err);
 }
 
-static json_t *meaning_of(const struct sandbox *sandbox)
+static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_request *request)
 {
 	const struct resources *size = &sandbox->requested;
 	const struct scope *scope = &sandbox->scope;
 	json_t *owner = scope->project[0] || scope->user[0]
 				? json_pack("[ss]", scope->project, scope->user)
 				: NULL;
-	return json_pack("[s s? O O III O* o*]", sandbox->template, sandbox->name, sandbox->env,
+	json_t *later = request->snapshot || request->idle_policy
+				? json_pack("[s? O?]", request->snapshot, request->idle_policy)
+				: NULL;
+	return json_pack("[s s? O O III O* o* o*]", sandbox->template, sandbox->name, sandbox->env,
 			 sandbox->metadata, (json_int_t)size->vcpu, (json_int_t)size->memory_mib,
-			 (json_int_t)size->disk_mib, sandbox->network_policy, owner);
+			 (json_int_t)size->disk_mib, sandbox->network_policy, owner, later);
 }
 
-static struct operation operation_new(const struct sandbox *sandbox, enum verb verb)
+int sandbox_queue_create(struct control *control, const struct sandbox *sandbox,
+			 const char *snapshot_id, struct operation *operation, struct error *err)
 {
-	struct operation operation = {
-		.verb = verb,
-		.scope = sandbox->scope,
-		.created_at = wall_ms(),
-		.updated_at = wall_ms(),
-	};
-	text_copy(operation.id, id_new("op_").text);
-	text_copy(operation.org_id, sandbox->org_id);
-	text_copy(operation.sandbox_id, sandbox->id);
-	return operation;
-}
-
-static int commit_operation(struct control *control, struct transaction *transaction,
-			    struct replay *replay, const struct operation *operation,
-			    struct error *err)
-{
-	if (replay_remember(control, replay, operation->id, err) < 0 ||
-	    transaction_commit(transaction, err) < 0)
+	struct vm_size size = size_of(&sandbox->resolved);
+	*operation = operation_new(sandbox, VERB_CREATE);
+	text_copy(operation->snapshot_id, snapshot_id);
+	if (control->node->ops->reserve(control->node, sandbox->id, &size, err) < 0 ||
+	    sandbox_put(control->db, sandbox, err) < 0 ||
+	    activity_note(control->db, sandbox->id, wall_ms(), wall_ms(), err) < 0)
 		return -1;
-	runner_kick(control, operation->sandbox_id);
-	return 0;
+	return operation_put(control->db, operation, err);
+}
+
+void sandbox_abandon_create(struct control *control, const char *sandbox_id)
+{
+	struct error err;
+	if (control->node->ops->change(control->node, sandbox_id, NODE_DESTROY, &err) < 0)
+		log_error("%s: %s", sandbox_id, err.text);
+}
+
+static bool agrees(int64_t requested, int64_t fixed)
+{
+	return !requested || requested == fixed;
+}
+
+static int base_on_snapshot(struct control *control, const struct caller *caller,
+			    const struct sandbox_request *request, struct sandbox *sandbox,
+			    struct snapshot *snapshot, struct error *err)
+{
+	const struct resources *asked = &sandbox->requested, *size = &snapshot->size;
+	if (request->template)
+		return error_field(err, "snapshot", "give a template or a snapshot, not both");
+	if (snapshots_get(control, caller, "", request->snapshot, snapshot, err) < 0)
+		return -1;
+	if (snapshot->state != SNAPSHOT_READY)
+		return error_set(err,
+				 snapshot->state == SNAPSHOT_FAILED ? ERR_PRECONDITION : ERR_BUSY,
+				 "snapshot %s is not ready: it is %s", snapshot->id,
+				 snapshot_state_names[snapshot->state]);
+	if (!agrees(asked->vcpu, size->vcpu) || !agrees(asked->memory_mib, size->memory_mib) ||
+	    !agrees(asked->disk_mib, size->disk_mib))
+		return error_field(err, "resources", "a sandbox has the size of its snapshot");
+
+	if (!request->scope.project[0] && !request->scope.user[0])
+		sandbox->scope = snapshot->scope;
+	free(sandbox->template);
+	sandbox->template = xstrdup(snapshot->template);
+	sandbox->template_digest = snapshot->template_digest;
+	sandbox->resolved = *size;
+	json_object_update_missing(sandbox->env, snapshot->env);
+	return check_env(sandbox->env, false, err);
+}
+
+static int settle_policy(struct control *control, struct sandbox *sandbox, const char *template,
+			 const struct snapshot *snapshot, struct error *err)
+{
+	if (sandbox->network_policy)
+		return policies_check(control, sandbox, sandbox->network_policy, err);
+	sandbox->network_policy = snapshot->id[0] ? json_incref(snapshot->network_policy)
+						  : template_policy(control->db, template, err);
+	return sandbox->network_policy ? 0 : -1;
 }
 
 /* SPACE accepts a create from an unknown template, and has its operation fail. */
@@ -100,91 +146,55 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 		     const struct idempotency *idempotency, const struct sandbox_request *request,
 		     struct operation *operation, struct error *err)
 {
-	scoped(sandbox) sandbox = { 0 };
-	scoped(transaction) transaction = { 0 };
+	scoped(submission) submission = { 0 };
+	struct sandbox *sandbox = &submission.sandbox;
 	struct template_ref ref;
-	if (draft_sandbox(caller, request, &sandbox, err) < 0 ||
-	    template_ref_parse(sandbox.template, &ref, err) < 0 ||
-	    transaction_begin(&transaction, control->db, DURABLE, err) < 0)
+	if (draft_sandbox(caller, request, sandbox, err) < 0 ||
+	    template_ref_parse(sandbox->template, &ref, err) < 0)
 		return -1;
-	struct replay replay;
-	int seen = replay_check(control, caller, idempotency, meaning_of(&sandbox), &replay, err);
+	int seen = submission_open(&submission, control, caller, idempotency, NULL,
+				   meaning_of(sandbox, request), operation, err);
 	if (seen)
-		return seen < 0 ? -1
-				: operation_find(control->db, replay.result_id, operation, err);
+		return lesser(seen, 0);
 
-	*operation = operation_new(&sandbox, VERB_CREATE);
+	scoped(snapshot) snapshot = { 0 };
 	struct template template = { 0 };
-	if (templates_resolve(control, &ref, &template, err) < 0) {
-		fail_for_template(operation, sandbox.template);
+	if (request->snapshot) {
+		if (base_on_snapshot(control, caller, request, sandbox, &snapshot, err) < 0)
+			return -1;
+	} else if (templates_resolve(control, &ref, &template, err) == 0) {
+		sandbox->template_digest = template.digest;
+	} else {
+		*operation = operation_new(sandbox, VERB_CREATE);
+		fail_for_template(operation, sandbox->template);
 		if (err->kind != ERR_NOT_FOUND || operation_put(control->db, operation, err) < 0)
 			return -1;
-		return commit_operation(control, &transaction, &replay, operation, err);
+		return submission_commit(&submission, operation, err);
 	}
-	sandbox.template_digest = template.digest;
-	if (sandbox.network_policy
-		    ? policies_check(control, &sandbox, sandbox.network_policy, err) < 0
-		    : !(sandbox.network_policy = template_policy(control->db, ref.name, err)))
+	if (settle_policy(control, sandbox, ref.name, &snapshot, err) < 0)
 		return -1;
 
-	struct node *node = control->node;
-	struct vm_size size = size_of(&sandbox.resolved);
-	if (node->ops->reserve(node, sandbox.id, &size, err) < 0)
-		return -1;
-	if (sandbox_put(control->db, &sandbox, err) == 0 &&
-	    operation_put(control->db, operation, err) == 0 &&
-	    commit_operation(control, &transaction, &replay, operation, err) == 0)
+	if (sandbox_queue_create(control, sandbox, snapshot.id, operation, err) == 0 &&
+	    submission_commit(&submission, operation, err) == 0)
 		return 0;
-	transaction_clear(&transaction);
-	struct error also;
-	if (node->ops->change(node, sandbox.id, NODE_DESTROY, &also) < 0)
-		log_error("%s: %s", sandbox.id, also.text);
+	transaction_clear(&submission.transaction);
+	sandbox_abandon_create(control, sandbox->id);
 	return -1;
-}
-
-static int enqueue(struct db *db, const struct sandbox *sandbox, enum verb verb,
-		   const json_t *arguments, struct operation *operation, struct error *err)
-{
-	scoped(records) queue = { 0 };
-	if (operation_list_unfinished(db, sandbox->id, &queue, err) < 0)
-		return -1;
-	/* Asking again for what is already last in line joins it. */
-	const struct operation *last =
-		queue.count ? (struct operation *)queue.items + queue.count - 1 : NULL;
-	if (last && last->verb == verb && !arguments) {
-		*operation = *last;
-		return 0;
-	}
-	if (last && last->verb == VERB_DELETE)
-		return error_set(err, ERR_CONFLICT, "the sandbox is being deleted");
-	if (queue.count >= QUEUED_PER_SANDBOX && verb != VERB_DELETE)
-		return error_set(err, ERR_RATE_LIMITED,
-				 "the sandbox already has %d operations waiting",
-				 QUEUED_PER_SANDBOX);
-	*operation = operation_new(sandbox, verb);
-	if (operation_next_place(db, sandbox->id, &operation->place, err) < 0 ||
-	    operation_put(db, operation, err) < 0)
-		return -1;
-	return arguments ? operation_set_arguments(db, operation->id, arguments, err) : 0;
 }
 
 int sandboxes_change(struct control *control, const struct caller *caller,
 		     const struct idempotency *idempotency, const char *id, enum verb verb,
 		     struct operation *operation, struct error *err)
 {
-	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0)
-		return -1;
-	struct replay replay;
-	int seen = replay_check(control, caller, idempotency, json_pack("[s]", id), &replay, err);
+	scoped(submission) submission = { 0 };
+	int seen = submission_open(&submission, control, caller, idempotency, id,
+				   json_pack("[s]", id), operation, err);
 	if (seen)
-		return seen < 0 ? -1
-				: operation_find(control->db, replay.result_id, operation, err);
-	scoped(sandbox) sandbox = { 0 };
-	if (sandboxes_get(control, caller, id, &sandbox, err) < 0 ||
-	    enqueue(control->db, &sandbox, verb, NULL, operation, err) < 0)
-		return -1;
-	return commit_operation(control, &transaction, &replay, operation, err);
+		return lesser(seen, 0);
+	*operation = operation_new(&submission.sandbox, verb);
+	return queue_add(control->db, operation, NULL, err) < 0
+		       ? -1
+		       : submission_commit(&submission, operation, err);
 }
 
 static json_t *update_arguments(struct control *control, const struct sandbox *sandbox,
@@ -193,14 +203,29 @@ static json_t *update_arguments(struct control *control, const struct sandbox *s
 	struct template_ref ref;
 	json_auto_t *policy = json_incref(update->network_policy);
 	if (check_metadata(update->metadata, err) < 0 ||
+	    (update->idle_policy &&
+	     idle_policy_parse(update->idle_policy, &(struct idle_policy){ 0 }, err) < 0) ||
 	    (policy && policies_check(control, sandbox, policy, err) < 0) ||
 	    policies_check_tag(sandbox->network_policy, update->policy_tag, err) < 0)
 		return NULL;
-	if (update->inherit_policy && (template_ref_parse(sandbox->template, &ref, err) < 0 ||
-				       !(policy = template_policy(control->db, ref.name, err))))
+	if (update->inherit_policy && template_ref_parse(sandbox->template, &ref, err) == 0)
+		policy = template_policy(control->db, ref.name, err);
+	if (update->inherit_policy && !policy)
 		return NULL;
-	return json_pack("{sO* sO* ss*}", "metadata", update->metadata, "network_policy", policy,
-			 "policy_tag", update->policy_tag);
+	return json_pack("{sO* sO* sO* ss*}", "idle_policy", update->idle_policy, "metadata",
+			 update->metadata, "network_policy", policy, "policy_tag",
+			 update->policy_tag);
+}
+
+static int submit_update(struct submission *submission, const struct sandbox_update *update,
+			 struct operation *operation, struct error *err)
+{
+	json_auto_t *arguments =
+		update_arguments(submission->control, &submission->sandbox, update, err);
+	*operation = operation_new(&submission->sandbox, VERB_UPDATE);
+	if (!arguments || queue_add(submission->control->db, operation, arguments, err) < 0)
+		return -1;
+	return submission_commit(submission, operation, err);
 }
 
 int sandboxes_update(struct control *control, const struct caller *caller,
@@ -208,25 +233,82 @@ int sandboxes_update(struct control *control, const struct caller *caller,
 		     const struct sandbox_update *update, struct operation *operation,
 		     struct error *err)
 {
-	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0)
-		return -1;
+	scoped(submission) submission = { 0 };
+	json_t *meaning = json_pack("[s O? O? b O*]", id, update->metadata, update->network_policy,
+				    update->inherit_policy, update->idle_policy);
+	int seen = submission_open(&submission, control, caller, idempotency, id, meaning,
+				   operation, err);
+	return seen ? lesser(seen, 0) : submit_update(&submission, update, operation, err);
+}
 
-	struct replay replay;
-	json_t *meaning = json_pack("[s O? O? b]", id, update->metadata, update->network_policy,
-				    update->inherit_policy);
-	int seen = replay_check(control, caller, idempotency, meaning, &replay, err);
+int sandboxes_set_timeout(struct control *control, const struct caller *caller,
+			  const struct idempotency *idempotency, const char *id,
+			  const char *timeout, struct operation *operation, struct error *err)
+{
+	scoped(submission) submission = { 0 };
+	int seen = submission_open(&submission, control, caller, idempotency, id,
+				   json_pack("[ss]", id, timeout), operation, err);
 	if (seen)
-		return seen < 0 ? -1
-				: operation_find(control->db, replay.result_id, operation, err);
+		return lesser(seen, 0);
 
-	scoped(sandbox) sandbox = { 0 };
-	json_auto_t *arguments = NULL;
-	if (sandboxes_get(control, caller, id, &sandbox, err) < 0 ||
-	    !(arguments = update_arguments(control, &sandbox, update, err)) ||
-	    enqueue(control->db, &sandbox, VERB_UPDATE, arguments, operation, err) < 0)
+	struct idle_policy policy;
+	if (idle_policy_parse(submission.sandbox.idle_policy, &policy, err) < 0)
 		return -1;
-	return commit_operation(control, &transaction, &replay, operation, err);
+	json_auto_t *checked = idle_policy_of_timeout(timeout, NULL, err),
+		    *changed = json_deep_copy(submission.sandbox.idle_policy);
+	if (!checked)
+		return error_field(err, "timeout", "%s", err->text);
+	if (!idle_policy_timeout(&policy))
+		return error_set(err, ERR_PRECONDITION,
+				 "the sandbox's auto_lifecycle is not a single timeout; change it "
+				 "with PATCH");
+	json_object_set_new(json_array_get(json_object_get(changed, "stages"), 0), "at",
+			    json_string(timeout));
+	return submit_update(&submission, &(struct sandbox_update){ .idle_policy = changed },
+			     operation, err);
+}
+
+struct idle_timeout sandboxes_timeout(struct control *control, const struct sandbox *sandbox)
+{
+	struct idle_policy policy;
+	struct activity activity = { 0 };
+	struct error err;
+	const struct idle_stage *stage = idle_policy_parse(sandbox->idle_policy, &policy, &err) < 0
+						 ? NULL
+						 : idle_policy_timeout(&policy);
+	if (!stage)
+		return (struct idle_timeout){ 0 };
+	bool expires = stage->action == IDLE_DELETE &&
+		       activity_find(control->db, sandbox->id, &activity, &err) == 0;
+	return (struct idle_timeout){
+		json_get_text(json_array_get(json_object_get(sandbox->idle_policy, "stages"), 0),
+			      "at"),
+		idle_action_names[stage->action],
+		expires ? lesser(activity.accessed_at + stage->after_ms, LATEST_TIME_MS) : 0,
+	};
+}
+
+int sandboxes_measure(struct control *control, const struct caller *caller, const char *id,
+		      struct node_usage *usage, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	if (sandboxes_get(control, caller, id, &sandbox, err) < 0)
+		return -1;
+	if (sandbox.state != SANDBOX_RUNNING && sandbox.state != SANDBOX_PAUSED)
+		return refuse_not_running(&sandbox, err);
+	return control->node->ops->measure(control->node, id, usage, err);
+}
+
+int operations_of_sandbox(struct control *control, const struct caller *caller, const char *id,
+			  int64_t from_place, struct records *operations, struct error *err)
+{
+	return operation_list_from(control->db, caller->org_id, &caller->scope, id, from_place,
+				   operations, err);
+}
+
+bool operations_await_change(struct control *control, int64_t deadline)
+{
+	return waitq_wait(&control->operations_changed, deadline);
 }
 
 int sandboxes_get(struct control *control, const struct caller *caller, const char *id,

@@ -10,15 +10,15 @@
 #define UNSET INT64_MIN
 
 struct sandbox_request {
-	const char *template, *name;             /* may be NULL */
-	json_t *env, *metadata, *network_policy; /* borrowed objects; may be NULL */
-	struct resources resources;              /* each may be UNSET */
+	const char *template, *snapshot, *name;                /* may be NULL */
+	json_t *env, *metadata, *network_policy, *idle_policy; /* borrowed objects; may be NULL */
+	struct resources resources;                            /* each may be UNSET */
 	struct scope scope;
 };
 
 /* What is NULL stays as it is. */
 struct sandbox_update {
-	json_t *metadata, *network_policy;
+	json_t *metadata, *network_policy, *idle_policy;
 	bool inherit_policy;
 	const char *policy_tag; /* the update fails unless the policy still has this tag */
 };
@@ -34,10 +34,28 @@ int sandboxes_update(struct control *control, const struct caller *caller,
 		     const struct idempotency *idempotency, const char *id,
 		     const struct sandbox_update *update, struct operation *operation,
 		     struct error *err);
+int sandboxes_set_timeout(struct control *control, const struct caller *caller,
+			  const struct idempotency *idempotency, const char *id,
+			  const char *timeout, struct operation *operation, struct error *err);
 int sandboxes_get(struct control *control, const struct caller *caller, const char *id,
 		  struct sandbox *sandbox, struct error *err);
 int sandboxes_list(struct control *control, const struct caller *caller, const struct page *page,
 		   struct records *sandboxes, struct error *err);
+
+int sandboxes_measure(struct control *control, const struct caller *caller, const char *id,
+		      struct node_usage *usage, struct error *err);
+
+/* All zero unless its idle policy is a plain timeout. The texts last as long as the sandbox. */
+struct idle_timeout {
+	const char *timeout, *action;
+	int64_t expires_at;
+};
+struct idle_timeout sandboxes_timeout(struct control *control, const struct sandbox *sandbox);
+
+/* A batch of them, in order. They are there for a while after the sandbox has gone. */
+int operations_of_sandbox(struct control *control, const struct caller *caller, const char *id,
+			  int64_t from_place, struct records *operations, struct error *err);
+bool operations_await_change(struct control *control, int64_t deadline); /* of any */
 
 /* Waits, until the deadline at most, for the operation to be final. */
 int operations_get(struct control *control, const struct caller *caller, const char *id,

@@ -69,12 +69,15 @@ void tenants_tidy(struct control *control)
 {
 	for (struct tenant *tenant = control->tenants; tenant; tenant = tenant->hh.next)
 		drop_loans(tenant);
-	struct pace *pace, *next;
-	HASH_ITER(hh, control->paces, pace, next) {
-		if (pace->full_at_ns < now_ms() * 1000000) {
-			HASH_DEL(control->paces, pace);
+	/* A full bucket is as good as none. */
+	struct pace *pace = control->paces;
+	HASH_CLEAR(hh, control->paces);
+	for (struct pace *next; pace; pace = next) {
+		next = pace->hh.next;
+		if (pace->full_at_ns < now_ms() * 1000000)
 			free(pace);
-		}
+		else
+			HASH_ADD_STR(control->paces, secret_id, pace);
 	}
 }
 

@@ -11,7 +11,8 @@
 #include "gateway/loans.h"
 #include "gateway/uplink.h"
 
-#define DAEMON_AWAITED SECONDS(5)
+#define DAEMON_AWAITED SECONDS(30)
+#define IDLENESS_CHECKED_EVERY 200
 #define ANSWER_TIMEOUT SECONDS(30)
 #define REPORTED_PATH_MAX 200
 /* A flood of denials must not crowd out the record of what was allowed. */
@@ -29,7 +30,8 @@ struct question {
 static struct {
 	struct watch *listener;
 	struct stream *stream;
-	char *fingerprint;
+	char *fingerprint, *release;
+	bool outdated;
 	struct buffer out, reports;
 	uint64_t last_tag, reports_lost;
 	struct question *questions;
@@ -85,6 +87,8 @@ void report_failure(const struct report *report, const struct error *why)
 {
 	bool out_of_reach = why->kind == ERR_UNAVAILABLE || why->kind == ERR_TIMEOUT ||
 			    why->kind == ERR_NOT_FOUND;
+	counters.tcp_denied +=
+		!out_of_reach && (report->kind == REPORT_TCP || report->kind == REPORT_HTTP);
 	queue_report(report, out_of_reach, report->verdict ? report->verdict->rule : NULL,
 		     why->text);
 }
@@ -177,7 +181,34 @@ static int read_settings(struct bytes fields, struct error *err)
 	const char *proxy = field_get_text(fields, GF_PROXY);
 	settings.proxy_login = xstrdup(field_get_text(fields, GF_PROXY_LOGIN));
 	daemon_link.fingerprint = xstrdup(field_get_text(fields, GF_FINGERPRINT));
+	daemon_link.release = xstrdup(field_get_text(fields, GF_RELEASE));
 	return proxy ? endpoint_parse(proxy, NULL, &settings.proxy, err) : 0;
+}
+
+static _Noreturn void make_way(void)
+{
+	fputs("it makes way for one of another release, or with other settings", stderr);
+	_exit(0);
+}
+
+static void retire_when_idle(void *unused)
+{
+	do
+		fiber_sleep(IDLENESS_CHECKED_EVERY);
+	while (counters.tcp_open || counters.udp_open || !daemon_link.stream ||
+	       daemon_link.reports.len);
+	make_way();
+}
+
+static void send_counters(void)
+{
+	const uint64_t each[] = { counters.tcp_open, counters.tcp_total, counters.tcp_denied,
+				  counters.udp_open, counters.bytes_forwarded };
+	scoped(buffer) values = { 0 }, fields = { 0 };
+	FOREACH(counter, each)
+		buffer_add_uint(&values, 8, *counter);
+	field_put(&fields, GF_VALUE, buffer_bytes(&values));
+	queue(GATEWAY_COUNTERS, &fields);
 }
 
 static int configure(struct bytes fields, struct error *err)
@@ -186,8 +217,11 @@ static int configure(struct bytes fields, struct error *err)
 		return -1;
 	if (!text_equal(daemon_link.fingerprint, field_get_text(fields, GF_FINGERPRINT))) {
 		fiber_sleep(20); /* the last reports may get through */
-		_exit(0);
+		make_way();
 	}
+	if (!daemon_link.outdated &&
+	    !text_equal(daemon_link.release, field_get_text(fields, GF_RELEASE)))
+		daemon_link.outdated = fiber_spawn(retire_when_idle, NULL, err) == 0;
 	json_auto_t *source = json_parse(field_get(fields, GF_POLICY), err);
 	struct policy *policy = source ? policy_parse(source, err) : NULL;
 	if (!policy)
@@ -211,6 +245,8 @@ static void serve_daemon(void)
 	     gateway_message_await(daemon_link.stream, GATEWAY_MESSAGE_MAX, &message, &err) == 0;) {
 		if (message.number == GATEWAY_ANSWER)
 			take_answer(message.value);
+		if (message.number == GATEWAY_MEASURE)
+			send_counters();
 		if (message.number == GATEWAY_CONFIGURE && configure(message.value, &err) < 0) {
 			fprintf(stderr, "airlock-gateway: %s\n", err.text);
 			_exit(1); /* rather than go on under a policy that has been replaced */

@@ -111,6 +111,7 @@ static void upload(void *arg)
 	for (struct bytes data; !exchange->upload_unwanted;) {
 		int result = next_piece(exchange, guest, origin, &data, err);
 		exchange->upload_broken = result == -1 && !exchange->upload_unwanted;
+		counters.bytes_forwarded += result == 0 ? data.len : 0;
 		if (result == 0 && !data.len)
 			origin->ops->write_end(origin, trailers_of(guest), err);
 		if (result < 0 || !data.len || origin->ops->write_body(origin, data, err) < 0)
@@ -206,6 +207,7 @@ static int pass_body(struct exchange *exchange, struct error *err)
 		     : data.len ? guest->ops->write_body(guest, data, err)
 				: 0) < 0)
 			return -1;
+		counters.bytes_forwarded += data.len;
 	} while (data.len);
 
 	struct envelope *trailers = trailers_of(origin);

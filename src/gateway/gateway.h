@@ -4,6 +4,7 @@
 
 #include "net/socket.h"
 #include "policy/verdict.h"
+#include "wire/gateway_protocol.h"
 
 #define RESOLVERS_MAX 8
 
@@ -15,6 +16,8 @@ extern struct settings {
 	struct endpoint proxy; /* its host is empty if there is none */
 	char *proxy_login;     /* USER:PASSWORD, or NULL */
 } settings;
+
+extern struct flow_counters counters;
 
 /* Each takes a socket in the cell's network, and serves it for good. */
 int tcp_start(int listener, struct error *err);

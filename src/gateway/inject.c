@@ -94,8 +94,8 @@ static int bind_header(struct injection *injection, const struct binding *bindin
 			    TEMPLATE_SLOT, value, &text);
 	}
 	const char *name = envelope_keep(injection->request, bytes_of_text(binding->header));
-	if (!(value = keep(injection, &text, err)) ||
-	    envelope_set(injection->request, name, value, err) < 0)
+	value = keep(injection, &text, err);
+	if (!value || envelope_set(injection->request, name, value, err) < 0)
 		return -1;
 	injection->bound[injection->bound_count++] = name;
 	return 0;
@@ -118,7 +118,8 @@ static int swap_placeholder(struct injection *injection, const struct binding *b
 	replace_all(original, binding->placeholder, value, &text);
 	if (is_basic)
 		encode_basic(value, &text);
-	if (!(value = keep(injection, &text, err)))
+	value = keep(injection, &text, err);
+	if (!value)
 		return -1;
 	field->value = value;
 	return 0;
@@ -163,8 +164,7 @@ int inject_secrets(const struct destination *to, struct envelope *request, struc
 		};
 		int result = 0;
 		FOREACH_RULE(rule, &policy->credentials)
-		if ((result = apply_rule(&injection, rule, err)) < 0)
-			break;
+		result = result < 0 ? -1 : apply_rule(&injection, rule, err);
 		if (policy == settings.policy)
 			return result;
 		request->head = original; /* the policy changed while we waited for a secret */

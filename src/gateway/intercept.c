@@ -1,7 +1,6 @@
 #include "gateway/intercept.h"
 
 #include <openssl/x509.h>
-#include <uthash.h>
 
 #include "base/alloc.h"
 #include "base/fiber.h"
@@ -13,33 +12,36 @@
 #define LEAF_USED_FOR HOURS(24)
 #define HANDSHAKE_TIMEOUT SECONDS(30)
 
-struct leaf {
-	char host[NAME_SIZE];
+static struct leaf {
+	char *host;
 	X509 *certificate;
 	EVP_PKEY *key;
 	int64_t issued_at;
-	UT_hash_handle hh;
-};
-
-static struct leaf *leaves; /* the oldest first */
-
-static void leaf_free(struct leaf *leaf)
-{
-	X509_free(leaf->certificate);
-	EVP_PKEY_free(leaf->key);
-	free(leaf);
-}
+} leaves[LEAVES_MAX];
 
 static struct leaf *find_leaf(const char *host)
 {
-	while (leaves &&
-	       (HASH_COUNT(leaves) > LEAVES_MAX || wall_ms() - leaves->issued_at > LEAF_USED_FOR)) {
-		struct leaf *oldest = leaves;
-		HASH_DEL(leaves, oldest);
-		leaf_free(oldest);
-	}
-	struct leaf *leaf;
-	HASH_FIND_STR(leaves, host, leaf);
+	FOREACH(leaf, leaves)
+		if (text_equal(leaf->host, host) && wall_ms() - leaf->issued_at < LEAF_USED_FOR)
+			return leaf;
+	return NULL;
+}
+
+static struct leaf *replace_oldest(const char *host, struct bytes certificate, struct bytes key)
+{
+	static size_t next;
+	struct leaf *leaf = &leaves[next++ % LEAVES_MAX];
+	free(leaf->host);
+	X509_free(leaf->certificate);
+	EVP_PKEY_free(leaf->key);
+	*leaf = (struct leaf){
+		.host = xstrdup(host),
+		.certificate = d2i_X509(NULL, &certificate.at, (long)certificate.len),
+		.key = d2i_PrivateKey(EVP_PKEY_EC, NULL, &key.at, (long)key.len),
+		.issued_at = wall_ms(),
+	};
+	if (!leaf->certificate || !leaf->key) /* they are our own daemon's */
+		abort();
 	return leaf;
 }
 
@@ -47,7 +49,7 @@ static struct leaf *find_leaf(const char *host)
 static struct leaf *fetch_leaf(const char *host, struct error *err)
 {
 	static struct gate fetching;
-	int64_t deadline = deadline_in(SECONDS(10));
+	int64_t deadline = deadline_in(SECONDS(30));
 	HOLD_GATE(&fetching);
 	struct leaf *leaf = find_leaf(host);
 	if (leaf)
@@ -61,20 +63,8 @@ static struct leaf *fetch_leaf(const char *host, struct error *err)
 	field_put_text(&request, GF_HOST, host);
 	if (daemon_ask(GATEWAY_CERTIFY, &request, &answer, err) < 0)
 		return NULL;
-	struct bytes certificate = field_get(buffer_bytes(&answer), GF_CERTIFICATE);
-	struct bytes key = field_get(buffer_bytes(&answer), GF_KEY);
-	leaf = xzalloc(sizeof(*leaf));
-	leaf->certificate = d2i_X509(NULL, &certificate.at, (long)certificate.len);
-	leaf->key = d2i_PrivateKey(EVP_PKEY_EC, NULL, &key.at, (long)key.len);
-	leaf->issued_at = wall_ms();
-	if (!leaf->certificate || !leaf->key) {
-		leaf_free(leaf);
-		error_set(err, ERR_INTERNAL, "the certificate for %s cannot be read", host);
-		return NULL;
-	}
-	text_copy(leaf->host, host);
-	HASH_ADD_STR(leaves, host, leaf);
-	return leaf;
+	struct bytes fields = buffer_bytes(&answer);
+	return replace_oldest(host, field_get(fields, GF_CERTIFICATE), field_get(fields, GF_KEY));
 }
 
 int intercept_tls(struct stream *guest, const char *host, struct error *err)
@@ -84,7 +74,9 @@ int intercept_tls(struct stream *guest, const char *host, struct error *err)
 		context = tls_nameless_server_context();
 
 	struct leaf *leaf = find_leaf(host);
-	if ((!leaf && !(leaf = fetch_leaf(host, err))) || tls_accept(guest, context, err) < 0)
+	if (!leaf)
+		leaf = fetch_leaf(host, err);
+	if (!leaf || tls_accept(guest, context, err) < 0)
 		return -1;
 	tls_present(guest, leaf->certificate, leaf->key);
 	if (tls_handshake(guest, deadline_in(HANDSHAKE_TIMEOUT), err) == 0)

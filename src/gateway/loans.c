@@ -24,7 +24,8 @@ static struct loan *place_of(const char *secret, const char *host, bool *is_own)
 {
 	struct loan *first = loans;
 	FOREACH(loan, loans) {
-		if ((*is_own = text_equal(loan->secret, secret) && text_equal(loan->host, host)))
+		*is_own = text_equal(loan->secret, secret) && text_equal(loan->host, host);
+		if (*is_own)
 			return loan;
 		first = loan->ends < first->ends ? loan : first;
 	}
@@ -67,9 +68,11 @@ int loan_take(const struct destination *to, const struct request_line *request,
 		report_allowed(&(struct report){ REPORT_SECRET, to, request->method, request->path,
 						 &verdict, field_get_text(fields, GF_SECRET),
 						 field_get_text(fields, GF_SECRET_ID) });
-	} else if (!(loan = borrow(request, secret, err))) {
-		return -1;
+	} else {
+		loan = borrow(request, secret, err);
 	}
+	if (!loan)
+		return -1;
 	*value = field_get(buffer_bytes(&loan->answer), GF_VALUE);
 	return 0;
 }

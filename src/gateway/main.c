@@ -10,6 +10,7 @@
 #include "wire/launcher_protocol.h"
 
 struct settings settings;
+struct flow_counters counters;
 
 static int serve(void *unused)
 {

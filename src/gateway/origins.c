@@ -28,16 +28,17 @@ static void origin_free(struct origin *origin)
 }
 DEFINE_OWNED(origin, origin_free);
 
-static void discard(struct origins *origins, struct origin *origin)
+static void free_all(struct origin *origin)
 {
-	DL_DELETE(origins->all, origin);
-	origin_free(origin);
+	for (struct origin *next; origin; origin = next) {
+		next = origin->next;
+		origin_free(origin);
+	}
 }
 
 void origins_clear(struct origins *origins)
 {
-	while (origins->all)
-		discard(origins, origins->all);
+	free_all(take(origins->all));
 }
 
 static bool takes_requests(struct origin *origin)
@@ -47,17 +48,19 @@ static bool takes_requests(struct origin *origin)
 			   : !origin->users && h1_channel_reusable(&origin->h1));
 }
 
-/* Discarding waits, so the list is walked afresh each time. */
+/* Freeing waits, so those that go are first taken off the list. */
 static void prune(struct origins *origins)
 {
+	struct origin *spent = NULL, *origin, *next;
 	size_t idle = 0;
-	for (struct origin *origin = origins->all; origin; origin = origin->next) {
+	DL_FOREACH_SAFE(origins->all, origin, next)
+	{
 		if (!origin->users && (!takes_requests(origin) || ++idle > IDLE_MAX)) {
-			discard(origins, origin);
-			prune(origins);
-			return;
+			DL_DELETE(origins->all, origin);
+			LL_PREPEND(spent, origin);
 		}
 	}
+	free_all(spent);
 }
 
 static struct origin *find_open(struct origins *origins, const struct destination *to, bool by_name,
@@ -88,9 +91,10 @@ static struct origin *dial(struct origins *origins, const struct destination *to
 
 	struct stream *stream = origin->uplink->stream;
 	origin->h1 = h1_channel_on(stream);
-	if (!origins->prefer_http2 || (over_tls && !tls_chose_http2(stream)))
-		origins->met_http1 = true;
-	else if (!(origin->h2 = h2_connect(stream, over_tls, err)))
+	bool is_http2 = origins->prefer_http2 && (!over_tls || tls_chose_http2(stream));
+	origins->met_http1 = !is_http2;
+	origin->h2 = is_http2 ? h2_connect(stream, over_tls, err) : NULL;
+	if (is_http2 && !origin->h2)
 		return NULL;
 	DL_PREPEND(origins->all, origin);
 	return take(origin);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fiber.h"
+#include "gateway/gateway.h"
 
 #define IDLE_TIMEOUT HOURS(24)
 
@@ -20,6 +21,7 @@ static int pass_on(struct direction *way, struct error *err)
 	scoped(buffer) filtered = { 0 };
 	if (way->filter && way->filter(way->state, &in, &filtered, err) < 0)
 		return -1;
+	counters.bytes_forwarded += way->filter ? filtered.len : data.len;
 	stream_keep(way->from, way->filter ? in : bytes_of("", 0));
 	return stream_write(way->to, way->filter ? buffer_bytes(&filtered) : data,
 			    deadline_in(IDLE_TIMEOUT), err);

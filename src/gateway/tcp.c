@@ -23,7 +23,7 @@
 
 static struct {
 	struct watch *listener;
-	size_t flow_count;
+
 	struct waitq flow_ended;
 } tcp;
 
@@ -128,8 +128,10 @@ static void carry_tls(struct flow *flow)
 	struct error err;
 	if (await_server_name(flow, &err) < 0) {
 		refuse(flow, &err);
-	} else if (!settings.policy->intercepts || may_carry(flow, CARRY_UNOPENED_TLS) ||
-		   (!flow->to.name[0] && !may_carry(flow, CARRY_HTTP))) {
+		return;
+	}
+	if (!settings.policy->intercepts || may_carry(flow, CARRY_UNOPENED_TLS) ||
+	    (!flow->to.name[0] && !may_carry(flow, CARRY_HTTP))) {
 		carry_unread(flow, CARRY_UNOPENED_TLS, NULL);
 	} else if (intercept_tls(flow->guest, destination_host(&flow->to).text, &err) < 0) {
 		refuse(flow, &err);
@@ -147,7 +149,8 @@ static void carry(struct flow *flow)
 	int got =
 		is_web ? 1 : stream_fill(flow->guest, deadline_in(SERVER_SPEAKS_FIRST_AFTER), &err);
 	if ((got == 0 || (got < 0 && err.kind == ERR_TIMEOUT)) && may_carry(flow, CARRY_RAW)) {
-		if (!(early = connect_out(flow, CARRY_RAW)))
+		early = connect_out(flow, CARRY_RAW);
+		if (!early)
 			return;
 		if (got == 0 || origin_speaks_first(flow->guest, early->stream)) {
 			carry_unread(flow, CARRY_RAW, early);
@@ -196,23 +199,24 @@ static void serve_flow(void *guest)
 		carry(&flow);
 	linger(guest);
 	stream_free(guest);
-	tcp.flow_count--;
+	counters.tcp_open--;
 	waitq_wake(&tcp.flow_ended);
 }
 
 static void accept_forever(void *unused)
 {
 	while (watch_readable(tcp.listener, NEVER)) {
-		struct error err;
-		struct stream *guest = tcp.flow_count < FLOWS_MAX
+		struct error err = { 0 };
+		struct stream *guest = counters.tcp_open < FLOWS_MAX
 					       ? tcp_accept(watch_fd(tcp.listener), &err)
 					       : NULL;
 		if (guest && fiber_spawn(serve_flow, guest, &err) == 0) {
-			tcp.flow_count++;
+			counters.tcp_open++;
+			counters.tcp_total++;
 			continue;
 		}
 		stream_free(guest);
-		if (tcp.flow_count == FLOWS_MAX || err.kind == ERR_CAPACITY)
+		if (counters.tcp_open == FLOWS_MAX || err.kind == ERR_CAPACITY)
 			waitq_wait(&tcp.flow_ended, deadline_in(SECONDS(1)));
 	}
 }

@@ -31,7 +31,7 @@ static struct {
 	struct watch *listener;
 	int sender;
 	struct udp_flow *flows; /* the least recently used first */
-	size_t flow_count, lookup_count;
+	size_t lookup_count;
 	uint8_t datagram[UINT16_MAX];
 } udp;
 
@@ -78,6 +78,7 @@ static void serve_lookup(void *arg)
 
 static void send_out(struct udp_flow *flow, struct bytes data)
 {
+	counters.bytes_forwarded += data.len;
 	flow->last_used = now_ms();
 	if (flow->uplink && !flow->uplink->cut)
 		send(watch_fd(stream_watch(flow->uplink->stream)), data.at, data.len, MSG_DONTWAIT);
@@ -96,6 +97,7 @@ static void pass_replies(struct udp_flow *flow)
 			continue;
 		}
 		flow->last_used = now_ms();
+		counters.bytes_forwarded += (size_t)n;
 		send_to_guest(flow, bytes_of(udp.datagram, (size_t)n));
 		fiber_share();
 	}
@@ -120,7 +122,7 @@ static void serve_flow(void *arg)
 		report_failure(&report, &err);
 	}
 	DL_DELETE(udp.flows, flow);
-	udp.flow_count--;
+	counters.udp_open--;
 	flow_free(flow);
 }
 
@@ -149,10 +151,10 @@ static struct udp_flow *admit(struct udp_flow *plan)
 			       &err);
 		return NULL;
 	}
-	if (udp.flows && udp.flow_count == FLOWS_MAX && udp.flows->fiber)
+	if (udp.flows && counters.udp_open == FLOWS_MAX && udp.flows->fiber)
 		fiber_interrupt(udp.flows->fiber);
-	struct udp_flow *flow = udp.flow_count <= FLOWS_MAX ? start(plan, serve_flow) : NULL;
-	udp.flow_count += flow != NULL;
+	struct udp_flow *flow = counters.udp_open <= FLOWS_MAX ? start(plan, serve_flow) : NULL;
+	counters.udp_open += flow != NULL;
 	return flow;
 }
 
@@ -171,7 +173,9 @@ static void take_datagram(struct udp_flow *plan, struct bytes data)
 		flow = flow->next;
 	if (flow)
 		DL_DELETE(udp.flows, flow);
-	else if (!(flow = admit(plan)))
+	else
+		flow = admit(plan);
+	if (!flow)
 		return;
 	DL_APPEND(udp.flows, flow);
 	send_out(flow, data);

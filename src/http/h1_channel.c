@@ -68,7 +68,8 @@ static void put_start_line(struct h1_channel *h1, const struct envelope *envelop
 	if (head->status) {
 		buffer_add_text(&h1->out, "HTTP/1.1 ");
 		for (int unit = 100; unit; unit /= 10)
-			buffer_add_uint(&h1->out, 1, (uint64_t)('0' + head->status / unit % 10));
+			buffer_add_uint(&h1->out, 1,
+					(uint8_t)"0123456789"[head->status / unit % 10]);
 		buffer_add_text(&h1->out, " ");
 		buffer_add_text(&h1->out, head->reason ? head->reason : h1_reason(head->status));
 		buffer_add_text(&h1->out, "\r\n");

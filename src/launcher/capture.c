@@ -88,9 +88,10 @@ int capture_traffic(int vmm_pidfd, int sockets[static 3], struct error *err)
 	auto_fd int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	if (home < 0 || setns(vmm_pidfd, CLONE_NEWNET) < 0)
 		return error_sys(err, "enter the cell's network");
-	if (load_rules(err) < 0 || (sockets[0] = open_listener(SOCK_STREAM, err)) < 0 ||
-	    (sockets[1] = open_listener(SOCK_DGRAM, err)) < 0 ||
-	    (sockets[2] = open_sender(err)) < 0)
+	sockets[0] = load_rules(err) < 0 ? -1 : open_listener(SOCK_STREAM, err);
+	sockets[1] = sockets[0] < 0 ? -1 : open_listener(SOCK_DGRAM, err);
+	sockets[2] = sockets[1] < 0 ? -1 : open_sender(err);
+	if (sockets[2] < 0)
 		return -1;
 	return setns(home, CLONE_NEWNET) < 0 ? error_sys(err, "return to the host's network") : 0;
 }

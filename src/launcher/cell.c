@@ -69,10 +69,9 @@ static int prepare_vmm(const struct cell_plan *plan, struct error *err)
 static int arrange_descriptors(int *fds, int count, struct error *err)
 {
 	for (int i = 0; i < count; i++)
-		if ((fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, SPARE_FDS_FROM)) < 0)
-			return error_sys(err, "pass descriptors");
+		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, SPARE_FDS_FROM);
 	for (int i = 0; i < count; i++)
-		if (dup2(fds[i], i) < 0)
+		if (fds[i] < 0 || dup2(fds[i], i) < 0)
 			return error_sys(err, "pass descriptors");
 	return 0;
 }

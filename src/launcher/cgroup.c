@@ -138,6 +138,20 @@ int cgroup_remove(const struct cgroups *all, const char *name, struct error *err
 	return 0;
 }
 
+int cgroup_measure(const struct cgroups *all, const char *name, struct cgroup_usage *usage,
+		   struct error *err)
+{
+	scoped(buffer) memory = { 0 }, tasks = { 0 };
+	const char *memory_file = all->version == 1 ? "memory.usage_in_bytes" : "memory.current";
+	if (file_read(all->dirs[MEMORY], path_of("%s/%s", name, memory_file).text, &memory, err) <
+		    0 ||
+	    file_read(all->dirs[PIDS], path_of("%s/pids.current", name).text, &tasks, err) < 0)
+		return -1;
+	*usage = (struct cgroup_usage){ strtoull(buffer_text(&memory), NULL, 10),
+					strtoull(buffer_text(&tasks), NULL, 10) };
+	return 0;
+}
+
 /* KVM puts kernel threads of its own into a VMM's cgroup. */
 pid_t cgroup_process_of(const struct cgroups *all, const char *name, uid_t user)
 {

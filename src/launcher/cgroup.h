@@ -26,6 +26,11 @@ bool cgroups_remove_if_empty(const struct cgroups *all);
 int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
 		  struct error *err);
 int cgroup_remove(const struct cgroups *all, const char *name, struct error *err);
+struct cgroup_usage {
+	uint64_t memory_bytes, tasks;
+};
+int cgroup_measure(const struct cgroups *all, const char *name, struct cgroup_usage *usage,
+		   struct error *err);
 pid_t cgroup_process_of(const struct cgroups *all, const char *name, uid_t user); /* or 0 */
 
 /* As fork(2), with the child in that cgroup and in the new namespaces. */

@@ -43,7 +43,7 @@ int main(int argc, char **argv)
 	}
 	/* The kernel reaps the VMMs; the daemon watches them by pidfd. And a signal to the whole
 	 * service is for the daemon, which needs us until it has stopped. */
-	static const int ignored[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGPIPE };
+	static const int ignored[] = { SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGPWR, SIGPIPE };
 	FOREACH(number, ignored)
 		signal(*number, SIG_IGN);
 

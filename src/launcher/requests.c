@@ -9,10 +9,8 @@
 #include "jail/seccomp.h"
 #include "launcher/cell.h"
 #include "launcher/installation.h"
+#include "launcher/usage.h"
 #include "wire/fields.h"
-
-/* A VMM has a thread per vCPU, and QEMU up to 64 more for disk I/O. */
-#define TASKS_PER_CELL 160
 
 struct call {
 	struct launcher *launcher;
@@ -84,7 +82,7 @@ static int read_plan(const struct call *call, struct cell_plan *plan, struct err
 	plan->limits = (struct cgroup_limits){
 		.cpu_percent = field_get_u64(call->fields, LF_CPU_PERCENT),
 		.memory_bytes = field_get_u64(call->fields, LF_MEMORY_BYTES),
-		.tasks = TASKS_PER_CELL,
+		.tasks = CELL_TASKS_MAX,
 	};
 	plan->file_bytes = field_get_u64(call->fields, LF_FILE_BYTES);
 	plan->kvm = field_get_u64(call->fields, LF_KVM);
@@ -195,6 +193,15 @@ static int open_memory(struct call *call, struct error *err)
 	return hand_over(call, process.proc, "mem", O_RDONLY, err);
 }
 
+static int measure(struct call *call, struct error *err)
+{
+	scoped(vmm_process) process = { -1, -1 };
+	if (open_process(call, &process, err) < 0)
+		return -1;
+	return usage_describe(&call->launcher->cgroups, cgroup_name(call).text, process.proc,
+			      &call->reply->fields, err);
+}
+
 static pid_t gateway_pid(const struct call *call)
 {
 	return cgroup_process_of(&call->launcher->cgroups, cgroup_name(call).text,
@@ -261,6 +268,7 @@ static const struct {
 	[LAUNCHER_START] = { start, false },       [LAUNCHER_OPEN] = { open_cell, true },
 	[LAUNCHER_MEMORY] = { open_memory, true }, [LAUNCHER_KILL] = { kill_cell, true },
 	[LAUNCHER_RELEASE] = { release, true },    [LAUNCHER_GATEWAY] = { start_gateway, true },
+	[LAUNCHER_USAGE] = { measure, true },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

@@ -205,7 +205,9 @@ void stream_reset(struct stream *stream)
 {
 	/* Dissolving a TCP connection sends a reset, without giving up the descriptor. */
 	stream->was_reset = true;
-	(void)connect(watch_fd(stream->watch), &(struct sockaddr){ AF_UNSPEC },
-		      sizeof(struct sockaddr));
+	struct sockaddr nowhere = { AF_UNSPEC };
+	if (connect(watch_fd(stream->watch), &nowhere, sizeof(nowhere)) < 0)
+		setsockopt(watch_fd(stream->watch), SOL_SOCKET, SO_LINGER,
+			   &(struct linger){ true, 0 }, sizeof(struct linger));
 	stream_abort(stream);
 }

@@ -6,8 +6,6 @@
 
 #include "base/file.h"
 
-#define FREE_DISK_MIN_MIB 1024
-
 static uint64_t meminfo_mib(const char *label)
 {
 	scoped(buffer) text = { 0 };
@@ -44,14 +42,19 @@ int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct er
 				 cost_mib, capacity->promised_mib, capacity->memory_mib);
 	if (meminfo_mib("MemAvailable:") < cost_mib)
 		return error_set(err, ERR_CAPACITY, "the host is short of memory");
-	return capacity_check_disk(0, err);
+	return capacity_check_disk(capacity, 0, err);
 }
 
-int capacity_check_disk(uint64_t needed_mib, struct error *err)
+uint64_t capacity_free_disk_mib(void)
 {
 	struct statvfs disk;
-	needed_mib += FREE_DISK_MIN_MIB;
-	if (statvfs(".", &disk) < 0 || disk.f_bavail * disk.f_frsize < MIB(needed_mib))
+	return statvfs(".", &disk) < 0 ? 0 : disk.f_bavail * disk.f_frsize >> 20;
+}
+
+int capacity_check_disk(const struct capacity *capacity, uint64_t needed_mib, struct error *err)
+{
+	needed_mib += capacity->disk_reserve_mib;
+	if (capacity_free_disk_mib() < needed_mib)
 		return error_set(err, ERR_CAPACITY,
 				 "the host has less than %" PRIu64 " MiB of free disk", needed_mib);
 	return 0;

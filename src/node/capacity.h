@@ -4,7 +4,7 @@
 #include "vmm/vmm.h"
 
 struct capacity {
-	uint64_t max_sandboxes, memory_mib;
+	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
 	uint64_t sandboxes, promised_mib;
 };
 
@@ -15,4 +15,6 @@ uint64_t capacity_default_memory_mib(void);
 uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size *size);
 
 int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err);
-int capacity_check_disk(uint64_t needed_mib, struct error *err); /* on top of a reserve */
+uint64_t capacity_free_disk_mib(void);
+int capacity_check_disk(const struct capacity *capacity, uint64_t needed_mib,
+			struct error *err); /* on top of the reserve */

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
+#include "node/node.h"
 #include "wire/fields.h"
 
 #define REPLY_TIMEOUT MINUTES(2)
@@ -167,6 +168,22 @@ int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *mem
 {
 	return ask_about(cells, LAUNCHER_MEMORY, id,
 			 (int *[]){ &memory->maps, &memory->pagemap, &memory->mem }, 3, err);
+}
+
+int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err)
+{
+	scoped(packet) request = { 0 }, reply = { 0 };
+	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_USAGE);
+	field_put_text(&request.fields, LF_ID, id);
+	if (ask(cells, &request, &reply, err) < 0)
+		return -1;
+	struct bytes fields = buffer_bytes(&reply.fields);
+	usage->cpu_usec = field_get_u64(fields, LF_CPU_USEC);
+	usage->memory = field_get_u64(fields, LF_MEMORY_BYTES);
+	usage->tasks = field_get_u64(fields, LF_TASKS);
+	usage->sent_bytes = field_get_u64(fields, LF_GUEST_SENT);
+	usage->received_bytes = field_get_u64(fields, LF_GUEST_RECEIVED);
+	return 0;
 }
 
 int cells_destroy(struct cells *cells, const char *id, struct error *err)

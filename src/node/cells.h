@@ -33,5 +33,8 @@ int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, st
 int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *memory,
 		      struct error *err);
 
+struct node_usage;
+int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err);
+
 /* Returns once nothing is left of it. A cell that does not exist is fine. */
 int cells_destroy(struct cells *cells, const char *id, struct error *err);

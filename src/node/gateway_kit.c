@@ -42,6 +42,8 @@ static int store_roots(struct bytes pem, struct digest *digest, struct error *er
 		return -1;
 
 	auto_fd int folder = open(draft.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return error_sys(err, "open %s", draft.text);
 	BIO *in = BIO_new_mem_buf(pem.at, (int)pem.len);
 	int result = 0;
 	for (X509 *root; result == 0 && (root = PEM_read_bio_X509(in, NULL, NULL, NULL));
@@ -83,8 +85,9 @@ int gateway_kit_assemble(const struct gateway_options *options, struct gateway_k
 		field_put_text(&kit->settings, GF_PROXY_LOGIN, buffer_text(&options->proxy_login));
 
 	scoped(buffer) everything = { 0 };
-	buffer_printf(&everything, "%s %s ", kit->program.hex, kit->roots.hex);
+	buffer_printf(&everything, "%d %s ", GATEWAY_VERSION, kit->roots.hex);
 	buffer_add(&everything, buffer_bytes(&kit->settings));
 	field_put_text(&kit->settings, GF_FINGERPRINT, digest_of(buffer_bytes(&everything)).hex);
+	field_put_text(&kit->settings, GF_RELEASE, kit->program.hex);
 	return 0;
 }

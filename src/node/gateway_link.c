@@ -74,6 +74,18 @@ static int start_gateway(struct instance *instance, const struct machine_files *
 	return cells_start_gateway(instance->host->cells, &request, err);
 }
 
+static void take_counters(struct gateway_link *link, struct bytes values)
+{
+	struct flow_counters *all = &link->counters;
+	uint64_t *const each[] = { &all->tcp_open, &all->tcp_total, &all->tcp_denied,
+				   &all->udp_open, &all->bytes_forwarded };
+	FOREACH(counter, each)
+		if (bytes_split_uint(&values, 8, *counter))
+			**counter = lesser(**counter, INT64_MAX);
+	link->counters_heard++;
+	waitq_wake(&link->changed);
+}
+
 /* Answers wait while more requests are there, so that a busy gateway costs few system calls. */
 static int serve_gateway(struct instance *instance, struct error *err)
 {
@@ -93,6 +105,8 @@ static int serve_gateway(struct instance *instance, struct error *err)
 		if (message.number == GATEWAY_ENFORCING) {
 			link->enforced = lesser(field_get_u64(message.value, GF_TAG), link->wanted);
 			waitq_wake(&link->changed);
+		} else if (message.number == GATEWAY_COUNTERS) {
+			take_counters(link, field_get(message.value, GF_VALUE));
 		} else if (gateway_request_serve(instance, &message, &answers, err) < 0) {
 			return -1;
 		}
@@ -195,6 +209,20 @@ int gateway_enforce(struct instance *instance, struct error *err)
 	if (link->stream && send_policy(instance, err) < 0 && link->stream)
 		stream_abort(link->stream);
 	return gateway_await(instance, err);
+}
+
+bool gateway_count(struct instance *instance, struct flow_counters *counters)
+{
+	struct gateway_link *link = &instance->gateway;
+	uint64_t heard = link->counters_heard;
+	int64_t deadline = deadline_in(SECONDS(2));
+	scoped(buffer) message = { 0 };
+	field_put(&message, GATEWAY_MEASURE, bytes_of("", 0));
+	if (send_to_gateway(link, &message, &(struct error){ 0 }) == 0)
+		while (link->counters_heard == heard && waitq_wait(&link->changed, deadline))
+			continue;
+	*counters = link->counters;
+	return link->counters_heard != heard;
 }
 
 void gateway_let_go(struct instance *instance)

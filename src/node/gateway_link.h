@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/fiber.h"
-#include "net/stream.h"
+#include "wire/gateway_protocol.h"
 
 struct instance;
 
@@ -14,6 +14,8 @@ struct gateway_link {
 	uint64_t wanted, enforced; /* they count changes of policy */
 	unsigned failures;
 	struct error failure;
+	struct flow_counters counters;
+	uint64_t counters_heard;
 	int64_t last_report;
 	int64_t next_certificate; /* for its rate limit */
 	struct waitq changed;
@@ -22,5 +24,7 @@ struct gateway_link {
 void gateway_supervise(struct instance *instance); /* takes over a gateway, or starts one */
 int gateway_await(struct instance *instance, struct error *err);
 int gateway_enforce(struct instance *instance, struct error *err);
+bool gateway_count(struct instance *instance,
+		   struct flow_counters *counters); /* false without an answer */
 void gateway_let_go(
 	struct instance *instance); /* once it is ending: no gateway starts after this */

@@ -120,17 +120,32 @@ int host_allows(const struct host *host, const struct platform *platform, struct
 	return 0;
 }
 
+static struct cell_limits limits_of(const struct vm *vm)
+{
+	return (struct cell_limits){
+		/* The extra half a core is for the VMM's device emulation, and the gateway. */
+		.cpu_percent = 100 * vm->size.vcpu + 50,
+		.memory_bytes = MIB(capacity_cost_mib(vm->driver, &vm->size) + CACHE_ROOM_MIB),
+		.file_bytes = MIB(greater(vm->size.memory_mib, vm->size.disk_mib)),
+		.kvm = vm->kvm,
+	};
+}
+
+int instance_measure(struct instance *instance, struct node_usage *usage, struct error *err)
+{
+	struct cell_limits limits = limits_of(&instance->vm);
+	*usage = (struct node_usage){ limits.cpu_percent, limits.memory_bytes, CELL_TASKS_MAX };
+	usage->gateway_answers = gateway_count(instance, &usage->flows);
+	return cells_measure(instance->host->cells, instance->id, usage, err) < 0
+		       ? error_as(err, ERR_UNAVAILABLE)
+		       : 0;
+}
+
 struct instance *instance_launch(struct host *host, const char *id, struct machine_files *files,
 				 bool restoring, struct error *err)
 {
 	struct vm vm = vm_of(host, &files->manifest);
-	struct cell_limits limits = {
-		/* The extra half a core is for the VMM's device emulation. */
-		.cpu_percent = 100 * vm.size.vcpu + 50,
-		.memory_bytes = MIB(capacity_cost_mib(vm.driver, &vm.size) + CACHE_ROOM_MIB),
-		.file_bytes = MIB(greater(vm.size.memory_mib, vm.size.disk_mib)),
-		.kvm = vm.kvm,
-	};
+	struct cell_limits limits = limits_of(&vm);
 	scoped(strings) argv = { 0 };
 	scoped(packet) request = { 0 };
 	vm.driver->command_line(&vm, restoring, &argv);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "node/agent.h"
+#include "node/capacity.h"
 #include "node/cells.h"
 #include "node/gateway_kit.h"
 #include "node/gateway_link.h"
@@ -14,7 +15,8 @@
 struct host {
 	struct cells *cells;
 	struct vm_rates rates;
-	bool emulation_allowed;
+	const struct capacity *capacity;
+	bool emulation_allowed, clones_are_reflinks;
 	bool leaving; /* the daemon is stopping, and starts nothing more */
 	/* Starting is all CPU: more at once than this would only make each one late. */
 	struct gate booting, restoring;
@@ -35,6 +37,8 @@ struct instance {
 	bool ending, exited;
 	struct agent *agent;
 	bool dialing;
+	bool holding_calls; /* while a snapshot is taken */
+	unsigned calls;     /* under way, that could not simply be repeated */
 	struct gateway_link gateway;
 	struct waitq changed;
 };
@@ -56,6 +60,8 @@ int instance_reach_agent(struct instance *instance, int64_t deadline, struct err
 void instance_greet_agent_soon(struct instance *instance);
 int instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,
 		 struct error *err);
+
+int instance_measure(struct instance *instance, struct node_usage *usage, struct error *err);
 
 /* Adds the console's last words to an error. */
 int instance_explain(const struct instance *instance, struct error *err);

@@ -11,7 +11,10 @@ static void describe(struct node *node, struct node_info *info)
 {
 	struct local_node *local = local_of(node);
 	struct error no_room;
-	*info = (struct node_info){ .id = "local", .ready = local->ready };
+	*info = (struct node_info){ .id = "local",
+				    .ready = local->ready,
+				    .disk_is_low = capacity_check_disk(&local->capacity, 0,
+								       &no_room) < 0 };
 	if (!local->ready)
 		return;
 	info->vmm = local->platform.driver->name;
@@ -38,7 +41,20 @@ static int enforce(struct node *node, const char *id, struct error *err)
 	return gateway_enforce(instance, err);
 }
 
+static int measure(struct node *node, const char *id, struct node_usage *usage, struct error *err)
+{
+	struct resident *resident = resident_find(local_of(node), id);
+	if (!resident || !resident->machine.instance)
+		return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
+	owned(instance) instance = instance_hold(resident->machine.instance);
+	return instance_measure(instance, usage, err);
+}
+
 static const struct node_ops local_ops = {
+	.measure = measure,
+	.snapshot = local_snapshot,
+	.roll_back = local_roll_back,
+	.drop_snapshot = local_drop_snapshot,
 	.attach = attach,
 	.enforce = enforce,
 	.describe = describe,
@@ -90,6 +106,7 @@ static int recover(struct local_node *local, struct error *err)
 	scoped(strings) cells = { 0 }, folders = { 0 };
 	if (folder_ensure(AT_FDCWD, MACHINES, 0700, err) < 0 ||
 	    folder_ensure(AT_FDCWD, TEMPLATES, 0700, err) < 0 ||
+	    folder_ensure(AT_FDCWD, SNAPSHOTS, 0700, err) < 0 ||
 	    cells_list(local->host.cells, &cells, err) < 0 ||
 	    remove_scaffolding(local, &cells, err) < 0 ||
 	    folder_list(AT_FDCWD, MACHINES, &folders, err) < 0 ||
@@ -113,6 +130,8 @@ struct node *local_node_open(const struct local_options *options, struct error *
 		.host = {
 			.cells = cells_connect(options->launcher, err),
 			.rates = options->rates,
+			.capacity = &local.capacity,
+			.clones_are_reflinks = folder_has_reflinks(".") > 0,
 			.emulation_allowed = options->emulation_allowed,
 			.booting.width = cores,
 			.restoring.width = 2 * cores,
@@ -120,11 +139,12 @@ struct node *local_node_open(const struct local_options *options, struct error *
 		},
 		.templates.host = &local.host,
 		.capacity.max_sandboxes = options->max_sandboxes,
+		.capacity.disk_reserve_mib = options->disk_reserve_mib,
 		.capacity.memory_mib = options->memory_mib ? options->memory_mib : capacity_default_memory_mib(),
 	};
 	if (!local.host.cells ||
 	    gateway_kit_assemble(&options->gateway, &local.host.gateway_kit, err) < 0 ||
-	    recover(&local, err) < 0)
+	    recover(&local, err) < 0 || fiber_spawn(local_watch_disk, &local, err) < 0)
 		return NULL;
 	return &local.node;
 }
@@ -145,19 +165,26 @@ int local_node_import_image(int fd, struct digest *digest, struct error *err)
 	return fiber_offload(import, &(struct import){ fd, digest }, err);
 }
 
-/* If a manifest cannot be read, nobody knows what it needs, and everything stays. */
-static int sweep_artifacts(void *kept, struct error *err)
+static int list_pinned(const char *parent, struct strings *kept, struct error *err)
 {
 	scoped(strings) ids = { 0 };
-	if (folder_list(AT_FDCWD, MACHINES, &ids, err) < 0)
+	if (folder_list(AT_FDCWD, parent, &ids, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ids.count; i++) {
-		struct machine_files files = files_of(ids.items[i]);
-		if (manifest_load(files.folder, &files.manifest, err) == 0)
-			manifest_list_artifacts(&files.manifest, kept);
+		struct manifest manifest;
+		if (manifest_load(path_of("%s/%s", parent, ids.items[i]).text, &manifest, err) == 0)
+			manifest_list_artifacts(&manifest, kept);
 		else if (err->number != ENOENT)
 			return -1;
 	}
+	return 0;
+}
+
+/* If a manifest cannot be read, nobody knows what it needs, and everything stays. */
+static int sweep_artifacts(void *kept, struct error *err)
+{
+	if (list_pinned(MACHINES, kept, err) < 0 || list_pinned(SNAPSHOTS, kept, err) < 0)
+		return -1;
 	return artifacts_remove_except(kept, err);
 }
 

@@ -21,7 +21,7 @@ struct local_options {
 	bool try_kvm, try_emulation, emulation_allowed;
 	struct vm_rates rates;
 	struct gateway_options gateway;
-	uint64_t max_sandboxes, memory_mib;
+	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
 };
 
 /* Takes over the sandboxes that an earlier daemon left running. */

@@ -11,6 +11,7 @@
 struct resident {
 	struct machine machine;
 	uint64_t memory_mib;
+	uint64_t disk_bytes; /* at the last look, while the host's disk is low */
 	UT_hash_handle hh;
 };
 
@@ -35,9 +36,22 @@ struct resident *resident_find(struct local_node *local, const char *id);
 int local_adopt(struct local_node *local, const char *id, struct error *err);
 int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err);
 int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err);
-int local_create(struct node *node, const char *id, const char *image, const struct vm_size *size,
+int local_create(struct node *node, const char *id, const struct node_source *source,
 		 struct error *err);
+int local_halt(struct local_node *local, const char *id, struct error *err); /* its files stay */
 int local_change(struct node *node, const char *id, enum node_change change, struct error *err);
+
+/* local_snapshots.c */
+#define SNAPSHOTS "snapshots"
+struct machine_files snapshot_files(const char *id);
+int snapshot_open(const char *id, bool verify, struct machine_files *files, struct error *err);
+int local_snapshot(struct node *node, const char *id, const struct snapshot_order *order,
+		   struct snapshot_report *report, struct error *err);
+int local_roll_back(struct node *node, const char *id, const char *snapshot_id, struct error *err);
+int local_drop_snapshot(struct node *node, const char *snapshot_id, struct error *err);
+
+/* disk_watch.c: the body of a fiber */
+void local_watch_disk(void *local);
 
 /* local_processes.c */
 int local_spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,

@@ -7,7 +7,6 @@
 #include "wire/frame.h"
 
 #define ANSWER_TIMEOUT SECONDS(30)
-#define LATEST_TIME_MS 253402300799999 /* RFC 3339 ends with the year 9999 */
 
 static struct agent_call call_about(enum agent_message type, struct process_ref ref)
 {
@@ -19,11 +18,23 @@ static struct agent_call call_about(enum agent_message type, struct process_ref 
 static int ask(struct node *node, struct process_ref ref, struct agent_call *call, int64_t deadline,
 	       struct error *err)
 {
-	struct resident *resident = resident_find(local_of(node), ref.sandbox);
+	struct resident *resident;
+	while ((resident = resident_find(local_of(node), ref.sandbox)) &&
+	       resident->machine.instance && resident->machine.instance->holding_calls &&
+	       waitq_wait(&resident->machine.instance->changed, deadline))
+		continue;
+	resident = resident_find(local_of(node), ref.sandbox);
 	if (!resident || !resident->machine.accepting)
 		return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
+
 	owned(instance) instance = instance_hold(resident->machine.instance);
-	if (instance_ask(instance, call, deadline, err) == 0)
+	bool counts = call->type != AGENT_READ;
+	instance->calls += counts;
+	int result = instance_ask(instance, call, deadline, err);
+	instance->calls -= counts;
+	if (instance->holding_calls)
+		waitq_wake(&instance->changed);
+	if (result == 0)
 		return 0;
 	if (call->refused && call->step == STEP_FIND_PROCESS)
 		return error_set(err, ERR_NOT_FOUND, "no such process");

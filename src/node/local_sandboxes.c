@@ -94,25 +94,56 @@ static void await_platform(struct local_node *local)
 		waitq_wait(&local->became_ready, NEVER);
 }
 
-/* No command has run in a sandbox whose create is unfinished, so a second try starts afresh. */
-static int create(struct local_node *local, const char *id, const char *image,
-		  const struct vm_size *size, struct error *err)
+static int create_from_snapshot(struct local_node *local, struct machine *machine,
+				const struct node_source *source, struct error *err)
 {
-	if (local_reserve(&local->node, id, size, err) < 0)
+	struct machine_files snapshot;
+	if (snapshot_open(source->snapshot, !source->is_fresh, &snapshot, err) < 0)
+		return -1;
+	if (files_have(&snapshot, VM_STATE)) {
+		machine->files.manifest = snapshot.manifest;
+		return machine_check_cpu(&snapshot.manifest, err) < 0
+			       ? error_wrap(err, "snapshot %s", source->snapshot)
+			       : machine_clone(machine, snapshot.folder, false, err);
+	}
+	machine->files.source_folder = snapshot.folder;
+	if (fiber_offload(files_clone_disk, &machine->files, err) < 0 ||
+	    fiber_offload(files_sync, &machine->files, err) < 0)
+		return -1;
+	return machine_boot(machine, err);
+}
+
+/* No command has run in a sandbox whose create is unfinished, so a second try starts afresh. */
+static int create(struct local_node *local, const char *id, const struct node_source *source,
+		  struct error *err)
+{
+	if (local_reserve(&local->node, id, &source->size, err) < 0)
 		return -1;
 	await_platform(local);
 	struct machine *machine = &resident_find(local, id)->machine;
-	machine->files.manifest = (struct manifest){ .platform = local->platform, .size = *size };
-	text_copy(machine->files.manifest.image.hex, image);
+	machine->files.manifest =
+		(struct manifest){ .platform = local->platform, .size = source->size };
+	text_copy(machine->files.manifest.image.hex, source->image);
 	if (machine->instance && machine_halt(machine, err) < 0)
 		return -1;
+	if (source->snapshot)
+		return create_from_snapshot(local, machine, source, err);
 	return template_cache_clone(&local->templates, machine, err);
 }
 
-int local_create(struct node *node, const char *id, const char *image, const struct vm_size *size,
+int local_halt(struct local_node *local, const char *id, struct error *err)
+{
+	struct resident *resident = resident_find(local, id);
+	struct machine on_disk = machine_of(&local->host, id);
+	int result = machine_halt(resident ? &resident->machine : &on_disk, err);
+	dismiss_unless_running(local, id);
+	return result;
+}
+
+int local_create(struct node *node, const char *id, const struct node_source *source,
 		 struct error *err)
 {
-	if (create(local_of(node), id, image, size, err) == 0)
+	if (create(local_of(node), id, source, err) == 0)
 		return 0;
 	struct error also;
 	if (local_change(node, id, NODE_DESTROY, &also) < 0)

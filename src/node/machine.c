@@ -1,6 +1,7 @@
 #include "node/machine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "base/log.h"
 #include "node/capacity.h"
@@ -62,10 +63,10 @@ static void put_identity(const char *machine_id, struct buffer *fields)
 	field_put_text(fields, AF_MACHINE_ID, digest.hex);
 }
 
-enum arrival { AS_NEW, RESUMED, WOKEN_FROM_DISK };
+/* What has changed for a guest since it last ran. */
+enum { NEW_IDENTITY = 1, NEW_GATEWAY = 2 };
 
-static int refresh_guest(struct machine *machine, enum arrival arrival, int64_t timeout,
-			 struct error *err)
+static int refresh_guest(struct machine *machine, unsigned news, int64_t timeout, struct error *err)
 {
 	/* The time is read once the agent is there, which after a boot is much later. */
 	int64_t deadline = deadline_in(timeout);
@@ -77,8 +78,8 @@ static int refresh_guest(struct machine *machine, enum arrival arrival, int64_t 
 	field_put(&call.request, AF_ENTROPY, bytes_of(entropy, sizeof(entropy)));
 	field_put_u64(&call.request, AF_TIME_NS, (uint64_t)wall_ns());
 	field_put_text(&call.request, AF_ROOT_CERTIFICATE, machine->host->owner->root_certificate);
-	field_put_u64(&call.request, AF_NEW_GATEWAY, arrival == WOKEN_FROM_DISK);
-	if (arrival == AS_NEW)
+	field_put_u64(&call.request, AF_NEW_GATEWAY, (news & NEW_GATEWAY) != 0);
+	if (news & NEW_IDENTITY)
 		put_identity(machine->id, &call.request);
 	if (instance_ask(machine->instance, &call, deadline, err) < 0)
 		return error_wrap(err, "give the guest its time and entropy");
@@ -92,7 +93,7 @@ int machine_boot(struct machine *machine, struct error *err)
 	if (fiber_offload(files_prepare_boot, &machine->files, err) < 0 ||
 	    launch(machine, false, err) < 0 || gateway_await(machine->instance, err) < 0 ||
 	    machine->instance->vm.driver->boot(&machine->instance->vm, err) < 0 ||
-	    refresh_guest(machine, AS_NEW, BOOT_TIMEOUT, err) < 0) {
+	    refresh_guest(machine, NEW_IDENTITY, BOOT_TIMEOUT, err) < 0) {
 		error_wrap(err, "boot");
 		return abandon_start(machine, err);
 	}
@@ -106,17 +107,19 @@ static int make_durable(void *files, struct error *err)
 	return files_spend_snapshot(files, err) < 0 ? -1 : files_sync(files, err);
 }
 
-int machine_clone(struct machine *machine, const char *template_folder, struct error *err)
+int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
+		  struct error *err)
 {
 	HOLD_GATE(&machine->host->restoring);
-	machine->files.template_folder = template_folder;
+	machine->files.source_folder = source_folder;
 	if (fiber_offload(files_clone, &machine->files, err) < 0 || launch(machine, true, err) < 0)
 		return abandon_start(machine, err);
 	struct vm *vm = &machine->instance->vm;
 	if (fiber_offload(make_durable, &machine->files, err) < 0 ||
 	    vm->driver->load(vm, err) < 0 || gateway_await(machine->instance, err) < 0 ||
 	    vm->driver->resume(vm, err) < 0 ||
-	    refresh_guest(machine, AS_NEW, AGENT_TIMEOUT, err) < 0)
+	    refresh_guest(machine, NEW_IDENTITY | (is_template ? 0 : NEW_GATEWAY), AGENT_TIMEOUT,
+			  err) < 0)
 		return abandon_start(machine, err);
 	return 0;
 }
@@ -142,74 +145,44 @@ int machine_pause(struct machine *machine, struct error *err)
 	return 0;
 }
 
-static int resume(struct machine *machine, enum arrival arrival, struct error *err)
+static int resume(struct machine *machine, unsigned news, struct error *err)
 {
 	struct vm *vm = &machine->instance->vm;
 	agent_close(take(machine->instance->agent));
 	if (vm->driver->resume(vm, err) < 0)
 		return -1;
-	int result = refresh_guest(machine, arrival, AGENT_TIMEOUT, err);
+	int result = refresh_guest(machine, news, AGENT_TIMEOUT, err);
 	machine->accepting = true;
 	return result;
 }
 
-static void vm_memory_clear(struct vm_memory *memory)
+int machine_check_cpu(const struct manifest *manifest, struct error *err)
 {
-	fd_close(&memory->next);
-	fd_close(&memory->maps);
-	fd_close(&memory->pagemap);
-	fd_close(&memory->mem);
+	struct cpu_identity here = cpu_identity();
+	if (text_equal(manifest->platform.cpu.text, here.text))
+		return 0;
+	return error_set(err, ERR_PRECONDITION,
+			 "its memory was saved on CPU %s and cannot run on this one, %s",
+			 manifest->platform.cpu.text, here.text);
 }
 
-static int save(struct machine *machine, struct error *err)
-{
-	scoped(vm_memory) memory = { -1, -1, -1, -1, files_have(&machine->files, SAVE_TRIED) };
-	if (fiber_offload(files_prepare_save, &machine->files, err) < 0 ||
-	    machine_pause(machine, err) < 0)
-		return -1;
-	memory.next = open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_WRONLY | O_CLOEXEC);
-	if (memory.next < 0)
-		return error_sys(err, "open " VM_NEXT_MEMORY);
-	struct vm *vm = &machine->instance->vm;
-	if (cells_open_memory(machine->host->cells, machine->id, &memory, err) < 0 ||
-	    vm->driver->save(vm, &memory, err) < 0)
-		return -1;
-	return fiber_offload(files_commit_save, &machine->files, err);
-}
-
-int machine_suspend(struct machine *machine, struct error *err)
-{
-	bool was_running = machine->accepting;
-	if (capacity_check_disk(machine->files.manifest.size.memory_mib, err) < 0)
-		return error_wrap(err, "no room to save the memory");
-	if (save(machine, err) < 0) {
-		struct error also;
-		if (fiber_offload(files_abandon_save, &machine->files, &also) < 0)
-			log_error("%s: %s", machine->id, also.text);
-		if (was_running && resume(machine, RESUMED, &also) < 0)
-			log_error("%s: resume after a failed suspend: %s", machine->id, also.text);
-		return error_wrap(err, "save the machine");
-	}
-	if (machine_halt(machine, err) < 0)
-		return -1;
-	return fiber_offload(files_settle_save, &machine->files, err);
-}
-
+/* The files are checked while the VMM starts, and before it is told to load them. */
 static int load_own_snapshot(struct machine *machine, struct error *err)
 {
-	const struct platform *platform = &machine->files.manifest.platform;
-	struct cpu_identity here = cpu_identity();
-	if (!text_equal(platform->cpu.text, here.text))
-		return error_set(err, ERR_PRECONDITION,
-				 "its memory was saved on CPU %s and cannot run on this one, %s; "
-				 "to boot from "
-				 "its disk and lose the memory, stop it and then start it",
-				 platform->cpu.text, here.text);
 	HOLD_GATE(&machine->host->restoring);
-	if (machine_halt(machine, err) < 0 ||
-	    fiber_offload(files_settle_save, &machine->files, err) < 0 ||
-	    launch(machine, true, err) < 0 ||
-	    platform->driver->load(&machine->instance->vm, err) < 0 ||
+	struct error unusable;
+	bool usable = machine_check_cpu(&machine->files.manifest, &unusable) == 0;
+	bool launched = usable && machine_halt(machine, err) == 0 &&
+			fiber_offload(files_settle_save, &machine->files, err) == 0 &&
+			launch(machine, true, err) == 0;
+	if (!usable || fiber_offload(files_verify, &machine->files, &unusable) < 0) {
+		abandon_start(machine, &(struct error){ 0 });
+		return error_set(err, unusable.kind,
+				 "the snapshot of %s: %s; to boot from its disk and lose the "
+				 "memory, stop it and then start it",
+				 machine->id, unusable.text);
+	}
+	if (!launched || machine->instance->vm.driver->load(&machine->instance->vm, err) < 0 ||
 	    gateway_await(machine->instance, err) < 0 ||
 	    fiber_offload(files_spend_snapshot, &machine->files, err) < 0)
 		return abandon_start(machine, err);
@@ -218,9 +191,15 @@ static int load_own_snapshot(struct machine *machine, struct error *err)
 
 int machine_wake(struct machine *machine, struct error *err)
 {
-	if (!files_have(&machine->files, VM_STATE))
-		return resume(machine, RESUMED, err);
-	return load_own_snapshot(machine, err) < 0 ? -1 : resume(machine, WOKEN_FROM_DISK, err);
+	bool from_disk = files_have(&machine->files, VM_STATE),
+	     is_stranger = files_have(&machine->files, STRANGER);
+	if ((from_disk && load_own_snapshot(machine, err) < 0) ||
+	    resume(machine,
+		   (from_disk || is_stranger ? NEW_GATEWAY : 0) | (is_stranger ? NEW_IDENTITY : 0),
+		   err) < 0)
+		return -1;
+	return is_stranger ? tree_remove(AT_FDCWD, files_path(&machine->files, STRANGER).text, err)
+			   : 0;
 }
 
 int machine_adopt(struct machine *machine, struct error *err)

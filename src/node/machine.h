@@ -16,13 +16,18 @@ struct machine machine_of(struct host *host, const char *id);
 
 int machine_boot(struct machine *machine, struct error *err); /* from its disk and manifest */
 
-/* From a template's snapshot. A failure may leave files. */
-int machine_clone(struct machine *machine, const char *template_folder, struct error *err);
+/* From the folder of a suspended machine. A failure may leave files. */
+int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
+		  struct error *err);
+int machine_check_cpu(const struct manifest *manifest, struct error *err); /* for saved memory */
 
 /* Both flush the disk first, so that it is whole even if the memory never runs again. */
 int machine_pause(struct machine *machine, struct error *err);
 int machine_suspend(struct machine *machine, struct error *err);
 
+/* Fills `draft`, whose source is this machine's folder, with the machine as it is now. */
+int machine_capture(struct machine *machine, struct machine_files *draft, bool with_memory,
+		    int64_t *paused_ms, struct error *err);
 /* From paused or suspended. If its agent then fails to answer, the machine runs all the same. */
 int machine_wake(struct machine *machine, struct error *err);
 

@@ -6,6 +6,7 @@
 
 #include "base/subprocess.h"
 #include "node/artifacts.h"
+#include "node/checksums.h"
 
 #define FILE_IN(files, name) (files_path(files, name).text)
 #define OF_ONE_RUN \
@@ -90,18 +91,92 @@ int files_create_blank(void *files, struct error *err)
 			      &output, err);
 }
 
-int files_clone(void *arg, struct error *err)
+static int link_from(const struct machine_files *files, const char *name, struct error *err)
 {
-	struct machine_files *files = arg;
-	if (make_folder(files, err) < 0)
+	if (link(path_of("%s/%s", files->source_folder, name).text, FILE_IN(files, name)) < 0)
+		return error_sys(err, "link %s/%s", files->source_folder, name);
+	return 0;
+}
+
+static bool source_has(const struct machine_files *files, const char *name)
+{
+	return file_exists(AT_FDCWD, path_of("%s/%s", files->source_folder, name).text);
+}
+
+static int copy_from(const struct machine_files *files, const char *name, mode_t mode,
+		     const char *source, struct error *err)
+{
+	return create_copy(files, name, mode, path_of("%s/%s", files->source_folder, source).text,
+			   err);
+}
+
+int files_clone_disk(void *files, struct error *err)
+{
+	if (make_folder(files, err) < 0 || link_from(files, MANIFEST_FILE, err) < 0)
 		return -1;
-	static const char *const shared[] = { MANIFEST_FILE, VM_MEMORY, VM_STATE };
-	FOREACH(name, shared)
-		if (link(path_of("%s/%s", files->template_folder, *name).text,
-			 FILE_IN(files, *name)) < 0)
-			return error_sys(err, "link the template's %s", *name);
-	return create_copy(files, VM_DISK, 0600,
-			   path_of("%s/" VM_DISK, files->template_folder).text, err);
+	return copy_from(files, VM_DISK, 0600, VM_DISK, err);
+}
+
+static int copy_evidence(const struct machine_files *files, struct error *err)
+{
+	return source_has(files, EVIDENCE_FILE)
+		       ? copy_from(files, EVIDENCE_FILE, 0600, EVIDENCE_FILE, err)
+		       : 0;
+}
+
+int files_clone(void *files, struct error *err)
+{
+	if (files_clone_disk(files, err) < 0)
+		return -1;
+	if (!source_has(files, VM_STATE))
+		return 0;
+	if (link_from(files, VM_MEMORY, err) < 0 || link_from(files, VM_STATE, err) < 0 ||
+	    (source_has(files, CHECKSUMS_FILE) && link_from(files, CHECKSUMS_FILE, err) < 0))
+		return -1;
+	return copy_evidence(files, err);
+}
+
+int files_clone_saved(void *files, struct error *err)
+{
+	if (copy_from(files, VM_MEMORY, 0444, VM_NEXT_MEMORY, err) < 0 ||
+	    copy_from(files, VM_STATE, 0444, VM_NEXT_STATE, err) < 0)
+		return -1;
+	return copy_evidence(files, err);
+}
+
+int files_mark_stranger(void *files, struct error *err)
+{
+	return files_have(files, VM_STATE) ? create_empty(files, STRANGER, 0600, 0, err) : 0;
+}
+
+static int write_checksums(const struct machine_files *files, const char *memory, const char *state,
+			   struct error *err)
+{
+	const struct summed_file list[] = {
+		{ MANIFEST_FILE, MANIFEST_FILE },
+		{ VM_DISK, VM_DISK },
+		{ memory ? VM_MEMORY : NULL, memory },
+		{ VM_STATE, state },
+		{ 0 },
+	};
+	return checksums_write(files->folder, list, err);
+}
+
+int files_seal(void *files, struct error *err)
+{
+	return write_checksums(files, files_have(files, VM_STATE) ? VM_MEMORY : NULL, VM_STATE,
+			       err);
+}
+
+int files_verify(void *files, struct error *err)
+{
+	return checksums_verify(((struct machine_files *)files)->folder, err);
+}
+
+uint64_t files_bytes(const struct machine_files *files, const char *name)
+{
+	struct stat status;
+	return stat(FILE_IN(files, name), &status) < 0 ? 0 : (uint64_t)status.st_blocks * 512;
 }
 
 static int sync_folder(const struct machine_files *files, struct error *err)
@@ -168,22 +243,29 @@ int files_abandon_save(void *files, struct error *err)
 
 int files_prepare_save(void *files, struct error *err)
 {
-	auto_fd int next = open(FILE_IN(files, VM_NEXT_MEMORY), O_RDWR | O_TRUNC | O_CLOEXEC);
+	bool up_to_last_save = !files_have(files, SAVE_TRIED) && next_memory_is_whole(files);
+	auto_fd int next = open(FILE_IN(files, VM_NEXT_MEMORY), O_RDWR | O_CLOEXEC);
 	if (next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
-	return create_empty(files, SAVE_TRIED, 0600, 0, err) < 0
-		       ? -1
-		       : fill_from(next, FILE_IN(files, VM_MEMORY), err);
+	if (create_empty(files, SAVE_TRIED, 0600, 0, err) < 0)
+		return -1;
+	if (up_to_last_save)
+		return 0;
+	return files_abandon_save(files, err) < 0 ? -1
+						  : fill_from(next, FILE_IN(files, VM_MEMORY), err);
+}
+
+int files_finish_save(void *files, struct error *err)
+{
+	if (!next_memory_is_whole(files))
+		return error_set(err, ERR_INTERNAL, "the saved memory has the wrong size");
+	return tree_remove(AT_FDCWD, FILE_IN(files, SAVE_TRIED), err);
 }
 
 int files_commit_save(void *files, struct error *err)
 {
-	static const char *const parts[] = { VM_DISK, VM_NEXT_MEMORY, VM_NEXT_STATE };
-	FOREACH(name, parts)
-		if (file_sync(AT_FDCWD, FILE_IN(files, *name), err) < 0)
-			return -1;
-	if (!next_memory_is_whole(files))
-		return error_set(err, ERR_INTERNAL, "the saved memory has the wrong size");
+	if (write_checksums(files, VM_NEXT_MEMORY, VM_NEXT_STATE, err) < 0)
+		return -1;
 	if (link(FILE_IN(files, VM_NEXT_STATE), FILE_IN(files, VM_STATE)) < 0)
 		return error_sys(err, "commit the snapshot");
 	if (sync_folder(files, err) == 0)
@@ -220,5 +302,7 @@ int files_drop_memory(void *files, struct error *err)
 {
 	if (files_spend_snapshot(files, err) < 0)
 		return -1;
-	return remove_all(files, STRINGS(VM_MEMORY, EVIDENCE_FILE, OF_ONE_RUN), err);
+	return remove_all(files,
+			  STRINGS(VM_MEMORY, CHECKSUMS_FILE, EVIDENCE_FILE, STRANGER, OF_ONE_RUN),
+			  err);
 }

@@ -4,10 +4,12 @@
  *   disk           its writable disk
  *   memory         the memory that it was, or will be, restored from; never written
  *   state          its devices' state; the machine is suspended exactly while this exists
+ *   checksums.json of all of these, as they were when it was last saved
+ *   stranger       its memory came from a snapshot, and has yet to be told who it is
  *   evidence       its gateway's memory of DNS answers
  *   gateway.*      a running gateway's socket and standard error
  *   next.*         where a running VMM saves the next `memory` and `state`
- *   save-tried     that VMM has been asked to do so
+ *   save-tried     that VMM has been asked to do so, and is not known to have succeeded
  *
  * Each step leaves a folder that makes sense after a crash. They block, so their signature is the
  * one that fiber_offload takes: `files` is a struct machine_files. */
@@ -20,6 +22,7 @@
 #define MACHINES "machines"
 #define VM_OWN_PROGRAM "vmm"
 #define SAVE_TRIED "save-tried"
+#define STRANGER "stranger"
 #define EVIDENCE_FILE "evidence"
 #define GATEWAY_SOCKET "gateway.socket"
 #define GATEWAY_LOG "gateway.log"
@@ -27,22 +30,31 @@
 struct machine_files {
 	char folder[128];
 	struct manifest manifest;
-	const char *template_folder; /* for files_clone */
+	const char *source_folder; /* for the clones */
 };
 
 struct machine_files files_of(const char *machine_id); /* without the manifest */
 struct path files_path(const struct machine_files *files, const char *name);
 bool files_have(const struct machine_files *files, const char *name);
+uint64_t files_bytes(const struct machine_files *files, const char *name); /* on disk */
 
 int files_create_blank(void *files, struct error *err); /* an empty disk, and nothing else */
-int files_clone(void *files, struct error *err);        /* a suspended machine, not yet synced */
+/* The clones are not yet synced. */
+int files_clone(void *files, struct error *err); /* of a machine that does not run */
+int files_clone_disk(void *files, struct error *err);
+int files_clone_saved(void *files,
+		      struct error *err); /* adds what the source's VMM has just saved */
+int files_mark_stranger(void *files, struct error *err);
+int files_seal(void *files, struct error *err); /* syncs and checksums a clone */
+int files_verify(void *files, struct error *err);
 int files_sync(void *files, struct error *err);
 int files_remove(void *files, struct error *err);
 
 int files_prepare_boot(void *files, struct error *err); /* records the manifest; empty memory */
 int files_prepare_launch(void *files, struct error *err);
 
-int files_prepare_save(void *files, struct error *err); /* next.memory starts as `memory` */
+int files_prepare_save(void *files, struct error *err); /* next.memory is as of the last save */
+int files_finish_save(void *files, struct error *err);
 int files_abandon_save(void *files, struct error *err);
 int files_commit_save(void *files, struct error *err); /* from here on it is suspended */
 int files_settle_save(void *files, struct error *err); /* once its VMM is gone */

@@ -15,6 +15,7 @@ struct node_info {
 	bool ready; /* a sandbox has been started here; the rest is empty until then */
 	const char *vmm, *vmm_version, *accelerator;
 	bool has_room; /* for a sandbox of the default size */
+	bool disk_is_low;
 };
 
 enum node_state {
@@ -39,6 +40,32 @@ enum node_change {
 	NODE_KILL,
 	NODE_START,
 	NODE_DESTROY,
+};
+
+struct node_source {
+	const char *image;
+	struct vm_size size;
+	const char *snapshot; /* of that image and size; NULL for the image's template */
+	bool is_fresh;        /* the snapshot was taken for this, and needs no checking */
+};
+
+struct snapshot_order {
+	const char *id;
+	bool with_memory; /* if the sandbox has any */
+	bool was_running; /* and is to run on, whatever an earlier try has left */
+};
+
+struct snapshot_report {
+	bool has_memory;
+	uint64_t size_bytes;
+	int64_t paused_ms;
+};
+
+struct node_usage {
+	uint64_t cpu_percent_max, memory_max, tasks_max;
+	uint64_t cpu_usec, memory, tasks, sent_bytes, received_bytes;
+	bool gateway_answers;
+	struct flow_counters flows;
 };
 
 struct process_ref {
@@ -115,8 +142,9 @@ struct certificate {
  * from a gateway, which its guest may have taken over. */
 struct node_owner {
 	void *context;
-	const char *root_certificate;                         /* PEM, for guests to trust */
-	void (*on_crash)(void *context, const char *sandbox); /* it has become NODE_CRASHED */
+	const char *root_certificate;                          /* PEM, for guests to trust */
+	void (*on_crash)(void *context, const char *sandbox);  /* it has become NODE_CRASHED */
+	void (*on_growth)(void *context, const char *sandbox); /* of its disk, while ours is low */
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);
@@ -138,9 +166,18 @@ struct node_ops {
 
 	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
 	int (*reserve)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
-	int (*create)(struct node *, const char *sandbox, const char *image, const struct vm_size *,
+	int (*create)(struct node *, const char *sandbox, const struct node_source *,
 		      struct error *);
 	int (*change)(struct node *, const char *sandbox, enum node_change, struct error *);
+	int (*measure)(struct node *, const char *sandbox, struct node_usage *, struct error *);
+
+	/* A snapshot is on disk when this returns, and depends on no sandbox. */
+	int (*snapshot)(struct node *, const char *sandbox, const struct snapshot_order *,
+			struct snapshot_report *, struct error *);
+	/* Leaves it suspended or stopped, as the snapshot is; or as it was, if that is unusable. */
+	int (*roll_back)(struct node *, const char *sandbox, const char *snapshot, struct error *);
+	int (*drop_snapshot)(struct node *, const char *snapshot, struct error *);
+
 	/* Returns once no flow of the sandbox's runs under a policy older than the owner's. */
 	int (*enforce)(struct node *, const char *sandbox, struct error *);
 

@@ -111,7 +111,7 @@ int template_cache_clone(struct template_cache *cache, struct machine *machine, 
 	use->users++;
 	int result = ensure_booted(cache, use, &machine->files.manifest, err);
 	if (result == 0)
-		result = machine_clone(machine, use->folder, err);
+		result = machine_clone(machine, use->folder, true, err);
 	if (!--use->users) {
 		LL_DELETE(cache->in_use, use);
 		free(use);

@@ -76,12 +76,16 @@ static const char *const *const migrations[] = {
 	"CREATE TABLE secrets ("
 	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
 	"  name TEXT NOT NULL, project TEXT, user_name TEXT,"
-	"  sandbox_id TEXT REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  sandbox_id TEXT,"
 	"  hosts TEXT NOT NULL, sealed TEXT NOT NULL, version BIGINT NOT NULL,"
 	"  rate_requests BIGINT NOT NULL, rate_seconds BIGINT NOT NULL,"
 	"  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL)",
 	"CREATE INDEX secrets_by_name ON secrets (org_id, name)",
-	"CREATE INDEX secrets_by_sandbox ON secrets (sandbox_id)",
+	"CREATE TABLE secret_holders ("
+	"  secret_id TEXT NOT NULL REFERENCES secrets (id) ON DELETE CASCADE,"
+	"  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  PRIMARY KEY (secret_id, sandbox_id))",
+	"CREATE INDEX secret_holders_by_sandbox ON secret_holders (sandbox_id)",
 
 	"CREATE TABLE audit ("
 	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL, sandbox_id TEXT NOT NULL, key_id TEXT,"
@@ -95,6 +99,49 @@ static const char *const *const migrations[] = {
 	"  sandbox_id TEXT NOT NULL, of_secret BIGINT NOT NULL, records BIGINT NOT NULL,"
 	"  updated_at BIGINT NOT NULL, PRIMARY KEY (sandbox_id, of_secret))",
 	"CREATE INDEX audit_shares_by_size ON audit_shares (records DESC, updated_at)"),
+
+	/* 3: snapshots and idle policies. A sandbox from before has none. */
+	STRINGS(
+	"ALTER TABLE sandboxes ADD parent_id TEXT",
+	"ALTER TABLE sandboxes ADD idle_policy TEXT NOT NULL DEFAULT '{}'",
+	"ALTER TABLE sandboxes ADD snapshot_schedule TEXT NOT NULL DEFAULT '{}'",
+	"ALTER TABLE operations ADD automatic BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE operations ADD first_state TEXT",
+	"ALTER TABLE operations ADD snapshot_id TEXT",
+	"CREATE INDEX operations_by_snapshot ON operations (snapshot_id) WHERE snapshot_id IS NOT NULL",
+
+	"CREATE TABLE activity ("
+	"  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  accessed_at BIGINT NOT NULL, commanded_at BIGINT NOT NULL, due_at BIGINT NOT NULL)",
+	"CREATE INDEX activity_by_due ON activity (due_at)",
+	"INSERT INTO activity SELECT id, updated_at, updated_at, 0 FROM sandboxes",
+
+	"CREATE TABLE snapshots ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
+	"  sandbox_id TEXT NOT NULL, label TEXT, project TEXT, user_name TEXT, tier TEXT NOT NULL,"
+	"  state TEXT NOT NULL, has_memory BIGINT NOT NULL, doomed BIGINT NOT NULL, failure TEXT,"
+	"  template TEXT NOT NULL, template_digest TEXT NOT NULL,"
+	"  vcpu BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+	"  env TEXT NOT NULL, metadata TEXT NOT NULL, network_policy TEXT NOT NULL,"
+	"  idle_policy TEXT NOT NULL, size_bytes BIGINT NOT NULL, paused_ms BIGINT NOT NULL,"
+	"  created_at BIGINT NOT NULL)",
+	"CREATE INDEX snapshots_by_org ON snapshots (org_id, id)",
+	"CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id, tier, id)",
+	"CREATE INDEX snapshots_doomed ON snapshots (id) WHERE doomed = 1",
+
+	/* A process keeps its id in a fork, and in a snapshot, which may stand for its sandbox. */
+	"ALTER TABLE sessions RENAME TO old_sessions",
+	"CREATE TABLE sessions ("
+	"  id TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
+	"  key_id TEXT NOT NULL REFERENCES api_keys (id), state TEXT NOT NULL,"
+	"  argv TEXT NOT NULL, env TEXT NOT NULL, cwd TEXT, user_name TEXT,"
+	"  timeout_ms BIGINT NOT NULL, interactive BIGINT NOT NULL, pid BIGINT NOT NULL,"
+	"  failure TEXT, failure_reason TEXT,"
+	"  token_digest TEXT NOT NULL UNIQUE, token_expires_at BIGINT NOT NULL,"
+	"  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, PRIMARY KEY (id, sandbox_id))",
+	"INSERT INTO sessions SELECT * FROM old_sessions",
+	"DROP TABLE old_sessions",
+	"CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, state)"),
 };
 // clang-format on
 

@@ -1,10 +1,24 @@
 #include "store/operations.h"
 
 const char *const verb_names[VERB_COUNT + 1] = {
-	[VERB_CREATE] = "create", [VERB_DELETE] = "delete",   [VERB_PAUSE] = "pause",
-	[VERB_RESUME] = "resume", [VERB_SUSPEND] = "suspend", [VERB_RESTORE] = "restore",
-	[VERB_WAKE] = "wake",     [VERB_STOP] = "stop",       [VERB_KILL] = "kill",
-	[VERB_START] = "start",   [VERB_UPDATE] = "update",
+	[VERB_CREATE] = "create",
+	[VERB_DELETE] = "delete",
+	[VERB_PAUSE] = "pause",
+	[VERB_RESUME] = "resume",
+	[VERB_SUSPEND] = "suspend",
+	[VERB_RESTORE] = "restore",
+	[VERB_WAKE] = "wake",
+	[VERB_STOP] = "stop",
+	[VERB_KILL] = "kill",
+	[VERB_START] = "start",
+	[VERB_UPDATE] = "update",
+	[VERB_FORK] = "fork",
+	[VERB_SNAPSHOT] = "snapshot",
+	[VERB_CHECKPOINT] = "checkpoint",
+	[VERB_ROLLBACK] = "rollback",
+	[VERB_ENABLE_SNAPSHOTS] = "enable_snapshots",
+	[VERB_DISABLE_SNAPSHOTS] = "disable_snapshots",
+	[VERB_MONITOR] = "monitor",
 };
 
 const char *const operation_state_names[] = {
@@ -20,6 +34,9 @@ static const struct column operation_columns[] = {
 	{ "verb", COLUMN_ENUM, MEMBER(operation, verb), verb_names },
 	{ "state", COLUMN_ENUM, MEMBER(operation, state), operation_state_names },
 	{ "attempts", COLUMN_INT, MEMBER(operation, attempts) },
+	{ "automatic", COLUMN_INT, MEMBER(operation, automatic) },
+	{ "snapshot_id", COLUMN_ARRAY, MEMBER(operation, snapshot_id) },
+	{ "first_state", COLUMN_ARRAY, MEMBER(operation, first_state) },
 	{ "final_state", COLUMN_ARRAY, MEMBER(operation, final_state) },
 	{ "error_code", COLUMN_ARRAY, MEMBER(operation, error_code) },
 	{ "error_message", COLUMN_ARRAY, MEMBER(operation, error_message) },
@@ -56,6 +73,32 @@ int operation_list_unfinished(struct db *db, const char *sandbox_id, struct reco
 			  PARAMS(TEXT(sandbox_id)), operations, err);
 }
 
+int operation_find_last(struct db *db, const char *sandbox_id, struct operation *operation,
+			struct error *err)
+{
+	return table_find(db, &operation_table, "WHERE sandbox_id = $1 ORDER BY place DESC LIMIT 1",
+			  PARAMS(TEXT(sandbox_id)), operation, err);
+}
+
+int operation_list_from(struct db *db, const char *org_id, const struct scope *scope,
+			const char *sandbox_id, int64_t place, struct records *operations,
+			struct error *err)
+{
+	return table_list(db, &operation_table,
+			  "WHERE org_id = $1 AND " WITHIN_SCOPE
+			  " AND sandbox_id = $4 AND place >= $5 ORDER BY place LIMIT 64",
+			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user),
+				 TEXT(sandbox_id), INT(place)),
+			  operations, err);
+}
+
+int operation_list_creates_from(struct db *db, const char *snapshot_id, struct records *operations,
+				struct error *err)
+{
+	return table_list(db, &operation_table, "WHERE snapshot_id = $1 AND verb = 'create'",
+			  PARAMS(TEXT(snapshot_id)), operations, err);
+}
+
 int operation_set_arguments(struct db *db, const char *id, const json_t *arguments,
 			    struct error *err)
 {
@@ -78,7 +121,12 @@ int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, 
 
 int operation_purge(struct db *db, int64_t completed_before, struct error *err)
 {
-	return db_execute(db, "DELETE FROM operations WHERE completed_at BETWEEN 1 AND $1",
+	/* A sandbox keeps its last one, from which the places of later ones count. */
+	return db_execute(db,
+			  "DELETE FROM operations WHERE completed_at BETWEEN 1 AND $1 AND "
+			  "(sandbox_id NOT IN (SELECT id FROM sandboxes) OR place < "
+			  "(SELECT max(place) FROM operations AS own WHERE own.sandbox_id = "
+			  "operations.sandbox_id))",
 			  PARAMS(INT(completed_before)), err);
 }
 

@@ -15,6 +15,13 @@ enum verb {
 	VERB_KILL,
 	VERB_START,
 	VERB_UPDATE,
+	VERB_FORK,
+	VERB_SNAPSHOT,
+	VERB_CHECKPOINT,
+	VERB_ROLLBACK,
+	VERB_ENABLE_SNAPSHOTS,
+	VERB_DISABLE_SNAPSHOTS,
+	VERB_MONITOR, /* only ever recorded: a change of state that nothing asked for */
 	VERB_COUNT,
 };
 extern const char *const verb_names[];
@@ -35,7 +42,9 @@ struct operation {
 	enum verb verb;
 	enum operation_state state;
 	int64_t attempts;
-	char final_state[16]; /* its sandbox's, when it ended */
+	int64_t automatic;
+	char snapshot_id[ID_SIZE];             /* that it takes or needs */
+	char first_state[16], final_state[16]; /* its sandbox's */
 	char error_code[32], error_message[512];
 	int64_t created_at, started_at, completed_at, updated_at;
 };
@@ -44,6 +53,13 @@ int operation_put(struct db *db, const struct operation *operation, struct error
 int operation_find(struct db *db, const char *id, struct operation *operation, struct error *err);
 int operation_list_unfinished(struct db *db, const char *sandbox_id, struct records *operations,
 			      struct error *err); /* in order */
+int operation_find_last(struct db *db, const char *sandbox_id, struct operation *operation,
+			struct error *err);
+int operation_list_from(struct db *db, const char *org_id, const struct scope *scope,
+			const char *sandbox_id, int64_t place, struct records *operations,
+			struct error *err);
+int operation_list_creates_from(struct db *db, const char *snapshot_id, struct records *operations,
+				struct error *err);
 int operation_set_arguments(struct db *db, const char *id, const json_t *arguments,
 			    struct error *err);
 json_t *operation_arguments(struct db *db, const char *id, struct error *err);

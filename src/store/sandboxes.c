@@ -28,6 +28,9 @@ static const struct column sandbox_columns[] = {
 	{ "env", COLUMN_JSON, POINTER(sandbox, env) },
 	{ "metadata", COLUMN_JSON, POINTER(sandbox, metadata) },
 	{ "network_policy", COLUMN_JSON, POINTER(sandbox, network_policy) },
+	{ "idle_policy", COLUMN_JSON, POINTER(sandbox, idle_policy) },
+	{ "snapshot_schedule", COLUMN_JSON, POINTER(sandbox, snapshot_schedule) },
+	{ "parent_id", COLUMN_ARRAY, MEMBER(sandbox, parent_id) },
 	SCOPE_COLUMNS(sandbox, scope),
 	{ "key_id", COLUMN_ARRAY, MEMBER(sandbox, key_id) },
 	{ "created_at", COLUMN_INT, MEMBER(sandbox, created_at) },
@@ -73,7 +76,20 @@ int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 
 int sandbox_remove(struct db *db, const char *id, struct error *err)
 {
-	return db_execute(db, "DELETE FROM sandboxes WHERE id = $1", PARAMS(TEXT(id)), err);
+	static const char *const statements[] = {
+		"DELETE FROM sessions WHERE sandbox_id = $1",
+		"UPDATE snapshots SET doomed = 1 WHERE sandbox_id = $1 AND (tier <> 'manual' OR "
+		"state = 'failed')",
+		"DELETE FROM secrets WHERE id IN (SELECT secret_id FROM secret_holders WHERE "
+		"sandbox_id = $1) "
+		"AND NOT EXISTS (SELECT 1 FROM secret_holders WHERE secret_id = secrets.id AND "
+		"sandbox_id <> $1)",
+		"DELETE FROM sandboxes WHERE id = $1",
+	};
+	FOREACH(sql, statements)
+		if (db_execute(db, *sql, PARAMS(TEXT(id)), err) < 0)
+			return -1;
+	return 0;
 }
 
 int sandbox_list_active(struct db *db, struct strings *ids, struct error *err)

@@ -36,7 +36,9 @@ struct sandbox {
 	struct digest template_digest;
 	struct resources requested, resolved; /* 0 where nothing was requested */
 	char vmm[16], accelerator[8];
-	json_t *env, *metadata, *network_policy;
+	json_t *env, *metadata, *network_policy, *idle_policy;
+	json_t *snapshot_schedule; /* {}, or interval_ms, keep, with_memory and since */
+	char parent_id[ID_SIZE];
 	int64_t created_at, updated_at;
 };
 
@@ -46,7 +48,7 @@ int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct 
 int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 		 const struct page *page, struct records *sandboxes,
 		 struct error *err);                                  /* newest first */
-int sandbox_remove(struct db *db, const char *id, struct error *err); /* with its sessions */
+int sandbox_remove(struct db *db, const char *id, struct error *err); /* and what only it had */
 
 /* The ids of those that a node should be running, or that have an unfinished operation. */
 int sandbox_list_active(struct db *db, struct strings *ids, struct error *err);

@@ -27,7 +27,24 @@ void stored_secret_clear(struct stored_secret *secret)
 
 int secret_put(struct db *db, const struct stored_secret *secret, struct error *err)
 {
-	return table_put(db, &secret_table, secret, err);
+	if (table_put(db, &secret_table, secret, err) < 0)
+		return -1;
+	return db_execute(db,
+			  "INSERT INTO secret_holders SELECT $1, id FROM sandboxes WHERE id = $2 "
+			  "ON CONFLICT DO NOTHING",
+			  PARAMS(TEXT(secret->id), TEXT(secret->sandbox_id)), err);
+}
+
+int secret_bequeath(struct db *db, const char *parent_id, const char *snapshot_id,
+		    struct error *err)
+{
+	return db_execute(db,
+			  "INSERT INTO secret_holders SELECT secret_id, child.id FROM "
+			  "secret_holders AS parent, "
+			  "operations JOIN sandboxes AS child ON child.id = operations.sandbox_id "
+			  "WHERE parent.sandbox_id = $1 AND snapshot_id = $2 AND verb = 'create' "
+			  "ON CONFLICT DO NOTHING",
+			  PARAMS(TEXT(parent_id), TEXT(snapshot_id)), err);
 }
 
 int secret_remove(struct db *db, const char *id, struct error *err)
@@ -49,8 +66,10 @@ int secret_find_for(struct db *db, const char *org_id, const struct scope *scope
 	return table_find(
 		db, &secret_table,
 		"WHERE (id = $5 AND org_id = $1 OR org_id = $1 AND name = $5) AND " CONTAINS_SCOPE
-		" AND coalesce(sandbox_id, $4) = $4 "
-		"ORDER BY sandbox_id IS NULL, user_name IS NULL, project IS NULL LIMIT 1",
+		" AND (sandbox_id IS NULL OR id IN (SELECT secret_id FROM secret_holders WHERE "
+		"sandbox_id = $4)) "
+		"ORDER BY coalesce(sandbox_id, '') DESC, user_name IS NULL, project IS NULL LIMIT "
+		"1",
 		PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user), TEXT(sandbox_id),
 		       TEXT(id_or_name)),
 		secret, err);

@@ -6,7 +6,7 @@
 struct stored_secret {
 	char id[ID_SIZE], org_id[ID_SIZE], name[129];
 	struct scope scope;
-	char sandbox_id[ID_SIZE]; /* if it is that sandbox's alone */
+	char sandbox_id[ID_SIZE]; /* if it is only for that sandbox and its later forks */
 	json_t *hosts;
 	char *sealed;
 	int64_t version;
@@ -16,6 +16,9 @@ struct stored_secret {
 
 void stored_secret_clear(struct stored_secret *secret);
 int secret_put(struct db *db, const struct stored_secret *secret, struct error *err);
+/* To the children that are being created from that snapshot. */
+int secret_bequeath(struct db *db, const char *parent_id, const char *snapshot_id,
+		    struct error *err);
 int secret_remove(struct db *db, const char *id, struct error *err);
 int secret_find(struct db *db, const char *org_id, const char *id, struct stored_secret *secret,
 		struct error *err);

@@ -23,7 +23,8 @@ static const struct column session_columns[] = {
 	{ "created_at", COLUMN_INT, MEMBER(session, created_at) },
 	{ "updated_at", COLUMN_INT, MEMBER(session, updated_at) },
 };
-static const struct table sessions = TABLE("sessions", "process", session);
+static const struct table sessions =
+	TABLE("sessions", "process", session, .further_key_columns = 1);
 
 void session_clear(struct session *session)
 {
@@ -64,9 +65,29 @@ int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct 
 			 PARAMS(TEXT(sandbox_id)), count, err);
 }
 
-int session_remove(struct db *db, const char *id, struct error *err)
+int session_remove(struct db *db, const char *sandbox_id, const char *id, struct error *err)
 {
-	return db_execute(db, "DELETE FROM sessions WHERE id = $1", PARAMS(TEXT(id)), err);
+	return db_execute(db, "DELETE FROM sessions WHERE sandbox_id = $1 AND id = $2",
+			  PARAMS(TEXT(sandbox_id), TEXT(id)), err);
+}
+
+int session_copy_open(struct db *db, const char *from_id, const char *to_id, struct error *err)
+{
+	return db_execute(
+		db,
+		"INSERT INTO sessions SELECT id, $2, key_id, state, argv, env, cwd, user_name, "
+		"timeout_ms, interactive, pid, NULL, NULL, substr($2 || id, 5, 64), 0, created_at, "
+		"updated_at "
+		"FROM sessions WHERE sandbox_id = $1 AND state IN ('attaching', 'open') "
+		"ON CONFLICT (id, sandbox_id) DO UPDATE SET state = excluded.state, pid = "
+		"excluded.pid",
+		PARAMS(TEXT(from_id), TEXT(to_id)), err);
+}
+
+int session_remove_all(struct db *db, const char *owner_id, struct error *err)
+{
+	return db_execute(db, "DELETE FROM sessions WHERE sandbox_id = $1", PARAMS(TEXT(owner_id)),
+			  err);
 }
 
 int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t spared,

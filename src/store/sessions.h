@@ -35,7 +35,12 @@ int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_g
 			  int64_t *count, struct error *err);
 
 int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct error *err);
-int session_remove(struct db *db, const char *id, struct error *err);
+int session_remove(struct db *db, const char *sandbox_id, const char *id, struct error *err);
+
+/* A snapshot keeps the sessions of the processes in its memory, in a sandbox's place. No token
+ * opens a copy. */
+int session_copy_open(struct db *db, const char *from_id, const char *to_id, struct error *err);
+int session_remove_all(struct db *db, const char *owner_id, struct error *err);
 
 /* The ids of those that no token can still start, but for the newest `spared`. */
 int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t spared,

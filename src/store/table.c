@@ -133,9 +133,11 @@ int table_put(struct db *db, const struct table *table, const void *record, stru
 		params[i] = value_of(&table->columns[i],
 				     (const char *)record + table->columns[i].offset, &keep);
 	}
-	buffer_printf(&sql, ") ON CONFLICT (%s) DO UPDATE SET", table->columns[0].name);
-	for (size_t i = 1; i < table->column_count; i++)
-		buffer_printf(&sql, "%s %s = $%zu", i > 1 ? "," : "", table->columns[i].name,
-			      i + 1);
+	size_t keys = 1 + table->further_key_columns;
+	for (size_t i = 0; i < keys; i++)
+		buffer_printf(&sql, "%s%s", i ? ", " : ") ON CONFLICT (", table->columns[i].name);
+	for (size_t i = keys; i < table->column_count; i++)
+		buffer_printf(&sql, "%s %s = $%zu", i > keys ? "," : ") DO UPDATE SET",
+			      table->columns[i].name, i + 1);
 	return db_execute(db, buffer_text(&sql), params, err);
 }

@@ -1,4 +1,4 @@
-/* Maps rows to C structs, from a list of columns. The first column is the primary key. */
+/* Maps rows to C structs, from a list of columns. The primary key comes first. */
 #pragma once
 
 #include <jansson.h>
@@ -22,14 +22,15 @@ struct column {
 #define POINTER(type, member) offsetof(struct type, member), sizeof(void *)
 
 /* Its columns are the array `type_columns`. */
-#define TABLE(name, noun, type) \
-	{ name, noun, sizeof(struct type), type##_columns, COUNT(type##_columns) }
+#define TABLE(name, noun, type, ...) \
+	{ name, noun, sizeof(struct type), type##_columns, COUNT(type##_columns), __VA_ARGS__ }
 
 struct table {
 	const char *name, *noun;
 	size_t record_size;
 	const struct column *columns;
 	size_t column_count;
+	size_t further_key_columns;
 };
 
 struct records {

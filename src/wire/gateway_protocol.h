@@ -1,12 +1,14 @@
 /* Between the daemon and a sandbox's gateway. Each message is one field, whose number is its type.
  *
- * The two are always of one release. The fingerprint covers the gateway's program and settings; a
- * gateway that is sent another than its first exits, and the daemon starts a new one. */
+ * A gateway exits, for the daemon to start a new one, when it is sent another fingerprint than its
+ * first: that covers its settings and GATEWAY_VERSION. For another release it waits until it is
+ * idle. */
 #pragma once
 
 #include "net/stream.h"
 #include "wire/fields.h"
 
+#define GATEWAY_VERSION 1 /* goes up when an older gateway must not run on */
 #define GATEWAY_MESSAGE_MAX MIB(4)
 /* A secret without a rate limit may be used again for this long from the asking, with a report for
  * each use. The daemon waits it out before it acknowledges a rotation or revocation. */
@@ -16,9 +18,12 @@
 
 enum gateway_message {
 	/* From the daemon */
-	GATEWAY_CONFIGURE = 1, /* TAG, FINGERPRINT, RESOLVER..., PROXY, PROXY_LOGIN, POLICY */
-	GATEWAY_ANSWER = 2,    /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
+	GATEWAY_CONFIGURE =
+		1,          /* TAG, FINGERPRINT, RELEASE, RESOLVER..., PROXY, PROXY_LOGIN, POLICY */
+	GATEWAY_ANSWER = 2, /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
+	GATEWAY_MEASURE = 7,
 	/* From the gateway */
+	GATEWAY_COUNTERS = 8,  /* VALUE: each of struct flow_counters in turn, as 64 bits */
 	GATEWAY_ENFORCING = 3, /* TAG */
 	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
 	GATEWAY_BORROW =
@@ -51,6 +56,7 @@ enum gateway_field {
 	GF_COUNT = 21,
 	GF_SECRET_ID = 22,
 	GF_REUSABLE = 23,
+	GF_RELEASE = 24,
 };
 
 enum report_kind {
@@ -61,6 +67,11 @@ enum report_kind {
 	REPORT_LOST,
 	REPORT_SECRET,
 	REPORT_KIND_COUNT
+};
+
+/* Since the gateway started. */
+struct flow_counters {
+	uint64_t tcp_open, tcp_total, tcp_denied, udp_open, bytes_forwarded;
 };
 
 /* The message is valid until the stream is read again. */

@@ -23,6 +23,8 @@ enum {
 #define GATEWAY_PASSED_FDS 3
 
 #define CELL_ID_MAX 47
+/* A VMM has a thread per vCPU, and QEMU up to 64 more for disk I/O. */
+#define CELL_TASKS_MAX 160
 #define CELLS_MAX 8192
 
 enum launcher_request {
@@ -36,6 +38,7 @@ enum launcher_request {
 	/* ID, ARG..., GRANT... with a descriptor each, and then the gateway's. If the cell has a
 	 * gateway, that one is killed, and the answer is EBUSY until it is gone. */
 	LAUNCHER_GATEWAY = 8,
+	LAUNCHER_USAGE = 9, /* ID -> CPU_USEC, MEMORY_BYTES, TASKS, GUEST_SENT, GUEST_RECEIVED */
 };
 
 enum launcher_field {
@@ -53,6 +56,10 @@ enum launcher_field {
 	LF_GRANT = 12, /* NAME, ACCESS */
 	LF_NAME = 13,
 	LF_ACCESS = 14,
+	LF_CPU_USEC = 15,
+	LF_TASKS = 16,
+	LF_GUEST_SENT = 17,
+	LF_GUEST_RECEIVED = 18,
 };
 
 enum grant_access { GRANT_READ = 0, GRANT_WRITE = 1, GRANT_EXECUTE = 2 };

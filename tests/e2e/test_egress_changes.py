@@ -127,12 +127,14 @@ def test_g41_without_a_gateway_nothing_leaves_and_without_the_server_no_secret(
         own_server.stop(signal.SIGKILL)
         assert echoes(lasting)
         assert fetch(link, origin, "http", "/while-away").status == 200
-        assert fetch(link, decoy).status == 503
+        waiting = connect(link, decoy).open(method="GET", end=True)
+        eventually(lambda: len(decoy.connections) == 2)
+        assert len(decoy.requests) == 1
         own_server.start("--listen", f"127.0.0.1:{own_server.port}", *outside.flags)
         api.reopen()
         assert echoes(lasting)
         assert gateway_pid(link.sandbox.id) == first
-    assert fetch(link, decoy).status == 200
+    assert waiting.finish().status == 200
     assert [request["authorization"] for request in decoy.requests] == [
         "Bearer a-value-to-keep"
     ] * 2
@@ -149,7 +151,7 @@ def test_g41_without_a_gateway_nothing_leaves_and_without_the_server_no_secret(
     api.reopen()
     eventually(lambda: talk(link, origin) == NAMELESS)
 
-    # Other settings, like another release, get new gateways.
+    # Other settings get new gateways.
     second = gateway_pid(link.sandbox.id)
     own_server.restart(*outside.flags, "--dns", "203.0.113.54")
     eventually(lambda: gateway_pid(link.sandbox.id) not in (None, second))

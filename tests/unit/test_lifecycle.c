@@ -7,10 +7,24 @@ static void each_verb_applies_in_its_states_only(void **state)
 						      SANDBOX_SUSPENDED, SANDBOX_STOPPED,
 						      SANDBOX_FAILED };
 	static const char *const allowed[VERB_COUNT] = {
-		[VERB_CREATE] = "-----", [VERB_DELETE] = "yyyyy",  [VERB_PAUSE] = "y----",
-		[VERB_RESUME] = "-y---", [VERB_SUSPEND] = "yy---", [VERB_RESTORE] = "--y--",
-		[VERB_WAKE] = "-yy--",   [VERB_STOP] = "yyy--",    [VERB_KILL] = "yy---",
-		[VERB_START] = "---yy",  [VERB_UPDATE] = "-----", /* it changes no state */
+		[VERB_CREATE] = "-----",
+		[VERB_DELETE] = "yyyyy",
+		[VERB_PAUSE] = "y----",
+		[VERB_RESUME] = "-y---",
+		[VERB_SUSPEND] = "yy---",
+		[VERB_RESTORE] = "--y--",
+		[VERB_WAKE] = "-yy--",
+		[VERB_STOP] = "yyy--",
+		[VERB_KILL] = "yy---",
+		[VERB_START] = "---yy",
+		[VERB_UPDATE] = "yyyyy",
+		[VERB_FORK] = "yyy--",
+		[VERB_CHECKPOINT] = "yyy--",
+		[VERB_SNAPSHOT] = "yyyyy",
+		[VERB_ROLLBACK] = "yyyyy",
+		[VERB_ENABLE_SNAPSHOTS] = "yyyyy",
+		[VERB_DISABLE_SNAPSHOTS] = "yyyyy",
+		[VERB_MONITOR] = "yyyyy",
 	};
 	for (enum verb verb = 0; verb < VERB_COUNT; verb++)
 		for (size_t i = 0; i < COUNT(at_rest); i++)

@@ -30,6 +30,8 @@ static int put_and_find(void *arg)
 				   "seed",
 				   { "abc" },
 				   .network_policy = env,
+				   .idle_policy = env,
+				   .snapshot_schedule = env,
 				   .env = env,
 				   .metadata = env,
 				   .created_at = INT64_MAX };

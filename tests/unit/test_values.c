@@ -1,5 +1,5 @@
 /* The small parsers and encoders. */
-#include "api/native/duration.h"
+#include "base/duration.h"
 #include "base/encoding.h"
 #include "base/id.h"
 #include "control/templates.h"

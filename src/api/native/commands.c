@@ -1,10 +1,10 @@
 /* Routes for commands and their processes. */
 #include "control/commands.h"
 
-#include "api/native/duration.h"
 #include "api/native/exit_status.h"
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
+#include "base/duration.h"
 #include "http/url.h"
 
 // clang-format off

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "api/native/request.h"
+#include "store/operations.h"
+#include "store/sandboxes.h"
 
 typedef int handler(struct request *request, struct error *err);
 
@@ -13,6 +15,17 @@ handler stream_events, refuse_websocket;
 handler update_sandbox, get_network_policy, get_template, update_template, list_audit;
 handler create_secret, list_secrets, get_secret, rotate_secret, revoke_secret, refuse_reference;
 handler create_org, list_orgs, create_key, list_keys, revoke_key;
+
+handler create_snapshot, list_snapshots, get_snapshot, delete_snapshot, schedule_snapshots;
+handler fork_sandbox, roll_back, set_timeout;
+handler get_operation_events, stream_lifecycle, get_stats, stream_metrics;
+enum { OF_ANY_SANDBOX, OF_ONE_SANDBOX };
+
+json_t *resources_view(const struct resources *resources);
+
+/* The 202, after any wait that was asked for. `children` is NULL but for a fork. */
+int reply_accepted(struct request *request, const struct operation *accepted, json_t *children,
+		   struct error *err);
 
 /* For a command's create that asked for the stream as its reply. False if nothing was sent. */
 bool stream_new_command(struct request *request, const char *session_id, const char *token,

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "control/accounts.h"
 #include "control/secrets.h"
+#include "control/snapshots.h"
 #include "http/url.h"
 #include "store/operations.h"
 
@@ -45,7 +46,25 @@ static const struct route routes[] = {
 	{ "POST",   SANDBOX ":stop",               KEY,          change_sandbox, VERB_STOP },
 	{ "POST",   SANDBOX ":kill",               KEY,          change_sandbox, VERB_KILL },
 	{ "POST",   SANDBOX ":start",              KEY,          change_sandbox, VERB_START },
+	{ "POST",   SANDBOX ":set_timeout",        KEY,          set_timeout },
 	{ "GET",    "/v1/operations/{op_}",        KEY,          get_operation },
+	{ "GET",    "/v1/operations/{op_}/events", KEY,          get_operation_events },
+	{ "GET",    SANDBOX "/lifecycle-events",   KEY,          stream_lifecycle },
+	{ "GET",    SANDBOX "/stats",              KEY,          get_stats },
+	{ "GET",    SANDBOX "/metrics-stream",     KEY,          stream_metrics },
+
+	{ "POST",   SANDBOX ":fork",               KEY,          fork_sandbox },
+	{ "POST",   SANDBOX ":rollback",           KEY,          roll_back },
+	{ "POST",   SANDBOX ":checkpoint",         KEY,          create_snapshot, TIER_CHECKPOINT },
+	{ "POST",   SANDBOX ":enable_snapshots",   KEY,          schedule_snapshots, VERB_ENABLE_SNAPSHOTS },
+	{ "POST",   SANDBOX ":disable_snapshots",  KEY,          schedule_snapshots, VERB_DISABLE_SNAPSHOTS },
+	{ "POST",   SANDBOX "/snapshots",          KEY,          create_snapshot, TIER_MANUAL },
+	{ "GET",    SANDBOX "/snapshots",          KEY,          list_snapshots, OF_ONE_SANDBOX },
+	{ "GET",    SANDBOX "/snapshots/{}",       KEY,          get_snapshot, OF_ONE_SANDBOX },
+	{ "DELETE", SANDBOX "/snapshots/{}",       KEY,          delete_snapshot, OF_ONE_SANDBOX },
+	{ "GET",    "/v1/snapshots",               KEY,          list_snapshots, OF_ANY_SANDBOX },
+	{ "GET",    "/v1/snapshots/{}",            KEY,          get_snapshot, OF_ANY_SANDBOX },
+	{ "DELETE", "/v1/snapshots/{}",            KEY,          delete_snapshot, OF_ANY_SANDBOX },
 
 	{ "POST",   SANDBOX "/commands",           KEY,          create_command },
 	{ "GET",    SANDBOX "/processes",          KEY,          list_processes },

@@ -1,12 +1,12 @@
-/* Routes for sandboxes and their operations. */
+/* Routes for sandboxes. */
 #include "control/sandboxes.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "control/lifecycle.h"
+#include "control/idle_policy.h"
 
 // clang-format off
-static json_t *resources_view(const struct resources *resources)
+json_t *resources_view(const struct resources *resources)
 {
 	return json_pack("{so so so}",
 		"vcpu", json_int_or_null(resources->vcpu),
@@ -23,12 +23,13 @@ static json_t *condition_view(const char *type, const char *status, const char *
 		"message", json_sprintf("the sandbox is %s", state));
 }
 
-static json_t *sandbox_view(const struct sandbox *sandbox)
+static json_t *sandbox_view(struct control *control, const struct sandbox *sandbox)
 {
+	struct idle_timeout idle = sandboxes_timeout(control, sandbox);
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss ss? s[oo] ss so so so so so sO so so sn sn sn}",
+	return json_pack("{ss ss? so so ss ss? s[oo] ss so so so so so sO so so so sO so ss? ss?}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -47,61 +48,13 @@ static json_t *sandbox_view(const struct sandbox *sandbox)
 		"metadata", sandbox->metadata,
 		"created_at", json_time_or_null(sandbox->created_at),
 		"updated_at", json_time_or_null(sandbox->updated_at),
-		"expires_at", "idle_timeout", "idle_action");
-}
-
-static json_t *result_view(const struct operation *operation)
-{
-	if (operation->state != OPERATION_SUCCEEDED)
-		return NULL;
-	return json_pack("{ss ss ss ss? sn}",
-		"type", "sandbox",
-		"sandbox_id", operation->sandbox_id,
-		"state", operation->final_state[0] ? operation->final_state
-						   : sandbox_state_names[verb_goal(operation->verb)],
-		"action", operation->verb == VERB_CREATE ? NULL : verb_names[operation->verb],
-		"controller_response");
-}
-
-static json_t *operation_view(const struct operation *operation)
-{
-	json_auto_t *kind = json_sprintf("%s_sandbox", verb_names[operation->verb]);
-	json_t *failure = !operation->error_code[0] ? NULL : json_pack("{ss sO so}",
-		"operation_id", operation->id,
-		"kind", kind,
-		"message", json_text_or_null(operation->error_message));
-	return json_pack("{ss sO ss ss ss ss so so? so? so so so so}",
-		"id", operation->id,
-		"kind", kind,
-		"state", operation_state_names[operation->state],
-		"target_type", "sandbox",
-		"target_id", operation->sandbox_id,
-		"progress_message", operation_state_names[operation->state],
-		"terminal_error_code", json_text_or_null(operation->error_code),
-		"terminal_error", failure,
-		"result", result_view(operation),
-		"created_at", json_time_or_null(operation->created_at),
-		"started_at", json_time_or_null(operation->started_at),
-		"completed_at", json_time_or_null(operation->completed_at),
-		"updated_at", json_time_or_null(operation->updated_at));
+		"parent_id", json_text_or_null(sandbox->parent_id),
+		"auto_lifecycle", sandbox->idle_policy,
+		"expires_at", json_time_or_null(idle.expires_at),
+		"idle_timeout", idle.timeout,
+		"idle_action", idle.action);
 }
 // clang-format on
-
-static int reply_accepted(struct request *request, const struct operation *accepted,
-			  struct error *err)
-{
-	json_decref(take(request->body)); /* the wait may be long */
-	int64_t deadline;
-	bool waiting = request_wait_deadline(request, &deadline);
-	struct operation latest = *accepted;
-	if (waiting && operations_get(request->control, &request->caller, accepted->id, deadline,
-				      &latest, err) < 0)
-		return -1;
-	json_t *embedded = waiting || latest.completed_at ? operation_view(&latest) : NULL;
-	return reply_json(request, 202,
-			  json_pack("{ss ss so*}", "operation_id", latest.id, "sandbox_id",
-				    latest.sandbox_id, "operation", embedded));
-}
 
 /* Firecracker's name stands for the node's VMM, whichever that is, so SPACE clients run anywhere.
  */
@@ -120,6 +73,22 @@ static int check_runtime(const json_t *body, struct error *err)
 	return error_set(err, ERR_WRONG_SHAPE, "runtime must be fc or firecracker");
 }
 
+static int read_idle_policy(const json_t *body, json_t **policy, struct error *err)
+{
+	const char *timeout = NULL, *action = NULL;
+	json_t *whole = NULL;
+	if (member_of_type(body, "auto_lifecycle", JSON_OBJECT, &whole, err) < 0 ||
+	    member_text(body, "idle_timeout", &timeout, err) < 0 ||
+	    member_text(body, "idle_action", &action, err) < 0)
+		return -1;
+	if (whole && (timeout || action))
+		return error_field(err, "auto_lifecycle",
+				   "give auto_lifecycle or idle_timeout, not both");
+	*policy = timeout || action ? idle_policy_of_timeout(timeout, action, err)
+				    : json_incref(whole);
+	return *policy || !(timeout || action) ? 0 : -1;
+}
+
 int create_sandbox(struct request *request, struct error *err)
 {
 	if (request_read_json(request, err) < 0)
@@ -128,7 +97,12 @@ int create_sandbox(struct request *request, struct error *err)
 	struct sandbox_request wish = { .resources = { UNSET, UNSET, UNSET } };
 	struct operation operation = { 0 };
 	json_t *resources = NULL;
-	if (member_text(body, "template", &wish.template, err) < 0 ||
+	json_auto_t *idle_policy = NULL;
+	if (read_idle_policy(body, &idle_policy, err) < 0)
+		return -1;
+	wish.idle_policy = idle_policy;
+	if (member_text(body, "snapshot", &wish.snapshot, err) < 0 ||
+	    member_text(body, "template", &wish.template, err) < 0 ||
 	    member_text(body, "name", &wish.name, err) < 0 ||
 	    member_of_type(body, "env", JSON_OBJECT, &wish.env, err) < 0 ||
 	    member_of_type(body, "metadata", JSON_OBJECT, &wish.metadata, err) < 0 ||
@@ -138,14 +112,11 @@ int create_sandbox(struct request *request, struct error *err)
 	    member_int(resources, "disk_mib", &wish.resources.disk_mib, err) < 0 ||
 	    member_of_type(body, "network_policy", JSON_OBJECT, &wish.network_policy, err) < 0 ||
 	    read_scope(body, &wish.scope, err) < 0 || check_runtime(body, err) < 0 ||
-	    members_unsupported(body,
-				STRINGS("auto_lifecycle", "idle_timeout", "idle_action", "snapshot",
-					"volume_mounts"),
-				err) < 0 ||
+	    members_unsupported(body, STRINGS("volume_mounts"), err) < 0 ||
 	    sandboxes_create(request->control, &request->caller, &request->idempotency, &wish,
 			     &operation, err) < 0)
 		return -1;
-	return reply_accepted(request, &operation, err);
+	return reply_accepted(request, &operation, NULL, err);
 }
 
 int change_sandbox(struct request *request, struct error *err)
@@ -154,39 +125,71 @@ int change_sandbox(struct request *request, struct error *err)
 	if (sandboxes_change(request->control, &request->caller, &request->idempotency,
 			     request->params[0], (enum verb)request->argument, &operation, err) < 0)
 		return -1;
-	return reply_accepted(request, &operation, err);
+	return reply_accepted(request, &operation, NULL, err);
 }
 
-static int read_policy_change(const json_t *body, struct sandbox_update *update, struct error *err)
+/* `{mode: "set", policy}` or `{mode: "inherit_template_default"}` */
+static int read_change(const json_t *body, const char *key, json_t **policy, bool *inherit,
+		       struct error *err)
 {
 	json_t *change = NULL;
-	if (member_of_type(body, "network_policy", JSON_OBJECT, &change, err) < 0 ||
+	if (member_of_type(body, key, JSON_OBJECT, &change, err) < 0 ||
 	    (change && members_known(change, STRINGS("mode", "policy"), err) < 0) ||
-	    member_of_type(change, "policy", JSON_OBJECT, &update->network_policy, err) < 0)
+	    member_of_type(change, "policy", JSON_OBJECT, policy, err) < 0)
 		return -1;
 	const char *mode = json_get_text(change, "mode");
-	update->inherit_policy = text_equal(mode, "inherit_template_default");
-	if (!change || (update->network_policy ? text_equal(mode, "set") : update->inherit_policy))
+	*inherit = text_equal(mode, "inherit_template_default");
+	if (!change || (*policy ? text_equal(mode, "set") : *inherit))
 		return 0;
 	return error_set(err, ERR_WRONG_SHAPE,
-			 "network_policy has the mode set and a policy, or the mode "
-			 "inherit_template_default");
+			 "%s has the mode set and a policy, or the mode inherit_template_default",
+			 key);
 }
 
 int update_sandbox(struct request *request, struct error *err)
 {
 	struct sandbox_update update = { .policy_tag = h1_get(request->head, "If-Match") };
 	struct operation operation = { 0 };
+	bool default_idle_policy;
 	if (request_read_strict_json(
 		    request, STRINGS("metadata", "network_policy", "resources", "auto_lifecycle"),
 		    err) < 0 ||
 	    member_of_type(request->body, "metadata", JSON_OBJECT, &update.metadata, err) < 0 ||
-	    read_policy_change(request->body, &update, err) < 0 ||
-	    members_unsupported(request->body, STRINGS("resources", "auto_lifecycle"), err) < 0 ||
-	    sandboxes_update(request->control, &request->caller, &request->idempotency,
+	    read_change(request->body, "network_policy", &update.network_policy,
+			&update.inherit_policy, err) < 0 ||
+	    read_change(request->body, "auto_lifecycle", &update.idle_policy, &default_idle_policy,
+			err) < 0 ||
+	    members_unsupported(request->body, STRINGS("resources"), err) < 0)
+		return -1;
+	json_auto_t *standard = default_idle_policy ? idle_policy_default() : NULL;
+	update.idle_policy = standard ? standard : update.idle_policy;
+	if (sandboxes_update(request->control, &request->caller, &request->idempotency,
 			     request->params[0], &update, &operation, err) < 0)
 		return -1;
-	return reply_accepted(request, &operation, err);
+	return reply_accepted(request, &operation, NULL, err);
+}
+
+int set_timeout(struct request *request, struct error *err)
+{
+	const char *timeout = NULL, *id = request->params[0];
+	struct operation queued = { 0 }, operation = { 0 };
+	scoped(sandbox) sandbox = { 0 };
+	if (request_read_json(request, err) < 0 ||
+	    member_required(request->body, "timeout", err) < 0 ||
+	    member_text(request->body, "timeout", &timeout, err) < 0 ||
+	    sandboxes_set_timeout(request->control, &request->caller, &request->idempotency, id,
+				  timeout, &queued, err) < 0 ||
+	    operations_get(request->control, &request->caller, queued.id, deadline_in(MINUTES(1)),
+			   &operation, err) < 0 ||
+	    sandboxes_get(request->control, &request->caller, id, &sandbox, err) < 0)
+		return -1;
+	if (operation.state != OPERATION_SUCCEEDED)
+		return error_set(err, ERR_TIMEOUT,
+				 "the change waits behind other operations, as %s", operation.id);
+	struct idle_timeout now = sandboxes_timeout(request->control, &sandbox);
+	return reply_json(request, 200,
+			  json_pack("{ss ss? so}", "sandbox_id", id, "idle_timeout", now.timeout,
+				    "expires_at", json_time_or_null(now.expires_at)));
 }
 
 int get_sandbox(struct request *request, struct error *err)
@@ -195,7 +198,7 @@ int get_sandbox(struct request *request, struct error *err)
 	if (sandboxes_get(request->control, &request->caller, request->params[0], &sandbox, err) <
 	    0)
 		return -1;
-	return reply_json(request, 200, sandbox_view(&sandbox));
+	return reply_json(request, 200, sandbox_view(request->control, &sandbox));
 }
 
 int list_sandboxes(struct request *request, struct error *err)
@@ -207,18 +210,8 @@ int list_sandboxes(struct request *request, struct error *err)
 		return -1;
 	const struct sandbox *sandboxes = found.items;
 	for (size_t i = 0;
-	     i < found.count && pager_add(&pager, sandboxes[i].id, sandbox_view(&sandboxes[i]));)
+	     i < found.count &&
+	     pager_add(&pager, sandboxes[i].id, sandbox_view(request->control, &sandboxes[i]));)
 		i++;
 	return pager_reply(&pager, request);
-}
-
-int get_operation(struct request *request, struct error *err)
-{
-	int64_t deadline;
-	request_wait_deadline(request, &deadline);
-	struct operation operation = { 0 };
-	if (operations_get(request->control, &request->caller, request->params[0], deadline,
-			   &operation, err) < 0)
-		return -1;
-	return reply_json(request, 200, operation_view(&operation));
 }

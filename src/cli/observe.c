@@ -1,0 +1,114 @@
+/* stats and events. */
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/flags.h"
+#include "cli/print.h"
+#include "http/message.h"
+#include "http/sse.h"
+
+#define SILENCE_TIMEOUT MINUTES(1) /* the server sends heartbeats */
+#define EVENT_MAX MIB(1)
+
+int stats_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "stats [FLAG...] SANDBOX",
+		.about = "Shows what a sandbox uses.",
+		.tables = { JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+
+	struct error err;
+	struct id id;
+	json_auto_t *stats = NULL, *rows = json_array();
+	owned(client) client = connect_to_server(&err);
+	if (!client || find_sandbox(client, argv[0], &id, &err) < 0 ||
+	    client_call(client,
+			&(struct client_request){ "GET",
+						  path_of("/v1/sandboxes/%s/stats", id.text).text },
+			&stats, &err) < 0)
+		return fail(&err, 1);
+	const char *name;
+	json_t *value;
+	json_object_foreach(stats, name, value)
+		json_array_append_new(rows, json_pack("{ss sO}", "name", name, "value", value));
+	if (json)
+		print_json(stats);
+	else
+		print_table(rows, (const struct table_column[]){
+					  { "NAME", "name" }, { "VALUE", "value" }, { 0 } });
+	return 0;
+}
+
+static int print_event(struct bytes data, bool json, struct error *err)
+{
+	json_auto_t *whole = json_parse(data, err);
+	if (!whole)
+		return -1;
+	const json_t *event = json_object_get(whole, "event");
+	const char *const parts[] = {
+		json_get_text(whole, "created_at"), json_get_text(event, "kind"),
+		json_get_text(whole, "event_type"), json_get_text(event, "sandbox_state"),
+		json_get_text(event, "message"),
+	};
+	scoped(buffer) line = { 0 };
+	FOREACH(part, parts)
+		if (*part && !json)
+			buffer_printf(&line, "%s%s", line.len ? "  " : "", *part);
+	if (json)
+		json_write(whole, &line);
+	print_line(buffer_text(&line));
+	return fflush(stdout) == 0 ? 0 : error_sys(err, "write");
+}
+
+static int print_events(struct client_response *response, bool json, struct error *err)
+{
+	scoped(buffer) pending = { 0 };
+	for (struct bytes data; pending.len < EVENT_MAX;) {
+		if (http_read_some(response->stream, &response->head.body, &data,
+				   deadline_in(SILENCE_TIMEOUT), err) < 0)
+			return -1;
+		if (!data.len)
+			return 0;
+		buffer_add(&pending, data);
+		struct bytes rest = buffer_bytes(&pending);
+		for (struct sse_event event; sse_next(&rest, &event);)
+			if (event.data.len && print_event(event.data, json, err) < 0)
+				return -1;
+		buffer_drop(&pending, pending.len - rest.len);
+	}
+	return error_set(err, ERR_INTERNAL, "an event is too large");
+}
+
+int events_main(char **argv)
+{
+	bool json = false, follow = false;
+	const struct usage usage = {
+		.synopsis = "events [FLAG...] SANDBOX",
+		.about = "Shows what has happened to a sandbox.",
+		.tables = { FLAGS({ "follow", 'f', NULL, "Go on until it is deleted",
+				    .on = &follow }),
+			    JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+
+	struct error err;
+	struct id id;
+	scoped(client_response) response = { 0 };
+	owned(client) client = connect_to_server(&err);
+	if (!client || find_sandbox(client, argv[0], &id, &err) < 0)
+		return fail(&err, 1);
+	struct path route = path_of("/v1/sandboxes/%s/lifecycle-events%s", id.text,
+				    follow ? "" : "?follow=false");
+	if (client_open(client, &(struct client_request){ "GET", route.text }, &response, &err) <
+		    0 ||
+	    print_events(&response, json, &err) < 0)
+		return fail(&err, 1);
+	return 0;
+}

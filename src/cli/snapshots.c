@@ -1,0 +1,178 @@
+/* fork, rollback and the snapshot commands. */
+#include "base/alloc.h"
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/print.h"
+#include "cli/sandboxes.h"
+#include "http/url.h"
+
+/* Waits for the operation, and prints the member `shown` of the reply. Returns the exit status. */
+static int operate_and_print(const char *sandbox, const char *action, json_t *body,
+			     const char *shown, bool json)
+{
+	struct error err;
+	struct id id;
+	json_auto_t *accepted = NULL;
+	owned(client) client = connect_to_server(&err);
+	if (!client || find_sandbox(client, sandbox, &id, &err) < 0 ||
+	    client_call(client,
+			&(struct client_request){
+				"POST", path_of("/v1/sandboxes/%s%s", id.text, action).text, body },
+			&accepted, &err) < 0 ||
+	    client_await(client, json_get_text(accepted, "operation_id"), &err) < 0)
+		return fail(&err, 1);
+
+	json_t *result = json_object_get(accepted, shown);
+	json_auto_t *snapshot = NULL,
+		    *ids = json_is_array(result) ? json_incref(result) : json_pack("[O?]", result);
+	if (json && text_equal(shown, "snapshot_id") &&
+	    client_call(
+		    client,
+		    &(struct client_request){
+			    "GET", path_of("/v1/snapshots/%s", json_string_value(result)).text },
+		    &snapshot, &err) < 0)
+		return fail(&err, 1);
+	if (json)
+		print_json(snapshot ? snapshot : ids);
+	for (size_t i = 0; !json && i < json_array_size(ids); i++)
+		print_line(json_string_value(json_array_get(ids, i)));
+	return 0;
+}
+
+int fork_main(char **argv)
+{
+	uint64_t count = 1;
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "fork [FLAG...] SANDBOX",
+		.about =
+			"Makes running copies of a sandbox, with its memory, and prints their ids.",
+		.tables = { FLAGS({ "count", 'n', "N", "How many (default: 1)", .number = &count }),
+			    JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	json_auto_t *body = json_pack("{sI}", "count", (json_int_t)count);
+	return operate_and_print(argv[0], ":fork", body, "sandbox_ids", json);
+}
+
+int rollback_main(char **argv)
+{
+	bool json = false, restart = true;
+	const struct usage usage = {
+		.synopsis = "rollback [FLAG...] SANDBOX SNAPSHOT",
+		.about = "Puts a sandbox back as it was in a snapshot.",
+		.tables = { FLAGS({ "restart", 0, NULL, "Have it run afterwards (default)",
+				    .on = &restart }),
+			    JSON_FLAG(json) },
+		.min_operands = 2,
+		.max_operands = 2,
+	};
+	flags_parse(&usage, argv);
+	json_auto_t *body = json_pack("{so sb}", "snapshot_name", json_text_or_null(argv[1]),
+				      "auto_restart", restart);
+	return operate_and_print(argv[0], ":rollback", body, "sandbox_id", json);
+}
+
+int snapshot_create_main(char **argv)
+{
+	bool json = false, disk = false;
+	const struct usage usage = {
+		.synopsis = "snapshot create [FLAG...] SANDBOX [LABEL]",
+		.about = "Saves a sandbox's memory and disk while it runs on, and prints the "
+			 "snapshot's id.",
+		.tables = { FLAGS({ "disk", 0, NULL, "Only the disk", .on = &disk }),
+			    JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 2,
+	};
+	flags_parse(&usage, argv);
+	json_auto_t *body = json_pack("{so ss}", "label", json_text_or_null(argv[1]),
+				      "snapshot_type", disk ? "disk" : "full");
+	return operate_and_print(argv[0], "/snapshots", body, "snapshot_id", json);
+}
+
+int snapshot_schedule_main(char **argv)
+{
+	const char *every = "1h";
+	uint64_t keep = 24;
+	bool json = false, full = false, off = false;
+	const struct flag own[] = {
+		{ "every", 0, "TIME", "How often (default: 1h)", .text = &every },
+		{ "keep", 0, "N", "How many to keep (default: 24)", .number = &keep },
+		{ "full", 0, NULL, "With the memory, not only the disk", .on = &full },
+		{ "off", 0, NULL, "Take no more", .on = &off },
+		{ 0 },
+	};
+	const struct usage usage = {
+		.synopsis = "snapshot schedule [FLAG...] SANDBOX",
+		.about = "Has snapshots taken periodically, while the sandbox runs.",
+		.tables = { own, JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	json_auto_t *body = json_pack("{so sI ss}", "interval", json_text_or_null(every), "keep",
+				      (json_int_t)keep, "snapshot_type", full ? "full" : "disk");
+	return operate_and_print(argv[0], off ? ":disable_snapshots" : ":enable_snapshots",
+				 off ? NULL : body, "sandbox_id", json);
+}
+
+int snapshot_ls_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "snapshot ls [FLAG...] [SANDBOX]",
+		.about = "Lists snapshots, the newest first.",
+		.tables = { JSON_FLAG(json) },
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+
+	struct error err;
+	struct id id;
+	owned(client) client = connect_to_server(&err);
+	if (!client || (argv[0] && find_sandbox(client, argv[0], &id, &err) < 0))
+		return fail(&err, 1);
+	static const struct table_column columns[] = {
+		{ "ID", "id" },
+		{ "LABEL", "label" },
+		{ "TYPE", "snapshot_type" },
+		{ "STATE", "state" },
+		{ "BYTES", "size_bytes" },
+		{ "SANDBOX", "sandbox_id" },
+		{ "CREATED", "created_at" },
+		{ 0 },
+	};
+	return list_and_print(argv[0] ? path_of("/v1/sandboxes/%s/snapshots", id.text).text
+				      : "/v1/snapshots",
+			      json, columns);
+}
+
+static int delete_snapshot(struct client *client, const char *name, struct id *id,
+			   struct error *err)
+{
+	scoped(buffer) route = { 0 };
+	json_auto_t *snapshot = NULL;
+	buffer_add_text(&route, "/v1/snapshots/");
+	url_encode(name, &route);
+	if (client_call(client, &(struct client_request){ "GET", buffer_text(&route) }, &snapshot,
+			err) < 0)
+		return error_wrap(err, "%s", name);
+	if (!id_valid(json_get_text(snapshot, "id"), "snap_"))
+		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
+	text_copy(id->text, json_get_text(snapshot, "id"));
+	return client_call(
+		client,
+		&(struct client_request){ "DELETE", path_of("/v1/snapshots/%s", id->text).text },
+		NULL, err);
+}
+
+int snapshot_rm_main(char **argv)
+{
+	return remove_each("snapshot rm [FLAG...] ID|LABEL...",
+			   "Deletes snapshots. Sandboxes that were made from them are not harmed.",
+			   delete_snapshot, argv);
+}

@@ -1,0 +1,33 @@
+/* SPACE's auto_lifecycle: what becomes of a sandbox that is not used, and what wakes it. No I/O. */
+#pragma once
+
+#include "base/json.h"
+
+enum idle_action { IDLE_NONE, IDLE_PAUSE, IDLE_SUSPEND, IDLE_STOP, IDLE_DELETE };
+extern const char *const idle_action_names[];
+
+enum idle_clock { ACCESS_IDLE, COMMAND_IDLE, GUEST_ACTIVITY, IDLE_CLOCK_COUNT };
+
+struct idle_policy {
+	bool wakes_on_access, wakes_on_command;
+	struct idle_stage {
+		enum idle_clock clock;
+		int64_t after_ms;
+		enum idle_action action;
+	} stages[100];
+	size_t stage_count;
+};
+
+int idle_policy_parse(const json_t *json, struct idle_policy *policy, struct error *err);
+
+/* The caller owns these. */
+json_t *idle_policy_default(void);
+json_t *idle_policy_of_timeout(const char *timeout, const char *action,
+			       struct error *err); /* NULL suspends */
+
+/* Its stage, if it is no more than a timeout; else NULL. */
+const struct idle_stage *idle_policy_timeout(const struct idle_policy *policy);
+
+/* `next` becomes the time at which the answer may change, or NEVER. */
+enum idle_action idle_policy_action(const struct idle_policy *policy, int64_t accessed_at,
+				    int64_t commanded_at, int64_t now, int64_t *next);

@@ -1,0 +1,199 @@
+/* Operations that take snapshots and use them. A fork is a hidden snapshot, and a create from it
+ * for each child; those wait until it is taken. */
+#include "control/lifecycle.h"
+#include "control/runner.h"
+#include "control/snapshots.h"
+#include "store/secrets.h"
+#include "store/sessions.h"
+
+static bool began_running(const struct job *job)
+{
+	return text_equal(job->operation->first_state, sandbox_state_names[SANDBOX_RUNNING]);
+}
+
+static int prune(struct job *job, const struct snapshot *snapshot, struct error *err)
+{
+	if (snapshot->tier == TIER_MANUAL || snapshot->tier == TIER_FORK)
+		return 0;
+	int64_t kept = snapshot->tier == TIER_CHECKPOINT
+			       ? 1
+			       : json_get_int(job->sandbox.snapshot_schedule, "keep");
+	return kept ? snapshot_doom_old(job->db, job->sandbox.id, snapshot->tier, snapshot->id,
+					kept, err)
+		    : 0;
+}
+
+/* The row is read afresh, since it may have been deleted meanwhile. The commit is left open. */
+static int record_outcome(struct job *job, const struct snapshot_report *report,
+			  const struct error *failure, struct error *err)
+{
+	scoped(snapshot) snapshot = { 0 };
+	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	    snapshot_find(job->db, job->operation->snapshot_id, &snapshot, err) < 0)
+		return -1;
+	snapshot_describe_sandbox(&snapshot, &job->sandbox);
+	snapshot.state = failure ? SNAPSHOT_FAILED : SNAPSHOT_READY;
+	text_copy(snapshot.failure, failure ? failure->text : "");
+	if (!failure) {
+		snapshot.has_memory = report->has_memory;
+		snapshot.size_bytes = (int64_t)report->size_bytes;
+		snapshot.paused_ms = report->paused_ms;
+	}
+	if (snapshot_put(job->db, &snapshot, err) < 0 ||
+	    session_copy_open(job->db, job->sandbox.id, snapshot.id, err) < 0 ||
+	    (snapshot.tier == TIER_FORK &&
+	     secret_bequeath(job->db, job->sandbox.id, snapshot.id, err) < 0))
+		return -1;
+	return prune(job, &snapshot, err);
+}
+
+/* Commands are noted before as well as after: one may end while the snapshot is being taken. */
+static int take_snapshot(struct job *job, const struct snapshot *snapshot, struct error *failure,
+			 struct error *err)
+{
+	struct snapshot_order order = { snapshot->id, snapshot->has_memory, began_running(job) };
+	struct snapshot_report report = { 0 };
+	if (transaction_begin(&job->transaction, job->db, LAZY, err) < 0 ||
+	    session_copy_open(job->db, job->sandbox.id, snapshot->id, err) < 0 ||
+	    job_claim(job, err) < 0)
+		return -1;
+	bool done = (transition_for(job->operation->verb, job->sandbox.state)
+			     ? job->node->ops->snapshot(job->node, job->sandbox.id, &order, &report,
+							failure)
+			     : job_refuse_state(job, failure)) == 0;
+	if (!done && job->runner->control->stopping)
+		return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
+	if (job_observe(job, err) < 0 ||
+	    record_outcome(job, &report, done ? NULL : failure, err) < 0)
+		return -1;
+	return done ? 0 : 1;
+}
+
+static int await_children(struct job *job, bool *all_run, struct error *failure, struct error *err)
+{
+	struct control *control = job->runner->control;
+	for (bool pending = true; pending;) {
+		scoped(records) creates = { 0 };
+		if (operation_list_creates_from(job->db, job->operation->snapshot_id, &creates,
+						err) < 0)
+			return -1;
+		pending = false;
+		for (const struct operation *create = creates.items;
+		     create && create < (struct operation *)creates.items + creates.count;
+		     create++) {
+			pending = pending || !create->completed_at;
+			if (create->error_code[0] && *all_run) {
+				*all_run = false;
+				error_set(failure, ERR_INTERNAL, "the child %s did not start: %s",
+					  create->sandbox_id, create->error_message);
+			}
+		}
+		/* Its children wait for the next start, which must not keep it from being
+		 * suspended. */
+		if (control->draining)
+			break;
+		if (pending)
+			waitq_wait(&control->operations_changed, deadline_in(SECONDS(1)));
+	}
+	return 0;
+}
+
+int run_snapshot(struct job *job, struct error *err)
+{
+	scoped(snapshot) snapshot = { 0 };
+	struct error failure;
+	if (snapshot_find(job->db, job->operation->snapshot_id, &snapshot, err) < 0)
+		return -1;
+	error_set(&failure, ERR_INTERNAL, "%s", snapshot.failure);
+	int failed = snapshot.state == SNAPSHOT_CREATING
+			     ? take_snapshot(job, &snapshot, &failure, err)
+			     : snapshot.state == SNAPSHOT_FAILED;
+	if (failed < 0)
+		return -1;
+
+	bool done = !failed;
+	if (job->operation->verb == VERB_FORK &&
+	    (job_record(job, DURABLE, err) < 0 || await_children(job, &done, &failure, err) < 0))
+		return -1;
+	return job_finish(job, done ? NULL : &failure, err);
+}
+
+static void inherit(json_t **member, json_t *value)
+{
+	json_decref(*member);
+	*member = json_incref(value);
+}
+
+int prepare_offspring(struct job *job, struct node_source *source, struct error *err)
+{
+	struct control *control = job->runner->control;
+	scoped(snapshot) snapshot = { 0 };
+	while (snapshot_find(job->db, job->operation->snapshot_id, &snapshot, err) == 0 &&
+	       snapshot.state == SNAPSHOT_CREATING) {
+		if (control->stopping)
+			return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
+		if (!runner_await_change(control, snapshot.sandbox_id, deadline_in(SECONDS(1))))
+			fiber_sleep(10);
+	}
+	if (!snapshot.id[0] || snapshot.state == SNAPSHOT_CREATING)
+		return -1;
+	if (snapshot.state == SNAPSHOT_FAILED) {
+		error_set(err, ERR_PRECONDITION, "the fork has failed: %s", snapshot.failure);
+		return 1;
+	}
+
+	/* What was queued for the parent before the fork counts for its children. */
+	if (snapshot.tier == TIER_FORK) {
+		inherit(&job->sandbox.metadata, snapshot.metadata);
+		inherit(&job->sandbox.network_policy, snapshot.network_policy);
+		inherit(&job->sandbox.idle_policy, snapshot.idle_policy);
+	}
+	source->snapshot = job->operation->snapshot_id;
+	source->is_fresh = snapshot.tier == TIER_FORK;
+	if (transaction_begin(&job->transaction, job->db, LAZY, err) < 0)
+		return -1;
+	return snapshot.has_memory ? session_copy_open(job->db, snapshot.id, job->sandbox.id, err)
+				   : 0;
+}
+
+static int roll_back(struct job *job, const struct snapshot *snapshot, bool restart,
+		     struct error *failure)
+{
+	struct node *node = job->node;
+	const char *id = job->sandbox.id;
+	if (snapshot->state != SNAPSHOT_READY)
+		return error_set(failure, ERR_PRECONDITION, "snapshot %s has failed: %s",
+				 snapshot->id, snapshot->failure);
+	if (node->ops->roll_back(node, id, snapshot->id, failure) < 0)
+		return -1;
+	attachments_end(job->runner->control, id);
+	if (!restart && !(snapshot->has_memory && began_running(job)))
+		return 0;
+	return node->ops->change(node, id, snapshot->has_memory ? NODE_WAKE : NODE_START, failure);
+}
+
+int run_rollback(struct job *job, struct error *err)
+{
+	scoped(snapshot) snapshot = { 0 };
+	struct error failure;
+	json_auto_t *arguments = operation_arguments(job->db, job->operation->id, err);
+	if (!arguments || snapshot_find(job->db, job->operation->snapshot_id, &snapshot, err) < 0)
+		return -1;
+	if (job->operation->state == OPERATION_QUEUED &&
+	    !transition_for(VERB_ROLLBACK, job->sandbox.state)) {
+		job_refuse_state(job, &failure);
+		return job_finish(job, &failure, err);
+	}
+
+	job->sandbox.state = SANDBOX_RESTORING;
+	if (job_claim(job, err) < 0)
+		return -1;
+	bool done =
+		roll_back(job, &snapshot, json_get_bool(arguments, "auto_restart"), &failure) == 0;
+	if (job_observe(job, err) < 0 ||
+	    transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	    (done && snapshot.has_memory &&
+	     session_copy_open(job->db, snapshot.id, job->sandbox.id, err) < 0))
+		return -1;
+	return job_finish(job, done ? NULL : &failure, err);
+}

@@ -1,0 +1,232 @@
+/* What happens without being asked for: idle policies, periodic snapshots, collecting snapshots
+ * that nothing refers to, and suspending everything before the host goes down. */
+#include "base/log.h"
+#include "control/idle_policy.h"
+#include "control/lifecycle.h"
+#include "control/queue.h"
+#include "control/runner.h"
+#include "control/snapshots.h"
+#include "store/activity.h"
+#include "store/sessions.h"
+
+#define TICK 200
+#define RETRY_FAILED_AFTER MINUTES(1)
+#define DRAIN_TIMEOUT MINUTES(30)
+
+static const enum verb idle_verbs[] = {
+	[IDLE_PAUSE] = VERB_PAUSE,
+	[IDLE_SUSPEND] = VERB_SUSPEND,
+	[IDLE_STOP] = VERB_STOP,
+	[IDLE_DELETE] = VERB_DELETE,
+};
+
+/* Now, if a command runs; else when the last one ended. An agent that does not answer has none. */
+static int64_t last_command(struct control *control, const char *sandbox_id)
+{
+	scoped(process_list) list = { 0 };
+	struct error err;
+	int64_t latest = 0;
+	if (control->node->ops->processes(control->node, (struct process_ref){ sandbox_id, NULL },
+					  &list, &err) < 0)
+		return 0;
+	for (const struct process_status *status = list.items; status < list.items + list.count;
+	     status++) {
+		int64_t until = status->outcome == OUTCOME_RUNNING
+					? wall_ms()
+					: lesser(status->ended_ms, wall_ms());
+		scoped(session) session = { 0 };
+		if (until > latest &&
+		    session_find(control->db, sandbox_id, status->id, &session, &err) == 0)
+			latest = until;
+	}
+	return latest;
+}
+
+struct decision {
+	bool acts;
+	enum verb verb;
+	int64_t look_again, noted_due;
+};
+
+static int decide(struct db *db, const struct sandbox *sandbox, struct decision *decision,
+		  struct error *err)
+{
+	struct idle_policy policy;
+	struct activity activity = { 0 };
+	struct operation last = { 0 };
+	int64_t now = wall_ms();
+	if (idle_policy_parse(sandbox->idle_policy, &policy, err) < 0 ||
+	    activity_find(db, sandbox->id, &activity, err) < 0 ||
+	    (operation_find_last(db, sandbox->id, &last, err) < 0 && err->kind != ERR_NOT_FOUND))
+		return -1;
+
+	*decision = (struct decision){ .noted_due = activity.due_at };
+	enum idle_action action = idle_policy_action(
+		&policy, activity.accessed_at, activity.commanded_at, now, &decision->look_again);
+	decision->verb = idle_verbs[action];
+	decision->acts = action != IDLE_NONE && transition_for(decision->verb, sandbox->state);
+	if (decision->acts && last.verb == decision->verb && last.error_code[0] &&
+	    now < last.completed_at + RETRY_FAILED_AFTER) {
+		decision->acts = false;
+		decision->look_again =
+			lesser(decision->look_again, last.completed_at + RETRY_FAILED_AFTER);
+	}
+
+	const json_t *schedule = sandbox->snapshot_schedule;
+	int64_t taken_at;
+	if (decision->acts || sandbox->state != SANDBOX_RUNNING || !json_object_size(schedule))
+		return 0;
+	if (snapshot_last_periodic(db, sandbox->id, &taken_at, err) < 0)
+		return -1;
+	int64_t due = greater(taken_at, json_get_int(schedule, "since")) +
+		      json_get_int(schedule, "interval_ms");
+	decision->acts = due <= now;
+	decision->verb = VERB_SNAPSHOT;
+	decision->look_again = lesser(decision->look_again, due);
+	return 0;
+}
+
+static int act(struct db *db, const struct sandbox *sandbox, enum verb verb, struct error *err)
+{
+	struct operation operation = operation_new(sandbox, verb);
+	operation.automatic = true;
+	if (verb != VERB_SNAPSHOT)
+		return queue_add(db, &operation, NULL, err);
+	struct snapshot_request request = { .tier = TIER_PERIODIC,
+					    .with_memory = json_get_bool(sandbox->snapshot_schedule,
+									 "with_memory") };
+	return snapshot_queue(db, sandbox, &request, &operation, NULL, err);
+}
+
+int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct error *err)
+{
+	struct control *control = runner->control;
+	struct db *db = control->db;
+	bool must_pause = runner->must_pause && sandbox->state == SANDBOX_RUNNING;
+	struct decision decision;
+	if (decide(db, sandbox, &decision, err) < 0)
+		return -1;
+	/* A look that comes too early only finds that the deadline has moved. */
+	if (!must_pause && !decision.acts && decision.noted_due <= decision.look_again &&
+	    decision.noted_due > wall_ms())
+		return 0;
+
+	bool seems_idle = decision.acts && decision.verb != VERB_SNAPSHOT &&
+			  sandbox->state == SANDBOX_RUNNING;
+	int64_t busy_at = seems_idle ? last_command(control, sandbox->id) : 0;
+	scoped(transaction) transaction = { 0 };
+	scoped(records) queue = { 0 };
+	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	    activity_note(db, sandbox->id, busy_at, busy_at, err) < 0 ||
+	    decide(db, sandbox, &decision, err) < 0 ||
+	    activity_set_due(db, sandbox->id, decision.look_again, err) < 0 ||
+	    operation_list_unfinished(db, sandbox->id, &queue, err) < 0)
+		return -1;
+	/* With more in the queue, we come by here again when that has run. */
+	if (!queue.count && (must_pause || decision.acts)) {
+		if (must_pause)
+			log_warning("%s: pausing it, because its disk grows and the host's is low",
+				    sandbox->id);
+		if (act(db, sandbox, must_pause ? VERB_PAUSE : decision.verb, err) < 0)
+			return -1;
+		runner->kicked = true;
+		runner->must_pause = false;
+	}
+	return transaction_commit(&transaction, err);
+}
+
+static void watch_clock(void *arg)
+{
+	struct control *control = arg;
+	while (fiber_sleep(TICK) && !control->draining) {
+		scoped(strings) due = { 0 };
+		struct error err;
+		if (activity_list_due(control->db, wall_ms(), &due, &err) < 0)
+			log_error("look for idle sandboxes: %s", err.text);
+		for (size_t i = 0; i < due.count; i++)
+			runner_kick(control, due.items[i]);
+	}
+}
+
+static int collect(struct control *control, struct error *err)
+{
+	scoped(strings) ids = { 0 };
+	if (snapshot_list_collectable(control->db, &ids, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids.count; i++) {
+		scoped(transaction) transaction = { 0 };
+		if (control->node->ops->drop_snapshot(control->node, ids.items[i], err) < 0 ||
+		    transaction_begin(&transaction, control->db, LAZY, err) < 0 ||
+		    snapshot_remove(control->db, ids.items[i], err) < 0 ||
+		    transaction_commit(&transaction, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static void collect_forever(void *arg)
+{
+	struct control *control = arg;
+	for (;;) {
+		struct error err;
+		control->has_garbage = false;
+		if (collect(control, &err) < 0)
+			log_warning("collect snapshots: %s", err.text);
+		if (!control->has_garbage)
+			waitq_wait(&control->garbage_came, deadline_in(MINUTES(1)));
+	}
+}
+
+void upkeep_collect_soon(struct control *control)
+{
+	control->has_garbage = true;
+	waitq_wake(&control->garbage_came);
+}
+
+int upkeep_start(struct control *control, struct error *err)
+{
+	return fiber_spawn(watch_clock, control, err) < 0
+		       ? -1
+		       : fiber_spawn(collect_forever, control, err);
+}
+
+/* The wake stays in the queue, on disk, for the next start to run. */
+static int queue_hibernation(struct db *db, const char *sandbox_id, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	enum sandbox_state heading;
+	if (sandbox_find(db, sandbox_id, &sandbox, err) < 0 ||
+	    queue_heading(db, &sandbox, &heading, err) < 0)
+		return -1;
+	struct operation suspend = operation_new(&sandbox, VERB_SUSPEND),
+			 wake = operation_new(&sandbox, VERB_WAKE);
+	suspend.automatic = wake.automatic = true;
+	if ((heading == SANDBOX_RUNNING || heading == SANDBOX_PAUSED) &&
+	    queue_add(db, &suspend, NULL, err) < 0)
+		return -1;
+	return heading == SANDBOX_RUNNING ? queue_add(db, &wake, NULL, err) : 0;
+}
+
+int control_drain(struct control *control, struct error *err)
+{
+	scoped(strings) active = { 0 };
+	scoped(transaction) transaction = { 0 };
+	control->draining = true;
+	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0 ||
+	    sandbox_list_active(control->db, &active, err) < 0)
+		return -1;
+	for (size_t i = 0; i < active.count; i++)
+		if (queue_hibernation(control->db, active.items[i], err) < 0 &&
+		    err->kind != ERR_NOT_FOUND)
+			log_error("%s cannot be suspended: %s", active.items[i], err->text);
+	if (transaction_commit(&transaction, err) < 0)
+		return -1;
+
+	for (size_t i = 0; i < active.count; i++)
+		runner_kick(control, active.items[i]);
+	for (int64_t deadline = deadline_in(DRAIN_TIMEOUT); control->runners;)
+		if (!waitq_wait(&control->runner_ended, deadline))
+			return error_set(err, ERR_TIMEOUT,
+					 "not every sandbox was suspended in time");
+	return 0;
+}

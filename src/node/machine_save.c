@@ -1,0 +1,119 @@
+/* Saves a machine's memory: for good in a suspend, or in passing for a snapshot. The VMM writes
+ * only what has changed, into a copy of its memory that is made while the guest still runs. */
+#include <fcntl.h>
+
+#include "base/log.h"
+#include "node/machine.h"
+
+#define CALLS_AWAITED SECONDS(2)
+
+static void vm_memory_clear(struct vm_memory *memory)
+{
+	fd_close(&memory->next);
+	fd_close(&memory->maps);
+	fd_close(&memory->pagemap);
+	fd_close(&memory->mem);
+}
+
+static int prepare(struct machine *machine, struct vm_memory *memory, struct error *err)
+{
+	memory->tried_before = files_have(&machine->files, SAVE_TRIED);
+	if (fiber_offload(files_prepare_save, &machine->files, err) < 0)
+		return -1;
+	memory->next = open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_RDWR | O_CLOEXEC);
+	if (memory->next < 0)
+		return error_sys(err, "open " VM_NEXT_MEMORY);
+	return cells_open_memory(machine->host->cells, machine->id, memory, err);
+}
+
+static int save(struct machine *machine, const struct vm_memory *memory, struct error *err)
+{
+	struct vm *vm = &machine->instance->vm;
+	return vm->driver->save(vm, memory, err) < 0 ? -1 : files_finish_save(&machine->files, err);
+}
+
+static int give_up(struct machine *machine, bool was_running, struct error *err)
+{
+	struct error also;
+	if (fiber_offload(files_abandon_save, &machine->files, &also) < 0)
+		log_error("%s: %s", machine->id, also.text);
+	if (was_running && !machine->accepting && machine_wake(machine, &also) < 0)
+		log_error("%s: resume after a failed save: %s", machine->id, also.text);
+	return error_wrap(err, "save the machine");
+}
+
+int machine_suspend(struct machine *machine, struct error *err)
+{
+	bool was_running = machine->accepting;
+	scoped(vm_memory) memory = { -1, -1, -1, -1 };
+	if (capacity_check_disk(machine->host->capacity, machine->files.manifest.size.memory_mib,
+				err) < 0)
+		return error_wrap(err, "no room to save the memory");
+	if (prepare(machine, &memory, err) < 0 || machine_pause(machine, err) < 0 ||
+	    save(machine, &memory, err) < 0 ||
+	    fiber_offload(files_commit_save, &machine->files, err) < 0)
+		return give_up(machine, was_running, err);
+	if (machine_halt(machine, err) < 0)
+		return -1;
+	return fiber_offload(files_settle_save, &machine->files, err);
+}
+
+/* A resume cuts the agent's stream, so calls are kept off it until then, and none is lost. */
+static void hold_calls(struct instance *instance)
+{
+	int64_t deadline = deadline_in(CALLS_AWAITED);
+	instance->holding_calls = true;
+	while (instance->calls && waitq_wait(&instance->changed, deadline))
+		continue;
+}
+
+static int capture_in_pause(struct machine *machine, struct machine_files *draft,
+			    const struct vm_memory *memory, int64_t *paused_ms, struct error *err)
+{
+	struct vm *vm = &machine->instance->vm;
+	bool was_running = machine->accepting;
+	/* A guest must not be able to keep itself from being saved. */
+	if (machine_flush_disk(machine, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
+	hold_calls(machine->instance);
+
+	int64_t paused_at = now_ms();
+	if (was_running && vm->driver->pause(vm, err) < 0)
+		return -1;
+	machine->accepting = false;
+	if ((memory && save(machine, memory, err) < 0) ||
+	    fiber_offload(files_clone_disk, draft, err) < 0)
+		return -1;
+	if (was_running && machine_wake(machine, err) < 0 && !machine->accepting)
+		return -1;
+	*paused_ms = was_running ? now_ms() - paused_at : 0;
+	return 0;
+}
+
+static int capture_live(struct machine *machine, struct machine_files *draft, bool with_memory,
+			int64_t *paused_ms, struct error *err)
+{
+	bool was_running = machine->accepting;
+	scoped(vm_memory) memory = { -1, -1, -1, -1 };
+	if ((with_memory && prepare(machine, &memory, err) < 0) ||
+	    capture_in_pause(machine, draft, with_memory ? &memory : NULL, paused_ms, err) < 0)
+		return give_up(machine, was_running, err);
+	return 0;
+}
+
+int machine_capture(struct machine *machine, struct machine_files *draft, bool with_memory,
+		    int64_t *paused_ms, struct error *err)
+{
+	bool is_suspended = files_have(&machine->files, VM_STATE);
+	if (is_suspended && (machine_halt(machine, err) < 0 ||
+			     fiber_offload(files_settle_save, &machine->files, err) < 0 ||
+			     fiber_offload(files_verify, &machine->files, err) < 0))
+		return error_wrap(err, "the snapshot of %s", machine->id);
+	if (!machine->instance)
+		return fiber_offload(with_memory ? files_clone : files_clone_disk, draft, err);
+
+	int result = capture_live(machine, draft, with_memory, paused_ms, err);
+	machine->instance->holding_calls = false;
+	waitq_wake(&machine->instance->changed);
+	return result == 0 && with_memory ? fiber_offload(files_clone_saved, draft, err) : result;
+}
