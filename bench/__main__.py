@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import create, gateway
+from bench import create, gateway, lifecycle
 
-PARTS = {"create": create.run, "gateway": gateway.run}
+PARTS = {"create": create.run, "gateway": gateway.run, "lifecycle": lifecycle.run}
 
 
 def main() -> None:

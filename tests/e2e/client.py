@@ -30,6 +30,19 @@ def output_of(events, kind="stdout"):
     return b"".join(base64.b64decode(e["data_base64"]) for e in events if e["type"] == kind)
 
 
+def frames(response):
+    """The fields of each event in a stream."""
+    fields = {}
+    for line in response.iter_lines():
+        name, _, value = line.partition(": ")
+        if line and not line.startswith(":"):
+            fields[name] = value
+        elif fields:
+            yield fields
+            fields = {}
+    assert not fields, "the stream ended inside an event"
+
+
 @dataclass
 class Result:
     events: list
@@ -89,18 +102,41 @@ class Api:
 
     def events(self, response):
         """Parses a stream; an event's id becomes its `id` member."""
-        fields = {}
-        for line in response.iter_lines():
-            name, _, value = line.partition(": ")
-            if line and not line.startswith(":"):
-                fields[name] = value
-            elif fields:
-                event = json.loads(fields["data"])
-                assert event["type"] == fields["event"]
-                self.contract.check_event(event)
-                yield {**event, "id": int(fields["id"])} if "id" in fields else event
-                fields = {}
-        assert not fields, "the stream ended inside an event"
+        for fields in frames(response):
+            event = json.loads(fields["data"])
+            assert event["type"] == fields["event"]
+            self.contract.check_event(event)
+            yield {**event, "id": int(fields["id"])} if "id" in fields else event
+
+    @contextmanager
+    def follow(self, path, last_event_id=None):
+        """A stream that is not a command's, as (id, name, data)."""
+
+        def parse(fields):
+            name, data = fields["event"], json.loads(fields["data"])
+            schema = "Stats" if name == "metrics" else "OperationEvent"
+            self.contract.validator(f"#/components/schemas/{schema}").validate(data)
+            return fields.get("id"), name, data
+
+        headers = {"Accept": "text/event-stream"}
+        if last_event_id is not None:
+            headers["Last-Event-ID"] = last_event_id
+        with self.http.stream("GET", path, headers=headers) as response:
+            assert response.status_code == 200, response.read()
+            yield map(parse, frames(response))
+
+    def operation(self, operation_id):
+        """Waits until it is final."""
+        return expect(self.get(f"/v1/operations/{operation_id}", headers=WAIT), 200)
+
+    def succeed(self, path, **body):
+        """Returns the 202's body once its operation has succeeded."""
+        accepted = expect(self.post(path, json=body, headers=WAIT), 202)
+        assert accepted["operation"]["state"] == "succeeded", accepted
+        return accepted
+
+    def snapshot_ids(self, owner="/v1"):
+        return [item["id"] for item in expect(self.get(f"{owner}/snapshots"), 200)["data"]]
 
 
 class Sandbox:
@@ -110,8 +146,11 @@ class Sandbox:
     def info(self):
         return expect(self.api.get(self.path), 200)
 
-    def attempt(self, verb):
-        return self.api.operate("POST", f"{self.path}:{verb}")
+    def state(self):
+        return self.info()["state"]
+
+    def attempt(self, verb, **body):
+        return self.api.operate("POST", f"{self.path}:{verb}", json=body or None)
 
     def do(self, *verbs):
         for verb in verbs:
@@ -120,6 +159,22 @@ class Sandbox:
 
     def delete(self):
         assert self.api.operate("DELETE", self.path)["state"] == "succeeded"
+
+    def fork(self, count=1):
+        accepted = self.api.succeed(f"{self.path}:fork", count=count)
+        return [self.api.sandbox(child) for child in accepted["sandbox_ids"]]
+
+    def snapshot(self, **body):
+        return self.api.succeed(f"{self.path}/snapshots", **body)["snapshot_id"]
+
+    def rollback(self, name, **body):
+        self.api.succeed(f"{self.path}:rollback", snapshot_name=name, **body)
+
+    def adopt(self, process_id):
+        """A handle on a process that came with its memory."""
+        return Command(
+            self, expect(self.api.post(f"{self.path}/processes/{process_id}:attach"), 200)
+        )
 
     def command(self, command, **body):
         """A string is a shell script."""

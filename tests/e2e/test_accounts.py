@@ -39,6 +39,7 @@ def ids_of(box):
         "session_id": command.id,
         "operation_id": box.attempt("wake")["id"],
         "secret_id": store_secret(box.api, "value", "a.test")["id"],
+        "snapshot_id": box.snapshot(snapshot_type="disk"),
         "key_id": new_key(box.api)["api_key"]["id"],
     }
 
@@ -62,7 +63,7 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
     made_up = {
         name: re.sub("[^_]*$", str(uuid.uuid4()), value, count=1) for name, value in real.items()
     }
-    body = {"command": ["true"], "signal": 9}
+    body = {"command": ["true"], "signal": 9, "count": 1, "snapshot_name": "a", "timeout": "1h"}
 
     def answers(ids):
         for method, path, operation in routes(api, **ids):

@@ -50,6 +50,9 @@ def create_head(server, *fields):
         (b'{"metadata": {"a": 1.5}}', 422),
         (b'{"metadata": {"a": {}}}', 422),
         (b'{"resources": {"vcpu": "2"}}', 422),
+        (b'{"snapshot": 1}', 422),
+        (b'{"idle_timeout": 60}', 422),
+        (b'{"auto_lifecycle": []}', 422),
     ],
 )
 def test_a_malformed_body(server, body, status):
@@ -72,6 +75,7 @@ def test_a_malformed_body(server, body, status):
         ({"resources": {"memory_mib": 511}}, "resources.memory_mib"),
         ({"resources": {"disk_mib": 131073}}, "resources.disk_mib"),
         ({"runtime": "gvisor"}, "runtime"),
+        ({"idle_timeout": "0s"}, "idle_timeout"),
         ({"network_policy": {"egress": {"allow": [{"ip": "a.test"}]}}}, "network_policy"),
     ],
 )
@@ -103,6 +107,32 @@ def test_a_bad_command(shared_sandbox, body, field):
 
 
 @pytest.mark.parametrize(
+    ("route", "body", "status"),
+    [
+        (":fork", {"count": 0}, 400),
+        (":fork", {"count": -1}, 400),
+        (":fork", {"count": 101}, 400),
+        (":fork", {"count": "2"}, 422),
+        ("/snapshots", {"label": "l" * 129}, 400),
+        ("/snapshots", {"label": "a/b"}, 400),
+        ("/snapshots", {"label": "checkpoint"}, 400),
+        ("/snapshots", {"label": 1}, 422),
+        ("/snapshots", {"snapshot_type": "memory"}, 422),
+        (":rollback", {}, 422),
+        (":rollback", {"snapshot_name": "a", "auto_restart": "yes"}, 422),
+        (":enable_snapshots", {"interval": "0s"}, 400),
+        (":enable_snapshots", {"keep": 0}, 400),
+        (":set_timeout", {}, 422),
+        (":set_timeout", {"timeout": "1.5s"}, 400),
+    ],
+    ids=lambda each: str(each)[:30],
+)
+def test_a_bad_lifecycle_call(shared_sandbox, route, body, status):
+    error = expect(shared_sandbox.api.post(shared_sandbox.path + route, json=body), status)
+    assert error["code"] == "invalid_request"
+
+
+@pytest.mark.parametrize(
     ("method", "path", "options", "status"),
     [
         ("POST", "/v1/sandboxes", {"content": b"{}", "headers": {"Content-Type": "a/b"}}, 415),
@@ -112,7 +142,11 @@ def test_a_bad_command(shared_sandbox, body, field):
         ("GET", "/v1/sandboxes/%00", {}, 400),
         ("GET", "/v1/sandboxes?cursor=%ff", {}, 400),
         ("GET", "/v1/operations/x", {}, 400),
+        ("GET", "/v1/snapshots?cursor=x", {}, 400),
         ("GET", NO_SANDBOX, {}, 404),
+        ("GET", f"{NO_SANDBOX}/snapshots", {}, 404),
+        ("GET", f"{NO_SANDBOX}/lifecycle-events", {}, 404),
+        ("GET", f"{NO_SANDBOX}/metrics-stream", {}, 404),
         ("POST", f"{NO_SANDBOX}:dance", {}, 400),
         ("POST", f"{NO_SANDBOX}/processes/p:signal", {"json": {"signal": 65}}, 400),
         ("GET", "/admin/api/v1/orgs/%ff%0a/api-keys", {}, 404),

@@ -18,7 +18,8 @@ for line in sys.stdin:
 """
 
 
-def test_a_paused_sandbox_stands_still(sandbox):
+def test_a_paused_sandbox_stands_still(api):
+    sandbox = api.create(auto_lifecycle={})
     sandbox.do("pause", "pause")
     assert sandbox.info()["state"] == "paused"
     refusal = expect(sandbox.api.post(f"{sandbox.path}/commands", json={"command": ["true"]}), 409)
