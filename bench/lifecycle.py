@@ -15,8 +15,8 @@ from typing import Any
 from bench.server import Server
 from client import Api, expect
 
-PAUSE_ROUNDS = 7
-WAKE_ROUNDS = 30
+PAUSE_ROUNDS = 3
+WAKE_ROUNDS = 20
 WARM_UP = 1
 WRITTEN_MIB = 256
 
