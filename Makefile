@@ -8,7 +8,7 @@ UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: all image setup demo test test-kvm bench lint format unit e2e sanitized tools peers clean
+.PHONY: all image setup demo test test-slow test-kvm bench lint format unit e2e sanitized tools peers clean
 
 all:
 	@scripts/setup build
@@ -28,6 +28,9 @@ demo: setup image
 	@scripts/demo
 
 test: setup image lint unit e2e
+
+test-slow: setup image sanitized tools
+	$(SUDO) $(PYTHON) -B -m pytest -m slow $(ARGS)
 
 test-kvm: setup image tools peers
 	@$(SUDO) env AIRLOCK_TEST_FIRECRACKER="$(AIRLOCK_TEST_FIRECRACKER)" scripts/test-kvm $(ARGS)

@@ -82,8 +82,8 @@ def airlock(*arguments, env=None, **options):
 
 
 class Server:
-    def __init__(self, folder):
-        self.data = folder / "data"
+    def __init__(self, folder, data=None):
+        self.data = data or folder / "data"
         self.state = self.data / "private/state"
         self.log_file = folder / "log"
         self.process = None
@@ -97,10 +97,10 @@ class Server:
             *("--listen", "127.0.0.1:0", "--vmm", VMM, "--accel", ACCEL, *firecracker, *flags),
         ]
 
-    def start(self, *flags, env=None, verify=True, wrapper=()):
+    def start(self, *flags, env=None, verify=True, wrapper=(), build=BUILD):
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
-                [*wrapper, BUILD / "airlock", *self.command(*flags)],
+                [*wrapper, build / "airlock", *self.command(*flags)],
                 env={**ENVIRONMENT, **(env or {})},
                 stdin=subprocess.DEVNULL,
                 stderr=log,
@@ -129,10 +129,16 @@ class Server:
         assert status == (-how if how == signal.SIGKILL else 0), self.log()
 
     def restart(self, *flags, how=signal.SIGTERM):
+        self.stop(how)
+        return self.start_again(*flags)
+
+    def start_again(self, *flags, **options):
         """Comes back on the same port, so that handles on its sandboxes stay good."""
         api = self.api
-        self.stop(how)
-        self.start("--listen", f"127.0.0.1:{self.port}", *flags)
+        api.close()
+        self.start("--listen", f"127.0.0.1:{self.port}", *flags, **options)
+        self.api.close()
+        self.api = api
         api.reopen()
         return self
 
@@ -179,6 +185,8 @@ class Server:
         if self.process:
             for sandbox_id in self.api.sandbox_ids():
                 self.api.sandbox(sandbox_id).delete()
+            for snapshot_id in self.api.snapshot_ids():
+                self.api.request("DELETE", f"/v1/snapshots/{snapshot_id}")
             self.stop()
 
 

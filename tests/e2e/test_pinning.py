@@ -1,11 +1,12 @@
-"""A snapshot records the VMM and the CPU that it was made with."""
+"""A snapshot records the VMM, the guest's parts and the CPU that it was made with."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from harness import ACCEL, FIRECRACKER, VMM, vmm_pid
+from durable import delete_all, mark, marks, revive
+from harness import ACCEL, FIRECRACKER, ROOT, VMM, vmm_pid
 
 PROGRAM = FIRECRACKER if VMM == "firecracker" else shutil.which("qemu-system-x86_64")
 
@@ -45,6 +46,45 @@ def test_a_new_vmm_boots_templates_again_and_the_old_one_still_wakes_its_own(own
     box.delete()
     own_server.restart()
     assert not bundle.exists()
+
+
+def pinned_by(server, box):
+    manifest = json.loads((server.state / "machines" / box.id / "manifest.json").read_text())
+    parts = [manifest[part] for part in ("kernel", "initramfs", "modules", "image")]
+    return {server.state / "artifacts" / digest for digest in [manifest["vmm"]["digest"], *parts]}
+
+
+def test_memory_wakes_after_the_vmm_kernel_agent_and_template_are_all_replaced(
+    own_server, tmp_path
+):
+    release = tmp_path / "release"
+    release.mkdir()
+    guest = ("vmlinux", "initramfs.cpio", "modules.img", "seed.img")
+    for part in [PROGRAM, *(ROOT / "build/guest" / name for name in guest)]:
+        with open(shutil.copy(part, release), "ab") as file:
+            file.write(bytes(4096))
+    api = own_server.start("--guest-dir", release, f"--{VMM}", release / Path(PROGRAM).name).api
+    box = mark(api.create(), 1)
+    saved = box.snapshot()
+    mark(box, 2).do("suspend")
+    old = pinned_by(own_server, box)
+    shutil.rmtree(release)
+
+    own_server.restart()
+    assert not old & pinned_by(own_server, api.create())
+    assert marks(revive(box)) == (2, 2)
+    box.do("suspend", "wake")
+    assert marks(box) == (2, 2)
+
+    # From here on only the snapshot keeps the old parts.
+    box.delete()
+    own_server.restart()
+    clone = api.create(snapshot=saved)
+    assert (marks(clone), pinned_by(own_server, clone)) == ((1, 1), old)
+    assert clone.sh("python3 -c 'print(\"from the image\")'") == "from the image"
+    delete_all(api)
+    own_server.restart()
+    assert not [part for part in old if part.exists()]
 
 
 @pytest.mark.skipif(VMM != "firecracker", reason="needs both VMMs: see `make test-kvm`")

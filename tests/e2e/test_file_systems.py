@@ -1,0 +1,151 @@
+"""Clones and the disk reserve, with the data folder on real file systems."""
+
+import errno
+import json
+import os
+import re
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from durable import assert_no_orphans, delete_all, listed, mark, marks, mounted
+from harness import ROOT, Server, airlock, eventually, vmm_pid
+
+from client import WAIT, expect
+
+MIB = 1 << 20
+RESERVE = 512 * MIB
+DIGEST = "dd if=/root/data iflag=direct bs=1M status=none | md5sum"
+
+
+@pytest.fixture(scope="module", params=["btrfs", "xfs", "ext4"])
+def volume(request, tmp_path_factory):
+    with mounted(tmp_path_factory.mktemp(request.param), request.param) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def server(volume):
+    with Server(volume.path.parent, volume.path / "data") as own:
+        yield own.start("--disk-reserve", f"{RESERVE // MIB}M")
+
+
+@pytest.fixture
+def api(server):
+    yield server.api
+    delete_all(server.api)
+    assert_no_orphans(server)
+
+
+@contextmanager
+def filled(volume, leaving):
+    """Allocates rather than writes, so the image stays sparse."""
+    ballast = volume.path / "ballast"
+    try:
+        with ballast.open("wb") as file:
+            subprocess.run(["sync", "-f", ballast], check=True)
+            size = 256 * MIB
+            while size >= 4096:
+                try:
+                    if leaving and volume.free() - size < leaving:
+                        size //= 2
+                    else:
+                        os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, size)
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:
+                        raise
+                    size //= 2
+        # The server may have given up some room of its own.
+        assert volume.free() < leaving + 64 * MIB
+        yield
+    finally:
+        ballast.unlink()
+        # btrfs and XFS give the space back later.
+        subprocess.run(["sync", "-f", volume.path], check=True)
+        eventually(lambda: volume.free() > 3 * RESERVE)
+
+
+def shared_bytes(file):
+    extents = subprocess.check_output(["filefrag", "-sv", "-b1024", file], text=True)
+    return 1024 * sum(map(int, re.findall(r"(?m)^ *\d+:[^:]+:[^:]+: *(\d+):.*shared", extents)))
+
+
+def test_doctor_says_how_disks_are_cloned(volume, server):
+    flags = ["--data-dir", server.data, "--guest-dir", ROOT / "build/guest"]
+    checks = json.loads(airlock("doctor", "--json", *flags).stdout)["checks"]
+    (detail,) = [check["detail"] for check in checks if check["check"] == "clones"]
+    assert ("sparse" if volume.kind == "ext4" else "reflink") in detail
+    assert volume.kind == "ext4" or "sparse" not in detail
+
+
+def test_clones_are_reflinks_or_else_sparse_and_go_their_own_ways(volume, server, sandbox):
+    digest = sandbox.sh(f"head -c 16M /dev/urandom > /root/data; sync; {DIGEST}")
+    saved = sandbox.snapshot()
+    (child,) = sandbox.fork()
+    clone = sandbox.api.create(snapshot=saved)
+    for folder in (f"snapshots/{saved}", f"machines/{child.id}", f"machines/{clone.id}"):
+        disk = server.state / folder / "disk"
+        assert 16 * MIB <= disk.stat().st_blocks * 512 < disk.stat().st_size / 4
+        assert (shared_bytes(disk) >= 16 * MIB) == (volume.kind != "ext4")
+    overwrite = "dd if=/dev/zero of=/root/data bs=1M count=4 conv=notrunc,fsync status=none"
+    assert sandbox.sh(f"{overwrite}; {DIGEST}") != digest
+    assert child.sh(f"{DIGEST}; {overwrite}") == digest
+    assert clone.sh(DIGEST) == digest
+
+
+def assert_nothing_new_is_taken(box, saved):
+    before = listed(box.api, "sandboxes"), listed(box.api, "snapshots")
+    for path, body in [
+        ("/v1/sandboxes", {}),
+        ("/v1/sandboxes", {"snapshot": saved}),
+        (f"{box.path}:fork", {"count": 1}),
+        (f"{box.path}/snapshots", {}),
+        (f"{box.path}/snapshots", {"snapshot_type": "disk"}),
+    ]:
+        expect(box.api.post(path, json=body), 503)
+    assert (listed(box.api, "sandboxes"), listed(box.api, "snapshots")) == before
+
+
+def test_below_the_reserve_nothing_may_grow(volume, api):
+    quiet, growing, doomed = mark(api.create(), 1), api.create(), api.create()
+    saved = quiet.snapshot(snapshot_type="disk")
+    append = "dd if=/dev/urandom of=/root/data bs=1M count=1 oflag=append conv=notrunc,fsync"
+    with filled(volume, leaving=RESERVE // 2):
+        assert_nothing_new_is_taken(quiet, saved)
+        grow = f"until [ -e /root/enough ]; do sleep 0.2; {append}; done 2>/dev/null"
+        growing.start(f"echo up; {grow}")
+        eventually(lambda: growing.state() == "paused")
+        assert quiet.state() == "running"
+        doomed.delete()
+        expect(api.request("DELETE", f"/v1/snapshots/{saved}"), 204)
+        assert set(api.sandbox_ids()) == {quiet.id, growing.id}
+    growing.do("resume")
+    growing.sh("touch /root/enough")
+    assert marks(quiet.fork()[0]) == (1, 1)
+
+
+def test_on_a_full_disk_a_suspend_fails_and_the_sandbox_runs_on(volume, sandbox):
+    pid = vmm_pid(mark(sandbox, 1).id)
+    with filled(volume, leaving=RESERVE + 64 * MIB):
+        assert sandbox.attempt("suspend")["state"] == "failed"
+        assert (sandbox.state(), vmm_pid(sandbox.id)) == ("running", pid)
+        assert marks(sandbox) == (1, 1)
+    sandbox.do("suspend", "wake")
+    assert marks(sandbox) == (1, 1)
+
+
+def test_with_no_block_left_listing_and_deleting_work(volume, api):
+    kept, doomed = mark(api.create(), 1), api.create()
+    saved = kept.snapshot(snapshot_type="disk")
+    doomed.do("suspend")
+    with filled(volume, leaving=0):
+        assert_nothing_new_is_taken(kept, saved)
+        # There may be no room even to record it.
+        reply = api.post(f"{kept.path}:suspend", headers=WAIT)
+        assert reply.status_code == 503 or expect(reply, 202)["operation"]["state"] == "failed"
+        assert listed(api, "sandboxes") == {kept.id: "running", doomed.id: "suspended"}
+        expect(api.request("DELETE", f"/v1/snapshots/{saved}"), 204)
+        doomed.delete()
+        assert (api.sandbox_ids(), listed(api, "snapshots")) == ([kept.id], {})
+    kept.do("suspend", "wake")
+    assert marks(kept) == (1, 1)
