@@ -18,7 +18,8 @@
 static struct {
 	const struct link_handlers *handlers;
 	struct source listener, stream;
-	bool connected;
+	bool connected; /* greeted, and no frame has been broken since */
+	bool is_there;
 	uint64_t epoch;
 	struct buffer in, out;
 	size_t sent;
@@ -61,12 +62,20 @@ void link_fail(uint32_t tag, enum agent_step step, int number)
 	send_frame(tag, AGENT_FAILED, buffer_bytes(&fields));
 }
 
+static void set_presence(bool is_there)
+{
+	daemon_link.is_there = is_there;
+	daemon_link.handlers->presence(is_there);
+}
+
 static void set_connected(bool connected)
 {
 	buffer_drop(&daemon_link.out, SIZE_MAX);
 	daemon_link.sent = 0;
 	daemon_link.connected = connected;
-	daemon_link.handlers->changed(connected);
+	if (connected)
+		daemon_link.handlers->greeted();
+	set_presence(connected);
 }
 
 static void answer_greeting(struct greeting greeting)
@@ -112,11 +121,16 @@ static void on_stream(struct source *stream)
 		buffer_grew(&daemon_link.in, (size_t)n);
 		handle_input();
 	}
-	if (n < 0 && errno == EAGAIN)
-		return;
-	set_connected(false);
-	if (daemon_link.listener.fd >= 0)
+	bool hung_up = n == 0 || errno != EAGAIN;
+	if (hung_up && daemon_link.listener.fd >= 0) {
+		set_connected(false);
 		loop_close(stream);
+		return;
+	}
+	/* A serial port's hang-up travels apart from its data, so it may be that of the connection
+	 * before the one that has just greeted us. It must end nothing. */
+	if (daemon_link.connected && daemon_link.is_there == hung_up)
+		set_presence(!hung_up);
 }
 
 static void use_stream(int fd)

@@ -7,8 +7,8 @@
 
 struct link_handlers {
 	void (*request)(const struct frame *frame);
-	/* The daemon has gone, or has come anew; either way its open requests are void. */
-	void (*changed)(bool connected);
+	void (*greeted)(void); /* so the requests that are still open are void */
+	void (*presence)(bool is_there);
 };
 
 int link_init(const struct link_handlers *handlers, struct error *err);

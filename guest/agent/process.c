@@ -209,15 +209,21 @@ int64_t processes_tend(void)
 	return next_due;
 }
 
-/* While the daemon is away nobody can read, so output that had a reader stays held. */
-void processes_link_changed(bool connected)
+void processes_void_requests(void)
 {
 	struct process *process;
-	TAILQ_FOREACH(process, &processes, by_age) {
+	TAILQ_FOREACH(process, &processes, by_age)
 		process->spawn_tag = process->read_tag = process->input.tag = 0;
-		if (process->output.log.held)
-			hold_output(process, connected ? deadline_in(RECONNECT_GRACE) : NEVER);
-	}
+}
+
+/* While the daemon is away nobody can read, so output that had a reader stays held. */
+void processes_note_presence(bool daemon_is_there)
+{
+	struct process *process;
+	TAILQ_FOREACH(process, &processes, by_age)
+		if (process->output.log.held && !process->read_tag)
+			hold_output(process,
+				    daemon_is_there ? deadline_in(RECONNECT_GRACE) : NEVER);
 }
 
 struct process *process_find(const char *id)

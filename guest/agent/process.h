@@ -9,7 +9,8 @@ struct process;
 
 int processes_init(struct error *err);
 int64_t processes_tend(void); /* does what is due; returns when to call again */
-void processes_link_changed(bool connected);
+void processes_void_requests(void);
+void processes_note_presence(bool daemon_is_there);
 void processes_describe(uint32_t tag);
 
 void process_start(uint32_t tag, struct bytes request);

@@ -58,4 +58,5 @@ static void on_request(const struct frame *request)
 		process_requests[type](process, tag, request->fields);
 }
 
-const struct link_handlers request_handlers = { on_request, processes_link_changed };
+const struct link_handlers request_handlers = { on_request, processes_void_requests,
+						processes_note_presence };

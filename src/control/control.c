@@ -49,7 +49,9 @@ struct control *control_open(struct db *db, struct node *node,
 			     const struct control_options *options, struct error *err)
 {
 	static struct control control;
-	control = (struct control){ .db = db, .node = node, .options = *options };
+	control = (struct control){
+		.db = db, .node = node, .started_at = wall_ms(), .options = *options
+	};
 	if (policies_check_options(options, err) < 0)
 		return NULL;
 	control.authority = authority_open(db, &options->master_key, err);

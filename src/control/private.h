@@ -13,6 +13,7 @@ struct control {
 	struct node *node;
 	struct runner *runners;         /* by sandbox */
 	struct attachment *attachments; /* by session */
+	int64_t started_at;
 	bool stopping, draining, has_garbage;
 	struct waitq operations_changed, runner_ended, garbage_came;
 
@@ -50,6 +51,7 @@ static inline bool sandbox_is_coming_up(enum sandbox_state state)
 /* Has the sandbox's queued operations run, and then its record squared with the node. */
 void runner_kick(struct control *control, const char *sandbox_id);
 void runner_kick_to_pause(struct control *control, const char *sandbox_id);
+bool runner_is_busy(struct control *control, const char *sandbox_id);
 
 int upkeep_start(struct control *control, struct error *err);
 void upkeep_collect_soon(struct control *control);

@@ -116,6 +116,24 @@ int job_observe(struct job *job, struct error *err)
 	return 0;
 }
 
+bool job_began_running(const struct job *job)
+{
+	return text_equal(job->operation->first_state, sandbox_state_names[SANDBOX_RUNNING]);
+}
+
+/* A try that a crash cut short may have paused it. */
+static void run_on_after_failed_suspend(struct job *job)
+{
+	struct node *node = job->node;
+	struct node_report report;
+	struct error err;
+	if (job_began_running(job) &&
+	    node->ops->inspect(node, job->sandbox.id, &report, &err) == 0 &&
+	    report.state == NODE_PAUSED &&
+	    node->ops->change(node, job->sandbox.id, NODE_WAKE, &err) < 0)
+		log_warning("%s: %s", job->sandbox.id, err.text);
+}
+
 int job_refuse_state(struct job *job, struct error *why)
 {
 	return error_set(why, ERR_CONFLICT, "cannot %s a sandbox that is %s",
@@ -152,6 +170,8 @@ static int run_transition(struct job *job, const struct transition *transition, 
 		*err = failure;
 		return -1;
 	}
+	if (!done && transition->verb == VERB_SUSPEND)
+		run_on_after_failed_suspend(job);
 	if (done && transition->to == SANDBOX_DELETED)
 		sandbox->state = SANDBOX_DELETED;
 	else if (job_observe(job, err) < 0)
@@ -244,14 +264,20 @@ static int square_with_node(struct job *job, struct error *err)
 	return job_finish(job, &what, err);
 }
 
-/* Before the host goes down, nothing is started that has no suspend behind it. */
+static bool ends_the_run(enum verb verb)
+{
+	return verb == VERB_SUSPEND || verb == VERB_STOP || verb == VERB_KILL ||
+	       verb == VERB_DELETE;
+}
+
+/* Before the host goes down, nothing is started that the queue would leave running. */
 static bool waits_for_next_start(const struct control *control, const struct records *queue,
 				 size_t index)
 {
 	const struct operation *operations = queue->items;
 	enum verb verb = operations[index].verb;
 	for (size_t later = index + 1; later < queue->count; later++)
-		if (operations[later].verb == VERB_SUSPEND && operations[later].automatic)
+		if (ends_the_run(operations[later].verb))
 			return false;
 	return control->draining && (verb == VERB_ROLLBACK || verb_goal(verb) == SANDBOX_RUNNING);
 }
@@ -286,7 +312,7 @@ static void run(void *arg)
 	while (runner->kicked && !control->stopping) {
 		runner->kicked = false;
 		struct error err;
-		if (work_through_queue(runner, &err) == 0 || control->stopping)
+		if (work_through_queue(runner, &err) == 0 || control->stopping || runner->parked)
 			continue;
 		log_error("%s: %s; trying again", runner->sandbox_id, err.text);
 		runner->kicked = true;
@@ -330,6 +356,11 @@ void runner_kick_to_pause(struct control *control, const char *sandbox_id)
 	struct runner *runner = find_runner(control, sandbox_id);
 	if (runner)
 		runner->must_pause = true;
+}
+
+bool runner_is_busy(struct control *control, const char *sandbox_id)
+{
+	return find_runner(control, sandbox_id);
 }
 
 bool runner_await_change(struct control *control, const char *sandbox_id, int64_t deadline)

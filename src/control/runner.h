@@ -10,6 +10,7 @@ struct runner {
 	struct control *control;
 	char sandbox_id[ID_SIZE];
 	bool kicked;
+	bool parked; /* the host goes down, and the rest of its queue waits for the next start */
 	bool must_pause; /* its disk grows while the host's is low */
 	struct waitq changed;
 	UT_hash_handle hh;
@@ -30,6 +31,7 @@ int job_claim(struct job *job, struct error *err); /* as running */
 int job_finish(struct job *job, const struct error *failure,
 	       struct error *err);                   /* NULL is success */
 int job_observe(struct job *job, struct error *err); /* sets the state to what the node finds */
+bool job_began_running(const struct job *job);
 int job_refuse_state(struct job *job, struct error *why);
 
 /* runner_settings.c */

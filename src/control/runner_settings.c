@@ -31,7 +31,8 @@ int run_update(struct job *job, struct error *err)
 	replace_if_given(&sandbox->snapshot_schedule, arguments, "snapshot_schedule");
 	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
 	    (json_object_get(arguments, "idle_policy") &&
-	     activity_note(job->db, sandbox->id, wall_ms(), wall_ms(), err) < 0))
+	     (activity_note(job->db, sandbox->id, wall_ms(), wall_ms(), err) < 0 ||
+	      activity_set_due(job->db, sandbox->id, 0, err) < 0)))
 		return -1;
 	if (!json_object_get(arguments, "network_policy"))
 		return job_finish(job, NULL, err);

@@ -6,11 +6,6 @@
 #include "store/secrets.h"
 #include "store/sessions.h"
 
-static bool began_running(const struct job *job)
-{
-	return text_equal(job->operation->first_state, sandbox_state_names[SANDBOX_RUNNING]);
-}
-
 static int prune(struct job *job, const struct snapshot *snapshot, struct error *err)
 {
 	if (snapshot->tier == TIER_MANUAL || snapshot->tier == TIER_FORK)
@@ -51,9 +46,11 @@ static int record_outcome(struct job *job, const struct snapshot_report *report,
 static int take_snapshot(struct job *job, const struct snapshot *snapshot, struct error *failure,
 			 struct error *err)
 {
-	struct snapshot_order order = { snapshot->id, snapshot->has_memory, began_running(job) };
+	struct snapshot_order order = { snapshot->id, snapshot->has_memory,
+					job_began_running(job) };
 	struct snapshot_report report = { 0 };
-	if (transaction_begin(&job->transaction, job->db, LAZY, err) < 0 ||
+	/* Durable, or a power cut could leave a snapshot's files without its row. */
+	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
 	    session_copy_open(job->db, job->sandbox.id, snapshot->id, err) < 0 ||
 	    job_claim(job, err) < 0)
 		return -1;
@@ -130,7 +127,9 @@ int prepare_offspring(struct job *job, struct node_source *source, struct error 
 	scoped(snapshot) snapshot = { 0 };
 	while (snapshot_find(job->db, job->operation->snapshot_id, &snapshot, err) == 0 &&
 	       snapshot.state == SNAPSHOT_CREATING) {
-		if (control->stopping)
+		job->runner->parked =
+			control->draining && !runner_is_busy(control, snapshot.sandbox_id);
+		if (control->stopping || job->runner->parked)
 			return error_set(err, ERR_UNAVAILABLE, "the server is stopping");
 		if (!runner_await_change(control, snapshot.sandbox_id, deadline_in(SECONDS(1))))
 			fiber_sleep(10);
@@ -149,27 +148,33 @@ int prepare_offspring(struct job *job, struct node_source *source, struct error 
 		inherit(&job->sandbox.idle_policy, snapshot.idle_policy);
 	}
 	source->snapshot = job->operation->snapshot_id;
-	source->is_fresh = snapshot.tier == TIER_FORK;
+	source->is_fresh = snapshot.tier == TIER_FORK && snapshot.created_at > control->started_at;
 	if (transaction_begin(&job->transaction, job->db, LAZY, err) < 0)
 		return -1;
 	return snapshot.has_memory ? session_copy_open(job->db, snapshot.id, job->sandbox.id, err)
 				   : 0;
 }
 
-static int roll_back(struct job *job, const struct snapshot *snapshot, bool restart,
-		     struct error *failure)
+static int roll_back(struct job *job, const struct snapshot *snapshot, struct error *failure)
 {
-	struct node *node = job->node;
-	const char *id = job->sandbox.id;
 	if (snapshot->state != SNAPSHOT_READY)
 		return error_set(failure, ERR_PRECONDITION, "snapshot %s has failed: %s",
 				 snapshot->id, snapshot->failure);
-	if (node->ops->roll_back(node, id, snapshot->id, failure) < 0)
+	if (job->node->ops->roll_back(job->node, job->sandbox.id, snapshot->id, failure) < 0)
 		return -1;
-	attachments_end(job->runner->control, id);
-	if (!restart && !(snapshot->has_memory && began_running(job)))
+	attachments_end(job->runner->control, job->sandbox.id);
+	return 0;
+}
+
+static int run_again(struct job *job, const struct snapshot *snapshot, bool restart,
+		     struct error *failure)
+{
+	if (!restart && !(snapshot->has_memory && job_began_running(job)))
 		return 0;
-	return node->ops->change(node, id, snapshot->has_memory ? NODE_WAKE : NODE_START, failure);
+	if (job->node->ops->change(job->node, job->sandbox.id,
+				   snapshot->has_memory ? NODE_WAKE : NODE_START, failure) < 0)
+		return error_wrap(failure, "it is rolled back, but does not run");
+	return 0;
 }
 
 int run_rollback(struct job *job, struct error *err)
@@ -188,11 +193,13 @@ int run_rollback(struct job *job, struct error *err)
 	job->sandbox.state = SANDBOX_RESTORING;
 	if (job_claim(job, err) < 0)
 		return -1;
+	bool rolled_back = roll_back(job, &snapshot, &failure) == 0;
 	bool done =
-		roll_back(job, &snapshot, json_get_bool(arguments, "auto_restart"), &failure) == 0;
+		rolled_back &&
+		run_again(job, &snapshot, json_get_bool(arguments, "auto_restart"), &failure) == 0;
 	if (job_observe(job, err) < 0 ||
 	    transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
-	    (done && snapshot.has_memory &&
+	    (rolled_back && snapshot.has_memory &&
 	     session_copy_open(job->db, snapshot.id, job->sandbox.id, err) < 0))
 		return -1;
 	return job_finish(job, done ? NULL : &failure, err);

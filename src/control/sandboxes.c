@@ -281,8 +281,7 @@ struct idle_timeout sandboxes_timeout(struct control *control, const struct sand
 	bool expires = stage->action == IDLE_DELETE &&
 		       activity_find(control->db, sandbox->id, &activity, &err) == 0;
 	return (struct idle_timeout){
-		json_get_text(json_array_get(json_object_get(sandbox->idle_policy, "stages"), 0),
-			      "at"),
+		stage->after_ms,
 		idle_action_names[stage->action],
 		expires ? lesser(activity.accessed_at + stage->after_ms, LATEST_TIME_MS) : 0,
 	};

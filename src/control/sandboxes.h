@@ -45,9 +45,10 @@ int sandboxes_list(struct control *control, const struct caller *caller, const s
 int sandboxes_measure(struct control *control, const struct caller *caller, const char *id,
 		      struct node_usage *usage, struct error *err);
 
-/* All zero unless its idle policy is a plain timeout. The texts last as long as the sandbox. */
+/* All zero unless its idle policy is a plain timeout. */
 struct idle_timeout {
-	const char *timeout, *action;
+	int64_t after_ms;
+	const char *action;
 	int64_t expires_at;
 };
 struct idle_timeout sandboxes_timeout(struct control *control, const struct sandbox *sandbox);

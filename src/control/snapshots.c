@@ -218,15 +218,16 @@ int snapshots_schedule(struct control *control, const struct caller *caller,
 int snapshots_get(struct control *control, const struct caller *caller, const char *sandbox_id,
 		  const char *name, struct snapshot *snapshot, struct error *err)
 {
-	if (!id_valid(name, ID_PREFIX))
-		return snapshot_find_by_label(control->db, caller->org_id, &caller->scope,
-					      sandbox_id, name, snapshot, err);
-	if (snapshot_find(control->db, name, snapshot, err) < 0)
+	int found = id_valid(name, ID_PREFIX)
+			    ? snapshot_find(control->db, name, snapshot, err)
+			    : snapshot_find_by_label(control->db, caller->org_id, &caller->scope,
+						     sandbox_id, name, snapshot, err);
+	if (found < 0 && err->kind != ERR_NOT_FOUND)
 		return -1;
-	bool visible = !snapshot->doomed &&
+	bool visible = found == 0 && !snapshot->doomed &&
 		       caller_reaches(caller, snapshot->org_id, &snapshot->scope) &&
 		       (!*sandbox_id || text_equal(snapshot->sandbox_id, sandbox_id));
-	return visible ? 0 : error_set(err, ERR_NOT_FOUND, "no such snapshot");
+	return visible ? 0 : error_set(err, ERR_NOT_FOUND, "there is no snapshot '%.128s'", name);
 }
 
 int snapshots_list(struct control *control, const struct caller *caller, const char *sandbox_id,

@@ -20,15 +20,25 @@ static const enum verb idle_verbs[] = {
 	[IDLE_DELETE] = VERB_DELETE,
 };
 
-/* Now, if a command runs; else when the last one ended. An agent that does not answer has none. */
-static int64_t last_command(struct control *control, const char *sandbox_id)
+/* Freezing a guest that is too busy to answer loses nothing. Ending it would. */
+static int64_t last_command_if_silent(struct db *db, const char *sandbox_id, enum verb verb)
+{
+	int64_t open = 0;
+	struct error err;
+	if (verb == VERB_PAUSE || verb == VERB_SUSPEND)
+		return 0;
+	return session_count_open(db, sandbox_id, &open, &err) < 0 || open ? wall_ms() : 0;
+}
+
+/* Now, if a command runs; else when the last one ended. */
+static int64_t last_command(struct control *control, const char *sandbox_id, enum verb verb)
 {
 	scoped(process_list) list = { 0 };
 	struct error err;
 	int64_t latest = 0;
 	if (control->node->ops->processes(control->node, (struct process_ref){ sandbox_id, NULL },
 					  &list, &err) < 0)
-		return 0;
+		return last_command_if_silent(control->db, sandbox_id, verb);
 	for (const struct process_status *status = list.items; status < list.items + list.count;
 	     status++) {
 		int64_t until = status->outcome == OUTCOME_RUNNING
@@ -113,7 +123,7 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 
 	bool seems_idle = decision.acts && decision.verb != VERB_SNAPSHOT &&
 			  sandbox->state == SANDBOX_RUNNING;
-	int64_t busy_at = seems_idle ? last_command(control, sandbox->id) : 0;
+	int64_t busy_at = seems_idle ? last_command(control, sandbox->id, decision.verb) : 0;
 	scoped(transaction) transaction = { 0 };
 	scoped(records) queue = { 0 };
 	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||

@@ -53,7 +53,7 @@ uint64_t capacity_free_disk_mib(void)
 
 int capacity_check_disk(const struct capacity *capacity, uint64_t needed_mib, struct error *err)
 {
-	needed_mib += capacity->disk_reserve_mib;
+	needed_mib += capacity->disk_reserve_mib + capacity->copying_mib;
 	if (capacity_free_disk_mib() < needed_mib)
 		return error_set(err, ERR_CAPACITY,
 				 "the host has less than %" PRIu64 " MiB of free disk", needed_mib);

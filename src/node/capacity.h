@@ -6,6 +6,7 @@
 struct capacity {
 	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
 	uint64_t sandboxes, promised_mib;
+	uint64_t copying_mib; /* of disks that are being cloned without reflinks */
 };
 
 /* All of the host's memory but a reserve, so that every guest may use all of its own. */

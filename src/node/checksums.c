@@ -60,6 +60,8 @@ static int sum_file(int fd, struct checksum *checksum)
 int checksums_write(const char *folder, const struct summed_file *files, struct error *err)
 {
 	auto_fd int dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir < 0)
+		return error_sys(err, "open %s", folder);
 	json_auto_t *sums = json_object();
 	for (; files->name; files++) {
 		auto_fd int fd = openat(dir, files->name_now, O_RDONLY | O_CLOEXEC);

@@ -26,13 +26,25 @@ static int drop_ballast(void *unused, struct error *err)
 	return tree_remove(AT_FDCWD, BALLAST, err) < 0 ? -1 : file_sync(AT_FDCWD, ".", err);
 }
 
-static void find_growing(struct local_node *local, bool is_low)
+/* Overwriting a reflink's blocks takes room too, though the file's own count of them stays. */
+static bool has_grown(const struct stat *before, const struct stat *now, bool writes_count)
+{
+	return before->st_ino && before->st_ino == now->st_ino &&
+	       (now->st_blocks > before->st_blocks ||
+		(writes_count &&
+		 memcmp(&before->st_mtim, &now->st_mtim, sizeof(now->st_mtim)) != 0));
+}
+
+static void find_growing(struct local_node *local, bool is_low, bool is_falling)
 {
 	for (struct resident *resident = local->residents; resident; resident = resident->hh.next) {
-		uint64_t before = resident->disk_bytes;
-		bool watched = is_low && resident->machine.accepting;
-		resident->disk_bytes = watched ? files_bytes(&resident->machine.files, VM_DISK) : 0;
-		if (before && resident->disk_bytes > before && local->host.owner)
+		struct stat before = resident->disk;
+		if (!is_low || !resident->machine.accepting ||
+		    stat(files_path(&resident->machine.files, VM_DISK).text, &resident->disk) < 0)
+			resident->disk.st_ino = 0;
+		if (has_grown(&before, &resident->disk,
+			      is_falling && local->host.clones_are_reflinks) &&
+		    local->host.owner)
 			local->host.owner->on_growth(local->host.owner->context,
 						     resident->machine.id);
 	}
@@ -42,6 +54,7 @@ void local_watch_disk(void *arg)
 {
 	struct local_node *local = arg;
 	bool was_low = false, has_ballast = false;
+	uint64_t free_before = 0;
 	do {
 		struct error err;
 		uint64_t free_mib = capacity_free_disk_mib();
@@ -50,7 +63,8 @@ void local_watch_disk(void *arg)
 			log_warning(is_low ? "the free disk is below the reserve"
 					   : "the free disk is above the reserve again");
 		was_low = is_low;
-		find_growing(local, is_low);
+		find_growing(local, is_low, free_mib + 1 < free_before);
+		free_before = free_mib;
 
 		if (free_mib < BALLAST_MIB / 4 && file_exists(AT_FDCWD, BALLAST)) {
 			fiber_offload(drop_ballast, NULL, &err);

@@ -15,7 +15,7 @@
 struct host {
 	struct cells *cells;
 	struct vm_rates rates;
-	const struct capacity *capacity;
+	struct capacity *capacity;
 	bool emulation_allowed, clones_are_reflinks;
 	bool leaving; /* the daemon is stopping, and starts nothing more */
 	/* Starting is all CPU: more at once than this would only make each one late. */

@@ -1,6 +1,8 @@
 /* What the files of the local node share. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include <uthash.h>
 
 #include "node/capacity.h"
@@ -11,7 +13,7 @@
 struct resident {
 	struct machine machine;
 	uint64_t memory_mib;
-	uint64_t disk_bytes; /* at the last look, while the host's disk is low */
+	struct stat disk; /* at the last look, while the host's disk is low; else zero */
 	UT_hash_handle hh;
 };
 

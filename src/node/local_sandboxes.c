@@ -107,7 +107,7 @@ static int create_from_snapshot(struct local_node *local, struct machine *machin
 			       : machine_clone(machine, snapshot.folder, false, err);
 	}
 	machine->files.source_folder = snapshot.folder;
-	if (fiber_offload(files_clone_disk, &machine->files, err) < 0 ||
+	if (host_clone(&local->host, files_clone_disk, &machine->files, err) < 0 ||
 	    fiber_offload(files_sync, &machine->files, err) < 0)
 		return -1;
 	return machine_boot(machine, err);
@@ -206,6 +206,11 @@ static int apply(struct local_node *local, struct machine *machine, enum node_ch
 		machine = make_resident(local, machine, err);
 		return machine ? machine_wake(machine, err) : -1;
 	}
+	if (change == NODE_WAKE && state == NODE_STOPPED)
+		return error_set(err, ERR_PRECONDITION,
+				 "the snapshot of %s: its file '" VM_STATE
+				 "' is missing; start it to boot from its disk",
+				 machine->id);
 	return error_set(err, ERR_CONFLICT, "the sandbox's machine is not in a state for that");
 }
 

@@ -44,11 +44,12 @@ static int take_snapshot(struct machine *machine, const struct snapshot_order *o
 	uint64_t memory_mib = order->with_memory && machine->instance
 				      ? machine->files.manifest.size.memory_mib
 				      : 0;
-	uint64_t disk_mib = machine->host->clones_are_reflinks
-				    ? 0
-				    : files_bytes(&machine->files, VM_DISK) >> 20;
+	/* Without reflinks the memory is there twice: as the VMM saves it, and in the snapshot. */
+	uint64_t copied_mib = machine->host->clones_are_reflinks
+				      ? 0
+				      : memory_mib + (files_bytes(&machine->files, VM_DISK) >> 20);
 	draft->source_folder = machine->files.folder;
-	if (capacity_check_disk(machine->host->capacity, memory_mib + disk_mib, err) < 0 ||
+	if (capacity_check_disk(machine->host->capacity, memory_mib + copied_mib, err) < 0 ||
 	    machine_capture(machine, draft, order->with_memory, &report->paused_ms, err) < 0 ||
 	    fiber_offload(files_seal, draft, err) < 0)
 		return -1;
@@ -96,12 +97,12 @@ int local_roll_back(struct node *node, const char *id, const char *snapshot_id, 
 	struct machine_files snapshot, staged = files_of(id_new("staged-").text),
 				       own = files_of(id);
 	if (snapshot_open(snapshot_id, true, &snapshot, err) < 0 ||
-	    (files_have(&snapshot, VM_STATE) && machine_check_cpu(&snapshot.manifest, err) < 0) ||
-	    capacity_check_disk(&local->capacity, 0, err) < 0)
+	    (files_have(&snapshot, VM_STATE) && machine_check_cpu(&snapshot.manifest, err) < 0))
 		return -1;
 
 	staged.source_folder = snapshot.folder;
-	int result = fiber_offload(stage, &staged, err) < 0 ? -1 : local_halt(local, id, err);
+	int result =
+		host_clone(&local->host, stage, &staged, err) < 0 ? -1 : local_halt(local, id, err);
 	if (result == 0 && renameat2(AT_FDCWD, staged.folder, AT_FDCWD, own.folder,
 				     file_exists(AT_FDCWD, own.folder) ? RENAME_EXCHANGE : 0) < 0)
 		result = error_sys(err, "put the snapshot in place");

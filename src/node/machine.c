@@ -100,6 +100,20 @@ int machine_boot(struct machine *machine, struct error *err)
 	return 0;
 }
 
+int host_clone(struct host *host, int (*step)(void *files, struct error *),
+	       struct machine_files *files, struct error *err)
+{
+	struct machine_files source = { 0 };
+	text_copy(source.folder, files->source_folder);
+	uint64_t disk_mib = host->clones_are_reflinks ? 0 : files_bytes(&source, VM_DISK) >> 20;
+	if (capacity_check_disk(host->capacity, disk_mib, err) < 0)
+		return -1;
+	host->capacity->copying_mib += disk_mib;
+	int result = fiber_offload(step, files, err);
+	host->capacity->copying_mib -= disk_mib;
+	return result;
+}
+
 /* A create that is cut short starts over, so its files need only be safe by the time it ends:
  * they are synced while the VMM is busy starting. */
 static int make_durable(void *files, struct error *err)
@@ -112,7 +126,8 @@ int machine_clone(struct machine *machine, const char *source_folder, bool is_te
 {
 	HOLD_GATE(&machine->host->restoring);
 	machine->files.source_folder = source_folder;
-	if (fiber_offload(files_clone, &machine->files, err) < 0 || launch(machine, true, err) < 0)
+	if (host_clone(machine->host, files_clone, &machine->files, err) < 0 ||
+	    launch(machine, true, err) < 0)
 		return abandon_start(machine, err);
 	struct vm *vm = &machine->instance->vm;
 	if (fiber_offload(make_durable, &machine->files, err) < 0 ||

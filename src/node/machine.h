@@ -19,6 +19,9 @@ int machine_boot(struct machine *machine, struct error *err); /* from its disk a
 /* From the folder of a suspended machine. A failure may leave files. */
 int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
 		  struct error *err);
+/* Runs a step that clones the source's disk into `files`, if the host has room for that. */
+int host_clone(struct host *host, int (*step)(void *files, struct error *),
+	       struct machine_files *files, struct error *err);
 int machine_check_cpu(const struct manifest *manifest, struct error *err); /* for saved memory */
 
 /* Both flush the disk first, so that it is whole even if the memory never runs again. */

@@ -234,8 +234,11 @@ static bool next_memory_is_whole(const struct machine_files *files)
 	       (uint64_t)status.st_size == MIB(files->manifest.size.memory_mib);
 }
 
+/* The mark comes first: a VMM that saves only changes must learn that it has to save everything. */
 int files_abandon_save(void *files, struct error *err)
 {
+	if (!files_have(files, SAVE_TRIED) && create_empty(files, SAVE_TRIED, 0600, 0, err) < 0)
+		return -1;
 	if (truncate(FILE_IN(files, VM_NEXT_MEMORY), 0) < 0)
 		return error_sys(err, "empty " VM_NEXT_MEMORY);
 	return 0;

@@ -1,14 +1,23 @@
 /* Saves a machine's memory: for good in a suspend, or in passing for a snapshot. The VMM writes
  * only what has changed, into a copy of its memory that is made while the guest still runs. */
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/log.h"
 #include "node/machine.h"
 
 #define CALLS_AWAITED SECONDS(2)
 
+static int unmap(void *arg, struct error *err)
+{
+	const struct vm_memory *memory = arg;
+	return munmap(memory->mapped, memory->mapped_size);
+}
+
 static void vm_memory_clear(struct vm_memory *memory)
 {
+	if (memory->mapped)
+		fiber_offload(unmap, memory, &(struct error){ 0 });
 	fd_close(&memory->next);
 	fd_close(&memory->maps);
 	fd_close(&memory->pagemap);
@@ -23,7 +32,10 @@ static int prepare(struct machine *machine, struct vm_memory *memory, struct err
 	memory->next = open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_RDWR | O_CLOEXEC);
 	if (memory->next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
-	return cells_open_memory(machine->host->cells, machine->id, memory, err);
+	if (cells_open_memory(machine->host->cells, machine->id, memory, err) < 0)
+		return -1;
+	struct vm *vm = &machine->instance->vm;
+	return vm->driver->prepare_save ? vm->driver->prepare_save(vm, memory, err) : 0;
 }
 
 static int save(struct machine *machine, const struct vm_memory *memory, struct error *err)
@@ -32,10 +44,10 @@ static int save(struct machine *machine, const struct vm_memory *memory, struct 
 	return vm->driver->save(vm, memory, err) < 0 ? -1 : files_finish_save(&machine->files, err);
 }
 
-static int give_up(struct machine *machine, bool was_running, struct error *err)
+static int give_up(struct machine *machine, bool with_memory, bool was_running, struct error *err)
 {
 	struct error also;
-	if (fiber_offload(files_abandon_save, &machine->files, &also) < 0)
+	if (with_memory && fiber_offload(files_abandon_save, &machine->files, &also) < 0)
 		log_error("%s: %s", machine->id, also.text);
 	if (was_running && !machine->accepting && machine_wake(machine, &also) < 0)
 		log_error("%s: resume after a failed save: %s", machine->id, also.text);
@@ -52,7 +64,7 @@ int machine_suspend(struct machine *machine, struct error *err)
 	if (prepare(machine, &memory, err) < 0 || machine_pause(machine, err) < 0 ||
 	    save(machine, &memory, err) < 0 ||
 	    fiber_offload(files_commit_save, &machine->files, err) < 0)
-		return give_up(machine, was_running, err);
+		return give_up(machine, true, was_running, err);
 	if (machine_halt(machine, err) < 0)
 		return -1;
 	return fiber_offload(files_settle_save, &machine->files, err);
@@ -84,8 +96,11 @@ static int capture_in_pause(struct machine *machine, struct machine_files *draft
 	if ((memory && save(machine, memory, err) < 0) ||
 	    fiber_offload(files_clone_disk, draft, err) < 0)
 		return -1;
-	if (was_running && machine_wake(machine, err) < 0 && !machine->accepting)
-		return -1;
+	if (was_running && machine_wake(machine, err) < 0) {
+		if (!machine->accepting)
+			return -1;
+		log_warning("%s: %s", machine->id, err->text);
+	}
 	*paused_ms = was_running ? now_ms() - paused_at : 0;
 	return 0;
 }
@@ -97,7 +112,7 @@ static int capture_live(struct machine *machine, struct machine_files *draft, bo
 	scoped(vm_memory) memory = { -1, -1, -1, -1 };
 	if ((with_memory && prepare(machine, &memory, err) < 0) ||
 	    capture_in_pause(machine, draft, with_memory ? &memory : NULL, paused_ms, err) < 0)
-		return give_up(machine, was_running, err);
+		return give_up(machine, with_memory, was_running, err);
 	return 0;
 }
 

@@ -78,6 +78,8 @@ int sandbox_remove(struct db *db, const char *id, struct error *err)
 {
 	static const char *const statements[] = {
 		"DELETE FROM sessions WHERE sandbox_id = $1",
+		"UPDATE snapshots SET state = 'failed', failure = 'its sandbox is gone' "
+		"WHERE sandbox_id = $1 AND state = 'creating'",
 		"UPDATE snapshots SET doomed = 1 WHERE sandbox_id = $1 AND (tier <> 'manual' OR "
 		"state = 'failed')",
 		"DELETE FROM secrets WHERE id IN (SELECT secret_id FROM secret_holders WHERE "

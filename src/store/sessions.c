@@ -65,6 +65,14 @@ int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct 
 			 PARAMS(TEXT(sandbox_id)), count, err);
 }
 
+int session_count_open(struct db *db, const char *sandbox_id, int64_t *count, struct error *err)
+{
+	return db_number(db,
+			 "SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND state IN "
+			 "('attaching', 'open')",
+			 PARAMS(TEXT(sandbox_id)), count, err);
+}
+
 int session_remove(struct db *db, const char *sandbox_id, const char *id, struct error *err)
 {
 	return db_execute(db, "DELETE FROM sessions WHERE sandbox_id = $1 AND id = $2",

@@ -1,8 +1,9 @@
 #include "vmm/private_pages.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 
-#include "base/alloc.h"
 #include "base/fd.h"
 
 #define PAGE 4096UL
@@ -15,8 +16,7 @@
 
 struct job {
 	const struct vm_memory *memory;
-	uint64_t size;
-	uint8_t *batch;
+	int (*visit)(const struct vm_memory *, uint64_t address, uint64_t offset, size_t length);
 };
 
 static bool is_private(uint64_t entry)
@@ -24,16 +24,26 @@ static bool is_private(uint64_t entry)
 	return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_OF_FILE);
 }
 
-static int copy_run(const struct job *job, uint64_t address, uint64_t offset, size_t length)
+/* What fails here only makes the copy slower, or fails there too. */
+static int make_room(const struct vm_memory *memory, uint64_t address, uint64_t offset,
+		     size_t length)
 {
-	errno = EIO;
-	if (pread(job->memory->mem, job->batch, length, (off_t)address) != (ssize_t)length ||
-	    lseek(job->memory->next, (off_t)offset, SEEK_SET) < 0)
-		return -1;
-	return fd_write_all(job->memory->next, bytes_of(job->batch, length));
+	madvise(memory->mapped + offset, length, MADV_POPULATE_WRITE);
+	return 0;
 }
 
-static int copy_batch(const struct job *job, uint64_t address, uint64_t offset, size_t pages)
+/* Only the kernel touches the mapping, so a full disk is EFAULT and not SIGBUS. */
+static int copy_run(const struct vm_memory *memory, uint64_t address, uint64_t offset,
+		    size_t length)
+{
+	errno = EIO;
+	if (pread(memory->mem, memory->mapped + offset, length, (off_t)address) == (ssize_t)length)
+		return 0;
+	errno = errno == EFAULT ? ENOSPC : errno;
+	return -1;
+}
+
+static int visit_batch(const struct job *job, uint64_t address, uint64_t offset, size_t pages)
 {
 	uint64_t entries[BATCH_PAGES];
 	size_t size = pages * sizeof(*entries);
@@ -44,8 +54,8 @@ static int copy_batch(const struct job *job, uint64_t address, uint64_t offset, 
 	for (size_t first = 0, end; first < pages; first = end + 1) {
 		for (end = first; end < pages && is_private(entries[end]);)
 			end++;
-		if (end > first && copy_run(job, address + first * PAGE, offset + first * PAGE,
-					    (end - first) * PAGE) < 0)
+		if (end > first && job->visit(job->memory, address + first * PAGE,
+					      offset + first * PAGE, (end - first) * PAGE) < 0)
 			return -1;
 	}
 	return 0;
@@ -64,32 +74,46 @@ static bool maps_guest_memory(const char *line, uint64_t *start, uint64_t *lengt
 	return true;
 }
 
-static int save(void *arg, struct error *err)
+static int visit_private_pages(void *arg, struct error *err)
 {
 	const struct job *job = arg;
+	uint64_t size = job->memory->mapped_size;
 	scoped(buffer) maps = { 0 };
-	if (fd_read_all(job->memory->maps, &maps, MIB(16)) < 0)
+	if (lseek(job->memory->maps, 0, SEEK_SET) < 0 ||
+	    fd_read_all(job->memory->maps, &maps, MIB(16)) < 0)
 		return error_sys(err, "read the VMM's memory map");
 	uint64_t seen = 0, start, length, offset;
 	char *rest = (char *)maps.at;
 	for (const char *line; (line = strsep(&rest, "\n"));) {
 		if (!maps_guest_memory(line, &start, &length, &offset))
 			continue;
-		if (offset != seen || length > job->size - seen)
+		if (offset != seen || length > size - seen)
 			break;
 		for (uint64_t done = 0; done < length; done += BATCH_PAGES * PAGE)
-			if (copy_batch(job, start + done, offset + done,
-				       lesser(BATCH_PAGES, (length - done) / PAGE)) < 0)
+			if (visit_batch(job, start + done, offset + done,
+					lesser(BATCH_PAGES, (length - done) / PAGE)) < 0)
 				return error_sys(err, "save the guest's memory");
 		seen += length;
 	}
-	if (seen == job->size)
+	if (seen == size)
 		return 0;
 	return error_set(err, ERR_INTERNAL, "the VMM does not map the guest's memory as expected");
 }
 
-int private_pages_save(const struct vm_memory *memory, uint64_t size, struct error *err)
+int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error *err)
 {
-	auto_free uint8_t *batch = xzalloc(BATCH_PAGES * PAGE);
-	return fiber_offload(save, &(struct job){ memory, size, batch }, err);
+	size_t size = MIB(vm->size.memory_mib);
+	void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->next, 0);
+	if (mapped == MAP_FAILED)
+		return error_sys(err, "map " VM_NEXT_MEMORY);
+	memory->mapped = mapped;
+	memory->mapped_size = size;
+	/* Reading ahead would fill the file's holes. */
+	madvise(mapped, size, MADV_RANDOM);
+	return fiber_offload(visit_private_pages, &(struct job){ memory, make_room }, err);
+}
+
+int private_pages_save(const struct vm_memory *memory, struct error *err)
+{
+	return fiber_offload(visit_private_pages, &(struct job){ memory, copy_run }, err);
 }

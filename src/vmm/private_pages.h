@@ -5,4 +5,6 @@
 #include "vmm/vmm.h"
 
 /* Writes each at its offset in `memory->next`. The guest must be paused. */
-int private_pages_save(const struct vm_memory *memory, uint64_t size, struct error *err);
+/* Most of a copy's cost is finding room for it, which the first does while the guest still runs. */
+int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error *err);
+int private_pages_save(const struct vm_memory *memory, struct error *err);

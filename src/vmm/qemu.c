@@ -126,7 +126,7 @@ static int save(struct vm *vm, const struct vm_memory *memory, struct error *err
 	json_t *target = json_pack("{ss sb}", "filename", "/" VM_NEXT_STATE, "live", false);
 	if (qmp_execute(vm, "xen-save-devices-state", target, NULL, err) < 0)
 		return -1;
-	return private_pages_save(memory, MIB(vm->size.memory_mib), err);
+	return private_pages_save(memory, err);
 }
 
 static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
@@ -155,6 +155,7 @@ const struct vmm_driver qemu_driver = {
 	.pause = pause_vm,
 	.resume = resume_vm,
 	.status = status,
+	.prepare_save = private_pages_prepare,
 	.save = save,
 	.connect_agent = connect_agent,
 };

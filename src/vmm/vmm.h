@@ -48,6 +48,8 @@ struct vm_memory {
 	int maps, pagemap, mem; /* the VMM's /proc files */
 	int next;               /* VM_NEXT_MEMORY, a fresh copy of VM_MEMORY */
 	bool tried_before;      /* an earlier save by this VMM came to nothing */
+	uint8_t *mapped;        /* `next`, if the driver has mapped it */
+	size_t mapped_size;
 };
 
 struct vmm_driver {
@@ -70,6 +72,8 @@ struct vmm_driver {
 	int (*resume)(struct vm *vm, struct error *err); /* it may cut the agent's stream */
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
 
+	/* Whatever can be done before the pause. It may be NULL. */
+	int (*prepare_save)(struct vm *vm, struct vm_memory *memory, struct error *err);
 	/* Of a paused VM. Writes VM_NEXT_STATE and brings VM_NEXT_MEMORY up to date. It may cut the
 	 * agent's stream. */
 	int (*save)(struct vm *vm, const struct vm_memory *memory, struct error *err);

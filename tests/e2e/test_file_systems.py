@@ -139,6 +139,7 @@ def test_with_no_block_left_listing_and_deleting_work(volume, api):
     saved = kept.snapshot(snapshot_type="disk")
     doomed.do("suspend")
     with filled(volume, leaving=0):
+        eventually(lambda: volume.free() > 8 << 20)  # the server gives up the room it set aside
         assert_nothing_new_is_taken(kept, saved)
         # There may be no room even to record it.
         reply = api.post(f"{kept.path}:suspend", headers=WAIT)

@@ -12,7 +12,8 @@
 #define HEARTBEAT_EVERY SECONDS(10)
 #define METRICS_EVERY SECONDS(1)
 
-enum { CREATED = 1, CLAIMED, ENDED, EVENTS_PER_OPERATION = ENDED };
+enum { CREATED = 1, CLAIMED, ENDED };
+#define EVENTS_PER_OPERATION ENDED
 
 static const char *event_type(const struct operation *operation, int64_t step)
 {

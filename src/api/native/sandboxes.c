@@ -1,4 +1,6 @@
 /* Routes for sandboxes. */
+#include <inttypes.h>
+
 #include "control/sandboxes.h"
 
 #include "api/native/handlers.h"
@@ -23,13 +25,18 @@ static json_t *condition_view(const char *type, const char *status, const char *
 		"message", json_sprintf("the sandbox is %s", state));
 }
 
+static json_t *timeout_view(const struct idle_timeout *idle)
+{
+	return idle->after_ms ? json_sprintf("%" PRId64 "s", (idle->after_ms + 999) / 1000) : json_null();
+}
+
 static json_t *sandbox_view(struct control *control, const struct sandbox *sandbox)
 {
 	struct idle_timeout idle = sandboxes_timeout(control, sandbox);
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss ss? s[oo] ss so so so so so sO so so so sO so ss? ss?}",
+	return json_pack("{ss ss? so so ss ss? s[oo] ss so so so so so sO so so so sO so so ss?}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -51,7 +58,7 @@ static json_t *sandbox_view(struct control *control, const struct sandbox *sandb
 		"parent_id", json_text_or_null(sandbox->parent_id),
 		"auto_lifecycle", sandbox->idle_policy,
 		"expires_at", json_time_or_null(idle.expires_at),
-		"idle_timeout", idle.timeout,
+		"idle_timeout", timeout_view(&idle),
 		"idle_action", idle.action);
 }
 // clang-format on
@@ -188,8 +195,9 @@ int set_timeout(struct request *request, struct error *err)
 				 "the change waits behind other operations, as %s", operation.id);
 	struct idle_timeout now = sandboxes_timeout(request->control, &sandbox);
 	return reply_json(request, 200,
-			  json_pack("{ss ss? so}", "sandbox_id", id, "idle_timeout", now.timeout,
-				    "expires_at", json_time_or_null(now.expires_at)));
+			  json_pack("{ss so so}", "sandbox_id", id, "idle_timeout",
+				    timeout_view(&now), "expires_at",
+				    json_time_or_null(now.expires_at)));
 }
 
 int get_sandbox(struct request *request, struct error *err)
