@@ -31,6 +31,9 @@ agent_sources = files(
   'guest/agent/identity.c', 'guest/agent/input.c', 'guest/agent/link.c', 'guest/agent/loop.c',
   'guest/agent/main.c', 'guest/agent/output.c', 'guest/agent/output_log.c',
   'guest/agent/process.c', 'guest/agent/requests.c', 'guest/agent/spawn.c', 'guest/agent/trust.c',
+  'guest/agent/conduit.c', 'guest/agent/users.c',
+  'guest/agent/files/contents.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
+  'guest/agent/files/service.c', 'guest/agent/files/tracker.c', 'guest/agent/files/watcher.c',
 )
 
 executable('airlock', cli_sources, include_directories: includes, dependencies: daemon)

@@ -3,8 +3,11 @@ libraries = [dependency('libuv'), dependency('openssl'), dependency('jansson')]
 
 # Needs only libc: it is all that the guest's agent links.
 core = static_library('core', files(
-  'base/alloc.c', 'base/bytes.c', 'base/clock.c', 'base/error.c', 'base/fd.c', 'base/file.c',
-  'base/interface.c', 'base/log.c', 'base/subprocess.c', 'base/text.c',
+  'base/alloc.c', 'base/bytes.c', 'base/clock.c', 'base/draft.c', 'base/error.c', 'base/fd.c',
+  'base/file.c', 'base/flow.c', 'base/glob.c', 'base/interface.c', 'base/log.c',
+  'base/subprocess.c', 'base/text.c',
+  'archive/pack.c', 'archive/tar_entry.c', 'archive/tar_read.c', 'archive/tar_write.c',
+  'archive/unpack.c',
   'wire/fields.c', 'wire/frame.c', 'wire/packet.c',
 ), include_directories: includes)
 

@@ -1,5 +1,8 @@
 #include "agent/cgroups.h"
 
+#include <sys/syscall.h>
+#include <signal.h>
+#include <linux/sched.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -48,6 +51,18 @@ int cgroup_open_fresh(unsigned *number)
 	if (group < 0 || file_set(group, "pids.max", &err, "%" PRIu64, tasks_per_command) < 0)
 		return -1;
 	return fd_take(&group);
+}
+
+int cgroup_open_for_files(void)
+{
+	mkdirat(commands, "files", 0755);
+	return openat(commands, "files", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+pid_t cgroup_fork(int cgroup)
+{
+	struct clone_args how = { .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup, };
+	return (pid_t)syscall(SYS_clone3, &how, sizeof(how));
 }
 
 void cgroup_kill(unsigned number)

@@ -1,27 +1,37 @@
 #include "agent/input.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "agent/link.h"
 #include "wire/fields.h"
 
+/* Moves `data` past what the pipe takes. False if that has closed. */
+static bool write_some(struct input *input, struct bytes *data)
+{
+	ssize_t n = data->len ? write(input->pipe.fd, data->at, data->len) : 0;
+	if (n < 0 && errno != EAGAIN) {
+		input_close(input);
+		return false;
+	}
+	input->written += (uint64_t)greater(n, 0);
+	return bytes_split(data, (size_t)greater(n, 0), NULL);
+}
+
 static void on_writable(struct source *pipe)
 {
 	struct input *input = container_of(pipe, struct input, pipe);
-	if (input->waiting.len) {
-		ssize_t n = write(pipe->fd, input->waiting.at, input->waiting.len);
-		if (n < 0 && errno != EAGAIN) {
-			input_close(input);
-			return;
-		}
-		input->written += (uint64_t)greater(n, 0);
-		buffer_drop(&input->waiting, (size_t)greater(n, 0));
-	}
+	struct bytes rest = buffer_bytes(&input->waiting);
+	if (!write_some(input, &rest))
+		return;
+	buffer_drop(&input->waiting, input->waiting.len - rest.len);
 	loop_want(pipe, input->waiting.len ? EPOLLOUT : 0);
 	if (input->waiting.len)
 		return;
-	link_reply(input->tag, NULL);
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, AF_OFFSET, input->written);
+	link_reply(input->tag, &fields);
 	input->tag = 0;
 	buffer_clear(&input->waiting);
 	if (input->close_after)
@@ -38,6 +48,8 @@ void input_close(struct input *input)
 	link_fail(input->tag, STEP_OTHER, EPIPE);
 	input->tag = 0;
 	buffer_clear(&input->waiting);
+	if (input->pipe.fd >= 0)
+		shutdown(input->pipe.fd, SHUT_WR); /* it may be a socket that is still read */
 	loop_close(&input->pipe);
 }
 
@@ -64,6 +76,8 @@ void input_feed(struct input *input, uint32_t tag, struct bytes request)
 	input->tag = tag;
 	input->close_after = field_get_u64(request, AF_CLOSE);
 	buffer_clear(&input->waiting);
+	if (!write_some(input, &data))
+		return;
 	buffer_add(&input->waiting, data);
 	on_writable(&input->pipe);
 }

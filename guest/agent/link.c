@@ -13,7 +13,8 @@
 
 /* Edge-triggered, because a serial port with nobody on the host's side is always "hung up". */
 #define LINK_EVENTS (EPOLLIN | EPOLLOUT | EPOLLET)
-#define READ_SIZE KIB(64)
+#define READ_SIZE KIB(256)
+#define NOT_WORTH_A_COPY KIB(16)
 
 static struct {
 	const struct link_handlers *handlers;
@@ -41,17 +42,39 @@ static void flush(void)
 	}
 }
 
+/* What is large goes out from where it is, as far as the link takes it. */
+static void send_rest_of_frame(struct bytes rest)
+{
+	if (rest.len >= NOT_WORTH_A_COPY) {
+		flush();
+		for (ssize_t n; !daemon_link.out.len && rest.len && (n = write(daemon_link.stream.fd, rest.at, rest.len)) > 0;)
+			bytes_split(&rest, (size_t)n, NULL);
+	}
+	buffer_add(&daemon_link.out, rest);
+	frame_put_tail(&daemon_link.out, daemon_link.epoch);
+	flush();
+}
+
 static void send_frame(uint32_t tag, enum agent_message type, struct bytes fields)
 {
 	if (!tag || !daemon_link.connected)
 		return;
-	frame_put(&daemon_link.out, daemon_link.epoch, &(struct frame){ tag, type, fields });
-	flush();
+	frame_put_head(&daemon_link.out, tag, type, fields.len);
+	send_rest_of_frame(fields);
 }
 
 void link_reply(uint32_t tag, const struct buffer *fields)
 {
 	send_frame(tag, AGENT_DONE, fields ? buffer_bytes(fields) : bytes_of("", 0));
+}
+
+void link_reply_with_data(uint32_t tag, struct bytes data)
+{
+	if (!tag || !daemon_link.connected)
+		return;
+	frame_put_head(&daemon_link.out, tag, AGENT_DONE, FIELD_OVERHEAD + data.len);
+	field_put_head(&daemon_link.out, AF_DATA, data.len);
+	send_rest_of_frame(data);
 }
 
 void link_fail(uint32_t tag, enum agent_step step, int number)

@@ -15,4 +15,5 @@ int link_init(const struct link_handlers *handlers, struct error *err);
 
 /* Tag 0 is no request, and is not answered. */
 void link_reply(uint32_t tag, const struct buffer *fields); /* fields may be NULL */
+void link_reply_with_data(uint32_t tag, struct bytes data);
 void link_fail(uint32_t tag, enum agent_step step, int number);

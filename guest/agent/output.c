@@ -78,6 +78,16 @@ void output_finish(struct output *output)
 	}
 }
 
+/* A terminal does not say how much it holds, but that is never more than this. */
+void output_finish_terminal(struct output *output)
+{
+	struct output_pipe *pipe = &output->pipes[0];
+	ssize_t n;
+	for (size_t total = 0; total < KIB(128) && (n = read(pipe->source.fd, scratch, sizeof(scratch))) > 0; total += (size_t)n)
+		output_log_add(&output->log, pipe->stream, bytes_of(scratch, (size_t)n));
+	discard_the_rest(pipe);
+}
+
 bool output_ended(const struct output *output)
 {
 	return output->pipes[0].source.fd < 0 && output->pipes[1].source.fd < 0;

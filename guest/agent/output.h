@@ -24,4 +24,5 @@ void output_regulate(struct output *output);
 /* The command has exited: what the pipes hold now is the last of its output. Children that live
  * on can keep writing, to nowhere. */
 void output_finish(struct output *output);
+void output_finish_terminal(struct output *output);
 bool output_ended(const struct output *output);

@@ -31,7 +31,7 @@ struct process {
 	uint32_t spawn_tag, read_tag;
 	uint64_t read_after;
 	int64_t kill_at, release_at, forget_at;
-	bool timed_out, oom_killed;
+	bool has_terminal, timed_out, oom_killed;
 	enum agent_outcome outcome;
 	int code;
 	int64_t ended_ms;
@@ -136,7 +136,7 @@ static void record_exit(struct process *process, int status)
 	TAILQ_INSERT_TAIL(&processes, process, by_age);
 	output_log_mark_exited(&process->output.log);
 	input_close(&process->input);
-	output_finish(&process->output);
+	(process->has_terminal ? output_finish_terminal : output_finish)(&process->output);
 	serve_reader(process);
 	cgroup_retire(process->cgroup);
 }
@@ -255,6 +255,7 @@ static struct process *create(const char *id, struct bytes request)
 	*process = (struct process){
 		.pid = child.pid,
 		.cgroup = cgroup,
+		.has_terminal = field_get_u64(request, AF_COLUMNS),
 		.report = { .fd = child.report, .ready = on_report },
 		.kill_at = timeout ? deadline_in((int64_t)timeout) : NEVER,
 		.forget_at = NEVER,
@@ -308,13 +309,31 @@ void process_input(struct process *process, uint32_t tag, struct bytes request)
 	input_feed(&process->input, tag, request);
 }
 
+void process_resize(struct process *process, uint32_t tag, struct bytes request)
+{
+	if (process->has_terminal)
+		terminal_resize(process->output.pipes[0].source.fd, request);
+	link_reply(tag, NULL);
+}
+
+/* On a terminal it is the job in the foreground that is meant, unless the session is to end. */
+static void send_signal(const struct process *process, int number)
+{
+	pid_t job = process->has_terminal ? tcgetpgrp(process->output.pipes[0].source.fd) : 0;
+	bool has_job = job > 1 && job != process->pid;
+	if (has_job)
+		kill(-job, number);
+	if (!has_job || number == SIGHUP || number == SIGKILL)
+		kill(-process->pid, number);
+}
+
 void process_signal(struct process *process, uint32_t tag, struct bytes request)
 {
 	/* The tree may outlive the command. Its process group's number may have been reused. */
 	if (field_get_u64(request, AF_WHOLE_TREE))
 		cgroup_kill(process->cgroup);
 	else if (process->outcome == OUTCOME_RUNNING)
-		kill(-process->pid, (int)field_get_u64(request, AF_SIGNAL));
+		send_signal(process, (int)field_get_u64(request, AF_SIGNAL));
 	link_reply(tag, NULL);
 }
 

@@ -19,5 +19,6 @@ struct process *process_find(const char *id);
 void process_read(struct process *process, uint32_t tag, struct bytes request);
 void process_detach(struct process *process, uint32_t tag, struct bytes request);
 void process_input(struct process *process, uint32_t tag, struct bytes request);
+void process_resize(struct process *process, uint32_t tag, struct bytes request);
 void process_signal(struct process *process, uint32_t tag, struct bytes request);
 void process_describe(struct process *process, uint32_t tag, struct bytes request);

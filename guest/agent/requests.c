@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "agent/boot.h"
+#include "agent/conduit.h"
 #include "agent/connections.h"
 #include "agent/identity.h"
 #include "agent/process.h"
@@ -12,7 +13,11 @@
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
 	[AGENT_READ] = process_read,         [AGENT_DETACH] = process_detach,
 	[AGENT_INPUT] = process_input,       [AGENT_SIGNAL] = process_signal,
-	[AGENT_DESCRIBE] = process_describe,
+	[AGENT_DESCRIBE] = process_describe, [AGENT_RESIZE] = process_resize,
+};
+
+static void (*const conduit_requests[])(uint32_t, struct bytes) = {
+	[AGENT_OPEN] = conduit_open, [AGENT_PULL] = conduit_pull, [AGENT_PUSH] = conduit_push, [AGENT_CLOSE] = conduit_close, [AGENT_KEEP_ONLY] = conduits_keep_only,
 };
 
 static void answer(uint32_t tag, int result)
@@ -50,6 +55,8 @@ static void on_request(const struct frame *request)
 		process_start(tag, request->fields);
 	else if (type == AGENT_DESCRIBE && !id)
 		processes_describe(tag);
+	else if (type < COUNT(conduit_requests) && conduit_requests[type])
+		conduit_requests[type](tag, request->fields);
 	else if (type >= COUNT(process_requests) || !process_requests[type])
 		link_fail(tag, STEP_OTHER, ENOSYS);
 	else if (!process)
@@ -58,5 +65,11 @@ static void on_request(const struct frame *request)
 		process_requests[type](process, tag, request->fields);
 }
 
-const struct link_handlers request_handlers = { on_request, processes_void_requests,
+static void void_requests(void)
+{
+	processes_void_requests();
+	conduits_void_requests();
+}
+
+const struct link_handlers request_handlers = { on_request, void_requests,
 						processes_note_presence };

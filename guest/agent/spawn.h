@@ -12,12 +12,15 @@ struct spawn_failure {
 	int number;
 };
 
-/* Our ends of its pipes, all non-blocking. */
+/* Our ends of its pipes or its terminal, all non-blocking. */
 struct child {
 	pid_t pid;
 	int input; /* -1 unless AF_STDIN was set */
-	int output, errors, report;
+	int output, errors; /* the latter -1 with a terminal */
+	int report;
 };
 
 /* `request` holds the fields of AGENT_SPAWN. Returns -1 with errno set. */
 int spawn(struct bytes request, int cgroup, struct child *child);
+
+int terminal_resize(int terminal, struct bytes request);

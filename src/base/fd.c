@@ -18,6 +18,16 @@ int fd_take(int *fd)
 	return taken;
 }
 
+int fd_open_pipe(int *reading, int *writing)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return -1;
+	*reading = ends[0];
+	*writing = ends[1];
+	return 0;
+}
+
 int fd_write_all(int fd, struct bytes data)
 {
 	while (data.len) {

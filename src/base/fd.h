@@ -11,5 +11,6 @@ int fd_take(int *fd);
 #define auto_fd __attribute__((cleanup(fd_close)))
 
 /* These return -1 with errno set. */
+int fd_open_pipe(int *reading, int *writing); /* neither end blocks */
 int fd_write_all(int fd, struct bytes data);
 int fd_read_all(int fd, struct buffer *out, size_t max); /* EFBIG past max */

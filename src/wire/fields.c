@@ -1,16 +1,20 @@
 #include "wire/fields.h"
 
-void field_put(struct buffer *out, unsigned number, struct bytes value)
+void field_put_head(struct buffer *out, unsigned number, size_t length)
 {
 	buffer_add_uint(out, 2, number);
-	buffer_add_uint(out, 4, value.len);
+	buffer_add_uint(out, 4, length);
+}
+
+void field_put(struct buffer *out, unsigned number, struct bytes value)
+{
+	field_put_head(out, number, value.len);
 	buffer_add(out, value);
 }
 
 void field_put_u64(struct buffer *out, unsigned number, uint64_t value)
 {
-	buffer_add_uint(out, 2, number);
-	buffer_add_uint(out, 4, 8);
+	field_put_head(out, number, 8);
 	buffer_add_uint(out, 8, value);
 }
 

@@ -14,6 +14,7 @@ struct field {
 };
 
 void field_put(struct buffer *out, unsigned number, struct bytes value);
+void field_put_head(struct buffer *out, unsigned number, size_t length); /* the value follows */
 void field_put_u64(struct buffer *out, unsigned number, uint64_t value);
 void field_put_text(struct buffer *out, unsigned number, const char *text); /* NULL puts none */
 void field_put_texts(struct buffer *out, unsigned number, const struct strings *texts);

@@ -47,13 +47,23 @@ size_t marker_free_length(struct bytes data)
 	return bytes_find(data, greeting_marker, &offset) ? offset + 1 : data.len;
 }
 
+void frame_put_head(struct buffer *out, uint32_t tag, uint32_t type, size_t length)
+{
+	buffer_add_uint(out, 4, length);
+	buffer_add_uint(out, 4, tag);
+	buffer_add_uint(out, 4, type);
+}
+
+void frame_put_tail(struct buffer *out, uint64_t epoch)
+{
+	buffer_add_uint(out, 8, epoch);
+}
+
 void frame_put(struct buffer *out, uint64_t epoch, const struct frame *frame)
 {
-	buffer_add_uint(out, 4, frame->fields.len);
-	buffer_add_uint(out, 4, frame->tag);
-	buffer_add_uint(out, 4, frame->type);
+	frame_put_head(out, frame->tag, frame->type, frame->fields.len);
 	buffer_add(out, frame->fields);
-	buffer_add_uint(out, 8, epoch);
+	frame_put_tail(out, epoch);
 }
 
 enum frame_status frame_next(struct bytes *in, uint64_t epoch, struct frame *frame)

@@ -42,4 +42,7 @@ struct frame {
 enum frame_status { FRAME_WHOLE, FRAME_PARTIAL, FRAME_BROKEN };
 
 void frame_put(struct buffer *out, uint64_t epoch, const struct frame *frame);
+/* In parts, for fields that are too large to copy. */
+void frame_put_head(struct buffer *out, uint32_t tag, uint32_t type, size_t length);
+void frame_put_tail(struct buffer *out, uint64_t epoch);
 enum frame_status frame_next(struct bytes *in, uint64_t epoch, struct frame *frame);

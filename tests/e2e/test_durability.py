@@ -201,7 +201,8 @@ def test_a_damaged_snapshot_is_refused_by_name(server, sandbox, saved, tmp_path)
 @pytest.mark.parametrize("name", ["memory", "state", "disk"])
 def test_a_damaged_suspended_sandbox_is_refused_by_name(server, sandbox, tmp_path, name):
     mark(sandbox, 1).do("suspend")
-    for harm in (flip_early, flip_last, shorten, Path.unlink):
+    # Without its state it is a stopped sandbox.
+    for harm in (flip_early, flip_last, shorten, *([] if name == "state" else [Path.unlink])):
         with harmed(server.state / "machines" / sandbox.id / name, harm, tmp_path / "aside"):
             assert_refused(sandbox.attempt("wake"), sandbox.id, name)
             assert sandbox.state() == "suspended"

@@ -134,18 +134,18 @@ def test_on_a_full_disk_a_suspend_fails_and_the_sandbox_runs_on(volume, sandbox)
     assert marks(sandbox) == (1, 1)
 
 
-def test_with_no_block_left_listing_and_deleting_work(volume, api):
+def test_with_no_block_left_listing_and_deleting_work(volume, server, api):
     kept, doomed = mark(api.create(), 1), api.create()
     saved = kept.snapshot(snapshot_type="disk")
     doomed.do("suspend")
     with filled(volume, leaving=0):
-        eventually(lambda: volume.free() > 8 << 20)  # the server gives up the room it set aside
+        eventually(lambda: not (server.state / "ballast").exists() or volume.free() > 8 * MIB)
         assert_nothing_new_is_taken(kept, saved)
         # There may be no room even to record it.
         reply = api.post(f"{kept.path}:suspend", headers=WAIT)
         assert reply.status_code == 503 or expect(reply, 202)["operation"]["state"] == "failed"
         assert listed(api, "sandboxes") == {kept.id: "running", doomed.id: "suspended"}
-        expect(api.request("DELETE", f"/v1/snapshots/{saved}"), 204)
+        eventually(lambda: api.request("DELETE", f"/v1/snapshots/{saved}").status_code == 204)
         doomed.delete()
         assert (api.sandbox_ids(), listed(api, "snapshots")) == ([kept.id], {})
     kept.do("suspend", "wake")

@@ -1,0 +1,150 @@
+/* The verbs that move files' contents. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "agent/files/verbs.h"
+#include "archive/pack.h"
+#include "archive/unpack.h"
+#include "base/draft.h"
+#include "base/fd.h"
+
+/* Its files are the kernel's: their sizes mean nothing, and they cannot be replaced. */
+static bool is_synthetic(int fd)
+{
+	struct statfs system;
+	return fstatfs(fd, &system) == 0 && (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
+}
+
+/* A pipe or a device could keep us waiting for ever. */
+static int open_regular(const char *path, int flags, struct stat *status, struct error *err)
+{
+	auto_fd int fd = open(path, flags | O_NONBLOCK | O_NOCTTY, 0666);
+	if (fd < 0 || fstat(fd, status) < 0)
+		return error_sys(err, "open");
+	errno = S_ISDIR(status->st_mode) ? EISDIR : ENXIO;
+	return S_ISREG(status->st_mode) ? fd_take(&fd) : error_sys(err, "open");
+}
+
+int serve_read(const char *path, struct bytes request, struct error *err)
+{
+	struct stat status;
+	scoped(buffer) range = { 0 };
+	auto_fd int fd = open_regular(path, O_RDONLY, &status, err);
+	if (fd < 0)
+		return -1;
+	send_entry(path, &status, is_synthetic(fd));
+	if (record_expect(FR_RANGE, &range, err) < 0)
+		return -1;
+	off_t offset = (off_t)field_get_u64(buffer_bytes(&range), FF_OFFSET);
+	if (offset && lseek(fd, offset, SEEK_SET) < 0)
+		return error_sys(err, "seek");
+	return records_from_file(fd, field_get_u64(buffer_bytes(&range), FF_SIZE), err);
+}
+
+/* Only the sync shows that the host had room too. */
+static int receive(int fd, struct bytes request, struct error *err)
+{
+	if (field_get(request, FF_MODE).len && fchmod(fd, (mode_t)field_get_u64(request, FF_MODE)) < 0)
+		return error_sys(err, "set the mode");
+	record_send(FR_READY, bytes_of("", 0));
+	if (records_to_file(fd, err) < 0)
+		return -1;
+	return fsync(fd) < 0 && errno != EINVAL ? error_sys(err, "sync") : 0;
+}
+
+static int append(const char *path, struct bytes request, struct error *err)
+{
+	struct stat before;
+	auto_fd int fd = open_regular(path, O_WRONLY | O_CREAT | O_APPEND, &before, err);
+	if (fd < 0)
+		return -1;
+	if (receive(fd, request, err) == 0)
+		return 0;
+	return ftruncate(fd, before.st_size) < 0 ? error_wrap(err, "some is appended") : -1;
+}
+
+static int overwrite_in_place(int old, struct bytes request, struct error *err)
+{
+	if (!is_synthetic(old) && ftruncate(old, 0) < 0)
+		return error_sys(err, "truncate");
+	return receive(old, request, err);
+}
+
+static bool is_mount_point(int fd)
+{
+	struct statx status;
+	return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
+/* The old file is not opened for writing, for which an overlay would first copy it. */
+static int replace(const char *path, struct bytes request, struct error *err)
+{
+	struct path real;
+	struct stat before;
+	bool exists = realpath(path, real.text);
+	real = exists ? real : path_of("%s", path);
+	auto_fd int place = exists ? open(real.text, O_PATH) : -1;
+	if (exists && (fstat(place, &before) < 0 || access(real.text, W_OK) < 0))
+		return error_sys(err, "open");
+
+	char *slash = strrchr(real.text, '/');
+	auto_fd int dir = open(path_of("%.*s/", (int)(slash - real.text), real.text).text, O_PATH | O_DIRECTORY);
+	if (dir < 0)
+		return error_sys(err, "open the folder");
+	scoped(draft) draft = draft_of(dir, slash + 1);
+	bool is_fixed = exists && (!S_ISREG(before.st_mode) || is_synthetic(place) || is_mount_point(place));
+	auto_fd int fd = is_fixed ? -1 : openat(dir, draft.passing, O_WRONLY | O_CREAT | O_EXCL, 0666);
+	if (fd < 0 && !is_fixed && (!exists || errno != EACCES))
+		return error_sys(err, "create");
+	/* A user who may write to a file but not make one like it can only write in place. */
+	if (fd < 0 || (exists && (fchown(fd, before.st_uid, before.st_gid) < 0 || fchmod(fd, before.st_mode) < 0))) {
+		auto_fd int old = open_regular(real.text, O_WRONLY, &before, err);
+		return old < 0 ? -1 : overwrite_in_place(old, request, err);
+	}
+	if (receive(fd, request, err) < 0)
+		return -1;
+	return draft_commit(&draft) < 0 ? error_sys(err, "replace") : 0;
+}
+
+int serve_write(const char *path, struct bytes request, struct error *err)
+{
+	struct stat status;
+	if ((field_get_u64(request, FF_PARENTS) && make_folders(path, (size_t)(strrchr(path, '/') - path), err) < 0) || (field_get_u64(request, FF_APPEND) ? append : replace)(path, request, err) < 0)
+		return -1;
+	if (stat(path, &status) < 0)
+		return error_sys(err, "stat");
+	send_entry(path, &status, false);
+	return 0;
+}
+
+int serve_pack(const char *path, struct bytes request, struct error *err)
+{
+	scoped(packer) packer = { .sink = data_records_out };
+	struct path real = path_of("%s", path);
+	struct stat status;
+	char name[TAR_NAME_MAX];
+	const char *asked = field_get_text(request, FF_PATH);
+	pack_name_of(asked ? asked : "", name);
+	if ((field_get_u64(request, FF_FOLLOW) && !realpath(path, real.text)) || lstat(real.text, &status) < 0)
+		return error_sys(err, "%s", path);
+	record_send(FR_READY, bytes_of("", 0));
+	return pack_tree(&packer, AT_FDCWD, real.text, name, err) < 0 ? -1 : tar_put_end(&packer.sink, err);
+}
+
+int serve_unpack(const char *path, struct bytes request, struct error *err)
+{
+	if (field_get_u64(request, FF_PARENTS) && make_folders(path, strlen(path), err) < 0)
+		return -1;
+	auto_fd int dir = open(path, O_RDONLY | O_DIRECTORY);
+	if (dir < 0)
+		return error_sys(err, "%s", path);
+	record_send(FR_READY, bytes_of("", 0));
+	struct byte_source archive = records_as_source(&(bool){ false });
+	if (unpack_archive(&archive, dir, &(struct unpack_options){ .keep_owners = field_get_u64(request, FF_KEEP_OWNERS) }, err) < 0)
+		return -1;
+	return syncfs(dir) < 0 ? error_sys(err, "sync") : 0;
+}

@@ -1,0 +1,102 @@
+/* The verbs that leave a file's contents alone. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "agent/files/verbs.h"
+#include "base/alloc.h"
+#include "base/draft.h"
+
+void send_entry(const char *path, const struct stat *status, bool size_unknown)
+{
+	scoped(buffer) fields = { 0 };
+	struct path target = { 0 };
+	if (S_ISLNK(status->st_mode) && readlink(path, target.text, sizeof(target.text) - 1) > 0)
+		field_put_text(&fields, FF_TARGET, target.text);
+	field_put_text(&fields, FF_PATH, path);
+	field_put_u64(&fields, FF_MODE, status->st_mode);
+	field_put_u64(&fields, FF_SIZE, (uint64_t)status->st_size);
+	field_put_u64(&fields, FF_UID, status->st_uid);
+	field_put_u64(&fields, FF_GID, status->st_gid);
+	field_put_u64(&fields, FF_LINKS, status->st_nlink);
+	field_put_u64(&fields, FF_INODE, status->st_ino);
+	field_put_u64(&fields, FF_TIME_NS, (uint64_t)greater(status->st_mtim.tv_sec, 0) * 1000000000 + (uint64_t)status->st_mtim.tv_nsec);
+	field_put_u64(&fields, FF_SIZE_UNKNOWN, size_unknown);
+	record_send(FR_ENTRY, buffer_bytes(&fields));
+}
+
+int serve_stat(const char *path, struct bytes request, struct error *err)
+{
+	struct stat status;
+	if ((field_get_u64(request, FF_FOLLOW) ? stat : lstat)(path, &status) < 0)
+		return error_sys(err, "stat");
+	send_entry(path, &status, false);
+	return 0;
+}
+
+/* One more than the limit is sent, so that the daemon can tell. */
+static int list(const char *path, uint64_t depth, size_t *count, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(AT_FDCWD, path, &names, err) < 0)
+		return -1;
+	strings_sort(&names);
+	for (size_t i = 0; i < names.count && *count <= FILE_LIST_MAX; i++) {
+		auto_free char *inner = xformat("%s/%s", text_equal(path, "/") ? "" : path, names.items[i]);
+		struct stat status;
+		if (text_after(names.items[i], DRAFT_PREFIX) || lstat(inner, &status) < 0)
+			continue;
+		send_entry(inner, &status, false);
+		++*count;
+		if (S_ISDIR(status.st_mode) && depth > 1 && list(inner, depth - 1, count, err) < 0 && err->number != EACCES && err->number != ENOENT)
+			return -1;
+	}
+	return 0;
+}
+
+int serve_list(const char *path, struct bytes request, struct error *err)
+{
+	return list(path, field_get_u64(request, FF_DEPTH), &(size_t){ 0 }, err);
+}
+
+static int make_folder(const char *path, struct error *err)
+{
+	struct stat status;
+	if (mkdir(path, 0777) == 0)
+		return 0;
+	int number = errno;
+	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+		return 0;
+	errno = number;
+	return error_sys(err, "create %s", path);
+}
+
+int make_folders(const char *path, size_t length, struct error *err)
+{
+	for (size_t end = 1; end <= length; end++)
+		if ((end == length || path[end] == '/') && make_folder(path_of("%.*s", (int)end, path).text, err) < 0)
+			return -1;
+	return 0;
+}
+
+int serve_mkdir(const char *path, struct bytes request, struct error *err)
+{
+	return field_get_u64(request, FF_PARENTS) ? make_folders(path, strlen(path), err) : make_folder(path, err);
+}
+
+int serve_remove(const char *path, struct bytes request, struct error *err)
+{
+	/* As rm(1) refuses them: the folder would be emptied, and then stay. */
+	if (text_among(strrchr(path, '/'), STRINGS("/", "/.", "/..")))
+		return error_set(err, ERR_INVALID, "remove");
+	if (field_get_u64(request, FF_RECURSIVE))
+		return tree_remove(AT_FDCWD, path, err);
+	return remove(path) < 0 && errno != ENOENT ? error_sys(err, "remove") : 0;
+}
+
+int serve_rename(const char *path, struct bytes request, struct error *err)
+{
+	const char *target = field_get_text(request, FF_TARGET);
+	return rename(path, path_resolve(target ? target : "").text) < 0 ? error_sys(err, "rename") : 0;
+}

@@ -1,0 +1,212 @@
+/* Change tracking. One process of the guest's keeps the record, so that it is suspended, forked
+ * and rolled back with the files. Before it answers, it catches up with all that has happened. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+#include <uthash.h>
+
+#include "agent/files/verbs.h"
+#include "agent/files/watcher.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/glob.h"
+
+#define ROOTS_MAX 32
+
+static const struct sockaddr_un address = { AF_UNIX, "/run/airlock/changes" };
+
+struct change {
+	char *key; /* the root's index as one byte, and then the path */
+	unsigned kinds;
+	uint64_t time_ns, place;
+	UT_hash_handle hh;
+};
+
+static struct {
+	struct strings roots, includes, excludes;
+	struct watcher watchers[ROOTS_MAX];
+	struct change *changes; /* the oldest first */
+	/* A place is a cursor. They start at the time, so that an earlier tracker's are too old. */
+	uint64_t started_ns, last_place;
+	uint64_t lost_until_ns, lost_until_place;
+} tracker;
+
+/* As in .gitignore, a pattern without a slash is a name at any depth. */
+static bool any_covers(const struct strings *patterns, const char *path)
+{
+	for (size_t i = 0; i < patterns->count; i++) {
+		const char *pattern = patterns->items[i];
+		if (glob_covers(strchr(pattern, '/') ? pattern + (*pattern == '/') : path_of("**/%s", pattern).text, path))
+			return true;
+	}
+	return false;
+}
+
+static bool is_excluded(void *watcher, const char *path)
+{
+	return any_covers(&tracker.excludes, path);
+}
+
+static void forget(struct change *change)
+{
+	HASH_DEL(tracker.changes, change);
+	free(change->key);
+	free(change);
+}
+
+static void note_change(void *watcher, const char *path, enum change_kind kind)
+{
+	if (kind == CHANGE_MISSED) {
+		tracker.lost_until_ns = (uint64_t)wall_ns();
+		tracker.lost_until_place = ++tracker.last_place;
+	}
+	if (!*path || is_excluded(watcher, path) || (tracker.includes.count && !any_covers(&tracker.includes, path)))
+		return;
+	struct change *earlier, *change = xzalloc(sizeof(*change));
+	*change = (struct change){ xformat("%c%s", 1 + (int)((struct watcher *)watcher - tracker.watchers), path), kind, (uint64_t)wall_ns(), ++tracker.last_place };
+	HASH_FIND_STR(tracker.changes, change->key, earlier);
+	if (earlier) {
+		change->kinds |= earlier->kinds;
+		forget(earlier);
+	} else if (HASH_COUNT(tracker.changes) == FILE_CHANGES_MAX) {
+		tracker.lost_until_ns = greater(tracker.lost_until_ns, tracker.changes->time_ns);
+		tracker.lost_until_place = greater(tracker.lost_until_place, tracker.changes->place);
+		forget(tracker.changes);
+	}
+	HASH_ADD_KEYPTR(hh, tracker.changes, change->key, strlen(change->key), change);
+}
+
+static void send_status(uint64_t since_ns, uint64_t cursor)
+{
+	bool is_foreign = cursor && (cursor < tracker.started_ns || cursor > tracker.last_place);
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, FF_TIME_NS, tracker.started_ns);
+	field_put_u64(&fields, FF_RETAINED_NS, greater(tracker.started_ns, tracker.lost_until_ns));
+	field_put_u64(&fields, FF_CURSOR, tracker.last_place);
+	field_put_u64(&fields, FF_OVERFLOWED, is_foreign || (cursor < tracker.lost_until_place && since_ns <= tracker.lost_until_ns));
+	record_send(FR_STATUS, buffer_bytes(&fields));
+}
+
+static void send_changes(struct bytes request)
+{
+	uint64_t since_ns = field_get_u64(request, FF_TIME_NS), cursor = field_get_u64(request, FF_CURSOR);
+	send_status(since_ns, cursor);
+	for (const struct change *change = tracker.changes; change; change = change->hh.next) {
+		if (change->time_ns < since_ns || (change->place <= cursor && cursor <= tracker.last_place))
+			continue;
+		scoped(buffer) fields = { 0 };
+		field_put_text(&fields, FF_ROOT, tracker.roots.items[change->key[0] - 1]);
+		field_put_text(&fields, FF_PATH, change->key + 1);
+		field_put_u64(&fields, FF_KINDS, change->kinds);
+		field_put_u64(&fields, FF_TIME_NS, change->time_ns);
+		record_send(FR_CHANGE, buffer_bytes(&fields));
+	}
+}
+
+/* The caller's socket stands in for standard input and output. */
+static void answer(int listener)
+{
+	auto_fd int caller = accept(listener, NULL, NULL);
+	scoped(buffer) request = { 0 };
+	struct error err;
+	if (caller < 0 || dup2(caller, STDIN_FILENO) < 0 || dup2(caller, STDOUT_FILENO) < 0)
+		return;
+	if (record_expect(FR_REQUEST, &request, &err) == 0) {
+		if (field_get_u64(buffer_bytes(&request), FF_VERB) != FILE_CHANGES)
+			_exit(0);
+		for (size_t i = 0; i < tracker.roots.count; i++)
+			watcher_drain(&tracker.watchers[i]);
+		send_changes(buffer_bytes(&request));
+		records_flush(&err);
+	}
+	shutdown(caller, SHUT_RDWR);
+}
+
+static _Noreturn void track_forever(int listener)
+{
+	struct pollfd fds[1 + ROOTS_MAX] = { { listener, POLLIN } };
+	for (size_t i = 0; i < tracker.roots.count; i++)
+		fds[1 + i] = (struct pollfd){ tracker.watchers[i].fd, POLLIN };
+	dup2(STDERR_FILENO, STDIN_FILENO);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	while (poll(fds, 1 + tracker.roots.count, -1) > 0) {
+		for (size_t i = 0; i < tracker.roots.count; i++)
+			watcher_drain(&tracker.watchers[i]);
+		if (fds[0].revents)
+			answer(listener);
+	}
+	_exit(1);
+}
+
+/* `reply` stays empty if there is no tracker. */
+static int ask_tracker(struct bytes request, struct buffer *reply, struct error *err)
+{
+	scoped(buffer) record = { 0 };
+	field_put(&record, FR_REQUEST, request);
+	auto_fd int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return 0;
+	if (fd < 0 || fd_write_all(fd, buffer_bytes(&record)) < 0 || fd_read_all(fd, reply, MIB(64)) < 0)
+		return error_sys(err, "ask the tracker");
+	return 0;
+}
+
+int serve_changes(const char *path, struct bytes request, struct error *err)
+{
+	scoped(buffer) reply = { 0 };
+	if (ask_tracker(request, &reply, err) < 0)
+		return -1;
+	if (!reply.len)
+		record_send(FR_STATUS, bytes_of("", 0));
+	struct bytes records = buffer_bytes(&reply);
+	for (struct field record; field_next(&records, &record);)
+		record_send((enum file_record)record.number, record.value);
+	return 0;
+}
+
+int serve_untrack(const char *path, struct bytes request, struct error *err)
+{
+	scoped(buffer) nothing = { 0 };
+	return ask_tracker(request, &nothing, err);
+}
+
+static int start_watching(const char *home, struct bytes request, struct error *err)
+{
+	scoped(strings) roots = { 0 };
+	if (!field_get_texts(request, FF_ROOT, &roots) || roots.count > ROOTS_MAX || !field_get_texts(request, FF_INCLUDE, &tracker.includes) || !field_get_texts(request, FF_EXCLUDE, &tracker.excludes))
+		return error_set(err, ERR_INVALID, "track");
+	if (!roots.count)
+		strings_add(&roots, "%s", home);
+	tracker.started_ns = tracker.last_place = (uint64_t)wall_ns();
+	for (size_t i = 0; i < roots.count; i++) {
+		struct watcher *watcher = &tracker.watchers[i];
+		strings_add(&tracker.roots, "%s", path_resolve(roots.items[i]).text);
+		*watcher = (struct watcher){ tracker.roots.items[i], true, is_excluded, note_change, watcher };
+		if (watcher_start(watcher, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* The last tracker goes only once the new one watches. */
+int serve_track(const char *path, struct bytes request, struct error *err)
+{
+	if (start_watching(path, request, err) < 0 || serve_untrack(path, request, err) < 0)
+		return -1;
+	unlink(address.sun_path);
+	umask(077);
+	auto_fd int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+	if (listener < 0 || bind(listener, (const struct sockaddr *)&address, sizeof(address)) < 0 || listen(listener, 64) < 0)
+		return error_sys(err, "listen");
+	pid_t pid = fork();
+	if (pid < 0)
+		return error_sys(err, "start the tracker");
+	if (pid == 0)
+		track_forever(listener);
+	send_status(0, 0);
+	return 0;
+}

@@ -1,0 +1,164 @@
+#include "agent/files/watcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <uthash.h>
+
+#include "agent/files/verbs.h"
+#include "base/alloc.h"
+#include "base/draft.h"
+
+#define EVENTS (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_EXCL_UNLINK)
+
+struct watched_folder {
+	int number;
+	char *path;
+	UT_hash_handle hh;
+};
+
+static char *join(const char *folder, const char *name)
+{
+	return xformat("%s%s%s", folder, *folder && *name ? "/" : "", name);
+}
+
+static struct watched_folder *find(const struct watcher *watcher, int number)
+{
+	struct watched_folder *folder;
+	HASH_FIND_INT(watcher->folders, &number, folder);
+	return folder;
+}
+
+static void remember(struct watcher *watcher, int number, const char *path)
+{
+	struct watched_folder *folder = find(watcher, number);
+	if (!folder) {
+		folder = xzalloc(sizeof(*folder));
+		folder->number = number;
+		HASH_ADD_INT(watcher->folders, number, folder);
+	}
+	free(folder->path);
+	folder->path = xstrdup(path);
+}
+
+/* A new folder may have been filled before its watch was in place, so what is in it is reported. */
+static int add_tree(struct watcher *watcher, const char *path, bool is_new, struct error *err)
+{
+	auto_free char *whole = join(watcher->root, path);
+	scoped(strings) names = { 0 };
+	int number = inotify_add_watch(watcher->fd, whole, EVENTS | (*path ? IN_DONT_FOLLOW | IN_ONLYDIR : 0));
+	if (number < 0)
+		return *path && errno != ENOSPC ? 0 : error_sys(err, "watch");
+	remember(watcher, number, path);
+	if (!watcher->recursive || folder_list(AT_FDCWD, whole, &names, err) < 0)
+		return 0;
+	for (size_t i = 0; i < names.count; i++) {
+		auto_free char *inner = join(path, names.items[i]);
+		if (is_new && !text_after(names.items[i], DRAFT_PREFIX))
+			watcher->changed(watcher->context, inner, CHANGE_CREATED);
+		if (!(watcher->skips && watcher->skips(watcher->context, inner)) && add_tree(watcher, inner, is_new, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Its watches would go on reporting under the old name, wherever it has gone. */
+static void drop_tree(struct watcher *watcher, const char *path)
+{
+	for (struct watched_folder *folder = watcher->folders; folder; folder = folder->hh.next) {
+		const char *rest = text_after(folder->path, path);
+		if (rest && (!*rest || *rest == '/')) {
+			inotify_rm_watch(watcher->fd, folder->number);
+			free(take(folder->path));
+		}
+	}
+}
+
+int watcher_start(struct watcher *watcher, struct error *err)
+{
+	watcher->fd = inotify_init1(IN_NONBLOCK);
+	return watcher->fd < 0 ? error_sys(err, "watch") : add_tree(watcher, "", false, err);
+}
+
+static enum change_kind kind_of(uint32_t mask)
+{
+	return mask & (IN_CREATE | IN_MOVED_TO) ? CHANGE_CREATED : mask & IN_MODIFY ? CHANGE_MODIFIED : mask & (IN_DELETE | IN_DELETE_SELF) ? CHANGE_REMOVED : mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? CHANGE_RENAMED : CHANGE_CHMOD;
+}
+
+static void report(struct watcher *watcher, const char *folder, const struct inotify_event *event)
+{
+	static uint32_t replacement_cookie;
+	const char *name = event->len ? event->name : "";
+	if (text_after(name, DRAFT_OF_REPLACEMENT) && event->mask & IN_MOVED_FROM)
+		replacement_cookie = event->cookie;
+	/* Below the root, a folder's parent tells of it too. */
+	if (text_after(name, DRAFT_PREFIX) || (!*name && *folder))
+		return;
+	auto_free char *path = join(folder, name);
+	bool is_replaced = event->cookie && event->cookie == replacement_cookie;
+	enum change_kind kind = is_replaced ? CHANGE_MODIFIED : kind_of(event->mask);
+	watcher->changed(watcher->context, path, kind);
+	if (!*name)
+		watcher->root_is_gone = watcher->root_is_gone || kind == CHANGE_REMOVED || kind == CHANGE_RENAMED;
+	if (!*name || !(event->mask & IN_ISDIR) || !watcher->recursive)
+		return;
+	if (kind == CHANGE_RENAMED)
+		drop_tree(watcher, path);
+	if (kind == CHANGE_CREATED && !(watcher->skips && watcher->skips(watcher->context, path)) && add_tree(watcher, path, true, &(struct error){ 0 }) < 0)
+		watcher->changed(watcher->context, "", CHANGE_MISSED);
+}
+
+static void handle(struct watcher *watcher, const struct inotify_event *event)
+{
+	struct watched_folder *folder = find(watcher, event->wd);
+	if (event->mask & IN_Q_OVERFLOW) {
+		add_tree(watcher, "", false, &(struct error){ 0 });
+		watcher->changed(watcher->context, "", CHANGE_MISSED);
+	} else if (folder && event->mask & IN_IGNORED) {
+		HASH_DEL(watcher->folders, folder);
+		free(folder->path);
+		free(folder);
+	} else if (folder && folder->path && !(event->mask & IN_UNMOUNT)) {
+		report(watcher, folder->path, event);
+	}
+}
+
+/* Only what is there now, or a busy guest would keep us here. */
+void watcher_drain(struct watcher *watcher)
+{
+	static _Alignas(struct inotify_event) char space[KIB(64)];
+	int waiting = 0;
+	ioctl(watcher->fd, FIONREAD, &waiting);
+	for (ssize_t n; waiting > 0 && (n = read(watcher->fd, space, sizeof(space))) > 0; waiting -= (int)n) {
+		for (char *at = space; at < space + n;) {
+			const struct inotify_event *event = (void *)at;
+			handle(watcher, event);
+			at += sizeof(*event) + event->len;
+		}
+	}
+}
+
+static void send_change(void *root, const char *path, enum change_kind kind)
+{
+	scoped(buffer) fields = { 0 };
+	auto_free char *whole = text_equal(root, "/") ? xformat("/%s", path) : join(root, path);
+	field_put_text(&fields, FF_PATH, whole);
+	field_put_u64(&fields, FF_KINDS, kind);
+	record_send(FR_CHANGE, buffer_bytes(&fields));
+}
+
+int serve_watch(const char *path, struct bytes request, struct error *err)
+{
+	static struct watcher watcher;
+	watcher = (struct watcher){ path, field_get_u64(request, FF_RECURSIVE), NULL, send_change, (void *)path };
+	if (watcher_start(&watcher, err) < 0)
+		return -1;
+	record_send(FR_READY, bytes_of("", 0));
+	struct pollfd fds[] = { { watcher.fd, POLLIN }, { STDIN_FILENO, POLLIN } };
+	while (!watcher.root_is_gone && records_flush(err) == 0 && poll(fds, COUNT(fds), -1) > 0 && !fds[1].revents)
+		watcher_drain(&watcher);
+	return 0;
+}

@@ -1,0 +1,11 @@
+/* The guest's users. Its files are read directly: a static program has no name service. */
+#pragma once
+
+#include <pwd.h>
+
+/* USER or USER:GROUP, each a name or a number; NULL is root. A number needs no entry. The answer
+ * lasts until the next call. */
+const struct passwd *user_find(const char *spec);
+
+/* It also enters the user's home, or else the root. Returns -1 with errno set. */
+int user_become(const struct passwd *user);

@@ -1,0 +1,151 @@
+#include "archive/pack.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+#include <uthash.h>
+
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "base/file.h"
+
+#define ATTRIBUTE_MAX KIB(64)
+
+struct packed_inode {
+	uint64_t key[2];
+	char *name;
+	UT_hash_handle hh;
+};
+
+void packer_clear(struct packer *packer)
+{
+	struct packed_inode *inode = packer->inodes;
+	HASH_CLEAR(hh, packer->inodes);
+	for (struct packed_inode *next; inode; inode = next) {
+		next = inode->hh.next;
+		free(inode->name);
+		free(inode);
+	}
+}
+
+static void link_if_seen(struct packer *packer, const struct stat *status, struct tar_entry *entry)
+{
+	uint64_t key[2] = { status->st_dev, status->st_ino };
+	struct packed_inode *inode;
+	HASH_FIND(hh, packer->inodes, key, sizeof(key), inode);
+	if (inode) {
+		entry->type = TAR_HARD_LINK;
+		entry->size = 0;
+		text_copy(entry->link, inode->name);
+		return;
+	}
+	inode = xzalloc(sizeof(*inode));
+	*inode = (struct packed_inode){ { key[0], key[1] }, xstrdup(entry->name) };
+	HASH_ADD(hh, packer->inodes, key, sizeof(key), inode);
+}
+
+static void read_attributes(int fd, struct tar_entry *entry)
+{
+	char names[4096];
+	ssize_t size = flistxattr(fd, names, sizeof(names));
+	auto_free char *value = size > 0 ? xrealloc(NULL, ATTRIBUTE_MAX) : NULL;
+	for (const char *name = names; name < names + greater(size, 0); name += strlen(name) + 1) {
+		/* The one is the host's own business, and the other an overlay's. */
+		ssize_t length = text_equal(name, "security.selinux") || text_after(name, "trusted.overlay.") ? -1 : fgetxattr(fd, name, value, ATTRIBUTE_MAX);
+		if (length >= 0)
+			tar_add_attribute(entry, bytes_of_text(name), bytes_of(value, (size_t)length));
+	}
+}
+
+static bool describe(const struct stat *status, struct tar_entry *entry)
+{
+	*entry = (struct tar_entry){
+		.type = TAR_FILE,
+		.mode = status->st_mode & 07777,
+		.uid = status->st_uid,
+		.gid = status->st_gid,
+		.size = S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0,
+		.major = major(status->st_rdev),
+		.minor = minor(status->st_rdev),
+		.modified = status->st_mtim,
+	};
+	while (entry->type < TAR_FIFO && tar_file_type(entry->type) != (status->st_mode & S_IFMT))
+		entry->type++;
+	return !S_ISSOCK(status->st_mode);
+}
+
+static int put_entry(struct packer *packer, int dir, const char *path, const struct stat *status, struct tar_entry *entry, struct error *err)
+{
+	if (entry->type == TAR_FILE && status->st_nlink > 1)
+		link_if_seen(packer, status, entry);
+	if (entry->type == TAR_SYMLINK && readlinkat(dir, path, entry->link, sizeof(entry->link) - 1) < 0)
+		return error_sys(err, "read");
+	if (entry->type != TAR_FILE && entry->type != TAR_FOLDER)
+		return tar_put(&packer->sink, entry, NULL, err);
+
+	auto_fd int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return error_sys(err, "open");
+	read_attributes(fd, entry);
+	auto_free struct fd_source *file = xrealloc(NULL, sizeof(*file));
+	file->fd = fd;
+	struct byte_source contents = source_of_fd(file);
+	return tar_put(&packer->sink, entry, &contents, err);
+}
+
+/* Returns 1 for a folder to go into. */
+static int visit(struct packer *packer, int dir, const char *path, const char *name, struct error *err)
+{
+	struct stat status;
+	scoped(tar_entry) entry = { 0 };
+	if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_sys(err, "%s", name);
+	if (!describe(&status, &entry))
+		return 0;
+	if (!text_copy(entry.name, name))
+		return error_set(err, ERR_INVALID, "%.100s...: the name is too long", name);
+	enum pack_choice choice = packer->choose ? packer->choose(packer->context, &entry) : PACK_IT;
+	if (choice == PACK_IT && put_entry(packer, dir, path, &status, &entry, err) < 0)
+		return error_wrap(err, "%s", name);
+	return choice != PACK_NOTHING && S_ISDIR(status.st_mode);
+}
+
+int pack_one(struct packer *packer, int dir, const char *path, const char *name, struct error *err)
+{
+	int result = visit(packer, dir, path, name, err);
+	return lesser(result, 0);
+}
+
+int pack_tree(struct packer *packer, int dir, const char *path, const char *name, struct error *err)
+{
+	int is_folder = visit(packer, dir, path, name, err);
+	if (is_folder <= 0)
+		return is_folder;
+	scoped(strings) names = { 0 };
+	auto_fd int folder = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (folder < 0)
+		return error_sys(err, "%s", name);
+	if (folder_list(folder, ".", &names, err) < 0)
+		return error_wrap(err, "%s", name);
+	strings_sort(&names);
+	for (size_t i = 0; i < names.count; i++) {
+		auto_free char *inner = xformat("%s/%s", name, names.items[i]);
+		if (pack_tree(packer, folder, names.items[i], inner, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+void pack_name_of(const char *path, char name[static TAR_NAME_MAX])
+{
+	size_t end = strlen(path);
+	while (end && path[end - 1] == '/')
+		end--;
+	size_t start = end;
+	while (start && path[start - 1] != '/')
+		start--;
+	text_format(name, TAR_NAME_MAX, "%.*s", (int)(end - start), path + start);
+	if (!name[0] || text_equal(name, ".."))
+		text_format(name, TAR_NAME_MAX, ".");
+}

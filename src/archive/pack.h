@@ -1,0 +1,27 @@
+/* Writes files and folders as tar, in order of name. It blocks. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "archive/tar.h"
+
+enum pack_choice { PACK_IT, PACK_ONLY_BELOW, PACK_NOTHING };
+
+/* Set what comes before `inodes`. */
+struct packer {
+	struct byte_sink sink;
+	/* May be NULL. It may change the entry. */
+	enum pack_choice (*choose)(void *context, struct tar_entry *entry);
+	void *context;
+	struct packed_inode *inodes;
+};
+
+void packer_clear(struct packer *packer);
+
+/* `path`, from `dir`, goes in as `name`. No link is followed at its end, and sockets are left
+ * out. The first takes a folder without what is in it. */
+int pack_one(struct packer *packer, int dir, const char *path, const char *name, struct error *err);
+int pack_tree(struct packer *packer, int dir, const char *path, const char *name, struct error *err);
+
+/* The name under which `docker cp` would copy a path: its last, or "." for a folder's contents. */
+void pack_name_of(const char *path, char name[static TAR_NAME_MAX]);

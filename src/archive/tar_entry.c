@@ -1,0 +1,61 @@
+#include <sys/stat.h>
+
+#include "archive/tar_header.h"
+#include "base/text.h"
+
+void tar_entry_clear(struct tar_entry *entry)
+{
+	buffer_clear(&entry->attributes);
+}
+
+void tar_add_attribute(struct tar_entry *entry, struct bytes name, struct bytes value)
+{
+	buffer_add_uint(&entry->attributes, 4, name.len + 1);
+	buffer_add(&entry->attributes, name);
+	buffer_add_uint(&entry->attributes, 1, 0);
+	buffer_add_uint(&entry->attributes, 4, value.len);
+	buffer_add(&entry->attributes, value);
+}
+
+bool tar_next_attribute(struct bytes *attributes, const char **name, struct bytes *value)
+{
+	struct bytes text;
+	uint64_t length;
+	if (!bytes_split_uint(attributes, 4, &length) || !bytes_split(attributes, length, &text))
+		return false;
+	*name = (const char *)text.at;
+	return bytes_split_uint(attributes, 4, &length) && bytes_split(attributes, length, value);
+}
+
+unsigned tar_file_type(enum tar_type type)
+{
+	static const unsigned types[] = { S_IFREG, S_IFREG, S_IFLNK, S_IFCHR, S_IFBLK, S_IFDIR, S_IFIFO };
+	return types[type - TAR_FILE];
+}
+
+bool tar_name_tidy(char *name)
+{
+	char *out = name;
+	for (const char *at = name; *(at += strspn(at, "/"));) {
+		size_t length = strcspn(at, "/");
+		if (length == 2 && text_after(at, ".."))
+			return false;
+		if (length > 1 || *at != '.') {
+			if (out > name)
+				*out++ = '/';
+			out = (char *)memmove(out, at, length) + length;
+		}
+		at += length;
+	}
+	*out = 0;
+	return true;
+}
+
+uint64_t tar_checksum(struct tar_header header)
+{
+	memset(header.checksum, ' ', sizeof(header.checksum));
+	uint64_t sum = 0;
+	for (size_t i = 0; i < sizeof(header); i++)
+		sum += ((const uint8_t *)&header)[i];
+	return sum;
+}

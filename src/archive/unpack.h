@@ -1,0 +1,15 @@
+/* Makes a tar archive's files in a folder. Each takes its place whole or not at all. It blocks. */
+#pragma once
+
+#include "archive/tar.h"
+
+struct unpack_options {
+	/* For a hostile archive. Nothing is reached through a link, be it the archive's or one that
+	 * was there; and there are no devices, set-id bits or extended attributes. */
+	bool confined;
+	bool keep_owners;
+	/* If set, every entry must lie under this first name, which becomes `new_top`. */
+	const char *top, *new_top;
+};
+
+int unpack_archive(const struct byte_source *archive, int dir, const struct unpack_options *options, struct error *err);

@@ -1,0 +1,53 @@
+#include "base/flow.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+
+int flow_copy(const struct byte_source *from, const struct byte_sink *to, struct error *err)
+{
+	for (struct bytes piece;;) {
+		if (from->next(from->context, &piece, err) < 0)
+			return -1;
+		if (!piece.len)
+			return 0;
+		if (to->put(to->context, piece, err) < 0)
+			return -1;
+	}
+}
+
+static int next_of_bytes(void *context, struct bytes *piece, struct error *err)
+{
+	struct bytes *rest = context;
+	bytes_split(rest, rest->len, piece);
+	return 0;
+}
+
+struct byte_source source_of_bytes(struct bytes *rest)
+{
+	return (struct byte_source){ next_of_bytes, rest };
+}
+
+static int next_of_fd(void *context, struct bytes *piece, struct error *err)
+{
+	struct fd_source *state = context;
+	ssize_t n = TEMP_FAILURE_RETRY(read(state->fd, state->block, sizeof(state->block)));
+	*piece = bytes_of(state->block, (size_t)greater(n, 0));
+	return n < 0 ? error_sys(err, "read") : 0;
+}
+
+struct byte_source source_of_fd(struct fd_source *state)
+{
+	return (struct byte_source){ next_of_fd, state };
+}
+
+static int put_to_fd(void *fd, struct bytes piece, struct error *err)
+{
+	return fd_write_all(*(int *)fd, piece) < 0 ? error_sys(err, "write") : 0;
+}
+
+struct byte_sink sink_of_fd(int *fd)
+{
+	return (struct byte_sink){ put_to_fd, fd };
+}

@@ -1,0 +1,82 @@
+/* What is said on a conduit to a guest's file service. Agents freeze into snapshots, so no number
+ * here ever changes its meaning.
+ *
+ * Both sides send records, which are framed as fields are. The daemon sends FR_REQUEST, and the
+ * service's answer ends with FR_END or FR_FAILED. Then another request may follow, as the same
+ * user. Data that stops short of its FR_END counts for nothing. */
+#pragma once
+
+#include "base/macros.h"
+
+#define FILE_RECORD_MAX KIB(256)
+#define FILE_LIST_MAX 10000
+#define FILE_CHANGES_MAX 10000
+
+enum file_record {
+	FR_REQUEST = 1, /* VERB, USER, PATH, and what the verb takes */
+	FR_END = 2,
+	FR_FAILED = 3, /* ERRNO, BAD_USER, and of an archive WHAT */
+	FR_READY = 4,
+	FR_DATA = 5,   /* bytes, not fields */
+	FR_ENTRY = 6,  /* PATH, MODE, SIZE, UID, GID, LINKS, TIME_NS, INODE, TARGET, SIZE_UNKNOWN */
+	FR_RANGE = 7,  /* OFFSET, SIZE */
+	FR_CHANGE = 8, /* PATH, KINDS; when tracked also ROOT, TIME_NS */
+	FR_STATUS = 9, /* TIME_NS, RETAINED_NS, CURSOR, OVERFLOWED; without TIME_NS nothing is tracked */
+};
+
+enum file_verb {
+	FILE_STAT = 1,     /* FOLLOW -> ENTRY */
+	FILE_LIST = 2,     /* DEPTH -> ENTRY... */
+	FILE_READ = 3,     /* -> ENTRY; then RANGE -> DATA... */
+	FILE_WRITE = 4,    /* APPEND, PARENTS, MODE -> READY; then DATA..., END -> ENTRY */
+	FILE_MKDIR = 5,    /* PARENTS */
+	FILE_REMOVE = 6,   /* RECURSIVE */
+	FILE_RENAME = 7,   /* TARGET */
+	FILE_PACK = 8,     /* FOLLOW -> READY, DATA... */
+	FILE_UNPACK = 9,   /* PARENTS, KEEP_OWNERS -> READY; then DATA..., END */
+	FILE_WATCH = 10,   /* RECURSIVE -> READY, CHANGE... */
+	FILE_TRACK = 11,   /* ROOT..., INCLUDE..., EXCLUDE... -> STATUS */
+	FILE_UNTRACK = 12,
+	FILE_CHANGES = 13, /* TIME_NS or CURSOR -> STATUS, CHANGE... */
+};
+
+enum file_field {
+	FF_VERB = 1,
+	FF_USER = 2,
+	FF_PATH = 3,
+	FF_TARGET = 4,
+	FF_FOLLOW = 5,
+	FF_DEPTH = 6,
+	FF_APPEND = 7,
+	FF_PARENTS = 8,
+	FF_RECURSIVE = 9,
+	FF_KEEP_OWNERS = 10,
+	FF_ERRNO = 11,
+	FF_BAD_USER = 12,
+	FF_WHAT = 13,
+	FF_MODE = 14,
+	FF_SIZE = 15,
+	FF_UID = 16,
+	FF_GID = 17,
+	FF_LINKS = 18,
+	FF_TIME_NS = 19,
+	FF_INODE = 20,
+	FF_SIZE_UNKNOWN = 21, /* as in /proc */
+	FF_OFFSET = 22,
+	FF_KINDS = 23,
+	FF_ROOT = 24,
+	FF_INCLUDE = 25,
+	FF_EXCLUDE = 26,
+	FF_RETAINED_NS = 27,
+	FF_CURSOR = 28,
+	FF_OVERFLOWED = 29,
+};
+
+enum change_kind {
+	CHANGE_CREATED = 1,
+	CHANGE_MODIFIED = 2,
+	CHANGE_REMOVED = 4,
+	CHANGE_RENAMED = 8, /* away from this name; the new one is created */
+	CHANGE_CHMOD = 16,
+	CHANGE_MISSED = 32, /* it has no path: there were more than could be kept up with */
+};
