@@ -3,7 +3,7 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTHON := build/venv/bin/python
 GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
-PEERS := $(addprefix build/peers/,node.squashfs servers.tar)
+PEERS := $(addprefix build/peers/,editors.tar node.squashfs servers.tar)
 UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
 .DELETE_ON_ERROR:
@@ -90,6 +90,12 @@ build/peers/node.squashfs:
 	$(UNPACK) --include=nodejs,npm bookworm - >$@.tar
 	tar2sqfs --quiet --force --compressor zstd --comp-extra level=3 $@ <$@.tar
 	rm $@.tar
+
+build/peers/editors.tar:
+	echo "==> Fetching vim and top for the tests (about 10 s)"
+	$(UNPACK) --include=procps,vim-tiny bookworm - >$@.all
+	mkdir $@.d && tar -xf $@.all -C $@.d --wildcards ./usr/bin/top ./usr/bin/vim.tiny '*/libproc2.*'
+	tar -cf $@ -C $@.d . && rm -r $@.all $@.d
 
 # Unpacked rather than installed, which would start their services on this machine.
 build/peers/servers.tar:

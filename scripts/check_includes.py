@@ -19,13 +19,28 @@ LAYERS = [
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 
 # The guest's agent is static and links nothing but libc.
-LIBC_ONLY = {"alloc", "bytes", "clock", "draft", "error", "fd", "file", "flow", "glob", "interface", "macros", "text"}
+LIBC_ONLY = {
+    "alloc",
+    "bytes",
+    "clock",
+    "draft",
+    "error",
+    "fd",
+    "file",
+    "flow",
+    "glob",
+    "interface",
+    "macros",
+    "text",
+}
 
 
 def allowed(source: Path, header: Path) -> bool:
     target = header.parts[0]
     if source.parts[0] == "guest":
-        return target in ("agent", "wire", "archive") or (target == "base" and header.stem in LIBC_ONLY)
+        return target in ("agent", "wire", "archive") or (
+            target == "base" and header.stem in LIBC_ONLY
+        )
     folder = source.parts[1]
     if folder not in DEPTH or target not in DEPTH:
         return False

@@ -1,5 +1,6 @@
 seccomp = dependency('libseccomp')
-libraries = [dependency('libuv'), dependency('openssl'), dependency('jansson')]
+libraries = [dependency('libuv'), dependency('openssl'), dependency('jansson'),
+  meson.get_compiler('c').find_library('wslay')]
 
 # Needs only libc: it is all that the guest's agent links.
 core = static_library('core', files(
@@ -13,7 +14,8 @@ core = static_library('core', files(
 
 # What the launcher shares with the root phase of `airlock serve`.
 privileged = static_library('privileged', files(
-  'jail/privilege.c', 'jail/seccomp.c', 'launcher/cgroup.c', 'launcher/installation.c',
+  'jail/privilege.c', 'jail/seccomp.c',
+  'launcher/cgroup.c', 'launcher/installation.c',
 ), include_directories: includes, dependencies: seccomp)
 
 launcher_sources = files(
@@ -23,22 +25,23 @@ launcher_sources = files(
 
 # What the daemon shares with the gateway.
 common = static_library('common', files(
-  'base/duration.c', 'base/encoding.c', 'base/fiber.c', 'base/id.c', 'base/json.c', 'base/watch.c',
-  'net/socket.c', 'net/stream.c',
+  'base/duration.c', 'base/encoding.c', 'base/fiber.c', 'base/id.c', 'base/json.c', 'base/task.c',
+  'base/watch.c',
+  'net/relay.c', 'net/socket.c', 'net/stream.c',
   'policy/address.c', 'policy/credentials.c', 'policy/policy.c', 'policy/selector.c',
   'policy/verdict.c',
-  'http/h1.c', 'http/message.c', 'http/server.c', 'http/sse.c', 'http/tls.c', 'http/url.c',
+  'http/envelope.c', 'http/h1.c', 'http/h1_channel.c', 'http/message.c', 'http/range.c',
+  'http/server.c', 'http/sse.c', 'http/tls.c', 'http/tunnel.c', 'http/url.c', 'http/websocket.c',
   'wire/gateway_protocol.c',
 ), include_directories: includes, dependencies: libraries)
 
 gateway_libraries = [libraries, dependency('libnghttp2'), dependency('ldns'), dependency('zlib')]
 gateway_library = static_library('gateway', files(
-  'http/envelope.c', 'http/h1_channel.c', 'http/h2.c', 'http/h2_stream.c',
+  'http/h2.c', 'http/h2_stream.c',
   'gateway/daemon.c', 'gateway/dns.c', 'gateway/evidence.c', 'gateway/exchange.c',
   'gateway/inject.c', 'gateway/intercept.c', 'gateway/loans.c', 'gateway/mask.c',
-  'gateway/origins.c', 'gateway/proxy.c', 'gateway/relay.c', 'gateway/resolver.c',
-  'gateway/screen.c', 'gateway/sniff.c', 'gateway/tcp.c', 'gateway/udp.c', 'gateway/uplink.c',
-  'gateway/vet.c',
+  'gateway/origins.c', 'gateway/proxy.c', 'gateway/resolver.c', 'gateway/screen.c',
+  'gateway/sniff.c', 'gateway/tcp.c', 'gateway/udp.c', 'gateway/uplink.c', 'gateway/vet.c',
 ), include_directories: includes, dependencies: gateway_libraries)
 
 gateway = declare_dependency(link_with: [gateway_library, common, core],
@@ -47,25 +50,32 @@ gateway = declare_dependency(link_with: [gateway_library, common, core],
 daemon_libraries = [libraries, dependency('sqlite3'), dependency('libxxhash'), seccomp]
 daemon_library = static_library('daemon', files(
   'store/accounts.c', 'store/activity.c', 'store/audit.c', 'store/db.c', 'store/migrations.c',
-  'store/operations.c', 'store/sandboxes.c', 'store/secrets.c', 'store/sessions.c',
+  'store/operations.c', 'store/ports.c', 'store/sandboxes.c', 'store/secrets.c', 'store/sessions.c',
   'store/snapshots.c', 'store/sqlite.c', 'store/table.c',
   'vmm/cpu.c', 'vmm/firecracker.c', 'vmm/private_pages.c', 'vmm/qemu.c', 'vmm/qmp.c', 'vmm/vmm.c',
   'node/agent.c', 'node/artifacts.c', 'node/capacity.c', 'node/cells.c', 'node/checksums.c',
-  'node/disk_watch.c', 'node/gateway_kit.c', 'node/gateway_link.c', 'node/gateway_requests.c',
-  'node/instance.c', 'node/local.c', 'node/local_processes.c', 'node/local_sandboxes.c',
-  'node/local_snapshots.c', 'node/machine.c', 'node/machine_files.c', 'node/machine_save.c',
-  'node/manifest.c', 'node/node.c', 'node/platform_choice.c', 'node/template_cache.c',
+  'node/conduit.c', 'node/disk_watch.c', 'node/gateway_kit.c', 'node/gateway_link.c',
+  'node/gateway_requests.c', 'node/instance.c', 'node/local.c', 'node/local_processes.c',
+  'node/local_sandboxes.c', 'node/local_snapshots.c', 'node/machine.c', 'node/machine_files.c',
+  'node/machine_save.c', 'node/manifest.c', 'node/node.c', 'node/platform_choice.c',
+  'node/template_cache.c',
   'control/access.c', 'control/accounts.c', 'control/attachment.c', 'control/audit.c',
-  'control/authority.c', 'control/commands.c', 'control/control.c', 'control/idle_policy.c',
-  'control/lifecycle.c', 'control/limits.c', 'control/policies.c', 'control/queue.c',
+  'control/authority.c', 'control/control.c', 'control/file_changes.c', 'control/file_link.c',
+  'control/guest_files.c', 'control/idle_policy.c', 'control/lifecycle.c', 'control/limits.c',
+  'control/policies.c', 'control/ports.c', 'control/processes.c', 'control/queue.c',
   'control/replay.c', 'control/runner.c', 'control/runner_settings.c', 'control/runner_snapshots.c',
-  'control/sandboxes.c', 'control/secrets.c', 'control/snapshots.c', 'control/templates.c',
-  'control/tenants.c', 'control/upkeep.c', 'control/vault.c',
-  'api/native/admin.c', 'api/native/audit.c', 'api/native/commands.c', 'api/native/events.c',
-  'api/native/observation.c', 'api/native/operations.c', 'api/native/paging.c',
-  'api/native/policies.c', 'api/native/request.c', 'api/native/routes.c', 'api/native/sandboxes.c',
-  'api/native/secrets.c', 'api/native/snapshots.c', 'api/native/system.c',
+  'control/sandboxes.c', 'control/secrets.c', 'control/sessions.c', 'control/snapshots.c',
+  'control/templates.c', 'control/tenants.c', 'control/upkeep.c', 'control/vault.c',
+  'control/visits.c',
+  'api/native/admin.c', 'api/native/attach.c', 'api/native/audit.c', 'api/native/commands.c',
+  'api/native/events.c', 'api/native/feed.c', 'api/native/file_call.c', 'api/native/file_views.c',
+  'api/native/files.c', 'api/native/observation.c', 'api/native/operations.c',
+  'api/native/paging.c', 'api/native/policies.c', 'api/native/ports.c', 'api/native/request.c',
+  'api/native/routes.c', 'api/native/sandboxes.c', 'api/native/secrets.c', 'api/native/sessions.c',
+  'api/native/snapshots.c', 'api/native/system.c', 'api/native/tracking.c',
+  'api/native/transfers.c',
   'client/client.c', 'client/events.c',
+  'api/ingress/forward.c', 'api/ingress/names.c', 'api/ingress/rewrite.c',
 ), custom_target('openapi',
   input: 'api/native/openapi.json', output: 'openapi.c',
   command: ['xxd', '-i', '-n', 'openapi_json', '@INPUT@', '@OUTPUT@'],
@@ -75,8 +85,10 @@ daemon = declare_dependency(link_with: [daemon_library, privileged, common, core
   dependencies: daemon_libraries)
 
 cli_sources = files(
-  'cli/accounts.c', 'cli/audit.c', 'cli/connect.c', 'cli/console.c', 'cli/daemon.c',
-  'cli/data_dir.c', 'cli/doctor.c', 'cli/egress_setup.c', 'cli/flags.c', 'cli/main.c',
-  'cli/observe.c', 'cli/parts.c', 'cli/policy.c', 'cli/print.c', 'cli/run.c', 'cli/sandboxes.c',
-  'cli/secrets.c', 'cli/serve.c', 'cli/snapshots.c',
+  'cli/accounts.c', 'cli/audit.c', 'cli/connect.c', 'cli/console.c', 'cli/cp.c', 'cli/daemon.c',
+  'cli/data_dir.c', 'cli/doctor.c', 'cli/egress_setup.c', 'cli/files.c', 'cli/flags.c',
+  'cli/main.c', 'cli/observe.c', 'cli/parts.c', 'cli/policy.c', 'cli/port_forward.c', 'cli/ports.c',
+  'cli/print.c', 'cli/progress.c', 'cli/raw_mode.c', 'cli/remote_path.c', 'cli/run.c',
+  'cli/sandboxes.c', 'cli/secrets.c', 'cli/serve.c', 'cli/sessions.c', 'cli/snapshots.c',
+  'cli/stdio.c', 'cli/terminal.c',
 )

@@ -1,11 +1,11 @@
 #include "agent/cgroups.h"
 
-#include <sys/syscall.h>
-#include <signal.h>
-#include <linux/sched.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/sched.h>
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #include "base/alloc.h"
@@ -61,7 +61,11 @@ int cgroup_open_for_files(void)
 
 pid_t cgroup_fork(int cgroup)
 {
-	struct clone_args how = { .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = (uint64_t)cgroup, };
+	struct clone_args how = {
+		.flags = CLONE_INTO_CGROUP,
+		.exit_signal = SIGCHLD,
+		.cgroup = (uint64_t)cgroup,
+	};
 	return (pid_t)syscall(SYS_clone3, &how, sizeof(how));
 }
 

@@ -9,8 +9,8 @@
 int cgroups_init(struct error *err);
 
 int cgroup_open_fresh(unsigned *number); /* a descriptor, or -1 with errno set */
-int cgroup_open_for_files(void); /* the one that the file service shares */
-pid_t cgroup_fork(int cgroup); /* the child starts in it */
+int cgroup_open_for_files(void);         /* the one that the file service shares */
+pid_t cgroup_fork(int cgroup);           /* the child starts in it */
 void cgroup_kill(unsigned number);
 bool cgroup_saw_oom_kill(unsigned number);
 void cgroup_retire(unsigned number); /* removes it as soon as it is found empty */

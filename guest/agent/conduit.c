@@ -62,7 +62,8 @@ static void serve_pull(struct conduit *conduit)
 {
 	struct buffer *held = &conduit->held;
 	if (!held->len && !conduit->ended) {
-		ssize_t n = read(conduit->output.fd, buffer_room(held, conduit->wanted), conduit->wanted);
+		ssize_t n = read(conduit->output.fd, buffer_room(held, conduit->wanted),
+				 conduit->wanted);
 		buffer_grew(held, (size_t)greater(n, 0));
 		conduit->ended = n == 0 || (n < 0 && errno != EAGAIN);
 	}
@@ -80,8 +81,12 @@ static int dial(const char *address, uint16_t port)
 	struct sockaddr_in v4 = { AF_INET, htons(port) };
 	struct sockaddr_in6 v6 = { AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT };
 	bool is_v4 = inet_pton(AF_INET, address, &v4.sin_addr) == 1;
-	auto_fd int fd = socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 || (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6, is_v4 ? sizeof(v4) : sizeof(v6)) < 0 && errno != EINPROGRESS))
+	auto_fd int fd =
+		socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+	    (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
+		     is_v4 ? sizeof(v4) : sizeof(v6)) < 0 &&
+	     errno != EINPROGRESS))
 		return -1;
 	return fd_take(&fd);
 }
@@ -100,7 +105,8 @@ static void dial_next(struct conduit *conduit)
 static void finish_dialing(struct conduit *conduit)
 {
 	int number = ECONNREFUSED;
-	getsockopt(conduit->output.fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){ sizeof(number) });
+	getsockopt(conduit->output.fd, SOL_SOCKET, SO_ERROR, &number,
+		   &(socklen_t){ sizeof(number) });
 	if (number) {
 		dial_next(conduit);
 		return;
@@ -123,7 +129,8 @@ static void on_output(struct source *output)
 static int start_file_service(struct conduit *conduit)
 {
 	auto_fd int its_input = -1, its_output = -1, cgroup = cgroup_open_for_files();
-	if (cgroup < 0 || fd_open_pipe(&its_input, &conduit->input.pipe.fd) < 0 || fd_open_pipe(&conduit->output.fd, &its_output) < 0)
+	if (cgroup < 0 || fd_open_pipe(&its_input, &conduit->input.pipe.fd) < 0 ||
+	    fd_open_pipe(&conduit->output.fd, &its_output) < 0)
 		return -1;
 	pid_t pid = cgroup_fork(cgroup);
 	if (pid == 0)
@@ -201,7 +208,8 @@ static bool is_listed(struct bytes request, uint64_t id)
 {
 	uint64_t listed;
 	for (struct field field; field_next(&request, &field);)
-		if (field.number == AF_CONDUIT && bytes_split_uint(&field.value, 8, &listed) && listed == id)
+		if (field.number == AF_CONDUIT && bytes_split_uint(&field.value, 8, &listed) &&
+		    listed == id)
 			return true;
 	return false;
 }

@@ -47,7 +47,8 @@ static void send_rest_of_frame(struct bytes rest)
 {
 	if (rest.len >= NOT_WORTH_A_COPY) {
 		flush();
-		for (ssize_t n; !daemon_link.out.len && rest.len && (n = write(daemon_link.stream.fd, rest.at, rest.len)) > 0;)
+		for (ssize_t n; !daemon_link.out.len && rest.len &&
+				(n = write(daemon_link.stream.fd, rest.at, rest.len)) > 0;)
 			bytes_split(&rest, (size_t)n, NULL);
 	}
 	buffer_add(&daemon_link.out, rest);

@@ -83,7 +83,9 @@ void output_finish_terminal(struct output *output)
 {
 	struct output_pipe *pipe = &output->pipes[0];
 	ssize_t n;
-	for (size_t total = 0; total < KIB(128) && (n = read(pipe->source.fd, scratch, sizeof(scratch))) > 0; total += (size_t)n)
+	for (size_t total = 0;
+	     total < KIB(128) && (n = read(pipe->source.fd, scratch, sizeof(scratch))) > 0;
+	     total += (size_t)n)
 		output_log_add(&output->log, pipe->stream, bytes_of(scratch, (size_t)n));
 	discard_the_rest(pipe);
 }

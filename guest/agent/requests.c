@@ -17,7 +17,11 @@ static void (*const process_requests[])(struct process *, uint32_t, struct bytes
 };
 
 static void (*const conduit_requests[])(uint32_t, struct bytes) = {
-	[AGENT_OPEN] = conduit_open, [AGENT_PULL] = conduit_pull, [AGENT_PUSH] = conduit_push, [AGENT_CLOSE] = conduit_close, [AGENT_KEEP_ONLY] = conduits_keep_only,
+	[AGENT_OPEN] = conduit_open,
+	[AGENT_PULL] = conduit_pull,
+	[AGENT_PUSH] = conduit_push,
+	[AGENT_CLOSE] = conduit_close,
+	[AGENT_KEEP_ONLY] = conduits_keep_only,
 };
 
 static void answer(uint32_t tag, int result)

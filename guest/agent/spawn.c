@@ -4,11 +4,11 @@
 #include "agent/trust.h"
 #include "agent/users.h"
 
-#include <termios.h>
-#include <sys/ioctl.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <termios.h>
 
 #include "base/fd.h"
 #include "wire/fields.h"
@@ -74,7 +74,8 @@ static enum agent_step execute(struct bytes request, const int stdio[3])
 
 int terminal_resize(int terminal, struct bytes request)
 {
-	struct winsize size = { (unsigned short)field_get_u64(request, AF_ROWS), (unsigned short)field_get_u64(request, AF_COLUMNS) };
+	struct winsize size = { (unsigned short)field_get_u64(request, AF_ROWS),
+				(unsigned short)field_get_u64(request, AF_COLUMNS) };
 	return ioctl(terminal, TIOCSWINSZ, &size);
 }
 
@@ -90,7 +91,8 @@ static int open_terminal(struct bytes request, struct child *ours, struct child 
 {
 	struct termios modes;
 	ours->output = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-	if (ours->output < 0 || unlockpt(ours->output) < 0 || terminal_resize(ours->output, request) < 0 || tcgetattr(ours->output, &modes) < 0)
+	if (ours->output < 0 || unlockpt(ours->output) < 0 ||
+	    terminal_resize(ours->output, request) < 0 || tcgetattr(ours->output, &modes) < 0)
 		return -1;
 	modes.c_iflag |= IUTF8;
 	ours->input = fcntl(ours->output, F_DUPFD_CLOEXEC, 0);
@@ -103,7 +105,8 @@ static int open_terminal(struct bytes request, struct child *ours, struct child 
 
 static int open_pipes(struct bytes request, struct child *ours, struct child *its)
 {
-	if (fd_open_pipe(&its->input, &ours->input) < 0 || fd_open_pipe(&ours->output, &its->output) < 0)
+	if (fd_open_pipe(&its->input, &ours->input) < 0 ||
+	    fd_open_pipe(&ours->output, &its->output) < 0)
 		return -1;
 	if (!field_get_u64(request, AF_STDIN))
 		fd_close(&ours->input);
@@ -114,7 +117,9 @@ int spawn(struct bytes request, int cgroup, struct child *child)
 {
 	const struct child none = { 0, -1, -1, -1, -1 };
 	scoped(child) ours = none, its = none;
-	if ((field_get_u64(request, AF_COLUMNS) ? open_terminal : open_pipes)(request, &ours, &its) < 0 || fd_open_pipe(&ours.report, &its.report) < 0)
+	if ((field_get_u64(request, AF_COLUMNS) ? open_terminal : open_pipes)(request, &ours,
+									      &its) < 0 ||
+	    fd_open_pipe(&ours.report, &its.report) < 0)
 		return -1;
 	ours.pid = cgroup_fork(cgroup);
 	if (ours.pid < 0)

@@ -15,7 +15,7 @@ struct spawn_failure {
 /* Our ends of its pipes or its terminal, all non-blocking. */
 struct child {
 	pid_t pid;
-	int input; /* -1 unless AF_STDIN was set */
+	int input;          /* -1 unless AF_STDIN was set */
 	int output, errors; /* the latter -1 with a terminal */
 	int report;
 };

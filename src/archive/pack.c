@@ -52,9 +52,13 @@ static void read_attributes(int fd, struct tar_entry *entry)
 	auto_free char *value = size > 0 ? xrealloc(NULL, ATTRIBUTE_MAX) : NULL;
 	for (const char *name = names; name < names + greater(size, 0); name += strlen(name) + 1) {
 		/* The one is the host's own business, and the other an overlay's. */
-		ssize_t length = text_equal(name, "security.selinux") || text_after(name, "trusted.overlay.") ? -1 : fgetxattr(fd, name, value, ATTRIBUTE_MAX);
+		ssize_t length =
+			text_equal(name, "security.selinux") || text_after(name, "trusted.overlay.")
+				? -1
+				: fgetxattr(fd, name, value, ATTRIBUTE_MAX);
 		if (length >= 0)
-			tar_add_attribute(entry, bytes_of_text(name), bytes_of(value, (size_t)length));
+			tar_add_attribute(entry, bytes_of_text(name),
+					  bytes_of(value, (size_t)length));
 	}
 }
 
@@ -75,11 +79,13 @@ static bool describe(const struct stat *status, struct tar_entry *entry)
 	return !S_ISSOCK(status->st_mode);
 }
 
-static int put_entry(struct packer *packer, int dir, const char *path, const struct stat *status, struct tar_entry *entry, struct error *err)
+static int put_entry(struct packer *packer, int dir, const char *path, const struct stat *status,
+		     struct tar_entry *entry, struct error *err)
 {
 	if (entry->type == TAR_FILE && status->st_nlink > 1)
 		link_if_seen(packer, status, entry);
-	if (entry->type == TAR_SYMLINK && readlinkat(dir, path, entry->link, sizeof(entry->link) - 1) < 0)
+	if (entry->type == TAR_SYMLINK &&
+	    readlinkat(dir, path, entry->link, sizeof(entry->link) - 1) < 0)
 		return error_sys(err, "read");
 	if (entry->type != TAR_FILE && entry->type != TAR_FOLDER)
 		return tar_put(&packer->sink, entry, NULL, err);
@@ -95,7 +101,8 @@ static int put_entry(struct packer *packer, int dir, const char *path, const str
 }
 
 /* Returns 1 for a folder to go into. */
-static int visit(struct packer *packer, int dir, const char *path, const char *name, struct error *err)
+static int visit(struct packer *packer, int dir, const char *path, const char *name,
+		 struct error *err)
 {
 	struct stat status;
 	scoped(tar_entry) entry = { 0 };
@@ -105,7 +112,8 @@ static int visit(struct packer *packer, int dir, const char *path, const char *n
 		return 0;
 	if (!text_copy(entry.name, name))
 		return error_set(err, ERR_INVALID, "%.100s...: the name is too long", name);
-	enum pack_choice choice = packer->choose ? packer->choose(packer->context, &entry) : PACK_IT;
+	enum pack_choice choice =
+		packer->choose ? packer->choose(packer->context, &entry) : PACK_IT;
 	if (choice == PACK_IT && put_entry(packer, dir, path, &status, &entry, err) < 0)
 		return error_wrap(err, "%s", name);
 	return choice != PACK_NOTHING && S_ISDIR(status.st_mode);

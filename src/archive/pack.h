@@ -21,7 +21,8 @@ void packer_clear(struct packer *packer);
 /* `path`, from `dir`, goes in as `name`. No link is followed at its end, and sockets are left
  * out. The first takes a folder without what is in it. */
 int pack_one(struct packer *packer, int dir, const char *path, const char *name, struct error *err);
-int pack_tree(struct packer *packer, int dir, const char *path, const char *name, struct error *err);
+int pack_tree(struct packer *packer, int dir, const char *path, const char *name,
+	      struct error *err);
 
 /* The name under which `docker cp` would copy a path: its last, or "." for a folder's contents. */
 void pack_name_of(const char *path, char name[static TAR_NAME_MAX]);

@@ -47,5 +47,6 @@ int tar_next(struct tar_reader *reader, struct tar_entry *entry, struct error *e
 struct byte_source tar_contents(struct tar_reader *reader); /* of the current entry */
 
 /* `contents` must give exactly the entry's size, and may be NULL if that is 0. */
-int tar_put(const struct byte_sink *sink, const struct tar_entry *entry, const struct byte_source *contents, struct error *err);
+int tar_put(const struct byte_sink *sink, const struct tar_entry *entry,
+	    const struct byte_source *contents, struct error *err);
 int tar_put_end(const struct byte_sink *sink, struct error *err);

@@ -29,7 +29,8 @@ bool tar_next_attribute(struct bytes *attributes, const char **name, struct byte
 
 unsigned tar_file_type(enum tar_type type)
 {
-	static const unsigned types[] = { S_IFREG, S_IFREG, S_IFLNK, S_IFCHR, S_IFBLK, S_IFDIR, S_IFIFO };
+	static const unsigned types[] = { S_IFREG, S_IFREG, S_IFLNK, S_IFCHR,
+					  S_IFBLK, S_IFDIR, S_IFIFO };
 	return types[type - TAR_FILE];
 }
 

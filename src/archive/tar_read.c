@@ -8,9 +8,11 @@
 #define malformed(err, ...) error_set(err, ERR_INVALID, "bad tar archive: " __VA_ARGS__)
 
 /* The piece is empty at the end of the source. */
-static int take_some(struct tar_reader *reader, uint64_t most, struct bytes *piece, struct error *err)
+static int take_some(struct tar_reader *reader, uint64_t most, struct bytes *piece,
+		     struct error *err)
 {
-	if (!reader->pending.len && reader->source.next(reader->source.context, &reader->pending, err) < 0)
+	if (!reader->pending.len &&
+	    reader->source.next(reader->source.context, &reader->pending, err) < 0)
 		return -1;
 	bytes_split(&reader->pending, lesser(most, reader->pending.len), piece);
 	return 0;
@@ -79,13 +81,15 @@ static bool read_number(const char *field, size_t size, uint64_t *number)
 
 static bool copy_text(char *out, size_t size, struct bytes text)
 {
-	return text.len < size && text_format(out, size, "%.*s", (int)text.len, text.at) && strlen(out) == text.len;
+	return text.len < size && text_format(out, size, "%.*s", (int)text.len, text.at) &&
+	       strlen(out) == text.len;
 }
 
 static bool read_decimal(struct bytes text, uint64_t *number)
 {
 	char digits[24];
-	return copy_text(digits, sizeof(digits), text) && text_to_u64(digits, number) && *number <= INT64_MAX;
+	return copy_text(digits, sizeof(digits), text) && text_to_u64(digits, number) &&
+	       *number <= INT64_MAX;
 }
 
 static bool read_time(struct bytes text, struct timespec *time)
@@ -97,7 +101,8 @@ static bool read_time(struct bytes text, struct timespec *time)
 		bytes_split(&text, text.len, &whole);
 	memcpy(fraction, text.at, lesser(text.len, strlen(fraction)));
 	bool before_1970 = whole.len && whole.at[0] == '-';
-	if (!before_1970 && (!read_decimal(whole, &seconds) || !text_to_u64(fraction, &nanoseconds)))
+	if (!before_1970 &&
+	    (!read_decimal(whole, &seconds) || !text_to_u64(fraction, &nanoseconds)))
 		return false;
 	*time = (struct timespec){ (time_t)seconds, (long)nanoseconds };
 	return true;
@@ -106,7 +111,8 @@ static bool read_time(struct bytes text, struct timespec *time)
 static bool has_prefix(struct bytes *text, const char *prefix)
 {
 	struct bytes rest = *text, start;
-	if (!bytes_split(&rest, strlen(prefix), &start) || !bytes_equal(start, bytes_of_text(prefix)))
+	if (!bytes_split(&rest, strlen(prefix), &start) ||
+	    !bytes_equal(start, bytes_of_text(prefix)))
 		return false;
 	*text = rest;
 	return true;
@@ -137,8 +143,13 @@ static int apply_pax(struct bytes records, struct tar_entry *entry, struct error
 	while (records.len) {
 		struct bytes digits, record, key;
 		uint64_t length;
-		if (!bytes_split_at(&records, " ", &digits) || !read_decimal(digits, &length) || length < digits.len + 2 || !bytes_split(&records, length - digits.len - 2, &record) || !has_prefix(&records, "\n") || !bytes_split_at(&record, "=", &key) || !apply_record(key, record, entry))
-			return malformed(err, "an extended header is malformed, or a name too long");
+		if (!bytes_split_at(&records, " ", &digits) || !read_decimal(digits, &length) ||
+		    length < digits.len + 2 ||
+		    !bytes_split(&records, length - digits.len - 2, &record) ||
+		    !has_prefix(&records, "\n") || !bytes_split_at(&record, "=", &key) ||
+		    !apply_record(key, record, entry))
+			return malformed(err,
+					 "an extended header is malformed, or a name too long");
 		if (has_prefix(&key, "GNU.sparse."))
 			return malformed(err, "sparse files are not supported");
 	}
@@ -160,20 +171,30 @@ static void extensions_clear(struct extensions *extensions)
 
 static struct buffer *extension_for(struct extensions *extensions, char type)
 {
-	return type == 'x' ? &extensions->pax : type == 'L' ? &extensions->name : type == 'K' ? &extensions->link : type == 'g' ? &extensions->global : NULL;
+	return type == 'x'   ? &extensions->pax
+	       : type == 'L' ? &extensions->name
+	       : type == 'K' ? &extensions->link
+	       : type == 'g' ? &extensions->global
+			     : NULL;
 }
 
-static int describe(const struct tar_header *header, const struct extensions *extensions, struct tar_entry *entry, struct error *err)
+static int describe(const struct tar_header *header, const struct extensions *extensions,
+		    struct tar_entry *entry, struct error *err)
 {
 	uint64_t seconds;
-	bool is_posix = memcmp(header->magic, "ustar", 6) == 0, has_folder = is_posix && header->prefix[0];
-	if (!NUMBER(header->mode, &entry->mode) || !NUMBER(header->uid, &entry->uid) || !NUMBER(header->gid, &entry->gid) || !NUMBER(header->modified, &seconds) || !NUMBER(header->major, &entry->major) || !NUMBER(header->minor, &entry->minor))
+	bool is_posix = memcmp(header->magic, "ustar", 6) == 0,
+	     has_folder = is_posix && header->prefix[0];
+	if (!NUMBER(header->mode, &entry->mode) || !NUMBER(header->uid, &entry->uid) ||
+	    !NUMBER(header->gid, &entry->gid) || !NUMBER(header->modified, &seconds) ||
+	    !NUMBER(header->major, &entry->major) || !NUMBER(header->minor, &entry->minor))
 		return malformed(err, "a number is malformed");
 	entry->mode &= 07777;
 	entry->modified = (struct timespec){ (time_t)seconds, 0 };
-	text_print(entry->name, "%.*s%s%.100s", has_folder ? 155 : 0, header->prefix, has_folder ? "/" : "", header->name);
+	text_print(entry->name, "%.*s%s%.100s", has_folder ? 155 : 0, header->prefix,
+		   has_folder ? "/" : "", header->name);
 	text_print(entry->link, "%.100s", header->link);
-	if ((extensions->name.len && !text_copy(entry->name, buffer_text(&extensions->name))) || (extensions->link.len && !text_copy(entry->link, buffer_text(&extensions->link))))
+	if ((extensions->name.len && !text_copy(entry->name, buffer_text(&extensions->name))) ||
+	    (extensions->link.len && !text_copy(entry->link, buffer_text(&extensions->link))))
 		return malformed(err, "a name is too long");
 	if (apply_pax(buffer_bytes(&extensions->pax), entry, err) < 0)
 		return -1;
@@ -184,7 +205,8 @@ static int describe(const struct tar_header *header, const struct extensions *ex
 	if (!type || type == '7')
 		type = entry->name[strlen(entry->name) - 1] == '/' ? TAR_FOLDER : TAR_FILE;
 	if (type < TAR_FILE || type > TAR_FIFO)
-		return malformed(err, "%s are not supported", type == 'S' ? "sparse files" : "entries of that type");
+		return malformed(err, "%s are not supported",
+				 type == 'S' ? "sparse files" : "entries of that type");
 	entry->type = (enum tar_type)type;
 	entry->size = type == TAR_FILE ? entry->size : 0;
 	return 0;
@@ -199,13 +221,17 @@ int tar_next(struct tar_reader *reader, struct tar_entry *entry, struct error *e
 		uint64_t checksum;
 		int found = read_header(reader, &header, err);
 		if (found <= 0)
-			return found == 0 && extensions.size > extensions.global.len + TAR_BLOCK ? malformed(err, "it ends inside a header") : found;
-		if (!NUMBER(header.checksum, &checksum) || checksum != tar_checksum(header) || !NUMBER(header.size, &entry->size))
+			return found == 0 && extensions.size > extensions.global.len + TAR_BLOCK
+				       ? malformed(err, "it ends inside a header")
+				       : found;
+		if (!NUMBER(header.checksum, &checksum) || checksum != tar_checksum(header) ||
+		    !NUMBER(header.size, &entry->size))
 			return malformed(err, "it is damaged, compressed, or not tar");
 		struct buffer *extension = extension_for(&extensions, header.type);
 		if (!extension)
 			break;
-		if (entry->size > EXTENSIONS_MAX || (extensions.size += entry->size + TAR_BLOCK) > EXTENSIONS_MAX)
+		if (entry->size > EXTENSIONS_MAX ||
+		    (extensions.size += entry->size + TAR_BLOCK) > EXTENSIONS_MAX)
 			return malformed(err, "an extended header is too large");
 		reader->padding = tar_padding(entry->size);
 		for (reader->left = entry->size; reader->left;) {

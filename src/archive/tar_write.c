@@ -17,7 +17,8 @@ static void put_record(struct buffer *pax, const char *prefix, const char *key, 
 	buffer_add_text(pax, "\n");
 }
 
-static void put_number(char *field, size_t size, uint64_t number, const char *key, struct buffer *pax)
+static void put_number(char *field, size_t size, uint64_t number, const char *key,
+		       struct buffer *pax)
 {
 	char digits[24];
 	if (text_format(field, size, "%0*" PRIo64, (int)size - 1, number))
@@ -54,7 +55,8 @@ static struct tar_header header_of(const struct tar_entry *entry, char type, str
 	return header;
 }
 
-static int put_headers(const struct byte_sink *sink, const struct tar_entry *entry, struct error *err)
+static int put_headers(const struct byte_sink *sink, const struct tar_entry *entry,
+		       struct error *err)
 {
 	scoped(buffer) pax = { 0 }, out = { 0 };
 	struct tar_header header = header_of(entry, (char)entry->type, &pax);
@@ -63,7 +65,9 @@ static int put_headers(const struct byte_sink *sink, const struct tar_entry *ent
 		if (!strchr(name, '='))
 			put_record(&pax, PAX_ATTRIBUTE, name, value);
 	if (pax.len) {
-		struct tar_header extension = header_of(&(struct tar_entry){ .name = "PaxHeader", .mode = 0644, .size = pax.len }, 'x', &pax);
+		struct tar_header extension = header_of(
+			&(struct tar_entry){ .name = "PaxHeader", .mode = 0644, .size = pax.len },
+			'x', &pax);
 		buffer_add(&out, bytes_of(&extension, TAR_BLOCK));
 		buffer_add(&out, buffer_bytes(&pax));
 		buffer_add(&out, bytes_of(zeros, tar_padding(pax.len)));
@@ -73,7 +77,8 @@ static int put_headers(const struct byte_sink *sink, const struct tar_entry *ent
 }
 
 /* A file that grows, as a log does, is cut at the size that it had. */
-int tar_put(const struct byte_sink *sink, const struct tar_entry *entry, const struct byte_source *contents, struct error *err)
+int tar_put(const struct byte_sink *sink, const struct tar_entry *entry,
+	    const struct byte_source *contents, struct error *err)
 {
 	if (put_headers(sink, entry, err) < 0)
 		return -1;

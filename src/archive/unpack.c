@@ -42,7 +42,8 @@ static int settle_name(const struct unpack_options *options, char *name, struct 
 		return 0;
 	const char *rest = text_equal(options->top, ".") ? name : text_after(name, options->top);
 	if (!rest || (rest != name && *rest && *rest != '/'))
-		return error_set(err, ERR_INVALID, "the archive holds '%s', which was not asked for", name);
+		return error_set(err, ERR_INVALID,
+				 "the archive holds '%s', which was not asked for", name);
 	struct path renamed = path_of("%s/%s", options->new_top, rest);
 	if (!renamed.text[0] || !tar_name_tidy(renamed.text))
 		return error_set(err, ERR_INVALID, "a name in the archive is too long");
@@ -53,7 +54,8 @@ static int settle_name(const struct unpack_options *options, char *name, struct 
 /* One name at a time, so that no link is followed unseen. What is missing is made. */
 static int open_folder(const struct unpacker *unpacker, const char *path, size_t length)
 {
-	int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
+	int flags =
+		O_PATH | O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
 	struct path names = path_of("%.*s", (int)length, path);
 	auto_fd int folder = openat(unpacker->dir, ".", flags);
 	for (char *rest = names.text, *name; folder >= 0 && (name = strsep(&rest, "/")) && *name;) {
@@ -80,20 +82,24 @@ static mode_t mode_of(const struct unpacker *unpacker, const struct tar_entry *e
 
 /* Attributes come after the owner, since a change of owner drops capabilities. As in tar, those
  * that the file system or the user cannot have are passed over. */
-static int set_owner_and_attributes(const struct unpacker *unpacker, int fd, const struct tar_entry *entry)
+static int set_owner_and_attributes(const struct unpacker *unpacker, int fd,
+				    const struct tar_entry *entry)
 {
 	if (unpacker->options->keep_owners && fchown(fd, (uid_t)entry->uid, (gid_t)entry->gid) < 0)
 		return -1;
 	struct bytes attributes = buffer_bytes(&entry->attributes), value;
-	for (const char *name; !unpacker->options->confined && tar_next_attribute(&attributes, &name, &value);)
+	for (const char *name;
+	     !unpacker->options->confined && tar_next_attribute(&attributes, &name, &value);)
 		if (fsetxattr(fd, name, value.at, value.len, 0) < 0 && errno == ENOSPC)
 			return -1;
 	return 0;
 }
 
-static int make_folder(struct unpacker *unpacker, int parent, const char *name, const struct tar_entry *entry, struct error *err)
+static int make_folder(struct unpacker *unpacker, int parent, const char *name,
+		       const struct tar_entry *entry, struct error *err)
 {
-	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
+	int flags =
+		O_RDONLY | O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
 	if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
 		return error_sys(err, "create");
 	auto_fd int folder = openat(parent, name, flags);
@@ -104,26 +110,35 @@ static int make_folder(struct unpacker *unpacker, int parent, const char *name, 
 	if (unpacker->folder_count == FOLDERS_MAX || unpacker->folder_bytes > MIB(256))
 		return error_set(err, ERR_INVALID, "the archive has too many folders");
 	if (unpacker->folder_count % 1024 == 0)
-		unpacker->folders = xrealloc(unpacker->folders, (unpacker->folder_count + 1024) * sizeof(*unpacker->folders));
-	unpacker->folders[unpacker->folder_count++] = (struct late_folder){ xstrdup(entry->name), mode_of(unpacker, entry), entry->modified };
+		unpacker->folders = xrealloc(unpacker->folders, (unpacker->folder_count + 1024) *
+									sizeof(*unpacker->folders));
+	unpacker->folders[unpacker->folder_count++] =
+		(struct late_folder){ xstrdup(entry->name), mode_of(unpacker, entry),
+				      entry->modified };
 	return 0;
 }
 
-static int make_file(struct unpacker *unpacker, const struct draft *draft, const struct tar_entry *entry, struct error *err)
+static int make_file(struct unpacker *unpacker, const struct draft *draft,
+		     const struct tar_entry *entry, struct error *err)
 {
-	auto_fd int fd = openat(draft->dir, draft->passing, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	auto_fd int fd =
+		openat(draft->dir, draft->passing, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	struct byte_source contents = tar_contents(&unpacker->reader);
 	struct byte_sink file = sink_of_fd(&fd);
 	if (fd < 0)
 		return error_sys(err, "create");
 	if (flow_copy(&contents, &file, err) < 0)
 		return -1;
-	if (set_owner_and_attributes(unpacker, fd, entry) < 0 || fchmod(fd, mode_of(unpacker, entry)) < 0 || futimens(fd, (struct timespec[]){ entry->modified, entry->modified }) < 0 || close(fd_take(&fd)) < 0)
+	if (set_owner_and_attributes(unpacker, fd, entry) < 0 ||
+	    fchmod(fd, mode_of(unpacker, entry)) < 0 ||
+	    futimens(fd, (struct timespec[]){ entry->modified, entry->modified }) < 0 ||
+	    close(fd_take(&fd)) < 0)
 		return error_sys(err, "write");
 	return 0;
 }
 
-static int make_hard_link(const struct unpacker *unpacker, const struct draft *draft, struct tar_entry *entry, struct error *err)
+static int make_hard_link(const struct unpacker *unpacker, const struct draft *draft,
+			  struct tar_entry *entry, struct error *err)
 {
 	if (settle_name(unpacker->options, entry->link, err) < 0)
 		return -1;
@@ -134,14 +149,19 @@ static int make_hard_link(const struct unpacker *unpacker, const struct draft *d
 	return 0;
 }
 
-static int make_node(const struct unpacker *unpacker, const struct draft *draft, const struct tar_entry *entry, struct error *err)
+static int make_node(const struct unpacker *unpacker, const struct draft *draft,
+		     const struct tar_entry *entry, struct error *err)
 {
 	int dir = draft->dir;
 	const char *name = draft->passing;
-	if ((entry->type == TAR_SYMLINK ? symlinkat(entry->link, dir, name) : mknodat(dir, name, tar_file_type(entry->type) | 0600, makedev(entry->major, entry->minor))) < 0 ||
-	    (unpacker->options->keep_owners && fchownat(dir, name, (uid_t)entry->uid, (gid_t)entry->gid, AT_SYMLINK_NOFOLLOW) < 0) ||
+	if ((entry->type == TAR_SYMLINK ? symlinkat(entry->link, dir, name)
+					: mknodat(dir, name, tar_file_type(entry->type) | 0600,
+						  makedev(entry->major, entry->minor))) < 0 ||
+	    (unpacker->options->keep_owners &&
+	     fchownat(dir, name, (uid_t)entry->uid, (gid_t)entry->gid, AT_SYMLINK_NOFOLLOW) < 0) ||
 	    (entry->type != TAR_SYMLINK && fchmodat(dir, name, mode_of(unpacker, entry), 0) < 0) ||
-	    utimensat(dir, name, (struct timespec[]){ entry->modified, entry->modified }, AT_SYMLINK_NOFOLLOW) < 0)
+	    utimensat(dir, name, (struct timespec[]){ entry->modified, entry->modified },
+		      AT_SYMLINK_NOFOLLOW) < 0)
 		return error_sys(err, "create");
 	return 0;
 }
@@ -162,7 +182,9 @@ static int make_entry(struct unpacker *unpacker, struct tar_entry *entry, struct
 		return make_folder(unpacker, parent, name, entry, err);
 
 	scoped(draft) draft = draft_of(parent, name);
-	int made = entry->type == TAR_FILE ? make_file(unpacker, &draft, entry, err) : entry->type == TAR_HARD_LINK ? make_hard_link(unpacker, &draft, entry, err) : make_node(unpacker, &draft, entry, err);
+	int made = entry->type == TAR_FILE        ? make_file(unpacker, &draft, entry, err)
+		   : entry->type == TAR_HARD_LINK ? make_hard_link(unpacker, &draft, entry, err)
+						  : make_node(unpacker, &draft, entry, err);
 	return made < 0 ? -1 : draft_commit(&draft) < 0 ? error_sys(err, "replace") : 0;
 }
 
@@ -178,7 +200,8 @@ static void finish_folders(const struct unpacker *unpacker)
 	}
 }
 
-int unpack_archive(const struct byte_source *archive, int dir, const struct unpack_options *options, struct error *err)
+int unpack_archive(const struct byte_source *archive, int dir, const struct unpack_options *options,
+		   struct error *err)
 {
 	scoped(unpacker) unpacker = { dir, options, { *archive } };
 	scoped(tar_entry) entry = { 0 };

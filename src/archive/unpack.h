@@ -12,4 +12,5 @@ struct unpack_options {
 	const char *top, *new_top;
 };
 
-int unpack_archive(const struct byte_source *archive, int dir, const struct unpack_options *options, struct error *err);
+int unpack_archive(const struct byte_source *archive, int dir, const struct unpack_options *options,
+		   struct error *err);

@@ -35,3 +35,16 @@ struct timestamp timestamp_of(int64_t unix_ms)
 	text_format(stamp.text + used, sizeof(stamp.text) - used, ".%03dZ", (int)(unix_ms % 1000));
 	return stamp;
 }
+
+bool timestamp_parse(const char *text, int64_t *unix_ms)
+{
+	struct tm time = { 0 }, zone = { 0 };
+	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
+	int64_t ms = 0;
+	if (rest && *rest == '.')
+		for (int64_t unit = 100; *++rest >= '0' && *rest <= '9'; unit /= 10)
+			ms += unit * (*rest - '0');
+	rest = rest ? strptime(rest, "%z", &zone) : NULL;
+	*unix_ms = SECONDS(timegm(&time) - zone.tm_gmtoff) + ms;
+	return rest && !*rest;
+}

@@ -1,6 +1,7 @@
 /* Time, in milliseconds. A deadline is a point on the monotonic clock. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define SECONDS(n) ((int64_t)(n) * 1000)
@@ -22,3 +23,4 @@ struct timestamp {
 	char text[32];
 };
 struct timestamp timestamp_of(int64_t unix_ms); /* RFC 3339, UTC */
+bool timestamp_parse(const char *text, int64_t *unix_ms);

@@ -15,7 +15,8 @@ struct draft draft_of(int dir, const char *name)
 	struct stat status;
 	struct draft draft = { dir, name };
 	bool exists = fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
-	text_print(draft.passing, "%s%x-%" PRIx64, exists ? DRAFT_OF_REPLACEMENT : DRAFT_OF_NEW, (unsigned)getpid(), (uint64_t)wall_ns());
+	text_print(draft.passing, "%s%x-%" PRIx64, exists ? DRAFT_OF_REPLACEMENT : DRAFT_OF_NEW,
+		   (unsigned)getpid(), (uint64_t)wall_ns());
 	return draft;
 }
 

@@ -22,7 +22,9 @@ enum error_kind {
 	ERR_CAPACITY,
 	ERR_UNAVAILABLE,
 	ERR_TIMEOUT,
-	ERR_STALLED, /* the client, not we, took too long */
+	ERR_STALLED,  /* the client, not we, took too long */
+	ERR_UPSTREAM, /* a server in the guest has failed, not we */
+	ERR_OUT_OF_RANGE,
 	ERR_KIND_COUNT,
 };
 

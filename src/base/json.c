@@ -139,6 +139,20 @@ int member_bool(const json_t *object, const char *key, bool *value, struct error
 	return result;
 }
 
+int member_texts(const json_t *object, const char *key, struct strings *texts, struct error *err)
+{
+	json_t *array = NULL;
+	if (member_of_type(object, key, JSON_ARRAY, &array, err) < 0)
+		return -1;
+	for (size_t i = 0; i < json_array_size(array); i++) {
+		if (!json_is_string(json_array_get(array, i)))
+			return error_set(err, ERR_WRONG_SHAPE, "every item in %s must be a string",
+					 key);
+		strings_add(texts, "%s", json_string_value(json_array_get(array, i)));
+	}
+	return 0;
+}
+
 int member_required(const json_t *object, const char *key, struct error *err)
 {
 	json_t *member = json_object_get(object, key);

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/text.h"
 
 json_t *json_parse(struct bytes text, struct error *err);
 json_t *json_read_file(const char *path, struct error *err); /* as people write them; it blocks */
@@ -28,6 +29,8 @@ int member_int(const json_t *object, const char *key, int64_t *value, struct err
 int member_bool(const json_t *object, const char *key, bool *value, struct error *err);
 int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
 		   struct error *err);
+int member_texts(const json_t *object, const char *key, struct strings *texts,
+		 struct error *err); /* copies */
 int member_required(const json_t *object, const char *key, struct error *err);
 /* For objects in which a misspelt field could allow more than was meant. */
 int members_known(const json_t *object, const char *const *keys, struct error *err);

@@ -88,3 +88,9 @@ int find_sandbox(struct client *client, const char *name, struct id *id, struct 
 				 matches);
 	return matches ? 0 : error_set(err, ERR_NOT_FOUND, "no such sandbox: %s", name);
 }
+
+struct client *connect_to_sandbox(const char *name, struct id *id, struct error *err)
+{
+	owned(client) client = connect_to_server(err);
+	return client && find_sandbox(client, name, id, err) == 0 ? take(client) : NULL;
+}

@@ -8,3 +8,4 @@ struct client *connect_to_server(struct error *err);
 
 /* `name` is a sandbox's id, the start or end of one, or its name. */
 int find_sandbox(struct client *client, const char *name, struct id *id, struct error *err);
+struct client *connect_to_sandbox(const char *name, struct id *id, struct error *err); /* both */

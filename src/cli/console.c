@@ -2,18 +2,16 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "cli/flags.h"
+#include "cli/stdio.h"
 #include "client/events.h"
 
-#define INPUT_BLOCK KIB(256)
 #define INTERRUPTS_TO_KILL 3
 
 struct console {
@@ -22,14 +20,24 @@ struct console {
 	struct path process; /* its route */
 	bool started, over;
 	int status;
-	int over_event; /* ends a worker's wait for input or for room to write */
+	struct stdio *stdio;
 	struct waitq changed;
 	struct fiber *helpers[2];
 };
 
 void console_catch_signals(void)
 {
-	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0 });
+	signals_catch(
+		(const int[]){ SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, 0 });
+}
+
+/* Without a terminal a new size means nothing. */
+static int next_signal(void)
+{
+	int number;
+	while ((number = signals_next(NEVER)) == SIGWINCH)
+		continue;
+	return number;
 }
 
 struct step_guard {
@@ -41,7 +49,7 @@ static void guard_step(void *arg)
 {
 	struct step_guard *step = arg;
 	step->guard = fiber_self();
-	*step->signal_number = signals_next(NEVER);
+	*step->signal_number = next_signal();
 	if (*step->signal_number && fiber_sleep(SECONDS(1)))
 		fiber_interrupt(step->runner);
 	step->guard = NULL;
@@ -79,55 +87,6 @@ static int kill_command(struct console *console, struct error *err)
 	return post(console, "kill", NULL, (struct bytes){ 0 }, err);
 }
 
-/* The standard streams are shared with other processes, so they stay blocking, on a worker. */
-struct transfer {
-	const struct console *console;
-	int fd;
-	uint8_t *at;
-	size_t length;
-};
-
-static int await_stream(const struct transfer *transfer, short events, struct error *err)
-{
-	struct pollfd fds[] = {
-		{ transfer->fd, events },
-		{ transfer->console->over_event, POLLIN },
-	};
-	if (TEMP_FAILURE_RETRY(poll(fds, COUNT(fds), -1)) < 0 || fds[1].revents)
-		return error_set(err, ERR_INTERNAL, "interrupted");
-	return 0;
-}
-
-static int read_input(void *arg, struct error *err)
-{
-	struct transfer *transfer = arg;
-	if (await_stream(transfer, POLLIN, err) < 0)
-		return -1;
-	ssize_t n = TEMP_FAILURE_RETRY(read(transfer->fd, transfer->at, transfer->length));
-	transfer->length = (size_t)greater(n, 0);
-	return n < 0 ? error_sys(err, "read standard input") : 0;
-}
-
-/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
-static int write_output(void *arg, struct error *err)
-{
-	const struct transfer *transfer = arg;
-	struct bytes rest = bytes_of(transfer->at, transfer->length), piece;
-	while (rest.len && bytes_split(&rest, lesser(rest.len, PIPE_BUF), &piece)) {
-		if (await_stream(transfer, POLLOUT, err) < 0)
-			return -1;
-		if (fd_write_all(transfer->fd, piece) < 0)
-			return error_sys(err, "write the output");
-	}
-	return 0;
-}
-
-static int print(struct console *console, int fd, const struct buffer *data, struct error *err)
-{
-	return fiber_offload(write_output, &(struct transfer){ console, fd, data->at, data->len },
-			     err);
-}
-
 static bool await_start(struct console *console)
 {
 	while (!console->started && waitq_wait(&console->changed, NEVER))
@@ -144,7 +103,7 @@ static void leave(struct console *console, size_t helper)
 static void end(struct console *console)
 {
 	console->over = true;
-	eventfd_write(console->over_event, 1);
+	stdio_cancel(console->stdio);
 }
 
 /* The offset makes a write safe to send again. */
@@ -164,24 +123,23 @@ static void forward_input(void *arg)
 {
 	struct console *console = arg;
 	console->helpers[0] = fiber_self();
-	auto_free uint8_t *block = xzalloc(INPUT_BLOCK);
+	scoped(buffer) block = { 0 };
 	struct error err;
 	for (uint64_t offset = 0; await_start(console);) {
-		struct transfer transfer = { console, STDIN_FILENO, block, INPUT_BLOCK };
-		if (fiber_offload(read_input, &transfer, &err) < 0) {
+		if (stdio_read(console->stdio, &block, &err) < 0) {
 			if (console->over)
 				break;
 			fail(&err, 0);
 		}
 		/* A conflict is a command that has stopped reading, which is its right. */
-		if (send_input(console, offset, bytes_of(block, transfer.length), &err) < 0) {
+		if (send_input(console, offset, buffer_bytes(&block), &err) < 0) {
 			if (!console->over && err.kind != ERR_CONFLICT)
 				fail(&err, 0);
 			break;
 		}
-		if (!transfer.length)
+		if (!block.len)
 			break;
-		offset += transfer.length;
+		offset += block.len;
 	}
 	leave(console, 0);
 }
@@ -197,7 +155,7 @@ static void forward_signals(void *arg)
 	struct console *console = forwarder->console;
 	console->helpers[1] = fiber_self();
 	struct error err;
-	for (int number, interrupts = 0; !console->over && (number = signals_next(NEVER));) {
+	for (int number, interrupts = 0; !console->over && (number = next_signal());) {
 		bool asks_to_end = number != SIGUSR1 && number != SIGUSR2;
 		json_auto_t *body = json_pack("{si}", "signal", number);
 		interrupts += number == SIGINT || number == SIGTERM;
@@ -227,14 +185,14 @@ static void note_exit(struct console *console, const json_t *event)
 		fputs("airlock: the command timed out\n", stderr);
 }
 
-static void note_failure(struct console *console, const json_t *event)
+int status_of_failure(const json_t *event)
 {
 	const char *reason = json_get_text(json_object_get(event, "details"), "reason");
 	if (text_equal(reason, "program_not_found"))
-		console->status = EXIT_NOT_FOUND;
-	else if (text_equal(reason, "program_not_executable") || text_equal(reason, "bad_cwd") ||
-		 text_equal(reason, "bad_user"))
-		console->status = EXIT_CANNOT_RUN;
+		return EXIT_NOT_FOUND;
+	return text_among(reason, STRINGS("program_not_executable", "bad_cwd", "bad_user"))
+		       ? EXIT_CANNOT_RUN
+		       : EXIT_AIRLOCK;
 }
 
 static int on_event(void *arg, const json_t *event, struct error *err)
@@ -248,7 +206,7 @@ static int on_event(void *arg, const json_t *event, struct error *err)
 	} else if (text_equal(type, "process_exited")) {
 		note_exit(console, event);
 	} else if (text_equal(type, "error")) {
-		note_failure(console, event);
+		console->status = status_of_failure(event);
 	} else if (text_equal(type, "resync_required") && !console->options->json) {
 		fputs("airlock: some output was lost while the connection was down\n", stderr);
 	}
@@ -261,7 +219,8 @@ static int on_event(void *arg, const json_t *event, struct error *err)
 		return error_set(err, ERR_INTERNAL, "the server sent bad base64");
 	}
 	bool to_stderr = !console->options->json && text_equal(type, "stderr");
-	return data.len ? print(console, to_stderr ? STDERR_FILENO : STDOUT_FILENO, &data, err) : 0;
+	return stdio_write(console->stdio, to_stderr ? STDERR_FILENO : STDOUT_FILENO,
+			   buffer_bytes(&data), err);
 }
 
 static void stop_helpers(struct console *console)
@@ -279,7 +238,7 @@ static void stop_helpers(struct console *console)
 int console_attach(struct client *client, const json_t *command,
 		   const struct console_options *options)
 {
-	auto_fd int over_event = eventfd(0, EFD_CLOEXEC);
+	scoped(stdio) stdio = stdio_open();
 	struct console console = {
 		.client = client,
 		.options = options,
@@ -287,7 +246,7 @@ int console_attach(struct client *client, const json_t *command,
 				   json_get_text(command, "sandbox_id"),
 				   json_get_text(command, "process_id")),
 		.status = EXIT_AIRLOCK,
-		.over_event = over_event,
+		.stdio = &stdio,
 	};
 	struct error err, also;
 	struct forwarder forwarder = { &console, fiber_self() };

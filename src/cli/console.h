@@ -16,6 +16,8 @@ void console_catch_signals(void);
 int console_run_step(int (*step)(void *, struct error *), void *arg, int *signal_number,
 		     struct error *err);
 
+int status_of_failure(const json_t *error_event);
+
 /* Returns the exit status to leave with. `command` is the server's reply to its create. */
 int console_attach(struct client *client, const json_t *command,
 		   const struct console_options *options);

@@ -10,6 +10,7 @@
 #include "base/subprocess.h"
 #include "control/accounts.h"
 #include "control/templates.h"
+#include "http/websocket.h"
 
 struct daemon {
 	struct daemon_setup *setup;
@@ -127,6 +128,7 @@ static int serve(void *arg)
 	}
 
 	daemon->stopping = true;
+	websockets_close_all(WS_RESTART);
 	if (daemon->control)
 		control_stop(daemon->control);
 	uint64_t running = daemon->node ? local_node_leave(daemon->node) : 0;

@@ -1,10 +1,13 @@
-/* run and exec. */
+/* run, exec and shell. */
 #include "base/file.h"
+
 #include "cli/audit.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/console.h"
 #include "cli/sandboxes.h"
+#include "cli/terminal.h"
+#include <unistd.h>
 
 #define EXIT_STATUSES                                                                          \
 	"\nThe exit status is the command's; or 124 if it timed out, 125 if Airlock failed,\n" \
@@ -15,6 +18,7 @@ struct command_flags {
 	const char *cwd, *user, *timeout;
 	struct strings env;
 	struct console_options console;
+	bool tty, detached;
 };
 
 static void command_flags_clear(struct command_flags *flags)
@@ -26,6 +30,7 @@ static void command_flags_clear(struct command_flags *flags)
 #define COMMAND_FLAGS(flags) FLAGS( \
 	{ "interactive", 'i', NULL, "Pass standard input on", \
 	  .on = &(flags).console.forward_stdin }, \
+	{ "tty", 't', NULL, "Give it a terminal; Enter ~ . detaches", .on = &(flags).tty }, \
 	{ "workdir", 'w', "DIR", "Where to run (default: the user's home)", \
 	  .text = &(flags).cwd }, \
 	{ "user", 'u', "USER", "Whom to run as (default: root)", .text = &(flags).user }, \
@@ -48,6 +53,12 @@ static json_t *command_body(const struct command_flags *flags, char **argv, stru
 	}
 	json_auto_t *body = json_pack("{sO sO sb}", "command", command, "env", env, "interactive",
 				      flags->console.forward_stdin);
+	if (flags->tty && flags->console.json) {
+		error_set(err, ERR_INVALID, "--json and --tty do not go together");
+		return NULL;
+	}
+	if (flags->tty)
+		json_object_set_new(body, "size", terminal_size_view());
 	bool in_seconds = text_made_of(flags->timeout, DIGITS ".", 1, SIZE_MAX);
 	if (set_text(body, "cwd", flags->cwd, err) < 0 ||
 	    set_text(body, "user", flags->user, err) < 0 ||
@@ -58,14 +69,17 @@ static json_t *command_body(const struct command_flags *flags, char **argv, stru
 }
 
 static int execute(struct client *client, const char *sandbox_id, json_t *body,
-		   const struct command_flags *flags)
+		   struct command_flags *flags)
 {
-	struct path path = path_of("/v1/sandboxes/%s/commands", sandbox_id);
+	struct path path = path_of("/v1/sandboxes/%s/%s", sandbox_id,
+				   flags->tty ? "terminal-sessions" : "commands");
 	json_auto_t *command = NULL;
 	struct error err;
 	if (client_call(client, &(struct client_request){ "POST", path.text, body }, &command,
 			&err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
+	if (flags->tty)
+		return terminal_attach(client, command, &flags->detached);
 	if (!id_valid(json_get_text(command, "sandbox_id"), "sbx_") ||
 	    !json_get_text(command, "process_id")) {
 		error_set(&err, ERR_INTERNAL, "the reply is not Airlock's");
@@ -74,31 +88,52 @@ static int execute(struct client *client, const char *sandbox_id, json_t *body,
 	return console_attach(client, command, &flags->console);
 }
 
+static int execute_in(const char *sandbox, char **argv, struct command_flags *flags)
+{
+	struct error err;
+	struct id id;
+	json_auto_t *body = command_body(flags, argv, &err);
+	owned(client) client = body ? connect_to_sandbox(sandbox, &id, &err) : NULL;
+	if (!client)
+		return fail(&err, EXIT_AIRLOCK);
+	console_catch_signals();
+	return execute(client, id.text, body, flags);
+}
+
+#define ENV_FLAG(flags)                                                         \
+	FLAGS({ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", \
+		.list = &(flags).env })
+
+int shell_main(char **argv)
+{
+	scoped(command_flags)
+		flags = { .tty = isatty(STDIN_FILENO), .console.forward_stdin = true };
+	const struct usage usage = {
+		.synopsis = "shell [FLAG...] SANDBOX",
+		.about = "Opens a login shell in a sandbox: bash if it has one.",
+		.tables = { ENV_FLAG(flags), COMMAND_FLAGS(flags) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	return execute_in(argv[0],
+			  (char **)STRINGS("sh", "-c", "exec \"$(command -v bash || echo sh)\" -l"),
+			  &flags);
+}
+
 int exec_main(char **argv)
 {
 	scoped(command_flags) flags = { 0 };
-	const struct flag own[] = {
-		{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on",
-		  .list = &flags.env },
-		{ 0 },
-	};
 	const struct usage usage = {
 		.synopsis = "exec [FLAG...] SANDBOX [--] COMMAND [ARG...]",
 		.about = "Runs a command in a sandbox." EXIT_STATUSES,
-		.tables = { own, COMMAND_FLAGS(flags) },
+		.tables = { ENV_FLAG(flags), COMMAND_FLAGS(flags) },
 		.min_operands = 2,
 		.max_operands = UNLIMITED,
 		.command_at = 2,
 	};
 	flags_parse(&usage, argv);
-	struct error err;
-	struct id id;
-	json_auto_t *body = command_body(&flags, argv + 1, &err);
-	owned(client) client = body ? connect_to_server(&err) : NULL;
-	if (!client || find_sandbox(client, argv[0], &id, &err) < 0)
-		return fail(&err, EXIT_AIRLOCK);
-	console_catch_signals();
-	return execute(client, id.text, body, &flags);
+	return execute_in(argv[0], argv + 1, &flags);
 }
 
 struct throwaway {
@@ -166,7 +201,7 @@ int run_main(char **argv)
 	if (created && status && status < 128 && !flags.console.json)
 		audit_print_refusals(client, throwaway.id.text);
 
-	if (remove && throwaway.id.text[0] &&
+	if (remove && !flags.detached && throwaway.id.text[0] &&
 	    console_run_step(signal_number && !created ? delete_later_step : delete_step,
 			     &throwaway, &signal_number, &err) < 0) {
 		error_wrap(&err, "delete %s", throwaway.id.text);

@@ -22,7 +22,7 @@
 #include "wire/launcher_protocol.h"
 
 struct serve_flags {
-	const char *data_dir, *listen, *tls_cert, *tls_key, *vmm, *accel;
+	const char *data_dir, *listen, *domain, *tls_cert, *tls_key, *vmm, *accel;
 	bool allow_emulation;
 	struct part_flags parts;
 	struct egress_flags egress;
@@ -33,6 +33,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 	*flags = (struct serve_flags){
 		.data_dir = DEFAULT_DATA_DIR,
 		.listen = DEFAULT_LISTEN,
+		.domain = "localhost",
 		.vmm = "auto",
 		.accel = "auto",
 	};
@@ -42,6 +43,8 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 	const struct flag own[] = {
 		{ "data-dir", 0, "DIR", "Where everything is kept (default: " DEFAULT_DATA_DIR ")", .text = &flags->data_dir },
 		{ "listen", 0, "HOST:PORT", "Where to serve (default: " DEFAULT_LISTEN ")", .text = &flags->listen },
+		{ "domain", 0, "NAME", "Ports are at PORT-ID.NAME (default: localhost)",
+		  .text = &flags->domain },
 		{ "tls-cert", 0, "FILE", "Serve HTTPS with this PEM certificate chain", .text = &flags->tls_cert },
 		{ "tls-key", 0, "FILE", "and this PEM key", .text = &flags->tls_key },
 		{ "vmm", 0, "NAME", "auto, firecracker or qemu (default: auto)", .text = &flags->vmm },
@@ -144,6 +147,12 @@ static int open_guest(const struct part_flags *parts, struct daemon_setup *setup
 static int open_listener(const struct serve_flags *flags, struct daemon_setup *setup,
 			 struct error *err)
 {
+	setup->control.domain = flags->domain;
+	if (!text_made_of(flags->domain, "abcdefghijklmnopqrstuvwxyz" DIGITS ".-", 1, 200) ||
+	    strchr(".-", flags->domain[0]))
+		return error_set(err, ERR_INVALID,
+				 "--domain must be a host name in lower case, not '%s'",
+				 flags->domain);
 	if (!flags->tls_cert != !flags->tls_key)
 		return error_set(err, ERR_INVALID, "--tls-cert and --tls-key go together");
 	setup->tls =

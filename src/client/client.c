@@ -1,6 +1,7 @@
 #include "client/client.h"
 
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "http/tls.h"
 #include "http/url.h"
@@ -8,6 +9,7 @@
 
 #define CONNECT_TIMEOUT SECONDS(15)
 #define REPLY_TIMEOUT MINUTES(2)
+#define BODY_SILENCE_TIMEOUT MINUTES(15)
 #define REPLY_MAX MIB(64)
 
 struct client {
@@ -59,6 +61,7 @@ void client_free(struct client *client)
 
 void client_response_clear(struct client_response *response)
 {
+	websocket_free(take(response->socket));
 	stream_free(take(response->stream));
 	h1_head_clear(&response->head);
 }
@@ -128,6 +131,11 @@ int client_open(struct client *client, const struct client_request *request,
 		h1_put_field(&fields, "Last-Event-ID", request->last_event_id);
 	if (request->if_match)
 		h1_put_field(&fields, "If-Match", request->if_match);
+	if (request->socket_key)
+		buffer_printf(&fields,
+			      "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: "
+			      "13\r\nSec-WebSocket-Key: %s\r\n",
+			      request->socket_key);
 	if (request->json)
 		json_write(request->json, &json);
 	struct http_request message = {
@@ -135,10 +143,12 @@ int client_open(struct client *client, const struct client_request *request,
 		.target = target,
 		.host = client->authority,
 		.fields = buffer_bytes(&fields),
-		.content_type = request->json     ? "application/json"
-				: request->raw.at ? "application/octet-stream"
-						  : NULL,
+		.content_type = request->json                         ? "application/json"
+				: request->raw.at || request->produce ? "application/octet-stream"
+								      : NULL,
 		.body = request->json ? buffer_bytes(&json) : request->raw,
+		.produce = request->produce,
+		.context = request->context,
 	};
 	int64_t timeout = request->timeout ? request->timeout : REPLY_TIMEOUT;
 	response->stream =
@@ -149,6 +159,44 @@ int client_open(struct client *client, const struct client_request *request,
 	    http_ask(response->stream, &message, &response->head, deadline_in(timeout), err) < 0)
 		return -1;
 	return response->head.status < 300 ? 0 : explain_refusal(response, err);
+}
+
+static int next_of_body(void *context, struct bytes *piece, struct error *err)
+{
+	struct client_response *response = context;
+	if (fiber_interrupted())
+		return error_set(err, ERR_UNAVAILABLE, "interrupted");
+	if (http_read_some(response->stream, &response->head.body, piece,
+			   deadline_in(BODY_SILENCE_TIMEOUT), err) < 0)
+		return error_wrap(err, "the transfer broke off");
+	return 0;
+}
+
+struct byte_source client_body(struct client_response *response)
+{
+	return (struct byte_source){ next_of_body, response };
+}
+
+int client_open_socket(struct client *client, const char *path, const char *token,
+		       struct client_response *response, struct error *err)
+{
+	uint8_t nonce[16];
+	scoped(buffer) key = { 0 };
+	random_fill(nonce, sizeof(nonce));
+	base64_encode(bytes_of(nonce, sizeof(nonce)), &key);
+	if (!text_after(path, "/") || !token)
+		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
+	if (client_open(client,
+			&(struct client_request){ "GET", path, .token = token,
+						  .socket_key = buffer_text(&key) },
+			response, err) < 0)
+		return -1;
+	if (response->head.status != 101 ||
+	    !websocket_is_accepted(buffer_text(&key), &response->head))
+		return error_set(err, ERR_INTERNAL,
+				 "something between us and the server lets no WebSocket through");
+	response->socket = websocket_new(response->stream, true);
+	return 0;
 }
 
 bool client_may_retry(const struct error *err)

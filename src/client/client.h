@@ -1,9 +1,11 @@
 /* A client of the native API. Any number of fibers may share one. */
 #pragma once
 
+#include "base/flow.h"
 #include "base/id.h"
 #include "base/json.h"
 #include "http/message.h"
+#include "http/websocket.h"
 
 struct client;
 
@@ -14,9 +16,13 @@ DEFINE_OWNED(client, client_free);
 
 struct client_request {
 	const char *method, *path;
-	json_t *json;      /* borrowed; or else */
-	struct bytes raw;  /* sent if `raw.at` is set */
+	json_t *json;     /* borrowed; or else */
+	struct bytes raw; /* sent if `raw.at` is set */
+	int (*produce)(void *context, const struct byte_sink *body,
+		       struct error *); /* or of any size */
+	void *context;
 	const char *token; /* instead of the API key */
+	const char *socket_key;
 	const char *last_event_id, *if_match;
 	int64_t timeout; /* for the reply's head; 0 for the default */
 	bool wait;       /* for the operation, as long as the server allows */
@@ -25,12 +31,17 @@ struct client_request {
 struct client_response {
 	struct stream *stream;
 	struct h1_head head;
+	struct websocket *socket;
 };
 void client_response_clear(struct client_response *response);
 
 /* Sends the request, and leaves the body of a successful response to be read. */
 int client_open(struct client *client, const struct client_request *request,
 		struct client_response *response, struct error *err);
+
+struct byte_source client_body(struct client_response *response);
+int client_open_socket(struct client *client, const char *path, const char *token,
+		       struct client_response *response, struct error *err);
 
 /* The server is away or busy, or the sandbox is asleep and may be woken. */
 bool client_may_retry(const struct error *err);

@@ -39,7 +39,7 @@ int access_admit(struct db *db, const struct sandbox *sandbox, enum access_kind 
 }
 
 /* Not noting an access is better than refusing it, as on a full disk. */
-static void note(struct db *db, const char *sandbox_id)
+void access_note(struct db *db, const char *sandbox_id)
 {
 	scoped(transaction) transaction = { 0 };
 	struct activity activity = { 0 };
@@ -70,7 +70,7 @@ int access_await(struct control *control, const char *sandbox_id, enum access_ki
 	struct db *db = control->db;
 	scoped(sandbox) sandbox = { 0 };
 	int64_t began = wall_ms(), deadline = deadline_in(COMING_UP_WAIT);
-	note(db, sandbox_id);
+	access_note(db, sandbox_id);
 	for (;;) {
 		enum sandbox_state heading;
 		bool wake;

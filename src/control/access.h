@@ -10,6 +10,8 @@ enum access_kind { PLAIN_ACCESS, COMMAND_ACCESS };
 int access_admit(struct db *db, const struct sandbox *sandbox, enum access_kind kind, bool *woken,
 		 struct error *err);
 
+void access_note(struct db *db, const char *sandbox_id); /* only restarts the clock */
+
 /* Returns once it runs. */
 int access_await(struct control *control, const char *sandbox_id, enum access_kind kind,
 		 struct error *err);

@@ -153,5 +153,8 @@ int accounts_revoke_key(struct control *control, const char *org, const char *ke
 		return error_set(err, ERR_NOT_FOUND, "no such API key");
 	if (!key.revoked_at)
 		key.revoked_at = wall_ms();
-	return api_key_put(db, &key, err) < 0 ? -1 : transaction_commit(&transaction, err);
+	if (api_key_put(db, &key, err) < 0 || transaction_commit(&transaction, err) < 0)
+		return -1;
+	visits_review(control, NULL);
+	return 0;
 }

@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "control/access.h"
+#include "control/limits.h"
+#include "control/sessions.h"
 #include "control/tenants.h"
 #include "store/sessions.h"
 
@@ -20,6 +22,10 @@ struct attachment {
 	struct fiber *reader;
 	int64_t next_revocation_check;
 	bool holding; /* the agent may be holding output for us */
+	enum attachment_role role;
+	bool is_recorded, is_displaced;
+	uint64_t after;       /* the last chunk that the reader has */
+	int64_t input_offset; /* -1 until the agent has told it */
 	UT_hash_handle hh;
 };
 
@@ -28,37 +34,10 @@ static struct process_ref ref_of(const struct attachment *attachment)
 	return (struct process_ref){ attachment->session.sandbox_id, attachment->session.id };
 }
 
-static int check_key(struct db *db, const struct session *session, struct api_key *key,
-		     struct error *err)
+static bool is_of(const struct attachment *attachment, const struct session *session)
 {
-	if (api_key_find(db, session->key_id, key, err) < 0)
-		return -1;
-	return key->revoked_at ? error_set(err, ERR_UNAUTHORIZED,
-					   "the API key behind this stream token is revoked")
-			       : 0;
-}
-
-static int authenticate(struct db *db, const char *session_id, const char *token,
-			struct session *session, struct api_key *key, struct error *err)
-{
-	int found = session_find_by_token(db, digest_of(bytes_of_text(token)).hex, session, err);
-	if (found < 0 && err->kind != ERR_NOT_FOUND)
-		return -1;
-	if (found < 0 || session->token_expires_at < wall_ms())
-		return error_set(err, ERR_UNAUTHORIZED,
-				 "the stream token is unknown, replaced or expired");
-	if (check_key(db, session, key, err) < 0)
-		return -1;
-	return text_equal(session->id, session_id)
-		       ? 0
-		       : error_set(err, ERR_FORBIDDEN, "this token opens another stream");
-}
-
-int attachment_check_token(struct control *control, const char *session_id, const char *token,
-			   struct error *err)
-{
-	scoped(session) session = { 0 };
-	return authenticate(control->db, session_id, token, &session, &(struct api_key){ 0 }, err);
+	return text_equal(attachment->session.id, session->id) &&
+	       text_equal(attachment->session.sandbox_id, session->sandbox_id);
 }
 
 static int check_room(struct control *control, const struct session *session, const char *org_id,
@@ -66,10 +45,12 @@ static int check_room(struct control *control, const struct session *session, co
 {
 	size_t of_sandbox = 0, of_org = 0;
 	for (struct attachment *other = control->attachments; other; other = other->hh.next) {
-		if (text_equal(other->session.id, session->id) &&
-		    text_equal(other->session.sandbox_id, session->sandbox_id)) {
+		if (is_of(other, session)) {
 			/* A newer token takes over: the old reader may be behind a dead link. */
-			if (!text_equal(other->session.token_digest.hex, session->token_digest.hex))
+			other->is_displaced =
+				other->is_displaced || !text_equal(other->session.token_digest.hex,
+								   session->token_digest.hex);
+			if (other->is_displaced)
 				fiber_interrupt(other->reader);
 			return error_set(err, ERR_BUSY, "this session already has a reader");
 		}
@@ -83,12 +64,24 @@ static int check_room(struct control *control, const struct session *session, co
 	return 0;
 }
 
+static int check_role(const struct session *session, enum attachment_role role, struct error *err)
+{
+	if (session_has_port(session))
+		return error_set(err, ERR_INVALID,
+				 "a port's session has no events; use its attach.url");
+	if (session->columns && session->state == SESSION_PENDING && role == ONLY_READS)
+		return error_set(err, ERR_INVALID, "only a WebSocket can start a terminal");
+	return 0;
+}
+
 struct attachment *attachment_open(struct control *control, const char *session_id,
-				   const char *token, struct error *err)
+				   const char *token, enum attachment_role role, struct error *err)
 {
 	scoped(session) session = { 0 };
 	struct api_key key = { 0 };
-	if (authenticate(control->db, session_id, token, &session, &key, err) < 0 ||
+	if (sessions_authenticate(control, session_id, token, &session, err) < 0 ||
+	    check_role(&session, role, err) < 0 ||
+	    api_key_find(control->db, session.key_id, &key, err) < 0 ||
 	    check_room(control, &session, key.org_id, err) < 0)
 		return NULL;
 	owned(attachment) attachment = xzalloc(sizeof(*attachment));
@@ -96,13 +89,17 @@ struct attachment *attachment_open(struct control *control, const char *session_
 		.control = control,
 		.session = session,
 		.reader = fiber_self(),
+		.role = role,
+		.after = (uint64_t)session.last_seq,
+		.input_offset = -1,
 	};
 	session = (struct session){ 0 };
 	text_copy(attachment->org_id, key.org_id);
 	HASH_ADD_STR(control->attachments, session.id, attachment);
-	enum access_kind kind =
-		attachment->session.state == SESSION_PENDING ? COMMAND_ACCESS : PLAIN_ACCESS;
-	if (access_await(control, attachment->session.sandbox_id, kind, err) < 0)
+	bool starts_command = session_has_process(&attachment->session) &&
+			      attachment->session.state == SESSION_PENDING;
+	if (access_await(control, attachment->session.sandbox_id,
+			 starts_command ? COMMAND_ACCESS : PLAIN_ACCESS, err) < 0)
 		return NULL;
 	return take(attachment);
 }
@@ -114,16 +111,27 @@ void attachments_end(struct control *control, const char *sandbox_id)
 			fiber_interrupt(each->reader);
 }
 
-void attachment_close(struct attachment *attachment)
+void attachment_revoke(struct control *control, const struct session *session)
 {
-	if (!attachment)
-		return;
-	struct control *control = attachment->control;
-	if (attachment->holding)
-		control->node->ops->detach(control->node, ref_of(attachment));
-	HASH_DEL(control->attachments, attachment);
-	session_clear(&attachment->session);
-	free(attachment);
+	for (struct attachment *each = control->attachments; each; each = each->hh.next) {
+		if (is_of(each, session)) {
+			each->next_revocation_check = 0;
+			fiber_interrupt(each->reader);
+		}
+	}
+}
+
+bool attachment_is_writing(const struct control *control, const struct session *session)
+{
+	for (const struct attachment *each = control->attachments; each; each = each->hh.next)
+		if (is_of(each, session))
+			return each->role == ALSO_WRITES;
+	return false;
+}
+
+const struct session *attachment_session(const struct attachment *attachment)
+{
+	return &attachment->session;
 }
 
 /* The token may have been replaced meanwhile, so the row is read afresh. Losing this with the
@@ -140,6 +148,9 @@ static int record_state(struct attachment *attachment, enum session_state state,
 		return -1;
 	row.state = state;
 	row.pid = attachment->session.pid;
+	row.attaches = attachment->session.attaches + 1;
+	row.last_seq = (int64_t)attachment->after;
+	attachment->is_recorded = true;
 	row.updated_at = wall_ms();
 	json_object_clear(row.env); /* it may hold secrets, and is not needed again */
 	if (failure && !row.failure) {
@@ -156,6 +167,21 @@ static void record_progress(struct attachment *attachment, enum session_state st
 	struct error err;
 	if (record_state(attachment, state, failure, &err) < 0 && err.kind != ERR_NOT_FOUND)
 		log_warning("%s: %s", attachment->session.id, err.text);
+}
+
+void attachment_close(struct attachment *attachment)
+{
+	if (!attachment)
+		return;
+	struct control *control = attachment->control;
+	enum session_state state = attachment->session.state;
+	if (attachment->holding)
+		control->node->ops->detach(control->node, ref_of(attachment));
+	if (attachment->holding && (state == SESSION_OPEN || !attachment->is_recorded))
+		record_progress(attachment, state, NULL);
+	HASH_DEL(control->attachments, attachment);
+	session_clear(&attachment->session);
+	free(attachment);
 }
 
 static void add_variables(json_t *env, struct strings *out)
@@ -176,7 +202,9 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 		.cwd = session->cwd,
 		.user = session->user,
 		.timeout_ms = session->timeout_ms,
-		.keep_stdin_open = session->interactive,
+		.keep_stdin_open = session->interactive ||
+				   (session->socket_stdin && attachment->role == ALSO_WRITES),
+		.terminal = { (uint16_t)session->columns, (uint16_t)session->rows },
 	};
 	for (size_t i = 0; i < json_array_size(session->argv); i++)
 		strings_add(&spec.argv, "%s", json_string_value(json_array_get(session->argv, i)));
@@ -217,6 +245,8 @@ int attachment_start(struct attachment *attachment, uint32_t *pid, struct error 
 		return -1;
 	}
 	*pid = (uint32_t)session->pid;
+	if (!session_has_process(session))
+		record_progress(attachment, SESSION_OPEN, NULL);
 	if (session->state == SESSION_OPEN || session->state == SESSION_CLOSED)
 		return 0;
 	if ((session->state == SESSION_PENDING ? spawn : find_spawned)(attachment, pid, err) < 0) {
@@ -229,10 +259,25 @@ int attachment_start(struct attachment *attachment, uint32_t *pid, struct error 
 	return 0;
 }
 
-/* Whether a process that cannot be reached now may be reached later. */
-static int check_still_there(struct attachment *attachment, struct error *err)
+static int check_revocation(struct attachment *attachment, struct error *err)
+{
+	const struct session *session = &attachment->session;
+	if (attachment->is_displaced)
+		return error_set(err, ERR_CONFLICT, "another reader has taken the session over");
+	if (now_ms() < attachment->next_revocation_check)
+		return 0;
+	if (check_not_revoked(attachment->control->db, session->key_id, session->sandbox_id,
+			      session->id, err) < 0)
+		return -1;
+	attachment->next_revocation_check = deadline_in(REVOCATION_CHECKED_EVERY);
+	return 0;
+}
+
+int attachment_check(struct attachment *attachment, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
+	if (check_revocation(attachment, err) < 0)
+		return -1;
 	if (sandbox_find(attachment->control->db, attachment->session.sandbox_id, &sandbox, err) <
 	    0)
 		return err->kind == ERR_NOT_FOUND
@@ -248,12 +293,9 @@ int attachment_read(struct attachment *attachment, uint64_t after, struct proces
 		    struct error *err)
 {
 	struct node *node = attachment->control->node;
-	if (now_ms() >= attachment->next_revocation_check) {
-		struct api_key key = { 0 };
-		if (check_key(attachment->control->db, &attachment->session, &key, err) < 0)
-			return -1;
-		attachment->next_revocation_check = deadline_in(REVOCATION_CHECKED_EVERY);
-	}
+	if (check_revocation(attachment, err) < 0)
+		return -1;
+	attachment->after = after;
 	attachment->holding = true;
 	int64_t deadline = deadline_in(READ_WAIT);
 	while (node->ops->read(node, ref_of(attachment), after, deadline, output, err) < 0) {
@@ -261,7 +303,7 @@ int attachment_read(struct attachment *attachment, uint64_t after, struct proces
 			return error_set(err, ERR_NOT_FOUND,
 					 "the sandbox no longer has this process or its output");
 		if ((err->kind != ERR_TIMEOUT && err->kind != ERR_UNAVAILABLE) ||
-		    check_still_there(attachment, err) < 0)
+		    attachment_check(attachment, err) < 0)
 			return -1;
 		if (now_ms() + RETRY_WAIT >= deadline || !fiber_sleep(RETRY_WAIT))
 			return fiber_interrupted()
@@ -271,4 +313,70 @@ int attachment_read(struct attachment *attachment, uint64_t after, struct proces
 	if (output->ended && attachment->session.state == SESSION_OPEN)
 		record_progress(attachment, SESSION_CLOSED, NULL);
 	return 1;
+}
+
+static int reach(struct attachment *attachment, struct error *err)
+{
+	if (check_revocation(attachment, err) < 0)
+		return -1;
+	return access_await(attachment->control, attachment->session.sandbox_id, PLAIN_ACCESS, err);
+}
+
+/* An empty write finds out where the input stands. */
+static int try_input(struct attachment *attachment, struct process_input input, struct error *err)
+{
+	struct node *node = attachment->control->node;
+	uint64_t written;
+	if (attachment->input_offset < 0) {
+		if (node->ops->write(node, ref_of(attachment),
+				     &(struct process_input){ bytes_of("", 0), -1 }, &written,
+				     err) < 0)
+			return err->kind == ERR_CONFLICT ? error_as(err, ERR_UNAVAILABLE) : -1;
+		attachment->input_offset = (int64_t)written;
+	}
+	input.offset = attachment->input_offset;
+	if (node->ops->write(node, ref_of(attachment), &input, &written, err) < 0)
+		return -1;
+	attachment->input_offset += (int64_t)input.data.len;
+	return 0;
+}
+
+static int send_input(struct attachment *attachment, struct process_input input, struct error *err)
+{
+	while (reach(attachment, err) == 0) {
+		if (try_input(attachment, input, err) == 0)
+			return 0;
+		if ((err->kind != ERR_BUSY && err->kind != ERR_UNAVAILABLE) ||
+		    !fiber_sleep(RETRY_WAIT))
+			break;
+	}
+	return -1;
+}
+
+int attachment_write(struct attachment *attachment, struct bytes data, struct error *err)
+{
+	return send_input(attachment, (struct process_input){ data }, err);
+}
+
+int attachment_end_input(struct attachment *attachment, struct error *err)
+{
+	if (attachment->session.columns)
+		return attachment_write(attachment, bytes_of_text("\x04"), err);
+	return send_input(attachment, (struct process_input){ bytes_of("", 0), .close = true },
+			  err);
+}
+
+int attachment_resize(struct attachment *attachment, struct terminal_size size, struct error *err)
+{
+	struct node *node = attachment->control->node;
+	return reach(attachment, err) < 0 ? -1
+					  : node->ops->resize(node, ref_of(attachment), size, err);
+}
+
+int attachment_signal(struct attachment *attachment, int64_t number, struct error *err)
+{
+	struct node *node = attachment->control->node;
+	if (check_range("signal", number, 1, 64, err) < 0 || reach(attachment, err) < 0)
+		return -1;
+	return node->ops->signal(node, ref_of(attachment), (int)number, false, err);
 }

@@ -1,17 +1,18 @@
-/* One reader of a command's output. While it lasts, the process waits for it rather than lose a
- * byte; it carries on across a pause, a suspend or a lost connection to the guest. */
+/* The one reader of a command, a terminal or a watch. While it lasts, a process waits for it rather
+ * than lose a byte; it carries on across a pause, a suspend or a lost connection to the guest. */
 #pragma once
 
 #include "control/control.h"
+#include "store/sessions.h"
 
 struct attachment;
 
-int attachment_check_token(struct control *control, const char *session_id, const char *token,
-			   struct error *err);
+enum attachment_role { ONLY_READS, ALSO_WRITES };
 
 /* The token opens this session and nothing else. Waits a while for a sandbox that is coming up. */
 struct attachment *attachment_open(struct control *control, const char *session_id,
-				   const char *token, struct error *err);
+				   const char *token, enum attachment_role role, struct error *err);
+const struct session *attachment_session(const struct attachment *attachment);
 void attachment_close(struct attachment *attachment);
 DEFINE_OWNED(attachment, attachment_close);
 
@@ -19,6 +20,16 @@ DEFINE_OWNED(attachment, attachment_close);
 int attachment_start(struct attachment *attachment, uint32_t *pid, struct error *err);
 
 /* Returns 1 with what follows chunk `after`, or 0 if nothing came for some seconds. Fails with
- * ERR_UNAUTHORIZED once the API key behind the token is revoked. */
+ * ERR_UNAUTHORIZED once the session or the API key behind it is revoked. */
 int attachment_read(struct attachment *attachment, uint64_t after, struct process_output *output,
 		    struct error *err);
+
+/* Whether what cannot be reached now may be reached later. */
+int attachment_check(struct attachment *attachment, struct error *err);
+
+/* For another fiber to call, once it has started. They wake the sandbox and wait for it, and each
+ * byte arrives once. */
+int attachment_write(struct attachment *attachment, struct bytes data, struct error *err);
+int attachment_end_input(struct attachment *attachment, struct error *err);
+int attachment_resize(struct attachment *attachment, struct terminal_size size, struct error *err);
+int attachment_signal(struct attachment *attachment, int64_t number, struct error *err);

@@ -89,6 +89,11 @@ void control_describe_node(struct control *control, struct node_info *info)
 	control->node->ops->describe(control->node, info);
 }
 
+const char *control_domain(const struct control *control)
+{
+	return control->options.domain;
+}
+
 int scope_settle(const struct caller *caller, struct scope *wish, struct error *err)
 {
 	if (!wish->project[0])
@@ -122,6 +127,8 @@ const char *error_code(enum error_kind kind)
 		[ERR_CAPACITY] = "capacity_unavailable",
 		[ERR_UNAVAILABLE] = "service_unavailable",
 		[ERR_TIMEOUT] = "service_unavailable",
+		[ERR_UPSTREAM] = "upstream_error",
+		[ERR_OUT_OF_RANGE] = "invalid_request",
 	};
 	return codes[kind];
 }

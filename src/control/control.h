@@ -5,6 +5,7 @@
 #include "control/vault.h"
 #include "node/node.h"
 #include "store/accounts.h"
+#include "store/operations.h"
 
 struct control;
 
@@ -18,8 +19,9 @@ struct caller {
 /* What the operator has set. The JSON is borrowed for good. */
 struct control_options {
 	struct master_key master_key;
-	json_t *profiles; /* by name */
-	json_t *eligible; /* selectors of the closed ranges that a policy may open */
+	const char *domain; /* under which sandboxes' ports have their names */
+	json_t *profiles;   /* by name */
+	json_t *eligible;   /* selectors of the closed ranges that a policy may open */
 };
 
 /* A request that comes again with the same key and route gets the first one's result. */
@@ -27,6 +29,13 @@ struct idempotency {
 	const char *key; /* may be NULL */
 	const char *route;
 };
+
+/* The same for what is done in a guest, and leaves no record of its own. `request`, which this
+ * takes, is all that it means. Returns 1 if it has been done; after 0, do it and then end it. */
+int replay_begin_deed(struct control *control, const struct caller *caller,
+		      const struct idempotency *idempotency, json_t *request, struct replay *replay,
+		      struct error *err);
+void replay_end_deed(struct control *control, struct replay *replay, bool must_not_repeat);
 
 /* Picks up the operations that an earlier daemon left unfinished. */
 struct control *control_open(struct db *db, struct node *node,
@@ -40,6 +49,7 @@ int control_drain(struct control *control, struct error *err);
 void control_stop(struct control *control);
 
 void control_describe_node(struct control *control, struct node_info *info);
+const char *control_domain(const struct control *control);
 
 /* SPACE's name for a kind of error. */
 const char *error_code(enum error_kind kind);

@@ -7,12 +7,14 @@
 #include "control/control.h"
 #include "store/operations.h"
 #include "store/sandboxes.h"
+#include "store/sessions.h"
 
 struct control {
 	struct db *db;
 	struct node *node;
 	struct runner *runners;         /* by sandbox */
 	struct attachment *attachments; /* by session */
+	struct visit *visits;
 	int64_t started_at;
 	bool stopping, draining, has_garbage;
 	struct waitq operations_changed, runner_ended, garbage_came;
@@ -62,6 +64,18 @@ int sandbox_queue_create(struct control *control, const struct sandbox *sandbox,
 void sandbox_abandon_create(struct control *control, const char *sandbox_id);
 
 void attachments_end(struct control *control, const char *sandbox_id);
+void attachment_revoke(struct control *control, const struct session *session);
+bool attachment_is_writing(const struct control *control, const struct session *session);
+
+/* ERR_UNAUTHORIZED if the key is revoked, or the session, whose id may be "". */
+int check_not_revoked(struct db *db, const char *key_id, const char *sandbox_id,
+		      const char *session_id, struct error *err);
+
+/* Cuts those that would no longer be let in: of one sandbox, or with NULL of all. */
+void visits_review(struct control *control, const char *sandbox_id);
+bool sandbox_has_visits(const struct control *control, const char *sandbox_id);
+
+int exposure_record(struct db *db, struct exposure *wish, struct error *err); /* in a transaction */
 /* Waits for the sandbox or one of its operations to change. False if nothing is under way. */
 bool runner_await_change(struct control *control, const char *sandbox_id, int64_t deadline);
 

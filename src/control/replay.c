@@ -1,4 +1,5 @@
 /* Idempotency keys. */
+#include "base/log.h"
 #include "control/private.h"
 
 static struct digest digest_of_json(json_t *value)
@@ -43,4 +44,37 @@ int replay_remember(struct control *control, struct replay *replay, const char *
 	text_copy(replay->result_id, result_id);
 	replay->created_at = wall_ms();
 	return replay_put(control->db, replay, err);
+}
+
+int replay_begin_deed(struct control *control, const struct caller *caller,
+		      const struct idempotency *idempotency, json_t *request, struct replay *replay,
+		      struct error *err)
+{
+	json_auto_t *owned_request = request;
+	scoped(transaction) transaction = { 0 };
+	*replay = (struct replay){ 0 };
+	if (!idempotency->key)
+		return 0;
+	int seen = transaction_begin(&transaction, control->db, LAZY, err) < 0
+			   ? -1
+			   : replay_check(control, caller, idempotency, take(owned_request), replay,
+					  err);
+	if (seen < 0 || text_equal(replay->result_id, "done"))
+		return seen;
+	if (text_equal(replay->result_id, "running") && replay->created_at >= control->started_at)
+		return error_set(err, ERR_BUSY, "a request with this Idempotency-Key is under way");
+	return replay_remember(control, replay, "running", err) < 0
+		       ? -1
+		       : transaction_commit(&transaction, err);
+}
+
+void replay_end_deed(struct control *control, struct replay *replay, bool must_not_repeat)
+{
+	scoped(transaction) transaction = { 0 };
+	struct error err;
+	if (replay->id.hex[0] &&
+	    (transaction_begin(&transaction, control->db, DURABLE, &err) < 0 ||
+	     replay_remember(control, replay, must_not_repeat ? "done" : "open", &err) < 0 ||
+	     transaction_commit(&transaction, &err) < 0))
+		log_warning("record an Idempotency-Key: %s", err.text);
 }

@@ -127,7 +127,10 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 	scoped(transaction) transaction = { 0 };
 	scoped(records) queue = { 0 };
 	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
-	    activity_note(db, sandbox->id, busy_at, busy_at, err) < 0 ||
+	    activity_note(db, sandbox->id,
+			  seems_idle && sandbox_has_visits(control, sandbox->id) ? wall_ms()
+										 : busy_at,
+			  busy_at, err) < 0 ||
 	    decide(db, sandbox, &decision, err) < 0 ||
 	    activity_set_due(db, sandbox->id, decision.look_again, err) < 0 ||
 	    operation_list_unfinished(db, sandbox->id, &queue, err) < 0)

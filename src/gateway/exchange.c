@@ -1,21 +1,19 @@
 #include "gateway/exchange.h"
 
-#include <openssl/sha.h>
-
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/text.h"
 #include "gateway/daemon.h"
 #include "gateway/gateway.h"
 #include "gateway/inject.h"
-#include "gateway/relay.h"
 #include "gateway/screen.h"
 #include "gateway/vet.h"
+#include "http/websocket.h"
+#include "net/relay.h"
 
 #define PEER_CHECKED_EVERY SECONDS(15)
 #define STREAM_PAUSED_AFTER 250
 #define INTERIM_REPLIES_MAX 16
-#define WEBSOCKET_SALT "258EAFA5-E914-47DA-95CA-C5AB0DC85B11" /* RFC 6455, section 1.3 */
 
 struct exchange {
 	struct origins *origins;
@@ -216,22 +214,11 @@ static int pass_body(struct exchange *exchange, struct error *err)
 	return guest->ops->write_end(guest, trailers, err);
 }
 
-static bool accepts_websocket(const struct h1_head *request, const struct h1_head *reply)
-{
-	auto_free char *salted = xformat("%s" WEBSOCKET_SALT, h1_get(request, "Sec-WebSocket-Key"));
-	uint8_t hash[SHA_DIGEST_LENGTH];
-	scoped(buffer) expected = { 0 };
-	base64_encode(bytes_of(SHA1((uint8_t *)salted, strlen(salted), hash), sizeof(hash)),
-		      &expected);
-	return h1_has_item(reply, "Upgrade", "websocket") &&
-	       h1_has_item(reply, "Connection", "upgrade") &&
-	       text_equal(h1_get(reply, "Sec-WebSocket-Accept"), buffer_text(&expected));
-}
-
 static int pass_websocket(struct exchange *exchange, struct envelope *reply, struct error *err)
 {
 	if (!exchange->is_websocket || !exchange->h1 || !exchange->origin.h1 ||
-	    !accepts_websocket(&exchange->request->head, &reply->head))
+	    !websocket_is_accepted(h1_get(&exchange->request->head, "Sec-WebSocket-Key"),
+				   &reply->head))
 		return error_set(
 			err, ERR_PRECONDITION,
 			"the origin switched protocols, and not to a WebSocket that was asked for");
@@ -239,7 +226,8 @@ static int pass_websocket(struct exchange *exchange, struct envelope *reply, str
 	if (pass_head(exchange, reply, err) < 0)
 		return -1;
 	relay(exchange->h1->stream, exchange->origin.uplink->stream,
-	      exchange->is_screened ? screen_websocket : NULL, &exchange->screen);
+	      (struct relay_options){ exchange->is_screened ? screen_websocket : NULL,
+				      &exchange->screen, &counters.bytes_forwarded });
 	return 0;
 }
 

@@ -9,9 +9,9 @@
 #include "gateway/gateway.h"
 #include "gateway/intercept.h"
 #include "gateway/proxy.h"
-#include "gateway/relay.h"
 #include "gateway/sniff.h"
 #include "gateway/uplink.h"
+#include "net/relay.h"
 
 #define FLOWS_MAX 1024
 #define FIRST_BYTES_TIMEOUT SECONDS(10)
@@ -67,7 +67,8 @@ static void carry_unread(const struct flow *flow, enum carriage carriage, struct
 {
 	owned(uplink) fresh = early ? NULL : connect_out(flow, carriage);
 	if (early || fresh)
-		relay(flow->guest, (early ? early : fresh)->stream, NULL, NULL);
+		relay(flow->guest, (early ? early : fresh)->stream,
+		      (struct relay_options){ .bytes_passed = &counters.bytes_forwarded });
 }
 
 static bool has_spoken(struct stream *stream)

@@ -155,6 +155,19 @@ struct h1_channel h1_channel_on(struct stream *stream)
 	return (struct h1_channel){ .channel.ops = &h1_ops, .stream = stream };
 }
 
+struct h1_channel h1_channel_after(struct stream *stream, const struct h1_head *request)
+{
+	return (struct h1_channel){
+		.channel.ops = &h1_ops,
+		.stream = stream,
+		.keep_alive = request->keep_alive,
+		.is_head = text_equal(request->method, "HEAD"),
+		.peer_is_1_0 = request->is_1_0,
+		.in = request->body,
+		.head_read = true,
+	};
+}
+
 void h1_channel_clear(struct h1_channel *h1)
 {
 	buffer_clear(&h1->out);

@@ -17,6 +17,8 @@ struct h1_channel {
 };
 
 struct h1_channel h1_channel_on(struct stream *stream);
+struct h1_channel h1_channel_after(struct stream *stream,
+				   const struct h1_head *request); /* that was read */
 void h1_channel_clear(struct h1_channel *h1);
 
 /* As the server. If it fails, the channel can still carry a refusal. */

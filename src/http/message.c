@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define UPLOAD_STALL_TIMEOUT MINUTES(15)
+
 int http_read_request(struct stream *stream, struct h1_head *head, int64_t deadline,
 		      struct error *err)
 {
@@ -64,6 +66,47 @@ int http_read_all(struct stream *stream, struct h1_body *body, size_t max, struc
 	}
 }
 
+struct upload {
+	struct stream *stream;
+	struct buffer pending;
+	bool is_refused;
+};
+
+/* A server that has closed its side has answered, and drops whatever else comes. */
+static int send_pending(struct upload *upload, bool is_last, struct error *err)
+{
+	scoped(buffer) out = { 0 };
+	if (upload->pending.len)
+		h1_put_chunk(&out, buffer_bytes(&upload->pending));
+	if (is_last)
+		h1_put_chunk(&out, bytes_of("", 0));
+	buffer_drop(&upload->pending, SIZE_MAX);
+	error_set(err, ERR_UNAVAILABLE, "the server closed the connection");
+	upload->is_refused = stream_peer_closed(upload->stream) ||
+			     stream_write(upload->stream, buffer_bytes(&out),
+					  deadline_in(UPLOAD_STALL_TIMEOUT), err) < 0;
+	return upload->is_refused ? -1 : 0;
+}
+
+static int put_upload(void *context, struct bytes piece, struct error *err)
+{
+	struct upload *upload = context;
+	buffer_add(&upload->pending, piece);
+	return upload->pending.len < KIB(64) ? 0 : send_pending(upload, false, err);
+}
+
+static int send_produced(struct stream *stream, const struct http_request *request,
+			 struct error *err)
+{
+	struct upload upload = { stream };
+	int result = request->produce(request->context, &(struct byte_sink){ put_upload, &upload },
+				      err) < 0
+			     ? -1
+			     : send_pending(&upload, true, err);
+	buffer_clear(&upload.pending);
+	return upload.is_refused ? 0 : result;
+}
+
 int http_ask(struct stream *stream, const struct http_request *request, struct h1_head *response,
 	     int64_t deadline, struct error *err)
 {
@@ -73,17 +116,23 @@ int http_ask(struct stream *stream, const struct http_request *request, struct h
 	buffer_add(&out, request->fields);
 	if (request->content_type) {
 		h1_put_field(&out, "Content-Type", request->content_type);
-		buffer_printf(&out, "Content-Length: %zu\r\n", request->body.len);
+		if (request->produce)
+			h1_put_field(&out, "Transfer-Encoding", "chunked");
+		else
+			buffer_printf(&out, "Content-Length: %zu\r\n", request->body.len);
 	}
 	buffer_add_text(&out, "\r\n");
 	buffer_add(&out, request->body);
-	if (stream_write(stream, buffer_bytes(&out), deadline, err) < 0)
+	int64_t began = now_ms();
+	if (stream_write(stream, buffer_bytes(&out), deadline, err) < 0 ||
+	    (request->produce && send_produced(stream, request, err) < 0))
 		return -1;
+	deadline += request->produce ? now_ms() - began : 0;
 	do {
 		h1_head_clear(response);
 		if (http_read_response(stream, text_equal(request->method, "HEAD"), response,
 				       deadline, err) < 0)
 			return -1;
-	} while (response->status < 200);
+	} while (response->status < 200 && response->status != 101);
 	return 0;
 }

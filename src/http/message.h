@@ -1,6 +1,7 @@
 /* Reads HTTP/1.1 messages from a stream, and sends requests. */
 #pragma once
 
+#include "base/flow.h"
 #include "http/h1.h"
 #include "net/stream.h"
 
@@ -21,8 +22,12 @@ struct http_request {
 	struct bytes fields;      /* from h1_put_field */
 	const char *content_type; /* NULL for no body */
 	struct bytes body;
+	/* Or else it makes the body, of any length. */
+	int (*produce)(void *context, const struct byte_sink *body, struct error *);
+	void *context;
 };
 
-/* Sends it, and reads the head of the final response. */
+/* Sends it, and reads the head of the final response. A produced body puts the deadline off by the
+ * time that it takes. */
 int http_ask(struct stream *stream, const struct http_request *request, struct h1_head *response,
 	     int64_t deadline, struct error *err);

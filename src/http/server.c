@@ -1,6 +1,7 @@
 #include "http/server.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/resource.h>
 #include <utlist.h>
 
@@ -18,6 +19,7 @@
 
 #define HEAD_TIMEOUT SECONDS(10)
 #define BODY_TIMEOUT SECONDS(30)
+#define UPLOAD_SILENCE_TIMEOUT MINUTES(5)
 #define REPLY_TIMEOUT SECONDS(30)
 #define IDLE_TIMEOUT MINUTES(6) /* SDKs reuse a connection for up to five */
 #define STREAM_STALL_TIMEOUT HOURS(1)
@@ -45,7 +47,9 @@ struct http_call {
 	struct connection *connection;
 	struct h1_head head;
 	struct buffer body, fields, out;
-	bool keep_alive, streaming, broken;
+	bool keep_alive, continued, streaming, chunked, broken;
+	uint64_t left; /* of a reply of known length */
+	struct h1_channel taken;
 };
 
 static void set_waiting(struct connection *connection, bool waiting)
@@ -97,18 +101,48 @@ void http_call_drop_body(struct http_call *call)
 	buffer_clear(&call->body);
 }
 
+static int ask_for_body(struct http_call *call, struct error *err)
+{
+	bool is_awaited = !call->continued && !call->head.is_1_0 &&
+			  h1_has_item(&call->head, "Expect", "100-continue");
+	call->continued = true;
+	if (!is_awaited)
+		return 0;
+	buffer_add_text(&call->out, "HTTP/1.1 100 Continue\r\n\r\n");
+	return send_out(call, REPLY_TIMEOUT, err);
+}
+
+static int blame_client(struct error *err)
+{
+	return err->kind == ERR_TIMEOUT ? error_set(err, ERR_STALLED, "the body came too slowly")
+					: -1;
+}
+
+static int next_of_body(void *context, struct bytes *piece, struct error *err)
+{
+	struct http_call *call = context;
+	if (ask_for_body(call, err) < 0 ||
+	    http_read_some(call->connection->stream, &call->head.body, piece,
+			   deadline_in(UPLOAD_SILENCE_TIMEOUT), err) < 0)
+		return blame_client(err);
+	return 0;
+}
+
+struct byte_source http_call_source(struct http_call *call)
+{
+	return (struct byte_source){ next_of_body, call };
+}
+
+bool http_call_is_secure(const struct http_call *call)
+{
+	return call->connection->server->tls;
+}
+
 int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err)
 {
-	if (!call->head.is_1_0 && call->head.body.left <= max &&
-	    h1_has_item(&call->head, "Expect", "100-continue")) {
-		buffer_add_text(&call->out, "HTTP/1.1 100 Continue\r\n\r\n");
-		if (send_out(call, REPLY_TIMEOUT, err) < 0)
-			return -1;
-	}
-	if (read_body(call, max, err) < 0)
-		return err->kind == ERR_TIMEOUT
-			       ? error_set(err, ERR_STALLED, "the body came too slowly")
-			       : -1;
+	if ((call->head.body.left <= max && ask_for_body(call, err) < 0) ||
+	    read_body(call, max, err) < 0)
+		return blame_client(err);
 	*body = buffer_bytes(&call->body);
 	return 0;
 }
@@ -116,6 +150,11 @@ int http_call_body(struct http_call *call, size_t max, struct bytes *body, struc
 void http_call_interrupt_on_hangup(struct http_call *call)
 {
 	watch_hangup(stream_watch(call->connection->stream), fiber_self());
+}
+
+void http_call_ignore_hangup(struct http_call *call)
+{
+	watch_hangup(stream_watch(call->connection->stream), NULL);
 }
 
 void http_add_field(struct http_call *call, const char *name, const char *value)
@@ -126,7 +165,8 @@ void http_add_field(struct http_call *call, const char *name, const char *value)
 static void put_head(struct http_call *call, int status, const char *content_type)
 {
 	/* After a body that was not read, the next request cannot be found. */
-	call->keep_alive = call->keep_alive && h1_body_done(&call->head.body);
+	call->keep_alive =
+		call->keep_alive && h1_body_done(&call->head.body) && !call->taken.stream;
 	buffer_printf(&call->out, "HTTP/1.1 %d %s\r\n", status, h1_reason(status));
 	if (content_type)
 		h1_put_field(&call->out, "Content-Type", content_type);
@@ -154,24 +194,59 @@ void http_begin_stream(struct http_call *call, int status, const char *content_t
 		http_add_field(call, "Transfer-Encoding", "chunked");
 	put_head(call, status, content_type);
 	call->streaming = true;
+	call->chunked = !call->head.is_1_0 && !text_equal(call->head.method, "HEAD");
+}
+
+void http_begin_sized(struct http_call *call, int status, const char *content_type, uint64_t length)
+{
+	buffer_printf(&call->fields, "Content-Length: %" PRIu64 "\r\n", length);
+	put_head(call, status, content_type);
+	call->streaming = true;
+	call->left = text_equal(call->head.method, "HEAD") ? 0 : length;
 }
 
 int http_write_stream(struct http_call *call, struct bytes data, struct error *err)
 {
-	if (call->head.is_1_0)
+	call->left -= lesser(call->left, data.len);
+	if (!call->chunked)
 		buffer_add(&call->out, data);
 	else if (data.len)
 		h1_put_chunk(&call->out, data);
 	return send_out(call, STREAM_STALL_TIMEOUT, err);
 }
 
+void http_break_off(struct http_call *call)
+{
+	if (call->head.is_1_0) /* where a close would look like the end */
+		stream_reset(call->connection->stream);
+	else
+		send_out(call, REPLY_TIMEOUT, &(struct error){ 0 });
+	call->broken = true;
+}
+
+struct h1_channel *http_call_take(struct http_call *call)
+{
+	call->taken = h1_channel_after(call->connection->stream, &call->head);
+	return &call->taken;
+}
+
+struct stream *http_call_switch(struct http_call *call, int status, struct error *err)
+{
+	buffer_printf(&call->out, "HTTP/1.1 %d %s\r\n%s\r\n", status, h1_reason(status),
+		      buffer_text(&call->fields));
+	call->keep_alive = false;
+	http_call_ignore_hangup(call);
+	return send_out(call, REPLY_TIMEOUT, err) < 0 ? NULL : call->connection->stream;
+}
+
 static void http_call_clear(struct http_call *call)
 {
 	http_call_drop_body(call);
 	h1_head_clear(&call->head);
+	h1_channel_clear(&call->taken);
 	buffer_clear(&call->fields);
 	buffer_clear(&call->out);
-	watch_hangup(stream_watch(call->connection->stream), NULL);
+	http_call_ignore_hangup(call);
 	fiber_clear_interrupt();
 }
 
@@ -196,11 +271,13 @@ static bool serve_one(struct connection *connection, int64_t idle_timeout)
 	set_waiting(connection, false);
 	call.keep_alive = call.head.keep_alive;
 	server->handlers->serve(&call, server->context);
-	if (call.streaming && !call.head.is_1_0) {
+	if (call.chunked)
 		h1_put_chunk(&call.out, bytes_of("", 0));
+	if (call.streaming)
 		send_out(&call, STREAM_STALL_TIMEOUT, &err);
-	}
-	return call.keep_alive && !call.broken;
+	if (call.taken.stream)
+		return h1_channel_reusable(&call.taken);
+	return call.keep_alive && !call.broken && !call.left;
 }
 
 /* Closing with input unread resets the connection, which can cost the client our reply. */

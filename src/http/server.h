@@ -4,7 +4,9 @@
 
 #include <openssl/types.h>
 
+#include "base/flow.h"
 #include "http/h1.h"
+#include "http/h1_channel.h"
 
 struct http_server;
 struct http_call;
@@ -27,10 +29,25 @@ const struct h1_head *http_call_head(const struct http_call *call);
 int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err);
 void http_call_drop_body(struct http_call *call);
 void http_call_interrupt_on_hangup(struct http_call *call);
+void http_call_ignore_hangup(struct http_call *call);
+bool http_call_is_secure(const struct http_call *call);
+
+/* The body in pieces, of any size. */
+struct byte_source http_call_source(struct http_call *call);
 
 void http_add_field(struct http_call *call, const char *name, const char *value);
 void http_reply(struct http_call *call, int status, const char *content_type, struct bytes body);
 
-/* A reply of unknown length. The head goes out with the first write. */
+/* A reply in pieces, of unknown or known length. The head goes out with the first write. */
 void http_begin_stream(struct http_call *call, int status, const char *content_type);
+void http_begin_sized(struct http_call *call, int status, const char *content_type,
+		      uint64_t length);
 int http_write_stream(struct http_call *call, struct bytes data, struct error *err);
+void http_break_off(struct http_call *call); /* so that the client can tell that it is not whole */
+
+/* For a handler that reads the body and frames the reply itself. The connection is used again if
+ * the channel ends in good order. */
+struct h1_channel *http_call_take(struct http_call *call);
+
+/* Sends a head with the fields added so far. From then on the stream is the handler's. */
+struct stream *http_call_switch(struct http_call *call, int status, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 bool url_decode(struct bytes text, struct buffer *out)
@@ -38,9 +39,23 @@ int query_get(const char *query, const char *name, struct buffer *value, struct 
 			bytes_split(&pair, pair.len, &key);
 		if (!bytes_equal(key, bytes_of_text(name)))
 			continue;
-		if (url_decode(pair, value))
+		auto_free char *spaced = xformat("%.*s", (int)pair.len, pair.at);
+		for (char *plus = spaced; (plus = strchr(plus, '+'));)
+			*plus = ' '; /* as forms and most libraries write it */
+		if (url_decode(bytes_of_text(spaced), value))
 			return 1;
 		return error_field(err, name, "%s is badly encoded", name);
 	}
+	return 0;
+}
+
+int query_get_bool(const char *query, const char *name, bool *value, struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	if (query_get(query, name, &text, err) < 0)
+		return -1;
+	if (text.len && !text_among(buffer_text(&text), STRINGS("true", "false")))
+		return error_field(err, name, "%s must be true or false", name);
+	*value = text.len ? text_equal(buffer_text(&text), "true") : *value;
 	return 0;
 }

@@ -189,6 +189,11 @@ int stream_write(struct stream *stream, struct bytes data, int64_t deadline, str
 	return 0;
 }
 
+void stream_try_write(struct stream *stream, struct bytes data)
+{
+	stream->layer->write(stream->state, data.at, data.len, &(struct error){ 0 });
+}
+
 void stream_end_output(struct stream *stream)
 {
 	if (stream->layer->end_output)

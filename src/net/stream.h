@@ -29,6 +29,7 @@ int stream_read_line(struct stream *stream, const char *separator, size_t max, s
 
 int stream_write(struct stream *stream, struct bytes data, int64_t deadline, struct error *err);
 
+void stream_try_write(struct stream *stream, struct bytes data); /* what goes without a wait */
 void stream_end_output(struct stream *stream);
 void stream_abort(struct stream *stream); /* makes every wait and all later I/O end */
 

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "node/artifacts.h"
 #include "node/capacity.h"
+#include "node/conduit.h"
 
 #define EXIT_TIMEOUT SECONDS(10)
 #define GREETING_TIMEOUT SECONDS(20)
@@ -190,6 +191,7 @@ int instance_reach_agent(struct instance *instance, int64_t deadline, struct err
 	instance->agent = stream ? agent_connect(stream, deadline, err) : NULL;
 	instance->dialing = false;
 	waitq_wake(&instance->changed);
+	conduits_announce(instance);
 	if (instance->agent)
 		return 0;
 	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);

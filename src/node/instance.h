@@ -39,6 +39,8 @@ struct instance {
 	bool dialing;
 	bool holding_calls; /* while a snapshot is taken */
 	unsigned calls;     /* under way, that could not simply be repeated */
+	struct conduit *conduits;
+	size_t conduit_count;
 	struct gateway_link gateway;
 	struct waitq changed;
 };

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "node/artifacts.h"
+#include "node/conduit.h"
 #include "node/local_private.h"
 #include "node/platform_choice.h"
 
@@ -66,6 +67,8 @@ static const struct node_ops local_ops = {
 	.read = local_read,
 	.detach = local_detach,
 	.write = local_write,
+	.resize = local_resize,
+	.connect = local_connect,
 	.signal = local_signal,
 	.processes = local_processes,
 };

@@ -56,13 +56,17 @@ int local_drop_snapshot(struct node *node, const char *snapshot_id, struct error
 void local_watch_disk(void *local);
 
 /* local_processes.c */
+int local_ask(struct node *node, const char *sandbox, struct agent_call *call, int64_t deadline,
+	      struct error *err);
 int local_spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,
 		uint32_t *pid, struct error *err);
 int local_read(struct node *node, struct process_ref ref, uint64_t after, int64_t deadline,
 	       struct process_output *output, struct error *err);
 void local_detach(struct node *node, struct process_ref ref);
 int local_write(struct node *node, struct process_ref ref, const struct process_input *input,
-		struct error *err);
+		uint64_t *written_in_all, struct error *err);
+int local_resize(struct node *node, struct process_ref ref, struct terminal_size size,
+		 struct error *err);
 int local_signal(struct node *node, struct process_ref ref, int number, bool whole_tree,
 		 struct error *err);
 int local_processes(struct node *node, struct process_ref ref, struct process_list *list,

@@ -15,20 +15,21 @@ static struct agent_call call_about(enum agent_message type, struct process_ref 
 	return call;
 }
 
-static int ask(struct node *node, struct process_ref ref, struct agent_call *call, int64_t deadline,
-	       struct error *err)
+int local_ask(struct node *node, const char *sandbox, struct agent_call *call, int64_t deadline,
+	      struct error *err)
 {
 	struct resident *resident;
-	while ((resident = resident_find(local_of(node), ref.sandbox)) &&
-	       resident->machine.instance && resident->machine.instance->holding_calls &&
+	while ((resident = resident_find(local_of(node), sandbox)) && resident->machine.instance &&
+	       resident->machine.instance->holding_calls &&
 	       waitq_wait(&resident->machine.instance->changed, deadline))
 		continue;
-	resident = resident_find(local_of(node), ref.sandbox);
+	resident = resident_find(local_of(node), sandbox);
 	if (!resident || !resident->machine.accepting)
 		return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
 
 	owned(instance) instance = instance_hold(resident->machine.instance);
-	bool counts = call->type != AGENT_READ;
+	bool counts =
+		call->type != AGENT_READ && call->type != AGENT_PULL && call->type != AGENT_PUSH;
 	instance->calls += counts;
 	int result = instance_ask(instance, call, deadline, err);
 	instance->calls -= counts;
@@ -74,6 +75,12 @@ static int explain_failed_start(const struct process_spec *spec, enum agent_step
 	return -1;
 }
 
+static void put_size(struct agent_call *call, struct terminal_size size)
+{
+	field_put_u64(&call->request, AF_COLUMNS, size.columns);
+	field_put_u64(&call->request, AF_ROWS, size.rows);
+}
+
 int local_spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,
 		uint32_t *pid, struct error *err)
 {
@@ -84,7 +91,8 @@ int local_spawn(struct node *node, struct process_ref ref, const struct process_
 	field_put_text(&call.request, AF_USER, spec->user);
 	field_put_u64(&call.request, AF_TIMEOUT_MS, (uint64_t)spec->timeout_ms);
 	field_put_u64(&call.request, AF_STDIN, spec->keep_stdin_open);
-	if (ask(node, ref, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
+	put_size(&call, spec->terminal);
+	if (local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
 		return call.refused ? explain_failed_start(spec, call.step, err) : -1;
 	*pid = (uint32_t)field_get_u64(buffer_bytes(&call.reply), AF_PID);
 	return 0;
@@ -110,7 +118,7 @@ int local_read(struct node *node, struct process_ref ref, uint64_t after, int64_
 {
 	scoped(agent_call) call = call_about(AGENT_READ, ref);
 	field_put_u64(&call.request, AF_AFTER, after);
-	if (ask(node, ref, &call, deadline, err) < 0)
+	if (local_ask(node, ref.sandbox, &call, deadline, err) < 0)
 		return -1;
 	output->storage = call.reply;
 	call.reply = (struct buffer){ 0 };
@@ -165,7 +173,7 @@ static int explain_failed_write(bool addressed, struct error *err)
 }
 
 int local_write(struct node *node, struct process_ref ref, const struct process_input *input,
-		struct error *err)
+		uint64_t *written_in_all, struct error *err)
 {
 	struct bytes rest = input->data, piece;
 	int64_t deadline = deadline_in(ANSWER_TIMEOUT);
@@ -180,10 +188,20 @@ int local_write(struct node *node, struct process_ref ref, const struct process_
 		if (input->offset >= 0)
 			field_put_u64(&call.request, AF_OFFSET, offset);
 		field_put_u64(&call.request, AF_CLOSE, input->close && !rest.len);
-		if (ask(node, ref, &call, deadline, err) < 0)
+		if (local_ask(node, ref.sandbox, &call, deadline, err) < 0)
 			return explain_failed_write(input->offset >= 0, err);
+		*written_in_all =
+			field_get_u64(buffer_bytes(&call.reply), AF_OFFSET) % (INT64_MAX / 2);
 	} while (rest.len);
 	return 0;
+}
+
+int local_resize(struct node *node, struct process_ref ref, struct terminal_size size,
+		 struct error *err)
+{
+	scoped(agent_call) call = call_about(AGENT_RESIZE, ref);
+	put_size(&call, size);
+	return local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err);
 }
 
 int local_signal(struct node *node, struct process_ref ref, int number, bool whole_tree,
@@ -192,14 +210,14 @@ int local_signal(struct node *node, struct process_ref ref, int number, bool who
 	scoped(agent_call) call = call_about(AGENT_SIGNAL, ref);
 	field_put_u64(&call.request, AF_SIGNAL, (uint64_t)number);
 	field_put_u64(&call.request, AF_WHOLE_TREE, whole_tree);
-	return ask(node, ref, &call, deadline_in(ANSWER_TIMEOUT), err);
+	return local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err);
 }
 
 int local_processes(struct node *node, struct process_ref ref, struct process_list *list,
 		    struct error *err)
 {
 	scoped(agent_call) call = call_about(AGENT_DESCRIBE, ref);
-	if (ask(node, ref, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
+	if (local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
 		return -1;
 	size_t most =
 		ref.process ? 1 : 2 * AGENT_RUNNING_MAX + AGENT_EXITED_MAX; /* a reader keeps one */

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/id.h"
+#include "net/stream.h"
 #include "policy/credentials.h"
 #include "vmm/vmm.h"
 #include "wire/agent_protocol.h"
@@ -72,11 +73,16 @@ struct process_ref {
 	const char *sandbox, *process;
 };
 
+struct terminal_size {
+	uint16_t columns, rows;
+};
+
 struct process_spec {
 	struct strings argv, env;
 	const char *cwd, *user; /* NULL for the default */
 	int64_t timeout_ms;
 	bool keep_stdin_open;
+	struct terminal_size terminal; /* zero for pipes */
 };
 
 /* All of it is the guest's word. */
@@ -191,11 +197,17 @@ struct node_ops {
 		    struct process_output *, struct error *);
 	void (*detach)(struct node *, struct process_ref);
 	int (*write)(struct node *, struct process_ref, const struct process_input *,
-		     struct error *);
+		     uint64_t *written_in_all, struct error *);
+	int (*resize)(struct node *, struct process_ref, struct terminal_size, struct error *);
 	int (*signal)(struct node *, struct process_ref, int number, bool whole_tree,
 		      struct error *);
 	/* One process, or with no process named, all that the guest remembers. */
 	int (*processes)(struct node *, struct process_ref, struct process_list *, struct error *);
+
+	/* To a TCP port in the guest, or to FILE_SERVICE_PORT. ERR_UPSTREAM if nothing listens. The
+	 * stream ends when the sandbox leaves memory. */
+	struct stream *(*connect)(struct node *, const char *sandbox, uint16_t port,
+				  struct error *);
 };
 
 extern const struct vm_size default_vm_size;

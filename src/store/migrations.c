@@ -142,6 +142,24 @@ static const char *const *const migrations[] = {
 	"INSERT INTO sessions SELECT * FROM old_sessions",
 	"DROP TABLE old_sessions",
 	"CREATE INDEX sessions_by_sandbox ON sessions (sandbox_id, state)"),
+	/* 4: terminals, watches and ports */
+	STRINGS(
+	"ALTER TABLE sessions ADD kind TEXT NOT NULL DEFAULT 'process'",
+	"ALTER TABLE sessions ADD socket_stdin BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD pty_columns BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD pty_rows BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD port BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD protocol TEXT NOT NULL DEFAULT 'tcp'",
+	"ALTER TABLE sessions ADD path TEXT",
+	"ALTER TABLE sessions ADD is_recursive BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD attaches BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD last_seq BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sessions ADD revoked_at BIGINT NOT NULL DEFAULT 0",
+	"CREATE TABLE ports ("
+	"  sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  port BIGINT NOT NULL, protocol TEXT NOT NULL, is_public BIGINT NOT NULL,"
+	"  is_closed BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,"
+	"  PRIMARY KEY (sandbox_id, port))"),
 };
 // clang-format on
 

@@ -1,5 +1,10 @@
 #include "store/sessions.h"
 
+#define HAS_PROCESS "kind IN ('process', 'terminal')"
+#define MAY_RUN "(" HAS_PROCESS " AND state IN ('attaching', 'open'))"
+
+const char *const session_kind_names[] = { "process", "terminal", "file_watch",
+					   "port",    "protocol", NULL };
 const char *const session_state_names[] = {
 	"pending", "attaching", "open", "closed", "failed", NULL
 };
@@ -22,9 +27,20 @@ static const struct column session_columns[] = {
 	{ "token_expires_at", COLUMN_INT, MEMBER(session, token_expires_at) },
 	{ "created_at", COLUMN_INT, MEMBER(session, created_at) },
 	{ "updated_at", COLUMN_INT, MEMBER(session, updated_at) },
+	{ "kind", COLUMN_ENUM, MEMBER(session, kind), session_kind_names },
+	{ "socket_stdin", COLUMN_INT, MEMBER(session, socket_stdin) },
+	{ "pty_columns", COLUMN_INT, MEMBER(session, columns) },
+	{ "pty_rows", COLUMN_INT, MEMBER(session, rows) },
+	{ "port", COLUMN_INT, MEMBER(session, port) },
+	{ "protocol", COLUMN_ENUM, MEMBER(session, protocol), port_protocol_names },
+	{ "path", COLUMN_TEXT, POINTER(session, path) },
+	{ "is_recursive", COLUMN_INT, MEMBER(session, is_recursive) },
+	{ "attaches", COLUMN_INT, MEMBER(session, attaches) },
+	{ "last_seq", COLUMN_INT, MEMBER(session, last_seq) },
+	{ "revoked_at", COLUMN_INT, MEMBER(session, revoked_at) },
 };
 static const struct table sessions =
-	TABLE("sessions", "process", session, .further_key_columns = 1);
+	TABLE("sessions", "process or session", session, .further_key_columns = 1);
 
 void session_clear(struct session *session)
 {
@@ -50,12 +66,30 @@ int session_find_by_token(struct db *db, const char *digest, struct session *ses
 			  err);
 }
 
+int session_list(struct db *db, const char *sandbox_id, const char *kind, const struct page *page,
+		 struct records *found, struct error *err)
+{
+	return table_list(
+		db, &sessions,
+		"WHERE sandbox_id = $1 AND ($2 = '' OR kind = $2) AND id > $3 ORDER BY id LIMIT $4",
+		PARAMS(TEXT(sandbox_id), TEXT(kind), TEXT(page->after), INT(page->limit)), found,
+		err);
+}
+
+int session_revoked_at(struct db *db, const char *sandbox_id, const char *id, int64_t *when,
+		       struct error *err)
+{
+	return db_number(db,
+			 "SELECT max(revoked_at) FROM sessions WHERE sandbox_id = $1 AND id = $2",
+			 PARAMS(TEXT(sandbox_id), TEXT(id)), when, err);
+}
+
 int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_good_at,
 			  int64_t *count, struct error *err)
 {
 	return db_number(db,
-			 "SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND state = "
-			 "'pending' AND token_expires_at > $2",
+			 "SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND (state = "
+			 "'pending' OR port <> 0) AND revoked_at = 0 AND token_expires_at > $2",
 			 PARAMS(TEXT(sandbox_id), INT(token_good_at)), count, err);
 }
 
@@ -67,9 +101,7 @@ int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct 
 
 int session_count_open(struct db *db, const char *sandbox_id, int64_t *count, struct error *err)
 {
-	return db_number(db,
-			 "SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND state IN "
-			 "('attaching', 'open')",
+	return db_number(db, "SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND " MAY_RUN,
 			 PARAMS(TEXT(sandbox_id)), count, err);
 }
 
@@ -85,10 +117,11 @@ int session_copy_open(struct db *db, const char *from_id, const char *to_id, str
 		db,
 		"INSERT INTO sessions SELECT id, $2, key_id, state, argv, env, cwd, user_name, "
 		"timeout_ms, interactive, pid, NULL, NULL, substr($2 || id, 5, 64), 0, created_at, "
-		"updated_at "
-		"FROM sessions WHERE sandbox_id = $1 AND state IN ('attaching', 'open') "
-		"ON CONFLICT (id, sandbox_id) DO UPDATE SET state = excluded.state, pid = "
-		"excluded.pid",
+		"updated_at, kind, socket_stdin, pty_columns, pty_rows, port, protocol, path, "
+		"is_recursive, attaches, last_seq, revoked_at "
+		"FROM sessions WHERE sandbox_id = $1 AND " MAY_RUN
+		" ON CONFLICT (id, sandbox_id) DO UPDATE "
+		"SET state = excluded.state, pid = excluded.pid, last_seq = excluded.last_seq",
 		PARAMS(TEXT(from_id), TEXT(to_id)), err);
 }
 
@@ -102,15 +135,14 @@ int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t 
 		     struct strings *ids, struct error *err)
 {
 	return db_texts(db,
-			"SELECT id FROM sessions WHERE sandbox_id = $1 AND (state <> 'pending' OR "
+			"SELECT id FROM sessions WHERE sandbox_id = $1 AND (" HAS_PROCESS
+			" AND state <> 'pending' OR revoked_at <> 0 OR "
 			"token_expires_at < $2) ORDER BY id DESC LIMIT 100000 OFFSET $3",
 			PARAMS(TEXT(sandbox_id), INT(now), INT(spared)), ids, err);
 }
 
 int session_purge(struct db *db, int64_t updated_before, struct error *err)
 {
-	return db_execute(
-		db,
-		"DELETE FROM sessions WHERE state NOT IN ('attaching', 'open') AND updated_at < $1",
-		PARAMS(INT(updated_before)), err);
+	return db_execute(db, "DELETE FROM sessions WHERE NOT " MAY_RUN " AND updated_at < $1",
+			  PARAMS(INT(updated_before)), err);
 }

@@ -31,18 +31,19 @@ enum agent_message {
 	/* ENTROPY, TIME_NS, ROOT_CERTIFICATE, NEW_GATEWAY; for a new identity HOST_NAME, MACHINE_ID
 	 */
 	AGENT_REFRESH = 3,
-	AGENT_SPAWN = 4,    /* ID, ARG..., ENV..., CWD, USER, TIMEOUT_MS, STDIN, COLUMNS, ROWS -> PID */
-	AGENT_READ = 5,     /* ID, AFTER -> FIRST, (STDOUT | STDERR)..., at the end PROCESS */
+	AGENT_SPAWN =
+		4,      /* ID, ARG..., ENV..., CWD, USER, TIMEOUT_MS, STDIN, COLUMNS, ROWS -> PID */
+	AGENT_READ = 5, /* ID, AFTER -> FIRST, (STDOUT | STDERR)..., at the end PROCESS */
 	AGENT_DETACH = 6,   /* ID */
 	AGENT_INPUT = 7,    /* ID, OFFSET, DATA, CLOSE -> OFFSET, once the pipe has it all */
 	AGENT_SIGNAL = 8,   /* ID, SIGNAL, WHOLE_TREE */
 	AGENT_DESCRIBE = 9, /* ID, or none for all -> PROCESS... */
 	AGENT_SYNC = 10,
-	AGENT_RESIZE = 11, /* ID, COLUMNS, ROWS */
-	AGENT_OPEN = 12, /* CONDUIT, PORT */
-	AGENT_PULL = 13, /* CONDUIT, OFFSET, LENGTH -> DATA, which is empty at the end */
-	AGENT_PUSH = 14, /* CONDUIT, and as AGENT_INPUT */
-	AGENT_CLOSE = 15, /* CONDUIT */
+	AGENT_RESIZE = 11,    /* ID, COLUMNS, ROWS */
+	AGENT_OPEN = 12,      /* CONDUIT, PORT */
+	AGENT_PULL = 13,      /* CONDUIT, OFFSET, LENGTH -> DATA, which is empty at the end */
+	AGENT_PUSH = 14,      /* CONDUIT, and as AGENT_INPUT */
+	AGENT_CLOSE = 15,     /* CONDUIT */
 	AGENT_KEEP_ONLY = 16, /* CONDUIT...: the others are an earlier daemon's, or a parent's */
 };
 
@@ -77,7 +78,7 @@ enum agent_field {
 	AF_WHOLE_TREE = 28,
 	AF_ROOT_CERTIFICATE = 29,
 	AF_NEW_GATEWAY = 30, /* so every connection to the outside is dead */
-	AF_COLUMNS = 31, /* with which a process gets a terminal */
+	AF_COLUMNS = 31,     /* with which a process gets a terminal */
 	AF_ROWS = 32,
 	AF_CONDUIT = 33,
 	AF_PORT = 34,

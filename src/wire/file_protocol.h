@@ -21,21 +21,22 @@ enum file_record {
 	FR_ENTRY = 6,  /* PATH, MODE, SIZE, UID, GID, LINKS, TIME_NS, INODE, TARGET, SIZE_UNKNOWN */
 	FR_RANGE = 7,  /* OFFSET, SIZE */
 	FR_CHANGE = 8, /* PATH, KINDS; when tracked also ROOT, TIME_NS */
-	FR_STATUS = 9, /* TIME_NS, RETAINED_NS, CURSOR, OVERFLOWED; without TIME_NS nothing is tracked */
+	FR_STATUS = 9, /* TIME_NS, RETAINED_NS, CURSOR, OVERFLOWED; without TIME_NS nothing is
+			  tracked */
 };
 
 enum file_verb {
-	FILE_STAT = 1,     /* FOLLOW -> ENTRY */
-	FILE_LIST = 2,     /* DEPTH -> ENTRY... */
-	FILE_READ = 3,     /* -> ENTRY; then RANGE -> DATA... */
-	FILE_WRITE = 4,    /* APPEND, PARENTS, MODE -> READY; then DATA..., END -> ENTRY */
-	FILE_MKDIR = 5,    /* PARENTS */
-	FILE_REMOVE = 6,   /* RECURSIVE */
-	FILE_RENAME = 7,   /* TARGET */
-	FILE_PACK = 8,     /* FOLLOW -> READY, DATA... */
-	FILE_UNPACK = 9,   /* PARENTS, KEEP_OWNERS -> READY; then DATA..., END */
-	FILE_WATCH = 10,   /* RECURSIVE -> READY, CHANGE... */
-	FILE_TRACK = 11,   /* ROOT..., INCLUDE..., EXCLUDE... -> STATUS */
+	FILE_STAT = 1,   /* FOLLOW -> ENTRY */
+	FILE_LIST = 2,   /* DEPTH -> ENTRY... */
+	FILE_READ = 3,   /* -> ENTRY; then RANGE -> DATA... */
+	FILE_WRITE = 4,  /* APPEND, PARENTS, MODE -> READY; then DATA..., END -> ENTRY */
+	FILE_MKDIR = 5,  /* PARENTS */
+	FILE_REMOVE = 6, /* RECURSIVE */
+	FILE_RENAME = 7, /* TARGET */
+	FILE_PACK = 8,   /* FOLLOW -> READY, DATA... */
+	FILE_UNPACK = 9, /* PARENTS, KEEP_OWNERS -> READY; then DATA..., END */
+	FILE_WATCH = 10, /* RECURSIVE -> READY, CHANGE... */
+	FILE_TRACK = 11, /* ROOT..., INCLUDE..., EXCLUDE... -> STATUS */
 	FILE_UNTRACK = 12,
 	FILE_CHANGES = 13, /* TIME_NS or CURSOR -> STATUS, CHANGE... */
 };

@@ -2,12 +2,14 @@
 
 import base64
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
 import httpx
 from contract import Contract
+from sockets import Socket
+from websockets.exceptions import InvalidStatus
 
 WAIT = {"Prefer": "wait=300"}
 
@@ -227,3 +229,31 @@ class Command:
 
     def post(self, action, **options):
         return self.api.post(f"{self.path}:{action}", **options)
+
+
+class Session(Command):
+    def __init__(self, sandbox, kind, headers=None, **body):
+        response = sandbox.api.post(f"{sandbox.path}/{kind}-sessions", json=body, headers=headers)
+        reply = expect(response, 201)
+        super().__init__(sandbox, {**reply, "process_id": reply["id"]})
+        self.reply, self.socket_url = reply, reply["attach"]["url"]
+        self.own_path = f"{sandbox.path}/sessions/{self.id}"
+
+    def info(self):
+        return expect(self.api.get(self.own_path), 200)
+
+    def revoke(self):
+        return expect(self.api.request("DELETE", self.own_path), 200)
+
+    @contextmanager
+    def socket(self, query=""):
+        """The server may not have noticed yet that an earlier reader has left."""
+        with ExitStack() as stack:
+            for tries_left in reversed(range(100)):
+                try:
+                    socket = stack.enter_context(Socket(self.api, self.socket_url + query, self.token))
+                    break
+                except InvalidStatus as refusal:
+                    if refusal.response.status_code != 409 or not tries_left:
+                        raise
+            yield socket

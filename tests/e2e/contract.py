@@ -47,7 +47,10 @@ class Contract:
             assert key in operation["responses"], f"{status} of {method} {path} is not documented"
             own = f"#/paths/{route.replace('/', '~1')}/{method}/responses/{key}"
             pointer = operation["responses"][key].get("$ref", own)
-        if status == 204 or response.headers["content-type"] == "text/event-stream":
+        if status == 204 or method == "head":
+            return
+        if (media := response.headers["content-type"]) != "application/json":
+            assert media in operation["responses"][key]["content"]
             return
         response.read()
         self.validator(f"{pointer}/content/application~1json/schema").validate(response.json())

@@ -97,7 +97,7 @@ def test_a_create_out_of_limits_names_the_field(server, body, field):
         ({"cwd": "/a\nb"}, "cwd"),
         ({"cwd": "C:\\a"}, "cwd"),
         ({"env": {"1é": ""}}, "env"),
-        ({"pty": {"cols": 80, "rows": 24}}, "pty"),
+        ({"pty": {"cols": 0, "rows": 24}}, "cols"),
     ],
 )
 def test_a_bad_command(shared_sandbox, body, field):

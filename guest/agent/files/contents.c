@@ -16,7 +16,9 @@
 static bool is_synthetic(int fd)
 {
 	struct statfs system;
-	return fstatfs(fd, &system) == 0 && (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
+	return fstatfs(fd, &system) == 0 &&
+	       (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+		system.f_type == CGROUP2_SUPER_MAGIC);
 }
 
 /* A pipe or a device could keep us waiting for ever. */
@@ -48,7 +50,8 @@ int serve_read(const char *path, struct bytes request, struct error *err)
 /* Only the sync shows that the host had room too. */
 static int receive(int fd, struct bytes request, struct error *err)
 {
-	if (field_get(request, FF_MODE).len && fchmod(fd, (mode_t)field_get_u64(request, FF_MODE)) < 0)
+	if (field_get(request, FF_MODE).len &&
+	    fchmod(fd, (mode_t)field_get_u64(request, FF_MODE)) < 0)
 		return error_sys(err, "set the mode");
 	record_send(FR_READY, bytes_of("", 0));
 	if (records_to_file(fd, err) < 0)
@@ -77,7 +80,8 @@ static int overwrite_in_place(int old, struct bytes request, struct error *err)
 static bool is_mount_point(int fd)
 {
 	struct statx status;
-	return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+	return statx(fd, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 /* The old file is not opened for writing, for which an overlay would first copy it. */
@@ -92,16 +96,20 @@ static int replace(const char *path, struct bytes request, struct error *err)
 		return error_sys(err, "open");
 
 	char *slash = strrchr(real.text, '/');
-	auto_fd int dir = open(path_of("%.*s/", (int)(slash - real.text), real.text).text, O_PATH | O_DIRECTORY);
+	auto_fd int dir = open(path_of("%.*s/", (int)(slash - real.text), real.text).text,
+			       O_PATH | O_DIRECTORY);
 	if (dir < 0)
 		return error_sys(err, "open the folder");
 	scoped(draft) draft = draft_of(dir, slash + 1);
-	bool is_fixed = exists && (!S_ISREG(before.st_mode) || is_synthetic(place) || is_mount_point(place));
-	auto_fd int fd = is_fixed ? -1 : openat(dir, draft.passing, O_WRONLY | O_CREAT | O_EXCL, 0666);
+	bool is_fixed = exists &&
+			(!S_ISREG(before.st_mode) || is_synthetic(place) || is_mount_point(place));
+	auto_fd int fd =
+		is_fixed ? -1 : openat(dir, draft.passing, O_WRONLY | O_CREAT | O_EXCL, 0666);
 	if (fd < 0 && !is_fixed && (!exists || errno != EACCES))
 		return error_sys(err, "create");
 	/* A user who may write to a file but not make one like it can only write in place. */
-	if (fd < 0 || (exists && (fchown(fd, before.st_uid, before.st_gid) < 0 || fchmod(fd, before.st_mode) < 0))) {
+	if (fd < 0 || (exists && (fchown(fd, before.st_uid, before.st_gid) < 0 ||
+				  fchmod(fd, before.st_mode) < 0))) {
 		auto_fd int old = open_regular(real.text, O_WRONLY, &before, err);
 		return old < 0 ? -1 : overwrite_in_place(old, request, err);
 	}
@@ -113,7 +121,9 @@ static int replace(const char *path, struct bytes request, struct error *err)
 int serve_write(const char *path, struct bytes request, struct error *err)
 {
 	struct stat status;
-	if ((field_get_u64(request, FF_PARENTS) && make_folders(path, (size_t)(strrchr(path, '/') - path), err) < 0) || (field_get_u64(request, FF_APPEND) ? append : replace)(path, request, err) < 0)
+	if ((field_get_u64(request, FF_PARENTS) &&
+	     make_folders(path, (size_t)(strrchr(path, '/') - path), err) < 0) ||
+	    (field_get_u64(request, FF_APPEND) ? append : replace)(path, request, err) < 0)
 		return -1;
 	if (stat(path, &status) < 0)
 		return error_sys(err, "stat");
@@ -129,10 +139,13 @@ int serve_pack(const char *path, struct bytes request, struct error *err)
 	char name[TAR_NAME_MAX];
 	const char *asked = field_get_text(request, FF_PATH);
 	pack_name_of(asked ? asked : "", name);
-	if ((field_get_u64(request, FF_FOLLOW) && !realpath(path, real.text)) || lstat(real.text, &status) < 0)
+	if ((field_get_u64(request, FF_FOLLOW) && !realpath(path, real.text)) ||
+	    lstat(real.text, &status) < 0)
 		return error_sys(err, "%s", path);
 	record_send(FR_READY, bytes_of("", 0));
-	return pack_tree(&packer, AT_FDCWD, real.text, name, err) < 0 ? -1 : tar_put_end(&packer.sink, err);
+	return pack_tree(&packer, AT_FDCWD, real.text, name, err) < 0
+		       ? -1
+		       : tar_put_end(&packer.sink, err);
 }
 
 int serve_unpack(const char *path, struct bytes request, struct error *err)
@@ -144,7 +157,10 @@ int serve_unpack(const char *path, struct bytes request, struct error *err)
 		return error_sys(err, "%s", path);
 	record_send(FR_READY, bytes_of("", 0));
 	struct byte_source archive = records_as_source(&(bool){ false });
-	if (unpack_archive(&archive, dir, &(struct unpack_options){ .keep_owners = field_get_u64(request, FF_KEEP_OWNERS) }, err) < 0)
+	if (unpack_archive(&archive, dir,
+			   &(struct unpack_options){
+				   .keep_owners = field_get_u64(request, FF_KEEP_OWNERS) },
+			   err) < 0)
 		return -1;
 	return syncfs(dir) < 0 ? error_sys(err, "sync") : 0;
 }

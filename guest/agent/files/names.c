@@ -21,7 +21,9 @@ void send_entry(const char *path, const struct stat *status, bool size_unknown)
 	field_put_u64(&fields, FF_GID, status->st_gid);
 	field_put_u64(&fields, FF_LINKS, status->st_nlink);
 	field_put_u64(&fields, FF_INODE, status->st_ino);
-	field_put_u64(&fields, FF_TIME_NS, (uint64_t)greater(status->st_mtim.tv_sec, 0) * 1000000000 + (uint64_t)status->st_mtim.tv_nsec);
+	field_put_u64(&fields, FF_TIME_NS,
+		      (uint64_t)greater(status->st_mtim.tv_sec, 0) * 1000000000 +
+			      (uint64_t)status->st_mtim.tv_nsec);
 	field_put_u64(&fields, FF_SIZE_UNKNOWN, size_unknown);
 	record_send(FR_ENTRY, buffer_bytes(&fields));
 }
@@ -43,13 +45,16 @@ static int list(const char *path, uint64_t depth, size_t *count, struct error *e
 		return -1;
 	strings_sort(&names);
 	for (size_t i = 0; i < names.count && *count <= FILE_LIST_MAX; i++) {
-		auto_free char *inner = xformat("%s/%s", text_equal(path, "/") ? "" : path, names.items[i]);
+		auto_free char *inner =
+			xformat("%s/%s", text_equal(path, "/") ? "" : path, names.items[i]);
 		struct stat status;
 		if (text_after(names.items[i], DRAFT_PREFIX) || lstat(inner, &status) < 0)
 			continue;
 		send_entry(inner, &status, false);
 		++*count;
-		if (S_ISDIR(status.st_mode) && depth > 1 && list(inner, depth - 1, count, err) < 0 && err->number != EACCES && err->number != ENOENT)
+		if (S_ISDIR(status.st_mode) && depth > 1 &&
+		    list(inner, depth - 1, count, err) < 0 && err->number != EACCES &&
+		    err->number != ENOENT)
 			return -1;
 	}
 	return 0;
@@ -75,14 +80,16 @@ static int make_folder(const char *path, struct error *err)
 int make_folders(const char *path, size_t length, struct error *err)
 {
 	for (size_t end = 1; end <= length; end++)
-		if ((end == length || path[end] == '/') && make_folder(path_of("%.*s", (int)end, path).text, err) < 0)
+		if ((end == length || path[end] == '/') &&
+		    make_folder(path_of("%.*s", (int)end, path).text, err) < 0)
 			return -1;
 	return 0;
 }
 
 int serve_mkdir(const char *path, struct bytes request, struct error *err)
 {
-	return field_get_u64(request, FF_PARENTS) ? make_folders(path, strlen(path), err) : make_folder(path, err);
+	return field_get_u64(request, FF_PARENTS) ? make_folders(path, strlen(path), err)
+						  : make_folder(path, err);
 }
 
 int serve_remove(const char *path, struct bytes request, struct error *err)
@@ -98,5 +105,6 @@ int serve_remove(const char *path, struct bytes request, struct error *err)
 int serve_rename(const char *path, struct bytes request, struct error *err)
 {
 	const char *target = field_get_text(request, FF_TARGET);
-	return rename(path, path_resolve(target ? target : "").text) < 0 ? error_sys(err, "rename") : 0;
+	return rename(path, path_resolve(target ? target : "").text) < 0 ? error_sys(err, "rename")
+									 : 0;
 }

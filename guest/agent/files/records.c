@@ -35,7 +35,8 @@ static int read_exactly(struct buffer *into, size_t size, struct error *err)
 {
 	buffer_drop(into, SIZE_MAX);
 	while (into->len < size) {
-		ssize_t n = read(STDIN_FILENO, buffer_room(into, size - into->len), size - into->len);
+		ssize_t n =
+			read(STDIN_FILENO, buffer_room(into, size - into->len), size - into->len);
 		if (n <= 0)
 			return cut_short(err);
 		buffer_grew(into, (size_t)n);
@@ -49,7 +50,10 @@ static int read_head(uint64_t *type, uint64_t *length, struct error *err)
 	if ((out.len && records_flush(err) < 0) || read_exactly(&head, FIELD_OVERHEAD, err) < 0)
 		return -1;
 	struct bytes in = buffer_bytes(&head);
-	return bytes_split_uint(&in, 2, type) && bytes_split_uint(&in, 4, length) && *length <= FILE_RECORD_MAX ? 0 : cut_short(err);
+	return bytes_split_uint(&in, 2, type) && bytes_split_uint(&in, 4, length) &&
+			       *length <= FILE_RECORD_MAX
+		       ? 0
+		       : cut_short(err);
 }
 
 int record_expect(enum file_record type, struct buffer *value, struct error *err)
@@ -73,7 +77,8 @@ static int next_data(void *has_ended, struct bytes *piece, struct error *err)
 {
 	static struct buffer data;
 	uint64_t length = 0;
-	if ((!*(bool *)has_ended && read_data_head(&length, err) < 0) || read_exactly(&data, length, err) < 0)
+	if ((!*(bool *)has_ended && read_data_head(&length, err) < 0) ||
+	    read_exactly(&data, length, err) < 0)
 		return -1;
 	*(bool *)has_ended = !length;
 	*piece = buffer_bytes(&data);
@@ -87,7 +92,8 @@ struct byte_source records_as_source(bool *has_ended)
 
 static int put_data(void *unused, struct bytes data, struct error *err)
 {
-	for (struct bytes piece; data.len && bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);)
+	for (struct bytes piece;
+	     data.len && bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);)
 		record_send(FR_DATA, piece);
 	return daemon_is_gone ? records_flush(err) : 0;
 }
@@ -134,7 +140,8 @@ int records_from_file(int fd, uint64_t most, struct error *err)
 		if (n <= 0)
 			return n < 0 ? copy_from_file(fd, most, err) : 0;
 		field_put_head(&out, FR_DATA, (size_t)n);
-		if (records_flush(err) < 0 || move_exactly(stage_out, STDOUT_FILENO, (size_t)n, err) < 0)
+		if (records_flush(err) < 0 ||
+		    move_exactly(stage_out, STDOUT_FILENO, (size_t)n, err) < 0)
 			return -1;
 	}
 	return 0;

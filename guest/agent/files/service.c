@@ -11,10 +11,10 @@
 #define PIPE_SIZE KIB(512)
 
 static verb_handler *const handlers[] = {
-	[FILE_STAT] = serve_stat, [FILE_LIST] = serve_list, [FILE_READ] = serve_read,
-	[FILE_WRITE] = serve_write, [FILE_MKDIR] = serve_mkdir, [FILE_REMOVE] = serve_remove,
-	[FILE_RENAME] = serve_rename, [FILE_PACK] = serve_pack, [FILE_UNPACK] = serve_unpack,
-	[FILE_WATCH] = serve_watch, [FILE_TRACK] = serve_track, [FILE_UNTRACK] = serve_untrack,
+	[FILE_STAT] = serve_stat,       [FILE_LIST] = serve_list,   [FILE_READ] = serve_read,
+	[FILE_WRITE] = serve_write,     [FILE_MKDIR] = serve_mkdir, [FILE_REMOVE] = serve_remove,
+	[FILE_RENAME] = serve_rename,   [FILE_PACK] = serve_pack,   [FILE_UNPACK] = serve_unpack,
+	[FILE_WATCH] = serve_watch,     [FILE_TRACK] = serve_track, [FILE_UNTRACK] = serve_untrack,
 	[FILE_CHANGES] = serve_changes,
 };
 
@@ -24,7 +24,10 @@ struct path path_resolve(const char *path)
 {
 	if (text_equal(path, "~") || text_after(path, "~/"))
 		path += 1 + strspn(path + 1, "/");
-	struct path whole = path[0] == '/' ? path_of("%s", path) : path_of("%s/%s", text_equal(home.text, "/") ? "" : home.text, path);
+	struct path whole =
+		path[0] == '/'
+			? path_of("%s", path)
+			: path_of("%s/%s", text_equal(home.text, "/") ? "" : home.text, path);
 	for (size_t length = strlen(whole.text); length > 1 && whole.text[length - 1] == '/';)
 		whole.text[--length] = 0;
 	return whole;
@@ -39,7 +42,9 @@ static int take_identity(struct bytes request)
 	if (!user)
 		return -1;
 	home = path_of("%s", file_exists(AT_FDCWD, user->pw_dir) ? user->pw_dir : "/");
-	return verb == FILE_TRACK || verb == FILE_UNTRACK || verb == FILE_CHANGES ? 0 : user_become(user);
+	return verb == FILE_TRACK || verb == FILE_UNTRACK || verb == FILE_CHANGES
+		       ? 0
+		       : user_become(user);
 }
 
 static int serve(struct bytes request, struct error *err)
@@ -56,7 +61,10 @@ static int serve(struct bytes request, struct error *err)
 static _Noreturn void give_up(const struct error *why, bool bad_user)
 {
 	scoped(buffer) fields = { 0 };
-	field_put_u64(&fields, FF_ERRNO, (uint64_t)(why->number ? why->number : why->kind == ERR_CONFLICT ? EBUSY : EINVAL));
+	field_put_u64(&fields, FF_ERRNO,
+		      (uint64_t)(why->number                 ? why->number
+				 : why->kind == ERR_CONFLICT ? EBUSY
+							     : EINVAL));
 	field_put_u64(&fields, FF_BAD_USER, bad_user);
 	field_put_text(&fields, FF_WHAT, why->text);
 	record_send(FR_FAILED, buffer_bytes(&fields));
@@ -65,7 +73,8 @@ static _Noreturn void give_up(const struct error *why, bool bad_user)
 
 void file_service_run(int input, int output)
 {
-	if (dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
+	if (dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
+	    close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		_exit(1);
 	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
 		fcntl(fd, F_SETFL, 0);
@@ -73,7 +82,8 @@ void file_service_run(int input, int output)
 	}
 	struct error err;
 	struct buffer request = { 0 };
-	for (bool is_first = true; record_expect(FR_REQUEST, &request, &err) == 0; is_first = false) {
+	for (bool is_first = true; record_expect(FR_REQUEST, &request, &err) == 0;
+	     is_first = false) {
 		if (is_first && take_identity(buffer_bytes(&request)) < 0) {
 			error_sys(&err, "become the user");
 			give_up(&err, true);

@@ -40,7 +40,9 @@ static bool any_covers(const struct strings *patterns, const char *path)
 {
 	for (size_t i = 0; i < patterns->count; i++) {
 		const char *pattern = patterns->items[i];
-		if (glob_covers(strchr(pattern, '/') ? pattern + (*pattern == '/') : path_of("**/%s", pattern).text, path))
+		if (glob_covers(strchr(pattern, '/') ? pattern + (*pattern == '/')
+						     : path_of("**/%s", pattern).text,
+				path))
 			return true;
 	}
 	return false;
@@ -64,17 +66,22 @@ static void note_change(void *watcher, const char *path, enum change_kind kind)
 		tracker.lost_until_ns = (uint64_t)wall_ns();
 		tracker.lost_until_place = ++tracker.last_place;
 	}
-	if (!*path || is_excluded(watcher, path) || (tracker.includes.count && !any_covers(&tracker.includes, path)))
+	if (!*path || is_excluded(watcher, path) ||
+	    (tracker.includes.count && !any_covers(&tracker.includes, path)))
 		return;
 	struct change *earlier, *change = xzalloc(sizeof(*change));
-	*change = (struct change){ xformat("%c%s", 1 + (int)((struct watcher *)watcher - tracker.watchers), path), kind, (uint64_t)wall_ns(), ++tracker.last_place };
+	*change = (struct change){
+		xformat("%c%s", 1 + (int)((struct watcher *)watcher - tracker.watchers), path),
+		kind, (uint64_t)wall_ns(), ++tracker.last_place
+	};
 	HASH_FIND_STR(tracker.changes, change->key, earlier);
 	if (earlier) {
 		change->kinds |= earlier->kinds;
 		forget(earlier);
 	} else if (HASH_COUNT(tracker.changes) == FILE_CHANGES_MAX) {
 		tracker.lost_until_ns = greater(tracker.lost_until_ns, tracker.changes->time_ns);
-		tracker.lost_until_place = greater(tracker.lost_until_place, tracker.changes->place);
+		tracker.lost_until_place =
+			greater(tracker.lost_until_place, tracker.changes->place);
 		forget(tracker.changes);
 	}
 	HASH_ADD_KEYPTR(hh, tracker.changes, change->key, strlen(change->key), change);
@@ -87,16 +94,20 @@ static void send_status(uint64_t since_ns, uint64_t cursor)
 	field_put_u64(&fields, FF_TIME_NS, tracker.started_ns);
 	field_put_u64(&fields, FF_RETAINED_NS, greater(tracker.started_ns, tracker.lost_until_ns));
 	field_put_u64(&fields, FF_CURSOR, tracker.last_place);
-	field_put_u64(&fields, FF_OVERFLOWED, is_foreign || (cursor < tracker.lost_until_place && since_ns <= tracker.lost_until_ns));
+	field_put_u64(&fields, FF_OVERFLOWED,
+		      is_foreign || (cursor < tracker.lost_until_place &&
+				     since_ns <= tracker.lost_until_ns));
 	record_send(FR_STATUS, buffer_bytes(&fields));
 }
 
 static void send_changes(struct bytes request)
 {
-	uint64_t since_ns = field_get_u64(request, FF_TIME_NS), cursor = field_get_u64(request, FF_CURSOR);
+	uint64_t since_ns = field_get_u64(request, FF_TIME_NS),
+		 cursor = field_get_u64(request, FF_CURSOR);
 	send_status(since_ns, cursor);
 	for (const struct change *change = tracker.changes; change; change = change->hh.next) {
-		if (change->time_ns < since_ns || (change->place <= cursor && cursor <= tracker.last_place))
+		if (change->time_ns < since_ns ||
+		    (change->place <= cursor && cursor <= tracker.last_place))
 			continue;
 		scoped(buffer) fields = { 0 };
 		field_put_text(&fields, FF_ROOT, tracker.roots.items[change->key[0] - 1]);
@@ -150,7 +161,8 @@ static int ask_tracker(struct bytes request, struct buffer *reply, struct error 
 	auto_fd int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 	if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return 0;
-	if (fd < 0 || fd_write_all(fd, buffer_bytes(&record)) < 0 || fd_read_all(fd, reply, MIB(64)) < 0)
+	if (fd < 0 || fd_write_all(fd, buffer_bytes(&record)) < 0 ||
+	    fd_read_all(fd, reply, MIB(64)) < 0)
 		return error_sys(err, "ask the tracker");
 	return 0;
 }
@@ -177,7 +189,9 @@ int serve_untrack(const char *path, struct bytes request, struct error *err)
 static int start_watching(const char *home, struct bytes request, struct error *err)
 {
 	scoped(strings) roots = { 0 };
-	if (!field_get_texts(request, FF_ROOT, &roots) || roots.count > ROOTS_MAX || !field_get_texts(request, FF_INCLUDE, &tracker.includes) || !field_get_texts(request, FF_EXCLUDE, &tracker.excludes))
+	if (!field_get_texts(request, FF_ROOT, &roots) || roots.count > ROOTS_MAX ||
+	    !field_get_texts(request, FF_INCLUDE, &tracker.includes) ||
+	    !field_get_texts(request, FF_EXCLUDE, &tracker.excludes))
 		return error_set(err, ERR_INVALID, "track");
 	if (!roots.count)
 		strings_add(&roots, "%s", home);
@@ -185,7 +199,8 @@ static int start_watching(const char *home, struct bytes request, struct error *
 	for (size_t i = 0; i < roots.count; i++) {
 		struct watcher *watcher = &tracker.watchers[i];
 		strings_add(&tracker.roots, "%s", path_resolve(roots.items[i]).text);
-		*watcher = (struct watcher){ tracker.roots.items[i], true, is_excluded, note_change, watcher };
+		*watcher = (struct watcher){ tracker.roots.items[i], true, is_excluded, note_change,
+					     watcher };
 		if (watcher_start(watcher, err) < 0)
 			return -1;
 	}
@@ -200,7 +215,9 @@ int serve_track(const char *path, struct bytes request, struct error *err)
 	unlink(address.sun_path);
 	umask(077);
 	auto_fd int listener = socket(AF_UNIX, SOCK_STREAM, 0);
-	if (listener < 0 || bind(listener, (const struct sockaddr *)&address, sizeof(address)) < 0 || listen(listener, 64) < 0)
+	if (listener < 0 ||
+	    bind(listener, (const struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(listener, 64) < 0)
 		return error_sys(err, "listen");
 	pid_t pid = fork();
 	if (pid < 0)

@@ -12,7 +12,9 @@
 #include "base/alloc.h"
 #include "base/draft.h"
 
-#define EVENTS (IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_EXCL_UNLINK)
+#define EVENTS                                                                                     \
+	(IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \
+	 IN_EXCL_UNLINK)
 
 struct watched_folder {
 	int number;
@@ -49,7 +51,8 @@ static int add_tree(struct watcher *watcher, const char *path, bool is_new, stru
 {
 	auto_free char *whole = join(watcher->root, path);
 	scoped(strings) names = { 0 };
-	int number = inotify_add_watch(watcher->fd, whole, EVENTS | (*path ? IN_DONT_FOLLOW | IN_ONLYDIR : 0));
+	int number = inotify_add_watch(watcher->fd, whole,
+				       EVENTS | (*path ? IN_DONT_FOLLOW | IN_ONLYDIR : 0));
 	if (number < 0)
 		return *path && errno != ENOSPC ? 0 : error_sys(err, "watch");
 	remember(watcher, number, path);
@@ -59,7 +62,8 @@ static int add_tree(struct watcher *watcher, const char *path, bool is_new, stru
 		auto_free char *inner = join(path, names.items[i]);
 		if (is_new && !text_after(names.items[i], DRAFT_PREFIX))
 			watcher->changed(watcher->context, inner, CHANGE_CREATED);
-		if (!(watcher->skips && watcher->skips(watcher->context, inner)) && add_tree(watcher, inner, is_new, err) < 0)
+		if (!(watcher->skips && watcher->skips(watcher->context, inner)) &&
+		    add_tree(watcher, inner, is_new, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -85,7 +89,11 @@ int watcher_start(struct watcher *watcher, struct error *err)
 
 static enum change_kind kind_of(uint32_t mask)
 {
-	return mask & (IN_CREATE | IN_MOVED_TO) ? CHANGE_CREATED : mask & IN_MODIFY ? CHANGE_MODIFIED : mask & (IN_DELETE | IN_DELETE_SELF) ? CHANGE_REMOVED : mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? CHANGE_RENAMED : CHANGE_CHMOD;
+	return mask & (IN_CREATE | IN_MOVED_TO)        ? CHANGE_CREATED
+	       : mask & IN_MODIFY                      ? CHANGE_MODIFIED
+	       : mask & (IN_DELETE | IN_DELETE_SELF)   ? CHANGE_REMOVED
+	       : mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? CHANGE_RENAMED
+						       : CHANGE_CHMOD;
 }
 
 static void report(struct watcher *watcher, const char *folder, const struct inotify_event *event)
@@ -102,12 +110,14 @@ static void report(struct watcher *watcher, const char *folder, const struct ino
 	enum change_kind kind = is_replaced ? CHANGE_MODIFIED : kind_of(event->mask);
 	watcher->changed(watcher->context, path, kind);
 	if (!*name)
-		watcher->root_is_gone = watcher->root_is_gone || kind == CHANGE_REMOVED || kind == CHANGE_RENAMED;
+		watcher->root_is_gone =
+			watcher->root_is_gone || kind == CHANGE_REMOVED || kind == CHANGE_RENAMED;
 	if (!*name || !(event->mask & IN_ISDIR) || !watcher->recursive)
 		return;
 	if (kind == CHANGE_RENAMED)
 		drop_tree(watcher, path);
-	if (kind == CHANGE_CREATED && !(watcher->skips && watcher->skips(watcher->context, path)) && add_tree(watcher, path, true, &(struct error){ 0 }) < 0)
+	if (kind == CHANGE_CREATED && !(watcher->skips && watcher->skips(watcher->context, path)) &&
+	    add_tree(watcher, path, true, &(struct error){ 0 }) < 0)
 		watcher->changed(watcher->context, "", CHANGE_MISSED);
 }
 
@@ -132,7 +142,8 @@ void watcher_drain(struct watcher *watcher)
 	static _Alignas(struct inotify_event) char space[KIB(64)];
 	int waiting = 0;
 	ioctl(watcher->fd, FIONREAD, &waiting);
-	for (ssize_t n; waiting > 0 && (n = read(watcher->fd, space, sizeof(space))) > 0; waiting -= (int)n) {
+	for (ssize_t n; waiting > 0 && (n = read(watcher->fd, space, sizeof(space))) > 0;
+	     waiting -= (int)n) {
 		for (char *at = space; at < space + n;) {
 			const struct inotify_event *event = (void *)at;
 			handle(watcher, event);
@@ -153,12 +164,14 @@ static void send_change(void *root, const char *path, enum change_kind kind)
 int serve_watch(const char *path, struct bytes request, struct error *err)
 {
 	static struct watcher watcher;
-	watcher = (struct watcher){ path, field_get_u64(request, FF_RECURSIVE), NULL, send_change, (void *)path };
+	watcher = (struct watcher){ path, field_get_u64(request, FF_RECURSIVE), NULL, send_change,
+				    (void *)path };
 	if (watcher_start(&watcher, err) < 0)
 		return -1;
 	record_send(FR_READY, bytes_of("", 0));
 	struct pollfd fds[] = { { watcher.fd, POLLIN }, { STDIN_FILENO, POLLIN } };
-	while (!watcher.root_is_gone && records_flush(err) == 0 && poll(fds, COUNT(fds), -1) > 0 && !fds[1].revents)
+	while (!watcher.root_is_gone && records_flush(err) == 0 && poll(fds, COUNT(fds), -1) > 0 &&
+	       !fds[1].revents)
 		watcher_drain(&watcher);
 	return 0;
 }

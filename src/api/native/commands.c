@@ -1,26 +1,22 @@
 /* Routes for commands and their processes. */
-#include "control/commands.h"
+#include "control/sessions.h"
 
 #include "api/native/exit_status.h"
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "base/duration.h"
+#include "api/native/sessions.h"
+#include "control/processes.h"
 #include "http/url.h"
 
 // clang-format off
 static json_t *command_view(const struct session *session, const struct secret *token)
 {
-	return json_pack("{ss ss ss ss s{so so ss so s[s]} so so so}",
+	return json_pack("{ss ss ss ss so so so so}",
 		"session_id", session->id,
 		"process_id", session->id,
 		"sandbox_id", session->sandbox_id,
-		"state", session_state_names[session->state],
-		"attach",
-			"url", json_sprintf("/v1/sessions/%s/attach", session->id),
-			"events_url", json_sprintf("/v1/sessions/%s/events", session->id),
-			"token", token->text,
-			"expires_at", json_time_or_null(session->token_expires_at),
-			"token_transport", "authorization_header",
+		"state", session_state_name(session),
+		"attach", attach_view(session, token),
 		"created_at", json_time_or_null(session->created_at),
 		"updated_at", json_time_or_null(session->updated_at),
 		"expires_at", json_time_or_null(session->created_at + SESSION_LIFETIME));
@@ -48,45 +44,13 @@ static json_t *process_view(const struct process *process)
 }
 // clang-format on
 
-static struct process_ref process_in_path(const struct request *request)
-{
-	return (struct process_ref){ request->params[0], request->params[1] };
-}
-
-static int reply_ok(struct request *request)
-{
-	return reply_json(request, 200, json_pack("{sb}", "ok", true));
-}
-
-static int read_command(const json_t *body, struct command_request *wish, struct error *err)
-{
-	const char *timeout = NULL;
-	bool websocket_stdin; /* on an event stream it sees end of file all the same */
-	if (member_required(body, "command", err) < 0 ||
-	    member_of_type(body, "command", JSON_ARRAY, &wish->argv, err) < 0 ||
-	    member_of_type(body, "env", JSON_OBJECT, &wish->env, err) < 0 ||
-	    member_text(body, "cwd", &wish->cwd, err) < 0 ||
-	    member_text(body, "user", &wish->user, err) < 0 ||
-	    member_text(body, "timeout", &timeout, err) < 0 ||
-	    member_bool(body, "stdin", &websocket_stdin, err) < 0 ||
-	    member_bool(body, "interactive", &wish->interactive, err) < 0 ||
-	    members_unsupported(body, STRINGS("pty"), err) < 0)
-		return -1;
-	if (timeout && !duration_parse(timeout, &wish->timeout_ms))
-		return error_field(err, "timeout",
-				   "timeout must be a positive number and a unit, such as 30s, "
-				   "1.5m, 2h or 1d");
-	return 0;
-}
-
 int create_command(struct request *request, struct error *err)
 {
-	struct command_request wish = { 0 };
-	scoped(session) session = { 0 };
+	scoped(session) session = session_wish(request, SESSION_PROCESS);
 	struct secret token;
-	if (request_read_json(request, err) < 0 || read_command(request->body, &wish, err) < 0 ||
-	    commands_create(request->control, &request->caller, &request->idempotency,
-			    request->params[0], &wish, &session, &token, err) < 0)
+	if (request_read_json(request, err) < 0 || read_command(request->body, &session, err) < 0 ||
+	    sessions_create(request->control, &request->caller, &request->idempotency, &session,
+			    &token, err) < 0)
 		return -1;
 	json_decref(take(request->body)); /* the stream may last for days */
 	json_auto_t *command = command_view(&session, &token);
@@ -100,7 +64,7 @@ int renew_attach(struct request *request, struct error *err)
 {
 	scoped(session) session = { 0 };
 	struct secret token;
-	if (commands_renew_token(request->control, &request->caller, process_in_path(request),
+	if (sessions_renew_token(request->control, &request->caller, process_in_path(request),
 				 &session, &token, err) < 0)
 		return -1;
 	return reply_json(request, 200, command_view(&session, &token));
@@ -151,23 +115,20 @@ int signal_process(struct request *request, struct error *err)
 
 static int read_input_query(const char *query, struct process_input *input, struct error *err)
 {
-	scoped(buffer) offset = { 0 }, close = { 0 };
+	scoped(buffer) offset = { 0 };
 	uint64_t number = 0;
 	int addressed = query_get(query, "offset", &offset, err);
-	if (addressed < 0 || query_get(query, "close", &close, err) < 0)
+	if (addressed < 0 || query_get_bool(query, "close", &input->close, err) < 0)
 		return -1;
 	if (addressed && (!text_to_u64(buffer_text(&offset), &number) || number > INT64_MAX / 2))
 		return error_field(err, "offset", "offset must be a number of bytes");
 	input->offset = addressed ? (int64_t)number : -1;
-	input->close = text_equal(buffer_text(&close), "true");
-	if (close.len && !input->close && !text_equal(buffer_text(&close), "false"))
-		return error_field(err, "close", "close must be true or false");
 	return 0;
 }
 
 int write_process(struct request *request, struct error *err)
 {
-	struct process_input input;
+	struct process_input input = { 0 };
 	if (read_input_query(request->query, &input, err) < 0 ||
 	    http_call_body(request->call, BODY_MAX, &input.data, err) < 0 ||
 	    processes_write(request->control, &request->caller, process_in_path(request), &input,

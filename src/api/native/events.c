@@ -1,201 +1,179 @@
-/* A command's output as server-sent events. Output is fetched only as fast as the client takes
+/* What a command or a watch tells its reader. Output is fetched only as fast as the client takes
  * it, so a stream holds one answer of the agent's at a time. */
-#include <inttypes.h>
-
 #include "api/native/exit_status.h"
+#include "api/native/feed.h"
+#include "api/native/file_views.h"
 #include "api/native/handlers.h"
-#include "base/log.h"
-#include "control/attachment.h"
-#include "http/sse.h"
+#include "control/file_changes.h"
 
-/* SPACE's event ids, which stay below 2^53 for JavaScript's sake. */
+/* SPACE's event ids for output, which stay below 2^53 for JavaScript's sake. */
 #define ID_BASE (1ULL << 52)
 #define ID_SHIFT 18
-
-#define FLUSH_AT KIB(128)
-
-struct event_stream {
-	struct request *request;
-	const char *session_id;
-	struct buffer out;
-	uint64_t after;      /* the last chunk that the client has */
-	bool foreign_cursor; /* its Last-Event-ID was none of ours */
-	bool truncated, client_gone;
-};
-
-static void event_stream_clear(struct event_stream *stream)
-{
-	buffer_clear(&stream->out);
-}
 
 static uint64_t id_of(uint64_t chunk)
 {
 	return ID_BASE + (chunk << ID_SHIFT);
 }
 
-static void put_event(struct event_stream *stream, const char *type, uint64_t id, json_t *fields)
+static void put_resync(struct feed *feed, uint64_t id, const char *reason)
 {
-	json_auto_t *event = json_pack("{ss}", "type", type);
-	json_object_update_new(event, fields);
-	sse_begin(&stream->out, type, id);
-	json_write(event, &stream->out);
-	sse_end(&stream->out);
+	feed_put(feed, "resync_required", id, json_pack("{ss}", "reason", reason));
 }
 
-static void put_chunk(struct event_stream *stream, const struct output_piece *chunk)
+/* True if some was lost. */
+static bool put_output(struct feed *feed, const struct process_output *output)
 {
-	const char *type = chunk->is_stderr ? "stderr" : "stdout";
-	sse_begin(&stream->out, type, id_of(++stream->after));
-	buffer_printf(&stream->out, "{\"type\":\"%s\",\"seq\":%" PRIu64 ",\"data_base64\":\"", type,
-		      stream->after);
-	base64_encode(chunk->data, &stream->out);
-	buffer_add_text(&stream->out, "\"}");
-	sse_end(&stream->out);
-}
-
-static void put_resync(struct event_stream *stream, const char *reason)
-{
-	put_event(stream, "resync_required", id_of(stream->after),
-		  json_pack("{ss}", "reason", reason));
-}
-
-static void put_closed(struct event_stream *stream, const char *reason)
-{
-	put_event(stream, "closed", 0, json_pack("{ss}", "reason", reason));
-}
-
-static void put_exit(struct event_stream *stream, const struct process_status *status)
-{
-	put_event(stream, "process_exited", 0,
-		  json_pack("{ss ss si sb sb}", "process_id", stream->session_id, "status",
-			    exit_status_of(status), "exit_code", exit_code_of(status),
-			    "output_truncated", stream->truncated, "oom_killed",
-			    status->oom_killed));
-	put_closed(stream, "backend_closed");
-}
-
-static void put_failure(struct event_stream *stream, const struct error *err)
-{
-	if (err->kind == ERR_UNAUTHORIZED) {
-		put_closed(stream, "revoked");
-		return;
+	bool has_gap = output->first != feed->after + 1;
+	feed->after = output->first - 1;
+	if (has_gap)
+		put_resync(feed, id_of(feed->after), "cursor_out_of_window");
+	for (size_t i = 0; i < output->count && !feed->client_gone; i++) {
+		feed->after++;
+		feed_put_output(feed, id_of(feed->after), feed->after, &output->chunks[i]);
 	}
-	const char *code = err->kind == ERR_PRECONDITION ? "process_not_started"
-			   : err->kind == ERR_NOT_FOUND  ? "session_not_found"
-							 : "backend_stream_error";
-	if (err->kind == ERR_INTERNAL)
-		log_error("request %s: %s", stream->request->id, err->text);
-	put_event(stream, "error", 0,
-		  json_pack("{ss so sb so*}", "code", code, "message", json_text_or_null(err->text),
-			    "retryable", err->kind != ERR_INTERNAL && error_retryable(err),
-			    "details", error_details_object(err)));
-	put_closed(stream, "error");
+	return has_gap && output->first > 1;
 }
 
-static void flush(struct event_stream *stream)
-{
-	struct error gone;
-	stream->client_gone =
-		http_write_stream(stream->request->call, buffer_bytes(&stream->out), &gone) < 0;
-	buffer_clear(&stream->out);
-}
-
-static void put_output(struct event_stream *stream, const struct process_output *output)
-{
-	if (output->first != stream->after + 1) {
-		stream->after = output->first - 1;
-		stream->truncated = stream->truncated || stream->after > 0;
-		put_resync(stream, "cursor_out_of_window");
-	}
-	for (size_t i = 0; i < output->count && !stream->client_gone; i++) {
-		put_chunk(stream, &output->chunks[i]);
-		if (stream->out.len >= FLUSH_AT)
-			flush(stream);
-	}
-}
-
-static int follow(struct event_stream *stream, struct attachment *attachment, struct error *err)
+static int follow_process(struct feed *feed, struct attachment *attachment, struct error *err)
 {
 	uint32_t pid;
 	if (attachment_start(attachment, &pid, err) < 0)
 		return -1;
-	put_event(stream, "process_started", 0,
-		  json_pack("{ss sI}", "process_id", stream->session_id, "pid", (json_int_t)pid));
-	if (stream->foreign_cursor)
-		put_resync(stream, "cursor_replay_unavailable");
-	for (flush(stream); !stream->client_gone; flush(stream)) {
+	feed_put(feed, "process_started", 0,
+		 json_pack("{ss sI}", "process_id", feed->session_id, "pid", (json_int_t)pid));
+	feed->has_started = true;
+	waitq_wake(&feed->started);
+	if (feed->foreign_cursor)
+		put_resync(feed, id_of(0), "cursor_replay_unavailable");
+
+	bool truncated = false;
+	for (feed_flush(feed); !feed->client_gone; feed_flush(feed)) {
 		scoped(process_output) output = { 0 };
-		int got = attachment_read(attachment, stream->after, &output, err);
+		int got = attachment_read(attachment, feed->after, &output, err);
 		if (got < 0)
 			return -1;
-		if (got)
-			put_output(stream, &output);
-		else
-			buffer_add_text(&stream->out, SSE_HEARTBEAT);
+		if (!got)
+			feed_put_heartbeat(feed);
+		else if (put_output(feed, &output))
+			truncated = true;
 		if (got && output.ended) {
-			put_exit(stream, &output.status);
+			feed_put(feed, "process_exited", 0,
+				 json_pack("{ss ss si sb sb}", "process_id", feed->session_id,
+					   "status", exit_status_of(&output.status), "exit_code",
+					   exit_code_of(&output.status), "output_truncated",
+					   truncated, "oom_killed", output.status.oom_killed));
 			break;
 		}
 	}
 	return 0;
 }
 
-static int read_cursor(struct event_stream *stream, struct error *err)
+static void put_change(struct feed *feed, const struct file_change *change)
 {
-	const char *cursor = h1_get(stream->request->head, "Last-Event-ID");
-	uint64_t id = ID_BASE;
-	if (cursor && *cursor && (!text_to_u64(cursor, &id) || id >= 2 * ID_BASE))
-		return error_set(err, ERR_INVALID, "Last-Event-ID must be the id of an event");
-	stream->foreign_cursor = id < ID_BASE || id % (1 << ID_SHIFT);
-	stream->after = stream->foreign_cursor ? 0 : (id - ID_BASE) >> ID_SHIFT;
+	json_auto_t *kinds = change_kinds_view(change->kinds);
+	json_t *fields = json_pack("{sI sO}", "seq", (json_int_t)++feed->after, "kind",
+				   json_array_get(kinds, 0));
+	json_set_path(fields, "path", change->path);
+	feed_put(feed, "file_event", feed->after, fields);
+}
+
+static int follow_watch(struct feed *feed, struct file_watch *watch, struct error *err)
+{
+	if (feed->foreign_cursor)
+		put_resync(feed, ++feed->after, "cursor_replay_unavailable");
+	for (feed_flush(feed); !feed->client_gone; feed_flush(feed)) {
+		struct file_change change;
+		enum watch_news news = file_watch_next(watch, &change, err);
+		if (news == WATCH_FAILED || news == WATCH_ENDED)
+			return news == WATCH_FAILED ? -1 : 0;
+		if (news == WATCH_CHANGE)
+			put_change(feed, &change);
+		else if (news == WATCH_RESTARTED)
+			put_resync(feed, ++feed->after, "file_watch_restarted");
+		else
+			feed_put_heartbeat(feed);
+	}
 	return 0;
 }
 
-static int run_stream(struct event_stream *stream, const char *token, int status, struct error *err)
+/* A client may change files as soon as it sees `attached`, so a watch is in place by then. */
+static int follow(struct feed *feed, struct attachment *attachment, struct error *err)
 {
-	struct request *request = stream->request;
-	if (read_cursor(stream, err) < 0)
-		return -1;
+	bool is_process = session_has_process(attachment_session(attachment));
+	scoped(file_watch) watch = { feed->request->control, attachment };
+	int result = is_process || (file_watch_start(&watch, err) == 0 &&
+				    attachment_start(attachment, &(uint32_t){ 0 }, err) == 0)
+			     ? 0
+			     : -1;
+	feed_put_attached(feed);
+	feed_flush(feed);
+	if (result < 0 || feed->client_gone)
+		return result;
+	return is_process ? follow_process(feed, attachment, err) : follow_watch(feed, &watch, err);
+}
+
+void feed_follow(struct feed *feed, struct attachment *attachment)
+{
+	struct error err;
+	const char *reason = "backend_closed";
+	if (follow(feed, attachment, &err) < 0) {
+		bool is_process = session_has_process(attachment_session(attachment));
+		const char *code = !is_process                    ? "backend_stream_error"
+				   : err.kind == ERR_PRECONDITION ? "process_not_started"
+				   : err.kind == ERR_NOT_FOUND    ? "session_not_found"
+								  : "backend_stream_error";
+		reason = err.kind == ERR_UNAUTHORIZED ? "revoked"
+			 : feed->client_is_leaving    ? "client_closed"
+						      : "error";
+		if (text_equal(reason, "error"))
+			feed_put_error(feed, code, &err);
+	}
+	feed_put_closed(feed, reason);
+	feed_flush(feed);
+}
+
+static int read_cursor(struct feed *feed, const struct session *session, struct error *err)
+{
+	const char *cursor = h1_get(feed->request->head, "Last-Event-ID");
+	uint64_t id;
+	if (!cursor || !*cursor)
+		return 0;
+	if (!text_to_u64(cursor, &id) || id >= 2 * ID_BASE)
+		return error_set(err, ERR_INVALID, "Last-Event-ID must be the id of an event");
+	feed->foreign_cursor =
+		!session_has_process(session) || id < ID_BASE || id % (1 << ID_SHIFT);
+	feed->after = !session_has_process(session) ? id
+		      : feed->foreign_cursor        ? 0
+						    : (id - ID_BASE) >> ID_SHIFT;
+	return 0;
+}
+
+static int run_stream(struct feed *feed, const char *token, int status, struct error *err)
+{
+	struct request *request = feed->request;
 	http_call_interrupt_on_hangup(request->call);
 	owned(attachment) attachment =
-		attachment_open(request->control, stream->session_id, token, err);
-	if (!attachment)
+		attachment_open(request->control, feed->session_id, token, ONLY_READS, err);
+	if (!attachment || read_cursor(feed, attachment_session(attachment), err) < 0)
 		return -1;
 	http_add_field(request->call, "Cache-Control", "no-cache");
 	http_add_field(request->call, "X-Accel-Buffering", "no");
 	http_begin_stream(request->call, status, "text/event-stream");
-
-	struct node_info node;
-	control_describe_node(request->control, &node);
-	put_event(stream, "attached", 0,
-		  json_pack("{ss si ss}", "session_id", stream->session_id, "route_generation", 1,
-			    "current_node_id", node.id));
-	flush(stream);
-	if (!stream->client_gone && follow(stream, attachment, err) < 0)
-		put_failure(stream, err);
-	flush(stream);
+	feed_follow(feed, attachment);
 	return 0;
 }
 
 int stream_events(struct request *request, struct error *err)
 {
-	scoped(event_stream) stream = { .request = request, .session_id = request->params[0] };
-	return run_stream(&stream, request->bearer, 200, err);
+	scoped(feed) feed = { request, request->params[0] };
+	return run_stream(&feed, request->bearer, 200, err);
 }
 
 bool stream_new_command(struct request *request, const char *session_id, const char *token,
 			json_t *command)
 {
-	scoped(event_stream) stream = { .request = request, .session_id = session_id };
-	put_event(&stream, "command", 0, json_pack("{sO}", "command", command));
+	scoped(feed) feed = { request, session_id };
+	feed_put(&feed, "command", 0, json_pack("{sO}", "command", command));
 	struct error later; /* the client meets it again when it attaches by itself */
-	return run_stream(&stream, token, 201, &later) == 0;
-}
-
-int refuse_websocket(struct request *request, struct error *err)
-{
-	if (attachment_check_token(request->control, request->params[0], request->bearer, err) < 0)
-		return -1;
-	return error_set(err, ERR_INVALID,
-			 "this server has no WebSocket attach; read attach.events_url instead");
+	return run_stream(&feed, token, 201, &later) == 0;
 }

@@ -11,7 +11,12 @@ handler get_health, get_readiness, get_openapi, get_system;
 handler create_sandbox, list_sandboxes, get_sandbox, change_sandbox, get_operation;
 handler create_command, renew_attach, list_processes, get_process, kill_process, signal_process,
 	write_process;
-handler stream_events, refuse_websocket;
+handler create_session, list_sessions, get_session, revoke_session, stream_events, attach_socket;
+handler stat_file, list_files, read_file, write_file, write_files, mkdir_file, remove_file,
+	rename_file;
+handler download_file, upload_file, download_archive, upload_archive;
+handler enable_changes, disable_changes, list_changes;
+handler list_ports, set_port, proxy_session;
 handler update_sandbox, get_network_policy, get_template, update_template, list_audit;
 handler create_secret, list_secrets, get_secret, rotate_secret, revoke_secret, refuse_reference;
 handler create_org, list_orgs, create_key, list_keys, revoke_key;
@@ -20,6 +25,11 @@ handler create_snapshot, list_snapshots, get_snapshot, delete_snapshot, schedule
 handler fork_sandbox, roll_back, set_timeout;
 handler get_operation_events, stream_lifecycle, get_stats, stream_metrics;
 enum { OF_ANY_SANDBOX, OF_ONE_SANDBOX };
+enum { PORT_OPEN, PORT_CLOSED };
+
+/* A request to a port's host name, which is never the API's. */
+struct pass;
+int visit_by_name(struct request *request, struct pass *pass, struct error *err);
 
 json_t *resources_view(const struct resources *resources);
 

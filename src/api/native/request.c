@@ -2,12 +2,29 @@
 
 #include <strings.h>
 
+#include "api/ingress/rewrite.h"
 #include "base/log.h"
 
 #define WAIT_MAX_SECONDS 300
 #define JSON_VALUES_MAX 16384
 
-int request_read_json(struct request *request, struct error *err)
+struct parsing {
+	struct bytes text;
+	json_t **value;
+};
+
+static int parse(void *arg, struct error *err)
+{
+	const struct parsing *parsing = arg;
+	if (json_count_values(parsing->text) > JSON_VALUES_MAX)
+		return error_set(err, ERR_TOO_LARGE, "the body holds over %d JSON values",
+				 JSON_VALUES_MAX);
+	*parsing->value = json_parse(parsing->text, err);
+	return *parsing->value ? 0 : -1;
+}
+
+/* The text is kept, so that it goes on counting against the server's budget for bodies. */
+int request_read_large_json(struct request *request, size_t max, struct error *err)
 {
 	bool untyped = !h1_get(request->head, "Content-Type");
 	if (untyped && h1_body_done(&request->head->body)) {
@@ -17,19 +34,44 @@ int request_read_json(struct request *request, struct error *err)
 	if (!h1_has_item(request->head, "Content-Type", "application/json"))
 		return error_set(err, ERR_WRONG_MEDIA,
 				 "the body's Content-Type must be application/json");
-	struct bytes text;
-	if (http_call_body(request->call, BODY_MAX, &text, err) < 0)
-		return -1;
-	if (json_count_values(text) > JSON_VALUES_MAX)
-		return error_set(err, ERR_TOO_LARGE, "the body holds over %d JSON values",
-				 JSON_VALUES_MAX);
-	request->body = json_parse(text, err);
-	http_call_drop_body(request->call);
-	if (!request->body)
+	struct parsing parsing = { .value = &request->body };
+	if (http_call_body(request->call, max, &parsing.text, err) < 0 ||
+	    (parsing.text.len > KIB(256) ? fiber_offload(parse, &parsing, err)
+					 : parse(&parsing, err)) < 0)
 		return -1;
 	return json_is_object(request->body)
 		       ? 0
 		       : error_set(err, ERR_WRONG_SHAPE, "the body must be a JSON object");
+}
+
+int request_read_json(struct request *request, struct error *err)
+{
+	int result = request_read_large_json(request, BODY_MAX, err);
+	http_call_drop_body(request->call);
+	return result;
+}
+
+const char *request_bearer(const struct request *request, const char *field)
+{
+	const char *value = h1_get(request->head, field);
+	if (!value || strncasecmp(value, "Bearer ", 7) != 0 || h1_count(request->head, field) > 1)
+		return NULL;
+	return value + 7 + strspn(value + 7, " ");
+}
+
+const char *request_find_token(struct request *request, bool only_if_it_looks_ours)
+{
+	struct secret item;
+	for (struct h1_items items = { request->head, "Sec-WebSocket-Protocol" };
+	     h1_next_item(&items, item.text, sizeof(item.text));)
+		if (holds_our_token(item.text) && h1_is_token(item.text))
+			request->subprotocol_token = item;
+	const char *token = h1_get(request->head, TOKEN_FIELD);
+	token = token ? token : request_bearer(request, "Proxy-Authorization");
+	if (token || request->subprotocol_token.text[0])
+		return token ? token : request->subprotocol_token.text;
+	token = request_bearer(request, "Authorization");
+	return token && (!only_if_it_looks_ours || holds_our_token(token)) ? token : NULL;
 }
 
 int request_read_strict_json(struct request *request, const char *const *known, struct error *err)
@@ -102,6 +144,11 @@ int reply_json(struct request *request, int status, json_t *body)
 	return 0;
 }
 
+int reply_ok(struct request *request)
+{
+	return reply_json(request, 200, json_pack("{sb}", "ok", true));
+}
+
 int reply_no_content(struct request *request)
 {
 	http_reply(request->call, 204, NULL, bytes_of("", 0));
@@ -121,6 +168,7 @@ static const struct {
 	[ERR_KEY_REUSED] = { 409, false },   [ERR_PRECONDITION] = { 412, false },
 	[ERR_RATE_LIMITED] = { 429, true },  [ERR_CAPACITY] = { 503, true },
 	[ERR_UNAVAILABLE] = { 503, true },   [ERR_TIMEOUT] = { 503, true },
+	[ERR_UPSTREAM] = { 502, true },      [ERR_OUT_OF_RANGE] = { 416, false },
 };
 
 bool error_retryable(const struct error *err)

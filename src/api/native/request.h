@@ -15,6 +15,7 @@ struct request {
 	struct control *control;
 	struct caller caller;
 	const char *bearer;
+	struct secret subprotocol_token;
 	struct idempotency idempotency;
 	char id[129];
 	char params[2][129]; /* the path's variable parts */
@@ -27,7 +28,13 @@ struct request {
 /* Parses the body, a JSON object, into `request->body`. No body at all counts as {}. */
 int request_read_json(struct request *request, struct error *err);
 
+int request_read_large_json(struct request *request, size_t max, struct error *err);
 int request_read_strict_json(struct request *request, const char *const *known, struct error *err);
+
+const char *request_bearer(const struct request *request, const char *field); /* or NULL */
+
+/* A token, wherever a client of the data plane may put it; or NULL. */
+const char *request_find_token(struct request *request, bool only_if_it_looks_ours);
 
 /* The members `project` and `user`. */
 int read_scope(const json_t *object, struct scope *scope, struct error *err);
@@ -39,6 +46,7 @@ int members_unsupported(const json_t *object, const char *const *keys, struct er
 bool request_wait_deadline(struct request *request, int64_t *deadline);
 
 int reply_json(struct request *request, int status, json_t *body); /* takes it; returns 0 */
+int reply_ok(struct request *request);
 int reply_no_content(struct request *request);
 void reply_error(struct request *request, const struct error *err);
 json_t *error_details_object(const struct error *err); /* NULL if it has none */

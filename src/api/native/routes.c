@@ -1,4 +1,5 @@
 /* Every route and who may call it; and the way from a request to its handler. */
+#include "api/ingress/names.h"
 #include "api/native/api.h"
 #include "api/native/handlers.h"
 #include "base/alloc.h"
@@ -8,11 +9,12 @@
 #include "http/url.h"
 #include "store/operations.h"
 
-enum access { ANYONE, KEY, ADMIN_KEY, STREAM_TOKEN };
+enum access { ANYONE, KEY, ADMIN_KEY, STREAM_TOKEN, LATER_TOKEN /* or one in its first message */ };
 
 struct route {
-	const char *method;
-	const char *pattern; /* {sbx_} is an id with that prefix; {} is any name */
+	const char *method;  /* * is any */
+	const char *pattern; /* {sbx_} is an id with that prefix, {_} one with any; {} is a name, *
+				a path */
 	enum access access;
 	handler *handle;
 	long argument;
@@ -20,6 +22,8 @@ struct route {
 
 #define SANDBOX "/v1/sandboxes/{sbx_}"
 #define PROCESS SANDBOX "/processes/{}"
+#define FILES SANDBOX "/files"
+#define SESSION "/v1/sessions/{_}"
 #define REFERENCES "/v1/credential-references"
 #define TEMPLATE "/admin/api/v1/templates/{}"
 #define ORGS "/admin/api/v1/orgs"
@@ -73,8 +77,39 @@ static const struct route routes[] = {
 	{ "POST",   PROCESS ":signal",             KEY,          signal_process },
 	{ "POST",   PROCESS ":input",              KEY,          write_process },
 	{ "POST",   PROCESS ":attach",             KEY,          renew_attach },
-	{ "GET",    "/v1/sessions/{proc_}/events", STREAM_TOKEN, stream_events },
-	{ "GET",    "/v1/sessions/{proc_}/attach", STREAM_TOKEN, refuse_websocket },
+	{ "POST",   SANDBOX "/process-sessions",   KEY,          create_session, SESSION_PROCESS },
+	{ "POST",   SANDBOX "/terminal-sessions",  KEY,          create_session, SESSION_TERMINAL },
+	{ "POST",   SANDBOX "/file-watch-sessions", KEY,         create_session, SESSION_FILE_WATCH },
+	{ "POST",   SANDBOX "/port-sessions",      KEY,          create_session, SESSION_PORT },
+	{ "POST",   SANDBOX "/protocol-sessions",  KEY,          create_session, SESSION_PROTOCOL },
+	{ "GET",    SANDBOX "/sessions",           KEY,          list_sessions },
+	{ "GET",    SANDBOX "/sessions/{_}",       KEY,          get_session },
+	{ "DELETE", SANDBOX "/sessions/{_}",       KEY,          revoke_session },
+	{ "GET",    SESSION "/events",             STREAM_TOKEN, stream_events },
+	{ "GET",    SESSION "/attach",             LATER_TOKEN,  attach_socket },
+	{ "*",      SESSION "/proxy",              STREAM_TOKEN, proxy_session },
+	{ "*",      SESSION "/proxy/*",            STREAM_TOKEN, proxy_session },
+
+	{ "GET",    SANDBOX "/ports",              KEY,          list_ports },
+	{ "POST",   SANDBOX "/ports/{}/open",      KEY,          set_port, PORT_OPEN },
+	{ "POST",   SANDBOX "/ports/{}/close",     KEY,          set_port, PORT_CLOSED },
+
+	{ "POST",   FILES ":stat",                 KEY,          stat_file },
+	{ "POST",   FILES ":list",                 KEY,          list_files },
+	{ "POST",   FILES ":read",                 KEY,          read_file },
+	{ "POST",   FILES ":write",                KEY,          write_file },
+	{ "POST",   FILES ":write_batch",          KEY,          write_files },
+	{ "POST",   FILES ":mkdir",                KEY,          mkdir_file },
+	{ "POST",   FILES ":remove",               KEY,          remove_file },
+	{ "POST",   FILES ":rename",               KEY,          rename_file },
+	{ "POST",   FILES ":changes_enable",       KEY,          enable_changes },
+	{ "POST",   FILES ":changes_disable",      KEY,          disable_changes },
+	{ "POST",   FILES ":modified",             KEY,          list_changes },
+	{ "GET",    FILES "/content",              KEY,          download_file },
+	{ "HEAD",   FILES "/content",              KEY,          download_file },
+	{ "PUT",    FILES "/content",              KEY,          upload_file },
+	{ "GET",    FILES "/archive",              KEY,          download_archive },
+	{ "PUT",    FILES "/archive",              KEY,          upload_archive },
 
 	{ "POST",   "/v1/secrets",                 KEY,          create_secret },
 	{ "GET",    "/v1/secrets",                 KEY,          list_secrets },
@@ -97,14 +132,24 @@ static const struct route routes[] = {
 
 enum match { NO_MATCH, UNKNOWN_ACTION, MALFORMED_ID, MATCH };
 
+static bool is_id(const char *text, const char *prefix)
+{
+	const char *underscore = strchr(text, '_');
+	return text_equal(prefix, "_") ? id_valid(underscore, prefix) : id_valid(text, prefix);
+}
+
 static enum match match(const char *pattern, const char *path, struct request *request)
 {
 	enum match best = MATCH;
 	size_t param = 0;
+	bool is_action = false;
 	while (*pattern) {
+		if (*pattern == '*')
+			return best;
 		if (*pattern != '{') {
 			if (*pattern++ != *path++)
-				return NO_MATCH;
+				return is_action ? UNKNOWN_ACTION : NO_MATCH;
+			is_action = is_action || pattern[-1] == ':';
 			continue;
 		}
 		char prefix[8], *value = request->params[param++];
@@ -114,11 +159,11 @@ static enum match match(const char *pattern, const char *path, struct request *r
 		if (!length)
 			return NO_MATCH;
 		if (!text_format(value, sizeof(request->params[0]), "%.*s", (int)length, path) ||
-		    (*prefix && !id_valid(value, prefix)))
+		    (*prefix && !is_id(value, prefix)))
 			best = MALFORMED_ID;
 		path += length;
 	}
-	return !*path ? best : param && *path == ':' ? UNKNOWN_ACTION : NO_MATCH;
+	return !*path ? best : is_action || (param && *path == ':') ? UNKNOWN_ACTION : NO_MATCH;
 }
 
 static const struct route *find_route(struct request *request, const char *path, struct error *err)
@@ -129,7 +174,8 @@ static const struct route *find_route(struct request *request, const char *path,
 	FOREACH(route, routes) {
 		enum match found = match(route->pattern, path, request);
 		bool head_for_get = text_equal(method, "HEAD") && route->access == ANYONE;
-		if (found == MATCH && (text_equal(route->method, method) || head_for_get))
+		if (found == MATCH &&
+		    (text_among(route->method, STRINGS(method, "*")) || head_for_get))
 			return route;
 		if (found == MATCH)
 			buffer_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
@@ -167,16 +213,14 @@ static int authorise(struct request *request, enum access access, struct error *
 {
 	if (access == ANYONE)
 		return 0;
-	if (access == STREAM_TOKEN && refuse_token_in_query(request->query, err) < 0)
-		return -1;
-	const char *value = h1_get(request->head, "Authorization");
-	if (!value || strncasecmp(value, "Bearer ", 7) != 0 ||
-	    h1_count(request->head, "Authorization") > 1)
+	bool is_stream = access == STREAM_TOKEN || access == LATER_TOKEN;
+	request->bearer = is_stream ? request_find_token(request, false)
+				    : request_bearer(request, "Authorization");
+	if (!request->bearer && access != LATER_TOKEN)
 		return error_set(err, ERR_UNAUTHORIZED,
 				 "send one header 'Authorization: Bearer %s'",
-				 access == STREAM_TOKEN ? "STREAM_TOKEN" : "API_KEY");
-	request->bearer = value + 7 + strspn(value + 7, " ");
-	if (access == STREAM_TOKEN) /* it is checked together with the session that it names */
+				 is_stream ? "STREAM_TOKEN" : "API_KEY");
+	if (is_stream) /* it is checked together with the session that it names */
 		return 0;
 	if (accounts_authenticate(request->control, request->bearer, SURFACE_NATIVE,
 				  &request->caller, err) < 0)
@@ -202,6 +246,15 @@ static int read_idempotency_key(struct request *request, struct error *err)
 static int dispatch(struct request *request, struct error *err)
 {
 	const char *target = request->head->target;
+	struct pass pass;
+	bool is_tunnel = text_equal(request->head->method, "CONNECT");
+	request->data_plane = port_name_parse(is_tunnel ? target : h1_get(request->head, "Host"),
+					      control_domain(request->control), &pass);
+	if (request->data_plane)
+		return visit_by_name(request, &pass, err);
+	if (is_tunnel)
+		return error_set(err, ERR_NOT_FOUND,
+				 "CONNECT takes only the host name of a sandbox's port");
 	size_t length = strcspn(target, "?");
 	request->query = target + length + (target[length] == '?');
 	scoped(buffer) decoded = { 0 };
@@ -213,8 +266,12 @@ static int dispatch(struct request *request, struct error *err)
 	request->data_plane = text_after(path, "/v1/sessions/");
 
 	const struct route *route = find_route(request, path, err);
-	if (!route || authorise(request, route->access, err) < 0 ||
-	    read_idempotency_key(request, err) < 0)
+	/* The query and the fields of a request for a guest are the guest's. */
+	bool is_ours = route && route->handle != proxy_session;
+	if (!route ||
+	    (is_ours && request->data_plane && refuse_token_in_query(request->query, err) < 0) ||
+	    authorise(request, route->access, err) < 0 ||
+	    (is_ours && read_idempotency_key(request, err) < 0))
 		return -1;
 	auto_free char *name = xformat("%s %s", route->method, route->pattern);
 	request->idempotency.route = name;

@@ -1,15 +1,13 @@
-#include "gateway/relay.h"
+#include "net/relay.h"
 
 #include "base/clock.h"
 #include "base/fiber.h"
-#include "gateway/gateway.h"
 
 #define IDLE_TIMEOUT HOURS(24)
 
 struct direction {
 	struct stream *from, *to;
-	relay_filter *filter;
-	void *state;
+	struct relay_options options;
 	int64_t *last_heard;
 	bool done;
 	struct waitq finished;
@@ -19,12 +17,14 @@ static int pass_on(struct direction *way, struct error *err)
 {
 	struct bytes in = stream_peek(way->from), data = in;
 	scoped(buffer) filtered = { 0 };
-	if (way->filter && way->filter(way->state, &in, &filtered, err) < 0)
+	relay_filter *filter = way->options.filter;
+	if (filter && filter(way->options.state, &in, &filtered, err) < 0)
 		return -1;
-	counters.bytes_forwarded += way->filter ? filtered.len : data.len;
-	stream_keep(way->from, way->filter ? in : bytes_of("", 0));
-	return stream_write(way->to, way->filter ? buffer_bytes(&filtered) : data,
-			    deadline_in(IDLE_TIMEOUT), err);
+	data = filter ? buffer_bytes(&filtered) : data;
+	if (way->options.bytes_passed)
+		*way->options.bytes_passed += data.len;
+	stream_keep(way->from, filter ? in : bytes_of("", 0));
+	return stream_write(way->to, data, deadline_in(IDLE_TIMEOUT), err);
 }
 
 static int copy(struct direction *way, struct error *err)
@@ -57,15 +57,17 @@ static void run_direction(void *arg)
 	waitq_wake(&way->finished);
 }
 
-void relay(struct stream *guest, struct stream *origin, relay_filter *filter, void *state)
+void relay(struct stream *client, struct stream *server, struct relay_options options)
 {
 	int64_t last_heard = now_ms();
-	struct direction up = { guest, origin, .last_heard = &last_heard };
-	struct direction down = { origin, guest, filter, state, &last_heard };
+	struct direction up = {
+		client, server, { .bytes_passed = options.bytes_passed }, &last_heard
+	};
+	struct direction down = { server, client, options, &last_heard };
 	struct error err;
 	if (fiber_spawn(run_direction, &up, &err) < 0)
 		return;
 	run_direction(&down);
 	while (!up.done)
-		waitq_wait(&up.finished, NEVER);
+		waitq_wait_regardless(&up.finished);
 }

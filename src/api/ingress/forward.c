@@ -1,0 +1,155 @@
+#include "api/ingress/forward.h"
+
+#include "base/alloc.h"
+#include "base/task.h"
+#include "http/message.h"
+#include "net/relay.h"
+
+#define INTERIM_REPLIES_MAX 16
+#define DEBUGGER_LIST_MAX KIB(256)
+
+struct exchange {
+	struct http_call *call;
+	const struct forwarding *how;
+	struct visit visit;
+	struct h1_channel guest, *client;
+	struct task upload;
+	bool has_replied;
+};
+
+static void exchange_clear(struct exchange *exchange)
+{
+	task_clear(&exchange->upload);
+	h1_channel_clear(&exchange->guest);
+	visit_clear(&exchange->visit);
+}
+
+bool came_by_https(const struct http_call *call)
+{
+	return http_call_is_secure(call) ||
+	       h1_has_item(http_call_head(call), "X-Forwarded-Proto", "https");
+}
+
+/* What has been written goes out just before we would wait for more. Returns -2 if it is the
+ * writing that fails. */
+static int pass_body(struct channel *from, struct channel *to, struct error *err)
+{
+	for (struct bytes data;;) {
+		int result = from->ops->read_body(from, &data, DONT_WAIT, err);
+		if (result < 0 && err->kind == ERR_TIMEOUT) {
+			if (to->ops->flush(to, err) < 0)
+				return -2;
+			result = from->ops->read_body(from, &data,
+						      deadline_in(CHANNEL_STALL_TIMEOUT), err);
+		}
+		if (result < 0)
+			return -1;
+		if (!data.len)
+			return to->ops->write_end(to, NULL, err) < 0 ? -2 : 0;
+		if (to->ops->write_body(to, data, err) < 0)
+			return -2;
+	}
+}
+
+/* A guest that stops reading may still have a reply; a client that breaks off ends it all. */
+static void upload(void *arg)
+{
+	struct exchange *exchange = arg;
+	if (pass_body(&exchange->client->channel, &exchange->guest.channel, &(struct error){ 0 }) ==
+	    -1)
+		stream_reset(exchange->visit.stream);
+}
+
+static int pass_head(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	struct channel *client = &exchange->client->channel;
+	if (rewrite_reply(exchange->how, http_call_head(exchange->call), reply, err) < 0 ||
+	    client->ops->write_head(client, reply, err) < 0)
+		return -1;
+	exchange->has_replied = reply->head.status >= 200 || reply->head.status == 101;
+	return reply->head.status < 200 ? client->ops->flush(client, err) : 0;
+}
+
+static int await_reply(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	struct channel *guest = &exchange->guest.channel;
+	for (int interim = 0; interim < INTERIM_REPLIES_MAX; interim++) {
+		envelope_clear(reply);
+		if (guest->ops->read_reply(guest, reply, deadline_in(CHANNEL_STALL_TIMEOUT), err) <
+		    0)
+			return -1;
+		if (reply->head.status >= 200 || reply->head.status == 101)
+			return 0;
+		if (reply->head.status == 100 && pass_head(exchange, reply, err) < 0)
+			return -1;
+	}
+	return error_set(err, ERR_UPSTREAM, "too many interim replies");
+}
+
+static int pass_debugger_list(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	struct channel *client = &exchange->client->channel;
+	scoped(buffer) list = { 0 }, rewritten = { 0 };
+	if (http_read_all(exchange->visit.stream, &exchange->guest.in, DEBUGGER_LIST_MAX, &list,
+			  deadline_in(MINUTES(1)), err) < 0)
+		return -1;
+	rewrite_debugger_urls(exchange->how, h1_get(http_call_head(exchange->call), "Host"),
+			      came_by_https(exchange->call), buffer_bytes(&list), &rewritten);
+	auto_free char *length = xformat("%zu", rewritten.len);
+	if (envelope_set(reply, "Content-Length", length, err) < 0 ||
+	    pass_head(exchange, reply, err) < 0 ||
+	    client->ops->write_body(client, buffer_bytes(&rewritten), err) < 0)
+		return -1;
+	return client->ops->write_end(client, NULL, err);
+}
+
+static int carry_out(struct exchange *exchange, const struct envelope *request, struct error *err)
+{
+	struct channel *guest = &exchange->guest.channel;
+	scoped(envelope) reply = { 0 };
+	if (guest->ops->write_head(guest, request, err) < 0 ||
+	    (request->has_body ? task_start(&exchange->upload, upload, exchange, err)
+			       : guest->ops->write_end(guest, NULL, err)) < 0 ||
+	    await_reply(exchange, &reply, err) < 0)
+		return -1;
+	if (exchange->how->is_cdp && reply.has_body && text_after(exchange->how->target, "/json"))
+		return pass_debugger_list(exchange, &reply, err);
+	if (reply.head.status == 101 && !h1_get(&request->head, "Upgrade"))
+		return error_set(err, ERR_UPSTREAM, "it switched protocols unasked");
+	if (pass_head(exchange, &reply, err) < 0)
+		return -1;
+	if (reply.head.status != 101)
+		return pass_body(guest, &exchange->client->channel, err);
+	http_call_ignore_hangup(exchange->call);
+	relay(exchange->client->stream, exchange->visit.stream, (struct relay_options){ 0 });
+	return 0;
+}
+
+int forward_call(struct http_call *call, struct control *control, const struct forwarding *how,
+		 struct error *err)
+{
+	scoped(envelope) request = { 0 };
+	scoped(exchange) exchange = { call, how };
+	http_call_interrupt_on_hangup(call);
+	if (rewrite_request(how, http_call_head(call), came_by_https(call), &request, err) < 0 ||
+	    visit_open(&exchange.visit, control, &how->pass, err) < 0)
+		return -1;
+	exchange.guest = h1_channel_on(exchange.visit.stream);
+	exchange.client = http_call_take(call);
+	if (carry_out(&exchange, &request, err) == 0 || exchange.has_replied)
+		return 0;
+	error_wrap(err, "no proper reply from the sandbox's port %u", how->pass.port);
+	return error_as(err, ERR_UPSTREAM);
+}
+
+int forward_connection(struct http_call *call, struct control *control, const struct pass *pass,
+		       struct error *err)
+{
+	scoped(visit) visit = { 0 };
+	if (visit_open(&visit, control, pass, err) < 0)
+		return -1;
+	struct stream *client = http_call_switch(call, 200, err);
+	if (client)
+		relay(client, visit.stream, (struct relay_options){ 0 });
+	return 0;
+}

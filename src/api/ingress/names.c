@@ -1,0 +1,30 @@
+#include "api/ingress/names.h"
+
+struct port_name port_name_of(const char *sandbox_id, uint16_t port, const char *domain)
+{
+	struct port_name name;
+	text_print(name.text, "%u-sbx-%s.%s", port, sandbox_id + strlen("sbx_"), domain);
+	return name;
+}
+
+bool port_name_parse(const char *authority, const char *domain, struct pass *pass)
+{
+	struct port_name name;
+	if (!authority || !text_print(name.text, "%.*s", (int)strcspn(authority, ":"), authority))
+		return false;
+	text_make_lower(name.text);
+	char *rest = name.text, *id = strsep(&rest, "."), *digits = strsep(&id, "-");
+	const char *tail = text_after(rest, domain);
+	uint64_t port;
+	if (!tail || !text_among(tail, STRINGS("", ".")) || !id || !text_to_u64(digits, &port) ||
+	    !port || port > UINT16_MAX)
+		return false;
+	*pass = (struct pass){ .port = (uint16_t)port };
+	id += text_after(id, "sbx_") || text_after(id, "sbx-") ? strlen("sbx_") : 0;
+	if (strlen(id) == 32)
+		text_print(pass->sandbox_id, "sbx_%.8s-%.4s-%.4s-%.4s-%s", id, id + 8, id + 12,
+			   id + 16, id + 20);
+	else
+		text_print(pass->sandbox_id, "sbx_%s", id);
+	return id_valid(pass->sandbox_id, "sbx_");
+}

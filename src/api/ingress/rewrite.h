@@ -1,0 +1,26 @@
+/* What changes in a request on its way to a guest's server, and in the reply. No I/O. */
+#pragma once
+
+#include "control/visits.h"
+#include "http/envelope.h"
+
+#define TOKEN_FIELD "X-Airlock-Token" /* leaves Authorization to the guest */
+
+struct forwarding {
+	struct pass pass;
+	const char *target;
+	const char *prefix; /* if it came to the API's own origin: the path up to the target */
+	const char *token;  /* that it showed, if any */
+	bool is_cdp;
+};
+
+bool holds_our_token(const char *text); /* an API key or a session's, whether or not it is good */
+
+int rewrite_request(const struct forwarding *how, const struct h1_head *from, bool by_https,
+		    struct envelope *to, struct error *err);
+int rewrite_reply(const struct forwarding *how, const struct h1_head *request,
+		  struct envelope *reply, struct error *err);
+
+/* Points a browser's debugger addresses at the session. */
+void rewrite_debugger_urls(const struct forwarding *how, const char *host, bool by_https,
+			   struct bytes json, struct buffer *out);

@@ -1,0 +1,279 @@
+/* A session over a WebSocket: the events of events.c one way, and input the other. */
+#include "api/native/feed.h"
+#include "api/native/handlers.h"
+#include "api/native/sessions.h"
+#include "base/encoding.h"
+#include "base/task.h"
+#include "control/sessions.h"
+#include "control/visits.h"
+#include "http/tunnel.h"
+#include "http/url.h"
+
+#define FIRST_MESSAGE_TIMEOUT SECONDS(5)
+#define CLOSE_AWAITED SECONDS(2)
+#define NAMELESS_MAX 256 /* sockets that have yet to show a token */
+#define MESSAGE_VALUES_MAX 64
+
+struct conversation {
+	struct feed feed;
+	struct fiber *follower;
+	struct attachment *attachment; /* of a process or a watch, or else */
+	struct visit visit;
+};
+
+static void conversation_clear(struct conversation *conversation)
+{
+	attachment_close(conversation->attachment);
+	visit_clear(&conversation->visit);
+	websocket_free(conversation->feed.socket);
+	feed_clear(&conversation->feed);
+}
+
+static json_t *parse_message(const struct websocket_message *message, struct error *err)
+{
+	error_set(err, ERR_INVALID, "a message must be a small JSON object with a type");
+	json_auto_t *parsed = json_count_values(message->data) <= MESSAGE_VALUES_MAX
+				      ? json_parse(message->data, err)
+				      : NULL;
+	return json_get_text(parsed, "type") ? json_incref(parsed) : NULL;
+}
+
+static int take_input(struct attachment *attachment, const json_t *message, struct error *err)
+{
+	const char *encoded = json_get_text(message, "data_base64");
+	scoped(buffer) data = { 0 };
+	if (!encoded || !base64_decode(bytes_of_text(encoded), &data))
+		return error_field(err, "data_base64", "data_base64 must be base64");
+	return attachment_write(attachment, buffer_bytes(&data), err);
+}
+
+static int take_end_of_input(struct attachment *attachment, const json_t *message,
+			     struct error *err)
+{
+	return attachment_end_input(attachment, err);
+}
+
+static int take_signal(struct attachment *attachment, const json_t *message, struct error *err)
+{
+	return attachment_signal(attachment, json_get_int(message, "signal"), err);
+}
+
+static int take_resize(struct attachment *attachment, const json_t *message, struct error *err)
+{
+	struct terminal_size size;
+	if (!attachment_session(attachment)->columns)
+		return error_set(err, ERR_CONFLICT, "the process has no terminal");
+	return read_terminal_size(message, &size, err) < 0
+		       ? error_as(err, ERR_INVALID)
+		       : attachment_resize(attachment, size, err);
+}
+
+// clang-format off
+static const struct order {
+	const char *type;
+	int (*carry_out)(struct attachment *, const json_t *message, struct error *);
+	const char *reply, *if_invalid, *if_refused;
+} orders[] = {
+	{ "input",       take_input,        "input_accepted",   "attach_frame_invalid", "input_not_supported" },
+	{ "close_stdin", take_end_of_input, "control_accepted", "attach_frame_invalid", "input_not_supported" },
+	{ "signal",      take_signal,       "control_accepted", "attach_frame_invalid", "input_not_supported" },
+	{ "resize",      take_resize,       NULL,               "invalid_resize",       "resize_not_supported" },
+	{ "heartbeat",   NULL,              "control_accepted" },
+};
+// clang-format on
+
+static void obey(struct conversation *conversation, const struct order *order,
+		 const json_t *message)
+{
+	struct feed *feed = &conversation->feed;
+	struct error err;
+	error_set(&err, ERR_CONFLICT, "a watch takes no input");
+	bool is_process = session_has_process(attachment_session(conversation->attachment));
+	while (is_process && !feed->has_started)
+		if (!waitq_wait(&feed->started, NEVER))
+			return;
+	if (!order->carry_out ||
+	    (is_process && order->carry_out(conversation->attachment, message, &err) == 0)) {
+		if (order->reply)
+			feed_put(
+				feed, order->reply, 0,
+				json_pack("{sI}", "seq", (json_int_t)json_get_int(message, "seq")));
+	} else if (!fiber_interrupted()) {
+		feed_put_error(feed,
+			       err.kind == ERR_INVALID    ? order->if_invalid
+			       : err.kind == ERR_CONFLICT ? order->if_refused
+							  : "backend_stream_error",
+			       &err);
+	}
+}
+
+/* False if it ends the conversation. A bad message is answered, and ends nothing. */
+static bool take_message(struct conversation *conversation, const struct websocket_message *raw)
+{
+	struct error err;
+	json_auto_t *message = parse_message(raw, &err);
+	const char *type = raw->is_binary ? NULL : json_get_text(message, "type");
+	if (text_equal(type, "close"))
+		return false;
+	FOREACH(order, orders) {
+		if (text_equal(type, order->type)) {
+			obey(conversation, order, message);
+			return true;
+		}
+	}
+	if (message)
+		error_set(&err, ERR_INVALID, "no message of that type is expected");
+	feed_put_error(&conversation->feed,
+		       raw->is_binary               ? "binary_client_frames_not_supported"
+		       : text_equal(type, "attach") ? "already_attached"
+						    : "attach_frame_invalid",
+		       &err);
+	return true;
+}
+
+static void listen_to_client(void *arg)
+{
+	struct conversation *conversation = arg;
+	struct feed *feed = &conversation->feed;
+	struct websocket_message message;
+	while (!feed->client_gone &&
+	       websocket_receive(feed->socket, &message, NEVER, &(struct error){ 0 }) > 0 &&
+	       take_message(conversation, &message))
+		feed_flush(feed);
+	feed->client_is_leaving = true;
+	if (conversation->follower)
+		fiber_interrupt(conversation->follower);
+}
+
+static int enter(struct conversation *conversation, const char *token, struct error *err)
+{
+	struct control *control = conversation->feed.request->control;
+	scoped(session) session = { 0 };
+	if (sessions_authenticate(control, conversation->feed.session_id, token, &session, err) < 0)
+		return -1;
+	if (!session_has_port(&session)) {
+		conversation->attachment =
+			attachment_open(control, session.id, token, ALSO_WRITES, err);
+		return conversation->attachment ? 0 : -1;
+	}
+	if (session.protocol != PROTOCOL_TCP)
+		return error_set(err, ERR_INVALID,
+				 "this session is reached through its attach.url");
+	struct pass pass = pass_of_session(&session);
+	return visit_open(&conversation->visit, control, &pass, err);
+}
+
+/* Returns the code of what went wrong, or NULL. */
+static const char *enter_by_first_message(struct conversation *conversation, struct error *err)
+{
+	static const char *const codes[ERR_KIND_COUNT] = {
+		[ERR_UNAUTHORIZED] = "invalid_token",
+		[ERR_FORBIDDEN] = "forbidden",
+		[ERR_BUSY] = "session_already_attached",
+		[ERR_RATE_LIMITED] = "too_many_attached_streams",
+		[ERR_NOT_FOUND] = "session_not_found",
+		[ERR_INVALID] = "unsupported_session_kind",
+		[ERR_INTERNAL] = "internal",
+		[ERR_UPSTREAM] = "backend_stream_error",
+	};
+	static unsigned nameless;
+	error_set(err, ERR_RATE_LIMITED, "too many sockets have yet to show a token");
+	if (nameless >= NAMELESS_MAX)
+		return "too_many_unauthenticated_sockets";
+	struct websocket_message raw;
+	nameless++;
+	int got = websocket_receive(conversation->feed.socket, &raw,
+				    deadline_in(FIRST_MESSAGE_TIMEOUT), err);
+	nameless--;
+	json_auto_t *message = got > 0 ? parse_message(&raw, err) : NULL;
+	const char *token = json_get_text(message, "token");
+	if (!text_equal(json_get_text(message, "type"), "attach") || !token) {
+		error_set(err, ERR_UNAUTHORIZED,
+			  "the first message must be {\"type\":\"attach\",\"token\":...}, within 5 "
+			  "s");
+		return got <= 0  ? "attach_deadline_exceeded"
+		       : message ? "attach_required"
+				 : "attach_frame_invalid";
+	}
+	if (enter(conversation, token, err) == 0)
+		return NULL;
+	return codes[err->kind] ? codes[err->kind] : "session_not_ready";
+}
+
+/* A browser insists that one of the subprotocols that it offered is chosen. */
+static struct websocket *shake_hands(struct request *request, struct error *err)
+{
+	scoped(buffer) accept = { 0 };
+	websocket_accept_value(h1_get(request->head, "Sec-WebSocket-Key"), &accept);
+	http_add_field(request->call, "Upgrade", "websocket");
+	http_add_field(request->call, "Connection", "Upgrade");
+	http_add_field(request->call, "Sec-WebSocket-Accept", buffer_text(&accept));
+	if (request->subprotocol_token.text[0])
+		http_add_field(request->call, "Sec-WebSocket-Protocol",
+			       request->subprotocol_token.text);
+	struct stream *stream = http_call_switch(request->call, 101, err);
+	return stream ? websocket_new(stream, false) : NULL;
+}
+
+static void converse(struct conversation *conversation)
+{
+	struct feed *feed = &conversation->feed;
+	struct task listener;
+	conversation->follower = fiber_self();
+	http_call_interrupt_on_hangup(feed->request->call); /* the listener may be stuck on input */
+	if (task_start(&listener, listen_to_client, conversation, &(struct error){ 0 }) == 0)
+		feed_follow(feed, conversation->attachment);
+	conversation->follower = NULL;
+	task_clear(&listener);
+	attachment_close(take(conversation->attachment));
+}
+
+static void take_leave(struct websocket *socket, enum websocket_status status)
+{
+	struct websocket_message ignored;
+	struct error err;
+	fiber_clear_interrupt();
+	websocket_put_close(socket, status);
+	int64_t deadline = deadline_in(CLOSE_AWAITED);
+	for (int got = websocket_flush(socket, &err) == 0; got > 0;)
+		got = websocket_receive(socket, &ignored, deadline, &err);
+}
+
+static int read_after(const char *query, uint64_t *after, struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	int found = query_get(query, "after_seq", &text, err);
+	if (found > 0 && (!text_to_u64(buffer_text(&text), after) || *after > CHUNK_NUMBER_MAX))
+		return error_field(err, "after_seq", "after_seq must be the seq of an event");
+	return lesser(found, 0);
+}
+
+int attach_socket(struct request *request, struct error *err)
+{
+	scoped(conversation) conversation = { .feed = { request, request->params[0] } };
+	struct feed *feed = &conversation.feed;
+	if (websocket_check_request(request->head, err) < 0 ||
+	    read_after(request->query, &feed->after, err) < 0 ||
+	    (request->bearer && enter(&conversation, request->bearer, err) < 0))
+		return -1;
+	feed->socket = shake_hands(request, err);
+	if (!feed->socket)
+		return 0;
+
+	const char *refusal = request->bearer ? NULL : enter_by_first_message(&conversation, err);
+	if (refusal) {
+		feed_put_error(feed, refusal, err);
+	} else if (conversation.attachment) {
+		feed->foreign_cursor =
+			feed->after &&
+			!session_has_process(attachment_session(conversation.attachment));
+		converse(&conversation);
+	} else {
+		feed_put_attached(feed);
+		feed_flush(feed);
+		tunnel_run(feed->socket, conversation.visit.stream, false);
+		return 0;
+	}
+	take_leave(feed->socket, refusal ? WS_POLICY_VIOLATION : WS_NORMAL);
+	return 0;
+}

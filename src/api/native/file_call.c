@@ -1,0 +1,40 @@
+#include "api/native/file_call.h"
+
+#include "control/sandboxes.h"
+
+int file_call_open(struct request *request, const char *user, struct file_link *link,
+		   struct error *err)
+{
+	http_call_interrupt_on_hangup(request->call);
+	return file_link_open(link, request->control, &request->caller, request->params[0], user,
+			      err);
+}
+
+int file_call_open_for_body(struct request *request, struct file_link *link, struct error *err)
+{
+	const char *user = NULL;
+	return member_text(request->body, "user", &user, err) < 0
+		       ? -1
+		       : file_call_open(request, user, link, err);
+}
+
+int file_call_change(struct request *request, enum repetition repetition, file_deed *deed,
+		     void *context, struct error *err)
+{
+	scoped(file_link) link = { 0 };
+	struct replay replay;
+	if (file_call_open_for_body(request, &link, err) < 0)
+		return -1;
+	int done = replay_begin_deed(request->control, &request->caller, &request->idempotency,
+				     json_pack("[sO]", request->params[0], request->body), &replay,
+				     err);
+	if (done)
+		return lesser(done, 0);
+
+	/* A client that gives up will ask again, and must then find out how it went. */
+	if (request->idempotency.key)
+		http_call_ignore_hangup(request->call);
+	int result = deed(&link, context, err);
+	replay_end_deed(request->control, &replay, result == 0 && repetition == RUNS_ONCE);
+	return result;
+}

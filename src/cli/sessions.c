@@ -1,0 +1,100 @@
+/* attach, and sessions ls and rm. */
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/console.h"
+#include "cli/flags.h"
+#include "cli/print.h"
+#include "cli/terminal.h"
+#include "http/url.h"
+
+/* The one of that name, or else the newest that is open. */
+static int find_terminal(struct client *client, const char *sandbox_id, const char *name,
+			 json_t **found, struct error *err)
+{
+	json_auto_t *sessions = NULL;
+	if (client_list(client, path_of("/v1/sandboxes/%s/sessions?kind=terminal", sandbox_id).text,
+			&sessions, err) < 0)
+		return -1;
+	for (size_t i = json_array_size(sessions); i-- > 0;) {
+		json_t *session = json_array_get(sessions, i);
+		if (name ? text_equal(json_get_text(session, "id"), name)
+			 : text_equal(json_get_text(session, "state"), "open")) {
+			*found = json_incref(session);
+			return 0;
+		}
+	}
+	return error_set(err, ERR_NOT_FOUND, "the sandbox has no %s terminal",
+			 name ? "such" : "open");
+}
+
+int attach_main(char **argv)
+{
+	const struct usage usage = {
+		.synopsis = "attach SANDBOX [SESSION]",
+		.about = "Goes back to a terminal: by default the newest that is open.\nEnter ~ . "
+			 "detaches again.",
+		.min_operands = 1,
+		.max_operands = 2,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	struct id id;
+	json_auto_t *session = NULL;
+	owned(client) client = connect_to_sandbox(argv[0], &id, &err);
+	if (!client || find_terminal(client, id.text, argv[1], &session, &err) < 0)
+		return fail(&err, EXIT_AIRLOCK);
+	console_catch_signals();
+	return terminal_attach(client, session, &(bool){ false });
+}
+
+int sessions_ls_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "sessions ls [FLAG...] SANDBOX",
+		.about = "Lists a sandbox's commands, terminals, watches and port sessions.",
+		.tables = { JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	struct id id;
+	owned(client) client = connect_to_sandbox(argv[0], &id, &err);
+	if (!client)
+		return fail(&err, 1);
+	static const struct table_column columns[] = { { "ID", "id" },
+						       { "KIND", "kind" },
+						       { "STATE", "state" },
+						       { "PORT", "target_port" },
+						       { "CREATED", "created_at" },
+						       { 0 } };
+	return list_and_print(path_of("/v1/sandboxes/%s/sessions", id.text).text, json, columns);
+}
+
+int sessions_rm_main(char **argv)
+{
+	const struct usage usage = {
+		.synopsis = "sessions rm SANDBOX SESSION...",
+		.about = "Revokes sessions. A terminal is hung up; a command runs on.",
+		.min_operands = 2,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	struct id id;
+	owned(client) client = connect_to_sandbox(argv[0], &id, &err);
+	if (!client)
+		return fail(&err, 1);
+	int status = 0;
+	while (*++argv) {
+		scoped(buffer) path = { 0 };
+		buffer_printf(&path, "/v1/sandboxes/%s/sessions/", id.text);
+		url_encode(*argv, &path);
+		if (client_call(client, &(struct client_request){ "DELETE", buffer_text(&path) },
+				NULL, &err) < 0)
+			status = fail(&err, 1);
+	}
+	return status;
+}

@@ -1,0 +1,17 @@
+/* The standard streams, for fibers. They are shared with other processes, so they stay blocking,
+ * and are used from a worker. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+struct stdio {
+	int cancel_event;
+};
+
+struct stdio stdio_open(void);
+void stdio_cancel(struct stdio *stdio); /* ends every wait, now and later */
+void stdio_clear(struct stdio *stdio);
+
+int stdio_read(struct stdio *stdio, struct buffer *data, struct error *err); /* empty at the end */
+int stdio_write(struct stdio *stdio, int fd, struct bytes data, struct error *err);

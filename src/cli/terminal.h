@@ -1,0 +1,10 @@
+/* Connects this process's terminal to one in a sandbox, as ssh would. */
+#pragma once
+
+#include "client/client.h"
+
+json_t *terminal_size_view(void); /* ours, or 80 by 24 */
+
+/* `session` is the server's view of it, with or without a token. Returns the exit status to leave
+ * with. Signals must be caught (cli/console.h). */
+int terminal_attach(struct client *client, const json_t *session, bool *detached);

@@ -1,0 +1,107 @@
+#include "control/processes.h"
+
+#include <signal.h>
+
+#include "control/access.h"
+#include "control/limits.h"
+#include "control/private.h"
+#include "control/sandboxes.h"
+
+void process_clear(struct process *process)
+{
+	session_clear(&process->session);
+}
+
+static int require_running(struct control *control, const struct caller *caller,
+			   const char *sandbox_id, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	if (sandboxes_get(control, caller, sandbox_id, &sandbox, err) < 0)
+		return -1;
+	return access_await(control, sandbox_id, PLAIN_ACCESS, err);
+}
+
+static int require_process(struct control *control, const struct caller *caller,
+			   struct process_ref ref, struct error *err)
+{
+	scoped(session) session = { 0 };
+	if (require_running(control, caller, ref.sandbox, err) < 0)
+		return -1;
+	return session_find(control->db, ref.sandbox, ref.process, &session, err);
+}
+
+int processes_get(struct control *control, const struct caller *caller, struct process_ref ref,
+		  struct process *process, struct error *err)
+{
+	scoped(process_list) found = { 0 };
+	if (require_running(control, caller, ref.sandbox, err) < 0 ||
+	    session_find(control->db, ref.sandbox, ref.process, &process->session, err) < 0 ||
+	    control->node->ops->processes(control->node, ref, &found, err) < 0)
+		return -1;
+	process->status = found.items[0];
+	return 0;
+}
+
+static int by_id(const void *a, const void *b)
+{
+	return strcmp(((const struct process_status *)a)->id,
+		      ((const struct process_status *)b)->id);
+}
+
+int processes_visit(struct control *control, const struct caller *caller, const char *sandbox_id,
+		    const char *after, bool (*visit)(void *context, const struct process *),
+		    void *context, struct error *err)
+{
+	scoped(process_list) running = { 0 };
+	if (require_running(control, caller, sandbox_id, err) < 0 ||
+	    control->node->ops->processes(control->node, (struct process_ref){ sandbox_id, NULL },
+					  &running, err) < 0)
+		return -1;
+	qsort(running.items, running.count, sizeof(*running.items), by_id);
+	for (size_t i = 0; i < running.count; i++) {
+		scoped(process) process = { .status = running.items[i] };
+		if (process.status.outcome != OUTCOME_RUNNING ||
+		    strcmp(process.status.id, after) <= 0)
+			continue;
+		after = running.items[i].id;
+		if (session_find(control->db, sandbox_id, process.status.id, &process.session,
+				 err) < 0) {
+			if (err->kind != ERR_NOT_FOUND)
+				return -1;
+		} else if (!visit(context, &process)) {
+			break;
+		}
+	}
+	return 0;
+}
+
+int processes_signal(struct control *control, const struct caller *caller, struct process_ref ref,
+		     int64_t number, struct error *err)
+{
+	if (check_range("signal", number, 1, 64, err) < 0 ||
+	    require_process(control, caller, ref, err) < 0)
+		return -1;
+	return control->node->ops->signal(control->node, ref, (int)number, false, err);
+}
+
+int processes_kill(struct control *control, const struct caller *caller, struct process_ref ref,
+		   struct error *err)
+{
+	if (require_process(control, caller, ref, err) < 0)
+		return -1;
+	return control->node->ops->signal(control->node, ref, SIGKILL, true, err);
+}
+
+int processes_write(struct control *control, const struct caller *caller, struct process_ref ref,
+		    const struct process_input *input, struct error *err)
+{
+	scoped(session) session = { 0 };
+	if (require_running(control, caller, ref.sandbox, err) < 0 ||
+	    session_find(control->db, ref.sandbox, ref.process, &session, err) < 0)
+		return -1;
+	if (attachment_is_writing(control, &session))
+		return error_set(err, ERR_CONFLICT, "a WebSocket is writing to this process");
+	if (input->close && session.columns)
+		return error_field(err, "close", "a terminal stays open; send it Ctrl-D");
+	return control->node->ops->write(control->node, ref, input, &(uint64_t){ 0 }, err);
+}
