@@ -94,7 +94,9 @@ static int start_forward(struct forward *forward, const char *wish, struct error
 	    forward->port > UINT16_MAX)
 		return error_set(err, ERR_INVALID, "'%s' is not [[ADDRESS:]LOCAL:]PORT", wish);
 	if (!strchr(local.text, ':'))
-		local = path_of("127.0.0.1:%s", local.text[0] ? local.text : "0");
+		local = path_of("127.0.0.1:%s", local.text);
+	if (local.text[strlen(local.text) - 1] == ':')
+		local = path_of("%s0", local.text);
 	int listener = endpoint_parse(local.text, NULL, &forward->local, err) < 0
 			       ? -1
 			       : tcp_listen(&forward->local, err);

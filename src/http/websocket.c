@@ -19,7 +19,7 @@ struct websocket {
 	struct buffer in; /* messages: each a flag, a length and the data */
 	size_t taken;
 	struct buffer out;
-	bool is_writing, is_broken;
+	bool is_client, is_writing, is_broken;
 	struct waitq written;
 	struct websocket *prev, *next;
 };
@@ -74,6 +74,7 @@ struct websocket *websocket_new(struct stream *stream, bool is_client)
 									on_message };
 	struct websocket *socket = xzalloc(sizeof(*socket));
 	socket->stream = stream;
+	socket->is_client = is_client;
 	if ((is_client ? wslay_event_context_client_init
 		       : wslay_event_context_server_init)(&socket->codec, &callbacks, socket) != 0)
 		abort();
@@ -126,6 +127,13 @@ static bool next_message(struct websocket *socket, struct websocket_message *mes
 	return true;
 }
 
+/* The codec knows no status above 1011, and so takes a restarting server for a broken one. */
+static int violation(const struct websocket *socket, struct error *err)
+{
+	return socket->is_client ? error_set(err, ERR_UNAVAILABLE, "the server has ended the connection")
+		: error_set(err, ERR_INVALID, "the client broke the WebSocket protocol");
+}
+
 static int receive(struct websocket *socket, struct websocket_message *message, int64_t deadline,
 		   int64_t silence, struct error *err)
 {
@@ -133,8 +141,7 @@ static int receive(struct websocket *socket, struct websocket_message *message, 
 	while (!next_message(socket, message)) {
 		buffer_clear(&socket->in);
 		socket->taken = 0;
-		if (wslay_event_want_read(codec) && wslay_event_recv(codec) != 0)
-			return error_set(err, ERR_INVALID, "the peer broke the WebSocket protocol");
+		if (wslay_event_want_read(codec) && wslay_event_recv(codec) != 0) return violation(socket, err);
 		if (socket->in.len)
 			continue;
 		/* The codec has queued a pong or a close. A writer that is stalled must not stop us
@@ -148,8 +155,7 @@ static int receive(struct websocket *socket, struct websocket_message *message, 
 		if (is_closed)
 			return wslay_event_get_close_received(codec)
 				       ? 0
-				       : error_set(err, ERR_INVALID,
-						   "the peer broke the WebSocket protocol");
+				       : violation(socket, err);
 		if (!stream_peek(socket->stream).len &&
 		    stream_require(socket->stream, silence ? deadline_in(silence) : deadline, err) <
 			    0)

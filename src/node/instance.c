@@ -9,6 +9,7 @@
 
 #define EXIT_TIMEOUT SECONDS(10)
 #define GREETING_TIMEOUT SECONDS(20)
+#define FIRST_GREETING_PATIENCE 500
 
 /* A cgroup also pays for the gateway's buffers, and for the host's cache of its files, which the
  * kernel can take back. */
@@ -175,6 +176,18 @@ int instance_end(struct instance *instance, struct error *err)
 	return 0;
 }
 
+/* If a guest writes just as the last connection ends, QEMU throttles its port until the next one
+ * has ended too. So a greeting that is not answered is repeated, ever more patiently. */
+static struct agent *dial_agent(struct instance *instance, int64_t deadline, struct error *err)
+{
+	for (int64_t patience = FIRST_GREETING_PATIENCE;; patience *= 2) {
+		struct stream *stream = instance->vm.driver->connect_agent(&instance->vm, deadline, err);
+		struct agent *agent = stream ? agent_connect(stream, lesser(deadline, deadline_in(patience)), err) : NULL;
+		if (agent || !stream || err->kind != ERR_TIMEOUT || now_ms() >= deadline || instance->ending || fiber_interrupted())
+			return agent;
+	}
+}
+
 int instance_reach_agent(struct instance *instance, int64_t deadline, struct error *err)
 {
 	while (instance->dialing)
@@ -187,8 +200,7 @@ int instance_reach_agent(struct instance *instance, int64_t deadline, struct err
 		return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
 	agent_close(take(instance->agent));
 	instance->dialing = true;
-	struct stream *stream = instance->vm.driver->connect_agent(&instance->vm, deadline, err);
-	instance->agent = stream ? agent_connect(stream, deadline, err) : NULL;
+	instance->agent = dial_agent(instance, deadline, err);
 	instance->dialing = false;
 	waitq_wake(&instance->changed);
 	conduits_announce(instance);

@@ -251,7 +251,9 @@ class Session(Command):
         with ExitStack() as stack:
             for tries_left in reversed(range(100)):
                 try:
-                    socket = stack.enter_context(Socket(self.api, self.socket_url + query, self.token))
+                    socket = stack.enter_context(
+                        Socket(self.api, self.socket_url + query, self.token)
+                    )
                     break
                 except InvalidStatus as refusal:
                     if refusal.response.status_code != 409 or not tries_left:

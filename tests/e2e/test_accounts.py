@@ -28,7 +28,7 @@ def routes(api, **ids):
     for path, operations in api.contract.document["paths"].items():
         for method, operation in operations.items():
             if operation.get("security") != []:
-                yield method, path.format(org="default", template="seed", **ids), operation
+                yield method, path.format(org="default", template="seed", port=80, path="a", **ids), operation
 
 
 def ids_of(box):
@@ -64,17 +64,21 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
         name: re.sub("[^_]*$", str(uuid.uuid4()), value, count=1) for name, value in real.items()
     }
     body = {"command": ["true"], "signal": 9, "count": 1, "snapshot_name": "a", "timeout": "1h"}
+    body |= {"path": "/a", "old_path": "/a", "new_path": "/b", "data_base64": "", "length": 1}
+    body |= {"entries": [dict(body)], "port": 80}
 
     def answers(ids):
         for method, path, operation in routes(api, **ids):
             if any(each in path for each in ids.values()) and "security" not in operation:
                 strict = {"patch": {}, "post": {"value": "v"}}.get(method)
                 is_strict = method == "patch" or path.endswith(":rotate")
-                response = stranger.request(method, path, json=strict if is_strict else body)
-                yield response.status_code, response.json()["message"]
+                body["protocol"] = "cdp" if path.endswith("protocol-sessions") else "http"
+                sent = strict if is_strict else {} if "/ports/" in path else body
+                response = stranger.request(method, path, json=sent, params={"path": "/a"})
+                yield response.status_code, method == "head" or response.json()["message"]
 
     assert list(answers(real)) == list(answers(made_up))
-    assert {status for status, _ in answers(real)} == {403, 404}
+    assert [each for each in answers(real) if each[0] not in (403, 404)] == []
     assert stranger.sandbox_ids() == []
     assert "state" not in api.get(f"{sandbox.path}/processes/{real['process_id']}").json()
 

@@ -137,7 +137,9 @@ def test_odd_names_survive(files, shared_sandbox, here):
 
 def test_a_batch_stops_at_its_first_failure_and_says_how_far_it_got(files, here):
     entries = [{"path": f"{here}/{name}", "data_base64": "eA=="} for name in ("a", "b/c", "d")]
-    assert details(expect(files.attempt("write_batch", entries=entries), 404))["files_written"] == "1"
+    assert (
+        details(expect(files.attempt("write_batch", entries=entries), 404))["files_written"] == "1"
+    )
     assert files.names(here) == [f"{here}/a"]
     assert files.call("write_batch", entries=entries, parents=True) == {"files_written": 3}
 

@@ -68,7 +68,9 @@ def test_a_tree_survives_the_way_there_and_back(server, shared_sandbox, tmp_path
         ("none", "there", None),
     ],
 )
-def test_it_lands_where_docker_would_put_it(server, shared_sandbox, tmp_path, way, source, target, made):
+def test_it_lands_where_docker_would_put_it(
+    server, shared_sandbox, tmp_path, way, source, target, made
+):
     setup = "mkdir dir there; echo x >file; echo x >dir/inner; echo old >old"
     remote = f"/srv/{uuid.uuid4()}"
     shared_sandbox.sh(f"mkdir {remote}; cd {remote}; {setup}")
@@ -76,7 +78,11 @@ def test_it_lands_where_docker_would_put_it(server, shared_sandbox, tmp_path, wa
     sides = [tmp_path, f"{shared_sandbox.id}:{remote}"][:: 1 if way == "in" else -1]
     result = server.cli("cp", f"{sides[0]}/{source}", f"{sides[1]}/{target}")
     find = "grep -rlx x . | cut -c3-"
-    found = shared_sandbox.sh(find, cwd=remote) if way == "in" else subprocess.getoutput(f"cd {tmp_path}; {find}")
+    found = (
+        shared_sandbox.sh(find, cwd=remote)
+        if way == "in"
+        else subprocess.getoutput(f"cd {tmp_path}; {find}")
+    )
     assert set(found.split()) - {"file", "dir/inner"} == ({made} if made else set())
     assert result.returncode == (0 if made else 1), result.stderr
 
@@ -125,7 +131,10 @@ def test_no_archive_leads_cp_outside_its_target(tmp_path, entries):
             asked.append(self.command)
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             stat = b'{"entry": {"file_type": "directory"}}'
-            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + (stat if self.command == "POST" else archive_of(*entries)))
+            self.wfile.write(
+                b"HTTP/1.0 200 OK\r\n\r\n"
+                + (stat if self.command == "POST" else archive_of(*entries))
+            )
 
         do_POST = do_GET
 
@@ -202,6 +211,9 @@ def test_port_forward_and_the_port_commands(server, sandbox):
     assert succeed(server, "sessions", "ls", sandbox.id).count(b"revoked") == 2
 
     url = succeed(server, "port", "open", sandbox.id, "8000").decode().strip()
-    assert eventually(lambda: subprocess.getoutput(f"curl -s --noproxy '*' {url}/until-close")) == "to the end"
+    assert (
+        eventually(lambda: subprocess.getoutput(f"curl -s --noproxy '*' {url}/until-close"))
+        == "to the end"
+    )
     succeed(server, "port", "close", sandbox.id, "8000")
     assert re.search(rb"8000 +closed +private", succeed(server, "port", "ls", sandbox.id))

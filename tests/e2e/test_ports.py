@@ -69,7 +69,9 @@ def test_curl_reaches_a_port_by_name_once_it_is_public(box, web):
     url = set_port(box, "open", visibility="public")["url"]
     assert curl(f"{url}/a%20b?c=%2F")["line"] == "GET /a%20b?c=%2F"
     assert curl("-T-", f"{url}/up", input=DATA)["md5"] == hashlib.md5(DATA).hexdigest()
-    assert curl("-HAuthorization: Bearer its-own", url)["fields"]["authorization"] == "Bearer its-own"
+    assert (
+        curl("-HAuthorization: Bearer its-own", url)["fields"]["authorization"] == "Bearer its-own"
+    )
     assert web.get("/", headers=by_name(box, port=7000)).status_code == 401
     set_port(box, "close")
     assert web.get("/", headers=by_name(box)).status_code == 401
@@ -168,7 +170,9 @@ def test_a_websocket_passes(server, box, web, way):
 def test_a_debuggers_address_leads_back_through_its_session(server, box, web):
     session = Session(box, "protocol", port=8000, protocol="cdp")
     headers = {"Authorization": f"Bearer {session.token}"}
-    url = web.get(f"{session.socket_url}/json/version", headers=headers).json()["webSocketDebuggerUrl"]
+    url = web.get(f"{session.socket_url}/json/version", headers=headers).json()[
+        "webSocketDebuggerUrl"
+    ]
     assert url == f"ws://127.0.0.1:{server.port}{session.socket_url}/devtools/browser/1"
     with connect(url, additional_headers=headers, origin="http://a", proxy=None) as debugger:
         assert "Origin" not in debugger.recv(60)
@@ -196,7 +200,7 @@ def test_a_connection_is_cut_with_what_let_it_in(box, web, how):
         "close": (box.api.key, lambda: set_port(box, "close")),
         "private": (None, lambda: set_port(box, "open")),
         "session": (session.token, session.revoke),
-        "key": (key["secret"], lambda: box.api.request("DELETE", f"{keys}/{key['id']}")),
+        "key": (key["secret"], lambda: box.api.request("DELETE", f"{keys}/{key['api_key']['id']}")),
     }[how]
     with web.stream("GET", "/drip", headers=by_name(box, token)) as reply:
         lines = reply.iter_lines()
@@ -219,7 +223,7 @@ def test_requests_wake_a_sandbox_and_keep_it_awake(api, web):
     assert {reply.status_code for reply in replies} == {200}
 
     with web.stream("GET", "/drip", headers=by_name(box)):
-        api.succeed(f"{box.path}:set_timeout", timeout=f"{PATIENCE}s")
+        expect(api.post(f"{box.path}:set_timeout", json={"timeout": f"{PATIENCE}s"}), 200)
         witness = api.create(idle_timeout=f"{3 * PATIENCE}s")
         eventually(lambda: witness.state() == "suspended")
         assert box.state() == "running"

@@ -20,7 +20,9 @@ def shell(server, sandbox):
 
 def test_a_shell_has_interrupts_job_control_and_our_size(server, shared_sandbox):
     with shell(server, shared_sandbox) as terminal:
-        terminal.type(b"sh -c 'trap \"stty size\" WINCH; echo go$((1+1)); while :; do sleep 0.1; done'\r")
+        terminal.type(
+            b"sh -c 'trap \"stty size\" WINCH; echo go$((1+1)); while :; do sleep 0.1; done'\r"
+        )
         terminal.expect(rb"go2")
         terminal.resize(100, 30)
         terminal.expect(rb"30 100")

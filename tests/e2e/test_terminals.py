@@ -40,7 +40,9 @@ def test_input_reaches_the_process_however_the_token_came(shared_sandbox, transp
 
 
 def test_a_terminal_has_a_size_signals_and_job_control(shared_sandbox):
-    terminal = Session(shared_sandbox, "terminal", size={"cols": 91, "rows": 33}, user="user", **BASH)
+    terminal = Session(
+        shared_sandbox, "terminal", size={"cols": 91, "rows": 33}, user="user", **BASH
+    )
     with terminal.socket() as shell:
         shell.type(b"stty size; echo $TERM; stat -c %U $(tty)\n")
         shell.expect(rb"33 91\s+xterm-256color\s+user")
@@ -103,7 +105,10 @@ def test_there_is_one_writer_and_a_new_token_takes_over(shared_sandbox):
     terminal = Session(shared_sandbox, "terminal")
     with terminal.socket() as first:
         first.until("process_started")
-        with pytest.raises(InvalidStatus, match="409"), Socket(first.api, terminal.socket_url, terminal.token):
+        with (
+            pytest.raises(InvalidStatus, match="409"),
+            Socket(first.api, terminal.socket_url, terminal.token),
+        ):
             pass
         expect(terminal.post("input", content=b"x"), 409)
         terminal.token = shared_sandbox.adopt(terminal.id).token

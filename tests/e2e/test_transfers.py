@@ -114,7 +114,15 @@ def test_a_tree_goes_in_and_comes_out_as_tar(files):
     def described(data):
         with tarfile.open(fileobj=io.BytesIO(data)) as tar:
             return [
-                (m.name, m.type, m.mode, m.uid, m.mtime, m.linkname, m.isreg() and tar.extractfile(m).read())
+                (
+                    m.name,
+                    m.type,
+                    m.mode,
+                    m.uid,
+                    m.mtime,
+                    m.linkname,
+                    m.isreg() and tar.extractfile(m).read(),
+                )
                 for m in tar
             ]
 
@@ -159,7 +167,7 @@ def test_transfers_carry_on_across_a_pause_and_a_fork(sandbox):
     files = Files(sandbox)
 
     def pieces():
-        for step in (lambda: sandbox.do("pause", "resume"), sandbox.fork, lambda: None):
+        for step in [lambda: sandbox.do("pause", "resume")] * 2 + [sandbox.fork]:
             yield DATA * 3
             step()
 

@@ -124,14 +124,26 @@ static bool binds_the_host(const char *name)
 	return text_among_any_case(name, STRINGS("alt-svc", "strict-transport-security"));
 }
 
+/* Clients disagree on which of two paths counts, so the guest's goes. */
+static char *cookie_under(const char *prefix, const char *cookie)
+{
+	auto_free char *copy = xstrdup(cookie);
+	char *rest = copy;
+	scoped(buffer) kept = { 0 };
+	buffer_add_text(&kept, strsep(&rest, ";"));
+	for (const char *attribute; (attribute = strsep(&rest, ";"));)
+		if (strncasecmp(attribute + strspn(attribute, " \t"), "path", 4) != 0)
+			buffer_printf(&kept, ";%s", attribute);
+	return xformat("%s; Path=%s", buffer_text(&kept), prefix);
+}
+
 static int keep_under_prefix(const char *prefix, struct envelope *reply, struct error *err)
 {
 	envelope_remove_if(reply, binds_the_origin);
 	FOREACH_FIELD(field, reply)
 	{
 		auto_free char *value = NULL;
-		if (strcasecmp(field->name, "set-cookie") == 0) /* the last Path counts */
-			value = xformat("%s; Path=%s", field->value, prefix);
+		if (strcasecmp(field->name, "set-cookie") == 0) value = cookie_under(prefix, field->value);
 		else if (strcasecmp(field->name, "location") == 0 && field->value[0] == '/' &&
 			 field->value[1] != '/')
 			value = xformat("%s%s", prefix, field->value);
