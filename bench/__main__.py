@@ -6,9 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import create, gateway, lifecycle
+from bench import create, gateway, lifecycle, transfer
 
-PARTS = {"create": create.run, "gateway": gateway.run, "lifecycle": lifecycle.run}
+PARTS = {
+    "create": create.run,
+    "gateway": gateway.run,
+    "lifecycle": lifecycle.run,
+    "transfer": transfer.run,
+}
 
 
 def main() -> None:

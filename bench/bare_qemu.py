@@ -7,6 +7,7 @@ import re
 import socket
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -37,11 +38,15 @@ def command_line_of(sandbox: str) -> list[str]:
 
 class BareQemu:
     def __init__(self, server: Server, work: Path) -> None:
-        self.template = next((server.state / "templates").iterdir())
-        self.root = work / "bare"
-        (self.root / "run").mkdir(parents=True)
+        # Another part may have booted other sizes; the default is the smallest.
+        self.template = min(
+            (server.state / "templates").iterdir(),
+            key=lambda each: (each / "memory").stat().st_size,
+        )
+        self.root = Path(tempfile.mkdtemp(dir=work))
+        (self.root / "run").mkdir()
         manifest = json.loads((self.template / "manifest.json").read_text())
-        for name in ("image", "modules"):
+        for name in ("image", "modules", "kernel", "initramfs"):
             (self.root / name).symlink_to(server.state / "artifacts" / manifest[name])
         (self.root / "memory").symlink_to(self.template / "memory")
 
@@ -66,10 +71,13 @@ class BareQemu:
         execute("migrate-incoming", '"completed"', uri=f"file:{self.template}/state")
         execute("cont", '"return"')
 
-    def restore(self) -> float:
+    def reset(self) -> None:
         subprocess.run(["cp", self.template / "disk", self.root / "disk"], check=True)
         for stale in (self.root / "run").iterdir():
             stale.unlink()
+
+    def restore(self) -> float:
+        self.reset()
         started = time.perf_counter()
         with subprocess.Popen(self.command) as qemu:
             try:

@@ -9,6 +9,7 @@ units = {
   'policy': [],
   'seccomp': [],
   'store': [],
+  'tar': [],
   'values': [],
 }
 foreach name, extra : units

@@ -1,8 +1,12 @@
 /* The small parsers and encoders. */
+#include "api/ingress/names.h"
+#include "base/clock.h"
 #include "base/duration.h"
 #include "base/encoding.h"
+#include "base/glob.h"
 #include "base/id.h"
 #include "control/templates.h"
+#include "http/range.h"
 #include "net/socket.h"
 #include "unit.h"
 
@@ -164,10 +168,112 @@ static void vmm_versions(void **state)
 	}
 }
 
+static void globs(void **state)
+{
+	static const struct {
+		const char *pattern, *path;
+		bool matches, covers;
+	} cases[] = {
+		{ "*.c", "a.c", true, true },
+		{ "*.c", "src/a.c" },
+		{ "**/*.c", "a.c", true, true },
+		{ "**/*.c", "src/x/a.c", true, true },
+		{ "src", "src/a.c", false, true },
+		{ "src", "src2/a.c" },
+		{ "src/**", "src" },
+		{ "src/**", "src/x/a.c", true, true },
+		{ "a/**/b/**/c", "a/b/x/b/c", true, true },
+		{ "**/[ab]?", "x/bc/d", false, true },
+	};
+	FOREACH(row, cases)
+		if (glob_matches(row->pattern, row->path) != row->matches ||
+		    glob_covers(row->pattern, row->path) != row->covers)
+			fail_msg("wrong verdict of '%s' on '%s'", row->pattern, row->path);
+}
+
+static void ranges_of_ten_bytes(void **state)
+{
+	static const struct {
+		const char *field;
+		enum range_verdict verdict;
+		uint64_t offset, length;
+	} cases[] = {
+		{ "bytes=2-4", RANGE_PART, 2, 3 },
+		{ "bytes=9-", RANGE_PART, 9, 1 },
+		{ "bytes=-3", RANGE_PART, 7, 3 },
+		{ "bytes=-30", RANGE_PART, 0, 10 },
+		{ "bytes=0-18446744073709551615", RANGE_PART, 0, 10 },
+		{ "bytes=10-", RANGE_UNSATISFIABLE, 0, 10 },
+		{ "bytes=-0", RANGE_UNSATISFIABLE, 0, 10 },
+		{ "bytes=4-2", RANGE_WHOLE, 0, 10 },
+		{ "bytes=0-1,3-4", RANGE_WHOLE, 0, 10 },
+		{ "bytes=-", RANGE_WHOLE, 0, 10 },
+		{ "lines=1-2", RANGE_WHOLE, 0, 10 },
+	};
+	FOREACH(row, cases) {
+		struct byte_range range;
+		if (byte_range_parse(row->field, 10, &range) != row->verdict ||
+		    range.offset != row->offset || range.length != row->length)
+			fail_msg("wrong range for '%s'", row->field);
+	}
+}
+
+#define UUID "0b8e6c1e-52f1-4c3a-9d7e-1234567890ab"
+
+static void port_names(void **state)
+{
+	static const struct {
+		const char *authority;
+		uint16_t port; /* 0 if it names none */
+	} cases[] = {
+		{ "80-sbx-" UUID ".a.test", 80 },
+		{ "65535-SBX_" UUID ".A.test.:8080", 65535 },
+		{ "1-0b8e6c1e52f14c3a9d7e1234567890ab.a.test", 1 },
+		{ "0-" UUID ".a.test" },
+		{ "65536-" UUID ".a.test" },
+		{ "80-" UUID ".a.test.other" },
+		{ "80-" UUID ".b.a.test" },
+		{ "80-" UUID },
+		{ "80-.a.test" },
+		{ "a.test" },
+	};
+	FOREACH(row, cases) {
+		struct pass pass;
+		if ((port_name_parse(row->authority, "a.test", &pass) ? pass.port : 0) !=
+			    row->port ||
+		    (row->port && strcmp(pass.sandbox_id, "sbx_" UUID) != 0))
+			fail_msg("wrong port for '%s'", row->authority);
+	}
+}
+
+static void timestamps(void **state)
+{
+	static const struct {
+		const char *text;
+		int64_t ms; /* 0 if refused */
+	} cases[] = {
+		{ "1970-01-02T00:00:00Z", 86400000 },
+		{ "1970-01-02T01:00:00.25+01:00", 86400250 },
+		{ "1970-01-02T00:00:00" },
+		{ "1970-13-02T00:00:00Z" },
+		{ "1970-01-02T00:00:00Zx" },
+		{ "" },
+	};
+	FOREACH(row, cases) {
+		int64_t ms;
+		if ((timestamp_parse(row->text, &ms) ? ms : 0) != row->ms)
+			fail_msg("wrong value for '%s'", row->text);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(durations),
+		cmocka_unit_test(globs),
+		cmocka_unit_test(ranges_of_ten_bytes),
+		cmocka_unit_test(port_names),
+		cmocka_unit_test(timestamps),
 		cmocka_unit_test(template_references),
 		cmocka_unit_test(endpoints),
 		cmocka_unit_test(text_is_made_safe_to_print),
