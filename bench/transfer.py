@@ -21,7 +21,8 @@ ROUNDS = 9
 MIB = 1 << 20
 SIZE = 128 * MIB
 TARGET = 0.7
-MAKE_FILE = f"head -c {MIB} /dev/urandom >/srv/part; for i in $(seq {SIZE // MIB}); do cat /srv/part; done >/srv/out; sync"
+MAKE_FILE = f"""head -c {MIB} /dev/urandom >/srv/part
+    for i in $(seq {SIZE // MIB}); do cat /srv/part; done >/srv/out; sync"""
 KERNEL_ARGUMENTS = "console=ttyS0 quiet pci=off cryptomgr.notests no_timer_check tsc=reliable"
 AGENT_SPAWN, AF_ID, AF_ARG, AF_ENV = 4, 7, 8, 9  # src/wire/agent_protocol.h
 
@@ -60,14 +61,15 @@ class BareChannel:
         self.agent.sendall(head + fields + struct.pack("<Q", 1))
         self.port.recv(1)
 
-    def download(self) -> None:
-        self.start("dd if=/srv/out bs=128K >&3")
+    def download(self, relay: str = "") -> None:
+        self.start(f"dd if=/srv/out bs=128K {relay} >&3")
         block, left = bytearray(MIB), SIZE
         while left:
             left -= self.port.recv_into(block)
 
     def upload(self, source: Path) -> None:
-        self.start(f"dd of=/srv/in bs=128K count={SIZE} iflag=fullblock,count_bytes <&3; echo >&3")
+        count = f"count={SIZE} iflag=fullblock,count_bytes"
+        self.start(f"dd of=/srv/in bs=128K {count} conv=fsync <&3; echo >&3")
         with source.open("rb") as file:
             self.port.sendfile(file)
         self.port.recv(1, socket.MSG_WAITALL)
@@ -119,11 +121,9 @@ def run(work: Path) -> None:
             compare(
                 "upload", client("cp", source, f"{box.id}:/srv/in"), partial(channel.upload, source)
             )
-            compare(
-                "command output",
-                client("exec", box.id, "dd", "if=/srv/out", "bs=128K", "status=none"),
-                channel.download,
-            )
+            output = client("exec", box.id, "dd", "if=/srv/out", "bs=128K", "status=none")
+            compare("output; bare through a pipe", output, partial(channel.download, "| cat"))
+            compare("output; bare with no pipe", output, channel.download)
         finally:
             channel.qemu.kill()
             channel.qemu.wait()

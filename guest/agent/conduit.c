@@ -65,7 +65,11 @@ static void serve_pull(struct conduit *conduit)
 		ssize_t n = read(conduit->output.fd, buffer_room(held, conduit->wanted),
 				 conduit->wanted);
 		buffer_grew(held, (size_t)greater(n, 0));
-		conduit->ended = n == 0 || (n < 0 && errno != EAGAIN);
+		conduit->ended = n == 0;
+		if (n < 0 && errno != EAGAIN) {
+			discard(conduit, ECONNRESET);
+			return;
+		}
 	}
 	bool has_news = held->len || conduit->ended;
 	loop_want(&conduit->output, has_news ? 0 : EPOLLIN);

@@ -20,7 +20,7 @@ static struct {
 	const struct link_handlers *handlers;
 	struct source listener, stream;
 	bool connected; /* greeted, and no frame has been broken since */
-	bool is_there;
+	bool is_there, is_replying;
 	uint64_t epoch;
 	struct buffer in, out;
 	size_t sent;
@@ -42,26 +42,51 @@ static void flush(void)
 	}
 }
 
-/* What is large goes out from where it is, as far as the link takes it. */
-static void send_rest_of_frame(struct bytes rest)
+static void begin_frame(uint32_t tag, enum agent_message type, size_t length)
 {
-	if (rest.len >= NOT_WORTH_A_COPY) {
+	daemon_link.is_replying = tag && daemon_link.connected;
+	if (daemon_link.is_replying)
+		frame_put_head(&daemon_link.out, tag, type, length);
+}
+
+void link_begin_reply(uint32_t tag, size_t length)
+{
+	begin_frame(tag, AGENT_DONE, length);
+}
+
+/* What is large goes out from where it is, as far as the link takes it. */
+void link_put(struct bytes fields)
+{
+	if (!daemon_link.is_replying)
+		return;
+	if (fields.len >= NOT_WORTH_A_COPY) {
 		flush();
-		for (ssize_t n; !daemon_link.out.len && rest.len &&
-				(n = write(daemon_link.stream.fd, rest.at, rest.len)) > 0;)
-			bytes_split(&rest, (size_t)n, NULL);
+		for (ssize_t n; !daemon_link.out.len && fields.len &&
+				(n = write(daemon_link.stream.fd, fields.at, fields.len)) > 0;)
+			bytes_split(&fields, (size_t)n, NULL);
 	}
-	buffer_add(&daemon_link.out, rest);
-	frame_put_tail(&daemon_link.out, daemon_link.epoch);
+	buffer_add(&daemon_link.out, fields);
+}
+
+void link_put_field(struct field field)
+{
+	if (daemon_link.is_replying)
+		field_put_head(&daemon_link.out, field.number, field.value.len);
+	link_put(field.value);
+}
+
+void link_end_reply(void)
+{
+	if (daemon_link.is_replying)
+		frame_put_tail(&daemon_link.out, daemon_link.epoch);
 	flush();
 }
 
 static void send_frame(uint32_t tag, enum agent_message type, struct bytes fields)
 {
-	if (!tag || !daemon_link.connected)
-		return;
-	frame_put_head(&daemon_link.out, tag, type, fields.len);
-	send_rest_of_frame(fields);
+	begin_frame(tag, type, fields.len);
+	link_put(fields);
+	link_end_reply();
 }
 
 void link_reply(uint32_t tag, const struct buffer *fields)
@@ -71,11 +96,9 @@ void link_reply(uint32_t tag, const struct buffer *fields)
 
 void link_reply_with_data(uint32_t tag, struct bytes data)
 {
-	if (!tag || !daemon_link.connected)
-		return;
-	frame_put_head(&daemon_link.out, tag, AGENT_DONE, FIELD_OVERHEAD + data.len);
-	field_put_head(&daemon_link.out, AF_DATA, data.len);
-	send_rest_of_frame(data);
+	link_begin_reply(tag, FIELD_OVERHEAD + data.len);
+	link_put_field((struct field){ AF_DATA, data });
+	link_end_reply();
 }
 
 void link_fail(uint32_t tag, enum agent_step step, int number)

@@ -1,5 +1,6 @@
 /* The guest's init: it boots the system, then runs commands for the daemon. If it exits, the
  * kernel panics and the VMM ends. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/reboot.h>
@@ -21,6 +22,8 @@ int main(void)
 		return 2;
 	}
 	signal(SIGPIPE, SIG_IGN);
+	/* Output passes through the heap, which would otherwise shrink and grow with each reply. */
+	mallopt(M_TRIM_THRESHOLD, MIB(1));
 	struct error err;
 	if (boot_system(&err) < 0 || identity_init(&err) < 0 || cgroups_init(&err) < 0 ||
 	    loop_init(&err) < 0 || processes_init(&err) < 0 ||

@@ -1,6 +1,7 @@
 #include "agent/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include "base/alloc.h"
@@ -28,17 +29,33 @@ static void discard_the_rest(struct output_pipe *pipe)
 	loop_want(sink, EPOLLIN);
 }
 
-static void on_output(struct source *source)
+/* True if there may be more. */
+static bool read_chunk(struct output_pipe *pipe)
 {
-	struct output_pipe *pipe = container_of(source, struct output_pipe, source);
-	ssize_t n = read(source->fd, scratch, lesser(sizeof(scratch), pipe->left));
+	struct source *source = &pipe->source;
+	uint8_t *room = output_log_room();
+	ssize_t n = read(source->fd, room, lesser(AGENT_CHUNK_MAX, pipe->left));
 	if (n > 0) {
-		output_log_add(&pipe->output->log, pipe->stream, bytes_of(scratch, (size_t)n));
+		output_log_add(&pipe->output->log, pipe->stream, bytes_of(room, (size_t)n));
 		pipe->left -= (uint64_t)n;
 		if (!pipe->left)
 			discard_the_rest(pipe);
 	} else if (n == 0 || errno != EAGAIN) {
 		loop_close(source);
+	}
+	return n == AGENT_CHUNK_MAX && source->fd >= 0;
+}
+
+/* A busy writer gets a pipe that holds a whole reply, and so is woken once for each. */
+static void on_output(struct source *source)
+{
+	struct output_pipe *pipe = container_of(source, struct output_pipe, source);
+	for (size_t total = 0;
+	     total < AGENT_READ_MAX && read_chunk(pipe) && !output_log_full(&pipe->output->log);
+	     total += AGENT_CHUNK_MAX) {
+		if (!pipe->is_widened)
+			fcntl(source->fd, F_SETPIPE_SZ, (int)AGENT_READ_MAX);
+		pipe->is_widened = true;
 	}
 	pipe->output->changed(pipe->output);
 }

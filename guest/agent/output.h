@@ -11,6 +11,7 @@ struct output {
 		struct output *output;
 		enum agent_field stream;
 		uint64_t left; /* bytes that still belong to the command */
+		bool is_widened;
 	} pipes[2];
 	void (*changed)(struct output *);
 };

@@ -13,6 +13,7 @@ struct output_chunk {
 
 static TAILQ_HEAD(, output_log) all_logs = TAILQ_HEAD_INITIALIZER(all_logs);
 static size_t size_of_all;
+static struct output_chunk *spare;
 
 static size_t cost(const struct output_chunk *chunk)
 {
@@ -90,17 +91,26 @@ bool output_log_full(const struct output_log *log)
 	       (log->ahead >= OUTPUT_AHEAD || (log->ahead && size_of_all > OUTPUT_KEPT_IN_ALL));
 }
 
+uint8_t *output_log_room(void)
+{
+	if (!spare)
+		spare = xrealloc(NULL, sizeof(*spare) + AGENT_CHUNK_MAX);
+	return spare->data;
+}
+
 void output_log_add(struct output_log *log, enum agent_field stream, struct bytes data)
 {
 	struct output_chunk *chunk = TAILQ_LAST(&log->chunks, output_chunks);
-	if (chunk && chunk->number > log->offered && chunk->stream == stream &&
+	bool is_in_place = spare && data.at == spare->data && data.len > AGENT_CHUNK_MAX / 2;
+	if (!is_in_place && chunk && chunk->number > log->offered && chunk->stream == stream &&
 	    chunk->length + data.len <= AGENT_CHUNK_MAX) {
 		chunk = xrealloc(unlink_chunk(log, chunk), cost(chunk) + data.len);
 	} else {
-		chunk = xrealloc(NULL, sizeof(*chunk) + data.len);
+		chunk = xrealloc(is_in_place ? take(spare) : NULL, sizeof(*chunk) + data.len);
 		*chunk = (struct output_chunk){ .number = ++log->newest, .stream = stream };
 	}
-	memcpy(chunk->data + chunk->length, data.at, data.len);
+	if (!is_in_place)
+		memcpy(chunk->data + chunk->length, data.at, data.len);
 	chunk->length += data.len;
 	link_chunk(log, chunk);
 	make_room(log);
@@ -126,16 +136,26 @@ void output_log_seek(struct output_log *log, uint64_t after)
 	first_unreceived(log, &log->ahead);
 }
 
-bool output_log_read(struct output_log *log, struct buffer *fields)
+struct output_span output_log_read(struct output_log *log)
 {
 	struct output_chunk *chunk = first_unreceived(log, &log->ahead);
-	field_put_u64(fields, AF_FIRST, chunk ? chunk->number : log->newest + 1);
-	for (size_t total = 0; chunk; chunk = TAILQ_NEXT(chunk, in_log)) {
-		total += FIELD_OVERHEAD + chunk->length;
-		if (total > AGENT_READ_MAX)
-			return false;
-		field_put(fields, chunk->stream, bytes_of(chunk->data, chunk->length));
+	struct output_span span = { .first = chunk ? chunk->number : log->newest + 1,
+				    .next = chunk };
+	for (; chunk && span.length < AGENT_READ_MAX; chunk = TAILQ_NEXT(chunk, in_log)) {
+		span.length += FIELD_OVERHEAD + chunk->length;
 		log->offered = greater(log->offered, chunk->number);
 	}
+	span.reaches_end = !chunk;
+	return span;
+}
+
+bool output_span_next(struct output_span *span, struct field *chunk)
+{
+	if (!span->length)
+		return false;
+	*chunk = (struct field){ span->next->stream,
+				 bytes_of(span->next->data, span->next->length) };
+	span->length -= FIELD_OVERHEAD + chunk->value.len;
+	span->next = TAILQ_NEXT(span->next, in_log);
 	return true;
 }

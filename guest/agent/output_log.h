@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "wire/agent_protocol.h"
+#include "wire/fields.h"
 
 /* A held log runs at most OUTPUT_AHEAD in front of its reader. The rest of OUTPUT_KEPT is what a
  * reader may have lost in transit and still get again. */
@@ -34,10 +35,19 @@ void output_log_clear(struct output_log *log);
 void output_log_mark_exited(struct output_log *log);
 
 bool output_log_full(const struct output_log *log);
+/* AGENT_CHUNK_MAX bytes to read into. Much output that is added from here is not copied. */
+uint8_t *output_log_room(void);
 void output_log_add(struct output_log *log, enum agent_field stream, struct bytes data);
 
 /* The reader has everything up to chunk `after`. A number beyond the output counts as 0. */
 void output_log_seek(struct output_log *log, uint64_t after);
 
-/* Puts AF_FIRST and the reader's next chunks. True if they reach the end of the log. */
-bool output_log_read(struct output_log *log, struct buffer *fields);
+/* The reader's next chunks. They are valid until the log changes. */
+struct output_span {
+	uint64_t first; /* its number */
+	size_t length;  /* of them all, as fields */
+	bool reaches_end;
+	const struct output_chunk *next;
+};
+struct output_span output_log_read(struct output_log *log);
+bool output_span_next(struct output_span *span, struct field *chunk);

@@ -1,7 +1,9 @@
 #include "agent/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -60,10 +62,16 @@ static void serve_reader(struct process *process)
 	struct output_log *log = &process->output.log;
 	bool over = process->outcome != OUTCOME_RUNNING && output_ended(&process->output);
 	if (process->read_tag && (over || log->newest != process->read_after)) {
+		struct output_span span = output_log_read(log);
 		scoped(buffer) fields = { 0 };
-		if (output_log_read(log, &fields) && over)
+		field_put_u64(&fields, AF_FIRST, span.first);
+		if (span.reaches_end && over)
 			put_description(process, &fields);
-		link_reply(process->read_tag, &fields);
+		link_begin_reply(process->read_tag, fields.len + span.length);
+		link_put(buffer_bytes(&fields));
+		for (struct field chunk; output_span_next(&span, &chunk);)
+			link_put_field(chunk);
+		link_end_reply();
 		process->read_tag = 0;
 	}
 	output_regulate(&process->output);
@@ -325,6 +333,13 @@ static void send_signal(const struct process *process, int number)
 		kill(-job, number);
 	if (!has_job || number == SIGHUP || number == SIGKILL)
 		kill(-process->pid, number);
+	/* A shell can miss the signal on its way into a read, but not the end of its input. */
+	auto_fd int terminal =
+		process->has_terminal && number == SIGHUP
+			? ioctl(process->output.pipes[0].source.fd, TIOCGPTPEER, O_RDWR | O_NOCTTY)
+			: -1;
+	if (terminal >= 0)
+		ioctl(terminal, TIOCVHANGUP);
 }
 
 void process_signal(struct process *process, uint32_t tag, struct bytes request)

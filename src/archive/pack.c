@@ -1,5 +1,6 @@
 #include "archive/pack.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
@@ -139,7 +140,9 @@ int pack_tree(struct packer *packer, int dir, const char *path, const char *name
 	strings_sort(&names);
 	for (size_t i = 0; i < names.count; i++) {
 		auto_free char *inner = xformat("%s/%s", name, names.items[i]);
-		if (pack_tree(packer, folder, names.items[i], inner, err) < 0)
+		/* What has gone since the listing has left no trace in the archive. */
+		if (pack_tree(packer, folder, names.items[i], inner, err) < 0 &&
+		    err->number != ENOENT)
 			return -1;
 	}
 	return 0;
@@ -154,6 +157,6 @@ void pack_name_of(const char *path, char name[static TAR_NAME_MAX])
 	while (start && path[start - 1] != '/')
 		start--;
 	text_format(name, TAR_NAME_MAX, "%.*s", (int)(end - start), path + start);
-	if (!name[0] || text_equal(name, ".."))
+	if (!name[0] || text_equal(name, "..") || (!start && text_equal(name, "~")))
 		text_format(name, TAR_NAME_MAX, ".");
 }

@@ -195,11 +195,23 @@ int status_of_failure(const json_t *event)
 		       : EXIT_AIRLOCK;
 }
 
-static int on_event(void *arg, const json_t *event, struct error *err)
+static int print_event(struct console *console, const json_t *event, struct bytes output,
+		       struct error *err)
+{
+	scoped(buffer) encoded = { 0 }, line = { 0 };
+	json_auto_t *whole = json_deep_copy(event);
+	base64_encode(output, &encoded);
+	if (output.len)
+		json_object_set_new(whole, "data_base64", json_string(buffer_text(&encoded)));
+	json_write(whole, &line);
+	buffer_add_text(&line, "\n");
+	return stdio_write(console->stdio, STDOUT_FILENO, buffer_bytes(&line), err);
+}
+
+static int on_event(void *arg, const json_t *event, struct bytes output, struct error *err)
 {
 	struct console *console = arg;
-	const char *type = json_get_text(event, "type"),
-		   *encoded = json_get_text(event, "data_base64");
+	const char *type = json_get_text(event, "type");
 	if (text_equal(type, "process_started")) {
 		console->started = true;
 		waitq_wake(&console->changed);
@@ -211,16 +223,10 @@ static int on_event(void *arg, const json_t *event, struct error *err)
 		fputs("airlock: some output was lost while the connection was down\n", stderr);
 	}
 
-	scoped(buffer) data = { 0 };
-	if (console->options->json) {
-		json_write(event, &data);
-		buffer_add_text(&data, "\n");
-	} else if (encoded && !base64_decode(bytes_of_text(encoded), &data)) {
-		return error_set(err, ERR_INTERNAL, "the server sent bad base64");
-	}
-	bool to_stderr = !console->options->json && text_equal(type, "stderr");
-	return stdio_write(console->stdio, to_stderr ? STDERR_FILENO : STDOUT_FILENO,
-			   buffer_bytes(&data), err);
+	if (console->options->json)
+		return print_event(console, event, output, err);
+	return stdio_write(console->stdio,
+			   text_equal(type, "stderr") ? STDERR_FILENO : STDOUT_FILENO, output, err);
 }
 
 static void stop_helpers(struct console *console)

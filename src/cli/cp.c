@@ -15,13 +15,17 @@
 
 #define SYNC_TIMEOUT MINUTES(15)
 
-enum presence { ABSENT, IS_FILE, IS_FOLDER };
+#define LINKS_MAX 8
+
+enum presence { ABSENT, IS_FILE, IS_FOLDER, IS_LINK, IS_SPECIAL };
 
 struct copy {
 	struct remote_path remote;
 	const char *local;
 	bool keep_owners, follow_link;
 	struct progress progress;
+	struct path link; /* what the remote path pointed to when last looked at */
+	struct path resolved;
 
 	/* Where it lands: in this folder, under this name. */
 	struct path folder;
@@ -36,9 +40,16 @@ static void copy_clear(struct copy *copy)
 static int settle_landing(struct copy *copy, const char *from, enum presence source, const char *to,
 			  enum presence target, struct error *err)
 {
+	/* An earlier copy may have let a guest put it there. */
+	if (target == IS_LINK)
+		return error_set(err, ERR_INVALID,
+				 "%s is a link: name what it points to, or end it with a slash",
+				 to);
+	if (target == IS_SPECIAL)
+		return error_set(err, ERR_INVALID, "%s is neither a file nor a folder", to);
 	if (target == IS_FILE && source == IS_FOLDER)
 		return error_set(err, ERR_INVALID, "a folder cannot replace the file %s", to);
-	if (target != IS_FOLDER && source == IS_FILE && to[strlen(to) - 1] == '/')
+	if (target != IS_FOLDER && source != IS_FOLDER && to[strlen(to) - 1] == '/')
 		return error_set(err, ERR_NOT_FOUND, "there is no folder %s", to);
 	pack_name_of(target == IS_FOLDER ? from : to, copy->name);
 	size_t length = strlen(to);
@@ -59,20 +70,33 @@ static int look_at_remote(struct copy *copy, bool follow, enum presence *presenc
 			err) < 0)
 		return -1;
 	const json_t *entry = json_object_get(reply, "entry");
-	*presence =
-		text_equal(json_get_text(entry, "file_type"), "directory") ? IS_FOLDER : IS_FILE;
+	const char *type = json_get_text(entry, "file_type"),
+		   *link = json_get_text(entry, "symlink_target");
+	*presence = text_equal(type, "directory") ? IS_FOLDER
+		    : text_equal(type, "other")   ? IS_SPECIAL
+		    : link                        ? IS_LINK
+						  : IS_FILE;
+	copy->link = path_of("%s", link ? link : "");
 	copy->progress.total =
 		*presence == IS_FILE ? (uint64_t)json_get_int(entry, "size_bytes") : 0;
 	return 0;
 }
 
+static enum presence look_at_local(const char *path)
+{
+	struct stat status;
+	if (lstat(path, &status) < 0)
+		return ABSENT;
+	return S_ISDIR(status.st_mode)   ? IS_FOLDER
+	       : S_ISREG(status.st_mode) ? IS_FILE
+	       : S_ISLNK(status.st_mode) ? IS_LINK
+					 : IS_SPECIAL;
+}
+
 static int fetch(void *arg, struct error *err)
 {
 	struct copy *copy = arg;
-	struct stat status;
-	enum presence source, target = stat(copy->local, &status) < 0 ? ABSENT
-				       : S_ISDIR(status.st_mode)      ? IS_FOLDER
-								      : IS_FILE;
+	enum presence source, target = look_at_local(copy->local);
 	bool to_stdout = text_equal(copy->local, "-");
 	if (look_at_remote(copy, copy->follow_link, &source, err) < 0 ||
 	    (!to_stdout &&
@@ -115,13 +139,28 @@ static int produce_archive(void *context, const struct byte_sink *body, struct e
 		       : tar_put_end(&packer.sink, err);
 }
 
+static int find_remote_target(struct copy *copy, enum presence *target, struct error *err)
+{
+	for (int links = 0; links < LINKS_MAX; links++) {
+		if (look_at_remote(copy, false, target, err) < 0)
+			return err->kind == ERR_NOT_FOUND ? 0 : -1;
+		if (*target != IS_LINK)
+			break;
+		const char *path = copy->remote.path, *slash = strrchr(path, '/');
+		int kept = slash && copy->link.text[0] != '/' ? (int)(slash + 1 - path) : 0;
+		copy->resolved = path_of("%.*s%s", kept, path, copy->link.text);
+		copy->remote.path = copy->resolved.text;
+	}
+	return 0;
+}
+
 static int plan_upload(struct copy *copy, struct error *err)
 {
 	struct stat status;
 	enum presence target;
 	if ((copy->follow_link ? stat : lstat)(copy->local, &status) < 0)
 		return error_sys(err, "%s", copy->local);
-	if (look_at_remote(copy, true, &target, err) < 0 && err->kind != ERR_NOT_FOUND)
+	if (find_remote_target(copy, &target, err) < 0)
 		return -1;
 	copy->progress.total = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
 	return settle_landing(copy, copy->local, S_ISDIR(status.st_mode) ? IS_FOLDER : IS_FILE,

@@ -61,10 +61,11 @@ static void carry(void *arg)
 	scoped(client_response) response = { 0 };
 	struct error err;
 	if (ensure_session(forward, &err) == 0 &&
-	    client_open_socket(forward->client,
-			       path_of("/v1/sessions/%s/attach", forward->session.text).text,
-			       forward->token.text, &response, &err) == 0) {
-		tunnel_run(response.socket, stream, true);
+	    client_open_socket(
+		    forward->client,
+		    path_of("/v1/sessions/%s/attach?half_close=true", forward->session.text).text,
+		    forward->token.text, &response, &err) == 0) {
+		tunnel_run(response.socket, stream, TUNNEL_CLIENT);
 		return;
 	}
 	fail(&err, 0);

@@ -47,6 +47,7 @@ int raw_mode_enter(struct raw_mode *mode, struct error *err)
 		return error_sys(err, "set up the terminal");
 	if (keeper == 0)
 		keep(its_end, &modes);
+	setpgid(keeper, keeper); /* out of the way of a kill of our whole job */
 	*mode = (struct raw_mode){ keeper, fd_take(&our_end) };
 	cfmakeraw(&modes);
 	return tcsetattr(STDIN_FILENO, TCSANOW, &modes) < 0 ? error_sys(err, "set up the terminal")

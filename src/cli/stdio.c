@@ -59,13 +59,15 @@ int stdio_read(struct stdio *stdio, struct buffer *data, struct error *err)
 	return fiber_offload(read_input, &(struct transfer){ stdio, STDIN_FILENO, data }, err);
 }
 
-/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. What can seek has no reader
+ * to wait for. */
 static int write_output(void *arg, struct error *err)
 {
 	struct transfer *transfer = arg;
+	size_t most = lseek(transfer->fd, 0, SEEK_CUR) < 0 ? PIPE_BUF : SIZE_MAX;
 	for (struct bytes piece;
 	     transfer->from.len &&
-	     bytes_split(&transfer->from, lesser(transfer->from.len, PIPE_BUF), &piece);) {
+	     bytes_split(&transfer->from, lesser(transfer->from.len, most), &piece);) {
 		if (await_stream(transfer, POLLOUT, err) < 0)
 			return -1;
 		if (fd_write_all(transfer->fd, piece) < 0)

@@ -1,5 +1,6 @@
 #include "client/events.h"
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "http/sse.h"
 
@@ -15,12 +16,30 @@ struct follower {
 	bool got_somewhere, exited, final_error;
 };
 
+/* The JSON parser would take ten times as long over the output as all else together. */
+static json_t *parse_event(struct bytes text, struct buffer *output, struct error *err)
+{
+	scoped(buffer) rest = { 0 };
+	struct bytes before, encoded;
+	if (bytes_split_at(&text, ",\"data_base64\":\"", &before)) {
+		if (!bytes_split_at(&text, "\"", &encoded) || !base64_decode(encoded, output)) {
+			error_set(err, ERR_INTERNAL, "the server sent bad base64");
+			return NULL;
+		}
+		buffer_add(&rest, before);
+	}
+	buffer_add(&rest, text);
+	return json_parse(buffer_bytes(&rest), err);
+}
+
 static int take_event(struct follower *follower, const struct sse_event *raw, struct error *err)
 {
 	if (!raw->data.len)
 		return 0;
-	json_auto_t *event = json_parse(raw->data, err);
-	follower->final_error = !event || follower->reader(follower->context, event, err) < 0;
+	scoped(buffer) output = { 0 };
+	json_auto_t *event = parse_event(raw->data, &output, err);
+	follower->final_error = !event || follower->reader(follower->context, event,
+							   buffer_bytes(&output), err) < 0;
 	if (follower->final_error)
 		return -1;
 	if (raw->id.len)

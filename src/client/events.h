@@ -4,7 +4,9 @@
 
 #include "client/client.h"
 
-typedef int event_reader(void *context, const json_t *event, struct error *err);
+/* An event's `data_base64` is taken out of it, and comes decoded as `output`. */
+typedef int event_reader(void *context, const json_t *event, struct bytes output,
+			 struct error *err);
 
 /* `command` is the server's reply to its create. Returns 0 after `process_exited`. */
 int client_follow(struct client *client, const json_t *command, event_reader *reader, void *context,

@@ -341,9 +341,11 @@ static int try_input(struct attachment *attachment, struct process_input input, 
 	return 0;
 }
 
+/* Only new input wakes a sandbox, not what has been waiting. */
 static int send_input(struct attachment *attachment, struct process_input input, struct error *err)
 {
-	while (reach(attachment, err) == 0) {
+	for (int result = reach(attachment, err); result == 0;
+	     result = attachment_check(attachment, err)) {
 		if (try_input(attachment, input, err) == 0)
 			return 0;
 		if ((err->kind != ERR_BUSY && err->kind != ERR_UNAVAILABLE) ||

@@ -33,10 +33,26 @@ static int check_pass(struct db *db, const struct pass *pass, struct error *err)
 	return check_not_revoked(db, pass->key_id, pass->sandbox_id, pass->session_id, err);
 }
 
+/* The node allows 256 in all. Callers of a public port must not lock its owner out. */
+#define STRANGERS_MAX 192
+
+static int check_room(const struct control *control, const struct pass *pass, struct error *err)
+{
+	size_t strangers = 0;
+	for (const struct visit *visit = control->visits; visit && !pass->key_id[0];
+	     visit = visit->next)
+		strangers += !visit->pass.key_id[0] &&
+			     text_equal(visit->pass.sandbox_id, pass->sandbox_id);
+	return strangers <= STRANGERS_MAX
+		       ? 0
+		       : error_set(err, ERR_RATE_LIMITED,
+				   "the sandbox has %d public connections open", STRANGERS_MAX);
+}
+
 int visit_open(struct visit *visit, struct control *control, const struct pass *pass,
 	       struct error *err)
 {
-	if (check_pass(control->db, pass, err) < 0 ||
+	if (check_pass(control->db, pass, err) < 0 || check_room(control, pass, err) < 0 ||
 	    (!pass->is_passive && access_await(control, pass->sandbox_id, PLAIN_ACCESS, err) < 0))
 		return -1;
 	struct stream *stream =
@@ -45,7 +61,8 @@ int visit_open(struct visit *visit, struct control *control, const struct pass *
 		return -1;
 	*visit = (struct visit){ stream, control, *pass };
 	DL_APPEND(control->visits, visit);
-	return check_pass(control->db, pass, err); /* which may have changed while we waited */
+	/* Both may have changed while we waited. */
+	return check_pass(control->db, pass, err) < 0 ? -1 : check_room(control, pass, err);
 }
 
 void visit_clear(struct visit *visit)

@@ -12,12 +12,14 @@ struct tunnel {
 	struct websocket *socket;
 	struct stream *stream;
 	struct fiber *sender;
+	bool peer_has_ended;
+	struct waitq changed;
 };
 
 static bool ends_input(struct bytes text)
 {
 	json_auto_t *message = text.len < KIB(1) ? json_parse(text, &(struct error){ 0 }) : NULL;
-	return text_equal(json_get_text(message, "type"), "close_stdin");
+	return text_among(json_get_text(message, "type"), STRINGS("close_stdin", "close_stdout"));
 }
 
 /* A stream that no longer reads may still have something to say. */
@@ -31,8 +33,11 @@ static void receive(void *arg)
 		if (message.is_binary)
 			stream_write(tunnel->stream, message.data, deadline_in(STALL_TIMEOUT),
 				     &err);
-		else if (ends_input(message.data))
+		if (!message.is_binary && ends_input(message.data)) {
 			stream_end_output(tunnel->stream);
+			tunnel->peer_has_ended = true;
+			waitq_wake(&tunnel->changed);
+		}
 	}
 	if (got < 0)
 		stream_reset(tunnel->stream);
@@ -56,23 +61,34 @@ static int send_all(struct tunnel *tunnel, struct error *err)
 	}
 }
 
-void tunnel_run(struct websocket *socket, struct stream *stream, bool is_client)
+static int say(struct tunnel *tunnel, const char *text, struct error *err)
+{
+	websocket_put(tunnel->socket, (struct websocket_message){ false, bytes_of_text(text) });
+	return websocket_flush(tunnel->socket, err);
+}
+
+static int announce_end(struct tunnel *tunnel, enum tunnel_role role, struct error *err)
+{
+	if (role == TUNNEL_CLIENT)
+		return say(tunnel, "{\"type\":\"close_stdin\",\"seq\":1}", err);
+	if (role == TUNNEL_HALF_CLOSING_SERVER &&
+	    say(tunnel, "{\"type\":\"close_stdout\"}", err) == 0) {
+		int64_t deadline = deadline_in(STALL_TIMEOUT);
+		while (!tunnel->peer_has_ended && waitq_wait(&tunnel->changed, deadline))
+			continue;
+	}
+	websocket_put_close(tunnel->socket, WS_NORMAL);
+	return websocket_flush(tunnel->socket, err);
+}
+
+void tunnel_run(struct websocket *socket, struct stream *stream, enum tunnel_role role)
 {
 	struct tunnel tunnel = { socket, stream, fiber_self() };
 	struct task receiver;
 	struct error err;
-	if (task_start(&receiver, receive, &tunnel, &err) == 0 && send_all(&tunnel, &err) == 0) {
-		if (is_client)
-			websocket_put(
-				socket,
-				(struct websocket_message){
-					false,
-					bytes_of_text("{\"type\":\"close_stdin\",\"seq\":1}") });
-		else
-			websocket_put_close(socket, WS_NORMAL);
-		if (websocket_flush(socket, &err) == 0)
-			task_await(&receiver, is_client ? NEVER : deadline_in(CLOSE_AWAITED));
-	}
+	if (task_start(&receiver, receive, &tunnel, &err) == 0 && send_all(&tunnel, &err) == 0 &&
+	    announce_end(&tunnel, role, &err) == 0)
+		task_await(&receiver, role == TUNNEL_CLIENT ? NEVER : deadline_in(CLOSE_AWAITED));
 	task_clear(&receiver);
 	fiber_clear_interrupt();
 }

@@ -14,7 +14,8 @@ struct stream {
 	void *state;
 	struct buffer in;
 	size_t consumed;
-	bool was_reset;
+	bool was_reset, twin_broke_off;
+	struct stream *twin;
 };
 
 static ssize_t socket_result(ssize_t n, ssize_t if_blocked, struct error *err)
@@ -48,10 +49,37 @@ struct stream *stream_new(int fd, struct error *err)
 	return stream;
 }
 
+int stream_pair(struct stream *ends[2], int buffer_size, struct error *err)
+{
+	int fds[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) < 0)
+		return error_sys(err, "make a pair of sockets");
+	FOREACH(fd, fds)
+		setsockopt(*fd, SOL_SOCKET, SO_SNDBUF, &buffer_size, sizeof(buffer_size));
+	owned(stream) first = stream_new(fds[0], err);
+	owned(stream) second = stream_new(fds[1], err);
+	if (!first || !second)
+		return -1;
+	first->twin = second;
+	second->twin = first;
+	ends[0] = take(first);
+	ends[1] = take(second);
+	return 0;
+}
+
+void stream_break_off(struct stream *end)
+{
+	if (end->twin)
+		end->twin->twin_broke_off = true;
+	stream_abort(end);
+}
+
 void stream_free(struct stream *stream)
 {
 	if (!stream)
 		return;
+	if (stream->twin)
+		stream->twin->twin = NULL;
 	if (stream->layer->free)
 		stream->layer->free(stream->state);
 	watch_free(stream->watch);
@@ -100,6 +128,8 @@ int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
 		uint8_t *room = buffer_room(&stream->in, READ_SIZE);
 		ssize_t n = stream->layer->read(stream->state, room, READ_SIZE, err);
+		if (n == 0 && stream->twin_broke_off)
+			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
 		if (n >= 0) {
 			buffer_grew(&stream->in, (size_t)n);
 			return n > 0;

@@ -13,6 +13,10 @@ void stream_free(struct stream *stream);              /* no fiber may be using i
 DEFINE_OWNED(stream, stream_free);
 struct watch *stream_watch(struct stream *stream);
 
+/* Two ends within this process. If one breaks off, the other reads what was sent and then fails. */
+int stream_pair(struct stream *ends[2], int buffer_size, struct error *err);
+void stream_break_off(struct stream *end);
+
 /* Reads more into the buffer: 1 if it did, 0 at the end. The caller bounds what it leaves there. */
 int stream_fill(struct stream *stream, int64_t deadline, struct error *err);
 int stream_require(struct stream *stream, int64_t deadline, struct error *err); /* the end fails */

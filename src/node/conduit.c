@@ -47,8 +47,7 @@ static void cut(struct conduit *conduit)
 	if (!conduit->is_cut)
 		agent_tell(conduit->instance->agent, &call);
 	conduit->is_cut = true;
-	if (conduit->caller)
-		stream_abort(conduit->caller);
+	(conduit->guest_has_ended ? stream_abort : stream_break_off)(conduit->caller);
 }
 
 static void conduit_free(struct conduit *conduit)
@@ -193,7 +192,7 @@ struct stream *local_connect(struct node *node, const char *sandbox, uint16_t po
 {
 	struct resident *resident = resident_find(local_of(node), sandbox);
 	struct instance *instance = resident ? resident->machine.instance : NULL;
-	int ends[2];
+	struct stream *ends[2];
 	if (!instance) {
 		error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
 		return NULL;
@@ -203,23 +202,17 @@ struct stream *local_connect(struct node *node, const char *sandbox, uint16_t po
 			  "the sandbox has %d connections and file calls open", CONDUITS_MAX);
 		return NULL;
 	}
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-		error_sys(err, "connect to the sandbox");
-		return NULL;
-	}
 	/* Room for a whole piece, so that the guest can work on the next. */
-	FOREACH(end, ends)
-		setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ AGENT_READ_MAX }, sizeof(int));
+	if (stream_pair(ends, AGENT_READ_MAX, err) < 0)
+		return NULL;
 
 	owned(conduit) conduit = xzalloc(sizeof(*conduit));
-	*conduit = (struct conduit){ node, instance_hold(instance),
-				     .caller = stream_new(ends[0], err) };
+	*conduit = (struct conduit){ node, instance_hold(instance), .caller = ends[0] };
 	random_fill(&conduit->id, sizeof(conduit->id));
 	DL_APPEND(instance->conduits, conduit);
 	instance->conduit_count++;
-	owned(stream) stream = stream_new(ends[1], err);
-	if (!conduit->caller || !stream || open_in_guest(conduit, port, err) < 0 ||
-	    fiber_spawn(carry, conduit, err) < 0)
+	owned(stream) stream = ends[1];
+	if (open_in_guest(conduit, port, err) < 0 || fiber_spawn(carry, conduit, err) < 0)
 		return NULL;
 	conduit = NULL;
 	return take(stream);

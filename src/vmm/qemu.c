@@ -54,8 +54,9 @@ static void command_line(const struct vm *vm, bool restoring, struct strings *ar
 		"-machine", ("microvm,memory-backend=ram,acpi=on,rtc=on,pcie=off,usb=off,"
 			     "mem-merge=off,dump-guest-core=off,suppress-vmdesc=on"),
 		"-accel", vm->kvm ? "kvm" : "tcg,tb-size=64",
-		/* Nested virtualisation would put much more of the host's KVM in a guest's reach. */
-		"-cpu", vm->kvm ? "host,-vmx,-svm" : "max,-svm",
+		/* Nested virtualisation would put much more of the host's KVM in a guest's reach. A
+		 * guest that is told of fast string moves copies byte by byte, which emulates slowly. */
+		"-cpu", vm->kvm ? "host,-vmx,-svm" : "max,-svm,-erms,-fsrm,-fzrm,-fsrs,-fsrc",
 		"-global", "virtio-mmio.force-legacy=off",
 		"-global", "migration.send-configuration=off",
 		"-qmp", ("unix:" CELL_RUN "/" QMP_SOCKET ",server=on,wait=off"),

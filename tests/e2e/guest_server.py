@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import socket
 import socketserver
 import threading
@@ -14,7 +15,9 @@ CANNED = {
     "/cut": b"HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabc",
     "/switch": b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: other\r\n\r\n",
     "/until-close": b"HTTP/1.0 200 OK\r\n\r\nto the end",
-    "/greedy": b"HTTP/1.1 302 Found\r\nLocation: /next\r\nSet-Cookie: a=b; Path=/\r\n"
+    "/moved": b"HTTP/1.0 301 Moved\r\nLocation: http://localhost:8000/dir/\r\n\r\n",
+    "/greedy": b"HTTP/1.1 302 Found\r\nLocation: /next\r\n"
+    b"Set-Cookie: a=b; Path=/; domain=localhost\r\n"
     b'Clear-Site-Data: "*"\r\nService-Worker-Allowed: /\r\nContent-Length: 0\r\n\r\n',
 }
 
@@ -58,6 +61,11 @@ class Web(BaseHTTPRequestHandler):
         elif self.path == "/drip":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\na\n\r\n")
             self.rfile.read()
+        elif self.path in ("/reset", "/endless"):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\npart")
+            self.rfile.read(self.path == "/endless")
+            self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1] + 7 * [0]))
+            os.close(self.request.detach())
         elif self.path == "/json/version":
             self.reply({"webSocketDebuggerUrl": f"ws://{self.headers['Host']}/devtools/browser/1"})
         elif "Upgrade" in self.headers:
@@ -81,7 +89,17 @@ class Echo(socketserver.BaseRequestHandler):
         self.request.sendall(b"bye\n")
 
 
+class Listen(socketserver.StreamRequestHandler):
+    """Has nothing to say, and writes down what it is told."""
+
+    def handle(self):
+        self.request.shutdown(socket.SHUT_WR)
+        with open("/srv/told", "wb") as told:
+            told.write(self.rfile.read())
+
+
 for host, port, handler in [
+    ("127.0.0.1", 7100, Listen),
     ("127.0.0.1", 8000, Web),
     ("127.0.0.1", 7000, Echo),
     ("::1", 7001, Echo),

@@ -6,6 +6,12 @@ from egress import store_secret
 
 from client import WAIT, expect
 
+HANDSHAKE = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "A" * 22 + "==",
+}
 ORGS = "/admin/api/v1/orgs"
 
 
@@ -28,7 +34,11 @@ def routes(api, **ids):
     for path, operations in api.contract.document["paths"].items():
         for method, operation in operations.items():
             if operation.get("security") != []:
-                yield method, path.format(org="default", template="seed", port=80, path="a", **ids), operation
+                yield (
+                    method,
+                    path.format(org="default", template="seed", port=80, path="a", **ids),
+                    operation,
+                )
 
 
 def ids_of(box):
@@ -54,7 +64,9 @@ def test_every_route_needs_the_right_kind_of_credential(api, sandbox):
     for method, path, operation in checked:
         wrong_kind = api.key if "security" in operation else stream_token
         for credential in ("", "Bearer", f"Bearer {revoked['secret']}", f"Bearer {wrong_kind}"):
-            response = api.request(method, path, headers={"Authorization": credential})
+            if path.endswith("/attach") and " " not in credential:
+                continue  # the token may come in the first message
+            response = api.request(method, path, headers={"Authorization": credential, **HANDSHAKE})
             assert response.status_code == 401, (method, path, credential)
 
 

@@ -111,3 +111,15 @@ def test_a_watch_lets_its_sandbox_sleep_and_starts_again_when_it_wakes(api):
         until(events, "resync_required")
         sandbox.sh("mkdir /srv/a")
         assert until(events, "created", "/srv/a") == [("created", "/srv/a")]
+
+
+def test_a_watch_on_one_file_outlives_its_replacement(shared_sandbox):
+    files = Files(shared_sandbox)
+    files.write("/srv/lone", b"0")
+    with Session(shared_sandbox, "file-watch", path="/srv/lone").socket() as watch:
+        watch.until("attached")
+        for data in (b"1", b"2"):
+            files.write("/srv/other", data)
+            files.write("/srv/lone", data)
+            event = watch.until("file_event")
+            assert (event["path"], event["kind"]) == ("/srv/lone", "modified")

@@ -217,3 +217,41 @@ def test_port_forward_and_the_port_commands(server, sandbox):
     )
     succeed(server, "port", "close", sandbox.id, "8000")
     assert re.search(rb"8000 +closed +private", succeed(server, "port", "ls", sandbox.id))
+
+
+def test_port_forward_keeps_sending_after_the_guest_has_finished(server, sandbox):
+    serve_in(sandbox)
+    with server.spawn_cli("port-forward", sandbox.id, "0:7100") as forwarder:
+        port = int(re.search(rb":(\d+)", forwarder.stdout.readline())[1])
+        with socket.create_connection(("127.0.0.1", port), 60) as peer:
+            assert peer.recv(1) == b""
+            peer.sendall(b"late")
+        try:
+            eventually(lambda: sandbox.sh("cat /srv/told") == "late")
+        finally:
+            forwarder.terminate()
+
+
+def test_cp_does_not_follow_a_link_that_an_earlier_copy_left(server, shared_sandbox, tmp_path):
+    (tmp_path / "home").mkdir()
+    shared_sandbox.sh(f"ln -s {tmp_path}/home /srv/out")
+    succeed(server, "cp", f"{shared_sandbox.id}:/srv/out", tmp_path)
+    shared_sandbox.sh("rm /srv/out; mkdir /srv/out; touch /srv/out/.profile")
+    result = server.cli("cp", f"{shared_sandbox.id}:/srv/out/.", tmp_path / "out")
+    assert (b"is a link" in result.stderr, os.listdir(tmp_path / "home")) == (True, [])
+
+
+def test_cp_spares_devices_and_writes_through_a_guests_link(server, shared_sandbox, tmp_path):
+    box = shared_sandbox
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "file").write_text("new")
+    box.sh("cd /srv; mknod null c 1 3; echo old >real; ln -s real link")
+    for pair in [
+        (f"{box.id}:/srv/real", tmp_path / "fifo"),
+        (tmp_path / "file", f"{box.id}:/srv/null"),
+    ]:
+        assert b"neither a file nor a folder" in server.cli("cp", *pair).stderr
+    succeed(server, "cp", tmp_path / "file", f"{box.id}:/srv/link")
+    assert box.sh("cat /srv/real") == "new"
+    succeed(server, "cp", f"{box.id}:~", tmp_path)
+    assert (tmp_path / ".profile").exists()

@@ -248,3 +248,34 @@ def test_the_domain_is_the_operators_choice(own_server):
     assert set_port(box, "open", visibility="public")["url"] == f"http://{host}:{own_server.port}"
     own_server.restart("--domain", "boxes.example.test")
     assert httpx.get(own_server.url, headers={"Host": host}, trust_env=False).status_code == 502
+
+
+def test_a_reply_that_is_cut_does_not_look_whole(api, web):
+    box = serve_in(api.create())
+    with pytest.raises(httpx.TransportError):
+        web.get("/reset", headers=by_name(box, api.key))
+    with web.stream("GET", "/endless", headers=by_name(box, api.key)) as reply:
+        box.do("suspend")
+        with pytest.raises(httpx.TransportError):
+            reply.read()
+
+
+def test_strangers_leave_room_for_the_owner(server, box, web):
+    set_port(box, "open", visibility="public")
+    with ExitStack() as crowd:
+        statuses = []
+        while 429 not in statuses:
+            peer = crowd.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
+            authority = f"{name_of(box)}:1"
+            peer.sendall(f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n\r\n".encode())
+            statuses.append(int(peer.recv(999).split()[1]))
+        assert statuses.count(200) == 192
+        assert web.get("/", headers=by_name(box, box.api.key)).status_code == 200
+
+
+def test_redirects_and_cookies_stay_with_their_port(box, web):
+    session = Session(box, "port", port=8000, protocol="http")
+    moved = web.get(f"{session.socket_url}/moved", headers={"X-Airlock-Token": session.token})
+    assert moved.headers["Location"] == f"{session.socket_url}/dir/"
+    fields = web.get("/greedy", headers=by_name(box, box.api.key)).headers
+    assert (fields["Set-Cookie"], fields.get("Clear-Site-Data")) == ("a=b; Path=/", None)

@@ -1,5 +1,6 @@
 """shell, exec -t and attach, driven through a pseudo-terminal."""
 
+import os
 import signal
 
 import pytest
@@ -65,7 +66,7 @@ def test_the_local_terminal_is_restored_whatever_happens(server, sandbox, end):
         if end == "delete":
             sandbox.delete()
         else:
-            terminal.process.send_signal(end)
+            os.killpg(terminal.process.pid, end)
         assert terminal.wait() == (125 if end == "delete" else -9 if end == 9 else 128 + end)
         eventually(lambda: terminal.modes() == terminal.modes_before)
         terminal.expect(rb"\x1b\[\?25h")

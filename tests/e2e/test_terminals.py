@@ -194,3 +194,13 @@ def test_sessions_are_listed_by_kind(sandbox):
     assert made["file_watch"].info()["target_path"] == "/a b"
     assert len(expect(sandbox.api.get(f"{sandbox.path}/sessions"), 200)["data"]) == 5
     expect(sandbox.api.get(f"{sandbox.path}/sessions?kind=other"), 400)
+
+
+def test_a_signal_overtakes_input_that_nobody_reads(shared_sandbox):
+    with Session(shared_sandbox, "process", command=["sleep", "999"], stdin=True).socket() as peer:
+        peer.until("process_started")
+        peer.type(b"x" * 100_000)
+        peer.send("signal", signal=9)
+        while (event := peer.next())["type"] != "process_exited":
+            pass
+        assert event["exit_code"] == 137

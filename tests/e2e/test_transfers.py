@@ -75,14 +75,13 @@ def test_a_download_resumes_only_if_the_file_is_the_same(files):
     assert expect(files.api.get(url, headers={"Range": "bytes=5-"}), 416)
 
 
-@pytest.mark.parametrize("append", [False, True])
-def test_an_upload_that_breaks_off_leaves_nothing(server, files, shared_sandbox, append):
+def test_an_upload_that_breaks_off_leaves_nothing(server, files, shared_sandbox):
     files.write("/srv/broken/a", b"old", parents=True)
 
     def contents():
         return shared_sandbox.sh("cd /srv/broken; ls -A | wc -l; find -type f | xargs cat | wc -c")
 
-    target = files.url("/srv/broken/a", append=append)
+    target = files.url("/srv/broken/a")
     with raw_request(server, "PUT", target, f"Content-Length: {MIB}") as peer:
         peer.sendall(bytes(MIB // 2))
         eventually(lambda: contents() != "1\n3")
@@ -189,6 +188,33 @@ def test_a_download_that_a_suspend_cuts_does_not_look_whole(sandbox):
         with pytest.raises(httpx.RemoteProtocolError):
             response.read()
     eventually(lambda: sandbox.sh("ls -l /proc/*/fd/ 2>/dev/null | grep -c huge || :") == "0")
+
+
+@pytest.mark.parametrize("query", [{"append": True}, {"user": "nobody"}])
+def test_a_write_in_place_that_is_dropped_costs_nothing(server, files, shared_sandbox, query):
+    shared_sandbox.sh("echo one >/tmp/shared; chmod 666 /tmp/shared")
+
+    def holders():
+        return shared_sandbox.sh("ls -l /proc/*/fd/ 2>/dev/null | grep -c /tmp/shared || :")
+
+    with raw_request(server, "PUT", files.url("/tmp/shared", **query), "Content-Length: 9") as peer:
+        peer.sendall(b"ab")
+        eventually(lambda: holders() != "0")
+        shared_sandbox.sh("echo two >>/tmp/shared")
+    eventually(lambda: holders() == "0")
+    assert files.get("/tmp/shared") == b"one\ntwo\n"
+
+
+def test_an_archive_outlives_its_files_but_not_its_reader(files, shared_sandbox):
+    shared_sandbox.sh("mkdir /srv/v; cd /srv/v; truncate -s 99M a; touch b c")
+    with files.api.http.stream("GET", files.url("/srv/v", "archive")) as response:
+        shared_sandbox.sh("rm /srv/v/b")
+        with tarfile.open(fileobj=io.BytesIO(response.read())) as tar:
+            assert tar.getnames() == ["v", "v/a", "v/c"]
+    shared_sandbox.sh("truncate -s 9T /srv/v/a")
+    with files.api.http.stream("GET", files.url("/srv/v", "archive")) as response:
+        next(response.iter_raw())
+    eventually(lambda: shared_sandbox.sh("ls -l /proc/*/fd/ 2>&1 | grep -c /srv/v/a || :") == "0")
 
 
 @pytest.mark.slow

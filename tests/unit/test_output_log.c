@@ -13,10 +13,8 @@ static void add_blocks(struct output_log *log, size_t count)
 /* The number of the first chunk offered after `after`. */
 static uint64_t first_after(struct output_log *log, uint64_t after)
 {
-	scoped(buffer) fields = { 0 };
 	output_log_seek(log, after);
-	output_log_read(log, &fields);
-	return field_get_u64(buffer_bytes(&fields), AF_FIRST);
+	return output_log_read(log).first;
 }
 
 static void a_chunk_grows_only_until_it_is_read(void **state)
@@ -27,9 +25,10 @@ static void a_chunk_grows_only_until_it_is_read(void **state)
 	output_log_add(&log, AF_STDOUT, bytes_of_text("b"));
 	output_log_add(&log, AF_STDERR, bytes_of_text("c"));
 	assert_int_equal(log.newest, 2);
-	scoped(buffer) fields = { 0 };
-	assert_true(output_log_read(&log, &fields));
-	assert_true(bytes_equal(field_get(buffer_bytes(&fields), AF_STDOUT), bytes_of_text("ab")));
+	struct output_span span = output_log_read(&log);
+	struct field chunk;
+	assert_true(span.reaches_end && output_span_next(&span, &chunk));
+	assert_true(chunk.number == AF_STDOUT && bytes_equal(chunk.value, bytes_of_text("ab")));
 	output_log_add(&log, AF_STDERR, bytes_of_text("d"));
 	assert_int_equal(log.newest, 3);
 }

@@ -47,34 +47,73 @@ int serve_read(const char *path, struct bytes request, struct error *err)
 	return records_from_file(fd, field_get_u64(buffer_bytes(&range), FF_SIZE), err);
 }
 
+static int receive(int fd, struct error *err)
+{
+	record_send(FR_READY, bytes_of("", 0));
+	return records_to_file(fd, err);
+}
+
 /* Only the sync shows that the host had room too. */
-static int receive(int fd, struct bytes request, struct error *err)
+static int settle(int fd, struct bytes request, struct error *err)
 {
 	if (field_get(request, FF_MODE).len &&
 	    fchmod(fd, (mode_t)field_get_u64(request, FF_MODE)) < 0)
 		return error_sys(err, "set the mode");
-	record_send(FR_READY, bytes_of("", 0));
-	if (records_to_file(fd, err) < 0)
-		return -1;
 	return fsync(fd) < 0 && errno != EINVAL ? error_sys(err, "sync") : 0;
+}
+
+/* The overlay has no O_TMPFILE. */
+static int open_stage(struct error *err)
+{
+	static const char *const folders[] = { "/var/tmp", "/tmp", "/dev/shm" };
+	FOREACH(folder, folders) {
+		struct path path = path_of("%s/" DRAFT_PREFIX "XXXXXX", *folder);
+		int fd = mkstemp(path.text);
+		if (fd >= 0) {
+			unlink(path.text);
+			return fd;
+		}
+	}
+	return error_sys(err, "make a temporary file");
+}
+
+/* What a failure has reserved is given back. */
+static int reserve(int fd, off_t start, off_t size, struct error *err)
+{
+	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, start, size) == 0 || errno != ENOSPC)
+		return 0;
+	error_sys(err, "write");
+	return ftruncate(fd, lseek(fd, 0, SEEK_END)) < 0 ? error_sys(err, "truncate") : -1;
+}
+
+/* The file is not touched until all the data has come, and there is room for it. */
+static int write_in_place(const char *path, int flags, struct bytes request, struct error *err)
+{
+	static struct fd_source staged;
+	struct stat status;
+	auto_fd int fd = open_regular(path, O_WRONLY | flags, &status, err);
+	if (fd < 0)
+		return -1;
+	auto_fd int stage = open_stage(err);
+	if (stage < 0 || receive(stage, err) < 0)
+		return -1;
+	off_t size = lseek(stage, 0, SEEK_CUR),
+	      start = flags & O_APPEND ? lseek(fd, 0, SEEK_END) : 0;
+	if (reserve(fd, start, size, err) < 0)
+		return -1;
+	lseek(staged.fd = stage, 0, SEEK_SET);
+	struct byte_source source = source_of_fd(&staged);
+	struct byte_sink sink = sink_of_fd(&fd);
+	if (flow_copy(&source, &sink, err) < 0)
+		return -1;
+	if (!(flags & O_APPEND) && !is_synthetic(fd) && ftruncate(fd, size) < 0)
+		return error_sys(err, "truncate");
+	return settle(fd, request, err);
 }
 
 static int append(const char *path, struct bytes request, struct error *err)
 {
-	struct stat before;
-	auto_fd int fd = open_regular(path, O_WRONLY | O_CREAT | O_APPEND, &before, err);
-	if (fd < 0)
-		return -1;
-	if (receive(fd, request, err) == 0)
-		return 0;
-	return ftruncate(fd, before.st_size) < 0 ? error_wrap(err, "some is appended") : -1;
-}
-
-static int overwrite_in_place(int old, struct bytes request, struct error *err)
-{
-	if (!is_synthetic(old) && ftruncate(old, 0) < 0)
-		return error_sys(err, "truncate");
-	return receive(old, request, err);
+	return write_in_place(path, O_CREAT | O_APPEND, request, err);
 }
 
 static bool is_mount_point(int fd)
@@ -103,17 +142,16 @@ static int replace(const char *path, struct bytes request, struct error *err)
 	scoped(draft) draft = draft_of(dir, slash + 1);
 	bool is_fixed = exists &&
 			(!S_ISREG(before.st_mode) || is_synthetic(place) || is_mount_point(place));
-	auto_fd int fd =
-		is_fixed ? -1 : openat(dir, draft.passing, O_WRONLY | O_CREAT | O_EXCL, 0666);
+	auto_fd int fd = is_fixed ? -1
+				  : openat(dir, draft.passing, O_WRONLY | O_CREAT | O_EXCL,
+					   field_get(request, FF_MODE).len ? 0600 : 0666);
 	if (fd < 0 && !is_fixed && (!exists || errno != EACCES))
 		return error_sys(err, "create");
 	/* A user who may write to a file but not make one like it can only write in place. */
 	if (fd < 0 || (exists && (fchown(fd, before.st_uid, before.st_gid) < 0 ||
-				  fchmod(fd, before.st_mode) < 0))) {
-		auto_fd int old = open_regular(real.text, O_WRONLY, &before, err);
-		return old < 0 ? -1 : overwrite_in_place(old, request, err);
-	}
-	if (receive(fd, request, err) < 0)
+				  fchmod(fd, before.st_mode) < 0)))
+		return write_in_place(real.text, 0, request, err);
+	if (receive(fd, err) < 0 || settle(fd, request, err) < 0)
 		return -1;
 	return draft_commit(&draft) < 0 ? error_sys(err, "replace") : 0;
 }

@@ -13,9 +13,12 @@ static bool daemon_is_gone;
 
 int records_flush(struct error *err)
 {
-	daemon_is_gone = fd_write_all(STDOUT_FILENO, buffer_bytes(&out)) < 0;
+	daemon_is_gone = daemon_is_gone || fd_write_all(STDOUT_FILENO, buffer_bytes(&out)) < 0;
 	buffer_drop(&out, SIZE_MAX);
-	return daemon_is_gone ? error_sys(err, "answer") : 0;
+	if (!daemon_is_gone)
+		return 0;
+	errno = EPIPE;
+	return error_sys(err, "answer");
 }
 
 void record_send(enum file_record type, struct bytes value)

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <uthash.h>
 
@@ -161,11 +162,29 @@ static void send_change(void *root, const char *path, enum change_kind kind)
 	record_send(FR_CHANGE, buffer_bytes(&fields));
 }
 
+/* A file is watched through its folder, since an atomic write puts another in its place. */
+static struct path lone_file;
+
+static void send_change_of_file(void *path, const char *name, enum change_kind kind)
+{
+	if (kind == CHANGE_MISSED || text_equal(name, strrchr(lone_file.text, '/') + 1))
+		send_change(path, "", kind);
+}
+
 int serve_watch(const char *path, struct bytes request, struct error *err)
 {
 	static struct watcher watcher;
+	static struct path folder;
+	struct stat status;
 	watcher = (struct watcher){ path, field_get_u64(request, FF_RECURSIVE), NULL, send_change,
 				    (void *)path };
+	if (realpath(path, lone_file.text) && stat(path, &status) == 0 &&
+	    !S_ISDIR(status.st_mode)) {
+		folder = path_of("%.*s/", (int)(strrchr(lone_file.text, '/') - lone_file.text),
+				 lone_file.text);
+		watcher = (struct watcher){ folder.text, false, NULL, send_change_of_file,
+					    (void *)path };
+	}
 	if (watcher_start(&watcher, err) < 0)
 		return -1;
 	record_send(FR_READY, bytes_of("", 0));

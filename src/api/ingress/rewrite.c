@@ -113,43 +113,58 @@ int rewrite_request(const struct forwarding *how, const struct h1_head *from, bo
 /* These would speak for the API's whole origin. */
 static bool binds_the_origin(const char *name)
 {
-	return text_among_any_case(name, STRINGS("clear-site-data", "service-worker-allowed", "nel",
-						 "report-to", "reporting-endpoints",
-						 "www-authenticate", "accept-ch", "set-login"));
+	return text_among_any_case(name, STRINGS("service-worker-allowed", "nel", "report-to",
+						 "reporting-endpoints", "www-authenticate",
+						 "accept-ch", "set-login"));
 }
 
 /* And these for more than this port's own. */
 static bool binds_the_host(const char *name)
 {
-	return text_among_any_case(name, STRINGS("alt-svc", "strict-transport-security"));
+	return text_among_any_case(
+		name, STRINGS("alt-svc", "clear-site-data", "strict-transport-security"));
 }
 
-/* Clients disagree on which of two paths counts, so the guest's goes. */
-static char *cookie_under(const char *prefix, const char *cookie)
+/* A Domain would reach other sandboxes. Clients disagree on which of two paths counts. */
+static char *confine_cookie(const char *prefix, const char *cookie)
 {
 	auto_free char *copy = xstrdup(cookie);
 	char *rest = copy;
 	scoped(buffer) kept = { 0 };
 	buffer_add_text(&kept, strsep(&rest, ";"));
-	for (const char *attribute; (attribute = strsep(&rest, ";"));)
-		if (strncasecmp(attribute + strspn(attribute, " \t"), "path", 4) != 0)
+	for (const char *attribute; (attribute = strsep(&rest, ";"));) {
+		const char *name = attribute + strspn(attribute, " \t");
+		if (strncasecmp(name, "domain", 6) != 0 &&
+		    (!prefix || strncasecmp(name, "path", 4) != 0))
 			buffer_printf(&kept, ";%s", attribute);
-	return xformat("%s; Path=%s", buffer_text(&kept), prefix);
+	}
+	return xformat("%s%s%s", buffer_text(&kept), prefix ? "; Path=" : "", prefix ? prefix : "");
 }
 
-static int keep_under_prefix(const char *prefix, struct envelope *reply, struct error *err)
+/* NULL if it leads elsewhere. */
+static char *confine_location(const struct forwarding *how, const char *location)
 {
-	envelope_remove_if(reply, binds_the_origin);
+	auto_free char *own = xformat("http://localhost:%u", how->pass.port);
+	const char *path = text_after(location, own) ? location + strlen(own) : location;
+	return path[0] == '/' && path[1] != '/' ? xformat("%s%s", how->prefix, path) : NULL;
+}
+
+static int confine(const struct forwarding *how, struct envelope *reply, struct error *err)
+{
+	envelope_remove_if(reply, binds_the_host);
 	FOREACH_FIELD(field, reply)
 	{
 		auto_free char *value = NULL;
-		if (strcasecmp(field->name, "set-cookie") == 0) value = cookie_under(prefix, field->value);
-		else if (strcasecmp(field->name, "location") == 0 && field->value[0] == '/' &&
-			 field->value[1] != '/')
-			value = xformat("%s%s", prefix, field->value);
+		if (strcasecmp(field->name, "set-cookie") == 0)
+			value = confine_cookie(how->prefix, field->value);
+		else if (how->prefix && strcasecmp(field->name, "location") == 0)
+			value = confine_location(how, field->value);
 		if (value)
 			field->value = envelope_keep(reply, bytes_of_text(value));
 	}
+	if (!how->prefix)
+		return 0;
+	envelope_remove_if(reply, binds_the_origin);
 	return envelope_add(reply, "Content-Security-Policy", APART, err);
 }
 
@@ -160,8 +175,7 @@ int rewrite_reply(const struct forwarding *how, const struct h1_head *request,
 	for (size_t i = 0; i < original.field_count; i++)
 		if (ends_at_us(&original, original.fields[i].name))
 			envelope_remove(reply, original.fields[i].name);
-	envelope_remove_if(reply, binds_the_host);
-	if (how->prefix && keep_under_prefix(how->prefix, reply, err) < 0)
+	if (confine(how, reply, err) < 0)
 		return -1;
 	if (reply->head.status != 101)
 		return 0;

@@ -13,18 +13,27 @@
 #define CLOSE_AWAITED SECONDS(2)
 #define NAMELESS_MAX 256 /* sockets that have yet to show a token */
 #define MESSAGE_VALUES_MAX 64
+#define BACKLOG_MAX MIB(1)
+#define MESSAGE_COST KIB(1)
+#define BACKLOG_AWAITED SECONDS(1)
 
 struct conversation {
 	struct feed feed;
 	struct fiber *follower;
 	struct attachment *attachment; /* of a process or a watch, or else */
 	struct visit visit;
+
+	/* Input waits here for the process, so that it does not hold up signals and pings. */
+	json_t *backlog;
+	size_t backlog_cost;
+	struct waitq backlog_changed;
 };
 
 static void conversation_clear(struct conversation *conversation)
 {
 	attachment_close(conversation->attachment);
 	visit_clear(&conversation->visit);
+	json_decref(conversation->backlog);
 	websocket_free(conversation->feed.socket);
 	feed_clear(&conversation->feed);
 }
@@ -107,19 +116,71 @@ static void obey(struct conversation *conversation, const struct order *order,
 	}
 }
 
+static const struct order *order_named(const char *type)
+{
+	FOREACH(order, orders)
+		if (text_equal(type, order->type))
+			return order;
+	return NULL;
+}
+
+static size_t cost_of(const json_t *message)
+{
+	return MESSAGE_COST + json_string_length(json_object_get(message, "data_base64"));
+}
+
+static void work_off_backlog(void *arg)
+{
+	struct conversation *conversation = arg;
+	while (!fiber_interrupted()) {
+		const json_t *message = json_array_get(conversation->backlog, 0);
+		if (!message) {
+			waitq_wait(&conversation->backlog_changed, NEVER);
+			continue;
+		}
+		obey(conversation, order_named(json_get_text(message, "type")), message);
+		conversation->backlog_cost -= cost_of(message);
+		json_array_remove(conversation->backlog, 0);
+		waitq_wake(&conversation->backlog_changed);
+		feed_flush(&conversation->feed);
+	}
+}
+
+static void await_backlog(struct conversation *conversation, size_t most, int64_t deadline)
+{
+	while (conversation->backlog_cost > most &&
+	       waitq_wait(&conversation->backlog_changed, deadline))
+		continue;
+}
+
+static void add_to_backlog(struct conversation *conversation, const json_t *message)
+{
+	json_t *needed = json_pack("{ss sI ss*}", "type", json_get_text(message, "type"), "seq",
+				   (json_int_t)json_get_int(message, "seq"), "data_base64",
+				   json_get_text(message, "data_base64"));
+	await_backlog(conversation, BACKLOG_MAX, NEVER);
+	conversation->backlog_cost += cost_of(message);
+	json_array_append_new(conversation->backlog, needed);
+	waitq_wake(&conversation->backlog_changed);
+}
+
 /* False if it ends the conversation. A bad message is answered, and ends nothing. */
 static bool take_message(struct conversation *conversation, const struct websocket_message *raw)
 {
 	struct error err;
 	json_auto_t *message = parse_message(raw, &err);
 	const char *type = raw->is_binary ? NULL : json_get_text(message, "type");
+	if (text_among(type, STRINGS("input", "close_stdin"))) {
+		add_to_backlog(conversation, message);
+		return !fiber_interrupted();
+	}
+	/* The others keep their place behind input, unless that is stuck. */
+	await_backlog(conversation, 0, deadline_in(BACKLOG_AWAITED));
 	if (text_equal(type, "close"))
 		return false;
-	FOREACH(order, orders) {
-		if (text_equal(type, order->type)) {
-			obey(conversation, order, message);
-			return true;
-		}
+	if (order_named(type)) {
+		obey(conversation, order_named(type), message);
+		return true;
 	}
 	if (message)
 		error_set(&err, ERR_INVALID, "no message of that type is expected");
@@ -140,6 +201,7 @@ static void listen_to_client(void *arg)
 	       websocket_receive(feed->socket, &message, NEVER, &(struct error){ 0 }) > 0 &&
 	       take_message(conversation, &message))
 		feed_flush(feed);
+	await_backlog(conversation, 0, deadline_in(BACKLOG_AWAITED));
 	feed->client_is_leaving = true;
 	if (conversation->follower)
 		fiber_interrupt(conversation->follower);
@@ -218,13 +280,17 @@ static struct websocket *shake_hands(struct request *request, struct error *err)
 static void converse(struct conversation *conversation)
 {
 	struct feed *feed = &conversation->feed;
-	struct task listener;
+	struct task listener = { 0 }, typist = { 0 };
+	struct error err;
+	conversation->backlog = json_array();
 	conversation->follower = fiber_self();
 	http_call_interrupt_on_hangup(feed->request->call); /* the listener may be stuck on input */
-	if (task_start(&listener, listen_to_client, conversation, &(struct error){ 0 }) == 0)
+	if (task_start(&listener, listen_to_client, conversation, &err) == 0 &&
+	    task_start(&typist, work_off_backlog, conversation, &err) == 0)
 		feed_follow(feed, conversation->attachment);
 	conversation->follower = NULL;
 	task_clear(&listener);
+	task_clear(&typist);
 	attachment_close(take(conversation->attachment));
 }
 
@@ -252,7 +318,9 @@ int attach_socket(struct request *request, struct error *err)
 {
 	scoped(conversation) conversation = { .feed = { request, request->params[0] } };
 	struct feed *feed = &conversation.feed;
+	bool half_close = false;
 	if (websocket_check_request(request->head, err) < 0 ||
+	    query_get_bool(request->query, "half_close", &half_close, err) < 0 ||
 	    read_after(request->query, &feed->after, err) < 0 ||
 	    (request->bearer && enter(&conversation, request->bearer, err) < 0))
 		return -1;
@@ -271,7 +339,8 @@ int attach_socket(struct request *request, struct error *err)
 	} else {
 		feed_put_attached(feed);
 		feed_flush(feed);
-		tunnel_run(feed->socket, conversation.visit.stream, false);
+		tunnel_run(feed->socket, conversation.visit.stream,
+			   half_close ? TUNNEL_HALF_CLOSING_SERVER : TUNNEL_SERVER);
 		return 0;
 	}
 	take_leave(feed->socket, refusal ? WS_POLICY_VIOLATION : WS_NORMAL);

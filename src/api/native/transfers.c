@@ -5,6 +5,7 @@
 #include "api/native/file_views.h"
 #include "api/native/handlers.h"
 
+#include "base/log.h"
 #include "control/limits.h"
 #include "http/range.h"
 #include "http/url.h"
@@ -80,8 +81,11 @@ static int finish_download(struct download *download, int result, struct error *
 		result = error_set(err, ERR_BUSY, "the file shrank while it was read");
 	if (!download->has_begun)
 		return result < 0 ? -1 : (put_download(download, bytes_of("", 0), err), 0);
-	if (result < 0)
+	if (result < 0) {
+		log_info("request %s: the download broke off: %s", download->request->id,
+			 err->text);
 		http_break_off(download->request->call);
+	}
 	return 0;
 }
 
