@@ -23,7 +23,8 @@ int main(void)
 	}
 	signal(SIGPIPE, SIG_IGN);
 	/* Output passes through the heap, which would otherwise shrink and grow with each reply. */
-	mallopt(M_TRIM_THRESHOLD, MIB(1));
+	mallopt(M_TRIM_THRESHOLD, MIB(4));
+	mallopt(M_MMAP_THRESHOLD, MIB(4));
 	struct error err;
 	if (boot_system(&err) < 0 || identity_init(&err) < 0 || cgroups_init(&err) < 0 ||
 	    loop_init(&err) < 0 || processes_init(&err) < 0 ||

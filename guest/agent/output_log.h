@@ -13,7 +13,7 @@
 /* A held log runs at most OUTPUT_AHEAD in front of its reader. The rest of OUTPUT_KEPT is what a
  * reader may have lost in transit and still get again. */
 #define OUTPUT_KEPT MIB(4)
-#define OUTPUT_AHEAD KIB(512)
+#define OUTPUT_AHEAD MIB(2)
 #define OUTPUT_KEPT_IN_ALL MIB(16)
 
 struct output_chunk;

@@ -126,8 +126,10 @@ int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 	for (;;) {
 		if (stream->was_reset)
 			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
-		uint8_t *room = buffer_room(&stream->in, READ_SIZE);
-		ssize_t n = stream->layer->read(stream->state, room, READ_SIZE, err);
+		/* A buffer that has grown for large messages takes them in fewer reads. */
+		size_t size = greater(READ_SIZE, (stream->in.capacity - stream->in.len) / 2);
+		uint8_t *room = buffer_room(&stream->in, size);
+		ssize_t n = stream->layer->read(stream->state, room, size, err);
 		if (n == 0 && stream->twin_broke_off)
 			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
 		if (n >= 0) {

@@ -18,7 +18,7 @@
 #define RETRY_WAIT 100
 
 /* With many at once, large pieces would fill the guest's memory and the link's queue. */
-#define CROWD 16
+#define CROWD 8
 #define PIECE_IN_A_CROWD KIB(32)
 
 struct conduit {

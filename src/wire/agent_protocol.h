@@ -19,7 +19,7 @@
 #define GUEST_NETMASK "255.255.255.252"
 
 #define AGENT_CHUNK_MAX KIB(64)
-#define AGENT_READ_MAX KIB(256)
+#define AGENT_READ_MAX MIB(1)
 #define AGENT_INPUT_MAX KIB(256)
 #define FILE_SERVICE_PORT 0 /* a conduit to it speaks file_protocol.h */
 #define AGENT_RUNNING_MAX 512

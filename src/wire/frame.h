@@ -15,7 +15,7 @@
 #include "base/bytes.h"
 
 #define GREETING_SIZE 32
-#define FRAME_FIELDS_MAX KIB(512)
+#define FRAME_FIELDS_MAX MIB(2)
 
 extern const struct bytes greeting_marker;
 

@@ -8,7 +8,7 @@
 #include "agent/files/verbs.h"
 #include "agent/users.h"
 
-#define PIPE_SIZE KIB(512)
+#define PIPE_SIZE MIB(2)
 
 static verb_handler *const handlers[] = {
 	[FILE_STAT] = serve_stat,       [FILE_LIST] = serve_list,   [FILE_READ] = serve_read,
