@@ -100,7 +100,8 @@ build/peers/editors.tar:
 # Unpacked rather than installed, which would start their services on this machine.
 build/peers/servers.tar:
 	echo "==> Fetching servers for the tests and the benchmark (about 30 s)"
-	$(UNPACK) --include=dash,haproxy,nginx,openssh-server,postgresql-15 bookworm - >$@
+	$(UNPACK) \
+		--include=busybox-static,dash,docker-registry,haproxy,nginx,openssh-server,postgresql-15 bookworm - >$@
 
 $(GUEST): | build/guest
 $(PEERS): | build/peers

@@ -31,7 +31,7 @@ agent_sources = files(
   'guest/agent/identity.c', 'guest/agent/input.c', 'guest/agent/link.c', 'guest/agent/loop.c',
   'guest/agent/main.c', 'guest/agent/output.c', 'guest/agent/output_log.c',
   'guest/agent/process.c', 'guest/agent/requests.c', 'guest/agent/spawn.c', 'guest/agent/trust.c',
-  'guest/agent/conduit.c', 'guest/agent/users.c',
+  'guest/agent/conduit.c', 'guest/agent/modules.c', 'guest/agent/users.c',
   'guest/agent/files/contents.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
   'guest/agent/files/service.c', 'guest/agent/files/tracker.c', 'guest/agent/files/watcher.c',
 )
@@ -42,6 +42,9 @@ executable('airlock-launcher', launcher_sources, include_directories: includes,
   dependencies: [dependency('libmnl'), dependency('libnftables'), seccomp])
 executable('airlock-gateway', 'src/gateway/main.c', include_directories: includes,
   dependencies: gateway)
+executable('airlock-imager', files('src/image/ext4.c', 'src/image/layers.c', 'src/image/main.c'),
+  include_directories: includes, link_with: core,
+  dependencies: [decompress, dependency('ext2fs'), dependency('com_err')])
 if not sanitized
   executable('airlock-agent', agent_sources, include_directories: includes, link_with: core,
     pie: false, link_args: '-static')

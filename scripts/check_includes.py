@@ -9,9 +9,10 @@ from pathlib import Path
 LAYERS = [
     ["cli"],
     ["api", "client"],
+    ["build"],
     ["control"],
     ["node"],
-    ["vmm", "launcher", "gateway", "store"],
+    ["vmm", "launcher", "gateway", "image", "store"],
     ["http", "wire", "archive"],
     ["policy", "net", "jail"],
     ["base"],

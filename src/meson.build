@@ -1,6 +1,6 @@
 seccomp = dependency('libseccomp')
 libraries = [dependency('libuv'), dependency('openssl'), dependency('jansson'),
-  meson.get_compiler('c').find_library('wslay')]
+  dependency('ldns'), meson.get_compiler('c').find_library('wslay')]
 
 # Needs only libc: it is all that the guest's agent links.
 core = static_library('core', files(
@@ -11,6 +11,11 @@ core = static_library('core', files(
   'archive/unpack.c',
   'wire/fields.c', 'wire/frame.c', 'wire/packet.c',
 ), include_directories: includes)
+
+decompressors = [dependency('zlib'), dependency('libzstd'), dependency('liblzma'),
+  meson.get_compiler('c').find_library('bz2')]
+decompress = declare_dependency(dependencies: decompressors,
+  link_with: static_library('decompress', 'archive/decompress.c', include_directories: includes))
 
 # What the launcher shares with the root phase of `airlock serve`.
 privileged = static_library('privileged', files(
@@ -27,7 +32,7 @@ launcher_sources = files(
 common = static_library('common', files(
   'base/duration.c', 'base/encoding.c', 'base/fiber.c', 'base/id.c', 'base/json.c', 'base/task.c',
   'base/watch.c',
-  'net/relay.c', 'net/socket.c', 'net/stream.c',
+  'net/relay.c', 'net/resolver.c', 'net/socket.c', 'net/stream.c',
   'policy/address.c', 'policy/credentials.c', 'policy/policy.c', 'policy/selector.c',
   'policy/verdict.c',
   'http/envelope.c', 'http/h1.c', 'http/h1_channel.c', 'http/message.c', 'http/range.c',
@@ -35,30 +40,30 @@ common = static_library('common', files(
   'wire/gateway_protocol.c',
 ), include_directories: includes, dependencies: libraries)
 
-gateway_libraries = [libraries, dependency('libnghttp2'), dependency('ldns'), dependency('zlib')]
+gateway_libraries = [libraries, dependency('libnghttp2'), dependency('zlib')]
 gateway_library = static_library('gateway', files(
   'http/h2.c', 'http/h2_stream.c',
   'gateway/daemon.c', 'gateway/dns.c', 'gateway/evidence.c', 'gateway/exchange.c',
   'gateway/inject.c', 'gateway/intercept.c', 'gateway/loans.c', 'gateway/mask.c',
-  'gateway/origins.c', 'gateway/proxy.c', 'gateway/resolver.c', 'gateway/screen.c',
+  'gateway/origins.c', 'gateway/proxy.c',  'gateway/screen.c',
   'gateway/sniff.c', 'gateway/tcp.c', 'gateway/udp.c', 'gateway/uplink.c', 'gateway/vet.c',
 ), include_directories: includes, dependencies: gateway_libraries)
 
 gateway = declare_dependency(link_with: [gateway_library, common, core],
   dependencies: gateway_libraries)
 
-daemon_libraries = [libraries, dependency('sqlite3'), dependency('libxxhash'), seccomp]
+daemon_libraries = [libraries, dependency('sqlite3'), dependency('libxxhash'), decompress, seccomp]
 daemon_library = static_library('daemon', files(
   'store/accounts.c', 'store/activity.c', 'store/audit.c', 'store/db.c', 'store/migrations.c',
   'store/operations.c', 'store/ports.c', 'store/sandboxes.c', 'store/secrets.c', 'store/sessions.c',
-  'store/snapshots.c', 'store/sqlite.c', 'store/table.c',
+  'store/builds.c', 'store/snapshots.c', 'store/sqlite.c', 'store/table.c', 'store/templates.c',
   'vmm/cpu.c', 'vmm/firecracker.c', 'vmm/private_pages.c', 'vmm/qemu.c', 'vmm/qmp.c', 'vmm/vmm.c',
   'node/agent.c', 'node/artifacts.c', 'node/capacity.c', 'node/cells.c', 'node/checksums.c',
   'node/conduit.c', 'node/disk_watch.c', 'node/gateway_kit.c', 'node/gateway_link.c',
   'node/gateway_requests.c', 'node/instance.c', 'node/local.c', 'node/local_processes.c',
   'node/local_sandboxes.c', 'node/local_snapshots.c', 'node/machine.c', 'node/machine_files.c',
   'node/machine_save.c', 'node/manifest.c', 'node/node.c', 'node/platform_choice.c',
-  'node/template_cache.c',
+  'node/local_images.c', 'node/template_cache.c',
   'control/access.c', 'control/accounts.c', 'control/attachment.c', 'control/audit.c',
   'control/authority.c', 'control/control.c', 'control/file_changes.c', 'control/file_link.c',
   'control/guest_files.c', 'control/idle_policy.c', 'control/lifecycle.c', 'control/limits.c',
@@ -66,14 +71,17 @@ daemon_library = static_library('daemon', files(
   'control/replay.c', 'control/runner.c', 'control/runner_settings.c', 'control/runner_snapshots.c',
   'control/sandboxes.c', 'control/secrets.c', 'control/sessions.c', 'control/snapshots.c',
   'control/templates.c', 'control/tenants.c', 'control/upkeep.c', 'control/vault.c',
-  'control/visits.c',
+  'control/images.c', 'control/visits.c', 'control/workbench.c',
+  'build/builds.c', 'build/bundle.c', 'build/copy.c', 'build/dockerfile.c', 'build/fetch.c',
+  'build/finish.c', 'build/import.c', 'build/job.c', 'build/plan.c', 'build/recipe.c',
+  'build/registry.c', 'build/run.c', 'build/selection.c', 'build/stages.c', 'build/words.c',
   'api/native/admin.c', 'api/native/attach.c', 'api/native/audit.c', 'api/native/commands.c',
   'api/native/events.c', 'api/native/feed.c', 'api/native/file_call.c', 'api/native/file_views.c',
   'api/native/files.c', 'api/native/observation.c', 'api/native/operations.c',
   'api/native/paging.c', 'api/native/policies.c', 'api/native/ports.c', 'api/native/request.c',
   'api/native/routes.c', 'api/native/sandboxes.c', 'api/native/secrets.c', 'api/native/sessions.c',
   'api/native/snapshots.c', 'api/native/system.c', 'api/native/tracking.c',
-  'api/native/transfers.c',
+  'api/native/builds.c', 'api/native/templates.c', 'api/native/transfers.c',
   'client/client.c', 'client/events.c',
   'api/ingress/forward.c', 'api/ingress/names.c', 'api/ingress/rewrite.c',
 ), custom_target('openapi',
@@ -90,5 +98,6 @@ cli_sources = files(
   'cli/main.c', 'cli/observe.c', 'cli/parts.c', 'cli/policy.c', 'cli/port_forward.c', 'cli/ports.c',
   'cli/print.c', 'cli/progress.c', 'cli/raw_mode.c', 'cli/remote_path.c', 'cli/run.c',
   'cli/sandboxes.c', 'cli/secrets.c', 'cli/serve.c', 'cli/sessions.c', 'cli/snapshots.c',
-  'cli/stdio.c', 'cli/terminal.c',
+  'cli/builds.c', 'cli/context.c', 'cli/logins.c', 'cli/stdio.c', 'cli/templates.c',
+  'cli/terminal.c',
 )

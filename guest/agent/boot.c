@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "agent/modules.h"
 #include "base/file.h"
 #include "base/interface.h"
 #include "wire/agent_protocol.h"
@@ -50,7 +51,7 @@ static const struct mount_point system_mounts[] = {
 };
 
 static const struct mount_point modules = {
-	MODULES_DRIVE, "/lib/modules", "ext4", MS_RDONLY, NULL,
+	MODULES_DRIVE, MODULES_FOLDER, "ext4", MS_RDONLY, NULL,
 };
 
 static const char *const device_links[][2] = {
@@ -70,21 +71,23 @@ static int attach(const struct mount_point *point, struct error *err)
 	return 0;
 }
 
-/* A module that does not load is passed over: another kernel may have the driver built in, and
- * if not, the first use of its device says so. */
-static int load_modules(struct error *err)
+/* A container engine's overlay cannot lie on ours, so its data goes straight to the disk, unless
+ * the image has brought some. */
+static void give_engines_plain_folders(void)
 {
-	scoped(buffer) order = { 0 };
-	if (file_read(AT_FDCWD, "/modules/order", &order, err) < 0)
-		return -1;
-	struct bytes rest = buffer_bytes(&order), name;
-	while (bytes_split_at(&rest, "\n", &name)) {
-		struct path path = path_of("/modules/%.*s", (int)name.len, name.at);
-		auto_fd int module = open(path.text, O_RDONLY | O_CLOEXEC);
-		if (syscall(SYS_finit_module, module, "", 0) < 0 && errno != EEXIST)
-			fprintf(stderr, "airlock-agent: load %s: %m\n", path.text);
+	static const char *const folders[] = { "containerd", "containers", "docker" };
+	mkdir("/root/var", 0755);
+	mkdir("/root/var/lib", 0755);
+	FOREACH(name, folders) {
+		struct path source = path_of("/disk/%s", *name),
+			    target = path_of("/root/var/lib/%s", *name);
+		scoped(strings) names = { 0 };
+		mkdir(source.text, 0711);
+		mkdir(target.text, 0711);
+		if (folder_list(AT_FDCWD, target.text, &names, &(struct error){ 0 }) == 0 &&
+		    !names.count)
+			mount(source.text, target.text, NULL, MS_BIND, NULL);
 	}
-	return tree_remove(AT_FDCWD, "/modules", err);
 }
 
 static int switch_root(struct error *err)
@@ -96,6 +99,7 @@ static int switch_root(struct error *err)
 	if (folder_ensure(writable_disk, "upper", 0755, err) < 0 ||
 	    folder_ensure(writable_disk, "work", 0755, err) < 0 || attach(&overlay, err) < 0)
 		return -1;
+	give_engines_plain_folders();
 	/* The mount moves first: under a mere chroot the kernel refuses user namespaces. */
 	if (chdir(overlay.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 ||
 	    chroot(".") < 0)
@@ -111,6 +115,9 @@ static int switch_root(struct error *err)
 	mkdir("/lib", 0755);
 	if (attach(&modules, err) < 0)
 		fprintf(stderr, "airlock-agent: %s\n", err->text);
+	modules_offer();
+	if (mkdir("/tmp", 0) == 0)
+		chmod("/tmp", 01777);
 	return 0;
 }
 
@@ -148,8 +155,8 @@ static int take_priority(struct error *err)
 int boot_system(struct error *err)
 {
 	umask(022);
-	if (attach(&system_mounts[0], err) < 0 || load_modules(err) < 0 || switch_root(err) < 0 ||
-	    start_network(err) < 0)
+	if (attach(&system_mounts[0], err) < 0 || modules_load_for_boot(err) < 0 ||
+	    switch_root(err) < 0 || start_network(err) < 0)
 		return -1;
 	return take_priority(err);
 }

@@ -17,7 +17,7 @@ static int random_device = -1;
 static struct name_file {
 	const char *name;
 	int fd;
-} host_name_file = { "hostname" }, machine_id_file = { "machine-id" };
+} host_name_file = { "hostname" }, machine_id_file = { "machine-id" }, hosts_file = { "hosts", -1 };
 
 /* Mounted from memory, as in a container: names then never reach the disk, can be set when that
  * is full, and cost a create no trip through the file system's journal. */
@@ -42,6 +42,11 @@ int identity_init(struct error *err)
 		return error_sys(err, "open /dev/urandom");
 	if (folder_ensure(AT_FDCWD, IN_MEMORY, 0755, err) < 0 ||
 	    mount_name_file(&host_name_file, err) < 0)
+		return -1;
+	/* A container's image leaves this file to whoever runs it. */
+	struct stat hosts;
+	if ((stat("/etc/hosts", &hosts) < 0 || !hosts.st_size) &&
+	    mount_name_file(&hosts_file, err) < 0)
 		return -1;
 	return mount_name_file(&machine_id_file, err);
 }
@@ -77,6 +82,11 @@ int identity_assume(const char *host_name, const char *machine_id)
 {
 	if (sethostname(host_name, strlen(host_name)) < 0 ||
 	    rewrite(&host_name_file, host_name) < 0)
+		return -1;
+	if (hosts_file.fd >= 0 &&
+	    rewrite(&hosts_file,
+		    path_of("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s", host_name).text) <
+		    0)
 		return -1;
 	return rewrite(&machine_id_file, machine_id);
 }

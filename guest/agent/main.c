@@ -12,11 +12,16 @@
 #include "agent/identity.h"
 #include "agent/link.h"
 #include "agent/loop.h"
+#include "agent/modules.h"
 #include "agent/process.h"
 #include "agent/requests.h"
+#include "base/text.h"
 
-int main(void)
+int main(int argc, char **argv)
 {
+	/* The kernel asks for a module with "-q -- NAME". */
+	if (argc == 4 && text_equal(argv[1], "-q"))
+		return modules_main(argv[3]);
 	if (getpid() != 1) {
 		fputs("airlock-agent: this is a guest's init and runs only as process 1\n", stderr);
 		return 2;

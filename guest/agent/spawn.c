@@ -13,8 +13,6 @@
 #include "base/fd.h"
 #include "wire/fields.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 /* The user must own the pipes to open them again as /dev/stdout and its like. */
 static int hand_over_stdio(const struct passwd *user)
 {
@@ -27,7 +25,7 @@ static int hand_over_stdio(const struct passwd *user)
 static void set_environment(const struct passwd *user, const struct strings *variables)
 {
 	clearenv();
-	setenv("PATH", DEFAULT_PATH, true);
+	setenv("PATH", GUEST_PATH, true);
 	setenv("LANG", "C.UTF-8", true);
 	setenv("HOME", user->pw_dir, true);
 	setenv("USER", user->pw_name, true);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fd.h"
@@ -38,6 +39,26 @@ static int ensure_holds(const char *path, const char *text, struct error *err)
 	return 0;
 }
 
+/* Chromium reads no bundle, but takes a root from its policies: the PEM's base64, on one line. */
+static void tell_browsers(const char *pem)
+{
+	static const char *const folders[] = { "/etc/chromium", "/etc/opt/chrome" };
+	scoped(buffer) policy = { 0 };
+	struct bytes rest = bytes_of_text(pem), line;
+	buffer_add_text(&policy, "{\"CACertificates\": [\"");
+	while (bytes_split_at(&rest, "\n", &line))
+		if (line.len && line.at[0] != '-')
+			buffer_add(&policy, line);
+	buffer_add_text(&policy, "\"]}\n");
+	FOREACH(folder, folders) {
+		struct path path = path_of("%s/policies/managed/airlock.json", *folder);
+		if (!file_exists(AT_FDCWD, *folder))
+			continue;
+		unlink(path.text);
+		ensure_holds(path.text, buffer_text(&policy), &(struct error){ 0 });
+	}
+}
+
 void trust_install(const char *root_certificate)
 {
 	if (!root_certificate || text_equal(root_certificate, installed))
@@ -45,6 +66,7 @@ void trust_install(const char *root_certificate)
 	free(installed);
 	installed = xstrdup(root_certificate);
 
+	tell_browsers(installed);
 	bundle = bundles[0];
 	for (size_t i = COUNT(bundles); i-- > 0;)
 		bundle = file_exists(AT_FDCWD, bundles[i]) ? bundles[i] : bundle;

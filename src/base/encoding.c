@@ -51,20 +51,43 @@ struct digest digest_of(struct bytes in)
 	return digest_from(raw);
 }
 
+struct digester *digester_new(void)
+{
+	EVP_MD_CTX *sha = EVP_MD_CTX_new();
+	if (!sha || !EVP_DigestInit(sha, EVP_sha256()))
+		abort();
+	return (struct digester *)sha;
+}
+
+void digester_free(struct digester *digester)
+{
+	EVP_MD_CTX_free((EVP_MD_CTX *)digester);
+}
+
+void digester_add(struct digester *digester, struct bytes piece)
+{
+	if (!EVP_DigestUpdate((EVP_MD_CTX *)digester, piece.at, piece.len))
+		abort();
+}
+
+struct digest digester_result(struct digester *digester)
+{
+	uint8_t raw[SHA256_DIGEST_LENGTH];
+	if (!EVP_DigestFinal((EVP_MD_CTX *)digester, raw, NULL))
+		abort();
+	return digest_from(raw);
+}
+
 int digest_of_file(int fd, struct digest *digest, struct error *err)
 {
 	auto_free uint8_t *block = xzalloc(MIB(1));
-	uint8_t raw[SHA256_DIGEST_LENGTH];
-	EVP_MD_CTX *sha = EVP_MD_CTX_new();
-	bool good = sha && EVP_DigestInit(sha, EVP_sha256());
-	ssize_t n = 0;
-	for (off_t at = 0; good && (n = pread(fd, block, MIB(1), at)) > 0; at += n)
-		good = EVP_DigestUpdate(sha, block, (size_t)n);
-	good = good && n == 0 && EVP_DigestFinal(sha, raw, NULL);
-	EVP_MD_CTX_free(sha);
-	if (!good)
+	owned(digester) sum = digester_new();
+	ssize_t n;
+	for (off_t at = 0; (n = pread(fd, block, MIB(1), at)) > 0; at += n)
+		digester_add(sum, bytes_of(block, (size_t)n));
+	if (n < 0)
 		return error_sys(err, "compute a digest");
-	*digest = digest_from(raw);
+	*digest = digester_result(sum);
 	return 0;
 }
 

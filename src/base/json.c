@@ -172,3 +172,26 @@ int members_known(const json_t *object, const char *const *keys, struct error *e
 			return error_set(err, ERR_WRONG_SHAPE, "unknown field '%.100s'", key);
 	return 0;
 }
+
+json_t *json_text(const char *text)
+{
+	return *text ? json_text_or_null(text) : json_string("");
+}
+
+struct digest digest_of_json(json_t *value)
+{
+	json_auto_t *owned_value = value;
+	auto_free char *text =
+		json_dumps(owned_value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+	if (!text)
+		abort();
+	return digest_of(bytes_of_text(text));
+}
+
+void add_variables(json_t *object, struct strings *env)
+{
+	const char *name;
+	json_t *value;
+	json_object_foreach(object, name, value)
+		strings_add(env, "%s=%s", name, json_string_value(value));
+}

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "base/bytes.h"
+#include "base/encoding.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -20,6 +21,7 @@ bool json_get_bool(const json_t *object, const char *key);
 
 /* JSON null for NULL, "" or 0. */
 json_t *json_text_or_null(const char *text); /* mends bad UTF-8 */
+json_t *json_text(const char *text);         /* likewise, but "" stays a string */
 json_t *json_int_or_null(int64_t number);
 json_t *json_time_or_null(int64_t unix_ms);
 
@@ -34,3 +36,6 @@ int member_texts(const json_t *object, const char *key, struct strings *texts,
 int member_required(const json_t *object, const char *key, struct error *err);
 /* For objects in which a misspelt field could allow more than was meant. */
 int members_known(const json_t *object, const char *const *keys, struct error *err);
+
+struct digest digest_of_json(json_t *value); /* takes it; the order of keys does not count */
+void add_variables(json_t *object, struct strings *env); /* as NAME=VALUE */

@@ -16,3 +16,6 @@ subcommand cp_main, files_ls_main, files_stat_main, files_cat_main, files_write_
 	files_mkdir_main, files_rm_main, files_mv_main, files_watch_main, files_track_main,
 	files_untrack_main, files_changed_main;
 subcommand port_forward_main, port_open_main, port_close_main, port_ls_main;
+subcommand template_import_main, template_build_main, template_save_main, template_ls_main,
+	template_inspect_main, template_set_main, template_tag_main, template_rm_main,
+	template_prune_main;

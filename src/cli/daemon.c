@@ -8,9 +8,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/subprocess.h"
+#include "build/builds.h"
+#include "build/fetch.h"
 #include "control/accounts.h"
 #include "control/templates.h"
 #include "http/websocket.h"
+#include "store/builds.h"
 
 struct daemon {
 	struct daemon_setup *setup;
@@ -57,6 +60,7 @@ static void prepare_node(void *arg)
 	fd_close(&options->kernel);
 	fd_close(&options->initramfs);
 	fd_close(&options->modules);
+	fd_close(&options->imager);
 	for (size_t i = 0; i < options->program_count; i++)
 		fd_close(&options->programs[i].fd);
 
@@ -78,11 +82,16 @@ static int start(struct daemon *daemon, struct error *err)
 		return -1;
 	fd_close(&setup->seed_image);
 	fd_close(&setup->node.gateway.program);
-	buffer_clear(&setup->node.gateway.roots);
+	const struct gateway_options *egress = &setup->node.gateway;
+	if (fetch_configure(&egress->resolvers, buffer_bytes(&egress->roots), &egress->proxy,
+			    egress->proxy_login.len ? buffer_text(&egress->proxy_login) : NULL,
+			    err) < 0)
+		return -1;
 	daemon->control = control_open(daemon->db, daemon->node, &setup->control, err);
 	if (!daemon->control ||
 	    accounts_adopt_admin_key(daemon->control, setup->admin_key.text, err) < 0 ||
-	    templates_publish(daemon->control, SEED_TEMPLATE, &daemon->seed, err) < 0)
+	    templates_publish_seed(daemon->control, &daemon->seed, err) < 0 ||
+	    builds_open(daemon->control, err) < 0)
 		return -1;
 	explicit_bzero(&setup->admin_key, sizeof(setup->admin_key));
 	daemon->server =

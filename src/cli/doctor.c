@@ -90,7 +90,7 @@ static void check_parts(struct report *report)
 {
 	struct error err;
 	struct path path;
-	static const char *const programs[] = { "launcher", "gateway" };
+	static const char *const programs[] = { "launcher", "gateway", "imager" };
 	bool found;
 	FOREACH(name, programs) {
 		found = find_own_program(path_of("airlock-%s", *name).text, &path, &err) == 0;

@@ -130,16 +130,13 @@ int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *set
 		      struct error *err)
 {
 	struct gateway_options *gateway = &setup->node.gateway;
-	struct path program;
-	if (find_own_program(GATEWAY_PROGRAM, &program, err) < 0 ||
-	    read_resolvers(&flags->dns, &gateway->resolvers, err) < 0 ||
+	if (read_resolvers(&flags->dns, &gateway->resolvers, err) < 0 ||
 	    read_roots(flags->upstream_ca, &gateway->roots, err) < 0 ||
 	    (flags->upstream_proxy && read_proxy(flags->upstream_proxy, gateway, err) < 0) ||
 	    read_eligible(&flags->allow_private, &setup->control.eligible, err) < 0 ||
 	    (flags->profiles && read_profiles(flags->profiles, &setup->control.profiles, err) < 0))
 		return -1;
-	gateway->program = open(program.text, O_RDONLY | O_CLOEXEC);
-	return gateway->program < 0 ? error_sys(err, "open %s", program.text) : 0;
+	return open_own_program(GATEWAY_PROGRAM, &gateway->program, err);
 }
 
 int egress_setup_master_key(const struct egress_flags *flags, const struct data_dir *dir,

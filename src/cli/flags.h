@@ -29,7 +29,7 @@ struct flag {
 
 struct usage {
 	const char *synopsis, *about;
-	const struct flag *tables[6]; /* each ends with a flag without a name */
+	const struct flag *tables[8]; /* each ends with a flag without a name */
 	int min_operands, max_operands;
 	int command_at; /* from this operand on, counted from 1, nothing is a flag; 0 for never */
 	bool from_environment; /* --data-dir is also AIRLOCK_DATA_DIR */

@@ -26,6 +26,7 @@ enum guest_part { GUEST_KERNEL, GUEST_INITRAMFS, GUEST_MODULES, GUEST_SEED, GUES
 
 /* Their errors say how to get what is missing. */
 int find_own_program(const char *name, struct path *path, struct error *err);
+int open_own_program(const char *name, int *fd, struct error *err);
 int find_guest_part(const struct part_flags *flags, enum guest_part part, struct path *path,
 		    struct error *err);
 int find_vmm(const struct part_flags *flags, const struct vmm_driver *driver, struct path *path,

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/print.h"
+#include "cli/sandboxes.h"
 #include "cli/secrets.h"
 #include "policy/credentials.h"
 
@@ -156,23 +157,36 @@ int policy_from_flags(struct client *client, const struct policy_flags *flags, j
 	return *policy ? apply_flags(client, flags, *policy, err) : -1;
 }
 
-int policy_store_secrets(struct client *client, const struct policy_flags *flags,
-			 const char *sandbox_id, struct error *err)
+json_t *policy_own_secrets(const struct policy_flags *flags, struct error *err)
 {
-	json_auto_t *hosts_by_name = json_object(),
-		    *scope = json_pack("{ss}", "sandbox_id", sandbox_id);
+	json_auto_t *secrets = json_object();
 	for (size_t i = 0; i < flags->secrets.count; i++) {
 		struct secret_flag flag;
 		if (read_secret_flag(flags->secrets.items[i], &flag, err) < 0)
-			return -1;
-		if (own_value(flag.name))
-			json_array_append_new(member_or_new(hosts_by_name, flag.name, json_array),
-					      json_string(flag.host));
+			return NULL;
+		if (!own_value(flag.name))
+			continue;
+		json_t *secret = member_or_new(secrets, flag.name, json_object);
+		json_array_append_new(member_or_new(secret, "hosts", json_array),
+				      json_string(flag.host));
+		if (set_text(secret, "value", own_value(flag.name), err) < 0)
+			return NULL;
 	}
+	return json_incref(secrets);
+}
+
+int policy_store_secrets(struct client *client, const struct policy_flags *flags,
+			 const char *sandbox_id, struct error *err)
+{
+	json_auto_t *secrets = policy_own_secrets(flags, err),
+		    *scope = json_pack("{ss}", "sandbox_id", sandbox_id);
+	if (!secrets)
+		return -1;
 	const char *name;
-	json_t *hosts;
-	json_object_foreach(hosts_by_name, name, hosts) {
-		json_auto_t *settings = json_pack("{sO}", "hosts", hosts);
+	json_t *secret;
+	json_object_foreach(secrets, name, secret) {
+		json_auto_t *settings =
+			json_pack("{sO}", "hosts", json_object_get(secret, "hosts"));
 		json_auto_t *stored =
 			secret_store(client, name, scope, own_value(name), settings, err);
 		if (!stored)

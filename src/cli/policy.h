@@ -29,6 +29,9 @@ void policy_flags_clear(struct policy_flags *flags);
 int policy_from_flags(struct client *client, const struct policy_flags *flags, json_t **policy,
 		      struct error *err);
 
-/* Stores our own variables that --secret names, as that sandbox's secrets. */
+/* Our own variables that --secret names, each with its value and its hosts. */
+json_t *policy_own_secrets(const struct policy_flags *flags, struct error *err);
+
+/* Stores those as that sandbox's secrets. */
 int policy_store_secrets(struct client *client, const struct policy_flags *flags,
 			 const char *sandbox_id, struct error *err);

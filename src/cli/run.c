@@ -2,6 +2,7 @@
 #include "base/file.h"
 
 #include "cli/audit.h"
+#include "cli/builds.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/console.h"
@@ -139,12 +140,21 @@ int exec_main(char **argv)
 struct throwaway {
 	struct client *client;
 	const struct sandbox_flags *flags;
+	json_t *body; /* of its command */
 	struct id id;
 };
 
 static int create_step(void *arg, struct error *err)
 {
 	struct throwaway *sandbox = arg;
+	struct path template;
+	if (!json_array_size(json_object_get(sandbox->body, "command")) &&
+	    (sandbox_template(sandbox->client, sandbox->flags, &template, err) < 0 ||
+	     json_object_set_new(sandbox->body, "command",
+				 template_command(sandbox->client,
+						  template.text[0] ? template.text : "seed", err)) <
+		     0))
+		return -1;
 	return sandbox_create(sandbox->client, sandbox->flags, &sandbox->id, err);
 }
 
@@ -174,10 +184,10 @@ int run_main(char **argv)
 		{ 0 },
 	};
 	const struct usage usage = {
-		.synopsis = "run [FLAG...] [--] COMMAND [ARG...]",
-		.about = "Runs a command in a new sandbox." EXIT_STATUSES,
+		.synopsis = "run [FLAG...] [--] [COMMAND [ARG...]]",
+		.about = "Runs a command in a new sandbox: by default its image's "
+			 "own." EXIT_STATUSES,
 		.tables = { SANDBOX_FLAGS(sandbox), COMMAND_FLAGS(flags), own },
-		.min_operands = 1,
 		.max_operands = UNLIMITED,
 		.command_at = 1,
 	};
@@ -189,7 +199,7 @@ int run_main(char **argv)
 		return fail(&err, EXIT_AIRLOCK);
 
 	console_catch_signals();
-	struct throwaway throwaway = { client, &sandbox };
+	struct throwaway throwaway = { client, &sandbox, body };
 	int status, signal_number = 0;
 	bool created = console_run_step(create_step, &throwaway, &signal_number, &err) == 0;
 	if (signal_number)

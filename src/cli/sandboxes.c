@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "cli/builds.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/print.h"
@@ -34,18 +35,34 @@ json_t *pairs_to_json(const struct strings *pairs, bool inherit, struct error *e
 	return json_incref(object);
 }
 
+json_t *size_view(const struct size_flags *flags)
+{
+	return json_pack("{so so so}", "vcpu", json_int_or_null((int64_t)flags->vcpu), "memory_mib",
+			 json_int_or_null((int64_t)flags->memory_mib), "disk_mib",
+			 json_int_or_null((int64_t)flags->disk_mib));
+}
+
+int sandbox_template(struct client *client, const struct sandbox_flags *flags,
+		     struct path *template, struct error *err)
+{
+	*template = path_of("%s", flags->template ? flags->template : "");
+	if (flags->image && (flags->template || flags->snapshot))
+		return error_set(err, ERR_INVALID,
+				 "--image goes with neither --template nor --snapshot");
+	return flags->image ? template_for_image(client, flags->image, template, err) : 0;
+}
+
 int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,
 		   struct error *err)
 {
 	json_auto_t *env = pairs_to_json(&flags->env, true, err);
 	json_auto_t *metadata = env ? pairs_to_json(&flags->labels, false, err) : NULL;
-	if (!metadata)
+	struct path template;
+	if (!metadata || sandbox_template(client, flags, &template, err) < 0)
 		return -1;
-	json_auto_t *body = json_pack("{sO sO s{so so so}}", "env", env, "metadata", metadata,
-				      "resources", "vcpu", json_int_or_null((int64_t)flags->vcpu),
-				      "memory_mib", json_int_or_null((int64_t)flags->memory_mib),
-				      "disk_mib", json_int_or_null((int64_t)flags->disk_mib));
-	if (set_text(body, "template", flags->template, err) < 0 ||
+	json_auto_t *body = json_pack("{sO sO so}", "env", env, "metadata", metadata, "resources",
+				      size_view(&flags->size));
+	if (set_text(body, "template", flags->image ? template.text : flags->template, err) < 0 ||
 	    set_text(body, "name", flags->name, err) < 0 ||
 	    set_text(body, "snapshot", flags->snapshot, err) < 0 ||
 	    set_text(body, "idle_timeout", flags->idle_timeout, err) < 0 ||

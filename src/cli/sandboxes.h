@@ -1,20 +1,33 @@
 /* What `run` shares with `create` and `rm`. */
 #pragma once
 
+#include "base/file.h"
 #include "cli/flags.h"
 #include "cli/policy.h"
 #include "client/client.h"
 
-struct sandbox_flags {
-	const char *template, *snapshot, *name, *idle_timeout, *idle_action;
+struct size_flags {
 	uint64_t vcpu, memory_mib, disk_mib;
+};
+json_t *size_view(const struct size_flags *flags);
+
+struct sandbox_flags {
+	const char *template, *image, *snapshot, *name, *idle_timeout, *idle_action;
+	struct size_flags size;
 	struct strings env, labels;
 	struct policy_flags policy;
 };
 void sandbox_flags_clear(struct sandbox_flags *flags);
 
 // clang-format off
+#define SIZE_FLAGS(flags) FLAGS( \
+	{ "cpus", 0, "N", "Virtual CPUs (usually 1)", .number = &(flags).vcpu }, \
+	{ "memory", 'm', "SIZE", "Memory (usually 512M)", .mib = &(flags).memory_mib }, \
+	{ "disk", 0, "SIZE", "Writable disk (usually 10G)", .mib = &(flags).disk_mib })
+
 #define SANDBOX_FLAGS(flags) FLAGS( \
+	{ "image", 0, "REF", "A container image instead, imported on first use", \
+	  .text = &(flags).image }, \
 	{ "template", 0, "NAME", "What to start from (default: seed)", \
 	  .text = &(flags).template }, \
 	{ "snapshot", 0, "ID|LABEL", "Start from a snapshot instead", .text = &(flags).snapshot }, \
@@ -23,13 +36,14 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 	{ "idle-action", 0, "ACTION", "suspend or delete (default: suspend)", \
 	  .text = &(flags).idle_action }, \
 	{ "name", 0, "NAME", "A name to find the sandbox by", .text = &(flags).name }, \
-	{ "cpus", 0, "N", "Virtual CPUs (default: 1)", .number = &(flags).vcpu }, \
-	{ "memory", 'm', "SIZE", "Memory (default: 512M)", .mib = &(flags).memory_mib }, \
-	{ "disk", 0, "SIZE", "Writable disk (default: 10G)", .mib = &(flags).disk_mib }, \
 	{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", .list = &(flags).env }, \
 	{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels }), \
-	POLICY_FLAGS((flags).policy)
+	SIZE_FLAGS((flags).size), POLICY_FLAGS((flags).policy)
 // clang-format on
+
+/* The template that the flags name or imply. It is empty if there is none. */
+int sandbox_template(struct client *client, const struct sandbox_flags *flags,
+		     struct path *template, struct error *err);
 
 /* `id` is set even on failure, if the server got as far as accepting the request. */
 int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,

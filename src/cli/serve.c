@@ -19,6 +19,7 @@
 #include "jail/privilege.h"
 #include "launcher/installation.h"
 #include "net/socket.h"
+#include "wire/imager_protocol.h"
 #include "wire/launcher_protocol.h"
 
 struct serve_flags {
@@ -217,6 +218,7 @@ static int prepare(const struct serve_flags *flags, struct daemon_setup *setup, 
 	struct data_dir dir;
 	if (open_vmms(flags, &setup->node, err) < 0 ||
 	    find_own_program("airlock-launcher", &launcher, err) < 0 ||
+	    open_own_program(IMAGER_PROGRAM, &setup->node.imager, err) < 0 ||
 	    egress_setup_read(&flags->egress, setup, err) < 0 ||
 	    open_guest(&flags->parts, setup, err) < 0 || open_listener(flags, setup, err) < 0 ||
 	    data_dir_open(&dir, flags->data_dir, err) < 0 ||

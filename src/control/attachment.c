@@ -8,6 +8,7 @@
 #include "control/sessions.h"
 #include "control/tenants.h"
 #include "store/sessions.h"
+#include "store/templates.h"
 
 #define READ_WAIT SECONDS(10)
 #define RETRY_WAIT 250
@@ -184,23 +185,17 @@ void attachment_close(struct attachment *attachment)
 	free(attachment);
 }
 
-static void add_variables(json_t *env, struct strings *out)
-{
-	const char *name;
-	json_t *value;
-	json_object_foreach(env, name, value)
-		strings_add(out, "%s=%s", name, json_string_value(value));
-}
-
 static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err)
 {
 	const struct session *session = &attachment->session;
 	scoped(sandbox) sandbox = { 0 };
-	if (sandbox_find(attachment->control->db, session->sandbox_id, &sandbox, err) < 0)
+	scoped(variant) variant = { 0 };
+	if (sandbox_find(attachment->control->db, session->sandbox_id, &sandbox, err) < 0 ||
+	    variant_find(attachment->control->db, sandbox.template_digest.hex, &variant, err) < 0)
 		return -1;
 	scoped(process_spec) spec = {
-		.cwd = session->cwd,
-		.user = session->user,
+		.cwd = session->cwd ? session->cwd : json_get_text(variant.config, "workdir"),
+		.user = session->user ? session->user : json_get_text(variant.config, "user"),
 		.timeout_ms = session->timeout_ms,
 		.keep_stdin_open = session->interactive ||
 				   (session->socket_stdin && attachment->role == ALSO_WRITES),
@@ -208,6 +203,7 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 	};
 	for (size_t i = 0; i < json_array_size(session->argv); i++)
 		strings_add(&spec.argv, "%s", json_string_value(json_array_get(session->argv, i)));
+	add_variables(json_object_get(variant.config, "env"), &spec.env);
 	add_variables(sandbox.env, &spec.env);
 	if (tenant_placeholders(attachment->control, sandbox.id, &spec.env, err) < 0)
 		return -1;

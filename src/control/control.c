@@ -4,6 +4,7 @@
 #include "control/policies.h"
 #include "control/private.h"
 #include "control/tenants.h"
+#include "store/builds.h"
 #include "store/sessions.h"
 
 #define REPLAYS_KEPT HOURS(24)
@@ -19,6 +20,7 @@ static int purge_old_records(struct db *db, struct error *err)
 	    replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
 	    session_purge(db, now - SESSIONS_KEPT, err) < 0 ||
 	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
+	    build_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
 	    audit_purge(db, now - AUDIT_KEPT, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -49,9 +51,11 @@ struct control *control_open(struct db *db, struct node *node,
 			     const struct control_options *options, struct error *err)
 {
 	static struct control control;
-	control = (struct control){
-		.db = db, .node = node, .started_at = wall_ms(), .options = *options
-	};
+	control = (struct control){ .db = db,
+				    .node = node,
+				    .started_at = wall_ms(),
+				    .checked_snapshots = json_object(),
+				    .options = *options };
 	if (policies_check_options(options, err) < 0)
 		return NULL;
 	control.authority = authority_open(db, &options->master_key, err);
@@ -87,6 +91,25 @@ void control_stop(struct control *control)
 void control_describe_node(struct control *control, struct node_info *info)
 {
 	control->node->ops->describe(control->node, info);
+}
+
+int control_check_disk(struct control *control, struct error *err)
+{
+	struct node_info node;
+	control_describe_node(control, &node);
+	return node.disk_is_low
+		       ? error_set(err, ERR_CAPACITY, "the host's free disk is below its reserve")
+		       : 0;
+}
+
+struct db *control_db(const struct control *control)
+{
+	return control->db;
+}
+
+struct policy *control_join_policy(const struct control *control, json_t *policy, struct error *err)
+{
+	return policies_join(&control->options, policy, err);
 }
 
 const char *control_domain(const struct control *control)

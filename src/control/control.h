@@ -49,6 +49,11 @@ int control_drain(struct control *control, struct error *err);
 void control_stop(struct control *control);
 
 void control_describe_node(struct control *control, struct node_info *info);
+int control_check_disk(struct control *control,
+		       struct error *err); /* that it is above its reserve */
+struct db *control_db(const struct control *control);
+struct policy *control_join_policy(const struct control *control, json_t *policy,
+				   struct error *err); /* with the operator's */
 const char *control_domain(const struct control *control);
 
 /* SPACE's name for a kind of error. */

@@ -34,6 +34,8 @@ void file_link_ask(struct file_link *link, enum file_verb verb, const char *path
 	field_put_u64(&request, FF_VERB, verb);
 	field_put_text(&request, FF_USER, link->user);
 	field_put_text(&request, FF_PATH, path);
+	if (link->sees_bare_root)
+		field_put_u64(&request, FF_BARE_ROOT, true);
 	if (fields)
 		buffer_add(&request, buffer_bytes(fields));
 	field_put(&link->out, FR_REQUEST, buffer_bytes(&request));
@@ -128,21 +130,37 @@ int file_link_expect(struct file_link *link, enum file_record type, struct bytes
 }
 
 /* The last piece waits for the end, so that a small file is one message to the guest. */
-int file_link_send_data(struct file_link *link, const struct byte_source *source, struct error *err)
+static int put_data(void *context, struct bytes data, struct error *err)
 {
-	for (struct bytes data = { 0 }, piece;;) {
-		if (!data.len && source->next(source->context, &data, err) < 0)
-			return -1;
+	struct file_link *link = context;
+	for (struct bytes piece; data.len;) {
 		bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);
-		field_put(&link->out, piece.len ? FR_DATA : FR_END, piece);
-		if (!piece.len)
-			return 0;
+		field_put(&link->out, FR_DATA, piece);
 		if (link->out.len >= KIB(32) && flush(link, err) < 0)
 			return err->kind == ERR_TIMEOUT ||
 					       file_link_more(link, FR_END, NULL, err) < 0
 				       ? -1
 				       : file_link_garbled(err);
 	}
+	return 0;
+}
+
+struct byte_sink file_link_data_sink(struct file_link *link)
+{
+	return (struct byte_sink){ put_data, link };
+}
+
+void file_link_end_data(struct file_link *link)
+{
+	field_put(&link->out, FR_END, bytes_of("", 0));
+}
+
+int file_link_send_data(struct file_link *link, const struct byte_source *source, struct error *err)
+{
+	if (flow_copy(source, &(struct byte_sink){ put_data, link }, err) < 0)
+		return -1;
+	file_link_end_data(link);
+	return 0;
 }
 
 int file_link_receive_data(struct file_link *link, const struct byte_sink *sink, struct error *err)

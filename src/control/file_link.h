@@ -10,7 +10,8 @@
 
 struct file_link {
 	struct visit visit;
-	const char *user; /* borrowed; NULL for the default */
+	const char *user;    /* borrowed; NULL for the default */
+	bool sees_bare_root; /* without what is mounted on it; set it before the first request */
 	enum file_verb verb;
 	struct path subject; /* of the request under way, for errors */
 	struct buffer out;
@@ -34,6 +35,8 @@ int file_link_more(struct file_link *link, enum file_record type, struct bytes *
 int file_link_expect(struct file_link *link, enum file_record type, struct bytes *value,
 		     struct error *err); /* `value` may be NULL */
 
+struct byte_sink file_link_data_sink(struct file_link *link); /* then file_link_end_data */
+void file_link_end_data(struct file_link *link);
 int file_link_send_data(struct file_link *link, const struct byte_source *source,
 			struct error *err);
 int file_link_receive_data(struct file_link *link, const struct byte_sink *sink, struct error *err);

@@ -162,11 +162,23 @@ int guest_pack(struct file_link *link, const char *path, unsigned options, struc
 	return file_link_expect(link, FR_READY, NULL, err);
 }
 
+int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
+		       struct error *err)
+{
+	ask(link, FILE_UNPACK, folder, options);
+	return file_link_expect(link, FR_READY, NULL, err);
+}
+
+int guest_end_unpack(struct file_link *link, struct error *err)
+{
+	file_link_end_data(link);
+	return expect_end(link, err);
+}
+
 int guest_unpack(struct file_link *link, const char *folder, unsigned options,
 		 const struct byte_source *archive, struct error *err)
 {
-	ask(link, FILE_UNPACK, folder, options);
-	if (file_link_expect(link, FR_READY, NULL, err) < 0 ||
+	if (guest_begin_unpack(link, folder, options, err) < 0 ||
 	    file_link_send_data(link, archive, err) < 0)
 		return -1;
 	return expect_end(link, err);

@@ -44,3 +44,8 @@ int guest_write(struct file_link *link, const char *path, unsigned options, int 
 int guest_pack(struct file_link *link, const char *path, unsigned options, struct error *err);
 int guest_unpack(struct file_link *link, const char *folder, unsigned options,
 		 const struct byte_source *archive, struct error *err);
+
+/* Likewise, for an archive that is put into file_link_data_sink between these two. */
+int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
+		       struct error *err);
+int guest_end_unpack(struct file_link *link, struct error *err);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "node/node.h"
 
 struct map_limits {
 	const char *field;
@@ -102,4 +103,31 @@ int check_range(const char *field, int64_t value, int64_t min, int64_t max, stru
 		return error_field(err, field, "%s must be from %" PRId64 " to %" PRId64, field,
 				   min, max);
 	return 0;
+}
+
+int check_resources(const struct resources *asked, struct error *err)
+{
+	if ((asked->vcpu != UNSET && check_range("resources.vcpu", asked->vcpu, 1, 32, err) < 0) ||
+	    (asked->memory_mib != UNSET &&
+	     check_range("resources.memory_mib", asked->memory_mib, 512, 8192, err) < 0))
+		return -1;
+	return asked->disk_mib == UNSET
+		       ? 0
+		       : check_range("resources.disk_mib", asked->disk_mib, 1, 131072, err);
+}
+
+struct resources resources_over(const struct resources *first, const struct resources *second)
+{
+	return (struct resources){
+		first->vcpu > 0 ? first->vcpu : second->vcpu,
+		first->memory_mib > 0 ? first->memory_mib : second->memory_mib,
+		first->disk_mib > 0 ? first->disk_mib : second->disk_mib,
+	};
+}
+
+struct resources resources_or_default(const struct resources *size)
+{
+	return resources_over(size, &(struct resources){ (int64_t)default_vm_size.vcpu,
+							 (int64_t)default_vm_size.memory_mib,
+							 (int64_t)default_vm_size.disk_mib });
 }

@@ -3,6 +3,14 @@
 #pragma once
 
 #include "base/json.h"
+#include "store/sandboxes.h"
+
+#define UNSET INT64_MIN
+
+int check_resources(const struct resources *asked, struct error *err); /* each may be UNSET */
+/* What `first` leaves UNSET or 0 comes from `second`. */
+struct resources resources_over(const struct resources *first, const struct resources *second);
+struct resources resources_or_default(const struct resources *size);
 
 int check_env(const json_t *env, bool shell_names_only, struct error *err);
 int check_metadata(const json_t *metadata, struct error *err);

@@ -120,22 +120,3 @@ int policies_check_tag(const json_t *policy, const char *expected, struct error 
 		return 0;
 	return error_set(err, ERR_PRECONDITION, "the network policy has changed since it was read");
 }
-
-json_t *policies_of_template(struct control *control, const char *name, struct error *err)
-{
-	return template_find_by_name(control->db, name, &(struct template){ 0 }, err) < 0
-		       ? NULL
-		       : template_policy(control->db, name, err);
-}
-
-int policies_set_for_template(struct control *control, const char *name, json_t *policy,
-			      struct error *err)
-{
-	scoped(transaction) transaction = { 0 };
-	if (policies_check(control, NULL, policy, err) < 0 ||
-	    transaction_begin(&transaction, control->db, DURABLE, err) < 0 ||
-	    template_find_by_name(control->db, name, &(struct template){ 0 }, err) < 0 ||
-	    template_set_policy(control->db, name, policy, err) < 0)
-		return -1;
-	return transaction_commit(&transaction, err);
-}

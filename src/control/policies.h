@@ -24,7 +24,3 @@ struct policy_tag {
 struct policy_tag policies_tag(const json_t *policy);
 int policies_check_tag(const json_t *policy, const char *expected,
 		       struct error *err); /* NULL and * fit any */
-
-json_t *policies_of_template(struct control *control, const char *name, struct error *err);
-int policies_set_for_template(struct control *control, const char *name, json_t *policy,
-			      struct error *err);

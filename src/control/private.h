@@ -19,6 +19,10 @@ struct control {
 	bool stopping, draining, has_garbage;
 	struct waitq operations_changed, runner_ended, garbage_came;
 
+	struct gate dropping_images;
+	unsigned images_under_way;
+	json_t *checked_snapshots; /* those of templates that have been restored since we started */
+
 	struct control_options options;
 	struct node_owner as_owner;
 	struct authority *authority;

@@ -2,15 +2,6 @@
 #include "base/log.h"
 #include "control/private.h"
 
-static struct digest digest_of_json(json_t *value)
-{
-	json_auto_t *owned_value = value;
-	auto_free char *text = json_dumps(owned_value, JSON_COMPACT | JSON_SORT_KEYS);
-	if (!text)
-		abort();
-	return digest_of(bytes_of_text(text));
-}
-
 int replay_check(struct control *control, const struct caller *caller,
 		 const struct idempotency *idempotency, json_t *request, struct replay *replay,
 		 struct error *err)

@@ -9,6 +9,7 @@
 #include "control/tenants.h"
 #include "store/activity.h"
 #include "store/snapshots.h"
+#include "store/templates.h"
 
 #define EXPIRES_AFTER MINUTES(30)
 #define RETRY_AFTER SECONDS(5)
@@ -144,8 +145,12 @@ static int run_transition(struct job *job, const struct transition *transition, 
 {
 	struct sandbox *sandbox = &job->sandbox;
 	struct node *node = job->node;
-	struct node_source source = { sandbox->template_digest.hex, size_of(&sandbox->resolved) };
+	scoped(variant) variant = { 0 };
+	struct node_source source = { variant.image.hex, size_of(&sandbox->resolved) };
 	struct error failure;
+	if (transition->verb == VERB_CREATE &&
+	    variant_find(job->db, sandbox->template_digest.hex, &variant, err) < 0)
+		return -1;
 	int stillborn = transition->verb == VERB_CREATE && job->operation->snapshot_id[0]
 				? prepare_offspring(job, &source, &failure)
 				: 0;
@@ -170,6 +175,9 @@ static int run_transition(struct job *job, const struct transition *transition, 
 		*err = failure;
 		return -1;
 	}
+	if (done && text_equal(source.snapshot, variant.snapshot_id))
+		json_object_set_new(job->runner->control->checked_snapshots, source.snapshot,
+				    json_true());
 	if (!done && transition->verb == VERB_SUSPEND)
 		run_on_after_failed_suspend(job);
 	if (done && transition->to == SANDBOX_DELETED)

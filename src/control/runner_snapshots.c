@@ -8,7 +8,7 @@
 
 static int prune(struct job *job, const struct snapshot *snapshot, struct error *err)
 {
-	if (snapshot->tier == TIER_MANUAL || snapshot->tier == TIER_FORK)
+	if (snapshot->tier != TIER_PERIODIC && snapshot->tier != TIER_CHECKPOINT)
 		return 0;
 	int64_t kept = snapshot->tier == TIER_CHECKPOINT
 			       ? 1
@@ -148,7 +148,9 @@ int prepare_offspring(struct job *job, struct node_source *source, struct error 
 		inherit(&job->sandbox.idle_policy, snapshot.idle_policy);
 	}
 	source->snapshot = job->operation->snapshot_id;
-	source->is_fresh = snapshot.tier == TIER_FORK && snapshot.created_at > control->started_at;
+	source->is_fresh =
+		(snapshot.tier == TIER_FORK && snapshot.created_at > control->started_at) ||
+		json_object_get(control->checked_snapshots, snapshot.id);
 	if (transaction_begin(&job->transaction, job->db, LAZY, err) < 0)
 		return -1;
 	return snapshot.has_memory ? session_copy_open(job->db, snapshot.id, job->sandbox.id, err)

@@ -9,15 +9,6 @@
 #include "control/templates.h"
 #include "store/activity.h"
 
-static int resolve_resource(const char *field, int64_t asked, int64_t min, int64_t max,
-			    uint64_t otherwise, int64_t *requested, int64_t *resolved,
-			    struct error *err)
-{
-	*requested = asked == UNSET ? 0 : asked;
-	*resolved = asked == UNSET ? (int64_t)otherwise : asked;
-	return check_range(field, *resolved, min, max, err);
-}
-
 static int draft_sandbox(const struct caller *caller, const struct sandbox_request *request,
 			 struct sandbox *sandbox, struct error *err)
 {
@@ -38,21 +29,13 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	text_copy(sandbox->id, id_new("sbx_").text);
 	text_copy(sandbox->org_id, caller->org_id);
 	text_copy(sandbox->key_id, caller->key_id);
-	const struct resources *asked = &request->resources;
-	struct resources *requested = &sandbox->requested, *resolved = &sandbox->resolved;
+	sandbox->requested = resources_over(&request->resources, &(struct resources){ 0 });
 	if (scope_settle(caller, &sandbox->scope, err) < 0 ||
 	    idle_policy_parse(sandbox->idle_policy, &(struct idle_policy){ 0 }, err) < 0 ||
 	    check_env(sandbox->env, false, err) < 0 || check_metadata(sandbox->metadata, err) < 0 ||
-	    check_length("name", request->name, 0, 256, err) < 0 ||
-	    resolve_resource("resources.vcpu", asked->vcpu, 1, 32, default_vm_size.vcpu,
-			     &requested->vcpu, &resolved->vcpu, err) < 0 ||
-	    resolve_resource("resources.memory_mib", asked->memory_mib, 512, 8192,
-			     default_vm_size.memory_mib, &requested->memory_mib,
-			     &resolved->memory_mib, err) < 0)
+	    check_length("name", request->name, 0, 256, err) < 0)
 		return -1;
-	return resolve_resource("resources.disk_mib", asked->disk_mib, 1, 131072,
-				default_vm_size.disk_mib, &requested->disk_mib, &resolved->disk_mib,
-				err);
+	return check_resources(&request->resources, err);
 }
 
 static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_request *request)
@@ -90,9 +73,27 @@ void sandbox_abandon_create(struct control *control, const char *sandbox_id)
 		log_error("%s: %s", sandbox_id, err.text);
 }
 
-static bool agrees(int64_t requested, int64_t fixed)
+static bool agrees(const struct resources *asked, const struct resources *fixed)
 {
-	return !requested || requested == fixed;
+	struct resources size = resources_over(asked, fixed);
+	return memcmp(&size, fixed, sizeof(size)) == 0;
+}
+
+/* Services that are up already fix the size. */
+static int base_on_template(struct sandbox *sandbox, const struct template *template,
+			    const struct variant *variant, struct error *err)
+{
+	struct resources usual = resources_over(&template->size, &variant->size),
+			 size = resources_over(&sandbox->requested, &usual);
+	sandbox->template_digest = variant->digest;
+	sandbox->resolved = variant->snapshot_id[0] ? variant->size : resources_or_default(&size);
+	if (agrees(&sandbox->requested, &sandbox->resolved))
+		return 0;
+	return error_field(err, "resources",
+			   "this template's services were started with %d vCPU, %d MiB and a %d "
+			   "MiB disk; build it again for another size",
+			   (int)variant->size.vcpu, (int)variant->size.memory_mib,
+			   (int)variant->size.disk_mib);
 }
 
 static int base_on_snapshot(struct control *control, const struct caller *caller,
@@ -109,8 +110,7 @@ static int base_on_snapshot(struct control *control, const struct caller *caller
 				 snapshot->state == SNAPSHOT_FAILED ? ERR_PRECONDITION : ERR_BUSY,
 				 "snapshot %s is not ready: it is %s", snapshot->id,
 				 snapshot_state_names[snapshot->state]);
-	if (!agrees(asked->vcpu, size->vcpu) || !agrees(asked->memory_mib, size->memory_mib) ||
-	    !agrees(asked->disk_mib, size->disk_mib))
+	if (!agrees(asked, size))
 		return error_field(err, "resources", "a sandbox has the size of its snapshot");
 
 	if (!request->scope.project[0] && !request->scope.user[0])
@@ -123,14 +123,13 @@ static int base_on_snapshot(struct control *control, const struct caller *caller
 	return check_env(sandbox->env, false, err);
 }
 
-static int settle_policy(struct control *control, struct sandbox *sandbox, const char *template,
-			 const struct snapshot *snapshot, struct error *err)
+static int settle_policy(struct control *control, struct sandbox *sandbox, json_t *usual,
+			 struct error *err)
 {
 	if (sandbox->network_policy)
 		return policies_check(control, sandbox, sandbox->network_policy, err);
-	sandbox->network_policy = snapshot->id[0] ? json_incref(snapshot->network_policy)
-						  : template_policy(control->db, template, err);
-	return sandbox->network_policy ? 0 : -1;
+	sandbox->network_policy = json_incref(usual);
+	return 0;
 }
 
 /* SPACE accepts a create from an unknown template, and has its operation fail. */
@@ -158,12 +157,15 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 		return lesser(seen, 0);
 
 	scoped(snapshot) snapshot = { 0 };
-	struct template template = { 0 };
+	scoped(template) template = { 0 };
+	scoped(variant) variant = { 0 };
 	if (request->snapshot) {
 		if (base_on_snapshot(control, caller, request, sandbox, &snapshot, err) < 0)
 			return -1;
-	} else if (templates_resolve(control, &ref, &template, err) == 0) {
-		sandbox->template_digest = template.digest;
+	} else if (templates_resolve(control, sandbox->org_id, &sandbox->scope, &ref, &template,
+				     &variant, err) == 0) {
+		if (base_on_template(sandbox, &template, &variant, err) < 0)
+			return -1;
 	} else {
 		*operation = operation_new(sandbox, VERB_CREATE);
 		fail_for_template(operation, sandbox->template);
@@ -171,10 +173,14 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 			return -1;
 		return submission_commit(&submission, operation, err);
 	}
-	if (settle_policy(control, sandbox, ref.name, &snapshot, err) < 0)
+	if (settle_policy(control, sandbox,
+			  request->snapshot ? snapshot.network_policy : template.network_policy,
+			  err) < 0)
 		return -1;
 
-	if (sandbox_queue_create(control, sandbox, snapshot.id, operation, err) == 0 &&
+	if (sandbox_queue_create(control, sandbox,
+				 request->snapshot ? snapshot.id : variant.snapshot_id, operation,
+				 err) == 0 &&
 	    submission_commit(&submission, operation, err) == 0)
 		return 0;
 	transaction_clear(&submission.transaction);
@@ -197,10 +203,21 @@ int sandboxes_change(struct control *control, const struct caller *caller,
 		       : submission_commit(&submission, operation, err);
 }
 
+/* A template that has been deleted allows nothing. */
+static json_t *policy_of_template(struct db *db, const struct sandbox *sandbox, struct error *err)
+{
+	struct template_ref ref;
+	scoped(template) template = { 0 };
+	if (template_ref_parse(sandbox->template, &ref, err) == 0 &&
+	    template_find_visible(db, sandbox->org_id, &sandbox->scope, ref.name, &template, err) ==
+		    0)
+		return json_incref(template.network_policy);
+	return err->kind == ERR_NOT_FOUND ? json_object() : NULL;
+}
+
 static json_t *update_arguments(struct control *control, const struct sandbox *sandbox,
 				const struct sandbox_update *update, struct error *err)
 {
-	struct template_ref ref;
 	json_auto_t *policy = json_incref(update->network_policy);
 	if (check_metadata(update->metadata, err) < 0 ||
 	    (update->idle_policy &&
@@ -208,8 +225,8 @@ static json_t *update_arguments(struct control *control, const struct sandbox *s
 	    (policy && policies_check(control, sandbox, policy, err) < 0) ||
 	    policies_check_tag(sandbox->network_policy, update->policy_tag, err) < 0)
 		return NULL;
-	if (update->inherit_policy && template_ref_parse(sandbox->template, &ref, err) == 0)
-		policy = template_policy(control->db, ref.name, err);
+	if (update->inherit_policy)
+		policy = policy_of_template(control->db, sandbox, err);
 	if (update->inherit_policy && !policy)
 		return NULL;
 	return json_pack("{sO* sO* sO* ss*}", "idle_policy", update->idle_policy, "metadata",

@@ -4,10 +4,9 @@
 #pragma once
 
 #include "control/control.h"
+#include "control/limits.h"
 #include "store/operations.h"
 #include "store/sandboxes.h"
-
-#define UNSET INT64_MIN
 
 struct sandbox_request {
 	const char *template, *snapshot, *name;                /* may be NULL */

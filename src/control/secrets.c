@@ -4,6 +4,7 @@
 #include "control/limits.h"
 #include "control/private.h"
 #include "control/sandboxes.h"
+#include "store/templates.h"
 
 #define HOSTS_MAX 64
 #define SECRETS_PER_ORG 100000

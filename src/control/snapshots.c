@@ -28,7 +28,7 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 		.scope = sandbox->scope,
 		.tier = request->tier,
 		.has_memory = request->with_memory,
-		.doomed = request->tier == TIER_FORK,
+		.doomed = request->tier == TIER_FORK || request->tier == TIER_BUILD,
 		.template = xstrdup(sandbox->template),
 		.template_digest = sandbox->template_digest,
 		.size = sandbox->resolved,
@@ -43,15 +43,6 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 	snapshot_describe_sandbox(&snapshot, sandbox);
 	text_copy(operation->snapshot_id, snapshot.id);
 	return snapshot_put(db, &snapshot, err) < 0 ? -1 : queue_add(db, operation, arguments, err);
-}
-
-static int check_disk(struct control *control, struct error *err)
-{
-	struct node_info node;
-	control_describe_node(control, &node);
-	return node.disk_is_low
-		       ? error_set(err, ERR_CAPACITY, "the host's free disk is below its reserve")
-		       : 0;
 }
 
 static int check_label(const char *label, struct error *err)
@@ -81,7 +72,7 @@ int snapshots_take(struct control *control, const struct caller *caller,
 		return lesser(seen, 0);
 
 	int64_t count;
-	if (check_disk(control, err) < 0 ||
+	if (control_check_disk(control, err) < 0 ||
 	    snapshot_count(control->db, caller->org_id, &count, err) < 0)
 		return -1;
 	if (request->tier == TIER_MANUAL && count >= SNAPSHOTS_PER_ORG)

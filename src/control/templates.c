@@ -1,19 +1,31 @@
 #include "control/templates.h"
 
+#include "base/alloc.h"
+#include "base/file.h"
+#include "control/limits.h"
+#include "control/policies.h"
 #include "control/private.h"
+#include "store/builds.h"
 
 #define NAME_ALPHABET LETTERS DIGITS "._-"
-#define LATEST "latest"
+#define TEMPLATES_PER_ORG 1000
+#define TAGS_MAX 1000 /* and variants, per template */
+#define TAGS_AT_ONCE 16
+
+static bool is_tag(const char *text)
+{
+	return text_made_of(text, NAME_ALPHABET, 1, 128) && !strchr(".-", text[0]);
+}
 
 int template_ref_parse(const char *text, struct template_ref *ref, struct error *err)
 {
 	*ref = (struct template_ref){ 0 };
 	size_t length = strspn(text, NAME_ALPHABET);
-	const char *tag = text[length] ? text_after(text + length, ":") : LATEST;
+	const char *tag = text[length] ? text_after(text + length, ":") : LATEST_TAG;
 	const char *hex = text_after(text + length, "@sha256:");
 	bool named = length && text_print(ref->name, "%.*s", (int)length, text) &&
 		     !text_equal(ref->name, ".") && !text_equal(ref->name, "..");
-	if (named && text_made_of(tag, NAME_ALPHABET, 1, 128) && !strchr(".-", tag[0]))
+	if (named && is_tag(tag))
 		text_copy(ref->tag, tag);
 	else if (named && text_made_of(hex, LOWER_HEX, 12, 64))
 		text_copy(ref->hex_prefix, hex);
@@ -23,28 +35,313 @@ int template_ref_parse(const char *text, struct template_ref *ref, struct error 
 	return 0;
 }
 
-int templates_resolve(struct control *control, const struct template_ref *ref,
-		      struct template *template, struct error *err)
+int template_check_name(const char *name, const json_t *tags, struct error *err)
 {
-	if (ref->tag[0])
-		return template_find_by_tag(control->db, ref->name, ref->tag, template, err);
-	return template_find_by_digest(control->db, ref->name, ref->hex_prefix, template, err);
+	struct template_ref ref;
+	if (!text_made_of(name, NAME_ALPHABET, 1, 128) || template_ref_parse(name, &ref, err) < 0)
+		return error_field(err, "name",
+				   "a template's name is 1 to 128 letters, digits or . _ -");
+	for (size_t i = 0; i < json_array_size(tags); i++)
+		if (i == TAGS_AT_ONCE || !is_tag(json_string_value(json_array_get(tags, i))))
+			return error_field(
+				err, "publish_tags",
+				"give up to %d tags, each 1 to 128 letters, digits or . _ -",
+				TAGS_AT_ONCE);
+	return 0;
 }
 
-int templates_publish(struct control *control, const char *name, const struct digest *image,
+int templates_resolve(struct control *control, const char *org_id, const struct scope *scope,
+		      const struct template_ref *ref, struct template *template,
+		      struct variant *variant, struct error *err)
+{
+	if (template_find_visible(control->db, org_id, scope, ref->name, template, err) < 0)
+		return -1;
+	return tag_resolve(control->db, template->id, ref->tag, ref->hex_prefix, variant, err);
+}
+
+static struct owner owner_of_key(const struct template_key *key)
+{
+	return key->is_shared ? (struct owner){ SHARED_OWNER }
+			      : owner_of(key->caller->org_id, &key->caller->scope);
+}
+
+static int find_own(struct control *control, const struct template_key *key,
+		    struct template *template, struct error *err)
+{
+	struct owner owner = owner_of_key(key);
+	return template_find(control->db, &owner, key->name, template, err);
+}
+
+int templates_get(struct control *control, const struct template_key *key,
+		  struct template *template, struct error *err)
+{
+	if (key->is_shared)
+		return find_own(control, key, template, err);
+	return template_find_visible(control->db, key->caller->org_id, &key->caller->scope,
+				     key->name, template, err);
+}
+
+int templates_list(struct control *control, const struct caller *caller, const struct page *page,
+		   struct records *templates, struct error *err)
+{
+	return template_list_visible(control->db, caller->org_id, &caller->scope, page, templates,
+				     err);
+}
+
+int templates_visit_variants(struct control *control, const struct template *template,
+			     void (*visit)(void *context, const struct variant *,
+					   const struct strings *tags),
+			     void *context, struct error *err)
+{
+	scoped(records) variants = { 0 };
+	if (variant_list(control->db, template->id, &variants, err) < 0)
+		return -1;
+	for (size_t i = 0; i < variants.count; i++) {
+		const struct variant *variant = (struct variant *)variants.items + i;
+		scoped(strings) tags = { 0 };
+		if (tag_list(control->db, template->id, variant->digest.hex, &tags, err) < 0)
+			return -1;
+		visit(context, variant, &tags);
+	}
+	return 0;
+}
+
+/* One change to a template, in a transaction. */
+struct edit {
+	struct control *control;
+	struct transaction transaction;
+	struct template template;
+};
+
+static void edit_clear(struct edit *edit)
+{
+	transaction_clear(&edit->transaction);
+	template_clear(&edit->template);
+}
+
+static int edit_begin(struct edit *edit, const struct template_key *key, struct error *err)
+{
+	if (transaction_begin(&edit->transaction, edit->control->db, DURABLE, err) < 0 ||
+	    templates_get(edit->control, key, &edit->template, err) < 0)
+		return -1;
+	if (text_equal(edit->template.owner.text, owner_of_key(key).text))
+		return 0;
+	return error_set(err, ERR_FORBIDDEN,
+			 text_equal(edit->template.owner.text, SHARED_OWNER)
+				 ? "%s is shared: change it under /admin, or with --shared"
+				 : "%s belongs to a wider scope than this key's",
+			 key->name);
+}
+
+static int edit_commit(struct edit *edit, struct error *err)
+{
+	if (transaction_commit(&edit->transaction, err) < 0)
+		return -1;
+	upkeep_collect_soon(edit->control);
+	return 0;
+}
+
+static int refuse_seed(const struct template_key *key, struct error *err)
+{
+	return key->is_shared && text_equal(key->name, SEED_TEMPLATE)
+		       ? error_set(err, ERR_CONFLICT,
+				   "the shared " SEED_TEMPLATE " is the server's own")
+		       : 0;
+}
+
+static int find_or_draft(struct control *control, const struct template_key *key,
+			 struct template *template, struct error *err)
+{
+	int64_t count = 0;
+	if (find_own(control, key, template, err) == 0)
+		return 0;
+	if (err->kind != ERR_NOT_FOUND ||
+	    (!key->is_shared && template_count(control->db, key->caller->org_id, &count, err) < 0))
+		return -1;
+	if (count >= TEMPLATES_PER_ORG)
+		return error_set(err, ERR_CONFLICT, "an organisation may keep %d templates",
+				 TEMPLATES_PER_ORG);
+	*template = (struct template){ .owner = owner_of_key(key),
+				       .network_policy = json_object(),
+				       .created_at = wall_ms() };
+	text_copy(template->id, id_new("tpl_").text);
+	text_copy(template->name, key->name);
+	return 0;
+}
+
+static int check_room_for_variant(struct db *db, const struct template *template, struct error *err)
+{
+	int64_t count;
+	if (tag_count(db, template->id, &count, err) < 0)
+		return -1;
+	return count < TAGS_MAX ? 0
+				: error_set(err, ERR_CONFLICT,
+					    "%s has %d tags and variants; delete or prune some",
+					    template->name, TAGS_MAX);
+}
+
+int templates_check_writable(struct control *control, const struct template_key *key,
+			     struct error *err)
+{
+	scoped(template) template = { 0 };
+	return refuse_seed(key, err) < 0 || find_or_draft(control, key, &template, err) < 0
+		       ? -1
+		       : check_room_for_variant(control->db, &template, err);
+}
+
+static int apply_settings(struct control *control, struct template *template,
+			  const struct template_settings *settings, struct error *err)
+{
+	if (check_length("description", settings->description, 0, 1024, err) < 0 ||
+	    check_resources(&settings->size, err) < 0 ||
+	    (settings->network_policy &&
+	     policies_check(control, NULL, settings->network_policy, err) < 0))
+		return -1;
+	if (settings->description) {
+		free(template->description);
+		template->description = xstrdup(settings->description);
+	}
+	if (settings->network_policy) {
+		json_decref(template->network_policy);
+		template->network_policy = json_incref(settings->network_policy);
+	}
+	template->size = resources_over(&settings->size, &template->size);
+	template->updated_at = wall_ms();
+	return template_put(control->db, template, err);
+}
+
+int templates_create(struct control *control, const struct template_key *key,
+		     const struct template_settings *settings, struct error *err)
+{
+	scoped(edit) edit = { control };
+	if (template_check_name(key->name, NULL, err) < 0 ||
+	    transaction_begin(&edit.transaction, control->db, DURABLE, err) < 0 ||
+	    find_or_draft(control, key, &edit.template, err) < 0)
+		return -1;
+	if (edit.template.updated_at)
+		return error_set(err, ERR_CONFLICT, "there is a template %s already", key->name);
+	return apply_settings(control, &edit.template, settings, err) < 0 ? -1
+									  : edit_commit(&edit, err);
+}
+
+int templates_update(struct control *control, const struct template_key *key,
+		     const struct template_settings *settings, struct error *err)
+{
+	scoped(edit) edit = { control };
+	return edit_begin(&edit, key, err) < 0 ||
+			       apply_settings(control, &edit.template, settings, err) < 0
+		       ? -1
+		       : edit_commit(&edit, err);
+}
+
+int templates_delete(struct control *control, const struct template_key *key, struct error *err)
+{
+	scoped(edit) edit = { control };
+	if (refuse_seed(key, err) < 0 || edit_begin(&edit, key, err) < 0 ||
+	    template_remove(control->db, edit.template.id, err) < 0)
+		return -1;
+	return edit_commit(&edit, err);
+}
+
+int templates_untag(struct control *control, const struct template_key *key,
+		    const struct template_ref *what, struct error *err)
+{
+	scoped(edit) edit = { control };
+	scoped(variant) variant = { 0 };
+	const char *id = edit.template.id;
+	if (refuse_seed(key, err) < 0 || edit_begin(&edit, key, err) < 0 ||
+	    tag_resolve(control->db, id, what->tag, what->hex_prefix, &variant, err) < 0 ||
+	    (what->tag[0] ? tag_remove(control->db, id, what->tag, err)
+			  : tag_remove_variant(control->db, id, variant.digest.hex, err)) < 0)
+		return -1;
+	return edit_commit(&edit, err);
+}
+
+int templates_prune(struct control *control, const struct caller *caller, struct error *err)
+{
+	scoped(edit) edit = { control };
+	struct owner owner = owner_of(caller->org_id, &caller->scope);
+	if (transaction_begin(&edit.transaction, control->db, DURABLE, err) < 0 ||
+	    tag_remove_untagged(control->db, &owner, "", err) < 0 ||
+	    cache_release_all(control->db, &owner, err) < 0)
+		return -1;
+	return edit_commit(&edit, err);
+}
+
+static int add_variant(struct control *control, const struct template_key *key,
+		       const char *description, const struct digest *digest, const json_t *tags,
+		       struct error *err)
+{
+	scoped(template) template = { 0 };
+	if (find_or_draft(control, key, &template, err) < 0 ||
+	    check_room_for_variant(control->db, &template, err) < 0 ||
+	    apply_settings(
+		    control, &template,
+		    &(struct template_settings){ description, NULL, { UNSET, UNSET, UNSET } },
+		    err) < 0 ||
+	    tag_put(control->db, template.id, path_of("@%s", digest->hex).text, digest->hex, err) <
+		    0)
+		return -1;
+	for (size_t i = 0; i < json_array_size(tags); i++)
+		if (tag_put(control->db, template.id, json_string_value(json_array_get(tags, i)),
+			    digest->hex, err) < 0)
+			return -1;
+	return 0;
+}
+
+int templates_tag(struct control *control, const struct template_key *key, const char *tag,
+		  const struct template_ref *source, struct error *err)
+{
+	scoped(edit) edit = { control };
+	scoped(variant) variant = { 0 };
+	json_auto_t *tags = json_pack("[o]", json_text_or_null(tag));
+	if (refuse_seed(key, err) < 0 || template_check_name(key->name, tags, err) < 0 ||
+	    transaction_begin(&edit.transaction, control->db, DURABLE, err) < 0 ||
+	    templates_resolve(control, key->caller->org_id, &key->caller->scope, source,
+			      &edit.template, &variant, err) < 0 ||
+	    add_variant(control, key, NULL, &variant.digest, tags, err) < 0)
+		return -1;
+	return edit_commit(&edit, err);
+}
+
+/* With nothing to add to its image, it has the image's digest. */
+static struct digest digest_of_variant(const struct variant *variant)
+{
+	const struct resources *size = &variant->size;
+	if (!json_object_size(variant->config) && !size->vcpu && !size->memory_mib &&
+	    !size->disk_mib)
+		return variant->image;
+	return digest_of_json(json_pack("[sOs III]", variant->image.hex, variant->config,
+					variant->snapshot_id, (json_int_t)size->vcpu,
+					(json_int_t)size->memory_mib, (json_int_t)size->disk_mib));
+}
+
+int templates_publish(struct control *control, const struct template_key *key,
+		      const char *description, struct variant *variant, const json_t *tags,
 		      struct error *err)
 {
-	scoped(transaction) transaction = { 0 };
-	struct template template = { .created_at = wall_ms() };
-	text_copy(template.id, id_new("tpl_").text);
-	text_copy(template.name, name);
-	text_copy(template.tag, LATEST);
-	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0 ||
-	    (template_find_by_tag(control->db, name, LATEST, &template, err) < 0 &&
-	     err->kind != ERR_NOT_FOUND))
+	scoped(variant) known = { 0 };
+	variant->digest = digest_of_variant(variant);
+	variant->created_at = variant_find(control->db, variant->digest.hex, &known, err) == 0
+				      ? known.created_at
+				      : wall_ms();
+	if (image_size(control->db, variant->image.hex, &variant->size_bytes, err) < 0 ||
+	    variant_put(control->db, variant, err) < 0)
 		return -1;
-	template.digest = *image;
-	if (template_put(control->db, &template, err) < 0)
+	return add_variant(control, key, description, &variant->digest, tags, err);
+}
+
+int templates_publish_seed(struct control *control, const struct digest *image, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	scoped(variant) variant = { .image = *image, .config = json_object() };
+	json_auto_t *tags = json_pack("[s]", LATEST_TAG);
+	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0 ||
+	    templates_publish(control, &(struct template_key){ NULL, true, SEED_TEMPLATE }, NULL,
+			      &variant, tags, err) < 0 ||
+	    tag_remove_untagged(control->db, &(struct owner){ SHARED_OWNER }, SEED_TEMPLATE, err) <
+		    0 ||
+	    variant_purge(control->db, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }

@@ -1,18 +1,68 @@
-/* Names for the images that sandboxes start from. */
+/* Templates as callers see them. A key uses those of its scope, of the scopes around it and the
+ * shared ones, and changes only its own scope's. A change with `is_shared` is for admin keys. */
 #pragma once
 
 #include "control/control.h"
-#include "store/sandboxes.h"
+#include "store/templates.h"
 
 #define SEED_TEMPLATE "seed"
+#define LATEST_TAG "latest"
 
 /* `name`, `name:tag` or `name@sha256:HEX`. */
 struct template_ref {
 	char name[256], tag[129], hex_prefix[DIGEST_SIZE];
 };
-int template_ref_parse(const char *text, struct template_ref *ref, struct error *err);
 
-int templates_resolve(struct control *control, const struct template_ref *ref,
-		      struct template *template, struct error *err);
-int templates_publish(struct control *control, const char *name, const struct digest *image,
-		      struct error *err); /* as latest */
+int template_ref_parse(const char *text, struct template_ref *ref, struct error *err);
+int template_check_name(const char *name, const json_t *tags,
+			struct error *err); /* `tags` may be NULL */
+
+int templates_resolve(struct control *control, const char *org_id, const struct scope *scope,
+		      const struct template_ref *ref, struct template *template,
+		      struct variant *variant, struct error *err);
+
+/* Whose template, and which. */
+struct template_key {
+	const struct caller *caller;
+	bool is_shared;
+	const char *name;
+};
+
+int templates_get(struct control *control, const struct template_key *key,
+		  struct template *template, struct error *err);
+int templates_list(struct control *control, const struct caller *caller, const struct page *page,
+		   struct records *templates, struct error *err);
+int templates_visit_variants(struct control *control, const struct template *template,
+			     void (*visit)(void *context, const struct variant *,
+					   const struct strings *tags),
+			     void *context, struct error *err);
+
+/* What is NULL or UNSET stays as it is. */
+struct template_settings {
+	const char *description;
+	json_t *network_policy;
+	struct resources size;
+};
+
+int templates_create(struct control *control, const struct template_key *key,
+		     const struct template_settings *settings, struct error *err);
+int templates_update(struct control *control, const struct template_key *key,
+		     const struct template_settings *settings, struct error *err);
+
+/* What sandboxes and snapshots still use goes when they do. */
+int templates_delete(struct control *control, const struct template_key *key, struct error *err);
+int templates_untag(struct control *control, const struct template_key *key,
+		    const struct template_ref *what, struct error *err);
+int templates_prune(struct control *control, const struct caller *caller,
+		    struct error *err); /* the untagged, and the cache */
+
+int templates_tag(struct control *control, const struct template_key *key, const char *tag,
+		  const struct template_ref *source, struct error *err);
+
+int templates_check_writable(struct control *control, const struct template_key *key,
+			     struct error *err);
+/* Inside a transaction. It makes the template if need be, and settles the variant's digest. */
+int templates_publish(struct control *control, const struct template_key *key,
+		      const char *description, struct variant *variant, const json_t *tags,
+		      struct error *err);
+int templates_publish_seed(struct control *control, const struct digest *image, struct error *err);

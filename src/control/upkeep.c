@@ -1,7 +1,8 @@
-/* What happens without being asked for: idle policies, periodic snapshots, collecting snapshots
- * that nothing refers to, and suspending everything before the host goes down. */
+/* What happens without being asked for: idle policies, periodic snapshots, collecting what
+ * nothing refers to, and suspending everything before the host goes down. */
 #include "base/log.h"
 #include "control/idle_policy.h"
+#include "control/images.h"
 #include "control/lifecycle.h"
 #include "control/queue.h"
 #include "control/runner.h"
@@ -164,6 +165,8 @@ static void watch_clock(void *arg)
 static int collect(struct control *control, struct error *err)
 {
 	scoped(strings) ids = { 0 };
+	if (images_collect(control, err) < 0)
+		log_warning("collect images: %s", err->text);
 	if (snapshot_list_collectable(control->db, &ids, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ids.count; i++) {
@@ -173,6 +176,8 @@ static int collect(struct control *control, struct error *err)
 		    snapshot_remove(control->db, ids.items[i], err) < 0 ||
 		    transaction_commit(&transaction, err) < 0)
 			return -1;
+		json_object_del(control->checked_snapshots, ids.items[i]);
+		control->has_garbage = true; /* it may have been the last to need an image */
 	}
 	return 0;
 }

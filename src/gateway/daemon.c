@@ -10,6 +10,7 @@
 #include "gateway/gateway.h"
 #include "gateway/loans.h"
 #include "gateway/uplink.h"
+#include "net/resolver.h"
 
 #define DAEMON_AWAITED SECONDS(30)
 #define IDLENESS_CHECKED_EVERY 200
@@ -174,10 +175,8 @@ static int read_settings(struct bytes fields, struct error *err)
 {
 	scoped(strings) resolvers = { 0 };
 	field_get_texts(fields, GF_RESOLVER, &resolvers);
-	settings.resolver_count = lesser(resolvers.count, RESOLVERS_MAX);
-	for (size_t i = 0; i < settings.resolver_count; i++)
-		if (endpoint_parse(resolvers.items[i], "53", &settings.resolvers[i], err) < 0)
-			return -1;
+	if (resolver_configure(&resolvers, err) < 0)
+		return -1;
 	const char *proxy = field_get_text(fields, GF_PROXY);
 	settings.proxy_login = xstrdup(field_get_text(fields, GF_PROXY_LOGIN));
 	daemon_link.fingerprint = xstrdup(field_get_text(fields, GF_FINGERPRINT));

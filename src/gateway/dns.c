@@ -5,7 +5,7 @@
 #include "gateway/daemon.h"
 #include "gateway/evidence.h"
 #include "gateway/gateway.h"
-#include "gateway/resolver.h"
+#include "net/resolver.h"
 #include "wire/agent_protocol.h"
 
 #define QUERY_MAX KIB(4)

@@ -6,13 +6,10 @@
 #include "policy/verdict.h"
 #include "wire/gateway_protocol.h"
 
-#define RESOLVERS_MAX 8
-
 /* What the daemon has said. Nothing is served before it has. */
 extern struct settings {
 	struct policy *policy; /* replaced while fibers wait: hold it, or read it again */
-	struct endpoint resolvers[RESOLVERS_MAX];
-	size_t resolver_count;
+
 	struct endpoint proxy; /* its host is empty if there is none */
 	char *proxy_login;     /* USER:PASSWORD, or NULL */
 } settings;

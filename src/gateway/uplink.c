@@ -9,9 +9,9 @@
 #include "gateway/daemon.h"
 #include "gateway/evidence.h"
 #include "gateway/gateway.h"
-#include "gateway/resolver.h"
 #include "http/message.h"
 #include "http/tls.h"
+#include "net/resolver.h"
 
 #define UPLINKS_MAX 2048
 #define CONNECT_TIMEOUT SECONDS(10)
@@ -54,25 +54,6 @@ void uplinks_judge_again(void)
 	}
 }
 
-static int open_tunnel(struct stream *stream, const struct endpoint *origin, int64_t deadline,
-		       struct error *err)
-{
-	scoped(buffer) login = { 0 }, fields = { 0 };
-	if (settings.proxy_login) {
-		buffer_add_text(&login, "Basic ");
-		base64_encode(bytes_of_text(settings.proxy_login), &login);
-		h1_put_field(&fields, "Proxy-Authorization", buffer_text(&login));
-	}
-	auto_free char *authority = xformat("%s:%s", origin->host, origin->port);
-	struct http_request request = { "CONNECT", authority, authority, buffer_bytes(&fields) };
-	scoped(h1_head) reply = { 0 };
-	if (http_ask(stream, &request, &reply, deadline, err) < 0)
-		return error_as(err, ERR_UNAVAILABLE);
-	return reply.status / 100 == 2 ? 0
-				       : error_set(err, ERR_UNAVAILABLE,
-						   "the upstream proxy answered %d", reply.status);
-}
-
 /* Nothing waits between the verdict and the listing, so no change of policy can slip in. */
 static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct error *err)
 {
@@ -102,8 +83,10 @@ static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct e
 	uplink_count++;
 
 	int64_t deadline = deadline_in(CONNECT_TIMEOUT);
-	if (!plan.is_udp && (dial_finish(uplink->stream, deadline, err) < 0 ||
-			     (by_proxy && open_tunnel(uplink->stream, &origin, deadline, err) < 0)))
+	if (!plan.is_udp &&
+	    (dial_finish(uplink->stream, deadline, err) < 0 ||
+	     (by_proxy &&
+	      http_open_tunnel(uplink->stream, &origin, settings.proxy_login, deadline, err) < 0)))
 		return NULL;
 	return take(uplink);
 }

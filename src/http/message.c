@@ -1,5 +1,7 @@
 #include "http/message.h"
 
+#include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/text.h"
 
 #define UPLOAD_STALL_TIMEOUT MINUTES(15)
@@ -135,4 +137,23 @@ int http_ask(struct stream *stream, const struct http_request *request, struct h
 			return -1;
 	} while (response->status < 200 && response->status != 101);
 	return 0;
+}
+
+int http_open_tunnel(struct stream *stream, const struct endpoint *origin, const char *login,
+		     int64_t deadline, struct error *err)
+{
+	scoped(buffer) value = { 0 }, fields = { 0 };
+	if (login) {
+		buffer_add_text(&value, "Basic ");
+		base64_encode(bytes_of_text(login), &value);
+		h1_put_field(&fields, "Proxy-Authorization", buffer_text(&value));
+	}
+	auto_free char *authority = xformat("%s:%s", origin->host, origin->port);
+	struct http_request request = { "CONNECT", authority, authority, buffer_bytes(&fields) };
+	scoped(h1_head) reply = { 0 };
+	if (http_ask(stream, &request, &reply, deadline, err) < 0)
+		return error_as(err, ERR_UNAVAILABLE);
+	return reply.status / 100 == 2 ? 0
+				       : error_set(err, ERR_UNAVAILABLE,
+						   "the upstream proxy answered %d", reply.status);
 }

@@ -3,6 +3,7 @@
 
 #include "base/flow.h"
 #include "http/h1.h"
+#include "net/socket.h"
 #include "net/stream.h"
 
 int http_read_request(struct stream *stream, struct h1_head *head, int64_t deadline,
@@ -31,3 +32,7 @@ struct http_request {
  * time that it takes. */
 int http_ask(struct stream *stream, const struct http_request *request, struct h1_head *response,
 	     int64_t deadline, struct error *err);
+
+/* Has a proxy connect the stream onward. `login` is USER:PASSWORD, or NULL. */
+int http_open_tunnel(struct stream *stream, const struct endpoint *origin, const char *login,
+		     int64_t deadline, struct error *err);

@@ -69,6 +69,18 @@ SSL_CTX *tls_client_context_from_folder(const char *folder)
 	return context;
 }
 
+SSL_CTX *tls_client_context_from_pem(struct bytes roots)
+{
+	SSL_CTX *context = new_context(TLS_client_method());
+	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+	BIO *in = BIO_new_mem_buf(roots.at, (int)roots.len);
+	for (X509 *root; (root = PEM_read_bio_X509(in, NULL, NULL, NULL)); X509_free(root))
+		X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
+	BIO_free(in);
+	ERR_clear_error();
+	return context;
+}
+
 static int choose_http(SSL *tls, const uint8_t **chosen, uint8_t *length, const uint8_t *offered,
 		       unsigned size, void *unused)
 {

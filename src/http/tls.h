@@ -11,6 +11,8 @@ SSL_CTX *tls_server_context(const char *certificate_file, const char *key_file, 
 SSL_CTX *tls_client_context(const char *ca_file, struct error *err);
 /* Trusts the roots in a folder, named by their hashes, and reads only those that it needs. */
 SSL_CTX *tls_client_context_from_folder(const char *folder);
+SSL_CTX *tls_client_context_from_pem(struct bytes roots);
+
 /* Has no certificate: each connection is given its own. It offers HTTP/2. */
 SSL_CTX *tls_nameless_server_context(void);
 void tls_context_free(SSL_CTX *context);

@@ -38,6 +38,16 @@ static bool recall(const char *memo, struct digest *digest)
 	       text_copy(digest->hex, text_after(target, "../")) && file_exists(AT_FDCWD, memo);
 }
 
+static int move_in(int fd, const char *draft, const struct digest *digest, struct error *err)
+{
+	struct path path = artifact_path(digest->hex);
+	if (file_exists(AT_FDCWD, path.text))
+		return 0;
+	if (fchmod(fd, 0555) < 0 || fsync(fd) < 0 || rename(draft, path.text) < 0)
+		return error_sys(err, "store %s", path.text);
+	return file_sync(AT_FDCWD, ARTIFACTS, err);
+}
+
 /* The digest is the copy's, since the original may change meanwhile. */
 static int copy_in(int fd, const char *draft, struct digest *digest, struct error *err)
 {
@@ -46,12 +56,7 @@ static int copy_in(int fd, const char *draft, struct digest *digest, struct erro
 		return error_sys(err, "create %s", draft);
 	if (file_clone(fd, copy, err) < 0 || digest_of_file(copy, digest, err) < 0)
 		return -1;
-	struct path path = artifact_path(digest->hex);
-	if (file_exists(AT_FDCWD, path.text))
-		return 0;
-	if (fchmod(copy, 0555) < 0 || fsync(copy) < 0 || rename(draft, path.text) < 0)
-		return error_sys(err, "store %s", path.text);
-	return file_sync(AT_FDCWD, ARTIFACTS, err);
+	return move_in(copy, draft, digest, err);
 }
 
 int artifact_import(int fd, struct digest *digest, struct error *err)
@@ -71,6 +76,36 @@ int artifact_import(int fd, struct digest *digest, struct error *err)
 	if (result == 0 && symlink(path_of("../%s", digest->hex).text, memo.text) < 0)
 		return error_sys(err, "create %s", memo.text);
 	return result;
+}
+
+static int digest_sparse(int fd, struct digest *digest, uint64_t *size_bytes, struct error *err)
+{
+	owned(digester) sum = digester_new();
+	uint8_t block[KIB(64)];
+	*size_bytes = 0;
+	for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0; at += (off_t)sizeof(block)) {
+		at -= at % (off_t)sizeof(block);
+		if (pread(fd, block, sizeof(block), at) != sizeof(block))
+			return error_sys(err, "compute a digest");
+		if (!block[0] && memcmp(block, block + 1, sizeof(block) - 1) == 0)
+			continue;
+		digester_add(sum, bytes_of(&at, sizeof(at)));
+		digester_add(sum, bytes_of(block, sizeof(block)));
+		*size_bytes += sizeof(block);
+	}
+	if (errno != ENXIO)
+		return error_sys(err, "compute a digest");
+	*digest = digester_result(sum);
+	return 0;
+}
+
+int artifact_adopt_sparse(const char *path, struct digest *digest, uint64_t *size_bytes,
+			  struct error *err)
+{
+	auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_sys(err, "open %s", path);
+	return digest_sparse(fd, digest, size_bytes, err) < 0 ? -1 : move_in(fd, path, digest, err);
 }
 
 struct bundle {

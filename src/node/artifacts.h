@@ -12,6 +12,11 @@ struct path artifact_path(const char *digest);
 /* Copies the file in, unless it has been seen before and is unchanged. */
 int artifact_import(int fd, struct digest *digest, struct error *err);
 
+/* Moves in a file that is mostly holes. Its digest is of the blocks that are not all zero, each
+ * after its offset. */
+int artifact_adopt_sparse(const char *path, struct digest *digest, uint64_t *size_bytes,
+			  struct error *err);
+
 /* A folder with a program and all that it loads: its libraries, and whichever of `data_files`
  * one of `data_folders` has. */
 struct bundle_source {

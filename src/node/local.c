@@ -7,6 +7,7 @@
 #include "node/conduit.h"
 #include "node/local_private.h"
 #include "node/platform_choice.h"
+#include "wire/imager_protocol.h"
 
 static void describe(struct node *node, struct node_info *info)
 {
@@ -56,6 +57,8 @@ static const struct node_ops local_ops = {
 	.snapshot = local_snapshot,
 	.roll_back = local_roll_back,
 	.drop_snapshot = local_drop_snapshot,
+	.make_image = local_make_image,
+	.drop_image = local_drop_image,
 	.attach = attach,
 	.enforce = enforce,
 	.describe = describe,
@@ -168,6 +171,13 @@ int local_node_import_image(int fd, struct digest *digest, struct error *err)
 	return fiber_offload(import, &(struct import){ fd, digest }, err);
 }
 
+static int import_imager(void *arg, struct error *err)
+{
+	const struct import *job = arg;
+	return artifact_import_bundle(&(struct bundle_source){ job->fd, IMAGER_PROGRAM },
+				      job->digest, err);
+}
+
 static int list_pinned(const char *parent, struct strings *kept, struct error *err)
 {
 	scoped(strings) ids = { 0 };
@@ -200,12 +210,14 @@ int local_node_prepare(struct node *node, const struct local_options *options, c
 	if (local_node_import_image(options->kernel, &trial.platform.kernel, err) < 0 ||
 	    local_node_import_image(options->initramfs, &trial.platform.initramfs, err) < 0 ||
 	    local_node_import_image(options->modules, &trial.platform.modules, err) < 0 ||
+	    fiber_offload(import_imager, &(struct import){ options->imager, &local->imager }, err) <
+		    0 ||
 	    platform_choose(&local->templates, options, &trial, err) < 0)
 		return -1;
 
 	scoped(strings) kept = { 0 };
 	manifest_list_artifacts(&trial, &kept);
-	strings_add_all(&kept, STRINGS(local->host.gateway_kit.program.hex,
+	strings_add_all(&kept, STRINGS(local->imager.hex, local->host.gateway_kit.program.hex,
 				       local->host.gateway_kit.roots.hex));
 	for (size_t i = 0; i < images->count; i++)
 		strings_add(&kept, "%s", images->items[i]);

@@ -15,7 +15,7 @@ struct vmm_program {
  * socket; the rest is borrowed until local_node_prepare returns. */
 struct local_options {
 	int launcher;
-	int kernel, initramfs, modules;
+	int kernel, initramfs, modules, imager;
 	struct vmm_program programs[2]; /* the best first */
 	size_t program_count;
 	bool try_kvm, try_emulation, emulation_allowed;

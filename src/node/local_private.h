@@ -24,6 +24,7 @@ struct local_node {
 	struct capacity capacity;
 	struct resident *residents;
 	struct platform platform;
+	struct digest imager; /* its bundle */
 	bool ready;
 	struct waitq became_ready;
 };
@@ -40,6 +41,7 @@ int local_inspect(struct node *node, const char *id, struct node_report *report,
 int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err);
 int local_create(struct node *node, const char *id, const struct node_source *source,
 		 struct error *err);
+void local_await_platform(struct local_node *local);
 int local_halt(struct local_node *local, const char *id, struct error *err); /* its files stay */
 int local_change(struct node *node, const char *id, enum node_change change, struct error *err);
 
@@ -51,6 +53,11 @@ int local_snapshot(struct node *node, const char *id, const struct snapshot_orde
 		   struct snapshot_report *report, struct error *err);
 int local_roll_back(struct node *node, const char *id, const char *snapshot_id, struct error *err);
 int local_drop_snapshot(struct node *node, const char *snapshot_id, struct error *err);
+
+/* local_images.c */
+int local_make_image(struct node *node, const struct layer_feed *layers,
+		     struct image_report *report, struct error *err);
+int local_drop_image(struct node *node, const char *digest, struct error *err);
 
 /* disk_watch.c: the body of a fiber */
 void local_watch_disk(void *local);

@@ -88,7 +88,7 @@ int local_reserve(struct node *node, const char *id, const struct vm_size *size,
 	return resident_find(local, id) || admit_if_room(local, &machine, err) ? 0 : -1;
 }
 
-static void await_platform(struct local_node *local)
+void local_await_platform(struct local_node *local)
 {
 	while (!local->ready)
 		waitq_wait(&local->became_ready, NEVER);
@@ -119,7 +119,7 @@ static int create(struct local_node *local, const char *id, const struct node_so
 {
 	if (local_reserve(&local->node, id, &source->size, err) < 0)
 		return -1;
-	await_platform(local);
+	local_await_platform(local);
 	struct machine *machine = &resident_find(local, id)->machine;
 	machine->files.manifest =
 		(struct manifest){ .platform = local->platform, .size = source->size };
@@ -166,7 +166,7 @@ static struct machine *make_resident(struct local_node *local, struct machine *m
 /* A boot pins nothing but the image under the disk, so it takes the node's platform of today. */
 static int start(struct local_node *local, struct machine *machine, struct error *err)
 {
-	await_platform(local);
+	local_await_platform(local);
 	machine = make_resident(local, machine, err);
 	if (!machine || machine_halt(machine, err) < 0)
 		return -1;

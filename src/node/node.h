@@ -4,6 +4,8 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/encoding.h"
+#include "base/flow.h"
 #include "base/id.h"
 #include "net/stream.h"
 #include "policy/credentials.h"
@@ -60,6 +62,18 @@ struct snapshot_report {
 	bool has_memory;
 	uint64_t size_bytes;
 	int64_t paused_ms;
+};
+
+/* The layers of an image, from the lowest: each is tar, compressed or not. */
+struct layer_feed {
+	size_t count;
+	int (*produce)(void *context, size_t index, const struct byte_sink *, struct error *);
+	void *context;
+};
+
+struct image_report {
+	struct digest digest;
+	uint64_t size_bytes;
 };
 
 struct node_usage {
@@ -183,6 +197,11 @@ struct node_ops {
 	/* Leaves it suspended or stopped, as the snapshot is; or as it was, if that is unusable. */
 	int (*roll_back)(struct node *, const char *sandbox, const char *snapshot, struct error *);
 	int (*drop_snapshot)(struct node *, const char *snapshot, struct error *);
+
+	/* An image that no start of the node is told to keep goes then, if not before. */
+	int (*make_image)(struct node *, const struct layer_feed *, struct image_report *,
+			  struct error *);
+	int (*drop_image)(struct node *, const char *digest, struct error *);
 
 	/* Returns once no flow of the sandbox's runs under a policy older than the owner's. */
 	int (*enforce)(struct node *, const char *sandbox, struct error *);

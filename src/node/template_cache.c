@@ -129,6 +129,21 @@ int template_cache_forget(const struct manifest *manifest, struct error *err)
 	return discard(folder_for(manifest).text, err);
 }
 
+int template_cache_forget_image(const char *digest, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(AT_FDCWD, TEMPLATES, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		struct path folder = path_of(TEMPLATES "/%s", names.items[i]);
+		struct manifest manifest;
+		if (manifest_load(folder.text, &manifest, err) == 0 &&
+		    text_equal(manifest.image.hex, digest) && discard(folder.text, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 int template_cache_keep_only(const struct platform *platform, struct error *err)
 {
 	scoped(strings) names = { 0 };

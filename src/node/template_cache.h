@@ -18,5 +18,7 @@ int template_cache_clone(struct template_cache *cache, struct machine *machine, 
 bool template_cache_has(const struct manifest *manifest);
 int template_cache_forget(const struct manifest *manifest, struct error *err);
 
+int template_cache_forget_image(const char *digest, struct error *err); /* in every size */
+
 /* Drops what was booted on any other platform. No clone may be under way. */
 int template_cache_keep_only(const struct platform *platform, struct error *err);

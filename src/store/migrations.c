@@ -160,6 +160,42 @@ static const char *const *const migrations[] = {
 	"  port BIGINT NOT NULL, protocol TEXT NOT NULL, is_public BIGINT NOT NULL,"
 	"  is_closed BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,"
 	"  PRIMARY KEY (sandbox_id, port))"),
+
+	/* 5: templates of one's own, and builds. Until now a template was its image. */
+	STRINGS(
+	"ALTER TABLE templates RENAME TO old_templates",
+	"CREATE TABLE templates ("
+	"  id TEXT PRIMARY KEY, owner TEXT NOT NULL, name TEXT NOT NULL, description TEXT,"
+	"  network_policy TEXT NOT NULL,"
+	"  vcpu BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+	"  created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL, UNIQUE (owner, name))",
+	"CREATE TABLE variants ("
+	"  digest TEXT PRIMARY KEY, image TEXT NOT NULL, config TEXT NOT NULL, snapshot_id TEXT,"
+	"  vcpu BIGINT NOT NULL, memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL,"
+	"  size_bytes BIGINT NOT NULL, created_at BIGINT NOT NULL)",
+	"CREATE TABLE tags ("
+	"  template_id TEXT NOT NULL REFERENCES templates (id) ON DELETE CASCADE,"
+	"  tag TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (template_id, tag))",
+	"INSERT INTO templates SELECT id, 'shared', old_templates.name, NULL, coalesce(policy, '{}'),"
+	"  0, 0, 0, created_at, created_at"
+	"  FROM old_templates LEFT JOIN template_policies USING (name)",
+	"INSERT INTO tags SELECT id, tag, digest FROM old_templates",
+	"INSERT INTO variants SELECT digest, digest, '{}', NULL, 0, 0, 0, 0, 0 FROM ("
+	"  SELECT digest FROM old_templates UNION SELECT template_digest FROM sandboxes"
+	"  UNION SELECT template_digest FROM snapshots) AS known",
+	"DROP TABLE old_templates",
+	"DROP TABLE template_policies",
+
+	"CREATE TABLE images (digest TEXT PRIMARY KEY, size_bytes BIGINT NOT NULL)",
+	"CREATE TABLE build_cache ("
+	"  digest TEXT PRIMARY KEY, owner TEXT NOT NULL, image TEXT NOT NULL, snapshot_id TEXT,"
+	"  is_transient BIGINT NOT NULL, used_at BIGINT NOT NULL)",
+	"CREATE TABLE builds ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
+	"  project TEXT, user_name TEXT, template TEXT NOT NULL, state TEXT NOT NULL, digest TEXT,"
+	"  error TEXT, log TEXT, log_offset BIGINT NOT NULL,"
+	"  created_at BIGINT NOT NULL, completed_at BIGINT NOT NULL)",
+	"CREATE INDEX builds_by_completion ON builds (completed_at)"),
 };
 // clang-format on
 

@@ -38,15 +38,6 @@ static const struct column sandbox_columns[] = {
 };
 static const struct table sandbox_table = TABLE("sandboxes", "sandbox", sandbox);
 
-static const struct column template_columns[] = {
-	{ "id", COLUMN_ARRAY, MEMBER(template, id) },
-	{ "name", COLUMN_ARRAY, MEMBER(template, name) },
-	{ "tag", COLUMN_ARRAY, MEMBER(template, tag) },
-	{ "digest", COLUMN_ARRAY, MEMBER(template, digest.hex) },
-	{ "created_at", COLUMN_INT, MEMBER(template, created_at) },
-};
-static const struct table templates = TABLE("templates", "template", template);
-
 void sandbox_clear(struct sandbox *sandbox)
 {
 	table_clear_record(&sandbox_table, sandbox);
@@ -101,63 +92,4 @@ int sandbox_list_active(struct db *db, struct strings *ids, struct error *err)
 		"SELECT id FROM sandboxes WHERE state NOT IN ('suspended', 'stopped', 'failed') "
 		"UNION SELECT sandbox_id FROM operations WHERE completed_at = 0",
 		NULL, ids, err);
-}
-
-int template_put(struct db *db, const struct template *template, struct error *err)
-{
-	return table_put(db, &templates, template, err);
-}
-
-int template_find_by_tag(struct db *db, const char *name, const char *tag,
-			 struct template *template, struct error *err)
-{
-	return table_find(db, &templates, "WHERE name = $1 AND tag = $2",
-			  PARAMS(TEXT(name), TEXT(tag)), template, err);
-}
-
-int template_find_by_digest(struct db *db, const char *name, const char *hex_prefix,
-			    struct template *template, struct error *err)
-{
-	return table_find(db, &templates, "WHERE name = $1 AND digest LIKE $2 || '%'",
-			  PARAMS(TEXT(name), TEXT(hex_prefix)), template, err);
-}
-
-int template_find_by_name(struct db *db, const char *name, struct template *template,
-			  struct error *err)
-{
-	return table_find(db, &templates, "WHERE name = $1 LIMIT 1", PARAMS(TEXT(name)), template,
-			  err);
-}
-
-int template_set_policy(struct db *db, const char *name, const json_t *policy, struct error *err)
-{
-	scoped(buffer) text = { 0 };
-	json_write(policy, &text);
-	return db_execute(db,
-			  "INSERT INTO template_policies VALUES ($1, $2) ON CONFLICT (name) DO "
-			  "UPDATE SET policy = $2",
-			  PARAMS(TEXT(name), TEXT(buffer_text(&text))), err);
-}
-
-json_t *template_policy(struct db *db, const char *name, struct error *err)
-{
-	return db_json(db, "SELECT policy FROM template_policies WHERE name = $1",
-		       PARAMS(TEXT(name)), err);
-}
-
-int policy_count_mentions(struct db *db, const char *org_id, const char *lower_case, int64_t *count,
-			  struct error *err)
-{
-	return db_number(db,
-			 "SELECT count(*) FROM (SELECT policy FROM template_policies UNION ALL "
-			 "SELECT network_policy FROM sandboxes WHERE org_id = $1) AS policies "
-			 "WHERE lower(policy) LIKE '%' || $2 || '%'",
-			 PARAMS(TEXT(org_id), TEXT(lower_case)), count, err);
-}
-
-int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
-{
-	return db_texts(db,
-			"SELECT digest FROM templates UNION SELECT template_digest FROM sandboxes",
-			NULL, digests, err);
 }

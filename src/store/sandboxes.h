@@ -1,4 +1,4 @@
-/* Sandboxes, and the templates that they start from. */
+/* Sandboxes. */
 #pragma once
 
 #include "store/accounts.h"
@@ -52,28 +52,3 @@ int sandbox_remove(struct db *db, const char *id, struct error *err); /* and wha
 
 /* The ids of those that a node should be running, or that have an unfinished operation. */
 int sandbox_list_active(struct db *db, struct strings *ids, struct error *err);
-
-struct template
-{
-	char id[ID_SIZE], name[256], tag[129];
-	struct digest digest;
-	int64_t created_at;
-};
-
-int template_put(struct db *db, const struct template *template, struct error *err);
-int template_find_by_tag(struct db *db, const char *name, const char *tag,
-			 struct template *template, struct error *err);
-int template_find_by_digest(struct db *db, const char *name, const char *hex_prefix,
-			    struct template *template, struct error *err);
-
-int template_find_by_name(struct db *db, const char *name, struct template *template,
-			  struct error *err); /* any tag */
-int template_set_policy(struct db *db, const char *name, const json_t *policy, struct error *err);
-json_t *template_policy(struct db *db, const char *name, struct error *err);
-
-/* How many policies of templates, and of that organisation's sandboxes, hold that text. */
-int policy_count_mentions(struct db *db, const char *org_id, const char *lower_case, int64_t *count,
-			  struct error *err);
-
-/* Of every template, and of every sandbox. */
-int image_list_in_use(struct db *db, struct strings *digests, struct error *err);

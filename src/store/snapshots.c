@@ -5,7 +5,8 @@
 #define VISIBLE "org_id = $1 AND " WITHIN_SCOPE " AND doomed = 0 "
 
 const char *const snapshot_state_names[] = { "creating", "ready", "failed", NULL };
-const char *const snapshot_tier_names[] = { "manual", "periodic", "checkpoint", "fork", NULL };
+const char *const snapshot_tier_names[] = { "manual", "periodic", "checkpoint",
+					    "fork",   "build",    NULL };
 
 static const struct column snapshot_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(snapshot, id) },
@@ -123,6 +124,8 @@ int snapshot_list_collectable(struct db *db, struct strings *ids, struct error *
 	return db_texts(db,
 			"SELECT id FROM snapshots WHERE doomed = 1 AND id NOT IN (SELECT "
 			"snapshot_id FROM operations "
-			"WHERE completed_at = 0 AND snapshot_id IS NOT NULL)",
+			"WHERE completed_at = 0 AND snapshot_id IS NOT NULL "
+			"UNION SELECT snapshot_id FROM variants WHERE snapshot_id IS NOT NULL "
+			"UNION SELECT snapshot_id FROM build_cache WHERE snapshot_id IS NOT NULL)",
 			NULL, ids, err);
 }

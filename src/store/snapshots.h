@@ -7,7 +7,7 @@ enum snapshot_state { SNAPSHOT_CREATING, SNAPSHOT_READY, SNAPSHOT_FAILED };
 extern const char *const snapshot_state_names[];
 
 /* Only the first two are listed. */
-enum snapshot_tier { TIER_MANUAL, TIER_PERIODIC, TIER_CHECKPOINT, TIER_FORK };
+enum snapshot_tier { TIER_MANUAL, TIER_PERIODIC, TIER_CHECKPOINT, TIER_FORK, TIER_BUILD };
 extern const char *const snapshot_tier_names[];
 
 struct snapshot {
@@ -16,7 +16,7 @@ struct snapshot {
 	enum snapshot_tier tier;
 	enum snapshot_state state;
 	int64_t has_memory;
-	int64_t doomed; /* hidden, and removed once no operation needs it */
+	int64_t doomed; /* hidden, and removed once nothing needs it */
 	char failure[512];
 	char *template;
 	struct digest template_digest;

@@ -18,6 +18,8 @@
 #define GUEST_ROUTER "169.254.0.22"
 #define GUEST_NETMASK "255.255.255.252"
 
+#define GUEST_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 #define AGENT_CHUNK_MAX KIB(64)
 #define AGENT_READ_MAX MIB(1)
 #define AGENT_INPUT_MAX KIB(256)

@@ -71,6 +71,7 @@ enum file_field {
 	FF_RETAINED_NS = 27,
 	FF_CURSOR = 28,
 	FF_OVERFLOWED = 29,
+	FF_BARE_ROOT = 30, /* in the first request: see the root without what is mounted on it */
 };
 
 enum change_kind {

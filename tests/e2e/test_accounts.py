@@ -6,6 +6,7 @@ from egress import store_secret
 
 from client import WAIT, expect
 
+UNOWNED = {"port": 80, "path": "a", "tag": "a", "digest": "0" * 12, "job_id": f"bld_{uuid.uuid4()}"}
 HANDSHAKE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -36,7 +37,7 @@ def routes(api, **ids):
             if operation.get("security") != []:
                 yield (
                     method,
-                    path.format(org="default", template="seed", port=80, path="a", **ids),
+                    path.format(org="default", template="seed", **UNOWNED, **ids),
                     operation,
                 )
 

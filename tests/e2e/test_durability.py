@@ -236,7 +236,7 @@ def test_an_outdated_gateway_serves_on_and_is_replaced_once_idle(
         wire.send(NAMELESS)
         return wire.some() == NAMELESS
 
-    for name in ("airlock", "airlock-launcher", "airlock-gateway"):
+    for name in ("airlock", "airlock-launcher", "airlock-gateway", "airlock-imager"):
         shutil.copy(BUILD / name, tmp_path)
     upgraded = tmp_path / "airlock-gateway"
     with upgraded.open("ab") as file:

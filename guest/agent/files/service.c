@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "agent/files/verbs.h"
@@ -31,6 +32,14 @@ struct path path_resolve(const char *path)
 	for (size_t length = strlen(whole.text); length > 1 && whole.text[length - 1] == '/';)
 		whole.text[--length] = 0;
 	return whole;
+}
+
+/* The copy lives as long as its descriptor, which is as long as we do. */
+static int enter_bare_root(struct error *err)
+{
+	int root = open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE);
+	return root < 0 || fchdir(root) < 0 || chroot(".") < 0 ? error_sys(err, "enter the root")
+							       : 0;
 }
 
 /* There is one tracker for the whole guest, and it is root's. */
@@ -84,6 +93,9 @@ void file_service_run(int input, int output)
 	struct buffer request = { 0 };
 	for (bool is_first = true; record_expect(FR_REQUEST, &request, &err) == 0;
 	     is_first = false) {
+		if (is_first && field_get_u64(buffer_bytes(&request), FF_BARE_ROOT) &&
+		    enter_bare_root(&err) < 0)
+			give_up(&err, false);
 		if (is_first && take_identity(buffer_bytes(&request)) < 0) {
 			error_sys(&err, "become the user");
 			give_up(&err, true);

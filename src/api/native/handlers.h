@@ -17,7 +17,10 @@ handler stat_file, list_files, read_file, write_file, write_files, mkdir_file, r
 handler download_file, upload_file, download_archive, upload_archive;
 handler enable_changes, disable_changes, list_changes;
 handler list_ports, set_port, proxy_session;
-handler update_sandbox, get_network_policy, get_template, update_template, list_audit;
+handler update_sandbox, get_network_policy, list_audit;
+handler create_template, list_templates, get_template, update_template, delete_template;
+handler set_tag, delete_tag, delete_variant, prune_templates;
+handler start_build, get_build, upload_context, cancel_build;
 handler create_secret, list_secrets, get_secret, rotate_secret, revoke_secret, refuse_reference;
 handler create_org, list_orgs, create_key, list_keys, revoke_key;
 
@@ -26,12 +29,15 @@ handler fork_sandbox, roll_back, set_timeout;
 handler get_operation_events, stream_lifecycle, get_stats, stream_metrics;
 enum { OF_ANY_SANDBOX, OF_ONE_SANDBOX };
 enum { PORT_OPEN, PORT_CLOSED };
+enum { OWN_TEMPLATE, SHARED_TEMPLATE };
 
 /* A request to a port's host name, which is never the API's. */
 struct pass;
 int visit_by_name(struct request *request, struct pass *pass, struct error *err);
 
 json_t *resources_view(const struct resources *resources);
+int read_resources(const json_t *body, struct resources *size,
+		   struct error *err); /* UNSET if absent */
 
 /* The 202, after any wait that was asked for. `children` is NULL but for a fork. */
 int reply_accepted(struct request *request, const struct operation *accepted, json_t *children,

@@ -25,7 +25,9 @@ struct route {
 #define FILES SANDBOX "/files"
 #define SESSION "/v1/sessions/{_}"
 #define REFERENCES "/v1/credential-references"
-#define TEMPLATE "/admin/api/v1/templates/{}"
+#define TEMPLATE "/v1/templates/{}"
+#define BUILD "/v1/builds/{bld_}"
+#define SHARED "/admin/api" TEMPLATE
 #define ORGS "/admin/api/v1/orgs"
 
 // clang-format off
@@ -120,8 +122,29 @@ static const struct route routes[] = {
 	{ "DELETE", REFERENCES "/{}",              KEY,          revoke_secret, ONLY_IF_UNUSED },
 	{ "GET",    "/v1/audit",                   KEY,          list_audit },
 
-	{ "GET",    TEMPLATE,                      ADMIN_KEY,    get_template },
-	{ "PATCH",  TEMPLATE,                      ADMIN_KEY,    update_template },
+	{ "POST",   "/v1/templates",               KEY,          create_template },
+	{ "GET",    "/v1/templates",               KEY,          list_templates },
+	{ "POST",   "/v1/templates:prune",         KEY,          prune_templates },
+	{ "GET",    TEMPLATE,                      KEY,          get_template },
+	{ "PATCH",  TEMPLATE,                      KEY,          update_template },
+	{ "DELETE", TEMPLATE,                      KEY,          delete_template },
+	{ "PUT",    TEMPLATE "/tags/{}",           KEY,          set_tag },
+	{ "DELETE", TEMPLATE "/tags/{}",           KEY,          delete_tag },
+	{ "DELETE", TEMPLATE "/variants/{}",       KEY,          delete_variant },
+	{ "POST",   TEMPLATE "/builds",            KEY,          start_build },
+	{ "GET",    BUILD,                         KEY,          get_build },
+	{ "PUT",    BUILD "/context",              KEY,          upload_context },
+	{ "POST",   BUILD ":cancel",               KEY,          cancel_build },
+
+	{ "POST",   "/admin/api/v1/templates",     ADMIN_KEY,    create_template, SHARED_TEMPLATE },
+	{ "GET",    SHARED,                        ADMIN_KEY,    get_template, SHARED_TEMPLATE },
+	{ "PATCH",  SHARED,                        ADMIN_KEY,    update_template, SHARED_TEMPLATE },
+	{ "DELETE", SHARED,                        ADMIN_KEY,    delete_template, SHARED_TEMPLATE },
+	{ "PUT",    SHARED "/tags/{}",             ADMIN_KEY,    set_tag, SHARED_TEMPLATE },
+	{ "DELETE", SHARED "/tags/{}",             ADMIN_KEY,    delete_tag, SHARED_TEMPLATE },
+	{ "DELETE", SHARED "/variants/{}",         ADMIN_KEY,    delete_variant, SHARED_TEMPLATE },
+	{ "POST",   SHARED "/builds",              ADMIN_KEY,    start_build, SHARED_TEMPLATE },
+	{ "GET",    SHARED "/builds/{bld_}",       ADMIN_KEY,    get_build, SHARED_TEMPLATE },
 	{ "POST",   ORGS,                          ADMIN_KEY,    create_org },
 	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs },
 	{ "POST",   ORGS "/{}/api-keys",           ADMIN_KEY,    create_key },

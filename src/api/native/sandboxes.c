@@ -96,14 +96,24 @@ static int read_idle_policy(const json_t *body, json_t **policy, struct error *e
 	return *policy || !(timeout || action) ? 0 : -1;
 }
 
+int read_resources(const json_t *body, struct resources *size, struct error *err)
+{
+	json_t *given = NULL;
+	*size = (struct resources){ UNSET, UNSET, UNSET };
+	if (member_of_type(body, "resources", JSON_OBJECT, &given, err) < 0 ||
+	    member_int(given, "vcpu", &size->vcpu, err) < 0 ||
+	    member_int(given, "memory_mib", &size->memory_mib, err) < 0)
+		return -1;
+	return member_int(given, "disk_mib", &size->disk_mib, err);
+}
+
 int create_sandbox(struct request *request, struct error *err)
 {
 	if (request_read_json(request, err) < 0)
 		return -1;
 	const json_t *body = request->body;
-	struct sandbox_request wish = { .resources = { UNSET, UNSET, UNSET } };
+	struct sandbox_request wish = { 0 };
 	struct operation operation = { 0 };
-	json_t *resources = NULL;
 	json_auto_t *idle_policy = NULL;
 	if (read_idle_policy(body, &idle_policy, err) < 0)
 		return -1;
@@ -113,10 +123,7 @@ int create_sandbox(struct request *request, struct error *err)
 	    member_text(body, "name", &wish.name, err) < 0 ||
 	    member_of_type(body, "env", JSON_OBJECT, &wish.env, err) < 0 ||
 	    member_of_type(body, "metadata", JSON_OBJECT, &wish.metadata, err) < 0 ||
-	    member_of_type(body, "resources", JSON_OBJECT, &resources, err) < 0 ||
-	    member_int(resources, "vcpu", &wish.resources.vcpu, err) < 0 ||
-	    member_int(resources, "memory_mib", &wish.resources.memory_mib, err) < 0 ||
-	    member_int(resources, "disk_mib", &wish.resources.disk_mib, err) < 0 ||
+	    read_resources(body, &wish.resources, err) < 0 ||
 	    member_of_type(body, "network_policy", JSON_OBJECT, &wish.network_policy, err) < 0 ||
 	    read_scope(body, &wish.scope, err) < 0 || check_runtime(body, err) < 0 ||
 	    members_unsupported(body, STRINGS("volume_mounts"), err) < 0 ||

@@ -1,11 +1,12 @@
-#include "gateway/resolver.h"
+#include "net/resolver.h"
 
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/id.h"
 #include "base/text.h"
-#include "gateway/gateway.h"
+#include "net/socket.h"
 
 #define ROUNDS 2
 #define TRY_TIMEOUT SECONDS(2)
@@ -13,6 +14,18 @@
 #define UDP_SIZE 1232
 #define CACHED_MAX 128
 #define CACHED_SECONDS_MAX 60
+
+static struct endpoint resolvers[8];
+static size_t resolver_count;
+
+int resolver_configure(const struct strings *addresses, struct error *err)
+{
+	resolver_count = lesser(addresses->count, COUNT(resolvers));
+	for (size_t i = 0; i < resolver_count; i++)
+		if (endpoint_parse(addresses->items[i], "53", &resolvers[i], err) < 0)
+			return -1;
+	return 0;
+}
 
 int dns_stream_read(struct stream *stream, struct bytes *message, int64_t deadline,
 		    struct error *err)
@@ -95,12 +108,12 @@ static ldns_pkt *ask_any_server(const char *name, ldns_rr_type type, struct erro
 	ldns_pkt_set_edns_udp_size(query, UDP_SIZE);
 
 	error_set(err, ERR_UNAVAILABLE, "the server has no resolver");
-	for (size_t try = 0; try < ROUNDS * settings.resolver_count; try++) {
+	for (size_t try = 0; try < ROUNDS * resolver_count; try++) {
 		uint16_t id;
 		random_fill(&id, sizeof(id));
 		ldns_pkt_set_id(query, id);
-		auto_packet reply = ask_server(&settings.resolvers[try % settings.resolver_count],
-					       SOCK_DGRAM, query, err);
+		auto_packet reply =
+			ask_server(&resolvers[try % resolver_count], SOCK_DGRAM, query, err);
 		if (!reply)
 			continue;
 		if (ldns_pkt_get_rcode(reply) == LDNS_RCODE_NOERROR)

@@ -7,6 +7,9 @@
 #include <ldns/ldns.h>
 
 #include "base/error.h"
+#include "base/text.h"
+
+int resolver_configure(const struct strings *addresses, struct error *err);
 
 /* The records of that type at the end of the name's chain of aliases, and no others. The caller
  * frees them. */

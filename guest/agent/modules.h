@@ -1,0 +1,12 @@
+/* Loads the kernel's modules, so that an image needs no modprobe of its own. */
+#pragma once
+
+#include "base/error.h"
+
+#define MODULES_FOLDER "/lib/modules"
+
+int modules_load_for_boot(struct error *err); /* from the initramfs */
+
+/* Makes the devices whose opening loads a driver, and has the kernel run us for the rest. */
+void modules_offer(void);
+int modules_main(const char *wanted); /* a module's name or alias; returns the exit status */

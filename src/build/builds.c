@@ -1,0 +1,330 @@
+#include "build/builds.h"
+
+#include <utlist.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/task.h"
+#include "build/job.h"
+#include "build/registry.h"
+#include "control/images.h"
+#include "control/limits.h"
+#include "control/policies.h"
+
+#define RUNNING_MAX 4
+#define UNFINISHED_PER_ORG 16
+#define CONTEXT_TIMEOUT MINUTES(5) /* until it begins to come */
+#define BUILD_TIMEOUT HOURS(4)
+
+static struct job *jobs;
+static unsigned running;
+static struct waitq turn_came;
+
+static int put_record(struct db *db, const struct build_record *record, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, DURABLE, err) < 0 || build_put(db, record, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
+int builds_open(struct control *control, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	struct db *db = control_db(control);
+	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	    build_fail_unfinished(db, "the server was stopped", err) < 0 ||
+	    transaction_commit(&transaction, err) < 0)
+		return -1;
+	images_collect_soon(control);
+	return workbenches_clear_old(control, err);
+}
+
+static void job_free(struct job *job)
+{
+	if (!job)
+		return;
+	build_record_clear(&job->record);
+	json_decref(job->request.holder);
+	json_decref(job->bench.network_policy);
+	plan_clear(&job->plan);
+	bundle_free(job->context);
+	buffer_clear(&job->log);
+	free(job);
+}
+DEFINE_OWNED(job, job_free);
+
+static void end_early(struct job *job, const char *why)
+{
+	if (job->is_finishing || job->why_ended[0])
+		return;
+	text_copy(job->why_ended, why);
+	if (job->fiber)
+		fiber_interrupt(job->fiber);
+}
+
+static void watch_the_time(void *job)
+{
+	if (fiber_sleep(BUILD_TIMEOUT))
+		end_early(job, "the build took over 4 hours");
+}
+
+static int await_context(struct job *job, struct error *err)
+{
+	int64_t deadline = deadline_in(CONTEXT_TIMEOUT);
+	while (job->request.has_context && !job->context)
+		if (!waitq_wait(&job->changed, job->is_receiving ? NEVER : deadline))
+			return error_set(err, ERR_TIMEOUT,
+					 "its context was not sent within 5 minutes");
+	return 0;
+}
+
+static int make_variant(struct job *job, struct variant *variant, struct error *err)
+{
+	const struct build_request *request = &job->request;
+	scoped(state) state = { 0 };
+	if ((job->plan.count ? stages_build(job, &state, err)
+	     : request->sandbox_id
+		     ? finish_save_sandbox(job, &state, err)
+		     : import_image(job, request->image, request->is_archive, &state, err)) < 0)
+		return -1;
+	variant->image = state.files.image;
+	variant->config = json_incref(state.config);
+	variant->size = resources_over(&request->size, &(struct resources){ 0 });
+	return finish_start_services(job, variant, err);
+}
+
+static int work(struct job *job, struct variant *variant, struct error *err)
+{
+	scoped(task) timer = { 0 };
+	if (task_start(&timer, watch_the_time, job, err) < 0 || await_context(job, err) < 0)
+		return -1;
+	while (running == RUNNING_MAX && waitq_wait(&turn_came, NEVER))
+		continue;
+	if (job->why_ended[0])
+		return -1;
+	job->record.state = BUILD_RUNNING;
+	running++;
+	int result = make_variant(job, variant, err);
+	running--;
+	waitq_wake(&turn_came);
+	return result;
+}
+
+static int publish(struct job *job, struct variant *variant, struct build_record *record,
+		   struct error *err)
+{
+	struct control *control = job->bench.control;
+	scoped(transaction) transaction = { 0 };
+	struct template_key key = { &job->bench.caller, job->request.is_shared, record->template };
+	if (transaction_begin(&transaction, control_db(control), DURABLE, err) < 0 ||
+	    templates_publish(control, &key, job->request.description, variant, job->request.tags,
+			      err) < 0)
+		return -1;
+	record->state = BUILD_SUCCEEDED;
+	record->digest = variant->digest;
+	return build_put(control_db(control), record, err) < 0
+		       ? -1
+		       : transaction_commit(&transaction, err);
+}
+
+static void run(void *arg)
+{
+	owned(job) job = arg;
+	scoped(variant) variant = { 0 };
+	struct error err = { 0 };
+	job->fiber = fiber_self();
+	bool is_made = !job->why_ended[0] && work(job, &variant, &err) == 0 && !job->why_ended[0];
+	job->is_finishing = true;
+	fiber_clear_interrupt();
+
+	scoped(build_record) record = job->record;
+	record.log = xstrdup(buffer_text(&job->log));
+	text_make_utf8(record.log);
+	record.completed_at = wall_ms();
+	if (!is_made || publish(job, &variant, &record, &err) < 0) {
+		record.state = BUILD_FAILED;
+		record.digest = (struct digest){ 0 };
+		text_copy(record.error, job->why_ended[0] ? job->why_ended : err.text);
+		text_make_printable(record.error);
+		if (put_record(control_db(job->bench.control), &record, &err) < 0)
+			log_error("%s: %s", record.id, err.text);
+	}
+	log_info("build %s of %s: %s", record.id, record.template,
+		 record.error[0] ? record.error : "done");
+	DL_DELETE(jobs, job);
+	waitq_wake(&job->changed);
+	images_collect_soon(job->bench.control);
+}
+
+static int check_logins(json_t *logins, struct error *err)
+{
+	const char *host;
+	json_t *login;
+	json_object_foreach(logins, host, login)
+		if (!json_get_text(login, "username") || !json_get_text(login, "password"))
+			return error_field(err, "registry_logins",
+					   "each login needs a username and a password");
+	return 0;
+}
+
+static int read_source(const struct build_request *request, struct plan *plan, struct error *err)
+{
+	bool is_image = request->image || request->is_archive;
+	if (!!request->dockerfile + !!request->recipe + !!request->sandbox_id + is_image != 1)
+		return error_set(
+			err, ERR_INVALID,
+			"give one of dockerfile, recipe, image, image_archive and sandbox_id");
+	if (request->image && !request->is_archive)
+		return image_ref_parse(request->image, &(struct image_ref){ 0 }, err);
+	if (request->dockerfile)
+		return plan_read_dockerfile(request->dockerfile, plan, err);
+	return request->recipe ? plan_read_recipe(request->recipe, plan, err) : 0;
+}
+
+/* Unless it is told otherwise, a build has the size and the policy of its template's sandboxes. */
+static int settle_bench(struct job *job, struct error *err)
+{
+	const struct build_request *request = &job->request;
+	struct workbench_plan *bench = &job->bench;
+	struct template_key key = { &bench->caller, request->is_shared, job->record.template };
+	scoped(template) template = { 0 };
+	if (templates_check_writable(bench->control, &key, err) < 0 ||
+	    (templates_get(bench->control, &key, &template, err) < 0 && err->kind != ERR_NOT_FOUND))
+		return -1;
+	struct resources size = resources_over(&request->size, &template.size);
+	bench->size = resources_or_default(&size);
+	json_t *policy =
+		request->network_policy ? request->network_policy : template.network_policy;
+	bench->network_policy = policy ? json_incref(policy) : json_object();
+	return policies_check(bench->control, NULL, bench->network_policy, err);
+}
+
+static int check_room(const char *org_id, struct error *err)
+{
+	unsigned count = 0;
+	for (const struct job *job = jobs; job; job = job->next)
+		count += text_equal(job->record.org_id, org_id);
+	return count < UNFINISHED_PER_ORG
+		       ? 0
+		       : error_set(err, ERR_RATE_LIMITED,
+				   "the organisation has %d builds under way", UNFINISHED_PER_ORG);
+}
+
+int builds_start(struct control *control, const struct caller *caller, const char *template,
+		 const struct build_request *request, struct id *id, struct error *err)
+{
+	*id = id_new(BUILD_PREFIX);
+	owned(job) job = xzalloc(sizeof(*job));
+	*job = (struct job){
+		.record = { .scope = caller->scope, .created_at = wall_ms() },
+		.bench = { control, *caller, .secrets = request->secrets },
+		.owner = owner_of(caller->org_id, &caller->scope),
+		.request = *request,
+	};
+	json_incref(request->holder);
+	text_copy(job->record.id, id->text);
+	text_copy(job->bench.build_id, id->text);
+	text_copy(job->record.org_id, caller->org_id);
+	text_copy(job->record.template, template);
+	if (template_check_name(template, request->tags, err) < 0 ||
+	    check_resources(&request->size, err) < 0 ||
+	    check_length("description", request->description, 0, 1024, err) < 0 ||
+	    check_env(request->arguments, false, err) < 0 ||
+	    check_logins(request->logins, err) < 0 || read_source(request, &job->plan, err) < 0 ||
+	    settle_bench(job, err) < 0 || control_check_disk(control, err) < 0 ||
+	    check_room(caller->org_id, err) < 0)
+		return -1;
+	DL_APPEND(jobs, job);
+	if (put_record(control_db(control), &job->record, err) < 0 ||
+	    fiber_spawn(run, job, err) < 0) {
+		DL_DELETE(jobs, job);
+		return -1;
+	}
+	job = NULL;
+	return 0;
+}
+
+static struct job *find_job(const char *id)
+{
+	struct job *job = jobs;
+	while (job && !text_equal(job->record.id, id))
+		job = job->next;
+	return job;
+}
+
+static int find_record(struct control *control, const struct caller *caller, const char *id,
+		       struct build_record *record, struct error *err)
+{
+	if (build_find(control_db(control), id, record, err) < 0)
+		return -1;
+	bool is_visible = text_equal(record->org_id, caller->org_id) &&
+			  scope_contains(&caller->scope, &record->scope);
+	return is_visible ? 0 : error_set(err, ERR_NOT_FOUND, "no such build");
+}
+
+int builds_give_context(struct control *control, const struct caller *caller, const char *id,
+			struct byte_source archive, struct error *err)
+{
+	scoped(build_record) record = { 0 };
+	if (find_record(control, caller, id, &record, err) < 0)
+		return -1;
+	struct job *job = find_job(id);
+	if (!job || !job->request.has_context || job->is_receiving)
+		return error_set(err, ERR_CONFLICT, "the build is not waiting for a context");
+	job->is_receiving = true;
+	waitq_wake(&job->changed);
+
+	owned(bundle) context = bundle_of_archive(control, archive, err);
+	if (!context)
+		error_wrap(err, "the context");
+	job = find_job(id);
+	if (!job)
+		return error_set(err, ERR_CONFLICT, "the build has ended");
+	if (!context) {
+		end_early(job, err->text);
+		return -1;
+	}
+	job->context = take(context);
+	waitq_wake(&job->changed);
+	return 0;
+}
+
+int builds_cancel(struct control *control, const struct caller *caller, const char *id,
+		  struct error *err)
+{
+	scoped(build_record) record = { 0 };
+	if (find_record(control, caller, id, &record, err) < 0)
+		return -1;
+	if (find_job(id))
+		end_early(find_job(id), "the build was cancelled");
+	return 0;
+}
+
+int builds_get(struct control *control, const struct caller *caller, const char *id,
+	       int64_t log_from, int64_t deadline, struct build_record *record, struct error *err)
+{
+	if (find_record(control, caller, id, record, err) < 0)
+		return -1;
+	struct job *job;
+	while ((job = find_job(id)) &&
+	       (log_from < 0 || log_from >= job->record.log_offset + (int64_t)job->log.len) &&
+	       waitq_wait(&job->changed, deadline))
+		continue;
+	job = find_job(id);
+	if (!job && build_find(control_db(control), id, record, err) < 0)
+		return -1;
+	if (job) {
+		record->state = job->record.state;
+		record->log_offset = job->record.log_offset;
+	}
+	auto_free char *stored = take(record->log);
+	struct bytes log = job ? buffer_bytes(&job->log) : bytes_of_text(stored ? stored : "");
+	size_t known = log_from < 0
+			       ? log.len
+			       : lesser((size_t)greater(log_from - record->log_offset, 0), log.len);
+	bytes_split(&log, known, NULL);
+	record->log_offset += (int64_t)known;
+	record->log = xformat("%.*s", (int)log.len, log.len ? (const char *)log.at : "");
+	return 0;
+}

@@ -1,0 +1,38 @@
+/* Builds as callers see them. One runs beside its request, and ends with a new variant of a
+ * template. It does not survive the daemon: what it had finished is in the cache. */
+#pragma once
+
+#include "control/templates.h"
+#include "store/builds.h"
+
+/* Whatever is a pointer may be NULL, and points into `holder`, which the build keeps. */
+struct build_request {
+	json_t *holder;
+	bool is_shared;
+
+	/* Exactly one of these five. */
+	const char *dockerfile, *image, *sandbox_id;
+	json_t *recipe;
+	bool is_archive; /* the context is an image, of which `image` may then pick one */
+
+	bool has_context; /* the build waits for it */
+	bool ignores_cache;
+	const char *target, *description, *start_command, *ready_command;
+	int64_t ready_timeout_ms;
+	json_t *tags, *arguments, *network_policy, *secrets, *logins;
+	struct resources size; /* each may be UNSET */
+};
+
+int builds_open(struct control *control, struct error *err); /* clears up after an earlier daemon */
+
+int builds_start(struct control *control, const struct caller *caller, const char *template,
+		 const struct build_request *request, struct id *id, struct error *err);
+int builds_give_context(struct control *control, const struct caller *caller, const char *id,
+			struct byte_source archive, struct error *err);
+int builds_cancel(struct control *control, const struct caller *caller, const char *id,
+		  struct error *err);
+
+/* Waits, until the deadline at most, for its end or for log beyond `log_from`. The record gets that
+ * part of the log; with a negative `log_from`, none. */
+int builds_get(struct control *control, const struct caller *caller, const char *id,
+	       int64_t log_from, int64_t deadline, struct build_record *record, struct error *err);

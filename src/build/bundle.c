@@ -1,0 +1,301 @@
+#include "build/bundle.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "archive/decompress.h"
+#include "archive/tar_header.h"
+#include "base/alloc.h"
+#include "base/fd.h"
+#include "control/control.h"
+
+#define BLOCK MIB(1)
+#define LINKS_FOLLOWED_MAX 40
+#define INDEX_BYTES_MAX MIB(128)
+
+struct bundle *bundle_new(struct control *control, struct error *err)
+{
+	owned(bundle) bundle = xzalloc(sizeof(*bundle));
+	*bundle = (struct bundle){ control, open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) };
+	if (bundle->fd < 0) {
+		error_sys(err, "make a temporary file");
+		return NULL;
+	}
+	return take(bundle);
+}
+
+static void item_clear(struct item *item)
+{
+	free(item->name);
+	free(item->link);
+	buffer_clear(&item->attributes);
+}
+
+void bundle_free(struct bundle *bundle)
+{
+	if (!bundle)
+		return;
+	for (size_t i = 0; i < bundle->count; i++)
+		item_clear(&bundle->items[i]);
+	free(bundle->items);
+	buffer_clear(&bundle->unwritten);
+	fd_close(&bundle->fd);
+	free(bundle);
+}
+
+static int write_out(void *arg, struct error *err)
+{
+	struct bundle *bundle = arg;
+	int result = fd_write_all(bundle->fd, buffer_bytes(&bundle->unwritten)) < 0
+			     ? error_sys(err, "write a temporary file")
+			     : 0;
+	buffer_drop(&bundle->unwritten, SIZE_MAX);
+	return result;
+}
+
+static int put_piece(void *context, struct bytes piece, struct error *err)
+{
+	struct bundle *bundle = context;
+	if ((bundle->size += piece.len) > MIB(1024 * BUNDLE_GIB_MAX))
+		return error_set(err, ERR_TOO_LARGE, "the files are over %d GiB", BUNDLE_GIB_MAX);
+	buffer_add(&bundle->unwritten, piece);
+	if (bundle->unwritten.len < BLOCK)
+		return 0;
+	return control_check_disk(bundle->control, err) < 0 ? -1
+							    : fiber_offload(write_out, bundle, err);
+}
+
+struct byte_sink bundle_sink(struct bundle *bundle)
+{
+	return (struct byte_sink){ put_piece, bundle };
+}
+
+static int hash_piece(void *digester, struct bytes piece, struct error *err)
+{
+	digester_add(digester, piece);
+	return 0;
+}
+
+static int add_item(struct bundle *bundle, struct tar_entry *entry, struct tar_reader *reader,
+		    struct error *err)
+{
+	if (!tar_name_tidy(entry->name) ||
+	    (entry->type == TAR_HARD_LINK && !tar_name_tidy(entry->link)))
+		return error_set(err, ERR_INVALID, "the archive has a name with '..' in it");
+	uint64_t offset = (uint64_t)lseek(bundle->fd, 0, SEEK_CUR) - reader->pending.len;
+	struct byte_source contents = tar_contents(reader);
+	owned(digester) sum = digester_new();
+	if (flow_copy(&contents, &(struct byte_sink){ hash_piece, sum }, err) < 0)
+		return -1;
+	if ((bundle->count & (bundle->count + 1)) == 0)
+		bundle->items =
+			xrealloc(bundle->items, (2 * bundle->count + 1) * sizeof(*bundle->items));
+	bundle->items[bundle->count] = (struct item){ xstrdup(entry->name), xstrdup(entry->link),
+						      entry->type,          entry->mode,
+						      entry->uid,           entry->gid,
+						      entry->size,          entry->major,
+						      entry->minor,         offset,
+						      entry->modified,      entry->attributes,
+						      digester_result(sum), bundle->count };
+	bundle->count++;
+	entry->attributes = (struct buffer){ 0 };
+	return 0;
+}
+
+static int by_name_and_place(const void *a, const void *b)
+{
+	const struct item *one = a, *other = b;
+	int order = strcmp(one->name, other->name);
+	return order ? order : one->place < other->place ? -1 : 1;
+}
+
+/* Of two with one name, the later counts. */
+static int arrange(struct bundle *bundle, struct error *err)
+{
+	size_t kept = 0;
+	if (bundle->count)
+		qsort(bundle->items, bundle->count, sizeof(*bundle->items), by_name_and_place);
+	for (size_t i = 0; i < bundle->count; i++) {
+		if (i + 1 < bundle->count &&
+		    text_equal(bundle->items[i].name, bundle->items[i + 1].name))
+			item_clear(&bundle->items[i]);
+		else
+			bundle->items[kept++] = bundle->items[i];
+	}
+	bundle->count = kept;
+	for (size_t i = 0; i < kept; i++) {
+		struct item *item = &bundle->items[i];
+		const struct item *original =
+			item->type == TAR_HARD_LINK ? bundle_find(bundle, item->link) : item;
+		if (!original || original->type == TAR_HARD_LINK ||
+		    (original != item && original->type == TAR_FOLDER))
+			return error_set(err, ERR_INVALID, "%.200s is a link to no file",
+					 item->name);
+		if (original == item)
+			continue;
+		item->has_twin = ((struct item *)original)->has_twin = true;
+		char *link = xstrdup(original->link);
+		free(item->link);
+		item->link = link;
+		item->type = original->type;
+		item->size = original->size;
+		item->offset = original->offset;
+		item->digest = original->digest;
+	}
+	return 0;
+}
+
+static int index_archive(void *arg, struct error *err)
+{
+	struct bundle *bundle = arg;
+	auto_free struct fd_source *file = xzalloc(sizeof(*file));
+	if (write_out(bundle, err) < 0)
+		return -1;
+	lseek(file->fd = bundle->fd, 0, SEEK_SET);
+	struct tar_reader reader = { source_of_fd(file) };
+	scoped(tar_entry) entry = { 0 };
+	int found;
+	for (size_t bytes = 0; (found = tar_next(&reader, &entry, err)) > 0;) {
+		bytes += strlen(entry.name) + strlen(entry.link) + entry.attributes.len;
+		if (bundle->count == BUNDLE_ITEMS_MAX || bytes > INDEX_BYTES_MAX)
+			return error_set(err, ERR_TOO_LARGE,
+					 "there are over %d files, or 128 MiB of names",
+					 BUNDLE_ITEMS_MAX);
+		if (add_item(bundle, &entry, &reader, err) < 0)
+			return -1;
+	}
+	return found < 0 ? -1 : arrange(bundle, err);
+}
+
+int bundle_seal_archive(struct bundle *bundle, struct error *err)
+{
+	return fiber_offload(index_archive, bundle, err);
+}
+
+static int index_file(void *arg, struct error *err)
+{
+	struct bundle *bundle = arg;
+	return write_out(bundle, err) < 0 ? -1
+					  : digest_of_file(bundle->fd, &bundle->items->digest, err);
+}
+
+int bundle_seal_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err)
+{
+	bundle->items = xzalloc(sizeof(*bundle->items));
+	bundle->items[bundle->count++] = (struct item){
+		xstrdup(name), xstrdup(""),          TAR_FILE,
+		mode,          .size = bundle->size, .modified = { wall_ms() / 1000 }
+	};
+	return fiber_offload(index_file, bundle, err);
+}
+
+struct bundle *bundle_of_archive(struct control *control, struct byte_source maybe_compressed,
+				 struct error *err)
+{
+	owned(decompressor) decompressor = decompressor_new(maybe_compressed);
+	owned(bundle) bundle = bundle_new(control, err);
+	struct byte_source archive = decompressor_source(decompressor);
+	struct byte_sink sink = bundle_sink(bundle);
+	return !bundle || flow_copy(&archive, &sink, err) < 0 ||
+			       bundle_seal_archive(bundle, err) < 0
+		       ? NULL
+		       : take(bundle);
+}
+
+const struct item *bundle_first_from(const struct bundle *bundle, const char *name)
+{
+	size_t low = 0;
+	for (size_t high = bundle->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (strcmp(bundle->items[middle].name, name) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return bundle->count ? bundle->items + low : bundle->items;
+}
+
+const struct item *bundle_find(const struct bundle *bundle, const char *name)
+{
+	const struct item *item = bundle_first_from(bundle, name);
+	return bundle->count && item < bundle->items + bundle->count && text_equal(item->name, name)
+		       ? item
+		       : NULL;
+}
+
+bool bundle_holds_plain_tar(const struct bundle *bundle, const struct item *item)
+{
+	char magic[5];
+	return item->size >= TAR_BLOCK &&
+	       pread(bundle->fd, magic, sizeof(magic),
+		     (off_t)(item->offset + offsetof(struct tar_header, magic))) == sizeof(magic) &&
+	       memcmp(magic, "ustar", sizeof(magic)) == 0;
+}
+
+static bool walk(const struct bundle *bundle, const char *path, char *name, unsigned *links)
+{
+	auto_free char *copy = xstrdup(path);
+	name[0] = path[0] == '/' ? 0 : name[0];
+	for (char *rest = copy, *step; (step = strsep(&rest, "/"));) {
+		size_t length = strlen(name);
+		if (text_equal(step, ".."))
+			*(strrchr(name, '/') ? strrchr(name, '/') : name) = 0;
+		if (text_among(step, STRINGS("", ".", "..")))
+			continue;
+		if (!text_format(name + length, TAR_NAME_MAX - length, "%s%s", length ? "/" : "",
+				 step))
+			return false;
+		const struct item *item = bundle ? bundle_find(bundle, name) : NULL;
+		if (!item || item->type != TAR_SYMLINK)
+			continue;
+		name[length] = 0;
+		if (++*links > LINKS_FOLLOWED_MAX || !walk(bundle, item->link, name, links))
+			return false;
+	}
+	return true;
+}
+
+bool bundle_resolve(const struct bundle *bundle, const char *path, char name[static TAR_NAME_MAX])
+{
+	name[0] = 0;
+	return walk(bundle, path, name, &(unsigned){ 0 });
+}
+
+struct item_reader item_reader_of(const struct bundle *bundle, const struct item *item)
+{
+	return (struct item_reader){ bundle, item->offset, item->size };
+}
+
+static int read_block(void *arg, struct error *err)
+{
+	struct item_reader *reader = arg;
+	size_t size = lesser(reader->left, BLOCK);
+	if (pread(reader->bundle->fd, buffer_room(&reader->block, size), size,
+		  (off_t)reader->offset) != (ssize_t)size)
+		return error_sys(err, "read a temporary file");
+	buffer_grew(&reader->block, size);
+	reader->offset += size;
+	reader->left -= size;
+	return 0;
+}
+
+static int next_piece(void *context, struct bytes *piece, struct error *err)
+{
+	struct item_reader *reader = context;
+	buffer_drop(&reader->block, SIZE_MAX);
+	int result = fiber_interrupted() ? error_set(err, ERR_UNAVAILABLE, "interrupted")
+		     : reader->left      ? fiber_offload(read_block, reader, err)
+					 : 0;
+	*piece = buffer_bytes(&reader->block);
+	return result;
+}
+
+struct byte_source item_source(struct item_reader *reader)
+{
+	return (struct byte_source){ next_piece, reader };
+}
+
+void item_reader_clear(struct item_reader *reader)
+{
+	buffer_clear(&reader->block);
+}

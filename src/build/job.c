@@ -1,0 +1,92 @@
+#include "build/job.h"
+
+#include <stdarg.h>
+
+#include "base/alloc.h"
+#include "control/images.h"
+#include "control/limits.h"
+
+#define LOG_KEPT MIB(1)
+
+static int add_to_log(void *context, struct bytes text, struct error *err)
+{
+	struct job *job = context;
+	buffer_add(&job->log, text);
+	for (size_t i = job->log.len - text.len; i < job->log.len; i++)
+		job->log.at[i] = job->log.at[i] ? job->log.at[i] : '?';
+	if (job->log.len > 2 * LOG_KEPT) {
+		job->record.log_offset += (int64_t)(job->log.len - LOG_KEPT);
+		buffer_drop(&job->log, job->log.len - LOG_KEPT);
+	}
+	waitq_wake(&job->changed);
+	return 0;
+}
+
+struct byte_sink job_output(struct job *job)
+{
+	return (struct byte_sink){ add_to_log, job };
+}
+
+void job_say(struct job *job, const char *format, ...)
+{
+	char line[300];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(line, sizeof(line), format, arguments);
+	va_end(arguments);
+	text_make_printable(line);
+	bool is_mid_line = job->log.len && job->log.at[job->log.len - 1] != '\n';
+	auto_free char *text = xformat("%s==> %s\n", is_mid_line ? "\n" : "", line);
+	add_to_log(job, bytes_of_text(text), NULL);
+}
+
+struct cache_entry job_entry(const struct job *job, json_t *inputs)
+{
+	return (struct cache_entry){ digest_of_json(json_pack("[so]", job->owner.text, inputs)),
+				     .owner = job->owner };
+}
+
+int job_recall(struct job *job, struct cache_entry *entry, struct error *err)
+{
+	int found = job->request.ignores_cache ? 0 : images_recall(job->bench.control, entry, err);
+	if (found > 0)
+		job_say(job, "cached");
+	return found;
+}
+
+void state_clear(struct state *state)
+{
+	json_decref(take(state->config));
+}
+
+json_t *state_identity(const struct state *state)
+{
+	return json_pack("[ss]", state->files.image.hex, state->files.snapshot_id);
+}
+
+int config_check(const json_t *config, struct error *err)
+{
+	if (check_env(json_object_get(config, "env"), false, err) < 0 ||
+	    check_length("user", json_get_text(config, "user"), 1, 256, err) < 0)
+		return -1;
+	return check_guest_path("workdir", json_get_text(config, "workdir"), err);
+}
+
+void add_command(const json_t *config, const json_t *command, struct strings *argv)
+{
+	const json_t *shell = json_object_get(config, "shell"),
+		     *list = json_is_string(command) ? shell : command;
+	if (!list)
+		strings_add_all(argv, STRINGS("/bin/sh", "-c"));
+	for (size_t i = 0; i < json_array_size(list); i++)
+		strings_add(argv, "%s", json_string_value(json_array_get(list, i)));
+	if (json_is_string(command))
+		strings_add(argv, "%s", json_string_value(command));
+}
+
+int open_files(const struct workbench *bench, struct file_link *link, struct error *err)
+{
+	link->sees_bare_root = true;
+	return file_link_open(link, bench->plan->control, &bench->plan->caller, bench->sandbox_id,
+			      NULL, err);
+}

@@ -1,0 +1,62 @@
+/* A build under way, as the files of this folder share it. */
+#pragma once
+
+#include "build/builds.h"
+#include "build/bundle.h"
+#include "build/plan.h"
+#include "control/guest_files.h"
+#include "control/workbench.h"
+
+struct job {
+	struct build_record record;
+	struct workbench_plan bench;
+	struct owner owner; /* of its cache */
+	struct build_request request;
+	struct plan plan;
+	struct bundle *context; /* may be NULL */
+
+	struct buffer log;
+	struct waitq changed;
+	struct fiber *fiber;
+	char why_ended[512]; /* if that came from outside */
+	bool is_receiving, is_finishing;
+	struct job *prev, *next;
+};
+
+PRINTF(2, 3) void job_say(struct job *job, const char *format, ...); /* a line for its log */
+struct byte_sink job_output(struct job *job);
+
+/* Names a result by all that it depends on. It takes `inputs`. */
+struct cache_entry job_entry(const struct job *job, json_t *inputs);
+int job_recall(struct job *job, struct cache_entry *entry,
+	       struct error *err); /* 1 if it is cached */
+
+/* A file system, and how commands run on it. */
+struct state {
+	struct cache_entry files;
+	json_t *config; /* as a variant has it */
+};
+
+void state_clear(struct state *state);
+
+json_t *state_identity(const struct state *state); /* of its files */
+int config_check(const json_t *config, struct error *err);
+void add_command(const json_t *config, const json_t *command,
+		 struct strings *argv); /* a string is for its shell */
+
+int open_files(const struct workbench *bench, struct file_link *link,
+	       struct error *err); /* as an image would have them */
+
+/* import.c. In the context, `name` picks one of several images, and may be NULL. */
+int import_image(struct job *job, const char *name, bool from_context, struct state *state,
+		 struct error *err);
+int import_scratch(struct job *job, struct state *state, struct error *err);
+
+/* stages.c */
+int stages_build(struct job *job, struct state *state, struct error *err);
+
+/* finish.c. `bench` is open on the state's files, or is opened if that is needed. */
+int finish_flatten(struct job *job, struct workbench *bench, struct state *state,
+		   struct error *err);
+int finish_save_sandbox(struct job *job, struct state *state, struct error *err);
+int finish_start_services(struct job *job, struct variant *variant, struct error *err);

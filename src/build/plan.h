@@ -1,0 +1,56 @@
+/* What a build is to do, in the terms of a Dockerfile, whichever form it came in. Nothing is
+ * expanded yet. No I/O. */
+#pragma once
+
+#include "base/json.h"
+#include "base/text.h"
+
+#define INSTRUCTIONS_MAX 1000
+#define SERVICES_MAX 16
+
+enum order {
+	DO_FROM,
+	DO_RUN,
+	DO_COPY,
+	DO_ADD,
+	DO_ENV,
+	DO_ARG,
+	DO_WORKDIR,
+	DO_USER,
+	DO_SHELL,
+	DO_CMD,
+	DO_ENTRYPOINT,
+	DO_SERVICES, /* only a recipe has it */
+	DO_NOTHING,
+	DO_COUNT,
+};
+
+struct instruction {
+	enum order order;
+	char place[24];   /* as in "line 7" */
+	char *shown;      /* for the log */
+	char *rest;       /* what follows the flags */
+	json_t *flags;    /* each name's list of values */
+	json_t *list;     /* `rest` as a JSON array, if it is one */
+	json_t *heredocs; /* each has a name, a text, whether that expands, and its raw form; or
+			     base64 */
+};
+
+struct plan {
+	struct instruction *instructions;
+	size_t count;
+	char escape;
+};
+
+void plan_clear(struct plan *plan);
+struct instruction *plan_add(struct plan *plan, enum order order, const char *unit, size_t number,
+			     struct error *err);
+
+const char *flag_of(const struct instruction *instruction,
+		    const char *name); /* its last value, or NULL */
+
+int plan_read_dockerfile(const char *text, struct plan *plan, struct error *err);
+int plan_read_recipe(const json_t *recipe, struct plan *plan, struct error *err); /* SPACE's */
+
+/* What is started at the end of a build: each has a command, and maybe ready, env, cwd and user. */
+int plan_check_services(const json_t *services, struct error *err);

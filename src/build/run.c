@@ -1,0 +1,150 @@
+/* RUN. What it is lent lies under /run, which is memory and no part of any image. */
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "build/step.h"
+#include "control/tenants.h"
+
+#define SCRIPT "/run/airlock/script"
+
+struct run {
+	struct step *step;
+	struct process_spec spec;
+	const char *script; /* to be executed as a file */
+};
+
+static void run_clear(struct run *run)
+{
+	process_spec_clear(&run->spec);
+}
+
+static int lend_file(const struct workbench *bench, const char *path, const char *text, int mode,
+		     struct error *err)
+{
+	scoped(file_link) link = { 0 };
+	struct bytes rest = bytes_of_text(text);
+	struct byte_source data = source_of_bytes(&rest);
+	if (file_link_open(&link, bench->plan->control, &bench->plan->caller, bench->sandbox_id,
+			   NULL, err) < 0)
+		return -1;
+	return guest_write(&link, path, MAKE_PARENTS, mode, &data, &(struct file_info){ 0 }, err);
+}
+
+static json_t *options_of(const char *mount)
+{
+	json_t *options = json_pack("{ss}", "type", "bind");
+	auto_free char *copy = xstrdup(mount);
+	for (char *rest = copy, *value; (value = strsep(&rest, ","));) {
+		const char *name = strsep(&value, "=");
+		json_object_set_new(
+			options, text_among(name, STRINGS("dst", "destination")) ? "target" : name,
+			json_text(value ? value : "true"));
+	}
+	return options;
+}
+
+/* The command gets the placeholder, as it does in the variable of that name. */
+static int mount_secret(struct run *run, const json_t *options, struct error *err)
+{
+	const struct workbench *bench = &run->step->stage->bench;
+	const char *id = json_get_text(options, "id"), *variable = json_get_text(options, "env"),
+		   *target = json_get_text(options, "target"), *value = NULL;
+	scoped(strings) placeholders = { 0 };
+	struct path path;
+	if (!id)
+		return error_set(err, ERR_INVALID, "RUN --mount=type=secret needs an id");
+	if (step_path(run->step, target ? target : path_of("/run/secrets/%s", id).text, &path,
+		      err) < 0 ||
+	    tenant_placeholders(bench->plan->control, bench->sandbox_id, &placeholders, err) < 0)
+		return -1;
+	if (!text_after(path.text, "/run/"))
+		return error_set(err, ERR_INVALID,
+				 "RUN --mount=type=secret is supported only under /run");
+	for (size_t i = 0; i < placeholders.count; i++)
+		if (strncasecmp(placeholders.items[i], id, strlen(id)) == 0 &&
+		    placeholders.items[i][strlen(id)] == '=')
+			value = placeholders.items[i] + strlen(id) + 1;
+	if (!value)
+		return text_equal(json_get_text(options, "required"), "true")
+			       ? error_set(err, ERR_PRECONDITION, "the build has no secret %.100s",
+					   id)
+			       : 0;
+	if (variable)
+		strings_add(&run->spec.env, "%s=%s", variable, value);
+	return lend_file(bench, path.text, value, 0444, err);
+}
+
+static int mount_all(struct run *run, struct error *err)
+{
+	const json_t *mounts = json_object_get(run->step->instruction->flags, "mount");
+	for (size_t i = 0; i < json_array_size(mounts); i++) {
+		json_auto_t *options = options_of(json_string_value(json_array_get(mounts, i)));
+		const char *type = json_get_text(options, "type");
+		if (text_equal(type, "cache"))
+			job_say(run->step->job, "there are no cache mounts: what is written there "
+						"stays in the image");
+		else if (!text_equal(type, "secret"))
+			return error_set(err, ERR_INVALID,
+					 "RUN --mount=type=%.40s is not supported", type);
+		else if (mount_secret(run, options, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int execute(void *context, struct error *err)
+{
+	struct run *run = context;
+	struct workbench *bench = &run->step->stage->bench;
+	struct byte_sink log = job_output(run->step->job);
+	struct bench_process process;
+	if (mount_all(run, err) < 0 ||
+	    (run->script && lend_file(bench, SCRIPT, run->script, 0755, err) < 0) ||
+	    workbench_spawn(bench, &run->spec, &process, err) < 0 ||
+	    workbench_follow(bench, &process, NEVER, &log, err) < 0)
+		return -1;
+	workbench_kill(bench, &process); /* what it has left in the background */
+	if (!process.status)
+		return 0;
+	return error_set(err, ERR_PRECONDITION, "the command ended with status %d%s",
+			 process.status, process.oom_killed ? ", out of memory" : "");
+}
+
+/* A heredoc by itself is the script. Otherwise the shell gets it as it was written. */
+static json_t *command_of(struct run *run)
+{
+	const struct instruction *instruction = run->step->instruction;
+	const char *first = json_get_text(json_array_get(instruction->heredocs, 0), "text");
+	bool is_alone =
+		first && text_after(instruction->rest, "<<") && !strpbrk(instruction->rest, " \t");
+	run->script = is_alone && text_after(first, "#!") ? first : NULL;
+	if (instruction->list || is_alone)
+		return instruction->list ? json_incref(instruction->list)
+		       : run->script     ? json_pack("[s]", SCRIPT)
+					 : json_text(first);
+	scoped(buffer) text = { 0 };
+	buffer_printf(&text, "%s%s", instruction->rest, first ? "\n" : "");
+	for (size_t i = 0; i < json_array_size(instruction->heredocs); i++)
+		buffer_add_text(&text,
+				json_get_text(json_array_get(instruction->heredocs, i), "raw"));
+	return json_text(buffer_text(&text));
+}
+
+int step_run(struct step *step, struct error *err)
+{
+	const json_t *config = step->stage->state.config;
+	const char *workdir = json_get_text(config, "workdir"),
+		   *user = flag_of(step->instruction, "user");
+	scoped(run) run = { step,
+			    { .cwd = workdir ? workdir : "/",
+			      .user = user ? user : json_get_text(config, "user") } };
+	json_auto_t *command = command_of(&run);
+	add_command(config, command, &run.spec.argv);
+	if (!run.spec.argv.count)
+		return error_set(err, ERR_INVALID, "RUN has no command");
+	add_variables((json_t *)step->lexicon.variables, &run.spec.env);
+	json_t *inputs = json_pack("[O s? O? O O s s?]", command, run.script,
+				   json_object_get(config, "shell"), step->lexicon.variables,
+				   step->instruction->flags, run.spec.cwd, run.spec.user);
+	return step_change_files(step, inputs, execute, &run, err);
+}

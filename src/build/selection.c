@@ -1,0 +1,264 @@
+#include "build/selection.h"
+
+#include "archive/decompress.h"
+#include "archive/pack.h"
+#include "base/alloc.h"
+#include "base/glob.h"
+#include "build/fetch.h"
+#include "http/url.h"
+
+#define WILDCARDS "*?["
+#define BUNDLES_MAX 64
+
+void selection_clear(struct selection *selection)
+{
+	for (size_t i = 0; i < selection->count; i++) {
+		free(selection->picks[i].folder);
+		free(selection->picks[i].name);
+	}
+	for (size_t i = 0; i < selection->bundle_count; i++)
+		bundle_free(selection->bundles[i]);
+	free(selection->picks);
+	free(selection->bundles);
+	strings_clear(&selection->excluded);
+}
+
+/* Takes it, also on failure. */
+static struct bundle *keep(struct selection *selection, struct bundle *bundle, struct error *err)
+{
+	if (!bundle)
+		return NULL;
+	selection->bundles = xrealloc(selection->bundles,
+				      (selection->bundle_count + 1) * sizeof(struct bundle *));
+	selection->bundles[selection->bundle_count++] = bundle;
+	if (selection->bundle_count <= BUNDLES_MAX)
+		return bundle;
+	error_set(err, ERR_INVALID,
+		  "one instruction may have %d downloads, archives or sources in another stage",
+		  BUNDLES_MAX);
+	return NULL;
+}
+
+static int add_pick(struct selection *selection, struct pick pick)
+{
+	if ((selection->count & (selection->count + 1)) == 0)
+		selection->picks =
+			xrealloc(selection->picks, (2 * selection->count + 1) * sizeof(pick));
+	pick.folder = xstrdup(pick.folder);
+	pick.name = xstrdup(pick.name);
+	selection->picks[selection->count++] = pick;
+	return 0;
+}
+
+/* It is the contents that tell, not the name. */
+static bool is_archive(const struct bundle *bundle, const struct item *item)
+{
+	scoped(item_reader) file = item_reader_of(bundle, item);
+	owned(decompressor) decompressor = decompressor_new(item_source(&file));
+	scoped(tar_entry) entry = { 0 };
+	return item->type == TAR_FILE &&
+	       tar_next(&(struct tar_reader){ decompressor_source(decompressor) }, &entry,
+			&(struct error){ 0 }) > 0;
+}
+
+static int add_path(struct selection *selection, const struct step *step,
+		    const struct bundle *bundle, const char *path, struct error *err)
+{
+	char real[TAR_NAME_MAX], name[TAR_NAME_MAX];
+	bool is_resolved = bundle_resolve(bundle, path, real);
+	const struct item *item = is_resolved ? bundle_find(bundle, real) : NULL,
+			  *below = bundle_first_from(bundle, path_of("%s/", real).text);
+	bool has_contents =
+		is_resolved && (!real[0] || (below && below < bundle->items + bundle->count &&
+					     text_after(text_after(below->name, real), "/")));
+	if (item ? item->type == TAR_FOLDER : has_contents)
+		return add_pick(selection, (struct pick){ bundle, .folder = real,
+							  .keeps_owners = step->source });
+	item = item ? item : bundle_find(bundle, path); /* a link that leads nowhere */
+	if (!item)
+		return error_set(err, ERR_NOT_FOUND, "%.200s is not in the context, or is ignored",
+				 path);
+	pack_name_of(path, name);
+	if (step->instruction->order != DO_ADD || !is_archive(bundle, item))
+		return add_pick(selection, (struct pick){ bundle, item, .name = name,
+							  .keeps_owners = step->source });
+
+	scoped(item_reader) file = item_reader_of(bundle, item);
+	const struct bundle *unpacked =
+		keep(selection, bundle_of_archive(bundle->control, item_source(&file), err), err);
+	return unpacked ? add_pick(selection,
+				   (struct pick){ unpacked, .folder = "", .keeps_owners = true })
+			: error_wrap(err, "%.200s", path);
+}
+
+static int add_matches(struct selection *selection, const struct step *step,
+		       const struct bundle *bundle, const char *path, struct error *err)
+{
+	char pattern[TAR_NAME_MAX];
+	if (!bundle_resolve(NULL, path, pattern) || !strpbrk(pattern, WILDCARDS) ||
+	    bundle_find(bundle, pattern))
+		return add_path(selection, step, bundle, path, err);
+	for (size_t i = 0; i < bundle->count; i++) {
+		fiber_share();
+		if (glob_matches(pattern, bundle->items[i].name) &&
+		    add_path(selection, step, bundle, bundle->items[i].name, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* Only what lies below the last folder before any wildcard is fetched. */
+static int add_from_stage(struct selection *selection, struct step *step, const char *path,
+			  struct error *err)
+{
+	size_t fixed = strcspn(path, WILDCARDS);
+	bool is_pattern = path[fixed];
+	while (is_pattern && fixed && path[fixed - 1] != '/')
+		fixed--;
+	auto_free char *part = xformat("/%.*s%s", (int)fixed, path, is_pattern ? "." : "");
+	char name[TAR_NAME_MAX];
+	pack_name_of(part, name);
+	scoped(file_link) link = { 0 };
+	struct bundle *bundle = keep(selection, bundle_new(step->job->bench.control, err), err);
+	struct byte_sink sink = bundle_sink(bundle);
+	if (!bundle || stage_open(step->job, step->source, err) < 0 ||
+	    open_files(&step->source->bench, &link, err) < 0 ||
+	    guest_pack(&link, part, FOLLOW_LINK, err) < 0 ||
+	    file_link_receive_data(&link, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
+		return -1;
+	return is_pattern ? add_matches(selection, step, bundle, path + fixed, err)
+			  : add_path(selection, step, bundle, name, err);
+}
+
+static int add_stream(struct selection *selection, const struct step *step,
+		      struct byte_source source, const char *name, uint64_t mode, struct error *err)
+{
+	struct bundle *bundle = keep(selection, bundle_new(step->job->bench.control, err), err);
+	struct byte_sink sink = bundle_sink(bundle);
+	if (!bundle || flow_copy(&source, &sink, err) < 0 ||
+	    bundle_seal_file(bundle, name, mode, err) < 0)
+		return -1;
+	return add_pick(selection, (struct pick){ bundle, bundle->items, .name = (char *)name });
+}
+
+static int add_download(struct selection *selection, const struct step *step, const char *url,
+			struct error *err)
+{
+	const struct workbench_plan *plan = &step->job->bench;
+	const char *flag = flag_of(step->instruction, "checksum");
+	auto_free char *checksum = word_expand(flag ? flag : "", &step->lexicon, err),
+		       *path = xformat("%.*s", (int)strcspn(url, "?#"), url);
+	scoped(fetched) reply = { 0 };
+	char name[TAR_NAME_MAX];
+	pack_name_of(path, name);
+	if (text_equal(strrchr(name, '.'), ".git"))
+		return error_set(err, ERR_INVALID,
+				 "ADD of a Git repository is not supported: RUN git clone");
+	if (!checksum ||
+	    fetch_open(&(struct fetch_request){ plan->control, plan->network_policy, url }, &reply,
+		       err) < 0)
+		return -1;
+	if (reply.head.status != 200)
+		return error_set(err, ERR_PRECONDITION, "the server answered %d",
+				 reply.head.status);
+	if (add_stream(selection, step, fetched_body(&reply), name, 0600, err) < 0)
+		return -1;
+	const char *found = selection->picks[selection->count - 1].file->digest.hex;
+	return !flag || text_equal(text_after(checksum, "sha256:"), found)
+		       ? 0
+		       : error_set(err, ERR_PRECONDITION, "the download's checksum is sha256:%s",
+				   found);
+}
+
+static int add_heredoc(struct selection *selection, const struct step *step, const json_t *heredoc,
+		       struct error *err)
+{
+	const char *text = json_get_text(heredoc, "text");
+	auto_free char *expanded = json_get_bool(heredoc, "expands")
+					   ? document_expand(text, &step->lexicon, err)
+					   : xstrdup(text ? text : "");
+	scoped(buffer) decoded = { 0 };
+	if (!expanded)
+		return -1;
+	if (!text)
+		base64_decode(bytes_of_text(json_get_text(heredoc, "base64")), &decoded);
+	struct bytes data = text ? bytes_of_text(expanded) : buffer_bytes(&decoded);
+	return add_stream(selection, step, source_of_bytes(&data), json_get_text(heredoc, "name"),
+			  0644, err);
+}
+
+static int add_blob(struct selection *selection, const struct bundle *context, const char *hex,
+		    struct error *err)
+{
+	for (size_t i = 0; context && i < context->count; i++)
+		if (context->items[i].type == TAR_FILE &&
+		    text_equal(context->items[i].digest.hex, hex))
+			return add_pick(selection, (struct pick){ context, &context->items[i],
+								  .name = (char *)hex });
+	return error_set(err, ERR_NOT_FOUND, "no file in the context has the SHA-256 digest %s",
+			 hex);
+}
+
+int selection_add(struct selection *selection, struct step *step, const char *word,
+		  struct error *err)
+{
+	const struct instruction *instruction = step->instruction;
+	const json_t *heredoc = text_after(word, "<<") ? json_array_get(instruction->heredocs,
+									selection->heredocs_used++)
+						       : NULL;
+	if (heredoc)
+		return add_heredoc(selection, step, heredoc, err);
+	if (flag_of(instruction, "blob"))
+		return add_blob(selection, step->job->context, flag_of(instruction, "blob"), err);
+	auto_free char *path = word_expand(word, &step->lexicon, err);
+	if (!path)
+		return -1;
+	if (step->source)
+		return add_from_stage(selection, step, path, err);
+	if (strstr(path, "://") || text_after(path, "git@"))
+		return instruction->order == DO_ADD
+			       ? add_download(selection, step, path, err)
+			       : error_set(err, ERR_INVALID, "only ADD takes a URL");
+	if (!step->job->context)
+		return error_set(err, ERR_INVALID, "the build has no context to copy %.200s from",
+				 path);
+	return add_matches(selection, step, step->job->context, path, err);
+}
+
+static bool is_excluded(const struct selection *selection, const char *name)
+{
+	for (size_t i = 0; i < selection->excluded.count; i++)
+		if (glob_covers(selection->excluded.items[i], name))
+			return true;
+	return false;
+}
+
+static int visit_folder(const struct selection *selection, const struct pick *pick,
+			item_visitor *visit, void *context, struct error *err)
+{
+	const struct bundle *bundle = pick->bundle;
+	auto_free char *prefix = xformat("%s%s", pick->folder, *pick->folder ? "/" : "");
+	for (const struct item *item = bundle_first_from(bundle, prefix);
+	     item && item < bundle->items + bundle->count && text_after(item->name, prefix);
+	     item++) {
+		const char *name = item->name + strlen(prefix);
+		fiber_share();
+		if (*name && !is_excluded(selection, name) &&
+		    visit(context, pick, item, name, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int selection_visit(const struct selection *selection, item_visitor *visit, void *context,
+		    struct error *err)
+{
+	for (size_t i = 0; i < selection->count; i++) {
+		const struct pick *pick = &selection->picks[i];
+		if (pick->file ? !is_excluded(selection, pick->name) &&
+					 visit(context, pick, pick->file, "", err) < 0
+			       : visit_folder(selection, pick, visit, context, err) < 0)
+			return -1;
+	}
+	return 0;
+}

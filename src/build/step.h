@@ -1,0 +1,36 @@
+/* One instruction as it is carried out, in its stage. */
+#pragma once
+
+#include "build/job.h"
+#include "build/words.h"
+
+struct stage {
+	char name[300];
+	size_t first, end; /* of its instructions, from its FROM */
+	bool is_needed, has_own_cmd;
+	struct state state;
+	json_t *arguments;
+	struct workbench bench; /* if it is open, on the state's files */
+};
+
+struct step {
+	struct job *job;
+	const struct instruction *instruction;
+	struct stage *stage;
+	struct stage *source; /* of COPY --from */
+	struct lexicon lexicon;
+};
+
+int stage_open(struct job *job, struct stage *stage, struct error *err);
+
+/* Has `act` change the stage's files in its open workbench, unless the result is cached. It takes
+ * `inputs`, which are all that the result depends on besides the files. */
+int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
+		      void *context, struct error *err);
+
+/* A path as it would be from the working directory, tidy and absolute. */
+int step_path(const struct step *step, const char *path, struct path *whole, struct error *err);
+
+int step_run(struct step *step, struct error *err);     /* run.c */
+int step_copy(struct step *step, struct error *err);    /* copy.c: COPY and ADD */
+int step_workdir(struct step *step, struct error *err); /* copy.c */

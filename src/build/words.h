@@ -1,0 +1,21 @@
+/* A Dockerfile's words: quotes, escapes and variables, which are much as in a shell. No I/O. */
+#pragma once
+
+#include "base/json.h"
+#include "base/text.h"
+
+#define WORDS_BYTES_MAX KIB(256) /* after expansion */
+
+struct lexicon {
+	const json_t *variables;
+	char escape;
+};
+
+/* Splits at blanks outside quotes, and leaves each word as it was written. */
+void words_split(const char *text, char escape, struct strings *words);
+
+/* The caller frees what these return. In the second, as in a heredoc, quotes are plain text. */
+char *word_expand(const char *word, const struct lexicon *lexicon, struct error *err);
+char *document_expand(const char *text, const struct lexicon *lexicon, struct error *err);
+
+char *word_quote(const char *text); /* so that neither this nor a shell changes it */

@@ -1,0 +1,427 @@
+/* template import, build and save. */
+#include "cli/builds.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "archive/pack.h"
+#include "base/alloc.h"
+#include "base/encoding.h"
+#include "base/fd.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/console.h"
+#include "cli/context.h"
+#include "cli/flags.h"
+#include "cli/logins.h"
+#include "cli/print.h"
+#include "cli/sandboxes.h"
+#include "http/url.h"
+
+#define UPLOAD_TIMEOUT MINUTES(15)
+#define RETRIES_MAX 240
+
+struct build_flags {
+	bool is_shared, is_quiet, json, no_cache;
+	const char *start, *ready, *ready_timeout;
+	struct size_flags size;
+	struct policy_flags policy;
+};
+
+// clang-format off
+#define BUILD_FLAGS(flags) FLAGS( \
+	{ "start", 0, "COMMAND", "Run this now, so that every sandbox begins with it up", \
+	  .text = &(flags).start }, \
+	{ "ready", 0, "COMMAND", "Wait until this succeeds; alone, it starts the image's CMD", \
+	  .text = &(flags).ready }, \
+	{ "ready-timeout", 0, "TIME", "How long (default: 5m)", .text = &(flags).ready_timeout }, \
+	{ "no-cache", 0, NULL, "Use nothing from earlier builds", .on = &(flags).no_cache }, \
+	{ "shared", 0, NULL, "For every organisation (needs an admin key)", .on = &(flags).is_shared }, \
+	{ "quiet", 'q', NULL, "Show no log", .on = &(flags).is_quiet }, \
+	{ "json", 0, NULL, "Print JSON", .on = &(flags).json }), \
+	SIZE_FLAGS((flags).size), POLICY_FLAGS((flags).policy)
+// clang-format on
+
+struct build {
+	struct build_flags flags;
+	struct client *client;
+	json_t *body, *reply;
+	struct context context; /* its path is NULL if there is none */
+	struct path name, route;
+};
+
+static void build_clear(struct build *build)
+{
+	policy_flags_clear(&build->flags.policy);
+	json_decref(build->body);
+	json_decref(build->reply);
+	context_clear(&build->context);
+}
+
+struct path template_route(const char *reference, bool is_shared)
+{
+	scoped(buffer) name = { 0 };
+	url_encode(path_of("%.*s", (int)strcspn(reference, ":@"), reference).text, &name);
+	return path_of("%s/templates/%s", is_shared ? "/admin/api/v1" : "/v1", buffer_text(&name));
+}
+
+/* All of them have one name. */
+static int set_tags(struct build *build, const char *const *references, struct error *err)
+{
+	json_t *tags = json_array();
+	json_object_set_new(build->body, "publish_tags", tags);
+	build->name = path_of("%.*s", (int)strcspn(*references, ":"), *references);
+	for (; *references; references++) {
+		const char *rest = text_after(*references, build->name.text);
+		if (!rest || (*rest && *rest != ':') ||
+		    !text_made_of(build->name.text, LETTERS DIGITS "._-", 1, 128))
+			return error_set(
+				err, ERR_INVALID,
+				"'%s' is not NAME[:TAG], with one name of letters, digits or . _ -",
+				*references);
+		json_array_append_new(tags, json_text(*rest ? rest + 1 : "latest"));
+	}
+	return 0;
+}
+
+static int add_flags(struct build *build, struct error *err)
+{
+	const struct build_flags *flags = &build->flags;
+	json_t *body = build->body;
+	json_auto_t *policy = NULL, *secrets = policy_own_secrets(&flags->policy, err);
+	if (!secrets || policy_from_flags(build->client, &flags->policy, &policy, err) < 0)
+		return -1;
+	json_object_update_new(body,
+			       json_pack("{sO* sO so sb sb}", "network_policy", policy, "secrets",
+					 secrets, "resources", size_view(&flags->size), "force",
+					 flags->no_cache, "context", build->context.path != NULL));
+	if (set_text(body, "start_command", flags->start, err) < 0 ||
+	    set_text(body, "ready_command", flags->ready, err) < 0)
+		return -1;
+	return set_text(body, "ready_timeout", flags->ready_timeout, err);
+}
+
+/* A command's output may not move the cursor or speak to the terminal. */
+static void show_log(const char *log)
+{
+	auto_free char *copy = xstrdup(log);
+	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+		char *out = line;
+		for (const char *at = line; *at; at++) {
+			size_t colour =
+				text_after(at, "\033[") ? 2 + strspn(at + 2, DIGITS ";?") : 0;
+			if (colour && at[colour])
+				at += colour;
+			else if (*at != '\r' || at[1])
+				*out++ = strchr("\t\r", *at) ? ' ' : *at;
+		}
+		*out = 0;
+		text_make_printable(line);
+		fprintf(stderr, "%s%s", line, rest ? "\n" : "");
+	}
+}
+
+static int follow(struct build *build, struct error *err)
+{
+	for (int64_t offset = 0, failures = 0;;) {
+		json_auto_t *reply = NULL;
+		struct path path =
+			path_of("%s?log_offset=%lld", build->route.text, (long long)offset);
+		if (client_call(build->client,
+				&(struct client_request){ "GET", path.text, .wait = true }, &reply,
+				err) < 0) {
+			if (!client_may_retry(err) || ++failures > RETRIES_MAX || !fiber_sleep(250))
+				return -1;
+			continue;
+		}
+		failures = 0;
+		offset = json_get_int(reply, "log_offset");
+		if (!build->flags.is_quiet)
+			show_log(json_get_text(reply, "log"));
+		if (text_among(json_get_text(reply, "state"), STRINGS("pending", "running")))
+			continue;
+		json_object_del(reply, "log");
+		build->reply = json_incref(reply);
+		const char *why = json_get_text(reply, "error");
+		return json_get_text(reply, "content_hash")
+			       ? 0
+			       : error_set(err, ERR_PRECONDITION, "%s",
+					   why ? why : "the build has failed");
+	}
+}
+
+/* A build that nobody waits for any more is cancelled. */
+static int carry_out(void *arg, struct error *err)
+{
+	struct build *build = arg;
+	json_auto_t *accepted = NULL;
+	struct path start =
+		path_of("%s/builds", template_route(build->name.text, build->flags.is_shared).text);
+	if (add_flags(build, err) < 0 ||
+	    client_call(build->client, &(struct client_request){ "POST", start.text, build->body },
+			&accepted, err) < 0)
+		return -1;
+	if (!id_valid(json_get_text(accepted, "job_id"), "bld_"))
+		return error_set(err, ERR_INTERNAL, "the reply is not Airlock's");
+	build->route = path_of("/v1/builds/%s", json_get_text(accepted, "job_id"));
+	struct path context = path_of("%s/context", build->route.text);
+	if ((!build->context.path ||
+	     client_call(build->client,
+			 &(struct client_request){ "PUT", context.text, .produce = context_produce,
+						   .context = &build->context,
+						   .timeout = UPLOAD_TIMEOUT },
+			 NULL, err) == 0) &&
+	    follow(build, err) == 0)
+		return 0;
+	fiber_clear_interrupt();
+	if (!build->reply)
+		client_call(build->client,
+			    &(struct client_request){ "POST",
+						      path_of("%s:cancel", build->route.text).text,
+						      .timeout = SECONDS(20), .wait = true },
+			    NULL, &(struct error){ 0 });
+	return -1;
+}
+
+static int run_and_print(struct build *build)
+{
+	struct error err;
+	int signal_number = 0;
+	console_catch_signals();
+	if (console_run_step(carry_out, build, &signal_number, &err) < 0)
+		return signal_number ? 128 + signal_number : fail(&err, 1);
+	if (build->flags.json)
+		print_json(build->reply);
+	else
+		print_line(path_of("%s@%s", build->name.text,
+				   json_get_text(build->reply, "content_hash"))
+				   .text);
+	return 0;
+}
+
+static bool names_a_host(const char *image)
+{
+	size_t first = strcspn(image, "/");
+	return image[first] && (strcspn(image, ".:") < first || text_after(image, "localhost/"));
+}
+
+/* As skopeo writes them, or simply a path. Returns NULL for a registry's image. */
+static char *local_image(const char *source, const char **tag)
+{
+	static const char *const forms[] = { "oci:", "oci-archive:", "docker-archive:" };
+	FOREACH(form, forms) {
+		const char *path = text_after(source, *form),
+			   *colon = path ? strchr(path, ':') : NULL;
+		*tag = colon ? colon + 1 : NULL;
+		if (path)
+			return xformat("%.*s", (int)strcspn(path, ":"), path);
+	}
+	struct stat status;
+	bool is_path = text_equal(source, "-") || strchr("./", source[0]) ||
+		       (stat(source, &status) == 0 && S_ISREG(status.st_mode)) ||
+		       file_exists(AT_FDCWD, path_of("%s/oci-layout", source).text);
+	return is_path ? xstrdup(source) : NULL;
+}
+
+static int set_image(struct build *build, const char *image, const char *login, struct error *err)
+{
+	const char *bare = strstr(image, "://") ? strstr(image, "://") + 3 : image;
+	json_t *logins = logins_for(bare, !names_a_host(bare) || strstr(bare, "docker.io/"), err);
+	if (json_object_set_new(build->body, "registry_logins", logins) < 0 ||
+	    (login &&
+	     logins_add(logins,
+			names_a_host(bare) ? path_of("%.*s", (int)strcspn(bare, "/"), bare).text
+					   : "docker.io",
+			login, err) < 0))
+		return -1;
+	return set_text(build->body, "image", image, err);
+}
+
+static int set_archive(struct build *build, const char *path, const char *tag, struct error *err)
+{
+	build->context.path = path;
+	json_object_set_new(build->body, "image_archive", json_true());
+	if (!text_equal(path, "-") && !file_exists(AT_FDCWD, path))
+		return error_sys(err, "%s", path);
+	return set_text(build->body, "image", tag, err);
+}
+
+static struct path last_name(const char *source)
+{
+	char name[TAR_NAME_MAX];
+	pack_name_of(source, name);
+	return path_of("%.*s", (int)strcspn(name, "@"), name);
+}
+
+int template_import_main(char **argv)
+{
+	scoped(build) build = { .body = json_object() };
+	const char *login = getenv("AIRLOCK_REGISTRY_LOGIN"), *tag;
+	const struct usage usage = {
+		.synopsis = "template import [FLAG...] SOURCE [NAME[:TAG]]",
+		.about = "Makes a template of a container image. SOURCE is an image in a registry, "
+			 "a\n"
+			 "`docker save` archive, an OCI layout, or - for an archive on standard "
+			 "input.\n"
+			 "oci:PATH:TAG and docker-archive:PATH:TAG pick one image of several.",
+		.tables = { FLAGS({ "creds", 0, "USER:PASSWORD",
+				    "The login (default: $AIRLOCK_REGISTRY_LOGIN, or Docker's)",
+				    .text = &login }),
+			    BUILD_FLAGS(build.flags) },
+		.min_operands = 1,
+		.max_operands = 2,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	auto_free char *path = local_image(argv[0], &tag);
+	struct path name = last_name(path ? path : argv[0]);
+	if (path)
+		name.text[strcspn(name.text, ".")] = 0;
+	owned(client) client = build.client = connect_to_server(&err);
+	if (!client || set_tags(&build, STRINGS(argv[1] ? argv[1] : name.text), &err) < 0 ||
+	    (path ? set_archive(&build, path, tag, &err)
+		  : set_image(&build, argv[0], login, &err)) < 0)
+		return fail(&err, 1);
+	return run_and_print(&build);
+}
+
+static int read_text(const char *path, struct buffer *text, struct error *err)
+{
+	if (text_equal(path, "-") ? fd_read_all(STDIN_FILENO, text, MIB(1)) < 0 &&
+					    error_sys(err, "read standard input") < 0
+				  : file_read(AT_FDCWD, path, text, err) < 0)
+		return -1;
+	json_auto_t *checked = json_string(buffer_text(text));
+	return checked && strlen(buffer_text(text)) == text->len
+		       ? 0
+		       : error_set(err, ERR_INVALID, "%s is not UTF-8 text", path);
+}
+
+static int set_dockerfile(struct build *build, const char *path, struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	if (read_text(path, &text, err) < 0 ||
+	    json_object_set_new(build->body, "registry_logins",
+				logins_for(buffer_text(&text), true, err)) < 0)
+		return -1;
+	return set_text(build->body, "dockerfile", buffer_text(&text), err);
+}
+
+int template_build_main(char **argv)
+{
+	scoped(build) build = { .body = json_object() };
+	scoped(strings) tags = { 0 }, arguments = { 0 };
+	const char *file = NULL, *recipe = NULL, *target = NULL;
+	// clang-format off
+	const struct flag own[] = {
+		{ "tag", 't', "NAME[:TAG]", "What to call it (default: the folder's name)", .list = &tags },
+		{ "file", 'f', "FILE", "The Dockerfile, or - (default: FOLDER/Dockerfile)", .text = &file },
+		{ "recipe", 0, "FILE", "SPACE's recipe JSON instead", .text = &recipe },
+		{ "build-arg", 0, "NAME[=VALUE]", "Set an ARG, or pass your variable on", .list = &arguments },
+		{ "target", 0, "STAGE", "Stop after this stage", .text = &target },
+		{ 0 },
+	};
+	// clang-format on
+	const struct usage usage = {
+		.synopsis = "template build [FLAG...] [FOLDER]",
+		.about = "Builds a template. Its steps run in a sandbox, which reaches only what "
+			 "the network\nflags allow. FOLDER is what COPY copies from: by default "
+			 "this one, for a Dockerfile.",
+		.tables = { own, BUILD_FLAGS(build.flags) },
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	struct path folder, usual = path_of("%s/Dockerfile", argv[0] ? argv[0] : ".");
+	if (!realpath(argv[0] ? argv[0] : ".", folder.text))
+		return error_sys(&err, "%s", argv[0] ? argv[0] : "."), fail(&err, 1);
+	build.context.path = argv[0] || !(recipe || text_equal(file, "-")) ? folder.text : NULL;
+	file = recipe ? recipe : file ? file : usual.text;
+	if (!tags.count)
+		strings_add(&tags, "%s", last_name(folder.text).text);
+	owned(client) client = build.client = connect_to_server(&err);
+	if (!client || set_tags(&build, (const char *const *)tags.items, &err) < 0 ||
+	    (recipe ? json_object_set_new(build.body, "recipe", json_read_file(recipe, &err))
+		    : set_dockerfile(&build, file, &err)) < 0 ||
+	    (build.context.path && context_read_ignores(&build.context, file, &err) < 0) ||
+	    json_object_set_new(build.body, "build_args", pairs_to_json(&arguments, true, &err)) <
+		    0 ||
+	    set_text(build.body, "target", target, &err) < 0)
+		return fail(&err, 1);
+	return run_and_print(&build);
+}
+
+int template_save_main(char **argv)
+{
+	scoped(build) build = { .body = json_object() };
+	const struct usage usage = {
+		.synopsis = "template save [FLAG...] SANDBOX NAME[:TAG]",
+		.about = "Makes a template of a sandbox's files, while it runs on. To keep its "
+			 "processes too,\ntake a snapshot.",
+		.tables = { BUILD_FLAGS(build.flags) },
+		.min_operands = 2,
+		.max_operands = 2,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	struct id id;
+	owned(client) client = build.client = connect_to_sandbox(argv[0], &id, &err);
+	if (!client || set_tags(&build, STRINGS(argv[1]), &err) < 0 ||
+	    set_text(build.body, "sandbox_id", id.text, &err) < 0)
+		return fail(&err, 1);
+	return run_and_print(&build);
+}
+
+static json_t *variant_tagged(struct client *client, const char *reference, struct error *err)
+{
+	json_auto_t *template = NULL;
+	if (client_call(client,
+			&(struct client_request){ "GET", template_route(reference, false).text },
+			&template, err) < 0)
+		return NULL;
+	const char *rest = reference + strcspn(reference, ":@");
+	json_auto_t *tag = json_text(*rest ? rest + 1 : "latest");
+	const json_t *variants = json_object_get(template, "variants");
+	for (size_t i = 0; i < json_array_size(variants); i++) {
+		json_t *variant = json_array_get(variants, i),
+		       *tags = json_object_get(variant, "tags");
+		bool fits = *rest == '@' &&
+			    text_after(json_get_text(variant, "content_hash"), rest + 1);
+		for (size_t j = 0; j < json_array_size(tags); j++)
+			fits = fits || json_equal(json_array_get(tags, j), tag);
+		if (fits)
+			return json_incref(variant);
+	}
+	error_set(err, ERR_NOT_FOUND, "there is no template '%s'", reference);
+	return NULL;
+}
+
+int template_for_image(struct client *client, const char *image, struct path *template,
+		       struct error *err)
+{
+	struct path name = last_name(image);
+	*template = path_of("%.*s-%.12s", (int)lesser(strspn(name.text, LETTERS DIGITS "._-"), 100),
+			    name.text, digest_of(bytes_of_text(image)).hex);
+	json_auto_t *known = variant_tagged(client, template->text, err);
+	if (known || err->kind != ERR_NOT_FOUND)
+		return known ? 0 : -1;
+	scoped(build) build = { .client = client, .body = json_object() };
+	fprintf(stderr, "airlock: importing %s as the template %s\n", image, template->text);
+	if (set_tags(&build, STRINGS(template->text), err) < 0 ||
+	    set_image(&build, image, getenv("AIRLOCK_REGISTRY_LOGIN"), err) < 0)
+		return -1;
+	return carry_out(&build, err);
+}
+
+json_t *template_command(struct client *client, const char *template, struct error *err)
+{
+	json_auto_t *variant = variant_tagged(client, template, err), *command = json_array();
+	json_array_extend(command,
+			  json_object_get(json_object_get(variant, "config"), "entrypoint"));
+	json_array_extend(command, json_object_get(json_object_get(variant, "config"), "cmd"));
+	if (variant && !json_array_size(command))
+		error_set(err, ERR_INVALID, "give a command: %s has no CMD or ENTRYPOINT",
+			  template);
+	return json_array_size(command) ? json_incref(command) : NULL;
+}

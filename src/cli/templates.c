@@ -1,0 +1,209 @@
+/* template ls, inspect, set, tag, rm and prune. */
+#include "cli/builds.h"
+#include "cli/commands.h"
+#include "cli/connect.h"
+#include "cli/flags.h"
+#include "cli/print.h"
+#include "cli/sandboxes.h"
+#include "http/url.h"
+
+#define SHARED_FLAG(is_shared) \
+	FLAGS({ "shared", 0, NULL, "A shared one (needs an admin key)", .on = &(is_shared) })
+
+static void add_rows(const json_t *template, json_t *rows)
+{
+	const json_t *variants = json_object_get(template, "variants");
+	for (size_t i = 0; i < greater(json_array_size(variants), 1); i++) {
+		json_t *variant = json_array_get(variants, i),
+		       *row = variant ? json_copy(variant) : json_object();
+		const char *hex = text_after(json_get_text(variant, "content_hash"), "sha256:");
+		json_object_update_new(
+			row,
+			json_pack("{sO? sO? so so}", "name", json_object_get(template, "name"),
+				  "shared", json_object_get(template, "shared"), "digest",
+				  json_sprintf("%.12s", hex ? hex : ""), "mib",
+				  json_int_or_null((json_get_int(variant, "artifact_size_bytes") +
+						    (int64_t)MIB(1) - 1) >>
+						   20)));
+		json_array_append_new(rows, row);
+	}
+}
+
+int template_ls_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "template ls [FLAG...]",
+		.about = "Lists templates, with each one's variants.",
+		.tables = { JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	json_auto_t *templates = NULL, *rows = json_array();
+	owned(client) client = connect_to_server(&err);
+	if (!client || client_list(client, "/v1/templates", &templates, &err) < 0)
+		return fail(&err, 1);
+	static const struct table_column columns[] = {
+		{ "NAME", "name" },
+		{ "TAGS", "tags" },
+		{ "DIGEST", "digest" },
+		{ "MIB", "mib" },
+		{ "SERVICES", "has_base_snapshot" },
+		{ "SHARED", "shared" },
+		{ "BUILT", "built_at" },
+		{ 0 },
+	};
+	for (size_t i = 0; i < json_array_size(templates); i++)
+		add_rows(json_array_get(templates, i), rows);
+	if (json)
+		print_json(templates);
+	else
+		print_table(rows, columns);
+	return 0;
+}
+
+static int call_and_print(struct client *client, const struct client_request *request, bool json,
+			  struct error *err)
+{
+	json_auto_t *reply = NULL;
+	if (!client || client_call(client, request, &reply, err) < 0)
+		return fail(err, 1);
+	if (json)
+		print_json(reply);
+	return 0;
+}
+
+int template_inspect_main(char **argv)
+{
+	bool json = true;
+	const struct usage usage = {
+		.synopsis = "template inspect NAME",
+		.about = "Prints a template's defaults and variants, as JSON.",
+		.tables = { JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	return call_and_print(
+		client, &(struct client_request){ "GET", template_route(argv[0], false).text },
+		true, &err);
+}
+
+int template_set_main(char **argv)
+{
+	bool json = false, is_shared = false;
+	const char *description = NULL;
+	struct size_flags size = { 0 };
+	scoped(policy_flags) network = { 0 };
+	const struct usage usage = {
+		.synopsis = "template set [FLAG...] NAME",
+		.about = "Sets the size and the network policy that a template's sandboxes get by "
+			 "default.",
+		.tables = { SIZE_FLAGS(size), POLICY_FLAGS(network),
+			    FLAGS({ "description", 0, "TEXT", "What it is for",
+				    .text = &description }),
+			    SHARED_FLAG(is_shared), JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = 1,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	json_auto_t *policy = NULL, *body = json_pack("{so}", "resources", size_view(&size));
+	owned(client) client = connect_to_server(&err);
+	if (!client || policy_from_flags(client, &network, &policy, &err) < 0 ||
+	    set_text(body, "description", description, &err) < 0)
+		return fail(&err, 1);
+	if (policy)
+		json_object_set(body, "network_policy", policy);
+	return call_and_print(
+		client,
+		&(struct client_request){ "PATCH", template_route(argv[0], is_shared).text, body },
+		json, &err);
+}
+
+/* Of the whole template, one of its tags, or one of its variants. */
+static struct path route_of_part(const char *reference, bool is_shared)
+{
+	const char *rest = reference + strcspn(reference, ":@"),
+		   *hex = text_after(rest, "@sha256:");
+	scoped(buffer) part = { 0 };
+	url_encode(hex ? hex : rest + (*rest != 0), &part);
+	return path_of("%s%s%s", template_route(reference, is_shared).text,
+		       hex     ? "/variants/"
+		       : *rest ? "/tags/"
+			       : "",
+		       buffer_text(&part));
+}
+
+int template_tag_main(char **argv)
+{
+	bool json = false, is_shared = false;
+	const struct usage usage = {
+		.synopsis = "template tag [FLAG...] SOURCE NAME[:TAG]",
+		.about = "Points a tag at what SOURCE is now: NAME, NAME:TAG or NAME@sha256:HEX.",
+		.tables = { SHARED_FLAG(is_shared), JSON_FLAG(json) },
+		.min_operands = 2,
+		.max_operands = 2,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	json_auto_t *body = json_pack("{so}", "source", json_text(argv[0]));
+	struct path route = route_of_part(
+		path_of("%s%s", argv[1], strchr(argv[1], ':') ? "" : ":latest").text, is_shared);
+	owned(client) client = connect_to_server(&err);
+	return call_and_print(client, &(struct client_request){ "PUT", route.text, body }, json,
+			      &err);
+}
+
+int template_rm_main(char **argv)
+{
+	bool json = false, is_shared = false;
+	const struct usage usage = {
+		.synopsis = "template rm [FLAG...] NAME[:TAG|@sha256:HEX]...",
+		.about = "Deletes templates, tags or variants. What sandboxes still use goes when "
+			 "they do.",
+		.tables = { SHARED_FLAG(is_shared), JSON_FLAG(json) },
+		.min_operands = 1,
+		.max_operands = UNLIMITED,
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	if (!client)
+		return fail(&err, 1);
+	int status = 0;
+	json_auto_t *done = json_array();
+	for (; *argv; argv++) {
+		if (client_call(client,
+				&(struct client_request){ "DELETE",
+							  route_of_part(*argv, is_shared).text },
+				NULL, &err) < 0) {
+			error_wrap(&err, "%s", *argv);
+			status = fail(&err, 1);
+		} else if (json) {
+			json_array_append_new(done, json_text(*argv));
+		} else {
+			print_line(*argv);
+		}
+	}
+	if (json)
+		print_json(done);
+	return status;
+}
+
+int template_prune_main(char **argv)
+{
+	bool json = false;
+	const struct usage usage = {
+		.synopsis = "template prune [FLAG...]",
+		.about = "Empties the build cache, and deletes the variants that have no tag.",
+		.tables = { JSON_FLAG(json) },
+	};
+	flags_parse(&usage, argv);
+	struct error err;
+	owned(client) client = connect_to_server(&err);
+	return call_and_print(client, &(struct client_request){ "POST", "/v1/templates:prune" },
+			      json, &err);
+}

@@ -1,0 +1,252 @@
+#include "image/ext4.h"
+
+#include <et/com_err.h>
+#include <ext2fs/ext2fs.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "wire/imager_protocol.h"
+
+#define BLOCK 4096
+#define INODE_SIZE 256
+#define FIXED_TIME 1600000000
+
+static ext2_filsys fs;
+
+static int check(errcode_t code, const char *doing, struct error *err)
+{
+	if (code == EXT2_ET_BLOCK_ALLOC_FAIL)
+		return error_set(err, ERR_TOO_LARGE, "the image is over %d GiB", IMAGE_GIB_MAX);
+	return code ? error_set(err, ERR_INVALID, "%s: %s", doing, error_message(code)) : 0;
+}
+
+static int load(uint32_t number, struct ext2_inode_large *inode, struct error *err)
+{
+	return check(ext2fs_read_inode_full(fs, number, EXT2_INODE(inode), sizeof(*inode)),
+		     "read an inode", err);
+}
+
+static int store(uint32_t number, struct ext2_inode_large *inode, struct error *err)
+{
+	return check(ext2fs_write_inode_full(fs, number, EXT2_INODE(inode), sizeof(*inode)),
+		     "write an inode", err);
+}
+
+static bool has_blocks(const struct tar_entry *entry)
+{
+	return entry->type == TAR_FILE || entry->type == TAR_FOLDER ||
+	       (entry->type == TAR_SYMLINK &&
+		strlen(entry->link) >= EXT2_N_BLOCKS * sizeof(uint32_t));
+}
+
+static int begin_inode(uint32_t number, const struct tar_entry *entry, struct error *err)
+{
+	struct ext2_inode_large inode = { .i_mode = (uint16_t)tar_file_type(entry->type),
+					  .i_links_count = 1,
+					  .i_extra_isize =
+						  sizeof(inode) - EXT2_GOOD_OLD_INODE_SIZE };
+	ext2fs_inode_alloc_stats2(fs, number, 1, entry->type == TAR_FOLDER);
+	if (has_blocks(entry)) {
+		ext2_extent_handle_t extents; /* opening them makes their header */
+		if (check(ext2fs_extent_open2(fs, number, EXT2_INODE(&inode), &extents),
+			  "make an inode", err) < 0)
+			return -1;
+		ext2fs_extent_free(extents);
+	} else if (entry->type == TAR_SYMLINK) {
+		inode.i_size = (uint32_t)strlen(entry->link);
+		memcpy(inode.i_block, entry->link, inode.i_size);
+	} else if (entry->type != TAR_FIFO) {
+		inode.i_block[1] = (uint32_t)((entry->minor & 0xff) | (entry->major & 0xfff) << 8 |
+					      (entry->minor & ~0xffU) << 12);
+	}
+	return store(number, &inode, err) < 0 ? -1 : ext4_describe(number, entry, err);
+}
+
+int ext4_create(const char *path, struct error *err)
+{
+	struct ext2_super_block plan = {
+		.s_blocks_count = IMAGE_BYTES_MAX / BLOCK,
+		.s_inodes_count = IMAGE_FILES_MAX + BLOCK,
+		.s_log_block_size = 2,
+		.s_log_groups_per_flex = 8,
+		.s_rev_level = EXT2_DYNAMIC_REV,
+		.s_inode_size = INODE_SIZE,
+		.s_feature_compat =
+			EXT2_FEATURE_COMPAT_EXT_ATTR | EXT4_FEATURE_COMPAT_SPARSE_SUPER2,
+		.s_feature_incompat = EXT2_FEATURE_INCOMPAT_FILETYPE |
+				      EXT3_FEATURE_INCOMPAT_EXTENTS | EXT4_FEATURE_INCOMPAT_FLEX_BG,
+		.s_feature_ro_compat =
+			EXT2_FEATURE_RO_COMPAT_SPARSE_SUPER | EXT2_FEATURE_RO_COMPAT_LARGE_FILE |
+			EXT4_FEATURE_RO_COMPAT_HUGE_FILE | EXT4_FEATURE_RO_COMPAT_DIR_NLINK,
+	};
+	initialize_ext2_error_table();
+	if (check(ext2fs_initialize(path, EXT2_FLAG_64BITS, &plan, unix_io_manager, &fs),
+		  "make the file system", err) < 0)
+		return -1;
+	fs->now = fs->super->s_mkfs_time = fs->super->s_lastcheck = FIXED_TIME;
+	if (check(ext2fs_allocate_tables(fs), "make the file system", err) < 0)
+		return -1;
+	for (uint32_t reserved = 1; reserved < EXT2_FIRST_INODE(fs->super); reserved++)
+		if (reserved != EXT4_ROOT)
+			ext2fs_inode_alloc_stats2(fs, reserved, 1, false);
+	return begin_inode(EXT4_ROOT, &(struct tar_entry){ TAR_FOLDER, .mode = 0755 }, err);
+}
+
+int ext4_close(struct error *err)
+{
+	return check(ext2fs_close_free(&fs), "finish the file system", err);
+}
+
+/* Whole blocks of zeros become holes. */
+static int put_piece(void *file, struct bytes data, struct error *err)
+{
+	for (struct bytes part; data.len;) {
+		__u64 at;
+		ext2fs_file_llseek(file, 0, EXT2_SEEK_CUR, &at);
+		bytes_split(&data, lesser(data.len, BLOCK - at % BLOCK), &part);
+		bool is_hole = part.len == BLOCK && !part.at[0] &&
+			       memcmp(part.at, part.at + 1, BLOCK - 1) == 0;
+		if (check(is_hole ? ext2fs_file_llseek(file, BLOCK, EXT2_SEEK_CUR, NULL)
+				  : ext2fs_file_write(file, part.at, (unsigned)part.len, NULL),
+			  "write", err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int fill(uint32_t number, const struct byte_source *contents, uint64_t size,
+		struct error *err)
+{
+	ext2_file_t file;
+	if (check(ext2fs_file_open(fs, number, EXT2_FILE_WRITE, &file), "open", err) < 0)
+		return -1;
+	/* With its size set, the inode is not written again for each block. */
+	int result = check(ext2fs_file_set_size2(file, (ext2_off64_t)size), "size", err) < 0
+			     ? -1
+			     : flow_copy(contents, &(struct byte_sink){ put_piece, file }, err);
+	errcode_t closed = ext2fs_file_close(file);
+	return result < 0 ? -1 : check(closed, "write", err);
+}
+
+static int fill_with(uint32_t number, struct bytes data, struct error *err)
+{
+	struct byte_source source = source_of_bytes(&data);
+	return fill(number, &source, data.len, err);
+}
+
+int ext4_add(const struct tar_entry *entry, const struct byte_source *contents, uint32_t *inode,
+	     struct error *err)
+{
+	if (entry->size > IMAGE_BYTES_MAX)
+		return check(EXT2_ET_BLOCK_ALLOC_FAIL, "", err);
+	if (check(ext2fs_new_inode(fs, EXT4_ROOT, 0, NULL, inode), "make an inode", err) < 0 ||
+	    begin_inode(*inode, entry, err) < 0)
+		return -1;
+	if (entry->type == TAR_SYMLINK && has_blocks(entry))
+		return fill_with(*inode, bytes_of_text(entry->link), err);
+	return entry->size ? fill(*inode, contents, entry->size, err) : 0;
+}
+
+static int set_attributes(uint32_t number, struct bytes attributes, struct error *err)
+{
+	struct ext2_xattr_handle *handle;
+	if (check(ext2fs_xattrs_open(fs, number, &handle), "set attributes", err) < 0)
+		return -1;
+	errcode_t code = ext2fs_xattrs_read(handle);
+	struct bytes value;
+	/* The guest's overlay would obey its own, and ext4 has no other namespaces. */
+	for (const char *name; !code && tar_next_attribute(&attributes, &name, &value);)
+		if (text_after(name, "user.") || text_after(name, "security.") ||
+		    text_after(name, "system.posix_acl_") ||
+		    (text_after(name, "trusted.") && !text_after(name, "trusted.overlay.")))
+			code = ext2fs_xattr_set(handle, name, value.at, value.len);
+	ext2fs_xattrs_close(&handle);
+	return check(code, "set its extended attributes", err);
+}
+
+int ext4_describe(uint32_t number, const struct tar_entry *entry, struct error *err)
+{
+	struct ext2_inode_large inode;
+	if (load(number, &inode, err) < 0)
+		return -1;
+	inode.i_mode = (uint16_t)(tar_file_type(entry->type) |
+				  (entry->type == TAR_SYMLINK ? 0777 : entry->mode));
+	inode.i_uid = (uint16_t)entry->uid;
+	inode.i_gid = (uint16_t)entry->gid;
+	ext2fs_set_i_uid_high(inode, (uint16_t)(entry->uid >> 16));
+	ext2fs_set_i_gid_high(inode, (uint16_t)(entry->gid >> 16));
+	/* The seconds are signed, and two more bits count the times that they have wrapped. */
+	uint64_t seconds = lesser((uint64_t)entry->modified.tv_sec, 3ULL << 32);
+	inode.i_atime = inode.i_ctime = inode.i_mtime = (uint32_t)seconds;
+	inode.i_atime_extra = inode.i_ctime_extra = inode.i_mtime_extra =
+		(uint32_t)((seconds + (1ULL << 31)) >> 32 | (uint64_t)entry->modified.tv_nsec
+								    << EXT4_EPOCH_BITS);
+	if (store(number, &inode, err) < 0)
+		return -1;
+	return entry->attributes.len ? set_attributes(number, buffer_bytes(&entry->attributes), err)
+				     : 0;
+}
+
+int ext4_set_links(uint32_t number, uint32_t count, struct error *err)
+{
+	struct ext2_inode_large inode;
+	if (load(number, &inode, err) < 0)
+		return -1;
+	if (count > EXT2_LINK_MAX && !LINUX_S_ISDIR(inode.i_mode))
+		return error_set(err, ERR_TOO_LARGE, "it has over %d links", EXT2_LINK_MAX);
+	inode.i_links_count = count > EXT2_LINK_MAX ? 1 : (uint16_t)count;
+	return store(number, &inode, err);
+}
+
+int ext4_remove(uint32_t number, enum tar_type type, struct error *err)
+{
+	struct ext2_inode_large inode;
+	if (load(number, &inode, err) < 0 ||
+	    check(ext2fs_free_ext_attr(fs, number, &inode), "remove", err) < 0 ||
+	    (inode.i_flags & EXT4_EXTENTS_FL &&
+	     check(ext2fs_punch(fs, number, EXT2_INODE(&inode), NULL, 0, ~0ULL), "remove", err) <
+		     0))
+		return -1;
+	ext2fs_inode_alloc_stats2(fs, number, -1, type == TAR_FOLDER);
+	uint8_t nothing[INODE_SIZE] = { 0 };
+	return check(ext2fs_write_inode_full(fs, number, (struct ext2_inode *)nothing, INODE_SIZE),
+		     "remove", err);
+}
+
+/* A block's last entry reaches to its end. */
+static void end_block(struct listing *listing)
+{
+	size_t rest = -listing->blocks.len % BLOCK;
+	memset(buffer_room(&listing->blocks, rest), 0, rest);
+	buffer_grew(&listing->blocks, rest);
+	((struct ext2_dir_entry *)(listing->blocks.at + listing->last))->rec_len += (uint16_t)rest;
+}
+
+void listing_add(struct listing *listing, const char *name, uint32_t inode, enum tar_type type)
+{
+	static const uint8_t kinds[] = { EXT2_FT_REG_FILE, EXT2_FT_REG_FILE, EXT2_FT_SYMLINK,
+					 EXT2_FT_CHRDEV,   EXT2_FT_BLKDEV,   EXT2_FT_DIR,
+					 EXT2_FT_FIFO };
+	struct buffer *out = &listing->blocks;
+	size_t length = strlen(name), size = EXT2_DIR_REC_LEN(length);
+	if (out->len % BLOCK + size > BLOCK)
+		end_block(listing);
+	listing->last = out->len;
+	buffer_add_uint(out, 4, inode);
+	buffer_add_uint(out, 2, size);
+	buffer_add_uint(out, 1, length);
+	buffer_add_uint(out, 1, kinds[type - TAR_FILE]);
+	buffer_add_text(out, name);
+	buffer_add_uint(out, listing->last + size - out->len, 0);
+}
+
+void listing_clear(struct listing *listing)
+{
+	buffer_clear(&listing->blocks);
+}
+
+int ext4_fill_folder(uint32_t inode, struct listing *listing, struct error *err)
+{
+	end_block(listing);
+	return fill_with(inode, buffer_bytes(&listing->blocks), err);
+}

@@ -1,0 +1,240 @@
+#include "image/layers.h"
+
+#include <limits.h>
+#include <uthash.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "image/ext4.h"
+#include "wire/imager_protocol.h"
+
+#define WHITEOUT ".wh."
+#define OPAQUE ".wh..wh..opq"
+#define LINKS_FOLLOWED_MAX 40
+#define DEPTH_MAX 1024
+
+struct inode {
+	uint32_t number, links;
+	enum tar_type type;
+	char *target;         /* of a symbolic link */
+	struct inode *parent; /* of a folder, as are these */
+	struct name *children;
+	unsigned depth;
+};
+
+struct name {
+	struct inode *inode;
+	unsigned layer; /* the last that has touched it */
+	UT_hash_handle hh;
+	char text[];
+};
+
+static struct inode root = { EXT4_ROOT, 1, TAR_FOLDER, .parent = &root };
+static unsigned layer;
+static size_t name_count;
+
+static struct name *find(const struct inode *folder, const char *text)
+{
+	struct name *name;
+	HASH_FIND_STR(folder->children, text, name);
+	return name;
+}
+
+static int add_name(struct inode *folder, const char *text, struct inode *inode, struct error *err)
+{
+	struct name *name = xzalloc(sizeof(*name) + strlen(text) + 1);
+	*name = (struct name){ inode, layer };
+	stpcpy(name->text, text);
+	HASH_ADD_KEYPTR(hh, folder->children, name->text, strlen(text), name);
+	if (strlen(text) > NAME_MAX || inode->depth > DEPTH_MAX)
+		return error_set(err, ERR_INVALID, "its name is too long");
+	return ++name_count > IMAGE_FILES_MAX
+		       ? error_set(err, ERR_TOO_LARGE, "the image has over %d files",
+				   IMAGE_FILES_MAX)
+		       : 0;
+}
+
+/* The analyser cannot follow uthash's lists. */
+// NOLINTBEGIN(clang-analyzer-unix.Malloc)
+static int remove_name(struct inode *folder, struct name *name, struct error *err)
+{
+	struct inode *inode = name->inode;
+	HASH_DEL(folder->children, name);
+	free(name);
+	name_count--;
+	if (--inode->links)
+		return ext4_set_links(inode->number, inode->links, err);
+	int result = ext4_remove(inode->number, inode->type, err);
+	while (result == 0 && inode->children)
+		result = remove_name(inode, inode->children, err);
+	free(inode->target);
+	free(inode);
+	return result;
+}
+
+static int hide_children(struct inode *folder, struct error *err);
+
+/* A whiteout takes away only what the layers below have made. */
+static int hide(struct inode *folder, struct name *name, struct error *err)
+{
+	return name->layer < layer ? remove_name(folder, name, err)
+				   : hide_children(name->inode, err);
+}
+
+static int hide_children(struct inode *folder, struct error *err)
+{
+	for (struct name *name = folder->children, *next; name; name = next) {
+		next = name->hh.next;
+		if (hide(folder, name, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+// NOLINTEND(clang-analyzer-unix.Malloc)
+
+static int create(struct inode *folder, const char *text, const struct tar_entry *entry,
+		  const struct byte_source *contents, struct error *err)
+{
+	uint32_t number;
+	if (ext4_add(entry, contents, &number, err) < 0)
+		return -1;
+	struct inode *inode = xzalloc(sizeof(*inode));
+	*inode = (struct inode){
+		number,      1,
+		entry->type, entry->type == TAR_SYMLINK ? xstrdup(entry->link) : NULL,
+		folder,      .depth = folder->depth + 1
+	};
+	return add_name(folder, text, inode, err);
+}
+
+struct walk {
+	bool makes_folders;
+	unsigned links_followed;
+};
+
+static struct inode *enter(struct inode *folder, const char *path, struct walk *walk,
+			   struct error *err)
+{
+	static const struct tar_entry implied = { TAR_FOLDER, .mode = 0755 };
+	auto_free char *copy = xstrdup(path);
+	folder = path[0] == '/' ? &root : folder;
+	for (char *rest = copy, *text; folder && (text = strsep(&rest, "/"));) {
+		if (text_among(text, STRINGS("", ".", ".."))) {
+			folder = text_equal(text, "..") ? folder->parent : folder;
+			continue;
+		}
+		if (walk->makes_folders && !find(folder, text) &&
+		    create(folder, text, &implied, NULL, err) < 0)
+			return NULL;
+		struct name *name = find(folder, text);
+		if (name && name->inode->target && walk->links_followed++ < LINKS_FOLLOWED_MAX) {
+			folder = enter(folder, name->inode->target, walk, err);
+		} else if (name && name->inode->type == TAR_FOLDER) {
+			name->layer = walk->makes_folders ? layer : name->layer;
+			folder = name->inode;
+		} else {
+			error_set(err, ERR_NOT_FOUND, "%.200s is not a folder", text);
+			return NULL;
+		}
+	}
+	return folder;
+}
+
+static struct inode *enter_parent(const char *path, bool makes_folders, const char **last,
+				  struct error *err)
+{
+	const char *slash = strrchr(path, '/');
+	*last = slash ? slash + 1 : path;
+	auto_free char *parent = xformat("%.*s", (int)(*last - path), path);
+	return enter(&root, parent, &(struct walk){ makes_folders }, err);
+}
+
+static int add_hard_link(struct inode *folder, const char *text, struct tar_entry *entry,
+			 struct error *err)
+{
+	const char *last;
+	struct inode *there =
+		tar_name_tidy(entry->link) ? enter_parent(entry->link, false, &last, err) : NULL;
+	struct name *original = there ? find(there, last) : NULL, *old = find(folder, text);
+	if (!original || original->inode->type == TAR_FOLDER)
+		return error_set(err, ERR_INVALID, "it is a link to no file");
+	struct inode *inode = original->inode;
+	if (ext4_set_links(inode->number, ++inode->links, err) < 0 ||
+	    (old && remove_name(folder, old, err) < 0))
+		return -1;
+	return add_name(folder, text, inode,
+			err); // NOLINT(clang-analyzer-unix.Malloc): it has a link more
+}
+
+static int apply(struct tar_entry *entry, const struct byte_source *contents, struct error *err)
+{
+	if (!tar_name_tidy(entry->name))
+		return error_set(err, ERR_INVALID, "its name has '..' in it");
+	if (!entry->name[0])
+		return entry->type == TAR_FOLDER
+			       ? ext4_describe(EXT4_ROOT, entry, err)
+			       : error_set(err, ERR_INVALID, "the root is not a folder");
+	if (entry->type == TAR_SYMLINK && !entry->link[0])
+		return error_set(err, ERR_INVALID, "it is a link to nothing");
+	const char *text;
+	struct inode *folder = enter_parent(entry->name, true, &text, err);
+	/* Below what is no folder, or no longer one, there is nothing to hide. */
+	if (!folder)
+		return err->kind == ERR_NOT_FOUND && text_after(text, WHITEOUT) ? 0 : -1;
+	if (text_equal(text, OPAQUE))
+		return hide_children(folder, err);
+
+	/* The second is how overlayfs writes a whiteout, and how the guest would read it. */
+	bool hides = text_after(text, WHITEOUT) ||
+		     (entry->type == TAR_CHARACTER_DEVICE && !entry->major && !entry->minor);
+	struct name *old =
+		find(folder, text_after(text, WHITEOUT) ? text + strlen(WHITEOUT) : text);
+	if (hides)
+		return old ? hide(folder, old, err) : 0;
+	if (entry->type == TAR_HARD_LINK)
+		return add_hard_link(folder, text, entry, err);
+	if (old && old->inode->type == TAR_FOLDER && entry->type == TAR_FOLDER) {
+		old->layer = layer;
+		return ext4_describe(old->inode->number, entry, err);
+	}
+	return old && remove_name(folder, old, err) < 0
+		       ? -1
+		       : create(folder, text, entry, contents, err);
+}
+
+int layers_add(const struct byte_source *archive, struct error *err)
+{
+	struct tar_reader reader = { *archive };
+	struct byte_source contents = tar_contents(&reader);
+	scoped(tar_entry) entry = { 0 };
+	int found;
+	layer++;
+	while ((found = tar_next(&reader, &entry, err)) > 0)
+		if (apply(&entry, &contents, err) < 0)
+			return error_wrap(err, "%.200s", entry.name);
+	for (struct bytes rest = bytes_of("", 1); found == 0 && rest.len;)
+		found = archive->next(archive->context, &rest, err);
+	return found;
+}
+
+static int write_folder(const struct inode *folder, struct error *err)
+{
+	scoped(listing) listing = { 0 };
+	uint32_t links = 2;
+	listing_add(&listing, ".", folder->number, TAR_FOLDER);
+	listing_add(&listing, "..", folder->parent->number, TAR_FOLDER);
+	for (const struct name *name = folder->children; name; name = name->hh.next) {
+		listing_add(&listing, name->text, name->inode->number, name->inode->type);
+		links += name->inode->type == TAR_FOLDER;
+		if (name->inode->type == TAR_FOLDER && write_folder(name->inode, err) < 0)
+			return -1;
+	}
+	return ext4_fill_folder(folder->number, &listing, err) < 0
+		       ? -1
+		       : ext4_set_links(folder->number, links, err);
+}
+
+int layers_finish(struct error *err)
+{
+	return write_folder(&root, err);
+}

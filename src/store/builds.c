@@ -1,0 +1,126 @@
+#include "store/builds.h"
+
+#include "base/clock.h"
+
+#define IMAGES_IN_USE "SELECT image FROM variants UNION SELECT image FROM build_cache"
+
+const char *const build_state_names[] = { "pending", "running", "succeeded", "failed", NULL };
+
+static const struct column build_record_columns[] = {
+	{ "id", COLUMN_ARRAY, MEMBER(build_record, id) },
+	{ "org_id", COLUMN_ARRAY, MEMBER(build_record, org_id) },
+	SCOPE_COLUMNS(build_record, scope),
+	{ "template", COLUMN_ARRAY, MEMBER(build_record, template) },
+	{ "state", COLUMN_ENUM, MEMBER(build_record, state), build_state_names },
+	{ "digest", COLUMN_ARRAY, MEMBER(build_record, digest.hex) },
+	{ "error", COLUMN_ARRAY, MEMBER(build_record, error) },
+	{ "log", COLUMN_TEXT, POINTER(build_record, log) },
+	{ "log_offset", COLUMN_INT, MEMBER(build_record, log_offset) },
+	{ "created_at", COLUMN_INT, MEMBER(build_record, created_at) },
+	{ "completed_at", COLUMN_INT, MEMBER(build_record, completed_at) },
+};
+static const struct table builds = TABLE("builds", "build", build_record);
+
+static const struct column cache_entry_columns[] = {
+	{ "digest", COLUMN_ARRAY, MEMBER(cache_entry, key.hex) },
+	{ "owner", COLUMN_ARRAY, MEMBER(cache_entry, owner.text) },
+	{ "image", COLUMN_ARRAY, MEMBER(cache_entry, image.hex) },
+	{ "snapshot_id", COLUMN_ARRAY, MEMBER(cache_entry, snapshot_id) },
+	{ "is_transient", COLUMN_INT, MEMBER(cache_entry, is_transient) },
+	{ "used_at", COLUMN_INT, MEMBER(cache_entry, used_at) },
+};
+static const struct table cache = TABLE("build_cache", "cached step", cache_entry);
+
+void build_record_clear(struct build_record *build)
+{
+	table_clear_record(&builds, build);
+}
+
+int build_put(struct db *db, const struct build_record *build, struct error *err)
+{
+	return table_put(db, &builds, build, err);
+}
+
+int build_find(struct db *db, const char *id, struct build_record *build, struct error *err)
+{
+	return table_find(db, &builds, "WHERE id = $1", PARAMS(TEXT(id)), build, err);
+}
+
+int build_purge(struct db *db, int64_t completed_before, struct error *err)
+{
+	return db_execute(db, "DELETE FROM builds WHERE completed_at BETWEEN 1 AND $1",
+			  PARAMS(INT(completed_before)), err);
+}
+
+int build_fail_unfinished(struct db *db, const char *why, struct error *err)
+{
+	return db_execute(db,
+			  "UPDATE builds SET state = 'failed', error = $1, completed_at = $2 WHERE "
+			  "completed_at = 0",
+			  PARAMS(TEXT(why), INT(wall_ms())), err);
+}
+
+int build_list_sandboxes(struct db *db, struct strings *ids, struct error *err)
+{
+	return db_texts(db, "SELECT id FROM sandboxes WHERE parent_id LIKE '" BUILD_PREFIX "%'",
+			NULL, ids, err);
+}
+
+int cache_put(struct db *db, const struct cache_entry *entry, struct error *err)
+{
+	return table_put(db, &cache, entry, err);
+}
+
+int cache_find(struct db *db, const char *key, struct cache_entry *entry, struct error *err)
+{
+	return table_find(db, &cache, "WHERE digest = $1 AND is_transient = 0", PARAMS(TEXT(key)),
+			  entry, err);
+}
+
+int cache_release_all(struct db *db, const struct owner *owner, struct error *err)
+{
+	return db_execute(db, "UPDATE build_cache SET is_transient = 1 WHERE owner = $1",
+			  PARAMS(TEXT(owner->text)), err);
+}
+
+int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct error *err)
+{
+	return db_execute(db,
+			  "DELETE FROM build_cache WHERE NOT EXISTS (SELECT 1 FROM builds WHERE "
+			  "completed_at = 0 AND created_at <= used_at) "
+			  "AND (is_transient = 1 OR used_at < $1 OR digest IN (SELECT digest FROM ("
+			  "SELECT entry.digest, sum(coalesce(snapshots.size_bytes, "
+			  "images.size_bytes)) OVER (ORDER BY used_at DESC, entry.digest) AS total "
+			  "FROM build_cache AS entry LEFT JOIN snapshots ON snapshots.id = "
+			  "entry.snapshot_id LEFT JOIN images ON images.digest = entry.image "
+			  "WHERE is_transient = 0) AS sums WHERE total > $2))",
+			  PARAMS(INT(unused_since), INT(most_bytes)), err);
+}
+
+int image_put(struct db *db, const char *digest, int64_t size_bytes, struct error *err)
+{
+	return db_execute(db, "INSERT INTO images VALUES ($1, $2) ON CONFLICT DO NOTHING",
+			  PARAMS(TEXT(digest), INT(size_bytes)), err);
+}
+
+int image_size(struct db *db, const char *digest, int64_t *size_bytes, struct error *err)
+{
+	return db_number(db, "SELECT size_bytes FROM images WHERE digest = $1",
+			 PARAMS(TEXT(digest)), size_bytes, err);
+}
+
+int image_remove(struct db *db, const char *digest, struct error *err)
+{
+	return db_execute(db, "DELETE FROM images WHERE digest = $1", PARAMS(TEXT(digest)), err);
+}
+
+int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
+{
+	return db_texts(db, IMAGES_IN_USE, NULL, digests, err);
+}
+
+int image_list_unused(struct db *db, struct strings *digests, struct error *err)
+{
+	return db_texts(db, "SELECT digest FROM images WHERE digest NOT IN (" IMAGES_IN_USE ")",
+			NULL, digests, err);
+}
