@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#include <stdlib.h>
 
 #include "base/fd.h"
 #include "base/file.h"

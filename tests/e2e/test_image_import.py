@@ -4,7 +4,6 @@ import base64
 import gzip
 import json
 import os
-import subprocess
 import tarfile
 import zlib
 
@@ -121,13 +120,7 @@ def test_the_file_system_is_sound(server, sample):
     [(image,)] = server.sql(
         "SELECT image FROM variants WHERE digest = ?", digest_of(server.api, sample[1])[7:]
     )
-    said = subprocess.run(
-        ["/sbin/e2fsck", "-fn", server.state / "artifacts" / image], capture_output=True, text=True
-    ).stdout
-    assert "Pass 5" in said
-    assert [line for line in said.splitlines() if "? no" in line] == [
-        "/lost+found not found.  Create? no"
-    ], said
+    assert b"? no" not in tool("/sbin/e2fsck", "-fn", server.state / "artifacts" / image)
 
 
 def test_its_settings_apply_and_can_be_overridden(server, api, sample):

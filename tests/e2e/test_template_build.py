@@ -60,7 +60,7 @@ SHELL ["/bin/sh", "-eu", "-c"]
 RUN echo "$A|$B|$C|$D|$OLD|$GREETING|$GIVEN|$PWD" >env; rm all/docs/old; mv all/docs moved; chmod 777 .
 USER ann
 RUN ["sh", "-c", "id -u >who"]
-CMD echo "$B" $GIVEN
+CMD echo "$B" ${GIVEN-}
 """
 
 
@@ -86,7 +86,7 @@ def build(api, base, text, context=None, name=None, **body):
 
 
 def sandbox_of(api, built):
-    assert built["state"] == "succeeded", built
+    assert built["state"] == "succeeded", built["error"]
     return api.create(template=built["template_name"])
 
 
@@ -228,7 +228,7 @@ def test_a_bad_dockerfile_is_refused_at_once(api, text, words):
         ("COPY ../../etc/passwd /", "etc/passwd is not in the context"),
         ("COPY --from=5 a /", "5 is not an earlier stage"),
         ("COPY --chown=nobody-at-all a /", "no user 'nobody-at-all'"),
-        ("ENV A=${B:?say which}", "line 2: B: say which"),
+        ("ENV A=${B:?needed}", "line 2: B: needed"),
         ("ENV A='open", "a closing ' is missing"),
         ("ENV A=aaaaaaaaaaaaaaaa\n" + "ENV A=$A$A\n" * 40, "over 8192 bytes"),
         ("USER ghost\nRUN id", "line 3: cannot become user 'ghost'"),
@@ -334,7 +334,7 @@ def test_a_recipe_goes_through_the_same_engine(api, base):
     )["job_id"]
     expect(api.request("PUT", f"/v1/builds/{job}/context", content=layer_of(("any", blob))), 200)
     built = expect(api.get(f"{admin}/{name}/builds/{job}", headers=WAIT), 200)
-    assert built["state"] == "succeeded", built
+    assert built["state"] == "succeeded", built["error"]
     box = api.create(template=f"{name}:v1")
     assert box.run("cat '/new/a b' /blob").stdout == b"\0\xff" + blob
     assert box.sh(
