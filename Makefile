@@ -29,7 +29,9 @@ demo: setup image
 
 test: setup image lint unit e2e
 
-test-slow: setup image sanitized tools
+test-slow: setup image sanitized tools peers
+	@$(MAKE) --no-print-directory -s build/peers/desktop.tar
+	$(PYTHON) -m pip install --quiet -r tests/requirements-slow.txt
 	$(SUDO) $(PYTHON) -B -m pytest -m slow $(ARGS)
 
 test-kvm: setup image tools peers
@@ -103,7 +105,14 @@ build/peers/servers.tar:
 	$(UNPACK) \
 		--include=busybox-static,dash,docker-registry,haproxy,nginx,openssh-server,postgresql-15 bookworm - >$@
 
+# It has what the examples install, and no source of packages, so that they build with no network.
+build/peers/desktop.tar: $(wildcard examples/*/Dockerfile)
+	echo "==> Fetching Chromium and Podman for the slow tests (about 3 minutes)"
+	$(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=minbase \
+		--include="crun nftables podman $$(sed -n 's/^ARG PACKAGES="\(.*\)"/\1/p' $^ | xargs)" \
+		--customize-hook=': >"$$1/etc/apt/sources.list"' bookworm - >$@
+
 $(GUEST): | build/guest
-$(PEERS): | build/peers
+$(PEERS) build/peers/desktop.tar: | build/peers
 build/guest build/peers:
 	mkdir -p $@

@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import create, gateway, lifecycle, transfer
+from bench import create, gateway, lifecycle, templates, transfer
 
 PARTS = {
     "create": create.run,
     "gateway": gateway.run,
     "lifecycle": lifecycle.run,
+    "templates": templates.run,
     "transfer": transfer.run,
 }
 

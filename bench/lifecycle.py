@@ -58,9 +58,9 @@ def medians(rounds: int, *contenders: Callable[[], float]) -> list[float]:
     return [statistics.median(times) for times in zip(*samples[WARM_UP:], strict=True)]
 
 
-def report(title: str, ours: float, peer: float, target: float) -> None:
-    figures = f"{ours * 1000:8.1f}{peer * 1000:8.1f}{ours / peer:7.2f}x{target:7.1f}x"
-    print(f"{title:40}{figures}", flush=True)
+def report(title: str, ours: float, peer: float, target: float | None = None) -> None:
+    figures = f"{ours * 1000:8.1f}{peer * 1000:8.1f}{ours / peer:7.2f}x"
+    print(f"{title:40}{figures}{f'{target:7.1f}x' if target else ''}", flush=True)
 
 
 def run(work: Path) -> None:

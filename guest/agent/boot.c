@@ -110,11 +110,12 @@ static int switch_root(struct error *err)
 	FOREACH(link, device_links)
 		if (symlink((*link)[0], (*link)[1]) < 0)
 			return error_sys(err, "create %s", (*link)[1]);
-	/* The system works without further modules, and a full disk may have no room for the
-	 * folder. */
-	mkdir("/lib", 0755);
+	/* The system works without further modules. An image without /lib has no modprobe to look
+	 * there, and may be about to get a link of that name. */
 	if (attach(&modules, err) < 0)
 		fprintf(stderr, "airlock-agent: %s\n", err->text);
+	mkdir("/lib/modules", 0755);
+	mount(MODULES_FOLDER, "/lib/modules", NULL, MS_BIND, NULL);
 	modules_offer();
 	if (mkdir("/tmp", 0) == 0)
 		chmod("/tmp", 01777);

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 
-#define MODULES_FOLDER "/lib/modules"
+#define MODULES_FOLDER "/run/modules"
 
 int modules_load_for_boot(struct error *err); /* from the initramfs */
 

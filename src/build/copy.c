@@ -104,6 +104,11 @@ static int send_item(void *context, const struct pick *pick, const struct item *
 			: pick->file          ? pick->name
 					      : name))
 		return error_set(err, ERR_INVALID, "a path is too long");
+	/* As under Docker, these are not the image's to decide. */
+	if (tar_name_tidy(entry.name) &&
+	    text_among(entry.name,
+		       STRINGS("etc/hostname", "etc/hosts", "etc/machine-id", "etc/resolv.conf")))
+		return 0;
 	char inode[48];
 	text_print(inode, "%zu %" PRIu64, (size_t)(pick - copy->selection.picks), item->offset);
 	const char *first = item->has_twin ? json_get_text(copy->first_names, inode) : NULL;

@@ -27,7 +27,8 @@ def pytest_sessionstart():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        item.add_marker(pytest.mark.timeout(240 * PATIENCE))
+        if not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(240 * PATIENCE))
 
 
 @pytest.fixture(scope="session")

@@ -11,11 +11,14 @@ import pytest
 from egress import policy
 from harness import eventually
 from images import (
+    FOLDER,
     Layout,
     base_layer,
+    busybox,
     finish_build,
     imported,
     layer_of,
+    link,
     refusal,
     start_build,
     succeed,
@@ -27,6 +30,7 @@ from images import (
 
 from client import WAIT, expect
 
+RANDOM = "/proc/sys/kernel/random/uuid"
 COMMON = r"""# syntax=docker/dockerfile:1
 ARG BASE
 ARG GREETING=hello
@@ -57,7 +61,8 @@ COPY pack.tar.xz /t
 COPY --from=maker /out /t/out
 COPY --from=0 /out/*.so /t/libs/
 SHELL ["/bin/sh", "-eu", "-c"]
-RUN echo "$A|$B|$C|$D|$OLD|$GREETING|$GIVEN|$PWD" >env; rm all/docs/old; mv all/docs moved; chmod 777 .
+RUN echo "$A|$B|$C|$D|$OLD|$GREETING|$GIVEN|$PWD" >env
+RUN rm all/docs/old; mv all/docs moved; chmod 777 .
 USER ann
 RUN ["sh", "-c", "id -u >who"]
 CMD echo "$B" ${GIVEN-}
@@ -95,7 +100,7 @@ def test_the_tree_is_what_buildah_makes_of_it(server, api, base, tmp_path):
         tmp_path / "context",
         {
             "Dockerfile": COMMON.replace("\n", "\r\n"),
-            ".dockerignore": "# comment\r\n**/*.log\r\n/secret\r\n!secret/but-this\r\n.dockerignore\r\nDockerfile",
+            ".dockerignore": "# a comment\r\n**/*.log\r\n/secret\r\n!secret/but-this\r\n*ocker*",
             "src/a.c": "a",
             "src/b.c": "b",
             "src/c.h": "c",
@@ -133,7 +138,9 @@ def test_the_tree_is_what_buildah_makes_of_it(server, api, base, tmp_path):
         tmp_path / "run",
         "--storage-driver=vfs",
     ]
-    pulled = tool(*buildah, "pull", "-q", base[1]).decode().strip()
+    saved = f"docker-archive:{tmp_path}/base.tar"
+    tool("skopeo", "copy", "--insecure-policy", base[1], f"{saved}:base:1")
+    pulled = tool(*buildah, "pull", "-q", saved).decode().strip()
     tool(
         *buildah,
         "build",
@@ -183,8 +190,27 @@ WORKDIR /out"""
     assert box.sh("cat script shebang one two A B").splitlines() == wanted
 
 
+def test_a_distributions_root_is_added_to_scratch(api, origin):
+    root = layer_of(
+        ("usr/bin/sh", busybox(), {"mode": 0o755}),
+        ("usr/lib", FOLDER),
+        *((name, link(f"usr/{name}")) for name in ("bin", "lib")),
+        *((f"etc/{name}", b"the maker's") for name in ("hostname", "hosts", "resolv.conf")),
+    )
+    text = "FROM scratch\nADD root.tar.xz /\nRUN echo ran >/a"
+    path = start_build(api, "distribution", [("root.tar.xz", lzma.compress(root))], dockerfile=text)
+    assert finish_build(api, path)["error"] is None
+    origin.answer(b"!")
+    box = api.create(template="distribution", network_policy=policy(origin.name))
+    assert box.sh(f"cat /a; readlink /lib; wget -qO- {origin.name}").split() == [
+        "ran",
+        "usr/lib",
+        "!",
+    ]
+
+
 def test_steps_are_cached_until_something_changes(api, base):
-    text = "RUN cat /proc/sys/kernel/random/uuid >/first\nCOPY a /\nARG X\nRUN cat /proc/sys/kernel/random/uuid >/second"
+    text = f"RUN cat {RANDOM} >/first\nCOPY a /\nARG X\nRUN cat {RANDOM} >/second"
 
     def again(data=b"1", **body):
         built = build(api, base, text, [("a", data), ("unrelated", os.urandom(9))], **body)
@@ -259,7 +285,8 @@ def test_steps_are_under_a_policy_and_keep_no_secret(server, api, origin, decoy,
         tmp_path,
         {
             "Dockerfile": f"""FROM seed
-RUN --mount=type=secret,id=token,required curl -fsSH "Key: $(cat /run/secrets/token)" https://{origin.name}/a >/got
+RUN --mount=type=secret,id=token,required \\
+    curl -fsSH "Key: $(cat /run/secrets/token)" https://{origin.name}/a >/got
 RUN ! curl -fsS https://{decoy.name}/ && echo $TOKEN >/placeholder
 ADD --checksum=sha256:{hashlib.sha256(b"payload").hexdigest()} https://{origin.name}/file.txt?a /
 """
@@ -309,11 +336,7 @@ def test_a_recipe_goes_through_the_same_engine(api, base):
                 }
             },
             {"copy": {"dest": "/blob", "blob_sha256": hashlib.sha256(blob).hexdigest()}},
-            {
-                "run": {
-                    "command": "printf '#!/bin/sh\\necho \"$@\" >>/asked' >/bin/npm; chmod +x /bin/npm"
-                }
-            },
+            {"run": {"command": "echo 'echo \"$@\" >>/asked' >/bin/npm; chmod +x /bin/npm"}},
             {
                 "package_install": {
                     "manager": "npm_global",
@@ -350,7 +373,7 @@ def test_a_recipe_goes_through_the_same_engine(api, base):
 
 
 def test_a_sandbox_begins_with_its_services_up(api, base):
-    start = "mkdir /www; sleep 2; cat /proc/sys/kernel/random/uuid >/www/id; httpd -f -h /www"
+    start = f"mkdir /www; sleep 2; cat {RANDOM} >/www/id; httpd -f -h /www"
     ask = "wget -qO- http://localhost/id"
     built = build(api, base, f"CMD {start}", ready_command=ask)
     first, second = sandbox_of(api, built), sandbox_of(api, built)

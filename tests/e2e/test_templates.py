@@ -107,7 +107,8 @@ def test_templates_and_builds_stay_within_their_scope(server, api, sources):
 def test_a_running_sandbox_is_saved_and_runs_on(server, api, sources):
     box = api.create(template=imported(server, sources[1]), env={"PRIVATE": "x"})
     box.start(
-        "dd if=/dev/urandom of=/large bs=1M count=20; rm /bin/tr; mv /etc/group /etc/moved; echo up; sleep 999"
+        """dd if=/dev/urandom of=/large bs=1M count=20
+        rm /bin/tr; mv /etc/group /etc/moved; echo up; sleep 999"""
     )
     name = unique_name()
     succeed(server, "template", "save", box.id, name)
@@ -124,12 +125,11 @@ def test_root_in_the_guest_is_real(api):
     box.sh(
         "mount -t tmpfs none /mnt && unshare --user --map-root-user --net --mount --pid --fork id"
     )
-    box.sh(
-        "exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 none /media"
-    )
+    box.sh("mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 a /media 3<>/dev/fuse")
     box.sh("ip link add one type veth peer name two && ip link add three type bridge")
     box.sh(
-        "cd /var/lib/docker && mkdir l u w m && mount -t overlay -o lowerdir=l,upperdir=u,workdir=w none m"
+        "mkdir l u w m && mount -t overlay -o lowerdir=l,upperdir=u,workdir=w a m",
+        cwd="/var/lib/docker",
     )
 
 

@@ -1,5 +1,6 @@
 cmocka = dependency('cmocka')
 units = {
+  'dockerfile': [],
   'fiber': [],
   'frame': [],
   'gateway': [],

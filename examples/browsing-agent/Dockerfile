@@ -1,0 +1,16 @@
+# A sandbox that begins with Chromium running, for Playwright to drive through a `cdp` session
+# (docs/templates.md). Chromium trusts the gateway without a flag.
+#
+#   airlock template build --allow deb.debian.org -m 2G \
+#       --ready 'curl -fs localhost:9222/json/version' examples/browsing-agent
+
+ARG BASE=debian:bookworm-slim
+FROM $BASE
+
+ARG PACKAGES="ca-certificates chromium curl fonts-liberation"
+RUN apt-get update && apt-get install -y --no-install-recommends $PACKAGES && apt-get clean
+RUN useradd --create-home browser
+
+USER browser
+CMD ["chromium", "--headless", "--remote-debugging-port=9222", "--user-data-dir=/tmp/profile", \
+     "--disable-gpu", "--disable-background-networking", "--no-first-run", "about:blank"]
