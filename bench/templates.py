@@ -54,9 +54,7 @@ def run(work: Path) -> None:
             return elapsed
 
         bring_in(small, "small")
-        print(
-            f"{FILES * FILE_SIZE >> 20} MiB in {FILES} files; medians of {IMPORT_ROUNDS} imports, {WAKE_ROUNDS} creates"
-        )
+        print(f"{FILES * FILE_SIZE >> 20} MiB; {IMPORT_ROUNDS} imports, {WAKE_ROUNDS} creates")
         print(f"{'ms':40}{'first':>8}{'second':>8}{'ratio':>8}{'target':>8}")
         ours, theirs = medians(
             IMPORT_ROUNDS, partial(timed, partial(bring_in, large, "large")), unpack

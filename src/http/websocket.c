@@ -130,8 +130,9 @@ static bool next_message(struct websocket *socket, struct websocket_message *mes
 /* The codec knows no status above 1011, and so takes a restarting server for a broken one. */
 static int violation(const struct websocket *socket, struct error *err)
 {
-	return socket->is_client ? error_set(err, ERR_UNAVAILABLE, "the server has ended the connection")
-		: error_set(err, ERR_INVALID, "the client broke the WebSocket protocol");
+	return socket->is_client
+		       ? error_set(err, ERR_UNAVAILABLE, "the server has ended the connection")
+		       : error_set(err, ERR_INVALID, "the client broke the WebSocket protocol");
 }
 
 static int receive(struct websocket *socket, struct websocket_message *message, int64_t deadline,
@@ -141,7 +142,8 @@ static int receive(struct websocket *socket, struct websocket_message *message, 
 	while (!next_message(socket, message)) {
 		buffer_clear(&socket->in);
 		socket->taken = 0;
-		if (wslay_event_want_read(codec) && wslay_event_recv(codec) != 0) return violation(socket, err);
+		if (wslay_event_want_read(codec) && wslay_event_recv(codec) != 0)
+			return violation(socket, err);
 		if (socket->in.len)
 			continue;
 		/* The codec has queued a pong or a close. A writer that is stalled must not stop us
@@ -153,9 +155,7 @@ static int receive(struct websocket *socket, struct websocket_message *message, 
 		    websocket_flush(socket, err) < 0 && !is_closed)
 			return -1;
 		if (is_closed)
-			return wslay_event_get_close_received(codec)
-				       ? 0
-				       : violation(socket, err);
+			return wslay_event_get_close_received(codec) ? 0 : violation(socket, err);
 		if (!stream_peek(socket->stream).len &&
 		    stream_require(socket->stream, silence ? deadline_in(silence) : deadline, err) <
 			    0)

@@ -181,9 +181,13 @@ int instance_end(struct instance *instance, struct error *err)
 static struct agent *dial_agent(struct instance *instance, int64_t deadline, struct error *err)
 {
 	for (int64_t patience = FIRST_GREETING_PATIENCE;; patience *= 2) {
-		struct stream *stream = instance->vm.driver->connect_agent(&instance->vm, deadline, err);
-		struct agent *agent = stream ? agent_connect(stream, lesser(deadline, deadline_in(patience)), err) : NULL;
-		if (agent || !stream || err->kind != ERR_TIMEOUT || now_ms() >= deadline || instance->ending || fiber_interrupted())
+		struct stream *stream =
+			instance->vm.driver->connect_agent(&instance->vm, deadline, err);
+		struct agent *agent =
+			stream ? agent_connect(stream, lesser(deadline, deadline_in(patience)), err)
+			       : NULL;
+		if (agent || !stream || err->kind != ERR_TIMEOUT || now_ms() >= deadline ||
+		    instance->ending || fiber_interrupted())
 			return agent;
 	}
 }
