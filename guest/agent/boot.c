@@ -47,7 +47,7 @@ static const struct mount_point system_mounts[] = {
 	{ "proc", "/proc", "proc", INERT, NULL },
 	{ "sysfs", "/sys", "sysfs", INERT, NULL },
 	{ "cgroup2", "/sys/fs/cgroup", "cgroup2", INERT, NULL },
-	{ "tmpfs", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=20%" },
+
 };
 
 static const struct mount_point modules = {
@@ -75,7 +75,7 @@ static int attach(const struct mount_point *point, struct error *err)
  * the image has brought some. */
 static void give_engines_plain_folders(void)
 {
-	static const char *const folders[] = { "containerd", "containers", "docker" };
+	static const char *const folders[] = { GUEST_ENGINE_FOLDERS };
 	mkdir("/root/var", 0755);
 	mkdir("/root/var/lib", 0755);
 	FOREACH(name, folders) {
@@ -110,6 +110,7 @@ static int switch_root(struct error *err)
 	FOREACH(link, device_links)
 		if (symlink((*link)[0], (*link)[1]) < 0)
 			return error_sys(err, "create %s", (*link)[1]);
+	mkdir(GUEST_MEMORY_FOLDER, 0755);
 	/* The system works without further modules. An image without /lib has no modprobe to look
 	 * there, and may be about to get a link of that name. */
 	if (attach(&modules, err) < 0)
@@ -117,6 +118,7 @@ static int switch_root(struct error *err)
 	mkdir("/lib/modules", 0755);
 	mount(MODULES_FOLDER, "/lib/modules", NULL, MS_BIND, NULL);
 	modules_offer();
+	mkdir("/run", 0755);
 	if (mkdir("/tmp", 0) == 0)
 		chmod("/tmp", 01777);
 	return 0;

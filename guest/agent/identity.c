@@ -9,21 +9,21 @@
 #include <time.h>
 
 #include "base/file.h"
+#include "wire/agent_protocol.h"
 
-#define IN_MEMORY "/run/airlock"
-
-/* Opened once, so that a guest which tidies /dev or /run can still be given its identity. */
+/* Opened once, so that a guest which tidies /dev can still be given its identity. */
 static int random_device = -1;
 static struct name_file {
 	const char *name;
 	int fd;
-} host_name_file = { "hostname" }, machine_id_file = { "machine-id" }, hosts_file = { "hosts", -1 };
+} host_name_file = { "hostname" }, machine_id_file = { "machine-id", -1 },
+  hosts_file = { "hosts", -1 };
 
 /* Mounted from memory, as in a container: names then never reach the disk, can be set when that
  * is full, and cost a create no trip through the file system's journal. */
 static int mount_name_file(struct name_file *file, struct error *err)
 {
-	struct path source = path_of(IN_MEMORY "/%s", file->name),
+	struct path source = path_of(GUEST_MEMORY_FOLDER "/%s", file->name),
 		    target = path_of("/etc/%s", file->name);
 	file->fd = open(source.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 	if (file->fd < 0)
@@ -40,15 +40,13 @@ int identity_init(struct error *err)
 	random_device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
 	if (random_device < 0)
 		return error_sys(err, "open /dev/urandom");
-	if (folder_ensure(AT_FDCWD, IN_MEMORY, 0755, err) < 0 ||
-	    mount_name_file(&host_name_file, err) < 0)
+	if (mount_name_file(&host_name_file, err) < 0)
 		return -1;
-	/* A container's image leaves this file to whoever runs it. */
+	/* A container's image leaves its hosts to whoever runs it, and keeps its machine id to
+	 * itself. */
 	struct stat hosts;
-	if ((stat("/etc/hosts", &hosts) < 0 || !hosts.st_size) &&
-	    mount_name_file(&hosts_file, err) < 0)
-		return -1;
-	return mount_name_file(&machine_id_file, err);
+	bool is_container = stat("/etc/hosts", &hosts) < 0 || !hosts.st_size;
+	return mount_name_file(is_container ? &hosts_file : &machine_id_file, err);
 }
 
 int identity_refresh(struct bytes entropy, uint64_t unix_ns)
@@ -83,10 +81,7 @@ int identity_assume(const char *host_name, const char *machine_id)
 	if (sethostname(host_name, strlen(host_name)) < 0 ||
 	    rewrite(&host_name_file, host_name) < 0)
 		return -1;
-	if (hosts_file.fd >= 0 &&
-	    rewrite(&hosts_file,
-		    path_of("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s", host_name).text) <
-		    0)
-		return -1;
-	return rewrite(&machine_id_file, machine_id);
+	struct path hosts = path_of("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s", host_name);
+	return hosts_file.fd >= 0 ? rewrite(&hosts_file, hosts.text)
+				  : rewrite(&machine_id_file, machine_id);
 }

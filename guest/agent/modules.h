@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "wire/agent_protocol.h"
 
-#define MODULES_FOLDER "/run/modules"
+#define MODULES_FOLDER GUEST_MEMORY_FOLDER "/modules"
 
 int modules_load_for_boot(struct error *err); /* from the initramfs */
 

@@ -95,9 +95,11 @@ static int open_terminal(struct bytes request, struct child *ours, struct child 
 	modes.c_iflag |= IUTF8;
 	ours->input = fcntl(ours->output, F_DUPFD_CLOEXEC, 0);
 	int *const ends[] = { &its->input, &its->output, &its->errors };
-	FOREACH(end, ends)
-		if ((**end = ioctl(ours->output, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0)
+	FOREACH(end, ends) {
+		**end = ioctl(ours->output, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+		if (**end < 0)
 			return -1;
+	}
 	return ours->input < 0 ? -1 : tcsetattr(ours->output, TCSANOW, &modes);
 }
 

@@ -51,7 +51,8 @@ static enum progress step_gzip(struct decompressor *d)
 
 static enum progress step_zstd(struct decompressor *d)
 {
-	if (!d->zstd && !(d->zstd = ZSTD_createDCtx()))
+	d->zstd = d->zstd ? d->zstd : ZSTD_createDCtx();
+	if (!d->zstd)
 		return BROKEN;
 	ZSTD_inBuffer in = { d->in.at, d->in.len, 0 };
 	ZSTD_outBuffer out = { d->out, sizeof(d->out), 0 };
@@ -167,7 +168,8 @@ static int next_piece(void *context, struct bytes *piece, struct error *err)
 			return error_set(err, ERR_INVALID, "its %s data is damaged or cut short",
 					 d->format->name);
 	}
-	if ((d->bytes_out += d->made) > EXPANSION_FREE + EXPANSION_FACTOR * d->bytes_in)
+	d->bytes_out += d->made;
+	if (d->bytes_out > EXPANSION_FREE + EXPANSION_FACTOR * d->bytes_in)
 		return error_set(err, ERR_TOO_LARGE,
 				 "it expands to over 1 GiB plus %d times its size",
 				 EXPANSION_FACTOR);

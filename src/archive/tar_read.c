@@ -230,8 +230,8 @@ int tar_next(struct tar_reader *reader, struct tar_entry *entry, struct error *e
 		struct buffer *extension = extension_for(&extensions, header.type);
 		if (!extension)
 			break;
-		if (entry->size > EXTENSIONS_MAX ||
-		    (extensions.size += entry->size + TAR_BLOCK) > EXTENSIONS_MAX)
+		extensions.size += lesser(entry->size, EXTENSIONS_MAX) + TAR_BLOCK;
+		if (extensions.size > EXTENSIONS_MAX)
 			return malformed(err, "an extended header is too large");
 		reader->padding = tar_padding(entry->size);
 		for (reader->left = entry->size; reader->left;) {

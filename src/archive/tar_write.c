@@ -31,7 +31,7 @@ static void put_number(char *field, size_t size, uint64_t number, const char *ke
 
 static void put_name(char field[100], const char *name, const char *key, struct buffer *pax)
 {
-	memcpy(field, name, lesser(strlen(name), 100));
+	memcpy(field, name, strnlen(name, 100));
 	if (strlen(name) > 100)
 		put_record(pax, "", key, bytes_of_text(name));
 }

@@ -279,6 +279,12 @@ bool fiber_interrupted(void)
 	return scheduler.current->interrupted;
 }
 
+int fiber_carry_on(struct error *err)
+{
+	fiber_share();
+	return fiber_interrupted() ? error_set(err, ERR_UNAVAILABLE, "interrupted") : 0;
+}
+
 void fiber_clear_interrupt(void)
 {
 	scheduler.current->interrupted = false;

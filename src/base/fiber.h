@@ -31,6 +31,8 @@ int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct erro
 void fiber_interrupt(struct fiber *fiber);
 bool fiber_interrupted(void);
 void fiber_clear_interrupt(void);
+int fiber_carry_on(
+	struct error *err); /* for long loops: shares the thread, and fails if interrupted */
 
 /* Fibers that wait for something to change. Zero is the empty queue. */
 struct waitq {

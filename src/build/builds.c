@@ -12,12 +12,13 @@
 #include "control/policies.h"
 
 #define RUNNING_MAX 4
+#define RUNNING_PER_ORG 2
 #define UNFINISHED_PER_ORG 16
 #define CONTEXT_TIMEOUT MINUTES(5) /* until it begins to come */
 #define BUILD_TIMEOUT HOURS(4)
 
 static struct job *jobs;
-static unsigned running;
+
 static struct waitq turn_came;
 
 static int put_record(struct db *db, const struct build_record *record, struct error *err)
@@ -94,21 +95,29 @@ static int make_variant(struct job *job, struct variant *variant, struct error *
 	return finish_start_services(job, variant, err);
 }
 
+/* Of one organisation, or with NULL of all. */
+static unsigned count_jobs(const char *org_id, bool only_running)
+{
+	unsigned count = 0;
+	for (const struct job *job = jobs; job; job = job->next)
+		count += (!org_id || text_equal(job->record.org_id, org_id)) &&
+			 (!only_running || job->record.state == BUILD_RUNNING);
+	return count;
+}
+
 static int work(struct job *job, struct variant *variant, struct error *err)
 {
 	scoped(task) timer = { 0 };
 	if (task_start(&timer, watch_the_time, job, err) < 0 || await_context(job, err) < 0)
 		return -1;
-	while (running == RUNNING_MAX && waitq_wait(&turn_came, NEVER))
+	while ((count_jobs(NULL, true) >= RUNNING_MAX ||
+		count_jobs(job->record.org_id, true) >= RUNNING_PER_ORG) &&
+	       waitq_wait(&turn_came, NEVER))
 		continue;
 	if (job->why_ended[0])
 		return -1;
 	job->record.state = BUILD_RUNNING;
-	running++;
-	int result = make_variant(job, variant, err);
-	running--;
-	waitq_wake(&turn_came);
-	return result;
+	return make_variant(job, variant, err);
 }
 
 static int publish(struct job *job, struct variant *variant, struct build_record *record,
@@ -153,6 +162,7 @@ static void run(void *arg)
 	log_info("build %s of %s: %s", record.id, record.template,
 		 record.error[0] ? record.error : "done");
 	DL_DELETE(jobs, job);
+	waitq_wake(&turn_came);
 	waitq_wake(&job->changed);
 	images_collect_soon(job->bench.control);
 }
@@ -202,10 +212,7 @@ static int settle_bench(struct job *job, struct error *err)
 
 static int check_room(const char *org_id, struct error *err)
 {
-	unsigned count = 0;
-	for (const struct job *job = jobs; job; job = job->next)
-		count += text_equal(job->record.org_id, org_id);
-	return count < UNFINISHED_PER_ORG
+	return count_jobs(org_id, false) < UNFINISHED_PER_ORG
 		       ? 0
 		       : error_set(err, ERR_RATE_LIMITED,
 				   "the organisation has %d builds under way", UNFINISHED_PER_ORG);
@@ -217,9 +224,12 @@ int builds_start(struct control *control, const struct caller *caller, const cha
 	*id = id_new(BUILD_PREFIX);
 	owned(job) job = xzalloc(sizeof(*job));
 	*job = (struct job){
-		.record = { .scope = caller->scope, .created_at = wall_ms() },
-		.bench = { control, *caller, .secrets = request->secrets },
-		.owner = owner_of(caller->org_id, &caller->scope),
+		.record = { .scope = caller->scope,
+			    .owner = request->is_shared ? (struct owner){ SHARED_OWNER }
+							: owner_of(caller->org_id, &caller->scope),
+			    .created_at = wall_ms() },
+		.bench = { control, *caller, .is_shared = request->is_shared,
+			   .secrets = request->secrets },
 		.request = *request,
 	};
 	json_incref(request->holder);
@@ -259,7 +269,8 @@ static int find_record(struct control *control, const struct caller *caller, con
 	if (build_find(control_db(control), id, record, err) < 0)
 		return -1;
 	bool is_visible = text_equal(record->org_id, caller->org_id) &&
-			  scope_contains(&caller->scope, &record->scope);
+			  scope_contains(&caller->scope, &record->scope) &&
+			  (caller->admin || !text_equal(record->owner.text, SHARED_OWNER));
 	return is_visible ? 0 : error_set(err, ERR_NOT_FOUND, "no such build");
 }
 

@@ -56,7 +56,8 @@ static int write_out(void *arg, struct error *err)
 static int put_piece(void *context, struct bytes piece, struct error *err)
 {
 	struct bundle *bundle = context;
-	if ((bundle->size += piece.len) > MIB(1024 * BUNDLE_GIB_MAX))
+	bundle->size += piece.len;
+	if (bundle->size > MIB(1024 * BUNDLE_GIB_MAX))
 		return error_set(err, ERR_TOO_LARGE, "the files are over %d GiB", BUNDLE_GIB_MAX);
 	buffer_add(&bundle->unwritten, piece);
 	if (bundle->unwritten.len < BLOCK)
@@ -235,7 +236,8 @@ bool bundle_holds_plain_tar(const struct bundle *bundle, const struct item *item
 static bool walk(const struct bundle *bundle, const char *path, char *name, unsigned *links)
 {
 	auto_free char *copy = xstrdup(path);
-	name[0] = path[0] == '/' ? 0 : name[0];
+	if (path[0] == '/')
+		name[0] = 0;
 	for (char *rest = copy, *step; (step = strsep(&rest, "/"));) {
 		size_t length = strlen(name);
 		if (text_equal(step, ".."))

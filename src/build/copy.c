@@ -106,8 +106,7 @@ static int send_item(void *context, const struct pick *pick, const struct item *
 		return error_set(err, ERR_INVALID, "a path is too long");
 	/* As under Docker, these are not the image's to decide. */
 	if (tar_name_tidy(entry.name) &&
-	    text_among(entry.name,
-		       STRINGS("etc/hostname", "etc/hosts", "etc/machine-id", "etc/resolv.conf")))
+	    text_among(entry.name, STRINGS("etc/hostname", "etc/hosts", "etc/resolv.conf")))
 		return 0;
 	char inode[48];
 	text_print(inode, "%zu %" PRIu64, (size_t)(pick - copy->selection.picks), item->offset);
@@ -201,9 +200,10 @@ static int read_arguments(struct copy *copy, struct error *err)
 	}
 	auto_free char *target =
 		word_expand(copy->words.items[copy->words.count - 1], &step->lexicon, err);
-	if (!target || step_path(step, target, &copy->target, err) < 0 ||
-	    !(copy->owner = expand_flag(step, "chown", err)) ||
-	    !(copy->mode = expand_flag(step, "chmod", err)))
+	copy->owner = expand_flag(step, "chown", err);
+	copy->mode = expand_flag(step, "chmod", err);
+	if (!target || !copy->owner || !copy->mode ||
+	    step_path(step, target, &copy->target, err) < 0)
 		return -1;
 	const char *last = strrchr(target, '/') ? strrchr(target, '/') + 1 : target;
 	copy->is_into_folder = text_among(last, STRINGS("", ".", ".."));
@@ -231,6 +231,13 @@ int step_copy(struct step *step, struct error *err)
 				   json_text(copy.target.text), copy.is_into_folder,
 				   json_text(copy.owner), copy.mode);
 	return step_change_files(step, inputs, send_all, &copy, err);
+}
+
+int step_make_folder(struct step *step, const struct path *path, const char *owner,
+		     struct error *err)
+{
+	scoped(copy) copy = { step, .target = *path, .owner = xstrdup(owner ? owner : "") };
+	return send_all(&copy, err);
 }
 
 int step_workdir(struct step *step, struct error *err)

@@ -10,19 +10,44 @@
 
 static int produce_root(void *bench, size_t index, const struct byte_sink *sink, struct error *err)
 {
+	if (index)
+		return import_put_resolver(sink, err); /* which a step may have replaced */
 	scoped(file_link) link = { 0 };
 	return open_files(bench, &link, err) < 0 || guest_pack(&link, "/", 0, err) < 0
 		       ? -1
 		       : file_link_receive_data(&link, sink, err);
 }
 
-static int flatten(const struct workbench_plan *plan, struct workbench *bench, struct state *state,
-		   struct cache_entry flat, struct error *err)
+static void note_left_out(void *job, const struct file_info *info)
+{
+	job_say(job, "%.200s is a container engine's, and is left out", info->path.text);
+}
+
+static void warn_of_engine_data(struct job *job, const struct workbench *bench)
+{
+	static const char *const names[] = { GUEST_ENGINE_FOLDERS };
+	FOREACH(name, names) {
+		scoped(file_link) link = { 0 }, bare = { 0 };
+		struct path path = path_of("/var/lib/%s", *name);
+		struct file_info seen, below;
+		struct error err;
+		if (file_link_open(&link, bench->plan->control, &bench->plan->caller,
+				   bench->sandbox_id, NULL, &err) == 0 &&
+		    open_files(bench, &bare, &err) == 0 &&
+		    guest_stat(&link, path.text, 0, &seen, &err) == 0 &&
+		    guest_stat(&bare, path.text, 0, &below, &err) == 0 && seen.inode != below.inode)
+			guest_list(&link, path.text, 1, note_left_out, job, &err);
+	}
+}
+
+static int flatten(struct job *job, const struct workbench_plan *plan, struct workbench *bench,
+		   struct state *state, struct cache_entry flat, struct error *err)
 {
 	if ((!bench->plan && workbench_open(bench, plan, &state->files, err) < 0) ||
-	    images_make(plan->control, &(struct layer_feed){ 1, produce_root, bench }, &flat, err) <
+	    images_make(plan->control, &(struct layer_feed){ 2, produce_root, bench }, &flat, err) <
 		    0)
 		return error_wrap(err, "write the image");
+	warn_of_engine_data(job, bench);
 	state->files = flat;
 	return 0;
 }
@@ -36,7 +61,7 @@ int finish_flatten(struct job *job, struct workbench *bench, struct state *state
 	int cached = job_recall(job, &flat, err);
 	if (cached > 0)
 		state->files = flat;
-	return cached ? lesser(cached, 0) : flatten(&job->bench, bench, state, flat, err);
+	return cached ? lesser(cached, 0) : flatten(job, &job->bench, bench, state, flat, err);
 }
 
 /* The files are read from a copy, in which nothing runs to change them. */
@@ -46,7 +71,7 @@ int finish_save_sandbox(struct job *job, struct state *state, struct error *err)
 	scoped(sandbox) sandbox = { 0 };
 	scoped(variant) variant = { 0 };
 	scoped(workbench) bench = { 0 };
-	const struct cache_entry transient = { .owner = job->owner, .is_transient = true };
+	const struct cache_entry transient = { .owner = job->record.owner, .is_transient = true };
 	state->files = transient;
 	job_say(job, "saving %s", job->request.sandbox_id);
 	if (sandboxes_get(plan.control, &plan.caller, job->request.sandbox_id, &sandbox, err) < 0 ||
@@ -56,7 +81,7 @@ int finish_save_sandbox(struct job *job, struct state *state, struct error *err)
 		return -1;
 	plan.size.disk_mib = sandbox.resolved.disk_mib;
 	state->config = json_incref(variant.config);
-	return flatten(&plan, &bench, state, transient, err);
+	return flatten(job, &plan, &bench, state, transient, err);
 }
 
 struct startup {
@@ -169,7 +194,7 @@ int finish_start_services(struct job *job, struct variant *variant, struct error
 
 	job_say(job, "starting its services");
 	struct cache_entry saved = { .image = variant->image,
-				     .owner = job->owner,
+				     .owner = job->record.owner,
 				     .is_transient = true };
 	if (workbench_open(&startup.bench, &job->bench, &saved, err) < 0)
 		return -1;

@@ -307,16 +307,19 @@ static int put_file(const struct byte_sink *sink, const char *name, const char *
 	return tar_put(sink, &entry, &contents, err);
 }
 
+int import_put_resolver(const struct byte_sink *layer, struct error *err)
+{
+	return put_file(layer, "etc/resolv.conf", "nameserver " GUEST_ROUTER "\n", err);
+}
+
 /* What a container engine would add. An empty hosts file is the agent's to fill, and a whiteout of
  * nothing makes its folder only if that is missing. */
 static int produce_fittings(const struct import *import, const struct byte_sink *sink,
 			    struct error *err)
 {
 	char workdir[TAR_NAME_MAX];
-	if (put_file(sink, "etc/resolv.conf", "nameserver " GUEST_ROUTER "\n", err) < 0 ||
-	    put_file(sink, "etc/hosts", "", err) < 0 ||
-	    put_file(sink, "etc/hostname", "", err) < 0 ||
-	    put_file(sink, "etc/machine-id", "", err) < 0)
+	if (import_put_resolver(sink, err) < 0 || put_file(sink, "etc/hosts", "", err) < 0 ||
+	    put_file(sink, "etc/hostname", "", err) < 0)
 		return -1;
 	return import->workdir && bundle_resolve(NULL, import->workdir, workdir)
 		       ? put_file(sink, path_of("%s/.wh.airlock-nothing", workdir).text, "", err)

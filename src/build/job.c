@@ -42,8 +42,9 @@ void job_say(struct job *job, const char *format, ...)
 
 struct cache_entry job_entry(const struct job *job, json_t *inputs)
 {
-	return (struct cache_entry){ digest_of_json(json_pack("[so]", job->owner.text, inputs)),
-				     .owner = job->owner };
+	return (struct cache_entry){ digest_of_json(
+					     json_pack("[so]", job->record.owner.text, inputs)),
+				     .owner = job->record.owner };
 }
 
 int job_recall(struct job *job, struct cache_entry *entry, struct error *err)

@@ -10,7 +10,7 @@
 struct job {
 	struct build_record record;
 	struct workbench_plan bench;
-	struct owner owner; /* of its cache */
+
 	struct build_request request;
 	struct plan plan;
 	struct bundle *context; /* may be NULL */
@@ -50,6 +50,7 @@ int open_files(const struct workbench *bench, struct file_link *link,
 /* import.c. In the context, `name` picks one of several images, and may be NULL. */
 int import_image(struct job *job, const char *name, bool from_context, struct state *state,
 		 struct error *err);
+int import_put_resolver(const struct byte_sink *layer, struct error *err);
 int import_scratch(struct job *job, struct state *state, struct error *err);
 
 /* stages.c */

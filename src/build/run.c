@@ -1,21 +1,23 @@
-/* RUN. What it is lent lies under /run, which is memory and no part of any image. */
+/* RUN. */
 #include <strings.h>
 
 #include "base/alloc.h"
 #include "build/step.h"
 #include "control/tenants.h"
 
-#define SCRIPT "/run/airlock/script"
+#define SCRIPT GUEST_MEMORY_FOLDER "/script"
 
 struct run {
 	struct step *step;
 	struct process_spec spec;
-	const char *script; /* to be executed as a file */
+	const char *script;  /* to be executed as a file */
+	struct strings lent; /* files that go when it ends */
 };
 
 static void run_clear(struct run *run)
 {
 	process_spec_clear(&run->spec);
+	strings_clear(&run->lent);
 }
 
 static int lend_file(const struct workbench *bench, const char *path, const char *text, int mode,
@@ -71,7 +73,32 @@ static int mount_secret(struct run *run, const json_t *options, struct error *er
 			       : 0;
 	if (variable)
 		strings_add(&run->spec.env, "%s=%s", variable, value);
+	strings_add(&run->lent, "%s", path.text);
 	return lend_file(bench, path.text, value, 0444, err);
+}
+
+static int mount_cache(struct run *run, const json_t *options, struct error *err)
+{
+	const char *written = json_get_text(options, "target");
+	auto_free char *target = word_expand(written ? written : "", &run->step->lexicon, err);
+	struct path path;
+	job_say(run->step->job,
+		"there are no cache mounts: what is written there stays in the image");
+	return !target || step_path(run->step, target, &path, err) < 0
+		       ? -1
+		       : step_make_folder(run->step, &path, run->spec.user, err);
+}
+
+static int take_back_files(const struct run *run, struct error *err)
+{
+	for (size_t i = 0; i < run->lent.count; i++) {
+		scoped(file_link) link = { 0 };
+		if ((open_files(&run->step->stage->bench, &link, err) < 0 ||
+		     guest_remove(&link, run->lent.items[i], 0, err) < 0) &&
+		    err->kind != ERR_NOT_FOUND)
+			return -1;
+	}
+	return 0;
 }
 
 static int mount_all(struct run *run, struct error *err)
@@ -80,13 +107,10 @@ static int mount_all(struct run *run, struct error *err)
 	for (size_t i = 0; i < json_array_size(mounts); i++) {
 		json_auto_t *options = options_of(json_string_value(json_array_get(mounts, i)));
 		const char *type = json_get_text(options, "type");
-		if (text_equal(type, "cache"))
-			job_say(run->step->job, "there are no cache mounts: what is written there "
-						"stays in the image");
-		else if (!text_equal(type, "secret"))
+		if (!text_among(type, STRINGS("cache", "secret")))
 			return error_set(err, ERR_INVALID,
 					 "RUN --mount=type=%.40s is not supported", type);
-		else if (mount_secret(run, options, err) < 0)
+		if ((text_equal(type, "cache") ? mount_cache : mount_secret)(run, options, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -105,7 +129,7 @@ static int execute(void *context, struct error *err)
 		return -1;
 	workbench_kill(bench, &process); /* what it has left in the background */
 	if (!process.status)
-		return 0;
+		return take_back_files(run, err);
 	return error_set(err, ERR_PRECONDITION, "the command ended with status %d%s",
 			 process.status, process.oom_killed ? ", out of memory" : "");
 }

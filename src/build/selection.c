@@ -8,7 +8,8 @@
 #include "http/url.h"
 
 #define WILDCARDS "*?["
-#define BUNDLES_MAX 64
+#define BUNDLES_MAX 256
+#define PICKS_MAX 100000
 
 void selection_clear(struct selection *selection)
 {
@@ -31,11 +32,16 @@ static struct bundle *keep(struct selection *selection, struct bundle *bundle, s
 	selection->bundles = xrealloc(selection->bundles,
 				      (selection->bundle_count + 1) * sizeof(struct bundle *));
 	selection->bundles[selection->bundle_count++] = bundle;
-	if (selection->bundle_count <= BUNDLES_MAX)
+	uint64_t items = 0, bytes = 0;
+	for (size_t i = 0; i + 1 < selection->bundle_count; i++) {
+		items += selection->bundles[i]->count;
+		bytes += selection->bundles[i]->size;
+	}
+	if (selection->bundle_count <= BUNDLES_MAX && items <= BUNDLE_ITEMS_MAX &&
+	    bytes <= MIB(1024 * BUNDLE_GIB_MAX))
 		return bundle;
-	error_set(err, ERR_INVALID,
-		  "one instruction may have %d downloads, archives or sources in another stage",
-		  BUNDLES_MAX);
+	error_set(err, ERR_TOO_LARGE,
+		  "its downloads, archives and sources in other stages are too many or too large");
 	return NULL;
 }
 
@@ -91,17 +97,51 @@ static int add_path(struct selection *selection, const struct step *step,
 			: error_wrap(err, "%.200s", path);
 }
 
+static struct bundle *fetch_part(struct selection *selection, const struct step *step,
+				 const char *path, struct error *err)
+{
+	scoped(file_link) link = { 0 };
+	struct bundle *bundle = keep(selection, bundle_new(step->job->bench.control, err), err);
+	struct byte_sink sink = bundle_sink(bundle);
+	if (!bundle || stage_open(step->job, step->source, err) < 0 ||
+	    open_files(&step->source->bench, &link, err) < 0 ||
+	    guest_pack(&link, path, FOLLOW_LINK, err) < 0 ||
+	    file_link_receive_data(&link, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
+		return NULL;
+	return bundle;
+}
+
+static int fetch_path(struct selection *selection, const struct step *step, const char *path,
+		      struct error *err)
+{
+	char name[TAR_NAME_MAX];
+	pack_name_of(path, name);
+	const struct bundle *bundle = fetch_part(selection, step, path, err);
+	return bundle ? add_path(selection, step, bundle, name, err) : -1;
+}
+
 static int add_matches(struct selection *selection, const struct step *step,
-		       const struct bundle *bundle, const char *path, struct error *err)
+		       const struct bundle *bundle, const char *folder_in_stage, const char *path,
+		       struct error *err)
 {
 	char pattern[TAR_NAME_MAX];
 	if (!bundle_resolve(NULL, path, pattern) || !strpbrk(pattern, WILDCARDS) ||
 	    bundle_find(bundle, pattern))
 		return add_path(selection, step, bundle, path, err);
 	for (size_t i = 0; i < bundle->count; i++) {
-		fiber_share();
-		if (glob_matches(pattern, bundle->items[i].name) &&
-		    add_path(selection, step, bundle, bundle->items[i].name, err) < 0)
+		const struct item *item = &bundle->items[i];
+		if (selection->count > PICKS_MAX)
+			return error_set(err, ERR_TOO_LARGE, "it has over %d sources", PICKS_MAX);
+		if (fiber_carry_on(err) < 0)
+			return -1;
+		if (!glob_matches(pattern, item->name))
+			continue;
+		/* A link may lead out of the part of a stage that has been fetched. */
+		bool is_fetched =
+			folder_in_stage && item->type == TAR_SYMLINK &&
+			fetch_path(selection, step,
+				   path_of("%s/%s", folder_in_stage, item->name).text, err) == 0;
+		if (!is_fetched && add_path(selection, step, bundle, item->name, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -116,18 +156,12 @@ static int add_from_stage(struct selection *selection, struct step *step, const 
 	while (is_pattern && fixed && path[fixed - 1] != '/')
 		fixed--;
 	auto_free char *part = xformat("/%.*s%s", (int)fixed, path, is_pattern ? "." : "");
-	char name[TAR_NAME_MAX];
-	pack_name_of(part, name);
-	scoped(file_link) link = { 0 };
-	struct bundle *bundle = keep(selection, bundle_new(step->job->bench.control, err), err);
-	struct byte_sink sink = bundle_sink(bundle);
-	if (!bundle || stage_open(step->job, step->source, err) < 0 ||
-	    open_files(&step->source->bench, &link, err) < 0 ||
-	    guest_pack(&link, part, FOLLOW_LINK, err) < 0 ||
-	    file_link_receive_data(&link, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
-		return -1;
-	return is_pattern ? add_matches(selection, step, bundle, path + fixed, err)
-			  : add_path(selection, step, bundle, name, err);
+	if (!is_pattern)
+		return fetch_path(selection, step, part, err);
+	const struct bundle *bundle = fetch_part(selection, step, part, err);
+	if (!bundle)
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	return add_matches(selection, step, bundle, part, path + fixed, err);
 }
 
 static int add_stream(struct selection *selection, const struct step *step,
@@ -222,7 +256,7 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 	if (!step->job->context)
 		return error_set(err, ERR_INVALID, "the build has no context to copy %.200s from",
 				 path);
-	return add_matches(selection, step, step->job->context, path, err);
+	return add_matches(selection, step, step->job->context, NULL, path, err);
 }
 
 static bool is_excluded(const struct selection *selection, const char *name)
@@ -242,9 +276,8 @@ static int visit_folder(const struct selection *selection, const struct pick *pi
 	     item && item < bundle->items + bundle->count && text_after(item->name, prefix);
 	     item++) {
 		const char *name = item->name + strlen(prefix);
-		fiber_share();
-		if (*name && !is_excluded(selection, name) &&
-		    visit(context, pick, item, name, err) < 0)
+		if (fiber_carry_on(err) < 0 || (*name && !is_excluded(selection, name) &&
+						visit(context, pick, item, name, err) < 0))
 			return -1;
 	}
 	return 0;

@@ -71,8 +71,9 @@ static int read_pair(const struct lexicon *lexicon, const char *word, char **nam
 {
 	const char *equals = strchr(word, '=');
 	auto_free char *raw = xformat("%.*s", (int)strcspn(word, "="), word);
-	if (!(*name = word_expand(raw, lexicon, err)) ||
-	    (equals && !(*value = word_expand(equals + 1, lexicon, err))))
+	*name = word_expand(raw, lexicon, err);
+	*value = *name && equals ? word_expand(equals + 1, lexicon, err) : NULL;
+	if (!*name || (equals && !*value))
 		return -1;
 	return **name ? 0 : error_set(err, ERR_INVALID, "a variable has no name");
 }
@@ -176,10 +177,13 @@ static int load_base(struct job *job, const char *name, bool only_template, stru
 	struct template_ref ref;
 	if (text_equal(name, "scratch") && !only_template)
 		return import_scratch(job, state, err);
-	state->files.owner = job->owner;
+	state->files.owner = job->record.owner;
+	/* What everybody will use rests on nothing that an ordinary key can replace. */
+	const struct caller *reader =
+		job->request.is_shared ? &(struct caller){ "" } : &job->bench.caller;
 	if (template_ref_parse(name, &ref, err) == 0 &&
-	    images_of_template(job->bench.control, &job->bench.caller, &ref, &state->files,
-			       &state->config, err) == 0)
+	    images_of_template(job->bench.control, reader, &ref, &state->files, &state->config,
+			       err) == 0)
 		return 0;
 	if (only_template || (err->kind != ERR_NOT_FOUND && err->kind != ERR_INVALID))
 		return error_wrap(err, "%.200s", name);
@@ -202,7 +206,8 @@ static int read_reference(const struct builder *builder, const struct instructio
 	scoped(strings) words = { 0 };
 	words_split(instruction->order == DO_FROM ? instruction->rest : "", lexicon.escape, &words);
 	const char *raw = words.count ? words.items[0] : flag_of(instruction, "from");
-	if (raw && !(*name = word_expand(raw, &lexicon, err)))
+	*name = raw ? word_expand(raw, &lexicon, err) : NULL;
+	if (raw && !*name)
 		return -1;
 	return raw && !**name ? error_set(err, ERR_INVALID, "the name of its image is empty") : 0;
 }
@@ -260,9 +265,8 @@ static int carry_out(struct builder *builder, struct stage *stage,
 		[DO_SERVICES] = set_list,    [DO_NOTHING] = pass_over,
 	};
 	job_say(builder->job, "%s: %s", instruction->place, instruction->shown);
-	fiber_yield();
-	if (fiber_interrupted())
-		return error_set(err, ERR_UNAVAILABLE, "interrupted");
+	if (fiber_carry_on(err) < 0)
+		return -1;
 	if (instruction->order == DO_FROM)
 		return begin_stage(builder, stage, instruction, err);
 	json_auto_t *variables = json_pack("{ss}", "PATH", GUEST_PATH);
@@ -299,8 +303,8 @@ static int lay_out(struct builder *builder, struct error *err)
 	for (size_t i = 0; i < plan->count; i++) {
 		const struct instruction *instruction = &plan->instructions[i];
 		bool begins = instruction->order == DO_FROM;
-		if (begins ? !(stage = add_stage(builder, err)) ||
-				     name_stage(builder, stage, instruction, err) < 0
+		stage = begins ? add_stage(builder, err) : stage;
+		if (begins ? !stage || name_stage(builder, stage, instruction, err) < 0
 			   : !stage && set_arguments(
 					       builder, instruction,
 					       &(struct lexicon){ builder->globals, plan->escape },

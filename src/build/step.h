@@ -31,6 +31,9 @@ int step_change_files(struct step *step, json_t *inputs, int (*act)(void *contex
 /* A path as it would be from the working directory, tidy and absolute. */
 int step_path(const struct step *step, const char *path, struct path *whole, struct error *err);
 
+int step_make_folder(struct step *step, const struct path *path, const char *owner,
+		     struct error *err); /* in its open workbench */
+
 int step_run(struct step *step, struct error *err);     /* run.c */
 int step_copy(struct step *step, struct error *err);    /* copy.c: COPY and ADD */
 int step_workdir(struct step *step, struct error *err); /* copy.c */

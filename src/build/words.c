@@ -3,9 +3,13 @@
 #include <fnmatch.h>
 
 #include "base/alloc.h"
+#include "base/fiber.h"
 
 #define NESTING_MAX 16
-#define TRIMMED_MAX KIB(4)
+/* Trimming takes quadratic time, in a daemon with one thread. */
+#define TRIMS_MAX 8
+#define TRIMMED_MAX KIB(1)
+#define TRIM_PATTERN_MAX 128
 
 void words_split(const char *text, char escape, struct strings *words)
 {
@@ -15,7 +19,7 @@ void words_split(const char *text, char escape, struct strings *words)
 			if (*end == escape && quote != '\'' && end[1])
 				end++;
 			else if (quote ? *end == quote : strchr("'\"", *end) != NULL)
-				quote = quote ? 0 : *end;
+				quote = (char)(quote ? 0 : *end);
 		}
 		strings_add(words, "%.*s", (int)(end - text), text);
 		text = end;
@@ -26,7 +30,7 @@ struct scanner {
 	const char *at;
 	const struct lexicon *lexicon;
 	bool has_quotes;
-	unsigned nesting;
+	unsigned nesting, trims;
 };
 
 static int scan(struct scanner *in, char until, struct buffer *out, struct error *err);
@@ -36,7 +40,7 @@ static void put_trimmed(const char *value, const char *pattern, bool from_end, b
 			struct buffer *out)
 {
 	size_t length = strlen(value);
-	for (size_t step = 0; step <= length && length <= TRIMMED_MAX; step++) {
+	for (size_t step = 0; step <= length; step++) {
 		size_t cut = most ? length - step : step;
 		auto_free char *part =
 			xformat("%.*s", (int)cut, from_end ? value + length - cut : value);
@@ -66,9 +70,15 @@ static int scan_modifier(struct scanner *in, const char *name, const char *value
 	if (modifier == '?' && !is_set)
 		return error_set(err, ERR_INVALID, "%s: %s", name,
 				 operand.len ? buffer_text(&operand) : "it is not set");
-	if (strchr("#%", modifier))
-		put_trimmed(value ? value : "", buffer_text(&operand), modifier == '%', is_doubled,
-			    out);
+	value = value ? value : "";
+	bool trims = strchr("#%", modifier);
+	in->trims += trims;
+	if (trims && (in->trims > TRIMS_MAX || strlen(value) > TRIMMED_MAX ||
+		      operand.len > TRIM_PATTERN_MAX))
+		return error_set(err, ERR_INVALID, "a word may trim %d variables of up to 1 KiB",
+				 TRIMS_MAX);
+	if (trims)
+		put_trimmed(value, buffer_text(&operand), modifier == '%', is_doubled, out);
 	else if (modifier == '+')
 		buffer_add_text(out, is_set ? buffer_text(&operand) : "");
 	else
@@ -131,7 +141,9 @@ static int scan(struct scanner *in, char until, struct buffer *out, struct error
 static char *expand(struct scanner in, struct error *err)
 {
 	scoped(buffer) out = { 0 };
-	return scan(&in, 0, &out, err) < 0 ? NULL : xstrdup(buffer_text(&out));
+	return (fiber_self() && fiber_carry_on(err) < 0) || scan(&in, 0, &out, err) < 0
+		       ? NULL
+		       : xstrdup(buffer_text(&out));
 }
 
 char *word_expand(const char *word, const struct lexicon *lexicon, struct error *err)

@@ -1,4 +1,4 @@
-/* A Dockerfile's words: quotes, escapes and variables, which are much as in a shell. No I/O. */
+/* A Dockerfile's words: quotes, escapes and variables, which are much as in a shell. */
 #pragma once
 
 #include "base/json.h"

@@ -114,7 +114,7 @@ static void show_log(const char *log)
 			if (colour && at[colour])
 				at += colour;
 			else if (*at != '\r' || at[1])
-				*out++ = strchr("\t\r", *at) ? ' ' : *at;
+				*out++ = (char)(strchr("\t\r", *at) ? ' ' : *at);
 		}
 		*out = 0;
 		text_make_printable(line);
@@ -298,14 +298,16 @@ static int read_text(const char *path, struct buffer *text, struct error *err)
 		       : error_set(err, ERR_INVALID, "%s is not UTF-8 text", path);
 }
 
+/* An argument may name a registry too. */
 static int set_dockerfile(struct build *build, const char *path, struct error *err)
 {
 	scoped(buffer) text = { 0 };
 	if (read_text(path, &text, err) < 0 ||
-	    json_object_set_new(build->body, "registry_logins",
-				logins_for(buffer_text(&text), true, err)) < 0)
+	    set_text(build->body, "dockerfile", buffer_text(&text), err) < 0)
 		return -1;
-	return set_text(build->body, "dockerfile", buffer_text(&text), err);
+	json_write(json_object_get(build->body, "build_args"), &text);
+	return json_object_set_new(build->body, "registry_logins",
+				   logins_for(buffer_text(&text), true, err));
 }
 
 int template_build_main(char **argv)
@@ -342,11 +344,12 @@ int template_build_main(char **argv)
 		strings_add(&tags, "%s", last_name(folder.text).text);
 	owned(client) client = build.client = connect_to_server(&err);
 	if (!client || set_tags(&build, (const char *const *)tags.items, &err) < 0 ||
+	    json_object_set_new(build.body, "build_args", pairs_to_json(&arguments, true, &err)) <
+		    0 ||
 	    (recipe ? json_object_set_new(build.body, "recipe", json_read_file(recipe, &err))
 		    : set_dockerfile(&build, file, &err)) < 0 ||
 	    (build.context.path && context_read_ignores(&build.context, file, &err) < 0) ||
-	    json_object_set_new(build.body, "build_args", pairs_to_json(&arguments, true, &err)) <
-		    0 ||
+
 	    set_text(build.body, "target", target, &err) < 0)
 		return fail(&err, 1);
 	return run_and_print(&build);

@@ -96,7 +96,8 @@ int changes_list(struct file_link *link, const struct changes_query *query,
 	int found;
 	for (size_t count = 0, bytes = 0;
 	     (found = file_link_more(link, FR_CHANGE, &record, err)) > 0;) {
-		if (++count > FILE_CHANGES_MAX || (bytes += record.len) > CHANGE_BYTES_MAX ||
+		bytes += record.len;
+		if (++count > FILE_CHANGES_MAX || bytes > CHANGE_BYTES_MAX ||
 		    read_change(record, &change, err) < 0 || !change.root)
 			return file_link_garbled(err);
 		query->visit(query->context, &change);

@@ -77,7 +77,8 @@ int guest_list(struct file_link *link, const char *path, int64_t depth,
 	int found;
 	for (size_t count = 0, bytes = 0;
 	     (found = file_link_more(link, FR_ENTRY, &entry, err)) > 0;) {
-		if (++count > FILE_LIST_MAX || (bytes += entry.len) > LISTED_BYTES_MAX)
+		bytes += entry.len;
+		if (++count > FILE_LIST_MAX || bytes > LISTED_BYTES_MAX)
 			return error_field(
 				err, "depth",
 				"that is more than %d entries; list less, or fetch an archive",

@@ -5,18 +5,24 @@
 #define CACHE_KEPT HOURS(24 * 7)
 #define CACHE_BYTES_MAX MIB(20 * 1024)
 
+int images_pin(struct db *db, const struct cache_entry *entry, struct error *err)
+{
+	struct cache_entry pin = *entry;
+	pin.key = digest_of_json(
+		json_pack("[sss]", entry->owner.text, entry->image.hex, entry->snapshot_id));
+	pin.is_transient = true;
+	pin.used_at = wall_ms();
+	return cache_put(db, &pin, err);
+}
+
 /* A build beside this one may store another result under the same key, so what this one goes on
  * with has a second entry. */
 static int put_entry(struct db *db, struct cache_entry *entry, struct error *err)
 {
 	entry->used_at = wall_ms();
-	struct cache_entry pin = *entry;
-	pin.key = digest_of(
-		bytes_of_text(entry->snapshot_id[0] ? entry->snapshot_id : entry->image.hex));
-	pin.is_transient = true;
-	return cache_put(db, &pin, err) < 0 ? -1
-	       : entry->is_transient        ? 0
-					    : cache_put(db, entry, err);
+	return images_pin(db, entry, err) < 0 ? -1
+	       : entry->is_transient          ? 0
+					      : cache_put(db, entry, err);
 }
 
 static int make_and_record(struct control *control, const struct layer_feed *layers,

@@ -12,6 +12,8 @@ int images_make(struct control *control, const struct layer_feed *layers, struct
 
 /* By the entry's key. Returns 1 if it is there, and then it counts as used. */
 int images_recall(struct control *control, struct cache_entry *entry, struct error *err);
+int images_pin(struct db *db, const struct cache_entry *entry,
+	       struct error *err); /* in a transaction; only for the builds under way */
 int images_remember(struct control *control, struct cache_entry *entry, struct error *err);
 
 /* Holds a template's image for a build. The caller owns `config`. */

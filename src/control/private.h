@@ -33,6 +33,8 @@ struct control {
 	uint64_t secrets_changed; /* counts up, so that nobody goes on with an old value */
 };
 
+#define SHARED_WORKBENCH "shared build" /* as a sandbox's template; no real one has a blank */
+
 static inline bool caller_reaches(const struct caller *caller, const char *org_id,
 				  const struct scope *scope)
 {

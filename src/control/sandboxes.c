@@ -332,7 +332,8 @@ int sandboxes_get(struct control *control, const struct caller *caller, const ch
 {
 	if (sandbox_find(control->db, id, sandbox, err) < 0)
 		return -1;
-	return caller_reaches(caller, sandbox->org_id, &sandbox->scope)
+	return caller_reaches(caller, sandbox->org_id, &sandbox->scope) &&
+			       (caller->admin || !text_equal(sandbox->template, SHARED_WORKBENCH))
 		       ? 0
 		       : error_set(err, ERR_NOT_FOUND, "no such sandbox");
 }

@@ -263,7 +263,9 @@ int templates_prune(struct control *control, const struct caller *caller, struct
 	struct owner owner = owner_of(caller->org_id, &caller->scope);
 	if (transaction_begin(&edit.transaction, control->db, DURABLE, err) < 0 ||
 	    tag_remove_untagged(control->db, &owner, "", err) < 0 ||
-	    cache_release_all(control->db, &owner, err) < 0)
+	    cache_release_all(control->db, &owner, err) < 0 ||
+	    (caller->admin &&
+	     cache_release_all(control->db, &(struct owner){ SHARED_OWNER }, err) < 0))
 		return -1;
 	return edit_commit(&edit, err);
 }

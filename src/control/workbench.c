@@ -63,7 +63,7 @@ int workbench_open(struct workbench *bench, const struct workbench_plan *plan,
 	struct sandbox *sandbox = &submission.sandbox;
 	*sandbox = (struct sandbox){
 		.scope = plan->caller.scope,
-		.template = xstrdup("build"),
+		.template = xstrdup(plan->is_shared ? SHARED_WORKBENCH : "build"),
 		.template_digest = from->image,
 		.resolved = plan->size,
 		.env = json_object(),
@@ -143,12 +143,9 @@ static int queue_snapshot(const struct workbench_plan *plan, const char *sandbox
 			   NULL, err) < 0)
 		return -1;
 	entry->image = variant.image;
-	entry->used_at = wall_ms();
+
 	text_copy(entry->snapshot_id, operation->snapshot_id);
-	struct cache_entry pin = *entry;
-	pin.key = digest_of(bytes_of_text(entry->snapshot_id));
-	pin.is_transient = true;
-	return cache_put(db, &pin, err) < 0 ? -1 : submission_commit(&submission, operation, err);
+	return images_pin(db, entry, err) < 0 ? -1 : submission_commit(&submission, operation, err);
 }
 
 int workbench_snapshot(const struct workbench_plan *plan, const char *sandbox_id, bool with_memory,

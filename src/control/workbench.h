@@ -10,6 +10,7 @@ struct workbench_plan {
 	struct control *control;
 	struct caller caller;
 	char build_id[ID_SIZE];
+	bool is_shared; /* so only admin keys reach it */
 	struct resources size;
 	json_t *network_policy;
 	json_t *secrets; /* for this build alone: each name's value and hosts */

@@ -21,9 +21,10 @@ static int accept_daemon(struct error *err)
 	struct sockaddr_un address = { AF_UNIX, CELL_RUN "/" IMAGER_SOCKET };
 	auto_fd int listener = socket(AF_UNIX, SOCK_STREAM, 0);
 	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(listener, 1) < 0 || (daemon_link = accept(listener, NULL, NULL)) < 0)
-		return error_sys(err, "wait for the daemon");
-	return 0;
+	    listen(listener, 1) < 0)
+		return error_sys(err, "listen");
+	daemon_link = accept(listener, NULL, NULL);
+	return daemon_link < 0 ? error_sys(err, "wait for the daemon") : 0;
 }
 
 static int read_record(struct field *record, struct error *err)

@@ -10,6 +10,7 @@ static const struct column build_record_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(build_record, id) },
 	{ "org_id", COLUMN_ARRAY, MEMBER(build_record, org_id) },
 	SCOPE_COLUMNS(build_record, scope),
+	{ "owner", COLUMN_ARRAY, MEMBER(build_record, owner.text) },
 	{ "template", COLUMN_ARRAY, MEMBER(build_record, template) },
 	{ "state", COLUMN_ENUM, MEMBER(build_record, state), build_state_names },
 	{ "digest", COLUMN_ARRAY, MEMBER(build_record, digest.hex) },
@@ -85,16 +86,18 @@ int cache_release_all(struct db *db, const struct owner *owner, struct error *er
 
 int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct error *err)
 {
-	return db_execute(db,
-			  "DELETE FROM build_cache WHERE NOT EXISTS (SELECT 1 FROM builds WHERE "
-			  "completed_at = 0 AND created_at <= used_at) "
-			  "AND (is_transient = 1 OR used_at < $1 OR digest IN (SELECT digest FROM ("
-			  "SELECT entry.digest, sum(coalesce(snapshots.size_bytes, "
-			  "images.size_bytes)) OVER (ORDER BY used_at DESC, entry.digest) AS total "
-			  "FROM build_cache AS entry LEFT JOIN snapshots ON snapshots.id = "
-			  "entry.snapshot_id LEFT JOIN images ON images.digest = entry.image "
-			  "WHERE is_transient = 0) AS sums WHERE total > $2))",
-			  PARAMS(INT(unused_since), INT(most_bytes)), err);
+	return db_execute(
+		db,
+		"DELETE FROM build_cache WHERE NOT EXISTS (SELECT 1 FROM builds "
+		"  WHERE completed_at = 0 AND builds.owner = build_cache.owner "
+		"  AND created_at <= used_at) "
+		"AND (is_transient = 1 OR used_at < $1 OR digest IN (SELECT digest FROM ("
+		"  SELECT entry.digest, sum(coalesce(snapshots.size_bytes, images.size_bytes)) "
+		"  OVER (ORDER BY used_at DESC, entry.digest) AS total FROM build_cache AS entry "
+		"  LEFT JOIN snapshots ON snapshots.id = entry.snapshot_id "
+		"  LEFT JOIN images ON images.digest = entry.image "
+		"  WHERE is_transient = 0) AS sums WHERE total > $2))",
+		PARAMS(INT(unused_since), INT(most_bytes)), err);
 }
 
 int image_put(struct db *db, const char *digest, int64_t size_bytes, struct error *err)

@@ -11,6 +11,7 @@ extern const char *const build_state_names[];
 struct build_record {
 	char id[ID_SIZE], org_id[ID_SIZE], template[256];
 	struct scope scope;
+	struct owner owner; /* of its cache */
 	enum build_state state;
 	struct digest digest;
 	char error[512];
@@ -27,7 +28,7 @@ int build_fail_unfinished(struct db *db, const char *why, struct error *err);
 int build_list_sandboxes(struct db *db, struct strings *ids, struct error *err); /* of any build */
 
 /* An image, and maybe a snapshot on it. Both stay for as long as this does, and this stays at least
- * until every build that was under way at `used_at` has ended. */
+ * until its owner's builds that were under way at `used_at` have ended. */
 struct cache_entry {
 	struct digest key, image;
 	struct owner owner;

@@ -192,7 +192,8 @@ static const char *const *const migrations[] = {
 	"  is_transient BIGINT NOT NULL, used_at BIGINT NOT NULL)",
 	"CREATE TABLE builds ("
 	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
-	"  project TEXT, user_name TEXT, template TEXT NOT NULL, state TEXT NOT NULL, digest TEXT,"
+	"  project TEXT, user_name TEXT, owner TEXT NOT NULL, template TEXT NOT NULL,"
+	"  state TEXT NOT NULL, digest TEXT,"
 	"  error TEXT, log TEXT, log_offset BIGINT NOT NULL,"
 	"  created_at BIGINT NOT NULL, completed_at BIGINT NOT NULL)",
 	"CREATE INDEX builds_by_completion ON builds (completed_at)"),

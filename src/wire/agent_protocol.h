@@ -18,6 +18,8 @@
 #define GUEST_ROUTER "169.254.0.22"
 #define GUEST_NETMASK "255.255.255.252"
 
+#define GUEST_MEMORY_FOLDER "/dev/.airlock" /* for what is no part of any image */
+#define GUEST_ENGINE_FOLDERS "containerd", "containers", "docker" /* in /var/lib */
 #define GUEST_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 #define AGENT_CHUNK_MAX KIB(64)

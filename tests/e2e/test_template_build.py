@@ -27,6 +27,7 @@ from images import (
     tree_in,
     unique_name,
 )
+from test_accounts import new_key
 
 from client import WAIT, expect
 
@@ -186,8 +187,34 @@ FROM scratch
 COPY --from=0 / /
 WORKDIR /out"""
     box = sandbox_of(api, build(api, base, text))
-    wanted = ["value", "/run/airlock/script", "value", "$V", '"value" $V', "$V"]
+    wanted = ["value", "/dev/.airlock/script", "value", "$V", '"value" $V', "$V"]
     assert box.sh("cat script shebang one two A B").splitlines() == wanted
+
+
+def test_what_container_images_take_for_granted(api, base):
+    text = """RUN mkdir /run/sshd /o /x && rm -f /etc/machine-id && ln -sf /none /etc/resolv.conf
+RUN --mount=type=cache,target=/cache echo x >/x/real && ln -s /x/real /o/a.so && ls /cache
+RUN touch /var/lib/docker/pulled
+FROM a
+COPY --from=0 /o/*.so /none/* /libs/"""
+    built = finish_build(
+        api, start_build(api, "granted", dockerfile=f"FROM {base[0]} AS a\n{text}")
+    )
+    assert "/var/lib/docker/pulled is a container engine's" in built["log"]
+    said = sandbox_of(api, built).sh("ls /run; cat /etc/resolv.conf; rm /x/real; cat /libs/a.so")
+    assert said.splitlines() == ["sshd", "nameserver 169.254.0.22", "x"]
+
+
+def test_a_shared_build_is_out_of_an_ordinary_keys_reach(server, api, base):
+    plain = api.with_key(new_key(api)["secret"])
+    route = "/admin/api/v1/templates/everybodys/builds"
+    body = {"recipe": {"origin": {"from_template": {"base": base[0]}}}}
+    assert "no such template" in expect(api.post(route, json=body, headers=WAIT), 202)["error"]
+    job = expect(api.post(route, json={"dockerfile": "FROM seed\nRUN sleep 999"}), 202)["job_id"]
+    [(bench,)] = eventually(lambda: server.sql("SELECT id FROM sandboxes WHERE parent_id = ?", job))
+    expect(plain.post(f"/v1/sandboxes/{bench}/commands", json={"command": ["id"]}), 404)
+    expect(plain.post(f"/v1/builds/{job}:cancel"), 404)
+    assert expect(api.post(f"/v1/builds/{job}:cancel", headers=WAIT), 202)["state"] == "failed"
 
 
 def test_a_distributions_root_is_added_to_scratch(api, origin):
@@ -257,6 +284,7 @@ def test_a_bad_dockerfile_is_refused_at_once(api, text, words):
         ("ENV A=${B:?needed}", "line 2: B: needed"),
         ("ENV A='open", "a closing ' is missing"),
         ("ENV A=aaaaaaaaaaaaaaaa\n" + "ENV A=$A$A\n" * 40, "over 8192 bytes"),
+        ("ENV A=" + "${B#a}" * 9, "may trim 8"),
         ("USER ghost\nRUN id", "line 3: cannot become user 'ghost'"),
         ("RUN --mount=type=ssh id", "--mount=type=ssh is not supported"),
     ],

@@ -26,7 +26,7 @@ static void a_chunk_grows_only_until_it_is_read(void **state)
 	output_log_add(&log, AF_STDERR, bytes_of_text("c"));
 	assert_int_equal(log.newest, 2);
 	struct output_span span = output_log_read(&log);
-	struct field chunk;
+	struct field chunk = { 0 };
 	assert_true(span.reaches_end && output_span_next(&span, &chunk));
 	assert_true(chunk.number == AF_STDOUT && bytes_equal(chunk.value, bytes_of_text("ab")));
 	output_log_add(&log, AF_STDERR, bytes_of_text("d"));

@@ -84,6 +84,7 @@ static void note_change(void *watcher, const char *path, enum change_kind kind)
 			greater(tracker.lost_until_place, tracker.changes->place);
 		forget(tracker.changes);
 	}
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that the head has moved on
 	HASH_ADD_KEYPTR(hh, tracker.changes, change->key, strlen(change->key), change);
 }
 
