@@ -351,10 +351,11 @@ def test_a_recipe_goes_through_the_same_engine(api, base):
     name, blob = unique_name(), os.urandom(99)
     admin = "/admin/api/v1/templates"
     expect(api.post(admin, json={"name": name}), 201)
+    expect(api.request("PUT", f"{admin}/{name}/tags/base", json={"source": base[0]}), 200)
     recipe = {
         "metadata": {"description": "by recipe"},
         "build_config": {"vcpu": 1, "memory_bytes": 512 << 20},
-        "origin": {"from_template": {"base": base[0]}},
+        "origin": {"from_template": {"base": f"{name}:base"}},
         "steps": [
             {"env": {"vars": {"A": "it's $HOME \\"}}},
             {
