@@ -20,7 +20,6 @@ from client import Api
 ROUNDS = 9
 MIB = 1 << 20
 SIZE = 128 * MIB
-TARGET = 0.7
 MAKE_FILE = f"""head -c {MIB} /dev/urandom >/srv/part
     for i in $(seq {SIZE // MIB}); do cat /srv/part; done >/srv/out; sync"""
 KERNEL_ARGUMENTS = "console=ttyS0 quiet pci=off cryptomgr.notests no_timer_check tsc=reliable"
@@ -90,7 +89,7 @@ def compare(title: str, ours: Callable[[], object], bare: Callable[[], object]) 
     rounds = [(mib_per_second(ours), mib_per_second(bare)) for _ in range(1 + ROUNDS)][1:]
     rates = "".join(f"{statistics.median(each):8.1f}" for each in zip(*rounds, strict=True))
     ratio = statistics.median(first / second for first, second in rounds)
-    print(f"{title:28}{rates}{ratio:7.2f}x{TARGET:7.1f}x", flush=True)
+    print(f"{title:28}{rates}{ratio:7.2f}x", flush=True)
 
 
 def run(work: Path) -> None:
@@ -116,7 +115,7 @@ def run(work: Path) -> None:
                 )
 
             print(f"{SIZE // MIB} MiB; the median of {ROUNDS} rounds' ratios")
-            print(f"{'MiB/s':28}{'ours':>8}{'bare':>8}{'ratio':>8}{'target':>8}")
+            print(f"{'MiB/s':28}{'ours':>8}{'bare':>8}{'ratio':>8}")
             compare("download", client("files", "cat", f"{box.id}:/srv/out"), channel.download)
             compare(
                 "upload", client("cp", source, f"{box.id}:/srv/in"), partial(channel.upload, source)

@@ -102,9 +102,10 @@ int file_link_next(struct file_link *link, struct field *record, int64_t deadlin
 		return -1;
 	struct bytes rest;
 	while (rest = stream_peek(stream), !field_next(&rest, record)) {
-		if (stream_peek(stream).len > FIELD_OVERHEAD + FILE_RECORD_MAX)
+		size_t size = field_size(stream_peek(stream));
+		if (size > FIELD_OVERHEAD + FILE_RECORD_MAX)
 			return file_link_garbled(err);
-		if (stream_require(stream, deadline, err) < 0)
+		if (stream_require_of(stream, size, deadline, err) < 0)
 			return error_wrap(err, "the sandbox's file service did not finish");
 	}
 	stream_keep(stream, rest);

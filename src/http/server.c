@@ -66,14 +66,19 @@ const struct h1_head *http_call_head(const struct http_call *call)
 	return &call->head;
 }
 
-static int send_out(struct http_call *call, int64_t timeout, struct error *err)
+static int send_bytes(struct http_call *call, struct bytes data, int64_t timeout, struct error *err)
 {
 	if (call->broken)
 		return error_set(err, ERR_UNAVAILABLE, "the client has gone");
-	call->broken = stream_write(call->connection->stream, buffer_bytes(&call->out),
-				    deadline_in(timeout), err) < 0;
-	buffer_clear(&call->out);
+	call->broken = stream_write(call->connection->stream, data, deadline_in(timeout), err) < 0;
 	return call->broken ? -1 : 0;
+}
+
+static int send_out(struct http_call *call, int64_t timeout, struct error *err)
+{
+	int result = send_bytes(call, buffer_bytes(&call->out), timeout, err);
+	buffer_clear(&call->out);
+	return result;
 }
 
 static int read_body(struct http_call *call, size_t max, struct error *err)
@@ -208,6 +213,8 @@ void http_begin_sized(struct http_call *call, int status, const char *content_ty
 int http_write_stream(struct http_call *call, struct bytes data, struct error *err)
 {
 	call->left -= lesser(call->left, data.len);
+	if (!call->chunked && !call->out.len)
+		return send_bytes(call, data, STREAM_STALL_TIMEOUT, err);
 	if (!call->chunked)
 		buffer_add(&call->out, data);
 	else if (data.len)

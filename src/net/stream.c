@@ -115,7 +115,7 @@ static int await(struct stream *stream, ssize_t want, int64_t deadline, struct e
 	return error_set(err, ERR_TIMEOUT, "timed out");
 }
 
-int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
+static int fill(struct stream *stream, size_t size, int64_t deadline, struct error *err)
 {
 	buffer_drop(&stream->in, stream->consumed);
 	stream->consumed = 0;
@@ -126,8 +126,7 @@ int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 	for (;;) {
 		if (stream->was_reset)
 			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
-		/* A buffer that has grown for large messages takes them in fewer reads. */
-		size_t size = greater(READ_SIZE, (stream->in.capacity - stream->in.len) / 2);
+
 		uint8_t *room = buffer_room(&stream->in, size);
 		ssize_t n = stream->layer->read(stream->state, room, size, err);
 		if (n == 0 && stream->twin_broke_off)
@@ -143,9 +142,21 @@ int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 	}
 }
 
+int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
+{
+	return fill(stream, READ_SIZE, deadline, err);
+}
+
 int stream_require(struct stream *stream, int64_t deadline, struct error *err)
 {
-	int got = stream_fill(stream, deadline, err);
+	return stream_require_of(stream, 0, deadline, err);
+}
+
+int stream_require_of(struct stream *stream, size_t size, int64_t deadline, struct error *err)
+{
+	size_t present = stream_peek(stream).len,
+	       wanted = size > greater(present, READ_SIZE) ? size - present : READ_SIZE;
+	int got = fill(stream, wanted, deadline, err);
 	return got == 0 ? error_set(err, ERR_UNAVAILABLE, "connection closed") : lesser(got, 0);
 }
 

@@ -20,6 +20,9 @@ void stream_break_off(struct stream *end);
 /* Reads more into the buffer: 1 if it did, 0 at the end. The caller bounds what it leaves there. */
 int stream_fill(struct stream *stream, int64_t deadline, struct error *err);
 int stream_require(struct stream *stream, int64_t deadline, struct error *err); /* the end fails */
+/* Likewise, for a large message of known size: it has room for all of it, and reads no further. */
+int stream_require_of(struct stream *stream, size_t size, int64_t deadline, struct error *err);
+
 /* Waits until there may be input. Where that is seldom so at once, it saves a futile read. */
 int stream_await(struct stream *stream, int64_t deadline, struct error *err);
 bool stream_is_quiet(struct stream *stream); /* no input and no end have come */

@@ -73,7 +73,8 @@ static void read_replies(void *arg)
 			deliver(agent, &frame);
 		stream_keep(agent->stream, in);
 	} while (status == FRAME_PARTIAL && agent->connected &&
-		 stream_require(agent->stream, NEVER, &err) == 0);
+		 stream_require_of(agent->stream, frame_size(stream_peek(agent->stream)), NEVER,
+				   &err) == 0);
 	disconnect(agent);
 	release(agent);
 }

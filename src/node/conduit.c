@@ -91,21 +91,47 @@ static int ask(struct conduit *conduit, struct agent_call *call, int64_t deadlin
 	return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
 }
 
+struct delivery {
+	struct conduit *conduit;
+	struct buffer reply;
+	struct task task;
+};
+
+static void delivery_clear(struct delivery *delivery)
+{
+	task_clear(&delivery->task);
+	buffer_clear(&delivery->reply);
+}
+
+static void deliver(void *arg)
+{
+	struct delivery *delivery = arg;
+	struct bytes data = field_get(buffer_bytes(&delivery->reply), AF_DATA);
+	if (stream_write(delivery->conduit->caller, data, NEVER, &(struct error){ 0 }) < 0)
+		cut(delivery->conduit);
+	buffer_clear(&delivery->reply);
+}
+
+/* The guest works on the next piece while the caller takes this one. */
 static void pull(void *arg)
 {
 	struct conduit *conduit = arg;
+	scoped(delivery) delivery = { conduit };
 	struct error err;
 	for (uint64_t offset = 0; !conduit->guest_has_ended;) {
 		scoped(agent_call) call = call_about(AGENT_PULL, conduit);
 		field_put_u64(&call.request, AF_OFFSET, offset);
 		field_put_u64(&call.request, AF_LENGTH, piece_size(conduit));
-		if (ask(conduit, &call, NEVER, &err) < 0)
+		int result = ask(conduit, &call, NEVER, &err);
+		if (!task_await(&delivery.task, NEVER) || result < 0 || conduit->is_cut)
 			break;
-		struct bytes data = field_get(buffer_bytes(&call.reply), AF_DATA);
-		if (stream_write(conduit->caller, data, NEVER, &err) < 0)
+		size_t length = field_get(buffer_bytes(&call.reply), AF_DATA).len;
+		offset += length;
+		conduit->guest_has_ended = !length;
+		delivery.reply = call.reply;
+		call.reply = (struct buffer){ 0 };
+		if (length && task_start(&delivery.task, deliver, &delivery, &err) < 0)
 			break;
-		offset += data.len;
-		conduit->guest_has_ended = !data.len;
 	}
 	if (conduit->guest_has_ended)
 		stream_end_output(conduit->caller);
@@ -121,7 +147,8 @@ static struct bytes gather(struct conduit *conduit)
 	struct error counts_as_the_end;
 	while (stream_peek(caller).len < piece_size(conduit) &&
 	       (!stream_peek(caller).len || poll(&end, 1, 0) > 0) &&
-	       stream_fill(caller, NEVER, &counts_as_the_end) > 0)
+	       stream_require_of(caller, stream_peek(caller).len ? piece_size(conduit) : 0, NEVER,
+				 &counts_as_the_end) == 0)
 		continue;
 	return bytes_of(stream_peek(caller).at,
 			lesser(stream_peek(caller).len, piece_size(conduit)));

@@ -43,6 +43,14 @@ bool field_next(struct bytes *fields, struct field *field)
 	return true;
 }
 
+size_t field_size(struct bytes start)
+{
+	uint64_t length;
+	return bytes_split(&start, 2, NULL) && bytes_split_uint(&start, 4, &length)
+		       ? FIELD_OVERHEAD + length
+		       : 0;
+}
+
 bool fields_well_formed(struct bytes fields)
 {
 	struct field field;

@@ -20,6 +20,7 @@ void field_put_text(struct buffer *out, unsigned number, const char *text); /* N
 void field_put_texts(struct buffer *out, unsigned number, const struct strings *texts);
 
 bool field_next(struct bytes *fields, struct field *field);
+size_t field_size(struct bytes start); /* of a partial field, or 0 if that does not say yet */
 bool fields_well_formed(struct bytes fields);
 
 /* The first field of that number. Absent or malformed reads as empty, 0 or NULL. */

@@ -83,3 +83,11 @@ enum frame_status frame_next(struct bytes *in, uint64_t epoch, struct frame *fra
 	*in = rest;
 	return FRAME_WHOLE;
 }
+
+size_t frame_size(struct bytes start)
+{
+	uint64_t length;
+	return bytes_split_uint(&start, 4, &length)
+		       ? FRAME_OVERHEAD + lesser(length, FRAME_FIELDS_MAX)
+		       : 0;
+}

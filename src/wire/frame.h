@@ -15,6 +15,7 @@
 #include "base/bytes.h"
 
 #define GREETING_SIZE 32
+#define FRAME_OVERHEAD 20
 #define FRAME_FIELDS_MAX MIB(2)
 
 extern const struct bytes greeting_marker;
@@ -45,4 +46,5 @@ void frame_put(struct buffer *out, uint64_t epoch, const struct frame *frame);
 /* In parts, for fields that are too large to copy. */
 void frame_put_head(struct buffer *out, uint32_t tag, uint32_t type, size_t length);
 void frame_put_tail(struct buffer *out, uint64_t epoch);
+size_t frame_size(struct bytes start); /* of a partial frame, or 0 if that does not say yet */
 enum frame_status frame_next(struct bytes *in, uint64_t epoch, struct frame *frame);
