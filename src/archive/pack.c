@@ -34,8 +34,8 @@ static void link_if_seen(struct packer *packer, const struct stat *status, struc
 {
 	uint64_t key[2] = { status->st_dev, status->st_ino };
 	struct packed_inode *inode;
-	// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it hashes the key's
-	// bytes
+	/* The analyser takes the bytes of a number for garbage. */
+	// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult)
 	HASH_FIND(hh, packer->inodes, key, sizeof(key), inode);
 	if (inode) {
 		entry->type = TAR_HARD_LINK;

@@ -10,7 +10,7 @@
 #define TAR_NAME_MAX 4096
 
 enum tar_type {
-	TAR_UNREAD,
+	TAR_UNREAD = 0,
 	TAR_FILE = '0',
 	TAR_HARD_LINK = '1',
 	TAR_SYMLINK = '2',
