@@ -218,7 +218,11 @@ int snapshots_get(struct control *control, const struct caller *caller, const ch
 	bool visible = found == 0 && !snapshot->doomed &&
 		       caller_reaches(caller, snapshot->org_id, &snapshot->scope) &&
 		       (!*sandbox_id || text_equal(snapshot->sandbox_id, sandbox_id));
-	return visible ? 0 : error_set(err, ERR_NOT_FOUND, "no such snapshot");
+	if (visible)
+		return 0;
+	return id_valid(name, ID_PREFIX)
+		       ? error_set(err, ERR_NOT_FOUND, "no such snapshot")
+		       : error_set(err, ERR_NOT_FOUND, "there is no snapshot '%.128s'", name);
 }
 
 int snapshots_list(struct control *control, const struct caller *caller, const char *sandbox_id,

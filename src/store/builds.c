@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 
-#define IMAGES_IN_USE "SELECT image FROM variants UNION SELECT image FROM build_cache"
-
 const char *const build_state_names[] = { "pending", "running", "succeeded", "failed", NULL };
 
 static const struct column build_record_columns[] = {
@@ -117,13 +115,21 @@ int image_remove(struct db *db, const char *digest, struct error *err)
 	return db_execute(db, "DELETE FROM images WHERE digest = $1", PARAMS(TEXT(digest)), err);
 }
 
+/* A snapshot that waits to be collected does not count. */
 int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
 {
-	return db_texts(db, IMAGES_IN_USE, NULL, digests, err);
+	return db_texts(db,
+			"SELECT image FROM variants WHERE digest IN (SELECT digest FROM tags "
+			"UNION SELECT template_digest FROM sandboxes "
+			"UNION SELECT template_digest FROM snapshots WHERE doomed = 0) "
+			"UNION SELECT image FROM build_cache",
+			NULL, digests, err);
 }
 
 int image_list_unused(struct db *db, struct strings *digests, struct error *err)
 {
-	return db_texts(db, "SELECT digest FROM images WHERE digest NOT IN (" IMAGES_IN_USE ")",
+	return db_texts(db,
+			"SELECT digest FROM images WHERE digest NOT IN "
+			"(SELECT image FROM variants UNION SELECT image FROM build_cache)",
 			NULL, digests, err);
 }

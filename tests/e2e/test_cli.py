@@ -40,7 +40,7 @@ def test_flags_end_where_the_command_begins(cli):
         (["--memory", "lots", "true"], 125, "such as 512M"),
         (["--wrong", "true"], 125, "unknown flag --wrong"),
         ([b"\xff"], 125, "not valid UTF-8"),
-        ([], 125, "an argument is missing"),
+        ([], 125, "give a command"),
     ],
 )
 def test_exit_statuses(cli, arguments, status, words):

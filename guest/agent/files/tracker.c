@@ -14,10 +14,11 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/glob.h"
+#include "wire/agent_protocol.h"
 
 #define ROOTS_MAX 32
 
-static const struct sockaddr_un address = { AF_UNIX, "/run/airlock/changes" };
+static const struct sockaddr_un address = { AF_UNIX, GUEST_MEMORY_FOLDER "/changes" };
 
 struct change {
 	char *key; /* the root's index as one byte, and then the path */
