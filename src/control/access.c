@@ -88,8 +88,10 @@ int access_await(struct control *control, const char *sandbox_id, enum access_ki
 			return 0;
 		if (!wake && heading != SANDBOX_RUNNING)
 			return refuse_not_running(&sandbox, err);
-		if (wake ? now_ms() > deadline
-			 : !runner_await_change(control, sandbox_id, deadline))
+		/* Whoever has just queued an operation may have yet to start its runner. */
+		if (!wake && !runner_await_change(control, sandbox_id, deadline))
+			fiber_sleep(1);
+		if (now_ms() > deadline || fiber_interrupted())
 			return error_set(err, ERR_TIMEOUT, "the sandbox is still %s",
 					 sandbox_state_names[sandbox.state]);
 	}

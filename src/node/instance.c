@@ -177,7 +177,8 @@ int instance_end(struct instance *instance, struct error *err)
 }
 
 /* If a guest writes just as the last connection ends, QEMU throttles its port until the next one
- * has ended too. So a greeting that is not answered is repeated, ever more patiently. */
+ * has ended too. So a greeting that is not answered, or is cut, is repeated, ever more patiently.
+ */
 static struct agent *dial_agent(struct instance *instance, int64_t deadline, struct error *err)
 {
 	for (int64_t patience = FIRST_GREETING_PATIENCE;; patience *= 2) {
@@ -186,8 +187,10 @@ static struct agent *dial_agent(struct instance *instance, int64_t deadline, str
 		struct agent *agent =
 			stream ? agent_connect(stream, lesser(deadline, deadline_in(patience)), err)
 			       : NULL;
-		if (agent || !stream || err->kind != ERR_TIMEOUT || now_ms() >= deadline ||
-		    instance->ending || fiber_interrupted())
+		if (agent || !stream || !vm_alive(&instance->vm) ||
+		    (err->kind != ERR_TIMEOUT &&
+		     (err->kind != ERR_UNAVAILABLE || patience > GREETING_TIMEOUT)) ||
+		    now_ms() >= deadline || instance->ending || fiber_interrupted())
 			return agent;
 	}
 }
