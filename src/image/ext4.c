@@ -97,17 +97,16 @@ int ext4_close(struct error *err)
 	return check(ext2fs_close_free(&fs), "finish the file system", err);
 }
 
-/* Whole blocks of zeros become holes. */
+/* What is all zeros becomes a hole, so the image does not depend on how its layers were cut up. */
 static int put_piece(void *file, struct bytes data, struct error *err)
 {
 	for (struct bytes part; data.len;) {
 		__u64 at;
 		ext2fs_file_llseek(file, 0, EXT2_SEEK_CUR, &at);
 		bytes_split(&data, lesser(data.len, BLOCK - at % BLOCK), &part);
-		bool is_hole = part.len == BLOCK && !part.at[0] &&
-			       memcmp(part.at, part.at + 1, BLOCK - 1) == 0;
-		if (check(is_hole ? ext2fs_file_llseek(file, BLOCK, EXT2_SEEK_CUR, NULL)
-				  : ext2fs_file_write(file, part.at, (unsigned)part.len, NULL),
+		bool is_zeros = !part.at[0] && memcmp(part.at, part.at + 1, part.len - 1) == 0;
+		if (check(is_zeros ? ext2fs_file_llseek(file, part.len, EXT2_SEEK_CUR, NULL)
+				   : ext2fs_file_write(file, part.at, (unsigned)part.len, NULL),
 			  "write", err) < 0)
 			return -1;
 	}

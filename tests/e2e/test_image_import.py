@@ -174,6 +174,16 @@ def test_every_form_gives_the_same_image(server, api, sample, tmp_path, form):
     assert digest_of(api, name) == digest_of(api, sample[1])
 
 
+def test_where_a_layer_is_cut_into_pieces_changes_nothing(server, api, layout):
+    layer = layer_of(("holes", bytes(5 * 4096) + b"x"))
+    members = b"".join(gzip.compress(layer[at : at + 3000]) for at in range(0, len(layer), 3000))
+    whole, cut = (
+        imported(server, layout.image(each))
+        for each in (layer, layout.blob("layer.v1.tar+gzip", members))
+    )
+    assert digest_of(api, whole) == digest_of(api, cut)
+
+
 def test_one_of_several_images_must_be_named(server, layout):
     layout.image(layer_of(("a", b"1")))
     layout.image(layer_of(("a", b"2")))
