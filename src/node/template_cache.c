@@ -12,7 +12,6 @@
 
 /* Callers choose sizes freely, so the number of snapshots needs a bound. */
 #define SNAPSHOTS_KEPT 16
-#define BOOT_TRIES 3
 
 struct template_use {
 	char folder[128];
@@ -70,24 +69,10 @@ static int evict_least_used(const struct template_cache *cache, struct error *er
 	return discard(oldest.text, err) < 0 ? -1 : evict_least_used(cache, err);
 }
 
-/* An emulated VMM now and then exits early in a boot. Nothing of a user's has run yet. */
-static int boot_blank(struct machine *machine, struct error *err)
-{
-	for (int tries = 1;; tries++) {
-		if (fiber_offload(files_create_blank, &machine->files, err) < 0)
-			return -1;
-		if (machine_boot(machine, err) == 0)
-			return 0;
-		if (tries == BOOT_TRIES || err->kind != ERR_UNAVAILABLE ||
-		    machine->files.manifest.platform.kvm || machine->host->leaving)
-			return -1;
-		log_warning("%s: %s; trying again", machine->id, err->text);
-	}
-}
-
 static int boot_and_publish(struct machine *machine, const char *folder, struct error *err)
 {
-	if (boot_blank(machine, err) < 0 || machine_suspend(machine, err) < 0)
+	if (fiber_offload(files_create_blank, &machine->files, err) < 0 ||
+	    machine_boot(machine, err) < 0 || machine_suspend(machine, err) < 0)
 		return -1;
 	return rename(machine->files.folder, folder) < 0 ? error_sys(err, "store %s", folder) : 0;
 }

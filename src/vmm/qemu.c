@@ -51,7 +51,8 @@ static void command_line(const struct vm *vm, bool restoring, struct strings *ar
 		"/qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
 		"-display", "none", "-L", "/lib",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-machine", ("microvm,memory-backend=ram,acpi=on,rtc=on,pcie=off,usb=off,"
+		/* The kernel never sets up the PIC here, so a tick of the PIT would come as vector 0. */
+		"-machine", ("microvm,memory-backend=ram,acpi=on,rtc=on,pic=off,pit=off,pcie=off,usb=off,"
 			     "mem-merge=off,dump-guest-core=off,suppress-vmdesc=on"),
 		"-accel", vm->kvm ? "kvm" : "tcg,tb-size=64",
 		/* Nested virtualisation would put much more of the host's KVM in a guest's reach. A

@@ -12,6 +12,15 @@ SHARED_FILES = {"image", "modules", "memory", "state", "lib"}
 PROGRAM = {"qemu": "qemu-system-x86_64", "firecracker": "firecracker"}[VMM]
 
 
+READ_PIC_MASK = """
+import ctypes as c, mmap
+assert c.CDLL(None).ioperm(0x21, 1, 1) == 0
+code = mmap.mmap(-1, 4096, prot=7)
+code.write(bytes.fromhex("e421c3"))  # in al, 0x21; ret
+print(f"{c.CFUNCTYPE(c.c_uint8)(c.addressof(c.c_char.from_buffer(code)))():02x}")
+"""
+
+
 @pytest.fixture
 def pid(shared_sandbox):
     return vmm_pid(shared_sandbox.id)
@@ -125,3 +134,9 @@ def test_a_guest_cannot_fill_the_host_through_its_console(sandbox):
     sandbox.sh("echo marker > /dev/console")
     console = Path(f"/proc/{vmm_pid(sandbox.id)}/root/run/console")
     assert b"marker" in console.read_bytes()
+
+
+@pytest.mark.skipif(VMM != "qemu", reason="Firecracker's machine is not ours to choose")
+def test_the_machine_has_no_pic_whose_stray_tick_could_end_a_boot(shared_sandbox):
+    # The mask of a PIC that nobody has set up reads as 00; a port with nothing behind it as ff.
+    assert shared_sandbox.sh(["python3", "-c", READ_PIC_MASK]) == "ff"
