@@ -34,6 +34,7 @@ agent_sources = files(
   'guest/agent/conduit.c', 'guest/agent/modules.c', 'guest/agent/users.c',
   'guest/agent/files/contents.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
   'guest/agent/files/service.c', 'guest/agent/files/tracker.c', 'guest/agent/files/watcher.c',
+  'guest/agent/files/shelf.c',
 )
 
 executable('airlock', cli_sources, include_directories: includes, dependencies: daemon)

@@ -27,7 +27,9 @@ struct conduit {
 	size_t addresses_tried;
 
 	/* What the daemon was last sent, kept until it asks for what follows. */
-	struct buffer held;
+	struct bytes held; /* in one of these two */
+	struct shelf shelf;
+	struct buffer from_port;
 	uint64_t held_from;
 	size_t wanted;
 	bool ended;
@@ -53,18 +55,28 @@ static void discard(struct conduit *conduit, int number)
 	link_fail(conduit->pull_tag, STEP_OTHER, number);
 	input_close(&conduit->input);
 	loop_close(&conduit->output);
-	buffer_clear(&conduit->held);
+	shelf_clear(&conduit->shelf);
+	buffer_clear(&conduit->from_port);
 	DL_DELETE(conduits, conduit);
 	free(conduit);
 }
 
+static ssize_t read_piece(struct conduit *conduit)
+{
+	if (conduit->port == FILE_SERVICE_PORT)
+		return shelf_take(&conduit->shelf, conduit->output.fd, conduit->wanted,
+				  &conduit->held);
+	uint8_t *room = buffer_room(&conduit->from_port, conduit->wanted);
+	ssize_t n = read(conduit->output.fd, room, conduit->wanted);
+	conduit->held = bytes_of(room, (size_t)greater(n, 0));
+	return n;
+}
+
 static void serve_pull(struct conduit *conduit)
 {
-	struct buffer *held = &conduit->held;
+	const struct bytes *held = &conduit->held;
 	if (!held->len && !conduit->ended) {
-		ssize_t n = read(conduit->output.fd, buffer_room(held, conduit->wanted),
-				 conduit->wanted);
-		buffer_grew(held, (size_t)greater(n, 0));
+		ssize_t n = read_piece(conduit);
 		conduit->ended = n == 0;
 		if (n < 0 && errno != EAGAIN) {
 			discard(conduit, ECONNRESET);
@@ -74,9 +86,9 @@ static void serve_pull(struct conduit *conduit)
 	bool has_news = held->len || conduit->ended;
 	loop_want(&conduit->output, has_news ? 0 : EPOLLIN);
 	if (has_news)
-		link_reply_with_data(conduit->pull_tag, buffer_bytes(held));
+		link_reply_with_data(conduit->pull_tag, *held);
 	else
-		buffer_clear(held);
+		buffer_clear(&conduit->from_port);
 	conduit->pull_tag = has_news ? 0 : conduit->pull_tag;
 }
 
@@ -132,13 +144,18 @@ static void on_output(struct source *output)
  * kernel checks the user's rights. */
 static int start_file_service(struct conduit *conduit)
 {
-	auto_fd int its_input = -1, its_output = -1, cgroup = cgroup_open_for_files();
+	int ends[2];
+	auto_fd int its_input = -1, cgroup = cgroup_open_for_files();
 	if (cgroup < 0 || fd_open_pipe(&its_input, &conduit->input.pipe.fd) < 0 ||
-	    fd_open_pipe(&conduit->output.fd, &its_output) < 0)
+	    shelf_open(&conduit->shelf) < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
 		return -1;
+	auto_fd int its_output = ends[1];
+	conduit->output.fd = ends[0];
 	pid_t pid = cgroup_fork(cgroup);
 	if (pid == 0)
-		file_service_run(its_input, its_output);
+		file_service_run(its_input, its_output, &conduit->shelf);
+	shelf_keep_from_children(&conduit->shelf);
 	return lesser(pid, 0);
 }
 
@@ -186,7 +203,7 @@ void conduit_pull(uint32_t tag, struct bytes request)
 		return;
 	if (field_get_u64(request, AF_OFFSET) > conduit->held_from) {
 		conduit->held_from += conduit->held.len;
-		buffer_drop(&conduit->held, SIZE_MAX);
+		conduit->held.len = 0;
 	}
 	conduit->wanted = lesser(greater(field_get_u64(request, AF_LENGTH), 1), AGENT_READ_MAX);
 	conduit->pull_tag = tag;

@@ -1,6 +1,7 @@
 #include "cli/daemon.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 
 #include "api/native/api.h"
@@ -156,5 +157,9 @@ int daemon_run(struct daemon_setup *setup)
 	daemon.setup = setup;
 	/* Commits must not queue behind a few long copies. */
 	setenv("UV_THREADPOOL_SIZE", "32", false);
+	/* Transfers pass through the heap, which would otherwise shrink and grow with each piece.
+	 */
+	mallopt(M_TRIM_THRESHOLD, MIB(16));
+	mallopt(M_MMAP_THRESHOLD, MIB(4));
 	return fiber_run(serve, &daemon);
 }

@@ -6,26 +6,52 @@
 
 #include "base/fd.h"
 
-#define FLUSH_AT KIB(64)
+#define WORTH_A_READ KIB(64)
 
-static struct buffer out;
+static struct shelf shelf;
 static bool daemon_is_gone;
+
+void records_open(const struct shelf *for_answers)
+{
+	shelf = *for_answers;
+}
 
 int records_flush(struct error *err)
 {
-	daemon_is_gone = daemon_is_gone || fd_write_all(STDOUT_FILENO, buffer_bytes(&out)) < 0;
-	buffer_drop(&out, SIZE_MAX);
+	daemon_is_gone = daemon_is_gone || shelf_hand_over(&shelf, STDOUT_FILENO) < 0;
 	if (!daemon_is_gone)
 		return 0;
 	errno = EPIPE;
 	return error_sys(err, "answer");
 }
 
+/* Where a record's value goes; NULL once the daemon has gone. */
+static uint8_t *begin_record(size_t at_least, size_t *size)
+{
+	uint8_t *room =
+		daemon_is_gone ? NULL
+			       : shelf_room(&shelf, STDOUT_FILENO, FIELD_OVERHEAD + at_least, size);
+	daemon_is_gone = !room;
+	*size = room ? *size - FIELD_OVERHEAD : 0;
+	return room ? room + FIELD_OVERHEAD : NULL;
+}
+
+static void end_record(enum file_record type, uint8_t *value, size_t length)
+{
+	scoped(buffer) head = { 0 };
+	field_put_head(&head, type, length);
+	memcpy(value - head.len, head.at, head.len);
+	shelf.used += head.len + length;
+}
+
 void record_send(enum file_record type, struct bytes value)
 {
-	field_put(&out, type, value);
-	if (out.len >= FLUSH_AT)
-		records_flush(&(struct error){ 0 });
+	uint8_t *room = begin_record(value.len, &(size_t){ 0 });
+	if (!room)
+		return;
+	if (value.len)
+		memcpy(room, value.at, value.len);
+	end_record(type, room, value.len);
 }
 
 static int cut_short(struct error *err)
@@ -50,7 +76,7 @@ static int read_exactly(struct buffer *into, size_t size, struct error *err)
 static int read_head(uint64_t *type, uint64_t *length, struct error *err)
 {
 	static struct buffer head;
-	if ((out.len && records_flush(err) < 0) || read_exactly(&head, FIELD_OVERHEAD, err) < 0)
+	if (records_flush(err) < 0 || read_exactly(&head, FIELD_OVERHEAD, err) < 0)
 		return -1;
 	struct bytes in = buffer_bytes(&head);
 	return bytes_split_uint(&in, 2, type) && bytes_split_uint(&in, 4, length) &&
@@ -113,39 +139,17 @@ static int move_exactly(int from, int to, size_t size, struct error *err)
 	return 0;
 }
 
-static int copy_from_file(int fd, uint64_t most, struct error *err)
-{
-	static struct fd_source file;
-	file.fd = fd;
-	struct byte_source source = source_of_fd(&file);
-	for (struct bytes piece; most; most -= piece.len) {
-		if (source.next(source.context, &piece, err) < 0)
-			return -1;
-		piece.len = lesser(piece.len, most);
-		if (!piece.len)
-			break;
-		if (put_data(NULL, piece, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-/* The pages go through a pipe of our own, since a record's length comes before its bytes. */
 int records_from_file(int fd, uint64_t most, struct error *err)
 {
-	int ends[2];
-	if (most < FLUSH_AT || pipe(ends) < 0)
-		return copy_from_file(fd, most, err);
-	auto_fd int stage_out = ends[0], stage_in = ends[1];
-	fcntl(stage_in, F_SETPIPE_SZ, (int)FILE_RECORD_MAX);
 	for (ssize_t n; most; most -= (uint64_t)n) {
-		n = splice(fd, NULL, stage_in, NULL, lesser(most, FILE_RECORD_MAX), 0);
+		size_t size;
+		uint8_t *room = begin_record(WORTH_A_READ, &size);
+		if (!room)
+			return records_flush(err);
+		n = read(fd, room, lesser(lesser(size, FILE_RECORD_MAX), most));
 		if (n <= 0)
-			return n < 0 ? copy_from_file(fd, most, err) : 0;
-		field_put_head(&out, FR_DATA, (size_t)n);
-		if (records_flush(err) < 0 ||
-		    move_exactly(stage_out, STDOUT_FILENO, (size_t)n, err) < 0)
-			return -1;
+			return n < 0 ? error_sys(err, "read") : 0;
+		end_record(FR_DATA, room, (size_t)n);
 	}
 	return 0;
 }

@@ -1,9 +1,12 @@
 /* Records on standard input and output. All of it blocks, and fails once the daemon has gone. */
 #pragma once
 
+#include "agent/files/shelf.h"
 #include "base/flow.h"
 #include "wire/fields.h"
 #include "wire/file_protocol.h"
+
+void records_open(const struct shelf *for_answers);
 
 /* It is held back until much has gathered, or until a flush or a read. */
 void record_send(enum file_record type, struct bytes value);
@@ -14,6 +17,6 @@ int record_expect(enum file_record type, struct buffer *value, struct error *err
 struct byte_source records_as_source(bool *has_ended);
 extern const struct byte_sink data_records_out;
 
-/* Likewise, but without a copy where the file system allows. */
+/* Likewise, but with no copy of their own. */
 int records_from_file(int fd, uint64_t most, struct error *err);
 int records_to_file(int fd, struct error *err);

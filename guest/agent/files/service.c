@@ -80,15 +80,15 @@ static _Noreturn void give_up(const struct error *why, bool bad_user)
 	_exit(records_flush(&(struct error){ 0 }) < 0);
 }
 
-void file_service_run(int input, int output)
+void file_service_run(int input, int output, const struct shelf *shelf)
 {
+	records_open(shelf);
 	if (dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
 	    close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		_exit(1);
-	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
+	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
 		fcntl(fd, F_SETFL, 0);
-		fcntl(fd, F_SETPIPE_SZ, (int)PIPE_SIZE);
-	}
+	fcntl(STDIN_FILENO, F_SETPIPE_SZ, (int)PIPE_SIZE);
 	struct error err;
 	struct buffer request = { 0 };
 	for (bool is_first = true; record_expect(FR_REQUEST, &request, &err) == 0;

@@ -1,4 +1,7 @@
 /* The file service: a process that answers wire/file_protocol.h on one conduit. */
 #pragma once
 
-_Noreturn void file_service_run(int input, int output); /* in a fresh child of the agent's */
+#include "agent/files/shelf.h"
+
+_Noreturn void file_service_run(int input, int output,
+				const struct shelf *shelf); /* in a fresh child of the agent's */

@@ -89,7 +89,7 @@ static void note_change(void *watcher, const char *path, enum change_kind kind)
 	HASH_ADD_KEYPTR(hh, tracker.changes, change->key, strlen(change->key), change);
 }
 
-static void send_status(uint64_t since_ns, uint64_t cursor)
+static void put_status(struct buffer *out, uint64_t since_ns, uint64_t cursor)
 {
 	bool is_foreign = cursor && (cursor < tracker.started_ns || cursor > tracker.last_place);
 	scoped(buffer) fields = { 0 };
@@ -99,14 +99,14 @@ static void send_status(uint64_t since_ns, uint64_t cursor)
 	field_put_u64(&fields, FF_OVERFLOWED,
 		      is_foreign || (cursor < tracker.lost_until_place &&
 				     since_ns <= tracker.lost_until_ns));
-	record_send(FR_STATUS, buffer_bytes(&fields));
+	field_put(out, FR_STATUS, buffer_bytes(&fields));
 }
 
-static void send_changes(struct bytes request)
+static void put_changes(struct buffer *out, struct bytes request)
 {
 	uint64_t since_ns = field_get_u64(request, FF_TIME_NS),
 		 cursor = field_get_u64(request, FF_CURSOR);
-	send_status(since_ns, cursor);
+	put_status(out, since_ns, cursor);
 	for (const struct change *change = tracker.changes; change; change = change->hh.next) {
 		if (change->time_ns < since_ns ||
 		    (change->place <= cursor && cursor <= tracker.last_place))
@@ -116,25 +116,25 @@ static void send_changes(struct bytes request)
 		field_put_text(&fields, FF_PATH, change->key + 1);
 		field_put_u64(&fields, FF_KINDS, change->kinds);
 		field_put_u64(&fields, FF_TIME_NS, change->time_ns);
-		record_send(FR_CHANGE, buffer_bytes(&fields));
+		field_put(out, FR_CHANGE, buffer_bytes(&fields));
 	}
 }
 
-/* The caller's socket stands in for standard input and output. */
+/* The caller's socket stands in for standard input. */
 static void answer(int listener)
 {
 	auto_fd int caller = accept(listener, NULL, NULL);
-	scoped(buffer) request = { 0 };
+	scoped(buffer) request = { 0 }, reply = { 0 };
 	struct error err;
-	if (caller < 0 || dup2(caller, STDIN_FILENO) < 0 || dup2(caller, STDOUT_FILENO) < 0)
+	if (caller < 0 || dup2(caller, STDIN_FILENO) < 0)
 		return;
 	if (record_expect(FR_REQUEST, &request, &err) == 0) {
 		if (field_get_u64(buffer_bytes(&request), FF_VERB) != FILE_CHANGES)
 			_exit(0);
 		for (size_t i = 0; i < tracker.roots.count; i++)
 			watcher_drain(&tracker.watchers[i]);
-		send_changes(buffer_bytes(&request));
-		records_flush(&err);
+		put_changes(&reply, buffer_bytes(&request));
+		fd_write_all(caller, buffer_bytes(&reply));
 	}
 	shutdown(caller, SHUT_RDWR);
 }
@@ -169,6 +169,12 @@ static int ask_tracker(struct bytes request, struct buffer *reply, struct error 
 	return 0;
 }
 
+static void pass_on(struct bytes records)
+{
+	for (struct field record; field_next(&records, &record);)
+		record_send((enum file_record)record.number, record.value);
+}
+
 int serve_changes(const char *path, struct bytes request, struct error *err)
 {
 	scoped(buffer) reply = { 0 };
@@ -176,9 +182,7 @@ int serve_changes(const char *path, struct bytes request, struct error *err)
 		return -1;
 	if (!reply.len)
 		record_send(FR_STATUS, bytes_of("", 0));
-	struct bytes records = buffer_bytes(&reply);
-	for (struct field record; field_next(&records, &record);)
-		record_send((enum file_record)record.number, record.value);
+	pass_on(buffer_bytes(&reply));
 	return 0;
 }
 
@@ -226,6 +230,8 @@ int serve_track(const char *path, struct bytes request, struct error *err)
 		return error_sys(err, "start the tracker");
 	if (pid == 0)
 		track_forever(listener);
-	send_status(0, 0);
+	scoped(buffer) status = { 0 };
+	put_status(&status, 0, 0);
+	pass_on(buffer_bytes(&status));
 	return 0;
 }
