@@ -34,7 +34,7 @@ agent_sources = files(
   'guest/agent/conduit.c', 'guest/agent/modules.c', 'guest/agent/users.c',
   'guest/agent/files/contents.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
   'guest/agent/files/service.c', 'guest/agent/files/tracker.c', 'guest/agent/files/watcher.c',
-  'guest/agent/files/shelf.c',
+  'guest/agent/files/entries.c', 'guest/agent/files/shelf.c', 'guest/agent/usage.c',
 )
 
 executable('airlock', cli_sources, include_directories: includes, dependencies: daemon)
@@ -50,3 +50,7 @@ if not sanitized
   executable('airlock-agent', agent_sources, include_directories: includes, link_with: core,
     pie: false, link_args: '-static')
 endif
+
+# `airlock e2b-template` looks for them beside itself.
+custom_target('templates', output: 'templates', build_by_default: true,
+  command: ['ln', '-sfn', meson.project_source_root() / 'templates', '@OUTPUT@'])

@@ -5,6 +5,9 @@ set -eu
 useradd --create-home --shell /bin/bash user
 echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/user
 chmod 440 /etc/sudoers.d/user
+# Code written for E2B expects to write to these.
+mkdir /code
+find /code /usr/local -type d -exec chmod 777 {} +
 
 # The agent fills these in for each sandbox; nothing of the building machine stays.
 echo sandbox >/etc/hostname

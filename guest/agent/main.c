@@ -15,6 +15,7 @@
 #include "agent/modules.h"
 #include "agent/process.h"
 #include "agent/requests.h"
+#include "agent/usage.h"
 #include "base/text.h"
 
 int main(int argc, char **argv)
@@ -39,6 +40,8 @@ int main(int argc, char **argv)
 		tcdrain(STDERR_FILENO);
 		return reboot(RB_AUTOBOOT);
 	}
-	for (;;)
-		loop_turn(processes_tend());
+	for (;;) {
+		int64_t processes_due = processes_tend(), usage_due = usage_tend();
+		loop_turn(lesser(processes_due, usage_due));
+	}
 }

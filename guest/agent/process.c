@@ -33,7 +33,7 @@ struct process {
 	uint32_t spawn_tag, read_tag;
 	uint64_t read_after;
 	int64_t kill_at, release_at, forget_at;
-	bool has_terminal, timed_out, oom_killed;
+	bool has_terminal, spares_children, timed_out, oom_killed;
 	enum agent_outcome outcome;
 	int code;
 	int64_t ended_ms;
@@ -201,7 +201,10 @@ int64_t processes_tend(void)
 		if (process->kill_at <= now) {
 			process->kill_at = NEVER;
 			process->timed_out = true;
-			cgroup_kill(process->cgroup);
+			if (process->spares_children)
+				kill(process->pid, SIGKILL);
+			else
+				cgroup_kill(process->cgroup);
 		}
 		if (process->release_at <= now)
 			hold_output(process, 0);
@@ -264,6 +267,7 @@ static struct process *create(const char *id, struct bytes request)
 		.pid = child.pid,
 		.cgroup = cgroup,
 		.has_terminal = field_get_u64(request, AF_COLUMNS),
+		.spares_children = field_get_u64(request, AF_SPARES_CHILDREN),
 		.report = { .fd = child.report, .ready = on_report },
 		.kill_at = timeout ? deadline_in((int64_t)timeout) : NEVER,
 		.forget_at = NEVER,

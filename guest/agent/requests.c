@@ -8,6 +8,7 @@
 #include "agent/identity.h"
 #include "agent/process.h"
 #include "agent/trust.h"
+#include "agent/usage.h"
 #include "wire/fields.h"
 
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
@@ -42,7 +43,10 @@ static int refresh(struct bytes request)
 		connections_reset();
 	const char *host_name = field_get_text(request, AF_HOST_NAME);
 	const char *machine_id = field_get_text(request, AF_MACHINE_ID);
-	return host_name && machine_id ? identity_assume(host_name, machine_id) : 0;
+	if (!host_name || !machine_id)
+		return 0;
+	usage_forget();
+	return identity_assume(host_name, machine_id);
 }
 
 static void on_request(const struct frame *request)
@@ -55,6 +59,8 @@ static void on_request(const struct frame *request)
 		answer(tag, refresh(request->fields));
 	else if (type == AGENT_SYNC)
 		answer(tag, disk_sync());
+	else if (type == AGENT_USAGE)
+		usage_report(tag);
 	else if (type == AGENT_SPAWN)
 		process_start(tag, request->fields);
 	else if (type == AGENT_DESCRIBE && !id)

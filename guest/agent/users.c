@@ -1,9 +1,12 @@
 #include "agent/users.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 
 static bool read_id(const char *text, uint32_t *id)
@@ -33,6 +36,13 @@ const struct passwd *user_find(const char *spec)
 	static char name[257];
 	static struct passwd nameless = { .pw_name = name, .pw_dir = "/" };
 	text_copy(name, spec ? spec : "root");
+	char *mark = strrchr(name, '?');
+	if (mark && !mark[1]) {
+		*mark = 0;
+		auto_free char *wished = xstrdup(name);
+		const struct passwd *found = strchr(wished, '?') ? NULL : user_find(wished);
+		return found ? found : user_find(NULL);
+	}
 	char *group = name;
 	strsep(&group, ":");
 	bool numeric = read_id(name, &nameless.pw_uid);
@@ -64,4 +74,41 @@ int user_become(const struct passwd *user)
 	if (setgroups(count, groups) < 0 || setgid(user->pw_gid) < 0 || setuid(user->pw_uid) < 0)
 		return -1;
 	return chdir(user->pw_dir) < 0 ? chdir("/") : 0;
+}
+
+struct known_name {
+	bool is_set;
+	uint32_t id;
+	char *name;
+};
+
+/* Both files begin their lines with NAME:PASSWORD:ID. Most files of a listing have one owner. */
+static const char *look_up(const char *path, uint32_t id, struct known_name *last)
+{
+	if (last->is_set && last->id == id)
+		return last->name;
+	free(last->name);
+	*last = (struct known_name){ true, id };
+	scoped(buffer) text = { 0 };
+	file_read(AT_FDCWD, path, &text, &(struct error){ 0 });
+	for (char *rest = (char *)text.at, *line; !last->name && (line = strsep(&rest, "\n"));) {
+		const char *name = strsep(&line, ":");
+		uint32_t its_id;
+		if (strsep(&line, ":") && line && read_id(strsep(&line, ":"), &its_id) &&
+		    its_id == id)
+			last->name = xstrdup(name);
+	}
+	return last->name;
+}
+
+const char *user_name_of(uid_t uid)
+{
+	static struct known_name last;
+	return look_up("/etc/passwd", uid, &last);
+}
+
+const char *group_name_of(gid_t gid)
+{
+	static struct known_name last;
+	return look_up("/etc/group", gid, &last);
 }

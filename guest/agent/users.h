@@ -9,3 +9,7 @@ const struct passwd *user_find(const char *spec);
 
 /* It also enters the user's home, or else the root. Returns -1 with errno set. */
 int user_become(const struct passwd *user);
+
+/* NULL if it has none. Each lasts until the next call. */
+const char *user_name_of(uid_t uid);
+const char *group_name_of(gid_t gid);

@@ -52,3 +52,22 @@ struct secret secret_new(const char *prefix)
 	text_print(secret.text, "%s%s", prefix, hex);
 	return secret;
 }
+
+struct id id_digits(const char *id)
+{
+	struct id digits = { 0 };
+	const char *at = strchr(id, '_') ? strchr(id, '_') + 1 : id;
+	for (size_t length = 0; *at && length < ID_DIGITS; at++)
+		if (*at != '-')
+			digits.text[length++] = *at;
+	return digits;
+}
+
+bool id_of_digits(const char *prefix, struct bytes digits, struct id *id)
+{
+	const char *at = (const char *)digits.at;
+	return digits.len == ID_DIGITS &&
+	       text_print(id->text, "%s%.8s-%.4s-%.4s-%.4s-%.12s", prefix, at, at + 8, at + 12,
+			  at + 16, at + 20) &&
+	       id_valid(id->text, prefix);
+}

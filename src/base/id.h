@@ -2,6 +2,7 @@
  * sort in the order of their making. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/macros.h"
 
 #define ID_SIZE 48
@@ -12,6 +13,11 @@ struct id {
 };
 struct id id_new(const char *prefix);
 bool id_valid(const char *text, const char *prefix);
+
+/* An id without its prefix and its hyphens, and the way back. */
+#define ID_DIGITS ((size_t)32)
+struct id id_digits(const char *id);
+bool id_of_digits(const char *prefix, struct bytes digits, struct id *id);
 
 /* A prefix and 256 random bits in hex. */
 struct secret {

@@ -49,6 +49,26 @@ size_t text_characters(const char *utf8)
 	return count;
 }
 
+bool utf8_continues(uint8_t byte)
+{
+	return (byte & 0xc0) == 0x80;
+}
+
+size_t utf8_whole_length(const uint8_t *text, size_t length)
+{
+	for (size_t back = 1; back <= 3 && back <= length; back++) {
+		uint8_t byte = text[length - back];
+		size_t size = byte >= 0xf8   ? 1
+			      : byte >= 0xf0 ? 4
+			      : byte >= 0xe0 ? 3
+			      : byte >= 0xc0 ? 2
+					     : 1;
+		if (!utf8_continues(byte))
+			return size > back ? length - back : length;
+	}
+	return length;
+}
+
 bool text_to_u64(const char *text, uint64_t *number)
 {
 	if (!text_made_of(text, DIGITS, 1, 20))

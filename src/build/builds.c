@@ -180,6 +180,11 @@ static int check_logins(json_t *logins, struct error *err)
 
 static int read_source(const struct build_request *request, struct plan *plan, struct error *err)
 {
+	if (request->plan) {
+		*plan = *request->plan;
+		*request->plan = (struct plan){ 0 };
+		return 0;
+	}
 	bool is_image = request->image || request->is_archive;
 	if (!!request->dockerfile + !!request->recipe + !!request->sandbox_id + is_image != 1)
 		return error_set(
@@ -221,7 +226,7 @@ static int check_room(const char *org_id, struct error *err)
 int builds_start(struct control *control, const struct caller *caller, const char *template,
 		 const struct build_request *request, struct id *id, struct error *err)
 {
-	*id = id_new(BUILD_PREFIX);
+	*id = request->id.text[0] ? request->id : id_new(BUILD_PREFIX);
 	owned(job) job = xzalloc(sizeof(*job));
 	*job = (struct job){
 		.record = { .scope = caller->scope,
@@ -328,6 +333,7 @@ int builds_get(struct control *control, const struct caller *caller, const char 
 	if (job) {
 		record->state = job->record.state;
 		record->log_offset = job->record.log_offset;
+		record->log_lines_lost = job->record.log_lines_lost;
 	}
 	auto_free char *stored = take(record->log);
 	struct bytes log = job ? buffer_bytes(&job->log) : bytes_of_text(stored ? stored : "");

@@ -2,6 +2,7 @@
  * template. It does not survive the daemon: what it had finished is in the cache. */
 #pragma once
 
+#include "build/plan.h"
 #include "control/templates.h"
 #include "store/builds.h"
 
@@ -9,8 +10,10 @@
 struct build_request {
 	json_t *holder;
 	bool is_shared;
+	struct id id; /* if it has been promised one */
 
-	/* Exactly one of these five. */
+	/* Exactly one of these six. */
+	struct plan *plan; /* the build empties it */
 	const char *dockerfile, *image, *sandbox_id;
 	json_t *recipe;
 	bool is_archive; /* the context is an image, of which `image` may then pick one */

@@ -31,9 +31,15 @@ static void item_clear(struct item *item)
 	buffer_clear(&item->attributes);
 }
 
+struct bundle *bundle_share(struct bundle *bundle)
+{
+	bundle->further_owners++;
+	return bundle;
+}
+
 void bundle_free(struct bundle *bundle)
 {
-	if (!bundle)
+	if (!bundle || bundle->further_owners-- > 0)
 		return;
 	for (size_t i = 0; i < bundle->count; i++)
 		item_clear(&bundle->items[i]);

@@ -29,10 +29,12 @@ struct bundle {
 	struct buffer unwritten;
 	struct item *items; /* in order of name */
 	size_t count;
+	unsigned further_owners;
 };
 
 /* Open it, fill it through its sink, and seal it in one of the two ways. */
 struct bundle *bundle_new(struct control *control, struct error *err);
+struct bundle *bundle_share(struct bundle *bundle); /* each owner frees it */
 void bundle_free(struct bundle *bundle);
 DEFINE_OWNED(bundle, bundle_free);
 struct byte_sink bundle_sink(struct bundle *bundle);

@@ -15,6 +15,8 @@ static int add_to_log(void *context, struct bytes text, struct error *err)
 	for (size_t i = job->log.len - text.len; i < job->log.len; i++)
 		job->log.at[i] = job->log.at[i] ? job->log.at[i] : '?';
 	if (job->log.len > 2 * LOG_KEPT) {
+		for (size_t i = 0; i < job->log.len - LOG_KEPT; i++)
+			job->record.log_lines_lost += job->log.at[i] == '\n';
 		job->record.log_offset += (int64_t)(job->log.len - LOG_KEPT);
 		buffer_drop(&job->log, job->log.len - LOG_KEPT);
 	}

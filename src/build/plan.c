@@ -1,6 +1,7 @@
 #include "build/plan.h"
 
 #include "base/alloc.h"
+#include "build/bundle.h"
 #include "control/limits.h"
 
 void plan_clear(struct plan *plan)
@@ -9,6 +10,9 @@ void plan_clear(struct plan *plan)
 		struct instruction *instruction = &plan->instructions[i];
 		free(instruction->shown);
 		free(instruction->rest);
+		free(instruction->home);
+		free(instruction->failure);
+		bundle_free(instruction->context);
 		json_decref(instruction->flags);
 		json_decref(instruction->list);
 		json_decref(instruction->heredocs);
@@ -31,6 +35,11 @@ struct instruction *plan_add(struct plan *plan, enum order order, const char *un
 		(struct instruction){ order, .flags = json_object(), .heredocs = json_array() };
 	text_print(instruction->place, "%s %zu", unit, number);
 	return instruction;
+}
+
+void set_flag(struct instruction *instruction, const char *name, const char *value)
+{
+	json_object_set_new(instruction->flags, name, json_pack("[s]", value));
 }
 
 const char *flag_of(const struct instruction *instruction, const char *name)

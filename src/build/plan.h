@@ -34,6 +34,12 @@ struct instruction {
 	json_t *list;     /* `rest` as a JSON array, if it is one */
 	json_t *heredocs; /* each has a name, a text, whether that expands, and its raw form; or
 			     base64 */
+
+	/* Only E2B's steps have these. */
+	bool ends_caching;      /* from here on nothing is taken from the cache */
+	struct bundle *context; /* instead of the build's */
+	char *home;             /* stands in for a working directory that is not set */
+	char *failure;          /* goes before an error */
 };
 
 struct plan {
@@ -46,6 +52,7 @@ void plan_clear(struct plan *plan);
 struct instruction *plan_add(struct plan *plan, enum order order, const char *unit, size_t number,
 			     struct error *err);
 
+void set_flag(struct instruction *instruction, const char *name, const char *value);
 const char *flag_of(const struct instruction *instruction,
 		    const char *name); /* its last value, or NULL */
 

@@ -21,11 +21,6 @@ static int add_words(const json_t *step, const char *key, struct buffer *out, st
 	return 0;
 }
 
-static void set_flag(struct instruction *instruction, const char *name, const char *value)
-{
-	json_object_set_new(instruction->flags, name, json_pack("[s]", value));
-}
-
 typedef int translator(const json_t *step, struct instruction *instruction, struct buffer *rest,
 		       struct error *err);
 

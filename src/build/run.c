@@ -160,14 +160,14 @@ int step_run(struct step *step, struct error *err)
 	const char *workdir = json_get_text(config, "workdir"),
 		   *user = flag_of(step->instruction, "user");
 	scoped(run) run = { step,
-			    { .cwd = workdir ? workdir : "/",
+			    { .cwd = workdir || step->instruction->home ? workdir : "/",
 			      .user = user ? user : json_get_text(config, "user") } };
 	json_auto_t *command = command_of(&run);
 	add_command(config, command, &run.spec.argv);
 	if (!run.spec.argv.count)
 		return error_set(err, ERR_INVALID, "RUN has no command");
 	add_variables((json_t *)step->lexicon.variables, &run.spec.env);
-	json_t *inputs = json_pack("[O s? O? O O s s?]", command, run.script,
+	json_t *inputs = json_pack("[O s? O? O O s? s?]", command, run.script,
 				   json_object_get(config, "shell"), step->lexicon.variables,
 				   step->instruction->flags, run.spec.cwd, run.spec.user);
 	return step_change_files(step, inputs, execute, &run, err);

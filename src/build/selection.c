@@ -253,10 +253,12 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 		return instruction->order == DO_ADD
 			       ? add_download(selection, step, path, err)
 			       : error_set(err, ERR_INVALID, "only ADD takes a URL");
-	if (!step->job->context)
+	const struct bundle *context =
+		instruction->context ? instruction->context : step->job->context;
+	if (!context)
 		return error_set(err, ERR_INVALID, "the build has no context to copy %.200s from",
 				 path);
-	return add_matches(selection, step, step->job->context, NULL, path, err);
+	return add_matches(selection, step, context, NULL, path, err);
 }
 
 static bool is_excluded(const struct selection *selection, const char *name)

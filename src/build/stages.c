@@ -58,6 +58,7 @@ int step_change_files(struct step *step, json_t *inputs, int (*act)(void *contex
 int step_path(const struct step *step, const char *path, struct path *whole, struct error *err)
 {
 	const char *workdir = json_get_text(step->stage->state.config, "workdir");
+	workdir = workdir ? workdir : step->instruction->home;
 	auto_free char *joined = xformat("%s/%s", workdir && path[0] != '/' ? workdir : "", path);
 	char tidy[TAR_NAME_MAX];
 	return bundle_resolve(NULL, joined, tidy) && text_print(whole->text, "/%s", tidy)
@@ -250,6 +251,8 @@ static int begin_stage(struct builder *builder, struct stage *stage,
 	else if (load_base(builder->job, name, flag_of(instruction, "template"), &stage->state,
 			   err) < 0)
 		return -1;
+	if (flag_of(instruction, "without-workdir"))
+		json_object_del(stage->state.config, "workdir");
 	if (!json_object_get(stage->state.config, "env"))
 		json_object_set_new(stage->state.config, "env", json_object());
 	return 0;
@@ -265,11 +268,13 @@ static int carry_out(struct builder *builder, struct stage *stage,
 		[DO_SERVICES] = set_list,    [DO_NOTHING] = pass_over,
 	};
 	job_say(builder->job, "%s: %s", instruction->place, instruction->shown);
+	builder->job->request.ignores_cache |= instruction->ends_caching;
 	if (fiber_carry_on(err) < 0)
 		return -1;
 	if (instruction->order == DO_FROM)
 		return begin_stage(builder, stage, instruction, err);
-	json_auto_t *variables = json_pack("{ss}", "PATH", GUEST_PATH);
+	json_auto_t *variables = json_pack("{ss ss*}", "PATH", GUEST_PATH, "HOME",
+					   instruction->order == DO_ENV ? instruction->home : NULL);
 	json_object_update(variables, stage->arguments);
 	json_object_update(variables, json_object_get(stage->state.config, "env"));
 	struct step step = { builder->job, instruction, stage,
@@ -342,8 +347,11 @@ static int build_stage(struct builder *builder, struct stage *stage, struct erro
 {
 	for (size_t i = stage->first; i < stage->end; i++) {
 		const struct instruction *instruction = &builder->job->plan.instructions[i];
-		if (carry_out(builder, stage, instruction, err) < 0)
-			return error_wrap(err, "%s", instruction->place);
+		if (carry_out(builder, stage, instruction, err) == 0)
+			continue;
+		if (instruction->failure)
+			error_prefix(err, "%s", instruction->failure);
+		return error_wrap(err, "%s", instruction->place);
 	}
 	for (struct stage *other = builder->stages; other < builder->stages + builder->count;
 	     other++)

@@ -9,6 +9,7 @@ subcommand pause_main, suspend_main, wake_main, stop_main, kill_main, start_main
 subcommand keys_create_main, keys_ls_main, keys_revoke_main, orgs_create_main, orgs_ls_main;
 subcommand policy_get_main, policy_set_main, policy_allow_main, policy_reset_main, audit_main;
 subcommand secret_set_main, secret_ls_main, secret_rm_main;
+subcommand e2b_env_main, e2b_template_main;
 subcommand fork_main, rollback_main, stats_main, events_main;
 subcommand snapshot_create_main, snapshot_ls_main, snapshot_rm_main, snapshot_schedule_main;
 subcommand shell_main, attach_main, sessions_ls_main, sessions_rm_main;

@@ -22,7 +22,7 @@ static int read_line_of(const char *name, struct buffer *line, struct error *err
 	return 0;
 }
 
-static bool is_local(const char *url)
+bool url_is_local(const char *url)
 {
 	const char *rest = strstr(url, "://");
 	struct endpoint endpoint;
@@ -40,7 +40,7 @@ struct client *connect_to_server(struct error *err)
 	const char *url = variable(ours ? "AIRLOCK_URL" : "SPACE_API_URL");
 	const char *key = variable(ours ? "AIRLOCK_TOKEN" : "SPACE_API_TOKEN");
 	scoped(buffer) local_url = { 0 }, local_key = { 0 };
-	if (!key && url && !is_local(url)) {
+	if (!key && url && !url_is_local(url)) {
 		error_set(err, ERR_UNAUTHORIZED, "set AIRLOCK_TOKEN to an API key for %s", url);
 		return NULL;
 	}

@@ -5,6 +5,7 @@
 
 /* From AIRLOCK_URL and AIRLOCK_TOKEN, else SPACE's variables, else the local data folder. */
 struct client *connect_to_server(struct error *err);
+bool url_is_local(const char *url);
 
 /* `name` is a sandbox's id, the start or end of one, or its name. */
 int find_sandbox(struct client *client, const char *name, struct id *id, struct error *err);

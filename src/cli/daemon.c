@@ -4,7 +4,8 @@
 #include <malloc.h>
 #include <signal.h>
 
-#include "api/native/api.h"
+#include "api/front.h"
+#include "api/ingress/names.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -95,8 +96,15 @@ static int start(struct daemon *daemon, struct error *err)
 	    builds_open(daemon->control, err) < 0)
 		return -1;
 	explicit_bzero(&setup->admin_key, sizeof(setup->admin_key));
+	SSL_CTX *tls =
+		setup->tls
+			? setup->tls
+			: control_open_own_tls(daemon->control,
+					       wildcard_domain_of(setup->control.domain).text, err);
 	daemon->server =
-		http_server_start(setup->listener, setup->tls, &native_api, daemon->control, err);
+		!tls ? NULL
+		     : http_server_start(setup->listener, tls, setup->tls ? ONLY_TLS : TLS_OR_PLAIN,
+					 &every_api, daemon->control, err);
 	if (!daemon->server || fiber_spawn(watch_launcher, daemon, err) < 0)
 		return -1;
 	log_info("listening at %s; starting a first sandbox", setup->url);

@@ -59,6 +59,17 @@ void client_free(struct client *client)
 	free(client);
 }
 
+const char *client_api_key(const struct client *client)
+{
+	return client->api_key;
+}
+
+struct path client_url(const struct client *client)
+{
+	return path_of("%s://%s%s", client->tls ? "https" : "http", client->authority,
+		       client->root);
+}
+
 void client_response_clear(struct client_response *response)
 {
 	websocket_free(take(response->socket));

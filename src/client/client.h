@@ -1,6 +1,7 @@
 /* A client of the native API. Any number of fibers may share one. */
 #pragma once
 
+#include "base/file.h"
 #include "base/flow.h"
 #include "base/id.h"
 #include "base/json.h"
@@ -13,6 +14,9 @@ struct client *client_new(const char *url, const char *api_key, const char *ca_f
 			  struct error *err);
 void client_free(struct client *client);
 DEFINE_OWNED(client, client_free);
+
+const char *client_api_key(const struct client *client);
+struct path client_url(const struct client *client);
 
 struct client_request {
 	const char *method, *path;

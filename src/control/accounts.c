@@ -79,6 +79,14 @@ static void record_use(struct db *db, const struct api_key *key)
 		transaction_commit(&transaction, &ignored);
 }
 
+struct caller caller_of_key(const struct api_key *key)
+{
+	struct caller caller = { .admin = key->admin, .scope = key->scope };
+	text_copy(caller.org_id, key->org_id);
+	text_copy(caller.key_id, key->id);
+	return caller;
+}
+
 /* Looking a key up by its digest gives a timing attack nothing to work with. */
 int accounts_authenticate(struct control *control, const char *secret, int surface,
 			  struct caller *caller, struct error *err)
@@ -92,9 +100,7 @@ int accounts_authenticate(struct control *control, const char *secret, int surfa
 		return error_set(err, ERR_UNAUTHORIZED, "the API key is unknown or revoked");
 	if (!(key.surfaces & surface))
 		return error_set(err, ERR_FORBIDDEN, "this API key is not allowed on this API");
-	*caller = (struct caller){ .admin = key.admin, .scope = key.scope };
-	text_copy(caller->org_id, key.org_id);
-	text_copy(caller->key_id, key.id);
+	*caller = caller_of_key(&key);
 	record_use(control->db, &key);
 	return 0;
 }

@@ -197,6 +197,7 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 		.cwd = session->cwd ? session->cwd : json_get_text(variant.config, "workdir"),
 		.user = session->user ? session->user : json_get_text(variant.config, "user"),
 		.timeout_ms = session->timeout_ms,
+		.timeout_spares_children = attachment->role == READS_FOR_LISTENERS,
 		.keep_stdin_open = session->interactive ||
 				   (session->socket_stdin && attachment->role == ALSO_WRITES),
 		.terminal = { (uint16_t)session->columns, (uint16_t)session->rows },

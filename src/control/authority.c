@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "store/secrets.h"
 
-#define SETTING "authority"
 #define DAY (24L * 3600)
 #define ROOT_DAYS (30 * 365)
 #define LEAF_DAYS 7
@@ -75,24 +74,24 @@ static EVP_PKEY *new_key(struct buffer *der)
 	return key;
 }
 
-static json_t *create(const struct master_key *master_key)
+/* A certificate that signs itself, and the setting that keeps it. */
+struct design {
+	const char *setting, *title;
+	const struct extension *extensions;
+};
+
+static json_t *create(const struct master_key *master_key, const struct design *design)
 {
-	static const struct extension extensions[] = {
-		{ NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
-		{ NID_key_usage, "critical,keyCertSign,cRLSign" },
-		{ NID_subject_key_identifier, "hash" },
-		{ 0 },
-	};
 	scoped(buffer) der = { 0 };
 	EVP_PKEY *key = new_key(&der);
-	auto_free char *name = xformat("Airlock gateway %.8s", secret_new("").text);
-	X509 *root = sign(NULL, name, key, ROOT_DAYS, extensions);
+	auto_free char *name = xformat("%s %.8s", design->title, secret_new("").text);
+	X509 *root = sign(NULL, name, key, ROOT_DAYS, design->extensions);
 	BIO *pem = BIO_new(BIO_s_mem());
 	must(pem && PEM_write_bio_X509(pem, root));
 
 	char *text;
 	size_t length = (size_t)BIO_get_mem_data(pem, &text);
-	auto_free char *sealed = vault_seal(master_key, SETTING, buffer_bytes(&der));
+	auto_free char *sealed = vault_seal(master_key, design->setting, buffer_bytes(&der));
 	json_t *setting = json_pack("{ss% ss}", "root", text, length, "key", sealed);
 	BIO_free(pem);
 	X509_free(root);
@@ -100,45 +99,83 @@ static json_t *create(const struct master_key *master_key)
 	return setting;
 }
 
-static json_t *load_or_create(struct db *db, const struct master_key *key, struct error *err)
+static json_t *load_or_create(struct db *db, const struct master_key *key,
+			      const struct design *design, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
 	json_auto_t *stored = transaction_begin(&transaction, db, DURABLE, err) < 0
 				      ? NULL
-				      : setting_get(db, SETTING, err);
+				      : setting_get(db, design->setting, err);
 	if (!stored || json_object_size(stored))
 		return json_incref(stored);
-	json_auto_t *fresh = create(key);
-	return setting_put(db, SETTING, fresh, err) < 0 || transaction_commit(&transaction, err) < 0
+	json_auto_t *fresh = create(key, design);
+	return setting_put(db, design->setting, fresh, err) < 0 ||
+			       transaction_commit(&transaction, err) < 0
 		       ? NULL
 		       : json_incref(fresh);
 }
 
-struct authority *authority_open(struct db *db, const struct master_key *key, struct error *err)
+static struct authority *open_as(struct db *db, const struct master_key *key,
+				 const struct design *design, struct authority *authority,
+				 struct error *err)
 {
-	json_auto_t *setting = load_or_create(db, key, err);
+	json_auto_t *setting = load_or_create(db, key, design, err);
 	scoped(buffer) der = { 0 };
 	if (!setting)
 		return NULL;
-	if (vault_unseal(key, SETTING, json_get_text(setting, "key"), &der, err) < 0) {
+	if (vault_unseal(key, design->setting, json_get_text(setting, "key"), &der, err) < 0) {
 		error_set(err, ERR_PRECONDITION,
 			  "the master key does not open this database: restore private/master.key "
 			  "in the data folder, or name it with --master-key");
 		return NULL;
 	}
 
-	static struct authority authority;
 	const uint8_t *at = der.at;
-	authority.key = d2i_PrivateKey(EVP_PKEY_EC, NULL, &at, (long)der.len);
-	authority.pem = xstrdup(json_get_text(setting, "root"));
-	BIO *pem = authority.pem ? BIO_new_mem_buf(authority.pem, -1) : NULL;
-	authority.root = pem ? PEM_read_bio_X509(pem, NULL, NULL, NULL) : NULL;
+	authority->key = d2i_PrivateKey(EVP_PKEY_EC, NULL, &at, (long)der.len);
+	authority->pem = xstrdup(json_get_text(setting, "root"));
+	BIO *pem = authority->pem ? BIO_new_mem_buf(authority->pem, -1) : NULL;
+	authority->root = pem ? PEM_read_bio_X509(pem, NULL, NULL, NULL) : NULL;
 	BIO_free(pem);
-	if (authority.key && authority.root &&
-	    X509_check_private_key(authority.root, authority.key))
-		return &authority;
+	if (authority->key && authority->root &&
+	    X509_check_private_key(authority->root, authority->key))
+		return authority;
 	error_set(err, ERR_INTERNAL, "the database's root certificate is damaged");
 	return NULL;
+}
+
+struct authority *authority_open(struct db *db, const struct master_key *key, struct error *err)
+{
+	static struct authority authority;
+	static const struct extension extensions[] = {
+		{ NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
+		{ NID_key_usage, "critical,keyCertSign,cRLSign" },
+		{ NID_subject_key_identifier, "hash" },
+		{ 0 },
+	};
+	return open_as(db, key, &(struct design){ "authority", "Airlock gateway", extensions },
+		       &authority, err);
+}
+
+struct authority *authority_open_for_server(struct db *db, const struct master_key *key,
+					    const char *domain, struct error *err)
+{
+	static struct authority authority;
+	auto_free char *setting = xformat("certificate of %s", domain),
+		       *names = xformat("DNS:*.%s,DNS:localhost,IP:127.0.0.1,IP:::1", domain);
+	const struct extension extensions[] = {
+		{ NID_basic_constraints, "critical,CA:FALSE" },
+		{ NID_ext_key_usage, "serverAuth" },
+		{ NID_subject_alt_name, names },
+		{ NID_subject_key_identifier, "hash" },
+		{ 0 },
+	};
+	return open_as(db, key, &(struct design){ setting, "Airlock server", extensions },
+		       &authority, err);
+}
+
+SSL_CTX *authority_tls_context(const struct authority *authority)
+{
+	return tls_server_context_of(authority->root, authority->key);
 }
 
 const char *authority_root(const struct authority *authority)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/vault.h"
+#include "http/tls.h"
 #include "node/node.h"
 #include "store/db.h"
 
@@ -13,3 +14,9 @@ const char *authority_root(const struct authority *authority); /* PEM */
 
 /* `host` is a normalised name or an address. */
 void authority_issue(const struct authority *authority, const char *host, struct certificate *leaf);
+
+/* What the server shows when it has been given no certificate. It signs only itself, so a client
+ * that trusts it trusts nothing beyond `*.domain` and loopback. */
+struct authority *authority_open_for_server(struct db *db, const struct master_key *key,
+					    const char *domain, struct error *err);
+SSL_CTX *authority_tls_context(const struct authority *authority);

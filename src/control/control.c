@@ -117,6 +117,18 @@ const char *control_domain(const struct control *control)
 	return control->options.domain;
 }
 
+SSL_CTX *control_open_own_tls(struct control *control, const char *domain, struct error *err)
+{
+	control->own_certificate =
+		authority_open_for_server(control->db, &control->options.master_key, domain, err);
+	return control->own_certificate ? authority_tls_context(control->own_certificate) : NULL;
+}
+
+const char *control_own_certificate(const struct control *control)
+{
+	return control->own_certificate ? authority_root(control->own_certificate) : NULL;
+}
+
 int scope_settle(const struct caller *caller, struct scope *wish, struct error *err)
 {
 	if (!wish->project[0])

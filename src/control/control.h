@@ -56,5 +56,10 @@ struct policy *control_join_policy(const struct control *control, json_t *policy
 				   struct error *err); /* with the operator's */
 const char *control_domain(const struct control *control);
 
+/* For a server that has been given no certificate: one for loopback and `*.domain`. */
+struct ssl_ctx_st *control_open_own_tls(struct control *control, const char *domain,
+					struct error *err);
+const char *control_own_certificate(const struct control *control); /* PEM, or NULL */
+
 /* SPACE's name for a kind of error. */
 const char *error_code(enum error_kind kind);

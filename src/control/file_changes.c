@@ -77,6 +77,7 @@ static int read_change(struct bytes fields, struct file_change *change, struct e
 		field_get_text(fields, FF_ROOT),
 		(unsigned)field_get_u64(fields, FF_KINDS),
 		(int64_t)(field_get_u64(fields, FF_TIME_NS) / NS_PER_MS),
+		field_get(fields, FF_ENTRY),
 	};
 	return change->path ? 0 : file_link_garbled(err);
 }
@@ -105,20 +106,43 @@ int changes_list(struct file_link *link, const struct changes_query *query,
 	return found;
 }
 
+int changes_watch(struct file_link *link, const char *path, bool is_recursive, struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, FF_RECURSIVE, is_recursive);
+	file_link_ask(link, FILE_WATCH, path, &fields);
+	return file_link_expect(link, FR_READY, NULL, err);
+}
+
+void changes_mark(struct file_link *link)
+{
+	field_put(&link->out, FR_READY, bytes_of("", 0));
+}
+
+enum watch_news changes_next(struct file_link *link, int64_t deadline, struct file_change *change,
+			     struct error *err)
+{
+	struct field record;
+	if (file_link_next(link, &record, deadline, err) < 0)
+		return err->kind == ERR_TIMEOUT ? WATCH_QUIET : WATCH_FAILED;
+	if (record.number == FR_END || record.number == FR_READY)
+		return record.number == FR_END ? WATCH_ENDED : WATCH_MARK;
+	if (record.number != FR_CHANGE || read_change(record.value, change, err) < 0)
+		return file_link_garbled(err);
+	return change->kinds & CHANGE_MISSED ? WATCH_RESTARTED : WATCH_CHANGE;
+}
+
 int file_watch_start(struct file_watch *watch, struct error *err)
 {
 	const struct session *session = attachment_session(watch->attachment);
 	struct pass pass = pass_of_session(session);
-	scoped(buffer) path = { 0 }, fields = { 0 };
+	scoped(buffer) path = { 0 };
 	pass.is_passive = true;
 	url_decode(bytes_of_text(session->path), &path);
-	field_put_u64(&fields, FF_RECURSIVE, (uint64_t)session->is_recursive);
 	watch->link.user = session->user;
-	if (visit_open(&watch->link.visit, watch->control, &pass, err) == 0) {
-		file_link_ask(&watch->link, FILE_WATCH, buffer_text(&path), &fields);
-		if (file_link_expect(&watch->link, FR_READY, NULL, err) == 0)
-			return 0;
-	}
+	if (visit_open(&watch->link.visit, watch->control, &pass, err) == 0 &&
+	    changes_watch(&watch->link, buffer_text(&path), session->is_recursive, err) == 0)
+		return 0;
 	file_watch_clear(watch);
 	return -1;
 }
@@ -147,16 +171,10 @@ static enum watch_news restart(struct file_watch *watch, struct error *err)
 enum watch_news file_watch_next(struct file_watch *watch, struct file_change *change,
 				struct error *err)
 {
-	struct field record;
 	if (!watch->link.visit.stream)
 		return restart(watch, err);
-	if (file_link_next(&watch->link, &record, deadline_in(QUIET_AFTER), err) < 0)
-		return err->kind == ERR_TIMEOUT       ? WATCH_QUIET
-		       : err->kind == ERR_UNAVAILABLE ? restart(watch, err)
-						      : WATCH_FAILED;
-	if (record.number == FR_END)
-		return WATCH_ENDED;
-	if (record.number != FR_CHANGE || read_change(record.value, change, err) < 0)
+	enum watch_news news = changes_next(&watch->link, deadline_in(QUIET_AFTER), change, err);
+	if (news == WATCH_MARK)
 		return file_link_garbled(err);
-	return change->kinds & CHANGE_MISSED ? WATCH_RESTARTED : WATCH_CHANGE;
+	return news == WATCH_FAILED && err->kind == ERR_UNAVAILABLE ? restart(watch, err) : news;
 }

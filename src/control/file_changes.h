@@ -10,6 +10,7 @@ struct file_change {
 	const char *path, *root; /* a tracked path is relative to its root */
 	unsigned kinds;          /* a set of change_kind */
 	int64_t time_ms;
+	struct bytes entry; /* for file_info_read, on a detailed link and if the file is there */
 };
 
 struct tracking_request {
@@ -50,7 +51,20 @@ struct file_watch {
 int file_watch_start(struct file_watch *watch, struct error *err);
 void file_watch_clear(struct file_watch *watch);
 
-enum watch_news { WATCH_FAILED = -1, WATCH_QUIET, WATCH_CHANGE, WATCH_RESTARTED, WATCH_ENDED };
+enum watch_news {
+	WATCH_FAILED = -1,
+	WATCH_QUIET,
+	WATCH_CHANGE,
+	WATCH_RESTARTED,
+	WATCH_ENDED,
+	WATCH_MARK
+};
+
+/* A watch on a link of one's own. A mark comes back after every change that was made before it. */
+int changes_watch(struct file_link *link, const char *path, bool is_recursive, struct error *err);
+void changes_mark(struct file_link *link);
+enum watch_news changes_next(struct file_link *link, int64_t deadline, struct file_change *change,
+			     struct error *err);
 
 /* Waits some seconds. After a suspend it starts again, and may have missed changes. */
 enum watch_news file_watch_next(struct file_watch *watch, struct file_change *change,

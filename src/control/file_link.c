@@ -11,7 +11,7 @@ int file_link_open(struct file_link *link, struct control *control, const struct
 		   const char *sandbox_id, const char *user, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
-	struct pass pass = { .port = FILE_SERVICE_PORT };
+	struct pass pass = { .port = FILE_SERVICE_PORT, .is_passive = link->is_passive };
 	if (check_length("user", user, 1, 256, err) < 0 ||
 	    sandboxes_get(control, caller, sandbox_id, &sandbox, err) < 0)
 		return -1;
@@ -34,8 +34,9 @@ void file_link_ask(struct file_link *link, enum file_verb verb, const char *path
 	field_put_u64(&request, FF_VERB, verb);
 	field_put_text(&request, FF_USER, link->user);
 	field_put_text(&request, FF_PATH, path);
-	if (link->sees_bare_root)
-		field_put_u64(&request, FF_BARE_ROOT, true);
+	field_put_u64(&request, FF_BARE_ROOT, link->sees_bare_root);
+	field_put_u64(&request, FF_PRIVILEGED, link->is_privileged);
+	field_put_u64(&request, FF_DETAILED, link->is_detailed);
 	if (fields)
 		buffer_add(&request, buffer_bytes(fields));
 	field_put(&link->out, FR_REQUEST, buffer_bytes(&request));
@@ -80,6 +81,7 @@ static int explain_failure(const struct file_link *link, struct bytes fields, st
 		error_set(err, kind_of(number), "%s: %s", link->subject.text,
 			  number == ENXIO ? "Not a regular file" : strerror(number));
 	text_make_printable(err->text);
+	err->number = number;
 	if (err->kind == ERR_NOT_FOUND)
 		error_add_detail(err, "resource", "path");
 	return -1;

@@ -10,8 +10,9 @@
 
 struct file_link {
 	struct visit visit;
-	const char *user;    /* borrowed; NULL for the default */
-	bool sees_bare_root; /* without what is mounted on it; set it before the first request */
+	const char *user; /* borrowed; NULL for the default */
+	/* Set these before it is opened; wire/file_protocol.h explains the first three. */
+	bool sees_bare_root, is_privileged, is_detailed, is_passive;
 	enum file_verb verb;
 	struct path subject; /* of the request under way, for errors */
 	struct buffer out;

@@ -26,8 +26,27 @@ static void ask(struct file_link *link, enum file_verb verb, const char *path, u
 	file_link_ask(link, verb, path, &fields);
 }
 
-static int read_info(struct bytes fields, struct file_info *info, struct error *err)
+static void read_details(struct bytes fields, struct file_info *info)
 {
+	const char *owner = field_get_text(fields, FF_OWNER),
+		   *group = field_get_text(fields, FF_GROUP);
+	scoped(strings) attributes = { 0 };
+	text_copy(info->owner, owner ? owner : "");
+	text_copy(info->group, group ? group : "");
+	info->target_mode = (uint32_t)field_get_u64(fields, FF_TARGET_MODE);
+	field_get_texts(fields, FF_ATTRIBUTE, &attributes);
+	size_t used = 0;
+	for (size_t i = 0; i < attributes.count; i++)
+		if (text_format(info->attributes + used, sizeof(info->attributes) - used, "%s",
+				attributes.items[i]) &&
+		    used + strlen(attributes.items[i]) + 1 < sizeof(info->attributes))
+			used += strlen(attributes.items[i]) + 1;
+	info->attributes[used] = 0;
+}
+
+int file_info_read(struct bytes fields, struct file_info *info, struct error *err)
+{
+	read_details(fields, info);
 	const char *path = field_get_text(fields, FF_PATH),
 		   *target = field_get_text(fields, FF_TARGET);
 	info->mode = (uint32_t)field_get_u64(fields, FF_MODE);
@@ -47,8 +66,9 @@ static int read_info(struct bytes fields, struct file_info *info, struct error *
 static int expect_info(struct file_link *link, struct file_info *info, struct error *err)
 {
 	struct bytes fields;
-	return file_link_expect(link, FR_ENTRY, &fields, err) < 0 ? -1
-								  : read_info(fields, info, err);
+	return file_link_expect(link, FR_ENTRY, &fields, err) < 0
+		       ? -1
+		       : file_info_read(fields, info, err);
 }
 
 static int expect_end(struct file_link *link, struct error *err)
@@ -83,7 +103,7 @@ int guest_list(struct file_link *link, const char *path, int64_t depth,
 				err, "depth",
 				"that is more than %d entries; list less, or fetch an archive",
 				FILE_LIST_MAX);
-		if (read_info(entry, &info, err) < 0)
+		if (file_info_read(entry, &info, err) < 0)
 			return -1;
 		visit(context, &info);
 	}
@@ -143,6 +163,16 @@ int guest_read(struct file_link *link, uint64_t offset, uint64_t most, const str
 		err);
 }
 
+static int write_with(struct file_link *link, const char *path, const struct buffer *fields,
+		      const struct byte_source *data, struct file_info *info, struct error *err)
+{
+	file_link_ask(link, FILE_WRITE, path, fields);
+	if (file_link_expect(link, FR_READY, NULL, err) < 0 ||
+	    file_link_send_data(link, data, err) < 0 || expect_info(link, info, err) < 0)
+		return -1;
+	return expect_end(link, err);
+}
+
 int guest_write(struct file_link *link, const char *path, unsigned options, int mode,
 		const struct byte_source *data, struct file_info *info, struct error *err)
 {
@@ -150,11 +180,16 @@ int guest_write(struct file_link *link, const char *path, unsigned options, int 
 	put_options(&fields, options);
 	if (mode != KEEP_MODE)
 		field_put_u64(&fields, FF_MODE, (uint64_t)mode);
-	file_link_ask(link, FILE_WRITE, path, &fields);
-	if (file_link_expect(link, FR_READY, NULL, err) < 0 ||
-	    file_link_send_data(link, data, err) < 0 || expect_info(link, info, err) < 0)
-		return -1;
-	return expect_end(link, err);
+	return write_with(link, path, &fields, data, info, err);
+}
+
+int guest_write_marked(struct file_link *link, const char *path, const struct strings *attributes,
+		       const struct byte_source *data, struct file_info *info, struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	put_options(&fields, MAKE_PARENTS);
+	field_put_texts(&fields, FF_ATTRIBUTE, attributes);
+	return write_with(link, path, &fields, data, info, err);
 }
 
 int guest_pack(struct file_link *link, const char *path, unsigned options, struct error *err)

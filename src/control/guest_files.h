@@ -10,7 +10,15 @@ struct file_info {
 	int64_t size;
 	uint64_t modified_ns, inode;
 	bool size_unknown;
+
+	/* Only on a detailed link, where `target` is resolved unless the link leads nowhere. */
+	char owner[64], group[64];
+	uint32_t target_mode;
+	char attributes[FILE_ATTRIBUTES_MAX]; /* each user.NAME=VALUE ends with a NUL; an empty one
+						 is the last */
 };
+
+int file_info_read(struct bytes fields, struct file_info *info, struct error *err);
 
 enum file_option {
 	FOLLOW_LINK = 1,
@@ -39,6 +47,10 @@ int guest_read(struct file_link *link, uint64_t offset, uint64_t most, const str
 /* All of it or nothing, and on the guest's disk when it returns. */
 int guest_write(struct file_link *link, const char *path, unsigned options, int mode,
 		const struct byte_source *data, struct file_info *info, struct error *err);
+
+/* Likewise, with its parents made, and with attributes as above. */
+int guest_write_marked(struct file_link *link, const char *path, const struct strings *attributes,
+		       const struct byte_source *data, struct file_info *info, struct error *err);
 
 /* As tar. After the first, file_link_receive_data has the archive. */
 int guest_pack(struct file_link *link, const char *path, unsigned options, struct error *err);

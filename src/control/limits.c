@@ -109,7 +109,7 @@ int check_resources(const struct resources *asked, struct error *err)
 {
 	if ((asked->vcpu != UNSET && check_range("resources.vcpu", asked->vcpu, 1, 32, err) < 0) ||
 	    (asked->memory_mib != UNSET &&
-	     check_range("resources.memory_mib", asked->memory_mib, 512, 8192, err) < 0))
+	     check_range("resources.memory_mib", asked->memory_mib, MEMORY_MIB_MIN, 8192, err) < 0))
 		return -1;
 	return asked->disk_mib == UNSET
 		       ? 0

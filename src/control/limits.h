@@ -6,6 +6,7 @@
 #include "store/sandboxes.h"
 
 #define UNSET INT64_MIN
+#define MEMORY_MIB_MIN 512
 
 int check_resources(const struct resources *asked, struct error *err); /* each may be UNSET */
 /* What `first` leaves UNSET or 0 comes from `second`. */

@@ -14,6 +14,7 @@ struct control {
 	struct node *node;
 	struct runner *runners;         /* by sandbox */
 	struct attachment *attachments; /* by session */
+	struct broadcast *broadcasts;
 	struct visit *visits;
 	int64_t started_at;
 	bool stopping, draining, has_garbage;
@@ -25,7 +26,7 @@ struct control {
 
 	struct control_options options;
 	struct node_owner as_owner;
-	struct authority *authority;
+	struct authority *authority, *own_certificate;
 	struct audit_log *audit;
 	struct tenant *tenants;   /* by sandbox */
 	struct pace *paces;       /* by secret */
@@ -40,6 +41,8 @@ static inline bool caller_reaches(const struct caller *caller, const char *org_i
 {
 	return text_equal(caller->org_id, org_id) && scope_contains(&caller->scope, scope);
 }
+
+struct caller caller_of_key(const struct api_key *key);
 
 /* Fills in what `wish` leaves open from the caller's own scope, and refuses to leave that. */
 int scope_settle(const struct caller *caller, struct scope *wish, struct error *err);

@@ -105,3 +105,11 @@ int processes_write(struct control *control, const struct caller *caller, struct
 		return error_field(err, "close", "a terminal stays open; send it Ctrl-D");
 	return control->node->ops->write(control->node, ref, input, &(uint64_t){ 0 }, err);
 }
+
+int processes_resize(struct control *control, const struct caller *caller, struct process_ref ref,
+		     struct terminal_size size, struct error *err)
+{
+	if (require_process(control, caller, ref, err) < 0)
+		return -1;
+	return control->node->ops->resize(control->node, ref, size, err);
+}

@@ -26,3 +26,5 @@ int processes_kill(struct control *control, const struct caller *caller, struct 
 		   struct error *err);
 int processes_write(struct control *control, const struct caller *caller, struct process_ref ref,
 		    const struct process_input *input, struct error *err);
+int processes_resize(struct control *control, const struct caller *caller, struct process_ref ref,
+		     struct terminal_size size, struct error *err);

@@ -4,6 +4,7 @@
 #include "control/runner.h"
 
 #include "base/log.h"
+#include "control/leases.h"
 #include "control/lifecycle.h"
 #include "control/queue.h"
 #include "control/tenants.h"
@@ -87,9 +88,12 @@ int job_finish(struct job *job, const struct error *failure, struct error *err)
 
 	bool has_come_up =
 		verb == VERB_ROLLBACK || (verb_has_goal(verb) && state == SANDBOX_RUNNING);
+	bool begins_term = has_come_up && !job_began_running(job);
 	if (ensure_transaction(job, DURABLE, err) < 0 ||
 	    (!failure && has_come_up &&
 	     activity_note(job->db, operation->sandbox_id, wall_ms(), wall_ms(), err) < 0) ||
+	    (!failure && begins_term &&
+	     lease_note_coming_up(job->db, operation->sandbox_id, verb, err) < 0) ||
 	    job_record(job, DURABLE, err) < 0)
 		return -1;
 	if (operation->snapshot_id[0] || state == SANDBOX_DELETED)

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "control/idle_policy.h"
+#include "control/leases.h"
 #include "control/limits.h"
 #include "control/policies.h"
 #include "control/queue.h"
@@ -48,9 +49,15 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 	json_t *later = request->snapshot || request->idle_policy
 				? json_pack("[s? O?]", request->snapshot, request->idle_policy)
 				: NULL;
-	return json_pack("[s s? O O III O* o* o*]", sandbox->template, sandbox->name, sandbox->env,
-			 sandbox->metadata, (json_int_t)size->vcpu, (json_int_t)size->memory_mib,
-			 (json_int_t)size->disk_mib, sandbox->network_policy, owner, later);
+	const struct lease *lease = request->lease;
+	json_t *terms = lease ? json_pack("[IiIIO]", (json_int_t)lease->term_ms, lease->ending,
+					  (json_int_t)lease->retention_ms,
+					  (json_int_t)lease->ports_are_public, lease->notes)
+			      : NULL;
+	return json_pack("[s s? O O III O* o* o* o*]", sandbox->template, sandbox->name,
+			 sandbox->env, sandbox->metadata, (json_int_t)size->vcpu,
+			 (json_int_t)size->memory_mib, (json_int_t)size->disk_mib,
+			 sandbox->network_policy, owner, later, terms);
 }
 
 int sandbox_queue_create(struct control *control, const struct sandbox *sandbox,
@@ -181,6 +188,7 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 	if (sandbox_queue_create(control, sandbox,
 				 request->snapshot ? snapshot.id : variant.snapshot_id, operation,
 				 err) == 0 &&
+	    lease_grant(control->db, request->lease, sandbox->id, err) == 0 &&
 	    submission_commit(&submission, operation, err) == 0)
 		return 0;
 	transaction_clear(&submission.transaction);
@@ -313,6 +321,17 @@ int sandboxes_measure(struct control *control, const struct caller *caller, cons
 	if (sandbox.state != SANDBOX_RUNNING && sandbox.state != SANDBOX_PAUSED)
 		return refuse_not_running(&sandbox, err);
 	return control->node->ops->measure(control->node, id, usage, err);
+}
+
+int sandboxes_recall_usage(struct control *control, const struct caller *caller, const char *id,
+			   struct usage_history *history, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	if (sandboxes_get(control, caller, id, &sandbox, err) < 0)
+		return -1;
+	if (sandbox.state != SANDBOX_RUNNING)
+		return refuse_not_running(&sandbox, err);
+	return control->node->ops->recall_usage(control->node, id, history, err);
 }
 
 int operations_of_sandbox(struct control *control, const struct caller *caller, const char *id,

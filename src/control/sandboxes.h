@@ -5,6 +5,7 @@
 
 #include "control/control.h"
 #include "control/limits.h"
+#include "store/leases.h"
 #include "store/operations.h"
 #include "store/sandboxes.h"
 
@@ -13,6 +14,7 @@ struct sandbox_request {
 	json_t *env, *metadata, *network_policy, *idle_policy; /* borrowed objects; may be NULL */
 	struct resources resources;                            /* each may be UNSET */
 	struct scope scope;
+	const struct lease *lease; /* may be NULL */
 };
 
 /* What is NULL stays as it is. */
@@ -43,6 +45,10 @@ int sandboxes_list(struct control *control, const struct caller *caller, const s
 
 int sandboxes_measure(struct control *control, const struct caller *caller, const char *id,
 		      struct node_usage *usage, struct error *err);
+
+/* It does not wake the sandbox. */
+int sandboxes_recall_usage(struct control *control, const struct caller *caller, const char *id,
+			   struct usage_history *history, struct error *err);
 
 /* All zero unless its idle policy is a plain timeout. */
 struct idle_timeout {

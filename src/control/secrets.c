@@ -6,6 +6,7 @@
 #include "control/sandboxes.h"
 #include "store/templates.h"
 
+#define ANY_HOST "*"
 #define HOSTS_MAX 64
 #define SECRETS_PER_ORG 100000
 
@@ -30,9 +31,11 @@ int secret_unseal(const struct master_key *key, const struct stored_secret *secr
 
 bool secret_is_for_host(const struct stored_secret *secret, const char *host)
 {
-	for (size_t i = 0; i < json_array_size(secret->hosts); i++)
-		if (pattern_matches(json_string_value(json_array_get(secret->hosts, i)), host))
+	for (size_t i = 0; i < json_array_size(secret->hosts); i++) {
+		const char *pattern = json_string_value(json_array_get(secret->hosts, i));
+		if (text_equal(pattern, ANY_HOST) || pattern_matches(pattern, host))
 			return true;
+	}
 	return false;
 }
 
@@ -73,12 +76,16 @@ static int apply(const struct master_key *key, const struct secret_request *requ
 		 struct stored_secret *secret, struct error *err)
 {
 	bool limited = request->rate_requests || request->rate_seconds;
-	if (check_value(request->value, err) < 0 ||
+	if (check_value(request->value, err) < 0 || check_metadata(request->metadata, err) < 0 ||
 	    ((request->hosts || !secret->hosts) && set_hosts(secret, request->hosts, err) < 0) ||
 	    (limited &&
 	     (check_range("rate_limit.requests", request->rate_requests, 1, 1000000000, err) < 0 ||
 	      check_range("rate_limit.per_seconds", request->rate_seconds, 1, 86400, err) < 0)))
 		return -1;
+	if (request->metadata) {
+		json_decref(secret->metadata);
+		secret->metadata = json_incref(request->metadata);
+	}
 	if (request->sets_rate) {
 		secret->rate_requests = request->rate_requests;
 		secret->rate_seconds = request->rate_seconds;
@@ -156,7 +163,12 @@ int secrets_create(struct control *control, const struct caller *caller,
 	if (!secret_name_valid(request->name))
 		return error_field(err, "name",
 				   "name must be 1 to 128 letters, digits or . _ - and no UUID");
-	*secret = (struct stored_secret){ .scope = request->scope, .created_at = wall_ms() };
+	*secret = (struct stored_secret){ .scope = request->scope,
+					  .hosts = request->is_for_any_host
+							   ? json_pack("[s]", ANY_HOST)
+							   : NULL,
+					  .metadata = json_object(),
+					  .created_at = wall_ms() };
 	text_copy(secret->id, id_new("").text);
 	text_copy(secret->org_id, caller->org_id);
 	text_copy(secret->name, request->name);

@@ -7,12 +7,14 @@
 
 struct secret_request {
 	const char *value;
-	json_t *hosts; /* in a rotation, NULL keeps them */
+	json_t *hosts;    /* in a rotation, NULL keeps them */
+	json_t *metadata; /* likewise */
 	bool sets_rate;
 	int64_t rate_requests, rate_seconds; /* both 0 for no limit */
 	/* Only for a new one. */
 	const char *name, *sandbox_id;
 	struct scope scope;
+	bool is_for_any_host; /* that a policy names */
 };
 
 int secrets_create(struct control *control, const struct caller *caller,

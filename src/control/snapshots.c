@@ -1,5 +1,6 @@
 #include "control/snapshots.h"
 
+#include "control/leases.h"
 #include "control/limits.h"
 #include "control/queue.h"
 
@@ -87,7 +88,8 @@ int snapshots_take(struct control *control, const struct caller *caller,
 }
 
 static int queue_fork(struct submission *submission, const struct caller *caller,
-		      const json_t *children, struct operation *fork, struct error *err)
+		      const json_t *children, const struct lease *lease, struct operation *fork,
+		      struct error *err)
 {
 	const struct sandbox *parent = &submission->sandbox;
 	json_auto_t *arguments = json_pack("{sO}", "children", children),
@@ -107,7 +109,8 @@ static int queue_fork(struct submission *submission, const struct caller *caller
 		text_copy(child.parent_id, parent->id);
 		text_copy(child.key_id, caller->key_id);
 		if (sandbox_queue_create(submission->control, &child, fork->snapshot_id,
-					 &(struct operation){ 0 }, err) < 0)
+					 &(struct operation){ 0 }, err) < 0 ||
+		    lease_grant(submission->control->db, lease, child.id, err) < 0)
 			return -1;
 	}
 	return submission_commit(submission, fork, err);
@@ -115,7 +118,8 @@ static int queue_fork(struct submission *submission, const struct caller *caller
 
 int snapshots_fork(struct control *control, const struct caller *caller,
 		   const struct idempotency *idempotency, const char *sandbox_id, int64_t count,
-		   struct operation *operation, json_t **children, struct error *err)
+		   const struct lease *lease, struct operation *operation, json_t **children,
+		   struct error *err)
 {
 	scoped(submission) submission = { 0 };
 	if (check_range("count", count, 1, CHILDREN_MAX, err) < 0)
@@ -133,7 +137,7 @@ int snapshots_fork(struct control *control, const struct caller *caller,
 	*children = json_array();
 	for (int64_t i = 0; i < count; i++)
 		json_array_append_new(*children, json_string(id_new("sbx_").text));
-	int result = queue_fork(&submission, caller, *children, operation, err);
+	int result = queue_fork(&submission, caller, *children, lease, operation, err);
 	transaction_clear(&submission.transaction);
 	for (size_t i = 0; i < json_array_size(*children); i++)
 		(result < 0 ? sandbox_abandon_create : runner_kick)(

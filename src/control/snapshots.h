@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/sandboxes.h"
+#include "store/leases.h"
 #include "store/snapshots.h"
 
 struct snapshot_request {
@@ -15,10 +16,11 @@ int snapshots_take(struct control *control, const struct caller *caller,
 		   const struct snapshot_request *request, struct operation *operation,
 		   struct error *err);
 
-/* The caller owns `children`, a list of ids. */
+/* The caller owns `children`, a list of ids. `lease` is for each of them, and may be NULL. */
 int snapshots_fork(struct control *control, const struct caller *caller,
 		   const struct idempotency *idempotency, const char *sandbox_id, int64_t count,
-		   struct operation *operation, json_t **children, struct error *err);
+		   const struct lease *lease, struct operation *operation, json_t **children,
+		   struct error *err);
 
 int snapshots_roll_back(struct control *control, const struct caller *caller,
 			const struct idempotency *idempotency, const char *sandbox_id,

@@ -56,7 +56,14 @@ int templates_resolve(struct control *control, const char *org_id, const struct 
 {
 	if (template_find_visible(control->db, org_id, scope, ref->name, template, err) < 0)
 		return -1;
-	return tag_resolve(control->db, template->id, ref->tag, ref->hex_prefix, variant, err);
+	const char *other = text_equal(ref->tag, LATEST_TAG)    ? DEFAULT_TAG
+			    : text_equal(ref->tag, DEFAULT_TAG) ? LATEST_TAG
+								: NULL;
+	if (tag_resolve(control->db, template->id, ref->tag, ref->hex_prefix, variant, err) == 0)
+		return 0;
+	return other && err->kind == ERR_NOT_FOUND
+		       ? tag_resolve(control->db, template->id, other, "", variant, err)
+		       : -1;
 }
 
 static struct owner owner_of_key(const struct template_key *key)

@@ -7,6 +7,7 @@
 
 #define SEED_TEMPLATE "seed"
 #define LATEST_TAG "latest"
+#define DEFAULT_TAG "default" /* E2B's name for it: each stands in where the other is missing */
 
 /* `name`, `name:tag` or `name@sha256:HEX`. */
 struct template_ref {

@@ -166,9 +166,15 @@ static const struct credential_rule *
 find_rule(const struct policy *policy, const struct request_line *request, const char *secret)
 {
 	FOREACH_RULE(rule, &policy->credentials)
-	FOREACH_BINDING(binding, rule)
-	if (text_equal(binding->secret, secret) && credential_rule_covers(rule, request))
-		return rule;
+	{
+		if (!credential_rule_covers(rule, request))
+			continue;
+		FOREACH_BINDING(binding, rule)
+		if (!binding->value && text_equal(binding->secret, secret))
+			return rule;
+		if (rule->is_final)
+			break;
+	}
 	return NULL;
 }
 

@@ -1,8 +1,9 @@
-/* What happens without being asked for: idle policies, periodic snapshots, collecting what
+/* What happens without being asked for: idle policies, leases, periodic snapshots, collecting what
  * nothing refers to, and suspending everything before the host goes down. */
 #include "base/log.h"
 #include "control/idle_policy.h"
 #include "control/images.h"
+#include "control/leases.h"
 #include "control/lifecycle.h"
 #include "control/queue.h"
 #include "control/runner.h"
@@ -54,7 +55,7 @@ static int64_t last_command(struct control *control, const char *sandbox_id, enu
 }
 
 struct decision {
-	bool acts;
+	bool acts, is_for_lease;
 	enum verb verb;
 	int64_t look_again, noted_due;
 };
@@ -65,8 +66,10 @@ static int decide(struct db *db, const struct sandbox *sandbox, struct decision 
 	struct idle_policy policy;
 	struct activity activity = { 0 };
 	struct operation last = { 0 };
+	scoped(lease) lease = { 0 };
 	int64_t now = wall_ms();
 	if (idle_policy_parse(sandbox->idle_policy, &policy, err) < 0 ||
+	    lease_find(db, sandbox->id, &lease, err) < 0 ||
 	    activity_find(db, sandbox->id, &activity, err) < 0 ||
 	    (operation_find_last(db, sandbox->id, &last, err) < 0 && err->kind != ERR_NOT_FOUND))
 		return -1;
@@ -74,8 +77,14 @@ static int decide(struct db *db, const struct sandbox *sandbox, struct decision 
 	*decision = (struct decision){ .noted_due = activity.due_at };
 	enum idle_action action = idle_policy_action(
 		&policy, activity.accessed_at, activity.commanded_at, now, &decision->look_again);
-	decision->verb = idle_verbs[action];
-	decision->acts = action != IDLE_NONE && transition_for(decision->verb, sandbox->state);
+	enum verb ending;
+	int64_t lease_ends = lease_due(&lease, sandbox, &ending);
+	decision->is_for_lease = lease_ends <= now;
+	if (!decision->is_for_lease)
+		decision->look_again = lesser(decision->look_again, lease_ends);
+	decision->verb = decision->is_for_lease ? ending : idle_verbs[action];
+	decision->acts = (decision->is_for_lease || action != IDLE_NONE) &&
+			 transition_for(decision->verb, sandbox->state);
 	if (decision->acts && last.verb == decision->verb && last.error_code[0] &&
 	    now < last.completed_at + RETRY_FAILED_AFTER) {
 		decision->acts = false;
@@ -122,8 +131,8 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 	    decision.noted_due > wall_ms())
 		return 0;
 
-	bool seems_idle = decision.acts && decision.verb != VERB_SNAPSHOT &&
-			  sandbox->state == SANDBOX_RUNNING;
+	bool seems_idle = decision.acts && !decision.is_for_lease &&
+			  decision.verb != VERB_SNAPSHOT && sandbox->state == SANDBOX_RUNNING;
 	int64_t busy_at = seems_idle ? last_command(control, sandbox->id, decision.verb) : 0;
 	scoped(transaction) transaction = { 0 };
 	scoped(records) queue = { 0 };

@@ -14,7 +14,7 @@ struct injection {
 	const struct destination *to;
 	struct request_line line;
 	struct envelope *request;
-	const struct credential_rule *rule; /* the one at hand */
+	const struct credential_rule *rule; /* the last that has applied */
 	/* What has been borrowed and what has been set. All of it is kept by the request. */
 	struct loan {
 		const char *secret, *value;
@@ -81,7 +81,8 @@ static int bind_header(struct injection *injection, const struct binding *bindin
 {
 	if (text_among_any_case(binding->header, injection->bound))
 		return 0;
-	const char *value = borrow(injection, binding->secret, err);
+	const char *value =
+		binding->value ? binding->value : borrow(injection, binding->secret, err);
 	if (!value)
 		return -1;
 
@@ -137,7 +138,8 @@ static bool overrides_method(const struct envelope *request)
 static int apply_rule(struct injection *injection, const struct credential_rule *rule,
 		      struct error *err)
 {
-	if (!credential_rule_covers(rule, &injection->line) ||
+	if ((injection->rule && injection->rule->is_final) ||
+	    !credential_rule_covers(rule, &injection->line) ||
 	    (rule->methods && overrides_method(injection->request)))
 		return 0;
 	injection->rule = rule;

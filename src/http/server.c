@@ -12,6 +12,7 @@
 #include "http/tls.h"
 #include "net/socket.h"
 
+#define TLS_HANDSHAKE_RECORD 0x16
 #define CONNECTIONS_MAX 8192
 /* Large bodies share a budget. Small ones are always read, so nobody can crowd them out. */
 #define SMALL_BODY KIB(32)
@@ -29,12 +30,14 @@ struct connection {
 	struct http_server *server;
 	struct stream *stream;
 	struct connection *prev, *next;
+	bool is_secure;
 	struct connection **list; /* the one it is on, if any */
 };
 
 struct http_server {
 	struct watch *listener;
 	SSL_CTX *tls;
+	enum http_privacy privacy;
 	const struct http_handlers *handlers;
 	void *context;
 	size_t connection_count, connections_max;
@@ -140,7 +143,7 @@ struct byte_source http_call_source(struct http_call *call)
 
 bool http_call_is_secure(const struct http_call *call)
 {
-	return call->connection->server->tls;
+	return call->connection->is_secure;
 }
 
 int http_call_body(struct http_call *call, size_t max, struct bytes *body, struct error *err)
@@ -299,11 +302,25 @@ static void linger(struct connection *connection)
 	set_waiting(connection, false);
 }
 
+/* No HTTP request begins as a TLS handshake does. */
+static bool settle_privacy(struct connection *connection)
+{
+	struct stream *stream = connection->stream;
+	struct error err;
+	set_waiting(connection, true);
+	if (stream_require(stream, deadline_in(HEAD_TIMEOUT), &err) < 0)
+		return false;
+	connection->is_secure = connection->server->privacy == ONLY_TLS ||
+				stream_peek(stream).at[0] == TLS_HANDSHAKE_RECORD;
+	return !connection->is_secure || tls_accept(stream, connection->server->tls, &err) == 0;
+}
+
 static void serve_connection(void *arg)
 {
 	struct connection *connection = arg;
-	for (int64_t idle_timeout = HEAD_TIMEOUT; serve_one(connection, idle_timeout);)
-		idle_timeout = IDLE_TIMEOUT;
+	if (settle_privacy(connection))
+		for (int64_t idle_timeout = HEAD_TIMEOUT; serve_one(connection, idle_timeout);)
+			idle_timeout = IDLE_TIMEOUT;
 	linger(connection);
 	stream_free(connection->stream);
 	connection->server->connection_count--;
@@ -313,7 +330,7 @@ static void serve_connection(void *arg)
 static int admit(struct http_server *server, struct error *err)
 {
 	owned(stream) stream = tcp_accept(watch_fd(server->listener), err);
-	if (!stream || (server->tls && tls_accept(stream, server->tls, err) < 0))
+	if (!stream)
 		return -1;
 	auto_free struct connection *connection = xzalloc(sizeof(*connection));
 	*connection = (struct connection){ .server = server, .stream = stream };
@@ -346,7 +363,7 @@ static void accept_forever(void *arg)
 	}
 }
 
-struct http_server *http_server_start(int listener, SSL_CTX *tls,
+struct http_server *http_server_start(int listener, SSL_CTX *tls, enum http_privacy privacy,
 				      const struct http_handlers *handlers, void *context,
 				      struct error *err)
 {
@@ -360,6 +377,7 @@ struct http_server *http_server_start(int listener, SSL_CTX *tls,
 	*server = (struct http_server){
 		.listener = take(watch),
 		.tls = tls,
+		.privacy = privacy,
 		.handlers = handlers,
 		.context = context,
 		.connections_max = lesser(files.rlim_cur / 2, CONNECTIONS_MAX),

@@ -19,8 +19,10 @@ struct http_handlers {
 	void (*refuse)(struct http_call *call, const struct error *why, void *context);
 };
 
-/* Takes the listening socket, also on failure. `tls` may be NULL. */
-struct http_server *http_server_start(int listener, SSL_CTX *tls,
+enum http_privacy { ONLY_TLS, TLS_OR_PLAIN };
+
+/* Takes the listening socket, also on failure. */
+struct http_server *http_server_start(int listener, SSL_CTX *tls, enum http_privacy privacy,
 				      const struct http_handlers *handlers, void *context,
 				      struct error *err);
 

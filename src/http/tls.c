@@ -81,6 +81,21 @@ SSL_CTX *tls_client_context_from_pem(struct bytes roots)
 	return context;
 }
 
+SSL_CTX *tls_trusting_client_context(void)
+{
+	static SSL_CTX *context;
+	context = context ? context : new_context(TLS_client_method());
+	return context;
+}
+
+SSL_CTX *tls_server_context_of(X509 *certificate, EVP_PKEY *key)
+{
+	SSL_CTX *context = new_context(TLS_server_method());
+	if (!SSL_CTX_use_cert_and_key(context, certificate, key, NULL, true))
+		abort();
+	return context;
+}
+
 static int choose_http(SSL *tls, const uint8_t **chosen, uint8_t *length, const uint8_t *offered,
 		       unsigned size, void *unused)
 {
@@ -126,7 +141,7 @@ static ssize_t outcome(SSL *tls, int n, struct error *err)
 		break;
 	}
 	long verdict = SSL_get_verify_result(tls);
-	if (verdict != X509_V_OK)
+	if (verdict != X509_V_OK && SSL_get_verify_mode(tls) != SSL_VERIFY_NONE)
 		return error_set(err, ERR_FORBIDDEN, "the server's certificate is not trusted: %s",
 				 X509_verify_cert_error_string(verdict));
 	return tls_error(err, ERR_UNAVAILABLE, "TLS");

@@ -13,6 +13,9 @@ SSL_CTX *tls_client_context(const char *ca_file, struct error *err);
 SSL_CTX *tls_client_context_from_folder(const char *folder);
 SSL_CTX *tls_client_context_from_pem(struct bytes roots);
 
+/* Accepts any certificate: for a peer that is known by the way to it. It is never freed. */
+SSL_CTX *tls_trusting_client_context(void);
+SSL_CTX *tls_server_context_of(X509 *certificate, EVP_PKEY *key);
 /* Has no certificate: each connection is given its own. It offers HTTP/2. */
 SSL_CTX *tls_nameless_server_context(void);
 void tls_context_free(SSL_CTX *context);

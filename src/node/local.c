@@ -74,6 +74,7 @@ static const struct node_ops local_ops = {
 	.connect = local_connect,
 	.signal = local_signal,
 	.processes = local_processes,
+	.recall_usage = local_recall_usage,
 };
 
 static void on_crash(struct host *host, const char *id)

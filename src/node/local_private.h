@@ -78,3 +78,5 @@ int local_signal(struct node *node, struct process_ref ref, int number, bool who
 		 struct error *err);
 int local_processes(struct node *node, struct process_ref ref, struct process_list *list,
 		    struct error *err);
+int local_recall_usage(struct node *node, const char *sandbox, struct usage_history *history,
+		       struct error *err);

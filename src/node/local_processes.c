@@ -91,6 +91,7 @@ int local_spawn(struct node *node, struct process_ref ref, const struct process_
 	field_put_text(&call.request, AF_USER, spec->user);
 	field_put_u64(&call.request, AF_TIMEOUT_MS, (uint64_t)spec->timeout_ms);
 	field_put_u64(&call.request, AF_STDIN, spec->keep_stdin_open);
+	field_put_u64(&call.request, AF_SPARES_CHILDREN, spec->timeout_spares_children);
 	put_size(&call, spec->terminal);
 	if (local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
 		return call.refused ? explain_failed_start(spec, call.step, err) : -1;
@@ -231,4 +232,26 @@ int local_processes(struct node *node, struct process_ref ref, struct process_li
 		list->count++;
 	}
 	return ref.process && !list->count ? garbled(err) : 0;
+}
+
+int local_recall_usage(struct node *node, const char *sandbox, struct usage_history *history,
+		       struct error *err)
+{
+	scoped(agent_call) call = { .type = AGENT_USAGE };
+	if (local_ask(node, sandbox, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
+		return -1;
+	history->count = 0;
+	struct bytes rest = buffer_bytes(&call.reply);
+	for (struct field field; field_next(&rest, &field);) {
+		struct usage_sample *sample = &history->samples[history->count];
+		if (field.number != AF_SAMPLE)
+			continue;
+		if (history->count++ == COUNT(history->samples) ||
+		    field.value.len < sizeof(*sample))
+			return garbled(err);
+		memcpy(sample, field.value.at, sizeof(*sample));
+		sample->time_ms = lesser(sample->time_ms, LATEST_TIME_MS);
+		sample->processor_share = lesser(sample->processor_share, 10000);
+	}
+	return 0;
 }

@@ -83,6 +83,12 @@ struct node_usage {
 	struct flow_counters flows;
 };
 
+/* The guest's own word. */
+struct usage_history {
+	struct usage_sample samples[AGENT_SAMPLES_MAX];
+	size_t count;
+};
+
 struct process_ref {
 	const char *sandbox, *process;
 };
@@ -95,7 +101,7 @@ struct process_spec {
 	struct strings argv, env;
 	const char *cwd, *user; /* NULL for the default */
 	int64_t timeout_ms;
-	bool keep_stdin_open;
+	bool keep_stdin_open, timeout_spares_children;
 	struct terminal_size terminal; /* zero for pipes */
 };
 
@@ -222,6 +228,9 @@ struct node_ops {
 		      struct error *);
 	/* One process, or with no process named, all that the guest remembers. */
 	int (*processes)(struct node *, struct process_ref, struct process_list *, struct error *);
+
+	int (*recall_usage)(struct node *, const char *sandbox, struct usage_history *,
+			    struct error *);
 
 	/* To a TCP port in the guest, or to FILE_SERVICE_PORT. ERR_UPSTREAM if nothing listens. The
 	 * stream ends when the sandbox leaves memory. */

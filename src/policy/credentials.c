@@ -108,9 +108,10 @@ static int read_header_binding(const json_t *object, struct binding *binding, st
 {
 	if (members_known(object,
 			  STRINGS("header_name", "secret", "credential_reference_id",
-				  "value_template", "basic_username"),
+				  "value_template", "basic_username", "value"),
 			  err) < 0 ||
-	    read_reference(object, binding, err) < 0 ||
+	    member_text(object, "value", &binding->value, err) < 0 ||
+	    (!binding->value && read_reference(object, binding, err) < 0) ||
 	    member_required(object, "header_name", err) < 0 ||
 	    member_text(object, "header_name", &binding->header, err) < 0 ||
 	    member_text(object, "value_template", &binding->template, err) < 0 ||
@@ -124,6 +125,11 @@ static int read_header_binding(const json_t *object, struct binding *binding, st
 				STRINGS("content-length", "accept-encoding", "space-credential")) ||
 	    strncasecmp(header, "x-space-", 8) == 0)
 		return invalid(err, "a secret cannot go into the header '%.100s'", header);
+	if (binding->value &&
+	    (json_object_size(object) != 2 || strlen(binding->value) > SECRET_VALUE_MAX ||
+	     !is_printable(binding->value)))
+		return invalid(err,
+			       "value is a line of up to 16 KiB, and goes with header_name alone");
 	const char *slot = template ? strstr(template, TEMPLATE_SLOT) : NULL;
 	if (template && (user || !slot || strstr(slot + 1, TEMPLATE_SLOT) ||
 			 strlen(template) > 1024 || !is_printable(template)))
@@ -157,6 +163,8 @@ static int read_bindings(const json_t *object, struct credential_rule *rule, str
 		return -1;
 	size_t header_count = json_array_size(headers),
 	       count = header_count + json_array_size(placeholders);
+	if (!count && rule->is_final)
+		return 0;
 	if (!count || count > BINDINGS_MAX)
 		return invalid(err, "a rule has 1 to %d header bindings and placeholders",
 			       BINDINGS_MAX);
@@ -210,8 +218,9 @@ static int read_rule(const json_t *object, struct credential_rule *rule, struct 
 {
 	if (members_known(object,
 			  STRINGS("rule_id", "destination", "supported_http_methods",
-				  "credential_header_bindings", "credential_placeholders"),
+				  "credential_header_bindings", "credential_placeholders", "final"),
 			  err) < 0 ||
+	    member_bool(object, "final", &rule->is_final, err) < 0 ||
 	    member_required(object, "rule_id", err) < 0 ||
 	    member_text(object, "rule_id", &rule->id, err) < 0 ||
 	    member_of_type(object, "supported_http_methods", JSON_ARRAY, &rule->methods, err) < 0)

@@ -11,9 +11,10 @@ bool secret_name_valid(const char *name); /* no such name can be taken for an id
 
 /* The pointers here and in a rule are into the policy's JSON. */
 struct binding {
-	char secret[SECRET_NAME_SIZE];     /* a name or an id */
-	const char *header;                /* or else a placeholder */
-	const char *template, *basic_user; /* at most one of them */
+	char secret[SECRET_NAME_SIZE]; /* a name or an id */
+	const char *header;            /* or else a placeholder */
+	const char *template, *basic_user,
+		*value; /* at most one; with a value there is no secret */
 	const char *variable;
 	char *placeholder;
 };
@@ -25,6 +26,7 @@ struct credential_rule {
 	json_t *methods; /* NULL for all */
 	struct binding *bindings;
 	size_t binding_count;
+	bool is_final; /* no later rule applies to a request that it covers */
 };
 
 struct credential_rules {
@@ -52,4 +54,4 @@ bool header_is_for_gateway(const char *name);
 	     rule && rule < (rules)->items + (rules)->count; rule++)
 #define FOREACH_BINDING(binding, rule)                         \
 	for (const struct binding *binding = (rule)->bindings; \
-	     binding < (rule)->bindings + (rule)->binding_count; binding++)
+	     binding && binding < (rule)->bindings + (rule)->binding_count; binding++)

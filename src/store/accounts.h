@@ -47,6 +47,7 @@ struct api_key {
 struct page {
 	char after[ID_SIZE];
 	size_t limit;
+	bool oldest_first; /* of sandboxes, which otherwise come newest first */
 };
 
 int organisation_put(struct db *db, const struct organisation *org, struct error *err);

@@ -15,6 +15,7 @@ static const struct column build_record_columns[] = {
 	{ "error", COLUMN_ARRAY, MEMBER(build_record, error) },
 	{ "log", COLUMN_TEXT, POINTER(build_record, log) },
 	{ "log_offset", COLUMN_INT, MEMBER(build_record, log_offset) },
+	{ "log_lines_lost", COLUMN_INT, MEMBER(build_record, log_lines_lost) },
 	{ "created_at", COLUMN_INT, MEMBER(build_record, created_at) },
 	{ "completed_at", COLUMN_INT, MEMBER(build_record, completed_at) },
 };
@@ -43,6 +44,13 @@ int build_put(struct db *db, const struct build_record *build, struct error *err
 int build_find(struct db *db, const char *id, struct build_record *build, struct error *err)
 {
 	return table_find(db, &builds, "WHERE id = $1", PARAMS(TEXT(id)), build, err);
+}
+
+int build_find_maker(struct db *db, const char *org_id, const char *digest,
+		     struct build_record *build, struct error *err)
+{
+	return table_find(db, &builds, "WHERE org_id = $1 AND digest = $2 ORDER BY id DESC LIMIT 1",
+			  PARAMS(TEXT(org_id), TEXT(digest)), build, err);
 }
 
 int build_purge(struct db *db, int64_t completed_before, struct error *err)

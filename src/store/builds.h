@@ -15,14 +15,16 @@ struct build_record {
 	enum build_state state;
 	struct digest digest;
 	char error[512];
-	char *log;          /* its end, once the build is over */
-	int64_t log_offset; /* of that in the whole */
+	char *log;                          /* its end, once the build is over */
+	int64_t log_offset, log_lines_lost; /* where that is in the whole */
 	int64_t created_at, completed_at;
 };
 
 void build_record_clear(struct build_record *build);
 int build_put(struct db *db, const struct build_record *build, struct error *err);
 int build_find(struct db *db, const char *id, struct build_record *build, struct error *err);
+int build_find_maker(struct db *db, const char *org_id, const char *digest,
+		     struct build_record *build, struct error *err); /* the last */
 int build_purge(struct db *db, int64_t completed_before, struct error *err);
 int build_fail_unfinished(struct db *db, const char *why, struct error *err);
 int build_list_sandboxes(struct db *db, struct strings *ids, struct error *err); /* of any build */

@@ -197,6 +197,18 @@ static const char *const *const migrations[] = {
 	"  error TEXT, log TEXT, log_offset BIGINT NOT NULL,"
 	"  created_at BIGINT NOT NULL, completed_at BIGINT NOT NULL)",
 	"CREATE INDEX builds_by_completion ON builds (completed_at)"),
+
+	/* 6: what E2B's API needs */
+	STRINGS(
+	"CREATE TABLE leases ("
+	" sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	" term_ms BIGINT NOT NULL, ends_at BIGINT NOT NULL, ending TEXT NOT NULL,"
+	" retention_ms BIGINT NOT NULL, ports_are_public BIGINT NOT NULL, notes TEXT NOT NULL)",
+	"CREATE TABLE ticket_holders ("
+	" sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	" key_id TEXT NOT NULL REFERENCES api_keys (id), PRIMARY KEY (sandbox_id, key_id))",
+	"ALTER TABLE secrets ADD metadata TEXT NOT NULL DEFAULT '{}'",
+	"ALTER TABLE builds ADD log_lines_lost BIGINT NOT NULL DEFAULT 0"),
 };
 // clang-format on
 

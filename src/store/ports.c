@@ -35,5 +35,8 @@ int exposure_find(struct db *db, const char *sandbox_id, int64_t port, struct ex
 	text_copy(exposure->sandbox_id, sandbox_id);
 	int found = table_find(db, &ports, "WHERE sandbox_id = $1 AND port = $2",
 			       PARAMS(TEXT(sandbox_id), INT(port)), exposure, err);
-	return found < 0 && err->kind != ERR_NOT_FOUND ? -1 : 0;
+	if (found == 0 || err->kind != ERR_NOT_FOUND)
+		return found;
+	return db_number(db, "SELECT max(ports_are_public) FROM leases WHERE sandbox_id = $1",
+			 PARAMS(TEXT(sandbox_id)), &exposure->is_public, err);
 }

@@ -19,6 +19,6 @@ int exposure_put(struct db *db, const struct exposure *exposure, struct error *e
 int exposure_list(struct db *db, const char *sandbox_id, struct records *exposures,
 		  struct error *err);
 
-/* A port that has no record is private, and its `created_at` is 0. */
+/* A port that has no record is private unless a lease says otherwise, and its `created_at` is 0. */
 int exposure_find(struct db *db, const char *sandbox_id, int64_t port, struct exposure *exposure,
 		  struct error *err);

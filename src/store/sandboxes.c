@@ -56,12 +56,14 @@ int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct 
 int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 		 const struct page *page, struct records *sandboxes, struct error *err)
 {
-	const char *before = page->after[0] ? page->after : "z";
+	const char *from = page->after[0] || page->oldest_first ? page->after : "z";
 	return table_list(db, &sandbox_table,
-			  "WHERE org_id = $1 AND " WITHIN_SCOPE
-			  " AND id < $4 ORDER BY id DESC LIMIT $5",
-			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user),
-				 TEXT(before), INT(page->limit)),
+			  page->oldest_first ? "WHERE org_id = $1 AND " WITHIN_SCOPE
+					       " AND id > $4 ORDER BY id LIMIT $5"
+					     : "WHERE org_id = $1 AND " WITHIN_SCOPE
+					       " AND id < $4 ORDER BY id DESC LIMIT $5",
+			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user), TEXT(from),
+				 INT(page->limit)),
 			  sandboxes, err);
 }
 

@@ -46,8 +46,7 @@ void sandbox_clear(struct sandbox *sandbox);
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err);
 int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err);
 int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
-		 const struct page *page, struct records *sandboxes,
-		 struct error *err);                                  /* newest first */
+		 const struct page *page, struct records *sandboxes, struct error *err);
 int sandbox_remove(struct db *db, const char *id, struct error *err); /* and what only it had */
 
 /* The ids of those that a node should be running, or that have an unfinished operation. */

@@ -11,6 +11,7 @@ static const struct column stored_secret_columns[] = {
 	SCOPE_COLUMNS(stored_secret, scope),
 	{ "sandbox_id", COLUMN_ARRAY, MEMBER(stored_secret, sandbox_id) },
 	{ "hosts", COLUMN_JSON, POINTER(stored_secret, hosts) },
+	{ "metadata", COLUMN_JSON, POINTER(stored_secret, metadata) },
 	{ "sealed", COLUMN_TEXT, POINTER(stored_secret, sealed) },
 	{ "version", COLUMN_INT, MEMBER(stored_secret, version) },
 	{ "rate_requests", COLUMN_INT, MEMBER(stored_secret, rate_requests) },

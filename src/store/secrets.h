@@ -7,7 +7,7 @@ struct stored_secret {
 	char id[ID_SIZE], org_id[ID_SIZE], name[129];
 	struct scope scope;
 	char sandbox_id[ID_SIZE]; /* if it is only for that sandbox and its later forks */
-	json_t *hosts;
+	json_t *hosts, *metadata;
 	char *sealed;
 	int64_t version;
 	int64_t rate_requests, rate_seconds; /* 0 for no limit */

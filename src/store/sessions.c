@@ -66,6 +66,15 @@ int session_find_by_token(struct db *db, const char *digest, struct session *ses
 			  err);
 }
 
+int session_find_by_pid(struct db *db, const char *sandbox_id, int64_t pid, struct session *session,
+			struct error *err)
+{
+	return table_find(
+		db, &sessions,
+		"WHERE sandbox_id = $1 AND pid = $2 AND pid <> 0 ORDER BY id DESC LIMIT 1",
+		PARAMS(TEXT(sandbox_id), INT(pid)), session, err);
+}
+
 int session_list(struct db *db, const char *sandbox_id, const char *kind, const struct page *page,
 		 struct records *found, struct error *err)
 {

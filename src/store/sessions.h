@@ -60,6 +60,8 @@ int session_find(struct db *db, const char *sandbox_id, const char *id, struct s
 		 struct error *err);
 int session_find_by_token(struct db *db, const char *digest, struct session *session,
 			  struct error *err);
+int session_find_by_pid(struct db *db, const char *sandbox_id, int64_t pid, struct session *session,
+			struct error *err); /* the newest */
 int session_list(struct db *db, const char *sandbox_id, const char *kind, const struct page *page,
 		 struct records *found, struct error *err);
 int session_revoked_at(struct db *db, const char *sandbox_id, const char *id, int64_t *when,

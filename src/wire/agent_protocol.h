@@ -28,6 +28,8 @@
 #define FILE_SERVICE_PORT 0 /* a conduit to it speaks file_protocol.h */
 #define AGENT_RUNNING_MAX 512
 #define AGENT_EXITED_MAX 256
+#define AGENT_SAMPLES_MAX 720
+#define OR_ELSE_ROOT "?" /* after a user's name, for guests that may lack that user */
 
 enum agent_message {
 	AGENT_DONE = 1,
@@ -49,6 +51,7 @@ enum agent_message {
 	AGENT_PUSH = 14,      /* CONDUIT, and as AGENT_INPUT */
 	AGENT_CLOSE = 15,     /* CONDUIT */
 	AGENT_KEEP_ONLY = 16, /* CONDUIT...: the others are an earlier daemon's, or a parent's */
+	AGENT_USAGE = 17,     /* -> SAMPLE..., from the oldest */
 };
 
 enum agent_field {
@@ -87,6 +90,13 @@ enum agent_field {
 	AF_CONDUIT = 33,
 	AF_PORT = 34,
 	AF_LENGTH = 35,
+	AF_SPARES_CHILDREN = 36, /* a spawn's time-out kills only the process itself */
+	AF_SAMPLE = 37,
+};
+
+/* As it is in memory. Sizes are bytes; the share is of all processors, and at most 10000. */
+struct usage_sample {
+	uint64_t time_ms, processor_share, memory, memory_used, memory_cached, disk, disk_used;
 };
 
 /* Where a request failed. The agent sends numbers, never text for the host to repeat. */

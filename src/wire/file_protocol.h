@@ -11,6 +11,7 @@
 #define FILE_RECORD_MAX KIB(256)
 #define FILE_LIST_MAX 10000
 #define FILE_CHANGES_MAX 10000
+#define FILE_ATTRIBUTES_MAX 4096 /* bytes, of one file */
 
 enum file_record {
 	FR_REQUEST = 1, /* VERB, USER, PATH, and what the verb takes */
@@ -26,16 +27,18 @@ enum file_record {
 };
 
 enum file_verb {
-	FILE_STAT = 1,   /* FOLLOW -> ENTRY */
-	FILE_LIST = 2,   /* DEPTH -> ENTRY... */
-	FILE_READ = 3,   /* -> ENTRY; then RANGE -> DATA... */
-	FILE_WRITE = 4,  /* APPEND, PARENTS, MODE -> READY; then DATA..., END -> ENTRY */
+	FILE_STAT = 1, /* FOLLOW -> ENTRY */
+	FILE_LIST = 2, /* DEPTH -> ENTRY... */
+	FILE_READ = 3, /* -> ENTRY; then RANGE -> DATA... */
+	FILE_WRITE =
+		4, /* APPEND, PARENTS, MODE, ATTRIBUTE... -> READY; then DATA..., END -> ENTRY */
 	FILE_MKDIR = 5,  /* PARENTS */
 	FILE_REMOVE = 6, /* RECURSIVE */
 	FILE_RENAME = 7, /* TARGET */
 	FILE_PACK = 8,   /* FOLLOW -> READY, DATA... */
 	FILE_UNPACK = 9, /* PARENTS, KEEP_OWNERS -> READY; then DATA..., END */
-	FILE_WATCH = 10, /* RECURSIVE -> READY, CHANGE... */
+	FILE_WATCH =
+		10, /* RECURSIVE -> READY, CHANGE...; a READY is echoed after what came before it */
 	FILE_TRACK = 11, /* ROOT..., INCLUDE..., EXCLUDE... -> STATUS */
 	FILE_UNTRACK = 12,
 	FILE_CHANGES = 13, /* TIME_NS or CURSOR -> STATUS, CHANGE... */
@@ -72,6 +75,16 @@ enum file_field {
 	FF_CURSOR = 28,
 	FF_OVERFLOWED = 29,
 	FF_BARE_ROOT = 30, /* in the first request: see the root without what is mounted on it */
+	FF_PRIVILEGED =
+		31, /* likewise: the user only owns what is written, and has root's rights */
+	/* Likewise: an entry also has these four and a resolved TARGET, and a change has an ENTRY.
+	 */
+	FF_DETAILED = 32,
+	FF_OWNER = 33,
+	FF_GROUP = 34,
+	FF_TARGET_MODE = 35,
+	FF_ATTRIBUTE = 36, /* user.NAME=VALUE */
+	FF_ENTRY = 37,
 };
 
 enum change_kind {

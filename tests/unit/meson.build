@@ -6,6 +6,7 @@ units = {
   'gateway': [],
   'h1': [],
   'lifecycle': [],
+  'multipart': [],
   'output_log': files('../../guest/agent/output_log.c'),
   'policy': [],
   'seccomp': [],

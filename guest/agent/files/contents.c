@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "agent/files/verbs.h"
@@ -59,6 +60,13 @@ static int settle(int fd, struct bytes request, struct error *err)
 	if (field_get(request, FF_MODE).len &&
 	    fchmod(fd, (mode_t)field_get_u64(request, FF_MODE)) < 0)
 		return error_sys(err, "set the mode");
+	scoped(strings) attributes = { 0 };
+	field_get_texts(request, FF_ATTRIBUTE, &attributes);
+	for (size_t i = 0; i < attributes.count; i++) {
+		char *value = attributes.items[i], *name = strsep(&value, "=");
+		if (value && fsetxattr(fd, name, value, strlen(value), 0) < 0)
+			return error_sys(err, "set an attribute");
+	}
 	return fsync(fd) < 0 && errno != EINVAL ? error_sys(err, "sync") : 0;
 }
 
@@ -148,8 +156,9 @@ static int replace(const char *path, struct bytes request, struct error *err)
 	if (fd < 0 && !is_fixed && (!exists || errno != EACCES))
 		return error_sys(err, "create");
 	/* A user who may write to a file but not make one like it can only write in place. */
-	if (fd < 0 || (exists && (fchown(fd, before.st_uid, before.st_gid) < 0 ||
-				  fchmod(fd, before.st_mode) < 0)))
+	if (fd < 0 ||
+	    (exists && ((!service.is_privileged && fchown(fd, before.st_uid, before.st_gid) < 0) ||
+			fchmod(fd, before.st_mode) < 0)))
 		return write_in_place(real.text, 0, request, err);
 	if (receive(fd, err) < 0 || settle(fd, request, err) < 0)
 		return -1;

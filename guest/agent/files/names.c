@@ -8,26 +8,6 @@
 #include "base/alloc.h"
 #include "base/draft.h"
 
-void send_entry(const char *path, const struct stat *status, bool size_unknown)
-{
-	scoped(buffer) fields = { 0 };
-	struct path target = { 0 };
-	if (S_ISLNK(status->st_mode) && readlink(path, target.text, sizeof(target.text) - 1) > 0)
-		field_put_text(&fields, FF_TARGET, target.text);
-	field_put_text(&fields, FF_PATH, path);
-	field_put_u64(&fields, FF_MODE, status->st_mode);
-	field_put_u64(&fields, FF_SIZE, (uint64_t)status->st_size);
-	field_put_u64(&fields, FF_UID, status->st_uid);
-	field_put_u64(&fields, FF_GID, status->st_gid);
-	field_put_u64(&fields, FF_LINKS, status->st_nlink);
-	field_put_u64(&fields, FF_INODE, status->st_ino);
-	field_put_u64(&fields, FF_TIME_NS,
-		      (uint64_t)greater(status->st_mtim.tv_sec, 0) * 1000000000 +
-			      (uint64_t)status->st_mtim.tv_nsec);
-	field_put_u64(&fields, FF_SIZE_UNKNOWN, size_unknown);
-	record_send(FR_ENTRY, buffer_bytes(&fields));
-}
-
 int serve_stat(const char *path, struct bytes request, struct error *err)
 {
 	struct stat status;

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/securebits.h>
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "agent/files/verbs.h"
@@ -19,6 +21,7 @@ static verb_handler *const handlers[] = {
 	[FILE_CHANGES] = serve_changes,
 };
 
+struct service service;
 static struct path home;
 
 struct path path_resolve(const char *path)
@@ -47,8 +50,11 @@ static int take_identity(struct bytes request)
 {
 	uint64_t verb = field_get_u64(request, FF_VERB);
 	const struct passwd *user = user_find(field_get_text(request, FF_USER));
+	service = (struct service){ field_get_u64(request, FF_PRIVILEGED),
+				    field_get_u64(request, FF_DETAILED) };
 	errno = ENOENT;
-	if (!user)
+	if (!user ||
+	    (service.is_privileged && prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0))
 		return -1;
 	home = path_of("%s", file_exists(AT_FDCWD, user->pw_dir) ? user->pw_dir : "/");
 	return verb == FILE_TRACK || verb == FILE_UNTRACK || verb == FILE_CHANGES

@@ -15,4 +15,11 @@ verb_handler serve_track, serve_untrack, serve_changes;                       /*
 
 struct path path_resolve(const char *path); /* a relative one, or ~, starts at the user's home */
 int make_folders(const char *path, size_t length, struct error *err); /* of the path's start */
+/* What the first request has asked for. */
+extern struct service {
+	bool is_privileged, is_detailed;
+} service;
+
+/* entries.c */
+void put_entry(struct buffer *fields, const char *path, const struct stat *status);
 void send_entry(const char *path, const struct stat *status, bool size_unknown);

@@ -99,10 +99,12 @@ static enum change_kind kind_of(uint32_t mask)
 
 static void report(struct watcher *watcher, const char *folder, const struct inotify_event *event)
 {
-	static uint32_t replacement_cookie;
+	static uint32_t draft_cookie, replacement_cookie;
 	const char *name = event->len ? event->name : "";
 	if (text_after(name, DRAFT_OF_REPLACEMENT) && event->mask & IN_MOVED_FROM)
 		replacement_cookie = event->cookie;
+	else if (text_after(name, DRAFT_PREFIX) && event->mask & IN_MOVED_FROM)
+		draft_cookie = event->cookie;
 	/* Below the root, a folder's parent tells of it too. */
 	if (text_after(name, DRAFT_PREFIX) || (!*name && *folder))
 		return;
@@ -110,6 +112,12 @@ static void report(struct watcher *watcher, const char *folder, const struct ino
 	bool is_replaced = event->cookie && event->cookie == replacement_cookie;
 	enum change_kind kind = is_replaced ? CHANGE_MODIFIED : kind_of(event->mask);
 	watcher->changed(watcher->context, path, kind);
+	/* A draft got its owner and its contents under another name. */
+	if (service.is_detailed && kind == CHANGE_CREATED && event->cookie &&
+	    event->cookie == draft_cookie) {
+		watcher->changed(watcher->context, path, CHANGE_CHMOD);
+		watcher->changed(watcher->context, path, CHANGE_MODIFIED);
+	}
 	if (!*name)
 		watcher->root_is_gone =
 			watcher->root_is_gone || kind == CHANGE_REMOVED || kind == CHANGE_RENAMED;
@@ -159,6 +167,13 @@ static void send_change(void *root, const char *path, enum change_kind kind)
 	auto_free char *whole = text_equal(root, "/") ? xformat("/%s", path) : join(root, path);
 	field_put_text(&fields, FF_PATH, whole);
 	field_put_u64(&fields, FF_KINDS, kind);
+	scoped(buffer) entry = { 0 };
+	struct stat status;
+	if (service.is_detailed && !(kind & (CHANGE_REMOVED | CHANGE_RENAMED)) &&
+	    lstat(whole, &status) == 0) {
+		put_entry(&entry, whole, &status);
+		field_put(&fields, FF_ENTRY, buffer_bytes(&entry));
+	}
 	record_send(FR_CHANGE, buffer_bytes(&fields));
 }
 
@@ -189,8 +204,13 @@ int serve_watch(const char *path, struct bytes request, struct error *err)
 		return -1;
 	record_send(FR_READY, bytes_of("", 0));
 	struct pollfd fds[] = { { watcher.fd, POLLIN }, { STDIN_FILENO, POLLIN } };
-	while (!watcher.root_is_gone && records_flush(err) == 0 && poll(fds, COUNT(fds), -1) > 0 &&
-	       !fds[1].revents)
+	while (!watcher.root_is_gone && records_flush(err) == 0 && poll(fds, COUNT(fds), -1) > 0) {
+		scoped(buffer) nothing = { 0 };
+		if (fds[1].revents && record_expect(FR_READY, &nothing, err) < 0)
+			break;
 		watcher_drain(&watcher);
+		if (fds[1].revents)
+			record_send(FR_READY, bytes_of("", 0));
+	}
 	return 0;
 }

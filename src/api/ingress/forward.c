@@ -3,9 +3,11 @@
 #include "base/alloc.h"
 #include "base/task.h"
 #include "http/message.h"
+#include "http/tls.h"
 #include "net/relay.h"
 
 #define INTERIM_REPLIES_MAX 16
+#define REDIAL_AFTER 100
 #define DEBUGGER_LIST_MAX KIB(256)
 
 struct exchange {
@@ -125,6 +127,18 @@ static int carry_out(struct exchange *exchange, const struct envelope *request, 
 	return 0;
 }
 
+static int dial(struct exchange *exchange, struct control *control, struct error *err)
+{
+	const struct forwarding *how = exchange->how;
+	for (int64_t deadline = deadline_in(how->patience_ms);
+	     visit_open(&exchange->visit, control, &how->pass, err) < 0;)
+		if (err->kind != ERR_UPSTREAM || now_ms() >= deadline || !fiber_sleep(REDIAL_AFTER))
+			return -1;
+	return how->speaks_tls ? tls_connect(exchange->visit.stream, tls_trusting_client_context(),
+					     "localhost", err)
+			       : 0;
+}
+
 int forward_call(struct http_call *call, struct control *control, const struct forwarding *how,
 		 struct error *err)
 {
@@ -132,7 +146,7 @@ int forward_call(struct http_call *call, struct control *control, const struct f
 	scoped(exchange) exchange = { call, how };
 	http_call_interrupt_on_hangup(call);
 	if (rewrite_request(how, http_call_head(call), came_by_https(call), &request, err) < 0 ||
-	    visit_open(&exchange.visit, control, &how->pass, err) < 0)
+	    dial(&exchange, control, err) < 0)
 		return -1;
 	exchange.guest = h1_channel_on(exchange.visit.stream);
 	exchange.client = http_call_take(call);

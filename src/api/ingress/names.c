@@ -14,7 +14,8 @@ bool port_name_parse(const char *authority, const char *domain, struct pass *pas
 		return false;
 	text_make_lower(name.text);
 	char *rest = name.text, *id = strsep(&rest, "."), *digits = strsep(&id, "-");
-	const char *tail = text_after(rest, domain);
+	const char *tail = text_after(rest, wildcard_domain_of(domain).text);
+	tail = tail ? tail : text_after(rest, domain);
 	uint64_t port;
 	if (!tail || !text_among(tail, STRINGS("", ".")) || !id || !text_to_u64(digits, &port) ||
 	    !port || port > UINT16_MAX)
@@ -27,4 +28,16 @@ bool port_name_parse(const char *authority, const char *domain, struct pass *pas
 	else
 		text_print(pass->sandbox_id, "sbx_%s", id);
 	return id_valid(pass->sandbox_id, "sbx_");
+}
+
+bool port_name_is_bare(const char *authority)
+{
+	return strspn(authority + strcspn(authority, "-"), "-" LOWER_HEX) == 1 + ID_DIGITS;
+}
+
+struct port_name wildcard_domain_of(const char *domain)
+{
+	struct port_name name;
+	text_print(name.text, "%s%s", strchr(domain, '.') ? "" : "sbx.", domain);
+	return name;
 }

@@ -70,12 +70,14 @@ static bool is_passed_in(const struct forwarding *how, const struct h1_head *fro
 	 * rewritten. */
 	if (how->is_cdp && text_among_any_case(field->name, STRINGS("origin", "accept-encoding")))
 		return false;
+	if (how->login_is_ours && strcasecmp(field->name, "authorization") == 0)
+		return false;
 	return !ends_at_us(from, field->name) && !holds_token(how, field->name) &&
 	       !holds_token(how, field->value) &&
 	       !text_among_any_case(field->name,
 				    STRINGS("host", "proxy-authorization", TOKEN_FIELD,
-					    SUBPROTOCOLS, "x-forwarded-host", "x-forwarded-proto",
-					    "x-forwarded-prefix"));
+					    VARIABLES_FIELD, SUBPROTOCOLS, "x-forwarded-host",
+					    "x-forwarded-proto", "x-forwarded-prefix"));
 }
 
 int rewrite_request(const struct forwarding *how, const struct h1_head *from, bool by_https,
@@ -91,7 +93,9 @@ int rewrite_request(const struct forwarding *how, const struct h1_head *from, bo
 	auto_free char *inner_host = xformat("localhost:%u", how->pass.port);
 	to->head.method = from->method;
 	to->head.target = how->target;
-	to->authority = how->prefix || !host ? envelope_keep(to, bytes_of_text(inner_host)) : host;
+	to->authority = how->host              ? how->host
+			: how->prefix || !host ? envelope_keep(to, bytes_of_text(inner_host))
+					       : host;
 	to->has_body = !h1_body_done(&from->body);
 	for (const struct h1_field *field = from->fields; field < from->fields + from->field_count;
 	     field++)
@@ -101,7 +105,9 @@ int rewrite_request(const struct forwarding *how, const struct h1_head *from, bo
 	if (pass_subprotocols(how, from, to, err) < 0 ||
 	    (host && envelope_add(to, "X-Forwarded-Host", host, err) < 0) ||
 	    envelope_add(to, "X-Forwarded-Proto", by_https ? "https" : "http", err) < 0 ||
-	    (how->prefix && envelope_add(to, "X-Forwarded-Prefix", how->prefix, err) < 0))
+	    (how->variables && envelope_add(to, VARIABLES_FIELD, how->variables, err) < 0) ||
+	    (how->prefix && *how->prefix &&
+	     envelope_add(to, "X-Forwarded-Prefix", how->prefix, err) < 0))
 		return -1;
 	/* After any other upgrade the client would go on showing its token, and we could not see
 	 * it. */

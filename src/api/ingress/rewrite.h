@@ -6,12 +6,18 @@
 
 #define TOKEN_FIELD "X-Airlock-Token" /* leaves Authorization to the guest */
 
+#define VARIABLES_FIELD "X-Airlock-Variables" /* the sandbox's, for the code interpreter */
+
 struct forwarding {
 	struct pass pass;
 	const char *target;
 	const char *prefix; /* if it came to the API's own origin: the path up to the target */
 	const char *token;  /* that it showed, if any */
-	bool is_cdp;
+	bool is_cdp, speaks_tls;
+	const char *host;      /* for the guest to see instead; may be NULL */
+	const char *variables; /* for VARIABLES_FIELD; may be NULL */
+	int64_t patience_ms;   /* with a port on which nothing listens yet */
+	bool login_is_ours;    /* so Authorization is not passed on */
 };
 
 bool holds_our_token(const char *text); /* an API key or a session's, whether or not it is good */

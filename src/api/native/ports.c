@@ -10,7 +10,7 @@
 
 static json_t *exposure_view(const struct request *request, const struct exposure *exposure)
 {
-	const char *host = h1_get(request->head, "Host"), *colon = host ? strrchr(host, ':') : NULL;
+
 	struct port_name name = port_name_of(exposure->sandbox_id, (uint16_t)exposure->port,
 					     control_domain(request->control));
 	// clang-format off
@@ -22,7 +22,7 @@ static json_t *exposure_view(const struct request *request, const struct exposur
 		"apply_state", "applied",
 		"last_error", "last_bridge_status", "last_applied_bridge_generation", "last_observed_at",
 		"url", json_sprintf("%s://%s%s", came_by_https(request->call) ? "https" : "http", name.text,
-				    colon && text_made_of(colon + 1, DIGITS, 1, 5) ? colon : ""),
+				    api_port_suffix(request->head)),
 		"created_at", json_time_or_null(exposure->created_at),
 		"updated_at", json_time_or_null(exposure->updated_at));
 	// clang-format on

@@ -6,42 +6,13 @@
 #include "base/log.h"
 
 #define WAIT_MAX_SECONDS 300
-#define JSON_VALUES_MAX 16384
 
-struct parsing {
-	struct bytes text;
-	json_t **value;
-};
-
-static int parse(void *arg, struct error *err)
-{
-	const struct parsing *parsing = arg;
-	if (json_count_values(parsing->text) > JSON_VALUES_MAX)
-		return error_set(err, ERR_TOO_LARGE, "the body holds over %d JSON values",
-				 JSON_VALUES_MAX);
-	*parsing->value = json_parse(parsing->text, err);
-	return *parsing->value ? 0 : -1;
-}
-
-/* The text is kept, so that it goes on counting against the server's budget for bodies. */
 int request_read_large_json(struct request *request, size_t max, struct error *err)
 {
-	bool untyped = !h1_get(request->head, "Content-Type");
-	if (untyped && h1_body_done(&request->head->body)) {
-		request->body = json_object();
-		return 0;
-	}
-	if (!h1_has_item(request->head, "Content-Type", "application/json"))
-		return error_set(err, ERR_WRONG_MEDIA,
-				 "the body's Content-Type must be application/json");
-	struct parsing parsing = { .value = &request->body };
-	if (http_call_body(request->call, max, &parsing.text, err) < 0 ||
-	    (parsing.text.len > KIB(256) ? fiber_offload(parse, &parsing, err)
-					 : parse(&parsing, err)) < 0)
-		return -1;
-	return json_is_object(request->body)
-		       ? 0
-		       : error_set(err, ERR_WRONG_SHAPE, "the body must be a JSON object");
+	bool is_absent =
+		!h1_get(request->head, "Content-Type") && h1_body_done(&request->head->body);
+	request->body = is_absent ? json_object() : api_read_object(request->call, max, err);
+	return request->body ? 0 : -1;
 }
 
 int request_read_json(struct request *request, struct error *err)
@@ -49,14 +20,6 @@ int request_read_json(struct request *request, struct error *err)
 	int result = request_read_large_json(request, BODY_MAX, err);
 	http_call_drop_body(request->call);
 	return result;
-}
-
-const char *request_bearer(const struct request *request, const char *field)
-{
-	const char *value = h1_get(request->head, field);
-	if (!value || strncasecmp(value, "Bearer ", 7) != 0 || h1_count(request->head, field) > 1)
-		return NULL;
-	return value + 7 + strspn(value + 7, " ");
 }
 
 const char *request_find_token(struct request *request, bool only_if_it_looks_ours)
@@ -67,10 +30,10 @@ const char *request_find_token(struct request *request, bool only_if_it_looks_ou
 		if (holds_our_token(item.text) && h1_is_token(item.text))
 			request->subprotocol_token = item;
 	const char *token = h1_get(request->head, TOKEN_FIELD);
-	token = token ? token : request_bearer(request, "Proxy-Authorization");
+	token = token ? token : api_bearer(request->head, "Proxy-Authorization");
 	if (token || request->subprotocol_token.text[0])
 		return token ? token : request->subprotocol_token.text;
-	token = request_bearer(request, "Authorization");
+	token = api_bearer(request->head, "Authorization");
 	return token && (!only_if_it_looks_ours || holds_our_token(token)) ? token : NULL;
 }
 
@@ -134,14 +97,7 @@ bool request_wait_deadline(struct request *request, int64_t *deadline)
 
 int reply_json(struct request *request, int status, json_t *body)
 {
-	json_auto_t *owned_body = body;
-	scoped(buffer) text = { 0 };
-	if (!owned_body) /* only text that is not UTF-8 makes a view fail */
-		abort();
-	json_write(owned_body, &text);
-	http_add_field(request->call, "Cache-Control", "no-store");
-	http_reply(request->call, status, "application/json", buffer_bytes(&text));
-	return 0;
+	return api_reply_json(request->call, status, body);
 }
 
 int reply_ok(struct request *request)
@@ -153,27 +109,6 @@ int reply_no_content(struct request *request)
 {
 	http_reply(request->call, 204, NULL, bytes_of("", 0));
 	return 0;
-}
-
-static const struct {
-	int status;
-	bool retryable;
-} outcomes[ERR_KIND_COUNT] = {
-	[ERR_INTERNAL] = { 500, true },      [ERR_INVALID] = { 400, false },
-	[ERR_WRONG_SHAPE] = { 422, false },  [ERR_WRONG_MEDIA] = { 415, false },
-	[ERR_WRONG_METHOD] = { 405, false }, [ERR_TOO_LARGE] = { 413, false },
-	[ERR_STALLED] = { 408, false },      [ERR_UNAUTHORIZED] = { 401, false },
-	[ERR_FORBIDDEN] = { 403, false },    [ERR_NOT_FOUND] = { 404, false },
-	[ERR_CONFLICT] = { 409, false },     [ERR_BUSY] = { 409, true },
-	[ERR_KEY_REUSED] = { 409, false },   [ERR_PRECONDITION] = { 412, false },
-	[ERR_RATE_LIMITED] = { 429, true },  [ERR_CAPACITY] = { 503, true },
-	[ERR_UNAVAILABLE] = { 503, true },   [ERR_TIMEOUT] = { 503, true },
-	[ERR_UPSTREAM] = { 502, true },      [ERR_OUT_OF_RANGE] = { 416, false },
-};
-
-bool error_retryable(const struct error *err)
-{
-	return outcomes[err->kind].retryable;
 }
 
 json_t *error_details_object(const struct error *err)
@@ -212,12 +147,8 @@ static json_t *management_error(const struct request *request, const struct erro
 
 void reply_error(struct request *request, const struct error *err)
 {
-	int status = outcomes[err->kind].status;
-	const char *message = err->text;
-	if (err->kind == ERR_INTERNAL) {
-		log_error("request %s: %s", request->id, err->text);
-		message = "internal error; the server's log has the cause under this request's id";
-	}
+	int status = error_status(err);
+	const char *message = error_message_for(err, request->id);
 	if (status == 401)
 		http_add_field(request->call, "WWW-Authenticate", "Bearer");
 	if (status == 429 || status == 503)

@@ -2,6 +2,7 @@
  * returns -1 has sent nothing, and its error is sent for it. */
 #pragma once
 
+#include "api/common.h"
 #include "base/json.h"
 #include "control/control.h"
 #include "http/server.h"
@@ -31,8 +32,6 @@ int request_read_json(struct request *request, struct error *err);
 int request_read_large_json(struct request *request, size_t max, struct error *err);
 int request_read_strict_json(struct request *request, const char *const *known, struct error *err);
 
-const char *request_bearer(const struct request *request, const char *field); /* or NULL */
-
 /* A token, wherever a client of the data plane may put it; or NULL. */
 const char *request_find_token(struct request *request, bool only_if_it_looks_ours);
 
@@ -50,4 +49,3 @@ int reply_ok(struct request *request);
 int reply_no_content(struct request *request);
 void reply_error(struct request *request, const struct error *err);
 json_t *error_details_object(const struct error *err); /* NULL if it has none */
-bool error_retryable(const struct error *err);

@@ -238,7 +238,7 @@ static int authorise(struct request *request, enum access access, struct error *
 		return 0;
 	bool is_stream = access == STREAM_TOKEN || access == LATER_TOKEN;
 	request->bearer = is_stream ? request_find_token(request, false)
-				    : request_bearer(request, "Authorization");
+				    : api_bearer(request->head, "Authorization");
 	if (!request->bearer && access != LATER_TOKEN)
 		return error_set(err, ERR_UNAUTHORIZED,
 				 "send one header 'Authorization: Bearer %s'",
@@ -251,19 +251,6 @@ static int authorise(struct request *request, enum access access, struct error *
 	return access == ADMIN_KEY && !request->caller.admin
 		       ? error_set(err, ERR_FORBIDDEN, "this needs an admin key")
 		       : 0;
-}
-
-static int read_idempotency_key(struct request *request, struct error *err)
-{
-	const char *key = h1_get(request->head, "Idempotency-Key");
-	request->idempotency.key = key;
-	bool good = !key || (*key && strlen(key) <= 1024);
-	for (const char *at = key; good && at && *at; at++)
-		good = (uint8_t)*at < 0x80;
-	if (good)
-		return 0;
-	return error_set(err, ERR_INVALID,
-			 "Idempotency-Key must be 1 to 1024 printable ASCII characters");
 }
 
 static int dispatch(struct request *request, struct error *err)
@@ -294,7 +281,7 @@ static int dispatch(struct request *request, struct error *err)
 	if (!route ||
 	    (is_ours && request->data_plane && refuse_token_in_query(request->query, err) < 0) ||
 	    authorise(request, route->access, err) < 0 ||
-	    (is_ours && read_idempotency_key(request, err) < 0))
+	    (is_ours && api_idempotency_key(request->head, &request->idempotency.key, err) < 0))
 		return -1;
 	auto_free char *name = xformat("%s %s", route->method, route->pattern);
 	request->idempotency.route = name;

@@ -62,7 +62,7 @@ int fork_sandbox(struct request *request, struct error *err)
 	if (request_read_json(request, err) < 0 ||
 	    member_int(request->body, "count", &count, err) < 0 ||
 	    snapshots_fork(request->control, &request->caller, &request->idempotency,
-			   request->params[0], count, &operation, &children, err) < 0)
+			   request->params[0], count, NULL, &operation, &children, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, children, err);
 }

@@ -1,0 +1,9 @@
+/* E2B's API: its management routes, what its in-guest daemon (envd) serves, and its way to a
+ * guest's ports. It translates all three into calls on `control`. */
+#pragma once
+
+#include "control/control.h"
+#include "http/server.h"
+
+/* False, with nothing read or sent, if the request is not E2B's. */
+bool e2b_serve(struct http_call *call, struct control *control);

@@ -1,0 +1,222 @@
+/* Routes for builds. An SDK first drafts one, then sends its files, and then starts it. */
+#include "build/builds.h"
+
+#include "api/e2b/handlers.h"
+#include "api/e2b/names.h"
+#include "api/e2b/network.h"
+#include "api/e2b/steps.h"
+#include "base/alloc.h"
+#include "build/registry.h"
+#include "control/limits.h"
+
+#define DRAFTS_PER_KEY 64
+#define DRAFT_KEPT HOURS(1)
+#define READY_TIMEOUT MINUTES(10)
+#define LOG_LINES_MAX 10000
+#define LOG_LINE_MAX 4000
+
+static json_t *drafts; /* by API key, and then by build */
+
+/* Borrowed. The oldest make way, as nobody has to start what they have drafted. */
+static json_t *drafts_of(const struct caller *caller)
+{
+	const char *id;
+	json_t *draft;
+	void *next;
+	drafts = drafts ? drafts : json_object();
+	if (!json_object_get(drafts, caller->key_id))
+		json_object_set_new(drafts, caller->key_id, json_object());
+	json_t *own = json_object_get(drafts, caller->key_id);
+	json_object_foreach_safe(own, next, id,
+				 draft) if (json_object_size(own) > DRAFTS_PER_KEY ||
+					    now_ms() > json_get_int(draft, "expires_at"))
+		json_object_del(own, id);
+	return own;
+}
+
+static int read_size(const json_t *draft, struct resources *size, struct error *err)
+{
+	int64_t free_mib = 0;
+	*size = (struct resources){ UNSET, UNSET, UNSET };
+	if (member_int(draft, "cpuCount", &size->vcpu, err) < 0 ||
+	    e2b_read_memory(draft, &size->memory_mib, err) < 0 ||
+	    member_int(draft, "minFreeDiskMb", &free_mib, err) < 0 ||
+	    check_range("minFreeDiskMb", free_mib, 0, INT32_MAX, err) < 0)
+		return -1;
+	/* A sandbox's disk starts empty, but for what its file system takes. */
+	int64_t needed_mib = free_mib + free_mib / 8;
+	size->disk_mib = needed_mib > (int64_t)default_vm_size.disk_mib ? needed_mib : UNSET;
+	return check_resources(size, err);
+}
+
+int e2b_draft_build(struct e2b_call *call, struct error *err)
+{
+	const char *given = "";
+	json_t *more_tags = NULL;
+	if (e2b_read_body(call,
+			  STRINGS("name", "alias", "tags", "cpuCount", "memoryMB", "minFreeDiskMb"),
+			  err) < 0 ||
+	    member_text(call->body, "alias", &given, err) < 0 ||
+	    member_text(call->body, "name", &given, err) < 0 ||
+	    member_of_type(call->body, "tags", JSON_ARRAY, &more_tags, err) < 0 ||
+	    read_size(call->body, &(struct resources){ 0 }, err) < 0)
+		return -1;
+	const char *colon = strchr(given, ':');
+	auto_free char *name = xformat("%.*s", (int)strcspn(given, ":"), given);
+	json_auto_t *tags = json_pack("[s*]", colon                        ? colon + 1
+					      : json_array_size(more_tags) ? NULL
+									   : DEFAULT_TAG);
+	json_array_extend(tags, more_tags);
+	if (template_check_name(name, tags, err) < 0 ||
+	    templates_check_writable(call->control,
+				     &(struct template_key){ &call->caller, false, name }, err) < 0)
+		return -1;
+
+	struct id id = id_new("");
+	json_object_del(call->body, "alias");
+	json_object_update_new(call->body,
+			       json_pack("{ss sO sI}", "name", name, "tags", tags, "expires_at",
+					 (json_int_t)deadline_in(DRAFT_KEPT)));
+	json_object_set(drafts_of(&call->caller), id.text, call->body);
+	return e2b_reply(call, 202,
+			 json_pack("{ss ss s[s] s[s] sO sb}", "templateID", name, "buildID",
+				   id.text, "names", name, "aliases", name, "tags", tags, "public",
+				   false));
+}
+
+static json_t *logins_of(const json_t *body, struct error *err)
+{
+	const json_t *registry = json_object_get(body, "fromImageRegistry");
+	const char *type = json_get_text(registry, "type"),
+		   *image = json_get_text(body, "fromImage");
+	bool is_google = text_equal(type, "gcp");
+	struct image_ref ref;
+	if (!type || !image)
+		return json_object();
+	if (!is_google && !text_equal(type, "registry")) {
+		error_set(err, ERR_INVALID,
+			  "Airlock does not support a fromImageRegistry of type %.40s; give a "
+			  "username and a password",
+			  type);
+		return NULL;
+	}
+	return image_ref_parse(image, &ref, err) < 0
+		       ? NULL
+		       : json_pack("{s{ss? ss?}}", ref.host, "username",
+				   is_google ? "_json_key" : json_get_text(registry, "username"),
+				   "password",
+				   json_get_text(registry,
+						 is_google ? "serviceAccountJson" : "password"));
+}
+
+static int read_commands(const json_t *body, struct build_request *request, struct error *err)
+{
+	const char *start = "", *ready = "";
+	if (member_text(body, "startCmd", &start, err) < 0 ||
+	    member_text(body, "readyCmd", &ready, err) < 0)
+		return -1;
+	/* With none, the engine would start the image's own command. */
+	request->start_command = *start ? start : *ready ? "true" : NULL;
+	request->ready_command = *ready ? ready : NULL;
+	return 0;
+}
+
+int e2b_start_build(struct e2b_call *call, struct error *err)
+{
+	scoped(plan) plan = { 0 };
+	if (e2b_read_body(call,
+			  STRINGS("fromImage", "fromTemplate", "fromImageRegistry", "steps",
+				  "force", "startCmd", "readyCmd"),
+			  err) < 0)
+		return -1;
+	json_t *own = drafts_of(&call->caller), *draft = json_object_get(own, e2b_param(call, 1));
+	if (!text_equal(json_get_text(draft, "name"), e2b_param(call, 0)))
+		return error_set(err, ERR_NOT_FOUND, "no such build is waiting to start");
+
+	json_auto_t *holder = json_pack("[OO]", draft, call->body);
+	json_auto_t *logins = logins_of(call->body, err),
+		    *policy = logins ? e2b_policy(call, NULL, true, err) : NULL;
+	struct build_request request = { holder,
+					 .plan = &plan,
+					 .ready_timeout_ms = READY_TIMEOUT,
+					 .tags = json_object_get(draft, "tags"),
+					 .network_policy = policy,
+					 .logins = logins };
+	text_print(request.id.text, BUILD_PREFIX "%s", e2b_param(call, 1));
+	json_array_append(holder, logins);
+	json_array_append(holder, policy);
+	json_object_del(own, e2b_param(call, 1));
+	if (!policy || read_size(draft, &request.size, err) < 0 ||
+	    read_commands(call->body, &request, err) < 0 ||
+	    member_bool(call->body, "force", &request.ignores_cache, err) < 0 ||
+	    e2b_read_plan(call, &plan, err) < 0 ||
+	    builds_start(call->control, &call->caller, e2b_param(call, 0), &request,
+			 &(struct id){ 0 }, err) < 0)
+		return -1;
+	return e2b_reply(call, 202, NULL);
+}
+
+/* A line that is not whole waits for its end, as clients count lines. */
+static json_t *log_entries(struct build_record *build, int64_t first, size_t most)
+{
+	json_t *entries = json_array();
+	struct timestamp time = timestamp_of(build->completed_at ? build->completed_at : wall_ms());
+	int64_t number = build->log_lines_lost;
+	for (int64_t lost = first; lost < number && json_array_size(entries) < most; lost++)
+		json_array_append_new(entries, json_pack("{ss ss ss}", "timestamp", time.text,
+							 "level", "debug", "message", ""));
+	for (char *rest = build->log, *line;
+	     json_array_size(entries) < most && (line = strsep(&rest, "\n"));) {
+		if (number++ < first || (!rest && (!*line || !build->completed_at)))
+			continue;
+		line[strnlen(line, LOG_LINE_MAX)] = 0;
+		json_array_append_new(entries,
+				      json_pack("{ss ss so}", "timestamp", time.text, "level",
+						"info", "message", json_text(line)));
+	}
+	return entries;
+}
+
+/* SDKs point at the step in the caller's code, and programs look for E2B's words. */
+static json_t *reason_view(const char *error)
+{
+	const char *digits = text_after(error, "step "),
+		   *mark = strstr(error, "cannot become user "),
+		   *user = text_after(mark, "cannot become user ");
+	json_t *step = digits ? json_stringn(digits, strspn(digits, DIGITS))
+			      : json_string(text_after(error, "base") ? "base" : "finalize");
+	auto_free char *message =
+		!user ? xstrdup(error)
+		      : xformat("%.*scommand failed: unauthenticated: invalid username: %s",
+				(int)(mark - error), error, user);
+	return json_pack("{so so s[]}", "message", json_text(message), "step", step, "logEntries");
+}
+
+int e2b_build_status(struct e2b_call *call, struct error *err)
+{
+	static const char *const statuses[] = { [BUILD_PENDING] = "building",
+						[BUILD_RUNNING] = "building",
+						[BUILD_SUCCEEDED] = "ready",
+						[BUILD_FAILED] = "error" };
+	scoped(build_record) build = { 0 };
+	const char *id = e2b_param(call, 1);
+	int64_t first = 0, most = LOG_LINES_MAX;
+	bool is_draft = json_object_get(drafts_of(&call->caller), id);
+	if (!id_valid(id, ""))
+		return error_set(err, ERR_NOT_FOUND, "no such build");
+	if (e2b_query_number(call, "logsOffset", &first, err) < 0 ||
+	    e2b_query_number(call, "limit", &most, err) < 0 ||
+	    (!is_draft &&
+	     builds_get(call->control, &call->caller, path_of(BUILD_PREFIX "%s", id).text, 0,
+			now_ms(), &build, err) < 0))
+		return -1;
+	// clang-format off
+	return e2b_reply(call, 200, json_pack("{so ss ss s[] so so*}",
+		"templateID", json_text(is_draft ? e2b_param(call, 0) : build.template),
+		"buildID", id,
+		"status", is_draft ? "waiting" : statuses[build.state],
+		"logs",
+		"logEntries", log_entries(&build, first, (size_t)lesser(most, LOG_LINES_MAX)),
+		"reason", build.error[0] ? reason_view(build.error) : NULL));
+	// clang-format on
+}

@@ -1,0 +1,188 @@
+#include "api/e2b/call.h"
+
+#include "api/ingress/names.h"
+#include "control/limits.h"
+#include "control/sandboxes.h"
+#include "http/url.h"
+#include "store/builds.h"
+
+#define BODY_MAX MIB(2)
+#define OPERATION_TIMEOUT MINUTES(10)
+
+void e2b_call_clear(struct e2b_call *call)
+{
+	FOREACH(param, call->params)
+		buffer_clear(param);
+	buffer_clear(&call->user);
+	json_decref(call->body);
+}
+
+const char *e2b_param(const struct e2b_call *call, size_t index)
+{
+	return buffer_text(&call->params[index]);
+}
+
+int e2b_check_members(const json_t *object, const char *const *known, struct error *err)
+{
+	const char *name;
+	json_t *value;
+	json_object_foreach((json_t *)object, name, value) {
+		/* An empty `mcp` still asks for the gateway. */
+		bool is_empty = json_is_null(value) || json_is_false(value) ||
+				(json_is_array(value) && !json_array_size(value)) ||
+				(json_is_object(value) && !json_object_size(value) &&
+				 !text_equal(name, "mcp"));
+		if (!is_empty && !text_among(name, known))
+			return error_set(err, ERR_INVALID, "Airlock does not support %.100s", name);
+	}
+	return 0;
+}
+
+int e2b_read_body(struct e2b_call *call, const char *const *known, struct error *err)
+{
+	call->body = h1_body_done(&call->head->body) ? json_object()
+						     : api_read_object(call->http, BODY_MAX, err);
+	http_call_drop_body(call->http);
+	return call->body ? e2b_check_members(call->body, known, err) : -1;
+}
+
+int e2b_query_number(const struct e2b_call *call, const char *name, int64_t *number,
+		     struct error *err)
+{
+	scoped(buffer) text = { 0 };
+	uint64_t value;
+	int found = query_get(call->query, name, &text, err);
+	if (found <= 0)
+		return found;
+	if (!text_to_u64(buffer_text(&text), &value) || value > INT64_MAX)
+		return error_set(err, ERR_INVALID, "%s must be a whole number", name);
+	*number = (int64_t)value;
+	return 0;
+}
+
+/* E2B's sandboxes may be smaller than our smallest. */
+int e2b_read_memory(const json_t *body, int64_t *mib, struct error *err)
+{
+	if (member_int(body, "memoryMB", mib, err) < 0)
+		return -1;
+	*mib = *mib > 0 ? greater(*mib, MEMORY_MIB_MIN) : *mib;
+	return 0;
+}
+
+int e2b_check_key(const struct e2b_call *call, struct error *err)
+{
+	struct api_key key = { 0 };
+	if (api_key_find(control_db(call->control), call->caller.key_id, &key, err) < 0)
+		return -1;
+	return key.revoked_at ? error_set(err, ERR_UNAUTHORIZED, "the API key is revoked") : 0;
+}
+
+int e2b_reply(struct e2b_call *call, int status, json_t *body)
+{
+	if (body || (status != 202 && status != 204))
+		return api_reply_json(call->http, status, body);
+	http_reply(call->http, status, NULL, bytes_of("", 0));
+	return 0;
+}
+
+int e2b_reply_status(struct e2b_call *call, int status, const char *message)
+{
+	return e2b_reply(call, status,
+			 json_pack("{si so}", "code", status, "message", json_text(message)));
+}
+
+void e2b_reply_error(struct e2b_call *call, const struct error *err)
+{
+	bool is_plain_mistake = err->kind == ERR_WRONG_SHAPE || err->kind == ERR_PRECONDITION;
+	e2b_reply_status(call, is_plain_mistake ? 400 : error_status(err),
+			 error_message_for(err, call->request_id.text));
+}
+
+int e2b_refuse_route(struct e2b_call *call, const char *path)
+{
+	return e2b_reply_status(
+		call, 501,
+		path_of("Airlock does not support %s %.200s", call->head->method, path).text);
+}
+
+void e2b_reply_unreachable(struct e2b_call *call, const char *message)
+{
+	e2b_reply(call, 502,
+		  json_pack("{ss so si}", "sandboxId", id_digits(call->sandbox_id.text).text,
+			    "message", json_text(message), "code", 502));
+}
+
+void e2b_reply_absence(struct e2b_call *call, const struct error *err)
+{
+	if (err->kind == ERR_NOT_FOUND || err->kind == ERR_CONFLICT)
+		e2b_reply_unreachable(call, SANDBOX_GONE);
+	else
+		e2b_reply_error(call, err);
+}
+
+/* An SDK puts "PORT-ID." before it, so with an @ the whole name becomes a login at our address. */
+const char *e2b_domain(const struct e2b_call *call, struct path *storage)
+{
+	struct port_name domain = wildcard_domain_of(control_domain(call->control));
+	const char *host = h1_get(call->head, "Host");
+	*storage = call->client_lacks_dns && text_made_of(host, LETTERS DIGITS ".:[]", 1, 64)
+			   ? path_of("%s@%s", domain.text, host)
+			   : path_of("%s%s", domain.text, api_port_suffix(call->head));
+	return storage->text;
+}
+
+const char *error_detail(const struct error *err, const char *key)
+{
+	for (size_t i = 0; i < err->detail_count; i++)
+		if (text_equal(err->details[i].key, key))
+			return err->details[i].value;
+	return NULL;
+}
+
+const char *e2b_state(const struct sandbox *sandbox)
+{
+	static const char *const names[SANDBOX_STATE_COUNT] = {
+		[SANDBOX_RUNNING] = "running",   [SANDBOX_RESUMING] = "running",
+		[SANDBOX_RESTORING] = "running", [SANDBOX_STARTING] = "running",
+		[SANDBOX_PAUSING] = "paused",    [SANDBOX_PAUSED] = "paused",
+		[SANDBOX_SUSPENDING] = "paused", [SANDBOX_SUSPENDED] = "paused",
+		[SANDBOX_STOPPING] = "paused",   [SANDBOX_STOPPED] = "paused",
+	};
+	return text_after(sandbox->parent_id, BUILD_PREFIX) ? NULL : names[sandbox->state];
+}
+
+bool e2b_parse_id(const char *text, const char *prefix, struct id *id)
+{
+	return id_of_digits(prefix, bytes_of_text(text), id) ||
+	       (id_valid(text, prefix) && text_copy(id->text, text));
+}
+
+int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sandbox,
+		     struct error *err)
+{
+	struct id id;
+	if (e2b_parse_id(name, "sbx_", &id)) {
+		int found = sandboxes_get(call->control, &call->caller, id.text, sandbox, err);
+		if (found < 0 ? err->kind != ERR_NOT_FOUND : e2b_state(sandbox) != NULL)
+			return found;
+	}
+	return error_set(err, ERR_NOT_FOUND, "The sandbox %.64s was not found", name);
+}
+
+int e2b_await(struct e2b_call *call, const char *operation_id, struct error *err)
+{
+	struct operation operation;
+	if (operations_get(call->control, &call->caller, operation_id,
+			   deadline_in(OPERATION_TIMEOUT), &operation, err) < 0)
+		return -1;
+	if (operation.state == OPERATION_SUCCEEDED)
+		return 0;
+	static const enum error_kind telling[] = { ERR_NOT_FOUND, ERR_CONFLICT, ERR_PRECONDITION,
+						   ERR_CAPACITY };
+	enum error_kind kind = ERR_UNAVAILABLE;
+	FOREACH(each, telling)
+		kind = text_equal(operation.error_code, error_code(*each)) ? *each : kind;
+	return error_set(err, kind, "%s: %s", verb_names[operation.verb],
+			 operation.completed_at ? operation.error_message
+						: "it has not finished in time");
+}

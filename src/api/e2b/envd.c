@@ -1,0 +1,211 @@
+/* The routes of E2B's in-guest daemon, which are answered here, and who may call them. */
+#include "api/e2b/envd.h"
+
+#include <errno.h>
+
+#include "api/e2b/handlers.h"
+#include "api/e2b/names.h"
+#include "api/e2b/rpc.h"
+#include "control/access.h"
+#include "control/tickets.h"
+#include "http/url.h"
+
+enum form { PLAIN, UNARY, STREAM, CLIENT_STREAM };
+
+static int report_health(struct e2b_call *call, struct error *err)
+{
+	return e2b_reply(call, 204, NULL);
+}
+
+#define PROCESS "/process.Process/"
+#define FILES "/filesystem.Filesystem/"
+
+// clang-format off
+static const struct route {
+	const char *method, *path;
+	enum form form;
+	e2b_handler *handle;
+} routes[] = {
+	{ "GET",  "/health",                 PLAIN,         report_health },
+	{ "GET",  "/envs",                   PLAIN,         envd_variables },
+	{ "GET",  "/files",                  PLAIN,         envd_download },
+	{ "HEAD", "/files",                  PLAIN,         envd_download },
+	{ "POST", "/files",                  PLAIN,         envd_upload },
+
+	{ "POST", PROCESS "Start",           STREAM,        envd_start },
+	{ "POST", PROCESS "Connect",         STREAM,        envd_connect },
+	{ "POST", PROCESS "List",            UNARY,         envd_list },
+	{ "POST", PROCESS "SendInput",       UNARY,         envd_send_input },
+	{ "POST", PROCESS "StreamInput",     CLIENT_STREAM, envd_stream_input },
+	{ "POST", PROCESS "CloseStdin",      UNARY,         envd_close_stdin },
+	{ "POST", PROCESS "SendSignal",      UNARY,         envd_signal },
+	{ "POST", PROCESS "Update",          UNARY,         envd_resize },
+
+	{ "POST", FILES "Stat",              UNARY,         envd_stat },
+	{ "POST", FILES "MakeDir",           UNARY,         envd_make_dir },
+	{ "POST", FILES "Move",              UNARY,         envd_move },
+	{ "POST", FILES "ListDir",           UNARY,         envd_list_dir },
+	{ "POST", FILES "Remove",            UNARY,         envd_remove },
+	{ "POST", FILES "WatchDir",          STREAM,        envd_watch },
+	{ "POST", FILES "CreateWatcher",     UNARY,         envd_create_watcher },
+	{ "POST", FILES "GetWatcherEvents",  UNARY,         envd_poll_watcher },
+	{ "POST", FILES "RemoveWatcher",     UNARY,         envd_remove_watcher },
+};
+// clang-format on
+
+bool envd_has_path(const char *path)
+{
+	return text_among(path, STRINGS("/health", "/envs", "/files")) ||
+	       text_after(path, PROCESS) || text_after(path, FILES);
+}
+
+int envd_open_files(struct e2b_call *call, struct file_link *link, struct error *err)
+{
+	link->is_privileged = link->is_detailed = true;
+	http_call_interrupt_on_hangup(call->http);
+	return file_link_open(link, call->control, &call->caller, call->sandbox_id.text,
+			      link->user ? link->user : buffer_text(&call->user), err);
+}
+
+json_t *envd_identity(const struct sandbox *sandbox)
+{
+	return json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID",
+			 id_digits(sandbox->id).text, "E2B_TEMPLATE_ID",
+			 e2b_template_id(sandbox).text);
+}
+
+/* The ticket names the sandbox, which some SDKs fail to. */
+static int authenticate(struct e2b_call *call, const struct route *route, struct error *err)
+{
+	const char *token = h1_get(call->head, "X-Access-Token");
+	struct ticket signer;
+	struct id sandbox_id;
+	if (!token && text_equal(route->path, "/files")) {
+		if (envd_find_signer(call, &signer, err) < 0)
+			return -1;
+		token = signer.text;
+	}
+	if (tickets_authenticate(call->control, TICKET_TO_EVERYTHING, token, &call->caller,
+				 &sandbox_id, err) < 0)
+		return -1;
+	if (call->sandbox_id.text[0] && !text_equal(call->sandbox_id.text, sandbox_id.text))
+		return error_set(err, ERR_UNAUTHORIZED, "the access token is another sandbox's");
+	call->sandbox_id = sandbox_id;
+	return 0;
+}
+
+static int settle_user(struct e2b_call *call, const struct sandbox *sandbox, struct error *err)
+{
+	scoped(variant) variant = { 0 };
+	scoped(buffer) login = { 0 };
+	/* A signature covers the user in the query, and no other. */
+	const char *encoded =
+		call->is_signed ? NULL : text_after(h1_get(call->head, "Authorization"), "Basic ");
+	if (query_get(call->query, "username", &call->user, err) < 0)
+		return -1;
+	if (encoded && !base64_decode(bytes_of_text(encoded), &login))
+		return error_set(err, ERR_UNAUTHORIZED, "Authorization is malformed");
+	if (!call->user.len && !call->is_named_by_login)
+		buffer_add(&call->user,
+			   bytes_of(buffer_text(&login), strcspn(buffer_text(&login), ":")));
+	if (call->user.len)
+		return text_made_of(buffer_text(&call->user), LETTERS DIGITS "._-@$", 1, 256)
+			       ? 0
+			       : error_set(err, ERR_UNAUTHORIZED, "invalid username");
+	if (variant_find(control_db(call->control), sandbox->template_digest.hex, &variant, err) <
+	    0)
+		return -1;
+	const char *usual = json_get_text(variant.config, "user");
+	buffer_add_text(&call->user, usual ? usual : DEFAULT_USER OR_ELSE_ROOT);
+	return 0;
+}
+
+static int reach(struct e2b_call *call, struct sandbox *sandbox, struct error *err)
+{
+	if (e2b_find_sandbox(call, call->sandbox_id.text, sandbox, err) < 0)
+		return -1;
+	return access_await(call->control, sandbox->id, PLAIN_ACCESS, err);
+}
+
+static int carry_out(struct e2b_call *call, const struct route *route,
+		     const struct sandbox *sandbox, struct error *err)
+{
+	if (settle_user(call, sandbox, err) < 0 ||
+	    (route->form == STREAM && rpc_read_request(call, err) < 0))
+		return -1;
+	if (route->form == UNARY) {
+		call->body = api_read_object(call->http, RPC_MESSAGE_MAX, err);
+		if (!call->body)
+			return -1;
+	}
+	envd_revive_watchers(call);
+	call->sandbox = sandbox;
+	return route->handle(call, err);
+}
+
+static bool has_left(struct e2b_call *call)
+{
+	scoped(sandbox) sandbox = { 0 };
+	struct error err;
+	return e2b_find_sandbox(call, call->sandbox_id.text, &sandbox, &err) < 0
+		       ? err.kind == ERR_NOT_FOUND
+		       : sandbox.state != SANDBOX_RUNNING;
+}
+
+static void report_failure(struct e2b_call *call, enum form form, struct error *err)
+{
+	if (text_equal(error_detail(err, "field"), "user") ||
+	    text_equal(error_detail(err, "reason"), "bad_user"))
+		error_set(err, ERR_UNAUTHORIZED, "invalid username: '%s'",
+			  buffer_text(&call->user));
+	bool is_gone = has_left(call);
+	if (is_gone)
+		error_set(err, ERR_UNAVAILABLE, SANDBOX_GONE);
+	if (form == STREAM || form == CLIENT_STREAM)
+		rpc_end_stream(call, err);
+	else if (is_gone)
+		e2b_reply_unreachable(call, SANDBOX_GONE);
+	else if (form == UNARY)
+		rpc_reply_error(call, err);
+	else if (err->number == ENOSPC)
+		e2b_reply_status(call, 507, "not enough disk space available");
+	else
+		e2b_reply_error(call, err);
+}
+
+/* No cookie opens anything, so a page of any origin may call. */
+static void allow_browsers(struct e2b_call *call)
+{
+	static const char *const fields[] = { "Access-Control-Allow-Origin",
+					      "Access-Control-Allow-Methods",
+					      "Access-Control-Expose-Headers" };
+	FOREACH(field, fields)
+		http_add_field(call->http, *field, "*");
+	const char *asked = h1_get(call->head, "Access-Control-Request-Headers");
+	if (asked)
+		http_add_field(call->http, "Access-Control-Allow-Headers", asked);
+}
+
+void envd_serve(struct e2b_call *call, const char *path)
+{
+	scoped(sandbox) sandbox = { 0 };
+	const struct route *route = NULL;
+	struct error err;
+	FOREACH(each, routes)
+		route = text_equal(each->path, path) && text_equal(each->method, call->head->method)
+				? each
+				: route;
+	allow_browsers(call);
+	if (text_equal(call->head->method, "OPTIONS"))
+		e2b_reply(call, 204, NULL);
+	else if (!route)
+		e2b_refuse_route(call, path);
+	else if (authenticate(call, route, &err) < 0)
+		e2b_reply_error(call, &err);
+	else if (reach(call, &sandbox, &err) < 0)
+		e2b_reply_absence(call, &err);
+	else if (carry_out(call, route, &sandbox, &err) < 0)
+		report_failure(call, route->form, &err);
+	else if (route->form == STREAM || route->form == CLIENT_STREAM)
+		rpc_end_stream(call, NULL);
+}

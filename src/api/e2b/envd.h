@@ -1,0 +1,34 @@
+/* What the handlers of envd's routes share. By then the call's sandbox runs, and is the caller's.
+ */
+#pragma once
+
+#include "api/e2b/call.h"
+#include "control/broadcast.h"
+#include "control/guest_files.h"
+
+/* As with envd, the user sets only the owner of new files, and where relative paths start. */
+int envd_open_files(struct e2b_call *call, struct file_link *link, struct error *err);
+
+/* Those that every process of the sandbox gets, over its template's. */
+json_t *envd_identity(const struct sandbox *sandbox);
+
+/* filesystem.c */
+json_t *envd_entry_view(const struct file_info *info);
+json_t *envd_metadata_view(const struct file_info *info); /* NULL if it has none */
+int envd_read_path(const struct e2b_call *call, const char *key, const char **path,
+		   struct error *err);
+int envd_find_folder(struct file_link *link, const char *path, struct file_info *info,
+		     struct error *err);
+#define METADATA_PREFIX "user.e2b."
+
+/* output.c */
+enum output_start { FROM_ITS_START, FROM_MIDWAY };
+int envd_stream_output(struct e2b_call *call, struct listener *listener, enum output_start start,
+		       struct error *err);
+
+/* transfers.c. The ticket that has signed the call's URL. */
+struct ticket;
+int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error *err);
+
+/* watches.c. A suspend ends the sandbox's watchers; this starts them again. */
+void envd_revive_watchers(struct e2b_call *call);

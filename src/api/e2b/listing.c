@@ -1,0 +1,248 @@
+/* Routes that describe sandboxes. */
+#include "api/e2b/handlers.h"
+#include "api/e2b/names.h"
+#include "api/e2b/paging.h"
+#include "api/e2b/views.h"
+#include "base/alloc.h"
+#include "control/idle_policy.h"
+#include "control/leases.h"
+#include "control/sandboxes.h"
+#include "control/tickets.h"
+#include "http/url.h"
+
+static json_t *identity_view(const struct sandbox *sandbox)
+{
+	struct path template = e2b_template_id(sandbox);
+	// clang-format off
+	return json_pack("{ss ss ss ss ss sI sI}",
+		"sandboxID", id_digits(sandbox->id).text,
+		"templateID", template.text,
+		"alias", template.text,
+		"clientID", "airlock",
+		"envdVersion", ENVD_VERSION,
+		"cpuCount", (json_int_t)sandbox->resolved.vcpu,
+		"memoryMB", (json_int_t)sandbox->resolved.memory_mib);
+	// clang-format on
+}
+
+static int add_access(struct e2b_call *call, const struct sandbox *sandbox,
+		      const struct lease *lease, json_t *view, struct error *err)
+{
+	struct ticket access = ticket_of(call->control, TICKET_TO_EVERYTHING, sandbox->id,
+					 call->caller.key_id),
+		      traffic = ticket_of(call->control, TICKET_TO_PORTS, sandbox->id,
+					  call->caller.key_id);
+	struct path domain;
+	json_object_update_new(view, json_pack("{ss ss ss?}", "domain", e2b_domain(call, &domain),
+					       "envdAccessToken", access.text, "trafficAccessToken",
+					       lease->ports_are_public ? NULL : traffic.text));
+	return tickets_issue(call->control, &call->caller, sandbox->id, err);
+}
+
+json_t *e2b_connection_view(struct e2b_call *call, const char *sandbox_id, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	scoped(lease) lease = { 0 };
+	if (sandboxes_get(call->control, &call->caller, sandbox_id, &sandbox, err) < 0 ||
+	    lease_find(control_db(call->control), sandbox_id, &lease, err) < 0)
+		return NULL;
+	json_auto_t *view = identity_view(&sandbox);
+	return add_access(call, &sandbox, &lease, view, err) < 0 ? NULL : json_incref(view);
+}
+
+json_t *e2b_metadata_view(const json_t *metadata)
+{
+	json_t *view = json_object(), *value;
+	const char *name;
+	json_object_foreach((json_t *)metadata, name, value) {
+		auto_free char *text =
+			json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY);
+		json_object_set_new(view, name, text ? json_string(text) : json_incref(value));
+	}
+	return view;
+}
+
+json_t *e2b_listed_view(const struct sandbox *sandbox, const struct lease *lease)
+{
+	enum verb verb;
+	int64_t due = lease_due(lease, sandbox, &verb);
+	bool expires = text_equal(e2b_state(sandbox), "paused") && due != NEVER;
+	json_t *view = identity_view(sandbox);
+	// clang-format off
+	json_object_update_new(view, json_pack("{so so sI ss so so so s[]}",
+		"startedAt", json_time_or_null(sandbox->created_at),
+		"endAt", json_time_or_null(lesser(lease->ends_at, sandbox->created_at + 2 * LEASE_TERM_MAX)),
+		"diskSizeMB", (json_int_t)sandbox->resolved.disk_mib,
+		"state", e2b_state(sandbox),
+		"metadata", e2b_metadata_view(sandbox->metadata),
+		"pausedRetentionSeconds", json_int_or_null(lease->retention_ms / 1000),
+		"expiresAt", json_time_or_null(expires ? due : 0),
+		"volumeMounts"));
+	// clang-format on
+	return view;
+}
+
+int e2b_get(struct e2b_call *call, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	scoped(lease) lease = { 0 };
+	struct idle_policy idle;
+	if (e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
+	    idle_policy_parse(sandbox.idle_policy, &idle, err) < 0 ||
+	    lease_find(control_db(call->control), sandbox.id, &lease, err) < 0)
+		return -1;
+	json_auto_t *view = e2b_listed_view(&sandbox, &lease),
+		    *network = json_pack("{sb}", "allowPublicTraffic", lease.ports_are_public != 0);
+	json_object_update(network, json_object_get(lease.notes, "ingress"));
+	json_object_update(network, json_object_get(lease.notes, "egress"));
+	bool is_paused = text_equal(e2b_state(&sandbox), "paused");
+	json_object_update_new(
+		view, json_pack("{sO sO? s{ss sb} ss*}", "network", network, "allowInternetAccess",
+				json_object_get(lease.notes, "internet"), "lifecycle", "onTimeout",
+				lease.ending == VERB_DELETE ? "kill" : "pause", "autoResume",
+				idle.wakes_on_access, "pauseMode",
+				!is_paused                         ? NULL
+				: sandbox.state == SANDBOX_STOPPED ? "filesystem"
+								   : "full"));
+	return add_access(call, &sandbox, &lease, view, err) < 0
+		       ? -1
+		       : e2b_reply(call, 200, json_incref(view));
+}
+
+struct filter {
+	struct buffer states, template;
+	json_t *metadata;
+	int64_t started_after;
+};
+
+static void filter_clear(struct filter *filter)
+{
+	buffer_clear(&filter->states);
+	buffer_clear(&filter->template);
+	json_decref(filter->metadata);
+}
+
+/* The SDKs encode each side, and then encode the pairs as a form. */
+static bool decode_twice(char *text, struct buffer *out)
+{
+	scoped(buffer) once = { 0 };
+	for (char *plus = text; (plus = strchr(plus, '+'));)
+		*plus = ' ';
+	return url_decode(bytes_of_text(text), &once) && url_decode(buffer_bytes(&once), out);
+}
+
+static int read_metadata_filter(char *pairs, json_t *wanted, struct error *err)
+{
+	for (char *value; (value = strsep(&pairs, "&"));) {
+		scoped(buffer) its_name = { 0 }, its_value = { 0 };
+		char *name = strsep(&value, "=");
+		if (!value || !decode_twice(name, &its_name) || !decode_twice(value, &its_value) ||
+		    json_object_set_new(wanted, buffer_text(&its_name),
+					json_string(buffer_text(&its_value))) < 0)
+			return error_set(
+				err, ERR_INVALID,
+				"metadata must be NAME=VALUE pairs, encoded and joined by &");
+	}
+	return 0;
+}
+
+static int read_filter(const char *query, struct filter *filter, bool *oldest_first,
+		       struct error *err)
+{
+	scoped(buffer) metadata = { 0 }, order = { 0 }, started = { 0 };
+	if (query_get(query, "state", &filter->states, err) < 0 ||
+	    query_get(query, "template", &filter->template, err) < 0 ||
+	    query_get(query, "metadata", &metadata, err) < 0 ||
+	    query_get(query, "order", &order, err) < 0 ||
+	    query_get(query, "startedAfter", &started, err) < 0)
+		return -1;
+	*oldest_first = text_equal(buffer_text(&order), "asc");
+	if (!text_among(buffer_text(&order), STRINGS("", "asc", "desc")))
+		return error_set(err, ERR_INVALID, "order must be asc or desc");
+	if (!text_among(buffer_text(&filter->states),
+			STRINGS("", "running", "paused", "running,paused", "paused,running")))
+		return error_set(err, ERR_INVALID, "state may list running and paused");
+	if (started.len && !timestamp_parse(buffer_text(&started), &filter->started_after))
+		return error_set(err, ERR_INVALID, "startedAfter must be an RFC 3339 time");
+	return metadata.len ? read_metadata_filter((char *)metadata.at, filter->metadata, err) : 0;
+}
+
+static bool passes(const struct filter *filter, const struct sandbox *sandbox)
+{
+	json_auto_t *metadata = e2b_metadata_view(sandbox->metadata);
+	const char *name, *state = e2b_state(sandbox);
+	json_t *value;
+	json_object_foreach(filter->metadata, name, value)
+		if (!json_equal(json_object_get(metadata, name), value))
+			return false;
+	return state && (!filter->states.len || strstr(buffer_text(&filter->states), state)) &&
+	       sandbox->created_at >= filter->started_after &&
+	       (!filter->template.len ||
+		text_among(buffer_text(&filter->template),
+			   STRINGS(e2b_template_id(sandbox).text, sandbox->template)));
+}
+
+static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
+		 struct error *err)
+{
+	return sandboxes_list(call->control, &call->caller, page, batch, err);
+}
+
+static int show(struct e2b_call *call, const void *filter, const void *record, json_t **view,
+		struct error *err)
+{
+	const struct sandbox *sandbox = record;
+	scoped(lease) lease = { 0 };
+	if (!passes(filter, sandbox))
+		return 0;
+	if (lease_find(control_db(call->control), sandbox->id, &lease, err) < 0)
+		return -1;
+	*view = e2b_listed_view(sandbox, &lease);
+	return 0;
+}
+
+int e2b_list(struct e2b_call *call, struct error *err)
+{
+	scoped(filter) filter = { .metadata = json_object() };
+	struct e2b_listing listing = { "sbx_", fetch, show, &filter };
+	return read_filter(call->query, &filter, &listing.oldest_first, err) < 0
+		       ? -1
+		       : e2b_reply_page(call, &listing, err);
+}
+
+static json_t *sample_view(const struct sandbox *sandbox, const struct usage_sample *sample)
+{
+	// clang-format off
+	return json_pack("{ss sI sI sf sI sI sI sI sI}",
+		"timestamp", timestamp_of((int64_t)sample->time_ms).text,
+		"timestampUnix", (json_int_t)(sample->time_ms / 1000),
+		"cpuCount", (json_int_t)sandbox->resolved.vcpu,
+		"cpuUsedPct", (double)sample->processor_share / 100,
+		"memUsed", (json_int_t)(sample->memory_used & INT64_MAX),
+		"memTotal", (json_int_t)(sample->memory & INT64_MAX),
+		"memCache", (json_int_t)(sample->memory_cached & INT64_MAX),
+		"diskUsed", (json_int_t)(sample->disk_used & INT64_MAX),
+		"diskTotal", (json_int_t)(sample->disk & INT64_MAX));
+	// clang-format on
+}
+
+/* A paused sandbox has its samples with it. */
+int e2b_metrics(struct e2b_call *call, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	auto_free struct usage_history *history = xzalloc(sizeof(*history));
+	int64_t start = 0, end = INT64_MAX;
+	if (e2b_query_number(call, "start", &start, err) < 0 ||
+	    e2b_query_number(call, "end", &end, err) < 0 ||
+	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
+	    (sandbox.state == SANDBOX_RUNNING &&
+	     sandboxes_recall_usage(call->control, &call->caller, sandbox.id, history, err) < 0))
+		return -1;
+	json_t *views = json_array();
+	for (const struct usage_sample *sample = history->samples;
+	     sample < history->samples + history->count; sample++)
+		if ((int64_t)sample->time_ms / 1000 >= start &&
+		    (int64_t)sample->time_ms / 1000 <= end)
+			json_array_append_new(views, sample_view(&sandbox, sample));
+	return e2b_reply(call, 200, views);
+}

@@ -1,0 +1,126 @@
+/* Requests for a guest's ports, on E2B's terms. */
+#include "api/e2b/envd.h"
+#include "api/e2b/handlers.h"
+#include "api/ingress/forward.h"
+#include "api/ingress/names.h"
+#include "base/alloc.h"
+#include "control/tickets.h"
+#include "store/leases.h"
+
+#define TRAFFIC_FIELD "e2b-traffic-access-token"
+#define INTERPRETER_PORT 49999
+#define SERVER_START_WAIT SECONDS(3) /* E2B's proxy also tries again */
+
+static bool shows_ticket(struct e2b_call *call, const char *field, enum ticket_kind kind)
+{
+	struct caller caller;
+	struct id sandbox_id;
+	if (tickets_authenticate(call->control, kind, h1_get(call->head, field), &caller,
+				 &sandbox_id, &(struct error){ 0 }) < 0 ||
+	    !text_equal(sandbox_id.text, call->sandbox_id.text))
+		return false;
+	call->caller = caller;
+	return true;
+}
+
+/* Knowing a sandbox's id must not be enough to run code in it. One SDK shows its token only for
+ * that. */
+static bool runs_code(uint16_t port, const char *target)
+{
+	return port == INTERPRETER_PORT && !text_equal(target, "/health") &&
+	       !text_after(target, "/contexts");
+}
+
+static char *encoded_variables(const struct sandbox *sandbox)
+{
+	json_auto_t *variables = envd_identity(sandbox);
+	scoped(buffer) json = { 0 }, encoded = { 0 };
+	json_object_update_missing(variables, sandbox->env);
+	json_write(variables, &json);
+	base64_encode(buffer_bytes(&json), &encoded);
+	return xstrdup(buffer_text(&encoded));
+}
+
+static char *shown_host(const struct e2b_call *call, const json_t *options, uint16_t port)
+{
+	const char *mask = json_get_text(options, "maskRequestHost");
+	struct path domain;
+	if (!mask)
+		return xformat("%u-%s.%s", port, id_digits(call->sandbox_id.text).text,
+			       e2b_domain(call, &domain));
+	scoped(buffer) host = { 0 };
+	struct bytes rest = bytes_of_text(mask);
+	for (struct bytes before; bytes_split_at(&rest, "${PORT}", &before);
+	     buffer_printf(&host, "%u", port))
+		buffer_add(&host, before);
+	buffer_add(&host, rest);
+	return xstrdup(buffer_text(&host));
+}
+
+static bool speaks_tls(const json_t *options, uint16_t port)
+{
+	const json_t *ports = json_object_get(options, "httpsPorts");
+	for (size_t i = 0; i < json_array_size(ports); i++)
+		if (json_integer_value(json_array_get(ports, i)) == port)
+			return true;
+	return false;
+}
+
+static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	scoped(lease) lease = { 0 };
+	struct db *db = control_db(call->control);
+	if (sandbox_find(db, call->sandbox_id.text, &sandbox, err) < 0 ||
+	    lease_find(db, sandbox.id, &lease, err) < 0)
+		return -1;
+	if (!e2b_state(&sandbox))
+		return error_set(err, ERR_NOT_FOUND, SANDBOX_GONE);
+	bool is_owner = shows_ticket(call, "X-Access-Token", TICKET_TO_EVERYTHING);
+	if (!is_owner)
+		shows_ticket(call, TRAFFIC_FIELD, TICKET_TO_PORTS);
+	if (!is_owner && runs_code(port, call->head->target))
+		return error_set(err, ERR_FORBIDDEN,
+				 "port %d needs the sandbox's access token in X-Access-Token",
+				 INTERPRETER_PORT);
+
+	const json_t *options = json_object_get(lease.notes, "ingress");
+	auto_free char *host = shown_host(call, options, port),
+		       *variables = is_owner && port == INTERPRETER_PORT
+					    ? encoded_variables(&sandbox)
+					    : NULL;
+	struct forwarding how = {
+		.pass = { .port = port },
+		.target = call->head->target,
+		.prefix = is_named_by_host ? NULL : "", /* the API's origin must be kept apart */
+		.speaks_tls = speaks_tls(options, port),
+		.host = !is_named_by_host || json_get_text(options, "maskRequestHost") ? host
+										       : NULL,
+		.variables = variables,
+		.patience_ms = SERVER_START_WAIT,
+		.login_is_ours = call->is_named_by_login,
+	};
+	text_copy(how.pass.sandbox_id, sandbox.id);
+	text_copy(how.pass.key_id, call->caller.key_id);
+	return forward_call(call->http, call->control, &how, err);
+}
+
+void traffic_serve(struct e2b_call *call, uint16_t port, bool is_named_by_host)
+{
+	struct error err;
+	if (forward(call, port, is_named_by_host, &err) == 0)
+		return;
+	if (err.kind == ERR_UNAUTHORIZED)
+		e2b_reply_status(call, 403,
+				 h1_get(call->head, TRAFFIC_FIELD)
+					 ? "Sandbox is secured with traffic access token. Provided "
+					   "token in header '" TRAFFIC_FIELD "' is invalid"
+					 : "Sandbox is secured with traffic access token. Token "
+					   "header '" TRAFFIC_FIELD "' is missing");
+	else if (err.kind == ERR_UPSTREAM)
+		e2b_reply_unreachable(
+			call,
+			path_of("The sandbox is running but port is not open: %s", err.text).text);
+	else
+		e2b_reply_absence(call, &err);
+}

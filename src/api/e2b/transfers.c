@@ -1,0 +1,174 @@
+/* envd's /files: downloads, uploads, and the URLs that are signed for them. */
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+#include <strings.h>
+
+#include "api/download.h"
+#include "api/e2b/envd.h"
+#include "api/e2b/handlers.h"
+#include "archive/decompress.h"
+#include "base/alloc.h"
+#include "control/limits.h"
+#include "control/tickets.h"
+#include "http/multipart.h"
+#include "http/url.h"
+
+#define METADATA_FIELD "X-Metadata-"
+#define METADATA_BYTES_MAX 3072 /* what fits beside an inode, with room to spare */
+#define FILES_AT_ONCE 10000
+
+struct signed_url {
+	struct buffer path, user, signature, expiry;
+	const char *operation;
+};
+
+static void signed_url_clear(struct signed_url *url)
+{
+	struct buffer *const parts[] = { &url->path, &url->user, &url->signature, &url->expiry };
+	FOREACH(part, parts)
+		buffer_clear(*part);
+}
+
+static bool has_signed(void *context, const struct ticket *ticket)
+{
+	const struct signed_url *url = context;
+	scoped(buffer) text = { 0 }, signature = { 0 };
+	uint8_t sum[SHA256_DIGEST_LENGTH];
+	buffer_printf(&text, "%s:%s:%s:%s%s%s", buffer_text(&url->path), url->operation,
+		      buffer_text(&url->user), ticket->text, url->expiry.len ? ":" : "",
+		      buffer_text(&url->expiry));
+	SHA256(text.at, text.len, sum);
+	buffer_add_text(&signature, "v1_");
+	base64_encode(bytes_of(sum, sizeof(sum)), &signature);
+	size_t length = strcspn(buffer_text(&signature), "=");
+	return length == url->signature.len &&
+	       CRYPTO_memcmp(signature.at, url->signature.at, length) == 0;
+}
+
+int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error *err)
+{
+	scoped(signed_url)
+		url = { .operation = text_equal(call->head->method, "POST") ? "write" : "read" };
+	uint64_t expiry = UINT64_MAX;
+	if (query_get(call->query, "path", &url.path, err) < 0 ||
+	    query_get(call->query, "username", &url.user, err) < 0 ||
+	    query_get(call->query, "signature", &url.signature, err) < 0 ||
+	    query_get(call->query, "signature_expiration", &url.expiry, err) < 0)
+		return -1;
+	if (!url.signature.len)
+		return error_set(err, ERR_UNAUTHORIZED, "missing signature query parameter");
+	/* With a colon in the user, one text could be cut into another path and operation. */
+	if (strchr(buffer_text(&url.user), ':') ||
+	    (url.expiry.len && !text_to_u64(buffer_text(&url.expiry), &expiry)))
+		return error_set(err, ERR_UNAUTHORIZED, "invalid signature");
+	if (expiry < (uint64_t)wall_ms() / 1000)
+		return error_set(err, ERR_UNAUTHORIZED, "signature is already expired");
+	call->is_signed = true;
+	return tickets_search(call->control, call->sandbox_id.text, has_signed, &url, ticket, err);
+}
+
+static int check_path(const struct buffer *path, struct error *err)
+{
+	return check_length("path", buffer_text(path), 1, sizeof(struct path) - 1, err);
+}
+
+int envd_download(struct e2b_call *call, struct error *err)
+{
+	scoped(file_link) link = { 0 };
+	scoped(buffer) path = { 0 };
+	if (query_get(call->query, "path", &path, err) < 0 || check_path(&path, err) < 0 ||
+	    envd_open_files(call, &link, err) < 0)
+		return -1;
+	return download_guest_file(call->http, call->request_id.text, &link, buffer_text(&path),
+				   err);
+}
+
+struct upload {
+	struct file_link link;
+	struct buffer path;
+	struct strings attributes;
+	json_t *written;
+};
+
+static void upload_clear(struct upload *upload)
+{
+	file_link_clear(&upload->link);
+	buffer_clear(&upload->path);
+	strings_clear(&upload->attributes);
+	json_decref(upload->written);
+}
+
+static int read_metadata(const struct h1_head *head, struct strings *attributes, struct error *err)
+{
+	size_t bytes = 0;
+	for (const struct h1_field *field = head->fields; field < head->fields + head->field_count;
+	     field++) {
+		if (strncasecmp(field->name, METADATA_FIELD, strlen(METADATA_FIELD)) != 0)
+			continue;
+		auto_free char *name = xstrdup(field->name + strlen(METADATA_FIELD));
+		text_make_lower(name);
+		strings_add(attributes, METADATA_PREFIX "%s=%s", name, field->value);
+		bytes += strlen(attributes->items[attributes->count - 1]);
+		if (!*name || strlen(name) > 246 || bytes > METADATA_BYTES_MAX)
+			return error_set(err, ERR_INVALID,
+					 "metadata may have %d bytes, and a name 1 to 246",
+					 METADATA_BYTES_MAX);
+	}
+	return 0;
+}
+
+/* Older SDKs, which send no metadata, fail on any member beyond the first three. */
+static int write_one(struct upload *upload, const struct buffer *path, struct byte_source data,
+		     struct error *err)
+{
+	struct file_info info;
+	if (json_array_size(upload->written) == FILES_AT_ONCE)
+		return error_set(err, ERR_TOO_LARGE, "one request may have %d files",
+				 FILES_AT_ONCE);
+	if (check_path(path, err) < 0 ||
+	    guest_write_marked(&upload->link, buffer_text(path), &upload->attributes, &data, &info,
+			       err) < 0)
+		return -1;
+	return json_array_append_new(
+		upload->written,
+		json_pack("{so ss so so*}", "name", json_text(strrchr(info.path.text, '/') + 1),
+			  "type", "file", "path", json_text(info.path.text), "metadata",
+			  upload->attributes.count ? envd_metadata_view(&info) : NULL));
+}
+
+static int write_parts(struct upload *upload, const char *content_type, struct byte_source body,
+		       struct error *err)
+{
+	scoped(multipart) form = { 0 };
+	int found = multipart_open(&form, content_type, body, err);
+	while (found >= 0 && (found = multipart_next(&form, err)) > 0) {
+		if (!text_equal(buffer_text(&form.name), "file"))
+			continue;
+		if (upload->path.len && json_array_size(upload->written))
+			return error_set(err, ERR_INVALID,
+					 "with a path in the query, send one file");
+		found = write_one(upload, upload->path.len ? &upload->path : &form.file_name,
+				  multipart_contents(&form), err);
+	}
+	return found;
+}
+
+int envd_upload(struct e2b_call *call, struct error *err)
+{
+	scoped(upload) upload = { .written = json_array() };
+	const char *encoding = h1_get(call->head, "Content-Encoding");
+	bool is_packed = h1_has_item(call->head, "Content-Encoding", "gzip");
+	if (encoding && !is_packed && !text_equal(encoding, "identity"))
+		return error_set(err, ERR_INVALID, "Content-Encoding may only be gzip");
+	struct byte_source body = http_call_source(call->http);
+	owned(decompressor) decompressor = is_packed ? decompressor_new(body) : NULL;
+	body = is_packed ? decompressor_source(decompressor) : body;
+	if (query_get(call->query, "path", &upload.path, err) < 0 ||
+	    read_metadata(call->head, &upload.attributes, err) < 0 ||
+	    envd_open_files(call, &upload.link, err) < 0)
+		return -1;
+	int result = h1_has_item(call->head, "Content-Type", "multipart/form-data")
+			     ? write_parts(&upload, h1_get(call->head, "Content-Type"), body, err)
+			     : write_one(&upload, &upload.path, body, err);
+	return result < 0 ? -1 : e2b_reply(call, 200, json_incref(upload.written));
+}
