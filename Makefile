@@ -3,7 +3,8 @@
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTHON := build/venv/bin/python
 GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
-PEERS := $(addprefix build/peers/,editors.tar node.squashfs servers.tar)
+PEERS := $(addprefix build/peers/,editors.tar node.squashfs servers.tar \
+	e2b-baseline/ready e2b-newest/ready e2b-javascript/ready)
 UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
 .DELETE_ON_ERROR:
@@ -30,7 +31,7 @@ demo: setup image
 test: setup image lint unit e2e
 
 test-slow: setup image sanitized tools peers
-	@$(MAKE) --no-print-directory -s build/peers/desktop.tar
+	@$(MAKE) --no-print-directory -s build/peers/desktop.tar build/peers/wheels/ready
 	$(PYTHON) -m pip install --quiet -r tests/requirements-slow.txt
 	$(SUDO) $(PYTHON) -B -m pytest -m slow $(ARGS)
 
@@ -111,6 +112,22 @@ build/peers/desktop.tar: $(wildcard examples/*/Dockerfile)
 	$(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=minbase \
 		--include="crun nftables podman $$(sed -n 's/^ARG PACKAGES="\(.*\)"/\1/p' $^ | xargs)" \
 		--customize-hook=': >"$$1/etc/apt/sources.list"' bookworm - >$@
+
+build/peers/e2b-%/ready: tests/e2b/requirements-%.txt
+	echo "==> Fetching E2B's $* Python SDK for the tests (about 20 s)"
+	/usr/bin/python3 -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+build/peers/e2b-javascript/ready: tests/e2b/javascript/package.json tests/e2b/javascript/install
+	tests/e2b/javascript/install $(@D)
+	touch $@
+
+# For the seed's Python, whichever this machine has.
+build/peers/wheels/ready: templates/code-interpreter-v1/requirements.txt
+	echo "==> Fetching the code interpreter's packages for the slow tests (about 30 s)"
+	$(PYTHON) -m pip download --quiet --python-version 3.11 --only-binary :all: -d $(@D) -r $<
+	touch $@
 
 $(GUEST): | build/guest
 $(PEERS) build/peers/desktop.tar: | build/peers

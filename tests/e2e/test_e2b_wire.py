@@ -1,0 +1,199 @@
+"""Who may call E2B's API, what it does with bad input, and how it meets the native one."""
+
+import base64
+import json
+import ssl
+
+import httpx
+import pytest
+from e2b_wire import E2b, Envd, framed, refusal
+from harness import eventually
+from images import succeed
+from serving import serve_in
+from test_accounts import ORGS, new_key
+
+from client import expect
+
+
+@pytest.fixture
+def e2b(server, api):
+    with E2b(server) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def envd(server):
+    with E2b(server) as client:
+        shared = client.create(timeout=3600)
+        yield shared
+        client.delete(f"/sandboxes/{shared.id}")
+
+
+def test_each_api_sees_the_others_sandboxes(e2b, api):
+    native = api.create(metadata={"made": "natively"})
+    native.sh("echo one >/tmp/file")
+    (listed,) = e2b.get("/v2/sandboxes", params={"metadata": "made=natively"}).json()
+    connected = e2b.post(f"/sandboxes/{listed['sandboxID']}/connect", json={"timeout": 0})
+    assert Envd(e2b, connected.json()).sh("cat /tmp/file") == "one"
+    assert api.get(f"{native.path}/ports").json() == {"exposures": []}
+    assert refusal(e2b.get("/", headers={"Host": f"80-{listed['sandboxID']}.localhost"}), 403)
+    assert native.state() == "running"
+
+    made = e2b.create()
+    made.sh("echo two >/tmp/file")
+    assert api.sandbox(made.native_id).sh("cat /tmp/file") == "two"
+    assert e2b.post(f"/sandboxes/{made.id}/pause").status_code == 204
+    assert api.sandbox(made.native_id).state() == "suspended"
+    assert refusal(e2b.post(f"/sandboxes/{made.id}/pause"), 409)
+
+
+def test_another_organisation_reaches_nothing(server, api, envd):
+    org = expect(api.post(ORGS, json={"name": "Other", "slug": f"e{envd.id}"}), 201)
+    with E2b(server, new_key(api, org["id"])["secret"]) as other:
+        assert other.get("/v2/sandboxes").json() == []
+        for verb in ("connect", "timeout", "pause", "fork", "snapshots"):
+            body = {"timeout": 1} if verb == "timeout" else {}
+            assert refusal(other.post(f"/sandboxes/{envd.id}/{verb}", json=body), 404)
+        assert refusal(other.put(f"/sandboxes/{envd.id}/network", json={}), 404)
+        for path in ("", "/metrics"):
+            assert refusal(other.get(f"/sandboxes/{envd.id}{path}"), 404)
+        assert refusal(other.delete(f"/sandboxes/{envd.id}"), 404)
+    assert refusal(envd.client.get("/v2/sandboxes", headers={"X-API-Key": "e2b_00"}), 401)
+
+
+def test_a_token_opens_one_sandbox_while_its_key_is_good(server, api, envd):
+    key = new_key(api)
+    with E2b(server, key["secret"]) as client:
+        own = client.create(network={"allowPublicTraffic": False})
+        assert own.request("GET", "/envs").json()["E2B_SANDBOX_ID"] == own.id
+        assert refusal(own.request("GET", "/envs", {"E2b-Sandbox-Id": envd.id}), 401)
+        forged = own.token.replace(own.id, envd.id)
+        for token in (forged, own.reply["trafficAccessToken"], key["secret"], ""):
+            assert refusal(own.request("GET", "/envs", {"X-Access-Token": token}), 401)
+        assert refusal(client.get("/v2/sandboxes", headers={"X-API-Key": own.token}), 401)
+        assert refusal(client.get("/files", params={"path": "/etc/passwd"}), 401)
+
+        api.request("DELETE", f"{ORGS}/default/api-keys/{key['api_key']['id']}")
+        assert "revoked" in refusal(own.request("GET", "/envs"), 401)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ({"timeout": -1}, "timeout"),
+        ({"timeout": "soon"}, "timeout"),
+        ({"envVars": {"A": 1}}, "env"),
+        ({"iam": {"tokens": {"a": {}}}}, "does not support iam"),
+        ({"mcp": {}}, "does not support mcp"),
+        ({"network": {"egressProxy": {"address": "a:1"}}}, "does not support egressProxy"),
+        ({"network": {"denyOut": ["example.test"]}}, "denyOut"),
+        ({"network": {"allowOut": ["example.test"]}}, "0.0.0.0/0"),
+        ({"network": {"maskRequestHost": "a\r\nb: c"}}, "maskRequestHost"),
+        (
+            {"network": {"rules": {"a.test": [{"transform": {"headers": {"a": "b\r\nc"}}}]}}},
+            "value",
+        ),
+    ],
+)
+def test_a_bad_create_makes_nothing(e2b, api, body, words):
+    before = api.sandbox_ids()
+    assert words in refusal(e2b.attempt(**body), 400)
+    assert api.sandbox_ids() == before
+
+
+def test_a_repeated_create_is_one_sandbox(e2b):
+    e2b.headers["Idempotency-Key"] = "once"
+    assert e2b.create().id == e2b.create().id
+    assert refusal(e2b.attempt(timeout=77), 409)
+
+
+def test_volumes_are_refused_by_name(e2b):
+    assert "volumes" in refusal(e2b.post("/volumes", json={"name": "a"}), 501)
+
+
+START = {"process": {"cmd": "true"}}
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [
+        (b"", "invalid_argument"),
+        (framed(START)[:-1], "invalid_argument"),
+        (framed(START) * 2, "invalid_argument"),
+        (framed(START, flags=1), "invalid_argument"),
+        (framed([]), "invalid_argument"),
+        (framed({"process": {"cmd": "true", "args": [1]}}), "invalid_argument"),
+        (framed({**START, "pty": {"size": {"cols": 1 << 20}}}), "invalid_argument"),
+        (b"\0\xff\xff\xff\xff", "resource_exhausted"),
+    ],
+)
+def test_a_bad_stream_is_refused(envd, content, code):
+    (end,) = envd.stream("Start", content)
+    assert end["error"]["code"] == code
+
+
+def test_a_quiet_stream_is_kept_alive(envd):
+    request = framed({"process": {"cmd": "sleep", "args": ["3"]}})
+    events = envd.stream("Start", request, **{"Keepalive-Ping-Interval": "1"})
+    assert {"event": {"keepalive": {}}} in events
+    assert events[-2]["event"]["end"] == {"exitCode": 0, "exited": True, "status": "exit status 0"}
+
+
+def test_an_upload_that_is_cut_leaves_the_old_file(envd):
+    envd.sh("echo old >/tmp/whole")
+    part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="/tmp/whole"\r\n\r\nnew'
+    fields = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert refusal(envd.request("POST", "/files", fields, content=part), 400)
+    assert envd.sh("cat /tmp/whole") == "old"
+    assert envd.request("POST", "/files", fields, content=part + b"\r\n--b--\r\n").is_success
+    assert envd.sh("cat /tmp/whole") == "new"
+
+
+def test_a_full_disk_is_507(envd):
+    envd.sh("mkdir /tmp/small && sudo mount -t tmpfs -o size=4k none /tmp/small")
+    response = envd.request("POST", "/files", params={"path": "/tmp/small/a"}, content=bytes(9000))
+    assert refusal(response, 507)
+
+
+def test_the_interpreters_port_needs_the_token_and_gets_the_variables(server, e2b, api, tmp_path):
+    own = e2b.create(envVars={"GIVEN": "é"})
+    sandbox = api.sandbox(own.native_id)
+    serve_in(sandbox)
+    sandbox.sh("sed -i s/8000/49999/ /srv/server.py; pkill -f '^python3 /srv'")
+    sandbox.sh("(setsid python3 /srv/server.py 2>/dev/null &) | head -n 1")
+    variables = json.loads(succeed(server, "e2b-env", "--json", env={"HOME": tmp_path}).stdout)
+    trust = ssl.create_default_context(cafile=variables["SSL_CERT_FILE"])
+    name = f"49999-{own.id}.{own.reply['domain']}"
+
+    def get(path, **fields):
+        url, naming = f"https://127.0.0.1:{server.port}{path}", {"sni_hostname": name.split(":")[0]}
+        with httpx.Client(verify=trust, timeout=e2b.timeout) as client:
+            return client.get(url, headers={"Host": name, **fields}, extensions=naming)
+
+    assert "access token" in refusal(get("/execute"), 403)
+    assert "x-airlock-variables" not in get("/health", **{"X-Airlock-Variables": "e30="}).text
+    seen = get("/execute", **{"X-Access-Token": own.token}).json()["fields"]
+    assert "x-access-token" not in seen
+    assert json.loads(base64.b64decode(seen["x-airlock-variables"]))["GIVEN"] == "é"
+
+
+def test_a_page_that_comes_by_the_apis_own_origin_is_kept_apart(e2b, api):
+    own = e2b.create()
+    serve_in(api.sandbox(own.native_id))
+    response = httpx.get(
+        e2b.base_url, auth=(f"8000-{own.id}.sbx.localhost", ""), timeout=e2b.timeout
+    )
+    assert response.headers["Content-Security-Policy"].startswith("sandbox")
+    assert "authorization" not in response.json()["fields"]
+
+
+def test_tokens_deadlines_and_the_certificate_survive_a_restart(own_server):
+    with E2b(own_server.start()) as client:
+        kept, doomed = client.create(timeout=3600), client.create(timeout=3600)
+        described = client.get("/e2b-env").json()
+        client.post(f"/sandboxes/{doomed.id}/timeout", json={"timeout": 3})
+        own_server.restart()
+        assert kept.sh("echo alive") == "alive"
+        assert client.get("/e2b-env").json() == described
+        eventually(lambda: own_server.api.sandbox_ids() == [kept.native_id])
+        assert "was not found" in refusal(doomed.request("GET", "/health"), 502)
