@@ -71,7 +71,7 @@ int session_find_by_pid(struct db *db, const char *sandbox_id, int64_t pid, stru
 {
 	return table_find(
 		db, &sessions,
-		"WHERE sandbox_id = $1 AND pid = $2 AND pid <> 0 ORDER BY id DESC LIMIT 1",
+		"WHERE sandbox_id = $1 AND pid = $2 AND pid <> 0 ORDER BY created_at DESC LIMIT 1",
 		PARAMS(TEXT(sandbox_id), INT(pid)), session, err);
 }
 

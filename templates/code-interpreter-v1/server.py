@@ -121,7 +121,8 @@ class Execute(Handler):
             self.abandoned.set()
 
     async def keep_alive(self) -> None:
-        while True:
+        """Node gives up on a quiet reply. The Python SDKs' time limit is one on silence."""
+        while "python" not in self.request.headers.get("User-Agent", "").lower():
             await asyncio.sleep(KEEPALIVE_SECONDS)
             await self.send({"type": "keepalive"})
 

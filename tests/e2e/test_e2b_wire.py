@@ -73,7 +73,9 @@ def test_a_token_opens_one_sandbox_while_its_key_is_good(server, api, envd):
         assert refusal(client.get("/v2/sandboxes", headers={"X-API-Key": own.token}), 401)
         assert refusal(client.get("/files", params={"path": "/etc/passwd"}), 401)
 
+        upload = client.get("/templates/any/files/hash").json()["url"]
         api.request("DELETE", f"{ORGS}/default/api-keys/{key['api_key']['id']}")
+        assert "revoked" in refusal(client.put(upload, content=bytes(1024)), 401)
         assert "revoked" in refusal(own.request("GET", "/envs"), 401)
 
 
@@ -87,6 +89,7 @@ def test_a_token_opens_one_sandbox_while_its_key_is_good(server, api, envd):
         ({"mcp": {}}, "does not support mcp"),
         ({"network": {"egressProxy": {"address": "a:1"}}}, "does not support egressProxy"),
         ({"network": {"denyOut": ["example.test"]}}, "denyOut"),
+        ({"network": {"dnsServers": ["0.0.0.0/0"]}}, "dnsServers"),
         ({"network": {"allowOut": ["example.test"]}}, "0.0.0.0/0"),
         ({"network": {"maskRequestHost": "a\r\nb: c"}}, "maskRequestHost"),
         (
@@ -105,6 +108,24 @@ def test_a_repeated_create_is_one_sandbox(e2b):
     e2b.headers["Idempotency-Key"] = "once"
     assert e2b.create().id == e2b.create().id
     assert refusal(e2b.attempt(timeout=77), 409)
+
+
+def test_a_build_that_does_not_start_can_be_tried_again(e2b):
+    draft = e2b.post("/v3/templates", json={"name": "retried"}).json()
+    route = f"/templates/retried/builds/{draft['buildID']}"
+    assert "absent" in refusal(e2b.post(f"/v2{route}", json={"fromTemplate": "absent"}), 404)
+    assert e2b.post(f"/v2{route}", json={"fromTemplate": "base"}).status_code == 202
+    eventually(lambda: e2b.get(f"{route}/status").json()["status"] == "ready")
+
+
+def test_a_pid_means_its_newest_process(server, e2b):
+    own = e2b.create()
+    own.stream("Start", framed({**START, "pty": {}}))
+    started = own.stream("Start", framed({"process": {"cmd": "sh", "args": ["-c", "exit 5"]}}))
+    pid = started[0]["event"]["start"]["pid"]
+    server.sql("UPDATE sessions SET pid = ? WHERE sandbox_id = ?", pid, own.native_id)
+    events = own.stream("Connect", framed({"process": {"pid": pid}}))
+    assert events[-2]["event"]["end"]["exitCode"] == 5
 
 
 def test_volumes_are_refused_by_name(e2b):

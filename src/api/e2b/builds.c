@@ -151,8 +151,10 @@ int e2b_start_build(struct e2b_call *call, struct error *err)
 	    member_bool(call->body, "force", &request.ignores_cache, err) < 0 ||
 	    e2b_read_plan(call, &plan, err) < 0 ||
 	    builds_start(call->control, &call->caller, e2b_param(call, 0), &request,
-			 &(struct id){ 0 }, err) < 0)
+			 &(struct id){ 0 }, err) < 0) {
+		json_object_set(own, e2b_param(call, 1), draft); /* SDKs try again */
 		return -1;
+	}
 	return e2b_reply(call, 202, NULL);
 }
 

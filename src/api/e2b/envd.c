@@ -130,6 +130,7 @@ static int reach(struct e2b_call *call, struct sandbox *sandbox, struct error *e
 static int carry_out(struct e2b_call *call, const struct route *route,
 		     const struct sandbox *sandbox, struct error *err)
 {
+	envd_revive_watchers(call);
 	if (settle_user(call, sandbox, err) < 0 ||
 	    (route->form == STREAM && rpc_read_request(call, err) < 0))
 		return -1;
@@ -138,7 +139,6 @@ static int carry_out(struct e2b_call *call, const struct route *route,
 		if (!call->body)
 			return -1;
 	}
-	envd_revive_watchers(call);
 	call->sandbox = sandbox;
 	return route->handle(call, err);
 }

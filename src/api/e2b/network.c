@@ -99,12 +99,13 @@ static json_t *binding_of(struct e2b_call *call, const char *header, const char 
 	/* A secret may come after the rule that names it. */
 	auto_free char *written = xformat("%.*s", (int)(end - name), name);
 	scoped(stored_secret) secret = { 0 };
-	if (e2b_find_secret(call, written, &secret, err) < 0 && err->kind != ERR_NOT_FOUND)
+	bool is_known = e2b_find_secret(call, written, &secret, err) == 0;
+	if (!is_known && err->kind != ERR_NOT_FOUND)
 		return NULL;
 	text_make_lower(written);
 	return json_pack(
-		"{ss ss so}", "header_name", header, "secret",
-		secret.name[0] ? secret.name : written, "value_template",
+		"{ss ss so}", "header_name", header, "secret", is_known ? secret.name : written,
+		"value_template",
 		json_sprintf("%.*s" TEMPLATE_SLOT "%s", (int)(mark - value), value, end + 1));
 }
 
@@ -187,8 +188,13 @@ json_t *e2b_policy(struct e2b_call *call, const json_t *options, bool allows_int
 	scoped(strings) resolvers = { 0 };
 	if (member_texts(options, "dnsServers", &resolvers, err) < 0)
 		return NULL;
-	for (size_t i = 0; has_names && i < resolvers.count; i++)
-		strings_add(&lists.allowed, "%s", resolvers.items[i]);
+	for (size_t i = 0; i < resolvers.count; i++) {
+		if (!address_parse(resolvers.items[i], &(uint32_t){ 0 }))
+			return error_fill(err, ERR_INVALID, "dnsServers takes only IPv4 addresses"),
+			       NULL;
+		if (has_names)
+			strings_add(&lists.allowed, "%s", resolvers.items[i]);
+	}
 
 	if (lists.allowed.count > ENTRIES_MAX || lists.denied.count > ENTRIES_MAX)
 		return error_fill(err, ERR_INVALID, "allowOut and denyOut may each have %d entries",

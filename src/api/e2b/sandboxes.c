@@ -5,6 +5,7 @@
 #include "api/e2b/names.h"
 #include "api/e2b/network.h"
 #include "api/e2b/views.h"
+#include "control/access.h"
 #include "control/leases.h"
 #include "control/limits.h"
 #include "control/queue.h"
@@ -249,8 +250,9 @@ int e2b_pause(struct e2b_call *call, struct error *err)
 		return -1;
 	if (text_equal(e2b_state(&sandbox), "paused"))
 		return error_set(err, ERR_CONFLICT, "the sandbox is paused already");
-	if ((is_strict && sandboxes_recall_usage(call->control, &call->caller, sandbox.id,
-						 sign_of_life, err) < 0) ||
+	if ((is_strict && (access_await(call->control, sandbox.id, PLAIN_ACCESS, err) < 0 ||
+			   sandboxes_recall_usage(call->control, &call->caller, sandbox.id,
+						  sign_of_life, err) < 0)) ||
 	    change(call, sandbox.id, with_memory ? VERB_SUSPEND : VERB_STOP, err) < 0)
 		return -1;
 	return e2b_reply(call, 204, NULL);

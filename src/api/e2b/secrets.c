@@ -13,9 +13,11 @@
 static json_t *secret_view(const struct stored_secret *secret)
 {
 	// clang-format off
-	return json_pack("{so ss sI so so so}",
+	return json_pack("{so ss so sb sI so so so}",
 		"secretID", json_sprintf(ID_PREFIX "%s", id_digits(secret->id).text),
 		"name", secret->name,
+		"placeholder", json_sprintf(SECRET_MARK "%s}", secret->name),
+		"randomizedPlaceholder", false,
 		"currentVersion", (json_int_t)secret->version,
 		"metadata", e2b_metadata_view(secret->metadata),
 		"createdAt", json_time_or_null(secret->created_at),

@@ -23,7 +23,7 @@ static bool shows_ticket(struct e2b_call *call, const char *field, enum ticket_k
 	return true;
 }
 
-/* Knowing a sandbox's id must not be enough to run code in it. One SDK shows its token only for
+/* Knowing a sandbox's id must not be enough to run code in it. SDKs show their token only for
  * that. */
 static bool runs_code(uint16_t port, const char *target)
 {

@@ -8,6 +8,7 @@
 #include "api/e2b/handlers.h"
 #include "archive/decompress.h"
 #include "base/alloc.h"
+#include "base/fiber.h"
 #include "control/limits.h"
 #include "control/tickets.h"
 #include "http/multipart.h"
@@ -16,6 +17,7 @@
 #define METADATA_FIELD "X-Metadata-"
 #define METADATA_BYTES_MAX 3072 /* what fits beside an inode, with room to spare */
 #define FILES_AT_ONCE 10000
+#define SIGNED_BYTES_MAX KIB(5)
 
 struct signed_url {
 	struct buffer path, user, signature, expiry;
@@ -59,11 +61,15 @@ int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error 
 		return error_set(err, ERR_UNAUTHORIZED, "missing signature query parameter");
 	/* With a colon in the user, one text could be cut into another path and operation. */
 	if (strchr(buffer_text(&url.user), ':') ||
+	    url.path.len + url.user.len + url.expiry.len > SIGNED_BYTES_MAX ||
 	    (url.expiry.len && !text_to_u64(buffer_text(&url.expiry), &expiry)))
 		return error_set(err, ERR_UNAUTHORIZED, "invalid signature");
 	if (expiry < (uint64_t)wall_ms() / 1000)
 		return error_set(err, ERR_UNAUTHORIZED, "signature is already expired");
 	call->is_signed = true;
+	static struct gate
+		searching; /* anybody may ask, and each search has every ticket at hand */
+	HOLD_GATE(&searching);
 	return tickets_search(call->control, call->sandbox_id.text, has_signed, &url, ticket, err);
 }
 

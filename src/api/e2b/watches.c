@@ -109,6 +109,8 @@ struct watcher {
 	struct folder_watch watch;
 	struct control *control;
 	struct id id, sandbox_id;
+	json_t *events; /* that have been read, and not yet asked for */
+	size_t event_bytes;
 	int64_t asked_at;
 	unsigned users;
 	bool is_removed, has_ended, awaits_mark;
@@ -135,6 +137,7 @@ static void look_after(void *arg)
 		waitq_wait(&watcher->removed, deadline_in(SECONDS(10)));
 	DL_DELETE(watchers, watcher);
 	folder_watch_clear(&watcher->watch);
+	json_decref(watcher->events);
 	free(watcher);
 }
 
@@ -174,6 +177,7 @@ int envd_create_watcher(struct e2b_call *call, struct error *err)
 		free(watcher);
 		return -1;
 	}
+	watcher->events = json_array();
 	DL_APPEND(watchers, watcher);
 	enter(watcher);
 	int result = begin_as_asked(call, &watcher->watch, err);
@@ -181,6 +185,32 @@ int envd_create_watcher(struct e2b_call *call, struct error *err)
 	watcher->is_removed = result < 0;
 	leave(watcher);
 	return result < 0 ? -1 : e2b_reply(call, 200, json_pack("{ss}", "watcherId", id.text));
+}
+
+/* Up to a mark, so that every change that was made before the call is in its answer. */
+static int collect(struct watcher *watcher, struct error *err)
+{
+	struct file_link *link = &watcher->watch.link;
+	struct file_change change;
+	if (!link->visit.stream)
+		return error_set(err, ERR_UNAVAILABLE, "the watch could not be started again");
+	if (!watcher->awaits_mark)
+		changes_mark(link);
+	watcher->awaits_mark = true;
+	int64_t deadline = deadline_in(MARK_TIMEOUT);
+	while (watcher->awaits_mark && !watcher->has_ended &&
+	       watcher->event_bytes < EVENT_BYTES_MAX) {
+		enum watch_news news = changes_next(link, deadline, &change, err);
+		if (news == WATCH_FAILED || news == WATCH_QUIET || news == WATCH_RESTARTED)
+			return news == WATCH_RESTARTED ? refuse_overflow(err) : -1;
+		watcher->awaits_mark = news != WATCH_MARK;
+		watcher->has_ended = news == WATCH_ENDED;
+		if (news == WATCH_CHANGE) {
+			add_events(&watcher->watch, &change, watcher->events);
+			watcher->event_bytes += 256 + strlen(change.path) + change.entry.len;
+		}
+	}
+	return 0;
 }
 
 static bool needs_reviving(const struct watcher *watcher)
@@ -197,6 +227,7 @@ void envd_revive_watchers(struct e2b_call *call)
 		if (!is_of(watcher, call) || !needs_reviving(watcher))
 			continue;
 		enter(watcher);
+		collect(watcher, &err); /* what came before the link ended */
 		folder_watch_clear(&watcher->watch);
 		watcher->awaits_mark = false;
 		if (begin(call, &watcher->watch, &err) < 0) {
@@ -218,41 +249,19 @@ static struct watcher *find_watcher(const struct e2b_call *call, struct error *e
 	return NULL;
 }
 
-/* Up to a mark, so that every change that was made before the call is in its answer. */
-static int collect(struct watcher *watcher, json_t *events, struct error *err)
-{
-	struct file_link *link = &watcher->watch.link;
-	struct file_change change;
-	if (!link->visit.stream)
-		return error_set(err, ERR_UNAVAILABLE, "the watch could not be started again");
-	if (!watcher->awaits_mark)
-		changes_mark(link);
-	watcher->awaits_mark = true;
-	int64_t deadline = deadline_in(MARK_TIMEOUT);
-	for (size_t bytes = 0;
-	     watcher->awaits_mark && !watcher->has_ended && bytes < EVENT_BYTES_MAX;) {
-		enum watch_news news = changes_next(link, deadline, &change, err);
-		if (news == WATCH_FAILED || news == WATCH_QUIET || news == WATCH_RESTARTED)
-			return news == WATCH_RESTARTED ? refuse_overflow(err) : -1;
-		watcher->awaits_mark = news != WATCH_MARK;
-		watcher->has_ended = news == WATCH_ENDED;
-		if (news == WATCH_CHANGE) {
-			add_events(&watcher->watch, &change, events);
-			bytes += 256 + strlen(change.path) + change.entry.len;
-		}
-	}
-	return 0;
-}
-
 int envd_poll_watcher(struct e2b_call *call, struct error *err)
 {
-	json_auto_t *events = json_array();
 	struct watcher *watcher = find_watcher(call, err);
 	if (!watcher)
 		return -1;
 	enter(watcher);
 	watcher->asked_at = now_ms();
-	int result = watcher->has_ended ? 0 : collect(watcher, events, err);
+	int result = watcher->has_ended ? 0 : collect(watcher, err);
+	json_auto_t *events = json_copy(watcher->events);
+	if (result == 0) {
+		json_array_clear(watcher->events);
+		watcher->event_bytes = 0;
+	}
 	leave(watcher);
 	return result < 0 ? -1 : e2b_reply(call, 200, json_pack("{sO}", "events", events));
 }

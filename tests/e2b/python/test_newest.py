@@ -54,7 +54,7 @@ def test_a_port_that_speaks_tls(create):
 def test_secrets_and_rules(create):
     """The caller checks what its origin has received."""
     name, host = unique(), os.environ["AIRLOCK_TEST_ORIGIN"]
-    Secret.create(name, "first-value", metadata={"a": "b"})
+    assert Secret.fill(Secret.create(name, "first-value", metadata={"a": "b"})) == Secret.fill(name)
     assert name in [secret.name for secret in every(Secret.list(limit=1))]
     rules = {host: [{"transform": {"headers": {"X-Key": f"key {Secret.fill(name)}"}}}]}
     sandbox = create(network={"rules": rules})

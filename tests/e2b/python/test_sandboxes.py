@@ -55,6 +55,7 @@ def test_pause_keeps_processes_and_watchers(create):
     running = sandbox.commands.run("read -r word; echo got $word", background=True, stdin=True)
     running.disconnect()
     watch = sandbox.files.watch_dir("/tmp")
+    sh(sandbox, "mkdir /tmp/earlier; sleep 1")
     sandbox.pause()
     assert (state_of(sandbox), sandbox.is_running()) == ("paused", False)
 
@@ -63,7 +64,7 @@ def test_pause_keeps_processes_and_watchers(create):
     sandbox.commands.send_stdin(running.pid, "it\n")
     assert rejoined.wait().stdout == "got it\n"
     sandbox.files.make_dir("/tmp/later")
-    assert [event.name for event in watch.get_new_events()] == ["later"]
+    assert [event.name for event in watch.get_new_events()] == ["earlier", "later"]
 
 
 def test_auto_pause_and_auto_resume(create):
