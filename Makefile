@@ -40,7 +40,7 @@ test-kvm: setup image tools peers
 
 bench: setup image tools
 	@scripts/setup bench
-	@$(MAKE) --no-print-directory -s build/peers/servers.tar
+	@$(MAKE) --no-print-directory -s build/peers/servers.tar build/peers/runsc
 	$(SUDO) unshare --net $(PYTHON) -B -m bench $(ARGS)
 
 lint: all tools
@@ -106,6 +106,12 @@ build/peers/servers.tar:
 	$(UNPACK) \
 		--include=busybox-static,dash,docker-registry,haproxy,nginx,openssh-server,postgresql-15 bookworm - >$@
 
+# Unpacked too: its package would set itself up as a runtime of this machine's Docker.
+build/peers/runsc:
+	echo "==> Fetching gVisor for the benchmark (about 10 s)"
+	$(UNPACK) --include=runsc bookworm - >$@.tar
+	tar -xf $@.tar -C $(@D) --strip-components 3 --touch ./usr/bin/runsc && rm $@.tar
+
 # It has what the examples install, and no source of packages, so that they build with no network.
 build/peers/desktop.tar: $(wildcard examples/*/Dockerfile)
 	echo "==> Fetching Chromium and Podman for the slow tests (about 3 minutes)"
@@ -130,6 +136,6 @@ build/peers/wheels/ready: templates/code-interpreter-v1/requirements.txt
 	touch $@
 
 $(GUEST): | build/guest
-$(PEERS) build/peers/desktop.tar: | build/peers
+$(PEERS) build/peers/desktop.tar build/peers/runsc: | build/peers
 build/guest build/peers:
 	mkdir -p $@

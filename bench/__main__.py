@@ -6,10 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import create, gateway, lifecycle, templates, transfer
+from bench import command, create, density, gateway, growth, lifecycle, templates, transfer
 
 PARTS = {
     "create": create.run,
+    "command": command.run,
+    "density": density.run,
+    "growth": growth.run,
     "gateway": gateway.run,
     "lifecycle": lifecycle.run,
     "templates": templates.run,

@@ -9,6 +9,8 @@ import struct
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench.server import Server
@@ -76,9 +78,9 @@ class BareQemu:
         for stale in (self.root / "run").iterdir():
             stale.unlink()
 
-    def restore(self) -> float:
-        self.reset()
-        started = time.perf_counter()
+    @contextmanager
+    def restored(self) -> Iterator[socket.socket]:
+        """Yields the link to its agent."""
         with subprocess.Popen(self.command) as qemu:
             try:
                 with (
@@ -89,6 +91,12 @@ class BareQemu:
                     agent.sendall(GREETING)
                     if agent.recv(len(GREETING), socket.MSG_WAITALL) != GREETING:
                         raise SystemExit("the agent did not echo the greeting")
-                    return time.perf_counter() - started
+                    yield agent
             finally:
                 qemu.kill()
+
+    def restore(self) -> float:
+        self.reset()
+        started = time.perf_counter()
+        with self.restored():
+            return time.perf_counter() - started

@@ -1,22 +1,24 @@
-"""An Airlock server on QEMU, and a plain HTTP client of it."""
+"""An Airlock server, and a plain HTTP client of it. Parts whose peer is a bare QEMU use QEMU."""
 
+import copy
 import json
 import subprocess
 import time
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any, Self
 
 
 class Server:
-    def __init__(self, work: Path, *flags: str | Path) -> None:
-        self.flags = flags
+    def __init__(self, work: Path, *flags: str | Path, pool: int = 0, vmm: str = "qemu") -> None:
+        self.vmm = vmm
+        self.flags = (*flags, "--pool", str(pool))
         self.data = work / "data"
         self.state = self.data / "private/state"
         self.log = work / "log"
 
     def __enter__(self) -> Self:
-        command = ["build/airlock", "serve", "--vmm", "qemu", "--data-dir", str(self.data)]
+        command = ["build/airlock", "serve", "--vmm", self.vmm, "--data-dir", str(self.data)]
         with self.log.open("w") as log:
             self.process = subprocess.Popen([*command, *self.flags], stderr=log)
         while "ready at" not in self.log.read_text():
@@ -29,14 +31,52 @@ class Server:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for sandbox in self.call("GET", "/v1/sandboxes")["data"]:
-            self.delete(sandbox["id"])
+        self.delete_all()
         self.process.terminate()
         self.process.wait()
 
-    def call(self, method: str, path: str) -> Any:
-        self.connection.request(method, path, headers=self.headers)
-        return json.load(self.connection.getresponse())
+    def client(self) -> Self:
+        """The same server, over a connection of its own."""
+        other = copy.copy(self)
+        other.connection = HTTPConnection("127.0.0.1", 8080)
+        return other
+
+    def send(self, method: str, path: str, body: object = None, **fields: str) -> HTTPResponse:
+        data = None if body is None else json.dumps(body).encode()
+        typed = {"Content-Type": "application/json"} if data else {}
+        self.connection.request(method, path, data, {**self.headers, **typed, **fields})
+        return self.connection.getresponse()
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        return json.load(self.send(method, path, body))
+
+    def stream(self, sandbox: str, *argv: str) -> HTTPResponse:
+        path = f"/v1/sandboxes/{sandbox}/commands"
+        return self.send("POST", path, {"command": argv}, Accept="text/event-stream")
+
+    def run(self, sandbox: str, *argv: str) -> None:
+        events = self.stream(sandbox, *argv).read()
+        if b'"exit_code":0' not in events:
+            raise SystemExit(f"{argv}: {events!r}")
+
+    def describe(self) -> str:
+        system = self.call("GET", "/v1/system")
+        return f"{system['vmm']} {system['vmm_version']}, {system['accelerator']}"
+
+    def pool(self) -> Any:
+        return self.call("GET", "/admin/api/v1/warm-pools")["data"][0]
+
+    def await_full_pool(self) -> None:
+        def is_full(pool: Any) -> bool:
+            return bool(pool["ready_slots"] >= pool["target_ready_slots"])
+
+        while not all(map(is_full, self.call("GET", "/admin/api/v1/warm-pools")["data"])):
+            time.sleep(0.05)
+
+    def delete_all(self) -> None:
+        while sandboxes := self.call("GET", "/v1/sandboxes")["data"]:
+            for sandbox in sandboxes:
+                self.delete(sandbox["id"])
 
     def operate(self, method: str, path: str) -> str:
         reply = self.call(method, path)

@@ -13,6 +13,7 @@
 #include "build/builds.h"
 #include "build/fetch.h"
 #include "control/accounts.h"
+#include "control/pools.h"
 #include "control/templates.h"
 #include "http/websocket.h"
 #include "store/builds.h"
@@ -73,12 +74,21 @@ static void prepare_node(void *arg)
 	log_info("ready at %s", daemon->setup->url);
 }
 
+static bool is_recorded(void *db, const char *sandbox_id)
+{
+	scoped(sandbox) sandbox = { 0 };
+	struct error err;
+	return sandbox_find(db, sandbox_id, &sandbox, &err) == 0 || err.kind != ERR_NOT_FOUND;
+}
+
 static int start(struct daemon *daemon, struct error *err)
 {
 	struct daemon_setup *setup = daemon->setup;
 	daemon->db = sqlite_open("airlock.db", err);
 	if (!daemon->db || db_migrate(daemon->db, err) < 0)
 		return -1;
+	setup->node.is_recorded = is_recorded;
+	setup->node.context = daemon->db;
 	daemon->node = local_node_open(&setup->node, err);
 	if (!daemon->node || local_node_import_image(setup->seed_image, &daemon->seed, err) < 0)
 		return -1;
@@ -93,7 +103,7 @@ static int start(struct daemon *daemon, struct error *err)
 	if (!daemon->control ||
 	    accounts_adopt_admin_key(daemon->control, setup->admin_key.text, err) < 0 ||
 	    templates_publish_seed(daemon->control, &daemon->seed, err) < 0 ||
-	    builds_open(daemon->control, err) < 0)
+	    builds_open(daemon->control, err) < 0 || pools_start(daemon->control, err) < 0)
 		return -1;
 	explicit_bzero(&setup->admin_key, sizeof(setup->admin_key));
 	SSL_CTX *tls =

@@ -25,6 +25,7 @@
 struct serve_flags {
 	const char *data_dir, *listen, *domain, *tls_cert, *tls_key, *vmm, *accel;
 	bool allow_emulation;
+	uint64_t pool;
 	struct part_flags parts;
 	struct egress_flags egress;
 };
@@ -37,6 +38,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		.domain = "localhost",
 		.vmm = "auto",
 		.accel = "auto",
+		.pool = 4,
 	};
 	node->max_sandboxes = 1000;
 	node->disk_reserve_mib = 1024;
@@ -51,6 +53,8 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		{ "vmm", 0, "NAME", "auto, firecracker or qemu (default: auto)", .text = &flags->vmm },
 		{ "accel", 0, "NAME", "auto, kvm or tcg, which is emulation (default: auto)", .text = &flags->accel },
 		{ "allow-emulation", 0, NULL, "Emulate even when listening beyond loopback", .on = &flags->allow_emulation },
+		{ "pool", 0, "N", "Spare sandboxes to keep warm; 0 for none (default: 4)",
+		  .number = &flags->pool },
 		{ "max-sandboxes", 0, "N", "How many may run at once (default: 1000)", .number = &node->max_sandboxes },
 		{ "max-memory", 0, "SIZE", "Their memory in all (default: 7/8 of the host's)", .mib = &node->memory_mib },
 		{ "disk-reserve", 0, "SIZE", "Free disk to keep (default: 1G)",
@@ -213,6 +217,7 @@ static int prepare(const struct serve_flags *flags, struct daemon_setup *setup, 
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	umask(022);
+	setup->control.pool_size = lesser(flags->pool, CELLS_MAX);
 
 	struct path launcher;
 	struct data_dir dir;

@@ -20,6 +20,7 @@ struct caller {
 struct control_options {
 	struct master_key master_key;
 	const char *domain; /* under which sandboxes' ports have their names */
+	uint64_t pool_size; /* of the seed; pools by demand are a few times this at most */
 	json_t *profiles;   /* by name */
 	json_t *eligible;   /* selectors of the closed ranges that a policy may open */
 };

@@ -131,3 +131,9 @@ struct resources resources_or_default(const struct resources *size)
 							 (int64_t)default_vm_size.memory_mib,
 							 (int64_t)default_vm_size.disk_mib });
 }
+
+bool resources_agree(const struct resources *asked, const struct resources *fixed)
+{
+	struct resources size = resources_over(asked, fixed);
+	return memcmp(&size, fixed, sizeof(size)) == 0;
+}

@@ -13,6 +13,8 @@ int check_resources(const struct resources *asked, struct error *err); /* each m
 struct resources resources_over(const struct resources *first, const struct resources *second);
 struct resources resources_or_default(const struct resources *size);
 
+bool resources_agree(const struct resources *asked, const struct resources *fixed);
+
 int check_env(const json_t *env, bool shell_names_only, struct error *err);
 int check_metadata(const json_t *metadata, struct error *err);
 int check_argv(const json_t *argv, struct error *err);

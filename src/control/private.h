@@ -66,6 +66,8 @@ bool runner_is_busy(struct control *control, const char *sandbox_id);
 
 int upkeep_start(struct control *control, struct error *err);
 void upkeep_collect_soon(struct control *control);
+bool upkeep_make_room(
+	struct control *control); /* suspends the longest idle sandbox that allows it */
 
 /* Inside a transaction. It holds capacity, which abandoning gives back if that is not committed. */
 int sandbox_queue_create(struct control *control, const struct sandbox *sandbox,

@@ -1,14 +1,19 @@
 #include "control/sandboxes.h"
 
+#include <errno.h>
+
 #include "base/log.h"
 #include "control/idle_policy.h"
 #include "control/leases.h"
 #include "control/limits.h"
 #include "control/policies.h"
+#include "control/pools.h"
 #include "control/queue.h"
 #include "control/snapshots.h"
 #include "control/templates.h"
 #include "store/activity.h"
+
+#define SUSPENDED_FOR_ONE_MAX 16
 
 static int draft_sandbox(const struct caller *caller, const struct sandbox_request *request,
 			 struct sandbox *sandbox, struct error *err)
@@ -80,29 +85,6 @@ void sandbox_abandon_create(struct control *control, const char *sandbox_id)
 		log_error("%s: %s", sandbox_id, err.text);
 }
 
-static bool agrees(const struct resources *asked, const struct resources *fixed)
-{
-	struct resources size = resources_over(asked, fixed);
-	return memcmp(&size, fixed, sizeof(size)) == 0;
-}
-
-/* Services that are up already fix the size. */
-static int base_on_template(struct sandbox *sandbox, const struct template *template,
-			    const struct variant *variant, struct error *err)
-{
-	struct resources usual = resources_over(&template->size, &variant->size),
-			 size = resources_over(&sandbox->requested, &usual);
-	sandbox->template_digest = variant->digest;
-	sandbox->resolved = variant->snapshot_id[0] ? variant->size : resources_or_default(&size);
-	if (agrees(&sandbox->requested, &sandbox->resolved))
-		return 0;
-	return error_field(err, "resources",
-			   "this template's services were started with %d vCPU, %d MiB and a %d "
-			   "MiB disk; build it again for another size",
-			   (int)variant->size.vcpu, (int)variant->size.memory_mib,
-			   (int)variant->size.disk_mib);
-}
-
 static int base_on_snapshot(struct control *control, const struct caller *caller,
 			    const struct sandbox_request *request, struct sandbox *sandbox,
 			    struct snapshot *snapshot, struct error *err)
@@ -117,7 +99,7 @@ static int base_on_snapshot(struct control *control, const struct caller *caller
 				 snapshot->state == SNAPSHOT_FAILED ? ERR_PRECONDITION : ERR_BUSY,
 				 "snapshot %s is not ready: it is %s", snapshot->id,
 				 snapshot_state_names[snapshot->state]);
-	if (!agrees(asked, size))
+	if (!resources_agree(asked, size))
 		return error_field(err, "resources", "a sandbox has the size of its snapshot");
 
 	if (!request->scope.project[0] && !request->scope.user[0])
@@ -148,9 +130,9 @@ static void fail_for_template(struct operation *operation, const char *template)
 	text_print(operation->error_message, "there is no template '%s'", template);
 }
 
-int sandboxes_create(struct control *control, const struct caller *caller,
-		     const struct idempotency *idempotency, const struct sandbox_request *request,
-		     struct operation *operation, struct error *err)
+static int try_create(struct control *control, const struct caller *caller,
+		      const struct idempotency *idempotency, const struct sandbox_request *request,
+		      struct operation *operation, struct error *err)
 {
 	scoped(submission) submission = { 0 };
 	struct sandbox *sandbox = &submission.sandbox;
@@ -171,7 +153,9 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 			return -1;
 	} else if (templates_resolve(control, sandbox->org_id, &sandbox->scope, &ref, &template,
 				     &variant, err) == 0) {
-		if (base_on_template(sandbox, &template, &variant, err) < 0)
+		sandbox->template_digest = variant.digest;
+		if (templates_settle_size(&template, &variant, &sandbox->requested,
+					  &sandbox->resolved, err) < 0)
 			return -1;
 	} else {
 		*operation = operation_new(sandbox, VERB_CREATE);
@@ -185,6 +169,8 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 			  err) < 0)
 		return -1;
 
+	if (!request->snapshot)
+		pools_claim(control, &template, &ref, &variant, sandbox);
 	if (sandbox_queue_create(control, sandbox,
 				 request->snapshot ? snapshot.id : variant.snapshot_id, operation,
 				 err) == 0 &&
@@ -194,6 +180,18 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 	transaction_clear(&submission.transaction);
 	sandbox_abandon_create(control, sandbox->id);
 	return -1;
+}
+
+int sandboxes_create(struct control *control, const struct caller *caller,
+		     const struct idempotency *idempotency, const struct sandbox_request *request,
+		     struct operation *operation, struct error *err)
+{
+	for (int suspended = 0;
+	     try_create(control, caller, idempotency, request, operation, err) < 0; suspended++)
+		if (err->kind != ERR_CAPACITY || err->number != ENOMEM ||
+		    suspended == SUSPENDED_FOR_ONE_MAX || !upkeep_make_room(control))
+			return -1;
+	return 0;
 }
 
 int sandboxes_change(struct control *control, const struct caller *caller,

@@ -56,14 +56,37 @@ int templates_resolve(struct control *control, const char *org_id, const struct 
 {
 	if (template_find_visible(control->db, org_id, scope, ref->name, template, err) < 0)
 		return -1;
-	const char *other = text_equal(ref->tag, LATEST_TAG)    ? DEFAULT_TAG
-			    : text_equal(ref->tag, DEFAULT_TAG) ? LATEST_TAG
-								: NULL;
-	if (tag_resolve(control->db, template->id, ref->tag, ref->hex_prefix, variant, err) == 0)
+	return templates_resolve_tag(control, template->id, ref->tag, ref->hex_prefix, variant,
+				     err);
+}
+
+int templates_resolve_tag(struct control *control, const char *template_id, const char *tag,
+			  const char *hex_prefix, struct variant *variant, struct error *err)
+{
+	const char *other = text_equal(tag, LATEST_TAG)    ? DEFAULT_TAG
+			    : text_equal(tag, DEFAULT_TAG) ? LATEST_TAG
+							   : NULL;
+	if (tag_resolve(control->db, template_id, tag, hex_prefix, variant, err) == 0)
 		return 0;
 	return other && err->kind == ERR_NOT_FOUND
-		       ? tag_resolve(control->db, template->id, other, "", variant, err)
+		       ? tag_resolve(control->db, template_id, other, "", variant, err)
 		       : -1;
+}
+
+/* Services that are up already fix the size. */
+int templates_settle_size(const struct template *template, const struct variant *variant,
+			  const struct resources *asked, struct resources *size, struct error *err)
+{
+	struct resources usual = resources_over(&template->size, &variant->size),
+			 wished = resources_over(asked, &usual);
+	*size = variant->snapshot_id[0] ? variant->size : resources_or_default(&wished);
+	if (resources_agree(asked, size))
+		return 0;
+	return error_field(err, "resources",
+			   "this template's services were started with %d vCPU, %d MiB and a %d "
+			   "MiB disk; build it again for another size",
+			   (int)variant->size.vcpu, (int)variant->size.memory_mib,
+			   (int)variant->size.disk_mib);
 }
 
 static struct owner owner_of_key(const struct template_key *key)

@@ -22,6 +22,13 @@ int templates_resolve(struct control *control, const char *org_id, const struct 
 		      const struct template_ref *ref, struct template *template,
 		      struct variant *variant, struct error *err);
 
+int templates_resolve_tag(struct control *control, const char *template_id, const char *tag,
+			  const char *hex_prefix, struct variant *variant, struct error *err);
+
+/* The size of a sandbox of it. `asked` may have parts that are UNSET or 0. */
+int templates_settle_size(const struct template *template, const struct variant *variant,
+			  const struct resources *asked, struct resources *size, struct error *err);
+
 /* Whose template, and which. */
 struct template_key {
 	const struct caller *caller;

@@ -130,6 +130,15 @@ int cgroup_create(const struct cgroups *all, const char *name, const struct cgro
 	return 0;
 }
 
+int cgroup_set_yielding(const struct cgroups *all, const char *name, bool yields, struct error *err)
+{
+	if (all->version == 1)
+		return file_set(all->dirs[CPU], path_of("%s/cpu.shares", name).text, err, "%d",
+				yields ? 2 : 1024);
+	return file_set(all->dirs[CPU], path_of("%s/cpu.weight", name).text, err, "%d",
+			yields ? 1 : 100);
+}
+
 int cgroup_remove(const struct cgroups *all, const char *name, struct error *err)
 {
 	for (size_t i = COUNT(all->dirs); i-- > 0;)

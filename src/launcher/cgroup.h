@@ -25,6 +25,8 @@ bool cgroups_remove_if_empty(const struct cgroups *all);
 
 int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
 		  struct error *err);
+int cgroup_set_yielding(const struct cgroups *all, const char *name, bool yields,
+			struct error *err);
 int cgroup_remove(const struct cgroups *all, const char *name, struct error *err);
 struct cgroup_usage {
 	uint64_t memory_bytes, tasks;

@@ -202,6 +202,12 @@ static int measure(struct call *call, struct error *err)
 			      &call->reply->fields, err);
 }
 
+static int weigh(struct call *call, struct error *err)
+{
+	return cgroup_set_yielding(&call->launcher->cgroups, cgroup_name(call).text,
+				   field_get_u64(call->fields, LF_YIELDS), err);
+}
+
 static pid_t gateway_pid(const struct call *call)
 {
 	return cgroup_process_of(&call->launcher->cgroups, cgroup_name(call).text,
@@ -268,7 +274,7 @@ static const struct {
 	[LAUNCHER_START] = { start, false },       [LAUNCHER_OPEN] = { open_cell, true },
 	[LAUNCHER_MEMORY] = { open_memory, true }, [LAUNCHER_KILL] = { kill_cell, true },
 	[LAUNCHER_RELEASE] = { release, true },    [LAUNCHER_GATEWAY] = { start_gateway, true },
-	[LAUNCHER_USAGE] = { measure, true },
+	[LAUNCHER_USAGE] = { measure, true },      [LAUNCHER_WEIGH] = { weigh, true },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

@@ -1,5 +1,6 @@
 #include "node/capacity.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
@@ -29,20 +30,34 @@ uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size
 	       (driver ? driver : &qemu_driver)->overhead_mib;
 }
 
+uint64_t capacity_available_memory_mib(void)
+{
+	return meminfo_mib("MemAvailable:");
+}
+
+static int check_memory(const struct capacity *capacity, uint64_t cost_mib, struct error *err)
+{
+	if (capacity->promised_mib + cost_mib > capacity->memory_mib)
+		error_set(err, ERR_CAPACITY,
+			  "no room for %" PRIu64 " MiB: sandboxes hold %" PRIu64
+			  " of the server's %" PRIu64 " MiB",
+			  cost_mib, capacity->promised_mib, capacity->memory_mib);
+	else if (capacity_available_memory_mib() < cost_mib)
+		error_set(err, ERR_CAPACITY, "the host is short of memory");
+	else
+		return 0;
+	err->number = ENOMEM;
+	return -1;
+}
+
 int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err)
 {
 	if (capacity->sandboxes >= capacity->max_sandboxes)
 		return error_set(err, ERR_CAPACITY,
 				 "the server runs as many sandboxes as it may (%" PRIu64 ")",
 				 capacity->max_sandboxes);
-	if (capacity->promised_mib + cost_mib > capacity->memory_mib)
-		return error_set(err, ERR_CAPACITY,
-				 "no room for %" PRIu64 " MiB: sandboxes hold %" PRIu64
-				 " of the server's %" PRIu64 " MiB",
-				 cost_mib, capacity->promised_mib, capacity->memory_mib);
-	if (meminfo_mib("MemAvailable:") < cost_mib)
-		return error_set(err, ERR_CAPACITY, "the host is short of memory");
-	return capacity_check_disk(capacity, 0, err);
+	return capacity_check_disk(capacity, 0, err) < 0 ? -1
+							 : check_memory(capacity, cost_mib, err);
 }
 
 uint64_t capacity_free_disk_mib(void)

@@ -16,6 +16,7 @@ uint64_t capacity_default_memory_mib(void);
 uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size *size);
 
 int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err);
+uint64_t capacity_available_memory_mib(void);
 uint64_t capacity_free_disk_mib(void);
 int capacity_check_disk(const struct capacity *capacity, uint64_t needed_mib,
 			struct error *err); /* on top of the reserve */

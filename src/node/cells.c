@@ -170,6 +170,15 @@ int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *mem
 			 (int *[]){ &memory->maps, &memory->pagemap, &memory->mem }, 3, err);
 }
 
+int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct error *err)
+{
+	scoped(packet) request = { 0 }, reply = { 0 };
+	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_WEIGH);
+	field_put_text(&request.fields, LF_ID, id);
+	field_put_u64(&request.fields, LF_YIELDS, yields);
+	return ask(cells, &request, &reply, err);
+}
+
 int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };

@@ -33,6 +33,8 @@ int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, st
 int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *memory,
 		      struct error *err);
 
+int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct error *err);
+
 struct node_usage;
 int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err);
 

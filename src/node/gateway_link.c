@@ -202,12 +202,17 @@ int gateway_await(struct instance *instance, struct error *err)
 	return 0;
 }
 
-int gateway_enforce(struct instance *instance, struct error *err)
+void gateway_announce(struct instance *instance)
 {
 	struct gateway_link *link = &instance->gateway;
 	link->wanted++;
-	if (link->stream && send_policy(instance, err) < 0 && link->stream)
+	if (link->stream && send_policy(instance, &(struct error){ 0 }) < 0 && link->stream)
 		stream_abort(link->stream);
+}
+
+int gateway_enforce(struct instance *instance, struct error *err)
+{
+	gateway_announce(instance);
 	return gateway_await(instance, err);
 }
 

@@ -23,6 +23,7 @@ struct gateway_link {
 
 void gateway_supervise(struct instance *instance); /* takes over a gateway, or starts one */
 int gateway_await(struct instance *instance, struct error *err);
+void gateway_announce(struct instance *instance); /* a new policy; the next does that and waits */
 int gateway_enforce(struct instance *instance, struct error *err);
 bool gateway_count(struct instance *instance,
 		   struct flow_counters *counters); /* false without an answer */

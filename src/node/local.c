@@ -63,6 +63,9 @@ static const struct node_ops local_ops = {
 	.enforce = enforce,
 	.describe = describe,
 	.inspect = local_inspect,
+	.stock = local_stock,
+	.count_spares = local_count_spares,
+	.claim = local_claim,
 	.reserve = local_reserve,
 	.create = local_create,
 	.change = local_change,
@@ -108,12 +111,13 @@ static int remove_scaffolding(struct local_node *local, const struct strings *id
 	return 0;
 }
 
-static int recover(struct local_node *local, struct error *err)
+static int recover(struct local_node *local, const struct local_options *options, struct error *err)
 {
 	scoped(strings) cells = { 0 }, folders = { 0 };
 	if (folder_ensure(AT_FDCWD, MACHINES, 0700, err) < 0 ||
 	    folder_ensure(AT_FDCWD, TEMPLATES, 0700, err) < 0 ||
 	    folder_ensure(AT_FDCWD, SNAPSHOTS, 0700, err) < 0 ||
+	    pool_recover(&local->host, options->is_recorded, options->context, err) < 0 ||
 	    cells_list(local->host.cells, &cells, err) < 0 ||
 	    remove_scaffolding(local, &cells, err) < 0 ||
 	    folder_list(AT_FDCWD, MACHINES, &folders, err) < 0 ||
@@ -151,7 +155,8 @@ struct node *local_node_open(const struct local_options *options, struct error *
 	};
 	if (!local.host.cells ||
 	    gateway_kit_assemble(&options->gateway, &local.host.gateway_kit, err) < 0 ||
-	    recover(&local, err) < 0 || fiber_spawn(local_watch_disk, &local, err) < 0)
+	    recover(&local, options, err) < 0 || fiber_spawn(pool_tend, &local, err) < 0 ||
+	    fiber_spawn(local_watch_disk, &local, err) < 0)
 		return NULL;
 	return &local.node;
 }
@@ -238,11 +243,12 @@ uint64_t local_node_leave(struct node *node)
 	scoped(strings) cells = { 0 };
 	struct error err;
 	local->host.leaving = true;
+	pool_close(local);
 	if (cells_list(local->host.cells, &cells, &err) < 0)
 		return local->capacity.sandboxes;
 	uint64_t sandboxes = 0;
 	for (size_t i = 0; i < cells.count; i++) {
-		if (is_sandbox(cells.items[i]))
+		if (is_sandbox(cells.items[i]) && !pool_has_marked(cells.items[i]))
 			sandboxes++;
 		else if (cells_destroy(local->host.cells, cells.items[i], &err) < 0)
 			log_warning("%s: %s", cells.items[i], err.text);

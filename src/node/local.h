@@ -22,6 +22,8 @@ struct local_options {
 	struct vm_rates rates;
 	struct gateway_options gateway;
 	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
+	bool (*is_recorded)(void *context, const char *sandbox); /* true if in doubt */
+	void *context;
 };
 
 /* Takes over the sandboxes that an earlier daemon left running. */

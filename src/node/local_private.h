@@ -7,12 +7,14 @@
 
 #include "node/capacity.h"
 #include "node/local.h"
+#include "node/pool.h"
 #include "node/template_cache.h"
 
 /* A sandbox that holds capacity. One that is suspended or stopped is only a folder. */
 struct resident {
 	struct machine machine;
 	uint64_t memory_mib;
+	bool is_spare;    /* claimed, and not yet handed over */
 	struct stat disk; /* at the last look, while the host's disk is low; else zero */
 	UT_hash_handle hh;
 };
@@ -23,6 +25,7 @@ struct local_node {
 	struct template_cache templates;
 	struct capacity capacity;
 	struct resident *residents;
+	struct pool pool;
 	struct platform platform;
 	struct digest imager; /* its bundle */
 	bool ready;
@@ -36,6 +39,8 @@ static inline struct local_node *local_of(struct node *node)
 
 /* local_sandboxes.c */
 struct resident *resident_find(struct local_node *local, const char *id);
+struct resident *resident_admit(struct local_node *local, const struct machine *machine,
+				struct error *err); /* if there is room */
 int local_adopt(struct local_node *local, const char *id, struct error *err);
 int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err);
 int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err);

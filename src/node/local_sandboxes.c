@@ -26,8 +26,8 @@ static struct resident *admit(struct local_node *local, const struct machine *ma
 	return resident;
 }
 
-static struct resident *admit_if_room(struct local_node *local, const struct machine *machine,
-				      struct error *err)
+struct resident *resident_admit(struct local_node *local, const struct machine *machine,
+				struct error *err)
 {
 	if (capacity_check(&local->capacity, cost_of(machine), err) < 0)
 		return NULL;
@@ -85,7 +85,7 @@ int local_reserve(struct node *node, const char *id, const struct vm_size *size,
 	struct local_node *local = local_of(node);
 	struct machine machine = machine_of(&local->host, id);
 	machine.files.manifest = (struct manifest){ .platform = local->platform, .size = *size };
-	return resident_find(local, id) || admit_if_room(local, &machine, err) ? 0 : -1;
+	return resident_find(local, id) || resident_admit(local, &machine, err) ? 0 : -1;
 }
 
 void local_await_platform(struct local_node *local)
@@ -113,6 +113,20 @@ static int create_from_snapshot(struct local_node *local, struct machine *machin
 	return machine_boot(machine, err);
 }
 
+/* One that has gone bad on its shelf costs only the time of a plain create. */
+static bool hand_over_spare(struct resident *resident)
+{
+	struct error err;
+	if (!resident->is_spare)
+		return false;
+	resident->is_spare = false;
+	pool_unmark(resident->machine.id);
+	if (machine_hand_over(&resident->machine, &err) == 0)
+		return true;
+	log_warning("%s: its spare is of no use: %s", resident->machine.id, err.text);
+	return false;
+}
+
 /* No command has run in a sandbox whose create is unfinished, so a second try starts afresh. */
 static int create(struct local_node *local, const char *id, const struct node_source *source,
 		  struct error *err)
@@ -120,6 +134,8 @@ static int create(struct local_node *local, const char *id, const struct node_so
 	if (local_reserve(&local->node, id, &source->size, err) < 0)
 		return -1;
 	local_await_platform(local);
+	if (hand_over_spare(resident_find(local, id)))
+		return 0;
 	struct machine *machine = &resident_find(local, id)->machine;
 	machine->files.manifest =
 		(struct manifest){ .platform = local->platform, .size = source->size };
@@ -159,7 +175,7 @@ static struct machine *make_resident(struct local_node *local, struct machine *m
 		return machine;
 	if (manifest_load(machine->files.folder, &machine->files.manifest, err) < 0)
 		return NULL;
-	struct resident *resident = admit_if_room(local, machine, err);
+	struct resident *resident = resident_admit(local, machine, err);
 	return resident ? &resident->machine : NULL;
 }
 
@@ -220,6 +236,8 @@ int local_change(struct node *node, const char *id, enum node_change change, str
 	struct resident *resident = resident_find(local, id);
 	struct machine on_disk = machine_of(&local->host, id);
 	int result = apply(local, resident ? &resident->machine : &on_disk, change, err);
+	if (result == 0 && change == NODE_DESTROY)
+		pool_unmark(id);
 	dismiss_unless_running(local, id);
 	return result;
 }

@@ -9,6 +9,9 @@
 
 #define BOOT_TIMEOUT MINUTES(3)
 #define AGENT_TIMEOUT SECONDS(30)
+#define SPARE_TIMEOUT SECONDS(5)
+#define WARMING_ROUNDS 2
+#define TRIFLE_READS_MAX 16
 
 struct machine machine_of(struct host *host, const char *id)
 {
@@ -49,7 +52,10 @@ static int launch(struct machine *machine, bool restoring, struct error *err)
 {
 	machine->instance =
 		instance_launch(machine->host, machine->id, &machine->files, restoring, err);
-	return machine->instance ? 0 : -1;
+	if (!machine->instance)
+		return -1;
+	return machine->yields ? cells_set_yielding(machine->host->cells, machine->id, true, err)
+			       : 0;
 }
 
 static void put_identity(const char *machine_id, struct buffer *fields)
@@ -121,22 +127,86 @@ static int make_durable(void *files, struct error *err)
 	return files_spend_snapshot(files, err) < 0 ? -1 : files_sync(files, err);
 }
 
-int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
-		  struct error *err)
+int machine_load(struct machine *machine, const char *source_folder, struct error *err)
 {
-	HOLD_GATE(&machine->host->restoring);
 	machine->files.source_folder = source_folder;
 	if (host_clone(machine->host, files_clone, &machine->files, err) < 0 ||
 	    launch(machine, true, err) < 0)
 		return abandon_start(machine, err);
 	struct vm *vm = &machine->instance->vm;
 	if (fiber_offload(make_durable, &machine->files, err) < 0 ||
-	    vm->driver->load(vm, err) < 0 || gateway_await(machine->instance, err) < 0 ||
-	    vm->driver->resume(vm, err) < 0 ||
-	    refresh_guest(machine, NEW_IDENTITY | (is_template ? 0 : NEW_GATEWAY), AGENT_TIMEOUT,
-			  err) < 0)
+	    vm->driver->load(vm, err) < 0 || gateway_await(machine->instance, err) < 0)
 		return abandon_start(machine, err);
 	return 0;
+}
+
+static int set_going(struct machine *machine, unsigned news, struct error *err)
+{
+	struct vm *vm = &machine->instance->vm;
+	if (vm->driver->resume(vm, err) < 0 ||
+	    refresh_guest(machine, NEW_IDENTITY | news, AGENT_TIMEOUT, err) < 0)
+		return abandon_start(machine, err);
+	return 0;
+}
+
+int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
+		  struct error *err)
+{
+	struct gate nobody_waits = { 0 };
+	HOLD_GATE(machine->yields ? &nobody_waits : &machine->host->restoring);
+	return machine_load(machine, source_folder, err) < 0
+		       ? -1
+		       : set_going(machine, is_template ? 0 : NEW_GATEWAY, err);
+}
+
+/* An image need not have a shell. */
+static int run_trifle(struct machine *machine, struct error *err)
+{
+	struct id id = id_new("warm_");
+	int64_t deadline = deadline_in(AGENT_TIMEOUT);
+	scoped(agent_call) spawn = { .type = AGENT_SPAWN };
+	field_put_text(&spawn.request, AF_ID, id.text);
+	field_put_texts(&spawn.request, AF_ARG,
+			&(struct strings){ (char **)STRINGS("sh", "-c", "echo warm"), 3 });
+	if (instance_ask(machine->instance, &spawn, deadline, err) < 0)
+		return spawn.refused ? 0 : -1;
+	for (uint64_t after = 0; after < TRIFLE_READS_MAX; after++) {
+		scoped(agent_call) read = { .type = AGENT_READ };
+		field_put_text(&read.request, AF_ID, id.text);
+		field_put_u64(&read.request, AF_AFTER, after);
+		if (instance_ask(machine->instance, &read, deadline, err) < 0)
+			return -1;
+		if (field_get(buffer_bytes(&read.reply), AF_PROCESS).len)
+			return 0;
+	}
+	return error_set(err, ERR_PRECONDITION, "its sh does not end");
+}
+
+/* What a first command and a hand-over touch gets paged in and, if emulated, translated. */
+int machine_warm(struct machine *machine, struct error *err)
+{
+	for (int round = 0; round < WARMING_ROUNDS; round++)
+		if (run_trifle(machine, err) < 0 ||
+		    refresh_guest(machine, 0, AGENT_TIMEOUT, err) < 0)
+			return -1;
+	return 0;
+}
+
+int machine_stop_yielding(struct machine *machine, struct error *err)
+{
+	machine->yields = false;
+	return cells_set_yielding(machine->host->cells, machine->id, false, err);
+}
+
+/* A warmed guest runs nothing yet, so it need not wait for its gateway. */
+int machine_hand_over(struct machine *machine, struct error *err)
+{
+	bool is_running = machine->accepting;
+	gateway_announce(machine->instance);
+	if ((is_running && refresh_guest(machine, 0, SPARE_TIMEOUT, err) < 0) ||
+	    gateway_await(machine->instance, err) < 0)
+		return -1;
+	return is_running ? 0 : set_going(machine, NEW_GATEWAY, err);
 }
 
 int machine_flush_disk(struct machine *machine, struct error *err)

@@ -10,6 +10,7 @@ struct machine {
 	struct machine_files files;
 	struct instance *instance; /* NULL while no VMM runs */
 	bool accepting;            /* it runs, and has its time and identity */
+	bool yields;               /* it starts on processor time that no other machine wants */
 };
 
 struct machine machine_of(struct host *host, const char *id);
@@ -19,6 +20,13 @@ int machine_boot(struct machine *machine, struct error *err); /* from its disk a
 /* From the folder of a suspended machine. A failure may leave files. */
 int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
 		  struct error *err);
+/* A spare is either loaded and left paused, or cloned and then warmed. Handing it over gives it
+ * its owner's policy, the time and fresh entropy. */
+int machine_load(struct machine *machine, const char *source_folder, struct error *err);
+int machine_warm(struct machine *machine, struct error *err);
+int machine_stop_yielding(struct machine *machine, struct error *err);
+int machine_hand_over(struct machine *machine, struct error *err);
+
 /* Runs a step that clones the source's disk into `files`, if the host has room for that. */
 int host_clone(struct host *host, int (*step)(void *files, struct error *),
 	       struct machine_files *files, struct error *err);

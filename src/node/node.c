@@ -4,6 +4,12 @@
 
 const struct vm_size default_vm_size = { .vcpu = 1, .memory_mib = 512, .disk_mib = 10240 };
 
+bool spare_orders_alike(const struct spare_order *a, const struct spare_order *b)
+{
+	return text_equal(a->image.hex, b->image.hex) && text_equal(a->snapshot, b->snapshot) &&
+	       memcmp(&a->size, &b->size, sizeof(a->size)) == 0;
+}
+
 void process_spec_clear(struct process_spec *spec)
 {
 	strings_clear(&spec->argv);

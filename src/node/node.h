@@ -52,6 +52,18 @@ struct node_source {
 	bool is_fresh;        /* the snapshot was taken for this, and needs no checking */
 };
 
+/* Machines to have ready, as for a create from a template. */
+struct spare_order {
+	struct digest image;
+	char snapshot[ID_SIZE]; /* with its services up; may be empty */
+	struct vm_size size;
+	uint64_t count;
+};
+
+struct spare_tally {
+	uint64_t ready, warming, claimed, missed;
+};
+
 struct snapshot_order {
 	const char *id;
 	bool with_memory; /* if the sandbox has any */
@@ -190,6 +202,13 @@ struct node_ops {
 	int (*inspect)(struct node *, const char *sandbox, struct node_report *report,
 		       struct error *);
 
+	/* The orders replace all earlier ones. A claim does not wait: if there is a spare and room,
+	 * it reserves that, and `id` is what the sandbox must be called. */
+	void (*stock)(struct node *, const struct spare_order *orders, size_t count);
+	void (*count_spares)(struct node *, const struct spare_order *, struct spare_tally *);
+	bool (*claim)(struct node *, const struct spare_order *, struct id *id);
+
+	/* For a lack of memory, the error's number is ENOMEM. */
 	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
 	int (*reserve)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
 	int (*create)(struct node *, const char *sandbox, const struct node_source *,
@@ -240,6 +259,8 @@ struct node_ops {
 
 extern const struct vm_size default_vm_size;
 
+bool spare_orders_alike(const struct spare_order *a,
+			const struct spare_order *b); /* but for the count */
 void process_spec_clear(struct process_spec *spec);
 void process_list_clear(struct process_list *list);
 void process_output_clear(struct process_output *output);

@@ -37,6 +37,15 @@ int activity_set_due(struct db *db, const char *sandbox_id, int64_t due_at, stru
 			  PARAMS(TEXT(sandbox_id), INT(due_at)), err);
 }
 
+int activity_list_idle_in_memory(struct db *db, int64_t since, struct strings *sandbox_ids,
+				 struct error *err)
+{
+	return db_texts(db,
+			"SELECT id FROM sandboxes JOIN activity ON sandbox_id = id WHERE state IN "
+			"('running', 'paused') AND accessed_at <= $1 ORDER BY accessed_at",
+			PARAMS(INT(since)), sandbox_ids, err);
+}
+
 int activity_list_due(struct db *db, int64_t now, struct strings *sandbox_ids, struct error *err)
 {
 	return db_texts(

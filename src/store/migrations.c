@@ -209,6 +209,16 @@ static const char *const *const migrations[] = {
 	" key_id TEXT NOT NULL REFERENCES api_keys (id), PRIMARY KEY (sandbox_id, key_id))",
 	"ALTER TABLE secrets ADD metadata TEXT NOT NULL DEFAULT '{}'",
 	"ALTER TABLE builds ADD log_lines_lost BIGINT NOT NULL DEFAULT 0"),
+
+	STRINGS(
+	"ALTER TABLE sandboxes ADD place TEXT",
+	"CREATE INDEX sandboxes_in_order ON sandboxes (org_id, coalesce(place, id))",
+	"DROP INDEX sandboxes_by_org",
+	"CREATE TABLE warm_pools ("
+	"  id TEXT PRIMARY KEY, template_id TEXT NOT NULL REFERENCES templates (id) ON DELETE CASCADE,"
+	"  template_name TEXT NOT NULL, tag TEXT, hex_prefix TEXT, vcpu BIGINT NOT NULL,"
+	"  memory_mib BIGINT NOT NULL, disk_mib BIGINT NOT NULL, target BIGINT NOT NULL,"
+	"  is_enabled BIGINT NOT NULL)"),
 };
 // clang-format on
 

@@ -1,5 +1,7 @@
 #include "store/sandboxes.h"
 
+#define PLACE "coalesce(place, id)"
+
 const char *const sandbox_state_names[SANDBOX_STATE_COUNT + 1] = {
 	[SANDBOX_CREATING] = "creating",   [SANDBOX_RUNNING] = "running",
 	[SANDBOX_PAUSING] = "pausing",     [SANDBOX_PAUSED] = "paused",
@@ -30,6 +32,7 @@ static const struct column sandbox_columns[] = {
 	{ "network_policy", COLUMN_JSON, POINTER(sandbox, network_policy) },
 	{ "idle_policy", COLUMN_JSON, POINTER(sandbox, idle_policy) },
 	{ "snapshot_schedule", COLUMN_JSON, POINTER(sandbox, snapshot_schedule) },
+	{ "place", COLUMN_ARRAY, MEMBER(sandbox, place) },
 	{ "parent_id", COLUMN_ARRAY, MEMBER(sandbox, parent_id) },
 	SCOPE_COLUMNS(sandbox, scope),
 	{ "key_id", COLUMN_ARRAY, MEMBER(sandbox, key_id) },
@@ -58,10 +61,10 @@ int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 {
 	const char *from = page->after[0] || page->oldest_first ? page->after : "z";
 	return table_list(db, &sandbox_table,
-			  page->oldest_first ? "WHERE org_id = $1 AND " WITHIN_SCOPE
-					       " AND id > $4 ORDER BY id LIMIT $5"
-					     : "WHERE org_id = $1 AND " WITHIN_SCOPE
-					       " AND id < $4 ORDER BY id DESC LIMIT $5",
+			  page->oldest_first ? "WHERE org_id = $1 AND " WITHIN_SCOPE " AND " PLACE
+					       " > $4 ORDER BY " PLACE " LIMIT $5"
+					     : "WHERE org_id = $1 AND " WITHIN_SCOPE " AND " PLACE
+					       " < $4 ORDER BY " PLACE " DESC LIMIT $5",
 			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user), TEXT(from),
 				 INT(page->limit)),
 			  sandboxes, err);

@@ -39,8 +39,14 @@ struct sandbox {
 	json_t *env, *metadata, *network_policy, *idle_policy;
 	json_t *snapshot_schedule; /* {}, or interval_ms, keep, with_memory and since */
 	char parent_id[ID_SIZE];
+	char place[ID_SIZE]; /* in lists, if its id is a spare's and so older than it is */
 	int64_t created_at, updated_at;
 };
+
+static inline const char *sandbox_place(const struct sandbox *sandbox)
+{
+	return sandbox->place[0] ? sandbox->place : sandbox->id;
+}
 
 void sandbox_clear(struct sandbox *sandbox);
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err);

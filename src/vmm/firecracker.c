@@ -1,8 +1,8 @@
 /* Firecracker, through the HTTP API that its firecracker.yaml specifies. The agent's stream is a
  * vsock connection, which is reset by every snapshot and every resume.
  *
- * boot() defines the machine that snapshots hold: changing a device means a new manifest format
- * (node/manifest.h). */
+ * A snapshot holds the devices that boot() defined. What load() says of them must suit every
+ * snapshot, or it takes a new manifest format (node/manifest.h). */
 #include "base/file.h"
 #include "base/json.h"
 #include "http/message.h"
@@ -141,6 +141,13 @@ static int hide_virtualisation(struct vm *vm, struct error *err)
 	return put(vm, "/cpu-config", json_pack("{s[oo]}", "cpuid_modifiers", vmx, svm), err);
 }
 
+/* The balloon is never inflated: it only lets the guest say which memory it has freed. */
+static int add_balloon(struct vm *vm, struct error *err)
+{
+	return put(vm, "/balloon", json_pack("{si sb sb}",
+			"amount_mib", 0, "deflate_on_oom", false, "free_page_reporting", true), err);
+}
+
 static int boot(struct vm *vm, struct error *err)
 {
 	if (put(vm, "/machine-config", json_pack("{sI sI sb sb}",
@@ -152,7 +159,7 @@ static int boot(struct vm *vm, struct error *err)
 			"kernel_image_path", "/" VM_KERNEL,
 			"initrd_path", "/" VM_INITRAMFS,
 			"boot_args", GUEST_KERNEL_ARGUMENTS " reboot=k airlock_link=vsock"), err) < 0 ||
-	    hide_virtualisation(vm, err) < 0 || add_drives(vm, err) < 0 ||
+	    hide_virtualisation(vm, err) < 0 || add_drives(vm, err) < 0 || add_balloon(vm, err) < 0 ||
 	    put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
 			"iface_id", INTERFACE,
 			"host_dev_name", CELL_TAP,

@@ -2,7 +2,7 @@
  * answers. The daemon never names a host path: it passes descriptors of files that it owns. */
 #pragma once
 
-#define LAUNCHER_VERSION 2
+#define LAUNCHER_VERSION 3
 #define LAUNCHER_SOCKET_FD 3
 #define LAUNCHER_LOCK_FD 4
 
@@ -38,7 +38,8 @@ enum launcher_request {
 	/* ID, ARG..., GRANT... with a descriptor each, and then the gateway's. If the cell has a
 	 * gateway, that one is killed, and the answer is EBUSY until it is gone. */
 	LAUNCHER_GATEWAY = 8,
-	LAUNCHER_USAGE = 9, /* ID -> CPU_USEC, MEMORY_BYTES, TASKS, GUEST_SENT, GUEST_RECEIVED */
+	LAUNCHER_USAGE = 9,  /* ID -> CPU_USEC, MEMORY_BYTES, TASKS, GUEST_SENT, GUEST_RECEIVED */
+	LAUNCHER_WEIGH = 10, /* ID, YIELDS: the least share of the processors, or the usual */
 };
 
 enum launcher_field {
@@ -60,6 +61,7 @@ enum launcher_field {
 	LF_TASKS = 16,
 	LF_GUEST_SENT = 17,
 	LF_GUEST_RECEIVED = 18,
+	LF_YIELDS = 19,
 };
 
 enum grant_access { GRANT_READ = 0, GRANT_WRITE = 1, GRANT_EXECUTE = 2 };

@@ -17,6 +17,9 @@ VMM = os.environ.get("AIRLOCK_TEST_VMM", "qemu")
 ACCEL = os.environ.get("AIRLOCK_TEST_ACCEL", "tcg")
 FIRECRACKER = os.environ.get("AIRLOCK_TEST_FIRECRACKER") or None
 
+# Many tests count what is left on the host, so only those that ask for spares get them.
+POOL = os.environ.get("AIRLOCK_TEST_POOL", "0")
+
 # The lab is an emulated machine with VMs inside, and many times slower.
 IN_LAB = "AIRLOCK_TEST_LAB" in os.environ
 PATIENCE = 8 if IN_LAB else 1
@@ -94,7 +97,8 @@ class Server:
         firecracker = ["--firecracker", FIRECRACKER] if FIRECRACKER else []
         return [
             *("serve", "--data-dir", self.data, "--guest-dir", ROOT / "build/guest"),
-            *("--listen", "127.0.0.1:0", "--vmm", VMM, "--accel", ACCEL, *firecracker, *flags),
+            *("--listen", "127.0.0.1:0", "--vmm", VMM, "--accel", ACCEL, *firecracker),
+            *("--pool", POOL, *flags),
         ]
 
     def start(self, *flags, env=None, verify=True, wrapper=(), build=BUILD):

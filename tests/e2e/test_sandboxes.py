@@ -3,7 +3,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import ACCEL, VMM, cgroups_of, eventually, is_running, vmm_pid
+import pytest
+from harness import ACCEL, VMM, cgroups_of, eventually, is_running, status_of, vmm_pid
 
 from client import WAIT, details, expect
 
@@ -72,6 +73,21 @@ def test_sandboxes_of_one_template_are_each_their_own(api):
     assert first.sh("cat /etc/hostname") == one[1]
     first.sh("echo mine > /etc/motd")
     assert "mine" not in second.sh("cat /etc/motd")
+
+
+@pytest.mark.skipif(VMM == "qemu", reason="QEMU cannot discard pages of a read-only file")
+def test_memory_that_a_guest_frees_goes_back_to_the_host(sandbox):
+    def held_mib():
+        return int(status_of(vmm_pid(sandbox.id))["RssAnon"][0]) // 1024
+
+    sandbox.sh("echo kept >/dev/shm/note; dd if=/dev/zero of=/dev/shm/big bs=1M count=160")
+    most = held_mib()
+    assert most >= 160
+    sandbox.sh("rm /dev/shm/big")
+    eventually(lambda: held_mib() < most - 120)
+    digest = sandbox.sh("yes | head -c 32M | tee /dev/shm/reused | cksum")
+    sandbox.do("suspend", "wake")
+    assert sandbox.sh("cat /dev/shm/note; cksum </dev/shm/reused") == f"kept\n{digest}"
 
 
 def test_the_clock_is_right(sandbox):

@@ -201,10 +201,15 @@ static int show(struct e2b_call *call, const void *filter, const void *record, j
 	return 0;
 }
 
+static const char *place_of(const void *sandbox)
+{
+	return sandbox_place(sandbox);
+}
+
 int e2b_list(struct e2b_call *call, struct error *err)
 {
 	scoped(filter) filter = { .metadata = json_object() };
-	struct e2b_listing listing = { "sbx_", fetch, show, &filter };
+	struct e2b_listing listing = { "sbx_", fetch, show, &filter, .place_of = place_of };
 	return read_filter(call->query, &filter, &listing.oldest_first, err) < 0
 		       ? -1
 		       : e2b_reply_page(call, &listing, err);
@@ -241,7 +246,7 @@ int e2b_metrics(struct e2b_call *call, struct error *err)
 	json_t *views = json_array();
 	for (const struct usage_sample *sample = history->samples;
 	     sample < history->samples + history->count; sample++)
-		if ((int64_t)sample->time_ms / 1000 >= start &&
+		if ((int64_t)sample->time_ms / 1000 >= greater(start, sandbox.created_at / 1000) &&
 		    (int64_t)sample->time_ms / 1000 <= end)
 			json_array_append_new(views, sample_view(&sandbox, sample));
 	return e2b_reply(call, 200, views);

@@ -44,7 +44,8 @@ int e2b_reply_page(struct e2b_call *call, const struct e2b_listing *listing, str
 		for (size_t i = 0; i < batch.count; i++) {
 			const char *record = (char *)batch.items + i * batch.table->record_size;
 			json_auto_t *view = NULL;
-			text_copy(page.after, record);
+			text_copy(page.after,
+				  listing->place_of ? listing->place_of(record) : record);
 			if (listing->show(call, listing->filter, record, &view, err) < 0)
 				return -1;
 			if (view && json_array_size(views) == most) {
@@ -53,7 +54,7 @@ int e2b_reply_page(struct e2b_call *call, const struct e2b_listing *listing, str
 				return e2b_reply(call, 200, json_incref(views));
 			}
 			if (view && json_array_append(views, view) == 0)
-				text_copy(last_shown.text, record);
+				text_copy(last_shown.text, page.after);
 		}
 	}
 	return e2b_reply(call, 200, json_incref(views));

@@ -4,7 +4,6 @@
 #include "api/e2b/call.h"
 #include "store/table.h"
 
-/* The records must begin with their ids. */
 struct e2b_listing {
 	const char *id_prefix;
 	int (*fetch)(struct e2b_call *, const struct page *, struct records *, struct error *);
@@ -13,6 +12,8 @@ struct e2b_listing {
 		    struct error *);
 	const void *filter;
 	bool oldest_first;
+	const char *(*place_of)(
+		const void *record); /* if that is not the id, with which it begins */
 };
 
 int e2b_reply_page(struct e2b_call *call, const struct e2b_listing *listing, struct error *err);

@@ -22,6 +22,7 @@ handler create_template, list_templates, get_template, update_template, delete_t
 handler set_tag, delete_tag, delete_variant, prune_templates;
 handler start_build, get_build, upload_context, cancel_build;
 handler create_secret, list_secrets, get_secret, rotate_secret, revoke_secret, refuse_reference;
+handler put_pool, list_pools, delete_pool;
 handler create_org, list_orgs, create_key, list_keys, revoke_key;
 
 handler create_snapshot, list_snapshots, get_snapshot, delete_snapshot, schedule_snapshots;

@@ -29,6 +29,7 @@ struct route {
 #define BUILD "/v1/builds/{bld_}"
 #define SHARED "/admin/api" TEMPLATE
 #define ORGS "/admin/api/v1/orgs"
+#define POOLS "/admin/api/v1/warm-pools"
 
 // clang-format off
 static const struct route routes[] = {
@@ -145,6 +146,9 @@ static const struct route routes[] = {
 	{ "DELETE", SHARED "/variants/{}",         ADMIN_KEY,    delete_variant, SHARED_TEMPLATE },
 	{ "POST",   SHARED "/builds",              ADMIN_KEY,    start_build, SHARED_TEMPLATE },
 	{ "GET",    SHARED "/builds/{bld_}",       ADMIN_KEY,    get_build, SHARED_TEMPLATE },
+	{ "PUT",    POOLS,                         ADMIN_KEY,    put_pool },
+	{ "GET",    POOLS,                         ADMIN_KEY,    list_pools },
+	{ "DELETE", POOLS "/{pool_}",              ADMIN_KEY,    delete_pool },
 	{ "POST",   ORGS,                          ADMIN_KEY,    create_org },
 	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs },
 	{ "POST",   ORGS "/{}/api-keys",           ADMIN_KEY,    create_key },

@@ -225,8 +225,8 @@ int list_sandboxes(struct request *request, struct error *err)
 		return -1;
 	const struct sandbox *sandboxes = found.items;
 	for (size_t i = 0;
-	     i < found.count &&
-	     pager_add(&pager, sandboxes[i].id, sandbox_view(request->control, &sandboxes[i]));)
+	     i < found.count && pager_add(&pager, sandbox_place(&sandboxes[i]),
+					  sandbox_view(request->control, &sandboxes[i]));)
 		i++;
 	return pager_reply(&pager, request);
 }

@@ -1,0 +1,64 @@
+"""Times a command through the API, beside the same agent with nothing in front of it."""
+
+import itertools
+import socket
+import struct
+from pathlib import Path
+
+from bench.bare_qemu import BareQemu
+from bench.create import ECHO
+from bench.server import Server
+from bench.timing import measure, report, timed
+
+ROUNDS = 300
+
+# src/wire/agent_protocol.h
+DONE, SPAWN, READ = 1, 4, 5
+ID, ARG, AFTER, STDOUT, PROCESS = 7, 8, 15, 17, 19
+EPOCH = struct.pack("<Q", 1)
+
+
+def field(number: int, value: bytes) -> bytes:
+    return struct.pack("<HI", number, len(value)) + value
+
+
+def numbers_in(fields: bytes) -> list[int]:
+    found = []
+    while fields:
+        number, length = struct.unpack_from("<HI", fields)
+        found.append(number)
+        fields = fields[6 + length :]
+    return found
+
+
+class BareAgent:
+    def __init__(self, link: socket.socket) -> None:
+        self.link, self.replies, self.numbers = link, link.makefile("rb"), itertools.count()
+
+    def ask(self, kind: int, fields: bytes) -> list[int]:
+        self.link.sendall(struct.pack("<III", len(fields), 1, kind) + fields + EPOCH)
+        length, _, outcome = struct.unpack("<III", self.replies.read(12))
+        if outcome != DONE:
+            raise SystemExit("the agent has refused")
+        return numbers_in(self.replies.read(length + len(EPOCH))[:length])
+
+    def run(self, *argv: str) -> None:
+        name = field(ID, b"proc_%d\0" % next(self.numbers))
+        self.ask(SPAWN, name + b"".join(field(ARG, f"{word}\0".encode()) for word in argv))
+        seen: list[int] = []
+        while PROCESS not in seen:
+            seen += self.ask(READ, name + field(AFTER, struct.pack("<Q", seen.count(STDOUT))))
+
+
+def run(work: Path) -> None:
+    with Server(work) as server:
+        print(server.describe())
+        bare, sandbox = BareQemu(server, work), server.create()
+        bare.reset()
+        with bare.restored() as link:
+            agent = BareAgent(link)
+            contenders = {
+                "bare agent, sh -c 'echo hi'": lambda: timed(lambda: agent.run(*ECHO)),
+                "through the API": lambda: timed(lambda: server.run(sandbox, *ECHO)),
+            }
+            report(measure(contenders, ROUNDS))

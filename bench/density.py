@@ -1,0 +1,73 @@
+"""What idle sandboxes cost the host."""
+
+import os
+import re
+import statistics
+import time
+from pathlib import Path
+
+from bench.create import ECHO
+from bench.server import Server
+
+SANDBOXES = 300
+SAMPLED = 20
+IDLE_SECONDS = 30
+
+
+def processes_of(sandbox: str) -> tuple[int, int]:
+    """Its VMM and its gateway, whose user ids are next to each other."""
+    cgroups, pattern = Path("/sys/fs/cgroup"), f"airlock-*/{sandbox}.*/cgroup.procs"
+    procs = next(iter([*cgroups.glob(pattern), *cgroups.glob(f"cpu/{pattern}")]))
+    by_user = {Path(f"/proc/{pid}").stat().st_uid: int(pid) for pid in procs.read_text().split()}
+    by_user.pop(0, None)
+    vmm, gateway = sorted(by_user)
+    return by_user[vmm], by_user[gateway]
+
+
+def mib_in(path: str, *names: str) -> float:
+    text = Path(path).read_text()
+    return sum(int(re.findall(rf"^{name}: +(\d+)", text, re.M)[0]) for name in names) / 1024
+
+
+def private_mib(pid: int) -> float:
+    return mib_in(f"/proc/{pid}/smaps_rollup", "Private_Clean", "Private_Dirty")
+
+
+def busy_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def report_memory(server: Server, sandboxes: list[str], after: str, daemons_share: float) -> None:
+    pairs = [processes_of(sandbox) for sandbox in sandboxes]
+    vmm, gateway = (statistics.median(map(private_mib, pids)) for pids in zip(*pairs, strict=True))
+    print(
+        f"private MiB each, after {after}: {vmm + gateway + daemons_share:.1f} "
+        f"(VMM {vmm:.1f}, gateway {gateway:.1f}, daemon {daemons_share:.2f})"
+    )
+
+
+def run(work: Path) -> None:
+    with Server(work, "--max-memory", f"{SANDBOXES}G", vmm="auto") as server:
+        print(f"{server.describe()}; {mib_in('/proc/meminfo', 'MemTotal') / 1024:.1f} GiB")
+        available = mib_in("/proc/meminfo", "MemAvailable")
+        daemon = private_mib(server.process.pid)
+        sandboxes = [server.create() for _ in range(SANDBOXES)]
+        for sandbox in sandboxes:
+            server.run(sandbox, *ECHO)
+        taken = available - mib_in("/proc/meminfo", "MemAvailable")
+        print(f"{SANDBOXES} run and answer in {taken:.0f} MiB, the host kernel's share included")
+
+        daemons_share = (private_mib(server.process.pid) - daemon) / SANDBOXES
+        report_memory(server, sandboxes[-SAMPLED:], "sh", daemons_share)
+
+        pids = [server.process.pid, *(pid for each in sandboxes for pid in processes_of(each))]
+        time.sleep(IDLE_SECONDS)
+        before = sum(map(busy_seconds, pids))
+        time.sleep(IDLE_SECONDS)
+        share = (sum(map(busy_seconds, pids)) - before) / IDLE_SECONDS / SANDBOXES
+        print(f"idle: {share:.2%} of a core each, of {os.cpu_count()} cores")
+
+        for sandbox in sandboxes[-SAMPLED:]:
+            server.run(sandbox, "python3", "-c", "print(1)")
+        report_memory(server, sandboxes[-SAMPLED:], "Python", daemons_share)

@@ -1,0 +1,282 @@
+#include "node/pool.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "node/local_private.h"
+
+#define SPARES "spares"
+#define LOOKED_AT_EVERY SECONDS(1)
+#define QUIET_AFTER_CLAIM 50 /* for the new sandbox's first command */
+#define RETRY_AFTER SECONDS(30)
+#define MEMORY_KEPT_FREE_MIB 1024
+
+struct spare {
+	struct machine machine;
+	struct spare *next;
+};
+
+/* Only the pool's fiber frees one. */
+struct shelf {
+	struct spare_order order;
+	struct spare *spares; /* from the oldest */
+	struct spare_tally tally;
+	bool snapshot_is_checked;
+	int64_t retry_at;
+	struct shelf *next;
+};
+
+static struct path mark_of(const char *id)
+{
+	return path_of(SPARES "/%s", id);
+}
+
+bool pool_has_marked(const char *id)
+{
+	return file_exists(AT_FDCWD, mark_of(id).text);
+}
+
+/* A crash may undo this, which is why the record has the last word. */
+void pool_unmark(const char *id)
+{
+	unlink(mark_of(id).text);
+}
+
+static int mark(void *id, struct error *err)
+{
+	if (mknod(mark_of(id).text, S_IFREG | 0600, 0) < 0)
+		return error_sys(err, "mark a spare");
+	return file_sync(AT_FDCWD, SPARES, err);
+}
+
+static int scrap(struct machine *machine, struct error *err)
+{
+	if (machine_destroy(machine, err) < 0)
+		return -1;
+	pool_unmark(machine->id);
+	return 0;
+}
+
+int pool_recover(struct host *host, bool (*is_recorded)(void *context, const char *id),
+		 void *context, struct error *err)
+{
+	scoped(strings) ids = { 0 };
+	if (folder_ensure(AT_FDCWD, SPARES, 0700, err) < 0 ||
+	    folder_list(AT_FDCWD, SPARES, &ids, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids.count; i++) {
+		struct machine machine = machine_of(host, ids.items[i]);
+		if (is_recorded(context, machine.id))
+			pool_unmark(machine.id);
+		else if (scrap(&machine, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static struct shelf *find_shelf(const struct pool *pool, const struct spare_order *order)
+{
+	struct shelf *shelf = pool->shelves;
+	while (shelf && !spare_orders_alike(&shelf->order, order))
+		shelf = shelf->next;
+	return shelf;
+}
+
+void local_stock(struct node *node, const struct spare_order *orders, size_t count)
+{
+	struct pool *pool = &local_of(node)->pool;
+	for (struct shelf *shelf = pool->shelves; shelf; shelf = shelf->next)
+		shelf->order.count = 0;
+	for (const struct spare_order *order = orders; order < orders + count; order++) {
+		struct shelf *shelf = find_shelf(pool, order);
+		if (!shelf) {
+			shelf = xzalloc(sizeof(*shelf));
+			shelf->order = *order;
+			LL_APPEND(pool->shelves, shelf);
+		}
+		shelf->order.count = greater(shelf->order.count, order->count);
+	}
+	waitq_wake(&pool->changed);
+}
+
+void local_count_spares(struct node *node, const struct spare_order *order,
+			struct spare_tally *tally)
+{
+	const struct shelf *shelf = find_shelf(&local_of(node)->pool, order);
+	*tally = shelf ? shelf->tally : (struct spare_tally){ 0 };
+}
+
+static struct spare *take_off(struct shelf *shelf, struct spare *spare)
+{
+	LL_DELETE(shelf->spares, spare);
+	shelf->tally.ready--;
+	return spare;
+}
+
+static struct spare *find_spare(const struct shelf *shelf, bool is_alive)
+{
+	struct spare *spare = shelf->spares;
+	while (spare && spare->machine.instance->exited == is_alive)
+		spare = spare->next;
+	return spare;
+}
+
+bool local_claim(struct node *node, const struct spare_order *order, struct id *id)
+{
+	struct local_node *local = local_of(node);
+	struct shelf *shelf = find_shelf(&local->pool, order);
+	struct spare *spare = shelf ? find_spare(shelf, true) : NULL;
+	struct resident *resident =
+		spare ? resident_admit(local, &spare->machine, &(struct error){ 0 }) : NULL;
+	local->pool.claimed_at = now_ms();
+	waitq_wake(&local->pool.changed);
+	if (shelf)
+		(resident ? &shelf->tally.claimed : &shelf->tally.missed)[0]++;
+	if (!resident)
+		return false;
+	resident->is_spare = true;
+	text_copy(id->text, resident->machine.id);
+	free(take_off(shelf, spare));
+	return true;
+}
+
+/* Whether all spares, with one more from `extra` if that is given, could become sandboxes. */
+static bool spares_fit(const struct local_node *local, const struct shelf *extra)
+{
+	uint64_t count = 0, mib = 0;
+	for (const struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next) {
+		uint64_t its_count = shelf->tally.ready + (shelf == extra);
+		count += its_count;
+		mib += its_count * capacity_cost_mib(local->platform.driver, &shelf->order.size);
+	}
+	const struct capacity *capacity = &local->capacity;
+	/* It takes more to grow than to stay, or the pool would flap at the edge. */
+	return capacity->sandboxes + count <= capacity->max_sandboxes &&
+	       capacity->promised_mib + mib <= capacity->memory_mib &&
+	       capacity_available_memory_mib() >= MEMORY_KEPT_FREE_MIB * (extra ? 3UL : 2UL) / 2 &&
+	       (!extra || capacity_check_disk(capacity, 0, &(struct error){ 0 }) == 0);
+}
+
+static struct spare *take_surplus(struct local_node *local)
+{
+	struct shelf *fullest = NULL;
+	for (struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next) {
+		struct spare *surplus = shelf->tally.ready > shelf->order.count
+						? shelf->spares
+						: find_spare(shelf, false);
+		if (surplus)
+			return take_off(shelf, surplus);
+		fullest =
+			shelf->tally.ready > (fullest ? fullest->tally.ready : 0) ? shelf : fullest;
+	}
+	return fullest && !spares_fit(local, NULL) ? take_off(fullest, fullest->spares) : NULL;
+}
+
+static void discard(struct spare *spare)
+{
+	struct error err;
+	if (scrap(&spare->machine, &err) < 0)
+		log_error("remove the spare %s: %s", spare->machine.id, err.text);
+	free(spare);
+}
+
+static void drop_unwanted_shelves(struct pool *pool)
+{
+	struct shelf *shelf, *next;
+	LL_FOREACH_SAFE(pool->shelves, shelf, next)
+	{
+		if (!shelf->order.count && !shelf->spares) {
+			LL_DELETE(pool->shelves, shelf);
+			free(shelf);
+		}
+	}
+}
+
+static struct shelf *find_emptiest(const struct local_node *local)
+{
+	struct shelf *emptiest = NULL;
+	for (struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next)
+		if (shelf->tally.ready < shelf->order.count && now_ms() >= shelf->retry_at &&
+		    (!emptiest || shelf->tally.ready < emptiest->tally.ready) &&
+		    spares_fit(local, shelf))
+			emptiest = shelf;
+	return emptiest;
+}
+
+/* A template's services must not run before they have their policy, so those are only loaded. */
+static int prepare(struct local_node *local, struct shelf *shelf, struct machine *machine,
+		   struct error *err)
+{
+	struct machine_files snapshot;
+	if (!shelf->order.snapshot[0]) {
+		machine->files.manifest =
+			(struct manifest){ local->platform, shelf->order.image, shelf->order.size };
+		return template_cache_clone(&local->templates, machine, err) < 0
+			       ? -1
+			       : machine_warm(machine, err);
+	}
+	if (snapshot_open(shelf->order.snapshot, !shelf->snapshot_is_checked, &snapshot, err) < 0 ||
+	    machine_check_cpu(&snapshot.manifest, err) < 0)
+		return -1;
+	shelf->snapshot_is_checked = true;
+	machine->files.manifest = snapshot.manifest;
+	return machine_load(machine, snapshot.folder, err);
+}
+
+static void add_spare(struct local_node *local, struct shelf *shelf)
+{
+	struct spare *spare = xzalloc(sizeof(*spare));
+	struct machine *machine = &spare->machine;
+	struct error err;
+	*machine = machine_of(&local->host, id_new("sbx_").text);
+	machine->yields = true;
+	shelf->tally.warming++;
+	bool is_ready = fiber_offload(mark, machine->id, &err) == 0 &&
+			prepare(local, shelf, machine, &err) == 0 &&
+			machine_stop_yielding(machine, &err) == 0;
+	shelf->tally.warming--;
+	if (is_ready) {
+		LL_APPEND(shelf->spares, spare);
+		shelf->tally.ready++;
+		return;
+	}
+	if (!local->host.leaving && shelf->order.count)
+		log_warning("warm a spare of %.12s: %s", shelf->order.image.hex, err.text);
+	shelf->retry_at = deadline_in(RETRY_AFTER);
+	discard(spare);
+}
+
+static bool is_quiet(const struct local_node *local)
+{
+	return !local->host.restoring.inside &&
+	       now_ms() >= local->pool.claimed_at + QUIET_AFTER_CLAIM;
+}
+
+void pool_tend(void *arg)
+{
+	struct local_node *local = arg;
+	local_await_platform(local);
+	while (!local->host.leaving) {
+		drop_unwanted_shelves(&local->pool);
+		struct spare *surplus = take_surplus(local);
+		struct shelf *emptiest = surplus ? NULL : find_emptiest(local);
+		if (surplus)
+			discard(surplus);
+		else if (emptiest && is_quiet(local))
+			add_spare(local, emptiest);
+		else
+			waitq_wait(&local->pool.changed,
+				   deadline_in(emptiest ? QUIET_AFTER_CLAIM : LOOKED_AT_EVERY));
+	}
+}
+
+void pool_close(struct local_node *local)
+{
+	for (struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next)
+		while (shelf->spares)
+			discard(take_off(shelf, shelf->spares));
+}
