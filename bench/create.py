@@ -45,6 +45,29 @@ def compare_hits(server: Server, work: Path) -> None:
     print("pool: {claimed_slots} hits, {misses} misses".format(**server.pool()))
 
 
+def time_miss(server: Server) -> float:
+    server.await_full_pool()
+    takers = [server.create() for _ in range(server.pool()["ready_slots"])]
+    misses = server.pool()["misses"]
+    elapsed = server.time_create()
+    if server.pool()["misses"] != misses + 1:
+        raise SystemExit("the pool was not empty")
+    for sandbox in takers:
+        server.delete(sandbox)
+    return elapsed
+
+
+def compare_misses(server: Server, work: Path) -> None:
+    bare = BareQemu(server, work)
+
+    def time_bare() -> float:
+        server.await_full_pool()
+        return bare.restore()
+
+    miss = {"create to ready, pool empty": partial(time_miss, server)}
+    report(measure({"bare QEMU restore": time_bare, **miss}, ROUNDS // 2))
+
+
 def time_fork(server: Server, parent: str) -> float:
     started = time.perf_counter()
     children = server.call("POST", f"/v1/sandboxes/{parent}:fork", {"count": CHILDREN})
@@ -64,8 +87,8 @@ def time_burst(server: Server, at_once: int) -> float:
     return elapsed
 
 
-def compare_misses(server: Server, work: Path) -> None:
-    bare, miss = BareQemu(server, work), "create to ready, pool empty"
+def compare_restores(server: Server, work: Path) -> None:
+    bare, miss = BareQemu(server, work), "create to ready, no pool"
     report(measure({"bare QEMU restore": bare.restore, miss: server.time_create}, ROUNDS))
 
     parent = server.create()
@@ -84,6 +107,8 @@ def run(work: Path) -> None:
     with Server(work, pool=2, vmm="auto") as server:
         print(server.describe())
         compare_hits(server, work)
-    with Server(work, "--max-memory", "64G") as server:
+    with Server(work, pool=1) as server:
         print(server.describe())
         compare_misses(server, work)
+    with Server(work, "--max-memory", "64G") as server:
+        compare_restores(server, work)

@@ -68,7 +68,7 @@ class Server:
 
     def await_full_pool(self) -> None:
         def is_full(pool: Any) -> bool:
-            return bool(pool["ready_slots"] >= pool["target_ready_slots"])
+            return bool(pool["ready_slots"] >= pool["target_ready_slots"] and pool["standby_slots"])
 
         while not all(map(is_full, self.call("GET", "/admin/api/v1/warm-pools")["data"])):
             time.sleep(0.05)

@@ -64,7 +64,7 @@ daemon_library = static_library('daemon', files(
   'node/gateway_requests.c', 'node/instance.c', 'node/local.c', 'node/local_processes.c',
   'node/local_sandboxes.c', 'node/local_snapshots.c', 'node/machine.c', 'node/machine_files.c',
   'node/machine_save.c', 'node/manifest.c', 'node/node.c', 'node/platform_choice.c', 'node/pool.c',
-  'node/local_images.c', 'node/template_cache.c',
+  'node/local_images.c', 'node/template_cache.c', 'node/warming.c',
   'control/access.c', 'control/accounts.c', 'control/attachment.c', 'control/audit.c',
   'control/authority.c', 'control/control.c', 'control/file_changes.c', 'control/file_link.c',
   'control/guest_files.c', 'control/idle_policy.c', 'control/lifecycle.c', 'control/limits.c',

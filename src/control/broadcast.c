@@ -146,6 +146,7 @@ int listener_start(struct listener *listener, struct control *control, const str
 		   struct session *session, struct error *err)
 {
 	struct secret token;
+	session->starts_at_once = true;
 	if (sessions_create(control, caller, &(struct idempotency){ 0 }, session, &token, err) < 0)
 		return -1;
 	struct broadcast *broadcast =

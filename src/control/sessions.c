@@ -142,6 +142,16 @@ static int find_replayed(struct db *db, const char *sandbox_id, const char *id,
 	return session->revoked_at ? refuse_ended(err) : 0;
 }
 
+/* A host that goes down takes the process with it. So unless a retry must find the record, a
+ * command that starts at once does not wait for the disk. */
+static enum durability durability_of(const struct session *session, const struct sandbox *sandbox,
+				     const struct idempotency *idempotency)
+{
+	return session->starts_at_once && sandbox->state == SANDBOX_RUNNING && !idempotency->key
+		       ? LAZY
+		       : DURABLE;
+}
+
 int sessions_create(struct control *control, const struct caller *caller,
 		    const struct idempotency *idempotency, struct session *session,
 		    struct secret *token, struct error *err)
@@ -154,7 +164,8 @@ int sessions_create(struct control *control, const struct caller *caller,
 	if (check_wish(session, err) < 0 ||
 	    sandboxes_get(control, caller, session->sandbox_id, &sandbox, err) < 0 ||
 	    prune_sessions(control, &sandbox, err) < 0 ||
-	    transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	    transaction_begin(&transaction, db, durability_of(session, &sandbox, idempotency),
+			      err) < 0 ||
 	    sandboxes_get(control, caller, session->sandbox_id, &sandbox, err) < 0)
 		return -1;
 

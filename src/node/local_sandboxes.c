@@ -114,14 +114,14 @@ static int create_from_snapshot(struct local_node *local, struct machine *machin
 }
 
 /* One that has gone bad on its shelf costs only the time of a plain create. */
-static bool hand_over_spare(struct resident *resident)
+static bool hand_over_spare(struct resident *resident, const struct node_source *source)
 {
 	struct error err;
 	if (!resident->is_spare)
 		return false;
 	resident->is_spare = false;
 	pool_unmark(resident->machine.id);
-	if (machine_hand_over(&resident->machine, &err) == 0)
+	if (machine_hand_over(&resident->machine, !source->snapshot, &err) == 0)
 		return true;
 	log_warning("%s: its spare is of no use: %s", resident->machine.id, err.text);
 	return false;
@@ -134,7 +134,7 @@ static int create(struct local_node *local, const char *id, const struct node_so
 	if (local_reserve(&local->node, id, &source->size, err) < 0)
 		return -1;
 	local_await_platform(local);
-	if (hand_over_spare(resident_find(local, id)))
+	if (hand_over_spare(resident_find(local, id), source))
 		return 0;
 	struct machine *machine = &resident_find(local, id)->machine;
 	machine->files.manifest =
@@ -144,7 +144,7 @@ static int create(struct local_node *local, const char *id, const struct node_so
 		return -1;
 	if (source->snapshot)
 		return create_from_snapshot(local, machine, source, err);
-	return template_cache_clone(&local->templates, machine, err);
+	return template_cache_clone(&local->templates, machine, true, err);
 }
 
 int local_halt(struct local_node *local, const char *id, struct error *err)

@@ -10,8 +10,6 @@
 #define BOOT_TIMEOUT MINUTES(3)
 #define AGENT_TIMEOUT SECONDS(30)
 #define SPARE_TIMEOUT SECONDS(5)
-#define WARMING_ROUNDS 2
-#define TRIFLE_READS_MAX 16
 
 struct machine machine_of(struct host *host, const char *id)
 {
@@ -159,37 +157,9 @@ int machine_clone(struct machine *machine, const char *source_folder, bool is_te
 		       : set_going(machine, is_template ? 0 : NEW_GATEWAY, err);
 }
 
-/* An image need not have a shell. */
-static int run_trifle(struct machine *machine, struct error *err)
+int machine_refresh(struct machine *machine, struct error *err)
 {
-	struct id id = id_new("warm_");
-	int64_t deadline = deadline_in(AGENT_TIMEOUT);
-	scoped(agent_call) spawn = { .type = AGENT_SPAWN };
-	field_put_text(&spawn.request, AF_ID, id.text);
-	field_put_texts(&spawn.request, AF_ARG,
-			&(struct strings){ (char **)STRINGS("sh", "-c", "echo warm"), 3 });
-	if (instance_ask(machine->instance, &spawn, deadline, err) < 0)
-		return spawn.refused ? 0 : -1;
-	for (uint64_t after = 0; after < TRIFLE_READS_MAX; after++) {
-		scoped(agent_call) read = { .type = AGENT_READ };
-		field_put_text(&read.request, AF_ID, id.text);
-		field_put_u64(&read.request, AF_AFTER, after);
-		if (instance_ask(machine->instance, &read, deadline, err) < 0)
-			return -1;
-		if (field_get(buffer_bytes(&read.reply), AF_PROCESS).len)
-			return 0;
-	}
-	return error_set(err, ERR_PRECONDITION, "its sh does not end");
-}
-
-/* What a first command and a hand-over touch gets paged in and, if emulated, translated. */
-int machine_warm(struct machine *machine, struct error *err)
-{
-	for (int round = 0; round < WARMING_ROUNDS; round++)
-		if (run_trifle(machine, err) < 0 ||
-		    refresh_guest(machine, 0, AGENT_TIMEOUT, err) < 0)
-			return -1;
-	return 0;
+	return refresh_guest(machine, 0, SPARE_TIMEOUT, err);
 }
 
 int machine_stop_yielding(struct machine *machine, struct error *err)
@@ -199,14 +169,14 @@ int machine_stop_yielding(struct machine *machine, struct error *err)
 }
 
 /* A warmed guest runs nothing yet, so it need not wait for its gateway. */
-int machine_hand_over(struct machine *machine, struct error *err)
+int machine_hand_over(struct machine *machine, bool is_from_template, struct error *err)
 {
 	bool is_running = machine->accepting;
 	gateway_announce(machine->instance);
-	if ((is_running && refresh_guest(machine, 0, SPARE_TIMEOUT, err) < 0) ||
+	if ((is_running && machine_refresh(machine, err) < 0) ||
 	    gateway_await(machine->instance, err) < 0)
 		return -1;
-	return is_running ? 0 : set_going(machine, NEW_GATEWAY, err);
+	return is_running ? 0 : set_going(machine, is_from_template ? 0 : NEW_GATEWAY, err);
 }
 
 int machine_flush_disk(struct machine *machine, struct error *err)

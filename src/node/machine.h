@@ -23,9 +23,9 @@ int machine_clone(struct machine *machine, const char *source_folder, bool is_te
 /* A spare is either loaded and left paused, or cloned and then warmed. Handing it over gives it
  * its owner's policy, the time and fresh entropy. */
 int machine_load(struct machine *machine, const char *source_folder, struct error *err);
-int machine_warm(struct machine *machine, struct error *err);
 int machine_stop_yielding(struct machine *machine, struct error *err);
-int machine_hand_over(struct machine *machine, struct error *err);
+int machine_hand_over(struct machine *machine, bool is_from_template, struct error *err);
+int machine_refresh(struct machine *machine, struct error *err); /* its time and entropy */
 
 /* Runs a step that clones the source's disk into `files`, if the host has room for that. */
 int host_clone(struct host *host, int (*step)(void *files, struct error *),

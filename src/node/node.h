@@ -61,7 +61,7 @@ struct spare_order {
 };
 
 struct spare_tally {
-	uint64_t ready, warming, claimed, missed;
+	uint64_t ready, warming, standing_by, claimed, missed;
 };
 
 struct snapshot_order {

@@ -32,7 +32,7 @@ static int start_one(struct template_cache *cache, const struct manifest *trial,
 	struct machine machine = machine_of(cache->host, id_new("trial-").text);
 	machine.files.manifest = *trial;
 	struct error also;
-	int result = template_cache_clone(cache, &machine, err);
+	int result = template_cache_clone(cache, &machine, true, err);
 	return machine_destroy(&machine, result < 0 ? &also : err) < 0 ? -1 : result;
 }
 

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "node/local_private.h"
+#include "node/warming.h"
 
 #define SPARES "spares"
 #define LOOKED_AT_EVERY SECONDS(1)
@@ -25,6 +26,7 @@ struct shelf {
 	struct spare_order order;
 	struct spare *spares; /* from the oldest */
 	struct spare_tally tally;
+	bool is_standby; /* for when its warm twin is bare: loading takes a fraction of warming */
 	bool snapshot_is_checked;
 	int64_t retry_at;
 	struct shelf *next;
@@ -78,12 +80,25 @@ int pool_recover(struct host *host, bool (*is_recorded)(void *context, const cha
 	return 0;
 }
 
-static struct shelf *find_shelf(const struct pool *pool, const struct spare_order *order)
+static struct shelf *find_shelf(const struct pool *pool, const struct spare_order *order,
+				bool is_standby)
 {
 	struct shelf *shelf = pool->shelves;
-	while (shelf && !spare_orders_alike(&shelf->order, order))
+	while (shelf &&
+	       !(shelf->is_standby == is_standby && spare_orders_alike(&shelf->order, order)))
 		shelf = shelf->next;
 	return shelf;
+}
+
+static void stock_shelf(struct pool *pool, const struct spare_order *order, bool is_standby)
+{
+	struct shelf *shelf = find_shelf(pool, order, is_standby);
+	if (!shelf) {
+		shelf = xzalloc(sizeof(*shelf));
+		*shelf = (struct shelf){ *order, .is_standby = is_standby };
+		LL_APPEND(pool->shelves, shelf);
+	}
+	shelf->order.count = is_standby ? 1 : greater(shelf->order.count, order->count);
 }
 
 void local_stock(struct node *node, const struct spare_order *orders, size_t count)
@@ -92,13 +107,9 @@ void local_stock(struct node *node, const struct spare_order *orders, size_t cou
 	for (struct shelf *shelf = pool->shelves; shelf; shelf = shelf->next)
 		shelf->order.count = 0;
 	for (const struct spare_order *order = orders; order < orders + count; order++) {
-		struct shelf *shelf = find_shelf(pool, order);
-		if (!shelf) {
-			shelf = xzalloc(sizeof(*shelf));
-			shelf->order = *order;
-			LL_APPEND(pool->shelves, shelf);
-		}
-		shelf->order.count = greater(shelf->order.count, order->count);
+		stock_shelf(pool, order, false);
+		if (!order->snapshot[0])
+			stock_shelf(pool, order, true);
 	}
 	waitq_wake(&pool->changed);
 }
@@ -106,8 +117,11 @@ void local_stock(struct node *node, const struct spare_order *orders, size_t cou
 void local_count_spares(struct node *node, const struct spare_order *order,
 			struct spare_tally *tally)
 {
-	const struct shelf *shelf = find_shelf(&local_of(node)->pool, order);
+	const struct pool *pool = &local_of(node)->pool;
+	const struct shelf *shelf = find_shelf(pool, order, false),
+			   *standby = find_shelf(pool, order, true);
 	*tally = shelf ? shelf->tally : (struct spare_tally){ 0 };
+	tally->standing_by = standby ? standby->tally.ready : 0;
 }
 
 static struct spare *take_off(struct shelf *shelf, struct spare *spare)
@@ -125,23 +139,29 @@ static struct spare *find_spare(const struct shelf *shelf, bool is_alive)
 	return spare;
 }
 
-bool local_claim(struct node *node, const struct spare_order *order, struct id *id)
+static bool claim_from(struct local_node *local, struct shelf *shelf, struct id *id)
 {
-	struct local_node *local = local_of(node);
-	struct shelf *shelf = find_shelf(&local->pool, order);
 	struct spare *spare = shelf ? find_spare(shelf, true) : NULL;
 	struct resident *resident =
 		spare ? resident_admit(local, &spare->machine, &(struct error){ 0 }) : NULL;
-	local->pool.claimed_at = now_ms();
-	waitq_wake(&local->pool.changed);
-	if (shelf)
-		(resident ? &shelf->tally.claimed : &shelf->tally.missed)[0]++;
+	if (shelf && !resident)
+		shelf->tally.missed++;
 	if (!resident)
 		return false;
+	shelf->tally.claimed++;
 	resident->is_spare = true;
 	text_copy(id->text, resident->machine.id);
 	free(take_off(shelf, spare));
 	return true;
+}
+
+bool local_claim(struct node *node, const struct spare_order *order, struct id *id)
+{
+	struct local_node *local = local_of(node);
+	local->pool.claimed_at = now_ms();
+	waitq_wake(&local->pool.changed);
+	return claim_from(local, find_shelf(&local->pool, order, false), id) ||
+	       claim_from(local, find_shelf(&local->pool, order, true), id);
 }
 
 /* Whether all spares, with one more from `extra` if that is given, could become sandboxes. */
@@ -170,8 +190,8 @@ static struct spare *take_surplus(struct local_node *local)
 						: find_spare(shelf, false);
 		if (surplus)
 			return take_off(shelf, surplus);
-		fullest =
-			shelf->tally.ready > (fullest ? fullest->tally.ready : 0) ? shelf : fullest;
+		fullest = shelf->tally.ready >= (fullest ? fullest->tally.ready : 1) ? shelf
+										     : fullest;
 	}
 	return fullest && !spares_fit(local, NULL) ? take_off(fullest, fullest->spares) : NULL;
 }
@@ -215,9 +235,9 @@ static int prepare(struct local_node *local, struct shelf *shelf, struct machine
 	if (!shelf->order.snapshot[0]) {
 		machine->files.manifest =
 			(struct manifest){ local->platform, shelf->order.image, shelf->order.size };
-		return template_cache_clone(&local->templates, machine, err) < 0
-			       ? -1
-			       : machine_warm(machine, err);
+		if (template_cache_clone(&local->templates, machine, !shelf->is_standby, err) < 0)
+			return -1;
+		return shelf->is_standby ? 0 : warm_spare(machine, err);
 	}
 	if (snapshot_open(shelf->order.snapshot, !shelf->snapshot_is_checked, &snapshot, err) < 0 ||
 	    machine_check_cpu(&snapshot.manifest, err) < 0)

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "node/artifacts.h"
+#include "node/warming.h"
 
 /* Callers choose sizes freely, so the number of snapshots needs a bound. */
 #define SNAPSHOTS_KEPT 16
@@ -72,7 +73,8 @@ static int evict_least_used(const struct template_cache *cache, struct error *er
 static int boot_and_publish(struct machine *machine, const char *folder, struct error *err)
 {
 	if (fiber_offload(files_create_blank, &machine->files, err) < 0 ||
-	    machine_boot(machine, err) < 0 || machine_suspend(machine, err) < 0)
+	    machine_boot(machine, err) < 0 || warm_template(machine, err) < 0 ||
+	    machine_suspend(machine, err) < 0)
 		return -1;
 	return rename(machine->files.folder, folder) < 0 ? error_sys(err, "store %s", folder) : 0;
 }
@@ -99,7 +101,8 @@ static int ensure_booted(struct template_cache *cache, struct template_use *use,
 	return evict_least_used(cache, err);
 }
 
-int template_cache_clone(struct template_cache *cache, struct machine *machine, struct error *err)
+int template_cache_clone(struct template_cache *cache, struct machine *machine, bool runs,
+			 struct error *err)
 {
 	struct path folder = folder_for(&machine->files.manifest);
 	struct template_use *use = find_use(cache, folder.text);
@@ -111,7 +114,8 @@ int template_cache_clone(struct template_cache *cache, struct machine *machine, 
 	use->users++;
 	int result = ensure_booted(cache, use, &machine->files.manifest, err);
 	if (result == 0)
-		result = machine_clone(machine, use->folder, true, err);
+		result = runs ? machine_clone(machine, use->folder, true, err)
+			      : machine_load(machine, use->folder, err);
 	if (!--use->users) {
 		LL_DELETE(cache->in_use, use);
 		free(use);

@@ -12,8 +12,10 @@ struct template_cache {
 	struct template_use *in_use;
 };
 
-/* Clones `machine` from the template that its manifest describes. */
-int template_cache_clone(struct template_cache *cache, struct machine *machine, struct error *err);
+/* Clones `machine` from the template that its manifest describes. Unless it `runs`, it is only
+ * loaded. */
+int template_cache_clone(struct template_cache *cache, struct machine *machine, bool runs,
+			 struct error *err);
 
 bool template_cache_has(const struct manifest *manifest);
 int template_cache_forget(const struct manifest *manifest, struct error *err);

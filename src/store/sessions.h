@@ -42,6 +42,7 @@ struct session {
 	char *failure, *failure_reason; /* why it could not start */
 	struct digest token_digest;
 	int64_t token_expires_at, created_at, updated_at, revoked_at;
+	bool starts_at_once; /* of one that is being created; not stored */
 };
 
 static inline bool session_has_process(const struct session *session)

@@ -8,9 +8,11 @@
 #define VMM_REPLY_MAX KIB(64)
 
 /* A panic, as when the agent dies, restarts the guest at once, and that ends the VMM. */
+/* The last line stops timers that would wake an idle guest several times a second. */
 #define GUEST_KERNEL_ARGUMENTS                                                              \
 	"console=ttyS0 quiet loglevel=3 panic=-1 pci=off cryptomgr.notests no_timer_check " \
-	"tsc=reliable i8042.noaux i8042.nomux i8042.dumbkbd"
+	"tsc=reliable i8042.noaux i8042.nomux i8042.dumbkbd "                               \
+	"nowatchdog psi=0 sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=10"
 
 /* Sleeps between tries at something that began at `started`: briefly at first, then longer. */
 int vm_wait_to_retry(const struct vm *vm, int64_t started, int64_t deadline, struct error *err);

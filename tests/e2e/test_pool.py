@@ -35,14 +35,15 @@ def spares(server):
     return set(os.listdir(server.state / "spares"))
 
 
-def full(server):
+def full(server, standbys=1):
     """The ids of the spares, once they are as ordered."""
 
     def is_settled():
-        found = pools(server.api)
         return all(
-            pool["ready_slots"] >= pool["target_ready_slots"] and not pool["warming_slots"]
-            for pool in found
+            pool["ready_slots"] >= pool["target_ready_slots"]
+            and pool["standby_slots"] == standbys
+            and not pool["warming_slots"]
+            for pool in pools(server.api)
         )
 
     eventually(is_settled, 90)
@@ -67,13 +68,16 @@ def image_saying(folder, text):
     return Layout(folder / text).image(base_layer(), layer_of(("version", text.encode())))
 
 
-def test_a_spare_becomes_its_owners_and_nobodys_after(start, outside):
-    server, token = start(2), uuid.uuid4().hex
+@pytest.mark.parametrize("is_warm", [True, False], ids=["warm", "standby"])
+def test_a_spare_becomes_its_owners_and_nobodys_after(start, outside, is_warm):
+    server, token = start(1), uuid.uuid4().hex
     origin = Origin(outside, f"{token}.pool.test", private(f"Bearer {token}", greeting))
     rule = placeholder_rule(origin.name, store_secret(server.api, token, origin.name))
     ready = full(server)
-    first = server.api.create(network_policy=policy(origin.name, rules=[rule]), env={"A": "1"})
-    second = server.api.create()
+    bodies = [{"network_policy": policy(origin.name, rules=[rule]), "env": {"A": "1"}}, {}]
+    order = 1 if is_warm else -1
+    accepted = [expect(server.api.post("/v1/sandboxes", json=b), 202) for b in bodies[::order]]
+    first, second = (server.api.sandbox(each["sandbox_id"]) for each in accepted[::order])
     assert {first.id, second.id} == ready
 
     ask = f'curl -fsS -H "Authorization: Bearer $TOKEN" https://{origin.name}/x'
@@ -89,12 +93,13 @@ def test_a_spare_becomes_its_owners_and_nobodys_after(start, outside):
     first.do("suspend", "wake")
     first.delete()
     assert not full(server) & ready
-    assert pools(server.api, origin="flag")[0]["claimed_slots"] == 2
+    (pool,) = pools(server.api, origin="flag")
+    assert (pool["claimed_slots"], pool["misses"]) == (1, 1)
 
 
 def test_a_spare_that_has_stood_still_gets_the_time(start):
     server = start(1)
-    (spare,) = full(server)
+    spare = min(full(server))
     os.kill(vmm_pid(spare), signal.SIGSTOP)
     time.sleep(3)
     os.kill(vmm_pid(spare), signal.SIGCONT)
@@ -105,7 +110,7 @@ def test_a_spare_that_has_stood_still_gets_the_time(start):
 
 def test_spares_are_no_sandboxes_and_lists_keep_their_order(start):
     server = start(1)
-    (spare,) = full(server)
+    spare = min(full(server))
     assert server.api.sandbox_ids() == []
     expect(server.api.get(f"/v1/sandboxes/{spare}"), 404)
     older = server.api.create(resources={"disk_mib": 64})
@@ -126,13 +131,13 @@ def test_a_burst_outruns_the_pool_and_enlarges_it(start):
     (by_demand,) = pools(server.api, origin="demand")
     assert by_demand["misses"] > 0
     assert 1 < by_demand["target_ready_slots"] <= 4
-    eventually(lambda: len(full(server)) == by_demand["target_ready_slots"])
+    eventually(lambda: len(full(server)) == by_demand["target_ready_slots"] + 1)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])
 def test_a_bad_spare_costs_no_create(start, how):
     server = start(1)
-    (spare,) = full(server)
+    spare = min(full(server))
     pid = vmm_pid(spare)
     os.kill(pid, how)
     assert server.api.create().sh("echo fine") == "fine"
@@ -145,7 +150,7 @@ def test_a_pool_follows_its_tag_and_ends_with_its_template(start, tmp_path):
     made = put_pool(server.api, name, 1, memory_mib=640)
     assert put_pool(server.api, name, 2, memory_mib=640)["id"] == made["id"]
     old = full(server)
-    assert len(old) == 2
+    assert len(old) == 3
 
     succeed(server, "template", "import", image_saying(tmp_path, "new"), name)
     eventually(lambda: not full(server) & old)
@@ -155,7 +160,7 @@ def test_a_pool_follows_its_tag_and_ends_with_its_template(start, tmp_path):
     box.delete()
 
     server.restart("--pool", "0")
-    assert len(full(server)) == 2
+    assert len(full(server)) == 3
     put_pool(server.api, name, 2, memory_mib=640, enabled=False)
     eventually(lambda: not spares(server))
     put_pool(server.api, name, 2, memory_mib=640)
@@ -172,7 +177,7 @@ def test_a_templates_services_stand_still_until_it_is_claimed(start, tmp_path):
     ticking = "CMD while :; do echo tick >>/ticks; sleep 0.1; done"
     built = build(server.api, [base], ticking, ready_command="test -e /ticks")
     put_pool(server.api, built["template_name"], 1)
-    (spare,) = full(server)
+    (spare,) = full(server, standbys=0)
     threads = list(Path(f"/proc/{vmm_pid(spare)}/task").iterdir())
 
     def busy_ms():
@@ -213,7 +218,7 @@ def test_spares_end_with_their_server_and_claimed_ones_do_not(start, how):
 
 def test_spares_make_way_for_sandboxes(start):
     server = start(4, "--max-memory", "1300M")
-    eventually(lambda: pools(server.api)[0]["ready_slots"] == 2)
+    assert eventually(lambda: len(spares(server)) == 2 and pools(server.api)[0]["standby_slots"])
     server.api.create(resources={"disk_mib": 64})
     eventually(lambda: len(spares(server)) == 1)
     server.api.create(resources={"disk_mib": 64})

@@ -48,14 +48,15 @@ int create_command(struct request *request, struct error *err)
 {
 	scoped(session) session = session_wish(request, SESSION_PROCESS);
 	struct secret token;
+	bool streams = session.starts_at_once =
+		h1_has_item(request->head, "Accept", "text/event-stream");
 	if (request_read_json(request, err) < 0 || read_command(request->body, &session, err) < 0 ||
 	    sessions_create(request->control, &request->caller, &request->idempotency, &session,
 			    &token, err) < 0)
 		return -1;
 	json_decref(take(request->body)); /* the stream may last for days */
 	json_auto_t *command = command_view(&session, &token);
-	if (h1_has_item(request->head, "Accept", "text/event-stream") &&
-	    stream_new_command(request, session.id, token.text, command))
+	if (streams && stream_new_command(request, session.id, token.text, command))
 		return 0;
 	return reply_json(request, 201, json_incref(command));
 }

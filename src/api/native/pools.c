@@ -12,7 +12,7 @@ static json_t *pool_view(const struct pool_status *pool)
 	};
 	const struct warm_pool *settings = &pool->settings;
 	// clang-format off
-	return json_pack("{so ss ss so so sb sI sI sI sI sI sI sI sI}",
+	return json_pack("{so ss ss so so sb sI sI sI sI sI sI sI sI sI}",
 		"id", json_text_or_null(settings->id),
 		"origin", origins[pool->origin],
 		"template_name", settings->template_name,
@@ -25,6 +25,7 @@ static json_t *pool_view(const struct pool_status *pool)
 		"target_ready_slots", (json_int_t)settings->target,
 		"ready_slots", (json_int_t)pool->tally.ready,
 		"warming_slots", (json_int_t)pool->tally.warming,
+		"standby_slots", (json_int_t)pool->tally.standing_by,
 		"claimed_slots", (json_int_t)pool->tally.claimed,
 		"misses", (json_int_t)pool->tally.missed);
 	// clang-format on
