@@ -86,6 +86,8 @@ def test_a_spare_becomes_its_owners_and_nobodys_after(start, outside, is_warm):
     one, other = first.sh(script).split(), second.sh(script).split()
     assert [a != b for a, b in zip(one, other, strict=True)] == [True] * 4
     assert expect(server.api.get(f"{first.path}/processes"), 200)["data"] == []
+    before = time.time()
+    assert before - 2 < float(first.sh("date +%s.%N")) < time.time() + 2
     for cgroup in cgroups_of(first.id):
         for name, usual in (("cpu.shares", "1024\n"), ("cpu.weight", "100\n")):
             assert not (cgroup / name).exists() or (cgroup / name).read_text() == usual
@@ -97,15 +99,19 @@ def test_a_spare_becomes_its_owners_and_nobodys_after(start, outside, is_warm):
     assert (pool["claimed_slots"], pool["misses"]) == (1, 1)
 
 
-def test_a_spare_that_has_stood_still_gets_the_time(start):
-    server = start(1)
-    spare = min(full(server))
-    os.kill(vmm_pid(spare), signal.SIGSTOP)
-    time.sleep(3)
-    os.kill(vmm_pid(spare), signal.SIGCONT)
-    box, before = server.api.create(), time.time()
-    assert box.id == spare
-    assert before - 2 < float(box.sh("date +%s.%N")) < time.time() + 2
+def test_an_images_odd_programs_do_not_spoil_its_warming(start, tmp_path):
+    server = start(0)
+    chatty = (
+        "bin/python3",
+        b"#!/bin/sh\nsleep 999 &\nwhile echo more; do :; done",
+        {"mode": 0o755},
+    )
+    name = imported(server, Layout(tmp_path).image(base_layer(), layer_of(chatty)))
+    put_pool(server.api, name, 1)
+    ready = full(server)
+    box = server.api.create(template=name)
+    running = box.sh("ps")
+    assert (box.id in ready, "python3" in running, "sleep" in running) == (True, False, False)
 
 
 def test_spares_are_no_sandboxes_and_lists_keep_their_order(start):
@@ -178,15 +184,12 @@ def test_a_templates_services_stand_still_until_it_is_claimed(start, tmp_path):
     built = build(server.api, [base], ticking, ready_command="test -e /ticks")
     put_pool(server.api, built["template_name"], 1)
     (spare,) = full(server, standbys=0)
-    threads = list(Path(f"/proc/{vmm_pid(spare)}/task").iterdir())
-
-    def busy_ms():
-        return sum(int((each / "schedstat").read_text().split()[0]) for each in threads) // 10**6
+    stat = Path(f"/proc/{vmm_pid(spare)}/stat")
 
     def stands_still():
-        before = busy_ms()
+        before = stat.read_text().split()[13:15]  # its time on a processor
         time.sleep(1)
-        return busy_ms() - before < 2
+        return stat.read_text().split()[13:15] == before
 
     eventually(stands_still)
     box = server.api.create(template=built["template_name"])
