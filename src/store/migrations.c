@@ -210,6 +210,7 @@ static const char *const *const migrations[] = {
 	"ALTER TABLE secrets ADD metadata TEXT NOT NULL DEFAULT '{}'",
 	"ALTER TABLE builds ADD log_lines_lost BIGINT NOT NULL DEFAULT 0"),
 
+	/* 7: warm pools */
 	STRINGS(
 	"ALTER TABLE sandboxes ADD place TEXT",
 	"CREATE INDEX sandboxes_in_order ON sandboxes (org_id, coalesce(place, id))",

@@ -3,7 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from egress import Plugged, audit, bearer_rule, policy, store_secret
-from origins import Wire, fetch, talk
+from http_ends import Wire
+from origins import fetch, talk
 
 from client import expect
 

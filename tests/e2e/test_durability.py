@@ -13,7 +13,8 @@ import pytest
 from durable import assert_no_orphans, cgroups_under, listed, mark, marks, mounted, revive
 from egress import Plugged, policy
 from harness import BUILD, ENVIRONMENT, Server, eventually, gateway_pid, is_running, vmm_pid
-from origins import CLIENT_FIRST, NAMELESS, Wire, talk
+from http_ends import Wire
+from origins import CLIENT_FIRST, NAMELESS, talk
 
 from client import expect
 

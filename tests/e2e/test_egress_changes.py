@@ -9,17 +9,8 @@ from contextlib import suppress
 import pytest
 from egress import Plugged, audit, bearer_rule, policy, set_policy, store_secret
 from harness import eventually, gateway_pid
-from origins import (
-    CLIENT_FIRST,
-    NAMELESS,
-    Cut,
-    Wire,
-    connect,
-    fetch,
-    spawn,
-    talk,
-    trusting,
-)
+from http_ends import Cut, Wire, spawn
+from origins import CLIENT_FIRST, NAMELESS, connect, fetch, talk, trusting
 from outside import restart_gateway
 
 from client import WAIT, expect

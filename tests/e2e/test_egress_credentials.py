@@ -6,21 +6,12 @@ import zlib
 
 import grpc
 import pytest
+from client_hellos import sized
+from duplex import frame, grpc_chat, grpc_echo, open_websocket, websocket_echo
 from egress import bearer_rule, placeholder_rule, policy, store_secret
 from harness import eventually
-from origins import (
-    TIMEOUT,
-    connect,
-    fetch,
-    frame,
-    grpc_chat,
-    grpc_echo,
-    open_websocket,
-    sized,
-    status_or_cut,
-    trusting,
-    websocket_echo,
-)
+from http_ends import TIMEOUT
+from origins import connect, fetch, status_or_cut, trusting
 
 # It overlaps itself, which a search that never backs up gets wrong.
 VALUE = "sk-sk-live-0123456789"

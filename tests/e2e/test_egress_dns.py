@@ -12,21 +12,10 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 import pytest
+from client_hellos import client_hello, is_served, sized
 from egress import Plugged, policy
-from origins import (
-    CLIENT_FIRST,
-    GREETING,
-    NAMELESS,
-    SERVER_FIRST,
-    TIMEOUT,
-    Wire,
-    client_hello,
-    connect,
-    fetch,
-    is_served,
-    sized,
-    talk,
-)
+from http_ends import TIMEOUT, Wire
+from origins import CLIENT_FIRST, GREETING, NAMELESS, SERVER_FIRST, connect, fetch, talk
 from outside import ROUTER, Resolver
 
 LONG_TEXT = " ".join(['"' + "x" * 250 + '"'] * 3)

@@ -6,24 +6,11 @@ import time
 
 import grpc
 import pytest
+from duplex import UPGRADE, grpc_chat, grpc_echo, open_websocket, switching, websocket_echo
 from egress import bearer_rule, store_secret
 from harness import PATIENCE, eventually, gateway_pid, status_of
-from origins import (
-    TIMEOUT,
-    UPGRADE,
-    Cut,
-    connect,
-    fetch,
-    fresh_origin,
-    grpc_chat,
-    grpc_echo,
-    open_websocket,
-    say_hello,
-    spawn,
-    status_or_cut,
-    switching,
-    websocket_echo,
-)
+from http_ends import TIMEOUT, Cut, spawn
+from origins import connect, fetch, fresh_origin, say_hello, status_or_cut
 from outside import Authority
 
 PAIRINGS = pytest.mark.parametrize(

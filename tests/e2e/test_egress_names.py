@@ -6,22 +6,11 @@ import ssl
 
 import dns.rcode
 import pytest
+from client_hellos import client_hello, is_served, records, sized
 from egress import policy
 from harness import eventually
-from origins import (
-    CLIENT_FIRST,
-    NAMELESS,
-    Wire,
-    client_hello,
-    connect,
-    fetch,
-    is_served,
-    records,
-    sized,
-    status_or_cut,
-    talk,
-    trusting,
-)
+from http_ends import Wire
+from origins import CLIENT_FIRST, NAMELESS, connect, fetch, status_or_cut, talk, trusting
 
 EVERY_WAY = pytest.mark.parametrize("how", ["http", "https", "h2", "h2c"])
 EXEMPT_OR_NOT = pytest.mark.parametrize("exempt", [False, True], ids=["intercepted", "exempt"])

@@ -9,7 +9,8 @@ from contextlib import suppress
 import pytest
 from egress import Plugged, policy
 from harness import PATIENCE, eventually, gateway_pid
-from origins import CLIENT_FIRST, NAMELESS, Wire, fetch, talk
+from http_ends import Wire
+from origins import CLIENT_FIRST, NAMELESS, fetch, talk
 from outside import HOST_ADDRESS, ROUTER
 
 GUEST = "169.254.0.21"

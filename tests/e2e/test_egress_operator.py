@@ -6,9 +6,11 @@ import socket
 import ssl
 
 import pytest
+from duplex import splice
 from egress import Plugged, bearer_rule, policy, selector, store_secret
 from harness import eventually
-from origins import CLIENT_FIRST, NAMELESS, Wire, fetch, fresh_origin, splice, talk, trusting
+from http_ends import Wire
+from origins import CLIENT_FIRST, NAMELESS, fetch, fresh_origin, talk, trusting
 
 from client import expect
 
