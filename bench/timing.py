@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 WARM_UP = 5
 
@@ -13,7 +13,7 @@ def timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def measure(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def measure(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     """Each returns the seconds that it took."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(WARM_UP + rounds):

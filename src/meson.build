@@ -71,7 +71,7 @@ daemon_library = static_library('daemon', files(
   'control/policies.c', 'control/pools.c', 'control/ports.c', 'control/processes.c', 'control/queue.c',
   'control/replay.c', 'control/runner.c', 'control/runner_settings.c', 'control/runner_snapshots.c',
   'control/sandboxes.c', 'control/secrets.c', 'control/sessions.c', 'control/snapshots.c',
-  'control/templates.c', 'control/tenants.c', 'control/upkeep.c', 'control/vault.c',
+  'control/room.c', 'control/templates.c', 'control/tenants.c', 'control/upkeep.c', 'control/vault.c',
   'control/images.c', 'control/visits.c', 'control/workbench.c',
   'control/broadcast.c', 'control/leases.c', 'control/tickets.c',
   'build/builds.c', 'build/bundle.c', 'build/copy.c', 'build/dockerfile.c', 'build/fetch.c',

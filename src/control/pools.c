@@ -16,6 +16,7 @@
 
 static struct demand {
 	struct warm_pool pool;
+	char org_id[ID_SIZE]; /* of the first to create one */
 	int64_t creates, created_at, window_began_at, in_window, peak, peaked_at;
 } demands[DEMANDS_MAX];
 
@@ -56,6 +57,7 @@ static int settle(struct control *control, struct pool_status *pool, struct erro
 	pool->variant = variant.digest;
 	pool->order = order_of(&variant, &settings->size);
 	pool->order.count = settings->is_enabled ? (uint64_t)settings->target : 0;
+	pool->order.is_optional = pool->origin == POOL_BY_DEMAND;
 	control->node->ops->count_spares(control->node, &pool->order, &pool->tally);
 	return 0;
 }
@@ -146,16 +148,47 @@ int pools_start(struct control *control, struct error *err)
 	return fiber_spawn(review_forever, control, err);
 }
 
-static void note_demand(const struct warm_pool *pool)
+static bool is_remembered(const struct demand *demand)
 {
-	struct demand *demand = demands;
+	return demand->creates && now_ms() - demand->created_at < DEMAND_REMEMBERED;
+}
+
+static size_t places_of(const char *org_id)
+{
+	size_t count = 0;
+	FOREACH(demand, demands)
+		count += is_remembered(demand) && text_equal(demand->org_id, org_id);
+	return count;
+}
+
+/* Its own; else a free one; else the stalest of the organisation that has the most. */
+static struct demand *place_for(const struct warm_pool *pool)
+{
+	struct demand *best = demands;
+	size_t best_rank = 0;
+	FOREACH(other, demands) {
+		if (is_same(&other->pool, pool))
+			return other;
+		size_t rank = is_remembered(other) ? places_of(other->org_id) : SIZE_MAX;
+		if (rank > best_rank ||
+		    (rank == best_rank && other->created_at < best->created_at)) {
+			best = other;
+			best_rank = rank;
+		}
+	}
+	return best;
+}
+
+void pools_note_demand(const struct template *template, const struct template_ref *ref,
+		       const struct sandbox *created)
+{
+	struct warm_pool pool = pool_of(template, ref, &created->resolved);
+	struct demand *demand = place_for(&pool);
 	int64_t now = now_ms();
-	FOREACH(other, demands)
-		if (!is_same(&demand->pool, pool) &&
-		    (is_same(&other->pool, pool) || other->created_at < demand->created_at))
-			demand = other;
-	if (!is_same(&demand->pool, pool) || now - demand->created_at >= DEMAND_REMEMBERED)
-		*demand = (struct demand){ *pool };
+	if (!is_same(&demand->pool, &pool) || !is_remembered(demand)) {
+		*demand = (struct demand){ pool };
+		text_copy(demand->org_id, created->org_id);
+	}
 	if (now - demand->window_began_at >= DEMAND_WINDOW) {
 		demand->window_began_at = now;
 		demand->in_window = 0;
@@ -168,14 +201,10 @@ static void note_demand(const struct warm_pool *pool)
 	}
 }
 
-void pools_claim(struct control *control, const struct template *template,
-		 const struct template_ref *ref, const struct variant *variant,
-		 struct sandbox *sandbox)
+void pools_claim(struct control *control, const struct variant *variant, struct sandbox *sandbox)
 {
-	struct warm_pool pool = pool_of(template, ref, &sandbox->resolved);
 	struct spare_order order = order_of(variant, &sandbox->resolved);
 	struct id id;
-	note_demand(&pool);
 	if (!control->node->ops->claim(control->node, &order, &id))
 		return;
 	text_copy(sandbox->place, sandbox->id);

@@ -66,8 +66,8 @@ bool runner_is_busy(struct control *control, const char *sandbox_id);
 
 int upkeep_start(struct control *control, struct error *err);
 void upkeep_collect_soon(struct control *control);
-bool upkeep_make_room(
-	struct control *control); /* suspends the longest idle sandbox that allows it */
+/* Now, if a command runs; else when the last one ended. `verb` is what would be done about it. */
+int64_t upkeep_last_command(struct control *control, const char *sandbox_id, enum verb verb);
 
 /* Inside a transaction. It holds capacity, which abandoning gives back if that is not committed. */
 int sandbox_queue_create(struct control *control, const struct sandbox *sandbox,

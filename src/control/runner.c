@@ -7,6 +7,7 @@
 #include "control/leases.h"
 #include "control/lifecycle.h"
 #include "control/queue.h"
+#include "control/room.h"
 #include "control/tenants.h"
 #include "store/activity.h"
 #include "store/snapshots.h"
@@ -121,6 +122,17 @@ int job_observe(struct job *job, struct error *err)
 	return 0;
 }
 
+int job_change(struct job *job, enum node_change change, struct error *err)
+{
+	struct node *node = job->node;
+	if (node->ops->change(node, job->sandbox.id, change, err) == 0)
+		return 0;
+	bool comes_up = change == NODE_WAKE || change == NODE_START;
+	if (!comes_up || !room_make(job->runner->control, &job->sandbox.resolved, err))
+		return -1;
+	return node->ops->change(node, job->sandbox.id, change, err);
+}
+
 bool job_began_running(const struct job *job)
 {
 	return text_equal(job->operation->first_state, sandbox_state_names[SANDBOX_RUNNING]);
@@ -169,10 +181,9 @@ static int run_transition(struct job *job, const struct transition *transition, 
 	if (job_claim(job, err) < 0)
 		return -1;
 
-	bool done =
-		(transition->verb == VERB_CREATE
-			 ? node->ops->create(node, sandbox->id, &source, &failure)
-			 : node->ops->change(node, sandbox->id, transition->change, &failure)) == 0;
+	bool done = (transition->verb == VERB_CREATE
+			     ? node->ops->create(node, sandbox->id, &source, &failure)
+			     : job_change(job, transition->change, &failure)) == 0;
 	if (!done &&
 	    (job->runner->control->stopping ||
 	     (transition->verb == VERB_DELETE && job->operation->attempts < ATTEMPTS_MAX))) {

@@ -31,6 +31,8 @@ int job_claim(struct job *job, struct error *err); /* as running */
 int job_finish(struct job *job, const struct error *failure,
 	       struct error *err);                   /* NULL is success */
 int job_observe(struct job *job, struct error *err); /* sets the state to what the node finds */
+int job_change(struct job *job, enum node_change change,
+	       struct error *err); /* making room for it */
 bool job_began_running(const struct job *job);
 int job_refuse_state(struct job *job, struct error *why);
 

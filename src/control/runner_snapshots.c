@@ -173,8 +173,7 @@ static int run_again(struct job *job, const struct snapshot *snapshot, bool rest
 {
 	if (!restart && !(snapshot->has_memory && job_began_running(job)))
 		return 0;
-	if (job->node->ops->change(job->node, job->sandbox.id,
-				   snapshot->has_memory ? NODE_WAKE : NODE_START, failure) < 0)
+	if (job_change(job, snapshot->has_memory ? NODE_WAKE : NODE_START, failure) < 0)
 		return error_wrap(failure, "it is rolled back, but does not run");
 	return 0;
 }

@@ -1,7 +1,5 @@
 #include "control/sandboxes.h"
 
-#include <errno.h>
-
 #include "base/log.h"
 #include "control/idle_policy.h"
 #include "control/leases.h"
@@ -9,11 +7,12 @@
 #include "control/policies.h"
 #include "control/pools.h"
 #include "control/queue.h"
+#include "control/room.h"
 #include "control/snapshots.h"
 #include "control/templates.h"
 #include "store/activity.h"
 
-#define SUSPENDED_FOR_ONE_MAX 16
+#define ROOM_MADE_MAX 3 /* others may take it, and a host gets back less than was promised */
 
 static int draft_sandbox(const struct caller *caller, const struct sandbox_request *request,
 			 struct sandbox *sandbox, struct error *err)
@@ -132,7 +131,7 @@ static void fail_for_template(struct operation *operation, const char *template)
 
 static int try_create(struct control *control, const struct caller *caller,
 		      const struct idempotency *idempotency, const struct sandbox_request *request,
-		      struct operation *operation, struct error *err)
+		      struct operation *operation, struct resources *size, struct error *err)
 {
 	scoped(submission) submission = { 0 };
 	struct sandbox *sandbox = &submission.sandbox;
@@ -169,14 +168,18 @@ static int try_create(struct control *control, const struct caller *caller,
 			  err) < 0)
 		return -1;
 
+	*size = sandbox->resolved;
 	if (!request->snapshot)
-		pools_claim(control, &template, &ref, &variant, sandbox);
+		pools_claim(control, &variant, sandbox);
 	if (sandbox_queue_create(control, sandbox,
 				 request->snapshot ? snapshot.id : variant.snapshot_id, operation,
 				 err) == 0 &&
 	    lease_grant(control->db, request->lease, sandbox->id, err) == 0 &&
-	    submission_commit(&submission, operation, err) == 0)
+	    submission_commit(&submission, operation, err) == 0) {
+		if (!request->snapshot)
+			pools_note_demand(&template, &ref, sandbox);
 		return 0;
+	}
 	transaction_clear(&submission.transaction);
 	sandbox_abandon_create(control, sandbox->id);
 	return -1;
@@ -186,10 +189,10 @@ int sandboxes_create(struct control *control, const struct caller *caller,
 		     const struct idempotency *idempotency, const struct sandbox_request *request,
 		     struct operation *operation, struct error *err)
 {
-	for (int suspended = 0;
-	     try_create(control, caller, idempotency, request, operation, err) < 0; suspended++)
-		if (err->kind != ERR_CAPACITY || err->number != ENOMEM ||
-		    suspended == SUSPENDED_FOR_ONE_MAX || !upkeep_make_room(control))
+	struct resources size = { 0 };
+	for (int made = 0;
+	     try_create(control, caller, idempotency, request, operation, &size, err) < 0; made++)
+		if (made == ROOM_MADE_MAX || !room_make(control, &size, err))
 			return -1;
 	return 0;
 }

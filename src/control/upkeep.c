@@ -14,8 +14,6 @@
 #define TICK 200
 #define RETRY_FAILED_AFTER MINUTES(1)
 #define DRAIN_TIMEOUT MINUTES(30)
-#define IDLE_ENOUGH_TO_MAKE_WAY MINUTES(1)
-#define MAKING_ROOM_TIMEOUT SECONDS(20)
 
 static const enum verb idle_verbs[] = {
 	[IDLE_PAUSE] = VERB_PAUSE,
@@ -34,8 +32,7 @@ static int64_t last_command_if_silent(struct db *db, const char *sandbox_id, enu
 	return session_count_open(db, sandbox_id, &open, &err) < 0 || open ? wall_ms() : 0;
 }
 
-/* Now, if a command runs; else when the last one ended. */
-static int64_t last_command(struct control *control, const char *sandbox_id, enum verb verb)
+int64_t upkeep_last_command(struct control *control, const char *sandbox_id, enum verb verb)
 {
 	scoped(process_list) list = { 0 };
 	struct error err;
@@ -135,7 +132,7 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 
 	bool seems_idle = decision.acts && !decision.is_for_lease &&
 			  decision.verb != VERB_SNAPSHOT && sandbox->state == SANDBOX_RUNNING;
-	int64_t busy_at = seems_idle ? last_command(control, sandbox->id, decision.verb) : 0;
+	int64_t busy_at = seems_idle ? upkeep_last_command(control, sandbox->id, decision.verb) : 0;
 	scoped(transaction) transaction = { 0 };
 	scoped(records) queue = { 0 };
 	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
@@ -158,52 +155,6 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 		runner->must_pause = false;
 	}
 	return transaction_commit(&transaction, err);
-}
-
-/* Its policy would suspend it anyway, and wakes it again unnoticed. */
-static bool may_make_way(struct control *control, const char *sandbox_id)
-{
-	scoped(sandbox) sandbox = { 0 };
-	struct idle_policy policy;
-	struct error err;
-	bool suspends = false;
-	if (sandbox_find(control->db, sandbox_id, &sandbox, &err) < 0 ||
-	    idle_policy_parse(sandbox.idle_policy, &policy, &err) < 0)
-		return false;
-	for (size_t i = 0; i < policy.stage_count; i++)
-		suspends = suspends || policy.stages[i].action == IDLE_SUSPEND;
-	if (!suspends || !(policy.wakes_on_access || policy.wakes_on_command) ||
-	    runner_is_busy(control, sandbox_id))
-		return false;
-	if (sandbox.state == SANDBOX_RUNNING &&
-	    last_command(control, sandbox_id, VERB_STOP) > wall_ms() - IDLE_ENOUGH_TO_MAKE_WAY)
-		return false;
-	return !runner_is_busy(control, sandbox_id) && !sandbox_has_visits(control, sandbox_id);
-}
-
-bool upkeep_make_room(struct control *control)
-{
-	scoped(strings) idle = { 0 };
-	struct operation operation;
-	struct error err;
-	if (activity_list_idle_in_memory(control->db, wall_ms() - IDLE_ENOUGH_TO_MAKE_WAY, &idle,
-					 &err) < 0)
-		return false;
-	int64_t deadline = deadline_in(MAKING_ROOM_TIMEOUT);
-	for (size_t i = 0; i < idle.count && now_ms() < deadline; i++) {
-		if (!may_make_way(control, idle.items[i]) ||
-		    queue_automatic(control, idle.items[i], VERB_SUSPEND, &operation, &err) < 0)
-			continue;
-		log_info("%s: suspending it, because it is idle and memory is short",
-			 idle.items[i]);
-		while (operation_find(control->db, operation.id, &operation, &err) == 0 &&
-		       !operation.completed_at &&
-		       runner_await_change(control, idle.items[i], deadline))
-			continue;
-		if (operation.state == OPERATION_SUCCEEDED)
-			return true;
-	}
-	return false;
 }
 
 static void watch_clock(void *arg)

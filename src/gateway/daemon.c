@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "base/text.h"
+#include "gateway/evidence.h"
 #include "gateway/gateway.h"
 #include "gateway/loans.h"
 #include "gateway/uplink.h"
@@ -227,6 +228,7 @@ static int configure(struct bytes fields, struct error *err)
 		return -1;
 	policy_release(settings.policy);
 	settings.policy = policy;
+	evidence_hold(field_get_u64(fields, GF_SPARE), now_ms());
 	uplinks_judge_again();
 	loans_forget();
 

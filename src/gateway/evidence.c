@@ -70,6 +70,17 @@ int evidence_open(int fd, struct error *err)
 	return fiber_spawn(erase_expired, NULL, err);
 }
 
+void evidence_hold(bool is_held, int64_t now)
+{
+	for (size_t i = 0; i < evidence.count; i++) {
+		int64_t *expires = &evidence.entries[i].expires;
+		if (is_held && *expires)
+			*expires = NEVER;
+		else if (*expires == NEVER)
+			*expires = now + SHORTEST_LIFE;
+	}
+}
+
 /* Its own earlier place; else a free one; else a new one; else the one that expires first. */
 static size_t place_for(const struct record *record, int64_t now)
 {

@@ -10,6 +10,9 @@
  * the guest may have slept meanwhile. */
 int evidence_open(int fd, struct error *err);
 
+/* While a guest waits for its owner, what it has inherited does not age. */
+void evidence_hold(bool is_held, int64_t now);
+
 void evidence_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now);
 
 bool evidence_ties(const char *name, uint32_t address, int64_t now);

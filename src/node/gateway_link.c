@@ -8,6 +8,7 @@
 #include "node/artifacts.h"
 #include "node/gateway_requests.h"
 #include "node/instance.h"
+#include "node/pool.h"
 
 #define REQUEST_MAX KIB(128)
 #define ANSWERS_FLUSHED_AT KIB(64)
@@ -38,6 +39,7 @@ static int send_policy(struct instance *instance, struct error *err)
 		return -1;
 	buffer_add(&fields, buffer_bytes(&instance->host->gateway_kit.settings));
 	field_put_u64(&fields, GF_TAG, instance->gateway.wanted);
+	field_put_u64(&fields, GF_SPARE, pool_has_marked(instance->id));
 	field_put(&fields, GF_POLICY, buffer_bytes(&policy));
 	field_put(&message, GATEWAY_CONFIGURE, buffer_bytes(&fields));
 	return send_to_gateway(&instance->gateway, &message, err);

@@ -66,6 +66,7 @@ static const struct node_ops local_ops = {
 	.stock = local_stock,
 	.count_spares = local_count_spares,
 	.claim = local_claim,
+	.make_room = local_make_room,
 	.reserve = local_reserve,
 	.create = local_create,
 	.change = local_change,
@@ -155,7 +156,7 @@ struct node *local_node_open(const struct local_options *options, struct error *
 	};
 	if (!local.host.cells ||
 	    gateway_kit_assemble(&options->gateway, &local.host.gateway_kit, err) < 0 ||
-	    recover(&local, options, err) < 0 || fiber_spawn(pool_tend, &local, err) < 0 ||
+	    recover(&local, options, err) < 0 || pool_start(&local, err) < 0 ||
 	    fiber_spawn(local_watch_disk, &local, err) < 0)
 		return NULL;
 	return &local.node;

@@ -43,6 +43,7 @@ struct resident *resident_admit(struct local_node *local, const struct machine *
 				struct error *err); /* if there is room */
 int local_adopt(struct local_node *local, const char *id, struct error *err);
 int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err);
+bool local_make_room(struct node *node, const struct vm_size *size, const struct strings *leaving);
 int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err);
 int local_create(struct node *node, const char *id, const struct node_source *source,
 		 struct error *err);

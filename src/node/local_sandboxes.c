@@ -80,6 +80,23 @@ int local_inspect(struct node *node, const char *id, struct node_report *report,
 	return 0;
 }
 
+/* What the host gets back from a sandbox is a guess: at most what that was promised. */
+bool local_make_room(struct node *node, const struct vm_size *size, const struct strings *leaving)
+{
+	struct local_node *local = local_of(node);
+	uint64_t cost_mib = capacity_cost_mib(local->platform.driver, size), freed_mib = 0;
+	if (cost_mib > local->capacity.memory_mib)
+		return false;
+	while (capacity_available_memory_mib() < cost_mib && pool_give_up_one(&local->pool))
+		continue;
+	for (size_t i = 0; i < leaving->count; i++) {
+		const struct resident *resident = resident_find(local, leaving->items[i]);
+		freed_mib += resident ? resident->memory_mib : 0;
+	}
+	return local->capacity.promised_mib + cost_mib <= local->capacity.memory_mib + freed_mib &&
+	       cost_mib <= capacity_available_memory_mib() + freed_mib;
+}
+
 int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err)
 {
 	struct local_node *local = local_of(node);

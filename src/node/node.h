@@ -58,6 +58,7 @@ struct spare_order {
 	char snapshot[ID_SIZE]; /* with its services up; may be empty */
 	struct vm_size size;
 	uint64_t count;
+	bool is_optional; /* it gives way to the others, and no template is booted for it */
 };
 
 struct spare_tally {
@@ -208,7 +209,9 @@ struct node_ops {
 	void (*count_spares)(struct node *, const struct spare_order *, struct spare_tally *);
 	bool (*claim)(struct node *, const struct spare_order *, struct id *id);
 
-	/* For a lack of memory, the error's number is ENOMEM. */
+	/* A refusal for lack of memory has the number ENOMEM. This then gives up spares, and says
+	 * whether a sandbox of that size would fit once those that are leaving have left memory. */
+	bool (*make_room)(struct node *, const struct vm_size *, const struct strings *leaving);
 	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
 	int (*reserve)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
 	int (*create)(struct node *, const char *sandbox, const struct node_source *,
@@ -260,7 +263,7 @@ struct node_ops {
 extern const struct vm_size default_vm_size;
 
 bool spare_orders_alike(const struct spare_order *a,
-			const struct spare_order *b); /* but for the count */
+			const struct spare_order *b); /* in what they make */
 void process_spec_clear(struct process_spec *spec);
 void process_list_clear(struct process_list *list);
 void process_output_clear(struct process_output *output);

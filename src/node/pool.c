@@ -12,23 +12,25 @@
 
 #define SPARES "spares"
 #define LOOKED_AT_EVERY SECONDS(1)
-#define QUIET_AFTER_CLAIM 50 /* for the new sandbox's first command */
-#define RETRY_AFTER SECONDS(30)
+#define QUIET_AFTER_CLAIM 50   /* for the new sandbox's first command */
+#define RETRY_AFTER SECONDS(5) /* and twice that each time */
+#define RETRY_AFTER_MAX MINUTES(30)
 #define MEMORY_KEPT_FREE_MIB 1024
+#define GROWING_TAKES_MIB 512 /* more memory and disk than staying, or the pool would flap */
 
 struct spare {
 	struct machine machine;
 	struct spare *next;
 };
 
-/* Only the pool's fiber frees one. */
 struct shelf {
 	struct spare_order order;
 	struct spare *spares; /* from the oldest */
+	uint64_t required;    /* the part of the order's count that is not optional */
 	struct spare_tally tally;
 	bool is_standby; /* for when its warm twin is bare: loading takes a fraction of warming */
 	bool snapshot_is_checked;
-	int64_t retry_at;
+	int64_t retry_at, retry_after;
 	struct shelf *next;
 };
 
@@ -96,16 +98,19 @@ static void stock_shelf(struct pool *pool, const struct spare_order *order, bool
 	if (!shelf) {
 		shelf = xzalloc(sizeof(*shelf));
 		*shelf = (struct shelf){ *order, .is_standby = is_standby };
+		shelf->order.count = 0;
 		LL_APPEND(pool->shelves, shelf);
 	}
-	shelf->order.count = is_standby ? 1 : greater(shelf->order.count, order->count);
+	uint64_t count = is_standby ? 1 : order->count;
+	shelf->order.count = greater(shelf->order.count, count);
+	shelf->required = greater(shelf->required, order->is_optional ? 0 : count);
 }
 
 void local_stock(struct node *node, const struct spare_order *orders, size_t count)
 {
 	struct pool *pool = &local_of(node)->pool;
 	for (struct shelf *shelf = pool->shelves; shelf; shelf = shelf->next)
-		shelf->order.count = 0;
+		shelf->order.count = shelf->required = 0;
 	for (const struct spare_order *order = orders; order < orders + count; order++) {
 		stock_shelf(pool, order, false);
 		if (!order->snapshot[0])
@@ -174,26 +179,56 @@ static bool spares_fit(const struct local_node *local, const struct shelf *extra
 		mib += its_count * capacity_cost_mib(local->platform.driver, &shelf->order.size);
 	}
 	const struct capacity *capacity = &local->capacity;
-	/* It takes more to grow than to stay, or the pool would flap at the edge. */
+	uint64_t margin_mib = extra ? GROWING_TAKES_MIB : 0;
 	return capacity->sandboxes + count <= capacity->max_sandboxes &&
 	       capacity->promised_mib + mib <= capacity->memory_mib &&
-	       capacity_available_memory_mib() >= MEMORY_KEPT_FREE_MIB * (extra ? 3UL : 2UL) / 2 &&
-	       (!extra || capacity_check_disk(capacity, 0, &(struct error){ 0 }) == 0);
+	       capacity_available_memory_mib() >= MEMORY_KEPT_FREE_MIB + margin_mib &&
+	       capacity_check_disk(capacity, margin_mib, &(struct error){ 0 }) == 0;
+}
+
+static bool lacks_required(const struct shelf *shelf)
+{
+	return shelf->tally.ready < shelf->required && now_ms() >= shelf->retry_at;
+}
+
+static bool is_starved(const struct local_node *local)
+{
+	for (const struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next)
+		if (lacks_required(shelf) && !spares_fit(local, shelf))
+			return true;
+	return false;
+}
+
+/* Of the shelves with optional spares, or else of all; NULL if they are bare. */
+static struct shelf *find_fullest(const struct pool *pool, bool only_optional)
+{
+	struct shelf *fullest = NULL;
+	for (struct shelf *shelf = pool->shelves; shelf; shelf = shelf->next)
+		if (shelf->tally.ready > (only_optional ? shelf->required : 0) &&
+		    (!fullest || shelf->tally.ready >= fullest->tally.ready))
+			fullest = shelf;
+	return fullest;
+}
+
+static struct spare *take_least_wanted(struct pool *pool, bool only_optional)
+{
+	struct shelf *shelf = find_fullest(pool, true);
+	shelf = shelf || only_optional ? shelf : find_fullest(pool, false);
+	return shelf ? take_off(shelf, shelf->spares) : NULL;
 }
 
 static struct spare *take_surplus(struct local_node *local)
 {
-	struct shelf *fullest = NULL;
 	for (struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next) {
 		struct spare *surplus = shelf->tally.ready > shelf->order.count
 						? shelf->spares
 						: find_spare(shelf, false);
 		if (surplus)
 			return take_off(shelf, surplus);
-		fullest = shelf->tally.ready >= (fullest ? fullest->tally.ready : 1) ? shelf
-										     : fullest;
 	}
-	return fullest && !spares_fit(local, NULL) ? take_off(fullest, fullest->spares) : NULL;
+	if (local->pool.shelves && !spares_fit(local, NULL))
+		return take_least_wanted(&local->pool, false);
+	return is_starved(local) ? take_least_wanted(&local->pool, true) : NULL;
 }
 
 static void discard(struct spare *spare)
@@ -204,23 +239,48 @@ static void discard(struct spare *spare)
 	free(spare);
 }
 
+bool pool_give_up_one(struct pool *pool)
+{
+	struct spare *spare = take_least_wanted(pool, false);
+	bool found = spare;
+	if (found)
+		discard(spare);
+	return found;
+}
+
 static void drop_unwanted_shelves(struct pool *pool)
 {
 	struct shelf *shelf, *next;
 	LL_FOREACH_SAFE(pool->shelves, shelf, next)
 	{
-		if (!shelf->order.count && !shelf->spares) {
+		if (!shelf->order.count && !shelf->spares && !shelf->tally.warming) {
 			LL_DELETE(pool->shelves, shelf);
 			free(shelf);
 		}
 	}
 }
 
+static struct manifest manifest_of(const struct local_node *local, const struct shelf *shelf)
+{
+	return (struct manifest){ local->platform, shelf->order.image, shelf->order.size };
+}
+
+/* A template that does not boot would hold up every other pool. */
+static bool lacks_optional(const struct local_node *local, const struct shelf *shelf)
+{
+	struct manifest manifest = manifest_of(local, shelf);
+	return shelf->tally.ready < shelf->order.count && now_ms() >= shelf->retry_at &&
+	       (shelf->order.snapshot[0] || template_cache_has(&manifest));
+}
+
 static struct shelf *find_emptiest(const struct local_node *local)
 {
 	struct shelf *emptiest = NULL;
+	bool only_required = false;
+	for (const struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next)
+		only_required = only_required || lacks_required(shelf);
 	for (struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next)
-		if (shelf->tally.ready < shelf->order.count && now_ms() >= shelf->retry_at &&
+		if ((only_required ? lacks_required(shelf) : lacks_optional(local, shelf)) &&
 		    (!emptiest || shelf->tally.ready < emptiest->tally.ready) &&
 		    spares_fit(local, shelf))
 			emptiest = shelf;
@@ -233,8 +293,7 @@ static int prepare(struct local_node *local, struct shelf *shelf, struct machine
 {
 	struct machine_files snapshot;
 	if (!shelf->order.snapshot[0]) {
-		machine->files.manifest =
-			(struct manifest){ local->platform, shelf->order.image, shelf->order.size };
+		machine->files.manifest = manifest_of(local, shelf);
 		if (template_cache_clone(&local->templates, machine, !shelf->is_standby, err) < 0)
 			return -1;
 		return shelf->is_standby ? 0 : warm_spare(machine, err);
@@ -262,11 +321,13 @@ static void add_spare(struct local_node *local, struct shelf *shelf)
 	if (is_ready) {
 		LL_APPEND(shelf->spares, spare);
 		shelf->tally.ready++;
+		shelf->retry_after = 0;
 		return;
 	}
 	if (!local->host.leaving && shelf->order.count)
 		log_warning("warm a spare of %.12s: %s", shelf->order.image.hex, err.text);
-	shelf->retry_at = deadline_in(RETRY_AFTER);
+	shelf->retry_after = lesser(greater(2 * shelf->retry_after, RETRY_AFTER), RETRY_AFTER_MAX);
+	shelf->retry_at = deadline_in(shelf->retry_after);
 	discard(spare);
 }
 
@@ -276,17 +337,13 @@ static bool is_quiet(const struct local_node *local)
 	       now_ms() >= local->pool.claimed_at + QUIET_AFTER_CLAIM;
 }
 
-void pool_tend(void *arg)
+static void fill_forever(void *arg)
 {
 	struct local_node *local = arg;
 	local_await_platform(local);
 	while (!local->host.leaving) {
-		drop_unwanted_shelves(&local->pool);
-		struct spare *surplus = take_surplus(local);
-		struct shelf *emptiest = surplus ? NULL : find_emptiest(local);
-		if (surplus)
-			discard(surplus);
-		else if (emptiest && is_quiet(local))
+		struct shelf *emptiest = find_emptiest(local);
+		if (emptiest && is_quiet(local))
 			add_spare(local, emptiest);
 		else
 			waitq_wait(&local->pool.changed,
@@ -294,9 +351,29 @@ void pool_tend(void *arg)
 	}
 }
 
+/* In a fiber of its own, so that a slow spare keeps no other from making way. */
+static void trim_forever(void *arg)
+{
+	struct local_node *local = arg;
+	local_await_platform(local);
+	while (!local->host.leaving) {
+		drop_unwanted_shelves(&local->pool);
+		struct spare *surplus = take_surplus(local);
+		if (surplus)
+			discard(surplus);
+		else
+			waitq_wait(&local->pool.changed, deadline_in(LOOKED_AT_EVERY));
+	}
+}
+
+int pool_start(struct local_node *local, struct error *err)
+{
+	return fiber_spawn(fill_forever, local, err) < 0 ? -1
+							 : fiber_spawn(trim_forever, local, err);
+}
+
 void pool_close(struct local_node *local)
 {
-	for (struct shelf *shelf = local->pool.shelves; shelf; shelf = shelf->next)
-		while (shelf->spares)
-			discard(take_off(shelf, shelf->spares));
+	while (pool_give_up_one(&local->pool))
+		continue;
 }

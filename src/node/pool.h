@@ -18,7 +18,8 @@ struct pool {
 /* Removes an earlier daemon's, but for those that have become sandboxes. */
 int pool_recover(struct host *host, bool (*is_recorded)(void *context, const char *id),
 		 void *context, struct error *err);
-void pool_tend(void *local); /* the body of a fiber */
+int pool_start(struct local_node *local, struct error *err);
+bool pool_give_up_one(struct pool *pool); /* false if it is empty */
 void pool_close(struct local_node *local);
 
 bool pool_has_marked(const char *id);

@@ -76,6 +76,9 @@ static int boot_and_publish(struct machine *machine, const char *folder, struct 
 	    machine_boot(machine, err) < 0 || warm_template(machine, err) < 0 ||
 	    machine_suspend(machine, err) < 0)
 		return -1;
+	/* A pool's template may be deleted meanwhile. */
+	if (!file_exists(AT_FDCWD, artifact_path(machine->files.manifest.image.hex).text))
+		return error_set(err, ERR_NOT_FOUND, "its image has gone");
 	return rename(machine->files.folder, folder) < 0 ? error_sys(err, "store %s", folder) : 0;
 }
 

@@ -2,7 +2,8 @@
 
 #include "base/id.h"
 
-#define KILLED_AFTER SECONDS(20)
+#define TEMPLATES_PATIENCE SECONDS(10)
+#define SPARES_PATIENCE SECONDS(2)
 #define ANSWER_TIMEOUT SECONDS(40)
 #define READS_MAX 16
 #define SPARE_ROUNDS 2
@@ -26,14 +27,15 @@ static int await_end(struct machine *machine, const char *id, int64_t deadline, 
 }
 
 /* An image need not have the program, and its program of that name may do anything. */
-static int run_trifle(struct machine *machine, const char *const *argv, struct error *err)
+static int run_trifle(struct machine *machine, const char *const *argv, int64_t patience,
+		      struct error *err)
 {
 	struct id id = id_new("warm_");
 	int64_t deadline = deadline_in(ANSWER_TIMEOUT);
 	scoped(agent_call) spawn = { .type = AGENT_SPAWN }, kill = { .type = AGENT_SIGNAL },
 			   detach = { .type = AGENT_DETACH };
 	field_put_text(&spawn.request, AF_ID, id.text);
-	field_put_u64(&spawn.request, AF_TIMEOUT_MS, KILLED_AFTER);
+	field_put_u64(&spawn.request, AF_TIMEOUT_MS, (uint64_t)patience);
 	for (; *argv; argv++)
 		field_put_text(&spawn.request, AF_ARG, *argv);
 	field_put_text(&kill.request, AF_ID, id.text);
@@ -50,13 +52,16 @@ static int run_trifle(struct machine *machine, const char *const *argv, struct e
 
 int warm_template(struct machine *machine, struct error *err)
 {
-	return run_trifle(machine, SHELL, err) < 0 ? -1 : run_trifle(machine, PYTHON, err);
+	if (run_trifle(machine, SHELL, TEMPLATES_PATIENCE, err) < 0)
+		return -1;
+	return run_trifle(machine, PYTHON, TEMPLATES_PATIENCE, err);
 }
 
 int warm_spare(struct machine *machine, struct error *err)
 {
 	for (int round = 0; round < SPARE_ROUNDS; round++)
-		if (run_trifle(machine, SHELL, err) < 0 || machine_refresh(machine, err) < 0)
+		if (run_trifle(machine, SHELL, SPARES_PATIENCE, err) < 0 ||
+		    machine_refresh(machine, err) < 0)
 			return -1;
 	return 0;
 }

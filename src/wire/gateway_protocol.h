@@ -19,7 +19,7 @@
 enum gateway_message {
 	/* From the daemon */
 	GATEWAY_CONFIGURE =
-		1,          /* TAG, FINGERPRINT, RELEASE, RESOLVER..., PROXY, PROXY_LOGIN, POLICY */
+		1, /* TAG, FINGERPRINT, RELEASE, RESOLVER..., PROXY, PROXY_LOGIN, POLICY, SPARE */
 	GATEWAY_ANSWER = 2, /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
 	GATEWAY_MEASURE = 7,
 	/* From the gateway */
@@ -57,6 +57,7 @@ enum gateway_field {
 	GF_SECRET_ID = 22,
 	GF_REUSABLE = 23,
 	GF_RELEASE = 24,
+	GF_SPARE = 25, /* nobody owns its guest yet */
 };
 
 enum report_kind {

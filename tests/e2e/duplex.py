@@ -20,12 +20,6 @@ UPGRADE = {
 }
 
 
-def frame(payload, opcode=1, final=True, masked=False):
-    assert len(payload) < 126
-    key = bytes(4 * masked)
-    return bytes([final << 7 | opcode, masked << 7 | len(payload)]) + key + payload
-
-
 def switching(request):
     """The fields of a valid 101."""
     key = request["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"

@@ -26,6 +26,12 @@ def pairs(fields):
     return list(fields.items() if isinstance(fields, dict) else fields)
 
 
+def frame(payload, opcode=1, final=True, masked=False):
+    assert len(payload) < 126
+    key = bytes(4 * masked)
+    return bytes([final << 7 | opcode, masked << 7 | len(payload)]) + key + payload
+
+
 def spawn(function, *arguments):
     def run():
         with suppress(Cut, OSError):

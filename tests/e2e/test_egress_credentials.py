@@ -7,10 +7,10 @@ import zlib
 import grpc
 import pytest
 from client_hellos import sized
-from duplex import frame, grpc_chat, grpc_echo, open_websocket, websocket_echo
+from duplex import grpc_chat, grpc_echo, open_websocket, websocket_echo
 from egress import bearer_rule, placeholder_rule, policy, store_secret
 from harness import eventually
-from http_ends import TIMEOUT
+from http_ends import TIMEOUT, frame
 from origins import connect, fetch, status_or_cut, trusting
 
 # It overlaps itself, which a search that never backs up gets wrong.

@@ -219,6 +219,19 @@ def test_spares_end_with_their_server_and_claimed_ones_do_not(start, how):
     assert_no_orphans(server)
 
 
+def test_a_claimed_spare_forks_and_outlasts_the_host_going_down(start):
+    server = start(1)
+    ready = full(server)
+    box = server.api.create()
+    box.sh("echo kept >/dev/shm/note")
+    (child,) = box.fork()
+    full(server)
+    server.stop(signal.SIGPWR)
+    assert (box.id in ready, cgroups_under(server), spares(server)) == (True, [], set())
+    server.start_again("--pool", "0")
+    assert [each.sh("cat /dev/shm/note") for each in (box, child)] == ["kept"] * 2
+
+
 def test_spares_make_way_for_sandboxes(start):
     server = start(4, "--max-memory", "1300M")
     assert eventually(lambda: len(spares(server)) == 2 and pools(server.api)[0]["standby_slots"])
@@ -229,28 +242,41 @@ def test_spares_make_way_for_sandboxes(start):
     expect(server.api.post("/v1/sandboxes"), 503)
 
 
-def test_the_longest_idle_that_allows_it_is_suspended_for_a_create(start):
-    server = start(0, "--max-memory", "2500M")
-    api = server.api
-    wakeful = api.create(auto_lifecycle={})
-    busy, oldest, old = (api.create() for _ in range(3))
-    busy.start("echo up; sleep 999")
-    expect(api.post("/v1/sandboxes"), 503)
+def test_a_pool_by_demand_gives_way_to_an_admins(start):
+    server = start(1, "--max-memory", "2500M")
+    for _ in range(2):
+        server.api.create(resources={"disk_mib": 64}).delete()
+    eventually(lambda: pools(server.api, origin="demand")[0]["ready_slots"], 90)
+    put_pool(server.api, "seed", 3)
+    eventually(lambda: pools(server.api, origin="api")[0]["ready_slots"] == 3, 90)
+    assert pools(server.api, origin="demand")[0]["ready_slots"] == 0
 
+
+def test_the_longest_idle_that_allow_it_are_suspended_to_make_room(start):
+    flags = ("--max-memory", "2500M")
+    server = start(0, *flags)
+    api = server.api
+    boxes = [api.create(auto_lifecycle={}), *(api.create() for _ in range(3))]
+    _, busy, oldest, _ = boxes
+    busy.start("echo up; sleep 999")
     server.stop()
-    for minutes, box in zip((9, 8, 7, 6), (wakeful, busy, oldest, old), strict=True):
+    for minutes, box in zip((9, 8, 7, 6), boxes, strict=True):
         at = int(time.time() - 60 * minutes) * 1000
         server.sql(
             "UPDATE activity SET accessed_at = ?, commanded_at = ? WHERE sandbox_id = ?",
             *(at, at, box.id),
         )
-    server.start_again("--pool", "0", "--max-memory", "2500M")
-    newcomer = api.create()
-    assert [box.state() for box in (wakeful, busy, oldest, old)] == [
-        *("running", "running", "suspended", "running")
-    ]
-    newcomer.delete()
+    server.start_again("--pool", "0", *flags)
+
+    def suspended():
+        return [place for place, box in enumerate(boxes) if box.state() == "suspended"]
+
+    expect(api.post("/v1/sandboxes", json={"resources": {"memory_mib": 2048}}), 503)
+    assert suspended() == []
+    api.create(auto_lifecycle={})
+    assert suspended() == [2]
     assert oldest.sh("echo awake") == "awake"
+    assert suspended() == [3]
 
 
 @pytest.mark.parametrize(

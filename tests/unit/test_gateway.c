@@ -35,6 +35,12 @@ static void g06_evidence_expires_and_is_bounded(void **state)
 		evidence_add("a.test", address, 300, address);
 	assert_false(has_name(policy, 1, 1));
 	assert_true(has_name(policy, 2, 1));
+
+	evidence_hold(true, 1);
+	evidence_hold(false, MINUTES(60));
+	evidence_hold(false, MINUTES(90)); /* a later policy prolongs nothing */
+	assert_true(has_name(policy, 2, MINUTES(61) - 1));
+	assert_false(has_name(policy, 2, MINUTES(61)));
 }
 
 static void masking_is_the_same_wherever_the_input_is_cut(void **state)
