@@ -250,11 +250,12 @@ bool pool_give_up_one(struct pool *pool)
 
 static void drop_unwanted_shelves(struct pool *pool)
 {
-	struct shelf *shelf, *next;
-	LL_FOREACH_SAFE(pool->shelves, shelf, next)
-	{
-		if (!shelf->order.count && !shelf->spares && !shelf->tally.warming) {
-			LL_DELETE(pool->shelves, shelf);
+	for (struct shelf **link = &pool->shelves; *link;) {
+		struct shelf *shelf = *link;
+		if (shelf->order.count || shelf->spares || shelf->tally.warming) {
+			link = &shelf->next;
+		} else {
+			*link = shelf->next;
 			free(shelf);
 		}
 	}
