@@ -6,7 +6,14 @@ from egress import store_secret
 
 from client import WAIT, expect
 
-UNOWNED = {"port": 80, "path": "a", "tag": "a", "digest": "0" * 12, "job_id": f"bld_{uuid.uuid4()}"}
+UNOWNED = {
+    "port": 80,
+    "path": "a",
+    "tag": "a",
+    "digest": "0" * 12,
+    "job_id": f"bld_{uuid.uuid4()}",
+    "pool_id": f"pool_{uuid.uuid4()}",
+}
 HANDSHAKE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",

@@ -159,7 +159,7 @@ def test_a_bad_route_or_header(server, method, path, options, status):
 @pytest.mark.parametrize(
     ("wire", "status"),
     [
-        (b"\x16\x03\x01 hello\r\n\r\n", b"400"),
+        (b"\x00\x03\x01 hello\r\n\r\n", b"400"),
         (b"GET /healthz HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", b"400"),  # noqa: E501
         pytest.param(b"GET /healthz HTTP/1.1\r\nA: " + b"a" * 40000, b"413", id="long-header"),
     ],
@@ -168,6 +168,11 @@ def test_what_is_not_http_gets_an_error_and_a_close(server, wire, status):
     reply = exchange(server, wire)
     assert reply.split()[1] == status
     assert b'"code":"invalid_request"' in reply
+
+
+def test_a_broken_tls_handshake_gets_an_alert_and_a_close(server):
+    alert_record = 0x15
+    assert exchange(server, b"\x16\x03\x01\x00\x05hello")[0] == alert_record
 
 
 def test_an_endless_chunked_body_is_cut_off(server):
