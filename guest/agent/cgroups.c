@@ -27,9 +27,9 @@ int cgroups_init(struct error *err)
 {
 	struct sysinfo memory;
 	auto_fd int root = open("/sys/fs/cgroup", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (root < 0 || sysinfo(&memory) < 0 || mkdirat(root, "commands", 0755) < 0)
+	if (root < 0 || sysinfo(&memory) < 0 || mkdir(COMMANDS_CGROUP, 0755) < 0)
 		return error_sys(err, "create the commands' cgroup");
-	commands = openat(root, "commands", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	commands = open(COMMANDS_CGROUP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	uint64_t available = (uint64_t)memory.freeram * memory.mem_unit - MEMORY_RESERVE;
 	/* One command gets half of the tasks, so that another can start beside a fork bomb. */
 	tasks_per_command = lesser(available / MEMORY_PER_TASK, 8192);

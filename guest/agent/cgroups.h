@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#define COMMANDS_CGROUP "/sys/fs/cgroup/commands"
+
 int cgroups_init(struct error *err);
 
 int cgroup_open_fresh(unsigned *number); /* a descriptor, or -1 with errno set */

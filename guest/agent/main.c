@@ -15,6 +15,7 @@
 #include "agent/modules.h"
 #include "agent/process.h"
 #include "agent/requests.h"
+#include "agent/thrashing.h"
 #include "agent/usage.h"
 #include "base/text.h"
 
@@ -33,7 +34,7 @@ int main(int argc, char **argv)
 	mallopt(M_MMAP_THRESHOLD, MIB(4));
 	struct error err;
 	if (boot_system(&err) < 0 || identity_init(&err) < 0 || cgroups_init(&err) < 0 ||
-	    loop_init(&err) < 0 || processes_init(&err) < 0 ||
+	    loop_init(&err) < 0 || thrashing_init(&err) < 0 || processes_init(&err) < 0 ||
 	    link_init(&request_handlers, &err) < 0) {
 		fprintf(stderr, "airlock-agent: %s\n", err.text);
 		/* Exiting would bury those words under a kernel panic. */
@@ -42,6 +43,8 @@ int main(int argc, char **argv)
 	}
 	for (;;) {
 		int64_t processes_due = processes_tend(), usage_due = usage_tend();
-		loop_turn(lesser(processes_due, usage_due));
+		int64_t soonest = lesser(processes_due, usage_due),
+			thrashing_due = thrashing_tend();
+		loop_turn(lesser(soonest, thrashing_due));
 	}
 }

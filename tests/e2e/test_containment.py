@@ -9,6 +9,24 @@ from client import expect
 FORK_BOMB = "$| = 1; while (1) { defined fork or do { print qq(full\\n) unless $n++; sleep 1 } }"
 MEMORY_HOG = "hoard = []\nwhile True: hoard.append(bytearray(b'x') * (16 << 20))"
 
+# Leaves so many KiB for the page cache, then reads more than fits there for so many seconds.
+CACHE_SQUEEZER = """
+import os, sys, time
+def room():
+    def read(name):
+        return open("/sys/fs/cgroup/commands/memory." + name).read().split()
+    stat = dict(zip(*[iter(read("stat"))] * 2))
+    cache = sum(int(stat[name]) for name in ("active_file", "inactive_file", "slab_reclaimable"))
+    return int(read("max")[0]) - int(read("current")[0]) + cache
+hoard, left = [], int(sys.argv[1]) << 10
+while (spare := room() - left) > 0:
+    hoard.append(b"x" * max(spare // 2, 1 << 17))
+disk, end = os.open("/dev/vda", os.O_RDONLY), time.monotonic() + int(sys.argv[2])
+while time.monotonic() < end:
+    for block in range(1024):
+        os.pread(disk, 1 << 15, block << 15)
+"""
+
 
 @pytest.fixture(autouse=True)
 def neighbour(shared_sandbox):
@@ -35,6 +53,21 @@ def test_a_memory_hog_is_killed_and_told_so(sandbox):
     assert expect(sandbox.api.get(hog.path), 200)["oom_killed"]
     assert "state" not in expect(sandbox.api.get(bystander.path), 200)
     assert not sandbox.run("exit 137").only("process_exited")["oom_killed"]
+
+
+def test_a_hog_that_leaves_no_room_for_its_own_code_is_killed_too(sandbox):
+    bystander = sandbox.start("echo up; exec sleep 3000")
+    exited = sandbox.run(["python3", "-c", CACHE_SQUEEZER, "1024", "60"]).only("process_exited")
+    assert (exited["exit_code"], exited["oom_killed"]) == (137, True)
+    assert sandbox.sh("sleep 3; grep -w oom_kill /proc/vmstat") == "oom_kill 1"
+    assert "state" not in expect(sandbox.api.get(bystander.path), 200)
+
+
+def test_reading_more_than_fits_in_memory_gets_nothing_killed(sandbox):
+    sandbox.sh(["python3", "-c", CACHE_SQUEEZER, "8192", "4"])
+    events = sandbox.sh("cat /sys/fs/cgroup/commands/memory.events").splitlines()
+    assert "max 0" not in events
+    assert "oom_kill 0" in events
 
 
 def test_a_full_disk(server, api):
