@@ -3,6 +3,7 @@ namespace of their own, with no route out, before anything else happens."""
 
 import ctypes
 import os
+import resource
 import socket
 import subprocess
 
@@ -23,6 +24,9 @@ def pytest_sessionstart():
     assert not routes, f"{socket.if_nameindex()} have routes"
     for name in [name for name in os.environ if name.startswith("SPACE_")]:
         del os.environ[name]
+    # The floods need more descriptors than the usual 1024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def pytest_collection_modifyitems(items):
