@@ -154,7 +154,7 @@ int mcp_session_find(struct mcp_session *session, const char *name, struct id *i
 	return 0;
 }
 
-static int ask_to_delete(struct mcp_session *session, const char *id, struct error *err)
+int mcp_session_discard(struct mcp_session *session, const char *id, struct error *err)
 {
 	struct path route = path_of("/v1/sandboxes/%s", id);
 	int result = client_call(session->client, &(struct client_request){ "DELETE", route.text },
@@ -168,7 +168,7 @@ static void forget_if_failed(struct mcp_session *session, const char *id)
 	struct error ignored;
 	json_auto_t *sandbox = get(session, id, &ignored);
 	if (text_equal(json_get_text(sandbox, "state"), "failed"))
-		ask_to_delete(session, id, &ignored);
+		mcp_session_discard(session, id, &ignored);
 }
 
 /* First calls that race, on any API servers, send one idempotency key and so get one sandbox. If
@@ -263,8 +263,8 @@ int mcp_session_end(struct mcp_session *session, struct error *err)
 	int result = sandboxes ? 0 : -1;
 	for (size_t i = 0; i < json_array_size(sandboxes); i++) {
 		struct error why;
-		if (ask_to_delete(session, json_get_text(json_array_get(sandboxes, i), "id"),
-				  &why) < 0) {
+		if (mcp_session_discard(session, json_get_text(json_array_get(sandboxes, i), "id"),
+					&why) < 0) {
 			*err = why;
 			result = -1;
 		}

@@ -42,5 +42,7 @@ bool mcp_is_default(const json_t *sandbox);
 /* A fork is in the session only if it is given this. */
 json_t *mcp_fork_metadata(const struct mcp_session *session, const char *parent_id);
 
+/* Asks for one to be deleted, and does not wait. */
+int mcp_session_discard(struct mcp_session *session, const char *id, struct error *err);
 /* Asks for its sandboxes to be deleted, unless it has a name. */
 int mcp_session_end(struct mcp_session *session, struct error *err);

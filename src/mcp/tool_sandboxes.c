@@ -45,6 +45,17 @@ static int check_room(struct mcp_session *session, int64_t count, struct error *
 				   "a session may have %d forks; delete some first", MCP_FORKS_MAX);
 }
 
+/* Calls on other connections, or other servers, may have seen the same room. */
+static int keep_if_room(struct mcp_session *session, const json_t *forks, struct error *err)
+{
+	if (check_room(session, 0, err) == 0)
+		return 0;
+	for (size_t i = 0; i < json_array_size(forks); i++)
+		mcp_session_discard(session, json_string_value(json_array_get(forks, i)),
+				    &(struct error){ 0 });
+	return -1;
+}
+
 int tool_fork(struct tool_call *call, struct error *err)
 {
 	int64_t count = greater(json_get_int(call->arguments, "count"), 1);
@@ -56,9 +67,10 @@ int tool_fork(struct tool_call *call, struct error *err)
 	json_auto_t *body = json_pack("{sI so}", "count", (json_int_t)count, "metadata",
 				      mcp_fork_metadata(call->session, call->sandbox.text)),
 		    *accepted = operate(call, "POST", ":fork", body, err);
-	if (!accepted)
+	json_t *forks = json_object_get(accepted, "sandbox_ids");
+	if (!accepted || keep_if_room(call->session, forks, err) < 0)
 		return -1;
-	json_object_set(call->result, "forks", json_object_get(accepted, "sandbox_ids"));
+	json_object_set(call->result, "forks", forks);
 	return 0;
 }
 

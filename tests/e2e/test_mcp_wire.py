@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import PATIENCE, eventually
@@ -148,6 +149,24 @@ def test_a_slow_reply_becomes_a_stream_with_heartbeats(api, http):
 def test_a_notice_cancels_a_request_that_stays_open(server, api, http):
     with client_of(server) as other:
         check_cancelling(api, http, other)
+
+
+def test_simultaneous_forks_stay_within_the_limit(api, http):
+    begin(http)
+    parent = post(http, run("true")).json()["result"]["structuredContent"]["sandbox"]
+    others = set(api.sandbox_ids())
+    calls = [request("tools/call", n, name="fork", arguments={"count": 9}) for n in (2, 3)]
+    with ThreadPoolExecutor(2) as pool:
+        replies = pool.map(lambda call: post(http, call, {"Accept": "application/json"}), calls)
+        results = [reply.json()["result"] for reply in replies]
+    refusals = [each["content"][0]["text"] for each in results if each.get("isError")]
+    assert refusals
+    assert all("16 forks" in each for each in refusals)
+    granted = {
+        name for each in results for name in each.get("structuredContent", {}).get("forks", [])
+    }
+    eventually(lambda: set(api.sandbox_ids()) - others == granted)
+    assert api.sandbox(parent).state() == "running"
 
 
 def test_a_guests_own_mcp_path_is_the_guests(server, sandbox, http):
