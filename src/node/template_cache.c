@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "node/artifacts.h"
 #include "node/warming.h"
+#include "vmm/driver.h"
 
 /* Callers choose sizes freely, so the number of snapshots needs a bound. */
 #define SNAPSHOTS_KEPT 16
@@ -28,6 +29,7 @@ struct path template_cache_folder(const struct manifest *manifest)
 	uname(&host);
 	scoped(buffer) identity = { 0 };
 	manifest_write(manifest, &identity);
+	buffer_add_text(&identity, GUEST_KERNEL_ARGUMENTS);
 	buffer_add_text(&identity, manifest->platform.kvm ? host.release : "");
 	return path_of(TEMPLATES "/%.32s", digest_of(buffer_bytes(&identity)).hex);
 }
