@@ -245,8 +245,8 @@ void instance_read_console(const struct instance *instance, size_t most, struct 
 	struct stat status;
 	if (console < 0 || fstat(console, &status) < 0 || !S_ISREG(status.st_mode))
 		return;
-	ssize_t got = pread(console, buffer_room(text, most), most,
-			    greater(status.st_size - (off_t)most, 0));
+	size_t size = lesser((size_t)status.st_size, most);
+	ssize_t got = pread(console, buffer_room(text, size), size, status.st_size - (off_t)size);
 	buffer_grew(text, (size_t)greater(got, 0));
 }
 
