@@ -121,6 +121,8 @@ void census_write(struct control *control, struct buffer *out)
 		    (uint64_t)control->started_at / 1000, out);
 	gauge_write("airlock_heap_bytes", "The memory that it has allocated and not yet freed.",
 		    heap_in_use(), out);
+	gauge_write("airlock_sqlite_heap_bytes", "The part of that which SQLite holds.",
+		    sqlite_heap_bytes(), out);
 	gauge_write("airlock_ready", "1 if a create would succeed.", node.ready && node.has_room,
 		    out);
 	metric_write(&operations, out);

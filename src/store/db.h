@@ -47,6 +47,7 @@ struct db_ops {
 };
 
 struct db *sqlite_open(const char *path, struct error *err);
+uint64_t sqlite_heap_bytes(void);
 
 /* Brings the schema up to date. A database from a newer release is refused. */
 int db_migrate(struct db *db, struct error *err);

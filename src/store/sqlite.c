@@ -189,3 +189,8 @@ struct db *sqlite_open(const char *path, struct error *err)
 	error_wrap(err, "open %s", path);
 	return NULL;
 }
+
+uint64_t sqlite_heap_bytes(void)
+{
+	return (uint64_t)sqlite3_memory_used();
+}

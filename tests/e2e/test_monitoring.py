@@ -56,9 +56,9 @@ def test_metrics_count_what_happens(api):
         assert after[f'airlock_sandboxes{{state="{state}"}}'] == 1
     assert (after["airlock_slots_used"], after["airlock_slots_limit"]) == (2, 1000)
     assert 1 << 30 < after["airlock_memory_promised_bytes"] < after["airlock_memory_limit_bytes"]
-    assert (
-        "airlock_heap_bytes" in after
-    )  # the sanitizers' allocator reports none; the soak reads it
+    # The sanitizers' allocator reports no heap; the soak reads it.
+    assert "airlock_heap_bytes" in after
+    assert 0 < after["airlock_sqlite_heap_bytes"] < 5 << 20
     assert after["airlock_ready"] == after["airlock_database_up"] == 1
     assert not re.search("private-|sbx_|org_|key_", "".join(after))
 

@@ -31,10 +31,11 @@ from client import WAIT
 SECONDS = int(os.environ.get("AIRLOCK_TEST_SOAK_SECONDS", 1800))
 TROUBLES = ["kill_server", "kill_vmm", "kill_gateway", "fill_disk", "use_up_descriptors"]
 RISKED = [(":suspend", None), (":fork", {"count": 2}), ("/snapshots", None), (":wake", None)]
-# What is in use grows with two bounded stores: SQLite's caches, and the last 64 crashed consoles.
+SQLITE_KIB_MAX = 5 << 10
+# Apart from SQLite's, the heap grows with one bounded store: the last 64 crashed consoles.
 # What is resident also holds freed memory, of which the server keeps up to 16 MiB at hand.
 SLACK = {
-    "heap KiB": 3 << 10,
+    "heap KiB": 256,
     "resident KiB": 4 << 10,
     "descriptors": 0,
     "processes": 0,
@@ -157,8 +158,11 @@ class Soak(Model):
         # The database keeps operations and the audit log for days.
         files = [each for each in self.server.state.rglob("*") if "airlock.db" not in each.name]
         children = Path(f"/proc/{pids[1]}/task/{pids[1]}/children").read_text().split()
+        samples = samples_of(self.api.get("/metrics"))
+        sqlite = int(samples["airlock_sqlite_heap_bytes"]) >> 10
         return {
-            "heap KiB": int(samples_of(self.api.get("/metrics"))["airlock_heap_bytes"]) >> 10,
+            "heap KiB": (int(samples["airlock_heap_bytes"]) >> 10) - sqlite,
+            "SQLite KiB": sqlite,
             "resident KiB": sum(int(status_of(pid)["RssAnon"][0]) for pid in pids),
             "descriptors": len(self.server.descriptors()),
             "processes": len(children) + len(cgroups_under(self.server)),
@@ -184,4 +188,5 @@ def test_nothing_is_lost_and_nothing_grows(tmp_path, outside, origin):
         assert soak.failed_by["full disk"]
         assert soak.failed_by["no descriptors"]
         assert {name for name in SLACK if after[name] > before[name] + SLACK[name]} == set()
+        assert after["SQLite KiB"] <= SQLITE_KIB_MAX
         assert after["disk KiB"] <= first["disk KiB"] + SLACK["disk KiB"]
