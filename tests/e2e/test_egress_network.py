@@ -2,6 +2,7 @@
 
 import base64
 import os
+import signal
 import socket
 import struct
 from contextlib import suppress
@@ -252,17 +253,26 @@ def test_g44_the_host_and_metadata_stay_closed_under_any_rule(server, link, orig
 def test_g45_floods_are_bounded_and_spare_other_sandboxes(api, link, origin):
     flooder = Plugged(api, network_policy=policy("*.flood.test"))
     pid, flows = gateway_pid(flooder.sandbox.id), []
-    try:
-        for n in range(1500):
+
+    def begin_requests(count):
+        for _ in range(count):
             flows.append(flooder.connect(origin.address, 80))
             flows[-1].send(b"GET / HTTP/1.1\r\nSlow: " + b"x" * 900)
+
+    try:
+        # They arrive at once, or on a slow machine the first would time out before the last came.
+        os.kill(pid, signal.SIGSTOP)
+        begin_requests(1024)
+        os.kill(pid, signal.SIGCONT)
+        eventually(lambda: len(descriptors(pid)) >= 1024)
+        begin_requests(500)
+        for n in range(1500):
             with flooder.connect(origin.address, 1 + n, socket.SOCK_DGRAM) as stray:
                 stray.send(b"stray")
         query = b"\0\1\1\0\0\1\0\0\0\0\0\0\4%04d\5flood\4test\0\0\1\0\1"
         with flooder.connect(ROUTER, 53, socket.SOCK_DGRAM) as lookups:
             for n in range(2000):
                 lookups.send(query % n)
-        eventually(lambda: len(descriptors(pid)) >= 1024)
         link.allow(origin.name)
         assert fetch(link, origin).status == 200
         assert len(descriptors(pid)) < 1024 + 64 + 20
