@@ -1,19 +1,10 @@
 """Rate limits. A limit sets a least duration, which no fast or slow machine can make flaky."""
 
-import socket
-import subprocess
-import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import PATIENCE, VMM, vmm_pid
-
-# Runs in the cell's network namespace, and hands its listening socket back.
-LISTEN = """
-import socket
-socket.send_fds(socket.socket(fileno=0), [b"x"], [socket.create_server(("169.254.0.22", 9)).detach()])
-"""  # noqa: E501
+from egress import policy
+from harness import VMM
 
 
 def seconds_for(box, script):
@@ -37,29 +28,15 @@ def test_disk_limits_hold_for_new_and_woken_sandboxes(own_server):
 
 
 @pytest.mark.skipif(VMM != "firecracker", reason="QEMU has no network limit")
-def test_the_network_limit_holds_both_ways(own_server):
-    box = own_server.start("--network-bandwidth", "1M").api.create()
-    ours, theirs = socket.socketpair()
-    enter = ["nsenter", "-t", str(vmm_pid(box.id)), "-n"]
-    subprocess.run([*enter, sys.executable, "-c", LISTEN], stdin=theirs, check=True)
-    size = 12 * 2**20
-
-    def echo_all(listener):
-        with listener, listener.accept()[0] as guest:
-            started = time.monotonic()
-            assert len(guest.recv(size, socket.MSG_WAITALL)) == size
-            received = time.monotonic()
-            guest.sendall(bytes(size))
-            assert guest.recv(1) == b""
-            return received - started, time.monotonic() - received
-
-    with ThreadPoolExecutor() as pool:
-        host = pool.submit(echo_all, socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0]))
-        script = (
-            f"exec 3<>/dev/tcp/169.254.0.22/9; head -c {size} /dev/zero >&3; head -c {size} <&3"
-        )
-        assert box.sh(["bash", "-c", f"{script} | wc -c"]) == str(size)
-        assert min(host.result(30 * PATIENCE)) > 10
+def test_the_network_limit_holds_both_ways(own_server, outside, origin):
+    api = own_server.start(*outside.flags, "--network-bandwidth", "1M").api
+    box = api.create(network_policy=policy(origin.name))
+    size, curl = 12 << 20, f"curl -fsS http://{origin.name}/"
+    assert seconds_for(box, f"truncate -s {size} /root/file; {curl} -H Expect: -T /root/file") > 10
+    assert origin.raw.count(0) == size
+    origin.answer(bytes(size))
+    assert seconds_for(box, f"{curl} -o /root/file") > 10
+    assert box.sh("wc -c </root/file") == str(size)
 
 
 def test_a_limit_that_cannot_be_enforced_is_refused(own_server):
