@@ -250,7 +250,14 @@ def test_g44_the_host_and_metadata_stay_closed_under_any_rule(server, link, orig
     assert trap == []
 
 
-def test_g45_floods_are_bounded_and_spare_other_sandboxes(api, link, origin):
+def test_g45_floods_are_bounded_and_spare_other_sandboxes(api, link, outside, origin, monkeypatch):
+    # The mock resolver would be the first to drown.
+    answer = outside.resolver.answer
+    monkeypatch.setattr(
+        outside.resolver,
+        "answer",
+        lambda wire, limit: b"" if b"flood" in wire else answer(wire, limit),
+    )
     flooder = Plugged(api, network_policy=policy("*.flood.test"))
     pid, flows = gateway_pid(flooder.sandbox.id), []
 
