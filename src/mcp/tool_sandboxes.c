@@ -18,18 +18,28 @@ int tool_open_sandbox(struct tool_call *call, struct error *err)
 	return 0;
 }
 
-/* Returns the 202's body, once its operation has succeeded. */
+/* Returns the 202's body. */
+static json_t *submit(struct tool_call *call, const char *method, const char *below_sandbox,
+		      json_t *body, struct error *err)
+{
+	struct path route = tool_route(call, below_sandbox);
+	json_auto_t *accepted = NULL;
+	if (client_call(call->session->client, &(struct client_request){ method, route.text, body },
+			&accepted, err) < 0)
+		return NULL;
+	return json_incref(accepted);
+}
+
+static int await(struct tool_call *call, const json_t *accepted, struct error *err)
+{
+	return client_await(call->session->client, json_get_text(accepted, "operation_id"), err);
+}
+
 static json_t *operate(struct tool_call *call, const char *method, const char *below_sandbox,
 		       json_t *body, struct error *err)
 {
-	struct client *client = call->session->client;
-	struct path route = tool_route(call, below_sandbox);
-	json_auto_t *accepted = NULL;
-	if (client_call(client, &(struct client_request){ method, route.text, body }, &accepted,
-			err) < 0 ||
-	    client_await(client, json_get_text(accepted, "operation_id"), err) < 0)
-		return NULL;
-	return json_incref(accepted);
+	json_auto_t *accepted = submit(call, method, below_sandbox, body, err);
+	return accepted && await(call, accepted, err) == 0 ? json_incref(accepted) : NULL;
 }
 
 static int check_room(struct mcp_session *session, int64_t count, struct error *err)
@@ -45,11 +55,8 @@ static int check_room(struct mcp_session *session, int64_t count, struct error *
 				   "a session may have %d forks; delete some first", MCP_FORKS_MAX);
 }
 
-/* Calls on other connections, or other servers, may have seen the same room. */
-static int keep_if_room(struct mcp_session *session, const json_t *forks, struct error *err)
+static int discard_forks(struct mcp_session *session, const json_t *forks)
 {
-	if (check_room(session, 0, err) == 0)
-		return 0;
 	for (size_t i = 0; i < json_array_size(forks); i++)
 		mcp_session_discard(session, json_string_value(json_array_get(forks, i)),
 				    &(struct error){ 0 });
@@ -66,10 +73,11 @@ int tool_fork(struct tool_call *call, struct error *err)
 		return -1;
 	json_auto_t *body = json_pack("{sI so}", "count", (json_int_t)count, "metadata",
 				      mcp_fork_metadata(call->session, call->sandbox.text)),
-		    *accepted = operate(call, "POST", ":fork", body, err);
+		    *accepted = submit(call, "POST", ":fork", body, err);
 	json_t *forks = json_object_get(accepted, "sandbox_ids");
-	if (!accepted || keep_if_room(call->session, forks, err) < 0)
-		return -1;
+	/* Calls on other connections, or other servers, may have seen the same room. */
+	if (!accepted || await(call, accepted, err) < 0 || check_room(call->session, 0, err) < 0)
+		return discard_forks(call->session, forks);
 	json_object_set(call->result, "forks", forks);
 	return 0;
 }

@@ -3,7 +3,9 @@
 import json
 import signal
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from harness import PATIENCE, eventually
@@ -166,6 +168,38 @@ def test_simultaneous_forks_stay_within_the_limit(api, http):
         name for each in results for name in each.get("structuredContent", {}).get("forks", [])
     }
     eventually(lambda: set(api.sandbox_ids()) - others == granted)
+    assert api.sandbox(parent).state() == "running"
+
+
+def test_a_fork_call_that_fails_leaves_no_forks(server, api, http):
+    forks = []
+
+    class LosesTheOutcome(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            reply = http.request(self.command, self.path, content=body, headers=dict(self.headers))
+            if self.path.endswith(":fork"):
+                forks.extend(reply.json()["sandbox_ids"])
+            lost = forks and self.path.startswith("/v1/operations/")
+            status, content = (502, b"") if lost else (reply.status_code, reply.content)
+            self.wfile.write(b"HTTP/1.0 %d Relayed\r\n\r\n%b" % (status, content))
+
+        do_POST = do_DELETE = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), LosesTheOutcome) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        env = {
+            "AIRLOCK_URL": f"http://127.0.0.1:{proxy.server_port}",
+            "AIRLOCK_TOKEN": server.token,
+        }
+        before = set(api.sandbox_ids())
+        call = encoded(request("tools/call", name="fork", arguments={"count": 2}))
+        result = server.cli("mcp", "--session", "kept", input=call, env=env)
+        proxy.shutdown()
+    assert json.loads(result.stdout)["result"]["isError"]
+    assert len(forks) == 2
+    eventually(lambda: not set(forks) & set(api.sandbox_ids()))
+    (parent,) = set(api.sandbox_ids()) - before
     assert api.sandbox(parent).state() == "running"
 
 
