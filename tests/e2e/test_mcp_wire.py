@@ -153,21 +153,21 @@ def test_a_notice_cancels_a_request_that_stays_open(server, api, http):
         check_cancelling(api, http, other)
 
 
-def test_simultaneous_forks_stay_within_the_limit(api, http):
-    begin(http)
-    parent = post(http, run("true")).json()["result"]["structuredContent"]["sandbox"]
-    others = set(api.sandbox_ids())
+def test_simultaneous_forks_stay_within_the_limit(own_server):
+    api = own_server.start("--max-memory", "64G").api  # or a small host would refuse them first
     calls = [request("tools/call", n, name="fork", arguments={"count": 9}) for n in (2, 3)]
-    with ThreadPoolExecutor(2) as pool:
+    with client_of(own_server) as http, ThreadPoolExecutor(2) as pool:
+        begin(http)
+        parent = post(http, run("true")).json()["result"]["structuredContent"]["sandbox"]
         replies = pool.map(lambda call: post(http, call, {"Accept": "application/json"}), calls)
         results = [reply.json()["result"] for reply in replies]
     refusals = [each["content"][0]["text"] for each in results if each.get("isError")]
     assert refusals
-    assert all("16 forks" in each for each in refusals)
+    assert all("16 forks" in each for each in refusals), refusals
     granted = {
         name for each in results for name in each.get("structuredContent", {}).get("forks", [])
     }
-    eventually(lambda: set(api.sandbox_ids()) - others == granted)
+    eventually(lambda: set(api.sandbox_ids()) == {parent, *granted})
     assert api.sandbox(parent).state() == "running"
 
 
