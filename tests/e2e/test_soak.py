@@ -32,7 +32,8 @@ SECONDS = int(os.environ.get("AIRLOCK_TEST_SOAK_SECONDS", 1800))
 TROUBLES = ["kill_server", "kill_vmm", "kill_gateway", "fill_disk", "use_up_descriptors"]
 RISKED = [(":suspend", None), (":fork", {"count": 2}), ("/snapshots", None), (":wake", None)]
 SQLITE_KIB_MAX = 5 << 10
-# Apart from SQLite's, the heap grows with one bounded store: the last 64 crashed consoles.
+# Apart from SQLite's, the heap grows with the last 64 crashed consoles, and with the freed blocks
+# that glibc caches for each thread. GLIBC_TUNABLES=glibc.malloc.tcache_count=0 takes those out.
 # What is resident also holds freed memory, of which the server keeps up to 16 MiB at hand.
 SLACK = {
     "heap KiB": 256,
