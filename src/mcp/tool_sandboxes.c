@@ -57,6 +57,7 @@ static int check_room(struct mcp_session *session, int64_t count, struct error *
 
 static int discard_forks(struct mcp_session *session, const json_t *forks)
 {
+	fiber_clear_interrupt(); /* of a cancelled call, which would fail every request */
 	for (size_t i = 0; i < json_array_size(forks); i++)
 		mcp_session_discard(session, json_string_value(json_array_get(forks, i)),
 				    &(struct error){ 0 });

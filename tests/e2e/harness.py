@@ -254,9 +254,9 @@ class Server:
     def cli(self, *arguments, env=None, **options):
         return airlock(*arguments, env={**self.client_env, **(env or {})}, **options)
 
-    def spawn_cli(self, *arguments, **options):
+    def spawn_cli(self, *arguments, env=None, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
-        env = {**ENVIRONMENT, **self.client_env}
+        env = {**ENVIRONMENT, **self.client_env, **(env or {})}
         return subprocess.Popen([BUILD / "airlock", *arguments], env=env, **options)
 
     def descriptors(self):

@@ -5,8 +5,10 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from harness import PATIENCE, eventually
 from mcp_wire import (
@@ -171,36 +173,60 @@ def test_simultaneous_forks_stay_within_the_limit(own_server):
     assert api.sandbox(parent).state() == "running"
 
 
-def test_a_fork_call_that_fails_leaves_no_forks(server, api, http):
-    forks = []
+@contextmanager
+def withholding_the_outcome_of_forks(http):
+    """A proxy that holds each question about one until `released`, and then answers 502."""
 
-    class LosesTheOutcome(BaseHTTPRequestHandler):
+    class Relay(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            reply = http.request(self.command, self.path, content=body, headers=dict(self.headers))
+            if proxy.forks and self.path.startswith("/v1/operations/"):
+                proxy.asked.set()
+                proxy.released.wait()
+                reply = httpx.Response(502)
+            else:
+                reply = http.request(
+                    self.command, self.path, content=body, headers={**self.headers}
+                )
             if self.path.endswith(":fork"):
-                forks.extend(reply.json()["sandbox_ids"])
-            lost = forks and self.path.startswith("/v1/operations/")
-            status, content = (502, b"") if lost else (reply.status_code, reply.content)
-            self.wfile.write(b"HTTP/1.0 %d Relayed\r\n\r\n%b" % (status, content))
+                proxy.forks = set(reply.json()["sandbox_ids"])
+            self.wfile.write(b"HTTP/1.0 %d Relayed\r\n\r\n%b" % (reply.status_code, reply.content))
 
         do_POST = do_DELETE = do_GET
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), LosesTheOutcome) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
+        proxy.forks, proxy.asked, proxy.released = set(), threading.Event(), threading.Event()
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        try:
+            yield proxy
+        finally:
+            proxy.released.set()
+            proxy.shutdown()
+
+
+@pytest.mark.parametrize("ending", ["failed", "cancelled"])
+def test_an_unfinished_fork_call_leaves_no_forks(server, api, http, ending):
+    before = set(api.sandbox_ids())
+    call = request("tools/call", name="fork", arguments={"count": 2})
+    notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+    with withholding_the_outcome_of_forks(http) as proxy:
         env = {
             "AIRLOCK_URL": f"http://127.0.0.1:{proxy.server_port}",
             "AIRLOCK_TOKEN": server.token,
         }
-        before = set(api.sandbox_ids())
-        call = encoded(request("tools/call", name="fork", arguments={"count": 2}))
-        result = server.cli("mcp", "--session", "kept", input=call, env=env)
-        proxy.shutdown()
-    assert json.loads(result.stdout)["result"]["isError"]
-    assert len(forks) == 2
-    eventually(lambda: not set(forks) & set(api.sandbox_ids()))
-    (parent,) = set(api.sandbox_ids()) - before
-    assert api.sandbox(parent).state() == "running"
+        with server.spawn_cli("mcp", stdin=subprocess.PIPE, env=env, bufsize=0) as process:
+            process.stdin.write(encoded(call) + b"\n")
+            assert proxy.asked.wait(120 * PATIENCE)
+            assert len(proxy.forks & set(api.sandbox_ids())) == 2
+            if ending == "cancelled":
+                process.stdin.write(encoded(notice) + b"\n")
+            else:
+                proxy.released.set()
+                assert json.loads(process.stdout.readline())["result"]["isError"]
+            eventually(lambda: not proxy.forks & set(api.sandbox_ids()))
+            (parent,) = set(api.sandbox_ids()) - before
+            assert api.sandbox(parent).state() == "running"
+            assert process.communicate(timeout=60 * PATIENCE)[0] == b""
 
 
 def test_a_guests_own_mcp_path_is_the_guests(server, sandbox, http):
