@@ -245,6 +245,11 @@ static const char *const *const migrations[] = {
 	"  running BIGINT NOT NULL, vcpu BIGINT NOT NULL, memory_mib BIGINT NOT NULL)",
 	"CREATE INDEX snapshots_by_label ON snapshots (org_id, label, id) WHERE label IS NOT NULL",
 	"CREATE INDEX snapshots_counted ON snapshots (org_id) WHERE doomed = 0 AND tier = 'manual'"),
+
+	/* 9 */
+	STRINGS(
+	"ALTER TABLE sandboxes ADD reason_code TEXT",
+	"ALTER TABLE sandboxes ADD reason TEXT"),
 };
 // clang-format on
 

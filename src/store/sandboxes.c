@@ -17,6 +17,8 @@ static const struct column sandbox_columns[] = {
 	{ "org_id", COLUMN_ARRAY, MEMBER(sandbox, org_id) },
 	{ "name", COLUMN_TEXT, POINTER(sandbox, name) },
 	{ "state", COLUMN_ENUM, MEMBER(sandbox, state), sandbox_state_names },
+	{ "reason_code", COLUMN_ARRAY, MEMBER(sandbox, reason_code) },
+	{ "reason", COLUMN_ARRAY, MEMBER(sandbox, reason) },
 	{ "template", COLUMN_TEXT, POINTER(sandbox, template) },
 	{ "template_digest", COLUMN_ARRAY, MEMBER(sandbox, template_digest.hex) },
 	{ "requested_vcpu", COLUMN_INT, MEMBER(sandbox, requested.vcpu) },

@@ -34,6 +34,7 @@ struct sandbox {
 	char key_id[ID_SIZE]; /* that created it */
 	char *name;
 	enum sandbox_state state;
+	char reason_code[32], reason[256]; /* why it has a state that nobody asked for; or "" */
 	char *template;
 	struct digest template_digest;
 	struct resources requested, resolved; /* 0 where nothing was requested */

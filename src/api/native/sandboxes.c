@@ -27,6 +27,15 @@ static json_t *condition_view(const char *type, const char *status, const char *
 		"message", json_sprintf("the sandbox is %s", state));
 }
 
+static json_t *reason_view(const struct sandbox *sandbox)
+{
+	if (!sandbox->reason_code[0])
+		return json_null();
+	return json_pack("{ss so}",
+		"code", sandbox->reason_code,
+		"message", json_text_or_null(sandbox->reason));
+}
+
 static json_t *timeout_view(const struct idle_timeout *idle)
 {
 	return idle->after_ms ? json_sprintf("%" PRId64 "s", (idle->after_ms + 999) / 1000) : json_null();
@@ -38,12 +47,13 @@ static json_t *sandbox_view(struct control *control, const struct sandbox *sandb
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss ss? s[oo] ss so so so so so sO so so so sO so so ss? so}",
+	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so sO so so so sO so so ss? so}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
 		"user", json_text_or_null(sandbox->scope.user),
 		"state", state,
+		"state_reason", reason_view(sandbox),
 		"failure_code", sandbox->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
 		"conditions",
 			condition_view("ready", running ? "true" : "false", state),
