@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 
-const char *const build_state_names[] = { "pending", "running", "succeeded", "failed", NULL };
+const char *const build_state_names[] = { "pending", "running",   "succeeded",
+					  "failed",  "cancelled", NULL };
 
 static const struct column build_record_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(build_record, id) },

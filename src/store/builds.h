@@ -5,7 +5,7 @@
 
 #define BUILD_PREFIX "bld_" /* a build's sandboxes have its id as their parent */
 
-enum build_state { BUILD_PENDING, BUILD_RUNNING, BUILD_SUCCEEDED, BUILD_FAILED };
+enum build_state { BUILD_PENDING, BUILD_RUNNING, BUILD_SUCCEEDED, BUILD_FAILED, BUILD_CANCELLED };
 extern const char *const build_state_names[];
 
 struct build_record {

@@ -219,7 +219,8 @@ int e2b_build_status(struct e2b_call *call, struct error *err)
 	static const char *const statuses[] = { [BUILD_PENDING] = "building",
 						[BUILD_RUNNING] = "building",
 						[BUILD_SUCCEEDED] = "ready",
-						[BUILD_FAILED] = "error" };
+						[BUILD_FAILED] = "error",
+						[BUILD_CANCELLED] = "error" };
 	scoped(build_record) build = { 0 };
 	const char *id = e2b_param(call, 1);
 	int64_t first = 0, most = LOG_LINES_MAX;
