@@ -29,6 +29,7 @@ enum durability {
 
 struct db {
 	const struct db_ops *ops;
+	const uint8_t *sealing_key; /* the master key, for sealed columns; see sealing.h */
 };
 
 struct db_ops {
@@ -44,6 +45,8 @@ struct db_ops {
 	void (*rollback)(struct db *);
 	int (*take_time)(struct db *, struct error *); /* NULL if it has no time limits */
 	const char *bytewise; /* what makes a TEXT column compare as bytes, if anything must */
+	/* Leaves no copy of overwritten rows on disk. NULL if only its operator can do that. */
+	int (*erase_old_pages)(struct db *, struct error *);
 };
 
 struct db *sqlite_open(const char *path, struct error *err);

@@ -149,7 +149,21 @@ static int commit(struct db *db, struct error *err)
 	return result;
 }
 
-static const struct db_ops sqlite_ops = { run, begin, commit, rollback };
+static int truncate_log_on_worker(void *writer, struct error *err)
+{
+	return execute(writer, "PRAGMA wal_checkpoint(TRUNCATE)", err);
+}
+
+static int erase_old_pages(struct db *db, struct error *err)
+{
+	struct sqlite_db *sqlite = sqlite_of(db);
+	HOLD_GATE(&sqlite->writing);
+	return fiber_offload(truncate_log_on_worker, &sqlite->writer, err);
+}
+
+static const struct db_ops sqlite_ops = {
+	run, begin, commit, rollback, .erase_old_pages = erase_old_pages,
+};
 
 /* The daemon may not search the folders above its own, so the path must stay relative. */
 static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
@@ -179,7 +193,8 @@ struct db *sqlite_open(const char *path, struct error *err)
 	sqlite->db.ops = &sqlite_ops;
 	if (connect_to(&sqlite->writer, path,
 		       "PRAGMA busy_timeout = 1000; PRAGMA journal_mode = WAL; "
-		       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY",
+		       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; "
+		       "PRAGMA secure_delete = ON",
 		       err) == 0 &&
 	    connect_to(&sqlite->reader, path, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY",
 		       err) == 0)
