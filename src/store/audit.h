@@ -7,6 +7,7 @@
 struct audit_subject {
 	char org_id[ID_SIZE], sandbox_id[ID_SIZE], key_id[ID_SIZE];
 	struct scope scope;
+	char name[257]; /* the sandbox's, which the log outlives */
 };
 
 struct audit_record {
