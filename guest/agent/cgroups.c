@@ -83,6 +83,15 @@ bool cgroup_saw_oom_kill(unsigned number)
 	       !strstr(buffer_text(&events), "\noom_kill 0\n");
 }
 
+bool cgroup_holds_only(unsigned number, pid_t pid)
+{
+	scoped(buffer) members = { 0 };
+	struct error err;
+	if (file_read(commands, path_of("%u/cgroup.procs", number).text, &members, &err) < 0)
+		return false;
+	return text_equal(buffer_text(&members), path_of("%d\n", pid).text);
+}
+
 void cgroup_retire(unsigned number)
 {
 	occupied = xrealloc(occupied, (occupied_count + 1) * sizeof(*occupied));

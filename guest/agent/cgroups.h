@@ -15,4 +15,5 @@ int cgroup_open_for_files(void);         /* the one that the file service shares
 pid_t cgroup_fork(int cgroup);           /* the child starts in it */
 void cgroup_kill(unsigned number);
 bool cgroup_saw_oom_kill(unsigned number);
+bool cgroup_holds_only(unsigned number, pid_t pid);
 void cgroup_retire(unsigned number); /* removes it as soon as it is found empty */

@@ -11,6 +11,7 @@
 #include "agent/input.h"
 #include "agent/link.h"
 #include "agent/output.h"
+#include "agent/shell.h"
 #include "agent/spawn.h"
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -37,6 +38,7 @@ struct process {
 	enum agent_outcome outcome;
 	int code;
 	int64_t ended_ms;
+	int64_t used_ms; /* when it last wrote output or lost its reader */
 };
 
 static TAILQ_HEAD(, process) processes = TAILQ_HEAD_INITIALIZER(processes);
@@ -53,6 +55,8 @@ static void put_description(const struct process *process, struct buffer *out)
 		field_put_u64(&fields, AF_CODE, (uint64_t)process->code);
 		field_put_u64(&fields, AF_OOM_KILLED, process->oom_killed);
 		field_put_u64(&fields, AF_ENDED_MS, (uint64_t)process->ended_ms);
+	} else if (process->has_terminal && shell_is_idle(process->pid, process->cgroup)) {
+		field_put_u64(&fields, AF_IDLE_SINCE_MS, (uint64_t)process->used_ms);
 	}
 	field_put(out, AF_PROCESS, buffer_bytes(&fields));
 }
@@ -79,7 +83,9 @@ static void serve_reader(struct process *process)
 
 static void on_output(struct output *output)
 {
-	serve_reader(container_of(output, struct process, output));
+	struct process *process = container_of(output, struct process, output);
+	process->used_ms = wall_ms();
+	serve_reader(process);
 }
 
 static void hold_output(struct process *process, int64_t until)
@@ -271,6 +277,7 @@ static struct process *create(const char *id, struct bytes request)
 		.report = { .fd = child.report, .ready = on_report },
 		.kill_at = timeout ? deadline_in((int64_t)timeout) : NEVER,
 		.forget_at = NEVER,
+		.used_ms = wall_ms(),
 	};
 	text_copy(process->id, id);
 	input_init(&process->input, child.input);
@@ -312,6 +319,7 @@ void process_detach(struct process *process, uint32_t tag, struct bytes request)
 {
 	link_fail(process->read_tag, STEP_OTHER, ECANCELED);
 	process->read_tag = 0;
+	process->used_ms = wall_ms();
 	hold_output(process, deadline_in(DETACH_GRACE));
 	link_reply(tag, NULL);
 }

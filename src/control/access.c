@@ -17,6 +17,8 @@ static int plan(struct db *db, const struct sandbox *sandbox, enum access_kind k
 	int changes = queue_heading(db, sandbox, heading, err);
 	if (changes < 0 || (*heading != SANDBOX_PAUSED && *heading != SANDBOX_SUSPENDED))
 		return changes;
+	if (kind == PASSIVE_ACCESS)
+		return changes;
 	if (idle_policy_parse(sandbox->idle_policy, &policy, err) < 0)
 		return -1;
 	*wake = policy.wakes_on_access || (policy.wakes_on_command && kind == COMMAND_ACCESS);

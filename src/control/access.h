@@ -3,7 +3,7 @@
 
 #include "control/private.h"
 
-enum access_kind { PLAIN_ACCESS, COMMAND_ACCESS };
+enum access_kind { PLAIN_ACCESS, COMMAND_ACCESS, PASSIVE_ACCESS /* never wakes it */ };
 
 /* Inside a transaction, after whose commit the caller kicks the runner if `woken`. It fails unless
  * the sandbox runs or is going to. */

@@ -97,13 +97,24 @@ int accounts_authenticate(struct control *control, const char *secret, int surfa
 					   err);
 	if (found < 0 && err->kind != ERR_NOT_FOUND)
 		return -1;
-	if (found < 0 || key.revoked_at)
-		return error_set(err, ERR_UNAUTHORIZED, "the API key is unknown or revoked");
+	if (found < 0)
+		return error_set(err, ERR_UNAUTHORIZED, "the API key is unknown");
+	if (key.revoked_at) {
+		error_set(err, ERR_UNAUTHORIZED, "this API key has been revoked");
+		error_add_detail(err, "reason", "revoked");
+		return -1;
+	}
 	if (!(key.surfaces & surface))
 		return error_set(err, ERR_FORBIDDEN, "this API key is not allowed on this API");
 	*caller = caller_of_key(&key);
 	record_use(control->db, &key);
 	return 0;
+}
+
+int accounts_get_own_key(struct control *control, const struct caller *caller, struct api_key *key,
+			 struct error *err)
+{
+	return api_key_find(control->db, caller->key_id, key, err);
 }
 
 int accounts_create_org(struct control *control, const char *name, const char *slug,

@@ -1,4 +1,4 @@
-/* Organisations and API keys. Everything but authentication is for admin keys only. */
+/* Organisations and API keys. Everything but a caller's own key is for admin keys only. */
 #pragma once
 
 #include "control/control.h"
@@ -12,6 +12,8 @@ int accounts_adopt_admin_key(struct control *control, const char *secret, struct
 
 int accounts_authenticate(struct control *control, const char *secret, int surface,
 			  struct caller *caller, struct error *err);
+int accounts_get_own_key(struct control *control, const struct caller *caller, struct api_key *key,
+			 struct error *err);
 
 int accounts_create_org(struct control *control, const char *name, const char *slug,
 			struct organisation *org, struct error *err);

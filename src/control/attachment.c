@@ -75,6 +75,16 @@ static int check_role(const struct session *session, enum attachment_role role, 
 	return 0;
 }
 
+static enum access_kind access_of(const struct attachment *attachment)
+{
+	const struct session *session = &attachment->session;
+	if (attachment->role == WRITES_WITHOUT_WAKING)
+		return PASSIVE_ACCESS;
+	if (session_has_process(session) && session->state == SESSION_PENDING)
+		return COMMAND_ACCESS;
+	return PLAIN_ACCESS;
+}
+
 struct attachment *attachment_open(struct control *control, const char *session_id,
 				   const char *token, enum attachment_role role, struct error *err)
 {
@@ -97,10 +107,7 @@ struct attachment *attachment_open(struct control *control, const char *session_
 	session = (struct session){ 0 };
 	text_copy(attachment->org_id, key.org_id);
 	DL_APPEND(control->attachments, attachment);
-	bool starts_command = session_has_process(&attachment->session) &&
-			      attachment->session.state == SESSION_PENDING;
-	if (access_await(control, attachment->session.sandbox_id,
-			 starts_command ? COMMAND_ACCESS : PLAIN_ACCESS, err) < 0)
+	if (access_await(control, attachment->session.sandbox_id, access_of(attachment), err) < 0)
 		return NULL;
 	return take(attachment);
 }
@@ -126,7 +133,15 @@ bool attachment_is_writing(const struct control *control, const struct session *
 {
 	for (const struct attachment *each = control->attachments; each; each = each->next)
 		if (is_of(each, session))
-			return each->role == ALSO_WRITES;
+			return each->role == ALSO_WRITES || each->role == WRITES_WITHOUT_WAKING;
+	return false;
+}
+
+bool attachment_exists(const struct control *control, const struct session *session)
+{
+	for (const struct attachment *each = control->attachments; each; each = each->next)
+		if (is_of(each, session))
+			return true;
 	return false;
 }
 
@@ -316,11 +331,11 @@ int attachment_read(struct attachment *attachment, uint64_t after, struct proces
 	return 1;
 }
 
-static int reach(struct attachment *attachment, struct error *err)
+static int reach(struct attachment *attachment, enum access_kind kind, struct error *err)
 {
 	if (check_revocation(attachment, err) < 0)
 		return -1;
-	if (access_await(attachment->control, attachment->session.sandbox_id, PLAIN_ACCESS, err) ==
+	if (access_await(attachment->control, attachment->session.sandbox_id, kind, err) ==
 	    0)
 		return 0;
 	return err->kind == ERR_UNAVAILABLE ? attachment_check(attachment, err) : -1;
@@ -348,7 +363,7 @@ static int try_input(struct attachment *attachment, struct process_input input, 
 /* Only new input wakes a sandbox, not what has been waiting. */
 static int send_input(struct attachment *attachment, struct process_input input, struct error *err)
 {
-	for (int result = reach(attachment, err); result == 0;
+	for (int result = reach(attachment, PLAIN_ACCESS, err); result == 0;
 	     result = attachment_check(attachment, err)) {
 		if (try_input(attachment, input, err) == 0)
 			return 0;
@@ -375,14 +390,15 @@ int attachment_end_input(struct attachment *attachment, struct error *err)
 int attachment_resize(struct attachment *attachment, struct terminal_size size, struct error *err)
 {
 	struct node *node = attachment->control->node;
-	return reach(attachment, err) < 0 ? -1
-					  : node->ops->resize(node, ref_of(attachment), size, err);
+	if (reach(attachment, access_of(attachment), err) < 0)
+		return -1;
+	return node->ops->resize(node, ref_of(attachment), size, err);
 }
 
 int attachment_signal(struct attachment *attachment, int64_t number, struct error *err)
 {
 	struct node *node = attachment->control->node;
-	if (check_range("signal", number, 1, 64, err) < 0 || reach(attachment, err) < 0)
+	if (check_range("signal", number, 1, 64, err) < 0 || reach(attachment, PLAIN_ACCESS, err) < 0)
 		return -1;
 	return node->ops->signal(node, ref_of(attachment), (int)number, false, err);
 }

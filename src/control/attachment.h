@@ -7,7 +7,12 @@
 
 struct attachment;
 
-enum attachment_role { ONLY_READS, ALSO_WRITES, READS_FOR_LISTENERS /* control/broadcast.h */ };
+enum attachment_role {
+	ONLY_READS,
+	ALSO_WRITES,
+	WRITES_WITHOUT_WAKING, /* until it sends input or a signal */
+	READS_FOR_LISTENERS,   /* control/broadcast.h */
+};
 
 /* The token opens this session and nothing else. Waits a while for a sandbox that is coming up. */
 struct attachment *attachment_open(struct control *control, const char *session_id,

@@ -7,6 +7,7 @@
 #include "control/private.h"
 #include "control/tenants.h"
 #include "store/builds.h"
+#include "store/sealing.h"
 #include "store/sessions.h"
 
 #define REPLAYS_KEPT HOURS(24)
@@ -67,7 +68,13 @@ struct control *control_open(struct db *db, struct node *node,
 	if (policies_check_options(options, err) < 0)
 		return NULL;
 	control.authority = authority_open(db, &options->master_key, err);
-	control.audit = control.authority ? audit_log_open(&control, err) : NULL;
+	/* Opening the authority has proved the master key. */
+	if (!control.authority)
+		return NULL;
+	db->sealing_key = control.options.master_key.bytes;
+	if (sealing_migrate(db, err) < 0)
+		return NULL;
+	control.audit = audit_log_open(&control, err);
 	if (!control.audit)
 		return NULL;
 	if (fiber_spawn(keep_house, &control, err) < 0 || upkeep_start(&control, err) < 0 ||

@@ -74,6 +74,7 @@ struct caller caller_of_key(const struct api_key *key);
 /* attachment.c */
 void attachments_end(struct control *control, const char *sandbox_id);
 void attachment_revoke(struct control *control, const struct session *session);
+bool attachment_exists(const struct control *control, const struct session *session);
 bool attachment_is_writing(const struct control *control, const struct session *session);
 
 /* control.c: fills in what `wish` leaves open from the caller's scope, and refuses to leave that.

@@ -17,6 +17,7 @@
 #include "control/templates.h"
 #include "store/activity.h"
 
+#define ANCESTORS_MAX 16U
 #define ROOM_MADE_MAX 3 /* others may take it, and a host gets back less than was promised */
 
 static int draft_sandbox(const struct caller *caller, const struct sandbox_request *request,
@@ -69,6 +70,32 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 			 sandbox->network_policy, owner, later, terms);
 }
 
+/* A copy, so that a fork keeps its ancestry when its parent is deleted. */
+static json_t *ancestors_of(struct db *db, const struct sandbox *child, struct error *err)
+{
+	if (!id_valid(child->parent_id, "sbx_"))
+		return json_array();
+	scoped(sandbox) parent = { 0 };
+	if (sandbox_find(db, child->parent_id, &parent, err) < 0)
+		return NULL;
+	json_t *ancestors = json_pack("[{ss ss? so}]", "id", parent.id, "name", parent.name,
+				      "created_at", json_time_or_null(parent.created_at));
+	for (size_t i = 0; i < lesser(json_array_size(parent.ancestors), ANCESTORS_MAX - 1); i++)
+		json_array_append(ancestors, json_array_get(parent.ancestors, i));
+	return ancestors;
+}
+
+static int insert_sandbox(struct db *db, const struct sandbox *sandbox, struct error *err)
+{
+	json_auto_t *ancestors = ancestors_of(db, sandbox, err);
+	if (!ancestors)
+		return -1;
+	struct sandbox row = *sandbox; /* which owns nothing */
+	row.ancestors = ancestors;
+	row.reason_code[0] = row.reason[0] = 0;
+	return sandbox_put(db, &row, err);
+}
+
 int sandbox_queue_create(struct control *control, struct sandbox *sandbox, const char *snapshot_id,
 			 struct operation *operation, struct error *err)
 {
@@ -77,7 +104,7 @@ int sandbox_queue_create(struct control *control, struct sandbox *sandbox, const
 	text_copy(operation->snapshot_id, snapshot_id);
 	text_copy(sandbox->node_id, control_member_id(control));
 	sandbox->parcel[0] = 0;
-	if (sandbox_put(control->db, sandbox, err) < 0 ||
+	if (insert_sandbox(control->db, sandbox, err) < 0 ||
 	    quotas_check(control->db, sandbox->org_id, true, err) < 0 ||
 	    control->node->ops->reserve(control->node, sandbox->id, &size, err) < 0 ||
 	    activity_note(control->db, sandbox->id, wall_ms(), wall_ms(), err) < 0)

@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#define QUERY_PAIRS_MAX 80
+
 bool url_decode(struct bytes text, struct buffer *out)
 {
 	for (struct bytes plain, escape; bytes_split_at(&text, "%", &plain);) {
@@ -30,21 +32,75 @@ void url_encode(const char *text, struct buffer *out)
 	}
 }
 
+bool query_next(const char **rest, struct query_pair *pair)
+{
+	*rest += strspn(*rest, "&");
+	if (!**rest)
+		return false;
+	pair->value = bytes_of(*rest, strcspn(*rest, "&"));
+	*rest += pair->value.len;
+	if (!bytes_split_at(&pair->value, "=", &pair->name))
+		bytes_split(&pair->value, pair->value.len, &pair->name);
+	return true;
+}
+
+bool query_decode(struct bytes text, struct buffer *out)
+{
+	auto_free char *spaced = xformat("%.*s", (int)text.len, text.at);
+	for (char *plus = spaced; (plus = strchr(plus, '+'));)
+		*plus = ' '; /* as forms and most libraries write it */
+	return url_decode(bytes_of_text(spaced), out);
+}
+
 int query_get(const char *query, const char *name, struct buffer *value, struct error *err)
 {
-	for (const char *at = query; *at; at += *at == '&') {
-		struct bytes pair = bytes_of(at, strcspn(at, "&")), key;
-		at += pair.len;
-		if (!bytes_split_at(&pair, "=", &key))
-			bytes_split(&pair, pair.len, &key);
-		if (!bytes_equal(key, bytes_of_text(name)))
+	for (struct query_pair pair; query_next(&query, &pair);) {
+		if (!bytes_equal(pair.name, bytes_of_text(name)))
 			continue;
-		auto_free char *spaced = xformat("%.*s", (int)pair.len, pair.at);
-		for (char *plus = spaced; (plus = strchr(plus, '+'));)
-			*plus = ' '; /* as forms and most libraries write it */
-		if (url_decode(bytes_of_text(spaced), value))
-			return 1;
-		return error_field(err, name, "%s is badly encoded", name);
+		if (!query_decode(pair.value, value))
+			return error_field(err, name, "%s is badly encoded", name);
+		return 1;
+	}
+	return 0;
+}
+
+static bool is_known(struct bytes name, const char *known)
+{
+	for (const char *at = known; *at; at += strspn(at, ", ")) {
+		struct bytes word = bytes_of(at, strcspn(at, ", ")), prefix, head, rest = name;
+		at += word.len;
+		if (bytes_equal(name, word))
+			return true;
+		if (bytes_split_at(&word, "*", &prefix) && bytes_split(&rest, prefix.len, &head) &&
+		    rest.len && bytes_equal(head, prefix))
+			return true;
+	}
+	return false;
+}
+
+static bool has_name(const char *query, struct bytes name)
+{
+	for (struct query_pair pair; query_next(&query, &pair);)
+		if (bytes_equal(pair.name, name))
+			return true;
+	return false;
+}
+
+int query_check_names(const char *query, const char *known, struct error *err)
+{
+	size_t count = 0;
+	for (struct query_pair pair; query_next(&query, &pair);) {
+		char name[64];
+		text_print(name, "%.*s", (int)pair.name.len, pair.name.at);
+		if (++count > QUERY_PAIRS_MAX)
+			return error_set(err, ERR_INVALID, "a query may have %d parameters",
+					 QUERY_PAIRS_MAX);
+		if (!is_known(pair.name, known ? known : ""))
+			return error_field(err, name,
+					   "unknown query parameter '%s'; this route takes %s", name,
+					   known ? known : "none");
+		if (has_name(query, pair.name))
+			return error_field(err, name, "the query parameter '%s' is given twice", name);
 	}
 	return 0;
 }

@@ -11,3 +11,13 @@ int query_get_bool(const char *query, const char *name, bool *value, struct erro
 
 bool url_decode(struct bytes text, struct buffer *out); /* refuses %00 */
 void url_encode(const char *text, struct buffer *out);
+
+struct query_pair {
+	struct bytes name, value; /* still encoded */
+};
+bool query_next(const char **rest, struct query_pair *pair);
+bool query_decode(struct bytes text, struct buffer *out);
+
+/* Refuses a parameter that is repeated or not among `known`, such as "limit, metadata.*"; NULL is
+ * none. A filter that was ignored would make a list longer than its caller believes. */
+int query_check_names(const char *query, const char *known, struct error *err);

@@ -249,7 +249,12 @@ static const char *const *const migrations[] = {
 	/* 9 */
 	STRINGS(
 	"ALTER TABLE sandboxes ADD reason_code TEXT",
-	"ALTER TABLE sandboxes ADD reason TEXT"),
+	"ALTER TABLE sandboxes ADD reason TEXT",
+	"ALTER TABLE sandboxes ADD ancestors TEXT NOT NULL DEFAULT '[]'",
+
+	"ALTER TABLE builds ADD refused_hosts TEXT NOT NULL DEFAULT '[]'",
+	"UPDATE builds SET state = 'cancelled'"
+	"  WHERE state = 'failed' AND error = 'the build was cancelled'"),
 };
 // clang-format on
 

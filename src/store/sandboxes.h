@@ -42,6 +42,7 @@ struct sandbox {
 	json_t *env, *metadata, *network_policy, *idle_policy;
 	json_t *snapshot_schedule; /* {}, or interval_ms, keep, with_memory and since */
 	char parent_id[ID_SIZE];
+	json_t *ancestors; /* {id, name, created_at} of each, the parent first; they may be gone */
 	char place[ID_SIZE]; /* in lists, if its id is a spare's and so older than it is */
 	int64_t created_at, updated_at;
 

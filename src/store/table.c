@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "store/sealing.h"
 
 #define FOREACH_COLUMN(column, table)                        \
 	for (const struct column *column = (table)->columns; \
@@ -14,7 +15,7 @@ void table_clear_record(const struct table *table, void *record)
 		void *member = (char *)record + column->offset;
 		if (column->kind == COLUMN_TEXT)
 			free(*(char **)member);
-		else if (column->kind == COLUMN_JSON)
+		else if (column->kind == COLUMN_JSON || column->kind == COLUMN_SEALED_JSON)
 			json_decref(*(json_t **)member);
 	}
 	memset(record, 0, table->record_size);
@@ -29,40 +30,62 @@ void records_clear(struct records *records)
 	*records = (struct records){ 0 };
 }
 
-static bool read_member(const struct column *column, const struct value *value, void *member)
+struct reading {
+	const struct db *db;
+	struct records *records;
+};
+
+static bool read_enum(const struct column *column, const char *text, int *member)
 {
-	const char *text = value->text ? value->text : "";
+	for (*member = 0; column->names[*member]; ++*member)
+		if (text_equal(column->names[*member], text))
+			return true;
+	return false;
+}
+
+static int read_member(const struct reading *reading, const struct column *column,
+		       const struct value *value, void *member, struct error *err)
+{
+	const char *table = reading->records->table->name, *text = value->text ? value->text : "";
+	bool is_good = true;
 	switch (column->kind) {
 	case COLUMN_ARRAY:
-		return text_format(member, column->size, "%s", text);
+		is_good = text_format(member, column->size, "%s", text);
+		break;
 	case COLUMN_TEXT:
 		*(char **)member = xstrdup(value->text);
-		return true;
+		break;
 	case COLUMN_INT:
 		*(int64_t *)member = value->number;
-		return true;
+		break;
 	case COLUMN_JSON:
 		*(json_t **)member = json_loads(text, 0, NULL);
-		return *(json_t **)member;
+		is_good = *(json_t **)member;
+		break;
+	case COLUMN_SEALED_JSON:
+		*(json_t **)member = sealing_unseal(reading->db, table, column->name, text, err);
+		return *(json_t **)member ? 0 : -1;
 	case COLUMN_ENUM:
-		for (*(int *)member = 0; column->names[*(int *)member]; ++*(int *)member)
-			if (text_equal(column->names[*(int *)member], text))
-				return true;
+		is_good = read_enum(column, text, member);
+		break;
 	}
-	return false;
+	if (!is_good)
+		return error_set(err, ERR_INTERNAL, "database: bad value in %s.%s", table,
+				 column->name);
+	return 0;
 }
 
 static int read_row(void *context, const struct value *values, struct error *err)
 {
-	struct records *records = context;
+	const struct reading *reading = context;
+	struct records *records = reading->records;
 	size_t size = records->table->record_size;
 	if ((records->count & (records->count + 1)) == 0) /* doubles at 0, 1, 3, 7, ... */
 		records->items = xrealloc(records->items, (2 * records->count + 1) * size);
 	char *record = memset((char *)records->items + records->count++ * size, 0, size);
 	FOREACH_COLUMN(column, records->table)
-		if (!read_member(column, values++, record + column->offset))
-			return error_set(err, ERR_INTERNAL, "database: bad value in %s.%s",
-					 records->table->name, column->name);
+		if (read_member(reading, column, values++, record + column->offset, err) < 0)
+			return -1;
 	return 0;
 }
 
@@ -82,7 +105,8 @@ int table_list(struct db *db, const struct table *table, const char *tail,
 	put_column_names(table, &sql);
 	buffer_printf(&sql, " FROM %s %s", table->name, tail);
 	*records = (struct records){ .table = table };
-	return db->ops->run(db, buffer_text(&sql), params, read_row, records, err);
+	struct reading reading = { db, records };
+	return db->ops->run(db, buffer_text(&sql), params, read_row, &reading, err);
 }
 
 int table_find(struct db *db, const struct table *table, const char *tail,
@@ -109,24 +133,38 @@ static struct value storable(const char *text, struct strings *keep)
 	return TEXT(keep->items[keep->count - 1]);
 }
 
-static struct value value_of(const struct column *column, const void *member, struct strings *keep)
+static int write_member(const struct db *db, const struct table *table, const struct column *column,
+			const void *member, struct strings *keep, struct value *value,
+			struct error *err)
 {
+	scoped(buffer) json = { 0 };
+	auto_free char *sealed = NULL;
 	switch (column->kind) {
 	case COLUMN_ARRAY:
-		return storable(*(const char *)member ? member : NULL, keep);
+		*value = storable(*(const char *)member ? member : NULL, keep);
+		return 0;
 	case COLUMN_TEXT:
-		return storable(*(char *const *)member, keep);
+		*value = storable(*(char *const *)member, keep);
+		return 0;
 	case COLUMN_INT:
-		return INT(*(const int64_t *)member);
+		*value = INT(*(const int64_t *)member);
+		return 0;
 	case COLUMN_ENUM:
-		return TEXT(column->names[*(const int *)member]);
+		*value = TEXT(column->names[*(const int *)member]);
+		return 0;
 	case COLUMN_JSON:
+		json_write(*(json_t *const *)member, &json);
+		strings_add(keep, "%s", buffer_text(&json));
+		break;
+	case COLUMN_SEALED_JSON:
+		sealed = sealing_seal(db, table->name, column->name, *(json_t *const *)member, err);
+		if (!sealed)
+			return -1;
+		strings_add(keep, "%s", sealed);
 		break;
 	}
-	scoped(buffer) text = { 0 };
-	json_write(*(json_t *const *)member, &text);
-	strings_add(keep, "%s", buffer_text(&text));
-	return TEXT(keep->items[keep->count - 1]);
+	*value = TEXT(keep->items[keep->count - 1]);
+	return 0;
 }
 
 int table_put(struct db *db, const struct table *table, const void *record, struct error *err)
@@ -138,8 +176,10 @@ int table_put(struct db *db, const struct table *table, const void *record, stru
 	put_column_names(table, &sql);
 	for (size_t i = 0; i < table->column_count; i++) {
 		buffer_printf(&sql, "%s$%zu", i ? ", " : ") VALUES (", i + 1);
-		params[i] = value_of(&table->columns[i],
-				     (const char *)record + table->columns[i].offset, &keep);
+		const struct column *column = &table->columns[i];
+		if (write_member(db, table, column, (const char *)record + column->offset, &keep,
+				 &params[i], err) < 0)
+			return -1;
 	}
 	size_t keys = 1 + table->further_key_columns;
 	for (size_t i = 0; i < keys; i++)

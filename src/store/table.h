@@ -12,6 +12,7 @@ struct column {
 		COLUMN_TEXT,  /* an owned char *, which may be NULL */
 		COLUMN_INT,   /* 64 bits */
 		COLUMN_JSON,  /* an owned json_t * */
+		COLUMN_SEALED_JSON, /* the same, encrypted in the database */
 		COLUMN_ENUM,  /* stored as its name */
 	} kind;
 	size_t offset, size;

@@ -93,6 +93,7 @@ enum agent_field {
 	AF_LENGTH = 35,
 	AF_SPARES_CHILDREN = 36, /* a spawn's time-out kills only the process itself */
 	AF_SAMPLE = 37,
+	AF_IDLE_SINCE_MS = 38, /* in the PROCESS of a terminal whose shell runs nothing */
 };
 
 /* As it is in memory. Sizes are bytes; the share is of all processors, and at most 10000. */

@@ -42,6 +42,7 @@ static inline int put_sandbox(struct sandbox sandbox)
 	text_copy(sandbox.template_digest.hex, "in_sandbox");
 	sandbox.template = "seed";
 	sandbox.env = sandbox.metadata = sandbox.idle_policy = sandbox.snapshot_schedule = empty;
+	sandbox.ancestors = empty;
 	sandbox.network_policy = sandbox.network_policy ?: empty;
 	return sandbox_put(db, &sandbox, &err);
 }
@@ -68,7 +69,9 @@ static struct db *(*new_db)(void);
 static inline int furnish(void)
 {
 	empty = empty ?: json_object();
+	static const uint8_t master_key[32] = { 1 };
 	db = new_db();
+	db->sealing_key = master_key;
 	succeeds(db_migrate(db, &err));
 	succeeds(transaction_begin(&transaction, db, DURABLE, &err));
 	succeeds(organisation_put(db, &(struct organisation){ ORG, "One", "one" }, &err));

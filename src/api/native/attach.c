@@ -22,6 +22,7 @@ struct conversation {
 	struct fiber *follower;
 	struct attachment *attachment; /* of a process or a watch, or else */
 	struct visit visit;
+	bool may_wake;
 
 	/* Input waits here for the process, so that it does not hold up signals and pings. */
 	json_t *backlog;
@@ -214,13 +215,15 @@ static int enter(struct conversation *conversation, const char *token, struct er
 	if (sessions_authenticate(control, conversation->feed.session_id, token, &session, err) < 0)
 		return -1;
 	if (!session_has_port(&session)) {
-		conversation->attachment =
-			attachment_open(control, session.id, token, ALSO_WRITES, err);
+		enum attachment_role role = conversation->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
+		conversation->attachment = attachment_open(control, session.id, token, role, err);
 		return conversation->attachment ? 0 : -1;
 	}
 	if (session.protocol != PROTOCOL_TCP)
 		return error_set(err, ERR_INVALID,
 				 "this session is reached through its attach.url");
+	if (!conversation->may_wake)
+		return error_field(err, "wake", "a port's session always wakes its sandbox");
 	struct pass pass = pass_of_session(&session);
 	return visit_open(&conversation->visit, control, &pass, err);
 }
@@ -307,11 +310,12 @@ static void take_leave(struct websocket *socket, enum websocket_status status)
 
 int attach_socket(struct request *request, struct error *err)
 {
-	scoped(conversation) conversation = { .feed = { request, request->params[0] } };
+	scoped(conversation) conversation = { .feed = { request, request->params[0] }, .may_wake = true };
 	struct feed *feed = &conversation.feed;
 	bool half_close = false;
 	if (websocket_check_request(request->head, err) < 0 ||
 	    query_get_bool(request->query, "half_close", &half_close, err) < 0 ||
+	    query_get_bool(request->query, "wake", &conversation.may_wake, err) < 0 ||
 	    request_query_number(request, "after_seq", CHUNK_NUMBER_MAX, "the seq of an event",
 				 &feed->after, err) < 0 ||
 	    (request->bearer && enter(&conversation, request->bearer, err) < 0))

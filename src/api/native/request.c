@@ -137,15 +137,15 @@ json_t *error_details_object(const struct error *err)
 	return details;
 }
 
-static json_t *data_plane_error(const struct error *err, const char *message)
+static json_t *data_plane_error(const struct request *request, const struct error *err, const char *message)
 {
 	const char *code = error_code(err->kind);
 	if (err->kind == ERR_TIMEOUT)
 		code = "not_ready";
 	else if (err->kind == ERR_CAPACITY)
 		code = error_code(ERR_UNAVAILABLE);
-	return json_pack("{s{ss so sb so*}}", "error", "code", code, "message",
-			 json_text_or_null(message), "retryable", error_retryable(err), "details",
+	return json_pack("{s{ss so ss sb so*}}", "error", "code", code, "message",
+			 json_text_or_null(message), "request_id", request->id, "retryable", error_retryable(err), "details",
 			 error_details_object(err));
 }
 
@@ -171,6 +171,6 @@ void reply_error(struct request *request, const struct error *err)
 	if (status == 429 || status == 503)
 		http_add_field(request->call, "Retry-After", "2");
 	reply_json(request, status,
-		   request->data_plane ? data_plane_error(err, message)
+		   request->data_plane ? data_plane_error(request, err, message)
 				       : management_error(request, err, message));
 }

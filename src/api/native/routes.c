@@ -32,6 +32,7 @@ struct route {
 	handler *handle;
 	long argument;
 	enum venue venue;
+	const char *query; /* the parameters that it takes */
 };
 
 #define SANDBOX "/v1/sandboxes/{sbx_}"
@@ -45,6 +46,7 @@ struct route {
 #define ORGS "/admin/api/v1/orgs"
 #define NODES "/admin/api/v1/nodes"
 #define POOLS "/admin/api/v1/warm-pools"
+#define PAGE "limit, cursor"
 
 // clang-format off
 static const struct route routes[] = {
@@ -57,7 +59,7 @@ static const struct route routes[] = {
 	{ "GET",    "/v1/system",                  KEY,          get_system },
 
 	{ "POST",   "/v1/sandboxes",               KEY,          create_sandbox },
-	{ "GET",    "/v1/sandboxes",               KEY,          list_sandboxes },
+	{ "GET",    "/v1/sandboxes",               KEY,          list_sandboxes, .query = PAGE ", state, name, metadata.*" },
 	{ "GET",    SANDBOX,                       KEY,          get_sandbox },
 	{ "PATCH",  SANDBOX,                       KEY,          update_sandbox },
 	{ "GET",    SANDBOX "/network-policy",     KEY,          get_network_policy },
@@ -72,10 +74,10 @@ static const struct route routes[] = {
 	{ "POST",   SANDBOX ":start",              KEY,          change_sandbox, VERB_START },
 	{ "POST",   SANDBOX ":set_timeout",        KEY,          set_timeout },
 	{ "GET",    "/v1/operations/{op_}",        KEY,          get_operation },
-	{ "GET",    "/v1/operations/{op_}/events", KEY,          get_operation_events },
-	{ "GET",    SANDBOX "/lifecycle-events",   KEY,          stream_lifecycle },
+	{ "GET",    "/v1/operations/{op_}/events", KEY,          get_operation_events, .query = PAGE },
+	{ "GET",    SANDBOX "/lifecycle-events",   KEY,          stream_lifecycle, .query = "follow" },
 	{ "GET",    SANDBOX "/stats",              KEY,          get_stats, .venue = AT_SANDBOX },
-	{ "GET",    SANDBOX "/logs",               KEY,          get_logs, .venue = AT_SANDBOX },
+	{ "GET",    SANDBOX "/logs",               KEY,          get_logs, .venue = AT_SANDBOX, .query = "tail" },
 	{ "GET",    SANDBOX "/metrics-stream",     KEY,          stream_metrics, .venue = AT_SANDBOX },
 
 	{ "POST",   SANDBOX ":fork",               KEY,          fork_sandbox, .venue = AT_SANDBOX },
@@ -84,30 +86,30 @@ static const struct route routes[] = {
 	{ "POST",   SANDBOX ":enable_snapshots",   KEY,          schedule_snapshots, VERB_ENABLE_SNAPSHOTS },
 	{ "POST",   SANDBOX ":disable_snapshots",  KEY,          schedule_snapshots, VERB_DISABLE_SNAPSHOTS },
 	{ "POST",   SANDBOX "/snapshots",          KEY,          create_snapshot, TIER_MANUAL },
-	{ "GET",    SANDBOX "/snapshots",          KEY,          list_snapshots, OF_ONE_SANDBOX },
+	{ "GET",    SANDBOX "/snapshots",          KEY,          list_snapshots, OF_ONE_SANDBOX, .query = PAGE },
 	{ "GET",    SANDBOX "/snapshots/{}",       KEY,          get_snapshot, OF_ONE_SANDBOX },
 	{ "DELETE", SANDBOX "/snapshots/{}",       KEY,          delete_snapshot, OF_ONE_SANDBOX },
-	{ "GET",    "/v1/snapshots",               KEY,          list_snapshots, OF_ANY_SANDBOX },
+	{ "GET",    "/v1/snapshots",               KEY,          list_snapshots, OF_ANY_SANDBOX, .query = PAGE },
 	{ "GET",    "/v1/snapshots/{}",            KEY,          get_snapshot, OF_ANY_SANDBOX },
 	{ "DELETE", "/v1/snapshots/{}",            KEY,          delete_snapshot, OF_ANY_SANDBOX },
 
 	{ "POST",   SANDBOX "/commands",           KEY,          create_command, .venue = AT_SANDBOX },
-	{ "GET",    SANDBOX "/processes",          KEY,          list_processes, .venue = AT_SANDBOX },
+	{ "GET",    SANDBOX "/processes",          KEY,          list_processes, .venue = AT_SANDBOX, .query = PAGE },
 	{ "GET",    PROCESS,                       KEY,          get_process, .venue = AT_SANDBOX },
 	{ "POST",   PROCESS ":kill",               KEY,          kill_process, .venue = AT_SANDBOX },
 	{ "POST",   PROCESS ":signal",             KEY,          signal_process, .venue = AT_SANDBOX },
-	{ "POST",   PROCESS ":input",              KEY,          write_process, .venue = AT_SANDBOX },
+	{ "POST",   PROCESS ":input",              KEY,          write_process, .venue = AT_SANDBOX, .query = "offset, close" },
 	{ "POST",   PROCESS ":attach",             KEY,          renew_attach, .venue = AT_SANDBOX },
 	{ "POST",   SANDBOX "/process-sessions",   KEY,          create_session, SESSION_PROCESS, .venue = AT_SANDBOX },
 	{ "POST",   SANDBOX "/terminal-sessions",  KEY,          create_session, SESSION_TERMINAL, .venue = AT_SANDBOX },
 	{ "POST",   SANDBOX "/file-watch-sessions", KEY,         create_session, SESSION_FILE_WATCH, .venue = AT_SANDBOX },
 	{ "POST",   SANDBOX "/port-sessions",      KEY,          create_session, SESSION_PORT, .venue = AT_SANDBOX },
 	{ "POST",   SANDBOX "/protocol-sessions",  KEY,          create_session, SESSION_PROTOCOL, .venue = AT_SANDBOX },
-	{ "GET",    SANDBOX "/sessions",           KEY,          list_sessions },
+	{ "GET",    SANDBOX "/sessions",           KEY,          list_sessions, .query = PAGE ", kind" },
 	{ "GET",    SANDBOX "/sessions/{_}",       KEY,          get_session },
 	{ "DELETE", SANDBOX "/sessions/{_}",       KEY,          revoke_session, .venue = AT_SANDBOX },
 	{ "GET",    SESSION "/events",             STREAM_TOKEN, stream_events, .venue = AT_SESSION },
-	{ "GET",    SESSION "/attach",             LATER_TOKEN,  attach_socket, .venue = AT_SESSION },
+	{ "GET",    SESSION "/attach",             LATER_TOKEN,  attach_socket, .venue = AT_SESSION, .query = "half_close, after_seq, wake" },
 	{ "*",      SESSION "/proxy",              STREAM_TOKEN, proxy_session, .venue = AT_SESSION },
 	{ "*",      SESSION "/proxy/*",            STREAM_TOKEN, proxy_session, .venue = AT_SESSION },
 
@@ -126,23 +128,23 @@ static const struct route routes[] = {
 	{ "POST",   FILES ":changes_enable",       KEY,          enable_changes, .venue = AT_SANDBOX },
 	{ "POST",   FILES ":changes_disable",      KEY,          disable_changes, .venue = AT_SANDBOX },
 	{ "POST",   FILES ":modified",             KEY,          list_changes, .venue = AT_SANDBOX },
-	{ "GET",    FILES "/content",              KEY,          download_file, .venue = AT_SANDBOX },
-	{ "HEAD",   FILES "/content",              KEY,          download_file, .venue = AT_SANDBOX },
-	{ "PUT",    FILES "/content",              KEY,          upload_file, .venue = AT_SANDBOX },
-	{ "GET",    FILES "/archive",              KEY,          download_archive, .venue = AT_SANDBOX },
-	{ "PUT",    FILES "/archive",              KEY,          upload_archive, .venue = AT_SANDBOX },
+	{ "GET",    FILES "/content",              KEY,          download_file, .venue = AT_SANDBOX, .query = "path, user" },
+	{ "HEAD",   FILES "/content",              KEY,          download_file, .venue = AT_SANDBOX, .query = "path, user" },
+	{ "PUT",    FILES "/content",              KEY,          upload_file, .venue = AT_SANDBOX, .query = "path, user, append, parents, mode" },
+	{ "GET",    FILES "/archive",              KEY,          download_archive, .venue = AT_SANDBOX, .query = "path, user, follow" },
+	{ "PUT",    FILES "/archive",              KEY,          upload_archive, .venue = AT_SANDBOX, .query = "path, user, parents, keep_owners" },
 
 	{ "POST",   "/v1/secrets",                 KEY,          create_secret },
-	{ "GET",    "/v1/secrets",                 KEY,          list_secrets },
+	{ "GET",    "/v1/secrets",                 KEY,          list_secrets, .query = PAGE ", name" },
 	{ "GET",    "/v1/secrets/{}",              KEY,          get_secret },
 	{ "POST",   "/v1/secrets/{}:rotate",       KEY,          rotate_secret },
 	{ "DELETE", "/v1/secrets/{}",              KEY,          revoke_secret, EVEN_IF_USED },
 	{ "POST",   REFERENCES,                    KEY,          refuse_reference },
 	{ "DELETE", REFERENCES "/{}",              KEY,          revoke_secret, ONLY_IF_UNUSED },
-	{ "GET",    "/v1/audit",                   KEY,          list_audit },
+	{ "GET",    "/v1/audit",                   KEY,          list_audit, .query = PAGE ", after, order, sandbox_id, kind, decision, host, secret" },
 
 	{ "POST",   "/v1/templates",               KEY,          create_template },
-	{ "GET",    "/v1/templates",               KEY,          list_templates },
+	{ "GET",    "/v1/templates",               KEY,          list_templates, .query = PAGE },
 	{ "POST",   "/v1/templates:prune",         KEY,          prune_templates },
 	{ "GET",    TEMPLATE,                      KEY,          get_template },
 	{ "PATCH",  TEMPLATE,                      KEY,          update_template },
@@ -151,8 +153,8 @@ static const struct route routes[] = {
 	{ "DELETE", TEMPLATE "/tags/{}",           KEY,          delete_tag },
 	{ "DELETE", TEMPLATE "/variants/{}",       KEY,          delete_variant },
 	{ "POST",   TEMPLATE "/builds",            KEY,          start_build, .venue = AT_BUILDER },
-	{ "GET",    "/v1/builds",                  KEY,          list_builds },
-	{ "GET",    BUILD,                         KEY,          get_build, .venue = AT_BUILD },
+	{ "GET",    "/v1/builds",                  KEY,          list_builds, .query = PAGE },
+	{ "GET",    BUILD,                         KEY,          get_build, .venue = AT_BUILD, .query = "log_offset" },
 	{ "PUT",    BUILD "/context",              KEY,          upload_context, .venue = AT_BUILD },
 	{ "POST",   BUILD ":cancel",               KEY,          cancel_build, .venue = AT_BUILD },
 
@@ -164,14 +166,14 @@ static const struct route routes[] = {
 	{ "DELETE", SHARED "/tags/{}",             ADMIN_KEY,    delete_tag, SHARED_TEMPLATE },
 	{ "DELETE", SHARED "/variants/{}",         ADMIN_KEY,    delete_variant, SHARED_TEMPLATE },
 	{ "POST",   SHARED "/builds",              ADMIN_KEY,    start_build, SHARED_TEMPLATE, .venue = AT_BUILDER },
-	{ "GET",    SHARED "/builds/{bld_}",       ADMIN_KEY,    get_build, SHARED_TEMPLATE, .venue = AT_BUILD },
+	{ "GET",    SHARED "/builds/{bld_}",       ADMIN_KEY,    get_build, SHARED_TEMPLATE, .venue = AT_BUILD, .query = "log_offset" },
 	{ "PUT",    POOLS,                         ADMIN_KEY,    put_pool },
 	{ "GET",    POOLS,                         ADMIN_KEY,    list_pools },
 	{ "DELETE", POOLS "/{pool_}",              ADMIN_KEY,    delete_pool },
 	{ "POST",   ORGS,                          ADMIN_KEY,    create_org },
-	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs },
+	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs, .query = PAGE },
 	{ "POST",   ORGS "/{}/api-keys",           ADMIN_KEY,    create_key },
-	{ "GET",    ORGS "/{}/api-keys",           ADMIN_KEY,    list_keys },
+	{ "GET",    ORGS "/{}/api-keys",           ADMIN_KEY,    list_keys, .query = PAGE },
 	{ "DELETE", ORGS "/{}/api-keys/{key_}",    ADMIN_KEY,    revoke_key },
 	{ "GET",    ORGS "/{}/quota",              ADMIN_KEY,    get_quota },
 	{ "PUT",    ORGS "/{}/quota",              ADMIN_KEY,    put_quota },
@@ -308,7 +310,6 @@ static int relay_to_venue(const struct request *request, const struct route *rou
 
 static int dispatch_to_port(struct request *request, struct pass *pass, struct error *err)
 {
-	request->data_plane = true;
 	http_call_record(request->call)->route = ROUTE_OF_PORTS;
 	journal_note_sandbox(request->call, pass->sandbox_id);
 	int relayed = relay_to_sandbox(request->call, request->control, pass->sandbox_id, err);
@@ -345,6 +346,7 @@ static int dispatch(struct request *request, struct error *err)
 	if (!route ||
 	    (is_ours && request->data_plane && refuse_token_in_query(request->query, err) < 0) ||
 	    authorise(request, route->access, err) < 0 ||
+	    (is_ours && query_check_names(request->query, route->query, err) < 0) ||
 	    (is_ours && api_idempotency_key(request->head, &request->idempotency.key, err) < 0))
 		return -1;
 	auto_free char *name = xformat("%s %s", route->method, route->pattern);

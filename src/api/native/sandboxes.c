@@ -5,9 +5,13 @@
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
+#include "api/native/sandbox_filter.h"
 #include "api/relay/relay.h"
+#include "base/fiber.h"
 #include "control/idle_policy.h"
 #include "control/membership.h"
+
+#define BATCH_ROWS 64
 
 // clang-format off
 json_t *resources_view(const struct resources *resources)
@@ -47,7 +51,7 @@ static json_t *sandbox_view(struct control *control, const struct sandbox *sandb
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so sO so so so sO so so ss? so}",
+	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so sO so so so sO sO so so ss? so}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -68,6 +72,7 @@ static json_t *sandbox_view(struct control *control, const struct sandbox *sandb
 		"created_at", json_time_or_null(sandbox->created_at),
 		"updated_at", json_time_or_null(sandbox->updated_at),
 		"parent_id", json_text_or_null(sandbox->parent_id),
+		"ancestors", sandbox->ancestors,
 		"auto_lifecycle", sandbox->idle_policy,
 		"expires_at", json_time_or_null(idle.expires_at),
 		"idle_timeout", timeout_view(&idle),
@@ -233,17 +238,40 @@ int get_sandbox(struct request *request, struct error *err)
 	return reply_json(request, 200, sandbox_view(request->control, &sandbox));
 }
 
+/* False once the page is full. */
+static bool add_matches(struct pager *pager, struct control *control,
+			const struct sandbox_filter *filter, const struct records *batch)
+{
+	const struct sandbox *sandboxes = batch->items;
+	for (size_t i = 0; i < batch->count; i++) {
+		if (!sandbox_filter_passes(filter, &sandboxes[i]))
+			continue;
+		json_t *view = sandbox_view(control, &sandboxes[i]);
+		if (!pager_add(pager, sandbox_place(&sandboxes[i]), view))
+			return false;
+	}
+	return true;
+}
+
+/* It reads in batches, so that a filter that matches little holds nobody up. */
 int list_sandboxes(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
-	scoped(records) found = { 0 };
+	scoped(sandbox_filter) filter = { 0 };
 	if (pager_init(&pager, request, "sandboxes", request->caller.org_id, err) < 0 ||
-	    sandboxes_list(request->control, &request->caller, &pager.page, &found, err) < 0)
+	    sandbox_filter_parse(request->query, &filter, err) < 0)
 		return -1;
-	const struct sandbox *sandboxes = found.items;
-	for (size_t i = 0;
-	     i < found.count && pager_add(&pager, sandbox_place(&sandboxes[i]),
-					  sandbox_view(request->control, &sandboxes[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	struct page page = pager.page;
+	page.limit = BATCH_ROWS;
+	for (;;) {
+		scoped(records) batch = { 0 };
+		if (sandboxes_list(request->control, &request->caller, &page, &batch, err) < 0)
+			return -1;
+		if (!add_matches(&pager, request->control, &filter, &batch) ||
+		    batch.count < BATCH_ROWS)
+			return pager_reply(&pager, request);
+		const struct sandbox *sandboxes = batch.items;
+		text_copy(page.after, sandbox_place(&sandboxes[BATCH_ROWS - 1]));
+		fiber_share();
+	}
 }

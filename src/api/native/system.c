@@ -1,5 +1,6 @@
 /* Routes about the server itself. */
 #include "api/native/handlers.h"
+#include "control/accounts.h"
 #include "control/membership.h"
 
 /* The build makes these from openapi.json and llms.txt. */
@@ -39,14 +40,38 @@ int get_readiness(struct request *request, struct error *err)
 	return reply_json(request, 200, json_pack("{ss}", "status", "ready"));
 }
 
+// clang-format off
+static json_t *own_key_view(const struct api_key *key)
+{
+	return json_pack("{ss so ss sb so so}",
+		"id", key->id,
+		"name", json_text(key->name),
+		"org_id", key->org_id,
+		"admin", key->admin != 0,
+		"project", json_text_or_null(key->scope.project),
+		"user", json_text_or_null(key->scope.user));
+}
+
+static json_t *system_view(const struct node_info *node, const struct api_key *key)
+{
+	bool has_kvm = text_equal(node->accelerator, "kvm");
+	return json_pack("{ss sb ss? ss? ss? ss? so}",
+		"version", AIRLOCK_VERSION,
+		"ready", node->ready,
+		"vmm", node->vmm,
+		"vmm_version", node->vmm_version,
+		"accelerator", node->accelerator,
+		"isolation", node->ready ? isolation_summary(has_kvm) : NULL,
+		"key", own_key_view(key));
+}
+// clang-format on
+
 int get_system(struct request *request, struct error *err)
 {
+	struct api_key key = { 0 };
+	if (accounts_get_own_key(request->control, &request->caller, &key, err) < 0)
+		return -1;
 	struct node_info node;
 	control_describe_node(request->control, &node);
-	const char *isolation =
-		node.ready ? isolation_summary(text_equal(node.accelerator, "kvm")) : NULL;
-	return reply_json(request, 200,
-			  json_pack("{ss sb ss? ss? ss? ss?}", "version", AIRLOCK_VERSION, "ready",
-				    node.ready, "vmm", node.vmm, "vmm_version", node.vmm_version,
-				    "accelerator", node.accelerator, "isolation", isolation));
+	return reply_json(request, 200, system_view(&node, &key));
 }
