@@ -64,6 +64,7 @@ static void job_free(struct job *job)
 	json_decref(job->bench.network_policy);
 	plan_clear(&job->plan);
 	bundle_free(job->context);
+	strings_clear(&job->sandbox_ids);
 	buffer_clear(&job->log);
 	free(job);
 }
@@ -77,13 +78,15 @@ static void withdraw(struct job *job)
 	waitq_wake(&turn_came);
 }
 
-static void end_early(struct job *job, const char *why)
+/* False if it is ending already. */
+static bool end_early(struct job *job, const char *why)
 {
 	if (job->is_finishing || job->why_ended[0])
-		return;
+		return false;
 	text_copy(job->why_ended, why);
 	if (job->fiber)
 		fiber_interrupt(job->fiber);
+	return true;
 }
 
 static void watch_the_time(void *job)
@@ -129,8 +132,9 @@ static unsigned count_jobs(const char *org_id, bool only_running)
 
 static int work(struct job *job, struct variant *variant, struct error *err)
 {
-	scoped(task) timer = { 0 };
-	if (task_start(&timer, watch_the_time, job, err) < 0 || await_context(job, err) < 0)
+	scoped(task) timer = { 0 }, saver = { 0 };
+	if (task_start(&timer, watch_the_time, job, err) < 0 ||
+	    task_start(&saver, job_keep_saving_log, job, err) < 0 || await_context(job, err) < 0)
 		return -1;
 	while ((count_jobs(NULL, true) >= RUNNING_MAX ||
 		count_jobs(job->record.org_id, true) >= RUNNING_PER_ORG) &&
@@ -171,13 +175,17 @@ static void run(void *arg)
 	bool is_made = !job->why_ended[0] && work(job, &variant, &err) == 0 && !job->why_ended[0];
 	job->is_finishing = true;
 	fiber_clear_interrupt();
+	job_note_refusals(job);
+	if (!is_made)
+		job_name_refusals(job, &err);
 
 	scoped(build_record) record = job->record;
+	json_incref(record.refused_hosts);
 	record.log = xstrdup(buffer_text(&job->log));
 	text_make_utf8(record.log);
 	record.completed_at = wall_ms();
 	if (!is_made || publish(job, &variant, &record, &err) < 0) {
-		record.state = BUILD_FAILED;
+		record.state = job->is_cancelled ? BUILD_CANCELLED : BUILD_FAILED;
 		record.digest = (struct digest){ 0 };
 		text_copy(record.error, job->why_ended[0] ? job->why_ended : err.text);
 		text_make_printable(record.error);
@@ -259,6 +267,7 @@ int builds_start(struct control *control, const struct caller *caller, const cha
 		.record = { .scope = caller->scope,
 			    .owner = request->is_shared ? (struct owner){ SHARED_OWNER }
 							: owner_of(caller->org_id, &caller->scope),
+			    .refused_hosts = json_array(),
 			    .created_at = wall_ms() },
 		.bench = { control, *caller, .is_shared = request->is_shared,
 			   .secrets = request->secrets },
@@ -294,6 +303,18 @@ static struct job *find_job(const char *id)
 	while (job && !text_equal(job->record.id, id))
 		job = job->next;
 	return job;
+}
+
+void builds_save_logs(void)
+{
+	scoped(strings) ids = { 0 };
+	for (const struct job *job = jobs; job; job = job->next)
+		strings_add(&ids, "%s", job->record.id);
+	for (size_t i = 0; i < ids.count; i++) {
+		const struct job *job = find_job(ids.items[i]);
+		if (job)
+			job_save_log(job);
+	}
 }
 
 static int find_record(struct control *control, const struct caller *caller, const char *id,
@@ -347,8 +368,9 @@ int builds_cancel(struct control *control, const struct caller *caller, const ch
 	scoped(build_record) record = { 0 };
 	if (find_record(control, caller, id, &record, err) < 0)
 		return -1;
-	if (find_job(id))
-		end_early(find_job(id), "the build was cancelled");
+	struct job *job = find_job(id);
+	if (job && end_early(job, "the build was cancelled"))
+		job->is_cancelled = true;
 	return 0;
 }
 
@@ -358,8 +380,7 @@ int builds_get(struct control *control, const struct caller *caller, const char 
 	if (find_record(control, caller, id, record, err) < 0)
 		return -1;
 	struct job *job;
-	while ((job = find_job(id)) &&
-	       (log_from < 0 || log_from >= job->record.log_offset + (int64_t)job->log.len) &&
+	while ((job = find_job(id)) && (log_from < 0 || log_from >= job_log_end(job)) &&
 	       waitq_wait(&job->changed, deadline))
 		continue;
 	job = find_job(id);
@@ -371,7 +392,7 @@ int builds_get(struct control *control, const struct caller *caller, const char 
 		record->log_lines_lost = job->record.log_lines_lost;
 	}
 	auto_free char *stored = take(record->log);
-	struct bytes log = job ? buffer_bytes(&job->log) : bytes_of_text(stored ? stored : "");
+	struct bytes log = job ? job_log(job) : bytes_of_text(stored ? stored : "");
 	size_t known = log_from < 0
 			       ? log.len
 			       : lesser((size_t)greater(log_from - record->log_offset, 0), log.len);

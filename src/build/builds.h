@@ -27,6 +27,7 @@ struct build_request {
 };
 
 int builds_open(struct control *control, struct error *err); /* clears up after an earlier daemon */
+void builds_save_logs(void);                                 /* before the daemon ends */
 
 int builds_start(struct control *control, const struct caller *caller, const char *template,
 		 const struct build_request *request, struct id *id, struct error *err);

@@ -194,7 +194,7 @@ int finish_start_services(struct job *job, struct variant *variant, struct error
 	struct cache_entry saved = { .image = variant->image,
 				     .owner = job->record.owner,
 				     .is_transient = true };
-	if (workbench_open(&startup.bench, &job->bench, &saved, err) < 0)
+	if (job_open_bench(job, &startup.bench, &saved, err) < 0)
 		return -1;
 	for (size_t i = 0; i < count; i++) {
 		const json_t *service = json_array_get(startup.services, i);

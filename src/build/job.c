@@ -1,46 +1,8 @@
 #include "build/job.h"
 
-#include <stdarg.h>
-
 #include "base/alloc.h"
 #include "control/images.h"
 #include "control/limits.h"
-
-#define LOG_KEPT MIB(1)
-
-static int add_to_log(void *context, struct bytes text, struct error *err)
-{
-	struct job *job = context;
-	buffer_add(&job->log, text);
-	for (size_t i = job->log.len - text.len; i < job->log.len; i++)
-		job->log.at[i] = job->log.at[i] ? job->log.at[i] : '?';
-	if (job->log.len > 2 * LOG_KEPT) {
-		for (size_t i = 0; i < job->log.len - LOG_KEPT; i++)
-			job->record.log_lines_lost += job->log.at[i] == '\n';
-		job->record.log_offset += (int64_t)(job->log.len - LOG_KEPT);
-		buffer_drop(&job->log, job->log.len - LOG_KEPT);
-	}
-	waitq_wake(&job->changed);
-	return 0;
-}
-
-struct byte_sink job_output(struct job *job)
-{
-	return (struct byte_sink){ add_to_log, job };
-}
-
-void job_say(struct job *job, const char *format, ...)
-{
-	char line[300];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(line, sizeof(line), format, arguments);
-	va_end(arguments);
-	text_make_printable(line);
-	bool is_mid_line = job->log.len && job->log.at[job->log.len - 1] != '\n';
-	auto_free char *text = xformat("%s==> %s\n", is_mid_line ? "\n" : "", line);
-	add_to_log(job, bytes_of_text(text), NULL);
-}
 
 struct cache_entry job_entry(const struct job *job, json_t *inputs)
 {
@@ -85,6 +47,15 @@ void add_command(const json_t *config, const json_t *command, struct strings *ar
 		strings_add(argv, "%s", json_string_value(json_array_get(list, i)));
 	if (json_is_string(command))
 		strings_add(argv, "%s", json_string_value(command));
+}
+
+int job_open_bench(struct job *job, struct workbench *bench, const struct cache_entry *from,
+		   struct error *err)
+{
+	if (workbench_open(bench, &job->bench, from, err) < 0)
+		return -1;
+	strings_add(&job->sandbox_ids, "%s", bench->sandbox_id);
+	return 0;
 }
 
 int open_files_as(const struct workbench *bench, const char *user, struct file_link *link,

@@ -15,16 +15,29 @@ struct job {
 	struct plan plan;
 	struct bundle *context; /* may be NULL */
 
+	struct strings sandbox_ids; /* in which its commands have run */
 	struct buffer log;
 	struct waitq changed;
 	struct fiber *fiber;
 	char why_ended[512]; /* if that came from outside */
-	bool is_receiving, is_finishing;
+	bool is_receiving, is_finishing, is_cancelled;
 	struct job *prev, *next;
 };
 
+/* job_log.c */
 PRINTF(2, 3) void job_say(struct job *job, const char *format, ...); /* a line for its log */
 struct byte_sink job_output(struct job *job);
+struct bytes job_log(const struct job *job); /* without a last character that is not whole yet */
+int64_t job_log_end(const struct job *job);  /* the offset at which that ends */
+void job_save_log(const struct job *job);    /* the job may be freed while it waits */
+void job_keep_saving_log(void *job);         /* until it is interrupted */
+
+/* refusals.c. The first puts them in the log and the record; the second adds them to an error. */
+void job_note_refusals(struct job *job);
+void job_name_refusals(const struct job *job, struct error *err);
+
+int job_open_bench(struct job *job, struct workbench *bench, const struct cache_entry *from,
+		   struct error *err);
 
 /* Names a result by all that it depends on. It takes `inputs`. */
 struct cache_entry job_entry(const struct job *job, json_t *inputs);

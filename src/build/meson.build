@@ -1,4 +1,5 @@
 build_sources = files(
   'builds.c', 'bundle.c', 'copy.c', 'dockerfile.c', 'fetch.c', 'finish.c', 'import.c', 'job.c',
-  'plan.c', 'recipe.c', 'registry.c', 'run.c', 'selection.c', 'stages.c', 'words.c',
+  'job_log.c', 'plan.c', 'recipe.c', 'refusals.c', 'registry.c', 'run.c', 'selection.c', 'stages.c',
+  'words.c',
 )

@@ -30,9 +30,7 @@ static void builder_clear(struct builder *builder)
 
 int stage_open(struct job *job, struct stage *stage, struct error *err)
 {
-	return stage->bench.plan
-		       ? 0
-		       : workbench_open(&stage->bench, &job->bench, &stage->state.files, err);
+	return stage->bench.plan ? 0 : job_open_bench(job, &stage->bench, &stage->state.files, err);
 }
 
 int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),

@@ -56,6 +56,19 @@ json_t *template_command(struct client *client, const char *template, struct err
 	return json_array_size(command) ? json_incref(command) : NULL;
 }
 
+static struct path owner_of_template(const json_t *template)
+{
+	const json_t *scope = json_object_get(template, "scope");
+	const char *project = json_get_text(scope, "project"), *user = json_get_text(scope, "user");
+	if (project && user)
+		return path_of("project=%s,user=%s", project, user);
+	if (project)
+		return path_of("project=%s", project);
+	if (user)
+		return path_of("user=%s", user);
+	return path_of("%s", json_get_bool(template, "shared") ? "shared" : "organisation");
+}
+
 static void add_rows(const json_t *template, json_t *rows)
 {
 	const json_t *variants = json_object_get(template, "variants");
@@ -63,14 +76,13 @@ static void add_rows(const json_t *template, json_t *rows)
 		json_t *variant = json_array_get(variants, i),
 		       *row = variant ? json_copy(variant) : json_object();
 		const char *hex = text_after(json_get_text(variant, "content_hash"), "sha256:");
-		json_object_update_new(
-			row,
-			json_pack("{sO? sO? so so}", "name", json_object_get(template, "name"),
-				  "shared", json_object_get(template, "shared"), "digest",
-				  json_sprintf("%.12s", hex ? hex : ""), "mib",
-				  json_int_or_null((json_get_int(variant, "artifact_size_bytes") +
-						    (int64_t)MIB(1) - 1) >>
-						   20)));
+		int64_t mib =
+			(json_get_int(variant, "artifact_size_bytes") + (int64_t)MIB(1) - 1) >> 20;
+		json_object_set(row, "id", json_object_get(template, "id"));
+		json_object_set(row, "name", json_object_get(template, "name"));
+		json_object_set_new(row, "owner", json_text(owner_of_template(template).text));
+		json_object_set_new(row, "digest", json_sprintf("%.12s", hex ? hex : ""));
+		json_object_set_new(row, "mib", json_int_or_null(mib));
 		json_array_append_new(rows, row);
 	}
 }
@@ -80,7 +92,7 @@ int template_ls_main(char **argv)
 	bool json = false;
 	const struct usage usage = {
 		.synopsis = "template ls [FLAG...]",
-		.about = "Lists templates, with each one's variants.",
+		.about = "Lists templates, with each one's variants and owner.",
 		.tables = { JSON_FLAG(json) },
 	};
 	flags_parse(&usage, argv);
@@ -95,8 +107,9 @@ int template_ls_main(char **argv)
 		{ "DIGEST", "digest" },
 		{ "MIB", "mib" },
 		{ "SERVICES", "has_base_snapshot" },
-		{ "SHARED", "shared" },
+		{ "OWNER", "owner" },
 		{ "BUILT", "built_at" },
+		{ "ID", "id" },
 		{ 0 },
 	};
 	for (size_t i = 0; i < json_array_size(templates); i++)
@@ -112,7 +125,7 @@ int template_inspect_main(char **argv)
 {
 	bool json = true;
 	const struct usage usage = {
-		.synopsis = "template inspect NAME",
+		.synopsis = "template inspect NAME|ID",
 		.about = "Prints a template's defaults and variants, as JSON.",
 		.tables = { JSON_FLAG(json) },
 		.min_operands = 1,
@@ -130,7 +143,7 @@ int template_set_main(char **argv)
 	struct size_flags size = { 0 };
 	scoped(policy_flags) network = { 0 };
 	const struct usage usage = {
-		.synopsis = "template set [FLAG...] NAME",
+		.synopsis = "template set [FLAG...] NAME|ID",
 		.about = "Sets the size and the network policy that a template's sandboxes get by "
 			 "default.",
 		.tables = { SIZE_FLAGS(size), POLICY_FLAGS(network),
@@ -199,7 +212,7 @@ int template_rm_main(char **argv)
 	const struct usage usage = {
 		.synopsis = "template rm [FLAG...] NAME[:TAG|@sha256:HEX]...",
 		.about = "Deletes templates, tags or variants. What sandboxes still use goes when "
-			 "they do.",
+			 "they do.\nA template's id, from `template ls`, may stand for its NAME.",
 		.tables = { SHARED_FLAG(is_shared), JSON_FLAG(json) },
 		.min_operands = 1,
 		.max_operands = UNLIMITED,

@@ -103,13 +103,38 @@ static int find_own(struct control *control, const struct template_key *key,
 	return template_find(control->db, &owner, key->name, template, err);
 }
 
+static bool is_shared(const struct template *template)
+{
+	return text_equal(template->owner.text, SHARED_OWNER);
+}
+
+static bool is_seed(const struct template *template)
+{
+	return is_shared(template) && text_equal(template->name, SEED_TEMPLATE);
+}
+
+/* A name never means an inner scope's template: a repeated delete would then reach a teammate's. */
 int templates_get(struct control *control, const struct template_key *key,
 		  struct template *template, struct error *err)
 {
+	const struct caller *caller = key->caller;
+	scoped(template) related = { 0 };
+	if (template_find_related(control->db, caller->org_id, &caller->scope, key->name, &related,
+				  err) < 0)
+		return -1;
+	if (text_equal(related.id, key->name) && (is_shared(&related) || !key->is_shared))
+		return template_find(control->db, &related.owner, related.name, template, err);
 	if (key->is_shared)
 		return find_own(control, key, template, err);
-	return template_find_visible(control->db, key->caller->org_id, &key->caller->scope,
-				     key->name, template, err);
+	if (template_find_visible(control->db, caller->org_id, &caller->scope, key->name, template,
+				  err) == 0)
+		return 0;
+	if (err->kind != ERR_NOT_FOUND)
+		return -1;
+	return error_set(err, ERR_NOT_FOUND,
+			 "no such template in this key's scope; one of a scope inside it goes by "
+			 "its id, %s",
+			 related.id);
 }
 
 int templates_list(struct control *control, const struct caller *caller, const struct page *page,
@@ -117,6 +142,31 @@ int templates_list(struct control *control, const struct caller *caller, const s
 {
 	return template_list_visible(control->db, caller->org_id, &caller->scope, page, templates,
 				     err);
+}
+
+int templates_list_with_inner(struct control *control, const struct caller *caller,
+			      const struct page *page, struct records *templates, struct error *err)
+{
+	return template_list_related(control->db, caller->org_id, &caller->scope, page, templates,
+				     err);
+}
+
+int templates_rights(struct control *control, const struct caller *caller,
+		     const struct template *template, struct template_rights *rights,
+		     struct error *err)
+{
+	scoped(template) nearest = { 0 };
+	int found = template_find_visible(control->db, caller->org_id, &caller->scope,
+					  template->name, &nearest, err);
+	if (found < 0 && err->kind != ERR_NOT_FOUND)
+		return -1;
+	rights->is_usable = text_equal(nearest.id, template->id);
+	if (is_shared(template))
+		rights->is_deletable = caller->admin && !is_seed(template);
+	else
+		rights->is_deletable =
+			owner_is_within(&template->owner, caller->org_id, &caller->scope);
+	return 0;
 }
 
 int templates_visit_variants(struct control *control, const struct template *template,
@@ -155,13 +205,15 @@ static int edit_begin(struct edit *edit, const struct template_key *key, struct 
 	if (transaction_begin(&edit->transaction, edit->control->db, DURABLE, err) < 0 ||
 	    templates_get(edit->control, key, &edit->template, err) < 0)
 		return -1;
-	if (text_equal(edit->template.owner.text, owner_of_key(key).text))
+	const struct template *template = &edit->template;
+	if (key->is_shared ||
+	    owner_is_within(&template->owner, key->caller->org_id, &key->caller->scope))
 		return 0;
 	return error_set(err, ERR_FORBIDDEN,
-			 text_equal(edit->template.owner.text, SHARED_OWNER)
+			 is_shared(template)
 				 ? "%s is shared: change it under /admin, or with --shared"
 				 : "%s belongs to a wider scope than this key's",
-			 key->name);
+			 template->name);
 }
 
 static int edit_commit(struct edit *edit, struct error *err)
@@ -172,12 +224,11 @@ static int edit_commit(struct edit *edit, struct error *err)
 	return 0;
 }
 
-static int refuse_seed(const struct template_key *key, struct error *err)
+static int refuse_seed(const struct template *template, struct error *err)
 {
-	return key->is_shared && text_equal(key->name, SEED_TEMPLATE)
-		       ? error_set(err, ERR_CONFLICT,
-				   "the shared " SEED_TEMPLATE " is the server's own")
-		       : 0;
+	if (!is_seed(template))
+		return 0;
+	return error_set(err, ERR_CONFLICT, "the shared " SEED_TEMPLATE " is the server's own");
 }
 
 static int find_or_draft(struct control *control, const struct template_key *key,
@@ -189,13 +240,15 @@ static int find_or_draft(struct control *control, const struct template_key *key
 	if (err->kind != ERR_NOT_FOUND ||
 	    (!key->is_shared && template_count(control->db, key->caller->org_id, &count, err) < 0))
 		return -1;
+	if (id_valid(key->name, TEMPLATE_PREFIX))
+		return error_field(err, "name", "%s is an id; give the template's name", key->name);
 	if (count >= TEMPLATES_PER_ORG)
 		return error_set(err, ERR_CONFLICT, "an organisation may keep %d templates",
 				 TEMPLATES_PER_ORG);
 	*template = (struct template){ .owner = owner_of_key(key),
 				       .network_policy = json_object(),
 				       .created_at = wall_ms() };
-	text_copy(template->id, id_new("tpl_").text);
+	text_copy(template->id, id_new(TEMPLATE_PREFIX).text);
 	text_copy(template->name, key->name);
 	return 0;
 }
@@ -215,9 +268,9 @@ int templates_check_writable(struct control *control, const struct template_key 
 			     struct error *err)
 {
 	scoped(template) template = { 0 };
-	return refuse_seed(key, err) < 0 || find_or_draft(control, key, &template, err) < 0
-		       ? -1
-		       : check_room_for_variant(control->db, &template, err);
+	if (find_or_draft(control, key, &template, err) < 0 || refuse_seed(&template, err) < 0)
+		return -1;
+	return check_room_for_variant(control->db, &template, err);
 }
 
 static int apply_settings(struct control *control, struct template *template,
@@ -266,7 +319,7 @@ int templates_update(struct control *control, const struct template_key *key,
 int templates_delete(struct control *control, const struct template_key *key, struct error *err)
 {
 	scoped(edit) edit = { control };
-	if (refuse_seed(key, err) < 0 || edit_begin(&edit, key, err) < 0 ||
+	if (edit_begin(&edit, key, err) < 0 || refuse_seed(&edit.template, err) < 0 ||
 	    template_remove(control->db, edit.template.id, err) < 0)
 		return -1;
 	return edit_commit(&edit, err);
@@ -278,7 +331,7 @@ int templates_untag(struct control *control, const struct template_key *key,
 	scoped(edit) edit = { control };
 	scoped(variant) variant = { 0 };
 	const char *id = edit.template.id;
-	if (refuse_seed(key, err) < 0 || edit_begin(&edit, key, err) < 0 ||
+	if (edit_begin(&edit, key, err) < 0 || refuse_seed(&edit.template, err) < 0 ||
 	    tag_resolve(control->db, id, what->tag, what->hex_prefix, &variant, err) < 0 ||
 	    (what->tag[0] ? tag_remove(control->db, id, what->tag, err)
 			  : tag_remove_variant(control->db, id, variant.digest.hex, err)) < 0)
@@ -326,8 +379,9 @@ int templates_tag(struct control *control, const struct template_key *key, const
 	scoped(edit) edit = { control };
 	scoped(variant) variant = { 0 };
 	json_auto_t *tags = json_pack("[o]", json_text_or_null(tag));
-	if (refuse_seed(key, err) < 0 || template_check_name(key->name, tags, err) < 0 ||
+	if (template_check_name(key->name, tags, err) < 0 ||
 	    transaction_begin(&edit.transaction, control->db, DURABLE, err) < 0 ||
+	    templates_check_writable(control, key, err) < 0 ||
 	    templates_resolve(control, key->caller->org_id, &key->caller->scope, source,
 			      &edit.template, &variant, err) < 0 ||
 	    add_variant(control, key, NULL, &variant.digest, tags, err) < 0)

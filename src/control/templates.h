@@ -1,5 +1,6 @@
 /* Templates as callers see them. A key uses those of its scope, of the scopes around it and the
- * shared ones, and changes only its own scope's. A change with `is_shared` is for admin keys. */
+ * shared ones. It changes those of its scope and, by their ids, those of the scopes inside it. A
+ * change with `is_shared` is for admin keys. */
 #pragma once
 
 #include "control/control.h"
@@ -33,13 +34,25 @@ int templates_settle_size(const struct template *template, const struct variant 
 struct template_key {
 	const struct caller *caller;
 	bool is_shared;
-	const char *name;
+	const char *name; /* or, of a template that exists, its id */
 };
 
 int templates_get(struct control *control, const struct template_key *key,
 		  struct template *template, struct error *err);
 int templates_list(struct control *control, const struct caller *caller, const struct page *page,
-		   struct records *templates, struct error *err);
+		   struct records *templates, struct error *err); /* that it may use */
+int templates_list_with_inner(struct control *control, const struct caller *caller,
+			      const struct page *page, struct records *templates,
+			      struct error *err);
+
+struct template_rights {
+	bool is_usable; /* its name means this one */
+	bool is_deletable;
+};
+int templates_rights(struct control *control, const struct caller *caller,
+		     const struct template *template, struct template_rights *rights,
+		     struct error *err);
+
 int templates_visit_variants(struct control *control, const struct template *template,
 			     void (*visit)(void *context, const struct variant *,
 					   const struct strings *tags),

@@ -19,6 +19,7 @@ static const struct column build_record_columns[] = {
 	{ "created_at", COLUMN_INT, MEMBER(build_record, created_at) },
 	{ "completed_at", COLUMN_INT, MEMBER(build_record, completed_at) },
 	{ "node_id", COLUMN_ARRAY, MEMBER(build_record, node_id) },
+	{ "refused_hosts", COLUMN_JSON, POINTER(build_record, refused_hosts) },
 	{ "log", COLUMN_TEXT, POINTER(build_record, log) }, /* last, to be left out below */
 };
 static const struct table builds = TABLE("builds", "build", build_record);
@@ -44,6 +45,17 @@ void build_record_clear(struct build_record *build)
 int build_put(struct db *db, const struct build_record *build, struct error *err)
 {
 	return table_put(db, &builds, build, err);
+}
+
+int build_put_log(struct db *db, const struct build_record *build, const char *log,
+		  struct error *err)
+{
+	return db_execute(db,
+			  "UPDATE builds SET log = $2, log_offset = $3, log_lines_lost = $4 "
+			  "WHERE id = $1 AND completed_at = 0",
+			  PARAMS(TEXT(build->id), TEXT(log), INT(build->log_offset),
+				 INT(build->log_lines_lost)),
+			  err);
 }
 
 int build_find(struct db *db, const char *id, struct build_record *build, struct error *err)

@@ -15,7 +15,8 @@ struct build_record {
 	enum build_state state;
 	struct digest digest;
 	char error[512];
-	char *log;                          /* its end, once the build is over */
+	json_t *refused_hosts;              /* by its network policy, once the build is over */
+	char *log;                          /* its end */
 	int64_t log_offset, log_lines_lost; /* where that is in the whole */
 	int64_t created_at, completed_at;
 	char node_id[ID_SIZE];
@@ -23,6 +24,8 @@ struct build_record {
 
 void build_record_clear(struct build_record *build);
 int build_put(struct db *db, const struct build_record *build, struct error *err);
+int build_put_log(struct db *db, const struct build_record *build, const char *log,
+		  struct error *err); /* unless the stored build has ended */
 int build_find(struct db *db, const char *id, struct build_record *build, struct error *err);
 int build_find_maker(struct db *db, const char *org_id, const char *digest,
 		     struct build_record *build, struct error *err); /* the last */

@@ -1,6 +1,8 @@
 #include "store/templates.h"
 
 #define VISIBLE "owner IN ($1, $2, $3, '" SHARED_OWNER "') "
+/* No character of a scope sorts after the tilde. */
+#define RELATED "(" VISIBLE "OR owner BETWEEN $4 AND $4 || '~') "
 
 static const struct column template_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(template, id) },
@@ -34,6 +36,24 @@ struct owner owner_of(const char *org_id, const struct scope *scope)
 	struct owner owner;
 	text_print(owner.text, "%s/%s/%s", org_id, scope->project, scope->user);
 	return owner;
+}
+
+struct scope owner_scope(const struct owner *owner)
+{
+	struct scope scope = { 0 };
+	struct bytes rest = bytes_of_text(owner->text), org, project;
+	if (!bytes_split_at(&rest, "/", &org) || !bytes_split_at(&rest, "/", &project))
+		return scope;
+	text_print(scope.project, "%.*s", (int)project.len, (const char *)project.at);
+	text_print(scope.user, "%.*s", (int)rest.len, (const char *)rest.at);
+	return scope;
+}
+
+bool owner_is_within(const struct owner *owner, const char *org_id, const struct scope *scope)
+{
+	struct scope inner = owner_scope(owner);
+	return text_equal(owner->text, owner_of(org_id, &inner).text) &&
+	       scope_contains(scope, &inner);
 }
 
 void template_clear(struct template *template)
@@ -93,6 +113,40 @@ int template_list_visible(struct db *db, const char *org_id, const struct scope 
 	struct owners all = owners_around(org_id, scope);
 	return table_list(db, &templates, "WHERE " VISIBLE "AND id > $4 ORDER BY id LIMIT $5",
 			  PARAMS(OWNERS(all), TEXT(page->after), INT(page->limit)), found, err);
+}
+
+/* How the owners inside a scope begin. A user's scope has none inside it. */
+static struct owner inner_prefix(const char *org_id, const struct scope *scope)
+{
+	struct owner prefix;
+	if (scope->user[0])
+		text_print(prefix.text, "%s/", owner_of(org_id, scope).text);
+	else if (scope->project[0])
+		text_print(prefix.text, "%s/%s/", org_id, scope->project);
+	else
+		text_print(prefix.text, "%s/", org_id);
+	return prefix;
+}
+
+int template_find_related(struct db *db, const char *org_id, const struct scope *scope,
+			  const char *id_or_name, struct template *template, struct error *err)
+{
+	struct owners all = owners_around(org_id, scope);
+	struct owner inner = inner_prefix(org_id, scope);
+	return table_find(db, &templates,
+			  "WHERE " RELATED "AND $5 IN (id, name) ORDER BY id = $5 DESC, id LIMIT 1",
+			  PARAMS(OWNERS(all), TEXT(inner.text), TEXT(id_or_name)), template, err);
+}
+
+int template_list_related(struct db *db, const char *org_id, const struct scope *scope,
+			  const struct page *page, struct records *found, struct error *err)
+{
+	struct owners all = owners_around(org_id, scope);
+	struct owner inner = inner_prefix(org_id, scope);
+	return table_list(
+		db, &templates, "WHERE " RELATED "AND id > $5 ORDER BY id LIMIT $6",
+		PARAMS(OWNERS(all), TEXT(inner.text), TEXT(page->after), INT(page->limit)), found,
+		err);
 }
 
 void variant_clear(struct variant *variant)

@@ -10,6 +10,10 @@ struct owner {
 };
 #define SHARED_OWNER "shared"
 struct owner owner_of(const char *org_id, const struct scope *scope);
+struct scope owner_scope(const struct owner *owner); /* empty for everybody */
+bool owner_is_within(const struct owner *owner, const char *org_id, const struct scope *scope);
+
+#define TEMPLATE_PREFIX "tpl_"
 
 struct template
 {
@@ -32,6 +36,12 @@ int template_count(struct db *db, const char *org_id, int64_t *count, struct err
 int template_find_visible(struct db *db, const char *org_id, const struct scope *scope,
 			  const char *name, struct template *template, struct error *err);
 int template_list_visible(struct db *db, const char *org_id, const struct scope *scope,
+			  const struct page *page, struct records *found, struct error *err);
+
+/* Those that are visible from the scope, and those of the scopes inside it. */
+int template_find_related(struct db *db, const char *org_id, const struct scope *scope,
+			  const char *id_or_name, struct template *template, struct error *err);
+int template_list_related(struct db *db, const char *org_id, const struct scope *scope,
 			  const struct page *page, struct records *found, struct error *err);
 
 struct variant {

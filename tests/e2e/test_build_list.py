@@ -44,5 +44,5 @@ def test_it_shows_a_builds_state_but_not_its_log(api):
     eventually(lambda: expect(api.get(path, params={"log_offset": 0}), 200)["log"])
     expect(api.post(f"{path}:cancel"), 202)
     whole = finish_build(api, path)
-    assert (whole["state"], bool(whole["log"])) == ("failed", True)
+    assert (whole["state"], bool(whole["log"])) == ("cancelled", True)
     assert listed(api)["data"][0] == {**whole, "log": "", "log_offset": 0}

@@ -210,7 +210,7 @@ def test_a_shared_build_is_out_of_an_ordinary_keys_reach(server, api, base):
     [(bench,)] = eventually(lambda: server.sql("SELECT id FROM sandboxes WHERE parent_id = ?", job))
     expect(plain.post(f"/v1/sandboxes/{bench}/commands", json={"command": ["id"]}), 404)
     expect(plain.post(f"/v1/builds/{job}:cancel"), 404)
-    assert expect(api.post(f"/v1/builds/{job}:cancel", headers=WAIT), 202)["state"] == "failed"
+    assert expect(api.post(f"/v1/builds/{job}:cancel", headers=WAIT), 202)["state"] == "cancelled"
 
 
 def test_a_distributions_root_is_added_to_scratch(api, origin):

@@ -169,6 +169,7 @@ def test_builds_that_a_crash_cuts_short_leave_nothing(fresh, outside, tmp_path):
         start_build(api, "b", image=f"{serve_https(outside, stall)}/a"),
     ]
     eventually(lambda: "2nd" in api.get(paths[0], params={"log_offset": 0}).json()["log"])
+    eventually(lambda: fresh.sql("SELECT id FROM builds WHERE log LIKE '%2nd%'"))
     [folder] = eventually(lambda: list(fresh.state.glob("machines/imager-*")))
     imager = status_of(int((cgroups_of(folder.name)[0] / "cgroup.procs").read_text()))
     assert imager["Uid"][0] not in ("0", status_of(fresh.process.pid)["Uid"][0])
@@ -180,6 +181,7 @@ def test_builds_that_a_crash_cuts_short_leave_nothing(fresh, outside, tmp_path):
 
     fresh.restart(how=signal.SIGKILL)
     assert [finish_build(api, path)["error"] for path in paths] == ["the server was stopped"] * 2
+    assert finish_build(api, paths[0])["log"].endswith("\n2nd\n")
     eventually(lambda: api.sandbox_ids() == [])
     assert ({**stored(fresh), "artifacts": 0}, cgroups_of(folder.name)) == (
         {**before, "artifacts": 0},

@@ -191,7 +191,7 @@ static json_t *log_entries(struct build_record *build, int64_t first, size_t mos
 	     json_array_size(entries) < most && (line = strsep(&rest, "\n"));) {
 		if (number++ < first || (!rest && (!*line || !build->completed_at)))
 			continue;
-		line[strnlen(line, LOG_LINE_MAX)] = 0;
+		line[utf8_whole_length((uint8_t *)line, strnlen(line, LOG_LINE_MAX))] = 0;
 		json_array_append_new(entries,
 				      json_pack("{ss ss so}", "timestamp", time.text, "level",
 						"info", "message", json_text(line)));

@@ -79,13 +79,17 @@ static int read_wish(json_t *body, struct build_request *wish, struct error *err
 static json_t *build_view(const struct build_record *build)
 {
 	const char *log = build->log ? build->log : "";
-	return json_pack("{ss ss ss so so so sI so so}",
+	return json_pack("{ss ss s{so so} ss so so sO so sI so so}",
 		"job_id", build->id,
 		"template_name", build->template,
+		"scope",
+			"project", json_text_or_null(build->scope.project),
+			"user", json_text_or_null(build->scope.user),
 		"state", build_state_names[build->state],
 		"content_hash", build->digest.hex[0] ? json_sprintf("sha256:%s", build->digest.hex)
 						     : json_null(),
 		"error", json_text_or_null(build->error),
+		"refused_hosts", build->refused_hosts,
 		"log", json_text(log),
 		"log_offset", build->log ? (json_int_t)build->log_offset + (json_int_t)strlen(log) : 0,
 		"created_at", json_time_or_null(build->created_at),

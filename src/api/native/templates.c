@@ -40,17 +40,26 @@ static void add_variant_view(void *context, const struct variant *variant, const
 		"config", variant->config));
 }
 
-static json_t *template_view(struct control *control, const struct template *template,
+static json_t *template_view(struct request *request, const struct template *template,
 			     struct error *err)
 {
 	json_auto_t *variants = json_array();
-	if (templates_visit_variants(control, template, add_variant_view,
+	struct template_rights rights;
+	if (templates_rights(request->control, &request->caller, template, &rights, err) < 0 ||
+	    templates_visit_variants(request->control, template, add_variant_view,
 				     &(struct variant_views){ template->name, variants }, err) < 0)
 		return NULL;
-	return json_pack("{ss ss? sb so so sO so so}",
+	struct scope scope = owner_scope(&template->owner);
+	return json_pack("{ss ss ss? sb s{so so} sb sb so so sO so so}",
+		"id", template->id,
 		"name", template->name,
 		"description", template->description,
 		"shared", text_equal(template->owner.text, SHARED_OWNER),
+		"scope",
+			"project", json_text_or_null(scope.project),
+			"user", json_text_or_null(scope.user),
+		"usable", rights.is_usable,
+		"deletable", rights.is_deletable,
 		"network_policy", policies_with_defaults(template->network_policy),
 		"resources", resources_view(&template->size),
 		"variants", variants,
@@ -65,7 +74,7 @@ static int reply_template(struct request *request, int status, const struct temp
 	scoped(template) template = { 0 };
 	json_t *view = templates_get(request->control, key, &template, err) < 0
 			       ? NULL
-			       : template_view(request->control, &template, err);
+			       : template_view(request, &template, err);
 	return view ? reply_json(request, status, view) : -1;
 }
 
@@ -80,11 +89,12 @@ int list_templates(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "templates", request->caller.org_id, err) < 0 ||
-	    templates_list(request->control, &request->caller, &pager.page, &found, err) < 0)
+	    templates_list_with_inner(request->control, &request->caller, &pager.page, &found,
+				      err) < 0)
 		return -1;
 	const struct template *templates = found.items;
 	for (size_t i = 0; i < found.count; i++) {
-		json_t *view = template_view(request->control, &templates[i], err);
+		json_t *view = template_view(request, &templates[i], err);
 		if (!view)
 			return -1;
 		if (!pager_add(&pager, templates[i].id, view))
