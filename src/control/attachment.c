@@ -335,8 +335,7 @@ static int reach(struct attachment *attachment, enum access_kind kind, struct er
 {
 	if (check_revocation(attachment, err) < 0)
 		return -1;
-	if (access_await(attachment->control, attachment->session.sandbox_id, kind, err) ==
-	    0)
+	if (access_await(attachment->control, attachment->session.sandbox_id, kind, err) == 0)
 		return 0;
 	return err->kind == ERR_UNAVAILABLE ? attachment_check(attachment, err) : -1;
 }
@@ -398,7 +397,8 @@ int attachment_resize(struct attachment *attachment, struct terminal_size size, 
 int attachment_signal(struct attachment *attachment, int64_t number, struct error *err)
 {
 	struct node *node = attachment->control->node;
-	if (check_range("signal", number, 1, 64, err) < 0 || reach(attachment, PLAIN_ACCESS, err) < 0)
+	if (check_range("signal", number, 1, 64, err) < 0 ||
+	    reach(attachment, PLAIN_ACCESS, err) < 0)
 		return -1;
 	return node->ops->signal(node, ref_of(attachment), (int)number, false, err);
 }

@@ -32,8 +32,9 @@ struct control {
 	struct node_owner as_owner;
 	struct authority *authority, *own_certificate;
 	struct audit_log *audit;
-	struct tenant *tenants; /* by sandbox */
-	struct pace *paces;     /* by secret */
+	struct tenant *tenants;      /* by sandbox */
+	struct borrowers *borrowers; /* which sandboxes have been lent which secrets */
+	struct pace *paces;          /* by secret */
 
 	int64_t loans_end;        /* until then a gateway may use a value that it has */
 	uint64_t secrets_changed; /* counts up, so that nobody goes on with an old value */

@@ -1,6 +1,7 @@
 /* Idempotency keys. */
 #include "base/log.h"
 #include "control/private.h"
+#include "store/sealing.h"
 
 int replay_check(struct control *control, const struct caller *caller,
 		 const struct idempotency *idempotency, json_t *request, struct replay *replay,
@@ -16,7 +17,8 @@ int replay_check(struct control *control, const struct caller *caller,
 	struct digest id = digest_of_json(
 		json_pack("[sss s* s*]", caller->org_id, idempotency->route, idempotency->key,
 			  is_scoped ? scope->project : NULL, is_scoped ? scope->user : NULL));
-	struct digest fingerprint = digest_of_json(request);
+	struct digest plain = digest_of_json(request);
+	struct digest fingerprint = sealing_blind(control->db, &plain);
 	if (replay_find(control->db, id.hex, replay, err) < 0) {
 		*replay = (struct replay){ .id = id, .fingerprint = fingerprint };
 		return err->kind == ERR_NOT_FOUND ? 0 : -1;

@@ -315,9 +315,9 @@ static json_t *update_arguments(struct control *control, const struct sandbox *s
 		policy = policy_of_template(control->db, sandbox, err);
 	if (update->inherit_policy && !policy)
 		return NULL;
-	return json_pack("{sO* sO* sO* ss*}", "idle_policy", update->idle_policy, "metadata",
-			 update->metadata, "network_policy", policy, "policy_tag",
-			 update->policy_tag);
+	return json_pack("{sO* sO* sO* sO* ss*}", "lease_notes", update->lease_notes, "idle_policy",
+			 update->idle_policy, "metadata", update->metadata, "network_policy",
+			 policy, "policy_tag", update->policy_tag);
 }
 
 static int submit_update(struct submission *submission, const struct sandbox_update *update,
@@ -487,7 +487,8 @@ int check_held_here(const struct control *control, const struct sandbox *sandbox
 int refuse_not_running(const struct sandbox *sandbox, struct error *err)
 {
 	enum sandbox_state state = sandbox->state;
-	error_set(err, ERR_CONFLICT, "the sandbox is %s", sandbox_state_names[state]);
+	error_set(err, ERR_CONFLICT, "the sandbox is %s%s%s", sandbox_state_names[state],
+		  sandbox->reason[0] ? ": " : "", sandbox->reason);
 	error_add_detail(err, "reason", "sandbox_not_running");
 	error_add_detail(err, "state", "%s", sandbox_state_names[state]);
 	bool stopped = state == SANDBOX_STOPPED || state == SANDBOX_STOPPING;

@@ -97,10 +97,11 @@ int query_check_names(const char *query, const char *known, struct error *err)
 					 QUERY_PAIRS_MAX);
 		if (!is_known(pair.name, known ? known : ""))
 			return error_field(err, name,
-					   "unknown query parameter '%s'; this route takes %s", name,
-					   known ? known : "none");
+					   "unknown query parameter '%s'; this route takes %s",
+					   name, known ? known : "none");
 		if (has_name(query, pair.name))
-			return error_field(err, name, "the query parameter '%s' is given twice", name);
+			return error_field(err, name, "the query parameter '%s' is given twice",
+					   name);
 	}
 	return 0;
 }

@@ -9,7 +9,7 @@ static const struct column lease_columns[] = {
 	{ "ending", COLUMN_ENUM, MEMBER(lease, ending), verb_names },
 	{ "retention_ms", COLUMN_INT, MEMBER(lease, retention_ms) },
 	{ "ports_are_public", COLUMN_INT, MEMBER(lease, ports_are_public) },
-	{ "notes", COLUMN_JSON, POINTER(lease, notes) },
+	{ "notes", COLUMN_SEALED_JSON, POINTER(lease, notes) },
 };
 static const struct table leases = TABLE("leases", "lease", lease);
 

@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "store/db.h"
 
+#define LAST_UNSEALED_SCHEMA 8
+#define MEMBER_SILENT_AFTER SECONDS(15)
+
 // clang-format off
 static const char *const *const migrations[] = {
 	/* 1 */
@@ -246,7 +249,7 @@ static const char *const *const migrations[] = {
 	"CREATE INDEX snapshots_by_label ON snapshots (org_id, label, id) WHERE label IS NOT NULL",
 	"CREATE INDEX snapshots_counted ON snapshots (org_id) WHERE doomed = 0 AND tier = 'manual'"),
 
-	/* 9 */
+	/* 9: release 0.2.0. sealing.c has the part that needs the master key. */
 	STRINGS(
 	"ALTER TABLE sandboxes ADD reason_code TEXT",
 	"ALTER TABLE sandboxes ADD reason TEXT",
@@ -254,7 +257,21 @@ static const char *const *const migrations[] = {
 
 	"ALTER TABLE builds ADD refused_hosts TEXT NOT NULL DEFAULT '[]'",
 	"UPDATE builds SET state = 'cancelled'"
-	"  WHERE state = 'failed' AND error = 'the build was cancelled'"),
+	"  WHERE state = 'failed' AND error = 'the build was cancelled'",
+	"CREATE INDEX builds_by_org ON builds (org_id, id)",
+
+	"ALTER TABLE audit ADD sandbox_name TEXT",
+	"ALTER TABLE audit ADD last_at BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE audit ADD dropped BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE audit ADD summary_key TEXT",
+	"CREATE INDEX audit_summaries ON audit (summary_key) WHERE summary_key IS NOT NULL",
+	"UPDATE audit SET sandbox_name = (SELECT name FROM sandboxes WHERE id = audit.sandbox_id)"
+	"  WHERE sandbox_id IN (SELECT id FROM sandboxes WHERE name IS NOT NULL)",
+
+	/* It answers counts and searches without a look at the rows, which hold long commands. */
+	"CREATE INDEX sessions_in_order ON sessions ("
+	"  sandbox_id, id, kind, state, pid, port, revoked_at, token_expires_at)",
+	"DROP INDEX sessions_by_sandbox"),
 };
 // clang-format on
 
@@ -281,6 +298,21 @@ static int begin_patiently(struct transaction *transaction, struct db *db, struc
 	return 0;
 }
 
+/* Members of release 0.1.0 cannot read sealed columns, and would write them in the clear. */
+static int check_old_members_have_left(struct db *db, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (db_texts(db, "SELECT name FROM members WHERE is_lost = 0 AND seen_at > $1 LIMIT 1",
+		     PARAMS(INT(wall_ms() - MEMBER_SILENT_AFTER)), &names, err) < 0)
+		return -1;
+	if (!names.count)
+		return 0;
+	return error_set(err, ERR_UNAVAILABLE,
+			 "%s still runs release 0.1.0; stop every API server and node of that "
+			 "release, which leaves their sandboxes running",
+			 names.items[0]);
+}
+
 int db_migrate(struct db *db, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
@@ -295,6 +327,8 @@ int db_migrate(struct db *db, struct error *err)
 				 "the database has schema %" PRId64
 				 ", from a newer release; this one knows up to %zu",
 				 version, COUNT(migrations));
+	if (version == LAST_UNSEALED_SCHEMA && check_old_members_have_left(db, err) < 0)
+		return -1;
 	if (version < (int64_t)COUNT(migrations) && db_take_time(db, err) < 0)
 		return -1;
 	for (size_t step = (size_t)version; step < COUNT(migrations); step++) {

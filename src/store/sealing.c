@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/cipher.h"
-#include "base/encoding.h"
 #include "base/file.h"
 #include "store/secrets.h"
 
@@ -62,6 +61,13 @@ json_t *sealing_unseal(const struct db *db, const char *table, const char *colum
 	return value;
 }
 
+struct digest sealing_blind(const struct db *db, const struct digest *digest)
+{
+	struct mac mac = mac_of(bytes_of(db->sealing_key, CIPHER_KEY_SIZE),
+				path_of("fingerprint %s", digest->hex).text);
+	return digest_of(mac_bytes(&mac));
+}
+
 static const struct sealed_column {
 	const char *table, *key, *name;
 } sealed_columns[] = {
@@ -98,9 +104,9 @@ static int seal_cell(struct db *db, const struct sealed_column *column, const ch
 
 static int seal_column(struct db *db, const struct sealed_column *column, struct error *err)
 {
-	auto_free char *sql =
-		xformat("SELECT %s, %s FROM %s WHERE %s >= $1 AND %s LIKE '{\"%%' ORDER BY 1 LIMIT $2",
-			column->key, column->name, column->table, column->key, column->name);
+	auto_free char *sql = xformat(
+		"SELECT %s, %s FROM %s WHERE %s >= $1 AND %s LIKE '{\"%%' ORDER BY 1 LIMIT $2",
+		column->key, column->name, column->table, column->key, column->name);
 	for (struct id from = { 0 };;) {
 		scoped(strings) cells = { 0 };
 		if (db->ops->run(db, sql, PARAMS(TEXT(from.text), INT(BATCH_ROWS)),
@@ -115,37 +121,55 @@ static int seal_column(struct db *db, const struct sealed_column *column, struct
 	}
 }
 
-static int seal_every_column(struct db *db, struct error *err)
+static int blind_fingerprints(struct db *db, struct error *err)
+{
+	for (struct digest after = { 0 };;) {
+		scoped(strings) cells = { 0 };
+		if (db->ops->run(db,
+				 "SELECT id, fingerprint FROM replays WHERE id > $1 ORDER BY id "
+				 "LIMIT $2",
+				 PARAMS(TEXT(after.hex), INT(BATCH_ROWS)), read_key_and_text,
+				 &cells, err) < 0)
+			return -1;
+		if (!cells.count)
+			return 0;
+		for (size_t i = 0; i < cells.count; i += 2) {
+			struct digest plain;
+			text_copy(after.hex, cells.items[i]);
+			text_copy(plain.hex, cells.items[i + 1]);
+			struct digest blind = sealing_blind(db, &plain);
+			if (db_execute(db, "UPDATE replays SET fingerprint = $2 WHERE id = $1",
+				       PARAMS(TEXT(after.hex), TEXT(blind.hex)), err) < 0)
+				return -1;
+		}
+	}
+}
+
+static int seal_once(struct db *db, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 || db_take_time(db, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+		return -1;
+	json_auto_t *done = setting_get(db, MIGRATED_SETTING, err);
+	if (!done)
+		return -1;
+	if (json_object_size(done))
+		return 0;
+	if (db_take_time(db, err) < 0 || blind_fingerprints(db, err) < 0)
 		return -1;
 	FOREACH(column, sealed_columns)
 		if (seal_column(db, column, err) < 0)
 			return error_wrap(err, "seal %s.%s", column->table, column->name);
-	return transaction_commit(&transaction, err);
-}
-
-static int record_migration(struct db *db, struct error *err)
-{
-	scoped(transaction) transaction = { 0 };
-	json_auto_t *done = json_pack("{si}", "format", 1);
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
-	    setting_put(db, MIGRATED_SETTING, done, err) < 0)
+	json_object_set_new(done, "format", json_string(FORMAT));
+	if (setting_put(db, MIGRATED_SETTING, done, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }
 
 int sealing_migrate(struct db *db, struct error *err)
 {
-	json_auto_t *done = setting_get(db, MIGRATED_SETTING, err);
-	if (!done)
+	if (check_key(db, err) < 0 || seal_once(db, err) < 0)
 		return -1;
-	if (json_object_size(done))
-		return 0;
-	if (seal_every_column(db, err) < 0)
-		return -1;
-	if (db->ops->erase_old_pages && db->ops->erase_old_pages(db, err) < 0)
-		return -1;
-	return record_migration(db, err);
+	/* At every start, because the last one may have ended between the two steps. */
+	return db->ops->erase_old_pages ? db->ops->erase_old_pages(db, err) : 0;
 }

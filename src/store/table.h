@@ -8,12 +8,12 @@
 struct column {
 	const char *name;
 	enum {
-		COLUMN_ARRAY, /* char[size]; NULL reads as "" and "" is stored as NULL */
-		COLUMN_TEXT,  /* an owned char *, which may be NULL */
-		COLUMN_INT,   /* 64 bits */
-		COLUMN_JSON,  /* an owned json_t * */
+		COLUMN_ARRAY,       /* char[size]; NULL reads as "" and "" is stored as NULL */
+		COLUMN_TEXT,        /* an owned char *, which may be NULL */
+		COLUMN_INT,         /* 64 bits */
+		COLUMN_JSON,        /* an owned json_t * */
 		COLUMN_SEALED_JSON, /* the same, encrypted in the database */
-		COLUMN_ENUM,  /* stored as its name */
+		COLUMN_ENUM,        /* stored as its name */
 	} kind;
 	size_t offset, size;
 	const char *const *names; /* of an enum's values, ending with NULL */

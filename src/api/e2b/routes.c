@@ -18,16 +18,19 @@ static int refuse_volumes(struct e2b_call *call, struct error *err)
 	return e2b_reply_status(call, 501, "Airlock does not support volumes");
 }
 
+#define PAGE "limit, nextToken"
+
 // clang-format off
 static const struct route {
 	const char *method, *pattern; /* * is any method, or any one segment; + is all the rest */
 	e2b_handler *handle;
 	bool needs_no_key;
 	enum venue { ANYWHERE, AT_SANDBOX, AT_BUILDER, AT_BUILD, AT_NAMED_NODE } venue; /* in a cluster */
+	const char *query; /* the parameters that E2B gives it */
 } routes[] = {
 	{ "POST",   "/sandboxes",                     e2b_create },
 	{ "POST",   "/v2/sandboxes",                  e2b_create },
-	{ "GET",    "/v2/sandboxes",                  e2b_list },
+	{ "GET",    "/v2/sandboxes",                  e2b_list, .query = PAGE ", state, metadata, template, order, startedAfter" },
 	{ "GET",    "/sandboxes/*",                   e2b_get },
 	{ "DELETE", "/sandboxes/*",                   e2b_kill },
 	{ "POST",   "/sandboxes/*/connect",           e2b_connect },
@@ -37,33 +40,33 @@ static const struct route {
 	{ "POST",   "/sandboxes/*/pause",             e2b_pause, .venue = AT_SANDBOX },
 	{ "POST",   "/sandboxes/*/fork",              e2b_fork, .venue = AT_SANDBOX },
 	{ "PUT",    "/sandboxes/*/network",           e2b_set_network },
-	{ "GET",    "/sandboxes/*/metrics",           e2b_metrics, .venue = AT_SANDBOX },
+	{ "GET",    "/sandboxes/*/metrics",           e2b_metrics, .venue = AT_SANDBOX, .query = "start, end" },
 	{ "POST",   "/sandboxes/*/snapshots",         e2b_take_snapshot },
-	{ "GET",    "/snapshots",                     e2b_list_snapshots },
+	{ "GET",    "/snapshots",                     e2b_list_snapshots, .query = PAGE ", sandboxID, name" },
 
 	{ "POST",   "/secrets",                       e2b_create_secret },
-	{ "GET",    "/secrets",                       e2b_list_secrets },
-	{ "GET",    "/secrets/*",                     e2b_get_secret },
+	{ "GET",    "/secrets",                       e2b_list_secrets, .query = PAGE },
+	{ "GET",    "/secrets/*",                     e2b_get_secret, .query = "includePlaceholder" },
 	{ "POST",   "/secrets/*",                     e2b_update_secret },
 	{ "DELETE", "/secrets/*",                     e2b_delete_secret },
 
 	{ "POST",   "/v3/templates",                  e2b_draft_build, .venue = AT_BUILDER },
 	{ "GET",    "/templates/*/files/*",           e2b_offer_upload, .venue = AT_BUILDER },
-	{ "PUT",    "/templates/uploads/*",           e2b_take_upload, .needs_no_key = true, .venue = AT_NAMED_NODE },
+	{ "PUT",    "/templates/uploads/*",           e2b_take_upload, .needs_no_key = true, .venue = AT_NAMED_NODE, .query = "node" },
 	{ "POST",   "/v2/templates/*/builds/*",       e2b_start_build, .venue = AT_BUILDER },
-	{ "GET",    "/templates/*/builds/*/status",   e2b_build_status, .venue = AT_BUILD },
+	{ "GET",    "/templates/*/builds/*/status",   e2b_build_status, .venue = AT_BUILD, .query = "logsOffset, limit, level" },
 	{ "GET",    "/templates/aliases/*",           e2b_check_alias },
 	{ "POST",   "/templates/tags",                e2b_add_tags },
 	{ "DELETE", "/templates/tags",                e2b_remove_tags },
 	{ "GET",    "/templates/*/tags",              e2b_list_tags },
-	{ "GET",    "/templates/*/builds",            e2b_list_builds },
-	{ "GET",    "/v2/templates",                  e2b_list_templates },
-	{ "GET",    "/v2/templates/*",                e2b_get_template },
+	{ "GET",    "/templates/*/builds",            e2b_list_builds, .query = PAGE ", statuses, tags" },
+	{ "GET",    "/v2/templates",                  e2b_list_templates, .query = PAGE ", teamID" },
+	{ "GET",    "/v2/templates/*",                e2b_get_template, .query = PAGE },
 	{ "DELETE", "/templates/+",                   e2b_delete_template },
 
-	{ "*",      "/volumes",                       refuse_volumes, .needs_no_key = true },
-	{ "*",      "/volumes/+",                     refuse_volumes, .needs_no_key = true },
-	{ "*",      "/volumecontent/+",               refuse_volumes, .needs_no_key = true },
+	{ "*",      "/volumes",                       refuse_volumes, .needs_no_key = true, .query = "*" },
+	{ "*",      "/volumes/+",                     refuse_volumes, .needs_no_key = true, .query = "*" },
+	{ "*",      "/volumecontent/+",               refuse_volumes, .needs_no_key = true, .query = "*" },
 	{ "GET",    "/e2b-env",                       describe_server },
 };
 // clang-format on
@@ -127,9 +130,11 @@ static int manage(struct e2b_call *call, const char *path, struct error *err)
 		    !matches(route->pattern, path, call))
 			continue;
 		http_call_record(call->http)->route = route->pattern;
-		int relayed = !route->needs_no_key && authenticate(call, err) < 0
-				      ? -1
-				      : relay_to_venue(call, route->venue, err);
+		if (!route->needs_no_key && authenticate(call, err) < 0)
+			return -1;
+		if (query_check_names(call->query, route->query, err) < 0)
+			return -1;
+		int relayed = relay_to_venue(call, route->venue, err);
 		return relayed ? relayed : route->handle(call, err);
 	}
 	return e2b_refuse_route(call, path);

@@ -215,7 +215,8 @@ static int enter(struct conversation *conversation, const char *token, struct er
 	if (sessions_authenticate(control, conversation->feed.session_id, token, &session, err) < 0)
 		return -1;
 	if (!session_has_port(&session)) {
-		enum attachment_role role = conversation->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
+		enum attachment_role role =
+			conversation->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
 		conversation->attachment = attachment_open(control, session.id, token, role, err);
 		return conversation->attachment ? 0 : -1;
 	}
@@ -310,7 +311,8 @@ static void take_leave(struct websocket *socket, enum websocket_status status)
 
 int attach_socket(struct request *request, struct error *err)
 {
-	scoped(conversation) conversation = { .feed = { request, request->params[0] }, .may_wake = true };
+	scoped(conversation)
+		conversation = { .feed = { request, request->params[0] }, .may_wake = true };
 	struct feed *feed = &conversation.feed;
 	bool half_close = false;
 	if (websocket_check_request(request->head, err) < 0 ||

@@ -137,7 +137,8 @@ json_t *error_details_object(const struct error *err)
 	return details;
 }
 
-static json_t *data_plane_error(const struct request *request, const struct error *err, const char *message)
+static json_t *data_plane_error(const struct request *request, const struct error *err,
+				const char *message)
 {
 	const char *code = error_code(err->kind);
 	if (err->kind == ERR_TIMEOUT)
@@ -145,8 +146,8 @@ static json_t *data_plane_error(const struct request *request, const struct erro
 	else if (err->kind == ERR_CAPACITY)
 		code = error_code(ERR_UNAVAILABLE);
 	return json_pack("{s{ss so ss sb so*}}", "error", "code", code, "message",
-			 json_text_or_null(message), "request_id", request->id, "retryable", error_retryable(err), "details",
-			 error_details_object(err));
+			 json_text_or_null(message), "request_id", request->id, "retryable",
+			 error_retryable(err), "details", error_details_object(err));
 }
 
 static json_t *management_error(const struct request *request, const struct error *err,

@@ -141,7 +141,7 @@ static const struct route routes[] = {
 	{ "DELETE", "/v1/secrets/{}",              KEY,          revoke_secret, EVEN_IF_USED },
 	{ "POST",   REFERENCES,                    KEY,          refuse_reference },
 	{ "DELETE", REFERENCES "/{}",              KEY,          revoke_secret, ONLY_IF_UNUSED },
-	{ "GET",    "/v1/audit",                   KEY,          list_audit, .query = PAGE ", after, order, sandbox_id, kind, decision, host, secret" },
+	{ "GET",    "/v1/audit",                   KEY,          list_audit, .query = PAGE ", after, order, sandbox_id, kind, decision, host, secret, sandbox, since" },
 
 	{ "POST",   "/v1/templates",               KEY,          create_template },
 	{ "GET",    "/v1/templates",               KEY,          list_templates, .query = PAGE },
