@@ -195,6 +195,9 @@ struct node_owner {
 	/* For ERR_RATE_LIMITED, the error's number is the seconds to wait. */
 	int (*lend_secret)(void *context, const char *sandbox, const struct request_line *,
 			   const char *secret, struct lent_secret *, struct error *);
+	/* Whether a request that was lent this secret may stay open. ERR_FORBIDDEN says why not. */
+	int (*confirm_secret)(void *context, const char *sandbox, const char *secret_id,
+			      const char *host, struct error *);
 	void (*report)(void *context, const char *sandbox, const struct egress_event *);
 };
 
