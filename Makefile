@@ -9,14 +9,20 @@ PEERS := $(addprefix build/peers/,editors.tar node.squashfs promtool servers.tar
 KUBERNETES := build/peers/kubernetes/ready build/peers/containerd/ready build/container.tar
 UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
+# Warnings are errors in our own checks, and never in a user's build.
+WERROR ?= false
+test test-slow test-kvm test-cluster bench lint unit e2e sanitized peers: WERROR = true
+
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: all image setup demo test test-slow test-kvm test-cluster bench lint format unit e2e sanitized tools peers clean
-.PHONY: install uninstall deb fuzz
+.PHONY: install uninstall deb fuzz test-demo
 
 all:
 	@scripts/setup build
 	@test -f build/build.ninja || meson setup build >/dev/null
+	@test -f build/werror-$(WERROR) || { rm -f build/werror-* && \
+		meson configure build -Dwerror=$(WERROR) >/dev/null && touch build/werror-$(WERROR); }
 	@ninja -C build
 
 image: all
@@ -50,6 +56,11 @@ test-slow: setup image sanitized tools peers deb
 	@$(MAKE) --no-print-directory -s build/peers/desktop.tar build/peers/wheels/ready
 	@$(MAKE) --no-print-directory -s build/peers/schemathesis/ready
 	$(SUDO) $(PYTHON) -B -m pytest -m slow $(ARGS)
+	@$(if $(ARGS),,$(MAKE) --no-print-directory test-demo)
+
+test-demo: setup
+	@$(MAKE) --no-print-directory -s build/peers/debian-13.tar
+	$(SUDO) tests/install/demo build/peers/debian-13.tar
 
 test-kvm: setup image tools peers
 	@$(SUDO) env AIRLOCK_TEST_FIRECRACKER="$(AIRLOCK_TEST_FIRECRACKER)" scripts/test-kvm $(ARGS)
@@ -89,7 +100,7 @@ e2e: image sanitized tools peers
 sanitized: all
 	@test -f build/sanitized/build.ninja || \
 		meson setup build/sanitized -Db_sanitize=address,undefined -Db_lundef=false \
-		-Db_lto=false >/dev/null
+		-Db_lto=false -Dwerror=true >/dev/null
 	@ninja -C build/sanitized
 
 tools:
@@ -163,6 +174,11 @@ build/peers/containerd/ready: | build/peers
 
 build/peers/debian.tar: | build/peers
 	$(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=minbase bookworm - >$@
+
+build/peers/debian-13.tar: | build/peers
+	echo "==> Fetching Debian 13 to try the demo in (about 30 s)"
+	$(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=apt --include=make,sudo \
+		--dpkgopt=force-unsafe-io trixie - >$@
 
 build/container.tar: build/peers/debian.tar deploy/Containerfile meson.build scripts/setup \
 		scripts/build-image console/bundle console/package-lock.json \

@@ -2,8 +2,8 @@ project('airlock', 'c',
   version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized',
-                    'b_pie=true', 'b_lto=true'])
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true',
+                    'b_lto=true'])
 
 add_project_arguments(
   '-D_GNU_SOURCE', '-DAIRLOCK_VERSION="@0@"'.format(meson.project_version()),
@@ -32,7 +32,8 @@ agent_sources = files(
   'guest/agent/connections.c', 'guest/agent/identity.c', 'guest/agent/input.c',
   'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/modules.c',
   'guest/agent/output.c', 'guest/agent/output_log.c', 'guest/agent/process.c',
-  'guest/agent/requests.c', 'guest/agent/spawn.c', 'guest/agent/thrashing.c', 'guest/agent/trust.c',
+  'guest/agent/requests.c', 'guest/agent/shell.c', 'guest/agent/spawn.c',
+  'guest/agent/thrashing.c', 'guest/agent/trust.c',
   'guest/agent/usage.c', 'guest/agent/users.c', 'guest/agent/files/contents.c',
   'guest/agent/files/entries.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
   'guest/agent/files/service.c', 'guest/agent/files/shelf.c', 'guest/agent/files/tracker.c',

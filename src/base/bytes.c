@@ -81,6 +81,9 @@ const char *buffer_text(const struct buffer *buffer)
 
 uint8_t *buffer_room(struct buffer *buffer, size_t n)
 {
+	/* No object is that large, and the sum below would wrap around to one that fits. */
+	if (n >= PTRDIFF_MAX - buffer->len)
+		abort();
 	size_t needed = buffer->len + n + 1;
 	if (needed > buffer->capacity) {
 		buffer->capacity = greater(needed, greater(buffer->capacity * 2, 256));
