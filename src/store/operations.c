@@ -1,5 +1,8 @@
 #include "store/operations.h"
 
+#include "base/alloc.h"
+#include "store/sealing.h"
+
 const char *const verb_names[VERB_COUNT + 1] = {
 	[VERB_CREATE] = "create",
 	[VERB_DELETE] = "delete",
@@ -103,15 +106,21 @@ int operation_list_creates_from(struct db *db, const char *snapshot_id, struct r
 int operation_set_arguments(struct db *db, const char *id, const json_t *arguments,
 			    struct error *err)
 {
-	scoped(buffer) text = { 0 };
-	json_write(arguments, &text);
+	auto_free char *sealed = sealing_seal(db, "operations", "arguments", arguments, err);
+	if (!sealed)
+		return -1;
 	return db_execute(db, "UPDATE operations SET arguments = $2 WHERE id = $1",
-			  PARAMS(TEXT(id), TEXT(buffer_text(&text))), err);
+			  PARAMS(TEXT(id), TEXT(sealed)), err);
 }
 
 json_t *operation_arguments(struct db *db, const char *id, struct error *err)
 {
-	return db_json(db, "SELECT arguments FROM operations WHERE id = $1", PARAMS(TEXT(id)), err);
+	scoped(strings) found = { 0 };
+	if (db_texts(db, "SELECT arguments FROM operations WHERE id = $1", PARAMS(TEXT(id)), &found,
+		     err) < 0)
+		return NULL;
+	return sealing_unseal(db, "operations", "arguments", found.count ? found.items[0] : NULL,
+			      err);
 }
 
 int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, struct error *err)

@@ -15,7 +15,7 @@ static const struct column session_columns[] = {
 	{ "key_id", COLUMN_ARRAY, MEMBER(session, key_id) },
 	{ "state", COLUMN_ENUM, MEMBER(session, state), session_state_names },
 	{ "argv", COLUMN_JSON, POINTER(session, argv) },
-	{ "env", COLUMN_JSON, POINTER(session, env) },
+	{ "env", COLUMN_SEALED_JSON, POINTER(session, env) },
 	{ "cwd", COLUMN_TEXT, POINTER(session, cwd) },
 	{ "user_name", COLUMN_TEXT, POINTER(session, user) },
 	{ "timeout_ms", COLUMN_INT, MEMBER(session, timeout_ms) },

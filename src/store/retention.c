@@ -1,0 +1,25 @@
+#include "store/retention.h"
+
+#include "base/clock.h"
+#include "store/audit.h"
+#include "store/builds.h"
+#include "store/operations.h"
+#include "store/sessions.h"
+
+#define REPLAYS_KEPT HOURS(24)
+#define AUDIT_KEPT HOURS(24 * 30)
+#define SESSIONS_KEPT HOURS(24)
+#define OPERATIONS_KEPT HOURS(24 * 7)
+
+int retention_purge(struct db *db, int64_t now, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	    replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
+	    session_purge(db, now - SESSIONS_KEPT, err) < 0 ||
+	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
+	    build_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
+	    audit_purge(db, now - AUDIT_KEPT, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
