@@ -243,8 +243,10 @@ static int serve(void *arg)
 
 	daemon->stopping = true;
 	websockets_close_all(WS_RESTART);
-	if (daemon->control)
+	if (daemon->control) {
+		builds_save_logs();
 		control_stop(daemon->control);
+	}
 	uint64_t running = daemon->node ? local_node_leave(daemon->node) : 0;
 	if (running)
 		log_info("stopped; %" PRIu64

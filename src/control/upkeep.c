@@ -31,6 +31,23 @@ static int64_t last_command_if_silent(struct db *db, const char *sandbox_id, enu
 	return session_count_open(db, sandbox_id, &open, &err) < 0 || open ? wall_ms() : 0;
 }
 
+/* It is 0 for a process that no session accounts for. */
+static int64_t busy_until(struct control *control, const char *sandbox_id,
+			  const struct process_status *status)
+{
+	scoped(session) session = { 0 };
+	struct error err;
+	bool is_found = session_find(control->db, sandbox_id, status->id, &session, &err) == 0;
+	if (!is_found && err.kind == ERR_NOT_FOUND)
+		return 0;
+	if (status->outcome != OUTCOME_RUNNING)
+		return lesser(status->ended_ms, wall_ms());
+	bool is_idle_shell = is_found && session.columns && status->idle_since_ms;
+	if (is_idle_shell && !attachment_exists(control, &session))
+		return lesser(status->idle_since_ms, wall_ms());
+	return wall_ms();
+}
+
 int64_t upkeep_last_command(struct control *control, const char *sandbox_id, enum verb verb)
 {
 	scoped(process_list) list = { 0 };
@@ -41,14 +58,8 @@ int64_t upkeep_last_command(struct control *control, const char *sandbox_id, enu
 		return last_command_if_silent(control->db, sandbox_id, verb);
 	for (const struct process_status *status = list.items; status < list.items + list.count;
 	     status++) {
-		int64_t until = status->outcome == OUTCOME_RUNNING
-					? wall_ms()
-					: lesser(status->ended_ms, wall_ms());
-		scoped(session) session = { 0 };
-		if (until > latest &&
-		    (session_find(control->db, sandbox_id, status->id, &session, &err) == 0 ||
-		     err.kind != ERR_NOT_FOUND))
-			latest = until;
+		if (status->outcome == OUTCOME_RUNNING || status->ended_ms > latest)
+			latest = greater(latest, busy_until(control, sandbox_id, status));
 	}
 	return latest;
 }

@@ -1,6 +1,5 @@
 /* The local node as a whole: its table of calls, and how it starts and leaves. */
 #include <errno.h>
-#include <sched.h>
 
 #include "base/log.h"
 #include "node/artifacts.h"
@@ -17,6 +16,7 @@ static void describe(struct node *node, struct node_info *info)
 				    .ready = local->ready,
 				    .disk_is_low = capacity_check_disk(&local->capacity, 0,
 								       &no_room) < 0 };
+	info->cpus = uv_available_parallelism();
 	if (!local->ready)
 		return;
 	info->vmm = local->platform.driver->name;
@@ -139,10 +139,7 @@ static int recover(struct local_node *local, const struct local_options *options
 
 struct node *local_node_open(const struct local_options *options, struct error *err)
 {
-	cpu_set_t usable;
-	unsigned cores = sched_getaffinity(0, sizeof(usable), &usable) == 0
-				 ? (unsigned)CPU_COUNT(&usable)
-				 : 1;
+	unsigned cores = uv_available_parallelism();
 	static struct local_node local;
 	local = (struct local_node){
 		.node.ops = &local_ops,

@@ -102,6 +102,7 @@ static bool read_status(struct bytes fields, struct process_status *status)
 {
 	uint64_t outcome = field_get_u64(fields, AF_OUTCOME), code = field_get_u64(fields, AF_CODE);
 	uint64_t ended_ms = field_get_u64(fields, AF_ENDED_MS);
+	uint64_t idle_since_ms = field_get_u64(fields, AF_IDLE_SINCE_MS);
 	const char *id = field_get_text(fields, AF_ID);
 	*status = (struct process_status){
 		.pid = (uint32_t)field_get_u64(fields, AF_PID),
@@ -109,6 +110,7 @@ static bool read_status(struct bytes fields, struct process_status *status)
 		.code = (int)code,
 		.oom_killed = field_get_u64(fields, AF_OOM_KILLED),
 		.ended_ms = (int64_t)lesser(ended_ms, LATEST_TIME_MS),
+		.idle_since_ms = (int64_t)lesser(idle_since_ms, LATEST_TIME_MS),
 	};
 	return id && text_copy(status->id, id) && outcome <= OUTCOME_TIMED_OUT && code <= 255;
 }

@@ -18,6 +18,7 @@
 
 struct node_info {
 	const char *id;
+	uint64_t cpus; /* that this host lets us use */
 	bool ready; /* a sandbox has been started here; the rest is empty until then */
 	const char *vmm, *vmm_version, *accelerator, *cpu;
 	uint64_t memory_mib, promised_mib, max_sandboxes, sandboxes;
@@ -131,6 +132,7 @@ struct process_status {
 	int code;
 	bool oom_killed;
 	int64_t ended_ms;
+	int64_t idle_since_ms; /* of a terminal's shell that runs nothing; else 0 */
 };
 
 struct process_list {
