@@ -10,31 +10,13 @@
 #include "store/sealing.h"
 #include "store/sessions.h"
 
-#define REPLAYS_KEPT HOURS(24)
-#define AUDIT_KEPT HOURS(24 * 30)
-#define SESSIONS_KEPT HOURS(24)
-#define OPERATIONS_KEPT HOURS(24 * 7)
-
-static int purge_old_records(struct db *db, struct error *err)
-{
-	scoped(transaction) transaction = { 0 };
-	int64_t now = wall_ms();
-	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
-	    replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
-	    session_purge(db, now - SESSIONS_KEPT, err) < 0 ||
-	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
-	    build_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
-	    audit_purge(db, now - AUDIT_KEPT, err) < 0)
-		return -1;
-	return transaction_commit(&transaction, err);
-}
-
 static void keep_house(void *arg)
 {
 	struct control *control = arg;
 	do {
 		struct error err;
-		if (!control_is(control, ROLE_NODE) && purge_old_records(control->db, &err) < 0)
+		if (!control_is(control, ROLE_NODE) &&
+		    retention_purge(control->db, wall_ms(), &err) < 0)
 			log_warning("purge old records: %s", err.text);
 		tenants_tidy(control);
 	} while (fiber_sleep(MINUTES(10)));
