@@ -6,9 +6,8 @@
 #include "control/policies.h"
 #include "control/private.h"
 #include "control/tenants.h"
-#include "store/builds.h"
+#include "store/retention.h"
 #include "store/sealing.h"
-#include "store/sessions.h"
 
 static void keep_house(void *arg)
 {
