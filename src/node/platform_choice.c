@@ -77,7 +77,9 @@ int platform_choose(struct template_cache *cache, const struct local_options *op
 				return 0;
 			}
 			error_wrap(err, "cannot use %s %s", driver->name, how);
-			log_info("%s", err->text);
+			/* QEMU goes on to emulate, which has a warning of its own. */
+			bool is_passed_over = options->programs[i].fd >= 0 && !driver->can_emulate;
+			log_line(is_passed_over ? "warning" : "info", "%s", err->text);
 		}
 	}
 	return -1;

@@ -29,10 +29,44 @@ struct cpu_identity cpu_identity(void)
 	unsigned features[] = {
 		basic.c, basic.d, extended.c, extended.d, structured.b, structured.c, saved_state.a,
 	};
+	struct leaf further = leaf(7, 1);
+	unsigned further_features[] = { further.a, further.d };
 	struct cpu_identity identity;
-	text_print(identity.text, "%s-%u-%u-%.12s", (const char *)vendor, family, model,
-		   digest_of(bytes_of(features, sizeof(features))).hex);
+	text_print(identity.text, "%s-%u-%u-%.12s+%.8s", (const char *)vendor, family, model,
+		   digest_of(bytes_of(features, sizeof(features))).hex,
+		   digest_of(bytes_of(further_features, sizeof(further_features))).hex);
 	return identity;
+}
+
+bool cpu_identity_fits(const char *saved, const char *here)
+{
+	const char *rest = here ? text_after(here, saved) : NULL;
+	return rest && (!*rest || *rest == '+');
+}
+
+const struct cpu_features cpu_mask[] = {
+	/* VMX and SVM: nesting would put much more of the host's KVM in a guest's reach. */
+	{ 1, 0, "ecx", 1U << 5 },
+	{ 0x80000001, 0, "ecx", 1U << 2 },
+	/* AMX, and the saved state of its tiles. Up to 1.18, Firecracker's snapshots leave out the
+	 * XFD registers, so a restored guest loses its tiles (its issue 6302). */
+	{ 7, 0, "edx", 1U << 22 | 1U << 24 | 1U << 25, .has_subleaves = true },
+	{ 7, 1, "eax", 1U << 21, .has_subleaves = true },
+	{ 7, 1, "edx", 1U << 8, .has_subleaves = true },
+	{ 0xd, 0, "eax", 1U << 17 | 1U << 18, .has_subleaves = true },
+	{ 0 },
+};
+
+void cpu_mask_write(struct buffer *out)
+{
+	for (const struct cpu_features *row = cpu_mask; row->bits; row++)
+		buffer_printf(out, " %x.%x.%s-%x", row->leaf, row->subleaf, row->reg, row->bits);
+}
+
+bool cpu_has_leaf(unsigned number, unsigned subleaf)
+{
+	struct leaf registers = leaf(number, subleaf);
+	return registers.a || registers.b || registers.c || registers.d;
 }
 
 bool cpu_has_virtualization(void)

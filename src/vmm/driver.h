@@ -8,10 +8,13 @@
 #define VMM_REPLY_MAX KIB(64)
 
 /* A panic, as when the agent dies, restarts the guest at once, and that ends the VMM.
+ * A restore can leave the vCPUs' TSCs apart, which kvm-clock makes up for. An emulated guest has
+ * no such clock, and one TSC for all of its vCPUs.
  * The last line stops timers that would wake an idle guest several times a second. */
 #define GUEST_KERNEL_ARGUMENTS                                                              \
 	"console=ttyS0 quiet loglevel=3 panic=-1 pci=off cryptomgr.notests no_timer_check " \
-	"tsc=reliable i8042.noaux i8042.nomux i8042.dumbkbd swiotlb=noforce "               \
+	"tsc=reliable clocksource=kvm-clock i8042.noaux i8042.nomux i8042.dumbkbd "         \
+	"swiotlb=noforce "                                                                  \
 	"nowatchdog psi=0 sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=10"
 
 /* Sleeps between tries at something that began at `started`: briefly at first, then longer. */

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "http/message.h"
+#include "vmm/cpu.h"
 #include "vmm/driver.h"
 #include "wire/agent_protocol.h"
 #include "wire/launcher_protocol.h"
@@ -18,7 +19,7 @@
 #define GUEST_CID 3
 #define INTERFACE "eth0"
 
-#define RELEASE "v1.16.1"
+#define RELEASE "v1.18.0"
 #define RELEASE_FILE "firecracker-" RELEASE "-x86_64"
 
 static const struct {
@@ -26,10 +27,12 @@ static const struct {
 	bool writable;
 } drives[] = { { VM_IMAGE, false }, { VM_MODULES, false }, { VM_DISK, true } };
 
-/* Every minor release has a snapshot format of its own, and this is the one that is tested. */
+/* Minor releases keep the API. Their snapshot formats differ, but a snapshot pins its VMM.
+ * In 1.16.0 the vsock can stall after a restore. */
 static bool read_version(const char *output, char *version, size_t size)
 {
-	return version_after(output, "Firecracker v", version, size) == 1016;
+	unsigned release = version_after(output, "Firecracker v", version, size);
+	return release >= 1016 && release < 2000 && !text_after(version, "1.16.0");
 }
 
 static void command_line(const struct vm *vm, bool restoring, struct strings *argv)
@@ -126,22 +129,28 @@ static int add_drives(struct vm *vm, struct error *err)
 	return 0;
 }
 
-static json_t *without_feature(const char *leaf, unsigned bit_of_ecx)
+/* `flags` replaces KVM's own for the leaf, where 1 says that its subleaves differ. */
+static json_t *without_features(const struct cpu_features *features)
 {
 	char bitmap[] = "0bxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx";
-	bitmap[strlen(bitmap) - 1 - bit_of_ecx] = '0';
-	return json_pack("{ss ss si s[{ss ss}]}",
-		"leaf", leaf,
-		"subleaf", "0x0",
-		"flags", 0,
-		"modifiers", "register", "ecx", "bitmap", bitmap);
+	for (unsigned bit = 0; bit < 32; bit++)
+		if (features->bits >> bit & 1)
+			bitmap[strlen(bitmap) - 1 - bit] = '0';
+	return json_pack("{so so si s[{ss ss}]}",
+		"leaf", json_sprintf("0x%x", features->leaf),
+		"subleaf", json_sprintf("0x%x", features->subleaf),
+		"flags", features->has_subleaves,
+		"modifiers", "register", features->reg, "bitmap", bitmap);
 }
 
-/* Nested virtualisation would put much more of the host's KVM in a guest's reach. */
-static int hide_virtualisation(struct vm *vm, struct error *err)
+/* Firecracker refuses to change a leaf that the host does not have. */
+static int mask_cpu(struct vm *vm, struct error *err)
 {
-	json_t *vmx = without_feature("0x1", 5), *svm = without_feature("0x80000001", 2);
-	return put(vm, "/cpu-config", json_pack("{s[oo]}", "cpuid_modifiers", vmx, svm), err);
+	json_t *modifiers = json_array();
+	for (const struct cpu_features *row = cpu_mask; row->bits; row++)
+		if (cpu_has_leaf(row->leaf, row->subleaf))
+			json_array_append_new(modifiers, without_features(row));
+	return put(vm, "/cpu-config", json_pack("{so}", "cpuid_modifiers", modifiers), err);
 }
 
 /* The balloon is never inflated: it only lets the guest say which memory it has freed. */
@@ -162,7 +171,7 @@ static int boot(struct vm *vm, struct error *err)
 			"kernel_image_path", "/" VM_KERNEL,
 			"initrd_path", "/" VM_INITRAMFS,
 			"boot_args", GUEST_KERNEL_ARGUMENTS " reboot=k airlock_link=vsock"), err) < 0 ||
-	    hide_virtualisation(vm, err) < 0 || add_drives(vm, err) < 0 || add_balloon(vm, err) < 0 ||
+	    mask_cpu(vm, err) < 0 || add_drives(vm, err) < 0 || add_balloon(vm, err) < 0 ||
 	    put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
 			"iface_id", INTERFACE,
 			"host_dev_name", CELL_TAP,
@@ -211,14 +220,17 @@ static int prepare_save(struct vm *vm, struct vm_memory *memory, struct error *e
 	return fiber_offload(sync_next, memory, err);
 }
 
+/* Up to 1.18, a vCPU can be saved before it has finished an MMIO read or a port access, which it
+ * then repeats after a restore (its pull request 6254). That is harmless with these devices:
+ * virtio's registers do not change when read, and at worst the console repeats a character. */
 static int pause_vm(struct vm *vm, struct error *err)
 {
 	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Paused"), NULL, err);
 }
 
 /* After every resume, Firecracker 1.16 holds back vsock data until the guest has acknowledged a
- * reset, but only a snapshot sends one (fixed by its pull request 6100). So ask for a snapshot
- * into a folder: that sends the reset, and fails before it writes or forgets anything. */
+ * reset, but only a snapshot sends one (fixed in 1.17, where this does no harm). So ask for a
+ * snapshot into a folder: that sends the reset, and fails before it writes or forgets anything. */
 static int provoke_vsock_reset(struct vm *vm, struct error *err)
 {
 	if (pause_vm(vm, err) < 0)
@@ -280,7 +292,7 @@ static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct erro
 const struct vmm_driver firecracker_driver = {
 	.name = "firecracker",
 	.program = "firecracker",
-	.supported_versions = "1.16.x",
+	.supported_versions = "1.16.1 or a later 1.x",
 	.how_to_install =
 		"run `curl -fL "
 		"https://github.com/firecracker-microvm/firecracker/releases/download/" RELEASE

@@ -97,24 +97,31 @@ def test_a_server_on_qemu_wakes_a_firecracker_snapshot_with_firecracker(own_serv
     assert (box.info()["vmm"], box.sh("cat /root/note")) == ("qemu", "kept")
 
 
-def move_to_another_cpu(folder):
+def change_cpu(folder, change):
     """Rewrites the manifest, by replacing it: the file is shared with the template."""
     file = folder / "manifest.json"
     manifest, owner = json.loads(file.read_text()), file.stat().st_uid
     file.unlink()
-    file.write_text(json.dumps({**manifest, "cpu": "OtherVendor-1-2-3"}))
+    file.write_text(json.dumps({**manifest, "cpu": change(manifest["cpu"])}))
     shutil.chown(file, owner, owner)
 
 
 def test_on_another_cpu_the_memory_is_refused_and_the_disk_starts(server, api):
     box = suspended_with_a_process(api)
-    move_to_another_cpu(server.state / "machines" / box.id)
+    change_cpu(server.state / "machines" / box.id, lambda cpu: f"{cpu.split('+')[0]}+other")
     refusal = box.attempt("wake")
     assert refusal["terminal_error_code"] == "failed_precondition"
-    assert "CPU OtherVendor-1-2-3" in refusal["terminal_error"]["message"]
+    assert "+other and cannot run on this one" in refusal["terminal_error"]["message"]
     assert box.info()["state"] == "suspended"
     box.do("stop", "start")
     assert box.sh("cat /root/note") == "kept"
+
+
+def test_memory_wakes_under_the_shorter_cpu_identity_of_the_first_release(server, api):
+    box = suspended_with_a_process(api)
+    change_cpu(server.state / "machines" / box.id, lambda cpu: cpu[: cpu.index("+")])
+    box.do("wake")
+    assert box.sh("pgrep -c sleep") == "1"
 
 
 def test_a_damaged_template_snapshot_is_made_again(own_server):

@@ -1,4 +1,7 @@
 /* The small parsers and encoders. */
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "api/ingress/names.h"
 #include "base/clock.h"
 #include "base/duration.h"
@@ -9,6 +12,7 @@
 #include "http/range.h"
 #include "net/socket.h"
 #include "unit.h"
+#include "vmm/cpu.h"
 
 static void durations(void **state)
 {
@@ -149,6 +153,39 @@ static void ids_sort_in_the_order_of_their_making(void **state)
 	assert_false(id_valid(last.text, "y_"));
 }
 
+static void a_buffer_never_grants_room_that_wraps_around(void **state)
+{
+	pid_t child = fork();
+	if (child == 0) {
+		volatile size_t most = SIZE_MAX;
+		buffer_room(&(struct buffer){ 0 }, most);
+		_exit(0);
+	}
+	int status;
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+}
+
+static void cpu_identities(void **state)
+{
+	static const struct {
+		const char *saved, *here;
+		bool fits;
+	} cases[] = {
+		{ "Vendor-6-1-aaaa+bb", "Vendor-6-1-aaaa+bb", true },
+		{ "Vendor-6-1-aaaa", "Vendor-6-1-aaaa+bb", true },
+		{ "qemu kvm Vendor-6-1-aaaa", "qemu kvm Vendor-6-1-aaaa+bb", true },
+		{ "Vendor-6-1-aaaa+bb", "Vendor-6-1-aaaa+cc" },
+		{ "Vendor-6-1-aaaa+bb", "Vendor-6-1-aaaa" },
+		{ "Vendor-6-1-cccc", "Vendor-6-1-aaaa+bb" },
+		{ "Vendor-6-1", "Vendor-6-1-aaaa+bb" },
+		{ "", "Vendor-6-1-aaaa+bb" },
+	};
+	FOREACH(row, cases)
+		if (cpu_identity_fits(row->saved, row->here) != row->fits)
+			fail_msg("wrong verdict for %s on %s", row->saved, row->here);
+}
+
 static void vmm_versions(void **state)
 {
 	static const struct {
@@ -162,7 +199,12 @@ static void vmm_versions(void **state)
 		{ &qemu_driver, "", false },
 		{ &firecracker_driver, "Firecracker v1.16.1\n\n", true },
 		{ &firecracker_driver, "Firecracker v1.15.1\n", false },
-		{ &firecracker_driver, "Firecracker v1.160.0\n", false },
+		{ &firecracker_driver, "Firecracker v1.16.0\n", false },
+		{ &firecracker_driver, "Firecracker v1.16.2\n", true },
+		{ &firecracker_driver, "Firecracker v1.17.0-dev\n", true },
+		{ &firecracker_driver, "Firecracker v1.18.0\n", true },
+		{ &firecracker_driver, "Firecracker v1.160.0\n", true },
+		{ &firecracker_driver, "Firecracker v2.0.0\n", false },
 	};
 	FOREACH(row, cases) {
 		char version[32];
@@ -283,6 +325,8 @@ int main(void)
 		cmocka_unit_test(text_is_made_safe_to_print),
 		cmocka_unit_test(base64_both_ways),
 		cmocka_unit_test(ids_sort_in_the_order_of_their_making),
+		cmocka_unit_test(a_buffer_never_grants_room_that_wraps_around),
+		cmocka_unit_test(cpu_identities),
 		cmocka_unit_test(vmm_versions),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
