@@ -12,9 +12,8 @@ api_sources = files(
   'native/files.c', 'native/monitoring.c', 'native/nodes.c', 'native/operation_events.c',
   'native/operations.c', 'native/paging.c', 'native/policies.c', 'native/pools.c', 'native/ports.c',
   'native/quotas.c', 'native/request.c', 'native/routes.c', 'native/sandbox_filter.c',
-  'native/sandboxes.c',
-  'native/secrets.c', 'native/session_events.c', 'native/sessions.c', 'native/snapshots.c',
-  'native/system.c', 'native/templates.c', 'native/tracking.c', 'native/transfers.c',
-  'native/usage.c',
+  'native/sandboxes.c', 'native/secrets.c', 'native/session_events.c', 'native/sessions.c',
+  'native/snapshots.c', 'native/system.c', 'native/templates.c', 'native/tracking.c',
+  'native/transfers.c', 'native/usage.c',
   'relay/links.c', 'relay/passage.c', 'relay/relay.c',
 )

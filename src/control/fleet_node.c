@@ -30,6 +30,7 @@ static void describe(struct node *node, struct node_info *info)
 			info->accelerator = json_get_text(each->report, "accelerator");
 		}
 		info->ready = true;
+		info->cpus = greater(info->cpus, (uint64_t)json_get_int(each->report, "cpus"));
 		info->has_room = info->has_room || report_has_room(each->report, &default_vm_size);
 	}
 }

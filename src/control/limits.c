@@ -105,6 +105,17 @@ int check_range(const char *field, int64_t value, int64_t min, int64_t max, stru
 	return 0;
 }
 
+int check_vcpus(int64_t vcpu, uint64_t host_cpus, struct error *err)
+{
+	int64_t most = VCPUS_PER_CPU * (int64_t)host_cpus;
+	if (vcpu <= most)
+		return 0;
+	return error_field(err, "resources.vcpu",
+			   "%" PRId64 " vCPUs are too many: the host has %" PRIu64
+			   " CPUs, so a sandbox may have at most %" PRId64,
+			   vcpu, host_cpus, most);
+}
+
 int check_resources(const struct resources *asked, struct error *err)
 {
 	if ((asked->vcpu != UNSET && check_range("resources.vcpu", asked->vcpu, 1, 32, err) < 0) ||

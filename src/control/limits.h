@@ -8,6 +8,10 @@
 #define UNSET INT64_MIN
 #define MEMORY_MIB_MIN 512
 
+/* More than a few vCPUs for each of the host's processors make a guest too slow to boot. */
+#define VCPUS_PER_CPU 2
+int check_vcpus(int64_t vcpu, uint64_t host_cpus, struct error *err);
+
 int check_resources(const struct resources *asked, struct error *err); /* each may be UNSET */
 /* What `first` leaves UNSET or 0 comes from `second`. */
 struct resources resources_over(const struct resources *first, const struct resources *second);

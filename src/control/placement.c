@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "control/limits.h"
 #include "node/capacity.h"
+#include "vmm/cpu.h"
 
 struct id image_key_of(const char *digest)
 {
@@ -56,12 +58,17 @@ static double merit_of(const struct member *node, const struct need *need, const
 {
 	const json_t *report = node->report;
 	if (!node_takes_work(node) || text_equal(node->id, need->not_on) ||
-	    (need->platform[0] && !text_equal(need->platform, json_get_text(report, "platform"))))
+	    (need->platform[0] &&
+	     !cpu_identity_fits(need->platform, json_get_text(report, "platform"))))
 		return -1;
+	/* Of nodes that are too small, the largest is asked, so that it names the most there is. */
+	double most_vcpus = VCPUS_PER_CPU * (double)json_get_int(report, "cpus");
+	if (need->is_new && !need->order.snapshot[0] && most_vcpus < (double)need->order.size.vcpu)
+		return most_vcpus / (double)need->order.size.vcpu;
 	double emptiness = (double)greater(free_mib_of(report), 0) /
 			   (double)(greater(json_get_int(report, "memory_mib"), 0) + 1);
 	if (!report_has_room(report, &need->order.size))
-		return need->insists_on_room ? -1 : emptiness;
+		return need->insists_on_room ? -1 : 1 + emptiness;
 	bool has_spare = need->is_new && json_get_int(spares_in(report, keys), "ready") > 0,
 	     has_image = json_object_get(json_object_get(report, "images"), keys->image.text);
 	return 4 + 2 * has_spare + has_image + emptiness;

@@ -286,6 +286,10 @@ int pools_put(struct control *control, const struct caller *caller, const struct
 			      err) < 0 ||
 	    templates_settle_size(&template, &variant, &wish.size, &size, err) < 0)
 		return -1;
+	struct node_info node;
+	control_describe_node(control, &node);
+	if (node.ready && !variant.snapshot_id[0] && check_vcpus(size.vcpu, node.cpus, err) < 0)
+		return -1;
 	*pool = (struct pool_status){ pool_of(&template, ref, &size), POOL_BY_API };
 	pool->settings.target = wish.target;
 	pool->settings.is_enabled = wish.is_enabled;

@@ -43,7 +43,7 @@ json_t *report_write(struct control *control)
 		return json_object();
 	platform_print(platform, node.vmm, node.accelerator, node.cpu);
 	// clang-format off
-	return json_pack("{sb sb ss ss ss ss ss sI sI sI sI so* so}",
+	return json_pack("{sb sb ss ss ss ss ss sI sI sI sI sI so* so}",
 		"ready", !control->draining,
 		"disk_is_low", node.disk_is_low,
 		"vmm", node.vmm,
@@ -51,6 +51,7 @@ json_t *report_write(struct control *control)
 		"accelerator", node.accelerator,
 		"cpu", node.cpu,
 		"platform", platform,
+		"cpus", (json_int_t)node.cpus,
 		"memory_mib", (json_int_t)node.memory_mib,
 		"promised_mib", (json_int_t)node.promised_mib,
 		"max_sandboxes", (json_int_t)node.max_sandboxes,

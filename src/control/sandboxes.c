@@ -104,6 +104,11 @@ int sandbox_queue_create(struct control *control, struct sandbox *sandbox, const
 	text_copy(operation->snapshot_id, snapshot_id);
 	text_copy(sandbox->node_id, control_member_id(control));
 	sandbox->parcel[0] = 0;
+	/* A snapshot has run at its size, and cannot be had in another. */
+	struct node_info node;
+	control_describe_node(control, &node);
+	if (!snapshot_id[0] && check_vcpus(sandbox->resolved.vcpu, node.cpus, err) < 0)
+		return -1;
 	if (insert_sandbox(control->db, sandbox, err) < 0 ||
 	    quotas_check(control->db, sandbox->org_id, true, err) < 0 ||
 	    control->node->ops->reserve(control->node, sandbox->id, &size, err) < 0 ||

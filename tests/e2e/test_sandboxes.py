@@ -33,6 +33,18 @@ def test_seed_has_its_tools(sandbox):
     assert sandbox.sh("modprobe fuse && ls /dev/fuse") == "/dev/fuse"
 
 
+def test_more_vcpus_than_the_host_can_run_are_refused_at_once(server, api):
+    cpus = len(os.sched_getaffinity(server.process.pid))
+    if 2 * cpus >= 32:
+        pytest.skip("this host has enough CPUs for the largest sandbox")
+    before = api.sandbox_ids()
+    refused = expect(api.post("/v1/sandboxes", json={"resources": {"vcpu": 2 * cpus + 1}}), 400)
+    assert f"has {cpus} CPUs, so a sandbox may have at most {2 * cpus}" in refused["message"]
+    assert api.sandbox_ids() == before
+    pool = {"template_name": "seed", "target_ready_slots": 1, "vcpu": 32}
+    expect(api.request("PUT", "/admin/api/v1/warm-pools", json=pool), 400)
+
+
 def test_sizes_are_honoured_and_each_boots_once(server, api):
     boots = server.log().count("booted template")
     size = {"vcpu": 3, "memory_mib": 1024, "disk_mib": 64}

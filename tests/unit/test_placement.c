@@ -7,9 +7,10 @@ struct sketch {
 	const char *id, *platform;
 	int free_mib, free_places, spares;
 	bool has_image, is_lost, is_draining;
+	int cpus;
 };
 
-static const struct spare_order order = { { IMAGE }, .size = { 1, 512, 1024 } };
+static const struct spare_order order = { { IMAGE }, .size = { 6, 512, 1024 } };
 
 static struct member member_of(const struct sketch *sketch)
 {
@@ -21,6 +22,7 @@ static struct member member_of(const struct sketch *sketch)
 				"max_sandboxes", sketch->free_places, "running", 0, "images",
 				sketch->has_image ? image_key_of(IMAGE).text : "other", true,
 				"spares", spare_key_of(&order).text, "ready", sketch->spares);
+	json_object_set_new(node.report, "cpus", json_integer(sketch->cpus ?: 8));
 	return node;
 }
 
@@ -60,10 +62,12 @@ static void nodes_are_ranked_by_merit(void **state)
 		{ "a spare beats an image", { { "a", 0, 9000, 9, .has_image = true }, { "b", 0, 2000, 9, 1 } }, { .is_new = true }, 2, "ba ab" },
 		{ "only for a new sandbox", { { "a", 0, 9000, 9 }, { "b", 0, 1000, 9, 1 } }, {}, 1, "ab" },
 		{ "the full come last", { { "a", 0, 100, 9, 1, true }, { "b", 0, 9000, 0, 1, true }, { "c", 0, 1000, 9 } }, { .is_new = true }, 1, "cba" },
+		{ "the small after the full", { { "a", 0, 9000, 9, .cpus = 1 }, { "b", 0, 9000, 9, .cpus = 2 }, { "c", 0, 100, 9 } }, { .is_new = true }, 1, "cba" },
 		{ "or not at all", { { "a", 0, 100, 9 }, { "b", 0, 9000, 1 } }, { .insists_on_room = true }, 2, "b " },
 		{ "a burst is spread", { { "a", 0, 9000, 9 }, { "b", 0, 8900, 9 } }, {}, 3, "ab ba ab" },
 		{ "neither lost nor draining", { { "a", 0, 9000, 9, .is_lost = true }, { "b", 0, 9000, 9, .is_draining = true } }, {}, 1, "" },
 		{ "the same platform", { { "a", 0, 9000, 9 }, { "b", "rare", 1000, 9 } }, { .platform = "rare" }, 1, "b" },
+		{ "the shorter platform of 0.1.0", { { "a", 0, 9000, 9 }, { "b", "rare+1", 1000, 9 } }, { .platform = "rare" }, 1, "b" },
 		{ "not where it is", { { "a", 0, 9000, 9 }, { "b", 0, 1000, 9 } }, { .not_on = "a" }, 1, "b" },
 	};
 	// clang-format on
