@@ -51,7 +51,11 @@ def ids_of(box):
 def test_every_route_needs_the_right_kind_of_credential(api, sandbox):
     revoked = new_key(api)
     assert api.with_key(revoked["secret"]).sandbox_ids()
+    system = expect(api.with_key(revoked["secret"]).get("/v1/system"), 200)
+    assert (system["key"]["id"], system["key"]["admin"]) == (revoked["api_key"]["id"], False)
     revoke(api, revoked)
+    refused = expect(api.with_key(revoked["secret"]).get("/v1/system"), 401)
+    assert details(refused) == {"reason": "revoked"}
     stream_token = sandbox.command("true").token
     checked = list(routes(api, **ids_of(sandbox)))
     assert len(checked) > 25

@@ -7,8 +7,10 @@ from datetime import datetime
 
 import pytest
 from harness import PATIENCE, cgroups_of, eventually
+from sockets import BASH
+from websockets.exceptions import InvalidStatus
 
-from client import details, expect
+from client import Session, details, expect
 
 SOON, LATER = f"{PATIENCE}s", f"{2 * PATIENCE}s"
 SETS = {
@@ -250,3 +252,26 @@ def test_deadlines_outlast_the_server_and_pass_while_it_is_down(own_server):
     reaches(due, "suspended")
     outlast(api)
     assert (distant.info()["expires_at"], busy.state()) == (deadline, "running")
+
+
+def test_a_shell_counts_only_while_it_is_attached_or_at_work(sandbox):
+    terminal = Session(sandbox, "terminal", **BASH)
+    pausing = idle_policy((SOON, "pause"), wake=["access"])
+    with terminal.socket() as shell:
+        shell.expect(rb"ready> ")
+        [copy] = sandbox.fork()
+        for box in (sandbox, copy):
+            change(box, mode="set", policy=pausing)
+        reaches(copy, "paused")
+        outlast(sandbox.api)
+        assert sandbox.state() == "running"
+        shell.type(b"sh -c 'echo go$((1+1)); exec sleep 999'\n")
+        shell.expect(rb"go2")
+    outlast(sandbox.api)
+    assert sandbox.state() == "running"
+    sandbox.sh("pkill sleep")
+    reaches(sandbox, "paused")
+
+    with pytest.raises(InvalidStatus, match="409"), terminal.socket("?wake=false"):
+        pass
+    assert sandbox.state() == "paused"

@@ -7,7 +7,7 @@ import pytest
 from accounts import ORGS, new_key
 from egress import Plugged, bearer_rule, policy
 from guest_files import Files
-from harness import Server, succeed, tool
+from harness import Server, holds, succeed, tool
 from images import Layout, digest_of, layer_of
 from origins import fetch
 
@@ -81,6 +81,8 @@ def assert_opens(archive, folder, outside, origin):
         box = api.sandbox(notes["sandbox"])
         assert (box.state(), box.info()["metadata"]) == ("stopped", {"note": "é"})
         assert digest_of(api, "kept") == notes["digest"]
+        # Only policies have this word, and they are sealed by now.
+        assert not any(holds(each, [b"rule_id"]) for each in server.state.glob("airlock.db*"))
         box.do("start")
         assert (Files(box).get("/from-image"), Files(box).get("/written")) == (
             b"image",

@@ -125,7 +125,12 @@ def test_a_guest_that_misbehaves_is_a_bad_gateway(box, web):
     headers = by_name(box, box.api.key)
     replies = [web.get(path, headers=headers) for path in ("/junk", "/ambiguous", "/switch")]
     for reply in [*replies, web.get("/", headers=by_name(box, box.api.key, 9))]:
-        assert expect(reply, 502)["error"]["code"] == "upstream_error"
+        error = expect(reply, 502)
+        assert error["code"] == "upstream_error"
+        assert error["request_id"] == reply.headers["x-request-id"]
+    session = Session(box, "port", port=9, protocol="http")
+    reply = web.get(session.socket_url, headers={"Authorization": f"Bearer {session.token}"})
+    assert expect(reply, 502)["error"]["request_id"] == reply.headers["x-request-id"]
     with pytest.raises(httpx.RemoteProtocolError):
         web.get("/cut", headers=headers)
 

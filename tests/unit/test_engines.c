@@ -1,5 +1,6 @@
 /* What db.h promises of either engine. test_postgres.c has what only a server can do. */
 #include "furnished.h"
+#include "store/sealing.h"
 
 static int records_come_back_as_they_were_put(void)
 {
@@ -77,6 +78,61 @@ static int a_newer_schema_is_refused(void)
 	return 0;
 }
 
+static int what_was_stored_in_the_clear_is_sealed(void)
+{
+	static const char plain[] = "{\"TOKEN\":\"hunter2\"}";
+	const struct digest fingerprint = { "abc" };
+	scoped(sandbox) found = { 0 };
+	for (int i = 0; i < 100; i++) {
+		struct sandbox sandbox = { 0 };
+		text_print(sandbox.id, "sbx_x%d", i);
+		succeeds(put_sandbox(sandbox));
+	}
+	succeeds(db_execute(db, "UPDATE sandboxes SET env = $1", PARAMS(TEXT(plain)), &err));
+	succeeds(db_execute(db, "INSERT INTO replays VALUES ('r', $1, 'op_1', 1)",
+			    PARAMS(TEXT(fingerprint.hex)), &err));
+	succeeds(transaction_commit(&transaction, &err));
+	for (int start = 0; start < 2; start++)
+		succeeds(sealing_migrate(db, &err));
+	counts(db_number(db, "SELECT count(*) FROM sandboxes WHERE env LIKE 'v1:%'", NULL, &number,
+			 &err),
+	       101);
+	finds(sandbox_find(db, "sbx_x99", &found, &err), json_get_text(found.env, "TOKEN"),
+	      "hunter2");
+	const struct digest blind = sealing_blind(db, &fingerprint);
+	names(db_texts(db, "SELECT fingerprint FROM replays", NULL, &texts, &err), blind.hex);
+	return 0;
+}
+
+static int a_sealed_value_opens_only_in_its_column_and_with_its_key(void)
+{
+	scoped(sandbox) found = { 0 };
+	json_auto_t *policy = json_pack("{ss}", "A", "b");
+	SANDBOX("sbx_2", .network_policy = policy);
+	SANDBOX("sbx_3", .network_policy = policy);
+	succeeds(db_execute(db, "UPDATE sandboxes SET env = network_policy WHERE id = 'sbx_2'",
+			    NULL, &err));
+	fails(sandbox_find(db, "sbx_2", &found, &err), ERR_INTERNAL);
+	succeeds(sandbox_find(db, "sbx_3", &found, &err));
+	static const uint8_t other_key[32] = { 2 };
+	db->sealing_key = other_key;
+	fails(sandbox_find(db, "sbx_3", &found, &err), ERR_INTERNAL);
+	return 0;
+}
+
+static int the_schema_waits_for_members_of_the_first_release(void)
+{
+	succeeds(db_execute(db, "DELETE FROM migrations WHERE version > 8", NULL, &err));
+	succeeds(db_execute(db,
+			    "INSERT INTO members VALUES "
+			    "('node_1', 'node', 'old', '', '0.1.0', 0, 0, 1, $1, '{}')",
+			    PARAMS(INT(wall_ms())), &err));
+	succeeds(transaction_commit(&transaction, &err));
+	fails(db_migrate(db, &err), ERR_UNAVAILABLE);
+	require(text_after(err.text, "old still runs release 0.1.0"));
+	return 0;
+}
+
 static int sqlite_writes_only_in_a_transaction(void)
 {
 	transaction_clear(&transaction);
@@ -93,6 +149,9 @@ int main(void)
 		FURNISHED(references_are_checked),
 		FURNISHED(others_never_see_an_abandoned_transaction),
 		FURNISHED(a_newer_schema_is_refused),
+		FURNISHED(what_was_stored_in_the_clear_is_sealed),
+		FURNISHED(a_sealed_value_opens_only_in_its_column_and_with_its_key),
+		FURNISHED(the_schema_waits_for_members_of_the_first_release),
 	};
 	const struct CMUnitTest sqlite[] = { FURNISHED(sqlite_writes_only_in_a_transaction) };
 	int failed = ON_SQLITE(both);
