@@ -4,7 +4,7 @@ import uuid
 from accounts import ORGS, new_client, new_key, revoke
 from egress import store_secret
 
-from client import WAIT, expect
+from client import WAIT, details, expect
 
 UNOWNED = {
     "port": 80,

@@ -112,6 +112,7 @@ static int a_sealed_value_opens_only_in_its_column_and_with_its_key(void)
 	SANDBOX("sbx_3", .network_policy = policy);
 	succeeds(db_execute(db, "UPDATE sandboxes SET env = network_policy WHERE id = 'sbx_2'",
 			    NULL, &err));
+	succeeds(transaction_commit(&transaction, &err));
 	fails(sandbox_find(db, "sbx_2", &found, &err), ERR_INTERNAL);
 	succeeds(sandbox_find(db, "sbx_3", &found, &err));
 	static const uint8_t other_key[32] = { 2 };
