@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
+#include "base/subprocess.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/data_dir.h"
@@ -84,6 +85,26 @@ static void check_kernel(struct report *report)
 		add(report, "tun", MISSING,
 		    "no /dev/net/tun: run `sudo modprobe tun`, or give the container `--device "
 		    "/dev/net/tun`");
+}
+
+/* Only loading the rules shows whether the kernel has their modules. */
+static void check_firewall(struct report *report)
+{
+	struct error err;
+	struct path launcher;
+	if (geteuid() != 0) {
+		add(report, "nftables", NOTE, "only root can check it");
+		return;
+	}
+	if (find_own_program("airlock-launcher", &launcher, &err) < 0)
+		return; /* check_parts says so */
+	scoped(buffer) why = { 0 };
+	if (subprocess_run(STRINGS(launcher.text, "--try-network"), &why, &err) == 0) {
+		add(report, "nftables", GOOD, "a cell's firewall loads");
+		return;
+	}
+	const char *text = why.len ? buffer_text(&why) : err.text;
+	add(report, "nftables", MISSING, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
 static void check_parts(struct report *report)
@@ -216,6 +237,7 @@ int doctor_main(char **argv)
 	};
 	flags_parse(&usage, argv);
 	check_kernel(&report);
+	check_firewall(&report);
 	check_parts(&report);
 	check_clones(&report, data_dir);
 	struct error why;

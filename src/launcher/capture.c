@@ -40,8 +40,7 @@ static const char rules[] =
 	"}\n";
 // clang-format on
 
-/* The process is about to execute another program, which frees the context. */
-static int load_rules(struct error *err)
+int capture_load_rules(struct error *err)
 {
 	struct nft_ctx *nft = nft_ctx_new(NFT_CTX_DEFAULT);
 	if (nft && nft_ctx_buffer_error(nft) == 0 && nft_run_cmd_from_buffer(nft, rules) == 0)
@@ -88,7 +87,7 @@ int capture_traffic(int vmm_pidfd, int sockets[static 3], struct error *err)
 	auto_fd int home = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	if (home < 0 || setns(vmm_pidfd, CLONE_NEWNET) < 0)
 		return error_sys(err, "enter the cell's network");
-	sockets[0] = load_rules(err) < 0 ? -1 : open_listener(SOCK_STREAM, err);
+	sockets[0] = capture_load_rules(err) < 0 ? -1 : open_listener(SOCK_STREAM, err);
 	sockets[1] = sockets[0] < 0 ? -1 : open_listener(SOCK_DGRAM, err);
 	sockets[2] = sockets[1] < 0 ? -1 : open_sender(err);
 	if (sockets[2] < 0)

@@ -37,6 +37,13 @@ static bool lists_word(const char *list, const char *word)
 int cgroups_version(struct error *err)
 {
 	bool unified = mounted(ROOT, CGROUP2_SUPER_MAGIC);
+	size_t hierarchies = unified;
+	FOREACH(name, controllers)
+		hierarchies += mounted(path_of(ROOT "/%s", *name).text, CGROUP_SUPER_MAGIC);
+	if (!hierarchies)
+		return error_set(err, ERR_PRECONDITION,
+				 "no cgroups are mounted at " ROOT
+				 " (`ip netns exec` hides them; `nsenter --net` does not)");
 	scoped(buffer) offered = { 0 };
 	if (unified && file_read(AT_FDCWD, ROOT "/cgroup.controllers", &offered, err) < 0)
 		return -1;

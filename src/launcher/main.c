@@ -2,9 +2,12 @@
  * daemon that started it, reads nothing from a guest or the network, and exits with that daemon. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 
+#include "launcher/capture.h"
+#include "launcher/cell_network.h"
 #include "launcher/installation.h"
 #include "launcher/requests.h"
 #include "wire/fields.h"
@@ -31,8 +34,29 @@ static bool serve_one(struct launcher *launcher, const struct error *broken)
 	return packet_send(LAUNCHER_SOCKET_FD, &reply) == 0;
 }
 
+/* For `airlock doctor`: builds a cell's network in a namespace that ends with this process. */
+static int try_network(struct error *err)
+{
+	if (unshare(CLONE_NEWNET) < 0)
+		return error_sys(err, "create a network namespace");
+	if (cell_network_build(getuid(), err) < 0)
+		return -1;
+	return capture_load_rules(err);
+}
+
+static _Noreturn void report_on_network(void)
+{
+	struct error err;
+	int result = try_network(&err);
+	if (result < 0)
+		fputs(err.text, stderr);
+	_exit(result < 0);
+}
+
 int main(int argc, char **argv)
 {
+	if (argc == 2 && text_equal(argv[1], "--try-network"))
+		report_on_network();
 	uint64_t slot;
 	if (argc != 2 || !text_to_u64(argv[1], &slot) || slot >= SLOT_COUNT ||
 	    fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||

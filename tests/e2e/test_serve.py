@@ -16,6 +16,7 @@ import pytest
 from harness import ACCEL, BUILD, ENVIRONMENT, FIRECRACKER, ROOT, VMM, airlock, status_of
 
 NOBODY = 65534
+NO_LEAK_CHECK = "export ASAN_OPTIONS=detect_leaks=0;"  # it does not work under a tracer
 
 
 def fake_program(folder, name, prints):
@@ -120,12 +121,12 @@ def test_tls(own_server, tmp_path):
     assert b"hostname mismatch" in own_server.cli("ls", env=other_name).stderr
 
 
-def test_auto_takes_the_best_that_works_and_says_why(own_server):
-    missing = [] if VMM == "firecracker" else ["--firecracker", "/nowhere"]
-    own_server.start("--vmm", "auto", "--accel", "auto", *missing)
+def test_auto_takes_the_best_that_works_and_says_why(own_server, tmp_path):
+    too_old = ["--firecracker", fake_program(tmp_path, "old", "Firecracker v1.14.0")]
+    own_server.start("--vmm", "auto", "--accel", "auto", *(too_old if VMM == "qemu" else []))
     system = own_server.api.get("/v1/system").json()
     assert system["vmm"] == VMM
-    assert ("cannot use firecracker on KVM: " in own_server.log()) == (VMM == "qemu")
+    assert ("warning: cannot use firecracker on KVM: " in own_server.log()) == (VMM == "qemu")
     emulated = system["accelerator"] == "tcg"
     assert ACCEL == "tcg" or not emulated
     assert ("cannot use qemu on KVM: " in own_server.log()) == emulated
@@ -142,7 +143,7 @@ def test_a_vmm_that_cannot_work_is_a_clear_error(own_server, tmp_path):
     assert "error: cannot use firecracker on KVM: " in own_server.refusal(*no_firecracker)
     old, words = {
         "qemu": ("QEMU emulator version 7.2.0", "is version 7.2.0, and Airlock needs 8.2 or newer"),
-        "firecracker": ("Firecracker v1.14.0", "is version 1.14.0, and Airlock needs 1.16.x"),
+        "firecracker": ("Firecracker v1.14.0", "is version 1.14.0, and Airlock needs 1.16.1"),
     }[VMM]
     assert words in own_server.refusal(f"--{VMM}", fake_program(tmp_path, "old", old))
 
@@ -185,14 +186,16 @@ def test_doctor_names_what_is_missing_and_its_fix(tmp_path):
     assert (checks["guest image"]["status"], checks["qemu"]["status"]) == ("missing", "missing")
     assert "`make image`" in checks["guest image"]["detail"]
     assert "bookworm-backports" in checks["qemu"]["detail"]
-    assert "releases/download/v1.16.1" in checks["firecracker"]["detail"]
+    assert "releases/download/v1.18.0" in checks["firecracker"]["detail"]
 
 
 @pytest.mark.parametrize(
     ("handicap", "words"),
     [
         ("mount -t tmpfs none /dev/net; exec", "--device /dev/net/tun"),
-        ("mount -t tmpfs none /sys/fs/cgroup; exec", "cgroups"),
+        ("mount -t tmpfs none /sys/fs/cgroup; exec", "cgroups are mounted at /sys/fs/cgroup"),
+        # As a kernel does that lacks a module, it refuses the rules, which alone go by sendmsg.
+        (f"{NO_LEAK_CHECK} exec strace -fo /dev/null -e inject=sendmsg:error=ENOENT", "tproxy"),
         ("exec setpriv --bounding-set -sys_admin", "--privileged"),
     ],
 )
