@@ -1,8 +1,10 @@
 # A sandbox that begins with Chromium running, for Playwright to drive through a `cdp` session
 # (docs/templates.md). Chromium trusts the gateway without a flag.
 #
-#   airlock template build --allow deb.debian.org -m 2G \
+#   airlock template build --allow mirror.example.com -m 2G \
 #       --ready 'curl -fs localhost:9222/json/version' examples/browsing-agent
+#
+# In place of mirror.example.com, name the host that the base image's apt sources name.
 
 ARG BASE=debian:bookworm-slim
 FROM $BASE

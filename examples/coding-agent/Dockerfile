@@ -1,7 +1,9 @@
 # A sandbox for an agent that writes and runs code, as a user who may use sudo.
 #
-#   airlock template build --allow deb.debian.org -m 2G examples/coding-agent
+#   airlock template build --allow mirror.example.com -m 2G examples/coding-agent
 #   airlock run --template coding-agent -it
+#
+# In place of mirror.example.com, name the host that the base image's apt sources name.
 
 ARG BASE=debian:bookworm-slim
 FROM $BASE
