@@ -1,6 +1,7 @@
 # A short front to Meson and the scripts. Each target installs what it lacks.
 
 PREFIX ?= /usr/local
+JOBS ?= 2
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTHON := build/venv/bin/python
 GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
@@ -95,7 +96,8 @@ unit: sanitized
 	meson test -C build/sanitized --print-errorlogs
 
 e2e: image sanitized tools peers
-	$(SUDO) env AIRLOCK_TEST_CLUSTER=$(AIRLOCK_TEST_CLUSTER) $(PYTHON) -B -m pytest $(ARGS)
+	$(SUDO) env AIRLOCK_TEST_CLUSTER=$(AIRLOCK_TEST_CLUSTER) $(PYTHON) -B -m pytest \
+		-n $(JOBS) --dist loadfile $(ARGS)
 
 sanitized: all
 	@test -f build/sanitized/build.ninja || \
