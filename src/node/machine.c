@@ -214,7 +214,7 @@ static int resume(struct machine *machine, unsigned news, struct error *err)
 int machine_check_cpu(const struct manifest *manifest, struct error *err)
 {
 	struct cpu_identity here = cpu_identity();
-	if (text_equal(manifest->platform.cpu.text, here.text))
+	if (cpu_identity_fits(manifest->platform.cpu.text, here.text))
 		return 0;
 	return error_set(err, ERR_PRECONDITION,
 			 "its memory was saved on CPU %s and cannot run on this one, %s",

@@ -30,6 +30,7 @@ struct path template_cache_folder(const struct manifest *manifest)
 	scoped(buffer) identity = { 0 };
 	manifest_write(manifest, &identity);
 	buffer_add_text(&identity, GUEST_KERNEL_ARGUMENTS);
+	cpu_mask_write(&identity);
 	buffer_add_text(&identity, manifest->platform.kvm ? host.release : "");
 	return path_of(TEMPLATES "/%.32s", digest_of(buffer_bytes(&identity)).hex);
 }
