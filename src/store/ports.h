@@ -4,6 +4,8 @@
 #include "base/id.h"
 #include "store/table.h"
 
+#define INTERPRETER_PORT 49999 /* of E2B's code interpreter */
+
 enum port_protocol { PROTOCOL_TCP, PROTOCOL_HTTP, PROTOCOL_CDP };
 extern const char *const port_protocol_names[];
 

@@ -25,29 +25,28 @@ static json_t *identity_view(const struct sandbox *sandbox)
 	// clang-format on
 }
 
-static int add_access(struct e2b_call *call, const struct sandbox *sandbox,
-		      const struct lease *lease, json_t *view, struct error *err)
+/* E2B gives a traffic token only for private ports. Here the interpreter's contexts need it too. */
+static int add_access(struct e2b_call *call, const struct sandbox *sandbox, json_t *view,
+		      struct error *err)
 {
 	struct ticket access = ticket_of(call->control, TICKET_TO_EVERYTHING, sandbox->id,
 					 call->caller.key_id),
 		      traffic = ticket_of(call->control, TICKET_TO_PORTS, sandbox->id,
 					  call->caller.key_id);
 	struct path domain;
-	json_object_update_new(view, json_pack("{ss ss ss?}", "domain", e2b_domain(call, &domain),
+	json_object_update_new(view, json_pack("{ss ss ss}", "domain", e2b_domain(call, &domain),
 					       "envdAccessToken", access.text, "trafficAccessToken",
-					       lease->ports_are_public ? NULL : traffic.text));
+					       traffic.text));
 	return tickets_issue(call->control, &call->caller, sandbox->id, err);
 }
 
 json_t *e2b_connection_view(struct e2b_call *call, const char *sandbox_id, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
-	scoped(lease) lease = { 0 };
-	if (sandboxes_get(call->control, &call->caller, sandbox_id, &sandbox, err) < 0 ||
-	    lease_find(control_db(call->control), sandbox_id, &lease, err) < 0)
+	if (sandboxes_get(call->control, &call->caller, sandbox_id, &sandbox, err) < 0)
 		return NULL;
 	json_auto_t *view = identity_view(&sandbox);
-	return add_access(call, &sandbox, &lease, view, err) < 0 ? NULL : json_incref(view);
+	return add_access(call, &sandbox, view, err) < 0 ? NULL : json_incref(view);
 }
 
 json_t *e2b_metadata_view(const json_t *metadata)
@@ -104,9 +103,8 @@ int e2b_get(struct e2b_call *call, struct error *err)
 				!is_paused                         ? NULL
 				: sandbox.state == SANDBOX_STOPPED ? "filesystem"
 								   : "full"));
-	return add_access(call, &sandbox, &lease, view, err) < 0
-		       ? -1
-		       : e2b_reply(call, 200, json_incref(view));
+	return add_access(call, &sandbox, view, err) < 0 ? -1
+							 : e2b_reply(call, 200, json_incref(view));
 }
 
 struct filter {

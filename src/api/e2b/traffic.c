@@ -24,14 +24,39 @@ static int shows_ticket(struct e2b_call *call, const char *field, enum ticket_ki
 	return 1;
 }
 
-/* Knowing a sandbox's id must not be enough to run code in it. SDKs show their token only for
- * that. */
-static bool runs_code(uint16_t port, const char *target)
+static bool manages_contexts(const char *target)
 {
 	const char *context = text_after(target, "/contexts/");
-	bool is_harmless = text_among(target, STRINGS("/health", "/contexts")) ||
-			   (context && text_made_of(context, LETTERS DIGITS "-_/", 1, SIZE_MAX));
-	return port == INTERPRETER_PORT && !is_harmless;
+	return text_equal(target, "/contexts") ||
+	       text_made_of(context, LETTERS DIGITS "-_/", 1, SIZE_MAX);
+}
+
+/* Every public URL shows a sandbox's id, so the interpreter asks for more. The newer SDKs send the
+ * access token only to run code; with their calls on contexts they send the traffic token. */
+static int admit_to_interpreter(const char *target, bool has_traffic_token, struct error *err)
+{
+	if (text_equal(target, "/health"))
+		return 0;
+	if (!manages_contexts(target))
+		return error_set(err, ERR_FORBIDDEN,
+				 "port %d needs the sandbox's access token in X-Access-Token",
+				 INTERPRETER_PORT);
+	if (!has_traffic_token)
+		return error_set(
+			err, ERR_FORBIDDEN,
+			"contexts need the sandbox's access token in X-Access-Token or its "
+			"traffic token in " TRAFFIC_FIELD "; connecting to it gives both");
+	return 0;
+}
+
+static int admit_visitor(struct e2b_call *call, uint16_t port, struct error *err)
+{
+	int has_traffic_token = shows_ticket(call, TRAFFIC_FIELD, TICKET_TO_PORTS, err);
+	if (has_traffic_token < 0)
+		return -1;
+	if (port != INTERPRETER_PORT)
+		return 0;
+	return admit_to_interpreter(call->head->target, has_traffic_token, err);
 }
 
 static char *encoded_variables(const struct sandbox *sandbox)
@@ -79,13 +104,10 @@ static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, 
 	if (!e2b_state(&sandbox))
 		return error_set(err, ERR_NOT_FOUND, SANDBOX_GONE);
 	int is_owner = shows_ticket(call, "X-Access-Token", TICKET_TO_EVERYTHING, err);
-	if (is_owner < 0 ||
-	    (!is_owner && shows_ticket(call, TRAFFIC_FIELD, TICKET_TO_PORTS, err) < 0))
+	if (is_owner < 0)
 		return -1;
-	if (!is_owner && runs_code(port, call->head->target))
-		return error_set(err, ERR_FORBIDDEN,
-				 "port %d needs the sandbox's access token in X-Access-Token",
-				 INTERPRETER_PORT);
+	if (!is_owner && admit_visitor(call, port, err) < 0)
+		return -1;
 
 	const json_t *options = json_object_get(lease.notes, "ingress");
 	auto_free char *host = shown_host(call, options, port),

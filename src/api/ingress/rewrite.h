@@ -3,11 +3,11 @@
 
 #include "control/visits.h"
 #include "http/envelope.h"
+#include "store/ports.h"
 
 #define TOKEN_FIELD "X-Airlock-Token" /* leaves Authorization to the guest */
 
-#define INTERPRETER_PORT 49999                /* of E2B's code interpreter */
-#define VARIABLES_FIELD "X-Airlock-Variables" /* the sandbox's, for that interpreter */
+#define VARIABLES_FIELD "X-Airlock-Variables" /* the sandbox's, for E2B's code interpreter */
 
 struct forwarding {
 	struct pass pass;
