@@ -7,6 +7,7 @@
 #include "base/log.h"
 
 #define JSON_VALUES_MAX 16384
+#define LONG_JSON_BYTES KIB(64)
 
 struct parsing {
 	struct bytes text;
@@ -49,16 +50,36 @@ json_t *api_read_object(struct http_call *call, size_t max, struct error *err)
 	return api_read_json_text(call, max, &text, err) < 0 ? NULL : api_parse_object(text, err);
 }
 
+static int add_and_share(const char *piece, size_t size, void *context)
+{
+	struct buffer *text = context;
+	size_t before = text->len;
+	buffer_add(text, bytes_of(piece, size));
+	if (text->len / LONG_JSON_BYTES != before / LONG_JSON_BYTES)
+		fiber_share();
+	return 0;
+}
+
+void api_write_json(const json_t *value, struct buffer *text)
+{
+	if (!value) /* only text that is not UTF-8 makes a view fail */
+		abort();
+	json_dump_callback(value, add_and_share, text, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
+int api_reply_json_text(struct http_call *call, int status, struct bytes text)
+{
+	http_add_field(call, "Cache-Control", "no-store");
+	http_reply(call, status, "application/json", text);
+	return 0;
+}
+
 int api_reply_json(struct http_call *call, int status, json_t *body)
 {
 	json_auto_t *owned_body = body;
 	scoped(buffer) text = { 0 };
-	if (!owned_body) /* only text that is not UTF-8 makes a view fail */
-		abort();
-	json_write(owned_body, &text);
-	http_add_field(call, "Cache-Control", "no-store");
-	http_reply(call, status, "application/json", buffer_bytes(&text));
-	return 0;
+	api_write_json(owned_body, &text);
+	return api_reply_json_text(call, status, buffer_bytes(&text));
 }
 
 const char *api_bearer(const struct h1_head *head, const char *field)

@@ -9,6 +9,9 @@ int api_read_json_text(struct http_call *call, size_t max, struct bytes *text, s
 json_t *api_read_object(struct http_call *call, size_t max, struct error *err);
 json_t *api_parse_object(struct bytes text, struct error *err);
 
+/* It shares the thread if the text is long, so nothing else may change the value. */
+void api_write_json(const json_t *value, struct buffer *text);
+int api_reply_json_text(struct http_call *call, int status, struct bytes text); /* returns 0 */
 int api_reply_json(struct http_call *call, int status, json_t *body);  /* takes it; returns 0 */
 const char *api_bearer(const struct h1_head *head, const char *field); /* or NULL */
 int api_idempotency_key(const struct h1_head *head, const char **key, struct error *err);

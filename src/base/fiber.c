@@ -21,7 +21,8 @@
 /* Deep enough for jansson's 2048 levels of nesting; only touched pages cost memory. */
 #define STACK_SIZE KIB(512)
 #define GUARD_SIZE KIB(64)
-#define TURN_MS 4
+#define ROUND_MS 4
+#define TURN_US 1000
 
 struct fiber {
 	void *context;
@@ -39,8 +40,9 @@ static struct {
 	const void *stack;
 	size_t stack_size;
 	struct fiber *current;
-	int64_t turn_started;
+	int64_t turn_started_us;
 	struct waitq ready;
+	struct waitq sharing; /* those that have used up a turn, and have more to do */
 	uint8_t *spare_stacks[64];
 	size_t spare_count;
 	atomic_uint unfinished_offloads;
@@ -122,7 +124,7 @@ static void give_turn(struct fiber *fiber)
 {
 	TELL_SANITIZER(void *saved = NULL);
 	scheduler.current = fiber;
-	scheduler.turn_started = now_ms();
+	scheduler.turn_started_us = now_us();
 	TELL_SANITIZER(__sanitizer_start_switch_fiber(&saved, fiber->stack, STACK_SIZE));
 	fiber_jump(&scheduler.context, fiber->context);
 	TELL_SANITIZER(__sanitizer_finish_switch_fiber(saved, NULL, NULL));
@@ -209,14 +211,18 @@ int fiber_run(int (*main)(void *), void *arg)
 		abort();
 	while (!first.done) {
 		/* A few turns between polls: enough to hand work along, too few to starve I/O. */
-		int64_t round_ends = deadline_in(TURN_MS);
+		int64_t round_ends = deadline_in(ROUND_MS);
 		while (scheduler.ready.first && !first.done && now_ms() < round_ends) {
 			struct fiber *fiber = scheduler.ready.first;
 			move_to(fiber, NULL);
 			give_turn(fiber);
 		}
-		uv_run(fiber_loop(),
-		       scheduler.ready.first || first.done ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+		bool has_work = scheduler.ready.first || scheduler.sharing.first;
+		uv_run(fiber_loop(), has_work || first.done ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+		/* One busy fiber a round, behind those that I/O has woken: however many are busy,
+		 * a short call waits for one turn. */
+		if (scheduler.sharing.first)
+			move_to(scheduler.sharing.first, &scheduler.ready);
 	}
 	/* libuv waits for workers too, but only after exit has freed OpenSSL under their feet. */
 	while (scheduler.unfinished_offloads)
@@ -237,8 +243,8 @@ void fiber_yield(void)
 
 void fiber_share(void)
 {
-	if (now_ms() - scheduler.turn_started >= TURN_MS)
-		fiber_yield();
+	if (now_us() - scheduler.turn_started_us >= TURN_US)
+		waitq_wait_regardless(&scheduler.sharing);
 }
 
 bool waitq_wait(struct waitq *queue, int64_t deadline)

@@ -62,6 +62,7 @@ int processes_visit(struct control *control, const struct caller *caller, const 
 		    strcmp(process.status.id, after) <= 0)
 			continue;
 		after = running.items[i].id;
+		fiber_share();
 		if (session_find(control->db, sandbox_id, process.status.id, &process.session,
 				 err) < 0) {
 			if (err->kind != ERR_NOT_FOUND)

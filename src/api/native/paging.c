@@ -1,5 +1,6 @@
 #include "api/native/paging.h"
 
+#include "base/fiber.h"
 #include "base/file.h"
 #include "http/url.h"
 
@@ -10,7 +11,8 @@
 int pager_init(struct pager *pager, struct request *request, const char *collection,
 	       const char *owner, struct error *err)
 {
-	*pager = (struct pager){ .data = json_array() };
+	*pager = (struct pager){ 0 };
+	buffer_add_text(&pager->text, "{\"data\":[");
 	text_print(pager->prefix, "pc1_%.16s.",
 		   digest_of(bytes_of_text(path_of("%s %s", collection, owner).text)).hex);
 
@@ -31,26 +33,32 @@ int pager_init(struct pager *pager, struct request *request, const char *collect
 
 void pager_clear(struct pager *pager)
 {
-	json_decref(pager->data);
+	buffer_clear(&pager->text);
 }
 
 bool pager_add(struct pager *pager, const char *id, json_t *item)
 {
 	json_auto_t *owned_item = item;
-	size_t count = json_array_size(pager->data);
-	pager->bytes += json_dumpb(owned_item, NULL, 0, JSON_COMPACT);
-	pager->more = count + 1 == pager->page.limit || (count && pager->bytes > PAGE_BYTES_MAX);
+	scoped(buffer) text = { 0 };
+	fiber_share();
+	api_write_json(owned_item, &text);
+	bool is_too_long = pager->count && pager->text.len + text.len > PAGE_BYTES_MAX;
+	pager->more = pager->count + 1 == pager->page.limit || is_too_long;
 	if (pager->more)
 		return false;
-	json_array_append(pager->data, owned_item);
+	if (pager->count++)
+		buffer_add_text(&pager->text, ",");
+	buffer_add(&pager->text, buffer_bytes(&text));
 	text_copy(pager->last_id, id);
 	return true;
 }
 
 int pager_reply(struct pager *pager, struct request *request)
 {
-	json_t *next =
+	json_auto_t *next =
 		pager->more ? json_sprintf("%s%s", pager->prefix, pager->last_id) : json_null();
-	return reply_json(request, 200,
-			  json_pack("{sO so}", "data", pager->data, "next_cursor", next));
+	buffer_add_text(&pager->text, "],\"next_cursor\":");
+	json_write(next, &pager->text);
+	buffer_add_text(&pager->text, "}");
+	return api_reply_json_text(request->call, 200, buffer_bytes(&pager->text));
 }

@@ -6,8 +6,8 @@
 struct pager {
 	struct page page; /* its limit is one more than the caller's, to see if more follows */
 	char prefix[32];
-	json_t *data;
-	size_t bytes;
+	struct buffer text; /* of the reply so far */
+	size_t count;
 	char last_id[ID_SIZE];
 	bool more;
 };
@@ -17,5 +17,6 @@ int pager_init(struct pager *pager, struct request *request, const char *collect
 	       const char *owner, struct error *err);
 void pager_clear(struct pager *pager);
 
-bool pager_add(struct pager *pager, const char *id, json_t *item); /* takes it; false once full */
+/* Takes the item, and returns false once the page is full. It shares the thread. */
+bool pager_add(struct pager *pager, const char *id, json_t *item);
 int pager_reply(struct pager *pager, struct request *request);
