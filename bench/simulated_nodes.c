@@ -196,6 +196,7 @@ static int start_all(struct simulation *all, struct error *err)
 		*db = postgres_open(all->database, err);
 		if (!*db)
 			return -1;
+		(*db)->sealing_key = all->key.bytes;
 	}
 	struct blobs *blobs = s3_open(all->bucket, err);
 	if (!blobs || joining_ask(all->dbs[0], all->join_token, &all->key, err) < 0)

@@ -41,6 +41,8 @@ void job_note_refusals(struct job *job)
 {
 	scoped(strings) hosts = { 0 };
 	struct error err;
+	if (job->sandbox_ids.count)
+		audit_catch_up(job->bench.control);
 	for (size_t i = job->sandbox_ids.count; i-- > 0;)
 		if (collect(job, job->sandbox_ids.items[i], &hosts, &err) < 0)
 			job_say(job, "its refusals could not be read: %s", err.text);

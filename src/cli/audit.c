@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/duration.h"
 #include "base/fiber.h"
 #include "base/file.h"
 #include "cli/commands.h"
@@ -13,6 +14,14 @@
 
 #define REFUSALS_SHOWN 5
 #define PAGE_MAX 1000
+#define SHOWN_BEFORE_FOLLOWING 100
+#define ALL UINT64_MAX
+
+static json_t *records_of(const json_t *page)
+{
+	json_t *records = json_object_get(page, "data");
+	return records ? json_incref(records) : json_array();
+}
 
 static json_t *fetch(struct client *client, const char *route, bool wait, struct error *err)
 {
@@ -20,8 +29,7 @@ static json_t *fetch(struct client *client, const char *route, bool wait, struct
 	if (client_call(client, &(struct client_request){ "GET", route, .wait = wait }, &page,
 			err) < 0)
 		return NULL;
-	json_t *records = json_object_get(page, "data");
-	return records ? json_incref(records) : json_array();
+	return records_of(page);
 }
 
 void audit_print_refusals(struct client *client, const char *sandbox_id)
@@ -49,6 +57,19 @@ static const char *text_or(const json_t *record, const char *key, const char *ot
 	return text ? text : otherwise;
 }
 
+static void describe_dropped(const json_t *record, struct buffer *line)
+{
+	const json_t *dropped = json_object_get(record, "dropped");
+	size_t count = json_array_size(dropped);
+	if (count && json_get_int(record, "count") > 1)
+		buffer_printf(line, " until %s", text_or(record, "last_time", "?"));
+	for (size_t i = 0; i < count; i++)
+		buffer_printf(line, "%s%s", i ? ", " : "  [not kept: ",
+			      json_string_value(json_array_get(dropped, i)) ?: "?");
+	if (count)
+		buffer_add_text(line, "]");
+}
+
 static void print_record(const json_t *record, bool json)
 {
 	scoped(buffer) line = { 0 };
@@ -71,43 +92,84 @@ static void print_record(const json_t *record, bool json)
 		buffer_printf(&line, "  $%s", json_get_text(record, "secret_name"));
 	if (json_get_int(record, "count") > 1)
 		buffer_printf(&line, "  x%" PRId64, json_get_int(record, "count"));
+	describe_dropped(record, &line);
 	buffer_printf(&line, "  (%s)", text_or(record, "reason", text_or(record, "rule", "-")));
 	print_line(buffer_text(&line));
 }
 
-static int print_latest(struct client *client, const char *route, uint64_t count, bool json,
-			struct id *last, struct error *err)
+/* The records that a route selects, on their way to the output. */
+struct listing {
+	struct client *client;
+	const char *route; /* which ends with `?` or `&` */
+	bool json;
+	struct id last; /* the newest that has been dealt with */
+};
+
+/* `cursor` is "" for the first page. It becomes the next page's, and "" after the last. */
+static json_t *fetch_page(const struct listing *listing, const char *order, uint64_t limit,
+			  struct buffer *cursor, struct error *err)
 {
-	json_auto_t *all = json_array();
-	for (const char *before = ""; json_array_size(all) < greater(count, 1);) {
-		auto_free char *target = xformat("%sorder=desc&limit=%" PRIu64 "&after=%s", route,
-						 lesser(greater(count, 1), PAGE_MAX), before);
-		json_auto_t *page = fetch(client, target, false, err);
-		if (!page)
-			return -1;
-		if (!json_array_size(page))
-			break;
-		json_array_extend(all, page);
-		before = text_or(json_array_get(all, json_array_size(all) - 1), "id", "");
+	auto_free char *target = xformat("%sorder=%s&limit=%" PRIu64 "&cursor=%s", listing->route,
+					 order, limit, buffer_text(cursor));
+	json_auto_t *page = NULL;
+	if (client_call(listing->client, &(struct client_request){ "GET", target }, &page, err) < 0)
+		return NULL;
+	buffer_clear(cursor);
+	url_encode(text_or(page, "next_cursor", ""), cursor);
+	return records_of(page);
+}
+
+static void print_page(struct listing *listing, const json_t *records)
+{
+	for (size_t i = 0; i < json_array_size(records); i++) {
+		print_record(json_array_get(records, i), listing->json);
+		text_copy(listing->last.text, text_or(json_array_get(records, i), "id", ""));
 	}
-	text_copy(last->text, text_or(json_array_get(all, 0), "id", ""));
-	for (size_t i = lesser(json_array_size(all), count); i-- > 0;)
-		print_record(json_array_get(all, i), json);
+}
+
+static int print_all(struct listing *listing, struct error *err)
+{
+	scoped(buffer) cursor = { 0 };
+	do {
+		json_auto_t *records = fetch_page(listing, "asc", PAGE_MAX, &cursor, err);
+		if (!records)
+			return -1;
+		print_page(listing, records);
+	} while (cursor.len && fflush(stdout) == 0);
 	return 0;
 }
 
-static int follow(struct client *client, const char *route, bool json, struct id last,
-		  struct error *err)
+static int print_latest(struct listing *listing, uint64_t count, struct error *err)
+{
+	json_auto_t *newest_first = json_array();
+	scoped(buffer) cursor = { 0 };
+	do { /* with a count of 0 too, a follower needs the newest record's id */
+		uint64_t missing = greater(count, 1) - json_array_size(newest_first);
+		json_auto_t *records =
+			fetch_page(listing, "desc", lesser(missing, PAGE_MAX), &cursor, err);
+		if (!records)
+			return -1;
+		json_array_extend(newest_first, records);
+	} while (cursor.len && json_array_size(newest_first) < count);
+
+	if (cursor.len && count)
+		fprintf(stderr,
+			"airlock: earlier records are left out; --tail or --since shows more\n");
+	text_copy(listing->last.text, text_or(json_array_get(newest_first, 0), "id", ""));
+	for (size_t i = lesser(json_array_size(newest_first), count); i-- > 0;)
+		print_record(json_array_get(newest_first, i), listing->json);
+	return 0;
+}
+
+static int follow(struct listing *listing, struct error *err)
 {
 	while (fflush(stdout) == 0) {
-		auto_free char *target = xformat("%slimit=%d&after=%s", route, PAGE_MAX, last.text);
-		json_auto_t *page = fetch(client, target, true, err);
-		if (!page && !(client_may_retry(err) && fiber_sleep(SECONDS(1))))
+		auto_free char *target = xformat("%slimit=%d&after=%s", listing->route, PAGE_MAX,
+						 listing->last.text);
+		json_auto_t *records = fetch(listing->client, target, true, err);
+		if (!records && !(client_may_retry(err) && fiber_sleep(SECONDS(1))))
 			return -1;
-		for (size_t i = 0; i < json_array_size(page); i++) {
-			print_record(json_array_get(page, i), json);
-			text_copy(last.text, text_or(json_array_get(page, i), "id", ""));
-		}
+		print_page(listing, records);
 	}
 	return 0;
 }
@@ -121,14 +183,55 @@ static void add_parameter(struct buffer *route, const char *name, const char *va
 	buffer_add_text(route, "&");
 }
 
+static int add_since(struct buffer *route, const char *since, struct error *err)
+{
+	int64_t ago, when;
+	if (duration_parse(since, &ago))
+		when = greater(wall_ms() - ago, 0);
+	else if (!timestamp_parse(since, &when))
+		return error_set(err, ERR_INVALID,
+				 "--since takes a duration, such as 10m, 2h or 1d, or a time, such "
+				 "as 2026-01-31T12:00:00Z");
+	add_parameter(route, "since", timestamp_of(when).text);
+	return 0;
+}
+
+/* A name means the sandbox that has it. If none does, it means all that had it. */
+static int add_sandbox(struct buffer *route, struct client *client, const char *name,
+		       struct error *err)
+{
+	struct id id;
+	if (find_sandbox(client, name, &id, err) == 0) {
+		add_parameter(route, "sandbox_id", id.text);
+		return 0;
+	}
+	if (err->kind != ERR_NOT_FOUND || !*name)
+		return -1;
+	scoped(buffer) probe = { 0 };
+	buffer_add_text(&probe, "/v1/audit?");
+	add_parameter(&probe, "sandbox", name);
+	buffer_add_text(&probe, "order=desc&limit=1");
+	json_auto_t *records = fetch(client, buffer_text(&probe), false, err);
+	if (!records)
+		return -1;
+	if (!json_array_size(records))
+		return error_set(err, ERR_NOT_FOUND,
+				 "no such sandbox, and no records of a deleted one: %s", name);
+	add_parameter(route, "sandbox", name);
+	return 0;
+}
+
 int audit_main(char **argv)
 {
-	const char *host = NULL, *secret = NULL, *kind = NULL;
+	const char *host = NULL, *secret = NULL, *kind = NULL, *since = NULL;
 	bool json = false, denied = false, following = false;
-	uint64_t count = 100;
+	uint64_t count = ALL;
 	const struct flag own[] = {
 		{ "follow", 'f', NULL, "Go on with new records", .on = &following },
-		{ "tail", 'n', "N", "How many of the latest (default: 100)", .number = &count },
+		{ "tail", 'n', "N", "Only the latest N (default: all, or 100 with --follow)",
+		  .number = &count },
+		{ "since", 0, "TIME", "Only from then on: 10m, 2h, 1d, or an RFC 3339 time",
+		  .text = &since },
 		{ "denied", 0, NULL, "Only refusals", .on = &denied },
 		{ "host", 0, "HOST", "Only this host", .text = &host },
 		{ "secret", 0, "NAME", "Only uses of this secret", .text = &secret },
@@ -139,26 +242,31 @@ int audit_main(char **argv)
 	const struct usage usage = {
 		.synopsis = "audit [FLAG...] [SANDBOX]",
 		.about = "Shows what sandboxes were allowed and denied, and which secrets they "
-			 "used.",
+			 "used.\nSANDBOX may have been deleted.",
 		.tables = { own },
 		.max_operands = 1,
 	};
 	flags_parse(&usage, argv);
 
+	if (following && count == ALL && !since)
+		count = SHOWN_BEFORE_FOLLOWING;
+
 	struct error err;
-	struct id sandbox, last;
-	owned(client) client = connect_to_server(&err);
-	if (!client || (argv[0] && find_sandbox(client, argv[0], &sandbox, &err) < 0))
-		return fail(&err, 1);
 	scoped(buffer) route = { 0 };
 	buffer_add_text(&route, "/v1/audit?");
-	add_parameter(&route, "sandbox_id", argv[0] ? sandbox.text : NULL);
 	add_parameter(&route, "decision", denied ? "deny" : NULL);
 	add_parameter(&route, "host", host);
 	add_parameter(&route, "secret", secret);
 	add_parameter(&route, "kind", kind);
-	if (print_latest(client, buffer_text(&route), count, json, &last, &err) < 0 ||
-	    (following && follow(client, buffer_text(&route), json, last, &err) < 0))
+	if (since && add_since(&route, since, &err) < 0)
 		return fail(&err, 1);
-	return 0;
+	owned(client) client = connect_to_server(&err);
+	if (!client || (argv[0] && add_sandbox(&route, client, argv[0], &err) < 0))
+		return fail(&err, 1);
+
+	struct listing listing = { client, buffer_text(&route), json };
+	int result = count == ALL ? print_all(&listing, &err) : print_latest(&listing, count, &err);
+	if (result == 0 && following)
+		result = follow(&listing, &err);
+	return result < 0 ? fail(&err, 1) : 0;
 }

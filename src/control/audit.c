@@ -1,23 +1,33 @@
 #include "control/audit.h"
 
 #include <uthash.h>
+#include <utlist.h>
 
 #include "base/fiber.h"
 #include "base/log.h"
 #include "control/membership.h"
 #include "control/private.h"
+#include "store/audit_detail.h"
 
 #define WRITTEN_EVERY 250
 #define TRIMMED_EVERY SECONDS(5)
-/* With this many different events of a sandbox's waiting, further ones lose detail. */
-#define PATHS_KEPT_UNTIL 256
-#define HOSTS_KEPT_UNTIL 512
-#define SECRETS_KEPT_UNTIL 8192 /* more than a policy can name */
+#define RECORDS_PER_SHARE 10000
+#define RECORDS_IN_ALL 1000000
+#define SUMMARIES_PER_SHARE 4000
+/* No summary is removed early, so with this many in all, each sandbox gets fewer new ones. */
+#define CROWDED_AT_SUMMARIES 1000000
+#define SUMMARIES_PER_SHARE_IF_CROWDED 64
 
-static const struct audit_limits limits = { .per_share = 10000, .in_all = 1000000 };
+/* With this many different events of a sandbox's waiting, further ones go to the next level. */
+static const size_t room_at[] = {
+	[LEVEL_WHOLE] = 256,         [LEVEL_ENDPOINT] = 1024,
+	[LEVEL_HOST] = 2048,         [LEVEL_RULE] = 8192, /* more than a policy can name */
+	[LEVEL_DECISION] = SIZE_MAX,
+};
 
 struct entry {
 	struct audit_record record;
+	struct entry *prev, *next;
 	UT_hash_handle hh;
 	char key[];
 };
@@ -25,16 +35,17 @@ struct entry {
 /* What is waiting to be written for one sandbox. */
 struct ledger {
 	char sandbox_id[ID_SIZE];
-	struct entry *entries;
-	size_t refusals;
+	struct entry *by_key, *in_order;
+	size_t allowed, denied; /* apart, so that a flood of one costs the other no detail */
 	UT_hash_handle hh;
 };
 
 struct audit_log {
 	struct control *control;
 	struct db *db;
+	struct audit_limits limits;
 	struct ledger *ledgers;
-	struct ledger *unwritten; /* those that a write has taken, until it is committed */
+	struct entry *unwritten; /* those that a write has taken, until it has committed them */
 	struct gate writing;
 	bool failing;
 	int64_t next_trim;
@@ -55,133 +66,134 @@ static struct ledger *ledger_of(struct audit_log *log, const char *sandbox_id)
 	return ledger;
 }
 
-static struct entry *find_entry(const struct ledger *ledger, const struct egress_event *event,
-				struct buffer *key)
+static void fill_record(struct audit_record *record, const struct audit_subject *who,
+			const struct egress_event *event)
 {
-	const char *const parts[] = { event->kind,      event->host,       event->method,
-				      event->path,      event->rule,       event->reason,
-				      event->secret_id, event->secret_name };
-	buffer_drop(key, key->len);
-	buffer_add_uint(key, 4, (uint64_t)event->port << 1 | event->allowed);
-	FOREACH(part, parts)
-		buffer_add(key, bytes_of(*part, strlen(*part) + 1));
-	struct entry *entry;
-	HASH_FIND(hh, ledger->entries, key->at, key->len, entry);
-	return entry;
-}
-
-/* Refusals are counted apart, so that a flood of them cannot blur what was allowed. */
-static struct egress_event blur(const struct ledger *ledger, struct egress_event event)
-{
-	size_t waiting =
-		event.allowed ? HASH_COUNT(ledger->entries) - ledger->refusals : ledger->refusals;
-	if (waiting >= PATHS_KEPT_UNTIL)
-		event.method = event.path = event.reason = "";
-	if (waiting >= SECRETS_KEPT_UNTIL)
-		event.secret_id = event.secret_name = "";
-	if (waiting >= HOSTS_KEPT_UNTIL) {
-		event.host = event.rule = "";
-		event.port = 0;
-	}
-	return event;
+	bool uses_secret = text_equal(event->kind, "secret") && event->allowed;
+	*record = (struct audit_record){
+		.who = *who,
+		.share = uses_secret ? AUDIT_SECRETS : AUDIT_TRAFFIC,
+		.port = event->port,
+		.events = (int64_t)event->count,
+		.created_at = wall_ms(),
+	};
+	text_copy(record->kind, event->kind);
+	text_copy(record->decision, event->allowed ? "allow" : "deny");
+	text_copy(record->host, event->host);
+	text_copy(record->method, event->method);
+	text_copy(record->path, event->path);
+	text_copy(record->rule, event->rule);
+	text_copy(record->reason, event->reason);
+	text_copy(record->secret_id, event->secret_id);
+	text_copy(record->secret_name, event->secret_name);
+	if (text_equal(event->kind, "lost")) /* the gateway kept only their number */
+		record->dropped = (1 << DETAIL_COUNT) - 1;
 }
 
 void audit_log_add(struct audit_log *log, const struct audit_subject *who,
-		   const struct egress_event *exact)
+		   const struct egress_event *event)
 {
 	struct ledger *ledger = ledger_of(log, who->sandbox_id);
+	size_t *waiting = event->allowed ? &ledger->allowed : &ledger->denied;
+	struct audit_record record;
+	fill_record(&record, who, event);
+
 	scoped(buffer) key = { 0 };
-	struct egress_event event = *exact;
-	struct entry *entry = find_entry(ledger, &event, &key);
-	if (!entry) {
-		event = blur(ledger, event);
-		entry = find_entry(ledger, &event, &key);
-	}
-	if (entry) {
-		entry->record.events += (int64_t)event.count;
-		return;
-	}
-
-	entry = xzalloc(sizeof(*entry) + key.len);
-	struct audit_record *record = &entry->record;
-	*record = (struct audit_record){
-		.who = *who,
-		.of_secret = text_equal(event.kind, "secret") && event.allowed,
-		.port = event.port,
-		.events = (int64_t)event.count,
-		.created_at = wall_ms(),
-	};
-	text_copy(record->kind, event.kind);
-	text_copy(record->decision, event.allowed ? "allow" : "deny");
-	text_copy(record->host, event.host);
-	text_copy(record->method, event.method);
-	text_copy(record->path, event.path);
-	text_copy(record->rule, event.rule);
-	text_copy(record->reason, event.reason);
-	text_copy(record->secret_id, event.secret_id);
-	text_copy(record->secret_name, event.secret_name);
-	memcpy(entry->key, key.at, key.len);
-	HASH_ADD_KEYPTR(hh, ledger->entries, entry->key, key.len, entry);
-	ledger->refusals += !event.allowed;
-}
-
-/* Ids are given here, inside the transaction, so that a follower never passes one that is yet to
- * come. */
-static int write_ledger(struct db *db, const struct ledger *ledger, struct error *err)
-{
-	size_t count = 0;
-	auto_free const struct audit_record **records =
-		xzalloc(HASH_COUNT(ledger->entries) * sizeof(struct audit_record *));
-	for (struct entry *entry = ledger->entries; entry; entry = entry->hh.next) {
-		text_copy(entry->record.id, id_new("aud_").text);
-		records[count++] = &entry->record;
-	}
-	return audit_append(db, records, count, &limits, err);
-}
-
-static void forget_ledgers(struct audit_log *log)
-{
-	struct ledger *ledger = log->unwritten;
-	HASH_CLEAR(hh, log->unwritten);
-	while (ledger) {
-		auto_free struct ledger *done = ledger;
-		struct entry *entry = done->entries;
-		ledger = done->hh.next;
-		HASH_CLEAR(hh, done->entries);
-		while (entry) {
-			auto_free struct entry *written = entry;
-			entry = written->hh.next;
+	struct entry *entry;
+	for (enum audit_level level = LEVEL_WHOLE; level <= LEVEL_DECISION; level++) {
+		audit_reduce(&record, level);
+		audit_key(&record, &key);
+		HASH_FIND(hh, ledger->by_key, key.at, key.len, entry);
+		if (entry) {
+			audit_merge(&entry->record, &record);
+			return;
 		}
+		if (*waiting < room_at[level])
+			break;
 	}
+	entry = xzalloc(sizeof(*entry) + key.len);
+	entry->record = record;
+	memcpy(entry->key, key.at, key.len);
+	HASH_ADD_KEYPTR(hh, ledger->by_key, entry->key, key.len, entry);
+	DL_APPEND(ledger->in_order, entry);
+	++*waiting;
+}
+
+static void take_ledgers(struct audit_log *log)
+{
+	struct ledger *ledger = log->ledgers;
+	HASH_CLEAR(hh, log->ledgers);
+	while (ledger) {
+		auto_free struct ledger *taken = ledger;
+		ledger = taken->hh.next;
+		HASH_CLEAR(hh, taken->by_key);
+		DL_CONCAT(log->unwritten, taken->in_order);
+	}
+}
+
+/* Writes some entries of one sandbox, and moves `next` past them. Ids are given here, inside the
+ * transaction, so that a follower never passes one that is yet to come. */
+static int write_batch(struct audit_log *log, struct entry **next, struct error *err)
+{
+	const struct audit_record *records[AUDIT_BATCH_MAX];
+	const char *sandbox_id = (*next)->record.who.sandbox_id;
+	size_t count = 0;
+	for (; *next && count < COUNT(records); *next = (*next)->next) {
+		struct audit_record *record = &(*next)->record;
+		if (!text_equal(record->who.sandbox_id, sandbox_id))
+			break;
+		text_copy(record->id, id_new("aud_").text);
+		records[count++] = record;
+	}
+	return audit_append(log->db, records, count, &log->limits, err);
+}
+
+/* Writes as many as fit into one short transaction. */
+static int write_some(struct audit_log *log, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	struct id newest;
+	if (transaction_begin(&transaction, log->db, LAZY, err) < 0 ||
+	    audit_newest_id(log->db, &newest, err) < 0)
+		return -1;
+	id_catch_up(newest.text); /* another node's clock may be ahead */
+	struct entry *next = log->unwritten;
+	do {
+		if (write_batch(log, &next, err) < 0)
+			return -1;
+	} while (next && !transaction_is_long(&transaction));
+	if (transaction_commit(&transaction, err) < 0)
+		return -1;
+	while (log->unwritten != next) {
+		auto_free struct entry *written = log->unwritten;
+		DL_DELETE(log->unwritten, written);
+	}
+	return 0;
 }
 
 static int write_ledgers(struct audit_log *log, struct error *err)
 {
 	HOLD_GATE(&log->writing);
 	if (!log->unwritten)
-		log->unwritten = take(log->ledgers);
+		take_ledgers(log);
 	if (!log->unwritten)
 		return 0;
-	scoped(transaction) transaction = { 0 };
-	scoped(strings) newest = { 0 };
-	if (transaction_begin(&transaction, log->db, LAZY, err) < 0 ||
-	    audit_newest_id(log->db, &newest, err) < 0)
-		return -1;
-	if (newest.count) /* another node's clock may be ahead */
-		id_catch_up(newest.items[0]);
-	for (const struct ledger *ledger = log->unwritten; ledger; ledger = ledger->hh.next)
-		if (write_ledger(log->db, ledger, err) < 0)
+	while (log->unwritten)
+		if (write_some(log, err) < 0)
 			return -1;
-	if (now_ms() >= log->next_trim) {
-		log->next_trim = deadline_in(TRIMMED_EVERY);
-		if (audit_trim(log->db, &limits, err) < 0)
-			return -1;
-	}
-	if (transaction_commit(&transaction, err) < 0)
-		return -1;
-	forget_ledgers(log);
 	members_tell(log->control, API_SERVERS, NOTICE_AUDITED, "");
 	return 0;
+}
+
+static int trim(struct audit_log *log, struct error *err)
+{
+	int64_t summaries;
+	log->next_trim = deadline_in(TRIMMED_EVERY);
+	if (audit_count_summaries(log->db, &summaries, err) < 0)
+		return -1;
+	log->limits.summaries = summaries < CROWDED_AT_SUMMARIES ? SUMMARIES_PER_SHARE
+								 : SUMMARIES_PER_SHARE_IF_CROWDED;
+	return audit_trim(log->db, &log->limits, err);
 }
 
 void audit_log_flush(struct audit_log *log)
@@ -215,33 +227,52 @@ static void write_forever(void *arg)
 			waitq_wait(&log->has_entries, NEVER);
 		fiber_sleep(WRITTEN_EVERY);
 		audit_log_flush(log);
+		struct error err;
+		if (!log->failing && now_ms() >= log->next_trim && trim(log, &err) < 0)
+			log_warning("trim the audit log: %s", err.text);
 	}
 }
 
 struct audit_log *audit_log_open(struct control *control, struct error *err)
 {
 	static struct audit_log log;
-	log = (struct audit_log){ control, control->db };
+	log = (struct audit_log){ control,
+				  control->db,
+				  { RECORDS_PER_SHARE, RECORDS_IN_ALL, SUMMARIES_PER_SHARE } };
 	return fiber_spawn(write_forever, &log, err) < 0 ? NULL : &log;
+}
+
+void audit_catch_up(struct control *control)
+{
+	if (fiber_sleep(EVENT_DELAY_MS + (control->cluster ? 2 * WRITTEN_EVERY : 0)))
+		audit_log_flush(control->audit);
+}
+
+static bool await_write(struct audit_log *log, uint64_t writes_seen, int64_t deadline)
+{
+	if (now_ms() >= deadline)
+		return false;
+	return log->writes != writes_seen || waitq_wait(&log->written, deadline);
 }
 
 int audit_query(struct control *control, const struct caller *caller,
 		const struct audit_filter *filter, const struct page *page, int64_t deadline,
 		struct records *records, struct error *err)
 {
-	/* One who follows the log is woken by the next write, and need not bring it forward. */
-	if (deadline <= now_ms() &&
-	    fiber_sleep(EVENT_DELAY_MS + (control->cluster ? 2 * WRITTEN_EVERY : 0)))
-		audit_log_flush(control->audit);
-	uint64_t writes;
-	do {
-		writes = control->audit->writes;
+	/* After its first search, a follower reads only what has been written since. */
+	struct id searched = { "" };
+	struct audit_filter rest = *filter;
+	rest.newer_than = searched.text;
+	for (;;) {
+		uint64_t writes = control->audit->writes;
+		struct id newest;
 		records_clear(records);
-		if (audit_list(control->db, caller->org_id, &caller->scope, filter, page, records,
+		if (audit_newest_id(control->db, &newest, err) < 0 ||
+		    audit_list(control->db, caller->org_id, &caller->scope, &rest, page, records,
 			       err) < 0)
 			return -1;
-	} while (!records->count && now_ms() < deadline &&
-		 (writes != control->audit->writes ||
-		  waitq_wait(&control->audit->written, deadline)));
-	return 0;
+		if (records->count || !await_write(control->audit, writes, deadline))
+			return 0;
+		searched = newest;
+	}
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/control.h"
-#include "store/audit.h"
+#include "store/audit_shares.h"
 
 struct audit_log;
 
@@ -14,6 +14,9 @@ bool audit_log_is_failing(const struct audit_log *log);
 /* It never waits. */
 void audit_log_add(struct audit_log *log, const struct audit_subject *who,
 		   const struct egress_event *event);
+
+/* Waits until what has happened so far can be found. */
+void audit_catch_up(struct control *control);
 
 /* If nothing matches, it waits until the deadline for something that does. */
 int audit_query(struct control *control, const struct caller *caller,

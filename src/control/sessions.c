@@ -69,7 +69,7 @@ static int commit_with_token(struct db *db, struct transaction *transaction,
 	return session_put(db, session, err) < 0 ? -1 : transaction_commit(transaction, err);
 }
 
-/* A port that was public stays so. */
+/* A port that was public stays so. The interpreter's is that only if it was opened by number. */
 static int open_port(struct db *db, const struct session *session, struct error *err)
 {
 	struct exposure exposure;
@@ -77,6 +77,8 @@ static int open_port(struct db *db, const struct session *session, struct error 
 		return -1;
 	exposure.protocol = session->protocol == PROTOCOL_TCP ? PROTOCOL_TCP : PROTOCOL_HTTP;
 	exposure.is_closed = false;
+	if (session->port == INTERPRETER_PORT && !exposure.created_at)
+		exposure.is_public = false;
 	return exposure_record(db, &exposure, err);
 }
 
@@ -120,10 +122,13 @@ static int prune_sessions(struct control *control, const struct sandbox *sandbox
 					  &known, err) < 0 ||
 	    transaction_begin(&transaction, control->db, LAZY, err) < 0)
 		return -1;
-	for (size_t i = 0; i < old.count; i++)
+	for (size_t i = 0; i < old.count; i++) {
+		if (transaction_share(&transaction, err) < 0)
+			return -1;
 		if (!remembered(&known, old.items[i]) &&
 		    session_remove(control->db, sandbox->id, old.items[i], err) < 0)
 			return -1;
+	}
 	return transaction_commit(&transaction, err);
 }
 

@@ -7,6 +7,8 @@
 #include "control/sessions.h"
 #include "store/tickets.h"
 
+#define HOLDERS_PER_STEP 128
+
 /* It looks like a session's token, so that ingress keeps it from guests too. */
 struct ticket ticket_of(const struct control *control, enum ticket_kind kind,
 			const char *sandbox_id, const char *key_id)
@@ -36,22 +38,67 @@ int tickets_issue(struct control *control, const struct caller *caller, const ch
 	return transaction_commit(&transaction, err);
 }
 
+struct search {
+	const struct control *control;
+	bool (*fits)(void *context, const struct ticket *);
+	void *context;
+	struct ticket_holder last;
+	struct records holders; /* of the current step */
+	struct ticket ticket;
+	bool is_found;
+};
+
+static void search_clear(struct search *search)
+{
+	records_clear(&search->holders);
+}
+
+static int try_holders(void *context, struct error *err)
+{
+	struct search *search = context;
+	const struct ticket_holder *holders = search->holders.items;
+	for (size_t i = 0; i < search->holders.count && !search->is_found; i++) {
+		search->last = holders[i];
+		search->ticket = ticket_of(search->control, TICKET_TO_EVERYTHING,
+					   holders[i].sandbox_id, holders[i].key_id);
+		search->is_found = search->fits(search->context, &search->ticket);
+	}
+	return 0;
+}
+
+static int take_step(struct search *search, const char *sandbox_id, struct error *err)
+{
+	records_clear(&search->holders);
+	if (ticket_holder_list(search->control->db, sandbox_id, &search->last, HOLDERS_PER_STEP,
+			       &search->holders, err) < 0)
+		return -1;
+	return fiber_offload(try_holders, search, err);
+}
+
+/* Anybody may ask for a search of all sandboxes. So those take turns, step by step: together they
+ * cost one worker, and a long one delays a short one by little. */
+static int take_step_in_turn(struct search *search, struct error *err)
+{
+	static struct gate turn;
+	HOLD_GATE(&turn);
+	return take_step(search, "", err);
+}
+
 int tickets_search(struct control *control, const char *sandbox_id,
 		   bool (*fits)(void *context, const struct ticket *), void *context,
 		   struct ticket *found, struct error *err)
 {
-	scoped(records) holders = { 0 };
-	if (ticket_holder_list(control->db, sandbox_id, &holders, err) < 0)
-		return -1;
-	for (size_t i = 0; i < holders.count; i++) {
-		const struct ticket_holder *holder = (struct ticket_holder *)holders.items + i;
-		*found = ticket_of(control, TICKET_TO_EVERYTHING, holder->sandbox_id,
-				   holder->key_id);
-		if (fits(context, found))
-			return 0;
-		fiber_share();
-	}
-	return error_set(err, ERR_UNAUTHORIZED, "invalid signature");
+	scoped(search) search = { control, fits, context, BEFORE_FIRST_HOLDER };
+	do {
+		int result = *sandbox_id ? take_step(&search, sandbox_id, err)
+					 : take_step_in_turn(&search, err);
+		if (result < 0 || fiber_carry_on(err) < 0)
+			return -1;
+	} while (!search.is_found && search.holders.count == HOLDERS_PER_STEP);
+	if (!search.is_found)
+		return error_set(err, ERR_UNAUTHORIZED, "invalid signature");
+	*found = search.ticket;
+	return 0;
 }
 
 int tickets_authenticate(struct control *control, enum ticket_kind kind, const char *text,

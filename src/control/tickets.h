@@ -17,7 +17,8 @@ struct ticket ticket_of(const struct control *control, enum ticket_kind kind,
 int tickets_issue(struct control *control, const struct caller *caller, const char *sandbox_id,
 		  struct error *err);
 
-/* Finds a TICKET_TO_EVERYTHING that fits: of one sandbox, or with "" of any. */
+/* Finds a TICKET_TO_EVERYTHING that fits: of one sandbox, or with "" of any. `fits` runs on a
+ * worker thread. An interrupt ends the search. */
 int tickets_search(struct control *control, const char *sandbox_id,
 		   bool (*fits)(void *context, const struct ticket *), void *context,
 		   struct ticket *found, struct error *err);

@@ -84,8 +84,7 @@ int build_list(struct db *db, const char *org_id, const struct scope *scope, boo
 
 int build_purge(struct db *db, int64_t completed_before, struct error *err)
 {
-	return db_execute(db, "DELETE FROM builds WHERE completed_at BETWEEN 1 AND $1",
-			  PARAMS(INT(completed_before)), err);
+	return db_purge(db, "builds", "completed_at BETWEEN 1 AND $1", INT(completed_before), err);
 }
 
 int build_fail_unfinished(struct db *db, const char *node_id, const char *why, struct error *err)

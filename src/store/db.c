@@ -1,6 +1,10 @@
 #include "store/db.h"
 
+#include "base/alloc.h"
 #include "base/fiber.h"
+
+#define TRANSACTION_TURN_US 2000
+#define PURGED_PER_SEARCH 1000
 
 int db_take_time(struct db *db, struct error *err)
 {
@@ -62,7 +66,7 @@ int transaction_begin_about(struct transaction *transaction, struct db *db,
 {
 	if (db->ops->begin(db, durability, subject, err) < 0)
 		return -1;
-	transaction->open = db;
+	*transaction = (struct transaction){ db, now_us() };
 	return 0;
 }
 
@@ -77,4 +81,51 @@ void transaction_clear(struct transaction *transaction)
 	struct db *db = take(transaction->open);
 	if (db)
 		db->ops->rollback(db);
+}
+
+bool transaction_is_long(const struct transaction *transaction)
+{
+	return now_us() - transaction->began_us >= TRANSACTION_TURN_US;
+}
+
+int transaction_share(struct transaction *transaction, struct error *err)
+{
+	struct db *db = transaction->open;
+	if (!transaction_is_long(transaction))
+		return 0;
+	if (transaction_commit(transaction, err) < 0)
+		return -1;
+	return transaction_begin(transaction, db, LAZY, err);
+}
+
+static int execute_for_each(struct db *db, const char *sql, struct value parameter,
+			    const struct strings *ids, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, LAZY, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids->count; i++)
+		if (transaction_share(&transaction, err) < 0 ||
+		    db_execute(db, sql, PARAMS(parameter, TEXT(ids->items[i])), err) < 0)
+			return -1;
+	return transaction_commit(&transaction, err);
+}
+
+/* The search keeps no writer waiting. A row may change after it, so the delete checks again. */
+int db_purge(struct db *db, const char *table, const char *condition, struct value parameter,
+	     struct error *err)
+{
+	auto_free char *search =
+		xformat("SELECT id FROM %s WHERE %s LIMIT %d", table, condition, PURGED_PER_SEARCH);
+	auto_free char *removal =
+		xformat("DELETE FROM %s WHERE id = $2 AND (%s)", table, condition);
+	for (;;) {
+		scoped(strings) ids = { 0 };
+		if (db_texts(db, search, PARAMS(parameter), &ids, err) < 0)
+			return -1;
+		if (ids.count && execute_for_each(db, removal, parameter, &ids, err) < 0)
+			return -1;
+		if (ids.count < PURGED_PER_SEARCH)
+			return 0;
+	}
 }

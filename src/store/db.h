@@ -73,6 +73,7 @@ json_t *db_json(struct db *db, const char *sql, const struct value *params,
 /* Rolls back when it leaves its scope uncommitted. Nothing slow belongs inside one. */
 struct transaction {
 	struct db *open;
+	int64_t began_us;
 };
 int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
 		      struct error *err);
@@ -81,3 +82,13 @@ int transaction_begin_about(struct transaction *transaction, struct db *db,
 			    enum durability durability, const char *subject, struct error *err);
 int transaction_commit(struct transaction *transaction, struct error *err);
 void transaction_clear(struct transaction *transaction);
+
+/* For long work in small steps, in a LAZY transaction without a subject. If that has kept others
+ * waiting for long enough, this commits it and begins the next. */
+int transaction_share(struct transaction *transaction, struct error *err);
+bool transaction_is_long(const struct transaction *transaction);
+
+/* Deletes the rows that meet a condition on $1, from a table with an `id`. It takes many short
+ * transactions of its own, so the caller must have none open. */
+int db_purge(struct db *db, const char *table, const char *condition, struct value parameter,
+	     struct error *err);

@@ -260,6 +260,9 @@ static const char *const *const migrations[] = {
 	"  WHERE state = 'failed' AND error = 'the build was cancelled'",
 	"CREATE INDEX builds_by_org ON builds (org_id, id)",
 
+	"ALTER TABLE audit RENAME COLUMN of_secret TO share",
+	"ALTER TABLE audit_shares RENAME COLUMN of_secret TO share",
+	"CREATE INDEX audit_by_sandbox ON audit (sandbox_id, id)",
 	"ALTER TABLE audit ADD sandbox_name TEXT",
 	"ALTER TABLE audit ADD last_at BIGINT NOT NULL DEFAULT 0",
 	"ALTER TABLE audit ADD dropped BIGINT NOT NULL DEFAULT 0",

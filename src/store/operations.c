@@ -132,12 +132,12 @@ int operation_next_place(struct db *db, const char *sandbox_id, int64_t *place, 
 int operation_purge(struct db *db, int64_t completed_before, struct error *err)
 {
 	/* A sandbox keeps its last one, from which the places of later ones count. */
-	return db_execute(db,
-			  "DELETE FROM operations WHERE completed_at BETWEEN 1 AND $1 AND "
-			  "(NOT EXISTS (SELECT 1 FROM sandboxes WHERE id = operations.sandbox_id) "
-			  "OR place < (SELECT max(place) FROM operations AS own "
-			  "WHERE own.sandbox_id = operations.sandbox_id))",
-			  PARAMS(INT(completed_before)), err);
+	return db_purge(db, "operations",
+			"completed_at BETWEEN 1 AND $1 AND "
+			"(NOT EXISTS (SELECT 1 FROM sandboxes WHERE id = operations.sandbox_id) "
+			"OR place < (SELECT max(place) FROM operations AS own "
+			"WHERE own.sandbox_id = operations.sandbox_id))",
+			INT(completed_before), err);
 }
 
 int replay_put(struct db *db, const struct replay *replay, struct error *err)
@@ -152,6 +152,5 @@ int replay_find(struct db *db, const char *id, struct replay *replay, struct err
 
 int replay_purge(struct db *db, int64_t created_before, struct error *err)
 {
-	return db_execute(db, "DELETE FROM replays WHERE created_at < $1",
-			  PARAMS(INT(created_before)), err);
+	return db_purge(db, "replays", "created_at < $1", INT(created_before), err);
 }

@@ -1,7 +1,7 @@
 #include "store/retention.h"
 
 #include "base/clock.h"
-#include "store/audit.h"
+#include "store/audit_shares.h"
 #include "store/builds.h"
 #include "store/operations.h"
 #include "store/sessions.h"
@@ -13,13 +13,10 @@
 
 int retention_purge(struct db *db, int64_t now, struct error *err)
 {
-	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
-	    replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
+	if (replay_purge(db, now - REPLAYS_KEPT, err) < 0 ||
 	    session_purge(db, now - SESSIONS_KEPT, err) < 0 ||
 	    operation_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
-	    build_purge(db, now - OPERATIONS_KEPT, err) < 0 ||
-	    audit_purge(db, now - AUDIT_KEPT, err) < 0)
+	    build_purge(db, now - OPERATIONS_KEPT, err) < 0)
 		return -1;
-	return transaction_commit(&transaction, err);
+	return audit_purge(db, now - AUDIT_KEPT, err);
 }

@@ -14,8 +14,6 @@ static const struct column session_columns[] = {
 	{ "sandbox_id", COLUMN_ARRAY, MEMBER(session, sandbox_id) },
 	{ "key_id", COLUMN_ARRAY, MEMBER(session, key_id) },
 	{ "state", COLUMN_ENUM, MEMBER(session, state), session_state_names },
-	{ "argv", COLUMN_JSON, POINTER(session, argv) },
-	{ "env", COLUMN_SEALED_JSON, POINTER(session, env) },
 	{ "cwd", COLUMN_TEXT, POINTER(session, cwd) },
 	{ "user_name", COLUMN_TEXT, POINTER(session, user) },
 	{ "timeout_ms", COLUMN_INT, MEMBER(session, timeout_ms) },
@@ -38,9 +36,15 @@ static const struct column session_columns[] = {
 	{ "attaches", COLUMN_INT, MEMBER(session, attaches) },
 	{ "last_seq", COLUMN_INT, MEMBER(session, last_seq) },
 	{ "revoked_at", COLUMN_INT, MEMBER(session, revoked_at) },
+	/* These are last, to be left out below. */
+	{ "argv", COLUMN_JSON, POINTER(session, argv) },
+	{ "env", COLUMN_SEALED_JSON, POINTER(session, env) },
 };
 static const struct table sessions =
 	TABLE("sessions", "process or session", session, .further_key_columns = 1);
+static const struct table sessions_without_commands = { "sessions", "process or session",
+							sizeof(struct session), session_columns,
+							COUNT(session_columns) - 2 };
 
 void session_clear(struct session *session)
 {
@@ -79,7 +83,7 @@ int session_list(struct db *db, const char *sandbox_id, const char *kind, const 
 		 struct records *found, struct error *err)
 {
 	return table_list(
-		db, &sessions,
+		db, &sessions_without_commands,
 		"WHERE sandbox_id = $1 AND ($2 = '' OR kind = $2) AND id > $3 ORDER BY id LIMIT $4",
 		PARAMS(TEXT(sandbox_id), TEXT(kind), TEXT(page->after), INT(page->limit)), found,
 		err);
@@ -153,6 +157,11 @@ int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t 
 
 int session_purge(struct db *db, int64_t updated_before, struct error *err)
 {
-	return db_execute(db, "DELETE FROM sessions WHERE NOT " MAY_RUN " AND updated_at < $1",
-			  PARAMS(INT(updated_before)), err);
+	return db_purge(db, "sessions", "NOT " MAY_RUN " AND updated_at < $1", INT(updated_before),
+			err);
+}
+
+int session_purge_all(struct db *db, const char *owner_id, struct error *err)
+{
+	return db_purge(db, "sessions", "sandbox_id = $1", TEXT(owner_id), err);
 }

@@ -63,6 +63,7 @@ int session_find_by_token(struct db *db, const char *digest, struct session *ses
 			  struct error *err);
 int session_find_by_pid(struct db *db, const char *sandbox_id, int64_t pid, struct session *session,
 			struct error *err); /* the newest */
+/* Without `argv` and `env`, which may be long. */
 int session_list(struct db *db, const char *sandbox_id, const char *kind, const struct page *page,
 		 struct records *found, struct error *err);
 int session_revoked_at(struct db *db, const char *sandbox_id, const char *id, int64_t *when,
@@ -85,3 +86,6 @@ int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t 
 
 /* Those stay whose process may still run. */
 int session_purge(struct db *db, int64_t updated_before, struct error *err);
+
+/* In short transactions of its own, ahead of the one that removes their sandbox or snapshot. */
+int session_purge_all(struct db *db, const char *owner_id, struct error *err);

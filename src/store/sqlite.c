@@ -1,28 +1,21 @@
-/* The SQLite engine. In WAL mode readers never wait, so reads run on the loop's thread through a
- * connection of their own; only commits, which wait for the disk, go to a worker. */
-#include <sqlite3.h>
-#include <uthash.h>
-
+/* The SQLite engine. In WAL mode readers never wait, so a read starts on the loop's thread, through
+ * a connection of its own. One that turns out to be slow starts over on a worker. A slow write
+ * cannot start over, so it shares the thread as it goes. Commits, which wait for the disk, go to a
+ * worker too. */
 #include "base/alloc.h"
 #include "base/fiber.h"
-#include "base/text.h"
-#include "store/db.h"
+#include "store/sqlite_connection.h"
 
-struct statement {
-	sqlite3_stmt *prepared;
-	UT_hash_handle hh;
-};
-
-struct connection {
-	sqlite3 *handle;
-	struct statement *statements;
-};
+#define SLOW_AFTER_US 1000
+#define CHECKPOINT_AT_PAGES 1000 /* SQLite's default */
+#define LOG_OVERGROWN_AT_PAGES 4000
 
 struct sqlite_db {
 	struct db db;
-	struct connection reader, writer;
-	struct gate writing;
+	struct connection reader, slow_reader, writer;
+	struct gate reading_slowly, writing;
 	struct fiber *in_transaction;
+	_Atomic int log_pages;
 };
 
 static struct sqlite_db *sqlite_of(struct db *db)
@@ -30,88 +23,99 @@ static struct sqlite_db *sqlite_of(struct db *db)
 	return container_of(db, struct sqlite_db, db);
 }
 
-static int failure(const struct connection *connection, struct error *err)
+/* The time counts from the first check, so a short statement is not slow even on a busy host. */
+static int is_slow(void *first_check_us)
 {
-	int code = sqlite3_errcode(connection->handle) & 0xff;
-	enum error_kind kind = code == SQLITE_FULL   ? ERR_CAPACITY
-			       : code == SQLITE_BUSY ? ERR_UNAVAILABLE
-						     : ERR_INTERNAL;
-	return error_set(err, kind, "database: %s", sqlite3_errmsg(connection->handle));
+	int64_t *first = first_check_us;
+	if (!*first)
+		*first = now_us();
+	return now_us() - *first >= SLOW_AFTER_US;
 }
 
-static int execute(const struct connection *connection, const char *sql, struct error *err)
+static int share_if_slow(void *first_check_us)
 {
-	if (sqlite3_exec(connection->handle, sql, NULL, NULL, NULL) == SQLITE_OK)
+	if (is_slow(first_check_us))
+		fiber_share();
+	return 0;
+}
+
+static int run_on_loop(struct connection *connection, struct query *query, int (*check)(void *),
+		       struct error *err)
+{
+	int64_t first_check_us = 0;
+	query->connection = connection;
+	return query_run(query, check, &first_check_us, err);
+}
+
+/* SQLite's own hook, which this replaces, does not tell the log's size. */
+static int after_commit(void *context, sqlite3 *writer, const char *schema, int log_pages)
+{
+	struct sqlite_db *sqlite = context;
+	sqlite->log_pages = log_pages;
+	if (log_pages >= CHECKPOINT_AT_PAGES)
+		sqlite3_wal_checkpoint(writer, schema);
+	return SQLITE_OK;
+}
+
+static int checkpoint_on_worker(void *writer, struct error *err)
+{
+	return connection_execute(writer, "PRAGMA wal_checkpoint(PASSIVE)", err);
+}
+
+/* The log starts over only after a checkpoint during which nobody reads. Slow reads that follow
+ * each other would leave no such moment, and the log would fill the disk. */
+static void let_log_start_over(struct sqlite_db *sqlite)
+{
+	HOLD_GATE(&sqlite->writing);
+	struct error tried_again_later;
+	fiber_offload(checkpoint_on_worker, &sqlite->writer, &tried_again_later);
+	sqlite->log_pages = 0;
+}
+
+static int query_on_worker(void *query, struct error *err)
+{
+	return query_run(query, NULL, NULL, err);
+}
+
+static int read_committed(struct sqlite_db *sqlite, struct query *query, struct error *err)
+{
+	if (run_on_loop(&sqlite->reader, query, is_slow, err) == 0)
 		return 0;
-	return failure(connection, err);
+	if (err->kind != ERR_TIMEOUT)
+		return -1;
+	query_clear(query);
+	HOLD_GATE(&sqlite->reading_slowly);
+	if (sqlite->log_pages >= LOG_OVERGROWN_AT_PAGES)
+		let_log_start_over(sqlite);
+	query->connection = &sqlite->slow_reader;
+	return fiber_offload(query_on_worker, query, err);
 }
 
-static sqlite3_stmt *prepare(struct connection *connection, const char *sql)
-{
-	struct statement *statement;
-	HASH_FIND_STR(connection->statements, sql, statement);
-	if (statement)
-		return statement->prepared;
-	sqlite3_stmt *prepared;
-	if (sqlite3_prepare_v3(connection->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &prepared,
-			       NULL) != SQLITE_OK)
-		return NULL;
-	statement = xzalloc(sizeof(*statement));
-	statement->prepared = prepared;
-	const char *key = sqlite3_sql(prepared);
-	HASH_ADD_KEYPTR(hh, connection->statements, key, strlen(key), statement);
-	return prepared;
-}
-
-static bool bind_all(sqlite3_stmt *statement, const struct value *params)
-{
-	for (int i = 0; params && params[i].type != VALUE_END; i++) {
-		char name[16];
-		text_print(name, "$%d", i + 1);
-		int index = sqlite3_bind_parameter_index(statement, name);
-		if (!index)
-			continue;
-		int status = params[i].type == VALUE_INT
-				     ? sqlite3_bind_int64(statement, index, params[i].number)
-				     : sqlite3_bind_text(statement, index, params[i].text, -1,
-							 SQLITE_STATIC);
-		if (status != SQLITE_OK)
-			return false;
-	}
-	return true;
-}
-
-static int hand_row(sqlite3_stmt *statement, row_reader *reader, void *context, struct error *err)
+static int hand_rows(const struct query *query, row_reader *reader, void *context,
+		     struct error *err)
 {
 	struct value columns[DB_COLUMNS_MAX] = { 0 };
-	for (int i = 0; i < lesser(sqlite3_column_count(statement), DB_COLUMNS_MAX); i++) {
-		int type = sqlite3_column_type(statement, i);
-		if (type == SQLITE_NULL)
-			columns[i].type = VALUE_NULL;
-		else if (type == SQLITE_INTEGER)
-			columns[i] = INT(sqlite3_column_int64(statement, i));
-		else
-			columns[i] = TEXT((const char *)sqlite3_column_text(statement, i));
+	int64_t first_check_us = 0;
+	for (struct bytes rows = buffer_bytes(&query->rows); rows.len;) {
+		share_if_slow(&first_check_us);
+		query_split_row(query, &rows, columns);
+		if (reader(context, columns, err) < 0)
+			return -1;
 	}
-	return reader ? reader(context, columns, err) : 0;
+	return 0;
 }
 
 static int run(struct db *db, const char *sql, const struct value *params, row_reader *reader,
 	       void *context, struct error *err)
 {
 	struct sqlite_db *sqlite = sqlite_of(db);
-	struct connection *connection =
-		sqlite->in_transaction == fiber_self() ? &sqlite->writer : &sqlite->reader;
-	sqlite3_stmt *statement = prepare(connection, sql);
-	if (!statement)
-		return failure(connection, err);
-	int result = bind_all(statement, params) ? 0 : failure(connection, err);
-	for (int status; result == 0 && (status = sqlite3_step(statement)) != SQLITE_DONE;)
-		result = status == SQLITE_ROW ? hand_row(statement, reader, context, err)
-					      : failure(connection, err);
-	sqlite3_reset(statement);
-	sqlite3_clear_bindings(statement);
-	return result;
+	scoped(query) query = { .sql = sql, .params = params };
+	int result = sqlite->in_transaction == fiber_self()
+			     ? run_on_loop(&sqlite->writer, &query, share_if_slow, err)
+			     : read_committed(sqlite, &query, err);
+	if (result < 0 || !reader)
+		return result;
+	return hand_rows(&query, reader, context, err);
 }
 
 static void rollback(struct db *db)
@@ -119,7 +123,7 @@ static void rollback(struct db *db)
 	struct sqlite_db *sqlite = sqlite_of(db);
 	struct error already_over;
 	if (!sqlite3_get_autocommit(sqlite->writer.handle))
-		execute(&sqlite->writer, "ROLLBACK", &already_over);
+		connection_execute(&sqlite->writer, "ROLLBACK", &already_over);
 	sqlite->in_transaction = NULL;
 	gate_leave(&sqlite->writing);
 }
@@ -131,7 +135,7 @@ static int begin(struct db *db, enum durability durability, const char *subject,
 	sqlite->in_transaction = fiber_self();
 	const char *sql = durability == DURABLE ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
 						: "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE";
-	if (execute(&sqlite->writer, sql, err) == 0)
+	if (connection_execute(&sqlite->writer, sql, err) == 0)
 		return 0;
 	rollback(db);
 	return -1;
@@ -139,7 +143,7 @@ static int begin(struct db *db, enum durability durability, const char *subject,
 
 static int commit_on_worker(void *writer, struct error *err)
 {
-	return execute(writer, "COMMIT", err);
+	return connection_execute(writer, "COMMIT", err);
 }
 
 static int commit(struct db *db, struct error *err)
@@ -151,7 +155,7 @@ static int commit(struct db *db, struct error *err)
 
 static int truncate_log_on_worker(void *writer, struct error *err)
 {
-	return execute(writer, "PRAGMA wal_checkpoint(TRUNCATE)", err);
+	return connection_execute(writer, "PRAGMA wal_checkpoint(TRUNCATE)", err);
 }
 
 static int erase_old_pages(struct db *db, struct error *err)
@@ -165,42 +169,29 @@ static const struct db_ops sqlite_ops = {
 	run, begin, commit, rollback, .erase_old_pages = erase_old_pages,
 };
 
-/* The daemon may not search the folders above its own, so the path must stay relative. */
-static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
+static int connect_all(struct sqlite_db *sqlite, const char *path, struct error *err)
 {
-	return text_format(out, (size_t)size, "%s", path) ? SQLITE_OK : SQLITE_CANTOPEN;
-}
-
-static int connect_to(struct connection *connection, const char *path, const char *setup,
-		      struct error *err)
-{
-	static sqlite3_vfs relative;
-	if (!relative.zName) {
-		relative = *sqlite3_vfs_find(NULL);
-		relative.zName = "relative";
-		relative.xFullPathname = keep_path;
-		sqlite3_vfs_register(&relative, false);
-	}
-	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-	if (sqlite3_open_v2(path, &connection->handle, flags, relative.zName) != SQLITE_OK)
-		return failure(connection, err);
-	return execute(connection, setup, err);
+	static const char to_read[] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY";
+	static const char to_write[] = "PRAGMA busy_timeout = 1000; PRAGMA journal_mode = WAL; "
+				       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; "
+				       "PRAGMA secure_delete = ON";
+	if (connection_open(&sqlite->writer, path, to_write, err) < 0 ||
+	    connection_open(&sqlite->reader, path, to_read, err) < 0 ||
+	    connection_open(&sqlite->slow_reader, path, to_read, err) < 0)
+		return -1;
+	sqlite3_wal_hook(sqlite->writer.handle, after_commit, sqlite);
+	return 0;
 }
 
 struct db *sqlite_open(const char *path, struct error *err)
 {
 	auto_free struct sqlite_db *sqlite = xzalloc(sizeof(*sqlite));
 	sqlite->db.ops = &sqlite_ops;
-	if (connect_to(&sqlite->writer, path,
-		       "PRAGMA busy_timeout = 1000; PRAGMA journal_mode = WAL; "
-		       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; "
-		       "PRAGMA secure_delete = ON",
-		       err) == 0 &&
-	    connect_to(&sqlite->reader, path, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY",
-		       err) == 0)
+	if (connect_all(sqlite, path, err) == 0)
 		return &take(sqlite)->db;
 	sqlite3_close(sqlite->writer.handle);
 	sqlite3_close(sqlite->reader.handle);
+	sqlite3_close(sqlite->slow_reader.handle);
 	error_wrap(err, "open %s", path);
 	return NULL;
 }

@@ -12,10 +12,15 @@ int ticket_holder_put(struct db *db, const struct ticket_holder *holder, struct 
 			  PARAMS(TEXT(holder->sandbox_id), TEXT(holder->key_id)), err);
 }
 
-int ticket_holder_list(struct db *db, const char *sandbox_id, struct records *holders,
-		       struct error *err)
+int ticket_holder_list(struct db *db, const char *sandbox_id, const struct ticket_holder *last,
+		       size_t limit, struct records *holders, struct error *err)
 {
-	return table_list(db, &holders_table,
-			  "WHERE $1 = '' OR sandbox_id = $1 ORDER BY sandbox_id DESC",
-			  PARAMS(TEXT(sandbox_id)), holders, err);
+	const char *tail = *sandbox_id ? "WHERE sandbox_id = $4 AND key_id < $2 "
+					 "ORDER BY key_id DESC LIMIT $3"
+				       : "WHERE (sandbox_id, key_id) < ($1, $2) "
+					 "ORDER BY sandbox_id DESC, key_id DESC LIMIT $3";
+	return table_list(
+		db, &holders_table, tail,
+		PARAMS(TEXT(last->sandbox_id), TEXT(last->key_id), INT(limit), TEXT(sandbox_id)),
+		holders, err);
 }

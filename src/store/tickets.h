@@ -10,6 +10,9 @@ struct ticket_holder {
 
 int ticket_holder_put(struct db *db, const struct ticket_holder *holder, struct error *err);
 
-/* Of one sandbox, or with "" of all. */
-int ticket_holder_list(struct db *db, const char *sandbox_id, struct records *holders,
-		       struct error *err);
+/* All ids sort before "z". */
+#define BEFORE_FIRST_HOLDER ((struct ticket_holder){ "z", "z" })
+
+/* Of one sandbox, or with "" of all: those that follow `last`, the newest sandbox first. */
+int ticket_holder_list(struct db *db, const char *sandbox_id, const struct ticket_holder *last,
+		       size_t limit, struct records *holders, struct error *err);

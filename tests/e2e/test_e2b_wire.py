@@ -1,6 +1,7 @@
 """Who may call E2B's API, what it does with bad input, and how it meets the native one."""
 
 import base64
+import hashlib
 import json
 import re
 import ssl
@@ -158,6 +159,25 @@ def test_a_pid_means_its_newest_process(server, e2b):
     assert events[-2]["event"]["end"]["exitCode"] == 5
 
 
+def test_a_signed_url_that_names_no_sandbox_is_found_among_many(server, e2b, envd):
+    """Holders of tickets are tried newest first, and these ids sort after every real one."""
+    server.sql(
+        "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 300)"
+        " INSERT INTO ticket_holders SELECT 'sbx_f' || n, 'key_f' FROM numbers"
+    )
+
+    def download(token):
+        digest = hashlib.sha256(f"/etc/passwd:read::{token}".encode()).digest()
+        signature = "v1_" + base64.b64encode(digest).decode().rstrip("=")
+        return e2b.get("/files", params={"path": "/etc/passwd", "signature": signature})
+
+    try:
+        assert download(envd.token).text.startswith("root:")
+        assert refusal(download("wrong"), 401) == "invalid signature"
+    finally:
+        server.sql("DELETE FROM ticket_holders WHERE key_id = 'key_f'")
+
+
 def test_volumes_are_refused_by_name(e2b):
     assert "volumes" in refusal(e2b.post("/volumes", json={"name": "a"}), 501)
 
@@ -206,7 +226,9 @@ def test_a_full_disk_is_507(envd):
     assert refusal(response, 507)
 
 
-def test_the_interpreters_port_needs_the_token_and_gets_the_variables(server, e2b, api, tmp_path):
+def test_the_interpreters_port_needs_the_token_and_gets_the_variables(
+    server, e2b, envd, api, tmp_path
+):
     own = e2b.create(envVars={"GIVEN": "é"})
     sandbox = api.sandbox(own.native_id)
     serve_in(sandbox)
@@ -223,7 +245,14 @@ def test_the_interpreters_port_needs_the_token_and_gets_the_variables(server, e2
 
     for path in ("/execute", "/contexts/%2e%2e/execute", "/contexts;/execute"):
         assert "access token" in refusal(get(path), 403)
-    assert get("/contexts/default/restart").status_code == 200
+    traffic = {"E2B-Traffic-Access-Token": own.reply["trafficAccessToken"]}
+    foreign = {"E2B-Traffic-Access-Token": envd.reply["trafficAccessToken"]}
+    for path in ("/contexts", "/contexts/default", "/contexts/default/restart"):
+        assert "traffic token" in refusal(get(path), 403)
+        assert "traffic token" in refusal(get(path, **foreign), 403)
+        assert get(path, **{"X-Access-Token": own.token}).status_code == 200
+        assert "e2b-traffic-access-token" not in get(path, **traffic).json()["fields"]
+    assert "access token" in refusal(get("/execute", **traffic), 403)
     assert "x-airlock-variables" not in get("/health", **{"X-Airlock-Variables": "e30="}).text
     seen = get("/execute", **{"X-Access-Token": own.token}).json()["fields"]
     assert "x-access-token" not in seen
@@ -234,6 +263,9 @@ def test_the_interpreters_port_needs_the_token_and_gets_the_variables(server, e2
         url = e2b.base_url.join("/execute")
         return httpx.get(url, headers={"Host": host, **fields}, timeout=e2b.timeout).status_code
 
+    assert natively() == 401
+    session = {"port": 49999, "protocol": "http"}
+    assert api.post(f"{sandbox.path}/port-sessions", json=session).status_code == 201
     assert natively() == 401
     assert natively(Authorization=f"Bearer {server.token}") == 200
     assert api.post(f"{sandbox.path}/ports/49999/open", json={"visibility": "public"}).is_success

@@ -1,5 +1,6 @@
 cmocka = dependency('cmocka')
 units = {
+  'audit': [],
   'depot': files('bucket.c', 'scratch.c'),
   'dockerfile': [],
   'engines': [],
@@ -20,6 +21,7 @@ units = {
   's3': [],
   's3_server': files('scratch.c'),
   'seccomp': [],
+  'slow_queries': [],
   'store': [],
   'tar': [],
   'values': [],
@@ -28,7 +30,7 @@ foreach name, extra : units
   program = executable('test_' + name, 'test_' + name + '.c', 'unit.c', extra,
     include_directories: includes, dependencies: [daemon, gateway, cmocka],
     build_by_default: sanitized)
-  if name in ['engines', 'postgres', 'store']
+  if name in ['audit', 'engines', 'postgres', 'slow_queries', 'store']
     test(name, find_program('../postgres'), args: ['with', program], timeout: 300)
   else
     test(name, program, timeout: 300)

@@ -1,10 +1,10 @@
 /* The store's queries, table by table, on both engines. */
 #include "furnished.h"
 #include "store/activity.h"
-#include "store/audit.h"
 #include "store/builds.h"
 #include "store/leases.h"
 #include "store/members.h"
+#include "store/policies.h"
 #include "store/pools.h"
 #include "store/quotas.h"
 #include "store/secrets.h"
@@ -70,12 +70,26 @@ static int put_variant(const char *digest, int64_t created_at)
 	return variant_put(db, &variant, &err);
 }
 
+static int put_build(struct build_record build)
+{
+	json_auto_t *none = json_array();
+	build.refused_hosts = none;
+	return build_put(db, &build, &err);
+}
+
+/* A purge takes transactions of its own. */
+static int purge(int (*of_table)(struct db *, int64_t, struct error *), int64_t before)
+{
+	if (transaction_commit(&transaction, &err) < 0 || of_table(db, before, &err) < 0)
+		return -1;
+	return transaction_begin(&transaction, db, DURABLE, &err);
+}
+
 #define SNAPSHOT(id, ...) succeeds(put_snapshot((struct snapshot){ id, "", __VA_ARGS__ }))
 #define SESSION(...) succeeds(put_session((struct session){ __VA_ARGS__ }))
 #define SECRET(id, ...) succeeds(put_secret((struct stored_secret){ id, "", __VA_ARGS__ }))
 #define TEMPLATE(...) succeeds(put_template((struct template){ __VA_ARGS__ }))
-#define BUILD(id, ...) \
-	succeeds(build_put(db, &(struct build_record){ id, ORG, "t", __VA_ARGS__ }, &err))
+#define BUILD(id, ...) succeeds(put_build((struct build_record){ id, ORG, "t", __VA_ARGS__ }))
 #define CACHED(key, image, ...) \
 	succeeds(cache_put(db, &(struct cache_entry){ { key }, { image }, __VA_ARGS__ }, &err))
 
@@ -183,9 +197,9 @@ static int operations(void)
 
 	SANDBOX("sbx_2");
 	OPERATION("op_last", "sbx_2", .completed_at = 5);
-	succeeds(operation_purge(db, 4, &err));
+	succeeds(purge(operation_purge, 4));
 	leaves("SELECT id FROM operations", "op_0 op_1 op_2 op_3 op_last");
-	succeeds(operation_purge(db, 5, &err));
+	succeeds(purge(operation_purge, 5));
 	leaves("SELECT id FROM operations", "op_2 op_3 op_last");
 	return 0;
 }
@@ -195,7 +209,7 @@ static int replays(void)
 	struct replay found = { 0 };
 	succeeds(replay_put(db, &(struct replay){ { "old" }, { "f" }, "op_1", 1 }, &err));
 	succeeds(replay_put(db, &(struct replay){ { "new" }, { "f" }, "op_2", 2 }, &err));
-	succeeds(replay_purge(db, 2, &err));
+	succeeds(purge(replay_purge, 2));
 	misses(replay_find(db, "old", &found, &err));
 	finds(replay_find(db, "new", &found, &err), found.result_id, "op_2");
 	return 0;
@@ -221,7 +235,7 @@ static int sessions(void)
 	counts(session_count_pending(db, "sbx_1", 10, &number, &err), 0);
 	names(session_list_old(db, "sbx_1", 10, 0, &texts, &err), "b a");
 	names(session_list_old(db, "sbx_1", 11, 2, &texts, &err), "a");
-	succeeds(session_purge(db, 9, &err));
+	succeeds(purge(session_purge, 9));
 	succeeds(session_remove(db, "sbx_1", "c", &err));
 	leaves("SELECT id FROM sessions", "b");
 	return 0;
@@ -312,45 +326,6 @@ static int secrets(void)
 	return 0;
 }
 
-static int audit(const char *id, const char *sandbox_id, bool of_secret)
-{
-	struct audit_record record = { "", { ORG }, of_secret, "http", "allow", "a.test" };
-	text_copy(record.id, id);
-	text_copy(record.who.sandbox_id, sandbox_id);
-	if (of_secret)
-		record = (struct audit_record){ "S",      record.who, true,
-						"secret", "deny",     .secret_name = "n" };
-	return audit_append(db, (const struct audit_record *[]){ &record }, 1,
-			    &(struct audit_limits){ .per_share = 3 }, &err);
-}
-
-#define audits(scope, keys, ...)                                                               \
-	lists(audit_list(db, ORG, scope, &(struct audit_filter){ __VA_ARGS__ }, &first, &rows, \
-			 &err),                                                                \
-	      keys)
-
-static int the_audit_log(void)
-{
-	succeeds(audit("S", "sbx_1", true));
-	succeeds(audit("a", "sbx_2", false));
-	for (const char *const *id = STRINGS("b", "c", "d", "e"); *id; id++)
-		succeeds(audit(*id, "sbx_1", false));
-	audits(&whole, "S a c d e", 0);
-	audits(&project, "", 0);
-	audits(&whole, "e d c S", "sbx_1", .newest_first = true);
-	audits(&whole, "S", .kind = "secret");
-	audits(&whole, "S", .decision = "deny");
-	audits(&whole, "S", .secret = "n");
-	audits(&whole, "a c d e", .host = "a.test");
-	succeeds(audit_trim(db, &(struct audit_limits){ .in_all = 3 }, &err));
-	audits(&whole, "S a e", 0);
-	succeeds(audit_purge(db, 1, &err));
-	audits(&whole, "S a e", 0);
-	succeeds(audit_purge(db, NEVER, &err));
-	leaves("SELECT id FROM audit UNION SELECT sandbox_id FROM audit_shares", "");
-	return 0;
-}
-
 static int templates(void)
 {
 	scoped(template) found = { 0 };
@@ -366,8 +341,9 @@ static int templates(void)
 	finds(template_find_visible(db, "org_3", &user, "t", &found, &err), found.id, "1");
 	lists(template_list_visible(db, ORG, &whole, &first, &rows, &err), "1 2");
 	counts(template_count(db, ORG, &number, &err), 2);
-	counts(policy_count_mentions(db, ORG, "sec_1", &number, &err), 2);
-	counts(policy_count_mentions(db, ORG, "sec_2", &number, &err), 0);
+	bool is_mentioned;
+	require(policies_mention(db, ORG, "sec_1", &is_mentioned, &err) == 0 && is_mentioned);
+	require(policies_mention(db, ORG, "sec_2", &is_mentioned, &err) == 0 && !is_mentioned);
 	succeeds(template_remove(db, "3", &err));
 	misses(template_find(db, &own, "t", &found, &err));
 	return 0;
@@ -411,7 +387,7 @@ static int builds(void)
 	BUILD("bld_2", .owner = { "o" }, BUILD_SUCCEEDED, { "d" }, .completed_at = 2);
 	BUILD("bld_3", .owner = { "o" }, BUILD_RUNNING, .log = AWKWARD);
 	finds(build_find_maker(db, ORG, "d", &found, &err), found.id, "bld_2");
-	succeeds(build_purge(db, 1, &err));
+	succeeds(purge(build_purge, 1));
 	succeeds(build_fail_unfinished(db, "", "why", &err));
 	leaves("SELECT id || state FROM builds", "bld_2succeeded bld_3failed");
 	finds(build_find(db, "bld_3", &found, &err), found.error, "why");
@@ -498,8 +474,12 @@ static int ticket_holders(void)
 	succeeds(ticket_holder_put(db, &(struct ticket_holder){ "sbx_1", "key_1" }, &err));
 	succeeds(ticket_holder_put(db, &(struct ticket_holder){ "sbx_2", "key_1" }, &err));
 	succeeds(ticket_holder_put(db, &(struct ticket_holder){ "sbx_2", "key_1" }, &err));
-	lists(ticket_holder_list(db, "", &rows, &err), "sbx_2 sbx_1");
-	lists(ticket_holder_list(db, "sbx_1", &rows, &err), "sbx_1");
+	lists(ticket_holder_list(db, "", &BEFORE_FIRST_HOLDER, 9, &rows, &err), "sbx_2 sbx_1");
+	lists(ticket_holder_list(db, "", &BEFORE_FIRST_HOLDER, 1, &rows, &err), "sbx_2");
+	lists(ticket_holder_list(db, "", &(struct ticket_holder){ "sbx_2", "key_1" }, 9, &rows,
+				 &err),
+	      "sbx_1");
+	lists(ticket_holder_list(db, "sbx_1", &BEFORE_FIRST_HOLDER, 9, &rows, &err), "sbx_1");
 	return 0;
 }
 
@@ -622,7 +602,6 @@ int main(void)
 		FURNISHED(snapshots),
 		FURNISHED(old_snapshots_are_collected),
 		FURNISHED(secrets),
-		FURNISHED(the_audit_log),
 		FURNISHED(templates),
 		FURNISHED(tags),
 		FURNISHED(builds),

@@ -3,7 +3,6 @@
 #include <openssl/sha.h>
 
 #include "api/e2b/envd.h"
-#include "base/fiber.h"
 #include "control/tickets.h"
 #include "http/url.h"
 
@@ -57,8 +56,6 @@ int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error 
 	if (expiry < (uint64_t)wall_ms() / 1000)
 		return error_set(err, ERR_UNAUTHORIZED, "signature is already expired");
 	call->is_signed = true;
-	/* Anybody may ask, and each search has every ticket at hand. */
-	static struct gate searching;
-	HOLD_GATE(&searching);
+	http_call_interrupt_on_hangup(call->http);
 	return tickets_search(call->control, call->sandbox_id.text, has_signed, &url, ticket, err);
 }

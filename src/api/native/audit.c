@@ -4,15 +4,27 @@
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "http/url.h"
+#include "store/audit_detail.h"
+
+static json_t *dropped_view(const struct audit_record *record)
+{
+	json_t *names = json_array();
+	for (enum audit_detail detail = 0; detail < DETAIL_COUNT; detail++)
+		if (record->dropped & 1 << detail)
+			json_array_append_new(names, json_string(audit_detail_names[detail]));
+	return names;
+}
 
 // clang-format off
 static json_t *record_view(const struct audit_record *record)
 {
-	return json_pack("{ss so sI ss so so so ss ss so so so so so so so so}",
+	return json_pack("{ss so so sI ss so so so so ss ss so so so so so so so so so}",
 		"id", record->id,
 		"time", json_time_or_null(record->created_at),
+		"last_time", json_time_or_null(audit_last_time(record)),
 		"count", (json_int_t)record->events,
 		"sandbox_id", record->who.sandbox_id,
+		"sandbox_name", json_text_or_null(record->who.name),
 		"key_id", json_text_or_null(record->who.key_id),
 		"project", json_text_or_null(record->who.scope.project),
 		"user", json_text_or_null(record->who.scope.user),
@@ -25,7 +37,8 @@ static json_t *record_view(const struct audit_record *record)
 		"rule", json_text_or_null(record->rule),
 		"reason", json_text_or_null(record->reason),
 		"secret_id", json_text_or_null(record->secret_id),
-		"secret_name", json_text_or_null(record->secret_name));
+		"secret_name", json_text_or_null(record->secret_name),
+		"dropped", dropped_view(record));
 }
 // clang-format on
 
@@ -33,11 +46,13 @@ static json_t *record_view(const struct audit_record *record)
 static int read_filter(const char *query, struct audit_filter *filter, struct page *page,
 		       struct strings *values, struct error *err)
 {
-	const char *order = NULL, *after = NULL;
+	const char *order = NULL, *after = NULL, *since = NULL;
 	const struct {
 		const char *name, **value, *const *choices;
 	} parameters[] = {
 		{ "sandbox_id", &filter->sandbox_id },
+		{ "sandbox", &filter->sandbox },
+		{ "since", &since },
 		{ "kind", &filter->kind, STRINGS("dns", "tcp", "udp", "http", "secret", "lost") },
 		{ "decision", &filter->decision, STRINGS("allow", "deny") },
 		{ "host", &filter->host },
@@ -58,6 +73,9 @@ static int read_filter(const char *query, struct audit_filter *filter, struct pa
 		*parameter->value = values->items[values->count - 1];
 	}
 	filter->newest_first = text_equal(order, "desc");
+	if (since && !timestamp_parse(since, &filter->since))
+		return error_field(err, "since",
+				   "since must be an RFC 3339 time, such as 2026-01-31T12:00:00Z");
 	if (after && !id_valid(after, "aud_"))
 		return error_field(err, "after", "after must be the id of a record");
 	if (after && !page->after[0])
@@ -73,9 +91,15 @@ int list_audit(struct request *request, struct error *err)
 	struct audit_filter filter = { 0 };
 	int64_t deadline;
 	request_wait_deadline(request, &deadline);
-	if (pager_init(&pager, request, "audit", request->caller.org_id, err) < 0 ||
-	    read_filter(request->query, &filter, &pager.page, &values, err) < 0 ||
-	    audit_query(request->control, &request->caller, &filter, &pager.page, deadline, &found,
+	if (pager_init(&pager, request, "audit", request->caller.org_id, err) < 0)
+		return -1;
+	bool is_first_page = !pager.page.after[0];
+	if (read_filter(request->query, &filter, &pager.page, &values, err) < 0)
+		return -1;
+	/* One who follows the log is woken by the next write, and need not bring it forward. */
+	if (is_first_page && deadline <= now_ms())
+		audit_catch_up(request->control);
+	if (audit_query(request->control, &request->caller, &filter, &pager.page, deadline, &found,
 			err) < 0)
 		return -1;
 	const struct audit_record *records = found.items;

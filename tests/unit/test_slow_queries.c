@@ -1,0 +1,134 @@
+/* A long statement or purge holds up no other fiber. The tests count turns, not time. */
+#include <sys/stat.h>
+
+#include "furnished.h"
+#include "store/sessions.h"
+
+#define NUMBERS                                                                                  \
+	"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < " \
+	"$1) "
+#define ADD_REPLAYS NUMBERS "INSERT INTO replays SELECT CAST(n AS TEXT), 'f', 'r', n FROM numbers"
+#define MANY 100000
+
+static void read_once(void *count)
+{
+	struct error unused;
+	db_number(db, "SELECT count(*) FROM sandboxes", NULL, count, &unused);
+}
+
+static int others_read_during_a_long_read(void)
+{
+	scoped(task) other = { 0 };
+	int64_t seen = 0;
+	succeeds(transaction_commit(&transaction, &err));
+	succeeds(task_start(&other, read_once, &seen, &err));
+	succeeds(db_texts(db, NUMBERS "SELECT 'n' || n FROM numbers WHERE n IN (1, $1)",
+			  PARAMS(INT(MANY)), &texts, &err));
+	require(seen == 1 && texts_are("n1 n100000"));
+	return 0;
+}
+
+static int others_read_during_a_long_write(void)
+{
+	scoped(task) other = { 0 };
+	int64_t seen = 0;
+	succeeds(transaction_commit(&transaction, &err));
+	succeeds(transaction_begin(&transaction, db, LAZY, &err));
+	succeeds(task_start(&other, read_once, &seen, &err));
+	succeeds(db_execute(db, ADD_REPLAYS, PARAMS(INT(MANY / 5)), &err));
+	require(seen == 1);
+	counts(db_number(db, "SELECT count(*) FROM replays", NULL, &number, &err), MANY / 5);
+	return 0;
+}
+
+/* Notes the first count of replays that only a purge under way can have left. */
+static void watch_purge(void *midway)
+{
+	struct error unused;
+	for (int64_t count = 0; !fiber_interrupted(); fiber_yield()) {
+		scoped(transaction) own = { 0 };
+		if (transaction_begin(&own, db, LAZY, &unused) < 0 ||
+		    db_number(db, "SELECT count(*) FROM replays", NULL, &count, &unused) < 0)
+			return;
+		if (count > 1 && count < 2500) {
+			*(int64_t *)midway = count;
+			return;
+		}
+	}
+}
+
+static int others_write_during_a_purge(void)
+{
+	scoped(task) other = { 0 };
+	int64_t midway = 0;
+	succeeds(db_execute(db, ADD_REPLAYS, PARAMS(INT(2500)), &err));
+	succeeds(transaction_commit(&transaction, &err));
+	succeeds(task_start(&other, watch_purge, &midway, &err));
+	succeeds(replay_purge(db, 2500, &err));
+	require(midway);
+	names(db_texts(db, "SELECT id FROM replays", NULL, &texts, &err), "2500");
+	return 0;
+}
+
+static int a_list_of_sessions_reads_no_command(void)
+{
+	struct session session = { "a",           "sbx_1",      "key_1",
+				   .argv = empty, .env = empty, .token_digest = { "t" } };
+	succeeds(session_put(db, &session, &err));
+	succeeds(db_execute(db, "UPDATE sessions SET argv = 'not JSON'", NULL, &err));
+	succeeds(session_list(db, "sbx_1", "", &(struct page){ .limit = 9 }, &rows, &err));
+	require(rows.count == 1);
+	succeeds(transaction_commit(&transaction, &err));
+	succeeds(session_purge_all(db, "sbx_2", &err));
+	counts(session_count(db, "sbx_1", &number, &err), 1);
+	succeeds(session_purge_all(db, "sbx_1", &err));
+	counts(session_count(db, "sbx_1", &number, &err), 0);
+	return 0;
+}
+
+static void read_slowly(void *reads)
+{
+	struct error unused;
+	for (int64_t count; !fiber_interrupted(); ++*(int *)reads)
+		db_number(db, NUMBERS "SELECT count(*) FROM numbers, sandboxes", PARAMS(INT(MANY)),
+			  &count, &unused);
+}
+
+/* Twenty writes of 4 MiB, each during a slow read. */
+static int slow_reads_do_not_let_the_log_grow(void)
+{
+	scoped(task) reader = { 0 };
+	int reads = 0;
+	succeeds(db_texts(db, "SELECT file FROM pragma_database_list", NULL, &texts, &err));
+	succeeds(transaction_commit(&transaction, &err));
+	succeeds(task_start(&reader, read_slowly, &reads, &err));
+	for (int i = 0; i < 20; i++) {
+		for (int before = reads; reads == before;)
+			fiber_sleep(1);
+		succeeds(transaction_begin(&transaction, db, LAZY, &err));
+		succeeds(db_execute(db, "REPLACE INTO settings VALUES ('a', randomblob($1))",
+				    PARAMS(INT(MIB(4))), &err));
+		succeeds(transaction_commit(&transaction, &err));
+	}
+	struct stat log;
+	succeeds(stat(path_of("%s-wal", texts.items[0]).text, &log));
+	require(log.st_size < (off_t)MIB(40));
+	return 0;
+}
+
+int main(void)
+{
+	const struct CMUnitTest both[] = {
+		FURNISHED(others_write_during_a_purge),
+		FURNISHED(a_list_of_sessions_reads_no_command),
+	};
+	const struct CMUnitTest sqlite[] = {
+		FURNISHED(others_read_during_a_long_read),
+		FURNISHED(others_read_during_a_long_write),
+		FURNISHED(slow_reads_do_not_let_the_log_grow),
+	};
+	int failed = ON_SQLITE(both);
+	failed += ON_SQLITE(sqlite);
+	failed += ON_POSTGRES(both);
+	return failed != 0;
+}
