@@ -127,8 +127,11 @@ static int ask(const struct fetch_request *request, const struct url *url, struc
 	h1_put_field(&fields, "User-Agent", "airlock/" AIRLOCK_VERSION);
 	if (request->accept)
 		h1_put_field(&fields, "Accept", request->accept);
-	if (request->authorization && !reply->is_elsewhere)
-		h1_put_field(&fields, "Authorization", request->authorization);
+	const char *authorization = request->authorization;
+	if (reply->is_elsewhere)
+		authorization = json_get_text(request->authorizations_elsewhere, reply->origin);
+	if (authorization)
+		h1_put_field(&fields, "Authorization", authorization);
 	if (request->from)
 		buffer_printf(&fields, "Range: bytes=%" PRIu64 "-\r\n", request->from);
 	if (url->is_secure && !settings.tls)
@@ -155,6 +158,7 @@ int fetch_open(const struct fetch_request *request, struct fetched *reply, struc
 		fetched_clear(reply);
 		if (url_parse(text, &url, err) < 0)
 			return -1;
+		text_print(reply->origin, "http%s://%s", url.is_secure ? "s" : "", url.authority);
 		reply->is_elsewhere = url.is_secure != first.is_secure ||
 				      !text_equal(url.authority, first.authority);
 		if (first.is_secure && !url.is_secure)

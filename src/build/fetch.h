@@ -17,12 +17,14 @@ struct fetch_request {
 	const char *url, *accept;
 	const char *authorization; /* it does not follow a redirect to another origin */
 	uint64_t from;             /* a range, if it is not 0 */
+	const json_t *authorizations_elsewhere; /* for those origins, by each one's name */
 };
 
 struct fetched {
 	struct stream *stream;
 	struct h1_head head;
-	bool is_elsewhere; /* from another origin than was asked */
+	char origin[320];  /* the scheme and the authority that have answered */
+	bool is_elsewhere; /* that is not the origin that was asked */
 };
 
 /* Follows redirects, and leaves the body to be read. Any final status is a success. */

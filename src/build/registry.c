@@ -7,6 +7,7 @@
 
 #define HUB "docker.io"
 #define TRIES 5
+#define CHALLENGES_MAX 3 /* for one request: the registry's, and those after its redirects */
 #define FIRST_PAUSE 250
 #define REPLY_MAX KIB(64)
 #define MANIFEST_TYPES                                                                          \
@@ -50,11 +51,31 @@ int image_ref_parse(const char *text, struct image_ref *ref, struct error *err)
 void registry_clear(struct registry *registry)
 {
 	free(take(registry->authorization));
+	json_decref(take(registry->authorizations_elsewhere));
 }
 
-static char *basic_login(const struct registry *registry)
+/* Who has answered. */
+static const char *host_of(const struct registry *registry, const struct fetched *reply)
 {
-	const json_t *login = json_object_get(registry->logins, registry->ref.host);
+	return reply->is_elsewhere ? strrchr(reply->origin, '/') + 1 : registry->ref.host;
+}
+
+static const json_t *find_login(const struct registry *registry, const char *host)
+{
+	const char *known;
+	json_t *login;
+	json_object_foreach((json_t *)registry->logins, known, login)
+		if (strcasecmp(known, host) == 0)
+			return login;
+	return NULL;
+}
+
+/* A host gets only its own login, and never in the clear because a redirect says so. */
+static char *basic_login(const struct registry *registry, const struct fetched *challenger)
+{
+	if (challenger->is_elsewhere && !text_after(challenger->origin, "https://"))
+		return NULL;
+	const json_t *login = find_login(registry, host_of(registry, challenger));
 	if (!login)
 		return NULL;
 	auto_free char *pair = xformat("%s:%s", json_get_text(login, "username"),
@@ -85,8 +106,7 @@ static json_t *read_json(struct fetched *reply, struct error *err)
 		       : json_parse(buffer_bytes(&body), err);
 }
 
-static int explain_refusal(const struct registry *registry, struct fetched *reply,
-			   struct error *err)
+static int explain_refusal(const char *host, struct fetched *reply, struct error *err)
 {
 	int status = reply->head.status;
 	json_auto_t *body = read_json(reply, err);
@@ -95,7 +115,7 @@ static int explain_refusal(const struct registry *registry, struct fetched *repl
 	bool may_pass = status >= 500 || status == 429 || status == 408;
 	return error_set(
 		err, may_pass ? ERR_UNAVAILABLE : ERR_PRECONDITION, "%s answered %d%s%.200s%s",
-		registry->ref.host, status, words ? ": " : "", words ? words : "",
+		host, status, words ? ": " : "", words ? words : "",
 		status == 401 || status == 403 ? "; check the image's name and the login" : "");
 }
 
@@ -112,15 +132,18 @@ static void put_scopes(char *asked, const char *repository, struct buffer *query
 	}
 }
 
-static int get_token(struct registry *registry, const char *challenge, struct error *err)
+static int get_token(const struct registry *registry, const struct fetched *challenger,
+		     const char *challenge, char **authorization, struct error *err)
 {
 	auto_free char *realm = challenge_parameter(challenge, "realm"),
 		       *service = challenge_parameter(challenge, "service"),
 		       *scope = challenge_parameter(challenge, "scope"),
-		       *login = basic_login(registry);
-	if (!realm || (!registry->ref.is_plain && !text_after(realm, "https://")))
+		       *login = basic_login(registry, challenger);
+	const char *host = host_of(registry, challenger);
+	bool is_secure = text_after(challenger->origin, "https://");
+	if (!realm || (is_secure && !text_after(realm, "https://")))
 		return error_set(err, ERR_PRECONDITION, "%s names no HTTPS server for its tokens",
-				 registry->ref.host);
+				 host);
 	scoped(buffer) url = { 0 };
 	scoped(fetched) reply = { 0 };
 	buffer_printf(&url, "%s%c", realm, strchr(realm, '?') ? '&' : '?');
@@ -132,13 +155,13 @@ static int get_token(struct registry *registry, const char *challenge, struct er
 		       &reply, err) < 0)
 		return -1;
 	if (reply.head.status != 200)
-		return explain_refusal(registry, &reply, err);
+		return explain_refusal(host, &reply, err);
 	json_auto_t *body = read_json(&reply, err);
 	const char *token =
 		json_get_text(body, json_get_text(body, "token") ? "token" : "access_token");
 	if (!token || !*token || !h1_value_valid(token))
-		return error_set(err, ERR_PRECONDITION, "%s gave no token", registry->ref.host);
-	registry->authorization = xformat("Bearer %s", token);
+		return error_set(err, ERR_PRECONDITION, "%s gave no token", host);
+	*authorization = xformat("Bearer %s", token);
 	return 0;
 }
 
@@ -154,7 +177,8 @@ static int open_path(struct registry *registry, const char *path, uint64_t from,
 					 url,
 					 text_after(path, "manifests/") ? MANIFEST_TYPES : NULL,
 					 registry->authorization,
-					 from };
+					 from,
+					 registry->authorizations_elsewhere };
 	if (fetch_open(&request, reply, err) == 0)
 		return 0;
 	/* As for Docker, a registry on loopback needs no TLS. */
@@ -185,23 +209,44 @@ static const char *find_challenge(const struct h1_head *head, const char *scheme
 	return NULL;
 }
 
-/* A token expires, so any request may be challenged. */
+static int answer_challenge(struct registry *registry, const struct fetched *reply,
+			    struct error *err)
+{
+	const char *bearer = find_challenge(&reply->head, "Bearer");
+	auto_free char *authorization = bearer ? NULL : basic_login(registry, reply);
+	if (bearer && get_token(registry, reply, bearer, &authorization, err) < 0)
+		return -1;
+	if (!reply->is_elsewhere) {
+		free(registry->authorization);
+		registry->authorization = take(authorization);
+		return 0;
+	}
+	if (!registry->authorizations_elsewhere)
+		registry->authorizations_elsewhere = json_object();
+	json_object_set_new(registry->authorizations_elsewhere, reply->origin,
+			    json_text_or_null(authorization));
+	return 0;
+}
+
+/* A token expires, so any request may be challenged. Each origin is answered once. */
 static int open_authorised(struct registry *registry, const char *path, uint64_t from,
 			   struct fetched *reply, struct error *err)
 {
-	if (open_path(registry, path, from, reply, err) < 0)
-		return -1;
-	if (reply->head.status == 401 && find_challenge(&reply->head, "") && !reply->is_elsewhere) {
-		const char *bearer = find_challenge(&reply->head, "Bearer");
-		free(registry->authorization);
-		registry->authorization = bearer ? NULL : basic_login(registry);
-		if ((bearer && get_token(registry, bearer, err) < 0) ||
-		    open_path(registry, path, from, reply, err) < 0)
+	scoped(strings) answered = { 0 };
+	for (;;) {
+		if (open_path(registry, path, from, reply, err) < 0)
+			return -1;
+		int status = reply->head.status;
+		if (status == 200 || (from && status == 206))
+			return 0;
+		bool is_challenge = status == 401 && find_challenge(&reply->head, "");
+		if (!is_challenge || answered.count == CHALLENGES_MAX ||
+		    strings_contain(&answered, reply->origin))
+			return explain_refusal(host_of(registry, reply), reply, err);
+		strings_add(&answered, "%s", reply->origin);
+		if (answer_challenge(registry, reply, err) < 0)
 			return -1;
 	}
-	return reply->head.status == 200 || (from && reply->head.status == 206)
-		       ? 0
-		       : explain_refusal(registry, reply, err);
 }
 
 struct download {

@@ -18,6 +18,7 @@ struct registry {
 	struct image_ref ref;
 	const json_t *logins; /* each host's username and password */
 	char *authorization;
+	json_t *authorizations_elsewhere; /* by origin, for those that it redirects to */
 };
 
 void registry_clear(struct registry *registry);

@@ -9,7 +9,9 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/fd.h"
+#include "build/registry.h"
 #include "cli/body.h"
+#include "cli/build_log.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/console.h"
@@ -96,28 +98,9 @@ static int add_flags(struct build *build, struct error *err)
 	return set_text(body, "ready_timeout", flags->ready_timeout, err);
 }
 
-/* A command's output may not move the cursor or speak to the terminal. */
-static void show_log(const char *log)
-{
-	auto_free char *copy = xstrdup(log);
-	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-		char *out = line;
-		for (const char *at = line; *at; at++) {
-			size_t colour =
-				text_after(at, "\033[") ? 2 + strspn(at + 2, DIGITS ";?") : 0;
-			if (colour && at[colour])
-				at += colour;
-			else if (*at != '\r' || at[1])
-				*out++ = (char)(strchr("\t\r", *at) ? ' ' : *at);
-		}
-		*out = 0;
-		text_make_printable(line);
-		fprintf(stderr, "%s%s", line, rest ? "\n" : "");
-	}
-}
-
 static int follow(struct build *build, struct error *err)
 {
+	scoped(buffer) held = { 0 };
 	for (int64_t offset = 0, failures = 0;;) {
 		json_auto_t *reply = NULL;
 		struct path path =
@@ -130,10 +113,19 @@ static int follow(struct build *build, struct error *err)
 			continue;
 		}
 		failures = 0;
+		const char *log = json_get_text(reply, "log");
+		if (!log)
+			return error_foreign_reply(err);
+		int64_t missed = json_get_int(reply, "log_offset") - (int64_t)strlen(log) - offset;
 		offset = json_get_int(reply, "log_offset");
+		if (!build->flags.is_quiet && missed > 0)
+			print_warning("%lld bytes of the log came too fast, and are lost",
+				      (long long)missed);
+		bool goes_on =
+			text_among(json_get_text(reply, "state"), STRINGS("pending", "running"));
 		if (!build->flags.is_quiet)
-			show_log(json_get_text(reply, "log"));
-		if (text_among(json_get_text(reply, "state"), STRINGS("pending", "running")))
+			build_log_show(&held, log, !goes_on);
+		if (goes_on)
 			continue;
 		json_object_del(reply, "log");
 		build->reply = json_incref(reply);
@@ -194,12 +186,6 @@ static int run_and_print(struct build *build)
 	return 0;
 }
 
-static bool names_a_host(const char *image)
-{
-	size_t first = strcspn(image, "/");
-	return image[first] && (strcspn(image, ".:") < first || text_after(image, "localhost/"));
-}
-
 /* As skopeo writes them, or simply a path. Returns NULL for a registry's image. */
 static char *local_image(const char *source, const char **tag)
 {
@@ -220,14 +206,13 @@ static char *local_image(const char *source, const char **tag)
 
 static int set_image(struct build *build, const char *image, const char *login, struct error *err)
 {
-	const char *bare = strstr(image, "://") ? strstr(image, "://") + 3 : image;
-	json_t *logins = logins_for(bare, !names_a_host(bare) || strstr(bare, "docker.io/"), err);
-	if (json_object_set_new(build->body, "registry_logins", logins) < 0 ||
-	    (login &&
-	     logins_add(logins,
-			names_a_host(bare) ? path_of("%.*s", (int)strcspn(bare, "/"), bare).text
-					   : "docker.io",
-			login, err) < 0))
+	struct image_ref ref;
+	if (image_ref_parse(image, &ref, err) < 0)
+		return -1;
+	json_t *logins = login ? json_object() : logins_for_registry(ref.host, err);
+	if (json_object_set_new(build->body, "registry_logins", logins) < 0)
+		return -1;
+	if (login && logins_add(logins, ref.host, login, err) < 0)
 		return -1;
 	return set_text(build->body, "image", image, err);
 }
@@ -301,7 +286,7 @@ static int set_dockerfile(struct build *build, const char *path, struct error *e
 		return -1;
 	json_write(json_object_get(build->body, "build_args"), &text);
 	return json_object_set_new(build->body, "registry_logins",
-				   logins_for(buffer_text(&text), true, err));
+				   logins_for_text(buffer_text(&text), err));
 }
 
 int template_build_main(char **argv)

@@ -5,12 +5,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/alloc.h"
+#include "cli/hints.h"
+
 int fail(const struct error *err, int status)
 {
-	struct error shown = *err;
-	text_make_printable(shown.text);
-	fprintf(stderr, "airlock: %s\n", shown.text);
+	scoped(buffer) message = { 0 };
+	buffer_add_text(&message, err->text);
+	hint_add_next_step(err, &message);
+	auto_free char *shown = hint_for_cli(buffer_text(&message), NULL);
+	text_make_printable(shown);
+	fprintf(stderr, "airlock: %s\n", shown);
 	return status;
+}
+
+void print_warning(const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	text_make_printable(text);
+	fprintf(stderr, "airlock: warning: %s\n", text);
 }
 
 static void print_help(const struct usage *usage)

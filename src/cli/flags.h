@@ -52,3 +52,4 @@ int flags_parse(const struct usage *usage, char **argv);
 const char *own_variable(const char *name); /* NULL if it is unset or empty */
 
 int fail(const struct error *err, int status); /* reports it and returns the status */
+PRINTF(1, 2) void print_warning(const char *format, ...);

@@ -8,6 +8,7 @@
 #include "cli/catalogue.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "cli/help.h"
 
 // clang-format off
 static const struct command commands[] = {
@@ -104,19 +105,6 @@ const struct command *command_at(size_t index)
 	return index < COUNT(commands) ? &commands[index] : NULL;
 }
 
-static void list_commands(FILE *out, const char *only_group)
-{
-	fputs("Usage: airlock COMMAND [FLAG...]\n\nRuns untrusted code in microVMs.\n\n", out);
-	FOREACH(command, commands) {
-		char name[32];
-		text_print(name, "%s%s%s", command->group ? command->group : "",
-			   command->group ? " " : "", command->name);
-		if (command->summary && (!only_group || text_equal(command->group, only_group)))
-			fprintf(out, "  %-18s %s\n", name, command->summary);
-	}
-	fputs("\nEach command takes --help. Clients read AIRLOCK_URL and AIRLOCK_TOKEN.\n", out);
-}
-
 struct invocation {
 	const struct command *command;
 	char **argv;
@@ -144,6 +132,48 @@ static bool asks_for_help(const char *arg)
 	return text_equal(arg, "--help") || text_equal(arg, "-h") || text_equal(arg, "help");
 }
 
+static bool is_group(const char *word)
+{
+	FOREACH(command, commands)
+		if (text_equal(command->group, word))
+			return true;
+	return false;
+}
+
+static const struct command *find_command(const char *group, const char *name)
+{
+	FOREACH(command, commands) {
+		bool is_here = group ? text_equal(command->group, group) : !command->group;
+		if (is_here && text_equal(command->name, name))
+			return command;
+	}
+	return NULL;
+}
+
+static int dispatch(char **words)
+{
+	bool wants_help = asks_for_help(*words);
+	words += wants_help;
+	const char *group = is_group(*words) ? *words++ : NULL;
+	if (asks_for_help(*words)) {
+		wants_help = true;
+		words++;
+	}
+	if (!*words) {
+		help_list_commands(wants_help ? stdout : stderr, group);
+		return wants_help ? 0 : EXIT_AIRLOCK;
+	}
+	const struct command *command = find_command(group, *words);
+	if (!command) {
+		help_suggest(group, *words);
+		return EXIT_AIRLOCK;
+	}
+	char *only_help[] = { "--help", NULL };
+	struct invocation invocation = { command, wants_help ? only_help : words + 1 };
+	return finish_output(command->own_loop ? invoke(&invocation)
+					       : fiber_run(invoke, &invocation));
+}
+
 int main(int argc, char **argv)
 {
 	/* With a standard stream closed, the next file opened would be taken for it. */
@@ -152,22 +182,7 @@ int main(int argc, char **argv)
 			return EXIT_AIRLOCK;
 	signal(SIGPIPE, SIG_IGN);
 
-	const char *first = argv[1], *second = first ? argv[2] : NULL, *group = NULL;
-	if (text_equal(first, "--version") || text_equal(first, "version"))
+	if (text_equal(argv[1], "--version") || text_equal(argv[1], "version"))
 		return puts("airlock " AIRLOCK_VERSION) < 0;
-	FOREACH(command, commands) {
-		group = text_equal(first, command->group) ? first : group;
-		if (command->group ? !text_equal(first, command->group) ||
-					     !text_equal(second, command->name)
-				   : !text_equal(first, command->name))
-			continue;
-		struct invocation invocation = { command, argv + (command->group ? 3 : 2) };
-		return finish_output(command->own_loop ? invoke(&invocation)
-						       : fiber_run(invoke, &invocation));
-	}
-	const char *unknown = group ? second : first;
-	if (unknown && !asks_for_help(unknown))
-		fprintf(stderr, "airlock: unknown command '%s'\n", unknown);
-	list_commands(asks_for_help(unknown) ? stdout : stderr, group);
-	return asks_for_help(unknown) ? 0 : EXIT_AIRLOCK;
+	return dispatch(argv + 1);
 }

@@ -4,6 +4,7 @@
 #include "cli/body.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
+#include "cli/policy_warnings.h"
 #include "cli/print.h"
 #include "cli/secrets.h"
 
@@ -35,7 +36,10 @@ int policy_from_flags(struct client *client, const struct policy_flags *flags, j
 			  : json_object();
 	if (*policy && !json_is_object(*policy))
 		return error_set(err, ERR_INVALID, "%s must hold a JSON object", flags->file);
-	return *policy ? policy_flags_apply(flags, *policy, err) : -1;
+	if (!*policy || policy_flags_apply(flags, *policy, err) < 0)
+		return -1;
+	warn_of_unreachable_secrets(*policy);
+	return 0;
 }
 
 json_t *policy_own_secrets(const struct policy_flags *flags, struct error *err)
@@ -118,9 +122,14 @@ static int enforce_and_print(struct target *target, bool json)
 	struct client_request request = { "PATCH", path.text, body,
 					  .if_match = target->tag[0] ? target->tag : NULL };
 	struct error err;
-	if (client_operate(target->client, &request, &(struct id){ 0 }, &err) < 0 ||
-	    (json && read_policy(target, &err) < 0))
+	json_auto_t *before = NULL;
+	struct path of_policy = path_of("%s/network-policy", path.text);
+	if (client_call(target->client, &(struct client_request){ "GET", of_policy.text }, &before,
+			&err) < 0 ||
+	    client_operate(target->client, &request, &(struct id){ 0 }, &err) < 0 ||
+	    read_policy(target, &err) < 0)
 		return fail(&err, 1);
+	warn_of_dropped_secrets(before, target->policy);
 	if (json)
 		print_json(target->policy);
 	else

@@ -30,3 +30,13 @@ def test_a_log_splits_between_characters_and_a_refused_host_is_named(server, api
     assert log_from(first["log_offset"])["log"].startswith("\u20ac\n==> refused: closed.test ")
     assert (built["state"], built["refused_hosts"]) == ("failed", ["closed.test"])
     assert built["error"].endswith("status 3; the network policy refused closed.test")
+
+
+def test_the_cli_joins_a_split_colour_and_gives_the_flag_for_a_refused_host(server):
+    steps = r"""FROM seed
+RUN printf 'a\033[3'; sleep 0.5; printf '1mb\r'; sleep 0.5; echo; getent hosts closed.test"""
+    result = server.cli("template", "build", "-t", unique_name(), "-f", "-", input=steps.encode())
+    shown, refused, failure = result.stderr.decode().splitlines()[-3:]
+    assert (result.returncode, shown) == (1, "ab")
+    assert refused.endswith("; add --allow closed.test")
+    assert failure.endswith("the network policy refused closed.test")

@@ -18,7 +18,7 @@ def test_run_swaps_the_secret_for_one_host_and_reaches_no_other(server, api, ori
     script = f'echo $TOKEN; curl -s -H "X-Key: $TOKEN" https://{origin.name} https://{decoy.name}'
     result = server.cli("run", *flags, "--", "sh", "-c", script, env={"TOKEN": "the-real-one"})
     assert (result.returncode, result.stdout.split()[0]) == (6, b"airlock-TOKEN-placeholder")
-    assert f'add {{"domain":"{decoy.name}"}} to egress.allow' in result.stderr.decode()
+    assert f"; add --allow {decoy.name}\n" in result.stderr.decode()
     assert [request["x-key"] for request in origin.requests] == ["the-real-one"]
     assert decoy.connections == []
     assert expect(api.get("/v1/secrets?name=TOKEN"), 200)["data"] == []
