@@ -7,6 +7,8 @@
 #include "cli/flags.h"
 #include "net/socket.h"
 
+#define IDS_LISTED 8 /* as many as an error has room for */
+
 static int read_line_of(const char *name, struct buffer *line, struct error *err)
 {
 	const char *folder = own_variable("AIRLOCK_DATA_DIR");
@@ -54,6 +56,20 @@ struct client *connect_to_server(struct error *err)
 			  err);
 }
 
+int refuse_ambiguous(const char *name, const char *plural, const json_t *matches, struct error *err)
+{
+	size_t count = json_array_size(matches);
+	scoped(buffer) ids = { 0 };
+	for (size_t i = 0; i < lesser(count, IDS_LISTED); i++) {
+		const char *id = json_get_text(json_array_get(matches, i), "id");
+		buffer_printf(&ids, " %s", id ? id : "?");
+	}
+	if (count > IDS_LISTED)
+		buffer_printf(&ids, " and %zu more", count - IDS_LISTED);
+	return error_set(err, ERR_INVALID, "'%.60s' fits %zu %s; use an id:%s", name, count, plural,
+			 buffer_text(&ids));
+}
+
 static bool abbreviates(const char *name, const char *id)
 {
 	size_t length = strlen(name);
@@ -68,21 +84,23 @@ int find_sandbox(struct client *client, const char *name, struct id *id, struct 
 	json_auto_t *sandboxes = NULL;
 	if (client_list(client, "/v1/sandboxes", &sandboxes, err) < 0)
 		return -1;
-	size_t matches = 0;
-	for (int exactly = 1; exactly >= 0 && !matches; exactly--) {
+	json_auto_t *matches = json_array();
+	for (int exactly = 1; exactly >= 0 && !json_array_size(matches); exactly--) {
 		for (size_t i = 0; i < json_array_size(sandboxes); i++) {
-			const json_t *sandbox = json_array_get(sandboxes, i);
+			json_t *sandbox = json_array_get(sandboxes, i);
 			const char *its_id = json_get_text(sandbox, "id");
 			if (id_valid(its_id, "sbx_") &&
 			    (exactly ? text_equal(json_get_text(sandbox, "name"), name)
 				     : abbreviates(name, its_id)))
-				matches += text_copy(id->text, its_id);
+				json_array_append(matches, sandbox);
 		}
 	}
-	if (matches > 1)
-		return error_set(err, ERR_INVALID, "'%s' fits %zu sandboxes; use a whole id", name,
-				 matches);
-	return matches ? 0 : error_set(err, ERR_NOT_FOUND, "no such sandbox: %s", name);
+	if (!json_array_size(matches))
+		return error_set(err, ERR_NOT_FOUND, "no such sandbox: %s", name);
+	if (json_array_size(matches) > 1)
+		return refuse_ambiguous(name, "sandboxes", matches, err);
+	text_copy(id->text, json_get_text(json_array_get(matches, 0), "id"));
+	return 0;
 }
 
 struct client *connect_to_sandbox(const char *name, struct id *id, struct error *err)

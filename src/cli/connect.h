@@ -10,3 +10,7 @@ bool url_is_local(const char *url);
 /* `name` is a sandbox's id, the start or end of one, or its name. */
 int find_sandbox(struct client *client, const char *name, struct id *id, struct error *err);
 struct client *connect_to_sandbox(const char *name, struct id *id, struct error *err); /* both */
+
+/* Says that a name fits several things, and lists their ids. It returns -1. */
+int refuse_ambiguous(const char *name, const char *plural, const json_t *matches,
+		     struct error *err);

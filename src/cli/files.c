@@ -8,6 +8,8 @@
 #include "cli/remote_path.h"
 
 #define SILENCE_TIMEOUT MINUTES(1)
+#define PAGE_ENTRIES 10000
+#define ENTRIES_MAX 1000000 /* a guest could go on for ever */
 
 /* Reads the command line, whose first operand is SANDBOX:PATH. `own` may be NULL. */
 static int begin(const char *synopsis, const char *about, const struct flag *own, int operands,
@@ -41,10 +43,31 @@ static void print_entries(json_t *entries, bool json)
 		print_table(entries, columns);
 }
 
+/* One level comes in pages. The server refuses a deeper list that is too long for one reply. */
+static int list_entries(const struct remote_path *remote, uint64_t depth, json_t *entries,
+			struct error *err)
+{
+	json_auto_t *page = NULL;
+	do {
+		json_t *body = json_pack("{sI sO*}", "depth", (json_int_t)depth, "cursor",
+					 json_object_get(page, "next_cursor"));
+		if (depth == 1)
+			json_object_set_new(body, "limit", json_integer(PAGE_ENTRIES));
+		json_decref(take(page));
+		if (remote_call(remote, "files:list", body, &page, err) < 0)
+			return -1;
+		json_array_extend(entries, json_object_get(page, "entries"));
+		if (json_array_size(entries) > ENTRIES_MAX)
+			return error_set(err, ERR_TOO_LARGE, "the folder has over %d entries",
+					 ENTRIES_MAX);
+	} while (json_get_text(page, "next_cursor"));
+	return 0;
+}
+
 int files_ls_main(char **argv)
 {
 	scoped(remote_path) remote = { 0 };
-	json_auto_t *reply = NULL;
+	json_auto_t *entries = json_array();
 	struct error err;
 	bool json = false;
 	uint64_t depth = 1;
@@ -53,10 +76,9 @@ int files_ls_main(char **argv)
 		      { "json", 0, NULL, "Print JSON", .on = &json });
 	if (begin("files ls [FLAG...] SANDBOX:FOLDER", "Lists a folder.", own, 1, argv, &remote,
 		  &err) < 0 ||
-	    remote_call(&remote, "files:list", json_pack("{sI}", "depth", (json_int_t)depth),
-			&reply, &err) < 0)
+	    list_entries(&remote, depth, entries, &err) < 0)
 		return fail(&err, 1);
-	print_entries(json_object_get(reply, "entries"), json);
+	print_entries(entries, json);
 	return 0;
 }
 
@@ -208,7 +230,8 @@ int files_track_main(char **argv)
 	scoped(strings) excludes = { 0 };
 	struct error err;
 	const struct flag *own =
-		FLAGS({ "exclude", 0, "PATTERN", "Pass these over", .list = &excludes });
+		FLAGS({ "exclude", 0, "PATTERN", "Leave these out, such as node_modules",
+			.list = &excludes });
 	if (begin("files track [FLAG...] SANDBOX:FOLDER",
 		  "Starts to record what changes in a folder, instead of any earlier one.", own, 1,
 		  argv, &remote, &err) < 0)
@@ -216,8 +239,8 @@ int files_track_main(char **argv)
 	json_auto_t *patterns = json_array();
 	for (size_t i = 0; i < excludes.count; i++)
 		json_array_append_new(patterns, json_text_or_null(excludes.items[i]));
-	json_t *body = json_pack("{s[o] sO}", "roots", json_text_or_null(remote.path),
-				 "exclude_globs", patterns);
+	json_t *body = json_pack("{s[o] sO sb}", "roots", json_text_or_null(remote.path),
+				 "exclude_globs", patterns, "use_default_excludes", false);
 	return remote_call(&remote, "files:changes_enable", body, NULL, &err) < 0 ? fail(&err, 1)
 										  : 0;
 }

@@ -38,26 +38,25 @@ int node_ls_main(char **argv)
 
 static json_t *find_node(struct client *client, const char *name, struct error *err)
 {
-	json_auto_t *nodes = NULL;
-	json_t *found = NULL;
+	json_auto_t *nodes = NULL, *matches = json_array();
 	if (client_list(client, NODES, &nodes, err) < 0)
 		return NULL;
-	error_set(err, ERR_NOT_FOUND, "no such node: %s", name);
 	for (size_t i = 0; i < json_array_size(nodes); i++) {
 		json_t *node = json_array_get(nodes, i);
-		if (!text_equal(json_get_text(node, "id"), name) &&
-		    !text_equal(json_get_text(node, "name"), name))
-			continue;
-		if (found || !id_valid(json_get_text(node, "id"), "node_")) {
-			error_set(err, ERR_INVALID,
-				  found ? "several nodes are called %s; use an id"
-					: "%s is not in a cluster",
-				  name);
-			return NULL;
-		}
-		found = node;
+		if (text_equal(json_get_text(node, "id"), name) ||
+		    text_equal(json_get_text(node, "name"), name))
+			json_array_append(matches, node);
 	}
-	return json_incref(found);
+	json_t *found = json_array_get(matches, 0);
+	if (!found)
+		error_set(err, ERR_NOT_FOUND, "no such node: %s", name);
+	else if (json_array_size(matches) > 1)
+		refuse_ambiguous(name, "nodes", matches, err);
+	else if (!id_valid(json_get_text(found, "id"), "node_"))
+		error_set(err, ERR_INVALID, "%s is not in a cluster", name);
+	else
+		return json_incref(found);
+	return NULL;
 }
 
 static int call_on(struct client *client, const char *name, const char *method, const char *action,

@@ -58,6 +58,10 @@ static json_t *command_body(const struct command_flags *flags, char **argv, stru
 		error_set(err, ERR_INVALID, "--json and --tty do not go together");
 		return NULL;
 	}
+	if (flags->tty && flags->console.forward_stdin && !isatty(STDIN_FILENO)) {
+		error_set(err, ERR_INVALID, NOT_A_TTY "; leave out -t");
+		return NULL;
+	}
 	if (flags->tty)
 		json_object_set_new(body, "size", terminal_size_view());
 	bool in_seconds = text_made_of(flags->timeout, DIGITS ".", 1, SIZE_MAX);

@@ -6,6 +6,8 @@
 #include "cli/policy.h"
 #include "client/client.h"
 
+#define USUAL_IDLE_TIMEOUT "6h"
+
 struct sandbox_flags {
 	const char *template, *image, *snapshot, *name, *idle_timeout, *idle_action;
 	struct size_flags size;
@@ -21,7 +23,7 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 	{ "template", 0, "NAME", "What to start from (default: seed)", \
 	  .text = &(flags).template }, \
 	{ "snapshot", 0, "ID|LABEL", "Start from a snapshot instead", .text = &(flags).snapshot }, \
-	{ "idle-timeout", 0, "TIME", "When it counts as idle (default: 6h)", \
+	{ "idle-timeout", 0, "TIME", "When it counts as idle (default: " USUAL_IDLE_TIMEOUT ")", \
 	  .text = &(flags).idle_timeout }, \
 	{ "idle-action", 0, "ACTION", "suspend or delete (default: suspend)", \
 	  .text = &(flags).idle_action }, \

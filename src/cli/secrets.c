@@ -160,8 +160,7 @@ static int revoke_one(struct client *client, struct operand *secret, struct erro
 	if (!id_valid(name, "") && secrets_named(client, name, &found, err) < 0)
 		return -1;
 	if (json_array_size(found) > 1)
-		return error_set(err, ERR_INVALID, "%zu secrets are called %s; use an id",
-				 json_array_size(found), name);
+		return refuse_ambiguous(name, "secrets", found, err);
 	const char *its_id = found ? json_get_text(json_array_get(found, 0), "id") : name;
 	if (!id_valid(its_id, ""))
 		return error_set(err, ERR_NOT_FOUND, "no such secret: %s", name);

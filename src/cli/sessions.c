@@ -1,4 +1,6 @@
 /* attach, and sessions ls and rm. */
+#include <unistd.h>
+
 #include "base/file.h"
 #include "cli/calls.h"
 #include "cli/commands.h"
@@ -40,6 +42,10 @@ int attach_main(char **argv)
 	flags_parse(&usage, argv);
 	struct error err;
 	struct id id;
+	if (!isatty(STDIN_FILENO)) {
+		error_set(&err, ERR_INVALID, NOT_A_TTY);
+		return fail(&err, EXIT_AIRLOCK);
+	}
 	json_auto_t *session = NULL;
 	owned(client) client = connect_to_sandbox(argv[0], &id, &err);
 	if (!client || find_terminal(client, id.text, argv[1], &session, &err) < 0)

@@ -3,6 +3,8 @@
 
 #include "client/client.h"
 
+#define NOT_A_TTY "the input device is not a TTY" /* Docker's words, which people search for */
+
 json_t *terminal_size_view(void); /* ours, or 80 by 24 */
 
 /* `session` is the server's view of it, with or without a token. Returns the exit status to leave

@@ -112,7 +112,7 @@ static const char *detail_of(const json_t *problem, const char *key)
 	return json_get_text(details, key);
 }
 
-static int explain_refusal(struct client_response *response, struct error *err)
+static int explain_refusal(const char *path, struct client_response *response, struct error *err)
 {
 	int status = response->head.status;
 	json_auto_t *body = NULL;
@@ -135,6 +135,12 @@ static int explain_refusal(struct client_response *response, struct error *err)
 	error_set(err, kind, "%s", message);
 	if (detail_of(problem, "id")) /* of what is in the way */
 		error_add_detail(err, "id", "%s", detail_of(problem, "id"));
+	const char *sandbox = text_after(path, "/v1/sandboxes/"),
+		   *state = detail_of(problem, "state");
+	if (sandbox && state && text_equal(detail_of(problem, "reason"), "sandbox_not_running")) {
+		error_add_detail(err, "sandbox_id", "%.*s", (int)strcspn(sandbox, "/:?"), sandbox);
+		error_add_detail(err, "state", "%s", state);
+	}
 	return -1;
 }
 
@@ -188,7 +194,7 @@ int client_open(struct client *client, const struct client_request *request,
 	     tls_connect(response->stream, client->tls, client->endpoint.host, err) < 0) ||
 	    http_ask(response->stream, &message, &response->head, deadline_in(timeout), err) < 0)
 		return -1;
-	return response->head.status < 300 ? 0 : explain_refusal(response, err);
+	return response->head.status < 300 ? 0 : explain_refusal(request->path, response, err);
 }
 
 static int next_of_body(void *context, struct bytes *piece, struct error *err)
