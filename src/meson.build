@@ -27,7 +27,8 @@ imager_libraries = [decompress, dependency('ext2fs'), dependency('com_err')]
 common = static_library('common', base_sources, http_sources, net_sources, policy_sources,
   wire_sources, include_directories: includes, dependencies: libraries)
 
-gateway_libraries = [libraries, dependency('libnghttp2'), dependency('zlib')]
+gateway_libraries = [libraries, dependency('libnghttp2'), dependency('zlib'),
+  dependency('libbrotlidec'), dependency('libzstd')]
 gateway_library = static_library('gateway', gateway_sources, http2_sources,
   include_directories: includes, dependencies: gateway_libraries)
 

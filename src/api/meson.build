@@ -1,7 +1,8 @@
 api_sources = files(
   'common.c', 'console.c', 'download.c', 'front.c', 'join.c', 'journal.c',
   'e2b/api.c', 'e2b/builds.c', 'e2b/call.c', 'e2b/envd.c', 'e2b/filesystem.c', 'e2b/listing.c',
-  'e2b/names.c', 'e2b/network.c', 'e2b/output.c', 'e2b/paging.c', 'e2b/processes.c', 'e2b/routes.c',
+  'e2b/names.c', 'e2b/network.c', 'e2b/network_view.c',
+  'e2b/output.c', 'e2b/paging.c', 'e2b/processes.c', 'e2b/routes.c',
   'e2b/rpc.c', 'e2b/sandboxes.c', 'e2b/secrets.c', 'e2b/signatures.c', 'e2b/snapshots.c',
   'e2b/steps.c', 'e2b/templates.c', 'e2b/traffic.c', 'e2b/transfers.c', 'e2b/uploads.c',
   'e2b/watches.c',

@@ -69,6 +69,7 @@ struct control *control_open(struct db *db, struct node *node,
 		.policy = tenant_policy,
 		.certify = tenant_certify,
 		.lend_secret = tenant_lend_secret,
+		.confirm_secret = tenant_confirm_secret,
 		.report = tenant_report,
 	};
 	node->ops->attach(node, &control.as_owner);

@@ -36,6 +36,15 @@ int lease_note_coming_up(struct db *db, const char *sandbox_id, enum verb verb, 
 	return put_and_reconsider(db, &lease, err);
 }
 
+int lease_replace_notes(struct db *db, const char *sandbox_id, json_t *members, struct error *err)
+{
+	scoped(lease) lease = { 0 };
+	if (lease_find(db, sandbox_id, &lease, err) < 0)
+		return -1;
+	json_object_update(lease.notes, members);
+	return lease_put(db, &lease, err);
+}
+
 int64_t lease_due(const struct lease *lease, const struct sandbox *sandbox, enum verb *verb)
 {
 	bool is_put_away = sandbox->state == SANDBOX_SUSPENDED || sandbox->state == SANDBOX_STOPPED;
@@ -71,7 +80,6 @@ int leases_change(struct control *control, const struct caller *caller, const ch
 	}
 	if (change->retention_ms != UNSET)
 		lease.retention_ms = change->retention_ms;
-	json_object_update(lease.notes, change->notes);
 	return put_and_reconsider(control->db, &lease, err) < 0
 		       ? -1
 		       : transaction_commit(&transaction, err);

@@ -1,5 +1,6 @@
 control_sources = files(
-  'access.c', 'accounts.c', 'attachment.c', 'audit.c', 'authority.c', 'broadcast.c', 'census.c',
+  'access.c', 'accounts.c', 'attachment.c', 'audit.c', 'authority.c', 'borrowers.c', 'broadcast.c',
+  'census.c',
   'control.c', 'custody.c', 'file_changes.c', 'file_link.c', 'fleet.c', 'fleet_node.c', 'garbage.c',
   'guest_files.c', 'hibernation.c', 'idle_policy.c', 'images.c', 'joining.c', 'keeper.c',
   'leases.c', 'lifecycle.c', 'limits.c', 'membership.c', 'news.c', 'nodes.c', 'orphans.c',

@@ -7,7 +7,8 @@
 
 int policies_check_options(const struct control_options *options, struct error *err);
 
-/* `sandbox` is whose it would be, or NULL for a template's. */
+/* `sandbox` is whose it would be, or NULL for a template's. A secret that it names already is not
+ * checked again, unless `policy` is the sandbox's own, as in a create. */
 int policies_check(struct control *control, const struct sandbox *sandbox, json_t *policy,
 		   struct error *err);
 
@@ -15,7 +16,11 @@ int policies_check(struct control *control, const struct sandbox *sandbox, json_
 struct policy *policies_join(const struct control_options *options, json_t *policy,
 			     struct error *err);
 
-json_t *policies_with_defaults(const json_t *policy); /* for showing; the caller owns it */
+/* For showing: the plain value of a credential header is hidden. The second puts the values of
+ * `current` back into a policy that was read, changed and sent. The caller owns either result. */
+#define HIDDEN_VALUE "[hidden]"
+json_t *policies_with_defaults(const json_t *policy);
+json_t *policies_with_values(const json_t *policy, const json_t *current);
 
 /* An HTTP entity tag, with its quotes. */
 struct policy_tag {

@@ -1,4 +1,5 @@
 /* Operations that change a sandbox's settings, and not its machine. */
+#include "control/leases.h"
 #include "control/policies.h"
 #include "control/runner.h"
 #include "store/activity.h"
@@ -31,6 +32,9 @@ int run_update(struct job *job, struct error *err)
 	    (json_object_get(arguments, "idle_policy") &&
 	     (activity_note(job->db, sandbox->id, wall_ms(), wall_ms(), err) < 0 ||
 	      activity_set_due(job->db, sandbox->id, 0, err) < 0)))
+		return -1;
+	json_t *notes = json_object_get(arguments, "lease_notes");
+	if (notes && lease_replace_notes(job->db, sandbox->id, notes, err) < 0)
 		return -1;
 	if (!json_object_get(arguments, "network_policy"))
 		return job_finish(job, NULL, err);

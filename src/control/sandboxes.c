@@ -309,7 +309,7 @@ static json_t *policy_of_template(struct db *db, const struct sandbox *sandbox, 
 static json_t *update_arguments(struct control *control, const struct sandbox *sandbox,
 				const struct sandbox_update *update, struct error *err)
 {
-	json_auto_t *policy = json_incref(update->network_policy);
+	json_auto_t *policy = policies_with_values(update->network_policy, sandbox->network_policy);
 	if (check_metadata(update->metadata, err) < 0 ||
 	    (update->idle_policy &&
 	     idle_policy_parse(update->idle_policy, &(struct idle_policy){ 0 }, err) < 0) ||

@@ -1,11 +1,12 @@
 #include "control/secrets.h"
 
 #include "base/fiber.h"
+#include "control/borrowers.h"
 #include "control/limits.h"
 #include "control/private.h"
 #include "control/sandboxes.h"
 #include "control/tenants.h"
-#include "store/templates.h"
+#include "store/policies.h"
 
 #define ANY_HOST "*"
 #define HOSTS_MAX 64
@@ -105,6 +106,17 @@ static int commit(struct control *control, struct transaction *transaction, bool
 	fiber_sleep(control->cluster && may_be_lent
 			    ? SECRET_KEPT_MS + SECRET_GRACE_MS + SECRET_LOAN_MS
 			    : control->loans_end - now_ms());
+	return result;
+}
+
+/* Also cuts the open requests that the secret could not go into any more. */
+static int commit_withdrawal(struct control *control, struct transaction *transaction,
+			     const char *id, struct error *err)
+{
+	if (control->cluster && borrowers_announce_change(control->db, err) < 0)
+		return -1;
+	int result = commit(control, transaction, true, err);
+	borrowers_recall(control, id);
 	return result;
 }
 
@@ -225,6 +237,8 @@ int secrets_rotate(struct control *control, const struct caller *caller, const c
 	    apply(&control->options.master_key, request, secret, err) < 0 ||
 	    secret_put(control->db, secret, err) < 0)
 		return -1;
+	if (request->hosts)
+		return commit_withdrawal(control, &transaction, secret->id, err);
 	return commit(control, &transaction, true, err);
 }
 
@@ -233,19 +247,20 @@ int secrets_revoke(struct control *control, const struct caller *caller, const c
 {
 	scoped(transaction) transaction = { 0 };
 	scoped(stored_secret) secret = { 0 };
-	int64_t uses = 0;
+	bool is_used = false;
 	if (transaction_begin(&transaction, control->db, DURABLE, err) < 0 ||
 	    get_to_change(control, caller, id, &secret, err) < 0 ||
 	    (how == ONLY_IF_UNUSED &&
-	     policy_count_mentions(control->db, caller->org_id, id, &uses, err) < 0))
+	     policies_mention(control->db, caller->org_id, id, &is_used, err) < 0))
 		return -1;
-	if (uses)
+	if (is_used)
 		return error_set(err, ERR_PRECONDITION,
 				 "a network policy still uses it; DELETE /v1/secrets/%s revokes it "
 				 "regardless",
 				 id);
-	return secret_remove(control->db, id, err) < 0 ? -1
-						       : commit(control, &transaction, true, err);
+	if (secret_remove(control->db, id, err) < 0)
+		return -1;
+	return commit_withdrawal(control, &transaction, secret.id, err);
 }
 
 int secrets_list(struct control *control, const struct caller *caller, const char *name,

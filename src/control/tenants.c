@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "control/audit.h"
 #include "control/authority.h"
+#include "control/borrowers.h"
 #include "control/census.h"
 #include "control/news.h"
 #include "control/policies.h"
@@ -99,6 +100,7 @@ void tenants_tidy(struct control *control)
 		else
 			HASH_ADD_STR(control->paces, secret_id, pace);
 	}
+	borrowers_tidy(control);
 }
 
 static struct policy *deny_everything(struct error *err)
@@ -126,6 +128,7 @@ void tenant_note(struct control *control, const struct sandbox *sandbox)
 	text_copy(tenant->who.org_id, sandbox->org_id);
 	text_copy(tenant->who.key_id, sandbox->key_id);
 	text_copy(tenant->who.sandbox_id, sandbox->id);
+	text_copy(tenant->who.name, sandbox->name ? sandbox->name : "");
 	tenant_forget(control, sandbox->id);
 	HASH_ADD_STR(control->tenants, who.sandbox_id, tenant);
 }
@@ -192,21 +195,6 @@ int tenant_certify(void *context, const char *sandbox, const char *host, struct 
 		return error_set(err, ERR_FORBIDDEN, "that is no host");
 	authority_issue(control->authority, host, leaf);
 	return 0;
-}
-
-static const struct credential_rule *
-find_rule(const struct policy *policy, const struct request_line *request, const char *secret)
-{
-	FOREACH_RULE(rule, &policy->credentials) {
-		if (!credential_rule_covers(rule, request))
-			continue;
-		FOREACH_BINDING(binding, rule)
-			if (!binding->value && text_equal(binding->secret, secret))
-				return rule;
-		if (rule->is_final)
-			break;
-	}
-	return NULL;
 }
 
 static struct loan *find_loan(struct control *control, struct tenant *tenant, const char *reference,
@@ -327,7 +315,8 @@ int tenant_lend_secret(void *context, const char *sandbox, const struct request_
 	owned(tenant) tenant = tenant_of(control, sandbox, err);
 	if (!tenant)
 		return -1;
-	const struct credential_rule *rule = find_rule(tenant->policy, request, secret);
+	const struct credential_rule *rule =
+		credential_rule_for_secret(&tenant->policy->credentials, request, secret);
 	if (!rule)
 		return error_set(err, ERR_FORBIDDEN, "no rule puts the secret %s into this request",
 				 secret);
@@ -346,6 +335,30 @@ int tenant_lend_secret(void *context, const char *sandbox, const struct request_
 	*lent = (struct lent_secret){ buffer_bytes(&loan->value), loan->secret.name,
 				      loan->secret.id, !loan->secret.rate_requests };
 	control->loans_end = deadline_in(SECRET_LOAN_MS + 1);
+	borrowers_note(control, &loan->secret, sandbox);
+	return 0;
+}
+
+int tenant_confirm_secret(void *context, const char *sandbox, const char *secret_id,
+			  const char *host, struct error *err)
+{
+	struct control *control = context;
+	if (borrowers_out_of_touch(control))
+		return error_set(err, ERR_UNAVAILABLE, "secrets cannot be read from the database");
+	owned(tenant) tenant = tenant_of(control, sandbox, err);
+	if (!tenant)
+		return -1;
+
+	const struct audit_subject *who = &tenant->who;
+	scoped(stored_secret) secret = { 0 };
+	if (secret_find_for(control->db, who->org_id, &who->scope, sandbox, secret_id, &secret,
+			    err) < 0)
+		return err->kind == ERR_NOT_FOUND
+			       ? error_set(err, ERR_FORBIDDEN, "it has been revoked")
+			       : -1;
+	if (!secret_is_for_host(&secret, host))
+		return error_set(err, ERR_FORBIDDEN, "it is not bound to %s any more", host);
+	borrowers_note(control, &secret, sandbox);
 	return 0;
 }
 

@@ -11,6 +11,8 @@ int tenant_certify(void *control, const char *sandbox, const char *host, struct 
 		   struct error *err);
 int tenant_lend_secret(void *control, const char *sandbox, const struct request_line *request,
 		       const char *secret, struct lent_secret *lent, struct error *err);
+int tenant_confirm_secret(void *control, const char *sandbox, const char *secret_id,
+			  const char *host, struct error *err);
 void tenant_report(void *control, const char *sandbox, const struct egress_event *event);
 
 int tenant_placeholders(struct control *control, const char *sandbox, struct strings *env,

@@ -11,15 +11,20 @@
 #include "gateway/gateway.h"
 #include "gateway/loans.h"
 #include "gateway/uplink.h"
+#include "gateway/uses.h"
 #include "net/resolver.h"
 
 #define DAEMON_AWAITED SECONDS(30)
 #define IDLENESS_CHECKED_EVERY 200
 #define ANSWER_TIMEOUT SECONDS(30)
 #define REPORTED_PATH_MAX 200
-/* A flood of denials must not crowd out the record of what was allowed. */
+/* Without a daemon, a flood of denials must not crowd out the record of what was allowed. */
 #define QUEUE_FOR_DENIALS KIB(128)
 #define QUEUE_FOR_ALL MIB(1)
+/* With one, the guest is slowed down instead, and there is room for all that is under way. */
+#define QUEUE_SLOWS_GUEST KIB(64)
+#define QUEUE_WHILE_LINKED MIB(4)
+#define ROOM_AWAITED SECONDS(5)
 
 struct question {
 	uint64_t tag;
@@ -35,9 +40,9 @@ static struct {
 	char *fingerprint, *release;
 	bool outdated;
 	struct buffer out, reports;
-	uint64_t last_tag, reports_lost;
+	uint64_t last_tag, reports_lost, policy_tag;
 	struct question *questions;
-	bool writing, gathering;
+	bool writing, gathering, confirming;
 	struct waitq has_output, changed;
 } daemon_link;
 
@@ -52,7 +57,8 @@ static void queue(enum gateway_message type, const struct buffer *fields)
 static void queue_report(const struct report *report, bool allowed, const char *rule,
 			 const char *reason)
 {
-	if (daemon_link.reports.len > (allowed ? QUEUE_FOR_ALL : QUEUE_FOR_DENIALS)) {
+	size_t room = allowed ? QUEUE_FOR_ALL : QUEUE_FOR_DENIALS;
+	if (daemon_link.reports.len > (daemon_link.stream ? QUEUE_WHILE_LINKED : room)) {
 		daemon_link.reports_lost++;
 		return;
 	}
@@ -78,6 +84,14 @@ static void queue_report(const struct report *report, bool allowed, const char *
 bool reports_flow(void)
 {
 	return daemon_link.stream && daemon_link.reports.len < QUEUE_FOR_ALL / 2;
+}
+
+void reports_await_room(void)
+{
+	int64_t deadline = deadline_in(ROOM_AWAITED);
+	while (daemon_link.stream && daemon_link.reports.len > QUEUE_SLOWS_GUEST &&
+	       waitq_wait(&daemon_link.changed, deadline))
+		continue;
 }
 
 void report_allowed(const struct report *report)
@@ -211,6 +225,22 @@ static void send_counters(void)
 	queue(GATEWAY_COUNTERS, &fields);
 }
 
+static void acknowledge_policy(void)
+{
+	scoped(buffer) done = { 0 };
+	field_put_u64(&done, GF_TAG, daemon_link.policy_tag);
+	queue(GATEWAY_ENFORCING, &done);
+}
+
+/* In a fiber of its own, because the daemon's answers have to be read meanwhile. */
+static void confirm_and_acknowledge(void *unused)
+{
+	uses_confirm();
+	daemon_link.confirming = false;
+	if (daemon_link.stream && daemon_link.policy_tag)
+		acknowledge_policy();
+}
+
 static int configure(struct bytes fields, struct error *err)
 {
 	if (!daemon_link.fingerprint && read_settings(fields, err) < 0)
@@ -231,12 +261,17 @@ static int configure(struct bytes fields, struct error *err)
 	evidence_hold(field_get_u64(fields, GF_SPARE), now_ms());
 	uplinks_judge_again();
 	loans_forget();
-
-	scoped(buffer) done = { 0 };
-	field_put_u64(&done, GF_TAG, field_get_u64(fields, GF_TAG));
-	queue(GATEWAY_ENFORCING, &done);
 	waitq_wake(&daemon_link.changed);
-	return 0;
+
+	daemon_link.policy_tag = field_get_u64(fields, GF_TAG);
+	if (!uses_judge_again()) {
+		acknowledge_policy();
+		return 0;
+	}
+	if (daemon_link.confirming)
+		return 0;
+	daemon_link.confirming = true;
+	return fiber_spawn(confirm_and_acknowledge, NULL, err);
 }
 
 static void serve_daemon(void)
@@ -269,10 +304,12 @@ static void accept_forever(void *unused)
 
 		owned(stream) lost = take(daemon_link.stream);
 		buffer_clear(&daemon_link.out);
+		daemon_link.policy_tag = 0; /* the next daemon counts anew */
 		for (struct question *question = daemon_link.questions; question;
 		     question = question->next)
 			waitq_wake(&question->waiting);
 		stream_abort(lost);
+		waitq_wake(&daemon_link.changed);
 		while (daemon_link.writing)
 			waitq_wait(&daemon_link.changed, NEVER);
 	}

@@ -20,6 +20,8 @@ struct report {
 	const char *secret_name, *secret_id;
 };
 bool reports_flow(void); /* the daemon is there, and keeps up with them */
+/* Before each flow, request or lookup, so that a guest cannot outrun its own record. */
+void reports_await_room(void);
 void report_allowed(const struct report *report);
 /* Records a denial if the error is one, and otherwise an allowed attempt that came to nothing. */
 void report_failure(const struct report *report, const struct error *why);

@@ -13,6 +13,31 @@
 #define OPTION_EXTENDED_ERROR 15 /* RFC 8914 */
 #define EXTENDED_ERROR_BLOCKED 15
 
+static struct pace_limit *lookup_limit;
+
+void dns_limit_rates(void)
+{
+	static struct pace_limit lookups = { "lookups", .per_second = 500, .burst = 1000 };
+	static struct pace_limit queries = { "lookups that need the resolver", .per_second = 100,
+					     .burst = 200 };
+	lookup_limit = &lookups;
+	resolver_limit(&queries);
+}
+
+/* At most one record a second, since a flood is what causes them. */
+void dns_note_drop(void)
+{
+	static int64_t next_report;
+	if (now_ms() < next_report)
+		return;
+	next_report = deadline_in(SECONDS(1));
+	struct destination to = { .port = 53 };
+	struct error why;
+	address_parse(GUEST_ROUTER, &to.address);
+	error_set(&why, ERR_RATE_LIMITED, "lookups are dropped: they come too fast");
+	report_failure(&(struct report){ REPORT_DNS, &to }, &why);
+}
+
 /* Policies written for SPACE allow the last two only so that names resolve. */
 bool dns_is_ours(const struct destination *to)
 {
@@ -94,22 +119,36 @@ static void explain_refusal(ldns_pkt *reply, const char *why)
 			       ldns_rdf_new_frm_data(LDNS_RDF_TYPE_UNKNOWN, option.len, option.at));
 }
 
-static ldns_pkt_rcode look_up(const ldns_rr *question, ldns_pkt *reply)
+/* Odd bytes come back escaped with a backslash, which no name has. */
+static int read_name(const ldns_rr *question, struct destination *to, struct error *err)
 {
 	auto_free char *asked = ldns_rdf2str(ldns_rr_owner(question));
+	if (asked && name_normalise(bytes_of_text(asked), to->name) &&
+	    ldns_rr_get_class(question) == LDNS_RR_CLASS_IN)
+		return 0;
+	text_copy(to->name, asked ? asked : "?");
+	return error_set(err, ERR_FORBIDDEN, "that is not the full name of a host");
+}
+
+static int find_records(const ldns_rr *question, struct destination *to, struct verdict *verdict,
+			ldns_pkt *reply, struct error *err)
+{
+	int named = read_name(question, to, err);
+	if (lookup_limit && pace_await_turn(lookup_limit, err) < 0)
+		return -1;
+	if (named < 0 || policy_judge_lookup(settings.policy, to->name, verdict, err) < 0)
+		return -1;
+	return add_records(reply, to->name, ldns_rr_get_type(question), err);
+}
+
+static ldns_pkt_rcode look_up(const ldns_rr *question, ldns_pkt *reply)
+{
 	auto_free char *type = ldns_rr_type2str(ldns_rr_get_type(question));
 	struct destination to = { .port = 53 };
 	struct verdict verdict = { 0 };
 	struct report report = { REPORT_DNS, &to, type, NULL, &verdict };
 	struct error err;
-
-	/* Odd bytes come back escaped with a backslash, which no name has. */
-	if (!asked || !name_normalise(bytes_of_text(asked), to.name) ||
-	    ldns_rr_get_class(question) != LDNS_RR_CLASS_IN) {
-		text_copy(to.name, asked ? asked : "?");
-		error_set(&err, ERR_FORBIDDEN, "that is not the full name of a host");
-	} else if (policy_judge_lookup(settings.policy, to.name, &verdict, &err) == 0 &&
-		   add_records(reply, to.name, ldns_rr_get_type(question), &err) == 0) {
+	if (find_records(question, &to, &verdict, reply, &err) == 0) {
 		report_allowed(&report);
 		return LDNS_RCODE_NOERROR;
 	}
@@ -175,6 +214,7 @@ void dns_serve_stream(struct stream *guest)
 	for (struct bytes query;
 	     dns_stream_read(guest, &query, deadline_in(STREAM_TIMEOUT), &err) == 0;) {
 		scoped(buffer) reply = { 0 };
+		reports_await_room();
 		dns_answer(query, false, &reply);
 		if (!reply.len || dns_stream_write(guest, buffer_bytes(&reply),
 						   deadline_in(STREAM_TIMEOUT), &err) < 0)

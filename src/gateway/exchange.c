@@ -12,7 +12,10 @@
 #include "net/relay.h"
 
 #define PEER_CHECKED_EVERY SECONDS(15)
-#define STREAM_PAUSED_AFTER 250
+/* How long the head of a compressed reply waits for the body. Without a length it may be a stream.
+ */
+#define STREAM_PREVIEWED_FOR 250
+#define FILE_PREVIEWED_FOR SECONDS(3)
 #define INTERIM_REPLIES_MAX 16
 
 struct exchange {
@@ -24,7 +27,9 @@ struct exchange {
 	struct verdict verdict;
 	struct lease origin;
 	struct screen screen;
-	bool is_screened, is_websocket, replied;
+	struct uses uses;
+	bool is_screened, is_websocket, replied, body_has_ended, is_cut;
+	struct error why_cut;
 	int64_t last_progress;
 
 	struct fiber *main;
@@ -32,6 +37,44 @@ struct exchange {
 	bool upload_broken;
 	struct error upload_error;
 };
+
+static struct report report_of(struct exchange *exchange)
+{
+	const struct h1_head *head = &exchange->request->head;
+	return (struct report){ REPORT_HTTP, &exchange->to, head->method, head->target,
+				&exchange->verdict };
+}
+
+static int record_failure(struct exchange *exchange, const struct error *why)
+{
+	struct report report = report_of(exchange);
+	report_failure(&report, why);
+	return -1;
+}
+
+/* Over HTTP/2 only its own stream ends. */
+static void cut(struct uses *uses, const struct error *why)
+{
+	struct exchange *exchange = container_of(uses, struct exchange, uses);
+	exchange->is_cut = true;
+	exchange->why_cut = *why;
+	record_failure(exchange, why);
+	if (exchange->origin.h1) {
+		exchange->origin.uplink->cut = true;
+		stream_reset(exchange->origin.uplink->stream);
+	}
+	if (exchange->h1 && exchange->replied)
+		stream_reset(exchange->h1->stream);
+	task_cancel(&exchange->upload);
+	fiber_interrupt(exchange->main);
+}
+
+static int check_not_cut(const struct exchange *exchange, struct error *err)
+{
+	if (exchange->is_cut)
+		*err = exchange->why_cut;
+	return exchange->is_cut ? -1 : 0;
+}
 
 static int status_for(const struct error *why)
 {
@@ -88,7 +131,7 @@ static int next_piece(struct exchange *exchange, struct channel *from, struct ch
 		while (result < 0 && keep_waiting(exchange, err));
 	}
 	exchange->last_progress = now_ms();
-	return result < 0 ? CHANNEL_READ_FAILED : 0;
+	return check_not_cut(exchange, err) < 0 || result < 0 ? CHANNEL_READ_FAILED : 0;
 }
 
 static struct envelope *trailers_of(struct channel *channel)
@@ -122,7 +165,8 @@ static void upload(void *arg)
 static int send_request(struct exchange *exchange, struct error *err)
 {
 	struct channel *origin = exchange->origin.channel;
-	if (origin->ops->write_head(origin, exchange->request, err) < 0)
+	if (check_not_cut(exchange, err) < 0 ||
+	    origin->ops->write_head(origin, exchange->request, err) < 0)
 		return -1;
 	if (!exchange->request->has_body)
 		return origin->ops->write_end(origin, NULL, err);
@@ -135,11 +179,10 @@ static int pass_head(struct exchange *exchange, struct envelope *reply, struct e
 	if (reply->head.status == 101 && (envelope_add(reply, "Connection", "Upgrade", err) < 0 ||
 					  envelope_add(reply, "Upgrade", "websocket", err) < 0))
 		return -1;
-	if (exchange->is_screened) {
-		if (screen_begin_body(&exchange->screen, reply, err) < 0)
-			return -1;
-		screen_fields(&exchange->screen, reply);
-	}
+	if (check_not_cut(exchange, err) < 0)
+		return -1;
+	if (exchange->is_screened && screen_head(&exchange->screen, reply, err) < 0)
+		return -1;
 	exchange->replied = reply->head.status >= 200 || reply->head.status == 101;
 	struct channel *guest = exchange->guest;
 	if (guest->ops->write_head(guest, reply, err) < 0)
@@ -164,41 +207,70 @@ static int await_reply(struct exchange *exchange, struct envelope *reply, struct
 	return error_set(err, ERR_INVALID, "too many interim replies");
 }
 
-static int next_piece_of_reply(struct exchange *exchange, struct bytes *data, struct error *err)
+static int preview_body(struct exchange *exchange, const struct envelope *reply, struct error *err)
 {
-	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
-	if (screen_holds_back(&exchange->screen)) {
-		if (origin->ops->read_body(origin, data, DONT_WAIT, err) == 0 ||
-		    (err->kind == ERR_TIMEOUT && guest->ops->flush(guest, err) == 0 &&
-		     origin->ops->read_body(origin, data, deadline_in(STREAM_PAUSED_AFTER), err) ==
-			     0)) {
-			exchange->last_progress = now_ms();
-			return 0;
-		}
-		if (err->kind != ERR_TIMEOUT || screen_pause(&exchange->screen, guest, err) < 0)
+	struct channel *origin = exchange->origin.channel;
+	bool has_length = h1_get(&reply->head, "Content-Length");
+	int64_t deadline = deadline_in(has_length ? FILE_PREVIEWED_FOR : STREAM_PREVIEWED_FOR);
+	if (screen_begin_body(&exchange->screen, reply, err) < 0)
+		return -1;
+	while (screen_wants_preview(&exchange->screen) && !exchange->body_has_ended) {
+		struct bytes data;
+		if (origin->ops->read_body(origin, &data, deadline, err) < 0)
+			return err->kind == ERR_TIMEOUT ? 0 : -1;
+		exchange->body_has_ended = !data.len;
+		counters.bytes_forwarded += data.len;
+		if (screen_preview(&exchange->screen, data, err) < 0)
 			return -1;
+		if (now_ms() >= deadline)
+			break;
 	}
-	return next_piece(exchange, origin, guest, data, err);
+	return 0;
+}
+
+static int pass_piece(struct exchange *exchange, struct bytes data, struct error *err)
+{
+	struct channel *guest = exchange->guest;
+	counters.bytes_forwarded += data.len;
+	if (exchange->is_screened)
+		return screen_body(&exchange->screen, data, guest, err);
+	return data.len ? guest->ops->write_body(guest, data, err) : 0;
 }
 
 static int pass_body(struct exchange *exchange, struct error *err)
 {
 	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
-	bool screened = exchange->is_screened;
-	struct bytes data;
+	if (screen_pass_previewed(&exchange->screen, guest, err) < 0)
+		return -1;
+	struct bytes data = bytes_of("", 0);
 	do {
-		if (next_piece_of_reply(exchange, &data, err) < 0 ||
-		    (screened   ? screen_body(&exchange->screen, data, guest, err)
-		     : data.len ? guest->ops->write_body(guest, data, err)
-				: 0) < 0)
+		if (screen_has_passed_slice(&exchange->screen))
+			return guest->ops->write_end(guest, NULL, err);
+		if (!exchange->body_has_ended &&
+		    next_piece(exchange, origin, guest, &data, err) < 0)
 			return -1;
-		counters.bytes_forwarded += data.len;
+		if (pass_piece(exchange, data, err) < 0)
+			return -1;
 	} while (data.len);
 
 	struct envelope *trailers = trailers_of(origin);
-	if (trailers && screened)
+	if (trailers && exchange->is_screened)
 		screen_fields(&exchange->screen, trailers);
 	return guest->ops->write_end(guest, trailers, err);
+}
+
+/* The guest gets `head`, which is that of the reply being read unless a range is cut from it. */
+static int pass_reply(struct exchange *exchange, struct envelope *head,
+		      const struct envelope *being_read, struct error *err)
+{
+	int result = exchange->is_screened ? preview_body(exchange, being_read, err) : 0;
+	if (result == 0)
+		result = pass_head(exchange, head, err);
+	if (result == 0)
+		result = pass_body(exchange, err);
+	if (result < 0 && err->kind == ERR_PRECONDITION)
+		record_failure(exchange, err);
+	return result;
 }
 
 static int pass_websocket(struct exchange *exchange, struct envelope *reply, struct error *err)
@@ -227,18 +299,18 @@ static bool can_be_repeated(const struct envelope *request)
 /* Secrets are fetched only once the origin has proved to be who they are for. */
 static int prepare(struct exchange *exchange, struct error *err)
 {
-	const struct flow *flow = exchange->origins->flow;
 	struct envelope *request = exchange->request;
 	const char *name = exchange->to.name;
-	if (vet_request(flow, request, &exchange->to, &exchange->is_websocket, err) < 0 ||
-	    lease_take(exchange->origins, &exchange->to, can_be_repeated(request),
+	if (lease_take(exchange->origins, &exchange->to, can_be_repeated(request),
 		       &exchange->verdict, &exchange->origin, err) < 0)
 		return -1;
 
 	bool has_rule = credential_rules_name_host(&settings.policy->credentials, name);
-	if (has_rule && flow->is_intercepted && inject_secrets(&exchange->to, request, err) < 0)
+	if (has_rule && exchange->origins->flow->is_intercepted &&
+	    inject_secrets(&exchange->to, request, &exchange->uses, err) < 0)
 		return -1;
-	exchange->is_screened = has_rule || mask_knows_host(name);
+	exchange->is_screened = credential_rules_guard_host(&settings.policy->credentials, name) ||
+				mask_knows_host(name);
 	return exchange->is_screened ? screen_request(request, err) : 0;
 }
 
@@ -268,24 +340,51 @@ static int ask_origin(struct exchange *exchange, struct envelope *reply, struct 
 	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);
 }
 
+static int fetch(struct exchange *exchange, struct envelope *reply, struct error *err)
+{
+	if (prepare(exchange, err) < 0)
+		return record_failure(exchange, err);
+	struct report report = report_of(exchange);
+	report_allowed(&report);
+	return ask_origin(exchange, reply, err);
+}
+
+/* Asks again, without the range. If it is not the same body, the guest gets that reply instead, as
+ * it could from any server. */
+static int pass_compressed_range(struct exchange *exchange, struct envelope *part,
+				 struct error *err)
+{
+	scoped(envelope) whole = { 0 };
+	envelope_remove(exchange->request, "Range");
+	envelope_remove(exchange->request, "If-Range");
+	uses_clear(&exchange->uses);
+	lease_clear(&exchange->origin);
+	if (check_not_cut(exchange, err) < 0 || fetch(exchange, &whole, err) < 0)
+		return -1;
+	if (whole.head.status == 101)
+		return error_set(err, ERR_PRECONDITION, "the origin switched protocols");
+	bool is_sliced = screen_slice(&exchange->screen, part, &whole);
+	return pass_reply(exchange, is_sliced ? part : &whole, &whole, err);
+}
+
 static int carry_out(struct exchange *exchange, struct error *err)
 {
-	int prepared = prepare(exchange, err);
-	const struct h1_head *head = &exchange->request->head;
-	struct report report = { REPORT_HTTP, &exchange->to, head->method, head->target,
-				 &exchange->verdict };
-	if (prepared < 0) {
-		report_failure(&report, err);
-		return -1;
-	}
-	report_allowed(&report);
+	struct envelope *request = exchange->request;
+	if (vet_request(exchange->origins->flow, request, &exchange->to, &exchange->is_websocket,
+			err) < 0)
+		return record_failure(exchange, err);
 
+	const struct h1_head without_secrets = request->head;
 	scoped(envelope) reply = { 0 };
-	if (ask_origin(exchange, &reply, err) < 0)
+	if (fetch(exchange, &reply, err) < 0)
 		return -1;
 	if (reply.head.status == 101)
 		return pass_websocket(exchange, &reply, err);
-	return pass_head(exchange, &reply, err) < 0 ? -1 : pass_body(exchange, err);
+	if (exchange->is_screened && screen_needs_whole(&reply) && can_be_repeated(request)) {
+		request->head = without_secrets;
+		return pass_compressed_range(exchange, &reply, err);
+	}
+	return pass_reply(exchange, &reply, &reply, err);
 }
 
 int exchange_run(struct origins *origins, struct channel *guest, struct h1_channel *h1,
@@ -296,11 +395,14 @@ int exchange_run(struct origins *origins, struct channel *guest, struct h1_chann
 		.guest = guest,
 		.h1 = h1,
 		.request = request,
+		.uses.cut = cut,
 		.last_progress = now_ms(),
 		.main = fiber_self(),
 	};
 	struct error err;
+	reports_await_room();
 	int result = carry_out(&exchange, &err);
+	uses_clear(&exchange.uses);
 	task_clear(&exchange.upload);
 	fiber_clear_interrupt();
 	lease_clear(&exchange.origin);
@@ -309,6 +411,8 @@ int exchange_run(struct origins *origins, struct channel *guest, struct h1_chann
 		return result;
 
 	const struct error *why = exchange.upload_broken ? &exchange.upload_error : &err;
+	if (exchange.is_cut)
+		why = &exchange.why_cut;
 	if (h1 && (why->kind == ERR_INVALID || !h1_body_done(&h1->in)))
 		h1->keep_alive = false;
 	refuse(guest, !text_equal(request->head.method, "HEAD"), why);

@@ -13,6 +13,7 @@ struct injection {
 	const struct destination *to;
 	struct request_line line;
 	struct envelope *request;
+	struct uses *uses;
 	const struct credential_rule *rule; /* the last that has applied */
 	/* What has been borrowed and what has been set. All of it is kept by the request. */
 	struct loan {
@@ -33,15 +34,16 @@ static const char *borrow(struct injection *injection, const char *secret, struc
 		return NULL;
 	}
 
-	struct bytes lent;
+	struct borrowed lent;
 	if (loan_take(injection->to, &injection->line, injection->rule, secret, &lent, err) < 0)
 		return NULL;
-	const char *value = envelope_keep(injection->request, lent);
+	const char *value = envelope_keep(injection->request, lent.value);
 	if (!*value || !h1_value_valid(value)) {
 		error_set(err, ERR_FORBIDDEN, "the secret %s cannot go into a header", secret);
 		return NULL;
 	}
 	mask_remember(injection->rule->host, value);
+	uses_add(injection->uses, lent.name, lent.id);
 	injection->loans[injection->loan_count++] = (struct loan){ secret, value };
 	return value;
 }
@@ -84,6 +86,10 @@ static int bind_header(struct injection *injection, const struct binding *bindin
 		binding->value ? binding->value : borrow(injection, binding->secret, err);
 	if (!value)
 		return -1;
+	if (binding_is_credential(binding) && !binding->template && !binding->basic_user)
+		mask_remember_header(injection->rule->host, binding->header, value);
+	if (binding_is_credential(binding) && binding->value)
+		uses_add(injection->uses, binding->header, "");
 
 	scoped(buffer) text = { 0 };
 	if (binding->basic_user) {
@@ -155,19 +161,23 @@ static int apply_rule(struct injection *injection, const struct credential_rule 
 	return 0;
 }
 
-int inject_secrets(const struct destination *to, struct envelope *request, struct error *err)
+int inject_secrets(const struct destination *to, struct envelope *request, struct uses *uses,
+		   struct error *err)
 {
 	const struct h1_head original = request->head;
+	const struct request_line line = { to->name, to->port, original.method, original.target };
 	for (;;) {
 		owned(policy) policy = policy_hold(settings.policy);
-		struct injection injection = {
-			to, { to->name, to->port, original.method, original.target }, request
-		};
+		struct injection injection = { to, line, request, uses };
 		int result = 0;
+		uses_clear(uses);
 		FOREACH_RULE(rule, &policy->credentials)
 			result = result < 0 ? -1 : apply_rule(&injection, rule, err);
-		if (policy == settings.policy)
+		if (policy == settings.policy) {
+			uses->request = line;
+			uses_watch(uses);
 			return result;
+		}
 		request->head = original; /* the policy changed while we waited for a secret */
 	}
 }

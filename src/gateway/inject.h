@@ -2,7 +2,10 @@
  * is the destination. */
 #pragma once
 
+#include "gateway/uses.h"
 #include "http/envelope.h"
 #include "policy/verdict.h"
 
-int inject_secrets(const struct destination *to, struct envelope *request, struct error *err);
+/* `uses` is told what went in, and is then watched. */
+int inject_secrets(const struct destination *to, struct envelope *request, struct uses *uses,
+		   struct error *err);

@@ -56,7 +56,7 @@ static struct loan *borrow(const struct request_line *line, const char *secret, 
 }
 
 int loan_take(const struct destination *to, const struct request_line *request,
-	      const struct credential_rule *rule, const char *secret, struct bytes *value,
+	      const struct credential_rule *rule, const char *secret, struct borrowed *lent,
 	      struct error *err)
 {
 	bool is_own;
@@ -73,6 +73,8 @@ int loan_take(const struct destination *to, const struct request_line *request,
 	}
 	if (!loan)
 		return -1;
-	*value = field_get(buffer_bytes(&loan->answer), GF_VALUE);
+	struct bytes answer = buffer_bytes(&loan->answer);
+	*lent = (struct borrowed){ field_get(answer, GF_VALUE), field_get_text(answer, GF_SECRET),
+				   field_get_text(answer, GF_SECRET_ID) };
 	return 0;
 }

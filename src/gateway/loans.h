@@ -3,8 +3,13 @@
 
 #include "policy/verdict.h"
 
-/* The value is good until the caller next waits. */
+/* Good until the caller next waits. */
+struct borrowed {
+	struct bytes value;
+	const char *name, *id;
+};
+
 int loan_take(const struct destination *to, const struct request_line *request,
-	      const struct credential_rule *rule, const char *secret, struct bytes *value,
+	      const struct credential_rule *rule, const char *secret, struct borrowed *lent,
 	      struct error *err);
 void loans_forget(void);

@@ -5,6 +5,7 @@
 
 #include "base/fiber.h"
 #include "gateway/daemon.h"
+#include "gateway/dns.h"
 #include "gateway/evidence.h"
 #include "gateway/gateway.h"
 #include "wire/launcher_protocol.h"
@@ -15,6 +16,7 @@ struct flow_counters counters;
 static int serve(void *unused)
 {
 	struct error err;
+	dns_limit_rates();
 	if (evidence_open(GATEWAY_EVIDENCE_FD, &err) < 0 ||
 	    daemon_start(GATEWAY_CONTROL_FD, &err) < 0 || tcp_start(GATEWAY_TCP_FD, &err) < 0 ||
 	    udp_start(GATEWAY_UDP_FD, GATEWAY_RAW_FD, &err) < 0) {

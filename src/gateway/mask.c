@@ -3,47 +3,52 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/text.h"
+#include "gateway/needles.h"
 #include "policy/selector.h"
 
-#define REMEMBERED_MAX 1024
-#define SHORTEST_WORD 8
-#define USUAL_BYTES LETTERS DIGITS "-_.~+/=:"
+#define PATTERNS_MAX 1024
+/* Anything shorter, such as "true" or "en-US", would be overwritten in innocent replies. */
+#define SHORTEST_HEADER_VALUE 6
+#define SHORTEST_PART 8
+#define USUAL_HOLD 256
 
-/* Only a caller's rotations and policies add to these, never a guest. The newest is last. */
-static struct strings needles, patterns;
-static size_t longest;
-static bool has_unusual_bytes;
+/* Only a caller's policies add to these, never a guest. The newest is last. */
+static struct strings patterns;
 
-/* False if it was there already. */
-static bool remember(struct strings *list, const char *text)
+static void remember_hosts(const char *pattern)
 {
-	if (!*text || strings_contain(list, text))
-		return false;
-	if (list->count == REMEMBERED_MAX) {
-		free(list->items[0]);
-		memmove((void *)list->items, (void *)(list->items + 1),
-			list->count-- * sizeof(*list->items));
+	if (strings_contain(&patterns, pattern))
+		return;
+	if (patterns.count == PATTERNS_MAX) {
+		free(patterns.items[0]);
+		memmove((void *)patterns.items, (void *)(patterns.items + 1),
+			patterns.count-- * sizeof(*patterns.items));
 	}
-	strings_add(list, "%s", text);
-	return true;
+	strings_add(&patterns, "%s", pattern);
 }
 
-static void add_needle(const char *value)
+static bool could_be_in_secret(uint8_t byte)
 {
-	if (!remember(&needles, value))
-		return;
-	longest = greater(longest, strlen(value));
-	has_unusual_bytes = has_unusual_bytes || !text_made_of(value, USUAL_BYTES, 1, SIZE_MAX);
+	return byte >= ' ' && byte != 0x7f && byte < 0xf8; /* UTF-8 has none of the highest */
+}
+
+static void remember_part(const char *part)
+{
+	size_t length = 0;
+	while (could_be_in_secret((uint8_t)part[length]))
+		length++;
+	if (!part[length] && length >= SHORTEST_PART)
+		needles_add(part);
 }
 
 /* A value may be a whole header, such as "Bearer ...", of which a server echoes the last word. */
 void mask_remember(const char *hosts, const char *value)
 {
 	const char *space = strrchr(value, ' ');
-	remember(&patterns, hosts);
-	add_needle(value);
-	if (space && strlen(space + 1) >= SHORTEST_WORD)
-		add_needle(space + 1);
+	remember_hosts(hosts);
+	needles_add(value);
+	if (space)
+		remember_part(space + 1);
 }
 
 /* For each of the three alignments, the digits that depend on the value alone. */
@@ -54,8 +59,49 @@ void mask_remember_base64(const char *value)
 		buffer_printf(&plain, "%.*s%s", (int)shift, "..", value);
 		base64_encode(buffer_bytes(&plain), &encoded);
 		encoded.at[plain.len * 8 / 6] = 0;
-		add_needle(buffer_text(&encoded) + (shift * 8 + 5) / 6);
+		needles_add(buffer_text(&encoded) + (shift * 8 + 5) / 6);
 	}
+}
+
+/* Cuts the text short in place. */
+static char *trim(char *text, const char *unwanted)
+{
+	text += strspn(text, unwanted);
+	for (size_t length = strlen(text); length && strchr(unwanted, text[length - 1]); length--)
+		text[length - 1] = 0;
+	return text;
+}
+
+static void remember_cookies(char *cookies)
+{
+	for (char *cookie; (cookie = strsep(&cookies, ";"));) {
+		char *equals = strchr(cookie, '=');
+		remember_part(trim(equals ? equals + 1 : cookie, " \""));
+	}
+}
+
+/* Some hosts take their key as the password, and others as the user with no real password. */
+static void remember_login(const char *base64)
+{
+	scoped(buffer) login = { 0 };
+	if (!base64_decode(bytes_of_text(base64), &login) || !login.len)
+		return;
+	char *password = (char *)login.at;
+	const char *user = strsep(&password, ":");
+	remember_part(password && strlen(password) >= SHORTEST_PART ? password : user);
+}
+
+void mask_remember_header(const char *hosts, const char *name, const char *value)
+{
+	auto_free char *copy = xstrdup(value);
+	char *text = trim(copy, " ");
+	if (strlen(text) < SHORTEST_HEADER_VALUE)
+		return;
+	mask_remember(hosts, text);
+	if (strcasecmp(name, "Cookie") == 0)
+		remember_cookies(text);
+	else if (strncasecmp(text, "Basic ", strlen("Basic ")) == 0)
+		remember_login(text + strlen("Basic "));
 }
 
 bool mask_knows_host(const char *host)
@@ -66,37 +112,35 @@ bool mask_knows_host(const char *host)
 	return false;
 }
 
-static bool could_be_in_secret(uint8_t byte)
+/* The bound is rounded up, so that it does not tell a secret's length either. */
+static size_t length_to_hold(struct bytes text)
 {
-	return byte >= ' ' && (has_unusual_bytes || strchr(USUAL_BYTES, byte));
+	size_t most = USUAL_HOLD, length = 0;
+	while (most < needles_longest())
+		most *= 2;
+	while (length < lesser(text.len, most) &&
+	       could_be_in_secret(text.at[text.len - length - 1]))
+		length++;
+	return length;
 }
 
-static bool starts_secret(struct bytes end)
-{
-	for (size_t i = 0; i < needles.count; i++)
-		if (strncmp(needles.items[i], (const char *)end.at, end.len) == 0 &&
-		    needles.items[i][end.len])
-			return true;
-	return false;
-}
-
-static size_t length_to_hold(struct bytes text, enum mask_outlook outlook)
-{
-	size_t n = 0;
-	while (outlook != MASK_END && n < text.len && n + 1 < longest &&
-	       could_be_in_secret(text.at[text.len - n - 1]))
-		n++;
-	while (outlook == MASK_PAUSE && n && !starts_secret(bytes_of(text.at + text.len - n, n)))
-		n--;
-	return n;
-}
+struct search {
+	struct mask *mask;
+	struct bytes text;
+	size_t passed, masked_until;
+};
 
 /* Secrets are looked for in the original and overwritten in a copy, because they may overlap. */
-static void overwrite(struct mask *mask, struct bytes text, size_t start, size_t length)
+static void overwrite(void *context, size_t start, size_t length)
 {
+	struct search *search = context;
+	struct mask *mask = search->mask;
 	if (!mask->out.len)
-		buffer_add(&mask->out, text);
+		buffer_add(&mask->out, search->text);
 	memset(mask->out.at + start, '*', length);
+	mask->has_found = true;
+	if (start < search->passed) /* later ones are found again */
+		search->masked_until = greater(search->masked_until, start + length);
 }
 
 struct bytes mask_feed(struct mask *mask, struct bytes in, enum mask_outlook outlook)
@@ -108,23 +152,15 @@ struct bytes mask_feed(struct mask *mask, struct bytes in, enum mask_outlook out
 		buffer_add(&mask->joined, in);
 		text = buffer_bytes(&mask->joined);
 	}
+	size_t passed = outlook == MASK_END ? text.len : text.len - length_to_hold(text);
+	struct search search = { mask, text, passed, mask->held_masked };
 	if (mask->held_masked)
-		overwrite(mask, text, 0, mask->held_masked);
+		overwrite(&search, 0, mask->held_masked);
+	needles_find(text, overwrite, &search);
 
-	size_t passed = text.len - length_to_hold(text, outlook), masked_until = mask->held_masked;
-	for (size_t i = 0; i < needles.count; i++) {
-		struct bytes value = bytes_of_text(needles.items[i]), rest = text;
-		for (size_t offset; rest.len >= value.len && bytes_find(rest, value, &offset);
-		     bytes_split(&rest, offset + 1, NULL)) {
-			size_t start = text.len - rest.len + offset;
-			overwrite(mask, text, start, value.len);
-			if (start < passed) /* later ones are found again */
-				masked_until = greater(masked_until, start + value.len);
-		}
-	}
 	mask->held.len = 0;
 	buffer_add(&mask->held, bytes_of(text.at + passed, text.len - passed));
-	mask->held_masked = masked_until > passed ? masked_until - passed : 0;
+	mask->held_masked = search.masked_until > passed ? search.masked_until - passed : 0;
 	return bytes_of(mask->out.len ? mask->out.at : text.at, passed);
 }
 

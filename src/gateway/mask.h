@@ -6,21 +6,22 @@
 /* `hosts` is the pattern of the rule that sends it. */
 void mask_remember(const char *hosts, const char *value);
 void mask_remember_base64(const char *value); /* wherever in an encoded text it stands */
+/* A credential that is a header's whole value, and the parts of it that a host may echo. */
+void mask_remember_header(const char *hosts, const char *name, const char *value);
 bool mask_knows_host(const char *host);
 
 /* One stream of bytes. Zero is its start. */
 struct mask {
 	struct buffer held, joined, out;
 	size_t held_masked; /* how much of `held` belongs to a secret that has been seen whole */
+	bool has_found;
 };
 
-/* The end of the input may be the start of a secret, and so may have to be held back. If only a
- * true start were, a guest that can choose the end of a reply would learn the secret from it. */
-enum mask_outlook {
-	MASK_MORE_FOLLOWS, /* holds what could start any secret of this kind */
-	MASK_PAUSE,        /* holds a true start: the stream has stalled, and its reader waits */
-	MASK_END,
-};
+/* The end of the input may be the start of a secret, and so is held back until more follows. How
+ * much depends on the input alone: otherwise a guest that can choose the end of a reply would learn
+ * the secret from it, byte by byte. No secret has a control character, so a whole line never waits.
+ */
+enum mask_outlook { MASK_MORE_FOLLOWS, MASK_END };
 
 /* Returns what can be passed on, valid until the next call. Lengths never change. */
 struct bytes mask_feed(struct mask *mask, struct bytes in, enum mask_outlook outlook);

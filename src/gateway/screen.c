@@ -1,33 +1,36 @@
 #include "gateway/screen.h"
 
 #include "base/alloc.h"
+#include "base/fiber.h"
 #include "base/text.h"
 
-#define INFLATED_AT_ONCE KIB(64)
-#define GZIP_OR_ZLIB (MAX_WBITS + 32)
-#define GRPC_PREFIX_SIZE 5
+#define PREVIEW_MAX KIB(256)
+#define UNSEARCHABLE "the reply cannot be searched for secrets"
 
-#define FRAME_LAST 0x80
-#define FRAME_RESERVED 0x70
-#define FRAME_CONTROL 0x08
-#define FRAME_OPCODE 0x0f
-#define FRAME_MASKED 0x80
+#define MESSAGE_ENDS_STREAM 0x02 /* in Connect */
+#define MESSAGE_IS_TRAILERS 0x80 /* in gRPC-Web */
+#define AMAZON_MESSAGE_MAX MIB(32)
 
-#define unscreenable(err, what) \
-	error_set(err, ERR_PRECONDITION, "the reply cannot be searched for secrets: " what)
+struct framing {
+	const char *type;
+	size_t prefix_size;
+	bool (*read_prefix)(struct bytes prefix, uint64_t *left); /* false if it is unsearchable */
+};
 
 void screen_clear(struct screen *screen)
 {
 	mask_clear(&screen->mask);
-	if (screen->inflater)
-		inflateEnd(screen->inflater);
-	free(screen->inflater);
+	encoded_clear(&screen->encoded);
+	decoder_free(screen->unpacker);
+	buffer_clear(&screen->prefix);
 }
 
+/* Compressed along with what the guest sent, a secret would show in the reply's length. */
 int screen_request(struct envelope *request, struct error *err)
 {
 	envelope_remove(request, "Sec-WebSocket-Extensions");
 	envelope_remove(request, "grpc-accept-encoding");
+	envelope_remove(request, "connect-accept-encoding");
 	/* None means the same in practice, and leaves the signatures of signed requests whole. */
 	return h1_get(&request->head, "Accept-Encoding")
 		       ? envelope_set(request, "Accept-Encoding", "identity", err)
@@ -52,27 +55,155 @@ void screen_fields(struct screen *screen, struct envelope *envelope)
 	}
 }
 
-int screen_begin_body(struct screen *screen, struct envelope *reply, struct error *err)
+/* S3 keeps aws-chunked as a label on objects that it serves plain. */
+static bool is_compressed(const struct envelope *reply)
 {
-	const char *type = h1_get(&reply->head, "Content-Type"),
-		   *coding = h1_get(&reply->head, "Content-Encoding");
-	size_t codings = h1_count(&reply->head, "Content-Encoding");
-	if (!reply->has_body || !coding ||
-	    (codings == 1 && text_among_any_case(coding, STRINGS("identity", "")))) {
-		screen->is_grpc = text_equal(type, "application/grpc") ||
-				  text_after(type, "application/grpc+");
+	FOREACH_FIELD(field, reply)
+		if (strcasecmp(field->name, "Content-Encoding") == 0 &&
+		    !text_among_any_case(field->value,
+					 STRINGS("", "identity", "none", "utf-8", "aws-chunked")))
+			return reply->has_body;
+	return false;
+}
+
+/* "bytes FIRST-LAST/SIZE", as in RFC 9110, section 14.4. */
+static bool read_content_range(const struct envelope *reply, struct byte_range *range,
+			       uint64_t *size)
+{
+	const char *text = text_after(h1_get(&reply->head, "Content-Range"), "bytes ");
+	const char *slash = text ? strchr(text, '/') : NULL;
+	if (!slash || !text_to_u64(slash + 1, size))
+		return false;
+	auto_free char *as_asked = xformat("bytes=%.*s", (int)(slash - text), text);
+	return byte_range_parse(as_asked, *size, range) == RANGE_PART;
+}
+
+bool screen_needs_whole(const struct envelope *reply)
+{
+	struct byte_range range;
+	uint64_t size;
+	if (reply->head.status != 206 || !is_compressed(reply))
+		return false;
+	return !read_content_range(reply, &range, &size) || range.length < size;
+}
+
+static bool agree_on(const struct envelope *a, const struct envelope *b, const char *name)
+{
+	const char *one = h1_get(&a->head, name), *other = h1_get(&b->head, name);
+	return (!one && !other) || text_equal(one, other);
+}
+
+bool screen_slice(struct screen *screen, const struct envelope *part, const struct envelope *whole)
+{
+	struct byte_range range;
+	uint64_t size, whole_size;
+	const char *length = h1_get(&whole->head, "Content-Length");
+	if (whole->head.status != 200 || !whole->has_body ||
+	    !read_content_range(part, &range, &size))
+		return false;
+	if (length && (!text_to_u64(length, &whole_size) || whole_size != size))
+		return false;
+	if (!agree_on(part, whole, "Content-Encoding") || !agree_on(part, whole, "ETag") ||
+	    !agree_on(part, whole, "Last-Modified"))
+		return false;
+	screen->slice = range;
+	screen->is_partial = true;
+	return true;
+}
+
+/* Any other flag says that the message is compressed. */
+static bool read_grpc_prefix(struct bytes prefix, uint64_t *left)
+{
+	uint64_t flags = 0;
+	bytes_split_uint(&prefix, 1, &flags);
+	bytes_split_big_endian(&prefix, 4, left);
+	return !flags || flags == MESSAGE_ENDS_STREAM || flags == MESSAGE_IS_TRAILERS;
+}
+
+static bool read_amazon_prefix(struct bytes prefix, uint64_t *left)
+{
+	uint64_t size = 0;
+	bytes_split_big_endian(&prefix, 4, &size);
+	*left = size - 4;
+	return size >= 4 && size <= AMAZON_MESSAGE_MAX;
+}
+
+static const struct framing *framing_of(const char *type)
+{
+	static const struct framing framings[] = {
+		{ "application/grpc", 5, read_grpc_prefix },
+		{ "application/grpc-web", 5, read_grpc_prefix },
+		{ "application/connect", 5, read_grpc_prefix },
+		{ "application/vnd.amazon.eventstream", 4, read_amazon_prefix },
+	};
+	FOREACH(framing, framings) {
+		const char *rest = text_after(type, framing->type);
+		if (rest && (!*rest || strchr("+;", *rest)))
+			return framing;
+	}
+	return NULL;
+}
+
+int screen_begin_body(struct screen *screen, const struct envelope *reply, struct error *err)
+{
+	if (!is_compressed(reply)) {
+		screen->framing = framing_of(h1_get(&reply->head, "Content-Type"));
 		return 0;
 	}
-	if (codings > 1 || reply->head.status == 206 ||
-	    !text_among_any_case(coding, STRINGS("gzip", "x-gzip", "deflate")))
-		return unscreenable(err, "it is compressed, and not as a whole with gzip");
+	if (h1_count(&reply->head, "Content-Encoding") == 1 && !screen_needs_whole(reply))
+		screen->coding = coding_named(h1_get(&reply->head, "Content-Encoding"));
+	if (!screen->coding)
+		return error_set(err, ERR_PRECONDITION,
+				 UNSEARCHABLE ": it is not compressed once, as a whole, with gzip, "
+					      "deflate, br or zstd");
+	screen->encoded.decoder = decoder_new(screen->coding);
+	screen->is_partial |= reply->head.status == 206;
+	if (!screen->slice.length)
+		screen->slice.length = UINT64_MAX;
+	return 0;
+}
 
-	screen->inflater = xzalloc(sizeof(*screen->inflater));
-	if (inflateInit2(screen->inflater, GZIP_OR_ZLIB) != Z_OK)
-		abort();
-	screen->inflated_whole = true;
-	envelope_remove(reply, "Content-Encoding");
-	envelope_remove(reply, "Content-Length");
+static uint64_t slice_end(const struct screen *screen)
+{
+	return screen->slice.offset + screen->slice.length;
+}
+
+bool screen_wants_preview(const struct screen *screen)
+{
+	const struct encoded *body = &screen->encoded;
+	return body->decoder && !encoded_holds_secret(body) && body->waiting.len < PREVIEW_MAX &&
+	       body->cleared < slice_end(screen);
+}
+
+int screen_preview(struct screen *screen, struct bytes data, struct error *err)
+{
+	struct encoded *body = &screen->encoded;
+	if (encoded_take(body, data, err) < 0)
+		return error_wrap(err, UNSEARCHABLE);
+	if (body->released < screen->slice.offset)
+		encoded_release(body, lesser(body->cleared, screen->slice.offset) - body->released);
+	if (!data.len && screen->slice.length != UINT64_MAX && body->taken < slice_end(screen))
+		return error_set(err, ERR_PRECONDITION, "the reply ends before its range does");
+	return 0;
+}
+
+static int withhold(struct error *err)
+{
+	return error_set(err, ERR_PRECONDITION,
+			 "the reply is compressed and holds a secret, which cannot be masked in a "
+			 "range or once the reply has begun");
+}
+
+int screen_head(struct screen *screen, struct envelope *reply, struct error *err)
+{
+	if (encoded_holds_secret(&screen->encoded)) {
+		if (screen->is_partial)
+			return withhold(err);
+		screen->unpacker = decoder_new(screen->coding);
+		envelope_remove(reply, "Content-Encoding");
+		envelope_remove(reply, "Content-Length");
+	}
+	screen_fields(screen, reply);
 	return 0;
 }
 
@@ -83,121 +214,103 @@ static int pass(struct screen *screen, struct bytes data, enum mask_outlook outl
 	return masked.len ? to->ops->write_body(to, masked, err) : 0;
 }
 
-static int pass_inflated(struct screen *screen, struct bytes data, struct channel *to,
+static int pass_unpacked(struct screen *screen, struct bytes data, struct channel *to,
 			 struct error *err)
 {
-	z_stream *inflater = screen->inflater;
-	auto_free uint8_t *room = xrealloc(NULL, INFLATED_AT_ONCE);
-	inflater->next_in = (uint8_t *)data.at;
-	inflater->avail_in = (unsigned)data.len;
-	do {
-		inflater->next_out = room;
-		inflater->avail_out = INFLATED_AT_ONCE;
-		int status = inflate(inflater, Z_SYNC_FLUSH);
-		if (status == Z_BUF_ERROR) /* it had nothing left */
-			break;
-		screen->inflated_whole = status == Z_STREAM_END;
-		if (status != Z_OK && (status != Z_STREAM_END || inflateReset(inflater) != Z_OK))
-			return unscreenable(err, "its gzip is broken");
-		if (pass(screen, bytes_of(room, INFLATED_AT_ONCE - inflater->avail_out),
-			 MASK_MORE_FOLLOWS, to, err) < 0)
+	if (!data.len && decoder_finish(screen->unpacker, err) < 0)
+		return error_wrap(err, UNSEARCHABLE);
+	if (!data.len)
+		return pass(screen, data, MASK_END, to, err);
+	for (struct decoded step = { 0 }; data.len || step.has_more;) {
+		if (decoder_step(screen->unpacker, &data, &step, err) < 0)
+			return error_wrap(err, UNSEARCHABLE);
+		if (pass(screen, step.plain, MASK_MORE_FOLLOWS, to, err) < 0 ||
+		    fiber_carry_on(err) < 0)
 			return -1;
-	} while (inflater->avail_in || !inflater->avail_out);
+	}
 	return 0;
 }
 
-/* Each message follows a byte that says if it is compressed, and its length. */
-static int pass_grpc(struct screen *screen, struct bytes data, struct channel *to,
-		     struct error *err)
+static int pass_cleared(struct screen *screen, struct channel *to, struct error *err)
 {
-	for (struct bytes piece; data.len;) {
-		bool in_prefix = !screen->left;
-		bytes_split(&data, in_prefix ? 1 : lesser(data.len, screen->left), &piece);
-		if (in_prefix)
-			screen->prefix = screen->prefix << 8 | piece.at[0];
-		else
-			screen->left -= piece.len;
-		if (in_prefix && ++screen->prefix_length == GRPC_PREFIX_SIZE) {
-			if (screen->prefix > UINT32_MAX)
-				return unscreenable(err, "a gRPC message is compressed");
-			screen->left = screen->prefix;
-			screen->prefix = screen->prefix_length = 0;
-		}
-		if (pass(screen, piece, in_prefix || !screen->left ? MASK_END : MASK_MORE_FOLLOWS,
-			 to, err) < 0)
+	struct encoded *body = &screen->encoded;
+	struct bytes cleared = encoded_cleared(body);
+	cleared.len = lesser(cleared.len, slice_end(screen) - body->released);
+	if (!cleared.len)
+		return 0;
+	if (to->ops->write_body(to, cleared, err) < 0)
+		return -1;
+	encoded_release(body, cleared.len);
+	return 0;
+}
+
+int screen_pass_previewed(struct screen *screen, struct channel *to, struct error *err)
+{
+	if (!screen->unpacker)
+		return pass_cleared(screen, to, err);
+	int result = pass_unpacked(screen, buffer_bytes(&screen->encoded.waiting), to, err);
+	encoded_clear(&screen->encoded);
+	return result;
+}
+
+static int pass_encoded(struct screen *screen, struct bytes data, struct channel *to,
+			struct error *err)
+{
+	if (screen_preview(screen, data, err) < 0)
+		return -1;
+	return encoded_holds_secret(&screen->encoded) ? withhold(err)
+						      : pass_cleared(screen, to, err);
+}
+
+static int pass_prefix(struct screen *screen, struct bytes *data, struct channel *to,
+		       struct error *err)
+{
+	struct buffer *prefix = &screen->prefix;
+	struct bytes piece;
+	bytes_split(data, lesser(data->len, screen->framing->prefix_size - prefix->len), &piece);
+	buffer_add(prefix, piece);
+	if (prefix->len < screen->framing->prefix_size)
+		return 0;
+	struct bytes whole = buffer_bytes(prefix);
+	prefix->len = 0;
+	if (!screen->framing->read_prefix(whole, &screen->left))
+		return error_set(err, ERR_PRECONDITION,
+				 UNSEARCHABLE ": a message is compressed or malformed");
+	return to->ops->write_body(to, whole, err);
+}
+
+static int pass_message(struct screen *screen, struct bytes *data, struct channel *to,
+			struct error *err)
+{
+	struct bytes piece;
+	bytes_split(data, lesser(data->len, screen->left), &piece);
+	screen->left -= piece.len;
+	return pass(screen, piece, screen->left ? MASK_MORE_FOLLOWS : MASK_END, to, err);
+}
+
+static int pass_messages(struct screen *screen, struct bytes data, struct channel *to,
+			 struct error *err)
+{
+	if (!data.len)
+		return pass(screen, buffer_bytes(&screen->prefix), MASK_END, to, err);
+	while (data.len)
+		if ((screen->left ? pass_message : pass_prefix)(screen, &data, to, err) < 0)
 			return -1;
-	}
 	return 0;
 }
 
 int screen_body(struct screen *screen, struct bytes data, struct channel *to, struct error *err)
 {
-	if (!data.len && screen->inflater && !screen->inflated_whole)
-		return unscreenable(err, "its gzip is cut short");
-	if (data.len && screen->inflater)
-		return pass_inflated(screen, data, to, err);
-	if (data.len && screen->is_grpc)
-		return pass_grpc(screen, data, to, err);
+	if (screen->unpacker)
+		return pass_unpacked(screen, data, to, err);
+	if (screen->coding)
+		return pass_encoded(screen, data, to, err);
+	if (screen->framing)
+		return pass_messages(screen, data, to, err);
 	return pass(screen, data, data.len ? MASK_MORE_FOLLOWS : MASK_END, to, err);
 }
 
-bool screen_holds_back(const struct screen *screen)
+bool screen_has_passed_slice(const struct screen *screen)
 {
-	return screen->mask.held.len && !screen->is_grpc;
-}
-
-int screen_pause(struct screen *screen, struct channel *to, struct error *err)
-{
-	return pass(screen, bytes_of("", 0), MASK_PAUSE, to, err);
-}
-
-/* RFC 6455, section 5.2. */
-static void put_frame(struct buffer *out, uint64_t first_byte, struct bytes payload)
-{
-	size_t width = payload.len < 126 ? 0 : payload.len <= UINT16_MAX ? 2 : 8;
-	buffer_add_uint(out, 1, first_byte);
-	buffer_add_uint(out, 1, !width ? payload.len : width == 2 ? 126 : 127);
-	if (width)
-		buffer_add_big_endian(out, width, payload.len);
-	buffer_add(out, payload);
-}
-
-/* What has come of a data frame goes on as a fragment of its own. */
-static void put_fragment(struct screen *screen, struct bytes *in, struct buffer *out)
-{
-	struct bytes piece;
-	bytes_split(in, lesser(in->len, screen->left), &piece);
-	screen->left -= piece.len;
-	bool message_ends = screen->frame_is_last && !screen->left;
-	put_frame(out, screen->opcode | (message_ends ? FRAME_LAST : 0),
-		  mask_feed(&screen->mask, piece, message_ends ? MASK_END : MASK_MORE_FOLLOWS));
-	screen->opcode = 0; /* a continuation */
-}
-
-int screen_websocket(void *state, struct bytes *in, struct buffer *out, struct error *err)
-{
-	struct screen *screen = state;
-	if (screen->left && in->len)
-		put_fragment(screen, in, out);
-	for (struct bytes rest = *in, payload;; *in = rest) {
-		uint64_t first, length;
-		if (!bytes_split_uint(&rest, 1, &first) || !bytes_split_uint(&rest, 1, &length))
-			return 0;
-		if (first & FRAME_RESERVED || length & FRAME_MASKED ||
-		    (first & FRAME_CONTROL && length > 125))
-			return unscreenable(err, "a WebSocket frame is compressed or malformed");
-		if (length > 125 && !bytes_split_big_endian(&rest, length == 126 ? 2 : 8, &length))
-			return 0;
-		if (first & FRAME_CONTROL) {
-			if (!bytes_split(&rest, length, &payload))
-				return 0;
-			scoped(mask) own = { 0 };
-			put_frame(out, first, mask_feed(&own, payload, MASK_END));
-			continue;
-		}
-		screen->left = length;
-		screen->opcode = first & FRAME_OPCODE;
-		screen->frame_is_last = first & FRAME_LAST;
-		put_fragment(screen, &rest, out);
-	}
+	return screen->slice.length && screen->encoded.released == slice_end(screen);
 }

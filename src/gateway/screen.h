@@ -1,35 +1,50 @@
-/* Keeps secrets out of what a host replies, in whichever form the reply comes. */
+/* Keeps secrets out of what a host replies, in whichever form the reply comes, and leaves a reply
+ * that holds none as it is. A reply that has to be withheld is ERR_PRECONDITION. */
 #pragma once
 
-#include <zlib.h>
-
-#include "gateway/mask.h"
+#include "gateway/encoded.h"
 #include "http/channel.h"
+#include "http/range.h"
 
 /* Zero is the start of a reply. */
 struct screen {
 	struct mask mask;
-	z_stream *inflater;
-	bool inflated_whole;
-	/* gRPC and WebSocket: a message's end must not wait for the next message. */
-	bool is_grpc, frame_is_last;
-	uint8_t prefix_length, opcode;
-	uint64_t left, prefix;
+
+	/* A compressed body goes on as it came, unless its start holds a secret. */
+	const struct coding *coding;
+	struct encoded encoded;
+	struct decoder *unpacker;
+	bool is_partial;         /* its status is 206, so it cannot be unpacked */
+	struct byte_range slice; /* all that the guest gets of it */
+
+	/* Messages with a length: the end of one must not wait for the next. */
+	const struct framing *framing;
+	struct buffer prefix;
+	uint64_t left;
+	bool frame_is_last;
+	uint8_t opcode;
 };
 
 void screen_clear(struct screen *screen);
 
 /* Asks for a reply that can be screened. */
 int screen_request(struct envelope *request, struct error *err);
-
 void screen_fields(struct screen *screen, struct envelope *envelope);
-int screen_begin_body(struct screen *screen, struct envelope *reply, struct error *err);
-/* `data` is empty at the end. */
-int screen_body(struct screen *screen, struct bytes data, struct channel *to, struct error *err);
 
-bool screen_holds_back(const struct screen *screen);
-/* Passes on what it can of that, when the reply stalls. */
-int screen_pause(struct screen *screen, struct channel *to, struct error *err);
+/* A range of a compressed body cannot be searched without what comes before it. The caller asks
+ * for the whole, and screen_slice says whether the range can be cut from that. */
+bool screen_needs_whole(const struct envelope *reply);
+bool screen_slice(struct screen *screen, const struct envelope *part, const struct envelope *whole);
+
+/* These follow in this order. In a preview the head waits, so that a secret in a compressed body
+ * can still be masked by unpacking it. `data` is empty at the end. */
+int screen_begin_body(struct screen *screen, const struct envelope *reply, struct error *err);
+bool screen_wants_preview(const struct screen *screen);
+int screen_preview(struct screen *screen, struct bytes data, struct error *err);
+int screen_head(struct screen *screen, struct envelope *reply, struct error *err);
+int screen_pass_previewed(struct screen *screen, struct channel *to, struct error *err);
+int screen_body(struct screen *screen, struct bytes data, struct channel *to, struct error *err);
+bool screen_has_passed_slice(const struct screen *screen); /* the rest need not be read */
 
 /* A relay_filter for the frames that a server sends. */
 int screen_websocket(void *screen, struct bytes *in, struct buffer *out, struct error *err);

@@ -89,7 +89,7 @@ static bool origin_speaks_first(struct stream *guest, struct stream *origin)
 	return false;
 }
 
-static enum protocol await_protocol(const struct flow *flow)
+static enum protocol await_protocol(const struct flow *flow, bool *timed_out)
 {
 	int64_t deadline = deadline_in(FIRST_BYTES_TIMEOUT);
 	enum protocol protocol;
@@ -98,10 +98,11 @@ static enum protocol await_protocol(const struct flow *flow)
 		bool may_be_other =
 			started && !port_is_web(flow->to.port) && may_carry(flow, CARRY_RAW);
 		struct error err;
-		if (stream_fill(flow->guest,
-				may_be_other ? lesser(deadline, deadline_in(NOT_HTTP_AFTER))
-					     : deadline,
-				&err) <= 0)
+		int64_t until =
+			may_be_other ? lesser(deadline, deadline_in(NOT_HTTP_AFTER)) : deadline;
+		int got = stream_fill(flow->guest, until, &err);
+		*timed_out = got < 0 && err.kind == ERR_TIMEOUT;
+		if (got <= 0)
 			return may_be_other ? PROTOCOL_OTHER : PROTOCOL_UNDECIDED;
 	}
 	return protocol;
@@ -116,6 +117,27 @@ static int await_server_name(struct flow *flow, struct error *err)
 			return error_set(err, ERR_INVALID,
 					 "the TLS ClientHello did not come whole and in time");
 	return lesser(found, 0);
+}
+
+/* The guest has not said what it wants. The policy is to blame only if it would have refused a
+ * request for the name that the guest looked up, too. */
+static void give_up(const struct flow *flow, bool timed_out)
+{
+	struct flow named = { flow->guest, carried_as(flow, CARRY_RAW) };
+	bool could_pass = may_carry(&named, CARRY_HTTP) || may_carry(flow, CARRY_HTTP) ||
+			  may_carry(flow, CARRY_RAW);
+	/* On another port its client may be waiting for a greeting that the policy keeps from it.
+	 */
+	if (timed_out && (could_pass || port_is_web(flow->to.port))) {
+		struct error why;
+		error_set(
+			&why, ERR_STALLED,
+			"timed out: the client sent no request or TLS handshake in its first %d s",
+			(int)(FIRST_BYTES_TIMEOUT / 1000));
+		refuse(&named, &why);
+	} else if (!could_pass) {
+		carry_unread(flow, CARRY_RAW, NULL); /* which records the refusal */
+	}
 }
 
 static void carry(struct flow *flow);
@@ -156,7 +178,8 @@ static void carry(struct flow *flow)
 		}
 	}
 
-	enum protocol protocol = await_protocol(flow);
+	bool timed_out = false;
+	enum protocol protocol = await_protocol(flow, &timed_out);
 	if (protocol == PROTOCOL_OTHER) {
 		carry_unread(flow, CARRY_RAW, early);
 		return;
@@ -168,8 +191,8 @@ static void carry(struct flow *flow)
 		proxy_http2(flow);
 	else if (protocol == PROTOCOL_TLS && !flow->is_intercepted)
 		carry_tls(flow);
-	else if (!may_carry(flow, CARRY_HTTP) && !may_carry(flow, CARRY_RAW))
-		carry_unread(flow, CARRY_RAW, NULL); /* which records the refusal */
+	else
+		give_up(flow, timed_out);
 }
 
 static void serve_flow(void *guest)
@@ -180,6 +203,7 @@ static void serve_flow(void *guest)
 	struct flow flow = {
 		guest, { .address = ntohl(wanted.sin_addr.s_addr), .port = ntohs(wanted.sin_port) }
 	};
+	reports_await_room();
 	if (dns_is_ours(&flow.to))
 		dns_serve_stream(guest);
 	else if (flow.to.port)

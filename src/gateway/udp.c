@@ -166,6 +166,8 @@ static void take_datagram(struct udp_flow *plan, struct bytes data)
 			udp.lookup_count < LOOKUPS_MAX ? start(plan, serve_lookup) : NULL;
 		if (lookup)
 			buffer_add(&lookup->waiting, data);
+		else
+			dns_note_drop();
 		udp.lookup_count += lookup != NULL;
 		return;
 	}
@@ -198,6 +200,7 @@ static void receive_forever(void *unused)
 			.msg_control = &control,
 			.msg_controllen = sizeof(control),
 		};
+		reports_await_room();
 		ssize_t n = recvmsg(watch_fd(udp.listener), &message, 0);
 		if (n < 0 || control.header.cmsg_type != IP_ORIGDSTADDR) {
 			watch_readable(udp.listener, NEVER);

@@ -13,9 +13,11 @@
 #define ALIASES_MAX 8
 #define CACHED_MAX 128
 #define CACHED_SECONDS_MAX 60
+#define STALE_USED_FOR SECONDS(1)
 
 static struct endpoint resolvers[8];
 static size_t resolver_count;
+static struct pace_limit *query_limit;
 
 int resolver_configure(const struct strings *addresses, struct error *err)
 {
@@ -24,6 +26,11 @@ int resolver_configure(const struct strings *addresses, struct error *err)
 		if (endpoint_parse(addresses->items[i], "53", &resolvers[i], err) < 0)
 			return -1;
 	return 0;
+}
+
+void resolver_limit(struct pace_limit *limit)
+{
+	query_limit = limit;
 }
 
 int dns_stream_read(struct stream *stream, struct bytes *message, int64_t deadline,
@@ -144,6 +151,8 @@ static const ldns_rr *find_alias(const ldns_rr_list *records, const ldns_rdf *ow
 
 ldns_rr_list *resolver_ask(const char *name, ldns_rr_type type, struct error *err)
 {
+	if (query_limit && pace_await_turn(query_limit, err) < 0)
+		return NULL;
 	auto_packet reply = ask_any_server(name, type, err);
 	if (!reply)
 		return NULL;
@@ -182,8 +191,13 @@ static struct cached {
 static void remember(const char *name, const struct addresses *found)
 {
 	struct cached *slot = cache;
-	while (slot < cache + CACHED_MAX - 1 && slot->expires > now_ms())
-		slot++;
+	FOREACH(other, cache) {
+		if (text_equal(other->name, name)) {
+			slot = other;
+			break;
+		}
+		slot = other->expires < slot->expires ? other : slot;
+	}
 	free(slot->name);
 	*slot = (struct cached){ xstrdup(name), *found, deadline_in(SECONDS(found->ttl)) };
 }
@@ -191,10 +205,13 @@ static void remember(const char *name, const struct addresses *found)
 int resolver_addresses(const char *name, struct addresses *found, struct error *err)
 {
 	int64_t now = now_ms();
+	/* Or a host whose answers have no lifetime could be dialled only as often as it is looked
+	 * up. */
+	int64_t grace = query_limit && pace_is_spent(query_limit) ? STALE_USED_FOR : 0;
 	FOREACH(slot, cache) {
-		if (slot->expires > now && text_equal(slot->name, name)) {
+		if (slot->expires + grace > now && text_equal(slot->name, name)) {
 			*found = slot->addresses;
-			found->ttl = (uint32_t)((slot->expires - now) / 1000);
+			found->ttl = (uint32_t)(greater(slot->expires - now, 0) / 1000);
 			return 0;
 		}
 	}
@@ -214,7 +231,7 @@ int resolver_addresses(const char *name, struct addresses *found, struct error *
 		found->ttl = lesser(found->ttl, ldns_rr_ttl(record));
 	}
 	ldns_rr_list_deep_free(records);
-	if (found->count && found->ttl)
+	if (found->count)
 		remember(name, found);
 	return 0;
 }

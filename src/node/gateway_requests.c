@@ -89,20 +89,40 @@ static int lend(struct instance *instance, struct bytes fields, struct buffer *a
 	return 0;
 }
 
+/* What cannot be checked is refused. */
+static int confirm(struct instance *instance, struct bytes fields, struct buffer *answer,
+		   struct error *err)
+{
+	char host[NAME_SIZE], secret_id[ID_SIZE];
+	const struct node_owner *owner = instance->host->owner;
+	COPY_PRINTABLE(fields, GF_HOST, host);
+	COPY_PRINTABLE(fields, GF_SECRET_ID, secret_id);
+	if (owner->confirm_secret(owner->context, instance->id, secret_id, host, err) == 0)
+		return 0;
+	if (err->kind == ERR_FORBIDDEN)
+		return -1;
+	log_error("%s: %s", instance->id, err->text);
+	return error_set(err, ERR_FORBIDDEN, "the server cannot tell whether it has been revoked");
+}
+
 int gateway_request_serve(struct instance *instance, const struct field *message,
 			  struct buffer *answers, struct error *err)
 {
+	static typeof(&lend) const servers[] = {
+		[GATEWAY_CERTIFY] = certify,
+		[GATEWAY_BORROW] = lend,
+		[GATEWAY_CONFIRM] = confirm,
+	};
 	instance->gateway.last_report = now_ms();
 	if (message->number == GATEWAY_REPORT)
 		return take_report(instance, message->value, err);
-	if (message->number != GATEWAY_CERTIFY && message->number != GATEWAY_BORROW)
+	if (message->number >= COUNT(servers) || !servers[message->number])
 		return error_set(err, ERR_INVALID, "it sent an unknown request");
 
 	scoped(buffer) answer = { 0 };
 	struct error refusal;
 	field_put_u64(&answer, GF_TAG, field_get_u64(message->value, GF_TAG));
-	if ((message->number == GATEWAY_CERTIFY ? certify : lend)(instance, message->value, &answer,
-								  &refusal) < 0) {
+	if (servers[message->number](instance, message->value, &answer, &refusal) < 0) {
 		if (refusal.kind != ERR_FORBIDDEN && refusal.kind != ERR_RATE_LIMITED) {
 			log_error("%s: %s", instance->id, refusal.text);
 			error_set(&refusal, ERR_CAPACITY,

@@ -50,6 +50,26 @@ bool header_is_for_gateway(const char *name)
 	       (*plain == 'f' && text_after(plain, "fastly-") && !text_equal(plain, "fastly-key"));
 }
 
+/* A word must end so: X-ApiKey is one, and X-Author is not. */
+bool header_is_credential(const char *name)
+{
+	static const char *const endings[] = {
+		"auth",       "authentication", "authorization", "bearer", "cookie",
+		"credential", "credentials",    "jwt",           "key",    "password",
+		"secret",     "session",        "signature",     "token",
+	};
+	FOREACH(ending, endings)
+		for (const char *at = name; (at = strcasestr(at, *ending)); at++)
+			if (!strspn(at + strlen(*ending), LETTERS))
+				return true;
+	return false;
+}
+
+bool binding_is_credential(const struct binding *binding)
+{
+	return !binding->value || header_is_credential(binding->header);
+}
+
 static bool is_printable(const char *text)
 {
 	for (; *text; text++)
@@ -292,4 +312,57 @@ bool credential_rules_name_host(const struct credential_rules *rules, const char
 		if (pattern_matches(rule->host, host))
 			return true;
 	return false;
+}
+
+bool credential_rules_guard_host(const struct credential_rules *rules, const char *host)
+{
+	FOREACH_RULE(rule, rules) {
+		if (!pattern_matches(rule->host, host))
+			continue;
+		FOREACH_BINDING(binding, rule)
+			if (binding_is_credential(binding))
+				return true;
+	}
+	return false;
+}
+
+static const struct credential_rule *find_rule(const struct credential_rules *rules,
+					       const struct request_line *request,
+					       bool (*fits)(const struct binding *, const char *),
+					       const char *name)
+{
+	FOREACH_RULE(rule, rules) {
+		if (!credential_rule_covers(rule, request))
+			continue;
+		FOREACH_BINDING(binding, rule)
+			if (fits(binding, name))
+				return rule;
+		if (rule->is_final)
+			break;
+	}
+	return NULL;
+}
+
+static bool binds_secret(const struct binding *binding, const char *secret)
+{
+	return !binding->value && text_equal(binding->secret, secret);
+}
+
+static bool binds_header(const struct binding *binding, const char *header)
+{
+	return binding->header && strcasecmp(binding->header, header) == 0;
+}
+
+const struct credential_rule *credential_rule_for_secret(const struct credential_rules *rules,
+							 const struct request_line *request,
+							 const char *secret)
+{
+	return find_rule(rules, request, binds_secret, secret);
+}
+
+const struct credential_rule *credential_rule_for_header(const struct credential_rules *rules,
+							 const struct request_line *request,
+							 const char *header)
+{
+	return find_rule(rules, request, binds_header, header);
 }

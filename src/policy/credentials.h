@@ -19,6 +19,10 @@ struct binding {
 	char *placeholder;
 };
 
+/* Whether it puts in a secret, or a plain value under a name such as Authorization or X-Api-Key. */
+bool binding_is_credential(const struct binding *binding);
+bool header_is_credential(const char *name);
+
 struct credential_rule {
 	const char *id, *path_prefix;
 	char host[PATTERN_SIZE];
@@ -45,6 +49,17 @@ struct request_line {
 
 bool credential_rule_covers(const struct credential_rule *rule, const struct request_line *request);
 bool credential_rules_name_host(const struct credential_rules *rules, const char *host);
+bool credential_rules_guard_host(const struct credential_rules *rules,
+				 const char *host); /* one for it has a credential */
+
+/* The first rule that puts that secret, by this very name or id, or that header into the request.
+ * NULL if there is none. */
+const struct credential_rule *credential_rule_for_secret(const struct credential_rules *rules,
+							 const struct request_line *request,
+							 const char *secret);
+const struct credential_rule *credential_rule_for_header(const struct credential_rules *rules,
+							 const struct request_line *request,
+							 const char *header);
 
 /* Fields that concern one connection or say where a request goes. A gateway passes none on. */
 bool header_is_for_gateway(const char *name);

@@ -8,7 +8,7 @@
 #include "net/stream.h"
 #include "wire/fields.h"
 
-#define GATEWAY_VERSION 1 /* goes up when an older gateway must not run on */
+#define GATEWAY_VERSION 2 /* goes up when an older gateway must not run on */
 #define GATEWAY_MESSAGE_MAX MIB(4)
 /* A secret without a rate limit may be used again for this long from the asking, with a report for
  * each use. The daemon waits it out before it acknowledges a rotation or revocation. */
@@ -27,12 +27,13 @@ enum gateway_message {
 	/* From the gateway: */
 
 	GATEWAY_COUNTERS = 8,  /* VALUE: each of struct flow_counters in turn, as 64 bits */
-	GATEWAY_ENFORCING = 3, /* TAG */
+	GATEWAY_ENFORCING = 3, /* TAG; it follows a CONFIRM for each secret in an open request */
 	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
 	/* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE, SECRET, SECRET_ID, REUSABLE */
 	GATEWAY_BORROW = 5,
 	/* KIND, ALLOWED, HOST, PORT, METHOD, PATH, RULE, REASON, COUNT, SECRET, SECRET_ID */
 	GATEWAY_REPORT = 6,
+	GATEWAY_CONFIRM = 9, /* TAG, HOST, SECRET_ID -> nothing */
 };
 
 enum gateway_field {

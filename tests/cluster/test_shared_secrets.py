@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
+from duplex import open_websocket
 from egress import Plugged, bearer_rule, store_secret
 from harness import eventually
 from http_ends import Cut
@@ -44,6 +45,19 @@ def test_it_is_injected_masked_audited_and_revoked_on_both_nodes(links, origin):
     assert links[1].api.request("DELETE", f"/v1/secrets/{secret['id']}").is_success
     assert [fetch(link, origin).status for link in links] == [403, 403]
     assert received(origin) == ["Bearer sk-0123456789"] * 2
+
+
+def test_its_revocation_cuts_what_it_opened_on_both_nodes(links, origin):
+    secret = inject(links, origin, "sk-0123456789")
+    with connect(links[0], origin) as one, connect(links[1], origin) as other:
+        sockets = [(near, open_websocket(near, origin)) for near in (one, other)]
+        body = {"value": "renewed", "hosts": [origin.name]}
+        expect(links[0].api.post(f"/v1/secrets/{secret['id']}:rotate", json=body), 200)
+        for near, far in sockets:
+            far.send_frame(b"still open")
+            assert near.take_message() == b"still open"
+        assert links[1].api.request("DELETE", f"/v1/secrets/{secret['id']}").is_success
+        assert [end.rest() for ends in sockets for end in ends] == [b""] * 4
 
 
 def test_its_rate_limit_holds_across_nodes(links, origin):

@@ -2,7 +2,8 @@
 
 import pytest
 from e2b_wire import E2b
-from origins import connect, fetch, talk, trusting
+from egress import set_policy
+from origins import connect, fetch, received, talk, trusting
 
 EVERYWHERE = "0.0.0.0/0"
 
@@ -90,3 +91,55 @@ def test_a_secret_is_masked_and_kept_from_plain_http(e2b, set_network, link, ori
     fetch(link, origin, "http")
     assert origin.raw.count(value.encode()) == 1
     assert value not in e2b.get(f"/sandboxes/{link.sandbox.id}").text
+
+
+def shown_network(e2b, link):
+    network = e2b.get(f"/sandboxes/{link.sandbox.id}").json()["network"]
+    return {key: network[key] for key in network.keys() - {"allowPublicTraffic"}}
+
+
+def test_a_plain_credential_is_masked_and_other_values_are_not(set_network, link, origin):
+    headers = {"Authorization": "Bearer plain-token", "Cookie": "a=b; sid=plain-cookie"}
+    headers |= {"X-Api-Key": "plain-key", "X-Team": "plain-team"}
+    set_network(rules={origin.name: sets(**headers)})
+    origin.answer(b"plain-token plain-cookie plain-team", {"x-echo": "plain-key"})
+    reply = fetch(link, origin)
+    assert {name: origin.requests[0][name.lower()] for name in headers} == headers
+    assert (reply.body, reply["x-echo"]) == (b"*********** ************ plain-team", "*********")
+
+
+def test_a_plain_credential_is_hidden_and_kept_when_sent_back(e2b, set_network, link, origin):
+    set_network(rules={origin.name: sets(Authorization="Bearer kept-token", Team="a")})
+    shown = shown_network(e2b, link)
+    assert shown == {"rules": {origin.name: sets(Authorization="[hidden]", Team="a")}}
+    set_network(**shown)
+    fetch(link, origin)
+    native = link.api.get(f"{link.sandbox.path}/network-policy")
+    assert "kept-token" not in native.text
+    set_policy(link.sandbox, native.json())
+    fetch(link, origin)
+    assert received(origin) == ["Bearer kept-token"] * 2
+
+    moved = {"rules": {"elsewhere.test": shown["rules"][origin.name]}}
+    refusal = e2b.put(f"/sandboxes/{link.sandbox.id}/network", json=moved)
+    assert (refusal.status_code, "give the value itself" in refusal.text) == (400, True)
+    assert shown_network(e2b, link) == shown
+
+
+def test_what_is_shown_is_what_is_enforced(e2b, set_network, link, origin, decoy):
+    options = {"allowOut": [origin.address], "denyOut": ["198.51.100.0/24"]}
+    set_network(**options)
+    assert shown_network(e2b, link) == options
+
+    rule = {"rule_id": "native", "destination": {"exact_host": decoy.name}}
+    rule["credential_header_bindings"] = [
+        {"header_name": "x-api-key", "value": "native-key"},
+        {"header_name": "authorization", "secret": "S", "value_template": "Bearer ${secret}"},
+    ]
+    link.allow(decoy.name, rules=[rule])
+    headers = {"x-api-key": "[hidden]", "authorization": "Bearer ${e2b.secrets.S}"}
+    assert shown_network(e2b, link) == {
+        "allowOut": [decoy.name],
+        "denyOut": [EVERYWHERE],
+        "rules": {decoy.name: sets(**headers)},
+    }

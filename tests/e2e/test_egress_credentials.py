@@ -1,6 +1,7 @@
 """Secrets: which requests get them, and that none comes back."""
 
 import gzip
+import time
 import zlib
 
 import grpc
@@ -252,37 +253,69 @@ def test_g36_basic_credentials_are_masked_as_sent(link, origin, store, placehold
 
 
 @PAIRINGS
-@pytest.mark.parametrize("framing", ["open-ended", "counted", "gzip"])
+@pytest.mark.parametrize("framing", ["open-ended", "counted"])
 def test_g36_a_secret_split_at_any_byte_is_masked(link, origin, injected, how, framing):
-    packer = zlib.compressobj(wbits=31)
-
-    def write(data):
-        packed = packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
-        far.write(packed if framing == "gzip" else data)
-
     splits = range(1, len(SECRET))
-    fields = {
-        "counted": {"content-length": str(len(splits) * (len(SECRET) + 2))},
-        "gzip": {"content-encoding": "gzip"},
-    }
+    length = {"content-length": str(len(splits) * (len(SECRET) + 3))}
     origin.hold()
     with connect(link, origin, how) as client:
         near = client.open(method="GET", end=True)
         far = origin.next_stream()
-        far.begin(fields.get(framing, {}))
+        far.begin(length if framing == "counted" else {})
         for at in splits:
-            write(b"<" + SECRET[:at])
-            assert near.take(1) == b"<"  # so the gateway has had the first part on its own
-            write(SECRET[at:] + b">")
-            assert near.take(len(SECRET) + 1) == STARS + b">"
-        far.write(packer.flush() if framing == "gzip" else b"")
+            far.write(b"<\n" + SECRET[:at])
+            assert near.take(2) == b"<\n"  # so the gateway has had the first part on its own
+            far.write(SECRET[at:] + b"\n")
+            assert near.take(len(SECRET) + 1) == STARS + b"\n"
         far.end()
         assert len(near.finish().body) == near.taken
     assert received(origin) == [BEARER]
 
 
+def test_g36_a_stream_that_pauses_tells_no_right_guess_from_a_wrong_one(link, origin, injected):
+    guesses, streams = [SECRET[:4], b"sk-x", b"{ }!"], []
+    origin.hold()
+    with connect(link, origin, "h2") as client:
+        for guess in guesses:
+            near = client.open(method="GET", end=True)
+            far = origin.next_stream()
+            far.begin()
+            far.write(b"you say:\n" + guess)
+            assert near.take(9) == b"you say:\n"
+            streams.append((near, far))
+        time.sleep(0.6)  # nothing more may come, so there is nothing to wait for
+        assert [list(near.data) for near, _ in streams] == [[]] * 3
+        assert [len(near.message.body) for near, _ in streams] == [9] * 3
+        for _, far in streams:
+            far.end()
+        assert [near.finish().body[9:] for near, _ in streams] == guesses
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrap"),
+    [
+        ("text/event-stream", lambda text: b"data: " + text + b"\n\n"),
+        ("application/x-ndjson", lambda text: b'{"text": "' + text + b'"}\n'),
+        ("application/connect+json", lambda text: b"\0" + sized(4, text)),
+        ("application/grpc-web+proto", lambda text: b"\x80" + sized(4, text)),
+        ("application/vnd.amazon.eventstream", lambda text: (len(text) + 4).to_bytes(4) + text),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_g36_events_arrive_one_by_one(link, origin, injected, kind, wrap):
+    origin.hold()
+    with connect(link, origin) as client:
+        near = client.open(method="GET", end=True)
+        far = origin.next_stream()
+        far.begin({"content-type": kind})
+        for text in (b"ends with s", SECRET[:-1], SECRET):
+            far.write(wrap(text))
+            assert near.take(len(wrap(text))) == wrap(text.replace(SECRET, STARS))
+        far.end()
+
+
 @PAIRINGS
-def test_g36_gzip_is_not_asked_for_but_unpacked(link, origin, injected, how):
+def test_g36_gzip_is_not_asked_for_and_is_unpacked_to_mask_a_secret(link, origin, injected, how):
     filler = bytes(1 << 20)
     members = gzip.compress(filler + SECRET[:9]) + gzip.compress(SECRET[9:])
     origin.answer(members, {"content-encoding": "gzip"})
@@ -297,6 +330,7 @@ def test_g36_gzip_is_not_asked_for_but_unpacked(link, origin, injected, how):
     "fields",
     [
         [("content-encoding", "br")],
+        [("content-encoding", "compress")],
         [("content-encoding", "gzip, gzip")],
         [("content-encoding", "gzip")] * 2,
         [("content-encoding", "identity"), ("content-encoding", "zstd")],
@@ -304,7 +338,7 @@ def test_g36_gzip_is_not_asked_for_but_unpacked(link, origin, injected, how):
     ],
     ids=lambda fields: " and ".join(map("=".join, fields)),
 )
-def test_g36_other_codings_give_502(link, origin, injected, fields):
+def test_g36_what_cannot_be_decoded_gives_502(link, origin, injected, fields):
     body = gzip.compress(gzip.compress(SECRET))
     origin.handler = lambda far: (far.begin(fields), far.write(body), far.end())
     reply = fetch(link, origin)

@@ -2,6 +2,7 @@
 
 import itertools
 import socket
+import time
 from contextlib import closing, suppress
 
 import dns.edns
@@ -14,6 +15,7 @@ import dns.rrset
 import pytest
 from client_hellos import client_hello, is_served, sized
 from egress import Plugged, policy
+from harness import eventually
 from http_ends import TIMEOUT, Wire
 from origins import CLIENT_FIRST, GREETING, NAMELESS, SERVER_FIRST, connect, fetch, talk
 from outside import ROUTER, Resolver
@@ -319,3 +321,37 @@ def test_a_port_rule_carries_udp_once_the_name_is_resolved(link, origin, decoy):
             connection.send(datagram)
             assert connection.recv(2000) == datagram
     assert (origin.datagrams, decoy.datagrams) == (sent, [])
+
+
+def ask_all(link, names):
+    """Keeps 50 lookups under way. Returns the codes of the replies, and the seconds taken."""
+    queries = [dns.message.make_query(name, "A").to_wire() for name in names]
+    codes, started = [], time.monotonic()
+    with link.connect(ROUTER, 53, socket.SOCK_DGRAM) as lookups:
+        lookups.settimeout(TIMEOUT)
+        for at in range(0, len(queries), 50):
+            for query in queries[at : at + 50]:
+                lookups.send(query)
+            codes += [lookups.recv(512)[3] & 15 for _ in queries[at : at + 50]]
+    return set(codes), time.monotonic() - started
+
+
+def test_g45_lookups_are_slowed_to_their_rate(link, resolver):
+    link.allow("*.paced.test")
+    codes, seconds = ask_all(link, [f"{n}.paced.test" for n in range(400)])
+    assert codes == {dns.rcode.NXDOMAIN}
+    assert len(resolver.asked) == 400 <= 200 + 100 * seconds
+    codes, seconds = ask_all(link, ["refused.test"] * 2000)
+    assert codes == {dns.rcode.REFUSED}
+    assert 1000 + 500 * seconds >= 2000
+
+
+def test_g45_lookups_that_are_dropped_leave_a_record(link):
+    def flood():
+        for n in range(200):
+            lookups.send(dns.message.make_query(f"{n}.dropped.test", "A").to_wire())
+        return any("too fast" in each["reason"] for each in link.audit(host=ROUTER))
+
+    link.allow("*.dropped.test")
+    with link.connect(ROUTER, 53, socket.SOCK_DGRAM) as lookups:
+        eventually(flood)

@@ -25,6 +25,13 @@ static int lend(void *unused, const char *sandbox, const struct request_line *li
 	return line->port ? 0 : error_set(err, ERR_RATE_LIMITED, "not now");
 }
 
+static int confirm(void *unused, const char *sandbox, const char *secret_id, const char *host,
+		   struct error *err)
+{
+	ensure_printable(STRINGS(secret_id, host));
+	return *host ? 0 : error_set(err, ERR_FORBIDDEN, "no host");
+}
+
 static void report(void *unused, const char *sandbox, const struct egress_event *event)
 {
 	ENSURE(event->kind && event->count <= UINT32_MAX);
@@ -34,9 +41,9 @@ static void report(void *unused, const char *sandbox, const struct egress_event 
 
 void fuzz(struct bytes input)
 {
-	static const struct node_owner owner = { .certify = certify,
-						 .lend_secret = lend,
-						 .report = report };
+	static const struct node_owner owner = {
+		.certify = certify, .lend_secret = lend, .confirm_secret = confirm, .report = report
+	};
 	struct error err;
 	struct instance instance = { .host = &(struct host){ .owner = &owner } };
 	scoped(peer) gateway = { input };

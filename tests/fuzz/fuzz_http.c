@@ -93,17 +93,22 @@ static void fuzz_reply(struct bytes input)
 	if (origin.channel.ops->read_reply(&origin.channel, &reply, NEVER, &err) < 0)
 		return;
 	vet_reply(&reply);
-	screen_fields(&screen, &reply);
-	if (screen_begin_body(&screen, &reply, &err) < 0 ||
+	struct bytes data = bytes_of("", 0);
+	if (screen_begin_body(&screen, &reply, &err) < 0)
+		return;
+	if (screen_wants_preview(&screen) &&
+	    (origin.channel.ops->read_body(&origin.channel, &data, NEVER, &err) < 0 ||
+	     screen_preview(&screen, data, &err) < 0))
+		return;
+	if (screen_head(&screen, &reply, &err) < 0 ||
 	    guest.channel.ops->write_head(&guest.channel, &reply, &err) < 0)
 		return;
-	for (struct bytes data;
-	     origin.channel.ops->read_body(&origin.channel, &data, NEVER, &err) == 0 &&
-	     screen_body(&screen, data, &body.channel, &err) == 0 && data.len;)
-		if (data.len % 2 && screen_holds_back(&screen))
-			screen_pause(&screen, &body.channel, &err);
+	if (screen_pass_previewed(&screen, &body.channel, &err) == 0)
+		while (origin.channel.ops->read_body(&origin.channel, &data, NEVER, &err) == 0 &&
+		       screen_body(&screen, data, &body.channel, &err) == 0 && data.len)
+			continue;
 	ENSURE(!strstr(buffer_text(&guest.out), SECRET));
-	ENSURE(screen.is_grpc ||
+	ENSURE(screen.framing ||
 	       !bytes_find(buffer_bytes(&body.body), bytes_of_text(SECRET), &(size_t){ 0 }));
 	buffer_clear(&body.body);
 }

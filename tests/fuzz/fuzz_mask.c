@@ -1,4 +1,4 @@
-/* Masking: wherever a reply is cut or pauses, the same comes out, and no secret in any form. */
+/* Masking: wherever a reply is cut, the same comes out, and no secret in any form. */
 #include "base/encoding.h"
 #include "fuzz.h"
 #include "gateway/mask.h"
@@ -12,14 +12,12 @@ static void ensure_absent(struct bytes text, const char *secret)
 	ENSURE(!bytes_find(text, bytes_of_text(secret), &(size_t){ 0 }));
 }
 
-static void mask_in_pieces(struct bytes input, unsigned pauses, struct buffer *out)
+static void mask_in_pieces(struct bytes input, struct buffer *out)
 {
 	scoped(mask) mask = { 0 };
-	for (unsigned i = 0; input.len; i++) {
+	while (input.len) {
 		buffer_add(out, mask_feed(&mask, next_part(&input), MASK_MORE_FOLLOWS));
-		if (pauses >> i % 8 & 1)
-			buffer_add(out, mask_feed(&mask, bytes_of("", 0), MASK_PAUSE));
-		ENSURE(mask.held.len < strlen("Bearer s3cret-t0ken"));
+		ENSURE(mask.held.len <= 256 && !strchr(buffer_text(&mask.held), '\n'));
 	}
 	buffer_add(out, mask_feed(&mask, bytes_of("", 0), MASK_END));
 }
@@ -46,11 +44,10 @@ void fuzz(struct bytes input)
 		mask_remember("b.test", secrets[i]);
 	mask_remember_base64(PASSWORD);
 
-	unsigned pauses = next_byte(&input);
 	scoped(buffer) whole = { 0 }, in_pieces = { 0 };
 	scoped(mask) mask = { 0 };
 	join_parts(input, &whole);
-	mask_in_pieces(input, pauses, &in_pieces);
+	mask_in_pieces(input, &in_pieces);
 	struct bytes at_once = mask_feed(&mask, buffer_bytes(&whole), MASK_END);
 	ENSURE(at_once.len == whole.len && bytes_equal(at_once, buffer_bytes(&in_pieces)));
 	FOREACH(secret, secrets)

@@ -1,5 +1,6 @@
 #include <sys/mman.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "gateway/evidence.h"
@@ -58,7 +59,7 @@ static void masking_is_the_same_wherever_the_input_is_cut(void **state)
 			buffer_add(&out,
 				   mask_feed(&mask, bytes_of(text, first), MASK_MORE_FOLLOWS));
 			buffer_add(&out, mask_feed(&mask, bytes_of(text + first, second - first),
-						   MASK_PAUSE));
+						   MASK_MORE_FOLLOWS));
 			buffer_add(&out, mask_feed(&mask, bytes_of_text(text + second), MASK_END));
 			if (!text_equal(buffer_text(&out), masked))
 				fail_msg("cut at %zu and %zu: %s", first, second,
@@ -67,19 +68,89 @@ static void masking_is_the_same_wherever_the_input_is_cut(void **state)
 	}
 }
 
+static size_t passed_at_once(const char *text)
+{
+	scoped(mask) mask = { 0 };
+	return mask_feed(&mask, bytes_of_text(text), MASK_MORE_FOLLOWS).len;
+}
+
 static void what_is_held_back_says_nothing_of_the_secret(void **state)
 {
-	mask_remember("a.test", "sk-0123456789");
+	static const char *const secrets[] = { "sk-0123456789", "sk-02 {with} \xc3\xa4 and more" };
 	static const struct {
 		const char *text;
-		size_t at_once, after_a_pause;
-	} cases[] = { { "a sk-01", 2, 2 }, { "a sk-02", 2, 7 }, { "data: s\n\n", 9, 9 } };
+		size_t passed;
+	} cases[] = { { "line\na sk-01", 5 }, { "line\na sk-02", 5 },   { "line\na sk-03", 5 },
+		      { "line\n{\"a\"}", 5 }, { "data: sk-0\n\n", 12 }, { "10%\r", 4 } };
+	auto_free char *long_line = xformat("%1000s", "sk-0");
+	FOREACH(secret, secrets) {
+		mask_remember("a.test", *secret);
+		FOREACH(row, cases)
+			assert_int_equal(passed_at_once(row->text), row->passed);
+		assert_int_equal(passed_at_once(long_line), 1000 - 256);
+	}
+}
+
+static void a_long_line_is_masked_wherever_it_is_cut(void **state)
+{
+	auto_free char *secret = xformat("<%0298d>", 7);
+	auto_free char *text = xformat("%600s%s%600s", "", secret, "");
+	auto_free char *masked = xstrdup(text);
+	memset(masked + 600, '*', strlen(secret));
+	mask_remember("a.test", secret);
+	for (size_t cut = 0; text[cut]; cut++) {
+		scoped(mask) mask = { 0 };
+		scoped(buffer) out = { 0 };
+		buffer_add(&out, mask_feed(&mask, bytes_of(text, cut), MASK_MORE_FOLLOWS));
+		buffer_add(&out, mask_feed(&mask, bytes_of_text(text + cut), MASK_END));
+		if (!text_equal(buffer_text(&out), masked))
+			fail_msg("cut at %zu: %s", cut, buffer_text(&out));
+	}
+}
+
+static void credential_headers_are_known_by_their_names(void **state)
+{
+	static const char *const credentials[] = {
+		"Authorization",
+		"cookie",
+		"X-API-Key",
+		"apikey",
+		"x_goog_api_key",
+		"PRIVATE-TOKEN",
+		"X-Auth",
+		"Ocp-Apim-Subscription-Key",
+		"CF-Access-Client-Secret",
+	};
+	static const char *const others[] = { "Accept", "User-Agent", "X-Author", "Keywords",
+					      "anthropic-version" };
+	FOREACH(name, credentials)
+		if (!header_is_credential(*name))
+			fail_msg("%s is a credential", *name);
+	FOREACH(name, others)
+		if (header_is_credential(*name))
+			fail_msg("%s is no credential", *name);
+}
+
+static void the_parts_of_a_credential_header_are_masked(void **state)
+{
+	static const struct {
+		const char *name, *value, *reply, *shown;
+	} cases[] = {
+		{ "Authorization", " Bearer tok-12345 ", "Bearer tok-12345, tok-12345, Bearer",
+		  "****************, *********, Bearer" },
+		{ "Cookie", "theme=dark; sid=\"0a1b2c3d4e\"", "dark 0a1b2c3d4e",
+		  "dark **********" },
+		{ "Authorization", "Basic c29tZWJvZHk6cGFzc3dvcmQ5", "somebody password9",
+		  "somebody *********" },
+		{ "Authorization", "Basic a2V5LWFzLXVzZXI6", "key-as-user", "***********" },
+		{ "X-Use-Auth", "true", "true", "true" },
+	};
 	FOREACH(row, cases) {
 		scoped(mask) mask = { 0 };
-		assert_int_equal(mask_feed(&mask, bytes_of_text(row->text), MASK_MORE_FOLLOWS).len,
-				 row->at_once);
-		assert_int_equal(mask_feed(&mask, bytes_of("", 0), MASK_PAUSE).len,
-				 row->after_a_pause - row->at_once);
+		scoped(buffer) shown = { 0 };
+		mask_remember_header("a.test", row->name, row->value);
+		buffer_add(&shown, mask_feed(&mask, bytes_of_text(row->reply), MASK_END));
+		assert_string_equal(buffer_text(&shown), row->shown);
 	}
 }
 
@@ -126,6 +197,9 @@ int main(void)
 		cmocka_unit_test(g06_evidence_expires_and_is_bounded),
 		cmocka_unit_test(masking_is_the_same_wherever_the_input_is_cut),
 		cmocka_unit_test(what_is_held_back_says_nothing_of_the_secret),
+		cmocka_unit_test(a_long_line_is_masked_wherever_it_is_cut),
+		cmocka_unit_test(credential_headers_are_known_by_their_names),
+		cmocka_unit_test(the_parts_of_a_credential_header_are_masked),
 		cmocka_unit_test(base64_is_masked_at_every_alignment),
 		cmocka_unit_test(what_a_lax_server_takes_for_http_is_http),
 	};

@@ -1,6 +1,7 @@
 /* Routes that describe sandboxes. */
 #include "api/e2b/handlers.h"
 #include "api/e2b/names.h"
+#include "api/e2b/network.h"
 #include "api/e2b/paging.h"
 #include "api/e2b/views.h"
 #include "base/alloc.h"
@@ -93,11 +94,12 @@ int e2b_get(struct e2b_call *call, struct error *err)
 	json_auto_t *view = listed_view(&sandbox, &lease),
 		    *network = json_pack("{sb}", "allowPublicTraffic", lease.ports_are_public != 0);
 	json_object_update(network, json_object_get(lease.notes, "ingress"));
-	json_object_update(network, json_object_get(lease.notes, "egress"));
+	json_auto_t *enforced = e2b_egress_view(call, &sandbox, &lease);
+	json_object_update(network, json_object_get(enforced, "egress"));
 	bool is_paused = text_equal(e2b_state(&sandbox), "paused");
 	json_object_update_new(
 		view, json_pack("{sO sO? s{ss sb} ss*}", "network", network, "allowInternetAccess",
-				json_object_get(lease.notes, "internet"), "lifecycle", "onTimeout",
+				json_object_get(enforced, "internet"), "lifecycle", "onTimeout",
 				lease.ending == VERB_DELETE ? "kill" : "pause", "autoResume",
 				idle.wakes_on_access, "pauseMode",
 				!is_paused                         ? NULL

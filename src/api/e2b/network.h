@@ -2,6 +2,8 @@
 #pragma once
 
 #include "api/e2b/call.h"
+#include "store/leases.h"
+#include "store/sandboxes.h"
 #include "store/secrets.h"
 
 #define SECRET_MARK "${e2b.secrets."
@@ -12,6 +14,15 @@ json_t *e2b_policy(struct e2b_call *call, const json_t *options, bool allows_int
 
 /* The options that are about what comes in. */
 int e2b_check_ingress(const json_t *options, struct error *err);
+
+/* network_view.c. The caller owns the results. The first is a copy without the plain values of
+ * credential headers. The second is {egress, internet}: the options as they were given if they are
+ * what is enforced, and otherwise, as after a native change or a rollback, the policy in their
+ * terms.
+ */
+json_t *e2b_hide_values(const json_t *options);
+json_t *e2b_egress_view(struct e2b_call *call, const struct sandbox *sandbox,
+			const struct lease *lease);
 
 /* secrets.c. E2B keeps names in lower case, and the native API does not. */
 int e2b_find_secret(struct e2b_call *call, const char *id_or_name, struct stored_secret *secret,

@@ -41,8 +41,9 @@ static json_t *members_named(const json_t *object, const char *const *names)
 
 static json_t *egress_notes(const json_t *options, const json_t *body)
 {
-	return json_pack("{so sO?}", "egress", members_named(options, STRINGS(EGRESS_OPTIONS)),
-			 "internet", json_object_get(body, "allow_internet_access"));
+	json_auto_t *egress = members_named(options, STRINGS(EGRESS_OPTIONS));
+	return json_pack("{so sO?}", "egress", e2b_hide_values(egress), "internet",
+			 json_object_get(body, "allow_internet_access"));
 }
 
 struct wish {
@@ -305,17 +306,19 @@ int e2b_set_network(struct e2b_call *call, struct error *err)
 	    member_bool(call->body, "allow_internet_access", &allows_internet, err) < 0 ||
 	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0)
 		return -1;
-	json_auto_t *policy = e2b_policy(call, call->body, allows_internet, err),
-		    *notes = egress_notes(call->body, call->body);
-	struct operation operation;
+	json_auto_t *policy = e2b_policy(call, call->body, allows_internet, err);
+	if (!policy)
+		return -1;
 	json_object_update_new(policy, members_named(sandbox.network_policy, STRINGS("profiles")));
-	if (!policy ||
-	    sandboxes_update(call->control, &call->caller, &no_key, sandbox.id,
-			     &(struct sandbox_update){ .network_policy = policy }, &operation,
+
+	json_auto_t *notes = egress_notes(call->body, call->body);
+	struct sandbox_update update = { .network_policy = policy, .lease_notes = notes };
+	struct operation operation;
+	if (sandboxes_update(call->control, &call->caller, &no_key, sandbox.id, &update, &operation,
 			     err) < 0 ||
 	    e2b_await(call, operation.id, err) < 0)
 		return -1;
-	return change_lease(call, &(struct lease_change){ UNSET, UNSET, .notes = notes }, err);
+	return e2b_reply(call, 204, NULL);
 }
 
 static json_t *child_view(struct e2b_call *call, const char *child_id, struct error *err)

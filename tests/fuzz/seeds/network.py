@@ -51,7 +51,9 @@ HTTP = {
         SECRET[7:] + b" s3c",
     ],
     "gzip": [b"\1" + reply(gzip.compress(SECRET * 9, mtime=0), "Content-Encoding: gzip")],
-    "brotli": [b"\1" + reply(b"a", "Content-Encoding: br")],
+    "brotli": [b"\1" + reply(b"\xb0\0\x10" + SECRET + b"\3", "Content-Encoding: br")],
+    "zstd": [b"\1" + reply(b"\x28\xb5\x2f\xfd\0\x50\x61\0\0" + SECRET, "Content-Encoding: zstd")],
+    "clean-gzip": [b"\1" + reply(gzip.compress(b"a\n" * 99, mtime=0), "Content-Encoding: gzip")],
     "grpc": [b"\1" + reply(b"\0" + sized(4, SECRET), "Content-Type: application/grpc")],
     "until-close": [b"\1" + head("HTTP/1.0 200 OK", "Alt-Svc: h3"), "a s3cret", "-t0ken"],
     "events": [
@@ -229,10 +231,10 @@ MULTIPART = {
 }
 
 MASK = {
-    "cut": [b"\1a Bearer s3c", "ret-t0", "ken s3cret"],
-    "overlapping": [b"\2abab", "ababa", "bac"],
-    "unusual": [b"\3p\xc3", b"\xa4 $$word\n"],
-    "base64": [b"\0YTpww6Qg", "JCR3b3Jk"],
+    "cut": [b"a Bearer s3c", "ret-t0", "ken s3cret"],
+    "overlapping": [b"abab", "ababa", "bac"],
+    "unusual": [b"p\xc3", b"\xa4 $$word\n"],
+    "base64": [b"YTpww6Qg", "JCR3b3Jk"],
 }
 
 SEEDS = {

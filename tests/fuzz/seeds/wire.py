@@ -76,6 +76,7 @@ REQUEST = {1: 1, 10: "a.test", 13: 443, 14: "GET", 15: "/a", 16: "NAME"}
 GATEWAY_LINK = {
     "certify": [field(4, fields({1: 1, 10: "a.test"})), field(4, field(1, 2))],
     "borrow": [field(5, fields(REQUEST)), field(5, fields(REQUEST | {13: 0}))],
+    "confirm": [field(9, fields({1: 1, 10: "a.test", 22: "id"})), field(9, field(1, 2))],
     "report": [field(6, fields(REQUEST | {18: 4, 19: 1, 20: "rule", 8: "why\n", 21: 5, 22: "id"}))],
 }
 

@@ -1,0 +1,108 @@
+/* Rabin-Karp, with a cyclic polynomial as its rolling hash and one pass for each length. */
+#include "gateway/needles.h"
+
+#include "base/alloc.h"
+#include "base/id.h"
+#include "base/text.h"
+
+#define NEEDLES_MAX 1024
+#define FILTER_BITS 16
+
+/* Only a caller's rotations and policies add to these, never a guest. The newest is last. */
+static struct needle {
+	char *text;
+	size_t length;
+	uint64_t hash;
+} needles[NEEDLES_MAX];
+static size_t needle_count;
+
+static size_t lengths[NEEDLES_MAX], length_count, longest;
+static uint64_t byte_hashes[256];                /* random, so that no guest can aim at a hash */
+static uint64_t filter[(1 << FILTER_BITS) / 64]; /* a bit for the top of each needle's hash */
+
+static uint64_t rotate(uint64_t value, size_t bits)
+{
+	return value << (bits & 63) | value >> (-bits & 63);
+}
+
+static uint64_t hash_of(struct bytes text)
+{
+	uint64_t hash = 0;
+	for (size_t i = 0; i < text.len; i++)
+		hash = rotate(hash, 1) ^ byte_hashes[text.at[i]];
+	return hash;
+}
+
+static void index_needle(const struct needle *needle)
+{
+	uint64_t bit = needle->hash >> (64 - FILTER_BITS);
+	filter[bit / 64] |= (uint64_t)1 << bit % 64;
+	longest = greater(longest, needle->length);
+	for (size_t i = 0; i < length_count; i++)
+		if (lengths[i] == needle->length)
+			return;
+	lengths[length_count++] = needle->length;
+}
+
+static bool passes_filter(uint64_t hash)
+{
+	uint64_t bit = hash >> (64 - FILTER_BITS);
+	return filter[bit / 64] >> bit % 64 & 1;
+}
+
+static void drop_oldest(void)
+{
+	free(needles[0].text);
+	memmove(needles, needles + 1, --needle_count * sizeof(*needles));
+	memset(filter, 0, sizeof(filter));
+	length_count = longest = 0;
+	for (size_t i = 0; i < needle_count; i++)
+		index_needle(&needles[i]);
+}
+
+static bool is_needle(struct bytes text, uint64_t hash)
+{
+	for (const struct needle *needle = needles; needle < needles + needle_count; needle++)
+		if (needle->hash == hash &&
+		    bytes_equal(text, bytes_of(needle->text, needle->length)))
+			return true;
+	return false;
+}
+
+void needles_add(const char *text)
+{
+	if (!needle_count)
+		FOREACH(hash, byte_hashes)
+			random_fill(hash, sizeof(*hash));
+	struct bytes bytes = bytes_of_text(text);
+	uint64_t hash = hash_of(bytes);
+	if (!bytes.len || is_needle(bytes, hash))
+		return;
+	if (needle_count == NEEDLES_MAX)
+		drop_oldest();
+	needles[needle_count] = (struct needle){ xstrdup(text), bytes.len, hash };
+	index_needle(&needles[needle_count++]);
+}
+
+size_t needles_longest(void)
+{
+	return longest;
+}
+
+static void find_of_length(struct bytes text, size_t length, needle_found *found, void *context)
+{
+	uint64_t hash = hash_of(bytes_of(text.at, length - 1));
+	for (size_t start = 0; start + length <= text.len; start++) {
+		hash = rotate(hash, 1) ^ byte_hashes[text.at[start + length - 1]];
+		if (passes_filter(hash) && is_needle(bytes_of(text.at + start, length), hash))
+			found(context, start, length);
+		hash ^= rotate(byte_hashes[text.at[start]], length - 1);
+	}
+}
+
+void needles_find(struct bytes text, needle_found *found, void *context)
+{
+	for (size_t i = 0; i < length_count; i++)
+		if (lengths[i] <= text.len)
+			find_of_length(text, lengths[i], found, context);
+}

@@ -1,0 +1,14 @@
+/* The texts that no reply may show, and the search for them. No I/O.
+ *
+ * A guest can have a host echo any text and time the reply, so a near miss must cost no more than
+ * a far one. That rules out memmem, which is slower where the text resembles what it looks for. */
+#pragma once
+
+#include "base/bytes.h"
+
+void needles_add(const char *text); /* when there are too many, the oldest goes */
+size_t needles_longest(void);
+
+/* Calls `found` for every occurrence, overlapping ones too, in no particular order. */
+typedef void needle_found(void *context, size_t start, size_t length);
+void needles_find(struct bytes text, needle_found *found, void *context);

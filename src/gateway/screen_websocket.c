@@ -1,0 +1,60 @@
+/* The part of a screen that masks a server's WebSocket frames. */
+#include "gateway/screen.h"
+
+#define FRAME_LAST 0x80
+#define FRAME_RESERVED 0x70
+#define FRAME_CONTROL 0x08
+#define FRAME_OPCODE 0x0f
+#define FRAME_MASKED 0x80
+
+/* RFC 6455, section 5.2. */
+static void put_frame(struct buffer *out, uint64_t first_byte, struct bytes payload)
+{
+	size_t width = payload.len < 126 ? 0 : payload.len <= UINT16_MAX ? 2 : 8;
+	buffer_add_uint(out, 1, first_byte);
+	buffer_add_uint(out, 1, !width ? payload.len : width == 2 ? 126 : 127);
+	if (width)
+		buffer_add_big_endian(out, width, payload.len);
+	buffer_add(out, payload);
+}
+
+/* What has come of a data frame goes on as a fragment of its own. */
+static void put_fragment(struct screen *screen, struct bytes *in, struct buffer *out)
+{
+	struct bytes piece;
+	bytes_split(in, lesser(in->len, screen->left), &piece);
+	screen->left -= piece.len;
+	bool message_ends = screen->frame_is_last && !screen->left;
+	put_frame(out, screen->opcode | (message_ends ? FRAME_LAST : 0),
+		  mask_feed(&screen->mask, piece, message_ends ? MASK_END : MASK_MORE_FOLLOWS));
+	screen->opcode = 0; /* a continuation */
+}
+
+int screen_websocket(void *state, struct bytes *in, struct buffer *out, struct error *err)
+{
+	struct screen *screen = state;
+	if (screen->left && in->len)
+		put_fragment(screen, in, out);
+	for (struct bytes rest = *in, payload;; *in = rest) {
+		uint64_t first, length;
+		if (!bytes_split_uint(&rest, 1, &first) || !bytes_split_uint(&rest, 1, &length))
+			return 0;
+		if (first & FRAME_RESERVED || length & FRAME_MASKED ||
+		    (first & FRAME_CONTROL && length > 125))
+			return error_set(err, ERR_PRECONDITION,
+					 "a WebSocket frame is compressed or malformed");
+		if (length > 125 && !bytes_split_big_endian(&rest, length == 126 ? 2 : 8, &length))
+			return 0;
+		if (first & FRAME_CONTROL) {
+			if (!bytes_split(&rest, length, &payload))
+				return 0;
+			scoped(mask) own = { 0 };
+			put_frame(out, first, mask_feed(&own, payload, MASK_END));
+			continue;
+		}
+		screen->left = length;
+		screen->opcode = first & FRAME_OPCODE;
+		screen->frame_is_last = first & FRAME_LAST;
+		put_fragment(screen, &rest, out);
+	}
+}
