@@ -16,6 +16,7 @@ from bench import (
     lifecycle,
     placement,
     sizes,
+    stalls,
     templates,
     transfer,
 )
@@ -26,6 +27,7 @@ PARTS = {
     "density": density.run,
     "growth": growth.run,
     "sizes": sizes.run,
+    "stalls": stalls.run,
     "gateway": gateway.run,
     "lifecycle": lifecycle.run,
     "templates": templates.run,

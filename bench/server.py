@@ -4,6 +4,8 @@ import copy
 import json
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any, Self
@@ -38,6 +40,16 @@ class Server:
         self.delete_all()
         self.process.terminate()
         self.process.wait()
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Its sandboxes run on meanwhile."""
+        self.process.terminate()
+        self.process.wait()
+        try:
+            yield
+        finally:
+            self.__enter__()
 
     def connect(self, port: int, key: str) -> None:
         self.key, self.connection = key, HTTPConnection("127.0.0.1", port)
