@@ -9,25 +9,6 @@
 
 #define OLDEST_VERSION 15
 
-/* libpq would take a part of such a password for a host or a database, and quote it in errors. */
-static bool has_stray_at_sign(const char *url)
-{
-	const char *rest = text_after(url, "postgres://") ?: text_after(url, "postgresql://");
-	const char *last = rest ? strrchr(rest, '@') : NULL;
-	return last && last != rest + strcspn(rest, "@/");
-}
-
-int pg_check_url(const char *url, struct error *err)
-{
-	PQconninfoOption *options = has_stray_at_sign(url) ? NULL : pq.conninfoParse(url, NULL);
-	if (!options)
-		return error_set(err, ERR_INVALID,
-				 "the database's URL is not postgres://USER:PASSWORD@HOST:PORT/NAME"
-				 "?OPTIONS, with any other @, / or %% percent-encoded");
-	pq.conninfoFree(options);
-	return 0;
-}
-
 int pg_unavailable(const char *message, struct error *err)
 {
 	return error_set(err, ERR_UNAVAILABLE, "database: %.*s", (int)strcspn(message, "\n"),
@@ -43,14 +24,18 @@ static const char *default_certificate(void)
 }
 
 struct dialling {
-	const char *url;
+	const struct pg_target *target;
 	PGconn *connection;
 };
 
 static int dial_on_worker(void *arg, struct error *err)
 {
 	struct dialling *dialling = arg;
-	/* The URL overrides what comes before it. */
+	const struct pg_target *target = dialling->target;
+	scoped(pg_paths) files = { 0 };
+	if (pg_paths_open(&files, target, err) < 0)
+		return -1;
+	/* Each overrides what comes before it, unless it is NULL. */
 	const char *const options[][2] = {
 		{ "fallback_application_name", "airlock" },
 		{ "connect_timeout", "3" },
@@ -58,14 +43,20 @@ static int dial_on_worker(void *arg, struct error *err)
 		{ "keepalives_idle", "5" },
 		{ "keepalives_interval", "1" },
 		{ "sslcert", default_certificate() },
-		{ "dbname", dialling->url },
+		{ "dbname", target->url },
+		{ "sslmode", target->sslmode },
 		{ "client_encoding", "UTF8" },
 		{ "target_session_attrs", "read-write" },
 	};
-	const char *names[COUNT(options) + 1] = { 0 }, *values[COUNT(options) + 1] = { 0 };
+	const char *names[COUNT(options) + PG_TARGET_FILES + 1] = { 0 };
+	const char *values[COUNT(names)] = { 0 };
 	for (size_t i = 0; i < COUNT(options); i++) {
 		names[i] = options[i][0];
 		values[i] = options[i][1];
+	}
+	for (size_t i = 0; i < PG_TARGET_FILES; i++) {
+		names[COUNT(options) + i] = target->files[i].option;
+		values[COUNT(options) + i] = files.paths[i];
 	}
 	dialling->connection = pq.connectdbParams(names, values, true);
 	if (pq.status(dialling->connection) == CONNECTION_OK)
@@ -93,9 +84,9 @@ static int check_server(const PGconn *connection, struct error *err)
 	return 0;
 }
 
-PGconn *pg_dial(const char *url, struct error *err)
+PGconn *pg_dial(const struct pg_target *target, struct error *err)
 {
-	struct dialling dialling = { url };
+	struct dialling dialling = { target };
 	if (fiber_offload(dial_on_worker, &dialling, err) == 0 &&
 	    check_server(dialling.connection, err) == 0)
 		return dialling.connection;

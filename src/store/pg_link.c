@@ -281,6 +281,8 @@ static int hand_rows(const PGresult *result, const struct pg_request *request, s
 	struct value columns[DB_COLUMNS_MAX] = { 0 };
 	int width = lesser(pq.nfields(result), DB_COLUMNS_MAX);
 	for (int row = 0; request->reader && row < pq.ntuples(result); row++) {
+		if (row) /* a reader may parse long JSON */
+			fiber_share();
 		for (int column = 0; column < width; column++)
 			columns[column] = value_at(result, row, column);
 		if (request->reader(request->context, columns, err) < 0)
@@ -359,10 +361,11 @@ static int set_up(struct pg_link *link, struct error *err)
 		link, &(struct pg_request){ { { SETTINGS } }, .patience_ms = SECONDS(3) }, err);
 }
 
-struct pg_link *pg_link_open(const char *url, struct pg_pulse *pulse, struct error *err)
+struct pg_link *pg_link_open(const struct pg_target *target, struct pg_pulse *pulse,
+			     struct error *err)
 {
 	owned(pg_link) link = xzalloc(sizeof(*link));
-	link->connection = pg_dial(url, err);
+	link->connection = pg_dial(target, err);
 	if (!link->connection || set_up(link, err) < 0)
 		return NULL;
 	link->pulse = pulse;

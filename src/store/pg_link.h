@@ -3,6 +3,7 @@
 #pragma once
 
 #include "store/db.h"
+#include "store/pg_target.h"
 
 /* How a link learns whether a server that is slow to answer is still there. */
 struct pg_pulse {
@@ -13,7 +14,8 @@ struct pg_pulse {
 
 struct pg_link;
 
-struct pg_link *pg_link_open(const char *url, struct pg_pulse *pulse, struct error *err);
+struct pg_link *pg_link_open(const struct pg_target *target, struct pg_pulse *pulse,
+			     struct error *err);
 void pg_link_free(struct pg_link *link);
 DEFINE_OWNED(pg_link, pg_link_free);
 

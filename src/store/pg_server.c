@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/alloc.h"
 #include "base/log.h"
 
 #define DIAL_MS 2500
@@ -40,7 +39,7 @@ static void dial_once(struct pg_server *server)
 {
 	struct error err;
 	server->dial_began_at = now_ms();
-	owned(pg_link) link = pg_link_open(server->url, &server->pulse, &err);
+	owned(pg_link) link = pg_link_open(&server->target, &server->pulse, &err);
 	if (link) {
 		note_present(server);
 		server->dial_took_ms = lesser(now_ms() - server->dial_began_at, SECONDS(10));
@@ -119,7 +118,7 @@ struct pg_link *pg_server_connect(struct pg_server *server, struct error *err)
 	return take(server->fresh);
 }
 
-void pg_server_init(struct pg_server *server, const char *url)
+void pg_server_init(struct pg_server *server, struct pg_target target)
 {
-	*server = (struct pg_server){ xstrdup(url), { .check = check_pulse } };
+	*server = (struct pg_server){ target, { .check = check_pulse } };
 }

@@ -6,7 +6,7 @@
 #include "store/pg_link.h"
 
 struct pg_server {
-	char *url;
+	struct pg_target target;
 	struct pg_pulse pulse;
 	bool is_dialling, is_away;
 	int64_t dial_began_at, dial_took_ms;
@@ -18,6 +18,6 @@ struct pg_server {
 	struct waitq dialled;
 };
 
-void pg_server_init(struct pg_server *server, const char *url);
+void pg_server_init(struct pg_server *server, struct pg_target target);   /* takes the target */
 int pg_server_present(const struct pg_server *server, struct error *err); /* as far as is known */
 struct pg_link *pg_server_connect(struct pg_server *server, struct error *err);

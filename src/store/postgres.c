@@ -167,11 +167,14 @@ static const struct db_ops postgres_ops = {
 
 struct db *postgres_open(const char *url, struct error *err)
 {
-	if (libpq_load(err) < 0 || pg_check_url(url, err) < 0)
+	struct pg_target target = { 0 };
+	if (libpq_load(err) < 0 || pg_target_init(&target, url, err) < 0) {
+		pg_target_clear(&target);
 		return NULL;
+	}
 	struct postgres_db *postgres = xzalloc(sizeof(*postgres));
 	postgres->db.ops = &postgres_ops;
-	pg_server_init(&postgres->server, url);
+	pg_server_init(&postgres->server, target);
 	pg_pool_init(&postgres->pool, &postgres->server);
 	postgres->outbox.pool = &postgres->pool;
 	return &postgres->db;
