@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/flags.h"
+#include "cli/hints.h"
 #include "cli/print.h"
 #include "http/url.h"
 
@@ -40,11 +41,16 @@ void audit_print_refusals(struct client *client, const char *sandbox_id)
 		      path_of("/v1/audit?decision=deny&order=desc&sandbox_id=%s", sandbox_id).text,
 		      false, &err);
 	scoped(strings) shown = { 0 };
-	for (size_t i = 0; i < json_array_size(records) && shown.count < REFUSALS_SHOWN; i++) {
+	for (size_t i = 0; i < json_array_size(records); i++) {
 		const json_t *record = json_array_get(records, i);
 		const char *reason = json_get_text(record, "reason");
 		if (!reason || !json_get_text(record, "rule") || strings_contain(&shown, reason))
 			continue;
+		if (shown.count == REFUSALS_SHOWN) {
+			fprintf(stderr, "airlock: and more; see airlock audit --denied %s\n",
+				sandbox_id);
+			return;
+		}
 		strings_add(&shown, "%s", reason);
 		error_set(&err, ERR_FORBIDDEN, "%s", reason);
 		fail(&err, 0);
@@ -79,8 +85,8 @@ static void print_record(const json_t *record, bool json)
 		return;
 	}
 	const char *sandbox = text_or(record, "sandbox_id", "");
-	buffer_printf(&line, "%s  %s  %-5s  %-6s  ", text_or(record, "time", ""),
-		      sandbox + strlen(sandbox) - lesser(strlen(sandbox), 12),
+	const char *short_id = sandbox + strlen(sandbox) - lesser(strlen(sandbox), 12);
+	buffer_printf(&line, "%s  %s  %-5s  %-6s  ", text_or(record, "time", ""), short_id,
 		      text_or(record, "decision", ""), text_or(record, "kind", ""));
 	if (json_get_text(record, "method"))
 		buffer_printf(&line, "%s ", json_get_text(record, "method"));
@@ -93,7 +99,9 @@ static void print_record(const json_t *record, bool json)
 	if (json_get_int(record, "count") > 1)
 		buffer_printf(&line, "  x%" PRId64, json_get_int(record, "count"));
 	describe_dropped(record, &line);
-	buffer_printf(&line, "  (%s)", text_or(record, "reason", text_or(record, "rule", "-")));
+	const char *ground = text_or(record, "reason", text_or(record, "rule", "-"));
+	auto_free char *hinted = hint_for_cli(ground, short_id);
+	buffer_printf(&line, "  (%s)", hinted);
 	print_line(buffer_text(&line));
 }
 

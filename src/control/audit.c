@@ -273,6 +273,6 @@ int audit_query(struct control *control, const struct caller *caller,
 			return -1;
 		if (records->count || !await_write(control->audit, writes, deadline))
 			return 0;
-		searched = newest;
+		text_copy(searched.text, newest.text);
 	}
 }

@@ -20,6 +20,7 @@
 #define BODY_TIMEOUT SECONDS(30)
 #define UPLOAD_SILENCE_TIMEOUT MINUTES(5)
 #define REPLY_TIMEOUT SECONDS(30)
+#define REPLY_PIECE KIB(256)    /* other fibers may run between two */
 #define IDLE_TIMEOUT MINUTES(6) /* SDKs reuse a connection for up to five */
 #define STREAM_STALL_TIMEOUT HOURS(1)
 
@@ -239,10 +240,15 @@ void http_reply(struct http_call *call, int status, const char *content_type, st
 	if (status != 204)
 		buffer_printf(&call->fields, "Content-Length: %zu\r\n", body.len);
 	put_head(call, status, content_type);
-	if (!text_equal(call->head.method, "HEAD"))
-		buffer_add(&call->out, body);
+	if (text_equal(call->head.method, "HEAD"))
+		body.len = 0;
+	int64_t deadline = deadline_in(REPLY_TIMEOUT);
 	struct error gone;
-	send_out(call, REPLY_TIMEOUT, &gone);
+	do {
+		struct bytes piece = { 0 };
+		bytes_split(&body, lesser(body.len, REPLY_PIECE), &piece);
+		buffer_add(&call->out, piece);
+	} while (send_out(call, deadline - now_ms(), &gone) == 0 && body.len);
 }
 
 void http_begin_stream(struct http_call *call, int status, const char *content_type)

@@ -97,7 +97,8 @@ def test_a_flood_erases_nothing_and_says_what_detail_it_cost(server, api, link, 
     (summary,) = audit(api, sandbox="flooder", host="flood.test")
     assert (summary["count"], summary["dropped"]) == (400, ["times", "path", "reason"])
     assert summary["time"] < summary["last_time"]
-    assert len(records) < 10_000 + 8000
+    whole = "SELECT count(*) FROM audit WHERE sandbox_id = ? AND share = 0"
+    assert server.sql(whole, flooder.sandbox.id) == [(10_000,)]
     assert audit(api, host="bystander.test")[0]["dropped"] == []
 
     printed = server.cli("audit", "--json", "flooder").stdout.splitlines()

@@ -96,6 +96,37 @@ static void a_busy_fiber_starves_neither_timers_nor_workers(void **state)
 	expect_notes(work_beside_a_spinner, "from the worker");
 }
 
+static int turns_taken;
+
+static void count_turns_until(void *stop)
+{
+	while (!*(bool *)stop) {
+		uv_sleep(2);
+		turns_taken++;
+		fiber_share();
+	}
+}
+
+/* A sleep of 1 ms is over after one busy fiber's turn. */
+static int sleep_beside_many_spinners(void *arg)
+{
+	static bool stop;
+	for (int i = 0; i < 16; i++)
+		spawn(count_turns_until, &stop);
+	fiber_yield();
+	turns_taken = 0;
+	fiber_sleep(1);
+	buffer_add_text(&notes, turns_taken <= 3 ? "few" : "many");
+	stop = true;
+	fiber_sleep(20);
+	return 0;
+}
+
+static void a_woken_fiber_does_not_wait_for_every_busy_one(void **state)
+{
+	expect_notes(sleep_beside_many_spinners, "few");
+}
+
 static int dawdle(void *is_done, struct error *err)
 {
 	uv_sleep(100);
@@ -128,6 +159,7 @@ int main(void)
 		cmocka_unit_test(a_lock_admits_in_order_even_the_interrupted),
 		cmocka_unit_test(waits_end_by_deadline_or_interrupt),
 		cmocka_unit_test(a_busy_fiber_starves_neither_timers_nor_workers),
+		cmocka_unit_test(a_woken_fiber_does_not_wait_for_every_busy_one),
 		cmocka_unit_test(no_work_outlasts_the_run),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

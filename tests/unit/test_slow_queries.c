@@ -86,10 +86,10 @@ static int a_list_of_sessions_reads_no_command(void)
 	return 0;
 }
 
-static void read_slowly(void *reads)
+static void read_slowly(void *has_read)
 {
 	struct error unused;
-	for (int64_t count; !fiber_interrupted(); ++*(int *)reads)
+	for (int64_t count; !fiber_interrupted(); waitq_wake(has_read))
 		db_number(db, NUMBERS "SELECT count(*) FROM numbers, sandboxes", PARAMS(INT(MANY)),
 			  &count, &unused);
 }
@@ -97,14 +97,13 @@ static void read_slowly(void *reads)
 /* Twenty writes of 4 MiB, each during a slow read. */
 static int slow_reads_do_not_let_the_log_grow(void)
 {
+	struct waitq has_read = { 0 };
 	scoped(task) reader = { 0 };
-	int reads = 0;
 	succeeds(db_texts(db, "SELECT file FROM pragma_database_list", NULL, &texts, &err));
 	succeeds(transaction_commit(&transaction, &err));
-	succeeds(task_start(&reader, read_slowly, &reads, &err));
+	succeeds(task_start(&reader, read_slowly, &has_read, &err));
 	for (int i = 0; i < 20; i++) {
-		for (int before = reads; reads == before;)
-			fiber_sleep(1);
+		waitq_wait(&has_read, NEVER);
 		succeeds(transaction_begin(&transaction, db, LAZY, &err));
 		succeeds(db_execute(db, "REPLACE INTO settings VALUES ('a', randomblob($1))",
 				    PARAMS(INT(MIB(4))), &err));

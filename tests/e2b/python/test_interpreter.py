@@ -1,6 +1,7 @@
 import asyncio
 import base64
 
+import httpx
 import pytest
 from e2b import TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
@@ -54,6 +55,16 @@ def test_contexts(sandbox):
     assert sandbox.run_code("os", context=context).error.name == "NameError"
     sandbox.remove_code_context(context)
     assert context.id not in [each.id for each in sandbox.list_code_contexts()]
+
+
+def test_contexts_are_closed_to_strangers_and_open_after_a_connect(sandbox):
+    sandbox.run_code("precious = 1")
+    url = f"https://{sandbox.get_host(49999)}/contexts"
+    calls = [("GET", ""), ("POST", ""), ("POST", "/python/restart"), ("DELETE", "/python")]
+    for method, path in calls:
+        assert httpx.request(method, url + path, timeout=120).status_code == 403
+    assert sandbox.run_code("precious").text == "1"
+    assert Sandbox.connect(sandbox.sandbox_id).list_code_contexts()
 
 
 def test_bash(sandbox):
