@@ -113,7 +113,8 @@ static int sleep_beside_many_spinners(void *arg)
 	static bool stop;
 	for (int i = 0; i < 16; i++)
 		spawn(count_turns_until, &stop);
-	fiber_yield();
+	while (turns_taken < 64) /* until all have begun, and wait for their next turn */
+		fiber_sleep(1);
 	turns_taken = 0;
 	fiber_sleep(1);
 	buffer_add_text(&notes, turns_taken <= 3 ? "few" : "many");
