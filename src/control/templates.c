@@ -277,16 +277,18 @@ static int apply_settings(struct control *control, struct template *template,
 			  const struct template_settings *settings, struct error *err)
 {
 	if (check_length("description", settings->description, 0, 1024, err) < 0 ||
-	    check_resources(&settings->size, err) < 0 ||
-	    (settings->network_policy &&
-	     policies_check(control, NULL, settings->network_policy, err) < 0))
+	    check_resources(&settings->size, err) < 0)
+		return -1;
+	json_auto_t *policy =
+		policies_with_values(settings->network_policy, template->network_policy);
+	if (policy && policies_check(control, NULL, policy, err) < 0)
 		return -1;
 	if (settings->description) {
 		free(template->description);
 		template->description = xstrdup(settings->description);
 	}
-	if (settings->network_policy)
-		replace_json(&template->network_policy, settings->network_policy);
+	if (policy)
+		replace_json(&template->network_policy, policy);
 	template->size = resources_over(&settings->size, &template->size);
 	template->updated_at = wall_ms();
 	return template_put(control->db, template, err);

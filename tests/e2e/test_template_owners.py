@@ -74,3 +74,27 @@ def test_an_id_opens_no_way_round_the_rules(api, team):
     expect(api.request("DELETE", f"/admin/api/v1/templates/{seed['id']}"), 409)
     expect(api.request("DELETE", f"/admin/api/v1/templates/{ids['org']}"), 404)
     expect(keys["ann"].post("/v1/templates", json={"name": ids["org"]}), 400)
+
+
+def test_a_credential_is_hidden_from_a_wider_key_and_survives_its_edit(team, origin):
+    keys, ids = team
+    path = f"/v1/templates/{ids['ann']}"
+    rule = {
+        "rule_id": "login",
+        "destination": {"exact_host": origin.name, "port": 443},
+        "credential_header_bindings": [{"header_name": "Authorization", "value": "Bearer anns"}],
+    }
+    own = {"network_credential_rules": [rule]}
+    expect(keys["ann"].request("PATCH", path, json={"network_policy": own}), 200)
+    shown = expect(keys["org"].get(path), 200)["network_policy"]
+    assert "anns" not in str(shown)
+    shown["egress"]["allow"] = [{"domain": origin.name}]
+    expect(keys["org"].request("PATCH", path, json={"network_policy": shown}), 200)
+
+    expect(
+        keys["ann"].request("PUT", "/v1/templates/app/tags/latest", json={"source": "seed"}), 200
+    )
+    box = keys["ann"].create(template="app")
+    box.sh(f"curl -s https://{origin.name}/")
+    box.delete()
+    assert [request["authorization"] for request in origin.requests] == ["Bearer anns"]
