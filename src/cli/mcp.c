@@ -15,6 +15,7 @@
 struct call {
 	struct server *server;
 	struct mcp_message request;
+	json_t *reply;
 	struct task task;
 };
 
@@ -53,7 +54,29 @@ static void send_reply(struct server *server, json_t *reply) /* takes it */
 static void work(void *arg)
 {
 	struct call *call = arg;
-	json_auto_t *reply = mcp_answer(&call->server->session, &call->request);
+	call->reply = mcp_answer(&call->server->session, &call->request);
+}
+
+static void await_work(struct call *call)
+{
+	int64_t began_at = now_ms();
+	bool reports = mcp_wants_progress(&call->request);
+	struct error err;
+	scoped(task) worker = { 0 };
+	if (task_start(&worker, work, call, &err) < 0) {
+		call->reply = mcp_error(call->request.id, RPC_INTERNAL_ERROR, err.text);
+		return;
+	}
+	while (!task_await(&worker, reports ? deadline_in(MCP_PROGRESS_EVERY) : NEVER) &&
+	       !call->task.is_unwanted)
+		send_reply(call->server, mcp_progress(&call->request, began_at));
+}
+
+static void answer(void *arg)
+{
+	struct call *call = arg;
+	await_work(call);
+	json_auto_t *reply = take(call->reply);
 	if (!call->task.is_unwanted)
 		send_reply(call->server, json_incref(reply));
 	mcp_message_clear(&call->request);
@@ -73,7 +96,7 @@ static json_t *start_call(struct server *server, struct mcp_message *request)
 	FOREACH(call, server->calls) {
 		if (call->task.is_running)
 			continue;
-		if (task_start(&call->task, work, call, &err) < 0)
+		if (task_start(&call->task, answer, call, &err) < 0)
 			break;
 		mcp_message_clear(&call->request);
 		call->server = server;
@@ -98,9 +121,13 @@ static void take_message(struct server *server, struct bytes text)
 		return;
 	}
 	const json_t *cancelled = message.id ? NULL : mcp_cancelled_id(&message);
-	FOREACH(call, server->calls)
-		if (cancelled && call->task.is_running && json_equal(call->request.id, cancelled))
-			task_cancel(&call->task);
+	FOREACH(call, server->calls) {
+		if (!cancelled || !call->task.is_running ||
+		    !json_equal(call->request.id, cancelled))
+			continue;
+		call->request.spares_command = mcp_is_time_out(&message);
+		task_cancel(&call->task);
+	}
 }
 
 static void extend_line(struct server *server, struct bytes piece)

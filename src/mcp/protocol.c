@@ -111,6 +111,32 @@ json_t *mcp_cancelled_id(const struct mcp_message *message)
 		       : NULL;
 }
 
+/* The protocol has only free text for it. The official SDKs say that the request "timed out". */
+bool mcp_is_time_out(const struct mcp_message *notice)
+{
+	const char *reason = json_get_text(notice->params, "reason") ?: "";
+	return strcasestr(reason, "timed out") || strcasestr(reason, "timeout");
+}
+
+static json_t *progress_token(const struct mcp_message *request)
+{
+	return json_object_get(json_object_get(request->params, "_meta"), "progressToken");
+}
+
+bool mcp_wants_progress(const struct mcp_message *request)
+{
+	return is_id(progress_token(request));
+}
+
+json_t *mcp_progress(const struct mcp_message *request, int64_t began_at)
+{
+	json_int_t seconds = (now_ms() - began_at) / SECONDS(1);
+	return json_pack("{ss ss s{sO sI so}}", "jsonrpc", "2.0", "method",
+			 "notifications/progress", "params", "progressToken",
+			 progress_token(request), "progress", seconds, "message",
+			 json_sprintf("Working for %lld s", seconds));
+}
+
 static json_t *server_view(void)
 {
 	return json_pack("{ss ss ss}", "name", "airlock", "title", "Airlock", "version",
@@ -160,7 +186,7 @@ static json_t *call_tool(struct mcp_session *session, const struct mcp_message *
 	if (member_text(request->params, "name", &name, err) < 0 ||
 	    member_of_type(request->params, "arguments", JSON_OBJECT, &arguments, err) < 0)
 		return NULL;
-	json_t *result = toolbox_call(session, request->id, name, arguments);
+	json_t *result = toolbox_call(session, request, name, arguments);
 	if (!result)
 		error_set(err, ERR_NOT_FOUND, "there is no tool '%.100s'", name);
 	return result;

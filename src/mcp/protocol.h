@@ -22,12 +22,20 @@ struct mcp_message {
 	json_t *params;
 	const char *method;  /* NULL for a response */
 	const char *version; /* NULL in the older era */
+	bool spares_command; /* set before an interrupt that is to end only the wait for it */
 };
 void mcp_message_clear(struct mcp_message *message);
 
 /* Returns NULL if it is good, and else the reply to it. */
 json_t *mcp_read(struct bytes text, struct mcp_message *message);
 json_t *mcp_cancelled_id(const struct mcp_message *message); /* borrowed; or NULL */
+/* Whether a notice of cancellation is a client's time-out, and not somebody's wish to stop. */
+bool mcp_is_time_out(const struct mcp_message *notice);
+
+/* A request that asks for progress gets a notice this often, which counts the seconds. */
+#define MCP_PROGRESS_EVERY SECONDS(2)
+bool mcp_wants_progress(const struct mcp_message *request);
+json_t *mcp_progress(const struct mcp_message *request, int64_t began_at);
 
 /* The reply to a request. An interrupt ends the work. */
 json_t *mcp_answer(struct mcp_session *session, const struct mcp_message *request);

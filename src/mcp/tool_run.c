@@ -1,4 +1,5 @@
-/* The tool `run`. */
+/* The tools `run` and `wait`. A call ends before its client gives up on it, and the command goes
+ * on. The guest keeps the output, so any server can take the next call. */
 #include <inttypes.h>
 
 #include "base/task.h"
@@ -7,9 +8,11 @@
 #include "mcp/tools.h"
 
 #define TIMEOUT_SECONDS 120
-#define GUEST_IS_LATE_AFTER SECONDS(15)
-#define KILL_TIMEOUT SECONDS(10)
+/* Together they stay under the 60 s that the TypeScript SDK allows a request. */
+#define WAIT_SECONDS 45
+#define GUEST_TIMEOUT SECONDS(10)
 #define DENIED_HOSTS_MAX 5
+#define NO_ANSWER "the sandbox does not answer; call `wait`, or roll it back or delete it"
 
 /* Its $0 is the mark of the request, and $1 the command. */
 #define LAUNCH "[ -x /bin/bash ] && exec /bin/bash -c \"$1\" bash; exec sh -c \"$1\""
@@ -19,6 +22,7 @@ struct outcome {
 	struct client *client;
 	const json_t *command;
 	struct clip out, err;
+	bool has_started, has_gap;
 	json_t *exit;
 	struct error failure; /* if it has no exit */
 };
@@ -36,6 +40,10 @@ static int take_event(void *context, const json_t *event, struct bytes output, s
 	const char *type = json_get_text(event, "type");
 	if (text_equal(type, "process_exited"))
 		outcome->exit = json_incref((json_t *)event);
+	if (text_equal(type, "process_started"))
+		outcome->has_started = true;
+	if (text_equal(type, "resync_required"))
+		outcome->has_gap = true;
 	clip_add(text_equal(type, "stderr") ? &outcome->err : &outcome->out, output);
 	return fiber_carry_on(err);
 }
@@ -46,18 +54,28 @@ static void follow(void *arg)
 	client_follow(outcome->client, outcome->command, take_event, outcome, &outcome->failure);
 }
 
-/* It is the guest that ends a command in time, and that may be frozen or hostile. */
-static int await_exit(struct outcome *outcome, int64_t seconds, struct error *err)
+/* It counts from the start of the call, which may have had a sandbox to make or wake. */
+static int64_t deadline_of(const struct tool_call *call)
+{
+	int64_t seconds = json_get_int(call->arguments, "wait_seconds") ?: WAIT_SECONDS;
+	return greater(call->began_at + SECONDS(seconds), deadline_in(SECONDS(1)));
+}
+
+/* Leaves `outcome->exit` NULL if the command is under way at the deadline. */
+static int await_exit(struct outcome *outcome, int64_t deadline, struct error *err)
 {
 	scoped(task) task = { 0 };
 	if (task_start(&task, follow, outcome, err) < 0)
 		return -1;
-	if (!task_await(&task, deadline_in(SECONDS(seconds) + GUEST_IS_LATE_AFTER)))
-		return fiber_carry_on(err) < 0
-			       ? -1
-			       : error_set(err, ERR_TIMEOUT,
-					   "the command's time is up, and the sandbox does not "
-					   "answer; roll it back or delete it");
+	int64_t must_start_by = deadline + GUEST_TIMEOUT;
+	for (; !task_await(&task, deadline); deadline = deadline_in(SECONDS(1))) {
+		if (fiber_carry_on(err) < 0)
+			return -1;
+		if (outcome->has_started)
+			return 0;
+		if (now_ms() >= must_start_by)
+			return error_set(err, ERR_TIMEOUT, NO_ANSWER);
+	}
 	*err = outcome->failure;
 	return outcome->exit ? 0 : -1;
 }
@@ -67,14 +85,19 @@ static struct digest mark_of(const struct mcp_session *session, json_t *request_
 	return digest_of_json(json_pack("[sO]", session->token.text, request_id));
 }
 
+static int call_process(struct client *client, const char *method, const char *sandbox_id,
+			const json_t *process, const char *action, struct error *err)
+{
+	struct path route = path_of("/v1/sandboxes/%s/processes/%s%s", sandbox_id,
+				    json_get_text(process, "process_id"), action);
+	struct client_request request = { method, route.text, .timeout = GUEST_TIMEOUT };
+	return client_call(client, &request, NULL, err);
+}
+
 static int kill_process(struct client *client, const char *sandbox_id, const json_t *process,
 			struct error *err)
 {
-	struct path route = path_of("/v1/sandboxes/%s/processes/%s:kill", sandbox_id,
-				    json_get_text(process, "process_id"));
-	return client_call(client,
-			   &(struct client_request){ "POST", route.text, .timeout = KILL_TIMEOUT },
-			   NULL, err);
+	return call_process(client, "POST", sandbox_id, process, ":kill", err);
 }
 
 /* Without this an agent sees only a failed lookup, and tries again and again. */
@@ -100,28 +123,55 @@ static void add_denied_hosts(struct tool_call *call, const char *since)
 		json_object_set(call->result, "denied_by_network_policy", hosts);
 }
 
-static void report(const struct outcome *outcome, json_t *result)
+static void report_exit(struct tool_call *call, const struct outcome *outcome)
 {
-	json_object_set_new(result, "exit_code",
-			    json_integer(json_get_int(outcome->exit, "exit_code")));
+	json_t *result = call->result;
+	int64_t code = json_get_int(outcome->exit, "exit_code");
+	json_object_set_new(result, "exit_code", json_integer(code));
 	if (text_equal(json_get_text(outcome->exit, "status"), "timed_out"))
 		json_object_set_new(result, "timed_out", json_true());
 	if (json_get_bool(outcome->exit, "oom_killed"))
 		json_object_set_new(result, "out_of_memory", json_true());
-	if (json_get_bool(outcome->exit, "output_truncated"))
-		json_object_set_new(result, "output_lost", json_true());
-	json_object_set_new(result, "stdout", clip_text(&outcome->out));
-	json_object_set_new(result, "stderr", clip_text(&outcome->err));
+	if (code)
+		add_denied_hosts(call, json_get_text(outcome->command, "created_at"));
+}
+
+/* A frozen guest is as silent as a command that prints nothing, so the guest is asked. */
+static int report_running(struct tool_call *call, const json_t *command, struct error *err)
+{
+	json_object_set(call->result, "process", json_object_get(command, "process_id"));
+	if (call_process(call->session->client, "GET", call->sandbox.text, command, "", err) < 0)
+		return error_wrap(err, NO_ANSWER);
+	json_object_update_new(
+		call->result,
+		json_pack("{sb ss}", "running", true, "next",
+			  "The command goes on. Call `wait` for its end, or to kill it."));
+	return 0;
+}
+
+static int await_command(struct tool_call *call, const json_t *command, struct error *err)
+{
+	scoped(outcome) outcome = { call->session->client, command };
+	if (await_exit(&outcome, deadline_of(call), err) < 0)
+		return -1;
+	if (outcome.exit)
+		report_exit(call, &outcome);
+	else if (report_running(call, command, err) < 0)
+		return -1;
+	if (outcome.has_gap)
+		json_object_set_new(call->result, "output_lost", json_true());
+	json_object_set_new(call->result, "stdout", clip_text(&outcome.out));
+	json_object_set_new(call->result, "stderr", clip_text(&outcome.err));
+	return 0;
 }
 
 int tool_run(struct tool_call *call, struct error *err)
 {
 	struct client *client = call->session->client;
-	int64_t seconds = json_get_int(call->arguments, "timeout_seconds");
-	seconds = seconds ? seconds : TIMEOUT_SECONDS;
+	int64_t seconds = json_get_int(call->arguments, "timeout_seconds") ?: TIMEOUT_SECONDS;
 	json_auto_t *command = NULL;
 	json_auto_t *body = json_pack("{s[sssss] ss* so}", "command", "sh", "-c", LAUNCH,
-				      mark_of(call->session, call->request_id).hex,
+				      mark_of(call->session, call->request->id).hex,
 				      json_get_text(call->arguments, "command"), "cwd",
 				      json_get_text(call->arguments, "cwd"), "timeout",
 				      json_sprintf("%" PRId64 "s", seconds));
@@ -131,17 +181,50 @@ int tool_run(struct tool_call *call, struct error *err)
 		    &(struct client_request){ "POST", tool_route(call, "/commands").text, body },
 		    &command, err) < 0)
 		return -1;
-
-	scoped(outcome) outcome = { client, command };
-	if (await_exit(&outcome, seconds, err) < 0) {
+	if (await_command(call, command, err) == 0)
+		return 0;
+	if (fiber_interrupted() && !call->request->spares_command) {
 		fiber_clear_interrupt();
 		kill_process(client, call->sandbox.text, command, &(struct error){ 0 });
-		return -1;
 	}
-	report(&outcome, call->result);
-	if (json_get_int(outcome.exit, "exit_code"))
-		add_denied_hosts(call, json_get_text(command, "created_at"));
+	return -1;
+}
+
+/* An agent whose client gave up on a `run` was never told the id. Ids sort by age. */
+static int find_process(struct tool_call *call, struct id *id, struct error *err)
+{
+	const char *named = json_get_text(call->arguments, "process");
+	json_auto_t *all = NULL;
+	if (!named) {
+		struct path route = tool_route(call, "/sessions?kind=process");
+		if (client_list(call->session->client, route.text, &all, err) < 0)
+			return -1;
+		named = json_get_text(json_array_get(all, json_array_size(all) - 1), "id");
+	}
+	if (!id_valid(named, "proc_"))
+		return error_set(err, ERR_NOT_FOUND, "this sandbox has no such command");
+	text_copy(id->text, named);
 	return 0;
+}
+
+int tool_wait(struct tool_call *call, struct error *err)
+{
+	struct client *client = call->session->client;
+	struct id process;
+	if (mcp_session_find(call->session, json_get_text(call->arguments, "sandbox"),
+			     &call->sandbox, err) < 0)
+		return -1;
+	json_object_set_new(call->result, "sandbox", json_string(call->sandbox.text));
+	if (find_process(call, &process, err) < 0)
+		return -1;
+	struct path route = tool_route(call, path_of("/processes/%s:attach", process.text).text);
+	json_auto_t *command = NULL;
+	if (client_call(client, &(struct client_request){ "POST", route.text }, &command, err) < 0)
+		return -1;
+	/* One that has ended by itself cannot be killed, and is reported all the same. */
+	if (json_get_bool(call->arguments, "kill"))
+		kill_process(client, call->sandbox.text, command, &(struct error){ 0 });
+	return await_command(call, command, err);
 }
 
 static int kill_marked(struct client *client, const char *sandbox_id, const char *mark,

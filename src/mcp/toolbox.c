@@ -13,13 +13,10 @@ static const struct tool {
 	mcp_tool *run;
 	bool may_come_first; /* in a session, and so without its token */
 } tools[] = {
-	{ "run", tool_run, true },
-	{ "read_file", tool_read_file },
-	{ "write_file", tool_write_file, true },
-	{ "fork", tool_fork },
-	{ "snapshot", tool_snapshot },
-	{ "rollback", tool_rollback },
-	{ "list", tool_list },
+	{ "run", tool_run, true },       { "wait", tool_wait },
+	{ "read_file", tool_read_file }, { "write_file", tool_write_file, true },
+	{ "fork", tool_fork },           { "snapshot", tool_snapshot },
+	{ "rollback", tool_rollback },   { "list", tool_list },
 	{ "delete", tool_delete },
 };
 
@@ -155,14 +152,14 @@ static void render(json_t *result, struct buffer *text)
 	}
 }
 
-json_t *toolbox_call(struct mcp_session *session, json_t *request_id, const char *name,
-		     json_t *arguments)
+json_t *toolbox_call(struct mcp_session *session, const struct mcp_message *request,
+		     const char *name, json_t *arguments)
 {
 	const struct tool *tool = find_tool(name);
 	if (!tool)
 		return NULL;
 	json_auto_t *result = json_object();
-	struct tool_call call = { session, arguments, request_id, result };
+	struct tool_call call = { session, arguments, request, result, now_ms() };
 	struct error err;
 	bool failed = check_arguments(session, tool, arguments, &err) < 0 ||
 		      join_session(&call, &err) < 0 || tool->run(&call, &err) < 0;

@@ -1,18 +1,19 @@
 /* What each tool does, as calls on the native API. tools.json describes them to the agent. */
 #pragma once
 
-#include "mcp/session.h"
+#include "mcp/protocol.h"
 
 struct tool_call {
 	struct mcp_session *session;
 	const json_t *arguments; /* they fit the tool's schema */
-	json_t *request_id;
+	const struct mcp_message *request;
 	json_t *result; /* the tool adds to it */
+	int64_t began_at;
 	struct id sandbox;
 };
 
 typedef int mcp_tool(struct tool_call *call, struct error *err);
-mcp_tool tool_run, tool_read_file, tool_write_file;
+mcp_tool tool_run, tool_wait, tool_read_file, tool_write_file;
 mcp_tool tool_fork, tool_snapshot, tool_rollback, tool_list, tool_delete;
 
 /* Sets `call->sandbox` to the one that the arguments mean, and says so in the result. */

@@ -18,7 +18,7 @@ from mcp_wire import sleeps
 from client import expect
 
 VERSIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
-TOOLS = ["run", "read_file", "write_file", "fork", "snapshot", "rollback", "list", "delete"]
+TOOLS = ["run", "wait", "read_file", "write_file", "fork", "snapshot", "rollback", "list", "delete"]
 
 
 class Agent:
@@ -206,15 +206,51 @@ def test_mistakes_are_explained_to_the_agent(api, connect):
     assert agent.sh("cat note") == "kept"
 
 
-def test_a_run_ends_although_its_guest_is_frozen(api, connect):
-    agent = connect("stdio-auto")
+@pytest.mark.parametrize("way", ["stdio-legacy", "http-legacy", "http-auto"])
+def test_a_command_outlasts_its_call_and_can_be_waited_for(api, connect, way):
+    agent = connect(way)
     box = api.sandbox(agent.call("run", command="true")["sandbox"])
-    agent.start("run", command="sleep 777", timeout_seconds=5)
+    script = "echo before; until rm /go 2>&-; do sleep .2; done; echo after; exit 3"
+    arguments = {**agent.carried, "command": script, "wait_seconds": 3}
+    result, progress = agent.order("follow", "run", arguments)
+    early = result["structuredContent"]
+    assert (early["running"], "exit_code" in early) == (True, False)
+    assert progress
+    assert progress == sorted(set(progress))
+    eventually(lambda: agent.call("wait", wait_seconds=1)["stdout"] == "before\n")
+    agent.sh("touch /go")
+    late = agent.call("wait", process=early["process"])
+    assert (late["exit_code"], late["stdout"], "running" in late) == (3, "before\nafter\n", False)
+    assert agent.call("wait", process=early["process"], kill=True) == late
+    assert "no such command" in agent.refusal("wait", process="../../other")
+
+    # Over HTTP the newer protocol has no way to tell a client's time-out from a cancellation.
+    if way == "http-auto":
+        agent.call("run", command="sleep 777", wait_seconds=1)
+    else:
+        assert "code" in agent.order("hurry", "run", {"command": "sleep 777"})
+    process = agent.call("wait", wait_seconds=1)["process"]
     eventually(lambda: sleeps(box))
+    assert agent.call("wait", process=process, kill=True)["exit_code"] == 137
+    assert not sleeps(box)
+
+
+@pytest.mark.slow
+def test_a_long_run_returns_before_a_client_would_give_up(connect):
+    agent = connect("stdio-legacy")
+    agent.sh("true")
+    assert agent.call("run", command="sleep 59; echo done")["running"]
+    assert agent.call("wait")["stdout"] == "done\n"
+
+
+def test_a_call_ends_although_its_guest_is_frozen(api, connect):
+    agent = connect("stdio-auto")
+    box = api.sandbox(agent.call("run", command="sleep 777", wait_seconds=1)["sandbox"])
     os.kill(pid := vmm_pid(box.id), signal.SIGSTOP)
-    result = agent.order("finish")
-    os.kill(pid, signal.SIGCONT)
-    assert "the sandbox does not answer" in result["content"][0]["text"]
+    try:
+        assert "the sandbox does not answer" in agent.refusal("wait", wait_seconds=1)
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 @pytest.mark.parametrize("way", ["stdio-auto", "http-legacy"])

@@ -34,6 +34,15 @@ async def obey(client, started, order, *details):
             return plain(await client.send_ping())
         case "start":
             started.append(asyncio.create_task(client.call_tool(*details)))
+        case "follow":
+            seen = []
+
+            async def note(progress, total, message):
+                seen.append(progress)
+
+            return [plain(await client.call_tool(*details, progress_callback=note)), seen]
+        case "hurry":
+            return plain(await client.call_tool(*details, read_timeout_seconds=2))
         case "finish":
             return plain(await started.pop())
         case "cancel":

@@ -18,6 +18,7 @@ struct exchange {
 	struct mcp_settings settings;
 	struct mcp_session session;
 	struct mcp_message message;
+	int64_t began_at;
 	json_t *reply;
 };
 
@@ -111,6 +112,30 @@ static void work(void *arg)
 	exchange->reply = mcp_answer(&exchange->session, &exchange->message);
 }
 
+static int send_event(struct http_call *call, json_t *message, struct error *err) /* takes it */
+{
+	scoped(buffer) event = { 0 };
+	sse_begin(&event, "message", 0);
+	json_write(message, &event);
+	json_decref(message);
+	sse_end(&event);
+	return http_write_stream(call, buffer_bytes(&event), err);
+}
+
+static int64_t next_sign_of_life(const struct exchange *exchange)
+{
+	return deadline_in(mcp_wants_progress(&exchange->message) ? MCP_PROGRESS_EVERY
+								  : HEARTBEAT_EVERY);
+}
+
+static int send_sign_of_life(struct exchange *exchange, struct error *err)
+{
+	if (!mcp_wants_progress(&exchange->message))
+		return http_write_stream(exchange->call, bytes_of_text(SSE_HEARTBEAT), err);
+	return send_event(exchange->call, mcp_progress(&exchange->message, exchange->began_at),
+			  err);
+}
+
 /* Clients and proxies give up on a reply that is silent for long. */
 static void stream_reply(struct exchange *exchange, struct task *task)
 {
@@ -120,25 +145,23 @@ static void stream_reply(struct exchange *exchange, struct task *task)
 	http_add_field(call, "X-Accel-Buffering", "no");
 	http_begin_stream(call, 200, "text/event-stream");
 	do {
-		if (fiber_interrupted() ||
-		    http_write_stream(call, bytes_of_text(SSE_HEARTBEAT), &gone) < 0)
+		if (fiber_interrupted() || send_sign_of_life(exchange, &gone) < 0)
 			return;
-	} while (!task_await(task, deadline_in(HEARTBEAT_EVERY)));
-	scoped(buffer) event = { 0 };
-	sse_begin(&event, "message", 0);
-	json_write(exchange->reply, &event);
-	sse_end(&event);
-	http_write_stream(call, buffer_bytes(&event), &gone);
+	} while (!task_await(task, next_sign_of_life(exchange)));
+	send_event(call, take(exchange->reply), &gone);
 }
 
 static int answer(struct exchange *exchange, struct error *err)
 {
 	bool may_stream = h1_has_item(exchange->head, "Accept", "text/event-stream");
 	scoped(task) task = { 0 };
+	/* Only in the newer era does a client cancel by hanging up. */
+	exchange->message.spares_command = !exchange->message.version;
+	exchange->began_at = now_ms();
 	http_call_interrupt_on_hangup(exchange->call);
 	if (task_start(&task, work, exchange, err) < 0)
 		return -1;
-	if (!task_await(&task, may_stream ? deadline_in(HEARTBEAT_EVERY) : NEVER)) {
+	if (!task_await(&task, may_stream ? next_sign_of_life(exchange) : NEVER)) {
 		if (fiber_interrupted())
 			return error_set(err, ERR_UNAVAILABLE, "the client has gone");
 		stream_reply(exchange, &task);
@@ -154,7 +177,8 @@ static int answer(struct exchange *exchange, struct error *err)
 static int take_notice(struct exchange *exchange, struct error *err)
 {
 	json_t *cancelled = mcp_cancelled_id(&exchange->message);
-	if (cancelled && h1_get(exchange->head, "Mcp-Session-Id") &&
+	bool kills = cancelled && !mcp_is_time_out(&exchange->message);
+	if (kills && h1_get(exchange->head, "Mcp-Session-Id") &&
 	    (resume_session(exchange, err) < 0 ||
 	     tool_cancel_run(&exchange->session, cancelled, err) < 0))
 		return -1;
@@ -162,7 +186,7 @@ static int take_notice(struct exchange *exchange, struct error *err)
 	return 0;
 }
 
-/* A call may last an hour, and must not hold the room for large bodies that long. */
+/* A call may last for minutes, and must not hold the room for large bodies that long. */
 static int release_body(struct exchange *exchange, size_t size, struct error *err)
 {
 	if (text_equal(json_get_text(exchange->message.params, "name"), "write_file"))
