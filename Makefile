@@ -179,7 +179,7 @@ build/peers/debian.tar: | build/peers
 
 build/peers/debian-13.tar: | build/peers
 	echo "==> Fetching Debian 13 to try the demo in (about 30 s)"
-	$(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=apt --include=make,sudo \
+	$(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=minbase --include=make,sudo \
 		--dpkgopt=force-unsafe-io trixie - >$@
 
 build/container.tar: build/peers/debian.tar deploy/Containerfile meson.build scripts/setup \
