@@ -24,7 +24,7 @@
 /* With one, the guest is slowed down instead, and there is room for all that is under way. */
 #define QUEUE_SLOWS_GUEST KIB(64)
 #define QUEUE_WHILE_LINKED MIB(4)
-#define ROOM_AWAITED SECONDS(5)
+#define STALLED_AFTER SECONDS(5)
 
 struct question {
 	uint64_t tag;
@@ -42,7 +42,7 @@ static struct {
 	struct buffer out, reports;
 	uint64_t last_tag, reports_lost, policy_tag;
 	struct question *questions;
-	bool writing, gathering, confirming;
+	bool writing, gathering, confirming, is_stalled;
 	struct waitq has_output, changed;
 } daemon_link;
 
@@ -86,12 +86,13 @@ bool reports_flow(void)
 	return daemon_link.stream && daemon_link.reports.len < QUEUE_FOR_ALL / 2;
 }
 
+/* A daemon that takes nothing at all is as good as away, and traffic flows on without it. */
 void reports_await_room(void)
 {
-	int64_t deadline = deadline_in(ROOM_AWAITED);
-	while (daemon_link.stream && daemon_link.reports.len > QUEUE_SLOWS_GUEST &&
-	       waitq_wait(&daemon_link.changed, deadline))
-		continue;
+	while (daemon_link.stream && !daemon_link.is_stalled &&
+	       daemon_link.reports.len > QUEUE_SLOWS_GUEST && !fiber_interrupted())
+		if (!waitq_wait(&daemon_link.changed, deadline_in(STALLED_AFTER)))
+			daemon_link.is_stalled = !fiber_interrupted();
 }
 
 void report_allowed(const struct report *report)
@@ -129,7 +130,7 @@ static void write_queued(void)
 	struct stream *stream = daemon_link.stream; /* not freed while we write, but maybe taken */
 	if (stream_write(stream, buffer_bytes(&batch), NEVER, &err) < 0)
 		stream_abort(stream);
-	daemon_link.writing = false;
+	daemon_link.writing = daemon_link.is_stalled = false;
 	waitq_wake(&daemon_link.changed);
 }
 

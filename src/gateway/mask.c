@@ -27,17 +27,10 @@ static void remember_hosts(const char *pattern)
 	strings_add(&patterns, "%s", pattern);
 }
 
-static bool could_be_in_secret(uint8_t byte)
-{
-	return byte >= ' ' && byte != 0x7f && byte < 0xf8; /* UTF-8 has none of the highest */
-}
-
 static void remember_part(const char *part)
 {
-	size_t length = 0;
-	while (could_be_in_secret((uint8_t)part[length]))
-		length++;
-	if (!part[length] && length >= SHORTEST_PART)
+	size_t length = strlen(part);
+	if (length >= SHORTEST_PART && needles_possible_end(bytes_of(part, length)) == length)
 		needles_add(part);
 }
 
@@ -115,13 +108,11 @@ bool mask_knows_host(const char *host)
 /* The bound is rounded up, so that it does not tell a secret's length either. */
 static size_t length_to_hold(struct bytes text)
 {
-	size_t most = USUAL_HOLD, length = 0;
+	size_t most = USUAL_HOLD;
 	while (most < needles_longest())
 		most *= 2;
-	while (length < lesser(text.len, most) &&
-	       could_be_in_secret(text.at[text.len - length - 1]))
-		length++;
-	return length;
+	bytes_split(&text, text.len - lesser(text.len, most), NULL);
+	return needles_possible_end(text);
 }
 
 struct search {

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #define NEEDLES_MAX 1024
-#define FILTER_BITS 16
+#define FILTER_BITS 14
 
 /* Only a caller's rotations and policies add to these, never a guest. The newest is last. */
 static struct needle {
@@ -17,8 +17,13 @@ static struct needle {
 static size_t needle_count;
 
 static size_t lengths[NEEDLES_MAX], length_count, longest;
-static uint64_t byte_hashes[256];                /* random, so that no guest can aim at a hash */
-static uint64_t filter[(1 << FILTER_BITS) / 64]; /* a bit for the top of each needle's hash */
+static uint64_t byte_hashes[256];     /* random, so that no guest can aim at a hash */
+static bool filter[1 << FILTER_BITS]; /* by the top bits of each needle's hash */
+
+static bool could_be_in_needle(uint8_t byte)
+{
+	return byte >= ' ' && byte < 0xf8; /* UTF-8 has none of the highest */
+}
 
 static uint64_t rotate(uint64_t value, size_t bits)
 {
@@ -35,8 +40,7 @@ static uint64_t hash_of(struct bytes text)
 
 static void index_needle(const struct needle *needle)
 {
-	uint64_t bit = needle->hash >> (64 - FILTER_BITS);
-	filter[bit / 64] |= (uint64_t)1 << bit % 64;
+	filter[needle->hash >> (64 - FILTER_BITS)] = true;
 	longest = greater(longest, needle->length);
 	for (size_t i = 0; i < length_count; i++)
 		if (lengths[i] == needle->length)
@@ -46,8 +50,7 @@ static void index_needle(const struct needle *needle)
 
 static bool passes_filter(uint64_t hash)
 {
-	uint64_t bit = hash >> (64 - FILTER_BITS);
-	return filter[bit / 64] >> bit % 64 & 1;
+	return filter[hash >> (64 - FILTER_BITS)];
 }
 
 static void drop_oldest(void)
@@ -89,14 +92,40 @@ size_t needles_longest(void)
 	return longest;
 }
 
-static void find_of_length(struct bytes text, size_t length, needle_found *found, void *context)
+size_t needles_possible_end(struct bytes text)
 {
-	uint64_t hash = hash_of(bytes_of(text.at, length - 1));
-	for (size_t start = 0; start + length <= text.len; start++) {
-		hash = rotate(hash, 1) ^ byte_hashes[text.at[start + length - 1]];
+	size_t length = 0;
+	while (length < text.len && could_be_in_needle(text.at[text.len - length - 1]))
+		length++;
+	return length;
+}
+
+/* From `start` to the end of its line. Returns where the next line starts. */
+static size_t find_in_line(struct bytes text, size_t start, size_t length, needle_found *found,
+			   void *context)
+{
+	uint64_t hash = hash_of(bytes_of(text.at + start, length - 1));
+	for (; start + length <= text.len; start++) {
+		uint8_t last = text.at[start + length - 1];
+		if (!could_be_in_needle(last))
+			break;
+		hash = rotate(hash, 1) ^ byte_hashes[last];
 		if (passes_filter(hash) && is_needle(bytes_of(text.at + start, length), hash))
 			found(context, start, length);
 		hash ^= rotate(byte_hashes[text.at[start]], length - 1);
+	}
+	return start + length;
+}
+
+/* Most of a binary file is skipped, since its lines are too short. */
+static void find_of_length(struct bytes text, size_t length, needle_found *found, void *context)
+{
+	for (size_t start = 0; start + length <= text.len;) {
+		size_t possible = needles_possible_end(bytes_of(text.at + start, length));
+		if (possible == length)
+			start = find_in_line(text, start, length, found, context);
+		else
+			start += length - possible;
 	}
 }
 

@@ -6,8 +6,11 @@
 
 #include "base/bytes.h"
 
-void needles_add(const char *text); /* when there are too many, the oldest goes */
+/* It is UTF-8 without control characters. When there are too many, the oldest goes. */
+void needles_add(const char *text);
 size_t needles_longest(void);
+/* How many of the last bytes could be in a needle, whichever needles there are. */
+size_t needles_possible_end(struct bytes text);
 
 /* Calls `found` for every occurrence, overlapping ones too, in no particular order. */
 typedef void needle_found(void *context, size_t start, size_t length);

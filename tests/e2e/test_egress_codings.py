@@ -1,5 +1,6 @@
 """Compressed replies from a host with a secret: as they were sent, unless they hold the secret."""
 
+import ctypes
 import gzip
 import random
 import zlib
@@ -45,6 +46,18 @@ def packed(coding, data, step=50_000):
     return b"".join(in_steps(coding, [data[at : at + step] for at in range(0, len(data), step)]))
 
 
+def by_library(coding, data):
+    """Compressed in earnest, by the libraries whose decoders the gateway links."""
+    room, size = ctypes.create_string_buffer(len(data) + 9999), ctypes.c_size_t(len(data) + 9999)
+    length = ctypes.c_size_t(len(data))
+    if coding == "zstd":
+        written = ctypes.CDLL("libzstd.so.1").ZSTD_compress(room, size, data, length, 3)
+        return room[:written]
+    compress = ctypes.CDLL("libbrotlienc.so.1").BrotliEncoderCompress
+    assert compress(4, 22, 0, length, data, ctypes.byref(size), room)
+    return room[: size.value]
+
+
 def serve_file(origin, body, etags=None):
     """As a bucket serves an object that was stored with its coding."""
 
@@ -74,6 +87,8 @@ def injected(server, link, origin):
 @PAIRINGS
 def test_a_reply_without_the_secret_arrives_as_it_was_sent(link, origin, how):
     bodies = [(coding, packed(coding, TEXT)) for coding in ("deflate", "br", "zstd")]
+    for data in (TEXT + NOISE, bytes(1 << 16), bytes(1 << 21)):
+        bodies += [(coding, by_library(coding, data)) for coding in ("br", "zstd")]
     bodies += [("gzip", gzip.compress(data)) for data in (TEXT, b"", SECRET[:-1], bytes(1 << 21))]
     bodies += [("gzip", gzip.compress(NOISE) + gzip.compress(b"more") + bytes(99)), ("gzip", b"")]
     for coding, body in bodies:
@@ -89,6 +104,13 @@ def test_g36_a_short_reply_with_the_secret_is_unpacked_and_masked(link, origin, 
     origin.answer(packed(coding, b"<" + SECRET + b">", step=7), {"content-encoding": coding})
     reply = fetch(link, origin)
     assert (reply["content-encoding"], reply.body) == (None, b"<" + b"*" * len(SECRET) + b">")
+
+
+@pytest.mark.parametrize("coding", ["br", "zstd"])
+def test_g36_a_secret_is_found_in_compressed_blocks(link, origin, coding):
+    around = b"filler " * 30_000
+    origin.answer(by_library(coding, around + SECRET + around), {"content-encoding": coding})
+    assert fetch(link, origin).body == around + b"*" * len(SECRET) + around
 
 
 def test_g36_a_secret_in_the_name_of_a_gzip_file_does_not_arrive(link, origin):
