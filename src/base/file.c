@@ -29,6 +29,12 @@ bool file_exists(int dir, const char *path)
 	return fstatat(dir, path, &status, 0) == 0;
 }
 
+bool file_is_absent(int dir, const char *path)
+{
+	struct stat status;
+	return fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT;
+}
+
 int file_read(int dir, const char *path, struct buffer *out, struct error *err)
 {
 	auto_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);

@@ -12,7 +12,12 @@ struct path {
 };
 PRINTF(1, 2) struct path path_of(const char *format, ...);
 
+/* Each is true only if it is certain: of a file that cannot be looked at, both are false. Whatever
+ * would create, replace or remove something because a file is not there must ask the second, which
+ * leaves errno set if the look has failed. */
 bool file_exists(int dir, const char *path);
+bool file_is_absent(int dir, const char *path);
+
 int file_read(int dir, const char *path, struct buffer *out, struct error *err); /* up to 4 MiB */
 
 /* One write to a file that exists, as /proc, /sys and cgroups want it. */

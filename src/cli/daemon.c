@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "api/front.h"
 #include "api/ingress/names.h"
@@ -142,11 +143,25 @@ static int open_node(struct daemon *daemon, struct error *err)
 	return fiber_spawn(watch_launcher, daemon, err);
 }
 
+/* With a new database, the start would sweep away the images that the old one names. */
+static int check_database_is_there(struct error *err)
+{
+	struct stat status;
+	if (!local_node_has_run() || (stat(SQLITE_FILE, &status) == 0 && status.st_size))
+		return 0;
+	return error_set(err, ERR_PRECONDITION,
+			 "private/state/" SQLITE_FILE
+			 " in the data folder is missing or empty; put "
+			 "it back, or move the data folder away to start afresh");
+}
+
 static int start_alone(struct daemon *daemon, struct error *err)
 {
 	if (is_enrolled())
 		return error_set(err, ERR_PRECONDITION,
 				 "this data folder is a node's; start it with --role node");
+	if (check_database_is_there(err) < 0)
+		return -1;
 	daemon->db = sqlite_open(SQLITE_FILE, err);
 	if (!daemon->db || db_migrate(daemon->db, err) < 0 || open_node(daemon, err) < 0 ||
 	    accounts_adopt_admin_key(daemon->control, daemon->setup->admin_key.text, err) < 0 ||

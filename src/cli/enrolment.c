@@ -11,7 +11,7 @@
 
 bool is_enrolled(void)
 {
-	return file_exists(AT_FDCWD, ENROLMENT_FILE);
+	return !file_is_absent(AT_FDCWD, ENROLMENT_FILE);
 }
 
 int enrolment_record(const struct digest *cluster, const struct id *node_id, struct error *err)

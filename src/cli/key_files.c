@@ -39,7 +39,7 @@ int read_master_key(const char *path, const struct data_dir *dir, struct master_
 	int folder = path ? AT_FDCWD : dir->lock;
 	const char *name = path ? path : MASTER_KEY_FILE;
 	scoped(buffer) text = { 0 };
-	if ((!path && !file_exists(folder, name) &&
+	if ((!path && file_is_absent(folder, name) &&
 	     file_replace(folder, name, bytes_of_text(path_of("%s\n", secret_new("").text).text),
 			  0600, err) < 0) ||
 	    read_trimmed(folder, name, &text, err) < 0)

@@ -78,7 +78,7 @@ SSL_CTX *role_join_as_node(struct daemon_setup *setup, struct error *err)
 	const struct master_key *key = &setup->control.master_key;
 	struct digest cluster;
 	struct id id;
-	if (!is_enrolled() && file_exists(AT_FDCWD, SQLITE_FILE)) {
+	if (!is_enrolled() && !file_is_absent(AT_FDCWD, SQLITE_FILE)) {
 		error_set(err, ERR_PRECONDITION,
 			  "this data folder is a single machine's; carry it over with `airlock "
 			  "migrate`, or use another");

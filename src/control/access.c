@@ -17,6 +17,11 @@ static int plan(struct db *db, const struct sandbox *sandbox, enum access_kind k
 	int changes = queue_heading(db, sandbox, heading, err);
 	if (changes < 0 || (*heading != SANDBOX_PAUSED && *heading != SANDBOX_SUSPENDED))
 		return changes;
+	/* It resumes by itself. Waking it for each call would use up the host's last room. */
+	if (!changes && sandbox_awaits_room(sandbox)) {
+		*heading = SANDBOX_RUNNING;
+		return 1;
+	}
 	if (kind == PASSIVE_ACCESS)
 		return changes;
 	if (idle_policy_parse(sandbox->idle_policy, &policy, err) < 0)
@@ -98,7 +103,8 @@ int access_await(struct control *control, const char *sandbox_id, enum access_ki
 		if (!wake)
 			news_await(control, mark, deadline);
 		if (now_ms() > deadline || fiber_interrupted())
-			return error_set(err, ERR_TIMEOUT, "the sandbox is still %s",
-					 sandbox_state_names[sandbox.state]);
+			return error_set(err, ERR_TIMEOUT, "the sandbox is still %s%s%s",
+					 sandbox_state_names[sandbox.state],
+					 sandbox.reason[0] ? ": " : "", sandbox.reason);
 	}
 }

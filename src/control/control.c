@@ -21,14 +21,9 @@ static void keep_house(void *arg)
 	} while (fiber_sleep(MINUTES(10)));
 }
 
-static void on_crash(void *control, const char *sandbox_id)
+static void on_change(void *control, const char *sandbox_id)
 {
 	runner_kick(control, sandbox_id);
-}
-
-static void on_growth(void *control, const char *sandbox_id)
-{
-	runner_kick_to_pause(control, sandbox_id);
 }
 
 struct control *control_open(struct db *db, struct node *node,
@@ -64,8 +59,7 @@ struct control *control_open(struct db *db, struct node *node,
 	control.as_owner = (struct node_owner){
 		.context = &control,
 		.root_certificate = authority_root(control.authority),
-		.on_crash = on_crash,
-		.on_growth = on_growth,
+		.on_change = on_change,
 		.policy = tenant_policy,
 		.certify = tenant_certify,
 		.lend_secret = tenant_lend_secret,

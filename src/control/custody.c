@@ -27,6 +27,19 @@ int custody_check(struct job *job, struct error *err)
 	return is_held ? 0 : error_set(err, ERR_UNAVAILABLE, "this node was lost for a while");
 }
 
+/* Whether what is here has been deleted, or lives on elsewhere. Neither holds for a sandbox that a
+ * restored database has never heard of, or whose only disk was on a node that has been removed. */
+static int is_dispensable(struct job *job, bool is_recorded, bool *answer, struct error *err)
+{
+	if (is_recorded) {
+		*answer = job->sandbox.node_id[0] || job->sandbox.parcel[0];
+		return 0;
+	}
+	struct operation last;
+	*answer = operation_find_last(job->db, job->runner->sandbox_id, &last, err) == 0;
+	return *answer || err->kind == ERR_NOT_FOUND ? 0 : -1;
+}
+
 int custody_disown(struct job *job, bool is_recorded, struct error *err)
 {
 	struct control *control = job->runner->control;
@@ -41,7 +54,9 @@ int custody_disown(struct job *job, bool is_recorded, struct error *err)
 		members_tell(control, job->sandbox.node_id, NOTICE_QUEUED, id);
 	if (!control_is(control, ROLE_NODE))
 		return 0;
-	if (job->node->ops->change(job->node, id, NODE_DESTROY, err) < 0)
+	bool may_go;
+	if (is_dispensable(job, is_recorded, &may_go, err) < 0 ||
+	    job->node->ops->change(job->node, id, may_go ? NODE_DESTROY : NODE_SET_ASIDE, err) < 0)
 		return -1;
 	tenant_forget(control, id);
 	return 0;
@@ -183,7 +198,7 @@ static bool is_at_rest(struct job *job)
 		return cluster_of(job)->self->is_draining &&
 		       job->node->ops->inspect(job->node, job->sandbox.id, &report,
 					       &(struct error){ 0 }) == 0 &&
-		       report.state == NODE_STOPPED;
+		       (report.state == NODE_STOPPED || report.state == NODE_GIVEN_UP);
 	return state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED;
 }
 

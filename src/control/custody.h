@@ -9,8 +9,8 @@
  * node's. */
 int custody_check(struct job *job, struct error *err);
 
-/* For a sandbox that is another's, or nobody's: drops what is here of it, and tells whom it
- * concerns. */
+/* For a sandbox that is another's, or nobody's: drops what is here of it, unless that may be
+ * the only copy of what nobody has deleted, and tells whom it concerns. */
 int custody_disown(struct job *job, bool is_recorded, struct error *err);
 
 /* Returns 1 if it has given the sandbox to another node, as this one drains or has no room for it.

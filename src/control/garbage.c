@@ -17,6 +17,7 @@ static int collect(struct control *control, struct error *err)
 	for (size_t i = 0; i < ids.count; i++) {
 		scoped(transaction) transaction = { 0 };
 		if (control->node->ops->drop_snapshot(control->node, ids.items[i], err) < 0 ||
+		    session_purge_all(control->db, ids.items[i], err) < 0 ||
 		    transaction_begin(&transaction, control->db, LAZY, err) < 0 ||
 		    snapshot_remove(control->db, ids.items[i], err) < 0 ||
 		    transaction_commit(&transaction, err) < 0)

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "control/membership.h"
 #include "control/queue.h"
+#include "control/reasons.h"
 
 #define DRAIN_TIMEOUT MINUTES(30)
 
@@ -13,11 +14,14 @@ int hibernation_queue(struct db *db, const char *sandbox_id, struct error *err)
 	if (sandbox_find(db, sandbox_id, &sandbox, err) < 0 ||
 	    queue_heading(db, &sandbox, &heading, err) < 0)
 		return -1;
+	if (heading == SANDBOX_PAUSED && sandbox_awaits_room(&sandbox))
+		heading = SANDBOX_RUNNING;
+	json_auto_t *why = reason_as_arguments(REASON_HOST_MAINTENANCE);
 	struct operation suspend = operation_new(&sandbox, VERB_SUSPEND),
 			 wake = operation_new(&sandbox, VERB_WAKE);
 	suspend.automatic = wake.automatic = true;
 	if ((heading == SANDBOX_RUNNING || heading == SANDBOX_PAUSED) &&
-	    queue_add(db, &suspend, NULL, err) < 0)
+	    queue_add(db, &suspend, why, err) < 0)
 		return -1;
 	json_auto_t *arguments = json_pack("{sb}", "ends_hibernation", true);
 	return heading == SANDBOX_RUNNING ? queue_add(db, &wake, arguments, err) : 0;

@@ -5,7 +5,7 @@ control_sources = files(
   'guest_files.c', 'hibernation.c', 'idle_policy.c', 'images.c', 'joining.c', 'keeper.c',
   'leases.c', 'lifecycle.c', 'limits.c', 'membership.c', 'news.c', 'nodes.c', 'orphans.c',
   'placement.c', 'policies.c', 'pools.c', 'ports.c', 'processes.c', 'queue.c', 'quotas.c',
-  'replay.c', 'report.c', 'room.c', 'round.c', 'runner.c', 'runner_settings.c',
+  'reasons.c', 'replay.c', 'report.c', 'room.c', 'round.c', 'runner.c', 'runner_settings.c',
   'runner_snapshots.c', 'sandboxes.c', 'secrets.c', 'sessions.c', 'snapshots.c', 'templates.c',
   'tenants.c', 'tickets.c', 'upkeep.c', 'vault.c', 'visits.c', 'workbench.c',
 )

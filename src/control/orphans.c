@@ -66,6 +66,7 @@ static int mark_as_lost(struct orphan *orphan, struct error *err)
 	error_set(&why, ERR_INTERNAL, "it was %s and is now failed: its node is lost",
 		  sandbox_state_names[orphan->sandbox.state]);
 	orphan->sandbox.state = SANDBOX_FAILED;
+	reason_set(&orphan->sandbox, REASON_NODE_LOST);
 	event.automatic = true;
 	if (operation_next_place(orphan->control->db, event.sandbox_id, &event.place, err) < 0)
 		return -1;

@@ -98,7 +98,6 @@ int replay_remember(struct control *control, struct replay *replay, const char *
 
 /* runner.c: has the sandbox's queued operations run, and then its record squared with the node. */
 void runner_kick(struct control *control, const char *sandbox_id);
-void runner_kick_to_pause(struct control *control, const char *sandbox_id);
 bool runner_is_busy(struct control *control, const char *sandbox_id);
 int runners_kick(struct control *control, enum node_share share, struct error *err);
 

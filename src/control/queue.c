@@ -140,6 +140,13 @@ void submission_clear(struct submission *submission)
 int queue_automatic(struct control *control, const char *sandbox_id, enum verb verb,
 		    struct operation *operation, struct error *err)
 {
+	return queue_for_reason(control, sandbox_id, verb, REASON_NONE, operation, err);
+}
+
+int queue_for_reason(struct control *control, const char *sandbox_id, enum verb verb,
+		     enum reason reason, struct operation *operation, struct error *err)
+{
+	json_auto_t *arguments = reason == REASON_NONE ? NULL : reason_as_arguments(reason);
 	scoped(submission) submission = { .control = control };
 	if (transaction_begin_about(&submission.transaction, control->db, LAZY, sandbox_id, err) <
 		    0 ||
@@ -147,7 +154,7 @@ int queue_automatic(struct control *control, const char *sandbox_id, enum verb v
 		return -1;
 	*operation = operation_new(&submission.sandbox, verb);
 	operation->automatic = true;
-	return queue_add(control->db, operation, NULL, err) < 0
+	return queue_add(control->db, operation, arguments, err) < 0
 		       ? -1
 		       : submission_commit(&submission, operation, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/private.h"
+#include "control/reasons.h"
 
 struct operation operation_new(const struct sandbox *sandbox, enum verb verb);
 
@@ -44,3 +45,5 @@ void submission_clear(struct submission *submission);
 /* In a transaction of its own: an operation that nobody asked for. */
 int queue_automatic(struct control *control, const char *sandbox_id, enum verb verb,
 		    struct operation *operation, struct error *err);
+int queue_for_reason(struct control *control, const char *sandbox_id, enum verb verb,
+		     enum reason reason, struct operation *operation, struct error *err);

@@ -32,6 +32,8 @@ static bool is_unused(struct control *control, const char *sandbox_id)
 	int64_t since = wall_ms() - IDLE_ENOUGH;
 	if (sandbox_find(control->db, sandbox_id, &sandbox, &err) < 0 || !allows_it(&sandbox))
 		return false;
+	if (sandbox_awaits_room(&sandbox))
+		return false;
 	if (sandbox.state != SANDBOX_PAUSED &&
 	    (sandbox.state != SANDBOX_RUNNING ||
 	     upkeep_last_command(control, sandbox_id, VERB_STOP) > since))
@@ -45,7 +47,8 @@ static void suspend(struct control *control, const char *sandbox_id, int64_t dea
 {
 	struct operation operation;
 	struct error err;
-	if (queue_automatic(control, sandbox_id, VERB_SUSPEND, &operation, &err) < 0)
+	if (queue_for_reason(control, sandbox_id, VERB_SUSPEND, REASON_LOW_MEMORY, &operation,
+			     &err) < 0)
 		return;
 	log_info("%s: suspending it, because it is idle and memory is short", sandbox_id);
 	for (struct news_mark mark;

@@ -14,6 +14,7 @@
 #include "control/news.h"
 #include "control/queue.h"
 #include "control/quotas.h"
+#include "control/reasons.h"
 #include "control/room.h"
 #include "control/tenants.h"
 #include "store/activity.h"
@@ -69,6 +70,33 @@ int job_claim(struct job *job, struct error *err)
 	return job_record(job, LAZY, err);
 }
 
+static enum reason reason_of_operation(const struct job *job)
+{
+	if (!job->operation->automatic)
+		return REASON_NONE;
+	json_auto_t *arguments =
+		operation_arguments(job->db, job->operation->id, &(struct error){ 0 });
+	return reason_in_arguments(arguments);
+}
+
+/* An operation that leaves the state as it was leaves the reason too. */
+static void settle_reason(struct job *job, const struct error *failure)
+{
+	struct sandbox *sandbox = &job->sandbox;
+	const struct operation *operation = job->operation;
+	enum verb verb = operation->verb;
+	bool has_moved = operation->first_state[0] &&
+			 !text_equal(operation->first_state, sandbox_state_names[sandbox->state]);
+	if (sandbox->state == SANDBOX_RUNNING)
+		reason_set(sandbox, REASON_NONE);
+	else if (!failure && sandbox->state == verb_goal(verb))
+		reason_set(sandbox, reason_of_operation(job));
+	else if (failure && (verb == VERB_CREATE || (has_moved && !job->has_reason)))
+		reason_set_failure(sandbox, verb, failure);
+	else if (!failure && verb == VERB_ROLLBACK && !job->has_reason)
+		reason_set(sandbox, REASON_NONE);
+}
+
 int job_finish(struct job *job, const struct error *failure, struct error *err)
 {
 	struct operation *operation = job->operation;
@@ -78,6 +106,7 @@ int job_finish(struct job *job, const struct error *failure, struct error *err)
 		*err = *failure;
 		return -1;
 	}
+	settle_reason(job, failure);
 	operation_end(operation, state, failure);
 	bool has_come_up =
 		verb == VERB_ROLLBACK || (verb_has_goal(verb) && state == SANDBOX_RUNNING);
@@ -94,6 +123,26 @@ int job_finish(struct job *job, const struct error *failure, struct error *err)
 	return 0;
 }
 
+/* It needs no commit, for which a full disk may have no room. A later daemon holds it again, or it
+ * would take the guest's disk for flushed. */
+static void hold_if_short_of_room(struct job *job, struct node_report *report)
+{
+	struct sandbox *sandbox = &job->sandbox;
+	bool was_held = report->state == NODE_PAUSED && sandbox_awaits_room(sandbox);
+	if (!report->lacks_room && !was_held)
+		return;
+	struct error err;
+	if (job->node->ops->change(job->node, sandbox->id, NODE_HOLD, &err) < 0) {
+		log_warning("%s: %s", sandbox->id, err.text);
+		return;
+	}
+	report->state = NODE_PAUSED;
+	if (sandbox->state == SANDBOX_PAUSED)
+		return;
+	reason_set(sandbox, REASON_LOW_DISK);
+	job->has_reason = true;
+}
+
 int job_observe(struct job *job, struct error *err)
 {
 	struct node *node = job->node;
@@ -101,12 +150,14 @@ int job_observe(struct job *job, struct error *err)
 	struct node_report report;
 	if (sandbox->parcel[0]) /* it is at rest, and may not be here yet */
 		return 0;
-	if (node->ops->inspect(node, sandbox->id, &report, err) < 0 ||
-	    (report.state == NODE_CRASHED &&
-	     node->ops->change(node, sandbox->id, NODE_KILL, err) < 0) ||
-	    (report.state == NODE_ABSENT &&
-	     node->ops->change(node, sandbox->id, NODE_DESTROY, err) < 0))
+	if (node->ops->inspect(node, sandbox->id, &report, err) < 0)
 		return -1;
+	if (reason_set_from_node(sandbox, &report)) {
+		job->has_reason = true;
+		if (node->ops->change(node, sandbox->id, NODE_CLEAR_UP, err) < 0)
+			return -1;
+	}
+	hold_if_short_of_room(job, &report);
 	if (sandbox->state != SANDBOX_FAILED || report.state != NODE_STOPPED)
 		sandbox->state = state_from_node(report.state);
 	if (report.vmm[0]) {
@@ -202,10 +253,13 @@ static int finish_transition(struct job *job, const struct transition *transitio
 		*err = *failure;
 		return -1;
 	}
-	if (done && transition->to == SANDBOX_DELETED)
+	if (done && transition->to == SANDBOX_DELETED) {
+		if (session_purge_all(job->db, job->sandbox.id, err) < 0)
+			return -1;
 		job->sandbox.state = SANDBOX_DELETED;
-	else if (job_observe(job, err) < 0)
+	} else if (job_observe(job, err) < 0) {
 		return -1;
+	}
 	done = done && custody_stow(job, failure) == 0;
 	if (!done && transition->verb == VERB_SUSPEND) {
 		run_on_after_failed_suspend(job);
@@ -273,6 +327,11 @@ static bool has_expired(const struct operation *operation)
 	       operation->verb != VERB_DELETE && wall_ms() - operation->created_at > EXPIRES_AFTER;
 }
 
+static bool is_in_memory(const struct sandbox *sandbox)
+{
+	return sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED;
+}
+
 static int run_operation(struct job *job, struct error *err)
 {
 	struct operation *operation = job->operation;
@@ -292,34 +351,57 @@ static int run_operation(struct job *job, struct error *err)
 	}
 
 	/* The VMM may have died since the record was written, or with an earlier daemon. */
-	bool in_memory =
-		job->sandbox.state == SANDBOX_RUNNING || job->sandbox.state == SANDBOX_PAUSED;
-	if (in_memory && verb != VERB_DELETE && job_observe(job, err) < 0)
+	if (is_in_memory(&job->sandbox) && verb != VERB_DELETE && job_observe(job, err) < 0)
 		return -1;
 	return (steps[verb] ? steps[verb] : run_state_change)(job, err);
 }
 
-/* A change that no operation made is recorded as one, so that it shows in the sandbox's events. */
-static int square_with_node(struct job *job, struct operation *monitor, struct error *err)
+/* For a change that the node does not explain, as when the daemon that saw it could not record it.
+ * Only a lack of room pauses a guest unasked. */
+static enum reason likely_reason(enum sandbox_state recorded, enum sandbox_state found)
 {
-	enum sandbox_state recorded = job->sandbox.state;
+	if (recorded == SANDBOX_RUNNING && found == SANDBOX_PAUSED)
+		return REASON_LOW_DISK;
+	if (found != SANDBOX_STOPPED)
+		return REASON_NONE;
+	return recorded == SANDBOX_SUSPENDED ? REASON_MEMORY_MISSING : REASON_VMM_LOST;
+}
+
+static int record_change(struct job *job, const struct error *what, struct error *err)
+{
+	struct operation monitor = operation_new(&job->sandbox, VERB_MONITOR);
+	monitor.started_at = wall_ms();
+	monitor.automatic = true;
+	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	    operation_next_place(job->db, job->sandbox.id, &monitor.place, err) < 0)
+		return -1;
+	job->operation = &monitor;
+	int result = job_finish(job, what, err);
+	job->operation = NULL;
+	return result;
+}
+
+/* A change that no operation made is recorded as one, so that it shows in the sandbox's events.
+ * Returns 1 if there was one. */
+static int square_with_node(struct job *job, struct error *err)
+{
+	struct sandbox *sandbox = &job->sandbox;
+	enum sandbox_state recorded = sandbox->state;
+	char recorded_code[sizeof(sandbox->reason_code)];
+	text_copy(recorded_code, sandbox->reason_code);
 	if (job_observe(job, err) < 0)
 		return -1;
-	if (job->sandbox.state == recorded)
+	if (sandbox->state == recorded && text_equal(sandbox->reason_code, recorded_code))
 		return 0;
 
+	if (!job->has_reason)
+		reason_set(sandbox, likely_reason(recorded, sandbox->state));
 	struct error what;
-	error_set(&what, ERR_INTERNAL, "it was %s and is now %s%s", sandbox_state_names[recorded],
-		  sandbox_state_names[job->sandbox.state],
-		  job->sandbox.state == SANDBOX_FAILED ? ": its VMM has exited" : "");
-	*monitor = operation_new(&job->sandbox, VERB_MONITOR);
-	job->operation = monitor;
-	job->operation->started_at = wall_ms();
-	job->operation->automatic = true;
-	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
-	    operation_next_place(job->db, job->sandbox.id, &job->operation->place, err) < 0)
-		return -1;
-	return job_finish(job, &what, err);
+	error_set(&what, sandbox_awaits_room(sandbox) ? ERR_CAPACITY : ERR_INTERNAL,
+		  "it was %s and is now %s%s%s", sandbox_state_names[recorded],
+		  sandbox_state_names[sandbox->state], sandbox->reason[0] ? ": " : "",
+		  sandbox->reason);
+	return record_change(job, &what, err) < 0 ? -1 : 1;
 }
 
 static bool ends_the_run(enum verb verb)
@@ -341,10 +423,16 @@ static bool waits_for_next_start(const struct control *control, const struct rec
 
 static int look_after(struct job *job, struct error *err)
 {
-	struct operation monitor;
-	if (square_with_node(job, &monitor, err) < 0 || custody_tend(job, err) < 0)
+	if (square_with_node(job, err) < 0 || custody_tend(job, err) < 0)
 		return -1;
 	return job->runner->control->draining ? 0 : upkeep_tend(job->runner, &job->sandbox, err);
+}
+
+/* What befell a sandbox before an operation began gets an event of its own. */
+static bool is_due_a_look(const struct job *job)
+{
+	return is_in_memory(&job->sandbox) && !job->operation->started_at &&
+	       job->operation->verb != VERB_DELETE;
 }
 
 /* Each step reads all afresh: in a cluster, the sandbox may have been taken from us meanwhile. */
@@ -367,6 +455,11 @@ static int take_step(struct runner *runner, struct error *err)
 	if (!queue.count)
 		return is_recorded ? look_after(&job, err) : custody_disown(&job, false, err);
 	runner->kicked = true;
+	if (is_recorded && is_due_a_look(&job)) {
+		int has_changed = square_with_node(&job, err);
+		if (has_changed)
+			return lesser(has_changed, 0);
+	}
 	return run_operation(&job, err);
 }
 
@@ -417,14 +510,6 @@ void runner_kick(struct control *control, const char *sandbox_id)
 		HASH_ADD_STR(control->runners, sandbox_id, runner);
 	}
 	runner->kicked = true;
-}
-
-void runner_kick_to_pause(struct control *control, const char *sandbox_id)
-{
-	runner_kick(control, sandbox_id);
-	struct runner *runner = find_runner(control, sandbox_id);
-	if (runner)
-		runner->must_pause = true;
 }
 
 bool runner_is_busy(struct control *control, const char *sandbox_id)

@@ -11,7 +11,6 @@ struct runner {
 	char sandbox_id[ID_SIZE];
 	bool kicked;
 	bool parked; /* the host goes down, and the rest of its queue waits for the next start */
-	bool must_pause; /* its disk grows while the host's is low */
 
 	UT_hash_handle hh;
 };
@@ -25,13 +24,15 @@ struct job {
 	struct sandbox sandbox;
 	struct transaction transaction; /* if open, the next record commits it */
 	bool must_be_durable;           /* and that one is */
+	bool has_reason;                /* the node has said why the sandbox is in its state */
 };
 
 int job_record(struct job *job, enum durability durability, struct error *err);
 int job_claim(struct job *job, struct error *err); /* as running */
 int job_finish(struct job *job, const struct error *failure,
-	       struct error *err);                   /* NULL is success */
-int job_observe(struct job *job, struct error *err); /* sets the state to what the node finds */
+	       struct error *err); /* NULL is success */
+/* Sets the state to what the node finds. It removes no disk, whatever that is. */
+int job_observe(struct job *job, struct error *err);
 int job_change(struct job *job, enum node_change change,
 	       struct error *err); /* making room for it */
 bool job_began_running(const struct job *job);

@@ -99,6 +99,7 @@ static int queue_fork(struct submission *submission, const struct caller *caller
 			   &(struct snapshot_request){ TIER_FORK, NULL, true }, fork, arguments,
 			   err) < 0)
 		return -1;
+	scoped(strings) ids = { 0 };
 	for (size_t i = 0; i < json_array_size(children); i++) {
 		struct sandbox child = *parent; /* which owns nothing */
 		child.name = NULL;
@@ -113,7 +114,11 @@ static int queue_fork(struct submission *submission, const struct caller *caller
 					 &(struct operation){ 0 }, err) < 0 ||
 		    lease_grant(submission->control->db, request->lease, child.id, err) < 0)
 			return -1;
+		strings_add(&ids, "%s", child.id);
 	}
+	struct node *node = submission->control->node;
+	if (node->ops->reserve_fork(node, parent->id, fork->snapshot_id, &ids, err) < 0)
+		return -1;
 	return submission_commit(submission, fork, err);
 }
 

@@ -1,10 +1,12 @@
-/* What happens to a sandbox as time passes: idle policies, leases and periodic snapshots. */
+/* What happens to a sandbox as time passes: idle policies, leases, periodic snapshots, and the end
+ * of a pause for lack of room. */
 #include "base/log.h"
 #include "control/idle_policy.h"
 #include "control/leases.h"
 #include "control/lifecycle.h"
 #include "control/membership.h"
 #include "control/queue.h"
+#include "control/reasons.h"
 #include "control/runner.h"
 #include "control/snapshots.h"
 #include "store/activity.h"
@@ -13,6 +15,7 @@
 #define TICK 200
 #define CLUSTER_TICK SECONDS(1)
 #define RETRY_FAILED_AFTER MINUTES(1)
+#define ROOM_SOUGHT_EVERY SECONDS(1)
 
 static const enum verb idle_verbs[] = {
 	[IDLE_PAUSE] = VERB_PAUSE,
@@ -65,14 +68,45 @@ int64_t upkeep_last_command(struct control *control, const char *sandbox_id, enu
 }
 
 struct decision {
-	bool acts, is_for_lease;
+	bool acts;
 	enum verb verb;
+	enum reason reason;
 	int64_t look_again, noted_due;
 };
 
-static int decide(struct db *db, const struct sandbox *sandbox, struct decision *decision,
+static void follow_policies(const struct sandbox *sandbox, const struct idle_policy *policy,
+			    const struct activity *activity, const struct lease *lease,
+			    struct decision *decision)
+{
+	int64_t now = wall_ms();
+	enum idle_action action = idle_policy_action(
+		policy, activity->accessed_at, activity->commanded_at, now, &decision->look_again);
+	int64_t lease_ends = lease_due(lease, sandbox, &decision->verb);
+	if (lease_ends <= now) {
+		decision->reason = REASON_TIMEOUT;
+	} else {
+		decision->look_again = lesser(decision->look_again, lease_ends);
+		decision->verb = idle_verbs[action];
+		decision->reason = action == IDLE_NONE ? REASON_NONE : REASON_IDLE;
+	}
+	decision->acts =
+		decision->reason != REASON_NONE && transition_for(decision->verb, sandbox->state);
+}
+
+/* It stands still through no choice of its own, so no policy may take it for idle. */
+static void await_room(struct control *control, struct decision *decision)
+{
+	struct node_info node;
+	control_describe_node(control, &node);
+	decision->acts = node.disk_has_recovered;
+	decision->verb = VERB_RESUME;
+	decision->look_again = wall_ms() + ROOM_SOUGHT_EVERY;
+}
+
+static int decide(struct control *control, const struct sandbox *sandbox, struct decision *decision,
 		  struct error *err)
 {
+	struct db *db = control->db;
 	struct idle_policy policy;
 	struct activity activity = { 0 };
 	struct operation last = { 0 };
@@ -85,16 +119,10 @@ static int decide(struct db *db, const struct sandbox *sandbox, struct decision 
 		return -1;
 
 	*decision = (struct decision){ .noted_due = activity.due_at };
-	enum idle_action action = idle_policy_action(
-		&policy, activity.accessed_at, activity.commanded_at, now, &decision->look_again);
-	enum verb ending;
-	int64_t lease_ends = lease_due(&lease, sandbox, &ending);
-	decision->is_for_lease = lease_ends <= now;
-	if (!decision->is_for_lease)
-		decision->look_again = lesser(decision->look_again, lease_ends);
-	decision->verb = decision->is_for_lease ? ending : idle_verbs[action];
-	decision->acts = (decision->is_for_lease || action != IDLE_NONE) &&
-			 transition_for(decision->verb, sandbox->state);
+	if (sandbox_awaits_room(sandbox))
+		await_room(control, decision);
+	else
+		follow_policies(sandbox, &policy, &activity, &lease, decision);
 	if (decision->acts && last.verb == decision->verb && last.error_code[0] &&
 	    now < last.completed_at + RETRY_FAILED_AFTER) {
 		decision->acts = false;
@@ -112,16 +140,20 @@ static int decide(struct db *db, const struct sandbox *sandbox, struct decision 
 		      json_get_int(schedule, "interval_ms");
 	decision->acts = due <= now;
 	decision->verb = VERB_SNAPSHOT;
+	decision->reason = REASON_NONE;
 	decision->look_again = lesser(decision->look_again, due);
 	return 0;
 }
 
-static int act(struct db *db, const struct sandbox *sandbox, enum verb verb, struct error *err)
+static int act(struct db *db, const struct sandbox *sandbox, const struct decision *decision,
+	       struct error *err)
 {
-	struct operation operation = operation_new(sandbox, verb);
+	struct operation operation = operation_new(sandbox, decision->verb);
 	operation.automatic = true;
-	if (verb != VERB_SNAPSHOT)
-		return queue_add(db, &operation, NULL, err);
+	if (decision->verb != VERB_SNAPSHOT) {
+		json_auto_t *arguments = reason_as_arguments(decision->reason);
+		return queue_add(db, &operation, arguments, err);
+	}
 	struct snapshot_request request = { .tier = TIER_PERIODIC,
 					    .with_memory = json_get_bool(sandbox->snapshot_schedule,
 									 "with_memory") };
@@ -132,17 +164,16 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 {
 	struct control *control = runner->control;
 	struct db *db = control->db;
-	bool must_pause = runner->must_pause && sandbox->state == SANDBOX_RUNNING;
 	struct decision decision;
-	if (decide(db, sandbox, &decision, err) < 0)
+	if (decide(control, sandbox, &decision, err) < 0)
 		return -1;
 	/* A look that comes too early only finds that the deadline has moved. */
-	if (!must_pause && !decision.acts && decision.noted_due <= decision.look_again &&
+	if (!decision.acts && decision.noted_due <= decision.look_again &&
 	    decision.noted_due > wall_ms())
 		return 0;
 
-	bool seems_idle = decision.acts && !decision.is_for_lease &&
-			  decision.verb != VERB_SNAPSHOT && sandbox->state == SANDBOX_RUNNING;
+	bool seems_idle = decision.acts && decision.reason == REASON_IDLE &&
+			  sandbox->state == SANDBOX_RUNNING;
 	int64_t busy_at = seems_idle ? upkeep_last_command(control, sandbox->id, decision.verb) : 0;
 	scoped(transaction) transaction = { 0 };
 	scoped(records) queue = { 0 };
@@ -151,19 +182,15 @@ int upkeep_tend(struct runner *runner, const struct sandbox *sandbox, struct err
 			  seems_idle && sandbox_has_visits(control, sandbox->id) ? wall_ms()
 										 : busy_at,
 			  busy_at, err) < 0 ||
-	    decide(db, sandbox, &decision, err) < 0 ||
+	    decide(control, sandbox, &decision, err) < 0 ||
 	    activity_set_due(db, sandbox->id, decision.look_again, err) < 0 ||
 	    operation_list_unfinished(db, sandbox->id, &queue, err) < 0)
 		return -1;
 	/* With more in the queue, we come by here again when that has run. */
-	if (!queue.count && (must_pause || decision.acts)) {
-		if (must_pause)
-			log_warning("%s: pausing it, because its disk grows and the host's is low",
-				    sandbox->id);
-		if (act(db, sandbox, must_pause ? VERB_PAUSE : decision.verb, err) < 0)
+	if (!queue.count && decision.acts) {
+		if (act(db, sandbox, &decision, err) < 0)
 			return -1;
 		runner->kicked = true;
-		runner->must_pause = false;
 	}
 	return transaction_commit(&transaction, err);
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/statvfs.h>
 
 #include "base/file.h"
 
@@ -56,21 +55,7 @@ int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct er
 		return error_set(err, ERR_CAPACITY,
 				 "the server runs as many sandboxes as it may (%" PRIu64 ")",
 				 capacity->max_sandboxes);
-	return capacity_check_disk(capacity, 0, err) < 0 ? -1
-							 : check_memory(capacity, cost_mib, err);
-}
-
-uint64_t capacity_free_disk_mib(void)
-{
-	struct statvfs disk;
-	return statvfs(".", &disk) < 0 ? 0 : disk.f_bavail * disk.f_frsize >> 20;
-}
-
-int capacity_check_disk(const struct capacity *capacity, uint64_t needed_mib, struct error *err)
-{
-	needed_mib += capacity->disk_reserve_mib + capacity->copying_mib;
-	if (capacity_free_disk_mib() < needed_mib)
-		return error_set(err, ERR_CAPACITY,
-				 "the host has less than %" PRIu64 " MiB of free disk", needed_mib);
-	return 0;
+	if (disk_check(capacity->disk_reserve_mib, 0, err) < 0)
+		return -1;
+	return check_memory(capacity, cost_mib, err);
 }

@@ -1,12 +1,12 @@
 /* Decides whether this machine can take another sandbox. */
 #pragma once
 
+#include "node/disk_room.h"
 #include "vmm/vmm.h"
 
 struct capacity {
 	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
 	uint64_t sandboxes, promised_mib;
-	uint64_t copying_mib; /* of disks that are being cloned without reflinks */
 };
 
 /* All of the host's memory but a reserve, so that every guest may use all of its own. */
@@ -17,6 +17,3 @@ uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size
 
 int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err);
 uint64_t capacity_available_memory_mib(void);
-uint64_t capacity_free_disk_mib(void);
-int capacity_check_disk(const struct capacity *capacity, uint64_t needed_mib,
-			struct error *err); /* on top of the reserve */

@@ -29,7 +29,7 @@ void depot_free(struct depot *depot)
 
 void depot_keep_free(struct depot *depot, uint64_t disk_reserve_mib)
 {
-	depot->disk.disk_reserve_mib = disk_reserve_mib;
+	depot->disk_reserve_mib = disk_reserve_mib;
 }
 
 int turn_take(struct turn *turn, const char *name, struct error *err)
@@ -83,12 +83,10 @@ int landing_fill(struct landing *landing, struct depot *depot, struct parcel *pa
 			 (file->base[0] ? files_bytes(&landing->files, file->base) : 0);
 	}
 	uint64_t mib = (bytes + MIB(1) - 1) >> 20;
-	if (capacity_check_disk(&depot->disk, mib, err) < 0)
+	scoped(disk_claim) room = { 0 };
+	if (disk_claim_begin(&room, depot->disk_reserve_mib, mib, err) < 0)
 		return -1;
-	depot->disk.copying_mib += mib;
-	int result = parcel_get(depot->parcels, parcel, landing->dir, err);
-	depot->disk.copying_mib -= mib;
-	return result;
+	return parcel_get(depot->parcels, parcel, landing->dir, err);
 }
 
 void landing_clear(struct landing *landing)

@@ -17,7 +17,7 @@ static int check_id(const char *id, const char *prefix, struct error *err)
 /* A boot takes the platform of the node that it happens on. */
 static void list_pinned(const struct machine_files *files, struct strings *digests)
 {
-	if (files_have(files, VM_STATE))
+	if (!files_lack(files, VM_STATE))
 		manifest_list_artifacts(&files->manifest, digests);
 	else
 		strings_add(digests, "%s", files->manifest.image.hex);
@@ -27,7 +27,7 @@ static void list_pinned(const struct machine_files *files, struct strings *diges
 static int add_files(struct parcel *parcel, const struct machine_files *files, bool is_snapshot,
 		     struct error *err)
 {
-	bool has_memory = files_have(files, VM_STATE);
+	bool has_memory = !files_lack(files, VM_STATE);
 	const struct {
 		const char *name;
 		bool is_wanted, is_optional;
@@ -41,7 +41,7 @@ static int add_files(struct parcel *parcel, const struct machine_files *files, b
 		{ VM_MEMORY, has_memory },
 	};
 	FOREACH(file, carried)
-		if (file->is_wanted && (!file->is_optional || files_have(files, file->name)) &&
+		if (file->is_wanted && (!file->is_optional || !files_lack(files, file->name)) &&
 		    parcel_add_file(parcel, AT_FDCWD, files_path(files, file->name).text,
 				    file->name, err) < 0)
 			return -1;

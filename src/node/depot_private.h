@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/fiber.h"
-#include "node/capacity.h"
 #include "node/depot.h"
+#include "node/disk_room.h"
 #include "node/machine_files.h"
 #include "store/parcel.h"
 
@@ -16,7 +16,7 @@
 struct depot {
 	struct blobs *blobs;
 	struct parcels *parcels;
-	struct capacity disk;
+	uint64_t disk_reserve_mib;
 	struct name_lock *locks;
 };
 

@@ -1,6 +1,4 @@
 /* The local node as a whole: its table of calls, and how it starts and leaves. */
-#include <errno.h>
-
 #include "base/log.h"
 #include "node/artifacts.h"
 #include "node/conduit.h"
@@ -12,11 +10,13 @@ static void describe(struct node *node, struct node_info *info)
 {
 	struct local_node *local = local_of(node);
 	struct error no_room;
-	*info = (struct node_info){ .id = LOCAL_NODE,
-				    .ready = local->ready,
-				    .disk_is_low = capacity_check_disk(&local->capacity, 0,
-								       &no_room) < 0 };
-	info->cpus = uv_available_parallelism();
+	*info = (struct node_info){
+		.id = LOCAL_NODE,
+		.cpus = uv_available_parallelism(),
+		.ready = local->ready,
+		.disk_is_low = local_disk_is_low(local),
+		.disk_has_recovered = local_disk_has_recovered(local),
+	};
 	if (!local->ready)
 		return;
 	info->vmm = local->platform.driver->name;
@@ -74,6 +74,7 @@ static const struct node_ops local_ops = {
 	.claim = local_claim,
 	.make_room = local_make_room,
 	.reserve = local_reserve,
+	.reserve_fork = local_reserve_fork,
 	.create = local_create,
 	.change = local_change,
 	.spawn = local_spawn,
@@ -99,42 +100,12 @@ static void on_crash(struct host *host, const char *id)
 	log_warning("%s: %s", id, what.text);
 	local_keep_last_words(local, instance);
 	if (host->owner)
-		host->owner->on_crash(host->owner->context, id);
+		host->owner->on_change(host->owner->context, id);
 }
 
 static bool is_sandbox(const char *machine_id)
 {
 	return id_valid(machine_id, SANDBOX_PREFIX);
-}
-
-/* Templates half booted, trials and the like. */
-static int remove_scaffolding(struct local_node *local, const struct strings *ids,
-			      struct error *err)
-{
-	for (size_t i = 0; i < ids->count; i++) {
-		struct machine machine = machine_of(&local->host, ids->items[i]);
-		if (!is_sandbox(machine.id) && machine_destroy(&machine, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int recover(struct local_node *local, const struct local_options *options, struct error *err)
-{
-	scoped(strings) cells = { 0 }, folders = { 0 };
-	if (folder_ensure(AT_FDCWD, MACHINES, 0700, err) < 0 ||
-	    folder_ensure(AT_FDCWD, TEMPLATES, 0700, err) < 0 ||
-	    folder_ensure(AT_FDCWD, SNAPSHOTS, 0700, err) < 0 ||
-	    pool_recover(&local->host, options->is_recorded, options->context, err) < 0 ||
-	    cells_list(local->host.cells, &cells, err) < 0 ||
-	    remove_scaffolding(local, &cells, err) < 0 ||
-	    folder_list(AT_FDCWD, MACHINES, &folders, err) < 0 ||
-	    remove_scaffolding(local, &folders, err) < 0)
-		return -1;
-	for (size_t i = 0; i < cells.count; i++)
-		if (is_sandbox(cells.items[i]) && local_adopt(local, cells.items[i], err) < 0)
-			log_error("take over %s: %s", cells.items[i], err->text);
-	return 0;
 }
 
 struct node *local_node_open(const struct local_options *options, struct error *err)
@@ -160,10 +131,15 @@ struct node *local_node_open(const struct local_options *options, struct error *
 	};
 	if (!local.host.cells ||
 	    gateway_kit_assemble(&options->gateway, &local.host.gateway_kit, err) < 0 ||
-	    recover(&local, options, err) < 0 || pool_start(&local, err) < 0 ||
+	    local_take_over(&local, options, err) < 0 || pool_start(&local, err) < 0 ||
 	    fiber_spawn(local_watch_disk, &local, err) < 0)
 		return NULL;
 	return &local.node;
+}
+
+bool local_node_has_run(void)
+{
+	return !file_is_absent(AT_FDCWD, MACHINES);
 }
 
 struct import {
@@ -189,6 +165,13 @@ static int import_imager(void *arg, struct error *err)
 				      job->digest, err);
 }
 
+/* A folder with no disk yet is being made, of what others pin. */
+static bool is_worth_pinning(const char *folder, const char *name)
+{
+	bool is_users = is_sandbox(name) || id_valid(name, SNAPSHOT_PREFIX);
+	return is_users && !file_is_absent(AT_FDCWD, path_of("%s/" VM_DISK, folder).text);
+}
+
 static int list_pinned(const char *parent, struct strings *kept, struct error *err)
 {
 	scoped(strings) ids = { 0 };
@@ -196,9 +179,10 @@ static int list_pinned(const char *parent, struct strings *kept, struct error *e
 		return -1;
 	for (size_t i = 0; i < ids.count; i++) {
 		struct manifest manifest;
-		if (manifest_load(path_of("%s/%s", parent, ids.items[i]).text, &manifest, err) == 0)
+		struct path folder = path_of("%s/%s", parent, ids.items[i]);
+		if (manifest_load(folder.text, &manifest, err) == 0)
 			manifest_list_artifacts(&manifest, kept);
-		else if (err->number != ENOENT)
+		else if (is_worth_pinning(folder.text, ids.items[i]))
 			return -1;
 	}
 	return 0;
@@ -208,6 +192,8 @@ static int list_pinned(const char *parent, struct strings *kept, struct error *e
 static int sweep_artifacts(void *kept, struct error *err)
 {
 	if (list_pinned(MACHINES, kept, err) < 0 || list_pinned(SNAPSHOTS, kept, err) < 0)
+		return -1;
+	if (!file_is_absent(AT_FDCWD, UNCLAIMED) && list_pinned(UNCLAIMED, kept, err) < 0)
 		return -1;
 	return artifacts_remove_except(kept, err);
 }
@@ -232,9 +218,10 @@ int local_node_prepare(struct node *node, const struct local_options *options, c
 				       local->host.gateway_kit.roots.hex));
 	for (size_t i = 0; i < images->count; i++)
 		strings_add(&kept, "%s", images->items[i]);
-	if (fiber_offload(sweep_artifacts, &kept, err) < 0 ||
-	    template_cache_keep_only(&trial.platform, err) < 0)
+	if (fiber_offload(sweep_artifacts, &kept, err) < 0)
 		log_warning("unused files stay: %s", err->text);
+	if (template_cache_keep_only(&trial.platform, err) < 0)
+		log_warning("unused templates stay: %s", err->text);
 
 	local->platform = trial.platform;
 	local->ready = true;

@@ -29,6 +29,8 @@ struct local_options {
 /* Takes over the sandboxes that an earlier daemon left running. */
 struct node *local_node_open(const struct local_options *options, struct error *err);
 
+bool local_node_has_run(void); /* in this folder; true if in doubt */
+
 int local_node_import_image(int fd, struct digest *digest, struct error *err);
 
 /* Chooses the VMM by starting `image` on it, and drops stored files that neither `images` nor a

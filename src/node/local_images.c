@@ -101,7 +101,7 @@ static int put_data(void *context, struct bytes data, struct error *err)
 	for (struct bytes piece; data.len;) {
 		if (now_ms() - imager->disk_checked_at > DISK_CHECKED_EVERY) {
 			imager->disk_checked_at = now_ms();
-			if (capacity_check_disk(&imager->local->capacity, 0, err) < 0)
+			if (disk_check(imager->local->capacity.disk_reserve_mib, 0, err) < 0)
 				return -1;
 		}
 		bytes_split(&data, lesser(data.len, IMAGER_RECORD_MAX), &piece);

@@ -5,6 +5,7 @@
 
 #include <uthash.h>
 
+#include "base/json.h"
 #include "node/capacity.h"
 #include "node/local.h"
 #include "node/pool.h"
@@ -19,6 +20,10 @@ struct resident {
 	uint64_t memory_mib;
 	bool is_spare;    /* claimed, and not yet handed over */
 	struct stat disk; /* at the last look, while the host's disk is low; else zero */
+	bool is_growing;  /* its disk has, since the host's became low */
+	/* A fork's first child holds the room for the snapshot, and so cannot leave it behind. */
+	char awaited_snapshot[ID_SIZE];
+	struct disk_claim snapshot_room;
 	UT_hash_handle hh;
 };
 
@@ -43,6 +48,7 @@ struct local_node {
 	struct waitq became_ready;
 	struct last_words last_words[CRASHES_KEPT]; /* a ring */
 	size_t crashes;
+	json_t *given_up; /* by sandbox, why it could not be taken over; until it is used again */
 };
 
 static inline struct local_node *local_of(struct node *node)
@@ -55,8 +61,7 @@ struct resident *resident_find(struct local_node *local, const char *id);
 struct instance *resident_instance(struct local_node *local, const char *id); /* or NULL */
 struct resident *resident_admit(struct local_node *local, const struct machine *machine,
 				struct error *err); /* if there is room */
-int local_adopt(struct local_node *local, const char *id, struct error *err);
-int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err);
+struct resident *resident_add(struct local_node *local, const struct machine *machine);
 bool local_make_room(struct node *node, const struct vm_size *size, const struct strings *leaving);
 int local_reserve(struct node *node, const char *id, const struct vm_size *size, struct error *err);
 int local_create(struct node *node, const char *id, const struct node_source *source,
@@ -65,10 +70,21 @@ void local_await_platform(struct local_node *local);
 int local_halt(struct local_node *local, const char *id, struct error *err); /* its files stay */
 int local_change(struct node *node, const char *id, enum node_change change, struct error *err);
 
+/* local_states.c: they change nothing. */
+enum node_state local_state_of(const struct local_node *local, const struct machine *machine,
+			       struct error *cause);
+int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err);
+
+/* local_takeover.c: of all that an earlier daemon has left. */
+int local_take_over(struct local_node *local, const struct local_options *options,
+		    struct error *err);
+
 /* local_snapshots.c */
 #define SNAPSHOTS "snapshots"
 struct machine_files snapshot_files(const char *id);
 int snapshot_open(const char *id, bool verify, struct machine_files *files, struct error *err);
+int local_reserve_fork(struct node *node, const char *id, const char *snapshot_id,
+		       const struct strings *children, struct error *err);
 int local_snapshot(struct node *node, const char *id, const struct snapshot_order *order,
 		   struct snapshot_report *report, struct error *err);
 int local_roll_back(struct node *node, const char *id, const char *snapshot_id, struct error *err);
@@ -83,8 +99,10 @@ int local_drop_image(struct node *node, const char *digest, struct error *err);
 int local_read_console(struct node *node, const char *id, struct buffer *text, struct error *err);
 void local_keep_last_words(struct local_node *local, const struct instance *instance);
 
-/* disk_watch.c: the body of a fiber */
-void local_watch_disk(void *local);
+/* disk_watch.c */
+void local_watch_disk(void *local); /* the body of a fiber */
+bool local_disk_is_low(const struct local_node *local);
+bool local_disk_has_recovered(const struct local_node *local);
 
 /* local_processes.c */
 int local_ask(struct node *node, const char *sandbox, struct agent_call *call, int64_t deadline,

@@ -1,4 +1,6 @@
 /* The local node's lifecycle calls: which step of a machine each one is, and who holds capacity. */
+#include <stdio.h>
+
 #include "base/alloc.h"
 #include "base/log.h"
 #include "node/local_private.h"
@@ -22,7 +24,7 @@ static uint64_t cost_of(const struct machine *machine)
 				 &machine->files.manifest.size);
 }
 
-static struct resident *admit(struct local_node *local, const struct machine *machine)
+struct resident *resident_add(struct local_node *local, const struct machine *machine)
 {
 	struct resident *resident = xzalloc(sizeof(*resident));
 	*resident = (struct resident){ .machine = *machine, .memory_mib = cost_of(machine) };
@@ -37,7 +39,7 @@ struct resident *resident_admit(struct local_node *local, const struct machine *
 {
 	if (capacity_check(&local->capacity, cost_of(machine), err) < 0)
 		return NULL;
-	return admit(local, machine);
+	return resident_add(local, machine);
 }
 
 static void dismiss_unless_running(struct local_node *local, const char *id)
@@ -47,44 +49,10 @@ static void dismiss_unless_running(struct local_node *local, const char *id)
 		return;
 	local->capacity.sandboxes--;
 	local->capacity.promised_mib -= resident->memory_mib;
+	disk_claim_clear(&resident->machine.room);
+	disk_claim_clear(&resident->snapshot_room);
 	HASH_DEL(local->residents, resident);
 	free(resident);
-}
-
-int local_adopt(struct local_node *local, const char *id, struct error *err)
-{
-	struct machine machine = machine_of(&local->host, id);
-	if (machine_adopt(&machine, err) < 0)
-		return -1;
-	if (machine.instance)
-		admit(local, &machine);
-	return 0;
-}
-
-static enum node_state state_of(const struct machine *machine)
-{
-	if (files_have(&machine->files, VM_STATE))
-		return NODE_SUSPENDED;
-	if (!machine->instance)
-		return files_have(&machine->files, MANIFEST_FILE) ? NODE_STOPPED : NODE_ABSENT;
-	if (!vm_alive(&machine->instance->vm))
-		return NODE_CRASHED;
-	return machine->accepting ? NODE_RUNNING : NODE_PAUSED;
-}
-
-int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err)
-{
-	struct resident *resident = resident_find(local_of(node), id);
-	struct machine machine =
-		resident ? resident->machine : machine_of(&local_of(node)->host, id);
-	*report = (struct node_report){ .state = state_of(&machine) };
-	const struct platform *platform = &machine.files.manifest.platform;
-	if (machine.instance) {
-		text_copy(report->vmm, platform->driver->name);
-		text_copy(report->accelerator, platform_accelerator(platform));
-		report->cpu = platform->cpu;
-	}
-	return 0;
 }
 
 /* What the host gets back from a sandbox is a guess: at most what that was promised. */
@@ -132,7 +100,7 @@ static int create_from_snapshot(struct local_node *local, struct machine *machin
 			       : machine_clone(machine, snapshot.folder, false, err);
 	}
 	machine->files.source_folder = snapshot.folder;
-	if (host_clone(&local->host, files_clone_disk, &machine->files, err) < 0 ||
+	if (host_clone(&local->host, files_clone_disk, &machine->files, &machine->room, err) < 0 ||
 	    fiber_offload(files_sync, &machine->files, err) < 0)
 		return -1;
 	return machine_boot(machine, err);
@@ -159,6 +127,7 @@ static int create(struct local_node *local, const char *id, const struct node_so
 	if (local_reserve(&local->node, id, &source->size, err) < 0)
 		return -1;
 	local_await_platform(local);
+	disk_claim_clear(&resident_find(local, id)->snapshot_room);
 	if (hand_over_spare(resident_find(local, id), source))
 		return 0;
 	struct machine *machine = &resident_find(local, id)->machine;
@@ -215,35 +184,81 @@ static int start(struct local_node *local, struct machine *machine, struct error
 	return machine_boot(machine, err);
 }
 
+/* A machine that is held has to run once more for this. */
+static int flush_before_stop(struct machine *machine, struct error *err)
+{
+	if (machine->is_held && machine_wake(machine, err) < 0)
+		return -1;
+	return machine_flush_disk(machine, err);
+}
+
 static int stop(struct machine *machine, bool flush, struct error *err)
 {
-	if (flush && machine_flush_disk(machine, err) < 0)
+	if (flush && flush_before_stop(machine, err) < 0)
 		return error_wrap(err, "still running (a kill would lose what is not flushed)");
 	if (machine_halt(machine, err) < 0 || fiber_offload(files_sync, &machine->files, err) < 0)
 		return -1;
 	return fiber_offload(files_drop_memory, &machine->files, err);
 }
 
+/* The memory that a crashed guest once started from is spent. Of a folder that is in doubt,
+ * everything stays. */
+static int clear_up(struct machine *machine, enum node_state state, struct error *err)
+{
+	if (!machine->instance)
+		return 0;
+	if (machine_halt(machine, err) < 0)
+		return -1;
+	if (state == NODE_CRASHED && files_check(&machine->files, err) == 0 &&
+	    stop(machine, false, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
+	return 0;
+}
+
+static int set_aside(struct machine *machine, enum node_state state, struct error *err)
+{
+	if (state == NODE_ABSENT || pool_has_marked(machine->id))
+		return machine_destroy(machine, err);
+	if (machine_flush_disk(machine, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
+	if (machine_halt(machine, err) < 0 || folder_ensure(AT_FDCWD, UNCLAIMED, 0700, err) < 0)
+		return -1;
+	struct path place = path_of(UNCLAIMED "/%s", machine->id);
+	if (rename(machine->files.folder, place.text) < 0)
+		return error_sys(err, "move it to %s", place.text);
+	log_warning("%s: nobody has deleted it, so its files are kept in %s", machine->id,
+		    place.text);
+	return 0;
+}
+
 static int apply(struct local_node *local, struct machine *machine, enum node_change change,
 		 struct error *err)
 {
-	enum node_state state = state_of(machine);
+	enum node_state state = local_state_of(local, machine, err);
 	bool in_memory = state == NODE_RUNNING || state == NODE_PAUSED;
 	if (change == NODE_DESTROY)
 		return machine_destroy(machine, err);
-	if (state == NODE_ABSENT)
-		return error_set(err, ERR_PRECONDITION, "the sandbox has no disk");
+	if (change == NODE_CLEAR_UP)
+		return clear_up(machine, state, err);
+	if (change == NODE_SET_ASIDE)
+		return set_aside(machine, state, err);
+	if (state == NODE_ABSENT || state == NODE_DAMAGED)
+		return -1;
 	if (change == NODE_STOP || change == NODE_KILL)
 		return stop(machine, change == NODE_STOP && in_memory, err);
 	if (change == NODE_START && state != NODE_SUSPENDED)
 		return start(local, machine, err);
 	if (change == NODE_PAUSE && in_memory)
 		return machine_pause(machine, err);
+	if (change == NODE_HOLD && in_memory)
+		return machine_hold(machine, err);
 	if (change == NODE_SUSPEND && in_memory)
 		return machine_suspend(machine, err);
 	if (change == NODE_SUSPEND && state == NODE_SUSPENDED)
 		return machine_halt(machine, err);
-	if (change == NODE_WAKE && (in_memory || state == NODE_SUSPENDED)) {
+	/* A start finds memory if the sandbox failed for files that have since been put back. */
+	if ((change == NODE_WAKE || change == NODE_START) &&
+	    (in_memory || state == NODE_SUSPENDED)) {
 		machine = make_resident(local, machine, err);
 		return machine ? machine_wake(machine, err) : -1;
 	}
@@ -261,8 +276,10 @@ int local_change(struct node *node, const char *id, enum node_change change, str
 	struct resident *resident = resident_find(local, id);
 	struct machine on_disk = machine_of(&local->host, id);
 	int result = apply(local, resident ? &resident->machine : &on_disk, change, err);
-	if (result == 0 && change == NODE_DESTROY)
+	if (result == 0 && (change == NODE_DESTROY || change == NODE_SET_ASIDE))
 		pool_unmark(id);
+	if (result == 0 && change != NODE_CLEAR_UP)
+		json_object_del(local->given_up, id);
 	dismiss_unless_running(local, id);
 	return result;
 }

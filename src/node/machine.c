@@ -20,7 +20,7 @@ struct machine machine_of(struct host *host, const char *id)
 
 int machine_halt(struct machine *machine, struct error *err)
 {
-	machine->accepting = false;
+	machine->accepting = machine->is_held = machine->is_unrefreshed = false;
 	if (!machine->instance)
 		return cells_destroy(machine->host->cells, machine->id, err);
 	if (instance_end(machine->instance, err) < 0)
@@ -104,17 +104,21 @@ int machine_boot(struct machine *machine, struct error *err)
 	return 0;
 }
 
+uint64_t host_clone_mib(const struct host *host, const struct machine_files *source)
+{
+	return host->clones_are_reflinks ? 0 : (files_bytes(source, VM_DISK) + MIB(1) - 1) >> 20;
+}
+
 int host_clone(struct host *host, int (*step)(void *files, struct error *),
-	       struct machine_files *files, struct error *err)
+	       struct machine_files *files, struct disk_claim *room, struct error *err)
 {
 	struct machine_files source = { 0 };
 	text_copy(source.folder, files->source_folder);
-	uint64_t disk_mib = host->clones_are_reflinks ? 0 : files_bytes(&source, VM_DISK) >> 20;
-	if (capacity_check_disk(host->capacity, disk_mib, err) < 0)
-		return -1;
-	host->capacity->copying_mib += disk_mib;
-	int result = fiber_offload(step, files, err);
-	host->capacity->copying_mib -= disk_mib;
+	int result = disk_claim_begin(room, host->capacity->disk_reserve_mib,
+				      host_clone_mib(host, &source), err);
+	if (result == 0)
+		result = fiber_offload(step, files, err);
+	disk_claim_clear(room);
 	return result;
 }
 
@@ -128,7 +132,7 @@ static int make_durable(void *files, struct error *err)
 int machine_load(struct machine *machine, const char *source_folder, struct error *err)
 {
 	machine->files.source_folder = source_folder;
-	if (host_clone(machine->host, files_clone, &machine->files, err) < 0 ||
+	if (host_clone(machine->host, files_clone, &machine->files, &machine->room, err) < 0 ||
 	    launch(machine, true, err) < 0)
 		return abandon_start(machine, err);
 	struct vm *vm = &machine->instance->vm;
@@ -188,11 +192,8 @@ int machine_flush_disk(struct machine *machine, struct error *err)
 	return 0;
 }
 
-int machine_pause(struct machine *machine, struct error *err)
+static int freeze(struct machine *machine, struct error *err)
 {
-	/* A guest must not be able to keep itself from being paused. */
-	if (machine_flush_disk(machine, err) < 0)
-		log_warning("%s: %s", machine->id, err->text);
 	struct vm *vm = &machine->instance->vm;
 	if (vm->driver->pause(vm, err) < 0)
 		return -1;
@@ -200,15 +201,40 @@ int machine_pause(struct machine *machine, struct error *err)
 	return 0;
 }
 
-static int resume(struct machine *machine, unsigned news, struct error *err)
+int machine_pause(struct machine *machine, struct error *err)
+{
+	/* A guest must not be able to keep itself from being paused. */
+	if (machine_flush_disk(machine, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
+	return freeze(machine, err);
+}
+
+int machine_hold(struct machine *machine, struct error *err)
+{
+	if (machine->accepting && freeze(machine, err) < 0)
+		return -1;
+	machine->is_held = true;
+	return 0;
+}
+
+static int thaw(struct machine *machine, struct error *err)
 {
 	struct vm *vm = &machine->instance->vm;
+	if (machine->is_held && disk_free_mib() < 4 * DISK_FULL_MIB)
+		return error_set(err, ERR_CAPACITY, "the host's disk is full");
 	agent_close(take(machine->instance->agent));
-	if (vm->driver->resume(vm, err) < 0)
+	return vm->driver->resume(vm, err);
+}
+
+int machine_run_on(struct machine *machine, struct error *err)
+{
+	if (thaw(machine, err) < 0)
 		return -1;
-	int result = refresh_guest(machine, news, AGENT_TIMEOUT, err);
+	if (refresh_guest(machine, 0, AGENT_TIMEOUT, err) < 0)
+		log_warning("%s: %s", machine->id, err->text);
 	machine->accepting = true;
-	return result;
+	machine->is_held = false;
+	return 0;
 }
 
 int machine_check_cpu(const struct manifest *manifest, struct error *err)
@@ -244,23 +270,40 @@ static int load_own_snapshot(struct machine *machine, struct error *err)
 	return 0;
 }
 
+static void pause_unrefreshed(struct machine *machine)
+{
+	struct error err;
+	machine->accepting = false;
+	if (freeze(machine, &err) < 0)
+		log_error("%s: %s", machine->id, err.text);
+}
+
 int machine_wake(struct machine *machine, struct error *err)
 {
-	bool from_disk = files_have(&machine->files, VM_STATE),
-	     is_stranger = files_have(&machine->files, STRANGER);
-	if ((from_disk && load_own_snapshot(machine, err) < 0) ||
-	    resume(machine,
-		   (from_disk || is_stranger ? NEW_GATEWAY : 0) | (is_stranger ? NEW_IDENTITY : 0),
-		   err) < 0)
+	if (files_have(&machine->files, VM_STATE)) {
+		if (load_own_snapshot(machine, err) < 0)
+			return -1;
+		machine->is_unrefreshed = true;
+	}
+	unsigned news = machine->is_unrefreshed ? NEW_GATEWAY : 0;
+	if (!files_lack(&machine->files, STRANGER))
+		news = NEW_GATEWAY | NEW_IDENTITY;
+	if (thaw(machine, err) < 0)
 		return -1;
-	return is_stranger ? tree_remove(AT_FDCWD, files_path(&machine->files, STRANGER).text, err)
-			   : 0;
+	if (refresh_guest(machine, news, AGENT_TIMEOUT, err) < 0) {
+		pause_unrefreshed(machine);
+		return -1;
+	}
+	machine->is_held = machine->is_unrefreshed = false;
+	if (!(news & NEW_IDENTITY))
+		return 0;
+	return tree_remove(AT_FDCWD, files_path(&machine->files, STRANGER).text, err);
 }
 
 int machine_adopt(struct machine *machine, struct error *err)
 {
 	/* With a snapshot there, the VMM had either just saved it or not yet run from it. */
-	if (files_have(&machine->files, VM_STATE) || !files_have(&machine->files, MANIFEST_FILE))
+	if (files_have(&machine->files, VM_STATE))
 		return machine_halt(machine, err);
 	if (manifest_load(machine->files.folder, &machine->files.manifest, err) < 0)
 		return -1;
@@ -273,8 +316,12 @@ int machine_adopt(struct machine *machine, struct error *err)
 	enum vm_status status = VM_RUNNING;
 	if (machine->instance->vm.driver->status(&machine->instance->vm, &status, err) < 0)
 		log_warning("%s: %s", machine->id, err->text);
-	machine->accepting = status == VM_RUNNING;
+	if (status == VM_UNSTARTED)
+		return machine_halt(machine, err);
+	machine->accepting = status != VM_PAUSED;
+	if (machine->accepting && !files_lack(&machine->files, STRANGER))
+		pause_unrefreshed(machine);
 	if (machine->accepting)
 		instance_greet_agent_soon(machine->instance);
-	return status == VM_UNSTARTED ? machine_halt(machine, err) : 0;
+	return 0;
 }

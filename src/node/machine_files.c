@@ -29,6 +29,29 @@ bool files_have(const struct machine_files *files, const char *name)
 	return file_exists(AT_FDCWD, FILE_IN(files, name));
 }
 
+bool files_lack(const struct machine_files *files, const char *name)
+{
+	return file_is_absent(AT_FDCWD, FILE_IN(files, name));
+}
+
+static int check_file(const struct machine_files *files, const char *name, struct error *err)
+{
+	if (files_lack(files, name))
+		return error_set(err, ERR_PRECONDITION, "its file '%s' is missing from %s", name,
+				 files->folder);
+	if (files_have(files, name))
+		return 0;
+	return error_set(err, ERR_PRECONDITION, "its file '%s' in %s cannot be read: %s", name,
+			 files->folder, strerror(errno));
+}
+
+int files_check(const struct machine_files *files, struct error *err)
+{
+	if (check_file(files, MANIFEST_FILE, err) < 0 || check_file(files, VM_DISK, err) < 0)
+		return -1;
+	return files_lack(files, VM_STATE) ? 0 : check_file(files, VM_STATE, err);
+}
+
 bool folder_find_base(const char *folder, struct id *name)
 {
 	scoped(strings) names = { 0 };
@@ -116,9 +139,10 @@ static int link_from(const struct machine_files *files, const char *name, struct
 	return 0;
 }
 
+/* In doubt it has, so that the clone fails rather than come out without the file. */
 static bool source_has(const struct machine_files *files, const char *name)
 {
-	return file_exists(AT_FDCWD, path_of("%s/%s", files->source_folder, name).text);
+	return !file_is_absent(AT_FDCWD, path_of("%s/%s", files->source_folder, name).text);
 }
 
 static int copy_from(const struct machine_files *files, const char *name, mode_t mode,
@@ -128,9 +152,11 @@ static int copy_from(const struct machine_files *files, const char *name, mode_t
 			   err);
 }
 
+/* The manifest is a copy, so that damage to the source's does not reach its whole family. */
 int files_clone_disk(void *files, struct error *err)
 {
-	if (make_folder(files, err) < 0 || link_from(files, MANIFEST_FILE, err) < 0)
+	if (make_folder(files, err) < 0 ||
+	    copy_from(files, MANIFEST_FILE, 0444, MANIFEST_FILE, err) < 0)
 		return -1;
 	return copy_from(files, VM_DISK, 0600, VM_DISK, err);
 }
@@ -214,7 +240,9 @@ static int sync_folder(const struct machine_files *files, struct error *err)
 
 int files_sync(void *files, struct error *err)
 {
-	if (file_sync(AT_FDCWD, FILE_IN(files, VM_DISK), err) < 0 || sync_folder(files, err) < 0)
+	if (file_sync(AT_FDCWD, FILE_IN(files, VM_DISK), err) < 0 ||
+	    file_sync(AT_FDCWD, FILE_IN(files, MANIFEST_FILE), err) < 0 ||
+	    sync_folder(files, err) < 0)
 		return -1;
 	return file_sync(AT_FDCWD, MACHINES, err);
 }
@@ -277,7 +305,7 @@ int files_abandon_save(void *files, struct error *err)
 
 int files_prepare_save(void *files, struct error *err)
 {
-	bool up_to_last_save = !files_have(files, SAVE_TRIED) && next_memory_is_whole(files);
+	bool up_to_last_save = files_lack(files, SAVE_TRIED) && next_memory_is_whole(files);
 	auto_fd int next = open(FILE_IN(files, VM_NEXT_MEMORY), O_RDWR | O_CLOEXEC);
 	if (next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
@@ -317,10 +345,13 @@ static int remove_all(const struct machine_files *files, const char *const *name
 	return sync_folder(files, err);
 }
 
+/* A launch leaves an empty next.memory. Any other is the saved memory, and must not be removed. */
 int files_settle_save(void *files, struct error *err)
 {
-	if (next_memory_is_whole(files) &&
-	    rename(FILE_IN(files, VM_NEXT_MEMORY), FILE_IN(files, VM_MEMORY)) < 0)
+	struct stat next = { 0 };
+	if (stat(FILE_IN(files, VM_NEXT_MEMORY), &next) < 0 && errno != ENOENT)
+		return error_sys(err, "settle the snapshot");
+	if (next.st_size && rename(FILE_IN(files, VM_NEXT_MEMORY), FILE_IN(files, VM_MEMORY)) < 0)
 		return error_sys(err, "settle the snapshot");
 	if (chmod(FILE_IN(files, VM_MEMORY), 0444) < 0 || chmod(FILE_IN(files, VM_STATE), 0444) < 0)
 		return error_sys(err, "settle the snapshot");

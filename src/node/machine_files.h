@@ -23,6 +23,7 @@
 #include "node/manifest.h"
 
 #define MACHINES "machines"
+#define UNCLAIMED "unclaimed" /* machines that the records do not account for */
 #define VM_OWN_PROGRAM "vmm"
 #define SAVE_TRIED "save-tried"
 #define STRANGER "stranger"
@@ -40,7 +41,11 @@ struct machine_files {
 
 struct machine_files files_of(const char *machine_id); /* without the manifest */
 struct path files_path(const struct machine_files *files, const char *name);
+/* Neither is true of a file that cannot be looked at. */
 bool files_have(const struct machine_files *files, const char *name);
+bool files_lack(const struct machine_files *files, const char *name);
+/* That a boot has what it needs, and that it is known whether the machine is suspended. */
+int files_check(const struct machine_files *files, struct error *err);
 uint64_t files_bytes(const struct machine_files *files, const char *name); /* on disk */
 bool folder_find_base(const char *folder, struct id *name);
 

@@ -19,11 +19,12 @@
 struct node_info {
 	const char *id;
 	uint64_t cpus; /* that this host lets us use */
-	bool ready; /* a sandbox has been started here; the rest is empty until then */
+	bool ready;    /* a sandbox has been started here; the rest is empty until then */
 	const char *vmm, *vmm_version, *accelerator, *cpu;
 	uint64_t memory_mib, promised_mib, max_sandboxes, sandboxes;
 	bool has_room; /* for a sandbox of the default size */
 	bool disk_is_low;
+	bool disk_has_recovered; /* far enough for guests that were held to write again */
 };
 
 enum node_state {
@@ -32,11 +33,15 @@ enum node_state {
 	NODE_PAUSED,
 	NODE_SUSPENDED,
 	NODE_STOPPED,
-	NODE_CRASHED, /* the VMM ended by itself; NODE_KILL clears up */
+	NODE_CRASHED,  /* the VMM ended by itself */
+	NODE_DAMAGED,  /* it does not run, and a file that it needs is missing or unreadable */
+	NODE_GIVEN_UP, /* it ran, but could not be taken over from an earlier daemon */
 };
 
 struct node_report {
 	enum node_state state;
+	char cause[200]; /* of the last two states */
+	bool lacks_room; /* it runs, and writes to a host's disk that is low: see NODE_HOLD */
 	char vmm[16], accelerator[8];
 	struct cpu_identity cpu;
 };
@@ -49,6 +54,9 @@ enum node_change {
 	NODE_KILL,
 	NODE_START,
 	NODE_DESTROY,
+	NODE_HOLD,      /* pauses it without writing anything */
+	NODE_CLEAR_UP,  /* frees the cell and capacity of one that has failed; its disk stays */
+	NODE_SET_ASIDE, /* ends it and forgets it, but keeps its files for the operator */
 };
 
 struct node_source {
@@ -189,8 +197,7 @@ struct certificate {
 struct node_owner {
 	void *context;
 	const char *root_certificate;                          /* PEM, for guests to trust */
-	void (*on_crash)(void *context, const char *sandbox);  /* it has become NODE_CRASHED */
-	void (*on_growth)(void *context, const char *sandbox); /* of its disk, while ours is low */
+	void (*on_change)(void *context, const char *sandbox); /* that an inspection may show */
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);
@@ -224,6 +231,9 @@ struct node_ops {
 	bool (*make_room)(struct node *, const struct vm_size *, const struct strings *leaving);
 	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
 	int (*reserve)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
+	/* Holds room on the disk for a fork's snapshot and for its children, which are reserved. */
+	int (*reserve_fork)(struct node *, const char *sandbox, const char *snapshot,
+			    const struct strings *children, struct error *);
 	int (*create)(struct node *, const char *sandbox, const struct node_source *,
 		      struct error *);
 	int (*change)(struct node *, const char *sandbox, enum node_change, struct error *);

@@ -183,7 +183,7 @@ static bool spares_fit(const struct local_node *local, const struct shelf *extra
 	return capacity->sandboxes + count <= capacity->max_sandboxes &&
 	       capacity->promised_mib + mib <= capacity->memory_mib &&
 	       capacity_available_memory_mib() >= MEMORY_KEPT_FREE_MIB + margin_mib &&
-	       capacity_check_disk(capacity, margin_mib, &(struct error){ 0 }) == 0;
+	       disk_check(capacity->disk_reserve_mib, margin_mib, &(struct error){ 0 }) == 0;
 }
 
 static bool lacks_required(const struct shelf *shelf)

@@ -1,5 +1,6 @@
 #include "node/template_cache.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "node/artifacts.h"
+#include "node/checksums.h"
 #include "node/warming.h"
 #include "vmm/driver.h"
 
@@ -48,7 +50,7 @@ static int discard(const char *folder, struct error *err)
 {
 	struct machine_files doomed = files_of(id_new("discard-").text);
 	if (rename(folder, doomed.folder) < 0)
-		return error_sys(err, "discard %s", folder);
+		return errno == ENOENT ? 0 : error_sys(err, "discard %s", folder);
 	return fiber_offload(files_remove, &doomed, err);
 }
 
@@ -85,10 +87,58 @@ static int boot_and_publish(struct machine *machine, const char *folder, struct 
 	return rename(machine->files.folder, folder) < 0 ? error_sys(err, "store %s", folder) : 0;
 }
 
+/* It changes with any write to the files, and is far cheaper than their checksums. */
+static struct digest fingerprint_of(const char *folder)
+{
+	static const char *const names[] = { MANIFEST_FILE, CHECKSUMS_FILE, VM_DISK, VM_MEMORY,
+					     VM_STATE };
+	scoped(buffer) text = { 0 };
+	FOREACH(name, names) {
+		struct stat status = { 0 };
+		stat(path_of("%s/%s", folder, *name).text, &status);
+		buffer_printf(&text, "%lx %lx %lx.%lx\n", status.st_ino, status.st_size,
+			      status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+	}
+	return digest_of(buffer_bytes(&text));
+}
+
+static void note_sound(struct template_cache *cache, const char *folder,
+		       const struct digest *fingerprint)
+{
+	if (!cache->verified)
+		cache->verified = json_object();
+	if (json_object_size(cache->verified) > 4UL * SNAPSHOTS_KEPT)
+		json_object_clear(cache->verified);
+	json_object_set_new(cache->verified, folder, json_string(fingerprint->hex));
+}
+
+static int verify(void *folder, struct error *err)
+{
+	return checksums_verify(folder, err);
+}
+
+static int discard_if_damaged(struct template_cache *cache, char *folder, struct error *err)
+{
+	struct digest fingerprint = fingerprint_of(folder);
+	if (text_equal(json_get_text(cache->verified, folder), fingerprint.hex) ||
+	    file_is_absent(AT_FDCWD, folder))
+		return 0;
+	if (fiber_offload(verify, folder, err) == 0) {
+		note_sound(cache, folder, &fingerprint);
+		return 0;
+	}
+	if (err->kind == ERR_CAPACITY)
+		return -1;
+	log_warning("booting the template again: %s: %s", folder, err->text);
+	return discard(folder, err);
+}
+
 static int ensure_booted(struct template_cache *cache, struct template_use *use,
 			 const struct manifest *manifest, struct error *err)
 {
 	HOLD_GATE(&use->booting);
+	if (discard_if_damaged(cache, use->folder, err) < 0)
+		return -1;
 	if (utimensat(AT_FDCWD, use->folder, NULL, 0) == 0)
 		return 0;
 	int64_t started = now_ms();
@@ -100,6 +150,8 @@ static int ensure_booted(struct template_cache *cache, struct template_use *use,
 			log_error("%s: %s", machine.id, also.text);
 		return error_wrap(err, "prepare the template");
 	}
+	struct digest fingerprint = fingerprint_of(use->folder);
+	note_sound(cache, use->folder, &fingerprint);
 	log_info("booted template %.12s with %" PRIu64 " vCPU, %" PRIu64 " MiB and a %" PRIu64
 		 " MiB disk in %.1f s",
 		 manifest->image.hex, manifest->size.vcpu, manifest->size.memory_mib,

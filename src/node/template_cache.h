@@ -1,8 +1,9 @@
 /* Boots each template once per size and platform, and keeps it as a suspended machine for
- * sandboxes to be cloned from. It is only a cache: whatever is missing is booted again, and a
- * sandbox links to what it uses. */
+ * sandboxes to be cloned from. It is only a cache: whatever is missing or damaged is booted
+ * again, and a sandbox links to what it uses. */
 #pragma once
 
+#include "base/json.h"
 #include "node/machine.h"
 
 #define TEMPLATES "templates"
@@ -10,6 +11,7 @@
 struct template_cache {
 	struct host *host;
 	struct template_use *in_use;
+	json_t *verified; /* by folder, what its files looked like when they were found sound */
 };
 
 /* Clones `machine` from the template that its manifest describes. Unless it `runs`, it is only

@@ -21,12 +21,12 @@ static bool read_version(const char *output, char *version, size_t size)
 static void add_drive(const struct vm *vm, const char *name, bool writable, struct strings *argv)
 {
 	strings_add(argv, "-drive");
-	/* By default QEMU would pause unnoticed on a full host disk, and at every restore would
-	 * throw the shared images out of the host's cache. */
+	/* A guest that was told of a full host disk would abort its journal, so QEMU stops instead.
+	 * By default every restore would throw the shared images out of the host's cache. */
 	strings_add(argv,
 		    "if=none,id=%s,file=/%s,format=raw,file.locking=off,file.drop-cache=off,%s,"
 		    "throttling.iops-total=%" PRIu64 ",throttling.bps-total=%" PRIu64,
-		    name, name, writable ? "discard=unmap,werror=report" : "readonly=on",
+		    name, name, writable ? "discard=unmap,werror=enospc" : "readonly=on",
 		    vm->rates.disk_iops, MIB(vm->rates.disk_mib_per_s));
 	strings_add(argv, "-device");
 	strings_add(argv, "virtio-blk-device,drive=%s", name);
@@ -90,11 +90,27 @@ static void command_line(const struct vm *vm, bool restoring, struct strings *ar
 static int status(struct vm *vm, enum vm_status *result, struct error *err)
 {
 	json_auto_t *reply = NULL;
+	vm->has_failed_write = false;
 	if (qmp_execute(vm, "query-status", NULL, &reply, err) < 0)
 		return -1;
-	bool loading = text_equal(json_get_text(reply, "status"), "inmigrate");
-	*result = loading ? VM_UNSTARTED : json_get_bool(reply, "running") ? VM_RUNNING : VM_PAUSED;
+	const char *name = json_get_text(reply, "status");
+	if (text_equal(name, "inmigrate"))
+		*result = VM_UNSTARTED;
+	else if (text_equal(name, "io-error"))
+		*result = VM_STALLED;
+	else
+		*result = json_get_bool(reply, "running") ? VM_RUNNING : VM_PAUSED;
+	vm->has_failed_write = vm->has_failed_write || *result == VM_STALLED;
 	return 0;
+}
+
+/* A stall is announced by an event, which is either unread or was read during a command. */
+static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
+{
+	if (!vm->control)
+		return disk_is_low;
+	return vm->has_failed_write || stream_peek(vm->control).len ||
+	       !stream_is_quiet(vm->control);
 }
 
 /* QEMU boots by itself; its first answer shows that it has accepted the machine. */
@@ -157,6 +173,7 @@ const struct vmm_driver qemu_driver = {
 	.pause = pause_vm,
 	.resume = resume_vm,
 	.status = status,
+	.may_have_stalled = may_have_stalled,
 	.prepare_save = private_pages_prepare,
 	.save = save,
 	.connect_agent = connect_agent,

@@ -8,7 +8,10 @@ static json_t *next_message(struct vm *vm, int64_t deadline, struct error *err)
 	struct bytes line;
 	if (stream_read_line(vm->control, "\n", VMM_REPLY_MAX, &line, deadline, err) < 0)
 		return NULL;
-	return json_parse(line, err);
+	json_t *message = json_parse(line, err);
+	if (text_equal(json_get_text(message, "event"), "BLOCK_IO_ERROR"))
+		vm->has_failed_write = true;
+	return message;
 }
 
 static int send_command(struct vm *vm, const char *command, json_t *arguments, int64_t deadline,

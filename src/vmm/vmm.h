@@ -29,7 +29,12 @@ struct vm_rates {
 	uint64_t disk_iops, disk_mib_per_s, network_mib_per_s;
 };
 
-enum vm_status { VM_UNSTARTED, VM_RUNNING, VM_PAUSED };
+enum vm_status {
+	VM_UNSTARTED,
+	VM_RUNNING,
+	VM_PAUSED,
+	VM_STALLED, /* by a write that found the host's disk full; a resume tries it again */
+};
 
 struct vm {
 	const struct vmm_driver *driver;
@@ -38,7 +43,7 @@ struct vm {
 	struct vm_rates rates;
 	int run_dir, pidfd; /* borrowed from the cell */
 	/* The driver's own. */
-	bool just_loaded;
+	bool just_loaded, has_failed_write;
 	uint32_t command_id;
 	struct stream *control;
 	struct stream *early_agent_link;
@@ -72,6 +77,9 @@ struct vmm_driver {
 	int (*pause)(struct vm *vm, struct error *err);
 	int (*resume)(struct vm *vm, struct error *err); /* it may cut the agent's stream */
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
+	/* Says without waiting whether it is worth asking for the status. It is NULL for a VMM that
+	 * reports failed writes to the guest, whose agent then repeats them. */
+	bool (*may_have_stalled)(const struct vm *vm, bool disk_is_low);
 
 	/* Whatever can be done before the pause. It may be NULL. */
 	int (*prepare_save)(struct vm *vm, struct vm_memory *memory, struct error *err);

@@ -4,7 +4,8 @@ import json
 import re
 import signal
 import subprocess
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from durable import assert_no_orphans, delete_all, filled, listed, mark, marks, mounted
@@ -86,13 +87,69 @@ def test_below_the_reserve_nothing_may_grow(volume, api):
         grow = f"until [ -e /root/enough ]; do sleep 0.2; {append}; done 2>/dev/null"
         growing.start(f"echo up; {grow}")
         eventually(lambda: growing.state() == "paused")
+        assert growing.info()["state_reason"]["code"] == "low_disk"
         assert quiet.state() == "running"
         doomed.delete()
         expect(api.request("DELETE", f"/v1/snapshots/{saved}"), 204)
         assert set(api.sandbox_ids()) == {quiet.id, growing.id}
-    growing.do("resume")
+    eventually(lambda: growing.state() == "running")
+    assert growing.info()["state_reason"] is None
     growing.sh("touch /root/enough")
     assert marks(quiet.fork()[0]) == (1, 1)
+
+
+@contextmanager
+def filled_at_once(volume, server):
+    """The server gets no warning, and the filling does not go on into the room that it gives up."""
+    with ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            stack.enter_context(filled(volume, leaving=0))
+            time.sleep(1)  # for guests to run into it
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        yield
+
+
+def test_a_guest_that_writes_to_a_full_disk_waits_and_loses_nothing(volume, server, sandbox):
+    write = "head -c 256K /dev/urandom | tee $n | md5sum | sed s/-/$n/ >> sums; sync $n"
+    loop = f"n=0; until [ -e /dev/shm/enough ]; do n=$((n + 1)); {write}; done"
+    writer = sandbox.start(f"set -e; mkdir /root/new; cd /root/new; echo up; {loop}; echo $n")
+    with sandbox.api.follow(f"{sandbox.path}/lifecycle-events") as events:
+        with filled_at_once(volume, server):
+            pause = next(data["event"] for _, name, data in events if name == "operation.failed")
+        assert (pause["sandbox_state"], pause["error_code"]) == ("paused", "capacity_unavailable")
+        assert "the host's disk is low" in pause["message"]
+        resume = next(data["event"] for _, name, data in events if name == "operation.completed")
+        assert (resume["kind"], resume["automatic"]) == ("resume_sandbox", True)
+    sandbox.sh("touch /dev/shm/enough")
+    result = writer.finish()
+    assert (result.exit_code, result.stderr) == (0, b"")
+    assert "EXT4-fs error" not in sandbox.sh("sync; echo 3 > /proc/sys/vm/drop_caches; dmesg")
+    checked = sandbox.sh("cd /root/new; md5sum -c sums").splitlines()
+    assert len(checked) == int(result.stdout.split()[-1])
+
+
+def test_what_will_write_claims_its_room_first(volume, api):
+    if volume.kind != "ext4":
+        pytest.skip("a reflink takes no room")
+    boxes = [api.create() for _ in range(3)]
+    for box in boxes:
+        box.sh("dd if=/dev/zero of=/root/data bs=1M count=100 oflag=direct status=none")
+    with filled(volume, leaving=RESERVE + 160 * MIB):
+        disk = {"snapshot_type": "disk"}
+        asked = [expect(api.post(f"{box.path}/snapshots", json=disk), 202) for box in boxes]
+        codes = [api.operation(each["operation_id"])["terminal_error_code"] for each in asked]
+        assert sorted(map(str, codes)) == ["None", *["capacity_unavailable"] * 2]
+        assert volume.free() >= RESERVE
+
+    parent = boxes[0]
+    parent.do("suspend")
+    with filled(volume, leaving=RESERVE + 400 * MIB):
+        error = expect(api.post(f"{parent.path}:fork", json={"count": 4}), 503)
+        assert "no room for the fork" in error["message"]
+        assert set(api.sandbox_ids()) == {box.id for box in boxes}
+        assert len(parent.fork(2)) == 2
 
 
 def test_on_a_full_disk_a_suspend_fails_and_the_sandbox_runs_on(volume, sandbox):

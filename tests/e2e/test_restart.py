@@ -67,10 +67,26 @@ def test_a_vmm_that_died_unwatched_leaves_a_stopped_sandbox(own_server):
     os.kill(pid, signal.SIGKILL)
     eventually(lambda: not is_running(pid))
     box = own_server.start().api.sandbox(box.id)
-    assert box.info()["state"] == "stopped"
+    assert (box.state(), box.info()["state_reason"]["code"]) == ("stopped", "vmm_lost")
     assert not cgroups_of(box.id)
     box.do("start")
     assert box.sh("cat /root/note") == "kept"
+
+
+def test_a_guest_that_has_not_taken_its_identity_gets_no_command(own_server):
+    api = own_server.start().api
+    box = api.create()
+    # The agent in this snapshot cannot write its host name.
+    box.sh("prlimit --pid 1 --fsize=0:unlimited")
+    saved = box.snapshot()
+    failure = box.attempt("rollback", snapshot_name=saved)
+    assert "time and entropy" in failure["terminal_error"]["message"]
+    for _ in range(2):
+        assert (box.state(), box.info()["state_reason"]["code"]) == ("paused", "rollback_failed")
+        assert box.attempt("resume")["state"] == "failed"
+        with box.command("true").open() as response:
+            assert (response.status_code, b"did not wake" in response.read()) == (409, True)
+        own_server.restart()
 
 
 def test_the_daemon_does_not_go_on_without_its_launcher(own_server):

@@ -376,7 +376,7 @@ static void a_get_keeps_the_disks_reserve(void **state)
 {
 	struct id parcel = put_machine();
 	go_to("b");
-	depot_keep_free(depot, 2 * capacity_free_disk_mib());
+	depot_keep_free(depot, 2 * disk_free_mib());
 	assert_fails(depot_get_machine(depot, sandbox.text, parcel.text, &err), ERR_CAPACITY,
 		     "free disk");
 	assert_int_equal(count_in(MACHINES), 0);
