@@ -97,13 +97,20 @@ def test_a_server_on_qemu_wakes_a_firecracker_snapshot_with_firecracker(own_serv
     assert (box.info()["vmm"], box.sh("cat /root/note")) == ("qemu", "kept")
 
 
-def change_cpu(folder, change):
-    """Rewrites the manifest, by replacing it: the file is shared with the template."""
-    file = folder / "manifest.json"
-    manifest, owner = json.loads(file.read_text()), file.stat().st_uid
+def replace_json(file, value):
+    """Not in place: the file may be shared with the template."""
+    owner = file.stat().st_uid
     file.unlink()
-    file.write_text(json.dumps({**manifest, "cpu": change(manifest["cpu"])}))
+    file.write_text(json.dumps(value))
     shutil.chown(file, owner, owner)
+
+
+def change_cpu(folder, change):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    replace_json(folder / "manifest.json", {**manifest, "cpu": change(manifest["cpu"])})
+    checksums = json.loads((folder / "checksums.json").read_text())
+    del checksums["files"]["manifest.json"]
+    replace_json(folder / "checksums.json", checksums)
 
 
 def test_on_another_cpu_the_memory_is_refused_and_the_disk_starts(server, api):
