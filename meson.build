@@ -29,7 +29,8 @@ subdir('src')
 # Listed here, because a subdir would be built among the guest's images in build/guest.
 agent_sources = files(
   'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/conduit.c',
-  'guest/agent/connections.c', 'guest/agent/identity.c', 'guest/agent/input.c',
+  'guest/agent/connections.c', 'guest/agent/disk.c',
+  'guest/agent/identity.c', 'guest/agent/input.c',
   'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/modules.c',
   'guest/agent/output.c', 'guest/agent/output_log.c', 'guest/agent/process.c',
   'guest/agent/requests.c', 'guest/agent/shell.c', 'guest/agent/spawn.c',

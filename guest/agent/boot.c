@@ -5,11 +5,13 @@
 #include <net/route.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "agent/disk.h"
 #include "agent/modules.h"
 #include "base/file.h"
 #include "base/interface.h"
@@ -28,11 +30,7 @@ struct mount_point {
 
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
-static const struct mount_point root_mounts[] = {
-	{ IMAGE_DRIVE, "/image", "ext4", MS_RDONLY, NULL },
-	/* The disk is sparse, so its inode tables read as zeros already. */
-	{ WRITABLE_DRIVE, "/disk", "ext4", MS_NOATIME, "noinit_itable" },
-};
+static const struct mount_point image = { IMAGE_DRIVE, "/image", "ext4", MS_RDONLY, NULL };
 
 static const struct mount_point overlay = {
 	"overlay", "/root", "overlay", 0,
@@ -88,11 +86,31 @@ static void give_engines_plain_folders(void)
 	}
 }
 
+static int make_retrying_drive(struct error *err)
+{
+	mkdir(GUEST_MEMORY_FOLDER, 0755);
+	if (attach(&modules, err) < 0 || disk_retry_errors(WRITABLE_DRIVE, err) < 0)
+		return -1;
+	return umount(modules.target) < 0 ? error_sys(err, "unmount %s", modules.target) : 0;
+}
+
+static int attach_disk(struct error *err)
+{
+	/* The disk is sparse, so its inode tables read as zeros already. */
+	struct mount_point disk = { WRITABLE_DRIVE, "/disk", "ext4", MS_NOATIME, "noinit_itable" };
+	/* The kernel hands init the parameters that it does not know as variables. */
+	if (text_equal(getenv("airlock_disk"), "retry")) {
+		if (make_retrying_drive(err) < 0)
+			return -1;
+		disk.source = RETRYING_DRIVE;
+	}
+	return attach(&disk, err);
+}
+
 static int switch_root(struct error *err)
 {
-	FOREACH(point, root_mounts)
-		if (attach(point, err) < 0)
-			return -1;
+	if (attach(&image, err) < 0 || attach_disk(err) < 0)
+		return -1;
 	writable_disk = open("/disk", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (folder_ensure(writable_disk, "upper", 0755, err) < 0 ||
 	    folder_ensure(writable_disk, "work", 0755, err) < 0 || attach(&overlay, err) < 0)

@@ -170,7 +170,8 @@ static int boot(struct vm *vm, struct error *err)
 	    put(vm, "/boot-source", json_pack("{ss ss ss}",
 			"kernel_image_path", "/" VM_KERNEL,
 			"initrd_path", "/" VM_INITRAMFS,
-			"boot_args", GUEST_KERNEL_ARGUMENTS " reboot=k airlock_link=vsock"), err) < 0 ||
+			"boot_args", GUEST_KERNEL_ARGUMENTS
+				" reboot=k airlock_link=vsock airlock_disk=retry"), err) < 0 ||
 	    mask_cpu(vm, err) < 0 || add_drives(vm, err) < 0 || add_balloon(vm, err) < 0 ||
 	    put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
 			"iface_id", INTERFACE,

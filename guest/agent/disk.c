@@ -1,0 +1,107 @@
+#include "agent/disk.h"
+
+#include <errno.h>
+#include <linux/dm-ioctl.h>
+#include <linux/fs.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "agent/modules.h"
+#include "base/file.h"
+
+#define DEVICE_NAME "airlock-disk"
+#define SECTOR_SIZE 512
+#define RETRY_AFTER_US 200000
+
+struct dm_request {
+	struct dm_ioctl head;
+	union {
+		struct {
+			struct dm_target_spec target;
+			char parameters[128];
+		} table;
+		struct {
+			uint64_t sector;
+			char text[64];
+		} message;
+	};
+};
+
+/* Only the thread uses these once it runs. */
+static int control = -1;
+static char path_number[24]; /* MAJOR:MINOR, which holds whatever happens to /dev */
+
+static struct dm_request request_new(void)
+{
+	return (struct dm_request){ .head = { .version = { DM_VERSION_MAJOR },
+					      .data_size = sizeof(struct dm_request),
+					      .data_start = sizeof(struct dm_ioctl),
+					      .name = DEVICE_NAME } };
+}
+
+/* A failed write is an event of the device's. One that comes during the retry ends the next wait at
+ * once. */
+static void *retry_forever(void *unused)
+{
+	for (uint32_t last_event = 0;;) {
+		struct dm_request wait = request_new(), reinstate = request_new();
+		wait.head.event_nr = last_event;
+		if (ioctl(control, DM_DEV_WAIT, &wait) == 0)
+			last_event = wait.head.event_nr;
+		usleep(RETRY_AFTER_US);
+		text_print(reinstate.message.text, "reinstate_path %s", path_number);
+		ioctl(control, DM_TARGET_MSG, &reinstate);
+	}
+	return NULL;
+}
+
+/* A thread, because the agent's own may be waiting for the disk, and a process could be killed. It
+ * takes no signal and no lock, so it is of no concern to the agent's children. */
+static int start_retrying(struct error *err)
+{
+	sigset_t all, before;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int failure = pthread_create(&thread, NULL, retry_forever, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errno = failure;
+	return failure ? error_sys(err, "start retrying the disk's writes") : 0;
+}
+
+static int map_drive(uint64_t size, struct error *err)
+{
+	struct dm_request create = request_new(), load = request_new(), resume = request_new();
+	load.head.target_count = 1;
+	load.table.target.length = size / SECTOR_SIZE;
+	text_copy(load.table.target.target_type, "multipath");
+	/* The features; no hardware handler; one group of paths, with one path. */
+	text_print(load.table.parameters,
+		   "3 queue_if_no_path queue_mode bio 0 1 1 round-robin 0 1 1 %s 1", path_number);
+	if (ioctl(control, DM_DEV_CREATE, &create) < 0 ||
+	    ioctl(control, DM_TABLE_LOAD, &load) < 0 || ioctl(control, DM_DEV_SUSPEND, &resume) < 0)
+		return error_sys(err, "map the disk through dm-multipath");
+	return 0;
+}
+
+int disk_retry_errors(const char *drive, struct error *err)
+{
+	struct stat status;
+	uint64_t size;
+	auto_fd int fd = open(drive, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &status) < 0 || ioctl(fd, BLKGETSIZE64, &size) < 0)
+		return error_sys(err, "open %s", drive);
+	text_print(path_number, "%u:%u", major(status.st_rdev), minor(status.st_rdev));
+
+	modules_main(
+		"dm-round-robin"); /* with the modules that it needs, unless they are built in */
+	control = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
+	if (control < 0)
+		return error_sys(err, "open the device mapper");
+	if (map_drive(size, err) < 0)
+		return -1;
+	return start_retrying(err);
+}
