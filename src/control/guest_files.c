@@ -1,5 +1,7 @@
 #include "control/guest_files.h"
 
+#include <limits.h>
+
 #include "control/limits.h"
 
 #define LISTED_BYTES_MAX MIB(16)
@@ -101,13 +103,60 @@ int guest_list(struct file_link *link, const char *path, int64_t depth,
 		if (++count > FILE_LIST_MAX || bytes > LISTED_BYTES_MAX)
 			return error_field(
 				err, "depth",
-				"that is more than %d entries; list less, or fetch an archive",
+				"that is more than %d entries; list a page at a time, with limit",
 				FILE_LIST_MAX);
 		if (file_info_read(entry, &info, err) < 0)
 			return -1;
 		visit(context, &info);
 	}
 	return found;
+}
+
+static void ask_for_page(struct file_link *link, const char *path, const struct folder_page *page)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, FF_DEPTH, 1);
+	field_put_u64(&fields, FF_LIMIT, (uint64_t)page->limit);
+	field_put_text(&fields, FF_AFTER, page->after.text);
+	field_put_text(&fields, FF_CONTAINS, page->contains);
+	file_link_ask(link, FILE_LIST, path, &fields);
+}
+
+/* Names are chosen here too, because an agent of 0.1.0 sends a folder's start regardless. */
+int guest_list_page(struct file_link *link, const char *path, struct folder_page *page,
+		    void (*visit)(void *context, const struct file_info *), void *context,
+		    struct error *err)
+{
+	if (check_range("limit", page->limit, 1, FILE_LIST_MAX, err) < 0)
+		return -1;
+	if (page->contains && check_length("contains", page->contains, 0, NAME_MAX, err) < 0)
+		return -1;
+	ask_for_page(link, path, page);
+	int64_t listed = 0;
+	size_t bytes = 0;
+	for (size_t received = 0; received <= FILE_LIST_MAX; received++) {
+		struct bytes entry;
+		struct file_info info;
+		int found = file_link_more(link, FR_ENTRY, &entry, err);
+		if (found <= 0)
+			return found;
+		if (file_info_read(entry, &info, err) < 0)
+			return -1;
+		const char *name = strrchr(info.path.text, '/') + 1;
+		if (!file_name_is_listed(name, page->after.text, page->contains))
+			continue;
+		bytes += entry.len;
+		page->has_more = listed == page->limit || bytes > LISTED_BYTES_MAX;
+		if (page->has_more)
+			return 0;
+		visit(context, &info);
+		text_copy(page->after.text, name);
+		listed++;
+	}
+	return error_set(
+		err, ERR_PRECONDITION,
+		"this sandbox's agent is too old to list past %d entries; fetch an archive",
+		FILE_LIST_MAX);
 }
 
 int guest_mkdir(struct file_link *link, const char *path, unsigned options, struct error *err)

@@ -35,6 +35,19 @@ int guest_stat(struct file_link *link, const char *path, unsigned options, struc
 int guest_list(struct file_link *link, const char *path, int64_t depth,
 	       void (*visit)(void *context, const struct file_info *), void *context,
 	       struct error *err);
+
+/* A part of one folder, in the order of the names' bytes. */
+struct folder_page {
+	const char *contains; /* in any ASCII case; NULL for every name */
+	int64_t limit;
+	struct path after; /* a name, or empty; becomes that of the page's last entry */
+	bool has_more;
+};
+
+int guest_list_page(struct file_link *link, const char *path, struct folder_page *page,
+		    void (*visit)(void *context, const struct file_info *), void *context,
+		    struct error *err);
+
 int guest_mkdir(struct file_link *link, const char *path, unsigned options, struct error *err);
 int guest_remove(struct file_link *link, const char *path, unsigned options, struct error *err);
 int guest_rename(struct file_link *link, const char *path, const char *new_path, struct error *err);

@@ -6,6 +6,9 @@
  * user. Data that stops short of its FR_END counts for nothing. */
 #pragma once
 
+#include <stdbool.h>
+#include <string.h>
+
 #include "base/macros.h"
 
 #define FILE_RECORD_MAX KIB(256)
@@ -28,7 +31,7 @@ enum file_record {
 
 enum file_verb {
 	FILE_STAT = 1, /* FOLLOW -> ENTRY */
-	FILE_LIST = 2, /* DEPTH -> ENTRY... */
+	FILE_LIST = 2, /* DEPTH, AFTER, CONTAINS, LIMIT -> ENTRY... */
 	FILE_READ = 3, /* -> ENTRY; then RANGE -> DATA... */
 	/* APPEND, PARENTS, MODE, ATTRIBUTE... -> READY; then DATA..., END -> ENTRY */
 	FILE_WRITE = 4,
@@ -85,7 +88,19 @@ enum file_field {
 	FF_TARGET_MODE = 35,
 	FF_ATTRIBUTE = 36, /* user.NAME=VALUE */
 	FF_ENTRY = 37,
+	/* Which names a list holds. Agents of 0.1.0 ignore these three. */
+	FF_AFTER = 38,
+	FF_CONTAINS = 39,
+	FF_LIMIT = 40,
 };
+
+/* Whether a name belongs in a list with that AFTER and CONTAINS. Either may be NULL. */
+static inline bool file_name_is_listed(const char *name, const char *after, const char *contains)
+{
+	if (after && strcmp(name, after) <= 0)
+		return false;
+	return !contains || strcasestr(name, contains);
+}
 
 enum change_kind {
 	CHANGE_CREATED = 1,

@@ -16,23 +16,30 @@ int serve_stat(const char *path, struct bytes request, struct error *err)
 	return 0;
 }
 
+struct listing {
+	const char *after, *contains;
+	uint64_t limit, count;
+};
+
 /* One more than the limit is sent, so that the daemon can tell. */
-static int list(const char *path, uint64_t depth, size_t *count, struct error *err)
+static int list(const char *path, uint64_t depth, struct listing *listing, struct error *err)
 {
 	scoped(strings) names = { 0 };
 	if (folder_list(AT_FDCWD, path, &names, err) < 0)
 		return -1;
 	strings_sort(&names);
-	for (size_t i = 0; i < names.count && *count <= FILE_LIST_MAX; i++) {
+	for (size_t i = 0; i < names.count && listing->count <= listing->limit; i++) {
+		if (!file_name_is_listed(names.items[i], listing->after, listing->contains))
+			continue;
 		auto_free char *inner =
 			xformat("%s/%s", text_equal(path, "/") ? "" : path, names.items[i]);
 		struct stat status;
 		if (text_after(names.items[i], DRAFT_PREFIX) || lstat(inner, &status) < 0)
 			continue;
 		send_entry(inner, &status, false);
-		++*count;
+		listing->count++;
 		if (S_ISDIR(status.st_mode) && depth > 1 &&
-		    list(inner, depth - 1, count, err) < 0 && err->number != EACCES &&
+		    list(inner, depth - 1, listing, err) < 0 && err->number != EACCES &&
 		    err->number != ENOENT)
 			return -1;
 	}
@@ -41,7 +48,13 @@ static int list(const char *path, uint64_t depth, size_t *count, struct error *e
 
 int serve_list(const char *path, struct bytes request, struct error *err)
 {
-	return list(path, field_get_u64(request, FF_DEPTH), &(size_t){ 0 }, err);
+	uint64_t limit = field_get_u64(request, FF_LIMIT);
+	struct listing listing = {
+		.after = field_get_text(request, FF_AFTER),
+		.contains = field_get_text(request, FF_CONTAINS),
+		.limit = limit ? limit : FILE_LIST_MAX,
+	};
+	return list(path, field_get_u64(request, FF_DEPTH), &listing, err);
 }
 
 static int make_folder(const char *path, struct error *err)

@@ -43,18 +43,64 @@ static void add_entry(void *entries, const struct file_info *info)
 	json_array_append_new(entries, file_view(info));
 }
 
+/* A cursor is the last name of the page before, in base64. */
+static int read_cursor(const json_t *body, struct path *after, struct error *err)
+{
+	const char *cursor = "";
+	scoped(buffer) name = { 0 };
+	if (member_text(body, "cursor", &cursor, err) < 0)
+		return -1;
+	if (!base64_decode(bytes_of_text(cursor), &name) ||
+	    !text_copy(after->text, buffer_text(&name)))
+		return error_field(err, "cursor", "cursor must be the next_cursor of a list");
+	return 0;
+}
+
+static json_t *cursor_view(const struct folder_page *page)
+{
+	scoped(buffer) cursor = { 0 };
+	if (!page->has_more)
+		return json_null();
+	base64_encode(bytes_of_text(page->after.text), &cursor);
+	return json_string(buffer_text(&cursor));
+}
+
+static bool asks_for_page(const json_t *body)
+{
+	static const char *const keys[] = { "limit", "cursor", "contains" };
+	FOREACH(key, keys) {
+		const json_t *value = json_object_get(body, *key);
+		if (value && !json_is_null(value))
+			return true;
+	}
+	return false;
+}
+
 int list_files(struct request *request, struct error *err)
 {
 	scoped(file_link) link = { 0 };
 	json_auto_t *entries = json_array();
 	struct path path;
+	struct folder_page page = { .limit = FILE_LIST_MAX };
 	int64_t depth = 1;
 	if (read_path(request, &path, err) < 0 ||
 	    member_int(request->body, "depth", &depth, err) < 0 ||
-	    file_call_open_for_body(request, &link, err) < 0 ||
-	    guest_list(&link, path.text, depth, add_entry, entries, err) < 0)
+	    member_int(request->body, "limit", &page.limit, err) < 0 ||
+	    member_text(request->body, "contains", &page.contains, err) < 0 ||
+	    read_cursor(request->body, &page.after, err) < 0)
 		return -1;
-	return reply_json(request, 200, json_pack("{sO}", "entries", entries));
+	bool is_paged = asks_for_page(request->body);
+	if (is_paged && depth != 1)
+		return error_field(err, "depth", "depth must be 1 with limit, cursor or contains");
+	if (file_call_open_for_body(request, &link, err) < 0)
+		return -1;
+	if (is_paged && guest_list_page(&link, path.text, &page, add_entry, entries, err) < 0)
+		return -1;
+	if (!is_paged && guest_list(&link, path.text, depth, add_entry, entries, err) < 0)
+		return -1;
+	return reply_json(
+		request, 200,
+		json_pack("{sO so}", "entries", entries, "next_cursor", cursor_view(&page)));
 }
 
 struct writes {
