@@ -1,13 +1,13 @@
 /** What surrounds every view, and the list of views. */
-import { get, hasStatus } from "./api/client";
+import { get } from "./api/client";
 import { signOut } from "./api/key";
-import type { System } from "./api/types";
+import type { Caller, System } from "./api/types";
 import { onNavigation, route, type Route, type View } from "./router";
 import { switchTheme } from "./theme";
 import { h } from "./ui/dom";
 import { platform } from "./ui/format";
 import { notices } from "./ui/notices";
-import { poll } from "./ui/poll";
+import { poll, staleBanner } from "./ui/poll";
 import { brand, button, empty, link, markCurrent, page } from "./ui/widgets";
 import { buildView } from "./views/build";
 import { egressView } from "./views/egress";
@@ -16,31 +16,24 @@ import { nodesView } from "./views/nodes";
 import { sandboxView } from "./views/sandbox";
 import { sandboxesView } from "./views/sandboxes";
 import { secretsView } from "./views/secrets";
+import { snapshotsView } from "./views/snapshots";
 import { templatesView } from "./views/templates";
+import { guardUploads, uploads } from "./views/uploads";
 
 const FOREVER = new AbortController().signal;
 
-async function isAdmin(): Promise<boolean> {
-  try {
-    await get("/admin/api/v1/orgs?limit=1");
-    return true;
-  } catch (error) {
-    if (hasStatus(error, 403)) return false;
-    throw error;
-  }
-}
-
 /* What a pattern captures goes into a path of the API, so it admits only an id. */
-function routes(admin: boolean): Route[] {
+function routes(caller: Caller): Route[] {
   const forAdmins = (view: View): View =>
-    admin ? view : () => page("For admins", [], empty("This page needs an admin key."));
+    caller.admin ? view : () => page("For admins", [], empty("This page needs an admin key."));
   return [
     [/^#\/sandboxes\/(sbx_[\da-f-]+)/, sandboxView],
     [/^#\/templates\/builds\/(bld_[\da-f-]+)$/, buildView],
     [/^#\/templates$/, templatesView],
     [/^#\/egress$/, egressView],
-    [/^#\/secrets$/, secretsView],
-    [/^#\/keys$/, forAdmins(keysView)],
+    [/^#\/secrets$/, (life) => secretsView(life, caller)],
+    [/^#\/snapshots$/, snapshotsView],
+    [/^#\/keys$/, forAdmins((life) => keysView(life, caller))],
     [/^#\/nodes$/, forAdmins(nodesView)],
     [/^#\/sandboxes$/, sandboxesView],
     [/^.*/, () => page("Not found", [], empty("The console has no such page."))],
@@ -50,6 +43,7 @@ function routes(admin: boolean): Route[] {
 function navigation(admin: boolean): HTMLElement {
   const names = [
     "Sandboxes",
+    "Snapshots",
     "Egress",
     "Templates",
     "Secrets",
@@ -60,17 +54,17 @@ function navigation(admin: boolean): HTMLElement {
   return h("nav", { ariaLabel: "Main" }, ...links);
 }
 
-function sidebar(system: System, admin: boolean): HTMLElement {
+function sidebar(system: System): HTMLElement {
   return h(
     "header",
     { className: "sidebar" },
     brand(),
-    navigation(admin),
+    navigation(system.key.admin),
     h(
       "div",
       { className: "foot" },
       button("Switch theme", switchTheme, "quiet"),
-      button("Sign out", signOut, "quiet"),
+      button("Sign out", () => signOut(), "quiet"),
       h("p", { className: "muted" }, `${system.version} · ${platform(system)}`),
     ),
   );
@@ -79,13 +73,15 @@ function sidebar(system: System, admin: boolean): HTMLElement {
 export function frame(body: HTMLElement): void {
   const main = h("main", { tabIndex: -1 });
   const starting = new AbortController();
-  body.replaceChildren(main, notices);
+  const corner = h("div", { className: "corner-panels" }, notices, uploads);
+  body.replaceChildren(h("div", { className: "content" }, staleBanner, main), corner);
+  guardUploads();
   poll(starting.signal, 2000, async () => {
-    const [system, admin] = await Promise.all([get<System>("/v1/system"), isAdmin()]);
+    const system = await get<System>("/v1/system");
     starting.abort();
     if (location.hash.length <= "#/".length) history.replaceState(null, "", "#/sandboxes");
     const skip = button("Skip to content", () => main.focus(), "skip");
-    body.prepend(skip, sidebar(system, admin));
-    route(FOREVER, main, routes(admin));
+    body.prepend(skip, sidebar(system));
+    route(FOREVER, main, routes(system.key));
   });
 }

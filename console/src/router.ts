@@ -10,6 +10,13 @@ export function go(fragment: string): void {
   location.hash = fragment;
 }
 
+/** Aborted when the user next goes elsewhere. */
+export function untilNavigation(): AbortSignal {
+  const here = new AbortController();
+  addEventListener("hashchange", () => here.abort(), { once: true });
+  return here.signal;
+}
+
 /** Calls back now, and at each change. */
 export function onNavigation(life: AbortSignal, listener: () => void): void {
   addEventListener("hashchange", listener, { signal: life });

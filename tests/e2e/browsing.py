@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 # It would run, load something or show up as an element, if it were ever parsed.
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>"
+CLIPBOARD = ["clipboard-read", "clipboard-write"]
 WATCH_POLICY = """addEventListener("securitypolicyviolation",
     (event) => reportViolation(`${event.violatedDirective} ${event.sample}`))"""
 
@@ -30,7 +31,7 @@ def chromium():
 class Visitor:
     def __init__(self, browser, server, **options):
         self.server, self.faults, self.urls, self.keys = server, [], [], set()
-        self.context = browser.new_context(**options)
+        self.context = browser.new_context(permissions=CLIPBOARD, **options)
         self.context.set_default_timeout(60_000 * PATIENCE)
         self.context.expose_function("reportViolation", lambda text: self.faults.append(text))
         self.context.add_init_script(WATCH_POLICY)
@@ -42,9 +43,9 @@ class Visitor:
         page.on("websocket", lambda socket: self.urls.append(socket.url.replace("ws", "http", 1)))
         return page
 
-    def open(self, fragment="", key=None):
-        """A new tab, signed in."""
-        page, key = self.tab(), key or self.server.api.key
+    def open(self, fragment="", key=None, page=None):
+        """Signs in, by default in a new tab."""
+        page, key = page or self.tab(), key or self.server.api.key
         self.keys.add(key)
         page.goto(f"{self.server.url}/console/#/{fragment}")
         page.get_by_label("API key").fill(key)
@@ -65,6 +66,18 @@ class Visitor:
             assert not any(key in url for key in self.keys)
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def visitor(browser, server):
+    with Visitor(browser, server) as made:
+        yield made
+
+
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
@@ -73,12 +86,16 @@ def follow(within, name):
     within.get_by_role("link", name=name, exact=True).click()
 
 
+def dialog_of(page):
+    return page.get_by_role("dialog")
+
+
 def answer(page, verb, **fields):
     """Fills in the dialog by its labels, with _ for a blank, and waits for it to close."""
-    dialog = page.get_by_role("dialog").element_handle()
+    dialog = dialog_of(page).element_handle()
     for label, value in fields.items():
-        page.get_by_role("dialog").get_by_label(label.replace("_", " ")).first.fill(value)
-    press(page.get_by_role("dialog"), verb)
+        dialog_of(page).get_by_label(label.replace("_", " ")).first.fill(value)
+    press(dialog_of(page), verb)
     dialog.wait_for_element_state("hidden")
 
 

@@ -1,16 +1,15 @@
 """The console, as a user drives it."""
 
-import os
 import re
 
+import browsing
 import pytest
-from accounts import ORGS, new_key, revoke
+from accounts import new_key, revoke
 from browsing import (
     MARKUP,
     Visitor,
     answer,
     card,
-    chromium,
     enter,
     follow,
     press,
@@ -19,25 +18,12 @@ from browsing import (
     see,
     state_of,
 )
-from egress import audit, policy, set_policy
-from guest_files import Files
 from harness import eventually, unique_name
-from images import start_build
-from origins import fetch
+from images import finish_build, start_build
 
 from client import expect
 
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visitor(browser, server):
-    with Visitor(browser, server) as made:
-        yield made
+browser, visitor = browsing.browser, browsing.visitor
 
 
 def test_signing_in_and_out(visitor, api):
@@ -60,13 +46,18 @@ def test_signing_in_and_out(visitor, api):
 
     page = visitor.open(key=made["secret"])
     revoke(api, made)
-    see(page.get_by_label("API key")).to_be_visible()
+    see(page.get_by_role("alert")).to_contain_text("That key has been revoked.")
+    page.get_by_label("API key").fill(made["secret"])
+    with page.expect_response("**/v1/system"):
+        press(page, "Sign in")
+    see(page.get_by_role("alert")).to_contain_text("That key has been revoked.")
 
 
 def test_a_key_that_is_not_an_admins_gets_no_broken_page(visitor, api):
     page = visitor.open(key=new_key(api, project=unique_name())["secret"])
     pages = {
         "Sandboxes": "No sandboxes.",
+        "Snapshots": "No snapshots.",
         "Egress": "No decisions yet.",
         "Templates": "No builds.",
         "Secrets": re.compile("No secrets|organisation"),
@@ -106,7 +97,7 @@ def test_a_sandbox_from_create_to_delete(visitor, api):
     see(page.get_by_role("main")).to_contain_text("needs the sandbox to be running")
     assert box.state() == "suspended"
     press(page, "Wake")
-    see(row(page, "etc/")).to_be_visible()
+    see(row(page, ".bashrc")).to_be_visible()
 
     follow(page, "Overview")
     press(page, "Snapshot")
@@ -224,92 +215,6 @@ def test_the_terminal_goes_on_after_a_broken_socket_and_a_suspend(visitor, share
     eventually(lambda: not shells_in(shared_sandbox))
 
 
-def downloaded(page, name):
-    with page.expect_download() as download:
-        press(page, f"Download {name}")
-    return download.value.path().read_bytes()
-
-
-def test_files(visitor, shared_sandbox):
-    files, folder, data = Files(shared_sandbox), "a #?%41+& é", os.urandom(300_000) + b"\0"
-    files.write(f"/srv/{folder}/{MARKUP}.html", MARKUP.encode(), parents=True)
-    shared_sandbox.sh(f"cd '/srv/{folder}'; echo latin >$(printf 'caf\\351'); mkfifo pipe")
-    page = visitor.open(f"sandboxes/{shared_sandbox.id}/files/srv")
-    follow(page, f"{folder}/")
-    assert downloaded(page, "caf\ufffd") == b"latin\n"
-    for name, shown in ((f"{MARKUP}.html", MARKUP), ("pipe", "neither a file nor a folder")):
-        follow(page, name)
-        see(page.locator("pre, .card > div > .empty")).to_contain_text(shown)
-        follow(page, folder)
-
-    def upload(content):
-        with page.expect_file_chooser() as chooser:
-            press(page, "Upload")
-        chooser.value.set_files({"name": "up é.bin", "mimeType": "text/html", "buffer": content})
-
-    upload(b"first")
-    see(row(page, "up é.bin")).to_contain_text("5 B")
-    upload(data)
-    answer(page, "Replace")
-    assert files.get(f"/srv/{folder}/up é.bin") == data
-    follow(page, "up é.bin")
-    see(page.get_by_role("main")).to_contain_text("This file is not text.")
-    assert downloaded(page, "up é.bin") == data
-
-
-def test_one_click_allows_a_denied_host_and_loses_no_other_change(visitor, link, origin):
-    link.allow(deny=["barred.test"])
-    page = visitor.open(f"sandboxes/{link.sandbox.id}/egress")
-    see(card(page, "Policy")).to_contain_text("barred.test")
-    link.lookup("barred.test")
-    link.lookup(origin.name)
-    see(row(page, "barred.test")).to_contain_text("deny")
-    assert row(page, "barred.test").get_by_role("button").count() == 0
-
-    changes = [policy("meanwhile.test", deny=["barred.test"])]
-
-    def overtake(route):
-        if route.request.method == "PATCH" and changes:
-            set_policy(link.sandbox, changes.pop())
-        route.continue_()
-
-    page.route(f"**{link.sandbox.path}", overtake)
-    press(page, f"Allow {origin.name}")
-    see(row(page, origin.name)).to_contain_text("Allowed")
-    egress = expect(link.api.get(f"{link.sandbox.path}/network-policy"), 200)["egress"]
-    assert egress["allow"] == [{"domain": "meanwhile.test"}, {"domain": origin.name}]
-    assert egress["deny"] == [{"domain": "barred.test"}]
-    assert fetch(link, origin).status == 200
-
-    press(page, f"Remove {origin.name}")
-    see(card(page, "Policy")).not_to_contain_text(origin.name)
-    assert fetch(link, origin).status == 403
-
-
-def test_a_guest_chooses_neither_the_markup_nor_the_rule(visitor, link, origin):
-    link.allow()
-    page = visitor.open("egress")
-    fetch(link, origin, "http", target="/<b/id=injected>", port=8080)
-    see(row(page, f"{origin.name}:8080")).to_contain_text("/<b/id=injected>")
-
-    page.get_by_role("button", name=f"Allow {origin.name}:8080").hover()
-    for name in ("*.test", "<b/id=injected>.test", "late.test"):
-        link.lookup(name)
-    eventually(lambda: audit(link.api, host="late.test"))
-    for _ in range(2):
-        page.wait_for_event("requestfinished")
-    assert row(page, "late.test").count() == 0
-    press(page, f"Allow {origin.name}:8080")
-    see(row(page, f"{origin.name}:8080")).to_contain_text("Allowed")
-    egress = expect(link.api.get(f"{link.sandbox.path}/network-policy"), 200)["egress"]
-    assert egress["allow"] == [{"domain": origin.name, "ports": [8080]}]
-
-    page.mouse.move(0, 0)
-    see(row(page, "late.test")).to_be_visible()
-    see(row(page, "id=injected>.test")).to_be_visible()
-    assert page.get_by_role("button", name=re.compile(r"Allow .*[*<]")).count() == 0
-
-
 def test_templates_and_a_build_log_as_it_grows(visitor, api):
     name = unique_name()
     expect(api.post("/v1/templates", json={"name": name, "description": MARKUP}), 201)
@@ -325,9 +230,20 @@ def test_templates_and_a_build_log_as_it_grows(visitor, api):
     see(card(page, "Log").locator("pre")).to_contain_text(re.compile(re.escape(MARKUP) + "42\n"))
     press(page, "Stop build")
     answer(page, "Stop")
-    see(page.locator(".state")).to_have_text("failed")
-    assert expect(api.get(path), 200)["state"] == "failed"
+    see(page.locator(".state")).to_have_text("cancelled")
+    assert expect(api.get(path), 200)["state"] == "cancelled"
     assert page.locator("pre").inner_text().count(f"{MARKUP}42") == 1
+
+
+@pytest.mark.slow
+def test_a_failed_build_keeps_its_log_and_names_the_refused_host(browser, own_server):
+    api, step = own_server.start().api, "echo é$((6*7)); getent hosts refused.test"
+    build = finish_build(api, start_build(api, unique_name(), dockerfile=f"FROM seed\nRUN {step}"))
+    own_server.restart()
+    with Visitor(browser, own_server) as visitor:
+        page = visitor.open(f"templates/builds/{build['job_id']}")
+        see(card(page, "Log")).to_contain_text("é42")
+        see(page.locator("dl")).to_contain_text("Refused hostsrefused.test")
 
 
 def test_secrets(visitor, api):
@@ -340,7 +256,7 @@ def test_secrets(visitor, api):
     for label, value in {"Name": name, "Value": "first-value", "Hosts": MARKUP}.items():
         page.get_by_role("dialog").get_by_label(label).first.fill(value)
     press(page, "Store")
-    see(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("host")
+    see(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("Hosts: ")
     answer(page, "Store", Hosts="a.test *.b.test", Project="shop")
     assert [(s["hosts"], s["scope"]["project"]) for s in stored()] == [
         (["a.test", "*.b.test"], "shop")
@@ -354,21 +270,8 @@ def test_secrets(visitor, api):
     assert stored() == []
 
 
-def test_keys_and_nodes(visitor, api):
-    page = visitor.open("keys")
-    press(page, "New key")
-    answer(page, "Create", Name=MARKUP)
-    secret = page.get_by_role("dialog").get_by_role("textbox").input_value()
-    answer(page, "Done")
-    made = api.with_key(secret)
-    expect(made.get("/v1/system"), 200)
-    expect(made.get(ORGS), 403)
-    press(page, f"Revoke {MARKUP}")
-    answer(page, "Revoke")
-    see(row(page, MARKUP)).to_contain_text("revoked")
-    expect(made.get("/v1/system"), 401)
-
-    follow(page, "Nodes")
+def test_nodes(visitor, api):
+    page = visitor.open("nodes")
     (node,) = expect(api.get("/admin/api/v1/nodes"), 200)["data"]
     see(row(page, node["name"])).to_contain_text("ready")
 

@@ -2,63 +2,62 @@
  * Calls the API. No call waits on the server for news: a browser has six connections to it for all
  * of its tabs, and a few streams would leave none.
  */
+import { ApiError, errorOf, UnknownOutcome } from "./errors";
 import { signOut, storedKey } from "./key";
 import type { Page } from "./types";
 
 const TIMEOUT_MS = 120_000;
-const PAGES_MAX = 5;
 
 let key = storedKey();
 
-export class ApiError extends Error {
-  constructor(
-    readonly status: number,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
 export interface Options {
   json?: unknown;
-  body?: Blob;
   headers?: Record<string, string>;
-  /** Takes the place of the timeout. */
-  signal?: AbortSignal;
+  /** It changes nothing, although it is no GET. */
+  onlyReads?: boolean;
+  hasNoTimeout?: boolean;
   keepalive?: boolean;
-}
-
-export function hasStatus(error: unknown, ...statuses: number[]): boolean {
-  return error instanceof ApiError && statuses.includes(error.status);
 }
 
 export function useKey(candidate: string): void {
   key = candidate;
 }
 
-async function errorOf(response: Response): Promise<ApiError> {
-  const body = (await response.json().catch(() => null)) as { message?: string } | null;
-  return new ApiError(response.status, body?.message ?? `the server answered ${response.status}`);
+export function authorization(): string {
+  return `Bearer ${key ?? ""}`;
+}
+
+/** What to tell the user about a 401. */
+export function keyRefusal(error: ApiError): string {
+  return error.details.reason === "revoked"
+    ? "That key has been revoked. An admin can make you a new one."
+    : "The server refuses that key.";
+}
+
+export async function checked(response: Response): Promise<Response> {
+  if (response.ok) return response;
+  const error = await errorOf(response);
+  if (error.status === 401 && storedKey()) signOut(keyRefusal(error));
+  throw error;
 }
 
 export async function send(method: string, path: string, options: Options = {}): Promise<Response> {
-  const headers = new Headers({ ...options.headers, Authorization: `Bearer ${key ?? ""}` });
+  const headers = new Headers({ ...options.headers, Authorization: authorization() });
   if (options.json !== undefined) headers.set("Content-Type", "application/json");
   const response = await fetch(path, {
     method,
     headers,
-    body: options.json === undefined ? options.body : JSON.stringify(options.json),
-    signal: options.signal ?? AbortSignal.timeout(TIMEOUT_MS),
+    body: options.json === undefined ? undefined : JSON.stringify(options.json),
+    signal: options.hasNoTimeout ? undefined : AbortSignal.timeout(TIMEOUT_MS),
     keepalive: options.keepalive,
     cache: "no-store",
     credentials: "omit",
     redirect: "error",
   }).catch(() => {
-    throw new ApiError(0, "the server does not answer");
+    if (method === "GET" || options.onlyReads) throw new ApiError(0, "the server does not answer");
+    throw new UnknownOutcome();
   });
-  if (response.status === 401 && storedKey()) signOut();
-  if (!response.ok) throw await errorOf(response);
-  return response;
+  return checked(response);
 }
 
 export async function call<T>(method: string, path: string, options?: Options): Promise<T> {
@@ -69,15 +68,14 @@ export function get<T>(path: string): Promise<T> {
   return call<T>("GET", path);
 }
 
-/** The first 5000 of a collection. */
-export async function list<T>(path: string): Promise<T[]> {
+/** Every page of a collection. */
+export async function list<T>(path: string, filters: Record<string, string> = {}): Promise<T[]> {
   const items: T[] = [];
-  const query = new URLSearchParams({ limit: "1000" });
-  for (let pages = 0; pages < PAGES_MAX; pages++) {
+  const query = new URLSearchParams({ ...filters, limit: "1000" });
+  for (;;) {
     const page = await get<Page<T>>(`${path}?${query.toString()}`);
     items.push(...page.data);
-    if (!page.next_cursor) break;
+    if (!page.next_cursor) return items;
     query.set("cursor", page.next_cursor);
   }
-  return items;
 }

@@ -1,44 +1,83 @@
 /** A guest's files. Its names need not be UTF-8, so a path is a byte string. */
 import { type ByteString, percentEncode, toByteString } from "../bytes";
-import { call, send } from "./client";
-import type { FileInfo } from "./types";
+import { authorization, checked, get, list, send } from "./client";
+import { ApiError, UnknownOutcome } from "./errors";
+import type { FileInfo, FolderPage, Sandbox, Template } from "./types";
 
 const DOWNLOAD_MAX = 2 ** 30;
+const PAGE_SIZE = 500;
 
 export function nameOf(entry: FileInfo): ByteString {
   return entry.name_base64 ? atob(entry.name_base64) : toByteString(entry.name);
 }
 
+function pathOf(entry: FileInfo): ByteString {
+  return entry.path_base64 ? atob(entry.path_base64) : toByteString(entry.path);
+}
+
 export class GuestFiles {
   private readonly base: string;
 
-  constructor(sandboxId: string) {
-    this.base = `/v1/sandboxes/${sandboxId}/files`;
+  constructor(readonly sandboxId: string) {
+    this.base = `/v1/sandboxes/${sandboxId}`;
   }
 
-  async stat(path: ByteString): Promise<FileInfo> {
-    const json = { path_base64: btoa(path), follow: true };
-    return (await call<{ entry: FileInfo }>("POST", `${this.base}:stat`, { json })).entry;
+  async stat(path: ByteString, user?: string): Promise<FileInfo> {
+    const response = await this.look("stat", path, { follow: true, user });
+    return ((await response.json()) as { entry: FileInfo }).entry;
   }
 
-  async list(path: ByteString): Promise<FileInfo[]> {
-    const json = { path_base64: btoa(path) };
-    return (await call<{ entries: FileInfo[] }>("POST", `${this.base}:list`, { json })).entries;
+  async home(user?: string): Promise<ByteString> {
+    return pathOf(await this.stat("~", user));
+  }
+
+  /** Where its commands start: in the template's working folder, or else in the user's home. */
+  async workingFolder(): Promise<ByteString> {
+    const [sandbox, templates] = await Promise.all([
+      get<Sandbox>(this.base),
+      list<Template>("/v1/templates"),
+    ]);
+    const variants = templates.flatMap((template) => template.variants);
+    const config = variants.find((each) => each.content_hash === sandbox.template_digest)?.config;
+    return config?.workdir ? toByteString(config.workdir) : this.home(config?.user);
+  }
+
+  async list(path: ByteString, contains: string, cursor?: string): Promise<FolderPage> {
+    const response = await this.look("list", path, { limit: PAGE_SIZE, contains, cursor });
+    return (await response.json()) as FolderPage;
   }
 
   async readStart(path: ByteString, length: number): Promise<Uint8Array> {
-    const json = { path_base64: btoa(path), length };
-    return new Uint8Array(await (await send("POST", `${this.base}:read`, { json })).arrayBuffer());
+    return new Uint8Array(await (await this.look("read", path, { length })).arrayBuffer());
   }
 
-  async upload(path: ByteString, body: Blob, signal: AbortSignal): Promise<void> {
-    const headers = { "Content-Type": "application/octet-stream" };
-    await send("PUT", this.contentUrl(path), { body, headers, signal });
+  /** By XMLHttpRequest, because `fetch` does not tell how much it has sent. */
+  upload(
+    path: ByteString,
+    body: Blob,
+    signal: AbortSignal,
+    onProgress: (sent: number) => void,
+  ): Promise<Response> {
+    const request = new XMLHttpRequest();
+    let isSent = false;
+    request.open("PUT", this.contentUrl(path));
+    request.setRequestHeader("Authorization", authorization());
+    request.setRequestHeader("Content-Type", "application/octet-stream");
+    request.upload.onprogress = ({ loaded }) => onProgress(loaded);
+    request.upload.onload = () => (isSent = true);
+    signal.addEventListener("abort", () => request.abort());
+    return new Promise((resolve, reject) => {
+      request.onload = () =>
+        resolve(checked(new Response(request.responseText, { status: request.status })));
+      request.onerror = request.onabort = () =>
+        reject(isSent ? new UnknownOutcome() : new ApiError(0, "the connection broke off"));
+      request.send(body);
+    });
   }
 
   /** The blob has the console's origin, so its type must be one that no browser renders. */
-  async download(path: ByteString, signal: AbortSignal): Promise<Blob> {
-    const { body } = await send("GET", this.contentUrl(path), { signal });
+  async download(path: ByteString): Promise<Blob> {
+    const { body } = await send("GET", this.contentUrl(path), { hasNoTimeout: true });
     let size = 0;
     const bounded = new TransformStream<Uint8Array, Uint8Array>({
       transform(piece, next) {
@@ -53,7 +92,12 @@ export class GuestFiles {
     });
   }
 
+  private look(verb: string, path: ByteString, fields: object): Promise<Response> {
+    const json = { path_base64: btoa(path), ...fields };
+    return send("POST", `${this.base}/files:${verb}`, { json, onlyReads: true });
+  }
+
   private contentUrl(path: ByteString): string {
-    return `${this.base}/content?path=${percentEncode(path)}`;
+    return `${this.base}/files/content?path=${percentEncode(path)}`;
   }
 }

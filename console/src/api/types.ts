@@ -5,7 +5,14 @@ export interface Page<T> {
   next_cursor: string | null;
 }
 
+/** The key that the console is signed in with. */
+export interface Caller extends Scope {
+  id: string;
+  admin: boolean;
+}
+
 export interface System {
+  key: Caller;
   version: string;
   vmm: string | null;
   accelerator: string | null;
@@ -17,22 +24,32 @@ export interface Resources {
   disk_mib?: number | null;
 }
 
+export interface Ancestor {
+  id: string;
+  name: string | null;
+  created_at: string;
+}
+
 export interface Sandbox {
   id: string;
   name: string | null;
   state: string;
+  state_reason: { code: string; message: string } | null;
   template: string;
+  template_digest: string;
   resolved_resources: Resources;
   vmm: string | null;
   accelerator: string | null;
   metadata: Record<string, string>;
   created_at: string;
+  updated_at: string;
   idle_timeout: string | null;
   idle_action: string | null;
   project: string | null;
   user: string | null;
   node_id?: string | null;
   parent_id: string | null;
+  ancestors: Ancestor[];
 }
 
 export interface Accepted {
@@ -47,14 +64,16 @@ export interface Operation {
 }
 
 export interface Stats {
-  memory_max: number;
   memory_current: number;
   cpu_usage_usec: number;
 }
 
 export interface Snapshot {
   id: string;
+  sandbox_id: string;
+  template: string;
   label: string | null;
+  failure_reason: string | null;
   state: string;
   snapshot_type: string;
   size_bytes: number | null;
@@ -78,8 +97,11 @@ export interface Policy {
 export interface AuditRecord {
   id: string;
   time: string;
+  last_time: string;
   count: number;
+  dropped: string[];
   sandbox_id: string;
+  sandbox_name: string | null;
   kind: string;
   decision: "allow" | "deny";
   host: string | null;
@@ -91,7 +113,14 @@ export interface AuditRecord {
   secret_name: string | null;
 }
 
+export interface FolderPage {
+  entries: FileInfo[];
+  next_cursor: string | null;
+}
+
 export interface FileInfo {
+  path: string;
+  path_base64?: string;
   name: string;
   name_base64?: string;
   file_type: "file" | "directory" | "symlink" | "other";
@@ -115,12 +144,18 @@ export type SessionEvent =
   | { type: "attached" | "process_started" | "resync_required" | "input_accepted" };
 
 export interface Variant {
+  content_hash: string;
+  config: { workdir?: string; user?: string };
   tags: string[];
   built_at?: string | null;
   artifact_size_bytes?: number | null;
 }
 
 export interface Template {
+  id: string;
+  scope: Scope;
+  usable: boolean;
+  deletable: boolean;
   name: string;
   description?: string | null;
   shared: boolean;
@@ -130,7 +165,9 @@ export interface Template {
 export interface Build {
   job_id: string;
   template_name: string;
-  state: "pending" | "running" | "succeeded" | "failed";
+  state: "pending" | "running" | "succeeded" | "failed" | "cancelled";
+  scope: Scope;
+  refused_hosts: string[];
   error: string | null;
   log: string;
   log_offset: number;
@@ -150,6 +187,7 @@ export interface Secret {
   hosts: string[];
   scope: Scope;
   version: number;
+  created_at: string;
   updated_at: string;
 }
 
@@ -163,6 +201,7 @@ export interface ApiKey extends Scope {
   id: string;
   name: string;
   admin: boolean;
+  allowed_surfaces: string[];
   created_at: string;
   last_used_at: string | null;
   revoked_at: string | null;

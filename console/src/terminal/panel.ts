@@ -1,10 +1,12 @@
 /** A terminal that starts when it is first shown, and lasts until `life` ends. */
 import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
+import type { Sandbox } from "../api/types";
 import { toByteString } from "../bytes";
 import { fill, h } from "../ui/dom";
-import { problem } from "../ui/format";
+import { problem, sentence } from "../ui/format";
 import { button, card, muted } from "../ui/widgets";
+import type { Watched } from "../watched";
 import { Session } from "./session";
 import { adoptXtermStyles } from "./styles";
 
@@ -48,7 +50,7 @@ function leaveOnShiftEscape(terminal: Terminal, destination: HTMLElement): void 
   });
 }
 
-export function terminalPanel(life: AbortSignal, sandboxId: string): () => HTMLElement {
+export function terminalPanel(life: AbortSignal, sandbox: Watched<Sandbox>): () => HTMLElement {
   const screen = h("div", { className: "screen" });
   const status = h("span", { role: "status" });
   const again = button("New shell", () => void run());
@@ -58,8 +60,7 @@ export function terminalPanel(life: AbortSignal, sandboxId: string): () => HTMLE
 
   async function run(): Promise<void> {
     if (!terminal) return;
-    const path = `/v1/sandboxes/${sandboxId}`;
-    const session = new Session(life, path, terminal, (text) => fill(status, text));
+    const session = new Session(life, sandbox, terminal, (text) => fill(status, text));
     const listeners = [
       terminal.onData((text) => session.type(toByteString(text))),
       terminal.onBinary((bytes) => session.type(bytes)),
@@ -68,7 +69,7 @@ export function terminalPanel(life: AbortSignal, sandboxId: string): () => HTMLE
     again.hidden = true;
     terminal.reset();
     terminal.focus();
-    fill(status, await session.run().catch(problem));
+    fill(status, await session.run().catch((error: unknown) => sentence(problem(error))));
     for (const listener of listeners) listener.dispose();
     again.hidden = false;
   }

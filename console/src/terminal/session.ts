@@ -1,12 +1,22 @@
-/** A shell in a guest, over a WebSocket that is opened again when it breaks. */
-import { call, hasStatus, send } from "../api/client";
-import type { Attachable, SessionEvent } from "../api/types";
+/**
+ * A shell in a guest, over a WebSocket that is opened again when it breaks. Only what the user
+ * types wakes the sandbox: no attach does, and no resize.
+ */
+import { call, send } from "../api/client";
+import { ignoring } from "../api/errors";
+import type { Attachable, Sandbox, SessionEvent } from "../api/types";
 import { type ByteString, toArray } from "../bytes";
 import { sleep } from "../time";
+import { sentence } from "../ui/format";
+import type { Watched } from "../watched";
 
 const BACKLOG_MAX = 1 << 20; // of output not yet drawn, and of input not yet sent
 const INPUT_PIECE = 32 * 1024;
 const RETRIES = 30;
+const STEADY_MS = 5000; // a socket that lasts this long has worked
+const ASLEEP = ["pausing", "paused", "resuming", "suspending", "suspended", "restoring"];
+const FOCUS_REPORTS = ["\x1b[I", "\x1b[O"];
+const GONE = "The shell is gone: the sandbox was restarted or rolled back.";
 const SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)" -l'];
 
 interface Screen {
@@ -22,10 +32,11 @@ export class Session {
   private seq = 0;
   private failures = 0;
   private ending?: string;
+  private lastingError?: string; // of this socket, which another would meet too
 
   constructor(
     private readonly life: AbortSignal,
-    private readonly sandboxPath: string,
+    private readonly sandbox: Watched<Sandbox>,
     private readonly screen: Screen,
     private readonly showStatus: (text: string) => void,
   ) {}
@@ -36,21 +47,24 @@ export class Session {
     const json = { command: SHELL, size: this.size(), env: { TERM: "xterm-256color" } };
     const path = `${this.sandboxPath}/terminal-sessions`;
     const created = await call<Attachable & { id: string }>("POST", path, { json });
-    // A shell that was left behind would keep the sandbox from ever being idle.
+    // A shell that was left behind would keep its jobs running.
     const hangUp = (): void => {
       const own = `${this.sandboxPath}/sessions/${created.id}`;
       send("DELETE", own, { keepalive: true }).catch(() => undefined);
     };
-    addEventListener("pagehide", hangUp);
+    const over = new AbortController();
+    addEventListener("pagehide", hangUp, { signal: over.signal });
+    this.followState(over.signal);
     try {
       return await this.follow(created.id, created);
     } finally {
-      removeEventListener("pagehide", hangUp);
+      over.abort();
       hangUp();
     }
   }
 
   type(data: ByteString): void {
+    if (this.isAsleep() && FOCUS_REPORTS.includes(data)) return;
     if (!this.socket) {
       if (this.unsent.length < BACKLOG_MAX) this.unsent += data;
       return;
@@ -62,7 +76,30 @@ export class Session {
   }
 
   resize(): void {
-    this.socket?.send(JSON.stringify({ type: "resize", ...this.size() }));
+    if (!this.isAsleep()) this.socket?.send(JSON.stringify({ type: "resize", ...this.size() }));
+  }
+
+  private get sandboxPath(): string {
+    return `/v1/sandboxes/${this.sandbox.value.id}`;
+  }
+
+  private isAsleep(): boolean {
+    return ASLEEP.includes(this.sandbox.value.state);
+  }
+
+  private followState(over: AbortSignal): void {
+    let before = this.sandbox.value.state;
+    this.sandbox.watch(over, ({ state }) => {
+      if (state === before) return;
+      before = state;
+      this.showConnection();
+      this.resize();
+    });
+  }
+
+  private showConnection(): void {
+    if (this.isAsleep()) this.showStatus(`The sandbox is ${this.sandbox.value.state}.`);
+    else this.showStatus(this.socket ? "Connected" : "Reconnecting…");
   }
 
   private size(): { cols: number; rows: number } {
@@ -74,9 +111,13 @@ export class Session {
       if (way) await this.converse(way);
       if (this.ending) return this.ending;
       if (++this.failures > RETRIES) break;
-      if (this.failures > 1) this.showStatus("Reconnecting…");
+      if (this.failures > 1) this.showConnection();
       await sleep(this.failures > 1 ? 1000 : 0);
       await new Promise<void>((drawn) => this.screen.write("", drawn));
+      await this.sandbox.until(this.life, () => !this.isAsleep());
+      const { state } = this.sandbox.value;
+      if (state === "stopped" || state === "failed")
+        return `The shell ended: the sandbox ${state}.`;
     }
     return "The connection was lost.";
   }
@@ -84,19 +125,19 @@ export class Session {
   private async renew(id: string): Promise<Attachable | undefined> {
     if (this.life.aborted) return undefined;
     const path = `${this.sandboxPath}/processes/${id}:attach`;
-    return call<Attachable>("POST", path).catch((error: unknown) => {
-      if (!hasStatus(error, 0, 429, 502, 503)) throw error;
-      return undefined;
-    });
+    return call<Attachable>("POST", path).catch(ignoring(0, 429, 502, 503));
   }
 
   /** Until the socket closes. The token goes in a message, to keep it out of the URL. */
   private converse({ attach }: Attachable): Promise<void> {
     const origin = location.origin.replace(/^http/, "ws");
-    const socket = new WebSocket(`${origin}${attach.url}?after_seq=${this.seq}`);
+    const socket = new WebSocket(`${origin}${attach.url}?after_seq=${this.seq}&wake=false`);
+    const steady = setTimeout(() => (this.failures = 0), STEADY_MS);
+    this.lastingError = undefined;
     return new Promise((resolve) => {
       const leave = (): void => {
         this.life.removeEventListener("abort", leave);
+        clearTimeout(steady);
         this.socket = undefined;
         socket.onmessage = socket.onclose = null;
         socket.close();
@@ -120,7 +161,7 @@ export class Session {
         break;
       case "stdout":
       case "stderr":
-        this.seq = event.seq;
+        [this.seq, this.failures] = [event.seq, 0];
         this.draw(toArray(atob(event.data_base64)));
         break;
       case "resync_required":
@@ -130,19 +171,21 @@ export class Session {
         this.ending = `The shell exited with status ${event.exit_code}.`;
         break;
       case "error":
-        if (event.code === "process_not_started") this.ending = event.message;
-        else if (!event.retryable) this.showStatus(event.message);
+        if (event.code === "session_not_found") this.ending = GONE;
+        this.lastingError = event.retryable ? undefined : sentence(event.message);
+        if (this.lastingError && this.socket) this.showStatus(this.lastingError);
         break;
       case "closed":
         if (event.reason === "revoked") this.ending = "The session was revoked.";
+        if (event.reason === "error") this.ending = this.lastingError;
         break;
     }
   }
 
   private begin(socket: WebSocket): void {
     const { unsent } = this;
-    [this.socket, this.unsent, this.failures] = [socket, "", 0];
-    this.showStatus("Connected");
+    [this.socket, this.unsent] = [socket, ""];
+    this.showConnection();
     this.resize();
     this.type(unsent);
   }

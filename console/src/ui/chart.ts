@@ -33,19 +33,14 @@ export class Chart {
     this.element = card(heading, [this.reading], chart);
   }
 
-  /** The scale ends at `limit`, unless a value has gone past it. */
-  add(value: number, limit: number): void {
+  /** Without a value, time passes and the line breaks. The scale ends at `limit` or the peak. */
+  add(value: number | undefined, limit: number): void {
     const now = performance.now();
     this.samples = this.samples.filter(({ at }) => at > now - SPAN_MS);
-    this.samples.push({ at: now, value, followsGap: this.hasGap });
-    this.hasGap = false;
-    fill(this.reading, this.format(value));
+    if (value !== undefined) this.samples.push({ at: now, value, followsGap: this.hasGap });
+    this.hasGap = value === undefined;
+    fill(this.reading, value === undefined ? NONE : this.format(value));
     this.draw(now, Math.max(limit, ...this.samples.map((sample) => sample.value)));
-  }
-
-  interrupt(): void {
-    this.hasGap = true;
-    fill(this.reading, NONE);
   }
 
   private draw(now: number, top: number): void {

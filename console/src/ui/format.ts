@@ -1,4 +1,5 @@
 /** Values as text. */
+import { UnknownOutcome } from "../api/errors";
 import type { Resources, Sandbox, Scope } from "../api/types";
 
 export const NONE = "–";
@@ -23,9 +24,20 @@ export function time(stamp: string | null | undefined): string {
     : date.toLocaleString("sv", { dateStyle: "short", timeStyle: "short" });
 }
 
+export function count(amount: number): string {
+  return amount.toLocaleString("en");
+}
+
+/** None stands for all. */
+export function ports(numbers: number[]): string {
+  if (!numbers.length) return "every port";
+  return `${numbers.length > 1 ? "ports" : "port"} ${numbers.join(", ")}`;
+}
+
 export function span(seconds: number): string {
   const parts = [
-    [Math.floor(seconds / 3600), "h"],
+    [Math.floor(seconds / 86_400), "d"],
+    [Math.floor(seconds / 3600) % 24, "h"],
     [Math.floor(seconds / 60) % 60, "min"],
     [seconds % 60, "s"],
   ];
@@ -65,4 +77,14 @@ export function scope({ project, user, sandbox_id }: Scope): string {
 
 export function problem(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** The server's messages begin in lower case, and have no full stop. */
+export function sentence(text: string): string {
+  return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+}
+
+/** Says "failed" only of what is known to have failed. */
+export function failure(attempt: string, error: unknown): string {
+  return `${attempt}${error instanceof UnknownOutcome ? "" : " failed"}: ${problem(error)}`;
 }

@@ -1,21 +1,26 @@
 /** A table that changes only the cells that differ, so that focus and selections survive. */
 import { type Child, fill, h } from "./dom";
+import { count } from "./format";
+import { Pager } from "./pager";
 import { empty } from "./widgets";
 
-/** A wide cell may be cut short; a whole one wraps instead. */
+/** Wide and prose cells share the spare room. A wide one may be cut short; prose and whole wrap. */
 export type Column<T> = [
   heading: string,
   cell: (item: T) => Child,
-  look?: "wide" | "whole" | "number" | "actions",
+  look?: "wide" | "prose" | "whole" | "number" | "actions",
 ];
 
-const ROWS_MAX = 1000;
+const PAGE_SIZE = 500;
 
 export class Table<T> {
   readonly element: HTMLElement;
   private readonly body = h("tbody");
   private readonly table: HTMLElement;
   private readonly note = empty("Loading…");
+  private readonly pager = new Pager((by) => this.showPage(this.page + by));
+  private items: T[] = [];
+  private page = 0;
   private rows = new Map<string, { row: HTMLTableRowElement; drawn: string }>();
 
   constructor(
@@ -27,13 +32,30 @@ export class Table<T> {
       h("th", { scope: "col", className: look }, h("span", {}, heading)),
     );
     this.table = h("table", { hidden: true }, h("thead", {}, h("tr", {}, ...headings)), this.body);
-    this.element = h("div", { className: "table" }, this.table, this.note);
+    this.element = h("div", { className: "table" }, this.pager.element, this.table, this.note);
   }
 
-  show(items: T[]): void {
+  show(items: T[], ifEmpty = this.ifEmpty): void {
+    this.items = items;
+    this.showPage(this.page);
+    this.table.hidden = !items.length;
+    this.note.hidden = items.length > 0;
+    fill(this.note, !items.length && ifEmpty);
+  }
+
+  private showPage(wanted: number): void {
+    const total = this.items.length;
+    this.page = Math.max(0, Math.min(wanted, Math.ceil(total / PAGE_SIZE) - 1));
+    const [start, end] = [this.page * PAGE_SIZE, Math.min((this.page + 1) * PAGE_SIZE, total)];
+    const position = `${count(start + 1)} to ${count(end)} of ${count(total)}`;
+    this.pager.show(position, start > 0, end < total);
+    this.showRows(this.items.slice(start, end));
+  }
+
+  private showRows(items: T[]): void {
     const before = this.rows;
     this.rows = new Map();
-    for (const item of items.slice(0, ROWS_MAX)) {
+    for (const item of items) {
       const [key, drawn] = [this.keyOf(item), JSON.stringify(item)];
       const old = before.get(key);
       const row = old?.row ?? h("tr");
@@ -42,9 +64,6 @@ export class Table<T> {
     }
     for (const [key, { row }] of before) if (!this.rows.has(key)) this.remove(row);
     this.arrange();
-    this.table.hidden = !items.length;
-    this.note.hidden = items.length > 0 && items.length <= ROWS_MAX;
-    fill(this.note, items.length ? `The first ${ROWS_MAX} of ${items.length}.` : this.ifEmpty);
   }
 
   private draw(row: HTMLTableRowElement, item: T): void {

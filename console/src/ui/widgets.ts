@@ -1,23 +1,36 @@
 /** The small parts that views are made of. */
 import { type Child, h, legible } from "./dom";
-import { problem } from "./format";
+import { failure } from "./format";
 import { warn } from "./notices";
 
 type Look = "" | "primary" | "danger" | "quiet" | "skip";
+
+/** The first click may have put another button under the pointer, or changed this one. */
+export function ignoreDoubleClicks(element: HTMLButtonElement): void {
+  element.addEventListener("click", (event) => {
+    if (event.detail <= 1) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  });
+}
 
 /** It takes no second click while its action is under way, and shows what that throws. */
 export function button(label: string, action: () => unknown, look: Look = ""): HTMLButtonElement {
   const element = h("button", { type: "button", className: look }, label);
   async function run(): Promise<void> {
+    const attempt = element.ariaLabel ?? element.textContent;
     element.ariaBusy = "true";
     try {
       await action();
     } catch (error) {
-      warn(`${element.textContent} failed: ${problem(error)}`);
+      warn(failure(attempt, error));
     }
     element.ariaBusy = null;
   }
-  element.onclick = () => element.ariaBusy ?? run();
+  ignoreDoubleClicks(element);
+  element.onclick = () => {
+    if (!element.ariaBusy && element.ariaDisabled !== "true") void run();
+  };
   return element;
 }
 
@@ -40,7 +53,7 @@ export function markCurrent(links: HTMLAnchorElement[]): void {
 const TONES = {
   good: ["running", "ready", "succeeded", "allow", "active"],
   bad: ["failed", "lost", "deny"],
-  idle: ["paused", "suspended", "stopped", "deleted", "revoked"],
+  idle: ["paused", "suspended", "stopped", "deleted", "revoked", "cancelled"],
 };
 
 export function state(name: string): HTMLElement {

@@ -1,5 +1,6 @@
 /** One build, and its log as it grows. */
-import { get, hasStatus, send } from "../api/client";
+import { get, send } from "../api/client";
+import { ignoring } from "../api/errors";
 import type { Build } from "../api/types";
 import { confirm } from "../ui/dialog";
 import { type Child, fill, h, redrawer } from "../ui/dom";
@@ -24,7 +25,8 @@ function summary(build: Build): Child[] {
       ["State", state(build.state)],
       ["Started", time(build.created_at)],
       ["Took", build.completed_at && duration(build.created_at, build.completed_at)],
-      ["Error", build.error],
+      ["Error", build.state === "failed" && build.error],
+      ["Refused hosts", build.refused_hosts.join(", ")],
     ]),
   ];
 }
@@ -50,12 +52,9 @@ export function buildView(life: AbortSignal, id: string): HTMLElement {
   }
 
   poll(AbortSignal.any([life, over.signal]), 1000, async () => {
-    const build = await get<Build>(`/v1/builds/${id}?log_offset=${offset}`).catch(
-      (error: unknown) => {
-        if (!hasStatus(error, 400, 404)) throw error;
-      },
-    );
-    stop.hidden = build?.state !== "pending" && build?.state !== "running";
+    const path = `/v1/builds/${id}?log_offset=${offset}`;
+    const build = await get<Build>(path).catch(ignoring(400, 404));
+    stop.hidden = !build || build.completed_at !== null;
     if (stop.hidden) over.abort();
     if (!build) {
       fill(details, empty("There is no such build."));

@@ -1,83 +1,156 @@
 /** The gateways' decisions as they are made, with a button to allow what was denied. */
-import { get } from "../api/client";
-import { allow, describeSelector, portOf, remedyFor } from "../api/policy";
-import type { AuditRecord, Page } from "../api/types";
-import { type Child, h } from "../ui/dom";
-import { NONE, shortId, time } from "../ui/format";
+import { get, list } from "../api/client";
+import { ignoring } from "../api/errors";
+import { allow, readPolicy } from "../api/policy";
+import {
+  allowable,
+  type Destination,
+  portOf,
+  selectorFor,
+  type Standing,
+  standing,
+  WEB_PORTS,
+} from "../api/selectors";
+import type { AuditRecord, Page, Policy, Sandbox } from "../api/types";
+import { ask } from "../ui/dialog";
+import { type Child, h, legible } from "../ui/dom";
+import { field, words } from "../ui/form";
+import { count, NONE, ports, time, title } from "../ui/format";
 import { tell } from "../ui/notices";
 import { poll } from "../ui/poll";
 import { type Column, Table } from "../ui/table";
 import { about, button, card, link, mono, muted, page, select, state } from "../ui/widgets";
+import { portsInput } from "./allow_list";
 
 const NEWEST = 200;
 
 interface Decision extends AuditRecord {
-  isRemedied: boolean;
+  isSandboxGone: boolean;
+  /** Under the policy of this moment, if a rule could allow it. */
+  standing?: Standing;
 }
 
-function destination(record: AuditRecord): Child {
-  const [host, port] = [record.host, portOf(record)];
-  return host ? mono(host, port !== null && muted(`:${port}`)) : NONE;
+function sandboxTitle(record: AuditRecord): string {
+  return title({ id: record.sandbox_id, name: record.sandbox_name });
 }
 
-function request({ kind, method, path, count, secret_name }: AuditRecord): string {
-  const parts = [
-    kind,
-    method,
-    path,
-    secret_name && `with ${secret_name}`,
-    count > 1 && `×${count}`,
+function sandboxLink(record: Decision): Child {
+  const name = sandboxTitle(record);
+  return record.isSandboxGone
+    ? muted(`${name} (deleted)`)
+    : link(`#/sandboxes/${record.sandbox_id}/egress`, name);
+}
+
+function extent(record: AuditRecord): string {
+  const isSpread = time(record.last_time) !== time(record.time);
+  const until = isSpread ? ` until ${time(record.last_time)}` : "";
+  const notes = [
+    record.secret_name && `with ${record.secret_name}`,
+    record.count > 1 && `×${count(record.count)}${until}`,
+    record.dropped.length > 0 && `not kept: ${record.dropped.join(", ")}`,
   ];
-  return parts.filter(Boolean).join(" ");
+  return notes.filter(Boolean).join("; ");
+}
+
+function request(record: AuditRecord): Child {
+  const [host, port] = [record.host, portOf(record)];
+  const target = [record.kind, record.method, record.path].filter(Boolean).join(" ");
+  return h(
+    "div",
+    {},
+    host ? mono(host, port !== null && muted(`:${port}`)) : NONE,
+    h("div", { className: "clipped muted", title: legible(target) }, target),
+    muted(extent(record)),
+  );
 }
 
 function ground(record: AuditRecord): Child {
-  const element = muted(remedyFor(record) ? "no rule allows it" : (record.reason ?? record.rule));
-  element.title = record.reason ?? "";
-  return element;
+  const refused = allowable(record);
+  if (!refused) return muted(record.reason ?? record.rule);
+  return muted(refused.isPrivate ? "a private address needs its own rule" : "no rule allowed it");
 }
 
-function ruleKey(record: AuditRecord): string {
-  return JSON.stringify([record.sandbox_id, remedyFor(record)]);
+/** A lookup does not show which port the guest wants, so the user is asked. */
+async function allowDestination(record: AuditRecord, { host, port }: Destination): Promise<void> {
+  async function open(chosen: number[]): Promise<void> {
+    await allow(record.sandbox_id, selectorFor(host, chosen));
+    tell(`The policy of ${sandboxTitle(record)} allows ${host} on ${ports(chosen)}.`);
+  }
+  if (port !== null) return open([port]);
+  const chosen = portsInput({ value: WEB_PORTS.join(", "), required: true });
+  const hint = "Only its lookup was refused, which does not show the port that the sandbox wants.";
+  await ask({
+    heading: `Allow ${host}`,
+    body: [field("Ports", chosen, { hint })],
+    verb: "Allow",
+    action: () => open(words(chosen).map(Number)),
+  });
+}
+
+function remedy(record: Decision, changed: () => void): Child {
+  const refused = allowable(record);
+  if (!refused || !record.standing) return null;
+  if (record.standing.verdict === "denied") return muted("A deny rule applies");
+  if (record.standing.verdict === "allowed")
+    return muted("Allowed", refused.port === null && ` on ${ports(record.standing.ports)}`);
+  const subject = refused.port === null ? refused.host : `${refused.host}:${refused.port}`;
+  const action = (): Promise<void> => allowDestination(record, refused).then(changed);
+  return about(subject, button("Allow", action));
+}
+
+/** Holds records against the sandboxes and policies of this moment. */
+class Judge {
+  private readonly policies = new Map<string, { updatedAt: string; policy?: Policy }>();
+
+  constructor(private readonly sandboxId?: string) {}
+
+  async judge(records: AuditRecord[]): Promise<Decision[]> {
+    const sandboxes = new Map((await this.sandboxes()).map((sandbox) => [sandbox.id, sandbox]));
+    for (const id of new Set(records.filter(allowable).map((record) => record.sandbox_id)))
+      await this.refreshPolicy(id, sandboxes.get(id));
+    return records.map((record) => {
+      const policy = this.policies.get(record.sandbox_id)?.policy;
+      const refused = allowable(record);
+      return {
+        ...record,
+        isSandboxGone: !sandboxes.has(record.sandbox_id),
+        standing: policy && refused ? standing(policy, refused) : undefined,
+      };
+    });
+  }
+
+  private async sandboxes(): Promise<Sandbox[]> {
+    if (!this.sandboxId) return list<Sandbox>("/v1/sandboxes");
+    const sandbox = await get<Sandbox>(`/v1/sandboxes/${this.sandboxId}`).catch(ignoring(404));
+    return sandbox ? [sandbox] : [];
+  }
+
+  private async refreshPolicy(id: string, sandbox?: Sandbox): Promise<void> {
+    if (!sandbox) {
+      this.policies.delete(id);
+    } else if (this.policies.get(id)?.updatedAt !== sandbox.updated_at) {
+      const policy = await readPolicy(id).catch(ignoring(404));
+      this.policies.set(id, { updatedAt: sandbox.updated_at, policy });
+    }
+  }
 }
 
 function decisions(life: AbortSignal, sandboxId?: string, limit = NEWEST): [Child[], HTMLElement] {
-  /* For each rule added here, the newest record by then: a later denial needs the button again. */
-  const remedied = new Map<string, string>();
+  const judge = new Judge(sandboxId);
   let records: AuditRecord[] = [];
-
-  function draw(): void {
-    const isRemedied = (record: AuditRecord): boolean =>
-      record.id <= (remedied.get(ruleKey(record)) ?? "");
-    table.show(records.map((record) => ({ ...record, isRemedied: isRemedied(record) })));
-  }
-
-  function remedy(record: Decision): Child {
-    const selector = remedyFor(record);
-    if (!selector || record.isRemedied) return selector && muted("Allowed");
-    const rule = describeSelector(selector);
-    const action = async (): Promise<void> => {
-      await allow(record.sandbox_id, selector);
-      remedied.set(ruleKey(record), records[0]?.id ?? record.id);
-      tell(`${shortId(record.sandbox_id)} may now reach ${rule}.`);
-      draw();
-    };
-    return about(rule, button("Allow", action));
-  }
-
-  const sandbox: Column<Decision> = [
-    "Sandbox",
-    ({ sandbox_id }) => link(`#/sandboxes/${sandbox_id}/egress`, mono(shortId(sandbox_id))),
-  ];
-  const table = new Table<Decision>(
+  const sandbox: Column<Decision> = ["Sandbox", sandboxLink, "whole"];
+  const table: Table<Decision> = new Table<Decision>(
     [
       ["Time", (record) => time(record.time)],
       ...(sandboxId ? [] : [sandbox]),
       ["Decision", (record) => state(record.decision)],
-      ["Destination", destination, "whole"],
-      ["Request", request, "wide"],
-      ["Why", ground, "wide"],
-      ["Actions", remedy, "actions"],
+      ["Request", request, "prose"],
+      ["Why", ground, "prose"],
+      [
+        "Actions",
+        (record) => h("div", { className: "remedy" }, remedy(record, refresh)),
+        "actions",
+      ],
     ],
     (record) => record.id,
     "No decisions yet.",
@@ -90,19 +163,23 @@ function decisions(life: AbortSignal, sandboxId?: string, limit = NEWEST): [Chil
   ]);
   // Otherwise a guest could slide another host under a click that is meant for this one.
   const isHeld = (): boolean => records.length > 0 && table.element.matches(":hover");
-  const refresh = poll(life, 1000, async () => {
-    const filters = `sandbox_id=${sandboxId ?? ""}&decision=${only.value}`;
-    const found = await get<Page<AuditRecord>>(`/v1/audit?order=desc&limit=${limit}&${filters}`);
-    if (isHeld()) return;
-    records = found.data;
-    draw();
+  const refresh = poll(life, sandboxId ? 1000 : 2000, async () => {
+    const query = new URLSearchParams({ order: "desc", limit: String(limit) });
+    if (sandboxId) query.set("sandbox_id", sandboxId);
+    if (only.value) query.set("decision", only.value);
+    const { data: found } = await get<Page<AuditRecord>>(`/v1/audit?${query.toString()}`);
+    const held = records;
+    const judged = await judge.judge([...held, ...found]);
+    const [asShown, fresh] = [judged.slice(0, held.length), judged.slice(held.length)];
+    if (!isHeld()) records = found;
+    table.show(records === found ? fresh : asShown, only.value ? "No such decisions." : undefined);
   });
   only.onchange = () => {
     records = [];
     refresh();
   };
-  const held = h("span", { className: "muted held" }, "Held while you point at it");
-  return [[held, only], table.element];
+  const note = h("span", { className: "muted held" }, "Held while you point at it");
+  return [[note, only], table.element];
 }
 
 export function decisionsCard(life: AbortSignal, sandboxId: string, limit?: number): HTMLElement {

@@ -1,68 +1,84 @@
 /** Browses a guest's files: a folder as a list, and a file as text. */
-import { hasStatus } from "../api/client";
 import { GuestFiles, nameOf } from "../api/files";
-import type { FileInfo } from "../api/types";
+import type { FileInfo, FolderPage } from "../api/types";
 import { type ByteString, percentDecode, percentEncode, toByteString, toText } from "../bytes";
-import { confirm, input } from "../ui/dialog";
+import { go } from "../router";
 import { type Child, fill, h } from "../ui/dom";
-import { bytes, problem, time } from "../ui/format";
-import { tell } from "../ui/notices";
+import { input } from "../ui/form";
+import { bytes, problem, sentence, time } from "../ui/format";
+import { warn } from "../ui/notices";
+import { Pager } from "../ui/pager";
 import { Table } from "../ui/table";
 import { about, button, empty, link, mono, muted, row } from "../ui/widgets";
+import { lastUploaded, upload } from "./uploads";
 
 const PREVIEW_MAX = 256 * 1024;
 const BLOB_KEPT_MS = 60_000;
+const TYPING_PAUSE_MS = 250;
 
 interface Place {
   life: AbortSignal;
-  sandboxId: string;
   files: GuestFiles;
   names: ByteString[];
 }
+
+type Parts = [tools: Child[], content: Child];
 
 function pathOf(names: ByteString[]): ByteString {
   return `/${names.join("/")}`;
 }
 
-function linkTo(place: Place, names: ByteString[], text: string): HTMLElement {
-  return link(`#/sandboxes/${place.sandboxId}/files${percentEncode(pathOf(names))}`, text);
+function namesOf(path: ByteString): ByteString[] {
+  const names: ByteString[] = [];
+  for (const name of path.split("/")) {
+    if (name === "..") names.pop();
+    else if (name && name !== ".") names.push(name);
+  }
+  return names;
 }
 
-function crumbs(place: Place): HTMLElement {
-  const steps = place.names.flatMap((name, index) => [
+function fragmentOf(files: GuestFiles, names: ByteString[]): `#/${string}` {
+  return `#/sandboxes/${files.sandboxId}/files${percentEncode(pathOf(names))}`;
+}
+
+function crumbs({ files, names }: Place): HTMLElement {
+  const steps = names.flatMap((name, index) => [
     index > 0 && muted("/"),
-    linkTo(place, place.names.slice(0, index + 1), toText(name)),
+    link(fragmentOf(files, names.slice(0, index + 1)), toText(name)),
   ]);
-  return h("nav", { className: "crumbs", ariaLabel: "Path" }, linkTo(place, [], "/"), ...steps);
+  const root = link(fragmentOf(files, []), "/");
+  return h("nav", { className: "crumbs", ariaLabel: "Path" }, root, ...steps);
 }
 
-function downloadButton(place: Place, names: ByteString[]): HTMLElement {
+/** It takes a path from the root, from the home folder or from here. */
+function pathBox({ life, files, names }: Place): HTMLElement {
+  const box = input({ placeholder: "Go to a path", ariaLabel: "Go to a path", required: true });
+  async function open(typed: ByteString): Promise<void> {
+    let path = typed.startsWith("/") ? typed : `${pathOf(names)}/${typed}`;
+    if (/^~(\/|$)/.test(typed)) path = (await files.home()) + typed.slice(1);
+    if (!life.aborted) go(fragmentOf(files, namesOf(path)));
+  }
+  const onsubmit = (event: Event): void => {
+    event.preventDefault();
+    open(toByteString(box.value.trim())).catch((error: unknown) => warn(sentence(problem(error))));
+  };
+  return h("form", { onsubmit }, box);
+}
+
+function downloadButton(files: GuestFiles, names: ByteString[]): HTMLElement {
   const name = toText(names.at(-1) ?? "");
   async function save(): Promise<void> {
-    const href = URL.createObjectURL(await place.files.download(pathOf(names), place.life));
+    const href = URL.createObjectURL(await files.download(pathOf(names)));
     h("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), BLOB_KEPT_MS);
   }
   return about(name, button("Download", save));
 }
 
-async function upload(place: Place, file: File): Promise<void> {
-  const path = pathOf([...place.names, toByteString(file.name)]);
-  const write = async (): Promise<void> => {
-    await place.files.upload(path, file, place.life);
-    tell(`Uploaded ${file.name}.`);
-  };
-  const existing = await place.files.stat(path).catch((error: unknown) => {
-    if (!hasStatus(error, 404)) throw error;
-  });
-  if (existing) await confirm("Replace", file.name, "The sandbox has a file of that name.", write);
-  else await write();
-}
-
-function chooseFiles(): Promise<File[]> {
-  const chooser = input({ type: "file", multiple: true });
-  return new Promise((resolve) => {
-    chooser.onchange = chooser.oncancel = () => resolve([...(chooser.files ?? [])]);
+function uploadButton({ files, names }: Place): HTMLElement {
+  return button("Upload", () => {
+    const chooser = input({ type: "file", multiple: true });
+    chooser.onchange = () => upload(files, pathOf(names), [...(chooser.files ?? [])]);
     chooser.click();
   });
 }
@@ -72,59 +88,113 @@ function foldersFirst(a: FileInfo, b: FileInfo): number {
   return rank(a) - rank(b) || a.name.localeCompare(b.name);
 }
 
-async function folder(place: Place): Promise<[tools: Child[], content: Child]> {
-  const within = (entry: FileInfo): ByteString[] => [...place.names, nameOf(entry)];
+function entriesTable({ files, names }: Place): Table<FileInfo> {
+  const within = (entry: FileInfo): ByteString[] => [...names, nameOf(entry)];
   const label = (entry: FileInfo): Child =>
     mono(
-      linkTo(place, within(entry), entry.name + (entry.file_type === "directory" ? "/" : "")),
+      link(fragmentOf(files, within(entry)), entry.name, entry.file_type === "directory" && "/"),
       entry.symlink_target !== null && muted(` → ${entry.symlink_target}`),
     );
-  const table = new Table<FileInfo>(
+  return new Table<FileInfo>(
     [
       ["Name", label, "wide"],
       ["Size", (entry) => entry.file_type === "file" && bytes(entry.size_bytes), "number"],
       ["Mode", (entry) => mono(entry.mode.toString(8).padStart(4, "0"))],
       ["Owner", (entry) => mono(`${entry.owner_uid}:${entry.owner_gid}`)],
       ["Modified", (entry) => time(entry.modified_at), "number"],
-      ["Actions", (e) => e.file_type === "file" && downloadButton(place, within(e)), "actions"],
+      ["Actions", (e) => e.file_type === "file" && downloadButton(files, within(e)), "actions"],
     ],
     nameOf,
     "This folder is empty.",
   );
-  const refresh = async (): Promise<void> =>
-    table.show((await place.files.list(pathOf(place.names))).sort(foldersFirst));
-  async function uploadChosen(): Promise<void> {
-    for (const file of await chooseFiles()) await upload(place, file).finally(refresh);
-  }
-  await refresh();
-  return [[button("Refresh", refresh), button("Upload", uploadChosen)], table.element];
 }
 
-async function file(place: Place, info: FileInfo): Promise<[tools: Child[], content: Child]> {
+function folder(place: Place): Parts {
+  const { life, files } = place;
+  const path = pathOf(place.names);
+  const table = entriesTable(place);
+  const filter = input({ type: "search", placeholder: "Filter", ariaLabel: "Filter" });
+  let cursors: string[] = []; // of each page after the first, up to the one that is shown
+  let nextCursor: string | null = null;
+  let latest: Promise<FolderPage> | undefined;
+  let typing: number | undefined;
+
+  function show({ entries, next_cursor }: FolderPage, wanted: string, ifEmpty?: string): void {
+    nextCursor = next_cursor;
+    // Pages follow the server's order, so only a list that is whole can have another.
+    if (!cursors.length && !nextCursor) entries.sort(foldersFirst);
+    table.show(entries, ifEmpty ?? (wanted ? `No name contains “${wanted}”.` : undefined));
+    pager.show(`Page ${cursors.length + 1}`, cursors.length > 0, nextCursor !== null);
+  }
+
+  async function load(): Promise<void> {
+    const wanted = filter.value.trim();
+    const request = (latest = files.list(path, wanted, cursors.at(-1)));
+    try {
+      const page = await request;
+      if (request === latest) show(page, wanted);
+    } catch (error) {
+      if (request === latest)
+        show({ entries: [], next_cursor: null }, wanted, sentence(problem(error)));
+    }
+  }
+
+  const pager = new Pager((by) => {
+    if (by < 0) cursors.pop();
+    else if (nextCursor) cursors.push(nextCursor);
+    return load();
+  });
+  filter.oninput = () => {
+    clearTimeout(typing);
+    typing = setTimeout(() => {
+      cursors = [];
+      if (!life.aborted) void load();
+    }, TYPING_PAUSE_MS);
+  };
+  lastUploaded.watch(life, (target) => {
+    if (target?.sandboxId === files.sandboxId && target.folder === path) void load();
+  });
+  void load();
+  const content = h("div", {}, pager.element, table.element);
+  return [[filter, button("Refresh", load), uploadButton(place)], content];
+}
+
+async function file({ files, names }: Place, info: FileInfo): Promise<Parts> {
   if (info.file_type !== "file") return [[], empty("This is neither a file nor a folder.")];
-  const start = await place.files.readStart(pathOf(place.names), PREVIEW_MAX);
+  const start = await files.readStart(pathOf(names), PREVIEW_MAX);
   const isCut = info.size_bytes > PREVIEW_MAX;
   const extent = `${isCut ? `The first ${bytes(PREVIEW_MAX)} of ` : ""}${bytes(info.size_bytes)}`;
   const text = new TextDecoder().decode(start).replaceAll("\r\n", "\n");
   return [
-    [muted(extent), downloadButton(place, place.names)],
+    [muted(extent), downloadButton(files, names)],
     start.includes(0) ? empty("This file is not text.") : h("pre", { tabIndex: 0 }, text),
   ];
 }
 
+async function openWorkingFolder(life: AbortSignal, files: GuestFiles): Promise<void> {
+  const path = await files.workingFolder().catch(() => "/");
+  if (!life.aborted) location.replace(fragmentOf(files, namesOf(path)));
+}
+
+/** Without a path it opens the working folder. */
 export function filesView(life: AbortSignal, sandboxId: string, encodedPath: string): HTMLElement {
-  const names = percentDecode(encodedPath).split("/").filter(Boolean);
-  const place = { life, sandboxId, names, files: new GuestFiles(sandboxId) };
-  const [tools, body] = [row(), h("div", {}, empty("Loading…"))];
+  const files = new GuestFiles(sandboxId);
+  const body = h("div", {}, empty("Loading…"));
+  if (!encodedPath) {
+    void openWorkingFolder(life, files);
+    return h("section", { className: "card" }, body);
+  }
+  const place = { life, files, names: namesOf(percentDecode(encodedPath)) };
+  const tools = row(pathBox(place));
 
   async function load(): Promise<void> {
-    const info = await place.files.stat(pathOf(names));
-    const isFolder = info.file_type === "directory";
-    const [buttons, content] = await (isFolder ? folder(place) : file(place, info));
-    fill(tools, ...buttons);
+    const info = await files.stat(pathOf(place.names));
+    const [more, content] =
+      info.file_type === "directory" ? folder(place) : await file(place, info);
+    tools.append(row(...more));
     fill(body, content);
   }
 
-  load().catch((error: unknown) => fill(body, empty(problem(error))));
+  load().catch((error: unknown) => fill(body, empty(sentence(problem(error)))));
   return h("section", { className: "card" }, h("header", {}, crumbs(place), tools), body);
 }

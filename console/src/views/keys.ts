@@ -1,51 +1,55 @@
 /** Each organisation's API keys. */
-import { call, list, send } from "../api/client";
-import type { ApiKey, Organisation } from "../api/types";
-import { ask, confirm, field, input, optional } from "../ui/dialog";
+import { list, send } from "../api/client";
+import type { ApiKey, Caller, Organisation } from "../api/types";
+import { untilNavigation } from "../router";
+import { confirm } from "../ui/dialog";
 import { type Child, fill, h } from "../ui/dom";
 import { scope, time } from "../ui/format";
 import { poll } from "../ui/poll";
 import { Table } from "../ui/table";
 import { about, button, page, select, state } from "../ui/widgets";
+import { createKey } from "./new_key";
 
 const ORGS = "/admin/api/v1/orgs";
+const LAST_ADMIN_KEY =
+  "This is the last admin key. Without it nobody can make or revoke keys, until someone deletes " +
+  "the file “token” in the server's data folder and restarts the server. Make another first.";
 
-function reveal(secret: string): void {
-  const shown = input({ value: secret, readOnly: true, className: "mono" });
-  const body = [field("API key", shown, "Copy it now. It is not shown again.")];
-  void ask({ heading: "Your new key", body, verb: "Done" });
-  shown.select();
+function administers(key: ApiKey): boolean {
+  return key.admin && !key.revoked_at && key.allowed_surfaces.includes("native");
 }
 
-function create(path: string): Promise<boolean> {
-  const [name, project, user] = [input({ required: true }), input(), input()];
-  const role = select("Role", [
-    ["", "Member"],
-    ["admin", "Admin of the whole server"],
-  ]);
-  const body = [
-    field("Name", name),
-    field("Role", role),
-    h("div", { className: "pair" }, field("Project", project), field("User", user)),
-  ];
-  async function action(): Promise<void> {
-    const within = { project: optional(project), user: optional(user) };
-    const json = { name: name.value.trim(), admin: role.value === "admin", ...within };
-    reveal((await call<{ secret: string }>("POST", path, { json })).secret);
+/** An admin key of any organisation manages the whole server. */
+async function hasOtherAdminKey(than: ApiKey): Promise<boolean> {
+  for (const { id } of await list<Organisation>(ORGS)) {
+    const keys = await list<ApiKey>(`${ORGS}/${id}/api-keys`);
+    if (keys.some((key) => key.id !== than.id && administers(key))) return true;
   }
-  return ask({ heading: "New API key", body, verb: "Create", action });
+  return false;
 }
 
-export function keysView(life: AbortSignal): HTMLElement {
+async function revoke(key: ApiKey, caller: Caller): Promise<void> {
+  const here = untilNavigation();
+  const isOwn = key.id === caller.id;
+  const isLast = isOwn && !(await hasOtherAdminKey(key));
+  if (here.aborted) return;
+  const consequences = [
+    "Whoever uses it is locked out at once.",
+    isOwn && "You are signed in with this key.",
+    isLast && h("strong", { className: "failure" }, LAST_ADMIN_KEY),
+  ];
+  await confirm("Revoke", key.name, consequences, () =>
+    send("DELETE", `${ORGS}/${key.org_id}/api-keys/${key.id}`),
+  );
+}
+
+export function keysView(life: AbortSignal, caller: Caller): HTMLElement {
   const organisation = select("Organisation", []);
   const path = (): string => `${ORGS}/${organisation.value || "default"}/api-keys`;
 
   function actions(key: ApiKey): Child {
-    const revoke = (): Promise<void> =>
-      confirm("Revoke", key.name, "Whoever uses it is locked out at once.", () =>
-        send("DELETE", `${ORGS}/${key.org_id}/api-keys/${key.id}`),
-      ).then(refresh);
-    return !key.revoked_at && about(key.name, button("Revoke", revoke, "danger"));
+    const revoking = button("Revoke", () => revoke(key, caller).then(refresh), "danger");
+    return !key.revoked_at && about(key.name, revoking);
   }
 
   const table = new Table<ApiKey>(
@@ -70,6 +74,7 @@ export function keysView(life: AbortSignal): HTMLElement {
     table.show(await list(path()));
   });
   organisation.onchange = refresh;
-  const add = button("New key", () => create(path()).then(refresh), "primary");
+  const slug = (): string => organisation.selectedOptions[0]?.text ?? "default";
+  const add = button("New key", () => createKey(path(), slug()).then(refresh), "primary");
   return page("API keys", [organisation, add], table.element);
 }

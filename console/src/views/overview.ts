@@ -5,9 +5,10 @@ import { h, redrawer } from "../ui/dom";
 import { bytes, MIB, platform, scope, shortId, size, span, time } from "../ui/format";
 import { poll } from "../ui/poll";
 import { Table } from "../ui/table";
-import { card, facts, mono, state } from "../ui/widgets";
+import { card, facts, mono } from "../ui/widgets";
+import type { Watched } from "../watched";
 import { decisionsCard } from "./egress";
-import { type Branch, branchLabel, forkTree } from "./fork_tree";
+import { type Branch, branchLabel, branchState, forkTree } from "./fork_tree";
 import { snapshotsCard } from "./snapshots";
 
 function details(sandbox: Sandbox): HTMLElement[] {
@@ -31,28 +32,33 @@ function details(sandbox: Sandbox): HTMLElement[] {
 
 export function overview(
   life: AbortSignal,
-  current: () => Sandbox,
+  watched: Watched<Sandbox>,
   charts: HTMLElement,
 ): HTMLElement {
-  const { id } = current();
+  const { id } = watched.value;
   const about = h("div");
   const drawDetails = redrawer(about, details);
   const family = new Table<Branch>(
     [
       ["Sandbox", (branch) => branchLabel(branch, id), "wide"],
-      ["State", ({ sandbox }) => state(sandbox.state)],
-      ["Created", ({ sandbox }) => time(sandbox.created_at), "number"],
+      ["State", branchState],
+      ["Created", ({ sandbox }) => sandbox && time(sandbox.created_at), "number"],
     ],
-    ({ sandbox }) => sandbox.id,
-    "It is not among the newest sandboxes.",
+    (branch) => branch.id,
+    "It has been deleted.",
   );
 
-  drawDetails(current());
-  poll(life, 2000, async () => {
+  drawDetails(watched.value);
+  const refresh = poll(life, 2000, async () => {
     const tree = forkTree(await list<Sandbox>("/v1/sandboxes"));
-    const own = tree.find(({ sandbox }) => sandbox.id === id);
+    const own = tree.find((branch) => branch.id === id);
     family.show(tree.filter((branch) => branch.family === own?.family));
-    drawDetails(current());
+  });
+  let { state } = watched.value;
+  watched.watch(life, (sandbox) => {
+    drawDetails(sandbox);
+    if (sandbox.state !== state) refresh();
+    state = sandbox.state;
   });
   return h(
     "div",
@@ -65,6 +71,6 @@ export function overview(
       card("Details", [], about),
     ),
     decisionsCard(life, id, 5),
-    snapshotsCard(life, id),
+    snapshotsCard(life, watched),
   );
 }

@@ -1,12 +1,14 @@
 /** One sandbox: its heading, its actions and its tabs. */
-import { get, hasStatus } from "../api/client";
+import { get } from "../api/client";
+import { ignoring } from "../api/errors";
 import type { Sandbox } from "../api/types";
 import { onNavigation, route, type Route, type View } from "../router";
 import { terminalPanel } from "../terminal/panel";
 import { fill, h, redrawer } from "../ui/dom";
-import { title } from "../ui/format";
+import { sentence, title } from "../ui/format";
 import { poll } from "../ui/poll";
 import { empty, link, markCurrent, page, setTitle, state } from "../ui/widgets";
+import { Watched } from "../watched";
 import { allowList } from "./allow_list";
 import { decisionsCard } from "./egress";
 import { filesView } from "./files";
@@ -26,32 +28,30 @@ function tabs(life: AbortSignal, id: string): HTMLElement {
 }
 
 /** Holds back a view that would wake the sandbox by being looked at. */
-function onceRunning(current: () => Sandbox, view: View): View {
+function onceRunning(sandbox: Watched<Sandbox>, view: View): View {
+  const isRunning = ({ state }: Sandbox): boolean => state === "running";
   return (life, argument) => {
-    if (current().state === "running") return view(life, argument);
+    if (isRunning(sandbox.value)) return view(life, argument);
     const holder = h("div", {}, empty("This needs the sandbox to be running."));
-    const timer = setInterval(() => {
-      if (current().state !== "running") return;
-      clearInterval(timer);
-      fill(holder, view(life, argument));
-    }, 200);
-    life.addEventListener("abort", () => clearInterval(timer));
+    void sandbox.until(life, isRunning).then(() => {
+      if (!life.aborted) fill(holder, view(life, argument));
+    });
     return holder;
   };
 }
 
 /* The charts and the terminal last for as long as the page, whichever tab is shown. */
-function panels(pageLife: AbortSignal, current: () => Sandbox): Route[] {
-  const { id } = current();
-  const charts = usageCharts(pageLife, current);
-  const terminal = terminalPanel(pageLife, id);
+function panels(pageLife: AbortSignal, sandbox: Watched<Sandbox>): Route[] {
+  const { id } = sandbox.value;
+  const charts = usageCharts(pageLife, sandbox);
+  const terminal = terminalPanel(pageLife, sandbox);
   const egress: View = (life) =>
     h("div", { className: "stack" }, allowList(life, id), decisionsCard(life, id));
   return [
-    [/^#\/[^/]+\/[^/]+\/terminal$/, onceRunning(current, terminal)],
-    [/^#\/[^/]+\/[^/]+\/files(\/.*)?$/, onceRunning(current, (l, path) => filesView(l, id, path))],
+    [/^#\/[^/]+\/[^/]+\/terminal$/, onceRunning(sandbox, terminal)],
+    [/^#\/[^/]+\/[^/]+\/files(\/.*)?$/, onceRunning(sandbox, (l, path) => filesView(l, id, path))],
     [/^#\/[^/]+\/[^/]+\/egress$/, egress],
-    [/^/, (life) => overview(life, current, charts)],
+    [/^/, (life) => overview(life, sandbox, charts)],
   ];
 }
 
@@ -66,28 +66,25 @@ export function sandboxView(routeLife: AbortSignal, id: string): HTMLElement {
   const [actions, updateActions] = sandboxActions(() => refresh());
   const outlet = h("div", { tabIndex: -1 }, empty("Loading…"));
   const head = h("header", {}, heading, actions);
-  const element = h("div", { className: "page" }, head, tabs(life, id), outlet);
-  let latest: { sandbox: Sandbox } | undefined;
+  const reason = h("p", { className: "reason", role: "status" });
+  const drawReason = redrawer(reason, (message: string) => [message && sentence(message)]);
+  const element = h("div", { className: "page" }, head, reason, tabs(life, id), outlet);
+  let watched: Watched<Sandbox> | undefined;
 
   function show(sandbox: Sandbox): void {
     drawHeading([title(sandbox), sandbox.state]);
+    drawReason(sandbox.state_reason?.message ?? "");
     updateActions(sandbox);
-    if (latest) {
-      latest.sandbox = sandbox;
+    if (watched) {
+      watched.set(sandbox);
     } else {
-      const holder = (latest = { sandbox });
-      route(
-        life,
-        outlet,
-        panels(life, () => holder.sandbox),
-      );
+      watched = new Watched(sandbox);
+      route(life, outlet, panels(life, watched));
     }
   }
 
   const refresh = poll(life, 1000, async () => {
-    const sandbox = await get<Sandbox>(`/v1/sandboxes/${id}`).catch((error: unknown) => {
-      if (!hasStatus(error, 400, 404)) throw error;
-    });
+    const sandbox = await get<Sandbox>(`/v1/sandboxes/${id}`).catch(ignoring(400, 404));
     if (life.aborted) return;
     if (sandbox) {
       show(sandbox);

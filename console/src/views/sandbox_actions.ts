@@ -2,7 +2,8 @@
 import { operate } from "../api/operations";
 import type { Sandbox } from "../api/types";
 import { go } from "../router";
-import { ask, confirm, field, input, optional } from "../ui/dialog";
+import { ask, confirm } from "../ui/dialog";
+import { field, input, optional } from "../ui/form";
 import { title } from "../ui/format";
 import { button, row } from "../ui/widgets";
 
@@ -17,9 +18,10 @@ function verb(name: string): Action {
 
 const fork: Action = (path) => {
   const count = input({ type: "number", min: "1", max: "100", value: "1", required: true });
+  const hint = "Each runs on with this sandbox's memory and disk.";
   return ask({
     heading: "Fork",
-    body: [field("Copies", count, "Each runs on with this sandbox's memory and disk.")],
+    body: [field("Copies", count, { hint, api: "count" })],
     verb: "Fork",
     action: () => operate("POST", `${path}:fork`, { json: { count: count.valueAsNumber } }),
   });
@@ -29,7 +31,7 @@ const snapshot: Action = (path) => {
   const label = input();
   return ask({
     heading: "Take a snapshot",
-    body: [field("Label", label)],
+    body: [field("Label", label, { api: "label" })],
     verb: "Snapshot",
     action: () => operate("POST", `${path}/snapshots`, { json: { label: optional(label) } }),
   });
@@ -42,7 +44,7 @@ const stop: Action = (path, sandbox) =>
 
 const remove: Action = async (path, sandbox) => {
   const consequence =
-    "Its memory, disk and automatic snapshots are lost. Its forks and the snapshots that you took stay.";
+    "Its memory, disk and automatic snapshots are lost. Its forks stay, and the snapshots that you took are kept on the Snapshots page.";
   if (await confirm("Delete", title(sandbox), consequence, () => operate("DELETE", path)))
     go("#/sandboxes");
 };

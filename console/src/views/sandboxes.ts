@@ -1,20 +1,21 @@
 /** Every sandbox that the key can see. */
 import { list } from "../api/client";
 import type { Sandbox } from "../api/types";
-import { input } from "../ui/dialog";
 import { fill } from "../ui/dom";
+import { input } from "../ui/form";
 import { shortId, size, time } from "../ui/format";
 import { poll } from "../ui/poll";
 import { Table } from "../ui/table";
-import { button, mono, muted, page, state } from "../ui/widgets";
+import { button, mono, muted, page } from "../ui/widgets";
 import { createSandbox } from "./create_sandbox";
-import { type Branch, branchLabel, forkTree } from "./fork_tree";
+import { type Branch, branchLabel, branchState, forkTree } from "./fork_tree";
 
 function matches(sandbox: Sandbox, wanted: string): boolean {
   const { id, name, state, template, project, user, metadata } = sandbox;
-  return [id, name, state, template, project, user, ...Object.values(metadata)].some((text) =>
-    text?.toLowerCase().includes(wanted),
-  );
+  const texts = [id, name, state, template, project, user, ...Object.values(metadata)];
+  if (texts.some((text) => text?.toLowerCase().includes(wanted))) return true;
+  const endOfId = /^(?:sbx_)?[….]*([\da-f-]*)$/.exec(wanted)?.[1]; // as in a short id
+  return endOfId !== undefined && id.includes(endOfId);
 }
 
 function census(sandboxes: Sandbox[]): string {
@@ -30,19 +31,21 @@ export function sandboxesView(life: AbortSignal): HTMLElement {
   const table = new Table<Branch>(
     [
       ["Name", (branch) => branchLabel(branch), "wide"],
-      ["State", ({ sandbox }) => state(sandbox.state)],
-      ["Id", ({ sandbox }) => mono(shortId(sandbox.id))],
-      ["Template", ({ sandbox }) => sandbox.template],
-      ["Size", ({ sandbox }) => size(sandbox.resolved_resources)],
-      ["Created", ({ sandbox }) => time(sandbox.created_at), "number"],
+      ["State", branchState],
+      ["Id", ({ id }) => mono(shortId(id))],
+      ["Template", ({ sandbox }) => sandbox?.template],
+      ["Size", ({ sandbox }) => sandbox && size(sandbox.resolved_resources)],
+      ["Created", ({ sandbox }) => sandbox && time(sandbox.created_at), "number"],
     ],
-    ({ sandbox }) => sandbox.id,
+    ({ id }) => id,
     "No sandboxes.",
   );
 
   function draw(): void {
     const wanted = filter.value.trim().toLowerCase();
-    table.show(forkTree(sandboxes.filter((sandbox) => matches(sandbox, wanted))));
+    const isWanted = (sandbox: Sandbox): boolean => matches(sandbox, wanted);
+    if (wanted) table.show(forkTree(sandboxes, isWanted), `No sandbox matches “${wanted}”.`);
+    else table.show(forkTree(sandboxes));
     fill(summary, census(sandboxes));
   }
 
