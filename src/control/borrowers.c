@@ -6,7 +6,6 @@
 #include "control/tenants.h"
 
 #define LAST_CHANGE "secrets_changed" /* a setting */
-#define OUT_OF_TOUCH_AFTER SECONDS(30)
 
 struct borrowers {
 	/* By secret: {org, version, sandboxes: {ID: true}, checked: LAST_CHANGE at the last look}
@@ -126,7 +125,7 @@ bool borrowers_out_of_touch(const struct control *control)
 {
 	const struct borrowers *borrowers = control->borrowers;
 	return borrowers && borrowers->is_watching &&
-	       now_ms() - borrowers->looked_at > OUT_OF_TOUCH_AFTER;
+	       now_ms() - borrowers->looked_at > GATEWAY_UNCHECKED_MAX_MS;
 }
 
 static void watch_for_changes(void *arg)

@@ -149,13 +149,16 @@ static struct tenant *tenant_of(struct control *control, const char *id, struct 
 }
 
 /* A machine that is no sandbox, such as a template that boots, reaches nothing. */
-int tenant_policy(void *control, const char *sandbox, struct buffer *json, struct error *err)
+int tenant_policy(void *context, const char *sandbox, struct buffer *json, struct error *err)
 {
+	struct control *control = context;
 	owned(tenant) tenant = tenant_of(control, sandbox, err);
 	if (!tenant && err->kind != ERR_NOT_FOUND)
 		return -1;
 	owned(policy) policy = tenant ? policy_hold(tenant->policy) : deny_everything(err);
-	json_write(policy->source, json);
+	json_auto_t *source = json_copy(policy->source);
+	json_object_set_new(source, GATEWAY_IN_CLUSTER, json_boolean(control->cluster));
+	json_write(source, json);
 	return 0;
 }
 

@@ -291,9 +291,24 @@ static void serve_daemon(void)
 	}
 }
 
+static bool await_daemon(void)
+{
+	bool in_cluster =
+		settings.policy && json_get_bool(settings.policy->source, GATEWAY_IN_CLUSTER);
+	if (!in_cluster)
+		return watch_readable(daemon_link.listener, NEVER);
+	if (watch_readable(daemon_link.listener, deadline_in(GATEWAY_UNCHECKED_MAX_MS)))
+		return true;
+	struct error why;
+	error_set(&why, ERR_FORBIDDEN,
+		  "cut: the node's server is away, and the secret may have been revoked");
+	uses_cut_secrets(&why);
+	return watch_readable(daemon_link.listener, NEVER);
+}
+
 static void accept_forever(void *unused)
 {
-	while (watch_readable(daemon_link.listener, NEVER)) {
+	while (await_daemon()) {
 		struct error err;
 		int fd = accept4(watch_fd(daemon_link.listener), NULL, NULL, SOCK_CLOEXEC);
 		daemon_link.stream = fd < 0 ? NULL : stream_new(fd, &err);

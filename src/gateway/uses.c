@@ -122,3 +122,10 @@ void uses_confirm(void)
 	for (struct uses *uses; (uses = first_unconfirmed());)
 		confirm(*find_unconfirmed(uses, NULL), uses->request.host);
 }
+
+void uses_cut_secrets(const struct error *why)
+{
+	review++;
+	for (struct uses *uses; (uses = first_unconfirmed());)
+		cut(uses, why);
+}

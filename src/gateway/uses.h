@@ -29,3 +29,5 @@ void uses_clear(struct uses *uses);
  * asks the daemon about each secret, has anything to do. */
 bool uses_judge_again(void);
 void uses_confirm(void);
+
+void uses_cut_secrets(const struct error *why); /* every request that carries one */

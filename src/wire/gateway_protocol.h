@@ -13,6 +13,10 @@
 /* A secret without a rate limit may be used again for this long from the asking, with a report for
  * each use. The daemon waits it out before it acknowledges a rotation or revocation. */
 #define GATEWAY_LOAN_MS 50
+/* In a cluster a secret can be revoked while a node hears nothing. After this long without the
+ * daemon or the database, the requests that carry one are cut. The key is in the policy's JSON. */
+#define GATEWAY_UNCHECKED_MAX_MS 30000
+#define GATEWAY_IN_CLUSTER "in_cluster"
 #define GATEWAY_REPORT_DELAY_MS 4 /* at most, so that reports travel together */
 #define GATEWAY_ROOTS "roots"     /* in its root folder */
 

@@ -9,7 +9,7 @@ import pytest
 from duplex import open_websocket
 from egress import Plugged, bearer_rule, store_secret
 from harness import eventually
-from http_ends import Cut
+from http_ends import TIMEOUT, Cut
 from origins import connect, fetch, received
 
 from client import expect
@@ -58,6 +58,20 @@ def test_its_revocation_cuts_what_it_opened_on_both_nodes(links, origin):
             assert near.take_message() == b"still open"
         assert links[1].api.request("DELETE", f"/v1/secrets/{secret['id']}").is_success
         assert [end.rest() for ends in sockets for end in ends] == [b""] * 4
+
+
+def test_a_node_that_cannot_hear_of_a_revocation_cuts_what_it_opened(cluster, links, origin):
+    inject(links, origin, "sk-0123456789")
+    nodes = [cluster.node_of(link.sandbox) for link in links]
+    with connect(links[0], origin) as one, connect(links[1], origin) as other:
+        for near in (one, other):
+            open_websocket(near, origin)
+            near.socket.settimeout(6 * TIMEOUT)
+        nodes[0].kill()
+        cluster.lan.isolate(nodes[1].host)
+        assert (one.rest(), other.rest()) == (b"", b"")
+    cluster.lan.heal()
+    cluster.start()
 
 
 def test_its_rate_limit_holds_across_nodes(links, origin):

@@ -163,6 +163,18 @@ def test_a_binding_sets_a_value_a_template_or_basic_credentials(link, origin, st
     assert received(origin, "x-long") == ["x" * 16384]
 
 
+def test_a_templates_plain_credential_is_hidden_and_kept_when_sent_back(api):
+    plain = {"header_name": "X-Api-Key", "value": "the-templates-key"}
+    wanted, path = policy(rules=[binding_rule("a.test", plain)]), "/v1/templates/with-plain-key"
+    made = api.post("/v1/templates", json={"name": "with-plain-key", "network_policy": wanted})
+    assert (made.status_code, plain["value"] in made.text) == (201, False)
+    shown = api.get(path).json()["network_policy"]
+    assert api.request("PATCH", path, json={"network_policy": shown}).status_code == 200
+    shown["network_credential_rules"][0]["destination"] = {"exact_host": "b.test"}
+    assert api.request("PATCH", path, json={"network_policy": shown}).status_code == 400
+    assert api.request("DELETE", path).is_success
+
+
 def test_the_first_matching_rule_wins(link, origin, store):
     wildcard = f"*.{origin.name}"
     names = [origin.alias(f"{label}.{origin.name}") for label in "ab"]
