@@ -100,6 +100,7 @@ def test_tracking_leaves_out_only_what_it_is_told_to(server, sandbox):
     assert {change["path"] for change in changes if "/" in change["path"]} == kept
 
 
+@pytest.mark.slow
 def test_a_folder_is_listed_whole(server, sandbox):
     sandbox.sh("mkdir /dev/shm/many; cd /dev/shm/many; seq 10500 | xargs touch")
     rows = succeed(server, "files", "ls", f"{sandbox.id}:/dev/shm/many").stdout.splitlines()[1:]
