@@ -340,6 +340,9 @@ static int templates(void)
 	finds(template_find_visible(db, ORG, &user, "t", &found, &err), found.id, "3");
 	finds(template_find_visible(db, "org_3", &user, "t", &found, &err), found.id, "1");
 	lists(template_list_visible(db, ORG, &whole, &first, &rows, &err), "1 2");
+	lists(template_list_related(db, ORG, &whole, &first, &rows, &err), "1 2 3");
+	finds(template_find_related(db, ORG, &whole, "3", &found, &err), found.id, "3");
+	misses(template_find_related(db, ORG, &whole, "4", &found, &err));
 	counts(template_count(db, ORG, &number, &err), 2);
 	bool is_mentioned;
 	require(policies_mention(db, ORG, "sec_1", &is_mentioned, &err) == 0 && is_mentioned);
@@ -383,6 +386,10 @@ static int tags(void)
 static int builds(void)
 {
 	scoped(build_record) found = { 0 };
+	BUILD("bld_0", .owner = { "p" });
+	succeeds(build_put_log(db, &(struct build_record){ "bld_0", .log_offset = 7 }, "kept", &err));
+	finds(build_find(db, "bld_0", &found, &err), found.log, "kept");
+	succeeds(db_execute(db, "DELETE FROM builds", NULL, &err));
 	BUILD("bld_1", .owner = { "o" }, BUILD_SUCCEEDED, { "d" }, .completed_at = 1);
 	BUILD("bld_2", .owner = { "o" }, BUILD_SUCCEEDED, { "d" }, .completed_at = 2);
 	BUILD("bld_3", .owner = { "o" }, BUILD_RUNNING, .log = AWKWARD);
