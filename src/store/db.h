@@ -19,7 +19,7 @@ struct value {
 
 #define DB_COLUMNS_MAX 64
 
-/* The values last until it returns. It must not wait. */
+/* The values last until it returns. It may wait, but must not use the database. */
 typedef int row_reader(void *context, const struct value *columns, struct error *err);
 
 enum durability {

@@ -1,9 +1,12 @@
 #include "store/table.h"
 
 #include "base/alloc.h"
+#include "base/fiber.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "store/sealing.h"
+
+#define LONG_JSON_BYTES KIB(64)
 
 #define FOREACH_COLUMN(column, table)                        \
 	for (const struct column *column = (table)->columns; \
@@ -43,6 +46,28 @@ static bool read_enum(const struct column *column, const char *text, int *member
 	return false;
 }
 
+struct parsing {
+	const char *text;
+	json_t *value;
+};
+
+static int parse(void *context, struct error *err)
+{
+	struct parsing *parsing = context;
+	parsing->value = json_loads(parsing->text, 0, NULL);
+	return 0;
+}
+
+/* The longest command takes milliseconds to parse. NULL if the text is not JSON. */
+static json_t *read_json(const char *text, struct error *err)
+{
+	if (strlen(text) < LONG_JSON_BYTES)
+		return json_loads(text, 0, NULL);
+	struct parsing parsing = { text };
+	fiber_offload(parse, &parsing, err);
+	return parsing.value;
+}
+
 static int read_member(const struct reading *reading, const struct column *column,
 		       const struct value *value, void *member, struct error *err)
 {
@@ -59,7 +84,7 @@ static int read_member(const struct reading *reading, const struct column *colum
 		*(int64_t *)member = value->number;
 		break;
 	case COLUMN_JSON:
-		*(json_t **)member = json_loads(text, 0, NULL);
+		*(json_t **)member = read_json(text, err);
 		is_good = *(json_t **)member;
 		break;
 	case COLUMN_SEALED_JSON:
