@@ -1,6 +1,9 @@
 """Keys, secrets and templates in the console, where a scope decides what a thing is."""
 
+import re
+
 import browsing
+import pytest
 from accounts import ORGS, new_client, new_key
 from browsing import MARKUP, Visitor, answer, dialog_of, follow, press, row, see
 from egress import store_secret
@@ -54,6 +57,17 @@ def test_revoking_a_secret_says_which_takes_over(visitor, api):
     see(dialog_of(page)).to_contain_text("refused from now on")
 
 
+@pytest.mark.slow
+def test_a_long_list_is_shown_whole_in_pages(visitor, stranger):
+    for number in range(1001):
+        store_secret(stranger, "value", "a.test", name=f"S{number}")
+    page = visitor.open("secrets", key=stranger.key)
+    for position in ("1 to 500 of 1,001", "501 to 1,000 of 1,001"):
+        see(page.locator(".pager")).to_contain_text(position)
+        page.locator(".pager button", has_text="Next").click()
+    see(page.locator("tbody tr")).to_have_text([re.compile("^S1000")])
+
+
 def paste(page, field, text):
     page.evaluate("text => navigator.clipboard.writeText(text)", text)
     field.press("Control+V")
@@ -102,6 +116,7 @@ def test_a_new_key_says_what_it_opens_and_stays_until_it_is_copied(visitor, api)
     expect(made.get("/v1/system"), 401)
 
 
+@pytest.mark.slow
 def test_revoking_the_last_admin_key_is_warned_of(browser, own_server):
     api = own_server.start().api
     own = expect(api.get("/v1/system"), 200)["key"]["id"]

@@ -77,6 +77,7 @@ def test_a_lost_reply_is_followed_up_and_a_stale_page_looks_stale(visitor, sandb
     assert page.get_by_role("alert").count() == 0
     (snapshot,) = sandbox.api.snapshot_ids(sandbox.path)
     assert snapshot == lost[0].json()["snapshot_id"]
+    expect(sandbox.api.request("DELETE", f"/v1/snapshots/{snapshot}"), 204)
 
 
 @pytest.mark.slow
@@ -118,7 +119,7 @@ def line_end(chart):
 
 
 def test_a_stop_is_announced_and_the_charts_show_it(visitor, sandbox):
-    sandbox.snapshot(label="disk", snapshot_type="disk")
+    sandbox.snapshot(label="disk", snapshot_type="disk", ephemeral=True)
     page = visitor.open(f"sandboxes/{sandbox.id}")
     memory = card(page, "Memory")
     size = sandbox.info()["resolved_resources"]["memory_mib"]
@@ -126,6 +127,7 @@ def test_a_stop_is_announced_and_the_charts_show_it(visitor, sandbox):
     see(card(page, "Details")).to_contain_text("suspend after 6 h")
     press(page, "Roll back disk")
     see(dialog_of(page)).to_contain_text("the sandbox is stopped")
+    see(dialog_of(page).get_by_role("button", name="Cancel")).to_be_focused()
     answer(page, "Roll back")
     see(state_of(page)).to_have_text("stopped")
     see(memory.locator(".reading")).to_have_text("\u2013")
@@ -138,8 +140,11 @@ def test_a_crash_shows_its_cause(visitor, sandbox):
     see(state_of(page)).to_have_text("failed")
     cause = sandbox.info()["state_reason"]["message"]
     see(page.locator(".reason")).to_contain_text(cause, ignore_case=True)
+    page.get_by_text("What its kernel printed last").click()
+    see(page.locator(".reason pre")).to_contain_text("sysrq triggered crash")
 
 
+@pytest.mark.slow
 def test_a_family_keeps_its_shape_when_its_elders_go(visitor, api):
     project = unique_name()
     parent = api.create(name="elder", project=project)

@@ -3,6 +3,7 @@
 import re
 
 import browsing
+import pytest
 from browsing import answer, card, press, row, see
 from egress import Plugged, audit, policy, set_policy
 from harness import eventually, unique_name
@@ -128,6 +129,7 @@ def test_a_guest_chooses_neither_the_markup_nor_the_rule(visitor, link, origin):
     assert page.get_by_role("button", name=re.compile(r"Allow .*[*<]")).count() == 0
 
 
+@pytest.mark.slow
 def test_dropped_detail_is_named(visitor, link, origin):
     def flood():
         wire.send("".join(f"GET /{n} HTTP/1.1\r\nHost: flood.test\r\n\r\n" for n in range(400)))

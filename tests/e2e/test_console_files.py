@@ -101,6 +101,7 @@ def test_uploads_go_on_elsewhere_and_each_has_its_own_outcome(visitor, shared_sa
     ]
 
 
+@pytest.mark.slow
 def test_a_folder_of_any_size(visitor, shared_sandbox):
     shared_sandbox.sh("mkdir /dev/shm/many; cd /dev/shm/many; seq -w 10500 | xargs touch")
     page = visitor.open(f"sandboxes/{shared_sandbox.id}/files")

@@ -31,7 +31,7 @@ def polls(page, sandbox, count):
 
 
 def test_a_shell_that_is_gone_is_not_waited_for(visitor, sandbox):
-    before = sandbox.snapshot()
+    before = sandbox.snapshot(ephemeral=True)
     page = visitor.open(f"sandboxes/{sandbox.id}/terminal")
     works(page, "first")
     sandbox.rollback(before)
@@ -48,14 +48,17 @@ def test_a_shell_that_is_gone_is_not_waited_for(visitor, sandbox):
     assert sum("/attach?" in url for url in visitor.urls) <= 6
 
 
+@pytest.mark.slow
 def test_a_shell_goes_on_after_a_rollback_to_a_time_when_it_was_open(visitor, sandbox):
     page = visitor.open(f"sandboxes/{sandbox.id}/terminal")
     works(page, "first")
-    snapshot = sandbox.snapshot()
+    snapshot = sandbox.snapshot(ephemeral=True)
     for mark in ("second", "third"):
         works(page, mark)
     sandbox.rollback(snapshot)
     works(page, "back")
+    see(screen_of(page)).to_contain_text("[the sandbox was rolled back]")
+    see(screen_of(page)).not_to_contain_text("lost")
 
 
 def test_neither_a_reconnect_nor_a_resize_wakes_a_sandbox(visitor, shared_sandbox):
@@ -90,7 +93,7 @@ def test_the_copy_of_an_open_shell_keeps_no_sandbox_awake(visitor, sandbox, how)
     if how == "fork":
         (holder,) = sandbox.fork()
     else:
-        holder, snapshot = sandbox, sandbox.snapshot()
+        holder, snapshot = sandbox, sandbox.snapshot(ephemeral=True)
         follow(page, "Sandboxes")
         sandbox.rollback(snapshot)
     assert holder.api.post(f"{holder.path}:set_timeout", json={"timeout": "1s"}).is_success

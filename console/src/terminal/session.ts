@@ -161,11 +161,10 @@ export class Session {
         break;
       case "stdout":
       case "stderr":
+        if (event.seq <= this.seq) this.screen.write("\r\n[the sandbox was rolled back]\r\n");
+        else if (event.seq > this.seq + 1) this.screen.write("\r\n[some output was lost]\r\n");
         [this.seq, this.failures] = [event.seq, 0];
         this.draw(toArray(atob(event.data_base64)));
-        break;
-      case "resync_required":
-        this.screen.write("\r\n[some output was lost]\r\n");
         break;
       case "process_exited":
         this.ending = `The shell exited with status ${event.exit_code}.`;

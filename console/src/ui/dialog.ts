@@ -15,6 +15,7 @@ interface Question {
   body: Child[];
   verb: string;
   action: () => Promise<unknown>;
+  /** Then the focus starts on Cancel. */
   isDangerous?: boolean;
 }
 
@@ -50,6 +51,7 @@ export async function ask(question: Question): Promise<boolean> {
   const alert = h("p", { className: "failure", role: "alert" });
   const submit = h("button", { className: isDangerous ? "primary danger" : "primary" }, verb);
   const cancel = button("Cancel", () => dialog.close());
+  cancel.autofocus = isDangerous ?? false;
   const form = h("form", {}, h("h2", {}, heading), ...body, alert, row(cancel, submit));
   const dialog = h("dialog", { ariaLabel: heading }, form);
   const subject = heading.replace(/\?$/, "");
@@ -84,7 +86,6 @@ export async function ask(question: Question): Promise<boolean> {
   return dialog.returnValue === "done";
 }
 
-/** Focus starts on Cancel. */
 export function confirm(
   verb: string,
   subject: string,

@@ -66,7 +66,8 @@ function request(record: AuditRecord): Child {
 
 function ground(record: AuditRecord): Child {
   const refused = allowable(record);
-  if (!refused) return muted(record.reason ?? record.rule);
+  const rule = record.rule === "default" ? "by default" : record.rule;
+  if (!refused) return muted(record.reason ?? rule);
   return muted(refused.isPrivate ? "a private address needs its own rule" : "no rule allowed it");
 }
 

@@ -4,8 +4,8 @@ import { ignoring } from "../api/errors";
 import type { Sandbox } from "../api/types";
 import { onNavigation, route, type Route, type View } from "../router";
 import { terminalPanel } from "../terminal/panel";
-import { fill, h, redrawer } from "../ui/dom";
-import { sentence, title } from "../ui/format";
+import { type Child, fill, h, redrawer } from "../ui/dom";
+import { problem, sentence, title } from "../ui/format";
 import { poll } from "../ui/poll";
 import { empty, link, markCurrent, page, setTitle, state } from "../ui/widgets";
 import { Watched } from "../watched";
@@ -55,6 +55,24 @@ function panels(pageLife: AbortSignal, sandbox: Watched<Sandbox>): Route[] {
   ];
 }
 
+function consoleLog(id: string): HTMLElement {
+  const log = h("pre", { className: "log", tabIndex: 0 });
+  const details = h("details", {}, h("summary", {}, "What its kernel printed last"), log);
+  details.ontoggle = async () => {
+    if (!details.open) return;
+    const reading = get<{ text: string }>(`/v1/sandboxes/${id}/logs`);
+    fill(log, await reading.then(({ text }) => text, problem));
+    log.scrollTop = log.scrollHeight;
+  };
+  return details;
+}
+
+function explanation(id: string, reason: Sandbox["state_reason"]): Child[] {
+  if (!reason) return [];
+  const message = h("p", { role: "status" }, sentence(reason.message));
+  return [message, reason.code === "guest_crashed" && consoleLog(id)];
+}
+
 export function sandboxView(routeLife: AbortSignal, id: string): HTMLElement {
   const gone = new AbortController();
   const life = AbortSignal.any([routeLife, gone.signal]);
@@ -66,14 +84,14 @@ export function sandboxView(routeLife: AbortSignal, id: string): HTMLElement {
   const [actions, updateActions] = sandboxActions(() => refresh());
   const outlet = h("div", { tabIndex: -1 }, empty("Loading…"));
   const head = h("header", {}, heading, actions);
-  const reason = h("p", { className: "reason", role: "status" });
-  const drawReason = redrawer(reason, (message: string) => [message && sentence(message)]);
+  const reason = h("div", { className: "reason" });
+  const drawReason = redrawer(reason, (why: Sandbox["state_reason"]) => explanation(id, why));
   const element = h("div", { className: "page" }, head, reason, tabs(life, id), outlet);
   let watched: Watched<Sandbox> | undefined;
 
   function show(sandbox: Sandbox): void {
     drawHeading([title(sandbox), sandbox.state]);
-    drawReason(sandbox.state_reason?.message ?? "");
+    drawReason(sandbox.state_reason);
     updateActions(sandbox);
     if (watched) {
       watched.set(sandbox);
