@@ -25,6 +25,8 @@
 #include "http/websocket.h"
 #include "store/builds.h"
 
+#define CLUSTER_AWAITED_AT_SHUTDOWN MINUTES(1)
+
 struct daemon {
 	struct daemon_setup *setup;
 	struct db *db;
@@ -34,7 +36,8 @@ struct daemon {
 	struct digest seed;
 	struct strings images;
 	struct fiber *main;
-	bool stopping, failed;
+	bool has_started, stopping, failed;
+	struct waitq start_ended;
 };
 
 static void give_up(struct daemon *daemon, const struct error *err)
@@ -205,11 +208,14 @@ static int start(struct daemon *daemon, struct error *err)
 	return fiber_spawn(prepare_node, daemon, err);
 }
 
-static void start_or_give_up(void *daemon)
+static void start_or_give_up(void *arg)
 {
+	struct daemon *daemon = arg;
 	struct error err;
 	if (start(daemon, &err) < 0)
 		give_up(daemon, &err);
+	daemon->has_started = true;
+	waitq_wake(&daemon->start_ended);
 }
 
 static int ask_systemd(void *answer, struct error *err)
@@ -244,6 +250,9 @@ static int serve(void *arg)
 		service_announce_start();
 	int signal_number = signals_next(NEVER);
 	fiber_clear_interrupt();
+	/* At a shutdown, a node may have been started only to suspend its sandboxes. */
+	if (signal_number == SIGPWR && !daemon->has_started)
+		waitq_wait(&daemon->start_ended, deadline_in(CLUSTER_AWAITED_AT_SHUTDOWN));
 	if (daemon->control && daemon->node && signal_number &&
 	    (daemon->setup->cluster.drains_on_exit || host_is_going_down(signal_number))) {
 		log_info("%s; suspending sandboxes", daemon->setup->cluster.drains_on_exit

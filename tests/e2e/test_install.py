@@ -97,7 +97,8 @@ def test_sandboxes_outlive_all_that_happens_to_the_package(system, package):
     assert "Permission denied" in system.sh("! runuser -u outsider -- airlock ls 2>&1")
     system.sh("! airlock run -- getent hosts denied.test")
     eventually(lambda: "denied.test" in system.sh("airlock audit"))
-    assert system.sh("systemd-analyze verify --man=no airlock.service 2>&1") == ""
+    for unit in ("airlock.service", "airlock-shutdown.service"):
+        assert system.sh(f"systemd-analyze verify --man=no {unit} 2>&1") == ""
     exposure = system.sh("systemd-analyze security airlock.service | tail -n 1")
     assert float(re.search(r": (\d\.\d) ", exposure)[1]) < 5.5, exposure
 
@@ -129,9 +130,11 @@ def test_sandboxes_outlive_all_that_happens_to_the_package(system, package):
     assert system.sh(f"airlock exec {child} pgrep -x sleep") == sleeper
     system.sh(f"airlock rm {child}")
 
-    system.shut_down()
-    system.boot()
-    assert_still_sleeps()
+    for before in ("true", "systemctl stop airlock"):
+        system.sh(before)
+        system.shut_down()
+        system.boot()
+        assert_still_sleeps()
 
     system.sh("systemctl stop airlock")
     system.sh("dpkg --purge airlock; test ! -e /usr/lib/airlock -a ! -e /etc/default/airlock")
