@@ -87,14 +87,13 @@ static void settle_reason(struct job *job, const struct error *failure)
 	enum verb verb = operation->verb;
 	bool has_moved = operation->first_state[0] &&
 			 !text_equal(operation->first_state, sandbox_state_names[sandbox->state]);
-	if (sandbox->state == SANDBOX_RUNNING)
+	bool is_rolled_back = !failure && verb == VERB_ROLLBACK && !job->has_reason;
+	if (sandbox->state == SANDBOX_RUNNING || is_rolled_back)
 		reason_set(sandbox, REASON_NONE);
 	else if (!failure && sandbox->state == verb_goal(verb))
 		reason_set(sandbox, reason_of_operation(job));
 	else if (failure && (verb == VERB_CREATE || (has_moved && !job->has_reason)))
 		reason_set_failure(sandbox, verb, failure);
-	else if (!failure && verb == VERB_ROLLBACK && !job->has_reason)
-		reason_set(sandbox, REASON_NONE);
 }
 
 int job_finish(struct job *job, const struct error *failure, struct error *err)

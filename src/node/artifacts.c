@@ -30,18 +30,25 @@ static struct path memo_path(const struct stat *status)
 		       status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
 }
 
-static bool recall(const char *memo, struct digest *digest)
+/* Reading every stored file at each start would take too long, but one that is cut short shows. */
+static bool has_size(const char *path, off_t size)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && status.st_size == size;
+}
+
+static bool recall(const char *memo, off_t size, struct digest *digest)
 {
 	char target[DIGEST_SIZE + 8] = { 0 };
 	return readlink(memo, target, sizeof(target) - 1) > 0 &&
 	       digest_valid(text_after(target, "../")) &&
-	       text_copy(digest->hex, text_after(target, "../")) && file_exists(AT_FDCWD, memo);
+	       text_copy(digest->hex, text_after(target, "../")) && has_size(memo, size);
 }
 
 static int move_in(int fd, const char *draft, const struct digest *digest, struct error *err)
 {
 	struct path path = artifact_path(digest->hex);
-	if (file_exists(AT_FDCWD, path.text))
+	if (has_size(path.text, lseek(fd, 0, SEEK_END)))
 		return 0;
 	if (fchmod(fd, 0555) < 0 || fsync(fd) < 0 || rename(draft, path.text) < 0)
 		return error_sys(err, "store %s", path.text);
@@ -65,7 +72,7 @@ int artifact_import(int fd, struct digest *digest, struct error *err)
 	if (fstat(fd, &status) < 0)
 		return error_sys(err, "import");
 	struct path memo = memo_path(&status), draft = draft_path();
-	if (recall(memo.text, digest))
+	if (recall(memo.text, status.st_size, digest))
 		return 0;
 	if (folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0 ||
 	    folder_ensure(AT_FDCWD, SEEN, 0700, err) < 0)
@@ -198,6 +205,24 @@ static int assemble(const struct bundle *bundle, const char *path, struct error 
 					    : file_sync(AT_FDCWD, ARTIFACTS, err);
 }
 
+/* A file that has been stored again is a new one, which the bundle does not link to. */
+static int mend(const struct bundle *bundle, const char *path, struct error *err)
+{
+	for (size_t i = 0; i < bundle->names.count; i++) {
+		struct path stored = artifact_path(bundle->digests.items[i]);
+		struct path own = path_of("%s/%s", path, bundle->names.items[i]);
+		struct stat status;
+		if (stat(stored.text, &status) < 0)
+			return error_sys(err, "find %s", stored.text);
+		if (has_size(own.text, status.st_size))
+			continue;
+		struct path draft = draft_path();
+		if (link(stored.text, draft.text) < 0 || rename(draft.text, own.text) < 0)
+			return error_sys(err, "mend %s", own.text);
+	}
+	return 0;
+}
+
 int artifact_import_bundle(const struct bundle_source *source, struct digest *digest,
 			   struct error *err)
 {
@@ -215,7 +240,9 @@ int artifact_import_bundle(const struct bundle_source *source, struct digest *di
 			      bundle.names.items[i]);
 	*digest = digest_of(buffer_bytes(&contents));
 	struct path path = artifact_path(digest->hex);
-	return file_exists(AT_FDCWD, path.text) ? 0 : assemble(&bundle, path.text, err);
+	if (file_exists(AT_FDCWD, path.text))
+		return mend(&bundle, path.text, err);
+	return assemble(&bundle, path.text, err);
 }
 
 /* Bundles go before files, because a file that a bundle links to stays. */

@@ -221,7 +221,7 @@ static int get_machine(struct depot *depot, const char *id, const char *parcel, 
 	if (check_id(id, SANDBOX_PREFIX, err) < 0 || check_id(parcel, PARCEL_PREFIX, err) < 0 ||
 	    turn_take(&turn, id, err) < 0)
 		return -1;
-	if (is_marked(&files, parcel))
+	if (is_marked(&files, parcel) && files_check(&files, err) == 0)
 		return get_pinned(depot, &files, err);
 	scoped(landing) landing = landing_new();
 	const char *draft = landing.files.folder;

@@ -55,7 +55,7 @@ int disk_claim_begin(struct disk_claim *claim, uint64_t reserve_mib, uint64_t mi
 			return -1;
 		if (!mib || check_free(needed_mib + claims.writing_mib, err) == 0)
 			break;
-		if (!waitq_wait(&claims.released, deadline))
+		if (!waitq_wait(&claims.released, deadline)) /* the check has filled `err` */
 			return -1;
 	}
 	disk_claim_clear(claim);

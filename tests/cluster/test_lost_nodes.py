@@ -2,7 +2,7 @@
 
 import pytest
 from durable import mark, marks, revive
-from harness import eventually, succeed, vmm_pid
+from harness import eventually, succeed, tool, vmm_pid
 from members import NODES
 from scenes import (
     EITHER_WAY,
@@ -32,6 +32,7 @@ def test_what_is_in_the_bucket_moves_and_the_rest_fails(cluster, api, how):
     lose(cluster, home, how)
     for box in (running, paused):
         eventually(lambda box=box: box.state() == "failed")
+        assert box.info()["state_reason"]["code"] == "node_lost"
         [event] = failures(box)
         assert "node" in event["message"]
     assert (suspended.state(), stopped.state()) == ("suspended", "stopped")
@@ -44,6 +45,7 @@ def test_what_is_in_the_bucket_moves_and_the_rest_fails(cluster, api, how):
     if how == "without power":
         home.await_report()
         assert running.state() in ("failed", "stopped")
+        eventually(lambda: running.info()["state_reason"]["code"] == "vmm_lost")
         running.do("start")
         assert marks(running) == (1, None)
 
@@ -129,3 +131,17 @@ def test_once_it_is_removed_its_sandboxes_can_be_rolled_back(cluster, api, how):
     bring_back(cluster)
     eventually(lambda: not home.holds(box))
     assert cluster.running(box) == [cluster.node_of(box)]
+
+
+def test_a_node_keeps_the_disk_of_a_sandbox_that_the_database_has_never_known(cluster, api):
+    box = api.create()
+    home = cluster.node_of(box)
+    box.do("stop")
+    stranger = box.id[:-12] + "0" * 12
+    home.stop()
+    tool("cp", "-a", home.state / "machines" / box.id, home.state / "machines" / stranger)
+    home.start().await_report()
+    eventually((home.state / "unclaimed" / stranger / "disk").exists)
+    box.delete()
+    eventually(lambda: not home.holds(box))
+    assert not (home.state / "unclaimed" / box.id).exists()

@@ -1,5 +1,6 @@
 """Only a user's delete or policy removes a disk. Any other trouble keeps it, and is named."""
 
+import json
 import os
 import shutil
 import signal
@@ -86,7 +87,8 @@ def test_a_data_folder_without_its_database_is_refused(own_server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["manifest.json", *(pytest.param(n, marks=pytest.mark.slow) for n in ("memory", "disk"))]
+    "name",
+    ["manifest.json", *(pytest.param(n, marks=pytest.mark.slow) for n in ("memory", "disk"))],
 )
 def test_a_damaged_template_is_booted_again_and_not_handed_on(own_server, name):
     api = own_server.start().api
@@ -100,3 +102,22 @@ def test_a_damaged_template_is_booted_again_and_not_handed_on(own_server, name):
     for box in (earlier, later):
         box.do("suspend", "wake")
         assert box.sh("echo awake") == "awake"
+
+
+def test_a_stored_kernel_or_vmm_that_is_cut_short_is_stored_again(own_server):
+    own_server.start().stop()
+    manifest = json.loads(next(own_server.state.glob("templates/*/manifest.json")).read_text())
+    artifacts = own_server.state / "artifacts"
+    files = [artifacts / manifest["kernel"], *(artifacts / manifest["vmm"]["digest"]).iterdir()]
+    sizes = [file.stat().st_size for file in files]
+    for file in files[:2]:
+        file.write_bytes(b"")
+    own_server.start()
+    assert [file.stat().st_size for file in files] == sizes
+
+
+def test_the_idle_policy_is_named_until_the_user_changes_the_state(api):
+    box = api.create(idle_timeout="1s")
+    eventually(lambda: reason_of(box) == ("suspended", "idle"))
+    box.do("stop")
+    assert reason_of(box) == ("stopped", None)
