@@ -104,6 +104,7 @@ def test_a_damaged_template_is_booted_again_and_not_handed_on(own_server, name):
         assert box.sh("echo awake") == "awake"
 
 
+@pytest.mark.slow
 def test_a_stored_kernel_or_vmm_that_is_cut_short_is_stored_again(own_server):
     own_server.start().stop()
     manifest = json.loads(next(own_server.state.glob("templates/*/manifest.json")).read_text())
