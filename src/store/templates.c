@@ -9,7 +9,7 @@ static const struct column template_columns[] = {
 	{ "owner", COLUMN_ARRAY, MEMBER(template, owner.text) },
 	{ "name", COLUMN_ARRAY, MEMBER(template, name) },
 	{ "description", COLUMN_TEXT, POINTER(template, description) },
-	{ "network_policy", COLUMN_JSON, POINTER(template, network_policy) },
+	{ "network_policy", COLUMN_SEALED_JSON, POINTER(template, network_policy) },
 	{ "vcpu", COLUMN_INT, MEMBER(template, size.vcpu) },
 	{ "memory_mib", COLUMN_INT, MEMBER(template, size.memory_mib) },
 	{ "disk_mib", COLUMN_INT, MEMBER(template, size.disk_mib) },
@@ -240,16 +240,4 @@ int tag_remove_untagged(struct db *db, const struct owner *owner, const char *na
 			  "WHERE named.template_id = tags.template_id "
 			  "AND named.digest = tags.digest AND named.tag NOT LIKE '@%')",
 			  PARAMS(TEXT(owner->text), TEXT(name)), err);
-}
-
-int policy_count_mentions(struct db *db, const char *org_id, const char *text, int64_t *count,
-			  struct error *err)
-{
-	return db_number(
-		db,
-		"SELECT count(*) FROM (SELECT network_policy FROM templates "
-		"WHERE owner = '" SHARED_OWNER "' OR owner LIKE $1 || '/%' "
-		"UNION ALL SELECT network_policy FROM sandboxes WHERE org_id = $1) AS policies "
-		"WHERE lower(network_policy) LIKE '%' || lower($2) || '%'",
-		PARAMS(TEXT(org_id), TEXT(text)), count, err);
 }

@@ -73,8 +73,3 @@ int tag_remove_variant(struct db *db, const char *template_id, const char *diges
 		       struct error *err);
 int tag_remove_untagged(struct db *db, const struct owner *owner, const char *name,
 			struct error *err); /* "" for any name */
-
-/* How many policies of that organisation's sandboxes, and of templates that it may use, hold that
- * text, in any case. */
-int policy_count_mentions(struct db *db, const char *org_id, const char *text, int64_t *count,
-			  struct error *err);
