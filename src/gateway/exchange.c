@@ -16,6 +16,7 @@
  */
 #define STREAM_PREVIEWED_FOR 250
 #define FILE_PREVIEWED_FOR SECONDS(3)
+#define MESSAGE_ENDED_AFTER 25
 #define INTERIM_REPLIES_MAX 16
 
 struct exchange {
@@ -237,6 +238,20 @@ static int pass_piece(struct exchange *exchange, struct bytes data, struct error
 	return data.len ? guest->ops->write_body(guest, data, err) : 0;
 }
 
+static int next_piece_of_reply(struct exchange *exchange, struct bytes *data, struct error *err)
+{
+	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
+	if (!screen_doubts_end(&exchange->screen))
+		return next_piece(exchange, origin, guest, data, err);
+	if (origin->ops->read_body(origin, data, deadline_in(MESSAGE_ENDED_AFTER), err) == 0) {
+		exchange->last_progress = now_ms();
+		return check_not_cut(exchange, err);
+	}
+	if (err->kind != ERR_TIMEOUT || screen_confirm_end(&exchange->screen, guest, err) < 0)
+		return -1;
+	return next_piece(exchange, origin, guest, data, err);
+}
+
 static int pass_body(struct exchange *exchange, struct error *err)
 {
 	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
@@ -246,8 +261,7 @@ static int pass_body(struct exchange *exchange, struct error *err)
 	do {
 		if (screen_has_passed_slice(&exchange->screen))
 			return guest->ops->write_end(guest, NULL, err);
-		if (!exchange->body_has_ended &&
-		    next_piece(exchange, origin, guest, &data, err) < 0)
+		if (!exchange->body_has_ended && next_piece_of_reply(exchange, &data, err) < 0)
 			return -1;
 		if (pass_piece(exchange, data, err) < 0)
 			return -1;

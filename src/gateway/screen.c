@@ -262,6 +262,22 @@ static int pass_encoded(struct screen *screen, struct bytes data, struct channel
 						      : pass_cleared(screen, to, err);
 }
 
+bool screen_doubts_end(const struct screen *screen)
+{
+	return screen->framing && !screen->left && screen->mask.held.len;
+}
+
+int screen_confirm_end(struct screen *screen, struct channel *to, struct error *err)
+{
+	return pass(screen, bytes_of("", 0), MASK_END, to, err);
+}
+
+static int refuse_message(struct error *err)
+{
+	return error_set(err, ERR_PRECONDITION,
+			 UNSEARCHABLE ": a message is compressed or malformed");
+}
+
 static int pass_prefix(struct screen *screen, struct bytes *data, struct channel *to,
 		       struct error *err)
 {
@@ -269,14 +285,19 @@ static int pass_prefix(struct screen *screen, struct bytes *data, struct channel
 	struct bytes piece;
 	bytes_split(data, lesser(data->len, screen->framing->prefix_size - prefix->len), &piece);
 	buffer_add(prefix, piece);
+	/* Its first byte is flags or the top of a length, and no ASCII secret holds such a byte. */
+	if (prefix->at[0] > MESSAGE_ENDS_STREAM && prefix->at[0] != MESSAGE_IS_TRAILERS)
+		return refuse_message(err);
+	if (screen_confirm_end(screen, to, err) < 0)
+		return -1;
 	if (prefix->len < screen->framing->prefix_size)
 		return 0;
 	struct bytes whole = buffer_bytes(prefix);
 	prefix->len = 0;
 	if (!screen->framing->read_prefix(whole, &screen->left))
-		return error_set(err, ERR_PRECONDITION,
-				 UNSEARCHABLE ": a message is compressed or malformed");
-	return to->ops->write_body(to, whole, err);
+		return refuse_message(err);
+	/* Searched too, because a secret could begin among the bytes of the length. */
+	return pass(screen, whole, MASK_MORE_FOLLOWS, to, err);
 }
 
 static int pass_message(struct screen *screen, struct bytes *data, struct channel *to,
@@ -285,7 +306,7 @@ static int pass_message(struct screen *screen, struct bytes *data, struct channe
 	struct bytes piece;
 	bytes_split(data, lesser(data->len, screen->left), &piece);
 	screen->left -= piece.len;
-	return pass(screen, piece, screen->left ? MASK_MORE_FOLLOWS : MASK_END, to, err);
+	return pass(screen, piece, MASK_MORE_FOLLOWS, to, err);
 }
 
 static int pass_messages(struct screen *screen, struct bytes data, struct channel *to,

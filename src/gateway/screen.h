@@ -17,7 +17,7 @@ struct screen {
 	bool is_partial;         /* its status is 206, so it cannot be unpacked */
 	struct byte_range slice; /* all that the guest gets of it */
 
-	/* Messages with a length: the end of one must not wait for the next. */
+	/* Messages with a length: the end of one must not wait long for the next. */
 	const struct framing *framing;
 	struct buffer prefix;
 	uint64_t left;
@@ -44,6 +44,12 @@ int screen_preview(struct screen *screen, struct bytes data, struct error *err);
 int screen_head(struct screen *screen, struct envelope *reply, struct error *err);
 int screen_pass_previewed(struct screen *screen, struct channel *to, struct error *err);
 int screen_body(struct screen *screen, struct bytes data, struct channel *to, struct error *err);
+
+/* A guest that chooses a reply's first bytes can make a message seem to end inside a secret. So the
+ * end of one waits for the next message, or for the caller to confirm that the host has paused. */
+bool screen_doubts_end(const struct screen *screen);
+int screen_confirm_end(struct screen *screen, struct channel *to, struct error *err);
+
 bool screen_has_passed_slice(const struct screen *screen); /* the rest need not be read */
 
 /* A relay_filter for the frames that a server sends. */

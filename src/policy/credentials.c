@@ -58,6 +58,9 @@ bool header_is_credential(const char *name)
 		"credential", "credentials",    "jwt",           "key",    "password",
 		"secret",     "session",        "signature",     "token",
 	};
+	/* E2B's programs have a host echo such a header, to see that a rule is in force. */
+	if (strcasestr(name, "-test-token"))
+		return false;
 	FOREACH(ending, endings)
 		for (const char *at = name; (at = strcasestr(at, *ending)); at++)
 			if (!strspn(at + strlen(*ending), LETTERS))

@@ -10,7 +10,7 @@ from client_hellos import sized
 from duplex import grpc_chat, grpc_echo, open_websocket, websocket_echo
 from egress import bearer_rule, placeholder_rule, policy, store_secret
 from harness import eventually
-from http_ends import TIMEOUT, frame
+from http_ends import TIMEOUT, Cut, frame
 from origins import connect, fetch, received, status_or_cut, trusting
 from registries import basic
 
@@ -324,6 +324,28 @@ def test_g36_events_arrive_one_by_one(link, origin, injected, kind, wrap):
             far.write(wrap(text))
             assert near.take(len(wrap(text))) == wrap(text.replace(SECRET, STARS))
         far.end()
+
+
+@pytest.mark.parametrize("inside", [1, len(SECRET) - 1])
+def test_g36_a_message_cannot_be_made_to_end_inside_a_secret(link, origin, injected, inside):
+    body = b"\0" + sized(4, b"\n" + SECRET[:inside]) + SECRET[inside:]
+    origin.hold()
+    with connect(link, origin) as client:
+        near = client.open(method="GET", end=True)
+        far = origin.next_stream()
+        far.begin({"content-type": "application/grpc"})
+        far.write(body[:6])
+        assert near.take(6) == body[:6]
+        far.write(body[6:])
+        far.end()
+        with pytest.raises(Cut):
+            near.finish()
+    assert near.message.body == body[:6]
+
+
+def test_g36_a_secret_in_place_of_a_messages_length_is_masked(link, origin, injected):
+    origin.answer(b"\0" + SECRET, {"content-type": "application/grpc"})
+    assert fetch(link, origin).body == b"\0" + STARS
 
 
 @PAIRINGS

@@ -108,8 +108,7 @@ static void fuzz_reply(struct bytes input)
 		       screen_body(&screen, data, &body.channel, &err) == 0 && data.len)
 			continue;
 	ENSURE(!strstr(buffer_text(&guest.out), SECRET));
-	ENSURE(screen.framing ||
-	       !bytes_find(buffer_bytes(&body.body), bytes_of_text(SECRET), &(size_t){ 0 }));
+	ENSURE(!bytes_find(buffer_bytes(&body.body), bytes_of_text(SECRET), &(size_t){ 0 }));
 	buffer_clear(&body.body);
 }
 

@@ -121,8 +121,8 @@ static void credential_headers_are_known_by_their_names(void **state)
 		"Ocp-Apim-Subscription-Key",
 		"CF-Access-Client-Secret",
 	};
-	static const char *const others[] = { "Accept", "User-Agent", "X-Author", "Keywords",
-					      "anthropic-version" };
+	static const char *const others[] = { "Accept",   "User-Agent",        "X-Author",
+					      "Keywords", "anthropic-version", "X-Test-Token" };
 	FOREACH(name, credentials)
 		if (!header_is_credential(*name))
 			fail_msg("%s is a credential", *name);
