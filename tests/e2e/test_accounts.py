@@ -84,7 +84,8 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
                 is_strict = method == "patch" or path.endswith(":rotate")
                 body["protocol"] = "cdp" if path.endswith("protocol-sessions") else "http"
                 sent = strict if is_strict else {} if "/ports/" in path else body
-                response = stranger.request(method, path, json=sent, params={"path": "/a"})
+                query = {"path": "/a"} if "/files/" in path else {}
+                response = stranger.request(method, path, json=sent, params=query)
                 yield response.status_code, method == "head" or response.json()["message"]
 
     assert list(answers(real)) == list(answers(made_up))
