@@ -66,7 +66,10 @@ def test_every_spelling_of_the_name_is_the_guests_and_never_the_apis(box, web):
 
 def test_a_private_port_tells_a_stranger_nothing(box, web, api):
     nobody = api.sandbox(f"sbx_{uuid.uuid4()}")
-    assert web.get("/", headers=by_name(box)).text == web.get("/", headers=by_name(nobody)).text
+    ours, nobodys = (
+        web.get("/", headers={**by_name(each), "X-Request-Id": "same"}) for each in (box, nobody)
+    )
+    assert ours.text == nobodys.text
     for token, status in [
         (Session(box, "port", port=8000, protocol="http").token, 200),
         (Session(box, "port", port=7000, protocol="tcp").token, 403),
