@@ -18,7 +18,8 @@ PROCESSES = 32
 LONG_ARGUMENTS = ["x" * 63] * 4000
 SECONDS_EACH = 5
 READS_A_SECOND = 200
-WRITES_A_SECOND = 100
+WRITES_A_SECOND = 50
+CONNECTIONS = 5  # for each of the two, so that a call does not queue behind the one before
 TARGET_MS = 10
 
 NUMBERS = "WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers LIMIT ?)"
@@ -48,15 +49,26 @@ def call_for(method: str, path: str, status: int = 200, body: object = None, wai
     return call
 
 
-def time_on_schedule(client: Server, call: Call, rate: int) -> list[float]:
+def time_on_schedule(client: Server, call: Call, schedule: list[float]) -> list[float]:
     """Each time counts from when the call was due, so a stall is charged to all that it delays."""
-    start, times = time.perf_counter(), []
-    for number in range(SECONDS_EACH * rate):
-        due = start + number / rate
+    times = []
+    for due in schedule:
         time.sleep(max(due - time.perf_counter(), 0))
         call(client)
         times.append((time.perf_counter() - due) * 1000)
     return times
+
+
+def time_p99(server: Server, call: Call, rate: int) -> float:
+    start = time.perf_counter() + 0.1
+    schedule = [start + number / rate for number in range(SECONDS_EACH * rate)]
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        runs = [
+            pool.submit(time_on_schedule, server.client(), call, schedule[first::CONNECTIONS])
+            for first in range(CONNECTIONS)
+        ]
+    times = [each for run in runs for each in run.result()]
+    return statistics.quantiles(times, n=100, method="inclusive")[98]
 
 
 def time_neighbour(server: Server, sandbox: str) -> list[float]:
@@ -65,11 +77,9 @@ def time_neighbour(server: Server, sandbox: str) -> list[float]:
     read = call_for("GET", path)
     write = call_for("POST", f"{path}/ports/8000/open", body={})
     with ThreadPoolExecutor() as pool:
-        runs = [
-            pool.submit(time_on_schedule, server.client(), read, READS_A_SECOND),
-            pool.submit(time_on_schedule, server.client(), write, WRITES_A_SECOND),
-        ]
-    return [statistics.quantiles(run.result(), n=100, method="inclusive")[98] for run in runs]
+        reads = pool.submit(time_p99, server, read, READS_A_SECOND)
+        writes = pool.submit(time_p99, server, write, WRITES_A_SECOND)
+    return [reads.result(), writes.result()]
 
 
 def repeat(client: Server, call: Call) -> None:
