@@ -2,13 +2,17 @@
  * a connection of its own. One that turns out to be slow starts over on a worker. A slow write
  * cannot start over, so it shares the thread as it goes. Commits, which wait for the disk, go to a
  * worker too. */
+#include <fcntl.h>
+
 #include "base/alloc.h"
+#include "base/fd.h"
 #include "base/fiber.h"
 #include "store/sqlite_connection.h"
 
 #define SLOW_AFTER_US 1000
 #define CHECKPOINT_AT_PAGES 1000 /* SQLite's default */
 #define LOG_OVERGROWN_AT_PAGES 4000
+#define LOG_ROOM MIB(16)
 
 struct sqlite_db {
 	struct db db;
@@ -153,9 +157,22 @@ static int commit(struct db *db, struct error *err)
 	return result;
 }
 
+/* With blocks of its own, the log takes commits while another program keeps the disk full. Where
+ * they cannot be had, the database works as it would without them. */
+static void reserve_log_room(const struct connection *writer)
+{
+	const char *log = sqlite3_filename_wal(sqlite3_db_filename(writer->handle, "main"));
+	auto_fd int fd = open(log, O_WRONLY | O_CLOEXEC);
+	if (fd >= 0)
+		fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, LOG_ROOM);
+}
+
 static int truncate_log_on_worker(void *writer, struct error *err)
 {
-	return connection_execute(writer, "PRAGMA wal_checkpoint(TRUNCATE)", err);
+	if (connection_execute(writer, "PRAGMA wal_checkpoint(TRUNCATE)", err) < 0)
+		return -1;
+	reserve_log_room(writer);
+	return 0;
 }
 
 static int erase_old_pages(struct db *db, struct error *err)
