@@ -176,6 +176,11 @@ int snapshots_roll_back(struct control *control, const struct caller *caller,
 	if (snapshots_get(control, caller, id_valid(name, ID_PREFIX) ? "" : sandbox_id, name,
 			  &snapshot, err) < 0)
 		return -1;
+	if (snapshot.state == SNAPSHOT_FAILED)
+		return error_set(
+			err, ERR_PRECONDITION,
+			"snapshot %s has failed; name another by its id, or delete this one",
+			snapshot.id);
 	if (!fits(&snapshot, &submission.sandbox))
 		return error_set(err, ERR_PRECONDITION, "snapshot %s is of another image or size",
 				 snapshot.id);

@@ -64,7 +64,8 @@ int snapshot_find_by_label(struct db *db, const char *org_id, const struct scope
 {
 	return table_find(db, &snapshot_table,
 			  "WHERE " VISIBLE "AND (sandbox_id = $4 OR $4 = '' AND tier = 'manual') "
-			  "AND label = $5 AND state <> 'failed' ORDER BY id DESC LIMIT 1",
+			  "AND label = $5 AND (state <> 'failed' OR tier = 'manual') "
+			  "ORDER BY id DESC LIMIT 1",
 			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user),
 				 TEXT(sandbox_id), TEXT(label)),
 			  snapshot, err);

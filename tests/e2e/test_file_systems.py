@@ -152,6 +152,34 @@ def test_what_will_write_claims_its_room_first(volume, api):
         assert len(parent.fork(2)) == 2
 
 
+def test_a_label_means_its_failed_snapshot_and_not_an_older_one(volume, api, sandbox):
+    good = sandbox.snapshot(label="point", snapshot_type="disk")
+    with filled(volume, leaving=RESERVE + 64 * MIB):
+        failed = api.operate("POST", f"{sandbox.path}/snapshots", json={"label": "point"})
+    assert failed["state"] == "failed"
+    expect(api.post(f"{sandbox.path}:rollback", json={"snapshot_name": "point"}), 412)
+    expect(api.request("DELETE", f"{sandbox.path}/snapshots/point"), 204)
+    assert api.snapshot_ids(sandbox.path) == [good]
+    expect(api.request("DELETE", f"{sandbox.path}/snapshots/point"), 204)
+
+
+def test_changes_are_recorded_on_a_disk_that_is_kept_full(volume, server, sandbox):
+    if volume.kind != "ext4":
+        pytest.skip("only ext4 needs no further block to write into those that a file has")
+    with filled_at_once(volume, server):
+        eventually(lambda: not (server.state / "ballast").exists() and volume.free() > 8 * MIB)
+        more = volume.path / "more"
+        try:
+            subprocess.run(["dd", "if=/dev/zero", f"of={more}", "bs=4K"], capture_output=True)
+            assert volume.free() < MIB
+            for number in range(40):
+                metadata = {"metadata": {"number": number}}
+                assert sandbox.api.operate("PATCH", sandbox.path, json=metadata)["completed_at"]
+            assert sandbox.info()["metadata"] == {"number": 39}
+        finally:
+            more.unlink()
+
+
 def test_on_a_full_disk_a_suspend_fails_and_the_sandbox_runs_on(volume, sandbox):
     pid = vmm_pid(mark(sandbox, 1).id)
     with filled(volume, leaving=RESERVE + 64 * MIB):
