@@ -78,15 +78,21 @@ static const char *detail_of(const struct error *err, const char *key)
 void hint_add_next_step(const struct error *err, struct buffer *message)
 {
 	const char *state = detail_of(err, "state"), *id = detail_of(err, "sandbox_id");
+	const char *cause = detail_of(err, "state_reason");
 	if (!id_valid(id, "sbx_"))
 		return;
 	if (text_among(state, STRINGS("paused", "pausing", "suspended", "suspending")))
 		buffer_printf(message, "; to let it run on: airlock wake %s", id);
 	else if (text_among(state, STRINGS("stopped", "stopping")))
 		buffer_printf(message, "; to boot it from its disk: airlock start %s", id);
-	else if (text_equal(state, "failed"))
+	else if (text_equal(cause, "files_missing"))
+		buffer_printf(message, "; put that back or roll back, and then: airlock start %s",
+			      id);
+	else if (text_equal(cause, "guest_crashed"))
 		buffer_printf(message,
 			      "; `airlock logs` has its console; to try a boot from its disk: "
 			      "airlock start %s",
 			      id);
+	else if (text_equal(state, "failed"))
+		buffer_printf(message, "; to try a boot from its disk: airlock start %s", id);
 }

@@ -23,6 +23,7 @@ static const struct command commands[] = {
 	{ NULL,   "port-forward", port_forward_main, "Make a sandbox's ports local" },
 	{ NULL,   "ls",      ls_main,          "List sandboxes" },
 	{ NULL,   "ps",      ls_main },
+	{ NULL,   "list",    ls_main },
 	{ NULL,   "rm",      rm_main,          "Delete sandboxes" },
 	{ NULL,   "pause",   pause_main,       "Freeze sandboxes in memory" },
 	{ NULL,   "suspend", suspend_main,     "Save sandboxes to disk and free their memory" },

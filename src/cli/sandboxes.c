@@ -159,6 +159,9 @@ int create_main(char **argv)
 
 static int add_label_filters(struct buffer *route, const struct strings *labels, struct error *err)
 {
+	for (size_t i = 0; i < labels->count; i++)
+		if (!strchr(labels->items[i], '='))
+			return error_set(err, ERR_INVALID, "--label takes KEY=VALUE");
 	json_auto_t *pairs = pairs_to_json(labels, false, err);
 	if (!pairs)
 		return -1;

@@ -140,6 +140,9 @@ static int explain_refusal(const char *path, struct client_response *response, s
 	if (sandbox && state && text_equal(detail_of(problem, "reason"), "sandbox_not_running")) {
 		error_add_detail(err, "sandbox_id", "%.*s", (int)strcspn(sandbox, "/:?"), sandbox);
 		error_add_detail(err, "state", "%s", state);
+		if (detail_of(problem, "state_reason"))
+			error_add_detail(err, "state_reason", "%s",
+					 detail_of(problem, "state_reason"));
 	}
 	return -1;
 }

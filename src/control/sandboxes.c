@@ -496,6 +496,8 @@ int refuse_not_running(const struct sandbox *sandbox, struct error *err)
 		  sandbox->reason[0] ? ": " : "", sandbox->reason);
 	error_add_detail(err, "reason", "sandbox_not_running");
 	error_add_detail(err, "state", "%s", sandbox_state_names[state]);
+	if (state == SANDBOX_FAILED && sandbox->reason_code[0])
+		error_add_detail(err, "state_reason", "%s", sandbox->reason_code);
 	bool stopped = state == SANDBOX_STOPPED || state == SANDBOX_STOPPING;
 	if (state != SANDBOX_DELETING && state != SANDBOX_FAILED && !sandbox_is_coming_up(state))
 		error_add_detail(err, "wake", "POST /v1/sandboxes/%s:%s", sandbox->id,

@@ -74,6 +74,7 @@ def test_a_name_is_given_once_and_an_ambiguous_one_lists_its_ids(server, api):
 
     assert listed("--state", "paused,running") == [second, first]
     assert (listed("-l", "a&b=c d"), listed("--state", "stopped")) == ([first], [])
+    assert "KEY=VALUE" in server.cli("ls", "-l", "team").stderr.decode()
 
 
 def test_a_sandbox_that_does_not_run_says_why_and_what_next(server, sandbox):
@@ -82,6 +83,7 @@ def test_a_sandbox_that_does_not_run_says_why_and_what_next(server, sandbox):
     cause = eventually(lambda: sandbox.info().get("state_reason"))["message"]
     said = complaint(server.cli("exec", sandbox.id, "true"))
     assert (f"is failed: {cause}; " in said, said.endswith(start)) == (True, True), said
+    assert "`airlock logs` has its console" in said
     assert cause in succeed(server, "ls", "--state", "failed").stdout.decode()
 
 

@@ -44,6 +44,7 @@ def test_a_shell_that_is_gone_is_not_waited_for(visitor, sandbox):
     see(state_of(page)).to_have_text("stopped")
     press(page, "Start")
     see(state_of(page)).to_have_text("running")
+    see(status_of(page)).to_contain_text("The shell ended: the sandbox stopped.")
     new_shell(page)
     assert sum("/attach?" in url for url in visitor.urls) <= 6
 

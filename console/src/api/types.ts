@@ -139,7 +139,13 @@ export interface Attachable {
 export type SessionEvent =
   | { type: "stdout" | "stderr"; seq: number; data_base64: string }
   | { type: "process_exited"; exit_code: number }
-  | { type: "error"; code: string; message: string; retryable: boolean }
+  | {
+      type: "error";
+      code: string;
+      message: string;
+      retryable: boolean;
+      details?: { state?: string };
+    }
   | { type: "closed"; reason: string }
   | { type: "attached" | "process_started" | "resync_required" | "input_accepted" };
 

@@ -25,6 +25,13 @@ interface Screen {
   write(data: Uint8Array | string, drawn?: () => void): void;
 }
 
+const ENDED: (string | undefined)[] = ["stopping", "stopped", "failed"];
+
+/** In the past tense, because it stays on the page when the sandbox runs again. */
+function endedBy(state: string | undefined): string {
+  return `The shell ended: the sandbox ${state === "failed" ? "failed" : "stopped"}.`;
+}
+
 export class Session {
   private socket?: WebSocket; // while it takes input
   private unsent: ByteString = "";
@@ -116,8 +123,7 @@ export class Session {
       await new Promise<void>((drawn) => this.screen.write("", drawn));
       await this.sandbox.until(this.life, () => !this.isAsleep());
       const { state } = this.sandbox.value;
-      if (state === "stopped" || state === "failed")
-        return `The shell ended: the sandbox ${state}.`;
+      if (state === "stopped" || state === "failed") return endedBy(state);
     }
     return "The connection was lost.";
   }
@@ -172,6 +178,7 @@ export class Session {
       case "error":
         if (event.code === "session_not_found") this.ending = GONE;
         this.lastingError = event.retryable ? undefined : sentence(event.message);
+        if (ENDED.includes(event.details?.state)) this.lastingError = endedBy(event.details?.state);
         if (this.lastingError && this.socket) this.showStatus(this.lastingError);
         break;
       case "closed":
