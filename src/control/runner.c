@@ -447,6 +447,12 @@ static int take_step(struct runner *runner, struct error *err)
 		return custody_disown(&job, true, err);
 	if (operation_list_unfinished(job.db, runner->sandbox_id, &queue, err) < 0)
 		return -1;
+	/* The create of a spare may have been committed between the two reads. */
+	if (!is_recorded && queue.count) {
+		is_recorded = sandbox_find(job.db, runner->sandbox_id, &job.sandbox, err) == 0;
+		if (!is_recorded && err->kind != ERR_NOT_FOUND)
+			return -1;
+	}
 	job.operation = queue.items;
 	int has_left = custody_pass_on(&job, &queue, err);
 	if (has_left || (queue.count && waits_for_next_start(control, &queue)))
