@@ -10,7 +10,7 @@
 #include "store/sqlite_connection.h"
 
 #define SLOW_AFTER_US 1000
-#define CHECKPOINT_AT_PAGES 1000 /* SQLite's default */
+#define CHECKPOINT_AT_PAGES 250 /* writers wait for a checkpoint, so it is kept short */
 #define LOG_OVERGROWN_AT_PAGES 4000
 #define LOG_ROOM MIB(16)
 
@@ -188,7 +188,9 @@ static const struct db_ops sqlite_ops = {
 
 static int connect_all(struct sqlite_db *sqlite, const char *path, struct error *err)
 {
-	static const char to_read[] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY";
+	/* The first read opens the log, which had better not wait until descriptors are short. */
+	static const char to_read[] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; "
+				      "SELECT 1 FROM sqlite_schema LIMIT 1";
 	static const char to_write[] = "PRAGMA busy_timeout = 1000; PRAGMA journal_mode = WAL; "
 				       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; "
 				       "PRAGMA secure_delete = ON";
