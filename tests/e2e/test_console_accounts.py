@@ -76,7 +76,7 @@ def paste(page, field, text):
 def test_a_pasted_secret_with_line_breaks_is_refused(visitor, api):
     name, page = unique_name(), visitor.open("secrets")
     press(page, "New secret")
-    page.get_by_label("Name").first.fill(name)
+    dialog_of(page).get_by_label("Name").first.fill(name)
     page.get_by_label("Hosts").fill("a.test")
     value = page.get_by_label("Value")
     paste(page, value, "first\r\nsecond")

@@ -387,7 +387,8 @@ static int builds(void)
 {
 	scoped(build_record) found = { 0 };
 	BUILD("bld_0", .owner = { "p" });
-	succeeds(build_put_log(db, &(struct build_record){ "bld_0", .log_offset = 7 }, "kept", &err));
+	succeeds(build_put_log(db, &(struct build_record){ "bld_0", .log_offset = 7 }, "kept",
+			       &err));
 	finds(build_find(db, "bld_0", &found, &err), found.log, "kept");
 	succeeds(db_execute(db, "DELETE FROM builds", NULL, &err));
 	BUILD("bld_1", .owner = { "o" }, BUILD_SUCCEEDED, { "d" }, .completed_at = 1);
