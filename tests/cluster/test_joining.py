@@ -29,6 +29,10 @@ def test_every_server_lists_every_node(cluster):
             assert 0 < item["free_memory_mib"] <= item["memory_mib"]
             assert item["version"]
             assert item["cpu"]
+    get, route = cluster.servers[0].api.get, "/admin/api/v1/nodes"
+    first = get(route, params={"limit": 2}).json()
+    rest = get(route, params={"limit": 2, "cursor": first["next_cursor"]}).json()
+    assert len({node["id"] for node in first["data"] + rest["data"]}) == len(cluster.nodes)
     table = succeed(cluster.servers[1], "node", "ls").stdout.decode()
     assert all(name in table for name in wanted)
 

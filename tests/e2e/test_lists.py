@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 from e2b_wire import E2b, refusal
-from harness import plain_client
+from harness import plain_client, succeed
 
 from client import details, expect
 
@@ -114,3 +114,9 @@ def test_e2bs_routes_refuse_an_unknown_parameter(server):
     with E2b(server) as e2b:
         assert "'name'" in refusal(e2b.get("/v2/sandboxes?name=dev"), 400)
         assert "twice" in refusal(e2b.get("/v2/sandboxes?state=paused&state=running"), 400)
+
+
+def test_nodes_are_listed_as_any_other_collection(server, api):
+    page = expect(api.get("/admin/api/v1/nodes?limit=1"), 200)
+    assert ([node["id"] for node in page["data"]], page["next_cursor"]) == (["local"], None)
+    assert b"local" in succeed(server, "node", "ls").stdout

@@ -1,6 +1,7 @@
 /* Routes for nodes. */
 #include "control/nodes.h"
 #include "api/native/handlers.h"
+#include "api/native/paging.h"
 
 static void add_view(void *views, const struct member *node, int64_t sandboxes)
 {
@@ -30,7 +31,7 @@ int list_nodes(struct request *request, struct error *err)
 	json_auto_t *views = json_array();
 	if (nodes_visit(request->control, NULL, add_view, views, err) < 0)
 		return -1;
-	return reply_json(request, 200, json_pack("{sO sn}", "data", views, "next_cursor"));
+	return pager_reply_from(request, "nodes", views, err);
 }
 
 int drain_node(struct request *request, struct error *err)

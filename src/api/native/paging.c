@@ -1,5 +1,7 @@
 #include "api/native/paging.h"
 
+#include <inttypes.h>
+
 #include "base/fiber.h"
 #include "base/file.h"
 #include "http/url.h"
@@ -61,4 +63,24 @@ int pager_reply(struct pager *pager, struct request *request)
 	json_write(next, &pager->text);
 	buffer_add_text(&pager->text, "}");
 	return api_reply_json_text(request->call, 200, buffer_bytes(&pager->text));
+}
+
+int pager_reply_from(struct request *request, const char *collection, const json_t *items,
+		     struct error *err)
+{
+	scoped(pager) pager = { 0 };
+	scoped(buffer) limit = { 0 };
+	uint64_t next = 0;
+	if (pager_init(&pager, request, collection, "", err) < 0)
+		return -1;
+	if (query_get(request->query, "limit", &limit, err) == 0)
+		pager.page.limit = SIZE_MAX;
+	if (pager.page.after[0] && !text_to_u64(pager.page.after, &next))
+		return error_field(err, "cursor", "cursor does not belong to this collection");
+	for (; next < json_array_size(items); next++) {
+		json_t *item = json_incref(json_array_get(items, next));
+		if (!pager_add(&pager, path_of("%" PRIu64, next + 1).text, item))
+			break;
+	}
+	return pager_reply(&pager, request);
 }

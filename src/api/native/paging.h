@@ -20,3 +20,7 @@ void pager_clear(struct pager *pager);
 /* Takes the item, and returns false once the page is full. It shares the thread. */
 bool pager_add(struct pager *pager, const char *id, json_t *item);
 int pager_reply(struct pager *pager, struct request *request);
+
+/* For a short list that is held in memory. Without a limit, the reply has all of it. */
+int pager_reply_from(struct request *request, const char *collection, const json_t *items,
+		     struct error *err);

@@ -2,6 +2,7 @@
 #include "control/pools.h"
 
 #include "api/native/handlers.h"
+#include "api/native/paging.h"
 #include "base/file.h"
 #include "control/limits.h"
 
@@ -41,7 +42,7 @@ int list_pools(struct request *request, struct error *err)
 	json_auto_t *views = json_array();
 	if (pools_visit(request->control, add_view, views, err) < 0)
 		return -1;
-	return reply_json(request, 200, json_pack("{sO sn}", "data", views, "next_cursor"));
+	return pager_reply_from(request, "pools", views, err);
 }
 
 static int read_reference(const json_t *body, struct template_ref *ref, struct error *err)

@@ -168,7 +168,7 @@ static const struct route routes[] = {
 	{ "POST",   SHARED "/builds",              ADMIN_KEY,    start_build, SHARED_TEMPLATE, .venue = AT_BUILDER },
 	{ "GET",    SHARED "/builds/{bld_}",       ADMIN_KEY,    get_build, SHARED_TEMPLATE, .venue = AT_BUILD, .query = "log_offset" },
 	{ "PUT",    POOLS,                         ADMIN_KEY,    put_pool },
-	{ "GET",    POOLS,                         ADMIN_KEY,    list_pools },
+	{ "GET",    POOLS,                         ADMIN_KEY,    list_pools, .query = PAGE },
 	{ "DELETE", POOLS "/{pool_}",              ADMIN_KEY,    delete_pool },
 	{ "POST",   ORGS,                          ADMIN_KEY,    create_org },
 	{ "GET",    ORGS,                          ADMIN_KEY,    list_orgs, .query = PAGE },
@@ -178,7 +178,7 @@ static const struct route routes[] = {
 	{ "GET",    ORGS "/{}/quota",              ADMIN_KEY,    get_quota },
 	{ "PUT",    ORGS "/{}/quota",              ADMIN_KEY,    put_quota },
 
-	{ "GET",    NODES,                         ADMIN_KEY,    list_nodes },
+	{ "GET",    NODES,                         ADMIN_KEY,    list_nodes, .query = PAGE },
 	{ "POST",   NODES "/{node_}:drain",        ADMIN_KEY,    drain_node, true },
 	{ "POST",   NODES "/{node_}:undrain",      ADMIN_KEY,    drain_node, false },
 	{ "DELETE", NODES "/{node_}",              ADMIN_KEY,    remove_node },
