@@ -3,7 +3,7 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from duplex import open_websocket
@@ -19,7 +19,13 @@ from client import expect
 def links(cluster):
     """On two nodes, and made through two API servers."""
     first, second = (server.api for server in cluster.servers)
-    with closing(Plugged(first)) as one, closing(Plugged(second)) as other:
+    with ExitStack() as stack:
+        one = stack.enter_context(closing(Plugged(first)))
+        # The second server may not have heard yet that the first one's node is fuller.
+        for _ in range(4):
+            other = stack.enter_context(closing(Plugged(second)))
+            if cluster.node_of(one.sandbox) is not cluster.node_of(other.sandbox):
+                break
         assert cluster.node_of(one.sandbox) is not cluster.node_of(other.sandbox)
         yield one, other
         cluster.lan.heal()
