@@ -23,6 +23,9 @@ class Database:
     def __init__(self, folder, home):
         self.folder, self.home = folder, home
         self.authority = Authority(home, "ours")
+        self.key = home / "key"  # one for all servers, because the first may leave a seal
+        self.key.write_text(secrets.token_hex(32))
+        self.key.chmod(0o600)
         self.script("create")
         for name, source in (
             ("own.pem", self.authority.issue("localhost")),
@@ -50,10 +53,7 @@ class Database:
 
     def refusal_of(self, url, **env):
         """What an API server says of the URL, or None if it connects."""
-        key = self.home / "key"
-        key.write_text(secrets.token_hex(32))
-        key.chmod(0o600)
-        log = self.home / "log"
+        key, log = self.key, self.home / "log"
         env = {
             "HOME": str(self.home),
             "AWS_ACCESS_KEY_ID": "a",

@@ -153,8 +153,10 @@ def test_what_will_write_claims_its_room_first(volume, api):
 
 
 def test_a_label_means_its_failed_snapshot_and_not_an_older_one(volume, api, sandbox):
+    if volume.kind == "btrfs":
+        pytest.skip("btrfs cannot be filled to a chosen level just above the reserve")
     good = sandbox.snapshot(label="point", snapshot_type="disk")
-    with filled(volume, leaving=RESERVE + 64 * MIB):
+    with filled(volume, leaving=RESERVE + 300 * MIB):
         failed = api.operate("POST", f"{sandbox.path}/snapshots", json={"label": "point"})
     assert failed["state"] == "failed"
     expect(api.post(f"{sandbox.path}:rollback", json={"snapshot_name": "point"}), 412)
