@@ -1,22 +1,20 @@
 /* Many nodes of a cluster in one process, for `make bench ARGS=placement`. Each is the daemon's own
- * `control` and API, on a machine that starts a sandbox at once and runs nothing. */
+ * parts and API, on a machine that starts a sandbox at once and runs nothing. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 
 #include "api/front.h"
+#include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "control/audit.h"
-#include "control/authority.h"
-#include "control/cluster.h"
-#include "control/images.h"
-#include "control/joining.h"
-#include "control/pools.h"
+#include "cluster/joining.h"
 #include "node/artifacts.h"
 #include "node/capacity.h"
-#include "store/postgres.h"
+#include "node/null_node.h"
+#include "server/node_role.h"
+#include "store/sql/postgres.h"
 
 #define NODES_MAX 10000
 #define SPARES 2
@@ -31,8 +29,7 @@ struct simulated {
 	int64_t refilled_at;
 
 	struct membership membership;
-	struct cluster cluster;
-	struct control control;
+	struct node_role role;
 };
 
 static struct simulated *simulated_of(struct node *node)
@@ -44,7 +41,9 @@ static void describe(struct node *node, struct node_info *info)
 {
 	uint64_t running = simulated_of(node)->running,
 		 cost = capacity_cost_mib(vmm_driver_named("qemu"), &default_vm_size);
-	*info = (struct node_info){ .ready = true,
+	*info = (struct node_info){ .id = simulated_of(node)->membership.self.id,
+				    .cpus = 64,
+				    .ready = true,
 				    .vmm = "qemu",
 				    .vmm_version = "10.0.2",
 				    .accelerator = "kvm",
@@ -61,10 +60,6 @@ static int inspect(struct node *node, const char *sandbox, struct node_report *r
 {
 	*report = (struct node_report){ NODE_RUNNING, "qemu", "kvm", { "simulated" } };
 	return 0;
-}
-
-static void stock(struct node *node, const struct spare_order *orders, size_t count)
-{
 }
 
 static void count_spares(struct node *node, const struct spare_order *order,
@@ -108,16 +103,18 @@ static int change(struct node *node, const char *sandbox, enum node_change what,
 	return what == NODE_DESTROY ? 0 : error_set(err, ERR_INVALID, "that is not simulated");
 }
 
-static const struct node_ops simulated_ops = {
-	.describe = describe,
-	.inspect = inspect,
-	.stock = stock,
-	.count_spares = count_spares,
-	.claim = claim,
-	.reserve = reserve,
-	.create = create,
-	.change = change,
-};
+static struct node_ops simulated_ops(void)
+{
+	struct node_ops ops = null_node_ops;
+	ops.describe = describe;
+	ops.inspect = inspect;
+	ops.count_spares = count_spares;
+	ops.claim = claim;
+	ops.reserve = reserve;
+	ops.create = create;
+	ops.change = change;
+	return ops;
+}
 
 struct simulation {
 	const char *database, *bucket, *join_token;
@@ -125,69 +122,53 @@ struct simulation {
 
 	struct simulated *nodes;
 	struct db *dbs[DATABASES_MAX];
-	struct master_key key;
-	struct depot *depot;
+	struct node_ops ops;
+	struct server_options options;
+	struct remote_store *remote;
 	struct digest seed;
 };
 
-/* As control_open does, which makes only one in a process. */
-static void put_together(struct simulation *all, size_t number)
+static int write_seed(const struct digest *seed, struct error *err)
 {
-	struct simulated *one = &all->nodes[number];
-	*one = (struct simulated){ { &simulated_ops }, all->running };
-	one->membership = (struct membership){ { .role = ROLE_NODE, .version = AIRLOCK_VERSION },
-					       SECONDS(15),
-					       .depot = all->depot };
-	text_print(one->membership.self.id, "node_00000000-0000-0000-0000-%012zu",
-		   all->first + number);
-	text_print(one->membership.self.name, "node-%zu", all->first + number);
-	one->cluster = (struct cluster){ &one->membership, &one->membership.self, all->depot,
-					 .is_stocked = true };
-	one->control = (struct control){
-		.db = all->dbs[number % DATABASES_MAX],
-		.node = &one->node,
-		.cluster = &one->cluster,
-		.started_at = wall_ms(),
-		.checked_snapshots = json_object(),
-		.options = { all->key, "localhost", SPARES, json_object(), json_array(),
-			     &one->membership },
-		.authority = all->nodes->control.authority,
-		.audit = all->nodes->control.audit,
-	};
-	report_note_image(&one->cluster, all->seed.hex);
-}
-
-/* What the first does for all of them. */
-static int lead(struct simulation *all, struct control *control, struct error *err)
-{
-	control->authority = authority_open(control->db, &all->key, err);
-	control->audit = control->authority ? audit_log_open(control, err) : NULL;
-	if (!control->audit || folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0)
+	if (folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0)
 		return -1;
 	auto_fd int artifacts = open(ARTIFACTS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (artifacts < 0)
 		return error_sys(err, "open " ARTIFACTS);
-	if (file_replace(artifacts, all->seed.hex, bytes_of_text("seed"), 0600, err) < 0)
-		return -1;
-	return images_share_seed(control, &all->seed, err);
+	return file_replace(artifacts, seed->hex, bytes_of_text("seed"), 0600, err);
 }
 
 static int start_node(struct simulation *all, size_t number, struct error *err)
 {
-	struct control *control = &all->nodes[number].control;
-	struct member *self = &all->nodes[number].membership.self;
+	struct simulated *one = &all->nodes[number];
+	one->node.ops = &all->ops;
+	one->running = all->running;
+	struct db *db = all->dbs[number % DATABASES_MAX];
+	one->membership = (struct membership){ db,
+					       { .role = ROLE_NODE, .version = AIRLOCK_VERSION },
+					       SECONDS(15) };
+
 	struct endpoint address = { "127.0.0.1", "0" };
-	put_together(all, number);
 	int listener = tcp_listen(&address, err);
-	if (listener < 0 || (!number && lead(all, control, err) < 0))
+	if (listener < 0)
 		return -1;
+	struct member *self = &one->membership.self;
+	text_print(self->id, "node_00000000-0000-0000-0000-%012zu", all->first + number);
+	text_print(self->name, "node-%zu", all->first + number);
 	text_print(self->address, "%s:%s", address.host, address.port);
-	SSL_CTX *identity = joining_as_node(control->db, &all->key, self->id, err);
-	if (!identity ||
-	    !http_server_start(listener, identity, TLS_FROM_A_PROXY, &every_api, control, err) ||
-	    upkeep_start(control, err) < 0 || membership_begin(control, err) < 0)
+
+	struct node_role *role = &one->role;
+	if (node_role_open(role, &one->membership, &one->node, all->remote, &all->options, err) < 0)
 		return -1;
-	return pools_start(control, err);
+	SSL_CTX *identity = joining_as_node(db, &all->options.master_key, self->id, err);
+	if (!identity)
+		return -1;
+	if (!http_server_start(listener, identity, TLS_FROM_A_PROXY, &every_api,
+			       &role->parts.services, err))
+		return -1;
+	if (node_role_share_seed(role, &all->seed, err) < 0)
+		return -1;
+	return node_role_start(role, err);
 }
 
 static int start_all(struct simulation *all, struct error *err)
@@ -196,13 +177,22 @@ static int start_all(struct simulation *all, struct error *err)
 		*db = postgres_open(all->database, err);
 		if (!*db)
 			return -1;
-		(*db)->sealing_key = all->key.bytes;
 	}
+	all->ops = simulated_ops();
+	all->options = (struct server_options){
+		.domain = "localhost",
+		.pool_size = SPARES,
+		.profiles = json_object(),
+		.eligible = json_array(),
+	};
+	struct master_key *key = &all->options.master_key;
 	struct blobs *blobs = s3_open(all->bucket, err);
-	if (!blobs || joining_ask(all->dbs[0], all->join_token, &all->key, err) < 0)
+	if (!blobs || joining_ask(all->dbs[0], all->join_token, key, err) < 0)
 		return -1;
-	all->depot = depot_open(blobs, bytes_of(all->key.bytes, sizeof(all->key.bytes)));
+	all->remote = remote_store_open(blobs, bytes_of(key->bytes, sizeof(key->bytes)));
 	all->seed = digest_of(bytes_of_text("seed"));
+	if (write_seed(&all->seed, err) < 0)
+		return -1;
 	all->nodes = xzalloc(all->count * sizeof(*all->nodes));
 	for (size_t number = 0; number < all->count; number++)
 		if (start_node(all, number, err) < 0)

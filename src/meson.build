@@ -1,5 +1,6 @@
-foreach folder : ['api', 'archive', 'base', 'build', 'cli', 'client', 'control', 'gateway', 'http',
-  'image', 'jail', 'launcher', 'mcp', 'net', 'node', 'policy', 'store', 'vmm', 'wire']
+foreach folder : ['api', 'archive', 'base', 'build', 'cli', 'client', 'cluster', 'command', 'control',
+  'gateway', 'http',
+  'image', 'jail', 'launcher', 'mcp', 'net', 'node', 'policy', 'server', 'store', 'vmm', 'wire']
   subdir(folder)
 endforeach
 
@@ -52,7 +53,8 @@ foreach name, path : {
 endforeach
 
 daemon_library = static_library('daemon', api_sources, build_sources, client_sources,
-  control_sources, mcp_sources, node_sources, store_sources, vmm_sources, console_files, embedded,
+  cluster_sources, command_sources, control_sources, mcp_sources, node_sources, server_sources,
+  store_sources, vmm_sources, console_files, embedded,
   include_directories: includes, dependencies: daemon_libraries)
 
 daemon = declare_dependency(link_with: [daemon_library, privileged, common, core],

@@ -44,12 +44,12 @@ static void send_asset(struct http_call *call, const struct asset *asset)
 	http_reply(call, 200, asset->type, bytes_of(asset->data, *asset->length));
 }
 
-bool console_serve(struct http_call *call, struct control *control)
+bool console_serve(struct http_call *call, const struct services *services)
 {
 	const struct h1_head *head = http_call_head(call);
 	/* A port's host name is the guest's origin, where its scripts could read the key. */
 	if (!text_among(head->method, STRINGS("GET", "HEAD")) ||
-	    port_name_parse(h1_get(head, "Host"), control_domain(control), &(struct pass){ 0 }))
+	    port_name_parse(h1_get(head, "Host"), services->domain, &(struct grant){ 0 }))
 		return false;
 	auto_free char *path = xformat("%.*s", (int)strcspn(head->target, "?"), head->target);
 	if (text_among(path, STRINGS("/", "/console"))) {

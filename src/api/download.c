@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "control/guest_files.h"
+#include "control/sessions/guest_files.h"
 #include "http/range.h"
 
 int download_put(void *context, struct bytes piece, struct error *err)

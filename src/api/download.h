@@ -1,7 +1,7 @@
 /* Sends what is read from a guest as the body of a reply. After -1 nothing has been sent. */
 #pragma once
 
-#include "control/guest_files.h"
+#include "control/sessions/guest_files.h"
 #include "http/server.h"
 
 #define RAW_BYTES "application/octet-stream"

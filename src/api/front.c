@@ -5,15 +5,16 @@
 #include "api/mcp/api.h"
 #include "api/native/api.h"
 
-static void serve(struct http_call *call, void *control)
+static void serve(struct http_call *call, void *services)
 {
-	if (!e2b_serve(call, control) && !mcp_serve(call, control) && !console_serve(call, control))
-		native_api.serve(call, control);
+	if (!e2b_serve(call, services) && !mcp_serve(call, services) &&
+	    !console_serve(call, services))
+		native_api.serve(call, services);
 }
 
-static void refuse(struct http_call *call, const struct error *why, void *control)
+static void refuse(struct http_call *call, const struct error *why, void *services)
 {
-	native_api.refuse(call, why, control);
+	native_api.refuse(call, why, services);
 }
 
 const struct http_handlers every_api = { serve, refuse };

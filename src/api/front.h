@@ -3,5 +3,5 @@
 
 #include "http/server.h"
 
-/* Their context is the struct control. */
+/* Their context is the struct services. */
 extern const struct http_handlers every_api;

@@ -4,7 +4,7 @@
 
 #include "api/common.h"
 #include "base/log.h"
-#include "control/joining.h"
+#include "cluster/joining.h"
 
 static void serve(struct http_call *call, void *context)
 {

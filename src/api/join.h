@@ -2,7 +2,7 @@
  * key. */
 #pragma once
 
-#include "control/vault.h"
+#include "control/common/vault.h"
 #include "http/server.h"
 
 struct join_offer {

@@ -2,7 +2,7 @@
  * fields, any of which may be a secret: only the pattern of its route. */
 #pragma once
 
-#include "control/control.h"
+#include "api/services.h"
 #include "http/server.h"
 
 void journal_open(bool logs_requests);

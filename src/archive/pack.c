@@ -148,7 +148,7 @@ int pack_tree(struct packer *packer, int dir, const char *path, const char *name
 		auto_free char *inner = xformat("%s/%s", name, names.items[i]);
 		/* What has gone since the listing has left no trace in the archive. */
 		if (pack_tree(packer, folder, names.items[i], inner, err) < 0 &&
-		    err->number != ENOENT)
+		    err->errnum != ENOENT)
 			return -1;
 	}
 	return 0;

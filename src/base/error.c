@@ -26,7 +26,9 @@ void error_fill(struct error *err, enum error_kind kind, const char *format, ...
 	compose(err, NULL, format, args);
 	va_end(args);
 	err->kind = kind;
-	err->number = 0;
+	err->errnum = 0;
+	err->retry_after_s = 0;
+	err->is_transient = false;
 	err->detail_count = 0;
 }
 
@@ -40,7 +42,9 @@ void error_fill_errno(struct error *err, const char *format, ...)
 	bool exhausted = number == ENOSPC || number == EDQUOT || number == EMFILE ||
 			 number == ENFILE || number == ENOMEM;
 	err->kind = exhausted ? ERR_CAPACITY : ERR_INTERNAL;
-	err->number = number;
+	err->errnum = number;
+	err->retry_after_s = 0;
+	err->is_transient = false;
 	err->detail_count = 0;
 }
 

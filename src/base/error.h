@@ -30,7 +30,9 @@ enum error_kind {
 
 struct error {
 	enum error_kind kind;
-	int number; /* errno, or 0 */
+	int errnum;             /* errno, or 0 */
+	unsigned retry_after_s; /* of ERR_RATE_LIMITED, if it is known */
+	bool is_transient;      /* an outage that ends by itself, so that a retry is worth it */
 	char text[512];
 	size_t detail_count;
 	struct error_detail {

@@ -209,3 +209,16 @@ void json_add_variables(json_t *object, struct strings *env)
 	json_object_foreach(object, name, value)
 		strings_add(env, "%s=%s", name, json_string_value(value));
 }
+
+void json_replace(json_t **own, json_t *value)
+{
+	json_t *old = *own;
+	*own = json_incref(value);
+	json_decref(old);
+}
+
+void json_list_keys(json_t *object, struct strings *keys)
+{
+	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+		strings_add(keys, "%s", json_object_iter_key(at));
+}

@@ -38,5 +38,7 @@ int member_required(const json_t *object, const char *key, struct error *err);
 /* For objects in which a misspelt field could allow more than was meant. */
 int members_known(const json_t *object, const char *const *keys, struct error *err);
 
-struct digest digest_of_json(json_t *value); /* takes it; the order of keys does not count */
+struct digest digest_of_json(json_t *value);    /* takes it; the order of keys does not count */
+void json_replace(json_t **own, json_t *value); /* takes a reference to `value` */
+void json_list_keys(json_t *object, struct strings *keys);
 void json_add_variables(json_t *object, struct strings *env); /* as NAME=VALUE */

@@ -6,5 +6,5 @@ base_core_sources = files(
 
 base_sources = files(
   'cipher.c', 'crew.c', 'duration.c', 'encoding.c', 'fiber.c', 'id.c', 'json.c', 'metrics.c',
-  'signals.c', 'task.c', 'watch.c',
+  'signals.c', 'task.c', 'ticker.c', 'watch.c',
 )

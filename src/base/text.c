@@ -183,6 +183,13 @@ void strings_sort(struct strings *list)
 		qsort(list->items, list->count, sizeof(*list->items), by_bytes);
 }
 
+bool strings_contain_sorted(const struct strings *sorted, const char *text)
+{
+	if (!sorted->count)
+		return false;
+	return bsearch(&text, sorted->items, sorted->count, sizeof(text), by_bytes);
+}
+
 void strings_clear(struct strings *list)
 {
 	for (size_t i = 0; i < list->count; i++)

@@ -46,6 +46,7 @@ PRINTF(2, 3) void strings_add(struct strings *list, const char *format, ...);
 void strings_add_all(struct strings *list, const char *const *items);
 bool strings_contain(const struct strings *list, const char *text);
 void strings_sort(struct strings *list);
+bool strings_contain_sorted(const struct strings *sorted, const char *text);
 void strings_clear(struct strings *list);
 
 #define STRINGS(...) ((const char *const[]){ __VA_ARGS__, NULL })

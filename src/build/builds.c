@@ -7,10 +7,6 @@
 #include "base/task.h"
 #include "build/job.h"
 #include "build/registry.h"
-#include "control/garbage.h"
-#include "control/limits.h"
-#include "control/membership.h"
-#include "control/policies.h"
 
 #define RUNNING_MAX 4
 #define RUNNING_PER_ORG 2
@@ -18,9 +14,18 @@
 #define CONTEXT_TIMEOUT MINUTES(5) /* until it begins to come */
 #define BUILD_TIMEOUT HOURS(4)
 
-static struct job *jobs;
+struct builds {
+	struct build_parts parts;
+	struct job *jobs;
+	struct waitq turn_came;
+};
 
-static struct waitq turn_came;
+struct builds *builds_new(const struct build_parts *parts)
+{
+	struct builds *builds = xzalloc(sizeof(*builds));
+	builds->parts = *parts;
+	return builds;
+}
 
 /* What has ended stays so: the cluster may have failed it, or a commit that seemed to fail was
  * made. */
@@ -42,17 +47,16 @@ static int put_record(struct db *db, const struct build_record *record, struct e
 	return transaction_commit(&transaction, err);
 }
 
-int builds_open(struct control *control, struct error *err)
+int builds_recover(struct builds *builds, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	struct db *db = control_db(control);
+	struct db *db = builds->parts.db;
 	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
-	    build_fail_unfinished(db, control_member_id(control), "the server was stopped", err) <
-		    0 ||
+	    build_fail_unfinished(db, builds->parts.node_id, "the server was stopped", err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;
-	garbage_collect_soon(control);
-	return workbenches_clear_old(control, err);
+	collector_request(builds->parts.collector);
+	return build_sandboxes_delete_old(builds->parts.build_sandboxes, err);
 }
 
 static void job_free(struct job *job)
@@ -61,7 +65,7 @@ static void job_free(struct job *job)
 		return;
 	build_record_clear(&job->record);
 	json_decref(job->request.holder);
-	json_decref(job->bench.network_policy);
+	json_decref(job->sandbox_spec.network_policy);
 	plan_clear(&job->plan);
 	bundle_free(job->context);
 	strings_clear(&job->sandbox_ids);
@@ -73,9 +77,9 @@ DEFINE_OWNED(job, job_free);
 /* No fiber may still be waiting on it when it is freed. */
 static void withdraw(struct job *job)
 {
-	DL_DELETE(jobs, job);
+	DL_DELETE(job->owner->jobs, job);
 	waitq_wake(&job->changed);
-	waitq_wake(&turn_came);
+	waitq_wake(&job->owner->turn_came);
 }
 
 /* False if it is ending already. */
@@ -121,10 +125,10 @@ static int make_variant(struct job *job, struct variant *variant, struct error *
 }
 
 /* Of one organisation, or with NULL of all. */
-static unsigned count_jobs(const char *org_id, bool only_running)
+static unsigned count_jobs(const struct builds *builds, const char *org_id, bool only_running)
 {
 	unsigned count = 0;
-	for (const struct job *job = jobs; job; job = job->next)
+	for (const struct job *job = builds->jobs; job; job = job->next)
 		count += (!org_id || text_equal(job->record.org_id, org_id)) &&
 			 (!only_running || job->record.state == BUILD_RUNNING);
 	return count;
@@ -136,14 +140,14 @@ static int work(struct job *job, struct variant *variant, struct error *err)
 	if (task_start(&timer, watch_the_time, job, err) < 0 ||
 	    task_start(&saver, job_keep_saving_log, job, err) < 0 || await_context(job, err) < 0)
 		return -1;
-	while ((count_jobs(NULL, true) >= RUNNING_MAX ||
-		count_jobs(job->record.org_id, true) >= RUNNING_PER_ORG) &&
-	       waitq_wait(&turn_came, NEVER))
+	while ((count_jobs(job->owner, NULL, true) >= RUNNING_MAX ||
+		count_jobs(job->owner, job->record.org_id, true) >= RUNNING_PER_ORG) &&
+	       waitq_wait(&job->owner->turn_came, NEVER))
 		continue;
 	if (job->why_ended[0])
 		return -1;
 	job->record.state = BUILD_RUNNING;
-	if (put_record(control_db(job->bench.control), &job->record, err) < 0 || job->why_ended[0])
+	if (put_record(job->parts->db, &job->record, err) < 0 || job->why_ended[0])
 		return -1;
 	return make_variant(job, variant, err);
 }
@@ -151,19 +155,19 @@ static int work(struct job *job, struct variant *variant, struct error *err)
 static int publish(struct job *job, struct variant *variant, struct build_record *record,
 		   struct error *err)
 {
-	struct control *control = job->bench.control;
+	struct builds *builds = job->owner;
 	scoped(transaction) transaction = { 0 };
-	struct template_key key = { &job->bench.caller, job->request.is_shared, record->template };
-	if (transaction_begin(&transaction, control_db(control), DURABLE, err) < 0 ||
-	    check_unfinished(control_db(control), record->id, err) < 0 ||
-	    templates_publish(control, &key, job->request.description, variant, job->request.tags,
-			      err) < 0)
+	struct template_key key = { &job->sandbox_spec.caller, job->request.is_shared,
+				    record->template };
+	if (transaction_begin(&transaction, builds->parts.db, DURABLE, err) < 0 ||
+	    check_unfinished(builds->parts.db, record->id, err) < 0 ||
+	    templates_publish(builds->parts.templates, &key, job->request.description, variant,
+			      job->request.tags, err) < 0)
 		return -1;
 	record->state = BUILD_SUCCEEDED;
 	record->digest = variant->digest;
-	return build_put(control_db(control), record, err) < 0
-		       ? -1
-		       : transaction_commit(&transaction, err);
+	return build_put(builds->parts.db, record, err) < 0 ? -1
+							    : transaction_commit(&transaction, err);
 }
 
 static void run(void *arg)
@@ -190,7 +194,7 @@ static void run(void *arg)
 		text_copy(record.error, job->why_ended[0] ? job->why_ended : err.text);
 		text_make_printable(record.error);
 		int result;
-		while ((result = put_record(control_db(job->bench.control), &record, &err)) < 0 &&
+		while ((result = put_record(job->parts->db, &record, &err)) < 0 &&
 		       db_may_return(&err))
 			continue;
 		if (result < 0)
@@ -199,7 +203,7 @@ static void run(void *arg)
 	log_info("build %s of %s: %s", record.id, record.template,
 		 record.error[0] ? record.error : "done");
 	withdraw(job);
-	garbage_collect_soon(job->bench.control);
+	collector_request(job->parts->collector);
 }
 
 static int check_logins(json_t *logins, struct error *err)
@@ -233,32 +237,33 @@ static int read_source(const struct build_request *request, struct plan *plan, s
 }
 
 /* Unless it is told otherwise, a build has the size and the policy of its template's sandboxes. */
-static int settle_bench(struct job *job, struct error *err)
+static int resolve_sandbox_spec(struct job *job, struct error *err)
 {
 	const struct build_request *request = &job->request;
-	struct workbench_plan *bench = &job->bench;
-	struct template_key key = { &bench->caller, request->is_shared, job->record.template };
+	struct build_sandbox_spec *sandbox = &job->sandbox_spec;
+	struct template_key key = { &sandbox->caller, request->is_shared, job->record.template };
 	scoped(template) template = { 0 };
-	if (templates_check_writable(bench->control, &key, err) < 0 ||
-	    (templates_get(bench->control, &key, &template, err) < 0 && err->kind != ERR_NOT_FOUND))
+	if (templates_check_writable(job->parts->templates, &key, err) < 0 ||
+	    (templates_get(job->parts->templates, &key, &template, err) < 0 &&
+	     err->kind != ERR_NOT_FOUND))
 		return -1;
 	struct resources size = resources_over(&request->size, &template.size);
-	bench->size = resources_or_default(&size);
+	sandbox->size = resources_or_default(&size);
 	json_t *policy =
 		request->network_policy ? request->network_policy : template.network_policy;
-	bench->network_policy = policy ? json_incref(policy) : json_object();
-	return policies_check(bench->control, NULL, bench->network_policy, err);
+	sandbox->network_policy = policy ? json_incref(policy) : json_object();
+	return policies_check(job->parts->policies, NULL, sandbox->network_policy, err);
 }
 
-static int check_room(const char *org_id, struct error *err)
+static int check_room(const struct builds *builds, const char *org_id, struct error *err)
 {
-	return count_jobs(org_id, false) < UNFINISHED_PER_ORG
+	return count_jobs(builds, org_id, false) < UNFINISHED_PER_ORG
 		       ? 0
 		       : error_set(err, ERR_RATE_LIMITED,
 				   "the organisation has %d builds under way", UNFINISHED_PER_ORG);
 }
 
-int builds_start(struct control *control, const struct caller *caller, const char *template,
+int builds_start(struct builds *builds, const struct caller *caller, const char *template,
 		 const struct build_request *request, struct id *id, struct error *err)
 {
 	*id = request->id.text[0] ? request->id : id_new(BUILD_PREFIX);
@@ -269,27 +274,28 @@ int builds_start(struct control *control, const struct caller *caller, const cha
 							: owner_of(caller->org_id, &caller->scope),
 			    .refused_hosts = json_array(),
 			    .created_at = wall_ms() },
-		.bench = { control, *caller, .is_shared = request->is_shared,
-			   .secrets = request->secrets },
+		.owner = builds,
+		.parts = &builds->parts,
+		.sandbox_spec = { builds->parts.build_sandboxes, *caller,
+				  .is_shared = request->is_shared, .secrets = request->secrets },
 		.request = *request,
 	};
 	json_incref(request->holder);
 	text_copy(job->record.id, id->text);
-	text_copy(job->bench.build_id, id->text);
+	text_copy(job->sandbox_spec.build_id, id->text);
 	text_copy(job->record.org_id, caller->org_id);
-	text_copy(job->record.node_id, control_member_id(control));
+	text_copy(job->record.node_id, builds->parts.node_id);
 	text_copy(job->record.template, template);
 	if (template_check_name(template, request->tags, err) < 0 ||
 	    check_resources(&request->size, err) < 0 ||
 	    check_length("description", request->description, 0, 1024, err) < 0 ||
 	    check_env(request->arguments, false, err) < 0 ||
 	    check_logins(request->logins, err) < 0 || read_source(request, &job->plan, err) < 0 ||
-	    settle_bench(job, err) < 0 || control_check_disk(control, err) < 0 ||
-	    check_room(caller->org_id, err) < 0)
+	    resolve_sandbox_spec(job, err) < 0 || node_check_disk(builds->parts.node, err) < 0 ||
+	    check_room(builds, caller->org_id, err) < 0)
 		return -1;
-	DL_APPEND(jobs, job);
-	if (put_record(control_db(control), &job->record, err) < 0 ||
-	    fiber_spawn(run, job, err) < 0) {
+	DL_APPEND(builds->jobs, job);
+	if (put_record(builds->parts.db, &job->record, err) < 0 || fiber_spawn(run, job, err) < 0) {
 		withdraw(job);
 		return -1;
 	}
@@ -297,30 +303,30 @@ int builds_start(struct control *control, const struct caller *caller, const cha
 	return 0;
 }
 
-static struct job *find_job(const char *id)
+static struct job *find_job(const struct builds *builds, const char *id)
 {
-	struct job *job = jobs;
+	struct job *job = builds->jobs;
 	while (job && !text_equal(job->record.id, id))
 		job = job->next;
 	return job;
 }
 
-void builds_save_logs(void)
+void builds_save_logs(struct builds *builds)
 {
 	scoped(strings) ids = { 0 };
-	for (const struct job *job = jobs; job; job = job->next)
+	for (const struct job *job = builds->jobs; job; job = job->next)
 		strings_add(&ids, "%s", job->record.id);
 	for (size_t i = 0; i < ids.count; i++) {
-		const struct job *job = find_job(ids.items[i]);
+		const struct job *job = find_job(builds, ids.items[i]);
 		if (job)
 			job_save_log(job);
 	}
 }
 
-static int find_record(struct control *control, const struct caller *caller, const char *id,
+static int find_record(struct builds *builds, const struct caller *caller, const char *id,
 		       struct build_record *record, struct error *err)
 {
-	if (build_find(control_db(control), id, record, err) < 0)
+	if (build_find(builds->parts.db, id, record, err) < 0)
 		return -1;
 	bool is_visible = text_equal(record->org_id, caller->org_id) &&
 			  scope_contains(&caller->scope, &record->scope) &&
@@ -328,29 +334,29 @@ static int find_record(struct control *control, const struct caller *caller, con
 	return is_visible ? 0 : error_set(err, ERR_NOT_FOUND, "no such build");
 }
 
-int builds_list(struct control *control, const struct caller *caller, const struct page *page,
+int builds_list(struct builds *builds, const struct caller *caller, const struct page *page,
 		struct records *found, struct error *err)
 {
-	return build_list(control_db(control), caller->org_id, &caller->scope, caller->admin, page,
+	return build_list(builds->parts.db, caller->org_id, &caller->scope, caller->admin, page,
 			  found, err);
 }
 
-int builds_give_context(struct control *control, const struct caller *caller, const char *id,
+int builds_give_context(struct builds *builds, const struct caller *caller, const char *id,
 			struct byte_source archive, struct error *err)
 {
 	scoped(build_record) record = { 0 };
-	if (find_record(control, caller, id, &record, err) < 0)
+	if (find_record(builds, caller, id, &record, err) < 0)
 		return -1;
-	struct job *job = find_job(id);
+	struct job *job = find_job(builds, id);
 	if (!job || !job->request.has_context || job->is_receiving)
 		return error_set(err, ERR_CONFLICT, "the build is not waiting for a context");
 	job->is_receiving = true;
 	waitq_wake(&job->changed);
 
-	owned(bundle) context = bundle_of_archive(control, archive, err);
+	owned(bundle) context = bundle_of_archive(builds->parts.node, archive, err);
 	if (!context)
 		error_wrap(err, "the context");
-	job = find_job(id);
+	job = find_job(builds, id);
 	if (!job)
 		return error_set(err, ERR_CONFLICT, "the build has ended");
 	if (!context) {
@@ -362,29 +368,29 @@ int builds_give_context(struct control *control, const struct caller *caller, co
 	return 0;
 }
 
-int builds_cancel(struct control *control, const struct caller *caller, const char *id,
+int builds_cancel(struct builds *builds, const struct caller *caller, const char *id,
 		  struct error *err)
 {
 	scoped(build_record) record = { 0 };
-	if (find_record(control, caller, id, &record, err) < 0)
+	if (find_record(builds, caller, id, &record, err) < 0)
 		return -1;
-	struct job *job = find_job(id);
+	struct job *job = find_job(builds, id);
 	if (job && end_early(job, "the build was cancelled"))
 		job->is_cancelled = true;
 	return 0;
 }
 
-int builds_get(struct control *control, const struct caller *caller, const char *id,
-	       int64_t log_from, int64_t deadline, struct build_record *record, struct error *err)
+int builds_get(struct builds *builds, const struct caller *caller, const char *id, int64_t log_from,
+	       int64_t deadline, struct build_record *record, struct error *err)
 {
-	if (find_record(control, caller, id, record, err) < 0)
+	if (find_record(builds, caller, id, record, err) < 0)
 		return -1;
 	struct job *job;
-	while ((job = find_job(id)) && (log_from < 0 || log_from >= job_log_end(job)) &&
+	while ((job = find_job(builds, id)) && (log_from < 0 || log_from >= job_log_end(job)) &&
 	       waitq_wait(&job->changed, deadline))
 		continue;
-	job = find_job(id);
-	if (!job && build_find(control_db(control), id, record, err) < 0)
+	job = find_job(builds, id);
+	if (!job && build_find(builds->parts.db, id, record, err) < 0)
 		return -1;
 	if (job) {
 		record->state = job->record.state;

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "build/plan.h"
-#include "control/templates.h"
-#include "store/builds.h"
+#include "control/egress/audit.h"
+#include "control/sandboxes/build_sandbox.h"
+#include "control/sessions/connections.h"
 
 /* Whatever is a pointer may be NULL, and points into `holder`, which the build keeps. */
 struct build_request {
@@ -26,20 +27,37 @@ struct build_request {
 	struct resources size; /* each may be UNSET */
 };
 
-int builds_open(struct control *control, struct error *err); /* clears up after an earlier daemon */
-void builds_save_logs(void);                                 /* before the daemon ends */
+/* What builds are carried out with. */
+struct build_parts {
+	struct db *db;
+	struct node *node;
+	const char *node_id;
+	struct templates *templates;
+	struct images *images;
+	struct collector *collector;
+	const struct policies *policies;
+	struct audit_log *audit;
+	struct sandboxes *sandboxes;
+	const struct build_sandboxes *build_sandboxes;
+	struct connections *connections;
+};
 
-int builds_start(struct control *control, const struct caller *caller, const char *template,
+struct builds;
+struct builds *builds_new(const struct build_parts *parts);
+int builds_recover(struct builds *builds, struct error *err); /* ends an earlier server's */
+void builds_save_logs(struct builds *builds);                 /* before this server ends */
+
+int builds_start(struct builds *builds, const struct caller *caller, const char *template,
 		 const struct build_request *request, struct id *id, struct error *err);
-int builds_give_context(struct control *control, const struct caller *caller, const char *id,
+int builds_give_context(struct builds *builds, const struct caller *caller, const char *id,
 			struct byte_source archive, struct error *err);
-int builds_cancel(struct control *control, const struct caller *caller, const char *id,
+int builds_cancel(struct builds *builds, const struct caller *caller, const char *id,
 		  struct error *err);
 
-int builds_list(struct control *control, const struct caller *caller, const struct page *page,
+int builds_list(struct builds *builds, const struct caller *caller, const struct page *page,
 		struct records *found, struct error *err); /* without their logs */
 
 /* Waits, until the deadline at most, for its end or for log beyond `log_from`. The record gets that
  * part of the log; with a negative `log_from`, none. */
-int builds_get(struct control *control, const struct caller *caller, const char *id,
-	       int64_t log_from, int64_t deadline, struct build_record *record, struct error *err);
+int builds_get(struct builds *builds, const struct caller *caller, const char *id, int64_t log_from,
+	       int64_t deadline, struct build_record *record, struct error *err);

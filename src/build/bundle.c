@@ -7,16 +7,16 @@
 #include "archive/tar_header.h"
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "control/control.h"
+#include "node/node.h"
 
 #define BLOCK MIB(1)
 #define LINKS_FOLLOWED_MAX 40
 #define INDEX_BYTES_MAX MIB(128)
 
-struct bundle *bundle_new(struct control *control, struct error *err)
+struct bundle *bundle_new(struct node *node, struct error *err)
 {
 	owned(bundle) bundle = xzalloc(sizeof(*bundle));
-	*bundle = (struct bundle){ control, open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) };
+	*bundle = (struct bundle){ node, open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) };
 	if (bundle->fd < 0) {
 		error_sys(err, "make a temporary file");
 		return NULL;
@@ -68,8 +68,7 @@ static int put_piece(void *context, struct bytes piece, struct error *err)
 	buffer_add(&bundle->unwritten, piece);
 	if (bundle->unwritten.len < BLOCK)
 		return 0;
-	return control_check_disk(bundle->control, err) < 0 ? -1
-							    : fiber_offload(write_out, bundle, err);
+	return node_check_disk(bundle->node, err) < 0 ? -1 : fiber_offload(write_out, bundle, err);
 }
 
 struct byte_sink bundle_sink(struct bundle *bundle)
@@ -197,11 +196,11 @@ int bundle_seal_file(struct bundle *bundle, const char *name, uint64_t mode, str
 	return fiber_offload(index_file, bundle, err);
 }
 
-struct bundle *bundle_of_archive(struct control *control, struct byte_source maybe_compressed,
+struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_compressed,
 				 struct error *err)
 {
 	owned(decompressor) decompressor = decompressor_new(maybe_compressed);
-	owned(bundle) bundle = bundle_new(control, err);
+	owned(bundle) bundle = bundle_new(node, err);
 	struct byte_source archive = decompressor_source(decompressor);
 	struct byte_sink sink = bundle_sink(bundle);
 	return !bundle || flow_copy(&archive, &sink, err) < 0 ||

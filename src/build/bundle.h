@@ -20,10 +20,10 @@ struct item {
 	bool has_twin;        /* by a hard link */
 };
 
-struct control;
+struct node;
 
 struct bundle {
-	struct control *control;
+	struct node *node;
 	int fd;
 	uint64_t size;
 	struct buffer unwritten;
@@ -34,7 +34,7 @@ struct bundle {
 };
 
 /* Open it, fill it through its sink, and seal it in one of the two ways. */
-struct bundle *bundle_new(struct control *control, struct error *err);
+struct bundle *bundle_new(struct node *node, struct error *err);
 struct bundle *bundle_share(struct bundle *bundle); /* each owner frees it */
 void bundle_free(struct bundle *bundle);
 DEFINE_OWNED(bundle, bundle_free);
@@ -42,7 +42,7 @@ struct byte_sink bundle_sink(struct bundle *bundle);
 int bundle_seal_archive(struct bundle *bundle, struct error *err);
 int bundle_seal_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err);
 
-struct bundle *bundle_of_archive(struct control *control, struct byte_source maybe_compressed,
+struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_compressed,
 				 struct error *err);
 
 const struct item *bundle_find(const struct bundle *bundle, const char *name);

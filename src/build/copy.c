@@ -33,10 +33,10 @@ static void copy_clear(struct copy *copy)
 /* A process's folder in /proc is its user's. A bare number is also the group's, as in Docker. */
 static int find_owner(struct copy *copy, struct error *err)
 {
-	const struct workbench *bench = &copy->step->stage->bench;
+	const struct build_sandbox *sandbox = &copy->step->stage->sandbox;
 	scoped(file_link) link = { 0 };
 	struct file_info info = { 0 };
-	if (*copy->owner && (open_files_as(bench, copy->owner, &link, err) < 0 ||
+	if (*copy->owner && (open_files_as(copy->step->job, sandbox, copy->owner, &link, err) < 0 ||
 			     guest_stat(&link, "/proc/self", FOLLOW_LINK, &info, err) < 0))
 		return -1;
 	copy->uid = info.uid;
@@ -49,7 +49,7 @@ static int look_at(const struct copy *copy, const char *path, struct error *err)
 {
 	scoped(file_link) link = { 0 };
 	struct file_info info;
-	if (open_bare_files(&copy->step->stage->bench, &link, err) < 0)
+	if (open_bare_files(copy->step->job, &copy->step->stage->sandbox, &link, err) < 0)
 		return -1;
 	return guest_stat(&link, path, FOLLOW_LINK, &info, err) == 0 ? (int)(info.mode & S_IFMT)
 	       : err->kind == ERR_NOT_FOUND                          ? 0
@@ -69,7 +69,8 @@ static int begin_archive(struct copy *copy, size_t length, struct error *err)
 	if (found > 0 && !S_ISDIR(found))
 		return error_set(err, ERR_CONFLICT, "%.*s is not a folder",
 				 (int)lesser(present, 200), target);
-	if (found < 0 || open_bare_files(&copy->step->stage->bench, &copy->link, err) < 0 ||
+	if (found < 0 ||
+	    open_bare_files(copy->step->job, &copy->step->stage->sandbox, &copy->link, err) < 0 ||
 	    guest_begin_unpack(&copy->link, "/", KEEP_OWNERS, err) < 0)
 		return -1;
 	struct byte_sink sink = file_link_data_sink(&copy->link);

@@ -79,7 +79,7 @@ static struct policy *policy_for(const struct fetch_request *request, const stru
 	json_auto_t *open = json_pack("{s{ss s[{ss s[i]}]}}", "egress", "default_action", "allow",
 				      "allow", to->name[0] ? "domain" : "ip",
 				      destination_host(to).text, "ports", to->port);
-	return control_join_policy(request->control, request->policy ? request->policy : open, err);
+	return policies_join(request->policies, request->policy ? request->policy : open, err);
 }
 
 static struct stream *dial(uint32_t address, const char *port, struct error *err)

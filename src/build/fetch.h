@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/flow.h"
-#include "control/control.h"
+#include "control/egress/policies.h"
 #include "http/message.h"
 
 /* All of it is borrowed for good. */
@@ -11,7 +11,7 @@ int fetch_configure(const struct strings *resolvers, struct bytes roots,
 		    const struct endpoint *proxy, const char *proxy_login, struct error *err);
 
 struct fetch_request {
-	struct control *control;
+	const struct policies *policies;
 	/* NULL allows every public host, and the private ones that the operator has opened. */
 	json_t *policy;
 	const char *url, *accept;

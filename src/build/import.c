@@ -1,8 +1,8 @@
 /* Turns a container image into one of ours: from a registry, an OCI layout or `docker save`. */
 #include "build/job.h"
 #include "build/registry.h"
-#include "control/images.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
+#include "control/templates/images.h"
 #include "wire/agent_protocol.h"
 
 #define LAYERS_MAX 128
@@ -356,7 +356,7 @@ static int make(struct import *import, struct state *state, struct error *err)
 	if (cached)
 		return lesser(cached, 0);
 	return images_make(
-		import->job->bench.control,
+		import->job->parts->images,
 		&(struct layer_feed){ json_array_size(import->layers) + 1, produce_layer, import },
 		&state->files, err);
 }
@@ -382,7 +382,7 @@ int import_image(struct job *job, const char *name, bool from_context, struct st
 		 struct error *err)
 {
 	scoped(import) import = { job,
-				  { job->bench.control, .logins = job->request.logins },
+				  { job->parts->policies, .logins = job->request.logins },
 				  from_context ? job->context : NULL };
 	if (!from_context && image_ref_parse(name, &import.registry.ref, err) < 0)
 		return -1;

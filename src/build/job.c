@@ -1,8 +1,8 @@
 #include "build/job.h"
 
 #include "base/alloc.h"
-#include "control/images.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
+#include "control/templates/images.h"
 
 struct cache_entry job_entry(const struct job *job, json_t *inputs)
 {
@@ -13,7 +13,7 @@ struct cache_entry job_entry(const struct job *job, json_t *inputs)
 
 int job_recall(struct job *job, struct cache_entry *entry, struct error *err)
 {
-	int found = job->request.ignores_cache ? 0 : images_recall(job->bench.control, entry, err);
+	int found = job->request.ignores_cache ? 0 : images_recall(job->parts->images, entry, err);
 	if (found > 0)
 		job_say(job, "cached");
 	return found;
@@ -49,24 +49,25 @@ void add_command(const json_t *config, const json_t *command, struct strings *ar
 		strings_add(argv, "%s", json_string_value(command));
 }
 
-int job_open_bench(struct job *job, struct workbench *bench, const struct cache_entry *from,
-		   struct error *err)
+int job_open_sandbox(struct job *job, struct build_sandbox *sandbox, const struct cache_entry *from,
+		     struct error *err)
 {
-	if (workbench_open(bench, &job->bench, from, err) < 0)
+	if (build_sandbox_open(sandbox, &job->sandbox_spec, from, err) < 0)
 		return -1;
-	strings_add(&job->sandbox_ids, "%s", bench->sandbox_id);
+	strings_add(&job->sandbox_ids, "%s", sandbox->id);
 	return 0;
 }
 
-int open_files_as(const struct workbench *bench, const char *user, struct file_link *link,
-		  struct error *err)
+int open_files_as(const struct job *job, const struct build_sandbox *sandbox, const char *user,
+		  struct file_link *link, struct error *err)
 {
-	return file_link_open(link, bench->plan->control, &bench->plan->caller, bench->sandbox_id,
+	return file_link_open(link, job->parts->connections, &sandbox->spec->caller, sandbox->id,
 			      user, err);
 }
 
-int open_bare_files(const struct workbench *bench, struct file_link *link, struct error *err)
+int open_bare_files(const struct job *job, const struct build_sandbox *sandbox,
+		    struct file_link *link, struct error *err)
 {
 	link->sees_bare_root = true;
-	return open_files_as(bench, NULL, link, err);
+	return open_files_as(job, sandbox, NULL, link, err);
 }

@@ -4,12 +4,14 @@
 #include "build/builds.h"
 #include "build/bundle.h"
 #include "build/plan.h"
-#include "control/guest_files.h"
-#include "control/workbench.h"
+#include "control/sandboxes/build_sandbox.h"
+#include "control/sessions/guest_files.h"
 
 struct job {
 	struct build_record record;
-	struct workbench_plan bench;
+	struct builds *owner;
+	const struct build_parts *parts;
+	struct build_sandbox_spec sandbox_spec;
 
 	struct build_request request;
 	struct plan plan;
@@ -36,8 +38,8 @@ void job_keep_saving_log(void *job);         /* until it is interrupted */
 void job_note_refusals(struct job *job);
 void job_name_refusals(const struct job *job, struct error *err);
 
-int job_open_bench(struct job *job, struct workbench *bench, const struct cache_entry *from,
-		   struct error *err);
+int job_open_sandbox(struct job *job, struct build_sandbox *sandbox, const struct cache_entry *from,
+		     struct error *err);
 
 /* Names a result by all that it depends on. It takes `inputs`. */
 struct cache_entry job_entry(const struct job *job, json_t *inputs);
@@ -58,9 +60,10 @@ void add_command(const json_t *config, const json_t *command,
 		 struct strings *argv); /* a string is for its shell */
 
 /* The files as a command sees them, with what is mounted; and as an image would have them. */
-int open_files_as(const struct workbench *bench, const char *user, struct file_link *link,
-		  struct error *err);
-int open_bare_files(const struct workbench *bench, struct file_link *link, struct error *err);
+int open_files_as(const struct job *job, const struct build_sandbox *sandbox, const char *user,
+		  struct file_link *link, struct error *err);
+int open_bare_files(const struct job *job, const struct build_sandbox *sandbox,
+		    struct file_link *link, struct error *err);
 
 /* import.c. In the context, `name` picks one of several images, and may be NULL. */
 int import_image(struct job *job, const char *name, bool from_context, struct state *state,
@@ -71,8 +74,8 @@ int import_scratch(struct job *job, struct state *state, struct error *err);
 /* stages.c */
 int stages_build(struct job *job, struct state *state, struct error *err);
 
-/* finish.c. `bench` is open on the state's files, or is opened if that is needed. */
-int finish_flatten(struct job *job, struct workbench *bench, struct state *state,
+/* finish.c. `sandbox` is open on the state's files, or is opened if that is needed. */
+int finish_flatten(struct job *job, struct build_sandbox *sandbox, struct state *state,
 		   struct error *err);
 int finish_save_sandbox(struct job *job, struct state *state, struct error *err);
 int finish_start_services(struct job *job, struct variant *variant, struct error *err);

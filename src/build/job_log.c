@@ -62,7 +62,7 @@ int64_t job_log_end(const struct job *job)
 
 static int save(const struct job *job, struct error *err)
 {
-	struct db *db = control_db(job->bench.control);
+	struct db *db = job->parts->db;
 	struct build_record position = job->record;
 	struct bytes log = job_log(job);
 	auto_free char *text = xformat("%.*s", (int)log.len, (const char *)log.at);

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "build/bundle.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 void plan_clear(struct plan *plan)
 {

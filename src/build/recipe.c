@@ -3,7 +3,7 @@
 #include "base/encoding.h"
 #include "build/plan.h"
 #include "build/words.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 static void add_quoted(struct buffer *out, const char *before, const char *text)
 {

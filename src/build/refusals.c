@@ -2,7 +2,7 @@
  * or a connection that breaks. */
 #include "base/file.h"
 #include "build/job.h"
-#include "control/audit.h"
+#include "control/egress/audit.h"
 
 #define RECORDS_READ 200 /* of each sandbox */
 #define HOSTS_MAX 16
@@ -22,7 +22,8 @@ static int collect(struct job *job, const char *sandbox_id, struct strings *host
 				       .newest_first = true };
 	struct page page = { .limit = RECORDS_READ };
 	scoped(records) found = { 0 };
-	if (audit_query(job->bench.control, &job->bench.caller, &filter, &page, 0, &found, err) < 0)
+	if (audit_query(job->parts->audit, &job->sandbox_spec.caller, &filter, &page, 0, &found,
+			err) < 0)
 		return -1;
 	const struct audit_record *records = found.items;
 	for (size_t i = 0; i < found.count && hosts->count < HOSTS_MAX; i++) {
@@ -42,7 +43,7 @@ void job_note_refusals(struct job *job)
 	scoped(strings) hosts = { 0 };
 	struct error err;
 	if (job->sandbox_ids.count)
-		audit_catch_up(job->bench.control);
+		audit_catch_up(job->parts->audit);
 	for (size_t i = job->sandbox_ids.count; i-- > 0;)
 		if (collect(job, job->sandbox_ids.items[i], &hosts, &err) < 0)
 			job_say(job, "its refusals could not be read: %s", err.text);

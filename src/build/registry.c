@@ -150,7 +150,7 @@ static int get_token(const struct registry *registry, const struct fetched *chal
 	put_scopes(scope, registry->ref.repository, &url);
 	buffer_add_text(&url, service ? "&service=" : "");
 	url_encode(service ? service : "", &url);
-	if (fetch_open(&(struct fetch_request){ registry->control, .url = buffer_text(&url),
+	if (fetch_open(&(struct fetch_request){ registry->policies, .url = buffer_text(&url),
 						.authorization = login },
 		       &reply, err) < 0)
 		return -1;
@@ -172,7 +172,7 @@ static int open_path(struct registry *registry, const char *path, uint64_t from,
 	auto_free char *url = xformat("http%s://%s/v2/%s/%s", ref->is_plain ? "" : "s",
 				      text_equal(ref->host, HUB) ? "registry-1." HUB : ref->host,
 				      ref->repository, path);
-	struct fetch_request request = { registry->control,
+	struct fetch_request request = { registry->policies,
 					 NULL,
 					 url,
 					 text_after(path, "manifests/") ? MANIFEST_TYPES : NULL,

@@ -14,7 +14,7 @@ struct image_ref {
 int image_ref_parse(const char *text, struct image_ref *ref, struct error *err);
 
 struct registry {
-	struct control *control;
+	const struct policies *policies;
 	struct image_ref ref;
 	const json_t *logins; /* each host's username and password */
 	char *authorization;

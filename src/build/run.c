@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "build/step.h"
-#include "control/tenants.h"
 
 #define SCRIPT GUEST_MEMORY_FOLDER "/script"
 
@@ -20,13 +19,13 @@ static void run_clear(struct run *run)
 	strings_clear(&run->lent);
 }
 
-static int lend_file(const struct workbench *bench, const char *path, const char *text, int mode,
-		     struct error *err)
+static int lend_file(const struct job *job, const struct build_sandbox *sandbox, const char *path,
+		     const char *text, int mode, struct error *err)
 {
 	scoped(file_link) link = { 0 };
 	struct bytes rest = bytes_of_text(text);
 	struct byte_source data = source_of_bytes(&rest);
-	if (open_files_as(bench, NULL, &link, err) < 0)
+	if (open_files_as(job, sandbox, NULL, &link, err) < 0)
 		return -1;
 	return guest_write(&link, path, MAKE_PARENTS, mode, &data, &(struct file_info){ 0 }, err);
 }
@@ -47,7 +46,7 @@ static json_t *options_of(const char *mount)
 /* The command gets the placeholder, as it does in the variable of that name. */
 static int mount_secret(struct run *run, const json_t *options, struct error *err)
 {
-	const struct workbench *bench = &run->step->stage->bench;
+	const struct build_sandbox *sandbox = &run->step->stage->sandbox;
 	const char *id = json_get_text(options, "id"), *variable = json_get_text(options, "env"),
 		   *target = json_get_text(options, "target"), *value = NULL;
 	scoped(strings) placeholders = { 0 };
@@ -56,7 +55,8 @@ static int mount_secret(struct run *run, const json_t *options, struct error *er
 		return error_set(err, ERR_INVALID, "RUN --mount=type=secret needs an id");
 	if (step_path(run->step, target ? target : path_of("/run/secrets/%s", id).text, &path,
 		      err) < 0 ||
-	    tenant_placeholders(bench->plan->control, bench->sandbox_id, &placeholders, err) < 0)
+	    egress_contexts_add_placeholders(sandbox->spec->all->egress, sandbox->id, &placeholders,
+					     err) < 0)
 		return -1;
 	if (!text_after(path.text, "/run/"))
 		return error_set(err, ERR_INVALID,
@@ -73,7 +73,7 @@ static int mount_secret(struct run *run, const json_t *options, struct error *er
 	if (variable)
 		strings_add(&run->spec.env, "%s=%s", variable, value);
 	strings_add(&run->lent, "%s", path.text);
-	return lend_file(bench, path.text, value, 0444, err);
+	return lend_file(run->step->job, sandbox, path.text, value, 0444, err);
 }
 
 static int mount_cache(struct run *run, const json_t *options, struct error *err)
@@ -92,7 +92,7 @@ static int take_back_files(const struct run *run, struct error *err)
 {
 	for (size_t i = 0; i < run->lent.count; i++) {
 		scoped(file_link) link = { 0 };
-		if ((open_bare_files(&run->step->stage->bench, &link, err) < 0 ||
+		if ((open_bare_files(run->step->job, &run->step->stage->sandbox, &link, err) < 0 ||
 		     guest_remove(&link, run->lent.items[i], 0, err) < 0) &&
 		    err->kind != ERR_NOT_FOUND)
 			return -1;
@@ -118,15 +118,16 @@ static int mount_all(struct run *run, struct error *err)
 static int execute(void *context, struct error *err)
 {
 	struct run *run = context;
-	struct workbench *bench = &run->step->stage->bench;
+	struct build_sandbox *sandbox = &run->step->stage->sandbox;
 	struct byte_sink log = job_output(run->step->job);
-	struct bench_process process;
+	struct build_process process;
 	if (mount_all(run, err) < 0 ||
-	    (run->script && lend_file(bench, SCRIPT, run->script, 0755, err) < 0) ||
-	    workbench_spawn(bench, &run->spec, &process, err) < 0 ||
-	    workbench_follow(bench, &process, NEVER, &log, err) < 0)
+	    (run->script &&
+	     lend_file(run->step->job, sandbox, SCRIPT, run->script, 0755, err) < 0) ||
+	    build_sandbox_spawn(sandbox, &run->spec, &process, err) < 0 ||
+	    build_sandbox_follow(sandbox, &process, NEVER, &log, err) < 0)
 		return -1;
-	workbench_kill(bench, &process); /* what it has left in the background */
+	build_sandbox_kill(sandbox, &process); /* what it has left in the background */
 	if (!process.status)
 		return take_back_files(run, err);
 	return error_set(err, ERR_PRECONDITION, "the command ended with status %d%s",

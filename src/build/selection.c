@@ -90,7 +90,7 @@ static int add_path(struct selection *selection, const struct step *step,
 
 	scoped(item_reader) file = item_reader_of(bundle, item);
 	const struct bundle *unpacked =
-		keep(selection, bundle_of_archive(bundle->control, item_source(&file), err), err);
+		keep(selection, bundle_of_archive(bundle->node, item_source(&file), err), err);
 	return unpacked ? add_pick(selection,
 				   (struct pick){ unpacked, .folder = "", .keeps_owners = true })
 			: error_wrap(err, "%.200s", path);
@@ -100,10 +100,10 @@ static struct bundle *fetch_part(struct selection *selection, const struct step 
 				 const char *path, struct error *err)
 {
 	scoped(file_link) link = { 0 };
-	struct bundle *bundle = keep(selection, bundle_new(step->job->bench.control, err), err);
+	struct bundle *bundle = keep(selection, bundle_new(step->job->parts->node, err), err);
 	struct byte_sink sink = bundle_sink(bundle);
 	if (!bundle || stage_open(step->job, step->source, err) < 0 ||
-	    open_bare_files(&step->source->bench, &link, err) < 0 ||
+	    open_bare_files(step->job, &step->source->sandbox, &link, err) < 0 ||
 	    guest_pack(&link, path, FOLLOW_LINK, err) < 0 ||
 	    file_link_receive_data(&link, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
 		return NULL;
@@ -166,7 +166,7 @@ static int add_from_stage(struct selection *selection, struct step *step, const 
 static int add_stream(struct selection *selection, const struct step *step,
 		      struct byte_source source, const char *name, uint64_t mode, struct error *err)
 {
-	struct bundle *bundle = keep(selection, bundle_new(step->job->bench.control, err), err);
+	struct bundle *bundle = keep(selection, bundle_new(step->job->parts->node, err), err);
 	struct byte_sink sink = bundle_sink(bundle);
 	if (!bundle || flow_copy(&source, &sink, err) < 0 ||
 	    bundle_seal_file(bundle, name, mode, err) < 0)
@@ -177,7 +177,7 @@ static int add_stream(struct selection *selection, const struct step *step,
 static int add_download(struct selection *selection, const struct step *step, const char *url,
 			struct error *err)
 {
-	const struct workbench_plan *plan = &step->job->bench;
+	const struct build_sandbox_spec *plan = &step->job->sandbox_spec;
 	const char *flag = flag_of(step->instruction, "checksum");
 	auto_free char *checksum = word_expand(flag ? flag : "", &step->lexicon, err),
 		       *path = xformat("%.*s", (int)strcspn(url, "?#"), url);
@@ -187,9 +187,9 @@ static int add_download(struct selection *selection, const struct step *step, co
 	if (text_equal(strrchr(name, '.'), ".git"))
 		return error_set(err, ERR_INVALID,
 				 "ADD of a Git repository is not supported: RUN git clone");
-	if (!checksum ||
-	    fetch_open(&(struct fetch_request){ plan->control, plan->network_policy, url }, &reply,
-		       err) < 0)
+	if (!checksum || fetch_open(&(struct fetch_request){ step->job->parts->policies,
+							     plan->network_policy, url },
+				    &reply, err) < 0)
 		return -1;
 	if (reply.head.status != 200)
 		return error_set(err, ERR_PRECONDITION, "the server answered %d",

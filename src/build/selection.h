@@ -22,7 +22,7 @@ struct selection {
 
 void selection_clear(struct selection *selection);
 
-/* `word` is as it was written. A source in another stage needs that stage's workbench. */
+/* `word` is as it was written. A source in another stage needs that stage's sandbox. */
 int selection_add(struct selection *selection, struct step *step, const char *word,
 		  struct error *err);
 

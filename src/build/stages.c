@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "build/step.h"
-#include "control/images.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
+#include "control/templates/images.h"
 #include "wire/agent_protocol.h"
 
 #define STAGES_MAX 64 /* with the images that are copied from */
@@ -20,7 +20,7 @@ static void builder_clear(struct builder *builder)
 {
 	for (struct stage *stage = builder->stages; stage < builder->stages + builder->count;
 	     stage++) {
-		workbench_clear(&stage->bench);
+		build_sandbox_clear(&stage->sandbox);
 		state_clear(&stage->state);
 		json_decref(stage->arguments);
 	}
@@ -30,7 +30,9 @@ static void builder_clear(struct builder *builder)
 
 int stage_open(struct job *job, struct stage *stage, struct error *err)
 {
-	return stage->bench.plan ? 0 : job_open_bench(job, &stage->bench, &stage->state.files, err);
+	return stage->sandbox.spec
+		       ? 0
+		       : job_open_sandbox(job, &stage->sandbox, &stage->state.files, err);
 }
 
 int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
@@ -40,15 +42,15 @@ int step_change_files(struct step *step, json_t *inputs, int (*act)(void *contex
 	struct stage *stage = step->stage;
 	struct cache_entry result =
 		job_entry(job, json_pack("[o I i o]", state_identity(&stage->state),
-					 (json_int_t)job->bench.size.disk_mib,
+					 (json_int_t)job->sandbox_spec.size.disk_mib,
 					 (int)step->instruction->order, inputs));
 	int cached = job_recall(job, &result, err);
 	if (cached < 0 || (!cached && (stage_open(job, stage, err) < 0 || act(context, err) < 0 ||
-				       workbench_snapshot(&job->bench, stage->bench.sandbox_id,
-							  false, &result, err) < 0)))
+				       build_sandbox_snapshot(&job->sandbox_spec, stage->sandbox.id,
+							      false, &result, err) < 0)))
 		return -1;
 	if (cached)
-		workbench_clear(&stage->bench);
+		build_sandbox_clear(&stage->sandbox);
 	stage->state.files = result;
 	return 0;
 }
@@ -179,10 +181,10 @@ static int load_base(struct job *job, const char *name, bool only_template, stru
 	state->files.owner = job->record.owner;
 	/* What everybody will use rests on nothing that an ordinary key can replace. */
 	const struct caller *reader =
-		job->request.is_shared ? &(struct caller){ "" } : &job->bench.caller;
+		job->request.is_shared ? &(struct caller){ "" } : &job->sandbox_spec.caller;
 	if (template_ref_parse(name, &ref, err) == 0 &&
-	    images_of_template(job->bench.control, reader, &ref, &state->files, &state->config,
-			       err) == 0)
+	    templates_hold_image(job->parts->templates, reader, &ref, &state->files, &state->config,
+				 err) == 0)
 		return 0;
 	if (only_template || (err->kind != ERR_NOT_FOUND && err->kind != ERR_INVALID))
 		return error_wrap(err, "%.200s", name);
@@ -340,7 +342,7 @@ static int mark_needed(struct builder *builder, struct stage *target, struct err
 	return 0;
 }
 
-/* A stage's own workbench stays for the next, which is likely to copy from it. */
+/* A stage's own sandbox stays for the next, which is likely to copy from it. */
 static int build_stage(struct builder *builder, struct stage *stage, struct error *err)
 {
 	for (size_t i = stage->first; i < stage->end; i++) {
@@ -354,7 +356,7 @@ static int build_stage(struct builder *builder, struct stage *stage, struct erro
 	for (struct stage *other = builder->stages; other < builder->stages + builder->count;
 	     other++)
 		if (other != stage)
-			workbench_clear(&other->bench);
+			build_sandbox_clear(&other->sandbox);
 	return 0;
 }
 
@@ -381,5 +383,5 @@ int stages_build(struct job *job, struct state *state, struct error *err)
 		if (stage->is_needed && build_stage(&builder, stage, err) < 0)
 			return -1;
 	*state = (struct state){ target->state.files, take(target->state.config) };
-	return finish_flatten(job, &target->bench, state, err);
+	return finish_flatten(job, &target->sandbox, state, err);
 }

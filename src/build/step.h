@@ -10,7 +10,7 @@ struct stage {
 	bool is_needed, has_own_cmd;
 	struct state state;
 	json_t *arguments;
-	struct workbench bench; /* if it is open, on the state's files */
+	struct build_sandbox sandbox; /* if it is open, on the state's files */
 };
 
 struct step {
@@ -23,7 +23,7 @@ struct step {
 
 int stage_open(struct job *job, struct stage *stage, struct error *err);
 
-/* Has `act` change the stage's files in its open workbench, unless the result is cached. It takes
+/* Has `act` change the stage's files in its open sandbox, unless the result is cached. It takes
  * `inputs`, which are all that the result depends on besides the files. */
 int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
 		      void *context, struct error *err);
@@ -32,7 +32,7 @@ int step_change_files(struct step *step, json_t *inputs, int (*act)(void *contex
 int step_path(const struct step *step, const char *path, struct path *whole, struct error *err);
 
 int step_make_folder(struct step *step, const struct path *path, const char *owner,
-		     struct error *err); /* in its open workbench */
+		     struct error *err); /* in its open sandbox */
 
 int step_run(struct step *step, struct error *err);     /* run.c */
 int step_copy(struct step *step, struct error *err);    /* copy.c: COPY and ADD */

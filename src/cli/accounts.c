@@ -4,7 +4,7 @@
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/print.h"
+#include "command/print.h"
 #include "http/url.h"
 
 #define ORGS "/admin/api/v1/orgs"

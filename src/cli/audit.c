@@ -8,9 +8,9 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
-#include "cli/hints.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/hints.h"
+#include "command/print.h"
 #include "http/url.h"
 
 #define REFUSALS_SHOWN 5

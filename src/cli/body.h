@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/flags.h"
+#include "command/flags.h"
 
 int set_text(json_t *object, const char *key, const char *text, struct error *err); /* skips NULL */
 

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "cli/hints.h"
+#include "command/hints.h"
 
 #define ESCAPE_MAX 64
 

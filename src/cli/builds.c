@@ -16,11 +16,11 @@
 #include "cli/connect.h"
 #include "cli/console.h"
 #include "cli/context.h"
-#include "cli/flags.h"
 #include "cli/logins.h"
 #include "cli/policy.h"
-#include "cli/print.h"
 #include "cli/templates.h"
+#include "command/flags.h"
+#include "command/print.h"
 
 #define UPLOAD_TIMEOUT MINUTES(15)
 #define RETRIES_MAX 240

@@ -1,7 +1,7 @@
 #include "cli/calls.h"
 
 #include "cli/connect.h"
-#include "cli/flags.h"
+#include "command/flags.h"
 
 int call_and_print(const struct client_request *request, bool json, const char *shown)
 {

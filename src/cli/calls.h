@@ -1,8 +1,8 @@
 /* The usual shapes of a client command: each connects, calls, prints and returns the status. */
 #pragma once
 
-#include "cli/print.h"
 #include "client/client.h"
+#include "command/print.h"
 
 /* Prints the reply as JSON, or else its member `shown`, unless that is NULL. */
 int call_and_print(const struct client_request *request, bool json, const char *shown);

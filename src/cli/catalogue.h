@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/flags.h"
+#include "command/flags.h"
 
 struct command {
 	const char *group, *name;

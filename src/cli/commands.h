@@ -3,7 +3,7 @@
 
 typedef int subcommand(char **argv);
 
-subcommand serve_main, doctor_main, migrate_main, manual_main; /* these are given no event loop */
+subcommand manual_main; /* it is given no event loop */
 subcommand run_main, exec_main, create_main, ls_main, rm_main;
 subcommand pause_main, suspend_main, wake_main, stop_main, kill_main, start_main;
 subcommand keys_create_main, keys_ls_main, keys_revoke_main, orgs_create_main, orgs_ls_main;

@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "base/file.h"
-#include "cli/data_dir.h"
-#include "cli/flags.h"
+#include "command/flags.h"
 #include "net/socket.h"
+#include "server/data_dir.h"
 
 #define IDS_LISTED 8 /* as many as an error has room for */
 
@@ -43,7 +43,7 @@ struct client *connect_to_server(struct error *err)
 	}
 	if (!key && read_line_of(TOKEN_FILE, &local_key, err) < 0) {
 		error_set(err, ERR_UNAUTHORIZED, "%s; %s", err->text,
-			  err->number == ENOENT
+			  err->errnum == ENOENT
 				  ? "start a server with `sudo airlock serve`, or "
 				    "set AIRLOCK_URL and AIRLOCK_TOKEN"
 				  : "join its group, or set AIRLOCK_TOKEN to an API key");

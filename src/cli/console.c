@@ -9,9 +9,9 @@
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/task.h"
-#include "cli/flags.h"
 #include "cli/stdio.h"
 #include "client/events.h"
+#include "command/flags.h"
 
 #define INTERRUPTS_TO_KILL 3
 
@@ -244,10 +244,10 @@ int console_attach(struct client *client, const json_t *command,
 	if (result == 0)
 		return console.status;
 	/* Nobody reads its output any more, so the command ends too, as in a local pipeline. */
-	if (abandoned || err.number)
+	if (abandoned || err.errnum)
 		kill_command(&console, &also);
 	if (abandoned)
 		return console.status;
-	return err.number == EPIPE ? 128 + SIGPIPE
-				   : fail(&err, err.number ? EXIT_AIRLOCK : console.status);
+	return err.errnum == EPIPE ? 128 + SIGPIPE
+				   : fail(&err, err.errnum ? EXIT_AIRLOCK : console.status);
 }

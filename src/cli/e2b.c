@@ -11,9 +11,9 @@
 #include "build/words.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
-#include "cli/parts.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/print.h"
+#include "server/installed_files.h"
 
 #define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
 

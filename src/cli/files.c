@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/print.h"
 #include "cli/remote_path.h"
+#include "command/print.h"
 
 #define SILENCE_TIMEOUT MINUTES(1)
 #define PAGE_ENTRIES 10000

@@ -7,7 +7,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/subprocess.h"
-#include "cli/flags.h"
+#include "command/flags.h"
 
 #define HUB "docker.io"
 #define HUB_ADDRESS "https://index.docker.io/v1/" /* under which Docker files its login */

@@ -7,8 +7,15 @@
 #include "base/fiber.h"
 #include "cli/catalogue.h"
 #include "cli/commands.h"
-#include "cli/flags.h"
+#include "cli/connect.h"
 #include "cli/help.h"
+#include "command/flags.h"
+#include "server/commands.h"
+
+static int doctor_main(char **argv)
+{
+	return doctor_run(argv, connect_to_server);
+}
 
 // clang-format off
 static const struct command commands[] = {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cli/catalogue.h"
-#include "cli/data_dir.h"
+#include "server/data_dir.h"
 
 static const char opening[] =
 	".TH AIRLOCK 1 \"\" \"Airlock " AIRLOCK_VERSION "\" \"User Commands\"\n.ad l\n.nh\n"

@@ -7,8 +7,8 @@
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/print.h"
 
 #define NODES "/admin/api/v1/nodes"
 

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
-#include "cli/print.h"
 #include "client/event_source.h"
+#include "command/flags.h"
+#include "command/print.h"
 
 int stats_main(char **argv)
 {

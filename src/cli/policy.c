@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/policy_warnings.h"
-#include "cli/print.h"
 #include "cli/secrets.h"
+#include "command/print.h"
 
 static int check_secret_exists(struct client *client, const char *text, struct error *err)
 {

@@ -1,9 +1,9 @@
 /* Network policies from flags, for `run`, `create` and `policy set`. */
 #pragma once
 
-#include "cli/flags.h"
 #include "client/client.h"
 #include "client/policy_flags.h"
+#include "command/flags.h"
 
 // clang-format off
 #define POLICY_FLAGS(flags) FLAGS( \

@@ -8,7 +8,7 @@
 #include "base/watch.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
+#include "command/flags.h"
 #include "http/tunnel.h"
 #include "net/socket.h"
 

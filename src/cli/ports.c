@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/print.h"
 
 static int set_port(char **argv, const char *action, json_t *body, bool json, const char *shown)
 {

@@ -1,8 +1,8 @@
 /* A path in a sandbox, written SANDBOX:PATH, and the requests that name it. */
 #pragma once
 
-#include "cli/flags.h"
 #include "client/client.h"
+#include "command/flags.h"
 
 #define FILE_CALL_TIMEOUT MINUTES(15) /* a write is answered only once it is on disk */
 

@@ -6,7 +6,7 @@
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/print.h"
+#include "command/print.h"
 #include "http/url.h"
 
 void sandbox_flags_clear(struct sandbox_flags *flags)

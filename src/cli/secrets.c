@@ -11,7 +11,7 @@
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/print.h"
+#include "command/print.h"
 #include "http/url.h"
 #include "policy/credentials.h"
 

@@ -6,8 +6,8 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/console.h"
-#include "cli/flags.h"
 #include "cli/terminal.h"
+#include "command/flags.h"
 #include "http/url.h"
 
 /* The one of that name, or else the newest that is open. */

@@ -3,8 +3,8 @@
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/print.h"
 #include "http/url.h"
 
 /* Waits for the operation, and prints the member `shown` of the reply. Returns the exit status. */

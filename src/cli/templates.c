@@ -5,9 +5,9 @@
 #include "cli/calls.h"
 #include "cli/commands.h"
 #include "cli/connect.h"
-#include "cli/flags.h"
 #include "cli/policy.h"
-#include "cli/print.h"
+#include "command/flags.h"
+#include "command/print.h"
 #include "http/url.h"
 
 #define SHARED_FLAG(is_shared) \

@@ -10,9 +10,9 @@
 #include "base/signals.h"
 #include "base/task.h"
 #include "cli/console.h"
-#include "cli/flags.h"
 #include "cli/raw_mode.h"
 #include "cli/stdio.h"
+#include "command/flags.h"
 
 #define SILENCE_TIMEOUT MINUTES(1) /* the server sends pings */
 #define GIVE_UP_AFTER MINUTES(2)

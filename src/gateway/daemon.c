@@ -171,7 +171,7 @@ int daemon_ask(enum gateway_message type, struct buffer *request, struct buffer 
 	if (!reason)
 		return 0;
 	error_set(err, (enum error_kind)field_get_u64(fields, GF_REFUSAL), "%s", reason);
-	err->number = (int)field_get_u64(fields, GF_RETRY_AFTER);
+	err->retry_after_s = (unsigned)field_get_u64(fields, GF_RETRY_AFTER);
 	return -1;
 }
 

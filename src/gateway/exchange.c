@@ -90,8 +90,7 @@ static void refuse(struct channel *guest, bool with_body, const struct error *wh
 {
 	auto_free char *text = xformat("airlock: %s\n", why->text),
 		       *length = xformat("%zu", strlen(text));
-	auto_free char *seconds =
-		xformat("%d", why->kind == ERR_RATE_LIMITED ? greater(why->number, 1) : 1);
+	auto_free char *seconds = xformat("%u", greater(why->retry_after_s, 1U));
 	scoped(envelope) reply = { .head.status = status_for(why), .has_body = with_body };
 	struct error err;
 	envelope_add(&reply, "Content-Type", "text/plain", &err);

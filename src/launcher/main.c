@@ -27,7 +27,7 @@ static bool serve_one(struct launcher *launcher, const struct error *broken)
 		const struct error *why = broken ? broken : &err;
 		packet_clear(&reply);
 		field_put_text(&reply.fields, LF_ERROR, why->text);
-		field_put_u64(&reply.fields, LF_ERRNO, (uint64_t)why->number);
+		field_put_u64(&reply.fields, LF_ERRNO, (uint64_t)why->errnum);
 	}
 	/* An empty packet would read as the end of the connection. */
 	field_put_u64(&reply.fields, LF_REQUEST, 0);

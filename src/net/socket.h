@@ -15,7 +15,7 @@ int endpoint_resolve(struct endpoint *endpoint, struct error *err); /* to an add
 
 /* Blocks to resolve the host. `endpoint` becomes the address and port that were bound. */
 int tcp_listen(struct endpoint *endpoint, struct error *err);
-struct stream *tcp_accept(int listener, struct error *err); /* err->number says why not */
+struct stream *tcp_accept(int listener, struct error *err); /* err->errnum says why not */
 struct stream *tcp_connect(const struct endpoint *endpoint, int64_t deadline, struct error *err);
 
 /* `type` is SOCK_STREAM or SOCK_DGRAM, and the host must be an address. The stream is there from

@@ -214,6 +214,6 @@ int agent_ask(struct agent *agent, struct agent_call *call, int64_t deadline, st
 	call->step = (enum agent_step)field_get_u64(buffer_bytes(&call->reply), AF_STEP);
 	int number = (int)(field_get_u64(buffer_bytes(&call->reply), AF_ERRNO) % 4096);
 	error_set(err, ERR_UNAVAILABLE, "in the guest: %s", strerror(number));
-	err->number = number;
+	err->errnum = number;
 	return -1;
 }

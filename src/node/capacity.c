@@ -45,7 +45,7 @@ static int check_memory(const struct capacity *capacity, uint64_t cost_mib, stru
 		error_set(err, ERR_CAPACITY, "the host is short of memory");
 	else
 		return 0;
-	err->number = ENOMEM;
+	err->errnum = ENOMEM;
 	return -1;
 }
 

@@ -45,7 +45,7 @@ static int ask(struct cells *cells, const struct packet *request, struct packet 
 	if (!refusal)
 		return 0;
 	error_set(err, ERR_INTERNAL, "%s", refusal);
-	err->number = (int)field_get_u64(buffer_bytes(&reply->fields), LF_ERRNO);
+	err->errnum = (int)field_get_u64(buffer_bytes(&reply->fields), LF_ERRNO);
 	return -1;
 }
 
@@ -146,7 +146,7 @@ static int ask_until_free(struct cells *cells, const struct packet *request, str
 	int64_t started = now_ms();
 	while (ask(cells, request, &reply, err) < 0) {
 		int64_t waited = now_ms() - started;
-		if ((err->number != EBUSY && err->number != EADDRINUSE) || waited > EXIT_TIMEOUT)
+		if ((err->errnum != EBUSY && err->errnum != EADDRINUSE) || waited > EXIT_TIMEOUT)
 			return -1;
 		fiber_sleep(2 + waited / 10);
 	}
@@ -198,7 +198,7 @@ int cells_measure(struct cells *cells, const char *id, struct node_usage *usage,
 int cells_destroy(struct cells *cells, const char *id, struct error *err)
 {
 	if (ask_about(cells, LAUNCHER_KILL, id, NULL, 0, err) < 0)
-		return err->number == ENXIO ? 0 : -1;
+		return err->errnum == ENXIO ? 0 : -1;
 	scoped(packet) request = { 0 };
 	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_RELEASE);
 	field_put_text(&request.fields, LF_ID, id);

@@ -190,7 +190,7 @@ static void carry(void *arg)
 	if (task_start(&puller, pull, conduit, &err) < 0)
 		return;
 	if (push(conduit, &err) < 0) {
-		if (err.number != EPIPE)
+		if (err.errnum != EPIPE)
 			return;
 		refuse_input(conduit->caller);
 	}
@@ -203,7 +203,7 @@ static int open_in_guest(struct conduit *conduit, uint16_t port, struct error *e
 	field_put_u64(&call.request, AF_PORT, port);
 	if (ask(conduit, &call, deadline_in(OPEN_TIMEOUT), err) == 0)
 		return 0;
-	if (call.refused && err->number == ENOSYS)
+	if (call.refused && err->errnum == ENOSYS)
 		return error_set(err, ERR_PRECONDITION,
 				 "the sandbox's agent is from before files and ports; stop the "
 				 "sandbox and start it");

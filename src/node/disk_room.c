@@ -7,7 +7,7 @@
 
 #define WRITERS_AWAITED MINUTES(10)
 
-/* A process has one data folder, which its node and its depot both write to. */
+/* A process has one data folder, which its node and its remote store both write to. */
 static struct {
 	uint64_t booked_mib, writing_mib;
 	struct waitq released;

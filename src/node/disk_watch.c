@@ -89,7 +89,7 @@ static void find_writers(struct local_node *local, const struct host_disk *host)
 		if (!owner || resident->is_spare)
 			continue;
 		if (resident->is_growing || may_have_stalled(&resident->machine, host->is_low))
-			owner->on_change(owner->context, resident->machine.id);
+			owner->on_change(owner->change_context, resident->machine.id);
 	}
 }
 

@@ -130,7 +130,7 @@ int gateway_request_serve(struct instance *instance, const struct field *message
 		}
 		field_put_u64(&answer, GF_REFUSAL, refusal.kind);
 		field_put_text(&answer, GF_REASON, refusal.text);
-		field_put_u64(&answer, GF_RETRY_AFTER, (uint64_t)refusal.number);
+		field_put_u64(&answer, GF_RETRY_AFTER, refusal.retry_after_s);
 	}
 	field_put(answers, GATEWAY_ANSWER, buffer_bytes(&answer));
 	return 0;

@@ -11,7 +11,8 @@ static void describe(struct node *node, struct node_info *info)
 	struct local_node *local = local_of(node);
 	struct error no_room;
 	*info = (struct node_info){
-		.id = LOCAL_NODE,
+		.id = local->id,
+		.why_not_ready = "the server is still starting its first sandbox",
 		.cpus = uv_available_parallelism(),
 		.ready = local->ready,
 		.disk_is_low = local_disk_is_low(local),
@@ -100,7 +101,7 @@ static void on_crash(struct host *host, const char *id)
 	log_warning("%s: %s", id, what.text);
 	local_keep_last_words(local, instance);
 	if (host->owner)
-		host->owner->on_change(host->owner->context, id);
+		host->owner->on_change(host->owner->change_context, id);
 }
 
 static bool is_sandbox(const char *machine_id)
@@ -125,6 +126,7 @@ struct node *local_node_open(const struct local_options *options, struct error *
 			.on_crash = on_crash,
 		},
 		.templates.host = &local.host,
+		.id = options->id,
 		.capacity.max_sandboxes = options->max_sandboxes,
 		.capacity.disk_reserve_mib = options->disk_reserve_mib,
 		.capacity.memory_mib = options->memory_mib ? options->memory_mib : capacity_default_memory_mib(),

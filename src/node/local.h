@@ -14,6 +14,7 @@ struct vmm_program {
 /* Descriptors, because they are opened before the daemon gives up root. The node takes the
  * socket; the rest is borrowed until local_node_prepare returns. */
 struct local_options {
+	const char *id; /* borrowed for good */
 	int launcher;
 	int kernel, initramfs, modules, imager;
 	struct vmm_program programs[2]; /* the best first */

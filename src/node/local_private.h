@@ -37,6 +37,7 @@ struct last_words {
 
 struct local_node {
 	struct node node;
+	const char *id;
 	struct host host;
 	struct template_cache templates;
 	struct capacity capacity;

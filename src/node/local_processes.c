@@ -50,7 +50,7 @@ static int garbled(struct error *err)
 static int explain_failed_start(const struct process_spec *spec, enum agent_step step,
 				struct error *err)
 {
-	int number = err->number;
+	int number = err->errnum;
 	const char *why = strerror(number), *reason;
 	if (step == STEP_EXEC) {
 		error_set(err, ERR_PRECONDITION, "cannot run '%.200s': %s", spec->argv.items[0],
@@ -161,11 +161,11 @@ void local_detach(struct node *node, struct process_ref ref)
 /* Only with an offset is a write safe to send again. */
 static int explain_failed_write(bool addressed, struct error *err)
 {
-	if (err->number == EPIPE)
+	if (err->errnum == EPIPE)
 		return error_set(err, ERR_CONFLICT, "the process's standard input is closed");
-	if (err->number == ERANGE)
+	if (err->errnum == ERANGE)
 		return error_field(err, "offset", "offset lies beyond the input written so far");
-	if (err->number == EBUSY)
+	if (err->errnum == EBUSY)
 		return error_set(err, ERR_BUSY, "another write to this process is under way");
 	if (err->kind == ERR_TIMEOUT)
 		error_set(err, ERR_BUSY, "the process is not reading its input");

@@ -310,7 +310,7 @@ int machine_adopt(struct machine *machine, struct error *err)
 	machine->instance =
 		instance_adopt(machine->host, machine->id, &machine->files.manifest, err);
 	if (!machine->instance)
-		return err->number == ESRCH || err->number == ENOENT ? machine_halt(machine, err)
+		return err->errnum == ESRCH || err->errnum == ENOENT ? machine_halt(machine, err)
 								     : -1;
 	/* A VMM that is slow to answer still holds a user's work, and is taken to be running. */
 	enum vm_status status = VM_RUNNING;

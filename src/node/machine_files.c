@@ -247,11 +247,11 @@ int files_sync(void *files, struct error *err)
 	return file_sync(AT_FDCWD, MACHINES, err);
 }
 
-/* The mark goes first, so that half of a folder is never taken for its parcel. */
+/* The mark goes first, so that half of a folder is never taken for its archive. */
 int files_remove(void *arg, struct error *err)
 {
 	struct machine_files *files = arg;
-	unlink(FILE_IN(files, PARCEL_MARK));
+	unlink(FILE_IN(files, ARCHIVE_MARK));
 	if (tree_remove(AT_FDCWD, files->folder, err) < 0)
 		return -1;
 	return file_sync(AT_FDCWD, MACHINES, err);

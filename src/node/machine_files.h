@@ -8,7 +8,7 @@
  *   stranger       its memory came from a snapshot, and has yet to be told who it is
  *   evidence       its gateway's memory of DNS answers
  *   base_*         in a cluster, a link to the template's memory that its own is compared with
- *   parcel         in a cluster, the name of the parcel that it once equalled
+ *   archive         in a cluster, the name of the archive that it once equalled
  *   gateway.*      a running gateway's socket and standard error
  *   vmm            a running VMM's own copy of its program, if its driver wants one
  *   next.*         where a running VMM saves the next `memory` and `state`
@@ -29,7 +29,7 @@
 #define STRANGER "stranger"
 #define EVIDENCE_FILE "evidence"
 #define BASE_PREFIX "base_"
-#define PARCEL_MARK "parcel"
+#define ARCHIVE_MARK "parcel"
 #define GATEWAY_SOCKET "gateway.socket"
 #define GATEWAY_LOG "gateway.log"
 

@@ -4,6 +4,15 @@
 
 const struct vm_size default_vm_size = { .vcpu = 1, .memory_mib = 512, .disk_mib = 10240 };
 
+int node_check_disk(struct node *node, struct error *err)
+{
+	struct node_info info;
+	node->ops->describe(node, &info);
+	if (info.disk_is_low)
+		return error_set(err, ERR_CAPACITY, "the host's free disk is below its reserve");
+	return 0;
+}
+
 bool spare_orders_alike(const struct spare_order *a, const struct spare_order *b)
 {
 	return text_equal(a->image.hex, b->image.hex) && text_equal(a->snapshot, b->snapshot) &&

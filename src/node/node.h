@@ -18,6 +18,7 @@
 
 struct node_info {
 	const char *id;
+	const char *why_not_ready;
 	uint64_t cpus; /* that this host lets us use */
 	bool ready;    /* a sandbox has been started here; the rest is empty until then */
 	const char *vmm, *vmm_version, *accelerator, *cpu;
@@ -196,12 +197,14 @@ struct certificate {
  * from a gateway, which its guest may have taken over. */
 struct node_owner {
 	void *context;
-	const char *root_certificate;                          /* PEM, for guests to trust */
-	void (*on_change)(void *context, const char *sandbox); /* that an inspection may show */
+	const char *root_certificate; /* PEM, for guests to trust */
+	/* Tells of a change that an inspection may show. */
+	void (*on_change)(void *change_context, const char *sandbox);
+	void *change_context;
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);
-	/* For ERR_RATE_LIMITED, the error's number is the seconds to wait. */
+	/* ERR_RATE_LIMITED comes with `retry_after_s`. */
 	int (*lend_secret)(void *context, const char *sandbox, const struct request_line *,
 			   const char *secret, struct lent_secret *, struct error *);
 	/* Whether a request that was lent this secret may stay open. ERR_FORBIDDEN says why not. */
@@ -226,7 +229,7 @@ struct node_ops {
 	void (*count_spares)(struct node *, const struct spare_order *, struct spare_tally *);
 	bool (*claim)(struct node *, const struct spare_order *, struct id *id);
 
-	/* A refusal for lack of memory has the number ENOMEM. This then gives up spares, and says
+	/* A refusal for lack of memory has the errnum ENOMEM. This then gives up spares, and says
 	 * whether a sandbox of that size would fit once those that are leaving have left memory. */
 	bool (*make_room)(struct node *, const struct vm_size *, const struct strings *leaving);
 	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
@@ -283,6 +286,14 @@ struct node_ops {
 };
 
 extern const struct vm_size default_vm_size;
+
+static inline void node_describe(struct node *node, struct node_info *info)
+{
+	node->ops->describe(node, info);
+}
+
+/* ERR_CAPACITY if the free disk is below its reserve. */
+int node_check_disk(struct node *node, struct error *err);
 
 bool spare_orders_alike(const struct spare_order *a,
 			const struct spare_order *b); /* in what they make */

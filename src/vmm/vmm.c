@@ -78,7 +78,7 @@ struct stream *vm_dial(const struct vm *vm, const char *name, int64_t deadline, 
 	for (int64_t started = now_ms();;) {
 		struct stream *stream = unix_connect_at(vm->run_dir, name, err);
 		if (stream ||
-		    (err->number != ENOENT && err->number != ECONNREFUSED && err->number != EAGAIN))
+		    (err->errnum != ENOENT && err->errnum != ECONNREFUSED && err->errnum != EAGAIN))
 			return stream;
 		if (vm_wait_to_retry(vm, started, deadline, err) < 0)
 			return NULL;

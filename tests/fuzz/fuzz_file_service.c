@@ -1,7 +1,7 @@
 /* All that a guest's file service says. The first part picks what it is asked. */
 #include "api/native/file_views.h"
-#include "control/file_changes.h"
-#include "control/guest_files.h"
+#include "control/sessions/file_changes.h"
+#include "control/sessions/guest_files.h"
 #include "fuzz.h"
 
 /* A view that cannot be made would stop the server. */
@@ -78,7 +78,7 @@ static int ask_to_track(struct file_link *link, struct error *err)
 
 static int ask_for_changes(struct file_link *link, struct error *err)
 {
-	return changes_list(link, &(struct changes_query){ .visit = show_change },
+	return changes_list(link, &(struct changes_query){ .connection = show_change },
 			    &(struct tracking_status){ 0 }, err);
 }
 
@@ -87,7 +87,7 @@ static int ask_to_watch(struct file_link *link, struct error *err)
 	if (changes_watch(link, "/a", true, err) < 0)
 		return -1;
 	struct file_change change;
-	enum watch_news news;
+	enum watch_event news;
 	while ((news = changes_next(link, NEVER, &change, err)) != WATCH_FAILED &&
 	       news != WATCH_ENDED)
 		if (news == WATCH_CHANGE)
@@ -104,7 +104,7 @@ void fuzz(struct bytes input)
 	struct error err;
 	struct bytes choices = next_part(&input);
 	scoped(peer) guest = { input };
-	struct file_link link = { .visit.stream = peer_stream(&guest) };
+	struct file_link link = { .connection.stream = peer_stream(&guest) };
 	int result = 0;
 	while (choices.len && result == 0)
 		result = questions[next_byte(&choices) % COUNT(questions)](&link, &err);

@@ -7,9 +7,9 @@
 #include "fuzz.h"
 #include "node/checksums.h"
 #include "node/manifest.h"
-#include "store/parcel_pages.h"
-#include "store/parcel_private.h"
-#include "store/s3_xml.h"
+#include "store/bucket/archive_pages.h"
+#include "store/bucket/archive_private.h"
+#include "store/bucket/s3_xml.h"
 
 static void fuzz_manifest(struct bytes input)
 {
@@ -51,24 +51,25 @@ static void fuzz_index(struct bytes input)
 	static const struct blobs_ops ops = { .get = get_object };
 	struct one_object bucket = { { &ops } };
 	struct bytes master_key = bytes_of_text("0123456789abcdef0123456789abcdef");
-	struct parcels *parcels = parcels_open(&bucket.blobs, master_key);
+	struct archives *archives = archives_open(&bucket.blobs, master_key);
 	struct mac check = mac_of(master_key, "airlock parcel check"),
-		   key = parcel_key(parcels, "a");
+		   key = archive_key(archives, "a");
 	struct bytes index = next_part(&input);
 	buffer_add(&bucket.contents, input);
 	if (!input.len) {
 		buffer_add_text(&bucket.contents, "ALPARCEL");
-		buffer_add_uint(&bucket.contents, 4, PARCEL_FORMAT);
+		buffer_add_uint(&bucket.contents, 4, ARCHIVE_FORMAT);
 		buffer_add(&bucket.contents, bytes_of(check.bytes, 8));
-		parcel_seal(&key, parcel_object("a", PARCEL_INDEX).text, index, &bucket.contents);
+		archive_seal(&key, archive_object("a", ARCHIVE_INDEX).text, index,
+			     &bucket.contents);
 	}
-	scoped(parcel) parcel = parcel_named("a");
-	if (parcel_read_index(parcels, &parcel, &(struct error){ 0 }) == 0)
-		for (const struct parcel_file *file = parcel.files;
-		     file && file < parcel.files + parcel.file_count; file++)
+	scoped(archive) archive = archive_named("a");
+	if (archive_read_index(archives, &archive, &(struct error){ 0 }) == 0)
+		for (const struct archive_file *file = archive.files;
+		     file && file < archive.files + archive.file_count; file++)
 			ENSURE(!strchr(file->name, '/') && file->name[0] != '.' &&
 			       !strchr(file->base, '/') && file->mode <= ACCESSPERMS);
-	parcels_free(parcels);
+	archives_free(archives);
 	buffer_clear(&bucket.contents);
 }
 
@@ -76,7 +77,7 @@ static void fuzz_piece(struct bytes input)
 {
 	struct error err;
 	auto_fd int fd = memfd_create("piece", MFD_CLOEXEC);
-	struct parcel_file file = { .fd = fd, .base_fd = -1, .size = 3 * PARCEL_PAGE + 1 };
+	struct archive_file file = { .fd = fd, .base_fd = -1, .size = 3 * ARCHIVE_PAGE + 1 };
 	ENSURE(ftruncate(fd, (off_t)file.size) == 0 && pages_write(&file, input, &err) >= 0);
 	ENSURE(lseek(fd, 0, SEEK_END) == (off_t)file.size);
 }

@@ -1,7 +1,7 @@
 /* A bucket in memory, with a clock that tests move. */
 #pragma once
 
-#include "store/blobs.h"
+#include "store/bucket/blobs.h"
 
 struct object {
 	char *key;

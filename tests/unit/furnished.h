@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "scenes.h"
-#include "store/accounts.h"
-#include "store/operations.h"
-#include "store/sandboxes.h"
+#include "store/tables/accounts.h"
+#include "store/tables/operations.h"
+#include "store/tables/sandboxes.h"
 
 #define AWKWARD "'; DROP TABLE sandboxes; -- $1 \\ caf\xc3\xa9"
 #define ORG "org_1"

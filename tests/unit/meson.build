@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka')
 units = {
   'audit': [],
-  'depot': files('bucket.c', 'scratch.c'),
+  'remote_store': files('bucket.c', 'scratch.c'),
   'dockerfile': [],
   'engines': [],
   'fiber': [],
@@ -12,7 +12,7 @@ units = {
   'local': [],
   'multipart': [],
   'output_log': files('../../guest/agent/output_log.c'),
-  'parcel': files('bucket.c', 'scratch.c'),
+  'archive': files('bucket.c', 'scratch.c'),
   'placement': [],
   'policy': [],
   'policy_properties': [],

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/task.h"
-#include "store/postgres.h"
+#include "store/sql/postgres.h"
 #include "unit.h"
 
 /* cmocka's assertions jump, which a fiber must not: a scene returns the line that failed. */

@@ -1,13 +1,13 @@
 /* What db.h promises of either engine. test_postgres.c has what only a server can do. */
 #include "furnished.h"
-#include "store/sealing.h"
+#include "store/sql/sealing.h"
 
 static int records_come_back_as_they_were_put(void)
 {
 	scoped(sandbox) found = { 0 };
 	json_auto_t *policy = json_pack("{ss}", "A", AWKWARD);
 	SANDBOX("sbx_2", .name = "replaced");
-	SANDBOX("sbx_2", .name = AWKWARD, SANDBOX_PAUSED, .network_policy = policy,
+	SANDBOX("sbx_2", .name = AWKWARD, .state = SANDBOX_PAUSED, .network_policy = policy,
 		.created_at = INT64_MAX, .updated_at = INT64_MIN);
 	succeeds(transaction_commit(&transaction, &err));
 	succeeds(db_migrate(db, &err));

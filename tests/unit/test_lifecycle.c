@@ -1,4 +1,4 @@
-#include "control/lifecycle.h"
+#include "control/sandboxes/lifecycle.h"
 #include "dice.h"
 #include "unit.h"
 

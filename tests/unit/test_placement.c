@@ -1,4 +1,4 @@
-#include "control/placement.h"
+#include "cluster/placement.h"
 #include "unit.h"
 
 #define IMAGE "aaaaaaaaaaaabbbb"

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "scenes.h"
-#include "store/copy.h"
+#include "store/tables/copy.h"
 
 #define SCENE(scene) { #scene, play, .initial_state = (void *)(scene) }
 #define WAITING "SELECT count(*) FROM pg_locks WHERE NOT granted"

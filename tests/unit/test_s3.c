@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/task.h"
 #include "http/message.h"
-#include "store/blobs.h"
-#include "store/s3_address.h"
-#include "store/s3_xml.h"
+#include "store/bucket/blobs.h"
+#include "store/bucket/s3_address.h"
+#include "store/bucket/s3_xml.h"
 #include "unit.h"
 
 static struct error err;

@@ -7,7 +7,7 @@
 #include "base/fiber.h"
 #include "base/id.h"
 #include "scratch.h"
-#include "store/parcel.h"
+#include "store/bucket/archive.h"
 #include "unit.h"
 
 #define SKIPPED 77 /* to meson */
@@ -150,25 +150,25 @@ static void a_missing_bucket_is_not_a_missing_object(void **state)
 	assert_fails(blobs_get(none, "key", 1, &got, &err), ERR_UNAVAILABLE, "NoSuchBucket");
 }
 
-static void a_parcel_goes_up_and_down_and_is_swept(void **state)
+static void a_archive_goes_up_and_down_and_is_swept(void **state)
 {
-	struct parcels *parcels = parcels_open(blobs, bytes_of_text("the master key"));
-	scoped(parcel) sent = parcel_named("one"), got = parcel_named("one");
+	struct archives *archives = archives_open(blobs, bytes_of_text("the master key"));
+	scoped(archive) sent = archive_named("one"), got = archive_named("one");
 	scoped(strings) keys = { 0 };
 	scratch_enter();
 	write_noise("source", MIB(100), MIB(21) + 1, 1);
-	assert_done(parcel_add_file(&sent, AT_FDCWD, "source", "copy", &err));
-	assert_done(parcel_put(parcels, &sent, &err));
-	assert_done(parcels_sweep(parcels, &keys, HOURS(1), &err));
-	assert_done(parcel_read_index(parcels, &got, &err));
-	assert_done(parcel_get(parcels, &got, AT_FDCWD, &err));
+	assert_done(archive_add_file(&sent, AT_FDCWD, "source", "copy", &err));
+	assert_done(archive_put(archives, &sent, &err));
+	assert_done(archives_sweep(archives, &keys, HOURS(1), &err));
+	assert_done(archive_read_index(archives, &got, &err));
+	assert_done(archive_get(archives, &got, AT_FDCWD, &err));
 	assert_same_file("source", "copy");
 	scratch_leave();
 
-	assert_done(parcels_sweep(parcels, &keys, -HOURS(1), &err));
+	assert_done(archives_sweep(archives, &keys, -HOURS(1), &err));
 	list_all("", &keys);
 	assert_int_equal(keys.count, 0);
-	parcels_free(parcels);
+	archives_free(archives);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -180,7 +180,7 @@ static int run_all(void *unused)
 		TEST(a_listing_goes_past_one_page),
 		TEST(wrong_keys_are_refused),
 		TEST(a_missing_bucket_is_not_a_missing_object),
-		TEST(a_parcel_goes_up_and_down_and_is_swept),
+		TEST(a_archive_goes_up_and_down_and_is_swept),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

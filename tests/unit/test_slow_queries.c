@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "furnished.h"
-#include "store/sessions.h"
+#include "store/tables/sessions.h"
 
 #define NUMBERS                                                                                  \
 	"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < " \
@@ -64,7 +64,7 @@ static int others_write_during_a_purge(void)
 	succeeds(db_execute(db, ADD_REPLAYS, PARAMS(INT(2500)), &err));
 	succeeds(transaction_commit(&transaction, &err));
 	succeeds(task_start(&other, watch_purge, &midway, &err));
-	succeeds(replay_purge(db, 2500, &err));
+	succeeds(idempotency_record_purge(db, 2500, &err));
 	require(midway);
 	names(db_texts(db, "SELECT id FROM replays", NULL, &texts, &err), "2500");
 	return 0;

@@ -1,17 +1,17 @@
 /* The store's queries, table by table, on both engines. */
 #include "furnished.h"
-#include "store/activity.h"
-#include "store/builds.h"
-#include "store/leases.h"
-#include "store/members.h"
-#include "store/policies.h"
-#include "store/pools.h"
-#include "store/quotas.h"
-#include "store/secrets.h"
-#include "store/sessions.h"
-#include "store/snapshots.h"
-#include "store/tickets.h"
-#include "store/whereabouts.h"
+#include "store/tables/activity.h"
+#include "store/tables/builds.h"
+#include "store/tables/leases.h"
+#include "store/tables/members.h"
+#include "store/tables/placement.h"
+#include "store/tables/policies.h"
+#include "store/tables/pools.h"
+#include "store/tables/quotas.h"
+#include "store/tables/secrets.h"
+#include "store/tables/sessions.h"
+#include "store/tables/snapshots.h"
+#include "store/tables/token_holders.h"
 
 static const struct scope whole = { "", "" }, project = { "p", "" }, user = { "p", "u" };
 static const struct page first = { .limit = 100 };
@@ -127,7 +127,7 @@ static int sandboxes(void)
 	lists(sandbox_list(db, ORG, &user, &first, &rows, &err), "sbx_B");
 	OPERATION("op_1", "sbx_a");
 	OPERATION("op_2", "sbx_B", .completed_at = 1);
-	names_in_any_order(sandboxes_of_node(db, "", SHARE_ACTIVE, &texts, &err), "sbx_1 sbx_a");
+	names_in_any_order(sandboxes_of_node(db, "", ON_NODE_ACTIVE, &texts, &err), "sbx_1 sbx_a");
 	return 0;
 }
 
@@ -206,12 +206,14 @@ static int operations(void)
 
 static int replays(void)
 {
-	struct replay found = { 0 };
-	succeeds(replay_put(db, &(struct replay){ { "old" }, { "f" }, "op_1", 1 }, &err));
-	succeeds(replay_put(db, &(struct replay){ { "new" }, { "f" }, "op_2", 2 }, &err));
-	succeeds(purge(replay_purge, 2));
-	misses(replay_find(db, "old", &found, &err));
-	finds(replay_find(db, "new", &found, &err), found.result_id, "op_2");
+	struct idempotency_record found = { 0 };
+	succeeds(idempotency_record_put(
+		db, &(struct idempotency_record){ { "old" }, { "f" }, "op_1", 1 }, &err));
+	succeeds(idempotency_record_put(
+		db, &(struct idempotency_record){ { "new" }, { "f" }, "op_2", 2 }, &err));
+	succeeds(purge(idempotency_record_purge, 2));
+	misses(idempotency_record_find(db, "old", &found, &err));
+	finds(idempotency_record_find(db, "new", &found, &err), found.result_id, "op_2");
 	return 0;
 }
 
@@ -476,18 +478,17 @@ static int leases_and_ports(void)
 	return 0;
 }
 
-static int ticket_holders(void)
+static int token_holders(void)
 {
 	SANDBOX("sbx_2");
-	succeeds(ticket_holder_put(db, &(struct ticket_holder){ "sbx_1", "key_1" }, &err));
-	succeeds(ticket_holder_put(db, &(struct ticket_holder){ "sbx_2", "key_1" }, &err));
-	succeeds(ticket_holder_put(db, &(struct ticket_holder){ "sbx_2", "key_1" }, &err));
-	lists(ticket_holder_list(db, "", &BEFORE_FIRST_HOLDER, 9, &rows, &err), "sbx_2 sbx_1");
-	lists(ticket_holder_list(db, "", &BEFORE_FIRST_HOLDER, 1, &rows, &err), "sbx_2");
-	lists(ticket_holder_list(db, "", &(struct ticket_holder){ "sbx_2", "key_1" }, 9, &rows,
-				 &err),
+	succeeds(token_holder_put(db, &(struct token_holder){ "sbx_1", "key_1" }, &err));
+	succeeds(token_holder_put(db, &(struct token_holder){ "sbx_2", "key_1" }, &err));
+	succeeds(token_holder_put(db, &(struct token_holder){ "sbx_2", "key_1" }, &err));
+	lists(token_holder_list(db, "", &BEFORE_FIRST_HOLDER, 9, &rows, &err), "sbx_2 sbx_1");
+	lists(token_holder_list(db, "", &BEFORE_FIRST_HOLDER, 1, &rows, &err), "sbx_2");
+	lists(token_holder_list(db, "", &(struct token_holder){ "sbx_2", "key_1" }, 9, &rows, &err),
 	      "sbx_1");
-	lists(ticket_holder_list(db, "sbx_1", &BEFORE_FIRST_HOLDER, 9, &rows, &err), "sbx_1");
+	lists(token_holder_list(db, "sbx_1", &BEFORE_FIRST_HOLDER, 9, &rows, &err), "sbx_1");
 	return 0;
 }
 
@@ -511,20 +512,20 @@ static int each_node_has_its_share(void)
 {
 	SANDBOX("sbx_2", .state = SANDBOX_RUNNING, .node_id = "a");
 	SANDBOX("sbx_3", .state = SANDBOX_SUSPENDED, .node_id = "a");
-	SANDBOX("sbx_4", .state = SANDBOX_STOPPED, .node_id = "a", .parcel = "par_1");
+	SANDBOX("sbx_4", .state = SANDBOX_STOPPED, .node_id = "a", .archive = "par_1");
 	SANDBOX("sbx_5", .state = SANDBOX_RUNNING, .node_id = "b");
 	succeeds(operation_put(db, &(struct operation){ "op_1", ORG, "sbx_4" }, &err));
-	names_in_any_order(sandboxes_of_node(db, "a", SHARE_ALL, &texts, &err),
+	names_in_any_order(sandboxes_of_node(db, "a", ON_NODE_ALL, &texts, &err),
 			   "sbx_2 sbx_3 sbx_4");
-	names_in_any_order(sandboxes_of_node(db, "a", SHARE_ACTIVE, &texts, &err), "sbx_2 sbx_4");
-	names(sandboxes_of_node(db, "a", SHARE_QUEUED, &texts, &err), "sbx_4");
-	names(sandboxes_of_node(db, "a", SHARE_UNSTOWED, &texts, &err), "sbx_3");
+	names_in_any_order(sandboxes_of_node(db, "a", ON_NODE_ACTIVE, &texts, &err), "sbx_2 sbx_4");
+	names(sandboxes_of_node(db, "a", ON_NODE_QUEUED, &texts, &err), "sbx_4");
+	names(sandboxes_of_node(db, "a", ON_NODE_UNARCHIVED, &texts, &err), "sbx_3");
 	succeeds(activity_note(db, "sbx_2", 1, 1, &err));
 	succeeds(activity_note(db, "sbx_5", 1, 1, &err));
 	names(activity_list_idle_in_memory(db, "b", 1, &texts, &err), "sbx_5");
 	succeeds(image_put(db, "image", 1, &err));
 	names(images_list_known(db, &texts, &err), "image");
-	names(parcels_list_known(db, &texts, &err), "image par_1");
+	names(archives_list_known(db, &texts, &err), "image par_1");
 	json_auto_t *by_node = sandbox_counts_by_node(db, &err);
 	require(json_object_size(by_node) == 2 && json_get_int(by_node, "a") == 3);
 	return 0;
@@ -551,7 +552,7 @@ static int leases_of_members(void)
 	succeeds(member_enter(db, &node, &err));
 	require(member_renew(db, &node, &err) == 0 && node.is_draining);
 	succeeds(member_remove(db, "a", &err));
-	names(sandboxes_of_node(db, "a", SHARE_ALL, &texts, &err), "");
+	names(sandboxes_of_node(db, "a", ON_NODE_ALL, &texts, &err), "");
 	return 0;
 }
 
@@ -560,7 +561,7 @@ static int orphans(void)
 	succeeds(member_enter(
 		db, &(struct member){ "a", "first", "a:1", "1", ROLE_NODE, .report = empty },
 		&err));
-	SANDBOX("sbx_2", .state = SANDBOX_SUSPENDED, .parcel = "par_1");
+	SANDBOX("sbx_2", .state = SANDBOX_SUSPENDED, .archive = "par_1");
 	SANDBOX("sbx_3", .state = SANDBOX_FAILED);
 	succeeds(sandboxes_give_all_to(db, "a", &err));
 	names(orphans_list(db, true, &texts, &err), "");
@@ -617,7 +618,7 @@ int main(void)
 		FURNISHED(images),
 		FURNISHED(warm_pools),
 		FURNISHED(leases_and_ports),
-		FURNISHED(ticket_holders),
+		FURNISHED(token_holders),
 		FURNISHED(quotas),
 		FURNISHED(each_node_has_its_share),
 	};

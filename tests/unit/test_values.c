@@ -8,7 +8,7 @@
 #include "base/encoding.h"
 #include "base/glob.h"
 #include "base/id.h"
-#include "control/templates.h"
+#include "control/templates/templates.h"
 #include "http/range.h"
 #include "net/socket.h"
 #include "unit.h"
@@ -284,10 +284,10 @@ static void port_names(void **state)
 		{ "a.test" },
 	};
 	FOREACH(row, cases) {
-		struct pass pass;
-		if ((port_name_parse(row->authority, "a.test", &pass) ? pass.port : 0) !=
+		struct grant grant;
+		if ((port_name_parse(row->authority, "a.test", &grant) ? grant.port : 0) !=
 			    row->port ||
-		    (row->port && strcmp(pass.sandbox_id, "sbx_" UUID) != 0))
+		    (row->port && strcmp(grant.sandbox_id, "sbx_" UUID) != 0))
 			fail_msg("wrong port for '%s'", row->authority);
 	}
 }

@@ -39,8 +39,8 @@ static int list(const char *path, uint64_t depth, struct listing *listing, struc
 		send_entry(inner, &status, false);
 		listing->count++;
 		if (S_ISDIR(status.st_mode) && depth > 1 &&
-		    list(inner, depth - 1, listing, err) < 0 && err->number != EACCES &&
-		    err->number != ENOENT)
+		    list(inner, depth - 1, listing, err) < 0 && err->errnum != EACCES &&
+		    err->errnum != ENOENT)
 			return -1;
 	}
 	return 0;

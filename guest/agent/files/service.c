@@ -77,7 +77,7 @@ static _Noreturn void give_up(const struct error *why, bool bad_user)
 {
 	scoped(buffer) fields = { 0 };
 	field_put_u64(&fields, FF_ERRNO,
-		      (uint64_t)(why->number                 ? why->number
+		      (uint64_t)(why->errnum                 ? why->errnum
 				 : why->kind == ERR_CONFLICT ? EBUSY
 							     : EINVAL));
 	field_put_u64(&fields, FF_BAD_USER, bad_user);

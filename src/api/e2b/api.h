@@ -2,8 +2,8 @@
  * guest's ports. It translates all three into calls on `control`. */
 #pragma once
 
-#include "control/control.h"
+#include "api/services.h"
 #include "http/server.h"
 
 /* False, with nothing read or sent, if the request is not E2B's. */
-bool e2b_serve(struct http_call *call, struct control *control);
+bool e2b_serve(struct http_call *call, const struct services *services);

@@ -6,8 +6,8 @@
 #include "api/e2b/steps.h"
 #include "base/alloc.h"
 #include "build/registry.h"
-#include "control/limits.h"
-#include "control/templates.h"
+#include "control/common/limits.h"
+#include "control/templates/templates.h"
 
 #define DRAFTS_PER_KEY 64
 #define DRAFT_KEPT HOURS(1)
@@ -87,7 +87,7 @@ int e2b_draft_build(struct e2b_call *call, struct error *err)
 									   : DEFAULT_TAG);
 	json_array_extend(tags, more_tags);
 	if (template_check_name(name, tags, err) < 0 ||
-	    templates_check_writable(call->control,
+	    templates_check_writable(call->services->templates,
 				     &(struct template_key){ &call->caller, false, name }, err) < 0)
 		return -1;
 
@@ -170,7 +170,7 @@ int e2b_start_build(struct e2b_call *call, struct error *err)
 	    read_commands(call->body, &request, err) < 0 ||
 	    member_bool(call->body, "force", &request.ignores_cache, err) < 0 ||
 	    e2b_read_plan(call, &plan, err) < 0 ||
-	    builds_start(call->control, &call->caller, e2b_param(call, 0), &request,
+	    builds_start(call->services->builds, &call->caller, e2b_param(call, 0), &request,
 			 &(struct id){ 0 }, err) < 0) {
 		keep_draft(&call->caller, id, draft); /* SDKs try again */
 		return -1;
@@ -230,8 +230,8 @@ int e2b_build_status(struct e2b_call *call, struct error *err)
 	if (e2b_query_number(call, "logsOffset", &first, err) < 0 ||
 	    e2b_query_number(call, "limit", &most, err) < 0 ||
 	    (!is_draft &&
-	     builds_get(call->control, &call->caller, path_of(BUILD_PREFIX "%s", id).text, 0,
-			now_ms(), &build, err) < 0))
+	     builds_get(call->services->builds, &call->caller, path_of(BUILD_PREFIX "%s", id).text,
+			0, now_ms(), &build, err) < 0))
 		return -1;
 	// clang-format off
 	return e2b_reply(call, 200, json_pack("{so ss ss s[] so so*}",

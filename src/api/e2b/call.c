@@ -1,10 +1,11 @@
 #include "api/e2b/call.h"
 
 #include "api/ingress/names.h"
-#include "control/limits.h"
-#include "control/sandboxes.h"
+#include "control/common/error_codes.h"
+#include "control/common/limits.h"
+#include "control/sandboxes/sandboxes.h"
 #include "http/url.h"
-#include "store/builds.h"
+#include "store/tables/builds.h"
 
 #define BODY_MAX MIB(2)
 #define OPERATION_TIMEOUT MINUTES(10)
@@ -72,7 +73,7 @@ int e2b_read_memory(const json_t *body, int64_t *mib, struct error *err)
 int e2b_check_key(const struct e2b_call *call, struct error *err)
 {
 	struct api_key key = { 0 };
-	if (api_key_find(control_db(call->control), call->caller.key_id, &key, err) < 0)
+	if (api_key_find(call->services->db, call->caller.key_id, &key, err) < 0)
 		return -1;
 	return key.revoked_at ? error_set(err, ERR_UNAUTHORIZED, "the API key is revoked") : 0;
 }
@@ -123,7 +124,7 @@ void e2b_reply_absence(struct e2b_call *call, const struct error *err)
 /* An SDK puts "PORT-ID." before it, so with an @ the whole name becomes a login at our address. */
 const char *e2b_domain(const struct e2b_call *call, struct path *storage)
 {
-	struct port_name domain = wildcard_domain_of(control_domain(call->control));
+	struct port_name domain = wildcard_domain_of(call->services->domain);
 	const char *host = h1_get(call->head, "Host");
 	*storage = call->client_lacks_dns && text_made_of(host, LETTERS DIGITS ".:[]", 1, 64)
 			   ? path_of("%s@%s", domain.text, host)
@@ -140,7 +141,7 @@ const char *e2b_state(const struct sandbox *sandbox)
 		[SANDBOX_SUSPENDING] = "paused", [SANDBOX_SUSPENDED] = "paused",
 		[SANDBOX_STOPPING] = "paused",   [SANDBOX_STOPPED] = "paused",
 	};
-	return text_after(sandbox->parent_id, BUILD_PREFIX) ? NULL : names[sandbox->state];
+	return sandbox->kind == SANDBOX_OF_BUILD ? NULL : names[sandbox->state];
 }
 
 bool e2b_parse_id(const char *text, const char *prefix, struct id *id)
@@ -154,7 +155,8 @@ int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sa
 {
 	struct id id;
 	if (e2b_parse_id(name, "sbx_", &id)) {
-		int found = sandboxes_get(call->control, &call->caller, id.text, sandbox, err);
+		int found = sandboxes_get(call->services->sandboxes, &call->caller, id.text,
+					  sandbox, err);
 		if (found < 0 ? err->kind != ERR_NOT_FOUND : e2b_state(sandbox) != NULL)
 			return found;
 	}
@@ -165,8 +167,8 @@ int e2b_await(struct e2b_call *call, const char *operation_id, struct error *err
 {
 	struct operation operation;
 	int64_t deadline = deadline_in(OPERATION_TIMEOUT);
-	while (operations_get(call->control, &call->caller, operation_id, deadline, &operation,
-			      err) < 0)
+	while (operations_get(call->services->operations, &call->caller, operation_id, deadline,
+			      &operation, err) < 0)
 		if (now_ms() > deadline || !db_may_return(err))
 			return -1;
 	if (operation.state == OPERATION_SUCCEEDED)

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "api/common.h"
+#include "api/services.h"
 #include "base/file.h"
-#include "control/control.h"
-#include "store/sandboxes.h"
+#include "store/tables/sandboxes.h"
 
 #define ENVD_VERSION "0.6.13" /* from which SDKs tell what they may ask for */
 #define ENVD_PORT 49983
@@ -15,7 +15,7 @@
 struct e2b_call {
 	struct http_call *http;
 	const struct h1_head *head;
-	struct control *control;
+	const struct services *services;
 	struct caller caller;
 	const char *request_id;
 	const char *query;

@@ -7,8 +7,8 @@
 #include "api/e2b/names.h"
 #include "api/e2b/rpc.h"
 #include "api/relay/relay.h"
-#include "control/access.h"
-#include "control/tickets.h"
+#include "control/sandboxes/access.h"
+#include "control/sessions/sandbox_tokens.h"
 #include "http/url.h"
 
 enum form { PLAIN, UNARY, STREAM, CLIENT_STREAM };
@@ -64,7 +64,8 @@ int envd_open_files(struct e2b_call *call, struct file_link *link, struct error 
 {
 	link->is_privileged = link->is_detailed = true;
 	http_call_interrupt_on_hangup(call->http);
-	return file_link_open(link, call->control, &call->caller, call->sandbox_id.text,
+	return file_link_open(link, call->services->connections, &call->caller,
+			      call->sandbox_id.text,
 			      link->user ? link->user : buffer_text(&call->user), err);
 }
 
@@ -86,15 +87,15 @@ json_t *envd_environment(const struct sandbox *sandbox)
 static int authenticate(struct e2b_call *call, const struct route *route, struct error *err)
 {
 	const char *token = h1_get(call->head, "X-Access-Token");
-	struct ticket signer;
+	struct sandbox_token signer;
 	struct id sandbox_id;
 	if (!token && text_equal(route->path, "/files")) {
 		if (envd_find_signer(call, &signer, err) < 0)
 			return -1;
 		token = signer.text;
 	}
-	if (tickets_authenticate(call->control, TICKET_TO_EVERYTHING, token, &call->caller,
-				 &sandbox_id, err) < 0)
+	if (sandbox_tokens_authenticate(call->services->sandbox_tokens, TOKEN_FOR_EVERYTHING, token,
+					&call->caller, &sandbox_id, err) < 0)
 		return -1;
 	if (call->sandbox_id.text[0] && !text_equal(call->sandbox_id.text, sandbox_id.text))
 		return error_set(err, ERR_UNAUTHORIZED, "the access token is another sandbox's");
@@ -120,8 +121,7 @@ static int settle_user(struct e2b_call *call, const struct sandbox *sandbox, str
 		return text_made_of(buffer_text(&call->user), LETTERS DIGITS "._-@$", 1, 256)
 			       ? 0
 			       : error_set(err, ERR_UNAUTHORIZED, "invalid username");
-	if (variant_find(control_db(call->control), sandbox->template_digest.hex, &variant, err) <
-	    0)
+	if (variant_find(call->services->db, sandbox->template_digest.hex, &variant, err) < 0)
 		return -1;
 	const char *usual = json_get_text(variant.config, "user");
 	buffer_add_text(&call->user, usual ? usual : DEFAULT_USER OR_ELSE_ROOT);
@@ -132,7 +132,7 @@ static int reach(struct e2b_call *call, struct sandbox *sandbox, struct error *e
 {
 	if (e2b_find_sandbox(call, call->sandbox_id.text, sandbox, err) < 0)
 		return -1;
-	return access_await(call->control, sandbox->id, PLAIN_ACCESS, err);
+	return access_await(call->services->sandboxes, sandbox->id, PLAIN_ACCESS, err);
 }
 
 static int carry_out(struct e2b_call *call, const struct route *route,
@@ -183,7 +183,7 @@ static void report_failure(struct e2b_call *call, enum form form, struct error *
 		e2b_reply_unreachable(call, SANDBOX_GONE);
 	else if (form == UNARY)
 		rpc_reply_error(call, err);
-	else if (err->number == ENOSPC)
+	else if (err->errnum == ENOSPC)
 		e2b_reply_status(call, 507, "not enough disk space available");
 	else
 		e2b_reply_error(call, err);
@@ -209,7 +209,8 @@ static void serve_route(struct e2b_call *call, const struct route *route)
 	int relayed =
 		authenticate(call, route, &err) < 0
 			? -1
-			: relay_to_sandbox(call->http, call->control, call->sandbox_id.text, &err);
+			: call->services->relay->ops->to_sandbox(call->services->relay, call->http,
+								 call->sandbox_id.text, &err);
 	if (relayed > 0)
 		return;
 	if (relayed < 0)

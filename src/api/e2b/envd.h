@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/e2b/call.h"
-#include "control/broadcast.h"
-#include "control/guest_files.h"
+#include "control/sessions/broadcast.h"
+#include "control/sessions/guest_files.h"
 
 /* As with envd, the user sets only the owner of new files, and where relative paths start. */
 int envd_open_files(struct e2b_call *call, struct file_link *link, struct error *err);
@@ -27,8 +27,8 @@ int envd_stream_output(struct e2b_call *call, struct listener *listener, enum ou
 		       struct error *err);
 
 /* signatures.c. The ticket that has signed the call's URL. */
-struct ticket;
-int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error *err);
+struct sandbox_token;
+int envd_find_signer(struct e2b_call *call, struct sandbox_token *token, struct error *err);
 
 /* watches.c. A suspend ends the sandbox's watchers; this starts them again. */
 void envd_revive_watchers(struct e2b_call *call);

@@ -5,7 +5,7 @@
 #include "api/e2b/envd.h"
 #include "api/e2b/handlers.h"
 #include "base/alloc.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 #define NS_PER_MS 1000000
 
@@ -103,7 +103,7 @@ int envd_stat(struct e2b_call *call, struct error *err)
 	if (open_for_path(call, &link, &path, err) < 0)
 		return -1;
 	return reply_entry(call, &link, path, err) == 0 ? 0
-	       : err->number == ENOTDIR                 ? error_as(err, ERR_NOT_FOUND)
+	       : err->errnum == ENOTDIR                 ? error_as(err, ERR_NOT_FOUND)
 							: -1;
 }
 
@@ -116,7 +116,7 @@ int envd_make_dir(struct e2b_call *call, struct error *err)
 		return -1;
 	if (envd_find_folder(&scout, path, &info, err) == 0) {
 		error_set(err, ERR_CONFLICT, "directory already exists: %.300s", path);
-		err->number = EEXIST;
+		err->errnum = EEXIST;
 		return -1;
 	}
 	if (err->kind != ERR_NOT_FOUND || envd_open_files(call, &link, err) < 0 ||

@@ -5,10 +5,10 @@
 #include "api/e2b/paging.h"
 #include "api/e2b/views.h"
 #include "base/alloc.h"
-#include "control/idle_policy.h"
-#include "control/leases.h"
-#include "control/sandboxes.h"
-#include "control/tickets.h"
+#include "control/sandboxes/idle_policy.h"
+#include "control/sandboxes/leases.h"
+#include "control/sandboxes/sandboxes.h"
+#include "control/sessions/sandbox_tokens.h"
 #include "http/url.h"
 
 static json_t *identity_view(const struct sandbox *sandbox)
@@ -30,21 +30,24 @@ static json_t *identity_view(const struct sandbox *sandbox)
 static int add_access(struct e2b_call *call, const struct sandbox *sandbox, json_t *view,
 		      struct error *err)
 {
-	struct ticket access = ticket_of(call->control, TICKET_TO_EVERYTHING, sandbox->id,
-					 call->caller.key_id),
-		      traffic = ticket_of(call->control, TICKET_TO_PORTS, sandbox->id,
-					  call->caller.key_id);
+	struct sandbox_token access = sandbox_token_of(call->services->sandbox_tokens,
+						       TOKEN_FOR_EVERYTHING, sandbox->id,
+						       call->caller.key_id),
+			     traffic = sandbox_token_of(call->services->sandbox_tokens,
+							TOKEN_FOR_PORTS, sandbox->id,
+							call->caller.key_id);
 	struct path domain;
 	json_object_update_new(view, json_pack("{ss ss ss}", "domain", e2b_domain(call, &domain),
 					       "envdAccessToken", access.text, "trafficAccessToken",
 					       traffic.text));
-	return tickets_issue(call->control, &call->caller, sandbox->id, err);
+	return sandbox_tokens_issue(call->services->sandbox_tokens, &call->caller, sandbox->id,
+				    err);
 }
 
 json_t *e2b_connection_view(struct e2b_call *call, const char *sandbox_id, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
-	if (sandboxes_get(call->control, &call->caller, sandbox_id, &sandbox, err) < 0)
+	if (sandboxes_get(call->services->sandboxes, &call->caller, sandbox_id, &sandbox, err) < 0)
 		return NULL;
 	json_auto_t *view = identity_view(&sandbox);
 	return add_access(call, &sandbox, view, err) < 0 ? NULL : json_incref(view);
@@ -89,7 +92,7 @@ int e2b_get(struct e2b_call *call, struct error *err)
 	struct idle_policy idle;
 	if (e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
 	    idle_policy_parse(sandbox.idle_policy, &idle, err) < 0 ||
-	    lease_find(control_db(call->control), sandbox.id, &lease, err) < 0)
+	    lease_find(call->services->db, sandbox.id, &lease, err) < 0)
 		return -1;
 	json_auto_t *view = listed_view(&sandbox, &lease),
 		    *network = json_pack("{sb}", "allowPublicTraffic", lease.ports_are_public != 0);
@@ -167,7 +170,7 @@ static int read_filter(const char *query, struct filter *filter, bool *oldest_fi
 	return metadata.len ? read_metadata_filter((char *)metadata.at, filter->metadata, err) : 0;
 }
 
-static bool passes(const struct filter *filter, const struct sandbox *sandbox)
+static bool grants(const struct filter *filter, const struct sandbox *sandbox)
 {
 	json_auto_t *metadata = e2b_metadata_view(sandbox->metadata);
 	const char *name, *state = e2b_state(sandbox);
@@ -185,7 +188,7 @@ static bool passes(const struct filter *filter, const struct sandbox *sandbox)
 static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
 		 struct error *err)
 {
-	return sandboxes_list(call->control, &call->caller, page, batch, err);
+	return sandboxes_list(call->services->sandboxes, &call->caller, page, batch, err);
 }
 
 static int show(struct e2b_call *call, const void *filter, const void *record, json_t **view,
@@ -193,9 +196,9 @@ static int show(struct e2b_call *call, const void *filter, const void *record, j
 {
 	const struct sandbox *sandbox = record;
 	scoped(lease) lease = { 0 };
-	if (!passes(filter, sandbox))
+	if (!grants(filter, sandbox))
 		return 0;
-	if (lease_find(control_db(call->control), sandbox->id, &lease, err) < 0)
+	if (lease_find(call->services->db, sandbox->id, &lease, err) < 0)
 		return -1;
 	*view = listed_view(sandbox, &lease);
 	return 0;
@@ -241,7 +244,8 @@ int e2b_metrics(struct e2b_call *call, struct error *err)
 	    e2b_query_number(call, "end", &end, err) < 0 ||
 	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
 	    (sandbox.state == SANDBOX_RUNNING &&
-	     sandboxes_recall_usage(call->control, &call->caller, sandbox.id, history, err) < 0))
+	     sandboxes_recall_usage(call->services->sandboxes, &call->caller, sandbox.id, history,
+				    err) < 0))
 		return -1;
 	json_t *views = json_array();
 	for (const struct usage_sample *sample = history->samples;

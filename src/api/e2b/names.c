@@ -1,16 +1,15 @@
 #include "api/e2b/names.h"
 
-#include "control/snapshots.h"
-#include "store/builds.h"
+#include "control/sandboxes/snapshots.h"
+#include "store/tables/builds.h"
 
 #define TAG_JOINT "__"
 
 static void take_tag_as_build(const struct e2b_call *call, struct template_ref *ref)
 {
 	scoped(build_record) build = { 0 };
-	bool is_known =
-		build_find(control_db(call->control), path_of(BUILD_PREFIX "%s", ref->tag).text,
-			   &build, &(struct error){ 0 }) == 0;
+	bool is_known = build_find(call->services->db, path_of(BUILD_PREFIX "%s", ref->tag).text,
+				   &build, &(struct error){ 0 }) == 0;
 	text_copy(ref->hex_prefix,
 		  is_known && build.digest.hex[0] ? build.digest.hex : id_digits(ref->tag).text);
 	ref->tag[0] = 0;
@@ -25,8 +24,8 @@ int e2b_find_template(struct e2b_call *call, const char *name, struct path *refe
 						   : path_of("%.300s:" DEFAULT_TAG, name).text,
 			       &ref, err) < 0)
 		return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found", name);
-	int found = templates_resolve(call->control, caller->org_id, &caller->scope, &ref, template,
-				      variant, err);
+	int found = templates_resolve(call->services->templates, caller->org_id, &caller->scope,
+				      &ref, template, variant, err);
 	if (found < 0 && err->kind == ERR_NOT_FOUND &&
 	    (template->id[0] ? strlen(id_digits(ref.tag).text) == ID_DIGITS
 			     : text_equal(ref.name, BASE_TEMPLATE))) {
@@ -34,8 +33,8 @@ int e2b_find_template(struct e2b_call *call, const char *name, struct path *refe
 			take_tag_as_build(call, &ref);
 		else
 			text_copy(ref.name, SEED_TEMPLATE);
-		found = templates_resolve(call->control, caller->org_id, &caller->scope, &ref,
-					  template, variant, err);
+		found = templates_resolve(call->services->templates, caller->org_id, &caller->scope,
+					  &ref, template, variant, err);
 	}
 	*reference = ref.tag[0] ? path_of("%s:%s", ref.name, ref.tag)
 				: path_of("%s@sha256:%s", ref.name, ref.hex_prefix);
@@ -59,7 +58,7 @@ struct id e2b_build_id(const struct e2b_call *call, const struct variant *varian
 	scoped(build_record) build = { 0 };
 	const char *hex = variant->digest.hex;
 	struct id id;
-	if (build_find_maker(control_db(call->control), call->caller.org_id, hex, &build,
+	if (build_find_maker(call->services->db, call->caller.org_id, hex, &build,
 			     &(struct error){ 0 }) == 0)
 		text_copy(id.text, build.id + strlen(BUILD_PREFIX));
 	else
@@ -88,7 +87,7 @@ int e2b_find_snapshot(struct e2b_call *call, const char *name, struct snapshot *
 {
 	struct path label = e2b_snapshot_label(name);
 	struct id id;
-	return snapshots_get(call->control, &call->caller, "",
+	return snapshots_get(call->services->sandboxes, &call->caller, "",
 			     e2b_parse_id(label.text, "snap_", &id) ? id.text : label.text,
 			     snapshot, err);
 }

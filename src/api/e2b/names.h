@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/e2b/call.h"
-#include "control/templates.h"
-#include "store/snapshots.h"
+#include "control/templates/templates.h"
+#include "store/tables/snapshots.h"
 
 #define BASE_TEMPLATE "base" /* the seed, until a template has this name */
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "api/e2b/call.h"
-#include "store/leases.h"
-#include "store/sandboxes.h"
-#include "store/secrets.h"
+#include "store/tables/leases.h"
+#include "store/tables/sandboxes.h"
+#include "store/tables/secrets.h"
 
 #define SECRET_MARK "${e2b.secrets."
 

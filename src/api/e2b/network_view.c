@@ -1,6 +1,6 @@
 /* A sandbox's egress, shown as E2B's network options. */
 #include "api/e2b/network.h"
-#include "control/policies.h"
+#include "control/egress/policies.h"
 
 static void hide_headers(json_t *headers)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/e2b/call.h"
-#include "store/table.h"
+#include "store/sql/table.h"
 
 struct e2b_listing {
 	const char *id_prefix;

@@ -1,5 +1,5 @@
 /* envd's processes. Each is a session here, found by its pid. */
-#include "control/processes.h"
+#include "control/sessions/processes.h"
 
 #include <signal.h>
 
@@ -8,7 +8,7 @@
 #include "api/e2b/rpc.h"
 #include "base/alloc.h"
 #include "base/fiber.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 #define TURN_TIMEOUT MINUTES(1)
 
@@ -72,7 +72,7 @@ int envd_start(struct e2b_call *call, struct error *err)
 	session.interactive = takes_input || has_terminal;
 	session.columns = size.columns;
 	session.rows = size.rows;
-	if (listener_start(&listener, call->control, &call->caller, &session, err) < 0)
+	if (listener_start(&listener, call->services->broadcasts, &call->caller, &session, err) < 0)
 		return -1;
 	json_decref(take(call->body)); /* the stream may last for days */
 	return envd_stream_output(call, &listener, FROM_ITS_START, err);
@@ -99,8 +99,8 @@ static int find_session(struct e2b_call *call, const json_t *message, struct ses
 		return -1;
 	if (pid <= 0)
 		return refuse_pid(pid, err);
-	int found = session_find_by_pid(control_db(call->control), call->sandbox_id.text, pid,
-					session, err);
+	int found =
+		session_find_by_pid(call->services->db, call->sandbox_id.text, pid, session, err);
 	return found < 0 && err->kind == ERR_NOT_FOUND ? refuse_pid(pid, err) : found;
 }
 
@@ -110,7 +110,8 @@ static int find_running(struct e2b_call *call, const json_t *message, struct ses
 	scoped(process) process = { 0 };
 	if (find_session(call, message, session, err) < 0)
 		return -1;
-	int found = processes_get(call->control, &call->caller, ref_of(session), &process, err);
+	int found = processes_get(call->services->sessions, &call->caller, ref_of(session),
+				  &process, err);
 	return (found < 0 ? err->kind == ERR_NOT_FOUND : process.status.outcome != OUTCOME_RUNNING)
 		       ? refuse_pid(session->pid, err)
 		       : found;
@@ -121,7 +122,8 @@ int envd_connect(struct e2b_call *call, struct error *err)
 	scoped(session) session = { 0 };
 	scoped(listener) listener = { 0 };
 	if (find_session(call, call->body, &session, err) < 0 ||
-	    listener_join(&listener, call->control, &call->caller, ref_of(&session), err) < 0)
+	    listener_join(&listener, call->services->broadcasts, &call->caller, ref_of(&session),
+			  err) < 0)
 		return -1;
 	return envd_stream_output(call, &listener, FROM_MIDWAY, err);
 }
@@ -141,8 +143,8 @@ static bool add_view(void *views, const struct process *process)
 int envd_list(struct e2b_call *call, struct error *err)
 {
 	json_auto_t *views = json_array();
-	if (processes_visit(call->control, &call->caller, call->sandbox_id.text, "", add_view,
-			    views, err) < 0)
+	if (processes_visit(call->services->sessions, &call->caller, call->sandbox_id.text, "",
+			    add_view, views, err) < 0)
 		return -1;
 	return e2b_reply(call, 200, json_pack("{sO}", "processes", views));
 }
@@ -159,7 +161,8 @@ static int write_in_turn(struct e2b_call *call, const struct session *session,
 		if (!waitq_wait(&turn_came, deadline))
 			return error_set(err, ERR_BUSY, "the process is not reading its input");
 	json_object_set_new(busy, key, json_true());
-	int result = processes_write(call->control, &call->caller, ref_of(session), input, err);
+	int result = processes_write(call->services->sessions, &call->caller, ref_of(session),
+				     input, err);
 	json_object_del(busy, key);
 	waitq_wake(&turn_came);
 	return result;
@@ -223,7 +226,8 @@ int envd_signal(struct e2b_call *call, struct error *err)
 			 : text_equal(name, "SIGNAL_SIGTERM") ? SIGTERM
 							      : json_get_int(call->body, "signal");
 	if (find_running(call, call->body, &session, err) < 0 ||
-	    processes_signal(call->control, &call->caller, ref_of(&session), number, err) < 0)
+	    processes_signal(call->services->sessions, &call->caller, ref_of(&session), number,
+			     err) < 0)
 		return -1;
 	return e2b_reply(call, 200, json_object());
 }
@@ -234,7 +238,8 @@ int envd_resize(struct e2b_call *call, struct error *err)
 	struct terminal_size size;
 	if (read_size(call->body, &size, err) < 0 ||
 	    find_running(call, call->body, &session, err) < 0 ||
-	    processes_resize(call->control, &call->caller, ref_of(&session), size, err) < 0)
+	    processes_resize(call->services->sessions, &call->caller, ref_of(&session), size, err) <
+		    0)
 		return -1;
 	return e2b_reply(call, 200, json_object());
 }

@@ -1,16 +1,16 @@
 /* E2B's management routes, and who may call them. */
 #include "api/e2b/handlers.h"
 #include "api/relay/relay.h"
-#include "control/accounts.h"
+#include "control/accounts/accounts.h"
 #include "http/url.h"
-#include "store/builds.h"
+#include "store/tables/builds.h"
 
 static int describe_server(struct e2b_call *call, struct error *err)
 {
 	struct path domain;
 	return e2b_reply(call, 200,
 			 json_pack("{ss ss?}", "domain", e2b_domain(call, &domain), "certificate",
-				   control_own_certificate(call->control)));
+				   call->services->own_certificate));
 }
 
 static int refuse_volumes(struct e2b_call *call, struct error *err)
@@ -103,7 +103,8 @@ static int authenticate(struct e2b_call *call, struct error *err)
 	key = key ? key : api_bearer(call->head, "Authorization");
 	if (!key)
 		return error_set(err, ERR_UNAUTHORIZED, "send the API key in the header X-API-Key");
-	return accounts_authenticate(call->control, key, SURFACE_E2B, &call->caller, err);
+	return accounts_authenticate(call->services->accounts, key, SURFACE_E2B, &call->caller,
+				     err);
 }
 
 static int relay_to_venue(struct e2b_call *call, enum venue venue, struct error *err)
@@ -111,15 +112,18 @@ static int relay_to_venue(struct e2b_call *call, enum venue venue, struct error 
 	struct id id;
 	scoped(buffer) node = { 0 };
 	if (venue == AT_SANDBOX && e2b_parse_id(e2b_param(call, 0), "sbx_", &id))
-		return relay_to_sandbox(call->http, call->control, id.text, err);
+		return call->services->relay->ops->to_sandbox(call->services->relay, call->http,
+							      id.text, err);
 	if (venue == AT_BUILDER || venue == AT_BUILD) {
 		text_print(id.text, BUILD_PREFIX "%s", venue == AT_BUILD ? e2b_param(call, 1) : "");
-		return relay_to_builder(call->http, call->control, call->caller.org_id,
-					id_valid(id.text, BUILD_PREFIX) ? id.text : NULL, err);
+		return call->services->relay->ops->to_builder(
+			call->services->relay, call->http, call->caller.org_id,
+			id_valid(id.text, BUILD_PREFIX) ? id.text : NULL, err);
 	}
 	if (venue == AT_NAMED_NODE && query_get(call->query, "node", &node, err) > 0 &&
 	    id_valid(buffer_text(&node), "node_"))
-		return relay_to_node(call->http, call->control, buffer_text(&node), err);
+		return call->services->relay->ops->to_node(call->services->relay, call->http,
+							   buffer_text(&node), err);
 	return 0;
 }
 

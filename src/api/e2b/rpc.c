@@ -153,9 +153,9 @@ static struct outcome outcome_of(const struct error *err)
 		[ERR_TIMEOUT] = { "deadline_exceeded", 504 },
 		[ERR_STALLED] = { "deadline_exceeded", 504 },
 	};
-	if (err->number == EEXIST)
+	if (err->errnum == EEXIST)
 		return (struct outcome){ "already_exists", 409 };
-	if (err->number == ENOSPC)
+	if (err->errnum == ENOSPC)
 		return by_kind[ERR_CAPACITY];
 	return by_kind[err->kind].code ? by_kind[err->kind] : (struct outcome){ "internal", 500 };
 }

@@ -1,16 +1,19 @@
 /* Routes that make and change sandboxes. E2B's pause is our suspend, or without memory our stop. */
-#include "control/sandboxes.h"
+#include "control/sandboxes/sandboxes.h"
 
 #include "api/e2b/handlers.h"
 #include "api/e2b/names.h"
 #include "api/e2b/network.h"
 #include "api/e2b/views.h"
 #include "api/relay/relay.h"
-#include "control/access.h"
-#include "control/leases.h"
-#include "control/limits.h"
-#include "control/queue.h"
-#include "control/snapshots.h"
+#include "base/alloc.h"
+#include "control/common/limits.h"
+#include "control/sandboxes/access.h"
+#include "control/sandboxes/forks.h"
+#include "control/sandboxes/leases.h"
+#include "control/sandboxes/queue.h"
+#include "control/sandboxes/settings.h"
+#include "control/sandboxes/snapshots.h"
 
 #define EGRESS_OPTIONS "allowOut", "denyOut", "dnsServers", "rules"
 #define INGRESS_OPTIONS "maskRequestHost", "httpsPorts", "exposeLocalhostPorts"
@@ -152,7 +155,7 @@ static json_t *await_birth(struct e2b_call *call, const char *sandbox_id, const 
 {
 	if (e2b_await(call, operation_id, err) == 0)
 		return e2b_connection_view(call, sandbox_id, err);
-	sandboxes_change(call->control, &call->caller, &no_key, sandbox_id, VERB_DELETE,
+	sandboxes_change(call->services->sandboxes, &call->caller, &no_key, sandbox_id, VERB_DELETE,
 			 &(struct operation){ 0 }, &(struct error){ 0 });
 	return NULL;
 }
@@ -174,12 +177,12 @@ int e2b_create(struct e2b_call *call, struct error *err)
 	    read_lifecycle(call, &wish, err) < 0 || read_network(call, &wish, err) < 0 ||
 	    read_source(call, &wish, err) < 0)
 		return -1;
-	int relayed = relay_create(call->http, call->control, &call->caller, &wish.request,
-				   call->body, err);
+	int relayed = call->services->relay->ops->create(
+		call->services->relay, call->http, &call->caller, &wish.request, call->body, err);
 	if (relayed)
 		return relayed;
-	if (sandboxes_create(call->control, &call->caller, &idempotency, &wish.request, &operation,
-			     err) < 0)
+	if (sandboxes_create(call->services->sandboxes, &call->caller, &idempotency, &wish.request,
+			     &operation, err) < 0)
 		return -1;
 	json_t *view = await_birth(call, operation.sandbox_id, operation.id, err);
 	return view ? e2b_reply(call, 201, view) : -1;
@@ -189,8 +192,8 @@ int e2b_create(struct e2b_call *call, struct error *err)
 static int change(struct e2b_call *call, const char *sandbox_id, enum verb verb, struct error *err)
 {
 	struct operation operation;
-	if (sandboxes_change(call->control, &call->caller, &no_key, sandbox_id, verb, &operation,
-			     err) < 0)
+	if (sandboxes_change(call->services->sandboxes, &call->caller, &no_key, sandbox_id, verb,
+			     &operation, err) < 0)
 		return err->kind == ERR_CONFLICT ? error_as(err, ERR_NOT_FOUND) : -1;
 	return e2b_await(call, operation.id, err);
 }
@@ -219,7 +222,7 @@ int e2b_connect(struct e2b_call *call, struct error *err)
 	    member_bool(call->body, "memory", &with_memory, err) < 0 ||
 	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
 	    check_same_size(call->body, &sandbox, err) < 0 ||
-	    queue_heading(control_db(call->control), &sandbox, &heading, err) < 0)
+	    queue_heading(call->services->db, &sandbox, &heading, err) < 0)
 		return -1;
 
 	/* Waking what runs does nothing, but waits for a wake that is under way. */
@@ -230,12 +233,13 @@ int e2b_connect(struct e2b_call *call, struct error *err)
 	     change(call, sandbox.id, boots ? VERB_START : VERB_WAKE, err) < 0))
 		return -1;
 	scoped(lease) lease = { 0 };
-	if (lease_find(control_db(call->control), sandbox.id, &lease, err) < 0)
+	if (lease_find(call->services->db, sandbox.id, &lease, err) < 0)
 		return -1;
 	term.only_lengthens = !resumes || lease.ends_at == NEVER;
-	json_t *view = leases_change(call->control, &call->caller, sandbox.id, &term, err) < 0
-			       ? NULL
-			       : e2b_connection_view(call, sandbox.id, err);
+	json_t *view =
+		leases_change(call->services->sandboxes, &call->caller, sandbox.id, &term, err) < 0
+			? NULL
+			: e2b_connection_view(call, sandbox.id, err);
 	return view ? e2b_reply(call, resumes ? 201 : 200, view) : -1;
 }
 
@@ -261,9 +265,10 @@ int e2b_pause(struct e2b_call *call, struct error *err)
 		return -1;
 	if (text_equal(e2b_state(&sandbox), "paused"))
 		return error_set(err, ERR_CONFLICT, "the sandbox is paused already");
-	if ((is_strict && (access_await(call->control, sandbox.id, PLAIN_ACCESS, err) < 0 ||
-			   sandboxes_recall_usage(call->control, &call->caller, sandbox.id,
-						  sign_of_life, err) < 0)) ||
+	if ((is_strict &&
+	     (access_await(call->services->sandboxes, sandbox.id, PLAIN_ACCESS, err) < 0 ||
+	      sandboxes_recall_usage(call->services->sandboxes, &call->caller, sandbox.id,
+				     sign_of_life, err) < 0)) ||
 	    change(call, sandbox.id, with_memory ? VERB_SUSPEND : VERB_STOP, err) < 0)
 		return -1;
 	return e2b_reply(call, 204, NULL);
@@ -274,7 +279,7 @@ static int change_lease(struct e2b_call *call, const struct lease_change *wish, 
 	scoped(sandbox) sandbox = { 0 };
 	if (e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0)
 		return -1;
-	if (leases_change(call->control, &call->caller, sandbox.id, wish, err) < 0)
+	if (leases_change(call->services->sandboxes, &call->caller, sandbox.id, wish, err) < 0)
 		return err->kind == ERR_CONFLICT ? error_as(err, ERR_NOT_FOUND) : -1;
 	return e2b_reply(call, 204, NULL);
 }
@@ -314,8 +319,8 @@ int e2b_set_network(struct e2b_call *call, struct error *err)
 	json_auto_t *notes = egress_notes(call->body, call->body);
 	struct sandbox_update update = { .network_policy = policy, .lease_notes = notes };
 	struct operation operation;
-	if (sandboxes_update(call->control, &call->caller, &no_key, sandbox.id, &update, &operation,
-			     err) < 0 ||
+	if (sandboxes_update(call->services->sandboxes, &call->caller, &no_key, sandbox.id, &update,
+			     &operation, err) < 0 ||
 	    e2b_await(call, operation.id, err) < 0)
 		return -1;
 	return e2b_reply(call, 204, NULL);
@@ -324,7 +329,8 @@ int e2b_set_network(struct e2b_call *call, struct error *err)
 static json_t *child_view(struct e2b_call *call, const char *child_id, struct error *err)
 {
 	scoped(records) operations = { 0 };
-	if (operations_of_sandbox(call->control, &call->caller, child_id, 0, &operations, err) < 0)
+	if (operations_of_sandbox(call->services->operations, &call->caller, child_id, 0,
+				  &operations, err) < 0)
 		return NULL;
 	if (operations.count)
 		return await_birth(call, child_id, ((struct operation *)operations.items)->id, err);
@@ -342,13 +348,13 @@ int e2b_fork(struct e2b_call *call, struct error *err)
 	if (e2b_read_body(call, STRINGS("count", "timeout"), err) < 0 ||
 	    member_int(call->body, "count", &count, err) < 0 ||
 	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
-	    lease_find(control_db(call->control), sandbox.id, &lease, err) < 0)
+	    lease_find(call->services->db, sandbox.id, &lease, err) < 0)
 		return -1;
 	if (!text_equal(e2b_state(&sandbox), "running"))
 		return error_set(err, ERR_CONFLICT, "the sandbox is paused; connect to it first");
 	lease.term_ms = SECONDS(15);
 	if (read_seconds(call->body, "timeout", 0, &lease.term_ms, err) < 0 ||
-	    snapshots_fork(call->control, &call->caller, &no_key, sandbox.id,
+	    sandboxes_fork(call->services->sandboxes, &call->caller, &no_key, sandbox.id,
 			   &(struct fork_request){ count, .lease = &lease }, &operation, &children,
 			   err) < 0)
 		return -1;

@@ -1,5 +1,5 @@
 /* Routes for secrets. One that is made here goes to whichever host a rule names. */
-#include "control/secrets.h"
+#include "control/egress/secrets.h"
 
 #include "api/e2b/handlers.h"
 #include "api/e2b/network.h"
@@ -30,9 +30,9 @@ int e2b_find_secret(struct e2b_call *call, const char *id_or_name, struct stored
 	const char *digits = text_after(id_or_name, ID_PREFIX);
 	struct id id;
 	if (digits && id_of_digits("", bytes_of_text(digits), &id))
-		return secrets_get(call->control, &call->caller, id.text, secret, err);
+		return secrets_get(call->services->secrets, &call->caller, id.text, secret, err);
 
-	struct db *db = control_db(call->control);
+	struct db *db = call->services->db;
 	const struct caller *caller = &call->caller;
 	auto_free char *lower = xstrdup(id_or_name);
 	text_make_lower(lower);
@@ -64,8 +64,8 @@ int e2b_create_secret(struct e2b_call *call, struct error *err)
 	request.name = name;
 	if (text_after(name, ID_PREFIX))
 		return error_set(err, ERR_INVALID, "a secret's name may not begin with " ID_PREFIX);
-	if (secrets_create(call->control, &call->caller, &(struct idempotency){ 0 }, &request,
-			   &secret, err) < 0)
+	if (secrets_create(call->services->secrets, &call->caller, &(struct idempotency){ 0 },
+			   &request, &secret, err) < 0)
 		return -1;
 	return e2b_reply(call, 201, secret_view(&secret));
 }
@@ -84,7 +84,8 @@ int e2b_update_secret(struct e2b_call *call, struct error *err)
 	scoped(stored_secret) old = { 0 }, secret = { 0 };
 	if (read_request(call, STRINGS("value", "metadata"), &request, err) < 0 ||
 	    e2b_find_secret(call, e2b_param(call, 0), &old, err) < 0 ||
-	    secrets_rotate(call->control, &call->caller, old.id, &request, &secret, err) < 0)
+	    secrets_rotate(call->services->secrets, &call->caller, old.id, &request, &secret, err) <
+		    0)
 		return -1;
 	return e2b_reply(call, 200, secret_view(&secret));
 }
@@ -93,7 +94,8 @@ int e2b_delete_secret(struct e2b_call *call, struct error *err)
 {
 	scoped(stored_secret) secret = { 0 };
 	if (e2b_find_secret(call, e2b_param(call, 0), &secret, err) < 0 ||
-	    secrets_revoke(call->control, &call->caller, secret.id, EVEN_IF_USED, err) < 0)
+	    secrets_revoke(call->services->secrets, &call->caller, secret.id, EVEN_IF_USED, err) <
+		    0)
 		return -1;
 	return e2b_reply(call, 204, NULL);
 }
@@ -101,7 +103,7 @@ int e2b_delete_secret(struct e2b_call *call, struct error *err)
 static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
 		 struct error *err)
 {
-	return secrets_list(call->control, &call->caller, "", page, batch, err);
+	return secrets_list(call->services->secrets, &call->caller, "", page, batch, err);
 }
 
 static int show(struct e2b_call *call, const void *filter, const void *record, json_t **view,

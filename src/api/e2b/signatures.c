@@ -3,7 +3,7 @@
 #include <openssl/sha.h>
 
 #include "api/e2b/envd.h"
-#include "control/tickets.h"
+#include "control/sessions/sandbox_tokens.h"
 #include "http/url.h"
 
 #define SIGNED_BYTES_MAX KIB(5)
@@ -20,13 +20,13 @@ static void signed_url_clear(struct signed_url *url)
 		buffer_clear(*part);
 }
 
-static bool has_signed(void *context, const struct ticket *ticket)
+static bool has_signed(void *context, const struct sandbox_token *token)
 {
 	const struct signed_url *url = context;
 	scoped(buffer) text = { 0 }, signature = { 0 };
 	uint8_t sum[SHA256_DIGEST_LENGTH];
 	buffer_printf(&text, "%s:%s:%s:%s%s%s", buffer_text(&url->path), url->operation,
-		      buffer_text(&url->user), ticket->text, url->expiry.len ? ":" : "",
+		      buffer_text(&url->user), token->text, url->expiry.len ? ":" : "",
 		      buffer_text(&url->expiry));
 	SHA256(text.at, text.len, sum);
 	buffer_add_text(&signature, "v1_");
@@ -36,7 +36,7 @@ static bool has_signed(void *context, const struct ticket *ticket)
 	       CRYPTO_memcmp(signature.at, url->signature.at, length) == 0;
 }
 
-int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error *err)
+int envd_find_signer(struct e2b_call *call, struct sandbox_token *token, struct error *err)
 {
 	scoped(signed_url)
 		url = { .operation = text_equal(call->head->method, "POST") ? "write" : "read" };
@@ -57,5 +57,6 @@ int envd_find_signer(struct e2b_call *call, struct ticket *ticket, struct error 
 		return error_set(err, ERR_UNAUTHORIZED, "signature is already expired");
 	call->is_signed = true;
 	http_call_interrupt_on_hangup(call->http);
-	return tickets_search(call->control, call->sandbox_id.text, has_signed, &url, ticket, err);
+	return sandbox_tokens_search(call->services->sandbox_tokens, call->sandbox_id.text,
+				     has_signed, &url, token, err);
 }

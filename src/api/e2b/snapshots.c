@@ -1,5 +1,5 @@
 /* Routes for snapshots. To E2B they are templates, so templates.c deletes them. */
-#include "control/snapshots.h"
+#include "control/sandboxes/snapshots.h"
 
 #include "api/e2b/handlers.h"
 #include "api/e2b/names.h"
@@ -34,11 +34,11 @@ int e2b_take_snapshot(struct e2b_call *call, struct error *err)
 	if (*name && err->kind != ERR_NOT_FOUND)
 		return -1;
 	request.label = *name ? label.text : NULL;
-	if (snapshots_take(call->control, &call->caller, &(struct idempotency){ 0 }, sandbox.id,
-			   &request, &operation, err) < 0 ||
+	if (snapshots_take(call->services->sandboxes, &call->caller, &(struct idempotency){ 0 },
+			   sandbox.id, &request, &operation, err) < 0 ||
 	    e2b_await(call, operation.id, err) < 0 ||
-	    snapshots_get(call->control, &call->caller, "", operation.snapshot_id, &snapshot, err) <
-		    0)
+	    snapshots_get(call->services->sandboxes, &call->caller, "", operation.snapshot_id,
+			  &snapshot, err) < 0)
 		return -1;
 	return e2b_reply(call, 201, snapshot_view(&snapshot));
 }
@@ -54,7 +54,7 @@ static void filter_clear(struct filter *filter)
 }
 
 /* A name without a tag fits every tag. */
-static bool passes(const struct filter *filter, const struct snapshot *snapshot)
+static bool grants(const struct filter *filter, const struct snapshot *snapshot)
 {
 	struct path id = e2b_snapshot_id(snapshot);
 	const char *rest = text_after(id.text, buffer_text(&filter->name));
@@ -68,13 +68,13 @@ static bool passes(const struct filter *filter, const struct snapshot *snapshot)
 static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
 		 struct error *err)
 {
-	return snapshots_list(call->control, &call->caller, "", page, batch, err);
+	return snapshots_list(call->services->sandboxes, &call->caller, "", page, batch, err);
 }
 
 static int show(struct e2b_call *call, const void *filter, const void *snapshot, json_t **view,
 		struct error *err)
 {
-	*view = passes(filter, snapshot) ? snapshot_view(snapshot) : NULL;
+	*view = grants(filter, snapshot) ? snapshot_view(snapshot) : NULL;
 	return 0;
 }
 

@@ -2,8 +2,8 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/names.h"
 #include "api/e2b/paging.h"
-#include "control/limits.h"
-#include "control/snapshots.h"
+#include "control/common/limits.h"
+#include "control/sandboxes/snapshots.h"
 #include "http/url.h"
 
 static const char *shown_name(const struct template *template)
@@ -20,10 +20,10 @@ static int find_by_name(struct e2b_call *call, const char *name, struct template
 			struct error *err)
 {
 	struct template_key key = { &call->caller, false, name };
-	int found = templates_get(call->control, &key, template, err);
+	int found = templates_get(call->services->templates, &key, template, err);
 	key.name = SEED_TEMPLATE;
 	if (found < 0 && err->kind == ERR_NOT_FOUND && text_equal(name, BASE_TEMPLATE))
-		found = templates_get(call->control, &key, template, err);
+		found = templates_get(call->services->templates, &key, template, err);
 	return found < 0 && err->kind == ERR_NOT_FOUND
 		       ? error_set(err, ERR_NOT_FOUND, "template '%.200s' not found", name)
 		       : found;
@@ -61,7 +61,7 @@ static void add_build_view(void *context, const struct variant *variant, const s
 static json_t *builds_of(struct e2b_call *call, const struct template *template, struct error *err)
 {
 	json_auto_t *list = json_array();
-	return templates_visit_variants(call->control, template, add_build_view,
+	return templates_visit_variants(call->services->templates, template, add_build_view,
 					&(struct build_views){ call, template, list }, err) < 0
 		       ? NULL
 		       : json_incref(list);
@@ -138,7 +138,7 @@ int e2b_get_template(struct e2b_call *call, struct error *err)
 static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
 		 struct error *err)
 {
-	return templates_list(call->control, &call->caller, page, batch, err);
+	return templates_list(call->services->templates, &call->caller, page, batch, err);
 }
 
 /* As with E2B, the list has only the caller's own. */
@@ -214,7 +214,8 @@ static int delete_snapshots(struct e2b_call *call, const char *name, struct erro
 		scoped(snapshot) snapshot = { 0 };
 		if (e2b_find_snapshot(call, name, &snapshot, err) < 0)
 			return has_deleted && err->kind == ERR_NOT_FOUND ? 0 : -1;
-		if (snapshots_delete(call->control, &call->caller, "", snapshot.id, err) < 0)
+		if (snapshots_delete(call->services->sandboxes, &call->caller, "", snapshot.id,
+				     err) < 0)
 			return -1;
 	}
 }
@@ -222,7 +223,7 @@ static int delete_snapshots(struct e2b_call *call, const char *name, struct erro
 int e2b_delete_template(struct e2b_call *call, struct error *err)
 {
 	struct template_key key = { &call->caller, false, e2b_param(call, 0) };
-	if (templates_delete(call->control, &key, err) < 0 &&
+	if (templates_delete(call->services->templates, &key, err) < 0 &&
 	    (err->kind != ERR_NOT_FOUND || delete_snapshots(call, key.name, err) < 0))
 		return -1;
 	return e2b_reply(call, 204, NULL);
@@ -267,7 +268,7 @@ int e2b_add_tags(struct e2b_call *call, struct error *err)
 	text_copy(source.name, template.name);
 	text_copy(source.hex_prefix, variant.digest.hex);
 	for (size_t i = 0; i < json_array_size(tags); i++)
-		if (templates_tag(call->control,
+		if (templates_tag(call->services->templates,
 				  &(struct template_key){ &call->caller, false, template.name },
 				  json_string_value(json_array_get(tags, i)), &source, err) < 0)
 			return -1;
@@ -287,7 +288,7 @@ int e2b_remove_tags(struct e2b_call *call, struct error *err)
 	for (size_t i = 0; i < json_array_size(tags); i++) {
 		struct template_ref ref = { 0 };
 		text_copy(ref.tag, json_string_value(json_array_get(tags, i)));
-		if (templates_untag(call->control,
+		if (templates_untag(call->services->templates,
 				    &(struct template_key){ &call->caller, false, template.name },
 				    &ref, err) < 0 &&
 		    err->kind != ERR_NOT_FOUND)

@@ -4,19 +4,19 @@
 #include "api/ingress/forward.h"
 #include "api/relay/relay.h"
 #include "base/alloc.h"
-#include "control/tickets.h"
-#include "store/leases.h"
+#include "control/sessions/sandbox_tokens.h"
+#include "store/tables/leases.h"
 
 #define TRAFFIC_FIELD "e2b-traffic-access-token"
 #define SERVER_START_WAIT SECONDS(3) /* E2B's proxy also tries again */
 
-static int shows_ticket(struct e2b_call *call, const char *field, enum ticket_kind kind,
+static int shows_ticket(struct e2b_call *call, const char *field, enum sandbox_token_kind kind,
 			struct error *err)
 {
 	struct caller caller;
 	struct id sandbox_id;
-	if (tickets_authenticate(call->control, kind, h1_get(call->head, field), &caller,
-				 &sandbox_id, err) < 0)
+	if (sandbox_tokens_authenticate(call->services->sandbox_tokens, kind,
+					h1_get(call->head, field), &caller, &sandbox_id, err) < 0)
 		return err->kind == ERR_UNAVAILABLE ? -1 : 0;
 	if (!text_equal(sandbox_id.text, call->sandbox_id.text))
 		return 0;
@@ -51,7 +51,7 @@ static int admit_to_interpreter(const char *target, bool has_traffic_token, stru
 
 static int admit_visitor(struct e2b_call *call, uint16_t port, struct error *err)
 {
-	int has_traffic_token = shows_ticket(call, TRAFFIC_FIELD, TICKET_TO_PORTS, err);
+	int has_traffic_token = shows_ticket(call, TRAFFIC_FIELD, TOKEN_FOR_PORTS, err);
 	if (has_traffic_token < 0)
 		return -1;
 	if (port != INTERPRETER_PORT)
@@ -97,13 +97,13 @@ static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, 
 {
 	scoped(sandbox) sandbox = { 0 };
 	scoped(lease) lease = { 0 };
-	struct db *db = control_db(call->control);
+	struct db *db = call->services->db;
 	if (sandbox_find(db, call->sandbox_id.text, &sandbox, err) < 0 ||
 	    lease_find(db, sandbox.id, &lease, err) < 0)
 		return -1;
 	if (!e2b_state(&sandbox))
 		return error_set(err, ERR_NOT_FOUND, SANDBOX_GONE);
-	int is_owner = shows_ticket(call, "X-Access-Token", TICKET_TO_EVERYTHING, err);
+	int is_owner = shows_ticket(call, "X-Access-Token", TOKEN_FOR_EVERYTHING, err);
 	if (is_owner < 0)
 		return -1;
 	if (!is_owner && admit_visitor(call, port, err) < 0)
@@ -115,7 +115,7 @@ static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, 
 					    ? encoded_variables(&sandbox)
 					    : NULL;
 	struct forwarding how = {
-		.pass = { .port = port },
+		.grant = { .port = port },
 		.target = call->head->target,
 		.prefix = is_named_by_host ? NULL : "", /* the API's origin must be kept apart */
 		.speaks_tls = speaks_tls(options, port),
@@ -125,15 +125,16 @@ static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, 
 		.patience_ms = SERVER_START_WAIT,
 		.login_is_ours = call->is_named_by_login,
 	};
-	text_copy(how.pass.sandbox_id, sandbox.id);
-	text_copy(how.pass.key_id, call->caller.key_id);
-	return forward_call(call->http, call->control, &how, err);
+	text_copy(how.grant.sandbox_id, sandbox.id);
+	text_copy(how.grant.key_id, call->caller.key_id);
+	return forward_call(call->http, call->services->connections, &how, err);
 }
 
 void traffic_serve(struct e2b_call *call, uint16_t port, bool is_named_by_host)
 {
 	struct error err;
-	int relayed = relay_to_sandbox(call->http, call->control, call->sandbox_id.text, &err);
+	int relayed = call->services->relay->ops->to_sandbox(call->services->relay, call->http,
+							     call->sandbox_id.text, &err);
 	if (relayed > 0 || (!relayed && forward(call, port, is_named_by_host, &err) == 0))
 		return;
 	if (err.kind == ERR_UNAUTHORIZED)

@@ -6,7 +6,7 @@
 #include "api/e2b/handlers.h"
 #include "archive/decompress.h"
 #include "base/alloc.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 #include "http/multipart.h"
 #include "http/url.h"
 

@@ -7,8 +7,7 @@
 #include "api/ingress/forward.h"
 #include "base/alloc.h"
 #include "base/fiber.h"
-#include "control/membership.h"
-#include "store/templates.h"
+#include "store/tables/templates.h"
 
 #define KEPT_UNUSED MINUTES(30)
 #define UPLOADS_MAX 4096
@@ -110,7 +109,7 @@ int e2b_offer_upload(struct e2b_call *call, struct error *err)
 		return -1;
 	upload->expires_at = deadline_in(KEPT_UNUSED);
 	text_copy(upload->key_id, call->caller.key_id);
-	const char *node_id = control_member_id(call->control);
+	const char *node_id = call->services->operations->node_id;
 	return e2b_reply(
 		call, 201,
 		json_pack("{sb so}", "present", upload->files != NULL, "url",
@@ -160,7 +159,8 @@ int e2b_take_upload(struct e2b_call *call, struct error *err)
 	if (!upload)
 		return -1;
 	upload->is_receiving = true;
-	struct bundle *files = bundle_of_archive(call->control, http_call_source(call->http), err);
+	struct bundle *files =
+		bundle_of_archive(call->services->node, http_call_source(call->http), err);
 	upload->is_receiving = false;
 	if (!files)
 		return error_wrap(err, "the files");

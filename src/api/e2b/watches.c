@@ -6,7 +6,7 @@
 #include "api/e2b/rpc.h"
 #include "base/alloc.h"
 #include "base/fiber.h"
-#include "control/file_changes.h"
+#include "control/sessions/file_changes.h"
 
 #define WATCHERS_PER_SANDBOX 64
 #define EVENT_BYTES_MAX MIB(4)
@@ -86,7 +86,7 @@ int envd_watch(struct e2b_call *call, struct error *err)
 		return -1;
 	for (struct file_change change; !fiber_interrupted();) {
 		json_auto_t *events = json_array();
-		enum watch_news news = changes_next(&watch.link, rpc_patience(call), &change, err);
+		enum watch_event news = changes_next(&watch.link, rpc_patience(call), &change, err);
 		if (news == WATCH_FAILED || news == WATCH_ENDED || news == WATCH_RESTARTED)
 			return news == WATCH_ENDED    ? 0
 			       : news == WATCH_FAILED ? -1
@@ -107,7 +107,7 @@ int envd_watch(struct e2b_call *call, struct error *err)
 /* Its changes wait in the guest until they are asked for. A fiber of its own frees it. */
 struct watcher {
 	struct folder_watch watch;
-	struct control *control;
+	const struct services *services;
 	struct id id, sandbox_id;
 	json_t *events; /* that have been read, and not yet asked for */
 	size_t event_bytes;
@@ -125,8 +125,7 @@ static bool is_abandoned(const struct watcher *watcher)
 {
 	scoped(sandbox) sandbox = { 0 };
 	struct error err;
-	if (sandbox_find(control_db(watcher->control), watcher->sandbox_id.text, &sandbox, &err) <
-	    0)
+	if (sandbox_find(watcher->services->db, watcher->sandbox_id.text, &sandbox, &err) < 0)
 		return err.kind == ERR_NOT_FOUND;
 	return now_ms() - watcher->asked_at > ABANDONED_AFTER || !e2b_state(&sandbox);
 }
@@ -170,7 +169,7 @@ int envd_create_watcher(struct e2b_call *call, struct error *err)
 		return error_set(err, ERR_RATE_LIMITED, "the sandbox has %d watchers",
 				 WATCHERS_PER_SANDBOX);
 	struct watcher *watcher = xzalloc(sizeof(*watcher));
-	*watcher = (struct watcher){ .control = call->control,
+	*watcher = (struct watcher){ .services = call->services,
 				     .id = id_new("w"),
 				     .sandbox_id = call->sandbox_id,
 				     .asked_at = now_ms() };
@@ -193,7 +192,7 @@ static int collect(struct watcher *watcher, struct error *err)
 {
 	struct file_link *link = &watcher->watch.link;
 	struct file_change change;
-	if (!link->visit.stream)
+	if (!link->connection.stream)
 		return error_set(err, ERR_UNAVAILABLE, "the watch could not be started again");
 	if (!watcher->awaits_mark)
 		changes_mark(link);
@@ -201,7 +200,7 @@ static int collect(struct watcher *watcher, struct error *err)
 	int64_t deadline = deadline_in(MARK_TIMEOUT);
 	while (watcher->awaits_mark && !watcher->has_ended &&
 	       watcher->event_bytes < EVENT_BYTES_MAX) {
-		enum watch_news news = changes_next(link, deadline, &change, err);
+		enum watch_event news = changes_next(link, deadline, &change, err);
 		if (news == WATCH_FAILED || news == WATCH_QUIET || news == WATCH_RESTARTED)
 			return news == WATCH_RESTARTED ? refuse_overflow(err) : -1;
 		watcher->awaits_mark = news != WATCH_MARK;
@@ -216,7 +215,7 @@ static int collect(struct watcher *watcher, struct error *err)
 
 static bool needs_reviving(const struct watcher *watcher)
 {
-	struct stream *stream = watcher->watch.link.visit.stream;
+	struct stream *stream = watcher->watch.link.connection.stream;
 	return !watcher->users && !watcher->has_ended && (!stream || stream_peer_closed(stream));
 }
 

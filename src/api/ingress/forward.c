@@ -13,7 +13,7 @@
 struct exchange {
 	struct http_call *call;
 	const struct forwarding *how;
-	struct visit visit;
+	struct guest_connection connection;
 	struct h1_channel guest, *client;
 	struct task upload;
 	bool has_replied;
@@ -23,7 +23,7 @@ static void exchange_clear(struct exchange *exchange)
 {
 	task_clear(&exchange->upload);
 	h1_channel_clear(&exchange->guest);
-	visit_clear(&exchange->visit);
+	guest_connection_clear(&exchange->connection);
 }
 
 bool came_by_https(const struct http_call *call)
@@ -38,7 +38,7 @@ static void upload(void *arg)
 	struct exchange *exchange = arg;
 	if (channel_pass_body(&exchange->client->channel, &exchange->guest.channel,
 			      &(struct error){ 0 }) == CHANNEL_READ_FAILED)
-		stream_reset(exchange->visit.stream);
+		stream_reset(exchange->connection.stream);
 }
 
 static int pass_head(struct exchange *exchange, struct envelope *reply, struct error *err)
@@ -71,8 +71,8 @@ static int pass_debugger_list(struct exchange *exchange, struct envelope *reply,
 {
 	struct channel *client = &exchange->client->channel;
 	scoped(buffer) list = { 0 }, rewritten = { 0 };
-	if (http_read_all(exchange->visit.stream, &exchange->guest.in, DEBUGGER_LIST_MAX, &list,
-			  deadline_in(MINUTES(1)), err) < 0)
+	if (http_read_all(exchange->connection.stream, &exchange->guest.in, DEBUGGER_LIST_MAX,
+			  &list, deadline_in(MINUTES(1)), err) < 0)
 		return -1;
 	rewrite_debugger_urls(exchange->how, h1_get(http_call_head(exchange->call), "Host"),
 			      came_by_https(exchange->call), buffer_bytes(&list), &rewritten);
@@ -102,47 +102,47 @@ static int carry_out(struct exchange *exchange, const struct envelope *request, 
 	if (reply.head.status != 101)
 		return channel_pass_body(guest, &exchange->client->channel, err);
 	http_call_ignore_hangup(exchange->call);
-	relay(exchange->client->stream, exchange->visit.stream, (struct relay_options){ 0 });
+	relay(exchange->client->stream, exchange->connection.stream, (struct relay_options){ 0 });
 	return 0;
 }
 
-static int dial(struct exchange *exchange, struct control *control, struct error *err)
+static int dial(struct exchange *exchange, struct connections *connections, struct error *err)
 {
 	const struct forwarding *how = exchange->how;
 	for (int64_t deadline = deadline_in(how->patience_ms);
-	     visit_open(&exchange->visit, control, &how->pass, err) < 0;)
+	     guest_connection_open(&exchange->connection, connections, &how->grant, err) < 0;)
 		if (err->kind != ERR_UPSTREAM || now_ms() >= deadline || !fiber_sleep(REDIAL_AFTER))
 			return -1;
-	return how->speaks_tls ? tls_connect(exchange->visit.stream, tls_trusting_client_context(),
-					     "localhost", err)
+	return how->speaks_tls ? tls_connect(exchange->connection.stream,
+					     tls_trusting_client_context(), "localhost", err)
 			       : 0;
 }
 
-int forward_call(struct http_call *call, struct control *control, const struct forwarding *how,
-		 struct error *err)
+int forward_call(struct http_call *call, struct connections *connections,
+		 const struct forwarding *how, struct error *err)
 {
 	scoped(envelope) request = { 0 };
 	scoped(exchange) exchange = { call, how };
 	http_call_interrupt_on_hangup(call);
 	if (rewrite_request(how, http_call_head(call), came_by_https(call), &request, err) < 0 ||
-	    dial(&exchange, control, err) < 0)
+	    dial(&exchange, connections, err) < 0)
 		return -1;
-	exchange.guest = h1_channel_on(exchange.visit.stream);
+	exchange.guest = h1_channel_on(exchange.connection.stream);
 	exchange.client = http_call_take(call);
 	if (carry_out(&exchange, &request, err) == 0 || exchange.has_replied)
 		return 0;
-	error_wrap(err, "no proper reply from the sandbox's port %u", how->pass.port);
+	error_wrap(err, "no proper reply from the sandbox's port %u", how->grant.port);
 	return error_as(err, ERR_UPSTREAM);
 }
 
-int forward_connection(struct http_call *call, struct control *control, const struct pass *pass,
-		       struct error *err)
+int forward_connection(struct http_call *call, struct connections *connections,
+		       const struct grant *grant, struct error *err)
 {
-	scoped(visit) visit = { 0 };
-	if (visit_open(&visit, control, pass, err) < 0)
+	scoped(guest_connection) connection = { 0 };
+	if (guest_connection_open(&connection, connections, grant, err) < 0)
 		return -1;
 	struct stream *client = http_call_switch(call, 200, err);
 	if (client)
-		relay(client, visit.stream, (struct relay_options){ 0 });
+		relay(client, connection.stream, (struct relay_options){ 0 });
 	return 0;
 }

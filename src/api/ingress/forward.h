@@ -7,7 +7,7 @@
 
 bool came_by_https(const struct http_call *call); /* to us, or to a proxy in front */
 
-int forward_call(struct http_call *call, struct control *control, const struct forwarding *how,
-		 struct error *err);
-int forward_connection(struct http_call *call, struct control *control, const struct pass *pass,
-		       struct error *err); /* CONNECT */
+int forward_call(struct http_call *call, struct connections *connections,
+		 const struct forwarding *how, struct error *err);
+int forward_connection(struct http_call *call, struct connections *connections,
+		       const struct grant *grant, struct error *err); /* CONNECT */

@@ -7,7 +7,7 @@ struct port_name port_name_of(const char *sandbox_id, uint16_t port, const char 
 	return name;
 }
 
-bool port_name_parse(const char *authority, const char *domain, struct pass *pass)
+bool port_name_parse(const char *authority, const char *domain, struct grant *grant)
 {
 	struct port_name name;
 	if (!authority || !text_print(name.text, "%.*s", (int)strcspn(authority, ":"), authority))
@@ -20,14 +20,14 @@ bool port_name_parse(const char *authority, const char *domain, struct pass *pas
 	if (!tail || !text_among(tail, STRINGS("", ".")) || !id || !text_to_u64(digits, &port) ||
 	    !port || port > UINT16_MAX)
 		return false;
-	*pass = (struct pass){ .port = (uint16_t)port };
+	*grant = (struct grant){ .port = (uint16_t)port };
 	id += text_after(id, "sbx_") || text_after(id, "sbx-") ? strlen("sbx_") : 0;
 	struct id whole;
 	if (id_of_digits("sbx_", bytes_of_text(id), &whole))
-		text_copy(pass->sandbox_id, whole.text);
+		text_copy(grant->sandbox_id, whole.text);
 	else
-		text_print(pass->sandbox_id, "sbx_%s", id);
-	return id_valid(pass->sandbox_id, "sbx_");
+		text_print(grant->sandbox_id, "sbx_%s", id);
+	return id_valid(grant->sandbox_id, "sbx_");
 }
 
 bool port_name_is_bare(const char *authority)

@@ -1,7 +1,7 @@
 /* The host names of sandboxes' ports: `<port>-<sandbox id>.<domain>`. No I/O. */
 #pragma once
 
-#include "control/visits.h"
+#include "control/sessions/connections.h"
 
 struct port_name {
 	char text[320];
@@ -12,7 +12,7 @@ struct port_name port_name_of(const char *sandbox_id, uint16_t port, const char 
 
 /* Fills in the sandbox and the port, if `authority` names them. The id may lack its prefix or its
  * hyphens. */
-bool port_name_parse(const char *authority, const char *domain, struct pass *pass);
+bool port_name_parse(const char *authority, const char *domain, struct grant *grant);
 
 /* Whether its id has neither prefix nor hyphens, as E2B writes it. */
 bool port_name_is_bare(const char *authority);

@@ -1,8 +1,8 @@
 #include "api/ingress/rewrite.h"
 
 #include "base/alloc.h"
-#include "control/accounts.h"
-#include "control/sessions.h"
+#include "control/accounts/accounts.h"
+#include "control/sessions/sessions.h"
 #include "http/url.h"
 
 #define SUBPROTOCOLS "Sec-WebSocket-Protocol"
@@ -90,7 +90,7 @@ int rewrite_request(const struct forwarding *how, const struct h1_head *from, bo
 	    holds_token(how, from->method))
 		return error_set(err, ERR_INVALID,
 				 "send the token in a header: the guest would see it here");
-	auto_free char *inner_host = xformat("localhost:%u", how->pass.port);
+	auto_free char *inner_host = xformat("localhost:%u", how->grant.port);
 	to->head.method = from->method;
 	to->head.target = how->target;
 	to->authority = how->host              ? how->host
@@ -150,7 +150,7 @@ static char *confine_cookie(const char *prefix, const char *cookie)
 /* NULL if it leads elsewhere. */
 static char *confine_location(const struct forwarding *how, const char *location)
 {
-	auto_free char *own = xformat("http://localhost:%u", how->pass.port);
+	auto_free char *own = xformat("http://localhost:%u", how->grant.port);
 	const char *path = text_after(location, own) ? location + strlen(own) : location;
 	return path[0] == '/' && path[1] != '/' ? xformat("%s%s", how->prefix, path) : NULL;
 }
@@ -206,7 +206,7 @@ void rewrite_debugger_urls(const struct forwarding *how, const char *host, bool 
 	host = text_made_of(host, LETTERS DIGITS ".-:[]", 1, 300) ? host : "localhost";
 	buffer_add(out, json);
 	FOREACH(joint, joints) {
-		auto_free char *old = xformat("ws%slocalhost:%u", *joint, how->pass.port),
+		auto_free char *old = xformat("ws%slocalhost:%u", *joint, how->grant.port),
 			       *new = xformat("%s%s%s%s", by_https ? "wss" : "ws", *joint, host,
 					      how->prefix);
 		scoped(buffer) before = *out;

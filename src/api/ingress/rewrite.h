@@ -1,16 +1,16 @@
 /* What changes in a request on its way to a guest's server, and in the reply. No I/O. */
 #pragma once
 
-#include "control/visits.h"
+#include "control/sessions/connections.h"
 #include "http/envelope.h"
-#include "store/ports.h"
+#include "store/tables/ports.h"
 
 #define TOKEN_FIELD "X-Airlock-Token" /* leaves Authorization to the guest */
 
 #define VARIABLES_FIELD "X-Airlock-Variables" /* the sandbox's, for E2B's code interpreter */
 
 struct forwarding {
-	struct pass pass;
+	struct grant grant;
 	const char *target;
 	const char *prefix; /* if it came to the API's own origin: the path up to the target */
 	const char *token;  /* that it showed, if any */

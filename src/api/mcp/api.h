@@ -2,7 +2,8 @@
  * the caller's key, so they have its rights and its way to a cluster's nodes. */
 #pragma once
 
-#include "control/control.h"
+#include "api/services.h"
 #include "http/server.h"
 
-bool mcp_serve(struct http_call *call, struct control *control); /* false if it is not for /mcp */
+bool mcp_serve(struct http_call *call,
+	       const struct services *services); /* false if it is not for /mcp */

@@ -4,7 +4,7 @@
 #include "api/mcp/api.h"
 #include "api/mcp/settings.h"
 #include "base/task.h"
-#include "control/accounts.h"
+#include "control/accounts/accounts.h"
 #include "http/sse.h"
 #include "mcp/protocol.h"
 #include "mcp/tools.h"
@@ -48,7 +48,7 @@ static struct stream *connect_to_self(void *call, struct error *err)
 	return http_call_loop_back(call, err);
 }
 
-static int admit(struct exchange *exchange, struct control *control, const char *query,
+static int admit(struct exchange *exchange, const struct services *services, const char *query,
 		 struct error *err)
 {
 	const char *key = api_bearer(exchange->head, "Authorization");
@@ -59,7 +59,7 @@ static int admit(struct exchange *exchange, struct control *control, const char 
 	if (!key)
 		return error_set(err, ERR_UNAUTHORIZED,
 				 "send one header 'Authorization: Bearer API_KEY'");
-	if (accounts_authenticate(control, key, SURFACE_NATIVE, &caller, err) < 0 ||
+	if (accounts_authenticate(services->accounts, key, SURFACE_NATIVE, &caller, err) < 0 ||
 	    mcp_settings_read(query, settings, err) < 0)
 		return -1;
 	journal_note_caller(exchange->call, &caller);
@@ -234,20 +234,19 @@ static int dispatch(struct exchange *exchange, struct error *err)
 	return 0;
 }
 
-bool mcp_serve(struct http_call *call, struct control *control)
+bool mcp_serve(struct http_call *call, const struct services *services)
 {
 	scoped(exchange) exchange = { call, http_call_head(call) };
 	const char *rest = text_after(exchange.head->target, "/mcp");
 	/* A guest's own server may have this path too. */
 	if (!rest || (*rest && *rest != '?') ||
-	    port_name_parse(h1_get(exchange.head, "Host"), control_domain(control),
-			    &(struct pass){ 0 }))
+	    port_name_parse(h1_get(exchange.head, "Host"), services->domain, &(struct grant){ 0 }))
 		return false;
 	struct http_record *record = http_call_record(call);
 	record->route = "/mcp";
 	struct error err;
 	http_add_field(call, "x-request-id", record->id);
-	if (admit(&exchange, control, rest + (*rest == '?'), &err) == 0 &&
+	if (admit(&exchange, services, rest + (*rest == '?'), &err) == 0 &&
 	    dispatch(&exchange, &err) == 0)
 		return true;
 	int status = error_status(&err);

@@ -1,7 +1,7 @@
 /* Routes for organisations and API keys. */
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "control/accounts.h"
+#include "control/accounts/accounts.h"
 
 /* SPACE calls its E2B compatibility wrapper "ecw". */
 static const struct {
@@ -50,7 +50,7 @@ int create_org(struct request *request, struct error *err)
 	    member_required(request->body, "slug", err) < 0 ||
 	    member_text(request->body, "name", &name, err) < 0 ||
 	    member_text(request->body, "slug", &slug, err) < 0 ||
-	    accounts_create_org(request->control, name, slug, &org, err) < 0)
+	    accounts_create_org(request->services->accounts, name, slug, &org, err) < 0)
 		return -1;
 	return reply_json(request, 201, org_view(&org));
 }
@@ -60,7 +60,7 @@ int list_orgs(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "orgs", "", err) < 0 ||
-	    accounts_list_orgs(request->control, &pager.page, &found, err) < 0)
+	    accounts_list_orgs(request->services->accounts, &pager.page, &found, err) < 0)
 		return -1;
 	const struct organisation *orgs = found.items;
 	for (size_t i = 0; i < found.count && pager_add(&pager, orgs[i].id, org_view(&orgs[i]));)
@@ -100,7 +100,7 @@ int create_key(struct request *request, struct error *err)
 	    member_text(request->body, "name", &wish.name, err) < 0 ||
 	    member_bool(request->body, "admin", &wish.admin, err) < 0 ||
 	    read_surfaces(request->body, &wish.surfaces, err) < 0 ||
-	    accounts_create_key(request->control, &wish, &key, &secret, err) < 0)
+	    accounts_create_key(request->services->accounts, &wish, &key, &secret, err) < 0)
 		return -1;
 	return reply_json(request, 201,
 			  json_pack("{so ss}", "api_key", key_view(&key), "secret", secret.text));
@@ -111,7 +111,8 @@ int list_keys(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "keys", request->params[0], err) < 0 ||
-	    accounts_list_keys(request->control, request->params[0], &pager.page, &found, err) < 0)
+	    accounts_list_keys(request->services->accounts, request->params[0], &pager.page, &found,
+			       err) < 0)
 		return -1;
 	const struct api_key *keys = found.items;
 	for (size_t i = 0; i < found.count && pager_add(&pager, keys[i].id, key_view(&keys[i]));)
@@ -121,7 +122,8 @@ int list_keys(struct request *request, struct error *err)
 
 int revoke_key(struct request *request, struct error *err)
 {
-	if (accounts_revoke_key(request->control, request->params[0], request->params[1], err) < 0)
+	if (accounts_revoke_key(request->services->accounts, request->params[0], request->params[1],
+				err) < 0)
 		return -1;
 	return reply_no_content(request);
 }

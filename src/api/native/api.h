@@ -4,9 +4,9 @@
 
 #include "http/server.h"
 
-/* Their context is the struct control. */
+/* Their context is the struct services. */
 extern const struct http_handlers native_api;
 
-/* Only /healthz, /readyz and /metrics. Their context is where the struct control will be, once
+/* Only /healthz, /readyz and /metrics. Their context is where the struct services will be, once
  * there is one. */
 extern const struct http_handlers native_probes;

@@ -4,8 +4,8 @@
 #include "api/native/sessions.h"
 #include "base/encoding.h"
 #include "base/task.h"
-#include "control/sessions.h"
-#include "control/visits.h"
+#include "control/sessions/connections.h"
+#include "control/sessions/sessions.h"
 #include "http/tunnel.h"
 #include "http/url.h"
 
@@ -21,7 +21,7 @@ struct conversation {
 	struct feed feed;
 	struct fiber *follower;
 	struct attachment *attachment; /* of a process or a watch, or else */
-	struct visit visit;
+	struct guest_connection connection;
 	bool may_wake;
 
 	/* Input waits here for the process, so that it does not hold up signals and pings. */
@@ -33,7 +33,7 @@ struct conversation {
 static void conversation_clear(struct conversation *conversation)
 {
 	attachment_close(conversation->attachment);
-	visit_clear(&conversation->visit);
+	guest_connection_clear(&conversation->connection);
 	json_decref(conversation->backlog);
 	websocket_free(conversation->feed.socket);
 	feed_clear(&conversation->feed);
@@ -79,7 +79,7 @@ static int take_resize(struct attachment *attachment, const json_t *message, str
 }
 
 // clang-format off
-static const struct order {
+static const struct control_message {
 	const char *type;
 	int (*carry_out)(struct attachment *, const json_t *message, struct error *);
 	const char *reply, *if_invalid, *if_refused;
@@ -92,7 +92,7 @@ static const struct order {
 };
 // clang-format on
 
-static void obey(struct conversation *conversation, const struct order *order,
+static void obey(struct conversation *conversation, const struct control_message *order,
 		 const json_t *message)
 {
 	struct feed *feed = &conversation->feed;
@@ -117,7 +117,7 @@ static void obey(struct conversation *conversation, const struct order *order,
 	}
 }
 
-static const struct order *order_named(const char *type)
+static const struct control_message *order_named(const char *type)
 {
 	FOREACH(order, orders)
 		if (text_equal(type, order->type))
@@ -210,14 +210,16 @@ static void listen_to_client(void *arg)
 
 static int enter(struct conversation *conversation, const char *token, struct error *err)
 {
-	struct control *control = conversation->feed.request->control;
+	const struct services *services = conversation->feed.request->services;
 	scoped(session) session = { 0 };
-	if (sessions_authenticate(control, conversation->feed.session_id, token, &session, err) < 0)
+	if (sessions_authenticate(services->sessions, conversation->feed.session_id, token,
+				  &session, err) < 0)
 		return -1;
 	if (!session_has_port(&session)) {
 		enum attachment_role role =
 			conversation->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
-		conversation->attachment = attachment_open(control, session.id, token, role, err);
+		conversation->attachment =
+			attachment_open(services->attachments, session.id, token, role, err);
 		return conversation->attachment ? 0 : -1;
 	}
 	if (session.protocol != PROTOCOL_TCP)
@@ -225,8 +227,8 @@ static int enter(struct conversation *conversation, const char *token, struct er
 				 "this session is reached through its attach.url");
 	if (!conversation->may_wake)
 		return error_field(err, "wake", "a port's session always wakes its sandbox");
-	struct pass pass = pass_of_session(&session);
-	return visit_open(&conversation->visit, control, &pass, err);
+	struct grant grant = grant_of_session(&session);
+	return guest_connection_open(&conversation->connection, services->connections, &grant, err);
 }
 
 /* Returns the code of what went wrong, or NULL. */
@@ -337,7 +339,7 @@ int attach_socket(struct request *request, struct error *err)
 	} else {
 		feed_put_attached(feed);
 		feed_flush(feed);
-		tunnel_run(feed->socket, conversation.visit.stream,
+		tunnel_run(feed->socket, conversation.connection.stream,
 			   half_close ? TUNNEL_HALF_CLOSING_SERVER : TUNNEL_SERVER);
 		return 0;
 	}

@@ -1,10 +1,10 @@
 /* The route of the audit log. */
-#include "control/audit.h"
+#include "control/egress/audit.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "http/url.h"
-#include "store/audit_detail.h"
+#include "store/tables/audit_detail.h"
 
 static json_t *dropped_view(const struct audit_record *record)
 {
@@ -98,9 +98,9 @@ int list_audit(struct request *request, struct error *err)
 		return -1;
 	/* One who follows the log is woken by the next write, and need not bring it forward. */
 	if (is_first_page && deadline <= now_ms())
-		audit_catch_up(request->control);
-	if (audit_query(request->control, &request->caller, &filter, &pager.page, deadline, &found,
-			err) < 0)
+		audit_catch_up(request->services->audit);
+	if (audit_query(request->services->audit, &request->caller, &filter, &pager.page, deadline,
+			&found, err) < 0)
 		return -1;
 	const struct audit_record *records = found.items;
 	for (size_t i = 0;

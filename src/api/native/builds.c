@@ -4,7 +4,7 @@
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "base/duration.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 #define READY_TIMEOUT "5m"
 
@@ -104,7 +104,8 @@ static int reply_build(struct request *request, int status, const char *id, int6
 	int64_t deadline;
 	request_wait_deadline(request, &deadline);
 	http_call_interrupt_on_hangup(request->call);
-	if (builds_get(request->control, &request->caller, id, log_from, deadline, &build, err) < 0)
+	if (builds_get(request->services->builds, &request->caller, id, log_from, deadline, &build,
+		       err) < 0)
 		return -1;
 	return reply_json(request, status, build_view(&build));
 }
@@ -122,8 +123,8 @@ int start_build(struct request *request, struct error *err)
 		return -1;
 	struct build_request wish = { request->body, request->argument == SHARED_TEMPLATE };
 	if (read_wish(request->body, &wish, err) < 0 ||
-	    builds_start(request->control, &request->caller, request->params[0], &wish, &id, err) <
-		    0)
+	    builds_start(request->services->builds, &request->caller, request->params[0], &wish,
+			 &id, err) < 0)
 		return -1;
 	return reply_build(request, 202, id.text, -1, err);
 }
@@ -133,7 +134,7 @@ int list_builds(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "builds", request->caller.org_id, err) < 0 ||
-	    builds_list(request->control, &request->caller, &pager.page, &found, err) < 0)
+	    builds_list(request->services->builds, &request->caller, &pager.page, &found, err) < 0)
 		return -1;
 	const struct build_record *builds = found.items;
 	for (size_t i = 0;
@@ -155,7 +156,7 @@ int get_build(struct request *request, struct error *err)
 
 int upload_context(struct request *request, struct error *err)
 {
-	if (builds_give_context(request->control, &request->caller, request->params[0],
+	if (builds_give_context(request->services->builds, &request->caller, request->params[0],
 				http_call_source(request->call), err) < 0)
 		return -1;
 	return reply_ok(request);
@@ -164,7 +165,7 @@ int upload_context(struct request *request, struct error *err)
 int cancel_build(struct request *request, struct error *err)
 {
 	const char *id = request->params[0];
-	return builds_cancel(request->control, &request->caller, id, err) < 0
+	return builds_cancel(request->services->builds, &request->caller, id, err) < 0
 		       ? -1
 		       : reply_build(request, 202, id, -1, err);
 }

@@ -3,8 +3,8 @@
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "api/native/sessions.h"
-#include "control/processes.h"
-#include "control/sessions.h"
+#include "control/sessions/processes.h"
+#include "control/sessions/sessions.h"
 #include "http/url.h"
 
 // clang-format off
@@ -50,8 +50,8 @@ int create_command(struct request *request, struct error *err)
 	bool streams = session.starts_at_once =
 		h1_has_item(request->head, "Accept", "text/event-stream");
 	if (request_read_json(request, err) < 0 || read_command(request->body, &session, err) < 0 ||
-	    sessions_create(request->control, &request->caller, &request->idempotency, &session,
-			    &token, err) < 0)
+	    sessions_create(request->services->sessions, &request->caller, &request->idempotency,
+			    &session, &token, err) < 0)
 		return -1;
 	json_decref(take(request->body)); /* the stream may last for days */
 	json_auto_t *command = command_view(&session, &token);
@@ -64,8 +64,8 @@ int renew_attach(struct request *request, struct error *err)
 {
 	scoped(session) session = { 0 };
 	struct secret token;
-	if (sessions_renew_token(request->control, &request->caller, process_in_path(request),
-				 &session, &token, err) < 0)
+	if (sessions_renew_token(request->services->sessions, &request->caller,
+				 process_in_path(request), &session, &token, err) < 0)
 		return -1;
 	return reply_json(request, 200, command_view(&session, &token));
 }
@@ -79,7 +79,7 @@ int list_processes(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	if (pager_init(&pager, request, "processes", request->params[0], err) < 0 ||
-	    processes_visit(request->control, &request->caller, request->params[0],
+	    processes_visit(request->services->sessions, &request->caller, request->params[0],
 			    pager.page.after, add_to_page, &pager, err) < 0)
 		return -1;
 	return pager_reply(&pager, request);
@@ -88,15 +88,16 @@ int list_processes(struct request *request, struct error *err)
 int get_process(struct request *request, struct error *err)
 {
 	scoped(process) process = { 0 };
-	if (processes_get(request->control, &request->caller, process_in_path(request), &process,
-			  err) < 0)
+	if (processes_get(request->services->sessions, &request->caller, process_in_path(request),
+			  &process, err) < 0)
 		return -1;
 	return reply_json(request, 200, process_view(&process));
 }
 
 int kill_process(struct request *request, struct error *err)
 {
-	if (processes_kill(request->control, &request->caller, process_in_path(request), err) < 0)
+	if (processes_kill(request->services->sessions, &request->caller, process_in_path(request),
+			   err) < 0)
 		return -1;
 	return reply_ok(request);
 }
@@ -107,8 +108,8 @@ int signal_process(struct request *request, struct error *err)
 	if (request_read_json(request, err) < 0 ||
 	    member_required(request->body, "signal", err) < 0 ||
 	    member_int(request->body, "signal", &number, err) < 0 ||
-	    processes_signal(request->control, &request->caller, process_in_path(request), number,
-			     err) < 0)
+	    processes_signal(request->services->sessions, &request->caller,
+			     process_in_path(request), number, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
@@ -130,8 +131,8 @@ int write_process(struct request *request, struct error *err)
 	struct process_input input = { 0 };
 	if (read_input_query(request, &input, err) < 0 ||
 	    http_call_body(request->call, BODY_MAX, &input.data, err) < 0 ||
-	    processes_write(request->control, &request->caller, process_in_path(request), &input,
-			    err) < 0)
+	    processes_write(request->services->sessions, &request->caller, process_in_path(request),
+			    &input, err) < 0)
 		return -1;
 	return reply_ok(request);
 }

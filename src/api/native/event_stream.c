@@ -1,7 +1,7 @@
 #include "api/native/event_stream.h"
 
 #include "base/fiber.h"
-#include "control/accounts.h"
+#include "control/accounts/accounts.h"
 #include "http/sse.h"
 
 #define HEARTBEAT_EVERY SECONDS(10)
@@ -46,7 +46,7 @@ bool event_stream_flush(struct event_stream *stream)
 	buffer_clear(&stream->out);
 	return sent && !fiber_interrupted() &&
 	       (!beats ||
-		accounts_authenticate(request->control, request->bearer, SURFACE_NATIVE,
+		accounts_authenticate(request->services->accounts, request->bearer, SURFACE_NATIVE,
 				      &request->caller, &err) == 0 ||
 		err.kind == ERR_UNAVAILABLE);
 }

@@ -56,7 +56,7 @@ void feed_put_output(struct feed *feed, uint64_t id, uint64_t seq, const struct 
 void feed_put_attached(struct feed *feed)
 {
 	struct node_info node;
-	control_describe_node(feed->request->control, &node);
+	node_describe(feed->request->services->node, &node);
 	feed_put(feed, "attached", 0,
 		 json_pack("{ss si ss}", "session_id", feed->session_id, "route_generation", 1,
 			   "current_node_id", node.id));

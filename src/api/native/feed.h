@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/native/request.h"
-#include "control/attachment.h"
+#include "control/sessions/attachment.h"
 #include "http/websocket.h"
 
 struct feed {

@@ -4,8 +4,8 @@ int file_call_open(struct request *request, const char *user, struct file_link *
 		   struct error *err)
 {
 	http_call_interrupt_on_hangup(request->call);
-	return file_link_open(link, request->control, &request->caller, request->params[0], user,
-			      err);
+	return file_link_open(link, request->services->connections, &request->caller,
+			      request->params[0], user, err);
 }
 
 int file_call_open_for_body(struct request *request, struct file_link *link, struct error *err)
@@ -20,19 +20,20 @@ int file_call_change(struct request *request, enum repetition repetition, file_d
 		     void *context, struct error *err)
 {
 	scoped(file_link) link = { 0 };
-	struct replay replay;
+	struct idempotency_record record;
 	if (file_call_open_for_body(request, &link, err) < 0)
 		return -1;
-	int done = replay_begin_deed(request->control, &request->caller, &request->idempotency,
-				     json_pack("[sO]", request->params[0], request->body), &replay,
-				     err);
-	if (done)
-		return lesser(done, 0);
+	enum request_status status = guest_calls_begin(
+		request->services->guest_calls, &request->caller, &request->idempotency,
+		json_pack("[sO]", request->params[0], request->body), &record, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
 
 	/* A client that gives up will ask again, and must then find out how it went. */
 	if (request->idempotency.key)
 		http_call_ignore_hangup(request->call);
 	int result = deed(&link, context, err);
-	replay_end_deed(request->control, &replay, result == 0 && repetition == RUNS_ONCE);
+	guest_calls_end(request->services->guest_calls, &record,
+			result == 0 && repetition == RUNS_ONCE);
 	return result;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/native/request.h"
-#include "control/guest_files.h"
+#include "control/sessions/guest_files.h"
 
 int file_call_open(struct request *request, const char *user, struct file_link *link,
 		   struct error *err);

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/json.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 static struct id encoded_key(const char *key)
 {

@@ -2,7 +2,7 @@
  * as `NAME_base64`. */
 #pragma once
 
-#include "control/guest_files.h"
+#include "control/sessions/guest_files.h"
 
 int member_path(const json_t *object, const char *key, struct path *path,
 		struct error *err); /* required */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/native/request.h"
-#include "store/operations.h"
-#include "store/sandboxes.h"
+#include "store/tables/operations.h"
+#include "store/tables/sandboxes.h"
 
 typedef int handler(struct request *request, struct error *err);
 
@@ -36,8 +36,8 @@ enum { PORT_OPEN, PORT_CLOSED };
 enum { OWN_TEMPLATE, SHARED_TEMPLATE };
 
 /* A request to a port's host name, which is never the API's. */
-struct pass;
-int visit_by_name(struct request *request, struct pass *pass, struct error *err);
+struct grant;
+int connect_by_name(struct request *request, struct grant *grant, struct error *err);
 
 json_t *resources_view(const struct resources *resources);
 int read_resources(const json_t *body, struct resources *size,

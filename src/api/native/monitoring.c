@@ -3,12 +3,11 @@
 
 #include "api/journal.h"
 #include "api/native/handlers.h"
-#include "control/census.h"
-#include "control/sandboxes.h"
+#include "control/sandboxes/sandboxes.h"
 
 bool opens_metrics(const struct request *request)
 {
-	const struct digest *wanted = control_metrics_token(request->control);
+	const struct digest *wanted = request->services->metrics_token;
 	return wanted->hex[0] && CRYPTO_memcmp(digest_of(bytes_of_text(request->bearer)).hex,
 					       wanted->hex, sizeof(wanted->hex)) == 0;
 }
@@ -16,7 +15,7 @@ bool opens_metrics(const struct request *request)
 int get_metrics(struct request *request, struct error *err)
 {
 	scoped(buffer) text = { 0 };
-	census_write(request->control, &text);
+	request->services->write_metrics(request->services->metrics_context, &text);
 	journal_write_metrics(&text);
 	http_add_field(request->call, "Cache-Control", "no-store");
 	http_reply(request->call, 200, "text/plain; version=0.0.4; charset=utf-8",
@@ -57,8 +56,8 @@ int get_logs(struct request *request, struct error *err)
 	uint64_t lines = UINT64_MAX;
 	if (request_query_number(request, "tail", UINT64_MAX, "a number of lines", &lines, err) <
 		    0 ||
-	    sandboxes_read_console(request->control, &request->caller, request->params[0], &raw,
-				   err) < 0)
+	    sandboxes_read_console(request->services->sandboxes, &request->caller,
+				   request->params[0], &raw, err) < 0)
 		return -1;
 	make_plain(last_lines(buffer_bytes(&raw), lines), &text);
 	return reply_json(request, 200,

@@ -3,8 +3,8 @@
 #include "api/native/event_stream.h"
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "control/news.h"
-#include "control/sandboxes.h"
+#include "control/common/notifier.h"
+#include "control/sandboxes/sandboxes.h"
 #include "http/url.h"
 
 enum { CREATED = 1, CLAIMED, ENDED };
@@ -60,23 +60,24 @@ static int stream_operation(struct request *request, struct operation *operation
 		return -1;
 	for (;;) {
 		int64_t updated_at = operation->updated_at;
-		struct news_mark mark = news_mark(operation->sandbox_id);
+		struct change_mark mark =
+			notifier_mark(request->services->notifier, operation->sandbox_id);
 		put_operation(&stream, operation, 0);
 		if (!event_stream_flush(&stream) || operation->completed_at ||
-		    (operations_get(request->control, &request->caller, request->params[0], 0,
-				    operation, err) < 0 &&
+		    (operations_get(request->services->operations, &request->caller,
+				    request->params[0], 0, operation, err) < 0 &&
 		     err->kind != ERR_UNAVAILABLE))
 			return 0;
 		if (operation->updated_at == updated_at && !operation->completed_at)
-			news_await(request->control, mark, stream.next_heartbeat);
+			notifier_wait(request->services->notifier, mark, stream.next_heartbeat);
 	}
 }
 
 int get_operation_events(struct request *request, struct error *err)
 {
 	struct operation operation = { 0 };
-	if (operations_get(request->control, &request->caller, request->params[0], 0, &operation,
-			   err) < 0)
+	if (operations_get(request->services->operations, &request->caller, request->params[0], 0,
+			   &operation, err) < 0)
 		return -1;
 	if (h1_has_item(request->head, "Accept", "text/event-stream"))
 		return stream_operation(request, &operation, err);
@@ -100,8 +101,9 @@ static int put_sandbox(struct event_stream *stream, struct error *err)
 {
 	struct request *request = stream->request;
 	scoped(records) found = { 0 };
-	if (operations_of_sandbox(request->control, &request->caller, request->params[0],
-				  stream->after / EVENTS_PER_OPERATION, &found, err) < 0)
+	if (operations_of_sandbox(request->services->operations, &request->caller,
+				  request->params[0], stream->after / EVENTS_PER_OPERATION, &found,
+				  err) < 0)
 		return -1;
 	const struct operation *operations = found.items;
 	for (size_t i = 0; i < found.count && (i == 0 || operations[i - 1].completed_at); i++)
@@ -113,18 +115,19 @@ int stream_lifecycle(struct request *request, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
 	scoped(event_stream) stream = { request };
-	if (sandboxes_get(request->control, &request->caller, request->params[0], &sandbox, err) <
-		    0 ||
+	if (sandboxes_get(request->services->sandboxes, &request->caller, request->params[0],
+			  &sandbox, err) < 0 ||
 	    event_stream_begin(&stream, err) < 0)
 		return -1;
 	scoped(buffer) follow = { 0 };
 	query_get(request->query, "follow", &follow, err);
 	bool follows = !text_equal(buffer_text(&follow), "false");
 	for (bool is_gone = false;;) {
-		struct news_mark mark = news_mark(request->params[0]);
+		struct change_mark mark =
+			notifier_mark(request->services->notifier, request->params[0]);
 		bool is_away = put_sandbox(&stream, err) < 0;
-		bool caught_up =
-			!stream.out.len && !news_since(mark) && now_ms() < stream.next_heartbeat;
+		bool caught_up = !stream.out.len && !change_mark_is_stale(mark) &&
+				 now_ms() < stream.next_heartbeat;
 		if ((is_away && (!follows || err->kind != ERR_UNAVAILABLE)) ||
 		    !event_stream_flush(&stream) ||
 		    (caught_up && !is_away && (!follows || is_gone))) {
@@ -134,10 +137,10 @@ int stream_lifecycle(struct request *request, struct error *err)
 		}
 		/* Its last events may have come since we looked. */
 		is_gone = is_gone || (caught_up &&
-				      sandboxes_get(request->control, &request->caller,
+				      sandboxes_get(request->services->sandboxes, &request->caller,
 						    request->params[0], &sandbox, err) < 0 &&
 				      err->kind == ERR_NOT_FOUND);
 		if (caught_up && (is_away || !is_gone))
-			news_await(request->control, mark, stream.next_heartbeat);
+			notifier_wait(request->services->notifier, mark, stream.next_heartbeat);
 	}
 }

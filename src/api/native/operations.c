@@ -1,7 +1,7 @@
 /* Operations, as the replies to changes and on their own route. */
 #include "api/native/handlers.h"
-#include "control/lifecycle.h"
-#include "control/sandboxes.h"
+#include "control/sandboxes/lifecycle.h"
+#include "control/sandboxes/sandboxes.h"
 
 static const char *shown_snapshot(const struct operation *operation)
 {
@@ -56,8 +56,8 @@ int reply_accepted(struct request *request, const struct operation *accepted, js
 	int64_t deadline;
 	bool waiting = request_wait_deadline(request, &deadline);
 	struct operation latest = *accepted;
-	if (waiting && operations_get(request->control, &request->caller, accepted->id, deadline,
-				      &latest, err) < 0)
+	if (waiting && operations_get(request->services->operations, &request->caller, accepted->id,
+				      deadline, &latest, err) < 0)
 		return -1;
 	json_t *embedded = waiting || latest.completed_at ? operation_view(&latest) : NULL;
 	return reply_json(request, 202,
@@ -71,8 +71,8 @@ int get_operation(struct request *request, struct error *err)
 	int64_t deadline;
 	request_wait_deadline(request, &deadline);
 	struct operation operation = { 0 };
-	if (operations_get(request->control, &request->caller, request->params[0], deadline,
-			   &operation, err) < 0)
+	if (operations_get(request->services->operations, &request->caller, request->params[0],
+			   deadline, &operation, err) < 0)
 		return -1;
 	return reply_json(request, 200, operation_view(&operation));
 }

@@ -1,10 +1,10 @@
 /* Routes for warm pools. */
-#include "control/pools.h"
+#include "control/sandboxes/pools.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "base/file.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 static json_t *pool_view(const struct pool_status *pool)
 {
@@ -40,7 +40,7 @@ static void add_view(void *views, const struct pool_status *pool)
 int list_pools(struct request *request, struct error *err)
 {
 	json_auto_t *views = json_array();
-	if (pools_visit(request->control, add_view, views, err) < 0)
+	if (pools_visit(request->services->pools, add_view, views, err) < 0)
 		return -1;
 	return pager_reply_from(request, "pools", views, err);
 }
@@ -88,12 +88,14 @@ int put_pool(struct request *request, struct error *err)
 	    check_pace(body, "max_warming_slots", err) < 0)
 		return -1;
 	wish->is_enabled = is_enabled;
-	return pools_put(request->control, &request->caller, &ref, &pool, err) < 0
+	return pools_put(request->services->pools, &request->caller, &ref, &pool, err) < 0
 		       ? -1
 		       : reply_json(request, 200, pool_view(&pool));
 }
 
 int delete_pool(struct request *request, struct error *err)
 {
-	return pools_delete(request->control, request->params[0], err) < 0 ? -1 : reply_ok(request);
+	return pools_delete(request->services->pools, request->params[0], err) < 0
+		       ? -1
+		       : reply_ok(request);
 }

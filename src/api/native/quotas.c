@@ -1,8 +1,8 @@
 /* Routes for an organisation's quota. */
-#include "control/quotas.h"
+#include "control/accounts/quotas.h"
 
 #include "api/native/handlers.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 
 static json_t *limit_view(int64_t most)
 {
@@ -13,7 +13,7 @@ int get_quota(struct request *request, struct error *err)
 {
 	struct quota quota;
 	struct amounts used;
-	if (quotas_get(request->control, request->params[0], &quota, &used, err) < 0)
+	if (quotas_get(request->services->quotas, request->params[0], &quota, &used, err) < 0)
 		return -1;
 	// clang-format off
 	return reply_json(request, 200, json_pack("{so so so so s{sI sI sI sI}}",
@@ -49,7 +49,7 @@ int put_quota(struct request *request, struct error *err)
 	    read_limit(request->body, "max_running", &most.running, err) < 0 ||
 	    read_limit(request->body, "max_vcpu", &most.vcpu, err) < 0 ||
 	    read_limit(request->body, "max_memory_mib", &most.memory_mib, err) < 0 ||
-	    quotas_set(request->control, request->params[0], &most, err) < 0)
+	    quotas_set(request->services->quotas, request->params[0], &most, err) < 0)
 		return -1;
 	return get_quota(request, err);
 }

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "api/ingress/rewrite.h"
+#include "control/common/error_codes.h"
 #include "http/url.h"
 
 #define WAIT_MAX_SECONDS 300

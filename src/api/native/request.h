@@ -3,17 +3,17 @@
 #pragma once
 
 #include "api/common.h"
+#include "api/services.h"
 #include "base/json.h"
-#include "control/control.h"
 #include "http/server.h"
-#include "store/accounts.h"
+#include "store/tables/accounts.h"
 
 #define BODY_MAX MIB(2)
 
 struct request {
 	struct http_call *call;
 	const struct h1_head *head;
-	struct control *control;
+	const struct services *services;
 	struct caller caller;
 	const char *bearer;
 	struct secret subprotocol_token;

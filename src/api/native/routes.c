@@ -5,11 +5,11 @@
 #include "api/native/handlers.h"
 #include "api/relay/relay.h"
 #include "base/alloc.h"
-#include "control/accounts.h"
-#include "control/secrets.h"
+#include "control/accounts/accounts.h"
+#include "control/egress/secrets.h"
 #include "http/url.h"
-#include "store/operations.h"
-#include "store/snapshots.h"
+#include "store/tables/operations.h"
+#include "store/tables/snapshots.h"
 
 enum access {
 	ANYONE,
@@ -279,7 +279,7 @@ static int authorise(struct request *request, enum access access, struct error *
 		return 0;
 	if (access == METRICS_KEY && opens_metrics(request))
 		return 0;
-	if (accounts_authenticate(request->control, request->bearer, SURFACE_NATIVE,
+	if (accounts_authenticate(request->services->accounts, request->bearer, SURFACE_NATIVE,
 				  &request->caller, err) < 0)
 		return -1;
 	journal_note_caller(request->call, &request->caller);
@@ -295,35 +295,39 @@ static int relay_to_venue(const struct request *request, const struct route *rou
 		request->params[route->argument == SHARED_TEMPLATE && route->venue == AT_BUILD];
 	switch (route->venue) {
 	case AT_SANDBOX:
-		return relay_to_sandbox(request->call, request->control, id, err);
+		return request->services->relay->ops->to_sandbox(request->services->relay,
+								 request->call, id, err);
 	case AT_SESSION:
-		return relay_to_session(request->call, request->control, id, request->bearer, err);
+		return request->services->relay->ops->to_session(
+			request->services->relay, request->call, id, request->bearer, err);
 	case AT_BUILDER:
 	case AT_BUILD:
-		return relay_to_builder(request->call, request->control, request->caller.org_id,
-					route->venue == AT_BUILD ? id : NULL, err);
+		return request->services->relay->ops->to_builder(
+			request->services->relay, request->call, request->caller.org_id,
+			route->venue == AT_BUILD ? id : NULL, err);
 	case ANYWHERE:
 		break;
 	}
 	return 0;
 }
 
-static int dispatch_to_port(struct request *request, struct pass *pass, struct error *err)
+static int dispatch_to_port(struct request *request, struct grant *grant, struct error *err)
 {
 	http_call_record(request->call)->route = ROUTE_OF_PORTS;
-	journal_note_sandbox(request->call, pass->sandbox_id);
-	int relayed = relay_to_sandbox(request->call, request->control, pass->sandbox_id, err);
-	return relayed ? relayed : visit_by_name(request, pass, err);
+	journal_note_sandbox(request->call, grant->sandbox_id);
+	int relayed = request->services->relay->ops->to_sandbox(
+		request->services->relay, request->call, grant->sandbox_id, err);
+	return relayed ? relayed : connect_by_name(request, grant, err);
 }
 
 static int dispatch(struct request *request, struct error *err)
 {
 	const char *target = request->head->target;
-	struct pass pass;
+	struct grant grant;
 	bool is_tunnel = text_equal(request->head->method, "CONNECT");
 	if (port_name_parse(is_tunnel ? target : h1_get(request->head, "Host"),
-			    control_domain(request->control), &pass))
-		return dispatch_to_port(request, &pass, err);
+			    request->services->domain, &grant))
+		return dispatch_to_port(request, &grant, err);
 	if (is_tunnel)
 		return error_set(err, ERR_NOT_FOUND,
 				 "CONNECT takes only the host name of a sandbox's port");
@@ -356,42 +360,44 @@ static int dispatch(struct request *request, struct error *err)
 	return relayed ? relayed : route->handle(request, err);
 }
 
-static struct request request_of(struct http_call *call, struct control *control)
+static struct request request_of(struct http_call *call, const struct services *services)
 {
-	struct request request = { .call = call, .head = http_call_head(call), .control = control };
+	struct request request = { .call = call,
+				   .head = http_call_head(call),
+				   .services = services };
 	text_copy(request.id, http_call_record(call)->id);
 	http_add_field(call, "x-request-id", request.id);
 	return request;
 }
 
-static void serve(struct http_call *call, void *control)
+static void serve(struct http_call *call, void *services)
 {
-	struct request request = request_of(call, control);
+	struct request request = request_of(call, services);
 	struct error err;
 	if (dispatch(&request, &err) < 0)
 		reply_error(&request, &err);
 	json_decref(request.body);
 }
 
-static void refuse(struct http_call *call, const struct error *why, void *control)
+static void refuse(struct http_call *call, const struct error *why, void *services)
 {
-	struct request request = request_of(call, control);
+	struct request request = request_of(call, services);
 	reply_error(&request, why);
 }
 
 const struct http_handlers native_api = { serve, refuse };
 
-static void serve_probe(struct http_call *call, void *control)
+static void serve_probe(struct http_call *call, void *services)
 {
 	struct error err;
 	error_set(&err, ERR_NOT_FOUND, "this is a node; ask an API server");
 	const struct h1_head *head = http_call_head(call);
-	struct request request = request_of(call, *(struct control **)control);
+	struct request request = request_of(call, *(const struct services **)services);
 	const struct route *route = NULL;
 	if (text_among(head->target, STRINGS("/healthz", "/readyz", "/metrics")))
 		route = find_route(&request, head->target, &err);
 	http_call_record(call)->route = route ? route->pattern : NULL;
-	if (route && route->handle != get_health && !request.control)
+	if (route && route->handle != get_health && !request.services)
 		error_set(&err, ERR_UNAVAILABLE, "the node has yet to join its cluster");
 	else if (route && authorise(&request, route->access, &err) == 0 &&
 		 route->handle(&request, &err) == 0)

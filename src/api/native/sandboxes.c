@@ -1,15 +1,14 @@
 /* Routes for sandboxes. */
 #include <inttypes.h>
 
-#include "control/sandboxes.h"
+#include "control/sandboxes/settings.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "api/native/sandbox_filter.h"
 #include "api/relay/relay.h"
 #include "base/fiber.h"
-#include "control/idle_policy.h"
-#include "control/membership.h"
+#include "control/sandboxes/idle_policy.h"
 
 #define BATCH_ROWS 64
 
@@ -45,9 +44,9 @@ static json_t *timeout_view(const struct idle_timeout *idle)
 	return idle->after_ms ? json_sprintf("%" PRId64 "s", (idle->after_ms + 999) / 1000) : json_null();
 }
 
-static json_t *sandbox_view(struct control *control, const struct sandbox *sandbox)
+static json_t *sandbox_view(const struct services *services, const struct sandbox *sandbox)
 {
-	struct idle_timeout idle = sandboxes_timeout(control, sandbox);
+	struct idle_timeout idle = sandboxes_timeout(services->sandboxes, sandbox);
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
@@ -77,7 +76,7 @@ static json_t *sandbox_view(struct control *control, const struct sandbox *sandb
 		"expires_at", json_time_or_null(idle.expires_at),
 		"idle_timeout", timeout_view(&idle),
 		"idle_action", idle.action,
-		"node_id", json_text_or_null(*control_member_id(control) ? sandbox->node_id : LOCAL_NODE));
+		"node_id", json_text_or_null(sandbox->node_id[0] ? sandbox->node_id : services->nodes->default_id));
 }
 // clang-format on
 
@@ -145,12 +144,12 @@ int create_sandbox(struct request *request, struct error *err)
 	    read_scope(body, &wish.scope, err) < 0 || check_runtime(body, err) < 0 ||
 	    members_unsupported(body, STRINGS("volume_mounts"), err) < 0)
 		return -1;
-	int relayed =
-		relay_create(request->call, request->control, &request->caller, &wish, body, err);
+	int relayed = request->services->relay->ops->create(request->services->relay, request->call,
+							    &request->caller, &wish, body, err);
 	if (relayed)
 		return relayed;
-	if (sandboxes_create(request->control, &request->caller, &request->idempotency, &wish,
-			     &operation, err) < 0)
+	if (sandboxes_create(request->services->sandboxes, &request->caller, &request->idempotency,
+			     &wish, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
@@ -158,7 +157,7 @@ int create_sandbox(struct request *request, struct error *err)
 int change_sandbox(struct request *request, struct error *err)
 {
 	struct operation operation = { 0 };
-	if (sandboxes_change(request->control, &request->caller, &request->idempotency,
+	if (sandboxes_change(request->services->sandboxes, &request->caller, &request->idempotency,
 			     request->params[0], (enum verb)request->argument, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
@@ -199,7 +198,7 @@ int update_sandbox(struct request *request, struct error *err)
 		return -1;
 	json_auto_t *standard = default_idle_policy ? idle_policy_default() : NULL;
 	update.idle_policy = standard ? standard : update.idle_policy;
-	if (sandboxes_update(request->control, &request->caller, &request->idempotency,
+	if (sandboxes_update(request->services->sandboxes, &request->caller, &request->idempotency,
 			     request->params[0], &update, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
@@ -213,16 +212,16 @@ int set_timeout(struct request *request, struct error *err)
 	if (request_read_json(request, err) < 0 ||
 	    member_required(request->body, "timeout", err) < 0 ||
 	    member_text(request->body, "timeout", &timeout, err) < 0 ||
-	    sandboxes_set_timeout(request->control, &request->caller, &request->idempotency, id,
-				  timeout, &queued, err) < 0 ||
-	    operations_get(request->control, &request->caller, queued.id, deadline_in(MINUTES(1)),
-			   &operation, err) < 0 ||
-	    sandboxes_get(request->control, &request->caller, id, &sandbox, err) < 0)
+	    sandboxes_set_timeout(request->services->sandboxes, &request->caller,
+				  &request->idempotency, id, timeout, &queued, err) < 0 ||
+	    operations_get(request->services->operations, &request->caller, queued.id,
+			   deadline_in(MINUTES(1)), &operation, err) < 0 ||
+	    sandboxes_get(request->services->sandboxes, &request->caller, id, &sandbox, err) < 0)
 		return -1;
 	if (operation.state != OPERATION_SUCCEEDED)
 		return error_set(err, ERR_TIMEOUT,
 				 "the change waits behind other operations, as %s", operation.id);
-	struct idle_timeout now = sandboxes_timeout(request->control, &sandbox);
+	struct idle_timeout now = sandboxes_timeout(request->services->sandboxes, &sandbox);
 	return reply_json(request, 200,
 			  json_pack("{ss so so}", "sandbox_id", id, "idle_timeout",
 				    timeout_view(&now), "expires_at",
@@ -232,21 +231,21 @@ int set_timeout(struct request *request, struct error *err)
 int get_sandbox(struct request *request, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
-	if (sandboxes_get(request->control, &request->caller, request->params[0], &sandbox, err) <
-	    0)
+	if (sandboxes_get(request->services->sandboxes, &request->caller, request->params[0],
+			  &sandbox, err) < 0)
 		return -1;
-	return reply_json(request, 200, sandbox_view(request->control, &sandbox));
+	return reply_json(request, 200, sandbox_view(request->services, &sandbox));
 }
 
 /* False once the page is full. */
-static bool add_matches(struct pager *pager, struct control *control,
+static bool add_matches(struct pager *pager, const struct services *services,
 			const struct sandbox_filter *filter, const struct records *batch)
 {
 	const struct sandbox *sandboxes = batch->items;
 	for (size_t i = 0; i < batch->count; i++) {
 		if (!sandbox_filter_passes(filter, &sandboxes[i]))
 			continue;
-		json_t *view = sandbox_view(control, &sandboxes[i]);
+		json_t *view = sandbox_view(services, &sandboxes[i]);
 		if (!pager_add(pager, sandbox_place(&sandboxes[i]), view))
 			return false;
 	}
@@ -265,9 +264,10 @@ int list_sandboxes(struct request *request, struct error *err)
 	page.limit = BATCH_ROWS;
 	for (;;) {
 		scoped(records) batch = { 0 };
-		if (sandboxes_list(request->control, &request->caller, &page, &batch, err) < 0)
+		if (sandboxes_list(request->services->sandboxes, &request->caller, &page, &batch,
+				   err) < 0)
 			return -1;
-		if (!add_matches(&pager, request->control, &filter, &batch) ||
+		if (!add_matches(&pager, request->services, &filter, &batch) ||
 		    batch.count < BATCH_ROWS)
 			return pager_reply(&pager, request);
 		const struct sandbox *sandboxes = batch.items;

@@ -1,5 +1,5 @@
 /* Routes for secrets. No reply holds a value. */
-#include "control/secrets.h"
+#include "control/egress/secrets.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
@@ -63,8 +63,8 @@ int create_secret(struct request *request, struct error *err)
 	    (scope && members_known(scope, STRINGS("project", "user", "sandbox_id"), err) < 0) ||
 	    read_scope(scope, &wish.scope, err) < 0 ||
 	    member_text(scope, "sandbox_id", &wish.sandbox_id, err) < 0 ||
-	    secrets_create(request->control, &request->caller, &request->idempotency, &wish,
-			   &secret, err) < 0)
+	    secrets_create(request->services->secrets, &request->caller, &request->idempotency,
+			   &wish, &secret, err) < 0)
 		return -1;
 	return reply_json(request, 201, secret_view(&secret));
 }
@@ -74,15 +74,15 @@ int rotate_secret(struct request *request, struct error *err)
 	struct secret_request wish = { 0 };
 	scoped(stored_secret) secret = { 0 };
 	if (read_secret(request, STRINGS("value", "hosts", "rate_limit"), &wish, err) < 0 ||
-	    secrets_rotate(request->control, &request->caller, request->params[0], &wish, &secret,
-			   err) < 0)
+	    secrets_rotate(request->services->secrets, &request->caller, request->params[0], &wish,
+			   &secret, err) < 0)
 		return -1;
 	return reply_json(request, 200, secret_view(&secret));
 }
 
 int revoke_secret(struct request *request, struct error *err)
 {
-	if (secrets_revoke(request->control, &request->caller, request->params[0],
+	if (secrets_revoke(request->services->secrets, &request->caller, request->params[0],
 			   (enum revocation)request->argument, err) < 0)
 		return -1;
 	return reply_no_content(request);
@@ -91,7 +91,8 @@ int revoke_secret(struct request *request, struct error *err)
 int get_secret(struct request *request, struct error *err)
 {
 	scoped(stored_secret) secret = { 0 };
-	if (secrets_get(request->control, &request->caller, request->params[0], &secret, err) < 0)
+	if (secrets_get(request->services->secrets, &request->caller, request->params[0], &secret,
+			err) < 0)
 		return -1;
 	return reply_json(request, 200, secret_view(&secret));
 }
@@ -103,8 +104,8 @@ int list_secrets(struct request *request, struct error *err)
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "secrets", request->caller.org_id, err) < 0 ||
 	    query_get(request->query, "name", &name, err) < 0 ||
-	    secrets_list(request->control, &request->caller, buffer_text(&name), &pager.page,
-			 &found, err) < 0)
+	    secrets_list(request->services->secrets, &request->caller, buffer_text(&name),
+			 &pager.page, &found, err) < 0)
 		return -1;
 	const struct stored_secret *secrets = found.items;
 	for (size_t i = 0;

@@ -4,7 +4,7 @@
 #include "api/native/feed.h"
 #include "api/native/file_views.h"
 #include "api/native/handlers.h"
-#include "control/file_changes.h"
+#include "control/sessions/file_changes.h"
 
 /* SPACE's event ids for output, which stay below 2^53 for JavaScript's sake. */
 #define ID_BASE (1ULL << 52)
@@ -83,7 +83,7 @@ static int follow_watch(struct feed *feed, struct file_watch *watch, struct erro
 		put_resync(feed, ++feed->after, "cursor_replay_unavailable");
 	for (feed_flush(feed); !feed->client_gone; feed_flush(feed)) {
 		struct file_change change;
-		enum watch_news news = file_watch_next(watch, &change, err);
+		enum watch_event news = file_watch_next(watch, &change, err);
 		if (news == WATCH_FAILED || news == WATCH_ENDED)
 			return news == WATCH_FAILED ? -1 : 0;
 		if (news == WATCH_CHANGE)
@@ -100,7 +100,7 @@ static int follow_watch(struct feed *feed, struct file_watch *watch, struct erro
 static int follow(struct feed *feed, struct attachment *attachment, struct error *err)
 {
 	bool is_process = session_has_process(attachment_session(attachment));
-	scoped(file_watch) watch = { feed->request->control, attachment };
+	scoped(file_watch) watch = { feed->request->services->connections, attachment };
 	int result = is_process || (file_watch_start(&watch, err) == 0 &&
 				    attachment_start(attachment, &(uint32_t){ 0 }, err) == 0)
 			     ? 0
@@ -152,8 +152,8 @@ static int run_stream(struct feed *feed, const char *token, int status, struct e
 {
 	struct request *request = feed->request;
 	http_call_interrupt_on_hangup(request->call);
-	owned(attachment) attachment =
-		attachment_open(request->control, feed->session_id, token, ONLY_READS, err);
+	owned(attachment) attachment = attachment_open(request->services->attachments,
+						       feed->session_id, token, ONLY_READS, err);
 	if (!attachment || read_cursor(feed, attachment_session(attachment), err) < 0)
 		return -1;
 	reply_begin_events(request, status);

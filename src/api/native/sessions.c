@@ -6,7 +6,7 @@
 #include "api/native/paging.h"
 #include "base/alloc.h"
 #include "base/duration.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 #include "http/url.h"
 
 // clang-format off
@@ -146,8 +146,8 @@ int create_session(struct request *request, struct error *err)
 	    (session_has_process(&session) ? read_command
 	     : session_has_port(&session)  ? read_port
 					   : read_watch)(request->body, &session, err) < 0 ||
-	    sessions_create(request->control, &request->caller, &request->idempotency, &session,
-			    &token, err) < 0)
+	    sessions_create(request->services->sessions, &request->caller, &request->idempotency,
+			    &session, &token, err) < 0)
 		return -1;
 	return reply_json(request, 201, session_view(&session, &token));
 }
@@ -159,7 +159,7 @@ int list_sessions(struct request *request, struct error *err)
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "sessions", request->params[0], err) < 0 ||
 	    query_get(request->query, "kind", &kind, err) < 0 ||
-	    sessions_list(request->control, &request->caller, request->params[0],
+	    sessions_list(request->services->sessions, &request->caller, request->params[0],
 			  buffer_text(&kind), &pager.page, &found, err) < 0)
 		return -1;
 	const struct session *sessions = found.items;
@@ -172,8 +172,8 @@ int list_sessions(struct request *request, struct error *err)
 int get_session(struct request *request, struct error *err)
 {
 	scoped(session) session = { 0 };
-	if (sessions_get(request->control, &request->caller, process_in_path(request), &session,
-			 err) < 0)
+	if (sessions_get(request->services->sessions, &request->caller, process_in_path(request),
+			 &session, err) < 0)
 		return -1;
 	return reply_json(request, 200, session_view(&session, NULL));
 }
@@ -181,8 +181,8 @@ int get_session(struct request *request, struct error *err)
 int revoke_session(struct request *request, struct error *err)
 {
 	scoped(session) session = { 0 };
-	if (sessions_revoke(request->control, &request->caller, process_in_path(request), &session,
-			    err) < 0)
+	if (sessions_revoke(request->services->sessions, &request->caller, process_in_path(request),
+			    &session, err) < 0)
 		return -1;
 	return reply_json(request, 200, session_view(&session, NULL));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/native/request.h"
-#include "control/sessions.h"
+#include "control/sessions/sessions.h"
 
 struct session session_wish(const struct request *request, enum session_kind kind);
 int read_command(const json_t *body, struct session *wish, struct error *err);

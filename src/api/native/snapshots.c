@@ -1,5 +1,6 @@
 /* Routes for snapshots, forks and rollbacks. */
-#include "control/snapshots.h"
+#include "control/sandboxes/snapshots.h"
+#include "control/sandboxes/forks.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
@@ -51,7 +52,7 @@ int create_snapshot(struct request *request, struct error *err)
 	     read_type(request->body, &wish.with_memory, err) < 0))
 		return -1;
 	wish.tier = is_ephemeral ? TIER_EPHEMERAL : wish.tier;
-	if (snapshots_take(request->control, &request->caller, &request->idempotency,
+	if (snapshots_take(request->services->sandboxes, &request->caller, &request->idempotency,
 			   request->params[0], &wish, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
@@ -65,7 +66,7 @@ int fork_sandbox(struct request *request, struct error *err)
 	if (request_read_json(request, err) < 0 ||
 	    member_int(request->body, "count", &fork.count, err) < 0 ||
 	    member_of_type(request->body, "metadata", JSON_OBJECT, &fork.metadata, err) < 0 ||
-	    snapshots_fork(request->control, &request->caller, &request->idempotency,
+	    sandboxes_fork(request->services->sandboxes, &request->caller, &request->idempotency,
 			   request->params[0], &fork, &operation, &children, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, children, err);
@@ -80,8 +81,9 @@ int roll_back(struct request *request, struct error *err)
 	    member_required(request->body, "snapshot_name", err) < 0 ||
 	    member_text(request->body, "snapshot_name", &name, err) < 0 ||
 	    member_bool(request->body, "auto_restart", &restart, err) < 0 ||
-	    snapshots_roll_back(request->control, &request->caller, &request->idempotency,
-				request->params[0], name, restart, &operation, err) < 0)
+	    snapshots_roll_back(request->services->sandboxes, &request->caller,
+				&request->idempotency, request->params[0], name, restart,
+				&operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
@@ -100,8 +102,9 @@ int schedule_snapshots(struct request *request, struct error *err)
 	if (!duration_parse(interval, &schedule.interval_ms))
 		return error_field(err, "interval",
 				   "interval must be a duration, such as 30m or 2h");
-	if (snapshots_schedule(request->control, &request->caller, &request->idempotency,
-			       request->params[0], enable ? &schedule : NULL, &operation, err) < 0)
+	if (snapshots_schedule(request->services->sandboxes, &request->caller,
+			       &request->idempotency, request->params[0], enable ? &schedule : NULL,
+			       &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
@@ -119,7 +122,7 @@ static const char *snapshot_in_path(const struct request *request)
 int get_snapshot(struct request *request, struct error *err)
 {
 	scoped(snapshot) snapshot = { 0 };
-	if (snapshots_get(request->control, &request->caller, sandbox_in_path(request),
+	if (snapshots_get(request->services->sandboxes, &request->caller, sandbox_in_path(request),
 			  snapshot_in_path(request), &snapshot, err) < 0)
 		return -1;
 	return reply_json(request, 200, snapshot_view(&snapshot));
@@ -127,8 +130,8 @@ int get_snapshot(struct request *request, struct error *err)
 
 int delete_snapshot(struct request *request, struct error *err)
 {
-	if (snapshots_delete(request->control, &request->caller, sandbox_in_path(request),
-			     snapshot_in_path(request), err) < 0)
+	if (snapshots_delete(request->services->sandboxes, &request->caller,
+			     sandbox_in_path(request), snapshot_in_path(request), err) < 0)
 		return -1;
 	return reply_no_content(request);
 }
@@ -138,7 +141,7 @@ int list_snapshots(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "snapshots", sandbox_in_path(request), err) < 0 ||
-	    snapshots_list(request->control, &request->caller, sandbox_in_path(request),
+	    snapshots_list(request->services->sandboxes, &request->caller, sandbox_in_path(request),
 			   &pager.page, &found, err) < 0)
 		return -1;
 	const struct snapshot *snapshots = found.items;

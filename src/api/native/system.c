@@ -1,7 +1,6 @@
 /* Routes about the server itself. */
 #include "api/native/handlers.h"
-#include "control/accounts.h"
-#include "control/membership.h"
+#include "control/accounts/accounts.h"
 
 /* The build makes these from openapi.json and llms.txt. */
 extern unsigned char openapi_json[], llms_txt[];
@@ -29,12 +28,9 @@ int get_health(struct request *request, struct error *err)
 int get_readiness(struct request *request, struct error *err)
 {
 	struct node_info node;
-	control_describe_node(request->control, &node);
+	node_describe(request->services->node, &node);
 	if (!node.ready)
-		return error_set(err, ERR_UNAVAILABLE,
-				 control_is(request->control, ROLE_API)
-					 ? "no node takes sandboxes, or the database is away"
-					 : "the server is still starting its first sandbox");
+		return error_set(err, ERR_UNAVAILABLE, "%s", node.why_not_ready);
 	if (!node.has_room)
 		return error_set(err, ERR_CAPACITY, "the server has no room for another sandbox");
 	return reply_json(request, 200, json_pack("{ss}", "status", "ready"));
@@ -69,9 +65,9 @@ static json_t *system_view(const struct node_info *node, const struct api_key *k
 int get_system(struct request *request, struct error *err)
 {
 	struct api_key key = { 0 };
-	if (accounts_get_own_key(request->control, &request->caller, &key, err) < 0)
+	if (accounts_get_own_key(request->services->accounts, &request->caller, &key, err) < 0)
 		return -1;
 	struct node_info node;
-	control_describe_node(request->control, &node);
+	node_describe(request->services->node, &node);
 	return reply_json(request, 200, system_view(&node, &key));
 }

@@ -1,10 +1,10 @@
 /* Routes for templates. Under /admin they are about the shared ones. */
-#include "control/templates.h"
+#include "control/templates/templates.h"
 
 #include "api/native/handlers.h"
 #include "api/native/paging.h"
 #include "base/file.h"
-#include "control/policies.h"
+#include "control/egress/policies.h"
 
 static struct template_key key_of(struct request *request)
 {
@@ -45,8 +45,8 @@ static json_t *template_view(struct request *request, const struct template *tem
 {
 	json_auto_t *variants = json_array();
 	struct template_rights rights;
-	if (templates_rights(request->control, &request->caller, template, &rights, err) < 0 ||
-	    templates_visit_variants(request->control, template, add_variant_view,
+	if (templates_rights(request->services->templates, &request->caller, template, &rights, err) < 0 ||
+	    templates_visit_variants(request->services->templates, template, add_variant_view,
 				     &(struct variant_views){ template->name, variants }, err) < 0)
 		return NULL;
 	struct scope scope = owner_scope(&template->owner);
@@ -72,7 +72,7 @@ static int reply_template(struct request *request, int status, const struct temp
 			  struct error *err)
 {
 	scoped(template) template = { 0 };
-	json_t *view = templates_get(request->control, key, &template, err) < 0
+	json_t *view = templates_get(request->services->templates, key, &template, err) < 0
 			       ? NULL
 			       : template_view(request, &template, err);
 	return view ? reply_json(request, status, view) : -1;
@@ -89,8 +89,8 @@ int list_templates(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
 	if (pager_init(&pager, request, "templates", request->caller.org_id, err) < 0 ||
-	    templates_list_with_inner(request->control, &request->caller, &pager.page, &found,
-				      err) < 0)
+	    templates_list_with_inner(request->services->templates, &request->caller, &pager.page,
+				      &found, err) < 0)
 		return -1;
 	const struct template *templates = found.items;
 	for (size_t i = 0; i < found.count; i++) {
@@ -124,7 +124,7 @@ int create_template(struct request *request, struct error *err)
 	if (read_settings(request, STRINGS("name", SETTINGS), &settings, err) < 0 ||
 	    member_required(request->body, "name", err) < 0 ||
 	    member_text(request->body, "name", &key.name, err) < 0 ||
-	    templates_create(request->control, &key, &settings, err) < 0)
+	    templates_create(request->services->templates, &key, &settings, err) < 0)
 		return -1;
 	return reply_template(request, 201, &key, err);
 }
@@ -134,7 +134,7 @@ int update_template(struct request *request, struct error *err)
 	struct template_settings settings = { 0 };
 	struct template_key key = key_of(request);
 	if (read_settings(request, STRINGS(SETTINGS), &settings, err) < 0 ||
-	    templates_update(request->control, &key, &settings, err) < 0)
+	    templates_update(request->services->templates, &key, &settings, err) < 0)
 		return -1;
 	return reply_template(request, 200, &key, err);
 }
@@ -143,7 +143,7 @@ int update_template(struct request *request, struct error *err)
 int delete_template(struct request *request, struct error *err)
 {
 	struct template_key key = key_of(request);
-	return templates_delete(request->control, &key, err) < 0
+	return templates_delete(request->services->templates, &key, err) < 0
 		       ? -1
 		       : reply_json(request, 202, json_pack("{sb}", "ok", true));
 }
@@ -157,7 +157,7 @@ int set_tag(struct request *request, struct error *err)
 	    member_required(request->body, "source", err) < 0 ||
 	    member_text(request->body, "source", &text, err) < 0 ||
 	    template_ref_parse(text, &source, err) < 0 ||
-	    templates_tag(request->control, &key, request->params[1], &source, err) < 0)
+	    templates_tag(request->services->templates, &key, request->params[1], &source, err) < 0)
 		return -1;
 	return reply_template(request, 200, &key, err);
 }
@@ -168,7 +168,7 @@ static int delete_reference(struct request *request, const char *joint, struct e
 	struct template_ref what;
 	if (template_ref_parse(path_of("%s%s%s", key.name, joint, request->params[1]).text, &what,
 			       err) < 0 ||
-	    templates_untag(request->control, &key, &what, err) < 0)
+	    templates_untag(request->services->templates, &key, &what, err) < 0)
 		return -1;
 	return reply_no_content(request);
 }
@@ -185,6 +185,7 @@ int delete_variant(struct request *request, struct error *err)
 
 int prune_templates(struct request *request, struct error *err)
 {
-	return templates_prune(request->control, &request->caller, err) < 0 ? -1
-									    : reply_ok(request);
+	return templates_prune(request->services->templates, &request->caller, err) < 0
+		       ? -1
+		       : reply_ok(request);
 }

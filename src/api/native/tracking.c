@@ -4,8 +4,8 @@
 #include "api/native/file_call.h"
 #include "api/native/file_views.h"
 #include "api/native/handlers.h"
-#include "control/file_changes.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
+#include "control/sessions/file_changes.h"
 
 struct enabling {
 	const struct tracking_request *wish;

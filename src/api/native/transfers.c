@@ -3,7 +3,7 @@
 #include "api/native/file_call.h"
 #include "api/native/file_views.h"
 #include "api/native/handlers.h"
-#include "control/limits.h"
+#include "control/common/limits.h"
 #include "http/url.h"
 
 #define READ_MAX MIB(16)

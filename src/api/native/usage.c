@@ -3,7 +3,7 @@
 
 #include "api/native/event_stream.h"
 #include "api/native/handlers.h"
-#include "control/sandboxes.h"
+#include "control/sandboxes/sandboxes.h"
 
 #define METRICS_EVERY SECONDS(1)
 
@@ -32,8 +32,8 @@ static json_t *usage_view(const char *sandbox_id, const struct node_usage *usage
 int get_stats(struct request *request, struct error *err)
 {
 	struct node_usage usage;
-	if (sandboxes_measure(request->control, &request->caller, request->params[0], &usage, err) <
-	    0)
+	if (sandboxes_measure(request->services->sandboxes, &request->caller, request->params[0],
+			      &usage, err) < 0)
 		return -1;
 	return reply_json(request, 200, usage_view(request->params[0], &usage));
 }
@@ -42,8 +42,8 @@ int stream_metrics(struct request *request, struct error *err)
 {
 	scoped(event_stream) stream = { request };
 	struct node_usage usage;
-	if (sandboxes_measure(request->control, &request->caller, request->params[0], &usage, err) <
-		    0 ||
+	if (sandboxes_measure(request->services->sandboxes, &request->caller, request->params[0],
+			      &usage, err) < 0 ||
 	    event_stream_begin(&stream, err) < 0)
 		return -1;
 	for (bool is_fresh = true;;) {
@@ -52,10 +52,10 @@ int stream_metrics(struct request *request, struct error *err)
 					 usage_view(request->params[0], &usage));
 		if (!event_stream_flush(&stream) || !fiber_sleep(METRICS_EVERY))
 			return 0;
-		is_fresh = sandboxes_measure(request->control, &request->caller, request->params[0],
-					     &usage, err) == 0;
-		if (!is_fresh &&
-		    (err->kind != ERR_UNAVAILABLE || control_has_database(request->control)))
+		is_fresh = sandboxes_measure(request->services->sandboxes, &request->caller,
+					     request->params[0], &usage, err) == 0;
+		if (!is_fresh && (err->kind != ERR_UNAVAILABLE ||
+				  sandboxes_are_readable(request->services->sandboxes)))
 			return 0;
 	}
 }

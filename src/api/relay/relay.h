@@ -1,22 +1,31 @@
-/* An API server passes a request on to the node that it is for, which serves it as one machine
- * would.
- *
- * Each returns 1 if a node has answered, and 0 if this process is to: on any but an API server,
- * always. After -1 nothing has been sent. */
+/* Passes a request on to the node that it is for, which serves it as one machine would. Only a
+ * cluster's API server does that; any other server has the relay that keeps every request. */
 #pragma once
 
-#include "control/sandboxes.h"
+#include "control/sandboxes/create.h"
 #include "http/server.h"
 
-int relay_to_sandbox(struct http_call *call, struct control *control, const char *sandbox_id,
-		     struct error *err);
-int relay_to_session(struct http_call *call, struct control *control, const char *session_id,
-		     const char *token, struct error *err);
-int relay_to_builder(struct http_call *call, struct control *control, const char *org_id,
-		     const char *build_id, struct error *err);
-int relay_to_node(struct http_call *call, struct control *control, const char *node_id,
-		  struct error *err);
+/* After RELAY_FAILED nothing has been sent. After SERVE_HERE this server is to answer. */
+enum relayed { RELAY_FAILED = -1, SERVE_HERE, RELAYED };
 
-/* The body has been read: `wish` is what it means. */
-int relay_create(struct http_call *call, struct control *control, const struct caller *caller,
-		 const struct sandbox_request *wish, const json_t *body, struct error *err);
+struct relay {
+	const struct relay_ops *ops;
+};
+
+struct relay_ops {
+	enum relayed (*to_sandbox)(struct relay *, struct http_call *, const char *sandbox_id,
+				   struct error *);
+	enum relayed (*to_session)(struct relay *, struct http_call *, const char *session_id,
+				   const char *token, struct error *);
+	/* With no build's id, to where the organisation's next build runs. */
+	enum relayed (*to_builder)(struct relay *, struct http_call *, const char *org_id,
+				   const char *build_id, struct error *);
+	enum relayed (*to_node)(struct relay *, struct http_call *, const char *node_id,
+				struct error *);
+	/* The body has been read already, and `request` is what it means. */
+	enum relayed (*create)(struct relay *, struct http_call *, const struct caller *,
+			       const struct sandbox_request *request, const json_t *body,
+			       struct error *);
+};
+
+struct relay *relay_none(void);

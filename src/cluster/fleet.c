@@ -1,0 +1,104 @@
+#include "cluster/fleet.h"
+
+#include "base/alloc.h"
+#include "base/fiber.h"
+
+#define FRESH_FOR 500
+
+struct fleet {
+	struct db *db;
+	struct records nodes;
+	int64_t read_at; /* 0 if the list is known to be out of date */
+	uint64_t times_forgotten;
+	struct gate reading;
+};
+
+struct fleet *fleet_new(struct db *db)
+{
+	struct fleet *fleet = xzalloc(sizeof(*fleet));
+	fleet->db = db;
+	return fleet;
+}
+
+static bool is_fresh(const struct fleet *fleet)
+{
+	return fleet->read_at && now_ms() - fleet->read_at < FRESH_FOR;
+}
+
+int fleet_refresh(struct fleet *fleet, struct error *err)
+{
+	/* While one fiber reads, the others make do with a list that has merely aged. */
+	if (is_fresh(fleet) || (fleet->read_at && fleet->reading.inside))
+		return 0;
+	HOLD_GATE(&fleet->reading);
+	if (is_fresh(fleet))
+		return 0;
+	uint64_t times_forgotten = fleet->times_forgotten;
+	scoped(records) found = { 0 };
+	if (member_list(fleet->db, ROLE_NODE, &found, err) < 0)
+		return -1;
+	struct records old = fleet->nodes;
+	fleet->nodes = found;
+	found = old;
+	fleet->read_at = times_forgotten == fleet->times_forgotten ? now_ms() : 0;
+	return 0;
+}
+
+void fleet_forget(struct fleet *fleet)
+{
+	fleet->read_at = 0;
+	fleet->times_forgotten++;
+}
+
+uint64_t fleet_times_forgotten(const struct fleet *fleet)
+{
+	return fleet->times_forgotten;
+}
+
+const struct member *fleet_nodes(const struct fleet *fleet, size_t *count)
+{
+	*count = fleet->nodes.count;
+	return fleet->nodes.items;
+}
+
+static int compare_id(const void *id, const void *node)
+{
+	return strcmp(id, ((const struct member *)node)->id);
+}
+
+const struct member *fleet_find(const struct fleet *fleet, const char *id)
+{
+	if (!fleet->nodes.count)
+		return NULL;
+	return bsearch(id, fleet->nodes.items, fleet->nodes.count, sizeof(struct member),
+		       compare_id);
+}
+
+bool fleet_is_live(const struct fleet *fleet, const char *id)
+{
+	const struct member *node = fleet_find(fleet, id);
+	return node && !node->is_lost;
+}
+
+int fleet_address(struct fleet *fleet, const char *id, struct endpoint *address, struct error *err)
+{
+	if (fleet_refresh(fleet, err) < 0)
+		return -1;
+	const struct member *node = fleet_find(fleet, id);
+	if (!node || node->is_lost)
+		return error_set(err, ERR_UNAVAILABLE, "the node is lost");
+	return endpoint_parse(node->address, NULL, address, err);
+}
+
+int fleet_choose(struct fleet *fleet, const struct need *need, struct shortlist *nodes,
+		 struct error *err)
+{
+	if (fleet_refresh(fleet, err) < 0)
+		return -1;
+	placement_rank(fleet->nodes.items, fleet->nodes.count, need, nodes);
+	if (nodes->count)
+		return 0;
+	return error_set(err, ERR_CAPACITY, "no node %s%s%s",
+			 need->insists_on_room ? "has room for it" : "takes sandboxes",
+			 need->platform[0] ? " on the platform " : "", need->platform);
+}

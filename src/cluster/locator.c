@@ -1,0 +1,109 @@
+#include "cluster/locator.h"
+
+#include "store/tables/builds.h"
+
+/* Anybody may ask for a port, and must not cause a transaction that can change nothing. */
+static bool could_be_resolved(struct fleet *fleet, const struct sandbox *orphan)
+{
+	if (!orphan->archive[0])
+		return orphan->state != SANDBOX_FAILED;
+	if (orphan->node_id[0] && !fleet_find(fleet, orphan->node_id))
+		return true;
+	struct need need = need_of(orphan, false);
+	struct shortlist nodes;
+	return fleet_choose(fleet, &need, &nodes, &(struct error){ 0 }) == 0;
+}
+
+static int read_sandbox(const struct locator *locator, const char *id, struct sandbox *sandbox,
+			struct error *err)
+{
+	if (fleet_refresh(locator->fleet, err) < 0)
+		return -1;
+	return sandbox_find(locator->db, id, sandbox, err);
+}
+
+/* Reads the sandbox, after giving it a new node if its own is lost. */
+static int read_resolved(const struct locator *locator, const char *id, struct sandbox *sandbox,
+			 struct error *err)
+{
+	if (read_sandbox(locator, id, sandbox, err) < 0)
+		return -1;
+	if (fleet_is_live(locator->fleet, sandbox->node_id) ||
+	    !could_be_resolved(locator->fleet, sandbox))
+		return 0;
+	fleet_forget(locator->fleet);
+	if (orphans_resolve(locator->orphans, id, err) < 0)
+		return -1;
+	return read_sandbox(locator, id, sandbox, err);
+}
+
+enum location locate_sandbox(const struct locator *locator, const char *sandbox_id, struct id *node,
+			     struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	if (read_resolved(locator, sandbox_id, &sandbox, err) < 0)
+		return err->kind == ERR_NOT_FOUND ? NOT_LOCATED : LOCATING_FAILED;
+	text_copy(node->text, sandbox.node_id);
+	return fleet_is_live(locator->fleet, node->text) ? LOCATED : NOT_LOCATED;
+}
+
+enum location locate_session(const struct locator *locator, const char *session_id,
+			     const char *token, struct id *sandbox_id, struct error *err)
+{
+	struct digest digest = digest_of(bytes_of_text(token ? token : ""));
+	scoped(strings) found = { 0 };
+	if (session_locate(locator->db, session_id, digest.hex, &found, err) < 0)
+		return LOCATING_FAILED;
+	if (!found.count)
+		return NOT_LOCATED;
+	text_copy(sandbox_id->text, found.items[0]);
+	return LOCATED;
+}
+
+/* Rendezvous hashing: a node that comes or goes changes the builder of few organisations. */
+static enum location choose_builder(const struct fleet *fleet, const char *org_id,
+				    struct id *chosen, struct error *err)
+{
+	size_t count;
+	const struct member *nodes = fleet_nodes(fleet, &count);
+	struct digest highest = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		char pair[2 * ID_SIZE];
+		text_print(pair, "%s%s", org_id, nodes[i].id);
+		struct digest weight = digest_of(bytes_of_text(pair));
+		if (node_takes_work(&nodes[i]) && strcmp(weight.hex, highest.hex) > 0) {
+			highest = weight;
+			text_copy(chosen->text, nodes[i].id);
+		}
+	}
+	if (!highest.hex[0])
+		return error_set(err, ERR_CAPACITY, "no node takes builds");
+	return LOCATED;
+}
+
+enum location locate_builder(const struct locator *locator, const char *org_id,
+			     const char *build_id, struct id *node, struct error *err)
+{
+	if (fleet_refresh(locator->fleet, err) < 0)
+		return LOCATING_FAILED;
+	scoped(build_record) build = { 0 };
+	if (build_id && build_find(locator->db, build_id, &build, err) < 0 &&
+	    err->kind != ERR_NOT_FOUND)
+		return LOCATING_FAILED;
+	if (!build.id[0])
+		return choose_builder(locator->fleet, org_id, node, err);
+	if (build.completed_at || !fleet_is_live(locator->fleet, build.node_id))
+		return NOT_LOCATED;
+	text_copy(node->text, build.node_id);
+	return LOCATED;
+}
+
+int locate_create(const struct locator *locator, const struct caller *caller,
+		  const struct sandbox_request *request, struct shortlist *nodes, struct error *err)
+{
+	struct need need = { .is_new = true };
+	struct error reported_by_the_node;
+	sandboxes_describe_create(locator->sandboxes, caller, request, &need.order, need.platform,
+				  &reported_by_the_node);
+	return fleet_choose(locator->fleet, &need, nodes, err);
+}

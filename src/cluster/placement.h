@@ -1,0 +1,34 @@
+/* Ranks nodes for a sandbox, by what they last reported. No I/O. A node has the last word, so one
+ * that seems full is ranked last rather than left out. */
+#pragma once
+
+#include "node/node.h"
+#include "store/tables/members.h"
+#include "store/tables/sandboxes.h"
+
+struct need {
+	struct spare_order order;     /* no size if it is not to run */
+	char platform[PLATFORM_SIZE]; /* empty for any */
+	bool is_new;                  /* and so may be given a spare */
+	bool insists_on_room;
+	const char *not_on; /* a node's id, or NULL */
+};
+
+/* What another node must offer to take the sandbox over. */
+struct need need_of(const struct sandbox *sandbox, bool is_to_run);
+
+struct shortlist {
+	struct id ids[3]; /* the best first */
+	size_t count;
+};
+
+/* It counts the sandbox into the first one's report, so that a burst does not all go there. */
+void placement_rank(struct member *nodes, size_t count, const struct need *need,
+		    struct shortlist *best);
+
+bool node_takes_work(const struct member *node);
+bool report_has_room(const json_t *report, const struct vm_size *size);
+
+/* How a report names an image, and a kind of spare. */
+struct id image_key_of(const char *digest);
+struct id spare_key_of(const struct spare_order *order);

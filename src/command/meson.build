@@ -1,0 +1,5 @@
+command_sources = files(
+  'flags.c',
+  'hints.c',
+  'print.c',
+)

@@ -1,0 +1,23 @@
+/* An organisation's limits. They hold against new sandboxes and wakes, and end nothing that runs.
+ */
+#pragma once
+
+#include "store/tables/quotas.h"
+#include "store/tables/sandboxes.h"
+
+struct quotas {
+	struct db *db;
+};
+
+/* `org` is an id or a slug. */
+int quotas_get(struct quotas *quotas, const char *org, struct quota *quota, struct amounts *used,
+	       struct error *err);
+int quotas_set(struct quotas *quotas, const char *org, const struct amounts *most,
+	       struct error *err);
+
+/* Checks the quota once a sandbox's record says that it is coming up. Of two sandboxes that race,
+ * at most one gets the last place. */
+int quotas_check(struct db *db, const char *org_id, bool is_new, struct error *err);
+
+/* Checks that a suspended or stopped sandbox would fit, before its record is changed. */
+int quotas_check_ahead(struct db *db, const struct sandbox *at_rest, struct error *err);

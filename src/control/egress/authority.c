@@ -1,0 +1,241 @@
+#include "control/egress/authority.h"
+
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "base/alloc.h"
+#include "store/tables/secrets.h"
+
+#define DAY (24L * 3600)
+#define ROOT_DAYS (30 * 365)
+#define LEAF_DAYS 7
+#define COMMON_NAME_MAX 64
+
+struct authority {
+	EVP_PKEY *key;
+	X509 *root;
+	char *pem;
+};
+
+/* With inputs that are our own, only a lack of memory makes OpenSSL fail. */
+static void must(bool done)
+{
+	if (!done)
+		abort();
+}
+
+struct extension {
+	int id;
+	const char *value;
+};
+
+/* Python's strict checks want both key identifiers, and key usage. `issuer` is NULL for the root.
+ */
+static X509 *sign(const struct authority *issuer, const char *name, EVP_PKEY *key, int days,
+		  const struct extension *extensions)
+{
+	X509 *certificate = X509_new();
+	uint64_t serial;
+	random_fill(&serial, sizeof(serial));
+	X509_NAME *subject = certificate ? X509_get_subject_name(certificate) : NULL;
+	must(subject && X509_set_version(certificate, X509_VERSION_3) &&
+	     ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
+	     X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY) &&
+	     X509_gmtime_adj(X509_getm_notAfter(certificate), days * DAY) &&
+	     X509_set_pubkey(certificate, key) &&
+	     X509_NAME_add_entry_by_txt(subject, "O", MBSTRING_ASC, (const uint8_t *)"Airlock", -1,
+					-1, 0) &&
+	     (strlen(name) > COMMON_NAME_MAX ||
+	      X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (const uint8_t *)name, -1, -1,
+					 0)) &&
+	     X509_set_issuer_name(certificate,
+				  issuer ? X509_get_subject_name(issuer->root) : subject));
+
+	X509V3_CTX context;
+	X509V3_set_ctx(&context, issuer ? issuer->root : certificate, certificate, NULL, NULL, 0);
+	for (; extensions->id; extensions++) {
+		X509_EXTENSION *extension =
+			X509V3_EXT_nconf_nid(NULL, &context, extensions->id, extensions->value);
+		must(extension && X509_add_ext(certificate, extension, -1));
+		X509_EXTENSION_free(extension);
+	}
+	must(X509_sign(certificate, issuer ? issuer->key : key, EVP_sha256()));
+	return certificate;
+}
+
+static EVP_PKEY *new_key(struct buffer *der)
+{
+	EVP_PKEY *key = EVP_EC_gen("P-256");
+	uint8_t *encoded = NULL;
+	int size = key ? i2d_PrivateKey(key, &encoded) : 0;
+	must(size > 0);
+	buffer_add(der, bytes_of(encoded, (size_t)size));
+	OPENSSL_clear_free(encoded, (size_t)size);
+	return key;
+}
+
+/* A certificate that signs itself, and the setting that keeps it. */
+struct design {
+	const char *setting, *title;
+	const struct extension *extensions;
+};
+
+static json_t *create(const struct master_key *master_key, const struct design *design)
+{
+	scoped(buffer) der = { 0 };
+	EVP_PKEY *key = new_key(&der);
+	auto_free char *name = xformat("%s %.8s", design->title, secret_new("").text);
+	X509 *root = sign(NULL, name, key, ROOT_DAYS, design->extensions);
+	BIO *pem = BIO_new(BIO_s_mem());
+	must(pem && PEM_write_bio_X509(pem, root));
+
+	char *text;
+	size_t length = (size_t)BIO_get_mem_data(pem, &text);
+	auto_free char *sealed = vault_seal(master_key, design->setting, buffer_bytes(&der));
+	json_t *setting = json_pack("{ss% ss}", "root", text, length, "key", sealed);
+	BIO_free(pem);
+	X509_free(root);
+	EVP_PKEY_free(key);
+	return setting;
+}
+
+static json_t *load_or_create(struct db *db, const struct master_key *key,
+			      const struct design *design, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	json_auto_t *stored = transaction_begin(&transaction, db, DURABLE, err) < 0
+				      ? NULL
+				      : setting_get(db, design->setting, err);
+	if (!stored || json_object_size(stored))
+		return json_incref(stored);
+	json_auto_t *fresh = create(key, design);
+	return setting_put(db, design->setting, fresh, err) < 0 ||
+			       transaction_commit(&transaction, err) < 0
+		       ? NULL
+		       : json_incref(fresh);
+}
+
+static struct authority *open_as(struct db *db, const struct master_key *key,
+				 const struct design *design, struct authority *authority,
+				 struct error *err)
+{
+	json_auto_t *setting = load_or_create(db, key, design, err);
+	scoped(buffer) der = { 0 };
+	if (!setting)
+		return NULL;
+	if (vault_unseal(key, design->setting, json_get_text(setting, "key"), &der, err) < 0) {
+		error_set(err, ERR_PRECONDITION,
+			  "the master key does not open this database: restore private/master.key "
+			  "in the data folder, or name it with --master-key");
+		return NULL;
+	}
+
+	const uint8_t *at = der.at;
+	authority->key = d2i_PrivateKey(EVP_PKEY_EC, NULL, &at, (long)der.len);
+	authority->pem = xstrdup(json_get_text(setting, "root"));
+	BIO *pem = authority->pem ? BIO_new_mem_buf(authority->pem, -1) : NULL;
+	authority->root = pem ? PEM_read_bio_X509(pem, NULL, NULL, NULL) : NULL;
+	BIO_free(pem);
+	if (authority->key && authority->root &&
+	    X509_check_private_key(authority->root, authority->key))
+		return authority;
+	error_set(err, ERR_INTERNAL, "the database's root certificate is damaged");
+	return NULL;
+}
+
+static const struct extension root_extensions[] = {
+	{ NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
+	{ NID_key_usage, "critical,keyCertSign,cRLSign" },
+	{ NID_subject_key_identifier, "hash" },
+	{ 0 },
+};
+
+struct authority *authority_open(struct db *db, const struct master_key *key, struct error *err)
+{
+	static struct authority authority;
+	return open_as(db, key, &(struct design){ "authority", "Airlock gateway", root_extensions },
+		       &authority, err);
+}
+
+struct authority *authority_open_for_server(struct db *db, const struct master_key *key,
+					    const char *domain, struct error *err)
+{
+	static struct authority authority;
+	auto_free char *setting = xformat("certificate of %s", domain),
+		       *names = xformat("DNS:*.%s,DNS:localhost,IP:127.0.0.1,IP:::1", domain);
+	const struct extension extensions[] = {
+		{ NID_basic_constraints, "critical,CA:FALSE" },
+		{ NID_ext_key_usage, "serverAuth" },
+		{ NID_subject_alt_name, names },
+		{ NID_subject_key_identifier, "hash" },
+		{ 0 },
+	};
+	return open_as(db, key, &(struct design){ setting, "Airlock server", extensions },
+		       &authority, err);
+}
+
+struct authority *authority_open_for_peers(struct db *db, const struct master_key *key,
+					   struct error *err)
+{
+	static struct authority authority;
+	return authority.key ? &authority
+			     : open_as(db, key,
+				       &(struct design){ PEERS_SETTING, "Airlock cluster",
+							 root_extensions },
+				       &authority, err);
+}
+
+/* Its key is in this process's memory alone, and ends with it. */
+SSL_CTX *authority_peer_context(const struct authority *authority, const char *name, bool may_call,
+				bool is_open)
+{
+	auto_free char *alternative = xformat("DNS:%s", name);
+	const struct extension extensions[] = {
+		{ NID_basic_constraints, "critical,CA:FALSE" },
+		{ NID_key_usage, "critical,digitalSignature" },
+		{ NID_ext_key_usage, may_call ? "serverAuth,clientAuth" : "serverAuth" },
+		{ NID_subject_alt_name, alternative },
+		{ 0 },
+	};
+	scoped(buffer) der = { 0 };
+	EVP_PKEY *key = new_key(&der);
+	X509 *certificate = sign(authority, name, key, ROOT_DAYS, extensions);
+	SSL_CTX *context = tls_peer_context(authority->root, certificate, key, is_open);
+	X509_free(certificate);
+	EVP_PKEY_free(key);
+	return context;
+}
+
+SSL_CTX *authority_tls_context(const struct authority *authority)
+{
+	return tls_server_context_of(authority->root, authority->key);
+}
+
+const char *authority_root(const struct authority *authority)
+{
+	return authority->pem;
+}
+
+void authority_issue(const struct authority *authority, const char *host, struct certificate *leaf)
+{
+	auto_free char *alternative =
+		xformat("%s:%s", address_parse(host, &(uint32_t){ 0 }) ? "IP" : "DNS", host);
+	const struct extension extensions[] = {
+		{ NID_basic_constraints, "critical,CA:FALSE" },
+		{ NID_key_usage, "critical,digitalSignature" },
+		{ NID_ext_key_usage, "serverAuth" },
+		{ NID_subject_alt_name, alternative },
+		{ NID_subject_key_identifier, "hash" },
+		{ NID_authority_key_identifier, "keyid" },
+		{ 0 },
+	};
+	EVP_PKEY *key = new_key(&leaf->key);
+	X509 *certificate = sign(authority, host, key, LEAF_DAYS, extensions);
+	uint8_t *der = NULL;
+	int size = i2d_X509(certificate, &der);
+	must(size > 0);
+	buffer_add(&leaf->certificate, bytes_of(der, (size_t)size));
+	OPENSSL_free(der);
+	X509_free(certificate);
+	EVP_PKEY_free(key);
+}

@@ -1,0 +1,48 @@
+/* Secrets as callers see them: they go in, and only a gateway gets them out. A key changes those
+ * within its scope, and sees also those that its sandboxes could use. */
+#pragma once
+
+#include "control/accounts/idempotency.h"
+#include "control/common/vault.h"
+#include "control/egress/secret_sync.h"
+#include "control/egress/secret_usage.h"
+#include "store/tables/secrets.h"
+
+struct secrets {
+	struct db *db;
+	const struct master_key *master_key;
+	struct secret_usage *usage;
+	struct secret_sync *sync;
+};
+
+struct secret_request {
+	const char *value;
+	json_t *hosts;    /* in a rotation, NULL keeps them */
+	json_t *metadata; /* likewise */
+	bool sets_rate;
+	int64_t rate_requests, rate_seconds; /* both 0 for no limit */
+	/* Only for a new one. */
+	const char *name, *sandbox_id;
+	struct scope scope;
+	bool is_for_any_host; /* that a policy names */
+};
+
+int secrets_create(struct secrets *secrets, const struct caller *caller,
+		   const struct idempotency *idempotency, const struct secret_request *request,
+		   struct stored_secret *secret, struct error *err);
+int secrets_rotate(struct secrets *secrets, const struct caller *caller, const char *id,
+		   const struct secret_request *request, struct stored_secret *secret,
+		   struct error *err);
+
+enum revocation { EVEN_IF_USED, ONLY_IF_UNUSED };
+int secrets_revoke(struct secrets *secrets, const struct caller *caller, const char *id,
+		   enum revocation how, struct error *err);
+
+int secrets_get(struct secrets *secrets, const struct caller *caller, const char *id,
+		struct stored_secret *secret, struct error *err);
+int secrets_list(struct secrets *secrets, const struct caller *caller, const char *name,
+		 const struct page *page, struct records *found, struct error *err);
+
+bool secret_is_for_host(const struct stored_secret *secret, const char *host); /* or a wildcard */
+int secret_unseal(const struct master_key *key, const struct stored_secret *secret,
+		  struct buffer *value, struct error *err);

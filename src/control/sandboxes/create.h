@@ -1,0 +1,29 @@
+/* Accepts new sandboxes: checks the request, reserves room on the node, and queues the create. */
+#pragma once
+
+#include "control/sandboxes/sandboxes.h"
+#include "store/tables/leases.h"
+
+struct sandbox_request {
+	const char *template, *snapshot, *name;                /* may be NULL */
+	json_t *env, *metadata, *network_policy, *idle_policy; /* borrowed objects; may be NULL */
+	struct resources resources;                            /* each may be UNSET */
+	struct scope scope;
+	const struct lease *lease; /* may be NULL */
+};
+
+int sandboxes_create(struct sandboxes *sandboxes, const struct caller *caller,
+		     const struct idempotency *idempotency, const struct sandbox_request *request,
+		     struct operation *operation, struct error *err);
+
+/* Says what machine the request would need, without creating it. `platform` becomes empty if any
+ * will do. */
+int sandboxes_describe_create(struct sandboxes *sandboxes, const struct caller *caller,
+			      const struct sandbox_request *request, struct spare_order *order,
+			      char platform[static PLATFORM_SIZE], struct error *err);
+
+/* Inside a transaction: records a sandbox with its create, and reserves room for it. If that
+ * transaction is not committed, end it and then call the second. */
+int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
+			   const char *snapshot_id, struct operation *operation, struct error *err);
+void sandboxes_abandon_create(struct sandboxes *sandboxes, const char *sandbox_id);

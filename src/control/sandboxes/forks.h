@@ -1,0 +1,17 @@
+/* Accepts forks. A fork is a hidden snapshot, and a create from it for each child. */
+#pragma once
+
+#include "control/sandboxes/sandboxes.h"
+#include "store/tables/leases.h"
+
+struct fork_request {
+	int64_t count;
+	json_t *metadata;          /* in place of the parent's, or NULL */
+	const struct lease *lease; /* for each child, or NULL */
+};
+
+/* The caller owns `children`, a list of ids. */
+int sandboxes_fork(struct sandboxes *sandboxes, const struct caller *caller,
+		   const struct idempotency *idempotency, const char *sandbox_id,
+		   const struct fork_request *request, struct operation *operation,
+		   json_t **children, struct error *err);

@@ -1,0 +1,122 @@
+#include "control/sandboxes/settings.h"
+
+#include "base/clock.h"
+#include "control/sandboxes/idle_policy.h"
+#include "control/sandboxes/queue.h"
+#include "store/tables/activity.h"
+
+/* A template that has been deleted allows nothing. */
+static json_t *policy_of_template(struct db *db, const struct sandbox *sandbox, struct error *err)
+{
+	struct template_ref ref;
+	if (template_ref_parse(sandbox->template, &ref, err) < 0)
+		return NULL;
+	scoped(template) template = { 0 };
+	if (template_find_visible(db, sandbox->org_id, &sandbox->scope, ref.name, &template, err) ==
+	    0)
+		return json_incref(template.network_policy);
+	return err->kind == ERR_NOT_FOUND ? json_object() : NULL;
+}
+
+static int check_update(struct sandboxes *sandboxes, const struct sandbox *sandbox,
+			const struct sandbox_update *update, json_t *policy, struct error *err)
+{
+	struct idle_policy parsed;
+	if (check_metadata(update->metadata, err) < 0)
+		return -1;
+	if (update->idle_policy && idle_policy_parse(update->idle_policy, &parsed, err) < 0)
+		return -1;
+	if (policy && policies_check(sandboxes->policies, sandbox, policy, err) < 0)
+		return -1;
+	return policies_check_tag(sandbox->network_policy, update->policy_tag, err);
+}
+
+static int submit_update(struct sandboxes *sandboxes, struct submission *submission,
+			 const struct sandbox_update *update, struct operation *operation,
+			 struct error *err)
+{
+	const struct sandbox *sandbox = &submission->sandbox;
+	json_auto_t *policy = policies_with_values(update->network_policy, sandbox->network_policy);
+	if (check_update(sandboxes, sandbox, update, policy, err) < 0)
+		return -1;
+	if (update->inherit_policy) {
+		json_decref(policy);
+		policy = policy_of_template(sandboxes->db, sandbox, err);
+		if (!policy)
+			return -1;
+	}
+	// clang-format off
+	json_auto_t *arguments = json_pack("{sO* sO* sO* sO* ss*}",
+		"lease_notes", update->lease_notes,
+		"idle_policy", update->idle_policy,
+		"metadata", update->metadata,
+		"network_policy", policy,
+		"policy_tag", update->policy_tag);
+	// clang-format on
+	*operation = operation_new(sandbox, VERB_UPDATE);
+	return submission_queue(submission, operation, arguments, err);
+}
+
+int sandboxes_update(struct sandboxes *sandboxes, const struct caller *caller,
+		     const struct idempotency *idempotency, const char *id,
+		     const struct sandbox_update *update, struct operation *operation,
+		     struct error *err)
+{
+	scoped(submission) submission = { sandboxes->operations };
+	json_t *meaning = json_pack("[s O? O? b O*]", id, update->metadata, update->network_policy,
+				    update->inherit_policy, update->idle_policy);
+	enum request_status status =
+		submission_open(&submission, caller, idempotency, id, meaning, operation, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
+	return submit_update(sandboxes, &submission, update, operation, err);
+}
+
+int sandboxes_set_timeout(struct sandboxes *sandboxes, const struct caller *caller,
+			  const struct idempotency *idempotency, const char *id,
+			  const char *timeout, struct operation *operation, struct error *err)
+{
+	scoped(submission) submission = { sandboxes->operations };
+	enum request_status status =
+		submission_open(&submission, caller, idempotency, id,
+				json_pack("[ss]", id, timeout), operation, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
+
+	struct idle_policy policy;
+	if (idle_policy_parse(submission.sandbox.idle_policy, &policy, err) < 0)
+		return -1;
+	json_auto_t *checked = idle_policy_of_timeout(timeout, NULL, err);
+	if (!checked)
+		return error_field(err, "timeout", "%s", err->text);
+	if (!idle_policy_timeout(&policy))
+		return error_set(err, ERR_PRECONDITION,
+				 "the sandbox's auto_lifecycle is not a single timeout; change it "
+				 "with PATCH");
+
+	json_auto_t *changed = json_deep_copy(submission.sandbox.idle_policy);
+	json_t *stage = json_array_get(json_object_get(changed, "stages"), 0);
+	json_object_set_new(stage, "at", json_string(timeout));
+	const struct sandbox_update update = { .idle_policy = changed };
+	return submit_update(sandboxes, &submission, &update, operation, err);
+}
+
+struct idle_timeout sandboxes_timeout(struct sandboxes *sandboxes, const struct sandbox *sandbox)
+{
+	struct idle_timeout timeout = { 0 };
+	struct idle_policy policy;
+	struct error err;
+	if (idle_policy_parse(sandbox->idle_policy, &policy, &err) < 0)
+		return timeout;
+	const struct idle_stage *stage = idle_policy_timeout(&policy);
+	if (!stage)
+		return timeout;
+	timeout.after_ms = stage->after_ms;
+	timeout.action = idle_action_names[stage->action];
+
+	struct activity activity = { 0 };
+	if (stage->action == IDLE_DELETE &&
+	    activity_find(sandboxes->db, sandbox->id, &activity, &err) == 0)
+		timeout.expires_at = lesser(activity.accessed_at + stage->after_ms, LATEST_TIME_MS);
+	return timeout;
+}

@@ -1,0 +1,28 @@
+/* Changes a sandbox's settings: its metadata, its network policy and its idle policy. */
+#pragma once
+
+#include "control/sandboxes/sandboxes.h"
+
+/* What is NULL stays as it is. */
+struct sandbox_update {
+	json_t *metadata, *network_policy, *idle_policy;
+	json_t *lease_notes; /* members to replace, in the same commit as the policy */
+	bool inherit_policy;
+	const char *policy_tag; /* the update fails unless the policy still has this tag */
+};
+
+int sandboxes_update(struct sandboxes *sandboxes, const struct caller *caller,
+		     const struct idempotency *idempotency, const char *id,
+		     const struct sandbox_update *update, struct operation *operation,
+		     struct error *err);
+int sandboxes_set_timeout(struct sandboxes *sandboxes, const struct caller *caller,
+			  const struct idempotency *idempotency, const char *id,
+			  const char *timeout, struct operation *operation, struct error *err);
+
+/* All zero unless the sandbox's idle policy is a plain timeout. */
+struct idle_timeout {
+	int64_t after_ms;
+	const char *action;
+	int64_t expires_at;
+};
+struct idle_timeout sandboxes_timeout(struct sandboxes *sandboxes, const struct sandbox *sandbox);

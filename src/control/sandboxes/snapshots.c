@@ -1,0 +1,202 @@
+#include "control/sandboxes/snapshots.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "control/sandboxes/queue.h"
+
+#define ID_PREFIX "snap_"
+#define CHECKPOINT_LABEL "checkpoint"
+
+#define SNAPSHOTS_PER_ORG 10000
+
+void snapshot_describe_sandbox(struct snapshot *snapshot, const struct sandbox *sandbox)
+{
+	json_replace(&snapshot->env, sandbox->env);
+	json_replace(&snapshot->metadata, sandbox->metadata);
+	json_replace(&snapshot->network_policy, sandbox->network_policy);
+	json_replace(&snapshot->idle_policy, sandbox->idle_policy);
+	text_copy(snapshot->platform, sandbox->platform);
+}
+
+int snapshot_queue(struct db *db, const struct sandbox *sandbox,
+		   const struct snapshot_request *request, struct operation *operation,
+		   const json_t *arguments, struct error *err)
+{
+	scoped(snapshot) snapshot = {
+		.scope = sandbox->scope,
+		.tier = request->tier,
+		.has_memory = request->with_memory,
+		.doomed = request->tier == TIER_FORK || request->tier == TIER_BUILD,
+		.template = xstrdup(sandbox->template),
+		.template_digest = sandbox->template_digest,
+		.size = sandbox->resolved,
+		.created_at = wall_ms(),
+	};
+	text_copy(snapshot.id, id_new(ID_PREFIX).text);
+	text_copy(snapshot.org_id, sandbox->org_id);
+	text_copy(snapshot.sandbox_id, sandbox->id);
+	if (request->tier == TIER_CHECKPOINT)
+		text_copy(snapshot.label, CHECKPOINT_LABEL);
+	else if (request->label)
+		text_copy(snapshot.label, request->label);
+	snapshot_describe_sandbox(&snapshot, sandbox);
+	text_copy(operation->snapshot_id, snapshot.id);
+	return snapshot_put(db, &snapshot, err) < 0 ? -1 : queue_add(db, operation, arguments, err);
+}
+
+static int check_label(const char *label, struct error *err)
+{
+	if (!label || (text_made_of(label, LETTERS DIGITS "._-", 1, 128) &&
+		       !text_after(label, ID_PREFIX) && !text_equal(label, CHECKPOINT_LABEL)))
+		return 0;
+	return error_field(
+		err, "label",
+		"label must be 1 to 128 letters, digits or . _ - and neither " CHECKPOINT_LABEL
+		" nor like an id");
+}
+
+int snapshots_take(struct sandboxes *sandboxes, const struct caller *caller,
+		   const struct idempotency *idempotency, const char *sandbox_id,
+		   const struct snapshot_request *request, struct operation *operation,
+		   struct error *err)
+{
+	scoped(submission) submission = { sandboxes->operations };
+	if (check_label(request->label, err) < 0)
+		return -1;
+	enum request_status status = submission_open(
+		&submission, caller, idempotency, sandbox_id,
+		json_pack("[s s? b s*]", sandbox_id, request->label, request->with_memory,
+			  request->tier == TIER_EPHEMERAL ? "ephemeral" : NULL),
+		operation, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
+
+	int64_t count;
+	if (node_check_disk(sandboxes->node, err) < 0 ||
+	    snapshot_count(sandboxes->db, caller->org_id, &count, err) < 0)
+		return -1;
+	if (request->tier == TIER_MANUAL && count >= SNAPSHOTS_PER_ORG)
+		return error_set(err, ERR_CONFLICT, "an organisation may keep %d snapshots",
+				 SNAPSHOTS_PER_ORG);
+	*operation =
+		operation_new(&submission.sandbox,
+			      request->tier == TIER_CHECKPOINT ? VERB_CHECKPOINT : VERB_SNAPSHOT);
+	if (snapshot_queue(sandboxes->db, &submission.sandbox, request, operation, NULL, err) < 0)
+		return -1;
+	return submission_commit(&submission, operation, err);
+}
+
+static bool fits(const struct snapshot *snapshot, const struct sandbox *sandbox)
+{
+	return text_equal(snapshot->template_digest.hex, sandbox->template_digest.hex) &&
+	       memcmp(&snapshot->size, &sandbox->resolved, sizeof(snapshot->size)) == 0;
+}
+
+int snapshots_roll_back(struct sandboxes *sandboxes, const struct caller *caller,
+			const struct idempotency *idempotency, const char *sandbox_id,
+			const char *name, bool restart, struct operation *operation,
+			struct error *err)
+{
+	scoped(submission) submission = { sandboxes->operations };
+	enum request_status status =
+		submission_open(&submission, caller, idempotency, sandbox_id,
+				json_pack("[ssb]", sandbox_id, name, restart), operation, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
+
+	scoped(snapshot) snapshot = { 0 };
+	if (snapshots_get(sandboxes, caller, id_valid(name, ID_PREFIX) ? "" : sandbox_id, name,
+			  &snapshot, err) < 0)
+		return -1;
+	if (snapshot.state == SNAPSHOT_FAILED)
+		return error_set(
+			err, ERR_PRECONDITION,
+			"snapshot %s has failed; name another by its id, or delete this one",
+			snapshot.id);
+	if (!fits(&snapshot, &submission.sandbox))
+		return error_set(err, ERR_PRECONDITION, "snapshot %s is of another image or size",
+				 snapshot.id);
+	if (snapshot.state == SNAPSHOT_CREATING && !text_equal(snapshot.sandbox_id, sandbox_id))
+		return error_set(err, ERR_BUSY, "snapshot %s is still being taken", snapshot.id);
+
+	json_auto_t *arguments = json_pack("{sb}", "auto_restart", restart);
+	*operation = operation_new(&submission.sandbox, VERB_ROLLBACK);
+	text_copy(operation->snapshot_id, snapshot.id);
+	return submission_queue(&submission, operation, arguments, err);
+}
+
+static json_t *schedule_as_json(const struct snapshot_schedule *schedule)
+{
+	if (!schedule)
+		return json_object();
+	return json_pack("{sI sI sb}", "interval_ms", (json_int_t)schedule->interval_ms, "keep",
+			 (json_int_t)schedule->keep, "with_memory", schedule->with_memory);
+}
+
+int snapshots_schedule(struct sandboxes *sandboxes, const struct caller *caller,
+		       const struct idempotency *idempotency, const char *sandbox_id,
+		       const struct snapshot_schedule *schedule, struct operation *operation,
+		       struct error *err)
+{
+	if (schedule && schedule->interval_ms < SECONDS(1))
+		return error_field(err, "interval", "interval must be 1s or more");
+	if (schedule && check_range("keep", schedule->keep, 1, 1000, err) < 0)
+		return -1;
+	json_auto_t *settings = schedule_as_json(schedule);
+	scoped(submission) submission = { sandboxes->operations };
+	enum request_status status =
+		submission_open(&submission, caller, idempotency, sandbox_id,
+				json_pack("[sO]", sandbox_id, settings), operation, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
+
+	if (schedule)
+		json_object_set_new(settings, "since", json_integer(wall_ms()));
+	json_auto_t *arguments = json_pack("{sO}", "snapshot_schedule", settings);
+	*operation = operation_new(&submission.sandbox,
+				   schedule ? VERB_ENABLE_SNAPSHOTS : VERB_DISABLE_SNAPSHOTS);
+	return submission_queue(&submission, operation, arguments, err);
+}
+
+int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,
+		  const char *name, struct snapshot *snapshot, struct error *err)
+{
+	int found = id_valid(name, ID_PREFIX)
+			    ? snapshot_find(sandboxes->db, name, snapshot, err)
+			    : snapshot_find_by_label(sandboxes->db, caller->org_id, &caller->scope,
+						     sandbox_id, name, snapshot, err);
+	if (found < 0 && err->kind != ERR_NOT_FOUND)
+		return -1;
+	bool visible = found == 0 && !snapshot->doomed &&
+		       caller_reaches(caller, snapshot->org_id, &snapshot->scope) &&
+		       (!*sandbox_id || text_equal(snapshot->sandbox_id, sandbox_id));
+	if (visible)
+		return 0;
+	return id_valid(name, ID_PREFIX)
+		       ? error_set(err, ERR_NOT_FOUND, "no such snapshot")
+		       : error_set(err, ERR_NOT_FOUND, "there is no snapshot '%.128s'", name);
+}
+
+int snapshots_list(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,
+		   const struct page *page, struct records *snapshots, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	if (*sandbox_id && sandboxes_get(sandboxes, caller, sandbox_id, &sandbox, err) < 0)
+		return -1;
+	return snapshot_list(sandboxes->db, caller->org_id, &caller->scope, sandbox_id, page,
+			     snapshots, err);
+}
+
+int snapshots_delete(struct sandboxes *sandboxes, const struct caller *caller,
+		     const char *sandbox_id, const char *name, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	scoped(snapshot) snapshot = { 0 };
+	if (transaction_begin(&transaction, sandboxes->db, DURABLE, err) < 0 ||
+	    snapshots_get(sandboxes, caller, sandbox_id, name, &snapshot, err) < 0 ||
+	    snapshot_doom(sandboxes->db, snapshot.id, err) < 0 ||
+	    transaction_commit(&transaction, err) < 0)
+		return -1;
+	collector_request(sandboxes->collector);
+	return 0;
+}

@@ -1,0 +1,9 @@
+/* Tells control/sandboxes which clients are using a sandbox. */
+#pragma once
+
+#include "control/sandboxes/clients.h"
+#include "control/sessions/attachment.h"
+#include "control/sessions/connections.h"
+
+struct sandbox_clients *sandbox_clients_new(struct attachments *attachments,
+					    struct connections *connections);

@@ -1,0 +1,158 @@
+#include "control/sessions/connections.h"
+
+#include <utlist.h>
+
+#include "base/alloc.h"
+#include "control/sandboxes/access.h"
+#include "control/sessions/session_tokens.h"
+#include "store/tables/ports.h"
+
+/* The node allows 256 in all. The clients of a public port must not lock its owner out. */
+#define ANONYMOUS_MAX 192
+
+struct connections {
+	struct db *db;
+	struct node *node;
+	struct sandboxes *sandboxes;
+	struct guest_connection *open;
+};
+
+struct connections *connections_new(struct db *db, struct node *node, struct sandboxes *sandboxes)
+{
+	struct connections *connections = xzalloc(sizeof(*connections));
+	*connections = (struct connections){ db, node, sandboxes };
+	return connections;
+}
+
+struct grant grant_of_session(const struct session *session)
+{
+	struct grant grant = { .port = (uint16_t)session->port };
+	text_copy(grant.sandbox_id, session->sandbox_id);
+	text_copy(grant.key_id, session->key_id);
+	text_copy(grant.session_id, session->id);
+	return grant;
+}
+
+int connections_authorise(struct connections *connections, const struct caller *caller,
+			  const char *sandbox_id, struct grant *grant, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	if (caller_find_sandbox(connections->db, caller, sandbox_id, &sandbox, err) < 0)
+		return -1;
+	text_copy(grant->sandbox_id, sandbox.id);
+	text_copy(grant->key_id, caller->key_id);
+	return 0;
+}
+
+/* An anonymous client learns nothing from this, not even whether there is such a sandbox. */
+int refuse_private_port(struct error *err)
+{
+	return error_set(err, ERR_UNAUTHORIZED,
+			 "this port is not public; send an API key or a port session's token as "
+			 "'Authorization: Bearer'");
+}
+
+static int check_grant(struct db *db, const struct grant *grant, struct error *err)
+{
+	struct exposure exposure = { 0 };
+	if (grant->port != FILE_SERVICE_PORT &&
+	    exposure_find(db, grant->sandbox_id, grant->port, &exposure, err) < 0)
+		return -1;
+	if (!grant->key_id[0]) {
+		if (!exposure.is_public || exposure.is_closed)
+			return refuse_private_port(err);
+		return 0;
+	}
+	if (exposure.is_closed)
+		return error_set(err, ERR_FORBIDDEN, "port %u is closed", grant->port);
+	return check_session_not_revoked(db, grant->key_id, grant->sandbox_id, grant->session_id,
+					 err);
+}
+
+static int check_room(const struct connections *connections, const struct grant *grant,
+		      struct error *err)
+{
+	if (grant->key_id[0])
+		return 0;
+	size_t anonymous = 0;
+	for (const struct guest_connection *each = connections->open; each; each = each->next)
+		if (!each->grant.key_id[0] && text_equal(each->grant.sandbox_id, grant->sandbox_id))
+			anonymous++;
+	if (anonymous > ANONYMOUS_MAX)
+		return error_set(err, ERR_RATE_LIMITED,
+				 "the sandbox has %d public connections open", ANONYMOUS_MAX);
+	return 0;
+}
+
+static int admit(const struct connections *connections, const struct grant *grant,
+		 struct error *err)
+{
+	if (check_grant(connections->db, grant, err) < 0)
+		return -1;
+	return check_room(connections, grant, err);
+}
+
+int guest_connection_open(struct guest_connection *connection, struct connections *connections,
+			  const struct grant *grant, struct error *err)
+{
+	if (admit(connections, grant, err) < 0)
+		return -1;
+	if (!grant->is_passive &&
+	    access_await(connections->sandboxes, grant->sandbox_id, PLAIN_ACCESS, err) < 0)
+		return -1;
+	struct node *node = connections->node;
+	struct stream *stream = node->ops->connect(node, grant->sandbox_id, grant->port, err);
+	if (!stream)
+		return -1;
+	*connection = (struct guest_connection){ stream, connections, *grant };
+	DL_APPEND(connections->open, connection);
+	/* The grant and the count may both have changed during the waits above. */
+	return admit(connections, grant, err);
+}
+
+void guest_connection_clear(struct guest_connection *connection)
+{
+	if (!connection->stream)
+		return;
+	DL_DELETE(connection->owner->open, connection);
+	stream_free(take(connection->stream));
+	if (!connection->grant.is_passive)
+		access_note(connection->owner->db, connection->grant.sandbox_id);
+}
+
+static bool is_same_grant(const struct grant *a, const struct grant *b)
+{
+	return a->port == b->port && text_equal(a->sandbox_id, b->sandbox_id) &&
+	       text_equal(a->key_id, b->key_id) && text_equal(a->session_id, b->session_id);
+}
+
+static void cut_unless_granted(struct connections *connections, const struct grant *grant)
+{
+	struct error err;
+	if (check_grant(connections->db, grant, &err) == 0 || err.kind == ERR_UNAVAILABLE)
+		return;
+	for (struct guest_connection *each = connections->open; each; each = each->next)
+		if (is_same_grant(&each->grant, grant))
+			stream_reset(each->stream);
+}
+
+/* The list changes while the database is read, so this goes by a copy of the grants. */
+void connections_review(struct connections *connections, const char *sandbox_id)
+{
+	scoped(buffer) copies = { 0 };
+	for (const struct guest_connection *each = connections->open; each; each = each->next)
+		if (!sandbox_id || text_equal(each->grant.sandbox_id, sandbox_id))
+			buffer_add(&copies, bytes_of(&each->grant, sizeof(each->grant)));
+	const struct grant *grants = (const void *)copies.at;
+	for (size_t i = 0; i < copies.len / sizeof(*grants); i++)
+		if (i == 0 || !is_same_grant(&grants[i], &grants[i - 1]))
+			cut_unless_granted(connections, &grants[i]);
+}
+
+bool connections_keep_awake(const struct connections *connections, const char *sandbox_id)
+{
+	for (const struct guest_connection *each = connections->open; each; each = each->next)
+		if (!each->grant.is_passive && text_equal(each->grant.sandbox_id, sandbox_id))
+			return true;
+	return false;
+}

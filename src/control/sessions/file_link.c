@@ -1,0 +1,175 @@
+#include "control/sessions/file_link.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "control/common/limits.h"
+
+#define SILENCE_TIMEOUT MINUTES(10) /* removing or syncing a large tree says nothing meanwhile */
+
+int file_link_open(struct file_link *link, struct connections *connections,
+		   const struct caller *caller, const char *sandbox_id, const char *user,
+		   struct error *err)
+{
+	struct grant grant = { .port = FILE_SERVICE_PORT, .is_passive = link->is_passive };
+	if (check_length("user", user, 1, 256, err) < 0 ||
+	    connections_authorise(connections, caller, sandbox_id, &grant, err) < 0)
+		return -1;
+	link->user = user;
+	return guest_connection_open(&link->connection, connections, &grant, err);
+}
+
+void file_link_clear(struct file_link *link)
+{
+	guest_connection_clear(&link->connection);
+	buffer_clear(&link->out);
+}
+
+void file_link_ask(struct file_link *link, enum file_verb verb, const char *path,
+		   const struct buffer *fields)
+{
+	scoped(buffer) request = { 0 };
+	field_put_u64(&request, FF_VERB, verb);
+	field_put_text(&request, FF_USER, link->user);
+	field_put_text(&request, FF_PATH, path);
+	field_put_u64(&request, FF_BARE_ROOT, link->sees_bare_root);
+	field_put_u64(&request, FF_PRIVILEGED, link->is_privileged);
+	field_put_u64(&request, FF_DETAILED, link->is_detailed);
+	if (fields)
+		buffer_add(&request, buffer_bytes(fields));
+	field_put(&link->out, FR_REQUEST, buffer_bytes(&request));
+	link->verb = verb;
+	link->subject = path_of("%.300s", path ? path : "changes");
+}
+
+int file_link_garbled(struct error *err)
+{
+	return error_set(err, ERR_UPSTREAM, "the guest's file service sent a malformed answer");
+}
+
+static enum error_kind kind_of(int number)
+{
+	static const struct {
+		enum error_kind kind;
+		int numbers[8];
+	} kinds[] = {
+		{ ERR_NOT_FOUND, { ENOENT } },
+		{ ERR_FORBIDDEN, { EACCES, EPERM, EROFS } },
+		{ ERR_CONFLICT, { EEXIST, ENOTEMPTY, EBUSY, EXDEV, ETXTBSY } },
+		{ ERR_INVALID, { EISDIR, ENOTDIR, ENXIO, EINVAL, ELOOP, ENAMETOOLONG } },
+	};
+	FOREACH(row, kinds)
+		FOREACH(listed, row->numbers)
+			if (number && *listed == number)
+				return row->kind;
+	return ERR_PRECONDITION;
+}
+
+/* Only the guest knows which entry of an archive was at fault; elsewhere the words are ours. */
+static int explain_failure(const struct file_link *link, struct bytes fields, struct error *err)
+{
+	if (field_get_u64(fields, FF_BAD_USER))
+		return error_field(err, "user", "the sandbox has no user '%.200s'",
+				   link->user ? link->user : "root");
+	int number = (int)(field_get_u64(fields, FF_ERRNO) % 4096);
+	const char *what = field_get_text(fields, FF_WHAT);
+	if (what && (link->verb == FILE_PACK || link->verb == FILE_UNPACK))
+		error_set(err, kind_of(number), "%s", what);
+	else
+		error_set(err, kind_of(number), "%s: %s", link->subject.text,
+			  number == ENXIO ? "Not a regular file" : strerror(number));
+	text_make_printable(err->text);
+	err->errnum = number;
+	if (err->kind == ERR_NOT_FOUND)
+		error_add_detail(err, "resource", "path");
+	return -1;
+}
+
+static int flush(struct file_link *link, struct error *err)
+{
+	int result = stream_write(link->connection.stream, buffer_bytes(&link->out),
+				  deadline_in(SILENCE_TIMEOUT), err);
+	buffer_drop(&link->out, SIZE_MAX);
+	return result;
+}
+
+int file_link_next(struct file_link *link, struct field *record, int64_t deadline,
+		   struct error *err)
+{
+	struct stream *stream = link->connection.stream;
+	/* A service that has stopped reading has said why. */
+	if (link->out.len && flush(link, err) < 0 && err->kind == ERR_TIMEOUT)
+		return -1;
+	struct bytes rest;
+	while (rest = stream_peek(stream), !field_next(&rest, record)) {
+		size_t size = field_size(stream_peek(stream));
+		if (size > FIELD_OVERHEAD + FILE_RECORD_MAX)
+			return file_link_garbled(err);
+		if (stream_require_of(stream, size, deadline, err) < 0)
+			return error_wrap(err, "the sandbox's file service did not finish");
+	}
+	stream_keep(stream, rest);
+	return record->number == FR_FAILED ? explain_failure(link, record->value, err) : 0;
+}
+
+int file_link_more(struct file_link *link, enum file_record type, struct bytes *value,
+		   struct error *err)
+{
+	struct field record;
+	if (file_link_next(link, &record, deadline_in(SILENCE_TIMEOUT), err) < 0)
+		return -1;
+	if (value)
+		*value = record.value;
+	return record.number == type ? 1 : record.number == FR_END ? 0 : file_link_garbled(err);
+}
+
+int file_link_expect(struct file_link *link, enum file_record type, struct bytes *value,
+		     struct error *err)
+{
+	int found = file_link_more(link, type, value, err);
+	return found ? lesser(found, 0) : file_link_garbled(err);
+}
+
+/* The last piece waits for the end, so that a small file is one message to the guest. */
+static int put_data(void *context, struct bytes data, struct error *err)
+{
+	struct file_link *link = context;
+	for (struct bytes piece; data.len;) {
+		bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);
+		field_put(&link->out, FR_DATA, piece);
+		if (link->out.len >= KIB(32) && flush(link, err) < 0)
+			return err->kind == ERR_TIMEOUT ||
+					       file_link_more(link, FR_END, NULL, err) < 0
+				       ? -1
+				       : file_link_garbled(err);
+	}
+	return 0;
+}
+
+struct byte_sink file_link_data_sink(struct file_link *link)
+{
+	return (struct byte_sink){ put_data, link };
+}
+
+void file_link_end_data(struct file_link *link)
+{
+	field_put(&link->out, FR_END, bytes_of("", 0));
+}
+
+int file_link_send_data(struct file_link *link, const struct byte_source *source, struct error *err)
+{
+	if (flow_copy(source, &(struct byte_sink){ put_data, link }, err) < 0)
+		return -1;
+	file_link_end_data(link);
+	return 0;
+}
+
+int file_link_receive_data(struct file_link *link, const struct byte_sink *sink, struct error *err)
+{
+	struct bytes piece;
+	int found;
+	while ((found = file_link_more(link, FR_DATA, &piece, err)) > 0)
+		if (piece.len ? sink->put(sink->context, piece, err) < 0 : file_link_garbled(err))
+			return -1;
+	return found;
+}

@@ -1,0 +1,191 @@
+#include "node/null_node.h"
+
+static int refuse(struct error *err)
+{
+	return error_set(err, ERR_UNAVAILABLE, "the sandbox has no node at present");
+}
+
+static void attach(struct node *node, const struct node_owner *owner)
+{
+}
+
+static void describe(struct node *node, struct node_info *info)
+{
+	*info = (struct node_info){ .id = "", .why_not_ready = "this server runs no sandboxes" };
+}
+
+static int inspect(struct node *node, const char *sandbox, struct node_report *report,
+		   struct error *err)
+{
+	return refuse(err);
+}
+
+static void stock(struct node *node, const struct spare_order *orders, size_t count)
+{
+}
+
+static void count_spares(struct node *node, const struct spare_order *order,
+			 struct spare_tally *tally)
+{
+	*tally = (struct spare_tally){ 0 };
+}
+
+static bool claim(struct node *node, const struct spare_order *order, struct id *id)
+{
+	return false;
+}
+
+static bool make_room(struct node *node, const struct vm_size *size, const struct strings *leaving)
+{
+	return false;
+}
+
+static int reserve(struct node *node, const char *sandbox, const struct vm_size *size,
+		   struct error *err)
+{
+	return refuse(err);
+}
+
+static int reserve_fork(struct node *node, const char *sandbox, const char *snapshot,
+			const struct strings *children, struct error *err)
+{
+	return refuse(err);
+}
+
+static int create(struct node *node, const char *sandbox, const struct node_source *source,
+		  struct error *err)
+{
+	return refuse(err);
+}
+
+static int change(struct node *node, const char *sandbox, enum node_change what, struct error *err)
+{
+	if (what == NODE_DESTROY)
+		return 0;
+	return refuse(err);
+}
+
+static int measure(struct node *node, const char *sandbox, struct node_usage *usage,
+		   struct error *err)
+{
+	return refuse(err);
+}
+
+static int read_console(struct node *node, const char *sandbox, struct buffer *text,
+			struct error *err)
+{
+	return refuse(err);
+}
+
+static int snapshot(struct node *node, const char *sandbox, const struct snapshot_order *order,
+		    struct snapshot_report *report, struct error *err)
+{
+	return refuse(err);
+}
+
+static int roll_back(struct node *node, const char *sandbox, const char *snapshot_id,
+		     struct error *err)
+{
+	return refuse(err);
+}
+
+/* It has no files, so there is nothing to drop. */
+static int drop(struct node *node, const char *name, struct error *err)
+{
+	return 0;
+}
+
+static int make_image(struct node *node, const struct layer_feed *layers,
+		      struct image_report *report, struct error *err)
+{
+	return refuse(err);
+}
+
+static int enforce(struct node *node, const char *sandbox, struct error *err)
+{
+	return refuse(err);
+}
+
+static int spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,
+		 uint32_t *pid, struct error *err)
+{
+	return refuse(err);
+}
+
+static int read_output(struct node *node, struct process_ref ref, uint64_t after, int64_t deadline,
+		       struct process_output *output, struct error *err)
+{
+	return refuse(err);
+}
+
+static void detach(struct node *node, struct process_ref ref)
+{
+}
+
+static int write_input(struct node *node, struct process_ref ref, const struct process_input *input,
+		       uint64_t *written_in_all, struct error *err)
+{
+	return refuse(err);
+}
+
+static int resize(struct node *node, struct process_ref ref, struct terminal_size size,
+		  struct error *err)
+{
+	return refuse(err);
+}
+
+static int send_signal(struct node *node, struct process_ref ref, int number, bool whole_tree,
+		       struct error *err)
+{
+	return refuse(err);
+}
+
+static int processes(struct node *node, struct process_ref ref, struct process_list *list,
+		     struct error *err)
+{
+	return refuse(err);
+}
+
+static int recall_usage(struct node *node, const char *sandbox, struct usage_history *history,
+			struct error *err)
+{
+	return refuse(err);
+}
+
+static struct stream *connect_to_port(struct node *node, const char *sandbox, uint16_t port,
+				      struct error *err)
+{
+	refuse(err);
+	return NULL;
+}
+
+const struct node_ops null_node_ops = {
+	.attach = attach,
+	.describe = describe,
+	.inspect = inspect,
+	.stock = stock,
+	.count_spares = count_spares,
+	.claim = claim,
+	.make_room = make_room,
+	.reserve = reserve,
+	.reserve_fork = reserve_fork,
+	.create = create,
+	.change = change,
+	.measure = measure,
+	.read_console = read_console,
+	.snapshot = snapshot,
+	.roll_back = roll_back,
+	.drop_snapshot = drop,
+	.make_image = make_image,
+	.drop_image = drop,
+	.enforce = enforce,
+	.spawn = spawn,
+	.read = read_output,
+	.detach = detach,
+	.write = write_input,
+	.resize = resize,
+	.signal = send_signal,
+	.processes = processes,
+	.recall_usage = recall_usage,
+	.connect = connect_to_port,
+};

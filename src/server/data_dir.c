@@ -1,0 +1,155 @@
+#include "server/data_dir.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "control/accounts/accounts.h"
+#include "jail/privilege.h"
+#include "launcher/installation.h"
+
+#define FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+
+static int make_path(const char *path, struct error *err)
+{
+	for (const char *end = path; *end;) {
+		end += 1 + strcspn(end + 1, "/");
+		if (folder_ensure(AT_FDCWD, path_of("%.*s", (int)(end - path), path).text, 0755,
+				  err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* The launcher of a daemon that has just stopped may take a moment to follow it. */
+static int take_lock(int folder, const char *path, struct error *err)
+{
+	for (int tries = 0; flock(folder, LOCK_EX | LOCK_NB) < 0; tries++) {
+		if (errno != EWOULDBLOCK)
+			return error_sys(err, "lock %s", path);
+		if (tries == 300)
+			return error_set(err, ERR_CONFLICT, "another server is using %s", path);
+		usleep(10000);
+	}
+	return 0;
+}
+
+/* The folder itself comes last, so that an interrupted run is repeated. */
+static int give_tree(int folder, uid_t owner, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(folder, ".", &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++) {
+		auto_fd int inner = openat(folder, names.items[i], FOLDER);
+		if (inner >= 0 && give_tree(inner, owner, err) < 0)
+			return -1;
+		if (inner < 0 &&
+		    fchownat(folder, names.items[i], owner, owner, AT_SYMLINK_NOFOLLOW) < 0)
+			return error_sys(err, "give %s to the daemon", names.items[i]);
+	}
+	if (fchown(folder, owner, owner) < 0)
+		return error_sys(err, "give the data to user %u", owner);
+	return 0;
+}
+
+static int write_token(struct data_dir *dir, struct error *err)
+{
+	dir->admin_key = secret_new(API_KEY_PREFIX);
+	struct digest digest = digest_of(bytes_of_text(dir->admin_key.text));
+	if (file_replace(dir->lock, TOKEN_FILE, bytes_of_text(digest.hex), 0600, err) < 0 ||
+	    file_replace(dir->top, TOKEN_FILE,
+			 bytes_of_text(path_of("%s\n", dir->admin_key.text).text), 0600, err) < 0)
+		return -1;
+	uint64_t user, group;
+	if (text_to_u64(getenv("SUDO_UID"), &user) && text_to_u64(getenv("SUDO_GID"), &group) &&
+	    fchownat(dir->top, TOKEN_FILE, (uid_t)user, (gid_t)group, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_sys(err, "give the token to the user who ran sudo");
+	return 0;
+}
+
+/* Others may be able to write to the folder, so a token that is not ours is replaced, and a
+ * FIFO is not waited for. */
+int data_dir_load_token(struct data_dir *dir, struct error *err)
+{
+	scoped(buffer) text = { 0 }, digest = { 0 };
+	auto_fd int token = openat(dir->top, TOKEN_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	int result = token < 0 || fd_read_all(token, &text, MIB(4)) < 0
+			     ? error_sys(err, "read " TOKEN_FILE)
+			     : file_read(dir->lock, TOKEN_FILE, &digest, err);
+	if (result < 0)
+		return err->errnum == ENOENT ? write_token(dir, err) : -1;
+	const char *key = buffer_text(&text);
+	text_print(dir->admin_key.text, "%.*s", (int)strcspn(key, "\r\n"), key);
+	bool ours =
+		text_equal(digest_of(bytes_of_text(dir->admin_key.text)).hex, buffer_text(&digest));
+	return ours ? 0 : write_token(dir, err);
+}
+
+int data_dir_share_token(const struct data_dir *dir, const char *group, struct error *err)
+{
+	if (!group)
+		return 0;
+	const struct group *found = getgrnam(group);
+	if (!found)
+		return error_set(err, ERR_INVALID, "--token-group: there is no group '%s'", group);
+	auto_fd int token =
+		openat(dir->top, TOKEN_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (token < 0 || fchown(token, (uid_t)-1, found->gr_gid) < 0 || fchmod(token, 0640) < 0)
+		return error_sys(err, "give the token to the group %s", group);
+	return 0;
+}
+
+int data_dir_open(struct data_dir *dir, const char *path, struct error *err)
+{
+	if (make_path(path, err) < 0)
+		return -1;
+	auto_free char *real_path = realpath(path, NULL);
+	dir->top = real_path ? open(real_path, FOLDER) : -1;
+	if (dir->top < 0)
+		return error_sys(err, "open %s", path);
+	if (folder_ensure(dir->top, "private", 0700, err) < 0)
+		return error_wrap(err, "%s", path);
+	struct stat status;
+	dir->lock = openat(dir->top, "private", FOLDER);
+	if (dir->lock < 0 || fstat(dir->lock, &status) < 0)
+		return error_sys(err, "open %s/private", path);
+	if (status.st_uid != 0 || status.st_mode & 077)
+		return error_set(err, ERR_FORBIDDEN,
+				 "%s/private is not root's alone; if you trust what is in it, "
+				 "give it to root with mode 700",
+				 path);
+	if (take_lock(dir->lock, path, err) < 0 || folder_ensure(dir->lock, "state", 0700, err) < 0)
+		return -1;
+
+	dir->state = openat(dir->lock, "state", FOLDER);
+	if (dir->state < 0 || fstat(dir->state, &status) < 0)
+		return error_sys(err, "open %s/private/state", path);
+	if (installation_claim(real_path, status.st_uid, &dir->slot, err) < 0)
+		return -1;
+	uid_t daemon = installation_daemon_uid(dir->slot);
+	if (status.st_uid == daemon || give_tree(dir->state, daemon, err) == 0)
+		return 0;
+	installation_release(dir->slot);
+	return -1;
+}
+
+int data_dir_announce(const struct data_dir *dir, const char *url, struct error *err)
+{
+	return file_replace(dir->top, URL_FILE, bytes_of_text(path_of("%s\n", url).text), 0644,
+			    err);
+}
+
+int data_dir_enter(struct data_dir *dir, struct error *err)
+{
+	if (fchdir(dir->state) < 0)
+		return error_sys(err, "enter the data folder");
+	fd_close(&dir->top);
+	fd_close(&dir->state);
+	umask(077);
+	return privilege_drop(installation_daemon_uid(dir->slot), err);
+}

@@ -1,0 +1,134 @@
+#include "server/node_role.h"
+
+#include "base/metrics.h"
+#include "cluster/nodes.h"
+#include "cluster/notices.h"
+#include "cluster/secret_sync.h"
+#include "server/metrics.h"
+
+/* A node gets no notice of changes, and seldom waits for another node's sandbox. */
+#define CHANGES_POLLED_EVERY 250
+#define TIMER_TICK SECONDS(1)
+#define POOLS_REVIEWED_EVERY SECONDS(5)
+
+static void write_metrics(void *context, struct buffer *out)
+{
+	struct node_role *role = context;
+	bool is_draining =
+		role->membership->self.is_draining || runners_are_draining(role->parts.runners);
+	metrics_write_server(&role->parts, role_names[ROLE_NODE], out);
+	gauge_write("airlock_node_draining", "1 if this node is giving its sandboxes away.",
+		    is_draining, out);
+	metrics_write_machine(&role->parts, out);
+}
+
+static json_t *write_report(void *context)
+{
+	struct node_role *role = context;
+	return report_write(&role->reporter);
+}
+
+static void on_rejoin(void *context)
+{
+	struct node_role *role = context;
+	reconciler_check_all(&role->reconciler);
+}
+
+static void on_drain_change(void *context)
+{
+	struct node_role *role = context;
+	ticker_hasten(&role->drainer.rounds);
+}
+
+static int open_parts(struct node_role *role, struct node *node,
+		      const struct server_options *options, struct error *err)
+{
+	struct db *db = role->membership->db;
+	struct secret_usage *usage = secret_usage_new(db, node);
+	role->handoff.handoff = node_handoff_of(&role->membership->self);
+	const struct role_parts own = {
+		.db = db,
+		.node = node,
+		.peers = peers_of_node(db, &role->reconciler.tidying),
+		.handoff = &role->handoff.handoff,
+		.publisher = inventory_publisher(role->inventory),
+		.secret_usage = usage,
+		.secret_sync = secret_sync_new_in_cluster(db, usage),
+		.change_poll_ms = CHANGES_POLLED_EVERY,
+		.audit_lag_ms = 2 * AUDIT_WRITTEN_EVERY,
+		.retries_failed_steps = true,
+	};
+	return parts_open(&role->parts, &own, options, err);
+}
+
+static void wire_cluster(struct node_role *role, struct remote_store *remote)
+{
+	struct parts *parts = &role->parts;
+	const struct member *self = &role->membership->self;
+	struct fleet *fleet = fleet_new(parts->db);
+	role->reporter =
+		(struct reporter){ parts->node, role->inventory, parts->pools, parts->runners };
+	role->handoff = (struct node_handoff){
+		.handoff = role->handoff.handoff,
+		.node = parts->node,
+		.self = self,
+		.runners = parts->runners,
+		.fleet = fleet,
+		.remote = remote,
+		.inventory = role->inventory,
+		.reporter = &role->reporter,
+	};
+	role->inbox = (struct inbox){
+		.operations = &parts->operations,
+		.audit = parts->audit,
+		.collector = parts->collector,
+		.pools = parts->pools,
+		.fleet = fleet,
+		.membership = role->membership,
+	};
+	role->reconciler = (struct reconciler){
+		.db = parts->db,
+		.membership = role->membership,
+		.operations = &parts->operations,
+		.connections = parts->sessions.connections,
+		.images = parts->images,
+		.inventory = role->inventory,
+		.key_revoked = &role->inbox.key_revoked,
+	};
+	role->drainer = (struct drainer){ parts->db, self, &parts->operations, fleet };
+
+	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet);
+	parts->services.relay = relay_none();
+	parts->services.write_metrics = write_metrics;
+	parts->services.metrics_context = role;
+}
+
+int node_role_open(struct node_role *role, struct membership *membership, struct node *node,
+		   struct remote_store *remote, const struct server_options *options,
+		   struct error *err)
+{
+	role->membership = membership;
+	role->inventory = inventory_new(remote);
+	if (open_parts(role, node, options, err) < 0)
+		return -1;
+	wire_cluster(role, remote);
+	return 0;
+}
+
+int node_role_start(struct node_role *role, struct error *err)
+{
+	struct membership *membership = role->membership;
+
+	const struct member_hooks hooks = { write_report, on_rejoin, on_drain_change, role };
+	if (membership_begin(membership, &hooks, err) < 0 ||
+	    inbox_listen(&role->inbox, membership->self.id, err) < 0 ||
+	    reconciler_start(&role->reconciler, err) < 0 || drainer_start(&role->drainer, err) < 0)
+		return -1;
+	return parts_run_sandboxes(&role->parts, TIMER_TICK, POOLS_REVIEWED_EVERY, err);
+}
+
+int node_role_share_seed(struct node_role *role, const struct digest *seed, struct error *err)
+{
+	struct parts *parts = &role->parts;
+	return inventory_share_seed(role->inventory, parts->images, &parts->templates, seed, err);
+}

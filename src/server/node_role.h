@@ -1,0 +1,30 @@
+/* Wires a node of a cluster: a server that runs the sandboxes whose records name it. */
+#pragma once
+
+#include "cluster/drainer.h"
+#include "cluster/inbox.h"
+#include "cluster/node_handoff.h"
+#include "cluster/reconciler.h"
+#include "server/parts.h"
+
+struct node_role {
+	struct parts parts;
+	struct membership *membership;
+	struct inventory *inventory;
+	struct reporter reporter;
+	struct node_handoff handoff;
+	struct inbox inbox;
+	struct reconciler reconciler;
+	struct drainer drainer;
+};
+
+/* `role` must not move. */
+int node_role_open(struct node_role *role, struct membership *membership, struct node *node,
+		   struct remote_store *remote, const struct server_options *options,
+		   struct error *err);
+
+/* Enters the cluster, and starts the periodic work. */
+int node_role_start(struct node_role *role, struct error *err);
+
+/* The node takes no sandbox until this is done. */
+int node_role_share_seed(struct node_role *role, const struct digest *seed, struct error *err);

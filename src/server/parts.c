@@ -1,0 +1,251 @@
+#include "server/parts.h"
+
+#include "base/fiber.h"
+#include "base/log.h"
+#include "control/sandboxes/executor.h"
+#include "control/sandboxes/hibernation.h"
+#include "control/sessions/clients.h"
+#include "store/sql/sealing.h"
+#include "store/tables/retention.h"
+
+#define HOUSEKEEPING_EVERY MINUTES(10)
+
+static void review_connections(void *context)
+{
+	struct parts *parts = context;
+	connections_review(parts->sessions.connections, NULL);
+}
+
+static void kick_runner(void *runners, const char *sandbox_id)
+{
+	runners_kick(runners, sandbox_id);
+}
+
+static void make_accounts(struct parts *parts, const struct role_parts *role)
+{
+	parts->accounts = (struct accounts){ parts->db, role->peers, review_connections, parts };
+	parts->quotas = (struct quotas){ parts->db };
+	parts->guest_calls = (struct guest_calls){ parts->db, parts->started_at };
+}
+
+static int open_egress(struct parts *parts, const struct role_parts *role,
+		       const struct server_options *options, struct error *err)
+{
+	struct db *db = parts->db;
+	parts->policies = (struct policies){ db, options->profiles, options->eligible };
+	if (policies_check_profiles(&parts->policies, err) < 0)
+		return -1;
+	/* Opening the authority proves the master key, so it comes before anything is sealed. */
+	const struct authority *authority = authority_open(db, &options->master_key, err);
+	if (!authority)
+		return -1;
+	db->sealing_key = options->master_key.bytes;
+	if (sealing_migrate(db, err) < 0)
+		return -1;
+	parts->audit = audit_log_open(db, role->peers, role->audit_lag_ms, err);
+	if (!parts->audit)
+		return -1;
+	parts->secrets =
+		(struct secrets){ db, &options->master_key, role->secret_usage, role->secret_sync };
+	parts->egress = egress_contexts_new(db, parts->notifier, &parts->policies);
+	parts->gateways =
+		(struct gateways){ parts->egress, &parts->secrets, authority, parts->audit };
+	return 0;
+}
+
+static void make_templates(struct parts *parts, const struct role_parts *role)
+{
+	parts->images = images_new(parts->db, parts->node, role->publisher);
+	parts->collector = collector_new(parts->db, parts->images, role->peers);
+	parts->templates = (struct templates){ parts->db, &parts->policies, parts->collector };
+}
+
+static void make_sessions(struct parts *parts)
+{
+	parts->sessions = (struct sessions){
+		.db = parts->db,
+		.node = parts->node,
+		.accounts = &parts->accounts,
+		.sandboxes = &parts->sandboxes,
+		.attachments =
+			attachments_new(parts->db, parts->node, &parts->sandboxes, parts->egress),
+		.connections = connections_new(parts->db, parts->node, &parts->sandboxes),
+	};
+}
+
+static void make_executor(struct parts *parts, const struct role_parts *role,
+			  struct sandbox_clients *clients)
+{
+	struct db *db = parts->db;
+	struct node *node = parts->node;
+	const char *node_id = role->handoff->node_id;
+	parts->runners = runners_new(executor_step, &parts->executor, role->retries_failed_steps);
+	parts->operations = (struct operations){ db, parts->runners, parts->notifier, node_id };
+	parts->idleness = (struct idleness){ db, node, clients };
+	parts->reclaimer = (struct reclaimer){ db, node, &parts->operations, &parts->idleness };
+	parts->timers = (struct timers){ db, node, node_id, parts->runners, &parts->idleness };
+	parts->executor = (struct executor){
+		.db = db,
+		.node = node,
+		.handoff = role->handoff,
+		.runners = parts->runners,
+		.notifier = parts->notifier,
+		.timers = &parts->timers,
+		.reclaimer = &parts->reclaimer,
+		.clients = clients,
+		.egress = parts->egress,
+		.images = parts->images,
+		.collector = parts->collector,
+		.started_at = parts->started_at,
+	};
+}
+
+static void make_sandboxes(struct parts *parts, const struct role_parts *role,
+			   const struct server_options *options)
+{
+	parts->pools = pools_new(&(struct pools_options){
+		.db = parts->db,
+		.node = parts->node,
+		.handoff = role->handoff,
+		.templates = &parts->templates,
+		.peers = role->peers,
+		.seed_spares = options->pool_size,
+	});
+	parts->sandboxes = (struct sandboxes){
+		.db = parts->db,
+		.node = parts->node,
+		.handoff = role->handoff,
+		.operations = &parts->operations,
+		.reclaimer = &parts->reclaimer,
+		.pools = parts->pools,
+		.templates = &parts->templates,
+		.policies = &parts->policies,
+		.collector = parts->collector,
+	};
+}
+
+static void make_builds(struct parts *parts)
+{
+	parts->build_sandboxes = (struct build_sandboxes){
+		.sandboxes = &parts->sandboxes,
+		.images = parts->images,
+		.secrets = &parts->secrets,
+		.egress = parts->egress,
+	};
+	parts->builds = builds_new(&(struct build_parts){
+		.db = parts->db,
+		.node = parts->node,
+		.node_id = parts->operations.node_id,
+		.templates = &parts->templates,
+		.images = parts->images,
+		.collector = parts->collector,
+		.policies = &parts->policies,
+		.audit = parts->audit,
+		.sandboxes = &parts->sandboxes,
+		.build_sandboxes = &parts->build_sandboxes,
+		.connections = parts->sessions.connections,
+	});
+}
+
+static void make_services(struct parts *parts, const struct server_options *options)
+{
+	parts->services = (struct services){
+		.accounts = &parts->accounts,
+		.quotas = &parts->quotas,
+		.guest_calls = &parts->guest_calls,
+		.policies = &parts->policies,
+		.secrets = &parts->secrets,
+		.audit = parts->audit,
+		.templates = &parts->templates,
+		.builds = parts->builds,
+		.sandboxes = &parts->sandboxes,
+		.operations = &parts->operations,
+		.notifier = parts->notifier,
+		.pools = parts->pools,
+		.sessions = &parts->sessions,
+		.attachments = parts->sessions.attachments,
+		.broadcasts = broadcasts_new(&parts->sessions),
+		.connections = parts->sessions.connections,
+		.sandbox_tokens = sandbox_tokens_new(parts->db, &options->master_key),
+		.node = parts->node,
+		.domain = options->domain,
+		.metrics_token = &options->metrics_token,
+		.db = parts->db,
+	};
+}
+
+int parts_open(struct parts *parts, const struct role_parts *role,
+	       const struct server_options *options, struct error *err)
+{
+	parts->db = role->db;
+	parts->node = role->node;
+	parts->started_at = wall_ms();
+	parts->notifier = notifier_new(role->peers, role->change_poll_ms);
+	make_accounts(parts, role);
+	if (open_egress(parts, role, options, err) < 0)
+		return -1;
+	make_templates(parts, role);
+	make_sessions(parts);
+	make_executor(
+		parts, role,
+		sandbox_clients_new(parts->sessions.attachments, parts->sessions.connections));
+	make_sandboxes(parts, role, options);
+	make_builds(parts);
+	make_services(parts, options);
+
+	gateways_serve(&parts->gateways, &parts->node_owner);
+	parts->node_owner.on_change = kick_runner;
+	parts->node_owner.change_context = parts->runners;
+	parts->node->ops->attach(parts->node, &parts->node_owner);
+	return 0;
+}
+
+static void wipe_secrets_forever(void *arg)
+{
+	struct parts *parts = arg;
+	while (fiber_sleep(HOUSEKEEPING_EVERY)) {
+		egress_contexts_wipe_secrets(parts->egress);
+		secret_usage_drop_absent(parts->secrets.usage);
+	}
+}
+
+int parts_run_sandboxes(struct parts *parts, int64_t tick_ms, int64_t pool_review_ms,
+			struct error *err)
+{
+	parts->timers.tick_ms = tick_ms;
+	if (fiber_spawn(wipe_secrets_forever, parts, err) < 0 ||
+	    timers_start(&parts->timers, err) < 0 ||
+	    operations_kick(&parts->operations, ON_NODE_ACTIVE, err) < 0 ||
+	    builds_recover(parts->builds, err) < 0)
+		return -1;
+	return pools_start(parts->pools, pool_review_ms, err);
+}
+
+static void purge_forever(void *db)
+{
+	do {
+		struct error err;
+		if (retention_purge(db, wall_ms(), &err) < 0)
+			log_warning("purge old records: %s", err.text);
+	} while (fiber_sleep(HOUSEKEEPING_EVERY));
+}
+
+int parts_keep_records(struct parts *parts, int64_t collector_pause_ms, struct error *err)
+{
+	if (fiber_spawn(purge_forever, parts->db, err) < 0)
+		return -1;
+	return collector_start(parts->collector, collector_pause_ms, err);
+}
+
+int parts_hibernate(struct parts *parts, struct error *err)
+{
+	pools_close(parts->pools);
+	return hibernate_all(&parts->operations, err);
+}
+
+void parts_stop(struct parts *parts)
+{
+	builds_save_logs(parts->builds);
+	runners_stop(parts->runners);
+	audit_log_flush(parts->audit);
+}

@@ -1,0 +1,130 @@
+#include "store/bucket/archive_pages.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+
+#define READ_AT_ONCE KIB(256)
+#define RUN_PAGES_MAX UINT32_MAX
+
+static const uint8_t zeros[ARCHIVE_PAGE];
+
+struct cutter {
+	struct buffer *piece;
+	size_t count_at; /* where the last run has its count */
+	uint64_t count, next_page;
+	bool has_data;
+};
+
+static void add_page(struct cutter *cutter, uint64_t number, const uint8_t *page)
+{
+	struct buffer *piece = cutter->piece;
+	bool has_data = memcmp(page, zeros, ARCHIVE_PAGE) != 0;
+	if (!piece->len || number != cutter->next_page || has_data != cutter->has_data ||
+	    cutter->count == RUN_PAGES_MAX) {
+		buffer_add_uint(piece, 8, number);
+		*cutter = (struct cutter){ piece, piece->len, .has_data = has_data };
+		buffer_add_uint(piece, 4, 0);
+		buffer_add_uint(piece, 1, has_data);
+	}
+	cutter->next_page = number + 1;
+	cutter->count++;
+	for (size_t i = 0; i < 4; i++)
+		piece->at[cutter->count_at + i] = (uint8_t)(cutter->count >> (8 * i));
+	if (has_data)
+		buffer_add(piece, bytes_of(page, ARCHIVE_PAGE));
+}
+
+/* Lowers `*first` to the page where `fd` next has data. */
+static int find_data(int fd, uint64_t from, uint64_t *first)
+{
+	if (fd < 0)
+		return 0;
+	off_t found = lseek(fd, (off_t)from, SEEK_DATA);
+	if (found < 0)
+		return errno == ENXIO ? 0 : -1;
+	*first = lesser(*first, (uint64_t)found - (uint64_t)found % ARCHIVE_PAGE);
+	return 0;
+}
+
+/* The block is zero past `size` bytes, and past the file's end. */
+static int read_block(int fd, uint64_t at, size_t size, uint8_t block[static READ_AT_ONCE])
+{
+	size_t done = 0;
+	for (ssize_t n = fd >= 0; n && done < size; done += (size_t)n) {
+		n = pread(fd, block + done, size - done, (off_t)(at + done));
+		if (n < 0)
+			return -1;
+	}
+	memset(block + done, 0, READ_AT_ONCE - done);
+	return 0;
+}
+
+int pages_cut(const struct archive_file *file, uint64_t *at, struct buffer *piece,
+	      struct error *err)
+{
+	auto_free uint8_t *own = xrealloc(NULL, READ_AT_ONCE), *base = xrealloc(NULL, READ_AT_ONCE);
+	struct cutter cutter = { piece };
+	buffer_room(piece, lesser(PIECE_MAX, file->size));
+	while (*at < file->size && piece->len < PIECE_FULL) {
+		uint64_t first = file->size;
+		if (find_data(file->fd, *at, &first) < 0 ||
+		    find_data(file->base_fd, *at, &first) < 0)
+			return error_sys(err, "read %s", file->name);
+		size_t size = lesser(READ_AT_ONCE, file->size - first);
+		if (read_block(file->fd, first, size, own) < 0 ||
+		    read_block(file->base_fd, first, size, base) < 0)
+			return error_sys(err, "read %s", file->name);
+		size_t done = 0;
+		for (; done < size && piece->len < PIECE_FULL; done += ARCHIVE_PAGE)
+			if (memcmp(own + done, base + done, ARCHIVE_PAGE) != 0)
+				add_page(&cutter, (first + done) / ARCHIVE_PAGE, own + done);
+		*at = first + done;
+	}
+	return 0;
+}
+
+static int write_at(int fd, struct bytes data, uint64_t at)
+{
+	while (data.len) {
+		ssize_t n = pwrite(fd, data.at, data.len, (off_t)at);
+		if (n < 0)
+			return -1;
+		bytes_split(&data, (size_t)n, NULL);
+		at += (uint64_t)n;
+	}
+	return 0;
+}
+
+static int write_zeros(int fd, uint64_t at, uint64_t size)
+{
+	if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)at, (off_t)size) == 0)
+		return 0;
+	if (errno != EOPNOTSUPP)
+		return -1;
+	for (uint64_t done = 0; done < size; done += ARCHIVE_PAGE)
+		if (write_at(fd, bytes_of(zeros, lesser(ARCHIVE_PAGE, size - done)), at + done) < 0)
+			return -1;
+	return 0;
+}
+
+int pages_write(const struct archive_file *file, struct bytes piece, struct error *err)
+{
+	uint64_t pages = (file->size + ARCHIVE_PAGE - 1) / ARCHIVE_PAGE;
+	while (piece.len) {
+		uint64_t first, count, has_data;
+		struct bytes data;
+		if (!bytes_split_uint(&piece, 8, &first) || !bytes_split_uint(&piece, 4, &count) ||
+		    !bytes_split_uint(&piece, 1, &has_data) || has_data > 1 || first >= pages ||
+		    !count || count > pages - first ||
+		    !bytes_split(&piece, has_data * count * ARCHIVE_PAGE, &data))
+			return 0;
+		uint64_t at = first * ARCHIVE_PAGE,
+			 size = lesser(count * ARCHIVE_PAGE, file->size - at);
+		if (has_data ? write_at(file->fd, bytes_of(data.at, size), at) < 0
+			     : write_zeros(file->fd, at, size) < 0)
+			return error_sys(err, "write %s", file->name);
+	}
+	return 1;
+}

@@ -1,7 +1,0 @@
-/* How long records are kept. */
-#pragma once
-
-#include "store/db.h"
-
-/* Removes those that are too old. The caller must have no transaction open. */
-int retention_purge(struct db *db, int64_t now, struct error *err);

@@ -1,0 +1,131 @@
+#include "store/sql/db.h"
+
+#include "base/alloc.h"
+#include "base/fiber.h"
+
+#define TRANSACTION_TURN_US 2000
+#define PURGED_PER_SEARCH 1000
+
+int db_take_time(struct db *db, struct error *err)
+{
+	return db->ops->take_time ? db->ops->take_time(db, err) : 0;
+}
+
+bool db_may_return(const struct error *err)
+{
+	return err->kind == ERR_UNAVAILABLE && fiber_sleep(SECONDS(1));
+}
+
+int db_execute(struct db *db, const char *sql, const struct value *params, struct error *err)
+{
+	return db->ops->run(db, sql, params, NULL, NULL, err);
+}
+
+static int read_number(void *number, const struct value *columns, struct error *err)
+{
+	*(int64_t *)number = columns[0].number;
+	return 0;
+}
+
+int db_number(struct db *db, const char *sql, const struct value *params, int64_t *number,
+	      struct error *err)
+{
+	*number = 0;
+	return db->ops->run(db, sql, params, read_number, number, err);
+}
+
+static int read_text(void *texts, const struct value *columns, struct error *err)
+{
+	strings_add(texts, "%s", columns[0].text ? columns[0].text : "");
+	return 0;
+}
+
+int db_texts(struct db *db, const char *sql, const struct value *params, struct strings *texts,
+	     struct error *err)
+{
+	return db->ops->run(db, sql, params, read_text, texts, err);
+}
+
+json_t *db_json(struct db *db, const char *sql, const struct value *params, struct error *err)
+{
+	scoped(strings) found = { 0 };
+	if (db_texts(db, sql, params, &found, err) < 0)
+		return NULL;
+	return found.count && *found.items[0] ? json_parse(bytes_of_text(found.items[0]), err)
+					      : json_object();
+}
+
+int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
+		      struct error *err)
+{
+	return transaction_begin_about(transaction, db, durability, NULL, err);
+}
+
+int transaction_begin_about(struct transaction *transaction, struct db *db,
+			    enum durability durability, const char *subject, struct error *err)
+{
+	if (db->ops->begin(db, durability, subject, err) < 0)
+		return -1;
+	*transaction = (struct transaction){ db, now_us() };
+	return 0;
+}
+
+int transaction_commit(struct transaction *transaction, struct error *err)
+{
+	struct db *db = take(transaction->open);
+	return db->ops->commit(db, err);
+}
+
+void transaction_clear(struct transaction *transaction)
+{
+	struct db *db = take(transaction->open);
+	if (db)
+		db->ops->rollback(db);
+}
+
+bool transaction_is_long(const struct transaction *transaction)
+{
+	return now_us() - transaction->began_us >= TRANSACTION_TURN_US;
+}
+
+int transaction_share(struct transaction *transaction, struct error *err)
+{
+	struct db *db = transaction->open;
+	if (!transaction_is_long(transaction))
+		return 0;
+	if (transaction_commit(transaction, err) < 0)
+		return -1;
+	return transaction_begin(transaction, db, LAZY, err);
+}
+
+static int execute_for_each(struct db *db, const char *sql, struct value parameter,
+			    const struct strings *ids, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, LAZY, err) < 0)
+		return -1;
+	for (size_t i = 0; i < ids->count; i++)
+		if (transaction_share(&transaction, err) < 0 ||
+		    db_execute(db, sql, PARAMS(parameter, TEXT(ids->items[i])), err) < 0)
+			return -1;
+	return transaction_commit(&transaction, err);
+}
+
+/* The search keeps no writer waiting. A row may change after it, so the delete checks again. */
+int db_purge(struct db *db, const char *table, const char *condition, struct value parameter,
+	     struct error *err)
+{
+	auto_free char *search =
+		xformat("SELECT id FROM %s WHERE %s LIMIT %d", table, condition, PURGED_PER_SEARCH);
+	auto_free char *removal =
+		xformat("DELETE FROM %s WHERE id = $2 AND (%s)", table, condition);
+	for (;;) {
+		scoped(strings) ids = { 0 };
+		if (db_texts(db, search, PARAMS(parameter), &ids, err) < 0)
+			return -1;
+		if (ids.count && execute_for_each(db, removal, parameter, &ids, err) < 0)
+			return -1;
+		if (ids.count < PURGED_PER_SEARCH)
+			return 0;
+	}
+}

@@ -1,0 +1,103 @@
+#include "store/sql/pg_pool.h"
+
+#include <errno.h>
+
+#define IDLE_MS SECONDS(15)
+#define CROWDED_MS SECONDS(5)
+
+static void trim(void *arg)
+{
+	struct pg_pool *pool = arg;
+	while (pool->idle_count > 1) {
+		int64_t left = pool->idle[0].since + IDLE_MS - now_ms();
+		if (left > 0) {
+			fiber_sleep(left);
+			continue;
+		}
+		pg_link_free(pool->idle[0].link);
+		memmove(pool->idle, pool->idle + 1, --pool->idle_count * sizeof(*pool->idle));
+	}
+	pool->is_trimming = false;
+}
+
+static struct pg_link *take_idle(struct pg_pool *pool)
+{
+	while (pool->idle_count) {
+		owned(pg_link) link = pool->idle[--pool->idle_count].link;
+		if (pg_link_usable(link, pool->server->outage_at))
+			return take(link);
+	}
+	return NULL;
+}
+
+/* If the server has no room for another connection, those that we have must do. */
+static struct pg_link *borrow(struct pg_pool *pool, struct error *err)
+{
+	while (pg_server_present(pool->server, err) == 0) {
+		struct pg_link *link = take_idle(pool);
+		if (link)
+			return link;
+		if (pool->busy_count && now_ms() < pool->crowded_until) {
+			waitq_wait_regardless(&pool->returned);
+			continue;
+		}
+		link = pg_server_connect(pool->server, err);
+		if (link || err->errnum != EUSERS || !(pool->busy_count + pool->idle_count))
+			return link;
+		pool->crowded_until = deadline_in(CROWDED_MS);
+	}
+	return NULL;
+}
+
+static void give_back(struct pg_pool *pool, struct pg_link *link)
+{
+	struct error harmless;
+	waitq_wake(&pool->returned);
+	if (pg_link_broken(link) || pool->idle_count == COUNT(pool->idle))
+		pg_link_free(link);
+	else
+		pool->idle[pool->idle_count++] = (struct pg_idler){ link, now_ms() };
+	if (pool->idle_count > 1 && !pool->is_trimming)
+		pool->is_trimming = fiber_spawn(trim, pool, &harmless) == 0;
+}
+
+/* Whatever has cut one connection without a word has probably cut its neighbours. */
+static void drop_idle(struct pg_pool *pool)
+{
+	while (pool->idle_count)
+		pg_link_free(pool->idle[--pool->idle_count].link);
+}
+
+static int run_once(struct pg_pool *pool, const struct pg_request *request, bool *has_broken,
+		    struct error *err)
+{
+	struct pg_link *link = borrow(pool, err);
+	if (!link)
+		return -1;
+	pool->busy_count++;
+	int result = pg_link_run(link, request, err);
+	pool->busy_count--;
+	*has_broken = pg_link_broken(link);
+	give_back(pool, link);
+	if (*has_broken)
+		drop_idle(pool);
+	return result;
+}
+
+int pg_pool_run(struct pg_pool *pool, const struct pg_request *request, struct error *err)
+{
+	if (pg_server_present(pool->server, err) < 0)
+		return -1;
+	HOLD_GATE(&pool->turns);
+	bool has_broken = false;
+	if (run_once(pool, request, &has_broken, err) == 0)
+		return 0;
+	/* Any other statement may have been carried out. */
+	bool only_reads = text_after(request->statements[0].sql, "SELECT ");
+	return has_broken && only_reads ? run_once(pool, request, &has_broken, err) : -1;
+}
+
+void pg_pool_init(struct pg_pool *pool, struct pg_server *server)
+{
+	*pool = (struct pg_pool){ server, { .width = PG_POOL_SIZE } };
+}

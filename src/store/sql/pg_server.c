@@ -1,0 +1,124 @@
+#include "store/sql/pg_server.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+
+#define DIAL_MS 2500
+#define FIRST_PAUSE_MS 50
+#define LONGEST_PAUSE_MS 800
+
+int pg_server_present(const struct pg_server *server, struct error *err)
+{
+	if (!server->is_away)
+		return 0;
+	*err = server->failure;
+	return -1;
+}
+
+static void note_away(struct pg_server *server, const struct error *why)
+{
+	server->failure = *why;
+	if (server->is_away)
+		return;
+	log_warning("%s", why->text);
+	server->is_away = true;
+	server->outage_at = now_ms() - 1;
+	waitq_wake(&server->dialled);
+}
+
+static void note_present(struct pg_server *server)
+{
+	if (server->is_away)
+		log_info("the database is back");
+	server->is_away = false;
+	server->pulse.heard_at = now_ms();
+}
+
+static void dial_once(struct pg_server *server)
+{
+	struct error err;
+	server->dial_began_at = now_ms();
+	owned(pg_link) link = pg_link_open(&server->target, &server->pulse, &err);
+	if (link) {
+		note_present(server);
+		server->dial_took_ms = lesser(now_ms() - server->dial_began_at, SECONDS(10));
+		if (server->waiting && !server->fresh)
+			server->fresh = take(link);
+	} else if (err.errnum == EUSERS) {
+		note_present(server);
+		server->failure = err;
+		server->refusals++;
+	} else {
+		note_away(server, &err);
+	}
+}
+
+static void dial(void *arg)
+{
+	struct pg_server *server = arg;
+	dial_once(server);
+	for (int64_t pause = FIRST_PAUSE_MS; server->is_away;
+	     pause = lesser(2 * pause, LONGEST_PAUSE_MS)) {
+		fiber_sleep(pause);
+		dial_once(server);
+	}
+	server->is_dialling = false;
+	waitq_wake(&server->dialled);
+}
+
+/* A URL may list a host that is dead before one that is not, and then every dial is slow. */
+static int64_t dial_deadline(const struct pg_server *server)
+{
+	return server->dial_began_at + DIAL_MS + server->dial_took_ms;
+}
+
+static int keep_dialling(struct pg_server *server, struct error *err)
+{
+	if (!server->is_dialling) {
+		if (fiber_spawn(dial, server, err) < 0)
+			return -1;
+		server->is_dialling = true;
+		server->dial_began_at = now_ms();
+	} else if (!server->is_away && now_ms() >= dial_deadline(server)) {
+		error_fill(err, ERR_UNAVAILABLE, "database: the server does not answer");
+		note_away(server, err);
+	}
+	return pg_server_present(server, err);
+}
+
+/* A statement may be slow, or wait for a lock. Only a new connection tells that from silence. */
+static int check_pulse(struct pg_pulse *pulse, struct error *err)
+{
+	struct pg_server *server = container_of(pulse, struct pg_server, pulse);
+	return now_ms() - pulse->heard_at < PG_SILENCE_MS ? 0 : keep_dialling(server, err);
+}
+
+static void await_dial(struct pg_server *server)
+{
+	bool was_interrupted = fiber_interrupted();
+	fiber_clear_interrupt();
+	server->waiting++;
+	waitq_wait(&server->dialled, dial_deadline(server));
+	server->waiting--;
+	if (was_interrupted)
+		fiber_interrupt(fiber_self());
+}
+
+struct pg_link *pg_server_connect(struct pg_server *server, struct error *err)
+{
+	for (uint64_t refusals = server->refusals; !server->fresh; await_dial(server)) {
+		if (server->refusals != refusals) {
+			*err = server->failure;
+			return NULL;
+		}
+		if (keep_dialling(server, err) < 0)
+			return NULL;
+	}
+	return take(server->fresh);
+}
+
+void pg_server_init(struct pg_server *server, struct pg_target target)
+{
+	*server = (struct pg_server){ target, { .check = check_pulse } };
+}

@@ -1,0 +1,21 @@
+/* Seals the columns that may hold a credential: variables and network policies. The key is the
+ * database's `sealing_key`, and a value opens only in the column that it was sealed for. An empty
+ * object holds nothing, and is stored as it is. */
+#pragma once
+
+#include "base/encoding.h"
+#include "store/sql/db.h"
+
+/* The text to store, which the caller frees. */
+char *sealing_seal(const struct db *db, const char *table, const char *column, const json_t *value,
+		   struct error *err);
+
+/* No text gives {}. */
+json_t *sealing_unseal(const struct db *db, const char *table, const char *column, const char *text,
+		       struct error *err);
+
+/* For the digest of a request, against which a guess at one of its values could be checked. */
+struct digest sealing_blind(const struct db *db, const struct digest *digest);
+
+/* Seals what release 0.1.0 stored in the clear. Call it only with a key that has been checked. */
+int sealing_migrate(struct db *db, struct error *err);

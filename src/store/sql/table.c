@@ -1,0 +1,216 @@
+#include "store/sql/table.h"
+
+#include "base/alloc.h"
+#include "base/fiber.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "store/sql/sealing.h"
+
+#define LONG_JSON_BYTES KIB(64)
+
+#define FOREACH_COLUMN(column, table)                        \
+	for (const struct column *column = (table)->columns; \
+	     column < (table)->columns + (table)->column_count; column++)
+
+void table_clear_record(const struct table *table, void *record)
+{
+	FOREACH_COLUMN(column, table) {
+		void *member = (char *)record + column->offset;
+		if (column->kind == COLUMN_TEXT)
+			free(*(char **)member);
+		else if (column->kind == COLUMN_JSON || column->kind == COLUMN_SEALED_JSON)
+			json_decref(*(json_t **)member);
+	}
+	memset(record, 0, table->record_size);
+}
+
+void records_clear(struct records *records)
+{
+	for (size_t i = 0; i < records->count; i++)
+		table_clear_record(records->table,
+				   (char *)records->items + i * records->table->record_size);
+	free(records->items);
+	*records = (struct records){ 0 };
+}
+
+struct reading {
+	const struct db *db;
+	struct records *records;
+};
+
+static bool read_enum(const struct column *column, const char *text, int *member)
+{
+	for (*member = 0; column->names[*member]; ++*member)
+		if (text_equal(column->names[*member], text))
+			return true;
+	return false;
+}
+
+struct parsing {
+	const char *text;
+	json_t *value;
+};
+
+static int parse(void *context, struct error *err)
+{
+	struct parsing *parsing = context;
+	parsing->value = json_loads(parsing->text, 0, NULL);
+	return 0;
+}
+
+/* The longest command takes milliseconds to parse. NULL if the text is not JSON. */
+static json_t *read_json(const char *text, struct error *err)
+{
+	if (strlen(text) < LONG_JSON_BYTES)
+		return json_loads(text, 0, NULL);
+	struct parsing parsing = { text };
+	fiber_offload(parse, &parsing, err);
+	return parsing.value;
+}
+
+static int read_member(const struct reading *reading, const struct column *column,
+		       const struct value *value, void *member, struct error *err)
+{
+	const char *table = reading->records->table->name, *text = value->text ? value->text : "";
+	bool is_good = true;
+	switch (column->kind) {
+	case COLUMN_ARRAY:
+		is_good = text_format(member, column->size, "%s", text);
+		break;
+	case COLUMN_TEXT:
+		*(char **)member = xstrdup(value->text);
+		break;
+	case COLUMN_INT:
+		*(int64_t *)member = value->number;
+		break;
+	case COLUMN_JSON:
+		*(json_t **)member = read_json(text, err);
+		is_good = *(json_t **)member;
+		break;
+	case COLUMN_SEALED_JSON:
+		*(json_t **)member = sealing_unseal(reading->db, table, column->name, text, err);
+		return *(json_t **)member ? 0 : -1;
+	case COLUMN_ENUM:
+		is_good = read_enum(column, text, member);
+		break;
+	}
+	if (!is_good)
+		return error_set(err, ERR_INTERNAL, "database: bad value in %s.%s", table,
+				 column->name);
+	return 0;
+}
+
+static int read_row(void *context, const struct value *values, struct error *err)
+{
+	const struct reading *reading = context;
+	struct records *records = reading->records;
+	size_t size = records->table->record_size;
+	if ((records->count & (records->count + 1)) == 0) /* doubles at 0, 1, 3, 7, ... */
+		records->items = xrealloc(records->items, (2 * records->count + 1) * size);
+	char *record = memset((char *)records->items + records->count++ * size, 0, size);
+	FOREACH_COLUMN(column, records->table)
+		if (read_member(reading, column, values++, record + column->offset, err) < 0)
+			return -1;
+	return 0;
+}
+
+static void put_column_names(const struct table *table, struct buffer *sql)
+{
+	FOREACH_COLUMN(column, table) {
+		buffer_add_text(sql, column == table->columns ? "" : ", ");
+		buffer_add_text(sql, column->name);
+	}
+}
+
+int table_list(struct db *db, const struct table *table, const char *tail,
+	       const struct value *params, struct records *records, struct error *err)
+{
+	scoped(buffer) sql = { 0 };
+	buffer_add_text(&sql, "SELECT ");
+	put_column_names(table, &sql);
+	buffer_printf(&sql, " FROM %s %s", table->name, tail);
+	*records = (struct records){ .table = table };
+	struct reading reading = { db, records };
+	return db->ops->run(db, buffer_text(&sql), params, read_row, &reading, err);
+}
+
+int table_find(struct db *db, const struct table *table, const char *tail,
+	       const struct value *params, void *record, struct error *err)
+{
+	scoped(records) found = { 0 };
+	if (table_list(db, table, tail, params, &found, err) < 0)
+		return -1;
+	if (!found.count)
+		return error_set(err, ERR_NOT_FOUND, "no such %s", table->noun);
+	table_clear_record(table, record);
+	memcpy(record, found.items, table->record_size);
+	memset(found.items, 0, table->record_size);
+	return 0;
+}
+
+/* A message may have been cut in mid-character, and PostgreSQL stores only UTF-8. */
+static struct value storable(const char *text, struct strings *keep)
+{
+	if (!text || text_is_utf8(text))
+		return TEXT(text);
+	strings_add(keep, "%s", text);
+	text_make_utf8(keep->items[keep->count - 1]);
+	return TEXT(keep->items[keep->count - 1]);
+}
+
+static int write_member(const struct db *db, const struct table *table, const struct column *column,
+			const void *member, struct strings *keep, struct value *value,
+			struct error *err)
+{
+	scoped(buffer) json = { 0 };
+	auto_free char *sealed = NULL;
+	switch (column->kind) {
+	case COLUMN_ARRAY:
+		*value = storable(*(const char *)member ? member : NULL, keep);
+		return 0;
+	case COLUMN_TEXT:
+		*value = storable(*(char *const *)member, keep);
+		return 0;
+	case COLUMN_INT:
+		*value = INT(*(const int64_t *)member);
+		return 0;
+	case COLUMN_ENUM:
+		*value = TEXT(column->names[*(const int *)member]);
+		return 0;
+	case COLUMN_JSON:
+		json_write(*(json_t *const *)member, &json);
+		strings_add(keep, "%s", buffer_text(&json));
+		break;
+	case COLUMN_SEALED_JSON:
+		sealed = sealing_seal(db, table->name, column->name, *(json_t *const *)member, err);
+		if (!sealed)
+			return -1;
+		strings_add(keep, "%s", sealed);
+		break;
+	}
+	*value = TEXT(keep->items[keep->count - 1]);
+	return 0;
+}
+
+int table_put(struct db *db, const struct table *table, const void *record, struct error *err)
+{
+	scoped(buffer) sql = { 0 };
+	scoped(strings) keep = { 0 };
+	auto_free struct value *params = xzalloc((table->column_count + 1) * sizeof(*params));
+	buffer_printf(&sql, "INSERT INTO %s (", table->name);
+	put_column_names(table, &sql);
+	for (size_t i = 0; i < table->column_count; i++) {
+		buffer_printf(&sql, "%s$%zu", i ? ", " : ") VALUES (", i + 1);
+		const struct column *column = &table->columns[i];
+		if (write_member(db, table, column, (const char *)record + column->offset, &keep,
+				 &params[i], err) < 0)
+			return -1;
+	}
+	size_t keys = 1 + table->further_key_columns;
+	for (size_t i = 0; i < keys; i++)
+		buffer_printf(&sql, "%s%s", i ? ", " : ") ON CONFLICT (", table->columns[i].name);
+	for (size_t i = keys; i < table->column_count; i++)
+		buffer_printf(&sql, "%s %s = $%zu", i > keys ? "," : ") DO UPDATE SET",
+			      table->columns[i].name, i + 1);
+	return db_execute(db, buffer_text(&sql), params, err);
+}

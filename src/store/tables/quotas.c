@@ -1,0 +1,41 @@
+#include "store/tables/quotas.h"
+
+static const struct column quota_columns[] = {
+	{ "org_id", COLUMN_ARRAY, MEMBER(quota, org_id) },
+	{ "sandboxes", COLUMN_INT, MEMBER(quota, most.sandboxes) },
+	{ "running", COLUMN_INT, MEMBER(quota, most.running) },
+	{ "vcpu", COLUMN_INT, MEMBER(quota, most.vcpu) },
+	{ "memory_mib", COLUMN_INT, MEMBER(quota, most.memory_mib) },
+};
+static const struct table quotas = TABLE("quotas", "quota", quota);
+
+int quota_put(struct db *db, const struct quota *quota, struct error *err)
+{
+	return table_put(db, &quotas, quota, err);
+}
+
+int quota_find(struct db *db, const char *org_id, struct quota *quota, struct error *err)
+{
+	*quota = (struct quota){ .most = { NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT } };
+	text_copy(quota->org_id, org_id);
+	if (table_find(db, &quotas, "WHERE org_id = $1", PARAMS(TEXT(org_id)), quota, err) == 0)
+		return 1;
+	return err->kind == ERR_NOT_FOUND ? 0 : -1;
+}
+
+static int read_amounts(void *used, const struct value *columns, struct error *err)
+{
+	*(struct amounts *)used = (struct amounts){ columns[0].number, columns[1].number,
+						    columns[2].number, columns[3].number };
+	return 0;
+}
+
+int quota_measure(struct db *db, const char *org_id, struct amounts *used, struct error *err)
+{
+	return db->ops->run(
+		db,
+		"SELECT count(*), sum(counts), sum(counts * vcpu), sum(counts * memory_mib) FROM ("
+		"SELECT vcpu, memory_mib, CASE WHEN state IN ('suspended', 'stopped', 'failed') "
+		"THEN 0 ELSE 1 END AS counts FROM sandboxes WHERE org_id = $1) AS own",
+		PARAMS(TEXT(org_id)), read_amounts, used, err);
+}

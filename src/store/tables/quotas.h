@@ -1,0 +1,21 @@
+/* What an organisation may have, and what it has. */
+#pragma once
+
+#include "base/id.h"
+#include "store/sql/table.h"
+
+/* All but `sandboxes` count only those that are in memory, or on their way there. */
+struct amounts {
+	int64_t sandboxes, running, vcpu, memory_mib;
+};
+
+#define NO_LIMIT (-1)
+struct quota {
+	char org_id[ID_SIZE];
+	struct amounts most;
+};
+
+int quota_put(struct db *db, const struct quota *quota, struct error *err);
+int quota_find(struct db *db, const char *org_id, struct quota *quota,
+	       struct error *err); /* 0 if it has none */
+int quota_measure(struct db *db, const char *org_id, struct amounts *used, struct error *err);
