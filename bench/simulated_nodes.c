@@ -100,7 +100,9 @@ static int create(struct node *node, const char *sandbox, const struct node_sour
 /* It keeps no list of sandboxes, and a node asks twice for each that it destroys. */
 static int change(struct node *node, const char *sandbox, enum node_change what, struct error *err)
 {
-	return what == NODE_DESTROY ? 0 : error_set(err, ERR_INVALID, "that is not simulated");
+	if (what != NODE_DESTROY)
+		return error_set(err, ERR_INVALID, "that is not simulated");
+	return 0;
 }
 
 static struct node_ops simulated_ops(void)

@@ -91,7 +91,9 @@ static int make_retrying_drive(struct error *err)
 	mkdir(GUEST_MEMORY_FOLDER, 0755);
 	if (attach(&modules, err) < 0 || disk_retry_errors(WRITABLE_DRIVE, err) < 0)
 		return -1;
-	return umount(modules.target) < 0 ? error_sys(err, "unmount %s", modules.target) : 0;
+	if (umount(modules.target) < 0)
+		return error_sys(err, "unmount %s", modules.target);
+	return 0;
 }
 
 static int attach_disk(struct error *err)
@@ -156,7 +158,9 @@ static int start_network(struct error *err)
 	};
 	memcpy(&route.rt_gateway, &router, sizeof(router));
 	auto_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	return ioctl(control, SIOCADDRT, &route) < 0 ? error_sys(err, "add the default route") : 0;
+	if (ioctl(control, SIOCADDRT, &route) < 0)
+		return error_sys(err, "add the default route");
+	return 0;
 }
 
 /* The agent runs ahead of every command, and none inherits that. As a batch task it waits for the

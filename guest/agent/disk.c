@@ -69,7 +69,9 @@ static int start_retrying(struct error *err)
 	int failure = pthread_create(&thread, NULL, retry_forever, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	errno = failure;
-	return failure ? error_sys(err, "start retrying the disk's writes") : 0;
+	if (failure)
+		return error_sys(err, "start retrying the disk's writes");
+	return 0;
 }
 
 static int map_drive(uint64_t size, struct error *err)

@@ -82,6 +82,7 @@ int identity_assume(const char *host_name, const char *machine_id)
 	    rewrite(&host_name_file, host_name) < 0)
 		return -1;
 	struct path hosts = path_of("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s", host_name);
-	return hosts_file.fd >= 0 ? rewrite(&hosts_file, hosts.text)
-				  : rewrite(&machine_id_file, machine_id);
+	if (hosts_file.fd >= 0)
+		return rewrite(&hosts_file, hosts.text);
+	return rewrite(&machine_id_file, machine_id);
 }

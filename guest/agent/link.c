@@ -238,5 +238,7 @@ int link_init(const struct link_handlers *handlers, struct error *err)
 	daemon_link.handlers = handlers;
 	/* The kernel hands init the parameters that it does not know as variables. */
 	bool vsock = text_equal(getenv("airlock_link"), "vsock");
-	return vsock ? listen_on_vsock(err) : open_serial_port(err);
+	if (vsock)
+		return listen_on_vsock(err);
+	return open_serial_port(err);
 }

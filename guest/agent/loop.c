@@ -8,7 +8,9 @@ static int epoll = -1;
 int loop_init(struct error *err)
 {
 	epoll = epoll_create1(EPOLL_CLOEXEC);
-	return epoll < 0 ? error_sys(err, "create the event loop") : 0;
+	if (epoll < 0)
+		return error_sys(err, "create the event loop");
+	return 0;
 }
 
 void loop_want(struct source *source, uint32_t events)

@@ -47,7 +47,9 @@ int api_read_json_text(struct http_call *call, size_t max, struct bytes *text, s
 json_t *api_read_object(struct http_call *call, size_t max, struct error *err)
 {
 	struct bytes text;
-	return api_read_json_text(call, max, &text, err) < 0 ? NULL : api_parse_object(text, err);
+	if (api_read_json_text(call, max, &text, err) < 0)
+		return NULL;
+	return api_parse_object(text, err);
 }
 
 static int add_and_share(const char *piece, size_t size, void *context)
@@ -96,9 +98,10 @@ int api_idempotency_key(const struct h1_head *head, const char **key, struct err
 	bool good = !*key || (**key && strlen(*key) <= 1024);
 	for (const char *at = *key; good && at && *at; at++)
 		good = (uint8_t)*at < 0x80;
-	return good ? 0
-		    : error_set(err, ERR_INVALID,
-				"Idempotency-Key must be 1 to 1024 printable ASCII characters");
+	if (!good)
+		return error_set(err, ERR_INVALID,
+				 "Idempotency-Key must be 1 to 1024 printable ASCII characters");
+	return 0;
 }
 
 const char *api_port_suffix(const struct h1_head *head)

@@ -27,8 +27,11 @@ int download_finish(struct download *download, int result, struct error *err)
 {
 	if (result == 0 && download->is_sized && download->left)
 		result = error_set(err, ERR_BUSY, "the file shrank while it was read");
-	if (!download->has_begun)
-		return result < 0 ? -1 : (download_put(download, bytes_of("", 0), err), 0);
+	if (!download->has_begun) {
+		if (result < 0)
+			return -1;
+		return (download_put(download, bytes_of("", 0), err), 0);
+	}
 	if (result < 0) {
 		log_for_request("info", download->request_id, "the download broke off: %s",
 				err->text);
@@ -59,9 +62,10 @@ static int choose_range(struct http_call *call, const struct file_info *info,
 		text_print(text, "bytes */%" PRId64, info->size);
 	http_add_field(call, "Content-Range", text);
 	*status = 206;
-	return verdict == RANGE_PART ? 0
-				     : error_set(err, ERR_OUT_OF_RANGE,
-						 "the file has only %" PRId64 " bytes", info->size);
+	if (verdict != RANGE_PART)
+		return error_set(err, ERR_OUT_OF_RANGE, "the file has only %" PRId64 " bytes",
+				 info->size);
+	return 0;
 }
 
 int download_guest_file(struct http_call *call, const char *request_id, struct file_link *link,

@@ -32,10 +32,10 @@ static void spell_route(const char *pattern, struct buffer *route)
 
 static const char *known_method(const char *method)
 {
-	return text_among(method, STRINGS("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE",
-					  "OPTIONS", "CONNECT"))
-		       ? method
-		       : "other";
+	if (text_among(method, STRINGS("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS",
+				       "CONNECT")))
+		return method;
+	return "other";
 }
 
 static void log_request(const struct http_record *record, const char *method, const char *route)

@@ -220,10 +220,11 @@ int tar_next(struct tar_reader *reader, struct tar_entry *entry, struct error *e
 	for (;;) {
 		uint64_t checksum;
 		int found = read_header(reader, &header, err);
-		if (found <= 0)
-			return found == 0 && extensions.size > extensions.global.len + TAR_BLOCK
-				       ? malformed(err, "it ends inside a header")
-				       : found;
+		if (found <= 0) {
+			if (found == 0 && extensions.size > extensions.global.len + TAR_BLOCK)
+				return malformed(err, "it ends inside a header");
+			return found;
+		}
 		if (!NUMBER(header.checksum, &checksum) || checksum != tar_checksum(header) ||
 		    !NUMBER(header.size, &entry->size))
 			return malformed(err, "it is damaged, compressed, or not tar");

@@ -185,7 +185,11 @@ static int make_entry(struct unpacker *unpacker, struct tar_entry *entry, struct
 	int made = entry->type == TAR_FILE        ? make_file(unpacker, &draft, entry, err)
 		   : entry->type == TAR_HARD_LINK ? make_hard_link(unpacker, &draft, entry, err)
 						  : make_node(unpacker, &draft, entry, err);
-	return made < 0 ? -1 : draft_commit(&draft) < 0 ? error_sys(err, "replace") : 0;
+	if (made < 0)
+		return -1;
+	if (draft_commit(&draft) < 0)
+		return error_sys(err, "replace");
+	return 0;
 }
 
 /* A folder that was somebody else's stays as it is. */
@@ -215,5 +219,7 @@ int unpack_archive(const struct byte_source *archive, int dir, const struct unpa
 	}
 	finish_folders(&unpacker);
 	/* Only the source's own end shows that nothing was cut off. */
-	return found < 0 ? -1 : flow_drain(archive, err);
+	if (found < 0)
+		return -1;
+	return flow_drain(archive, err);
 }

@@ -296,7 +296,9 @@ bool fiber_interrupted(void)
 int fiber_carry_on(struct error *err)
 {
 	fiber_share();
-	return fiber_interrupted() ? error_set(err, ERR_UNAVAILABLE, "interrupted") : 0;
+	if (fiber_interrupted())
+		return error_set(err, ERR_UNAVAILABLE, "interrupted");
+	return 0;
 }
 
 void fiber_clear_interrupt(void)

@@ -70,7 +70,9 @@ int file_replace(int dir, const char *name, struct bytes data, mode_t mode, stru
 int file_sync(int dir, const char *path, struct error *err)
 {
 	auto_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 || fsync(fd) < 0 ? error_sys(err, "sync %s", path) : 0;
+	if (fd < 0 || fsync(fd) < 0)
+		return error_sys(err, "sync %s", path);
+	return 0;
 }
 
 static int copy_through_memory(int from, int to, off_t at, off_t end)
@@ -114,7 +116,9 @@ int file_clone(int from, int to, struct error *err)
 		if (at < 0 || copy_range(from, to, start, at) < 0)
 			return error_sys(err, "copy");
 	}
-	return ftruncate(to, status.st_size) < 0 ? error_sys(err, "copy") : 0;
+	if (ftruncate(to, status.st_size) < 0)
+		return error_sys(err, "copy");
+	return 0;
 }
 
 int folder_has_reflinks(const char *path)
@@ -162,7 +166,9 @@ int tree_remove(int dir, const char *path, struct error *err)
 	for (size_t i = 0; i < names.count; i++)
 		if (tree_remove(folder, names.items[i], err) < 0)
 			return error_wrap(err, "%s", path);
-	return unlinkat(dir, path, AT_REMOVEDIR) < 0 ? error_sys(err, "remove %s", path) : 0;
+	if (unlinkat(dir, path, AT_REMOVEDIR) < 0)
+		return error_sys(err, "remove %s", path);
+	return 0;
 }
 
 bool program_find(const char *name, struct path *found)

@@ -44,7 +44,9 @@ static int next_of_fd(void *context, struct bytes *piece, struct error *err)
 	struct fd_source *state = context;
 	ssize_t n = TEMP_FAILURE_RETRY(read(state->fd, state->block, sizeof(state->block)));
 	*piece = bytes_of(state->block, (size_t)greater(n, 0));
-	return n < 0 ? error_sys(err, "read") : 0;
+	if (n < 0)
+		return error_sys(err, "read");
+	return 0;
 }
 
 struct byte_source source_of_fd(struct fd_source *state)
@@ -54,7 +56,9 @@ struct byte_source source_of_fd(struct fd_source *state)
 
 static int put_to_fd(void *fd, struct bytes piece, struct error *err)
 {
-	return fd_write_all(*(int *)fd, piece) < 0 ? error_sys(err, "write") : 0;
+	if (fd_write_all(*(int *)fd, piece) < 0)
+		return error_sys(err, "write");
+	return 0;
 }
 
 struct byte_sink sink_of_fd(int *fd)

@@ -31,5 +31,7 @@ int interface_up(const char *name, const char *address, const char *netmask, str
 	}
 	struct ifreq request = { .ifr_flags = IFF_UP };
 	text_copy(request.ifr_name, name);
-	return ioctl(control, SIOCSIFFLAGS, &request) < 0 ? error_sys(err, "bring up %s", name) : 0;
+	if (ioctl(control, SIOCSIFFLAGS, &request) < 0)
+		return error_sys(err, "bring up %s", name);
+	return 0;
 }

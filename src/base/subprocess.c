@@ -87,5 +87,7 @@ int subprocess_ask(const char *const *argv, const char *question, struct buffer 
 	fd_close(&writing);
 	if (run(argv, reading, answer, &status, err) < 0)
 		return -1;
-	return status == 0 ? 0 : error_set(err, ERR_INTERNAL, "%s failed", argv[0]);
+	if (status != 0)
+		return error_set(err, ERR_INTERNAL, "%s failed", argv[0]);
+	return 0;
 }

@@ -34,8 +34,9 @@ static int check_unfinished(struct db *db, const char *id, struct error *err)
 	scoped(build_record) stored = { 0 };
 	if (build_find(db, id, &stored, err) < 0)
 		return err->kind == ERR_NOT_FOUND ? 0 : -1;
-	return stored.completed_at ? error_set(err, ERR_CONFLICT, "the build has ended already")
-				   : 0;
+	if (stored.completed_at)
+		return error_set(err, ERR_CONFLICT, "the build has ended already");
+	return 0;
 }
 
 static int put_record(struct db *db, const struct build_record *record, struct error *err)
@@ -166,8 +167,9 @@ static int publish(struct job *job, struct variant *variant, struct build_record
 		return -1;
 	record->state = BUILD_SUCCEEDED;
 	record->digest = variant->digest;
-	return build_put(builds->parts.db, record, err) < 0 ? -1
-							    : transaction_commit(&transaction, err);
+	if (build_put(builds->parts.db, record, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
 }
 
 static void run(void *arg)
@@ -233,7 +235,9 @@ static int read_source(const struct build_request *request, struct plan *plan, s
 		return image_ref_parse(request->image, &(struct image_ref){ 0 }, err);
 	if (request->dockerfile)
 		return plan_read_dockerfile(request->dockerfile, plan, err);
-	return request->recipe ? plan_read_recipe(request->recipe, plan, err) : 0;
+	if (request->recipe)
+		return plan_read_recipe(request->recipe, plan, err);
+	return 0;
 }
 
 /* Unless it is told otherwise, a build has the size and the policy of its template's sandboxes. */
@@ -257,10 +261,10 @@ static int resolve_sandbox_spec(struct job *job, struct error *err)
 
 static int check_room(const struct builds *builds, const char *org_id, struct error *err)
 {
-	return count_jobs(builds, org_id, false) < UNFINISHED_PER_ORG
-		       ? 0
-		       : error_set(err, ERR_RATE_LIMITED,
-				   "the organisation has %d builds under way", UNFINISHED_PER_ORG);
+	if (count_jobs(builds, org_id, false) >= UNFINISHED_PER_ORG)
+		return error_set(err, ERR_RATE_LIMITED, "the organisation has %d builds under way",
+				 UNFINISHED_PER_ORG);
+	return 0;
 }
 
 int builds_start(struct builds *builds, const struct caller *caller, const char *template,
@@ -331,7 +335,9 @@ static int find_record(struct builds *builds, const struct caller *caller, const
 	bool is_visible = text_equal(record->org_id, caller->org_id) &&
 			  scope_contains(&caller->scope, &record->scope) &&
 			  (caller->admin || !text_equal(record->owner.text, SHARED_OWNER));
-	return is_visible ? 0 : error_set(err, ERR_NOT_FOUND, "no such build");
+	if (!is_visible)
+		return error_set(err, ERR_NOT_FOUND, "no such build");
+	return 0;
 }
 
 int builds_list(struct builds *builds, const struct caller *caller, const struct page *page,

@@ -68,7 +68,9 @@ static int put_piece(void *context, struct bytes piece, struct error *err)
 	buffer_add(&bundle->unwritten, piece);
 	if (bundle->unwritten.len < BLOCK)
 		return 0;
-	return node_check_disk(bundle->node, err) < 0 ? -1 : fiber_offload(write_out, bundle, err);
+	if (node_check_disk(bundle->node, err) < 0)
+		return -1;
+	return fiber_offload(write_out, bundle, err);
 }
 
 struct byte_sink bundle_sink(struct bundle *bundle)
@@ -171,7 +173,9 @@ static int index_archive(void *arg, struct error *err)
 		if (add_item(bundle, &entry, &reader, err) < 0)
 			return -1;
 	}
-	return found < 0 ? -1 : arrange(bundle, err);
+	if (found < 0)
+		return -1;
+	return arrange(bundle, err);
 }
 
 int bundle_seal_archive(struct bundle *bundle, struct error *err)
@@ -182,8 +186,9 @@ int bundle_seal_archive(struct bundle *bundle, struct error *err)
 static int index_file(void *arg, struct error *err)
 {
 	struct bundle *bundle = arg;
-	return write_out(bundle, err) < 0 ? -1
-					  : digest_of_file(bundle->fd, &bundle->items->digest, err);
+	if (write_out(bundle, err) < 0)
+		return -1;
+	return digest_of_file(bundle->fd, &bundle->items->digest, err);
 }
 
 int bundle_seal_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err)
@@ -203,10 +208,9 @@ struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_com
 	owned(bundle) bundle = bundle_new(node, err);
 	struct byte_source archive = decompressor_source(decompressor);
 	struct byte_sink sink = bundle_sink(bundle);
-	return !bundle || flow_copy(&archive, &sink, err) < 0 ||
-			       bundle_seal_archive(bundle, err) < 0
-		       ? NULL
-		       : take(bundle);
+	if (!bundle || flow_copy(&archive, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
+		return NULL;
+	return take(bundle);
 }
 
 const struct item *bundle_first_from(const struct bundle *bundle, const char *name)
@@ -225,9 +229,10 @@ const struct item *bundle_first_from(const struct bundle *bundle, const char *na
 const struct item *bundle_find(const struct bundle *bundle, const char *name)
 {
 	const struct item *item = bundle_first_from(bundle, name);
-	return bundle->count && item < bundle->items + bundle->count && text_equal(item->name, name)
-		       ? item
-		       : NULL;
+	if (!bundle->count || item >= bundle->items + bundle->count ||
+	    !text_equal(item->name, name))
+		return NULL;
+	return item;
 }
 
 bool bundle_holds_plain_tar(const struct bundle *bundle, const struct item *item)

@@ -51,9 +51,9 @@ static int look_at(const struct copy *copy, const char *path, struct error *err)
 	struct file_info info;
 	if (open_bare_files(copy->step->job, &copy->step->stage->sandbox, &link, err) < 0)
 		return -1;
-	return guest_stat(&link, path, FOLLOW_LINK, &info, err) == 0 ? (int)(info.mode & S_IFMT)
-	       : err->kind == ERR_NOT_FOUND                          ? 0
-								     : -1;
+	if (guest_stat(&link, path, FOLLOW_LINK, &info, err) == 0)
+		return (int)(info.mode & S_IFMT);
+	return err->kind == ERR_NOT_FOUND ? 0 : -1;
 }
 
 /* Begins the archive with those folders on the way to the first `length` bytes of the target that
@@ -207,10 +207,9 @@ static int read_arguments(struct copy *copy, struct error *err)
 		return -1;
 	const char *last = strrchr(target, '/') ? strrchr(target, '/') + 1 : target;
 	copy->is_into_folder = text_among(last, STRINGS("", ".", ".."));
-	return text_made_of(copy->mode, "01234567", 0, 5)
-		       ? 0
-		       : error_set(err, ERR_INVALID,
-				   "--chmod is supported only with an octal mode");
+	if (!text_made_of(copy->mode, "01234567", 0, 5))
+		return error_set(err, ERR_INVALID, "--chmod is supported only with an octal mode");
+	return 0;
 }
 
 int step_copy(struct step *step, struct error *err)

@@ -205,7 +205,9 @@ static int read_instruction(struct reader *in, const char *text, size_t line, st
 				 order == DO_SHELL ? "a JSON array" : "an argument");
 	bool takes_heredocs =
 		!instruction->list && (order == DO_RUN || order == DO_COPY || order == DO_ADD);
-	return takes_heredocs ? read_heredocs(in, instruction, err) : 0;
+	if (takes_heredocs)
+		return read_heredocs(in, instruction, err);
+	return 0;
 }
 
 /* Only if that makes one line of the whole: among others, a command may mean its CR. */
@@ -235,5 +237,7 @@ int plan_read_dockerfile(const char *text, struct plan *plan, struct error *err)
 		if (read_instruction(&in, buffer_text(&whole), first, err) < 0)
 			return error_wrap(err, "line %zu", first);
 	}
-	return in.has_stage ? 0 : error_set(err, ERR_INVALID, "the Dockerfile has no FROM");
+	if (!in.has_stage)
+		return error_set(err, ERR_INVALID, "the Dockerfile has no FROM");
+	return 0;
 }

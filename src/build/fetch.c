@@ -55,9 +55,9 @@ static int url_parse(const char *text, struct url *url, struct error *err)
 			"a URL must be http or https, with a name or an IPv4 address and no login");
 	rest += length;
 	url->target = xformat("%s%.*s", *rest == '/' ? "" : "/", (int)strcspn(rest, "#"), rest);
-	return h1_is_target(url->target)
-		       ? 0
-		       : error_set(err, ERR_INVALID, "a URL has a blank or a control character");
+	if (!h1_is_target(url->target))
+		return error_set(err, ERR_INVALID, "a URL has a blank or a control character");
+	return 0;
 }
 
 static char *url_follow(const struct url *from, const char *location)

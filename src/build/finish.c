@@ -19,10 +19,10 @@ static int produce_root(void *context, size_t index, const struct byte_sink *sin
 	if (index)
 		return import_put_resolver(sink, err); /* which a step may have replaced */
 	scoped(file_link) link = { 0 };
-	return open_bare_files(source->job, source->sandbox, &link, err) < 0 ||
-			       guest_pack(&link, "/", 0, err) < 0
-		       ? -1
-		       : file_link_receive_data(&link, sink, err);
+	if (open_bare_files(source->job, source->sandbox, &link, err) < 0 ||
+	    guest_pack(&link, "/", 0, err) < 0)
+		return -1;
+	return file_link_receive_data(&link, sink, err);
 }
 
 static void note_left_out(void *job, const struct file_info *info)
@@ -71,8 +71,9 @@ int finish_flatten(struct job *job, struct build_sandbox *sandbox, struct state 
 	int cached = job_recall(job, &flat, err);
 	if (cached > 0)
 		state->files = flat;
-	return cached ? lesser(cached, 0)
-		      : flatten(job, &job->sandbox_spec, sandbox, state, flat, err);
+	if (cached)
+		return lesser(cached, 0);
+	return flatten(job, &job->sandbox_spec, sandbox, state, flat, err);
 }
 
 /* The files are read from a copy, in which nothing runs to change them. */
@@ -112,8 +113,9 @@ static void startup_clear(struct startup *startup)
 static const char *setting(const struct startup *startup, const json_t *service, const char *own,
 			   const char *usual)
 {
-	return json_get_text(service, own) ? json_get_text(service, own)
-					   : json_get_text(startup->config, usual);
+	if (json_get_text(service, own))
+		return json_get_text(service, own);
+	return json_get_text(startup->config, usual);
 }
 
 /* Without a command, it is the image's own. */

@@ -107,9 +107,9 @@ static int pass_blob(struct import *import, const char *kind, const json_t *desc
 static int put_document(void *buffer, struct bytes piece, struct error *err)
 {
 	buffer_add(buffer, piece);
-	return ((struct buffer *)buffer)->len > DOCUMENT_MAX
-		       ? error_set(err, ERR_TOO_LARGE, "a manifest or configuration is over 4 MiB")
-		       : 0;
+	if (((struct buffer *)buffer)->len > DOCUMENT_MAX)
+		return error_set(err, ERR_TOO_LARGE, "a manifest or configuration is over 4 MiB");
+	return 0;
 }
 
 static json_t *parse_document(const struct buffer *text, struct error *err)
@@ -124,24 +124,27 @@ static json_t *read_document(struct import *import, const char *kind, const json
 			     struct error *err)
 {
 	scoped(buffer) text = { 0 };
-	return pass_blob(import, kind, descriptor, &(struct byte_sink){ put_document, &text },
-			 err) < 0
-		       ? NULL
-		       : parse_document(&text, err);
+	if (pass_blob(import, kind, descriptor, &(struct byte_sink){ put_document, &text }, err) <
+	    0)
+		return NULL;
+	return parse_document(&text, err);
 }
 
 static json_t *describe_file(const struct bundle *bundle, const char *path, struct error *err)
 {
 	const struct item *item = find_file(bundle, path, err);
-	return item ? json_pack("{ss ss+ sI}", "path", path, "digest", "sha256:", item->digest.hex,
-				"size", (json_int_t)item->size)
-		    : NULL;
+	if (!item)
+		return NULL;
+	return json_pack("{ss ss+ sI}", "path", path, "digest", "sha256:", item->digest.hex, "size",
+			 (json_int_t)item->size);
 }
 
 static json_t *read_file(struct import *import, const char *path, struct error *err)
 {
 	json_auto_t *descriptor = describe_file(import->bundle, path, err);
-	return descriptor ? read_document(import, NULL, descriptor, err) : NULL;
+	if (!descriptor)
+		return NULL;
+	return read_document(import, NULL, descriptor, err);
 }
 
 static bool has_name(const char *full, const char *wanted)
@@ -221,9 +224,9 @@ static json_t *read_saved_manifest(struct import *import, const char *wanted, st
 							err)) < 0)
 			return NULL;
 	json_t *config = describe_file(import->bundle, json_get_text(entry, "Config"), err);
-	return config ? json_pack("{so sO sb}", "config", config, "layers", layers, "is_saved",
-				  true)
-		      : NULL;
+	if (!config)
+		return NULL;
+	return json_pack("{so sO sb}", "config", config, "layers", layers, "is_saved", true);
 }
 
 static json_t *read_first_document(struct import *import, const char *name, struct error *err)
@@ -232,7 +235,9 @@ static json_t *read_first_document(struct import *import, const char *name, stru
 		json_auto_t *index = read_file(import, "index.json", err);
 		const json_t *chosen =
 			index ? choose(json_object_get(index, "manifests"), name, true, err) : NULL;
-		return chosen ? read_document(import, NULL, chosen, err) : NULL;
+		if (!chosen)
+			return NULL;
+		return read_document(import, NULL, chosen, err);
 	}
 	if (import->bundle)
 		return read_saved_manifest(import, name, err);
@@ -243,10 +248,10 @@ static json_t *read_first_document(struct import *import, const char *name, stru
 					(json_int_t)DOCUMENT_MAX);
 	if (ref->digest.hex[0])
 		return read_document(import, "manifests", pinned, err);
-	return registry_get(&import->registry, "manifests", ref->tag,
-			    &(struct byte_sink){ put_document, &text }, err) < 0
-		       ? NULL
-		       : parse_document(&text, err);
+	if (registry_get(&import->registry, "manifests", ref->tag,
+			 &(struct byte_sink){ put_document, &text }, err) < 0)
+		return NULL;
+	return parse_document(&text, err);
 }
 
 static json_t *read_manifest(struct import *import, const char *name, struct error *err)
@@ -331,9 +336,9 @@ static int produce_fittings(const struct import *import, const struct byte_sink 
 	if (import_put_resolver(sink, err) < 0 || put_file(sink, "etc/hosts", "", err) < 0 ||
 	    put_file(sink, "etc/hostname", "", err) < 0)
 		return -1;
-	return import->workdir && bundle_resolve(NULL, import->workdir, workdir)
-		       ? put_file(sink, path_of("%s/.wh.airlock-nothing", workdir).text, "", err)
-		       : 0;
+	if (import->workdir && bundle_resolve(NULL, import->workdir, workdir))
+		return put_file(sink, path_of("%s/.wh.airlock-nothing", workdir).text, "", err);
+	return 0;
 }
 
 static int produce_layer(void *context, size_t index, const struct byte_sink *sink,

@@ -64,7 +64,9 @@ static int check_service(const json_t *service, struct error *err)
 	    member_of_type(service, "env", JSON_OBJECT, &env, err) < 0 ||
 	    check_env(env, false, err) < 0)
 		return -1;
-	return !command || json_is_string(command) ? 0 : check_argv(command, err);
+	if (!command || json_is_string(command))
+		return 0;
+	return check_argv(command, err);
 }
 
 int plan_check_services(const json_t *services, struct error *err)

@@ -68,9 +68,9 @@ static int translate_packages(const json_t *step, struct instruction *instructio
 	if (!rest->len)
 		return error_set(err, ERR_INVALID, "manager must be apt, pip, npm or npm_global");
 	set_flag(instruction, "user", "root");
-	return add_words(step, "extra_args", rest, err) < 0
-		       ? -1
-		       : add_words(step, "packages", rest, err);
+	if (add_words(step, "extra_args", rest, err) < 0)
+		return -1;
+	return add_words(step, "packages", rest, err);
 }
 
 static int translate_playwright(const json_t *step, struct instruction *instruction,

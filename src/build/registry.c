@@ -100,10 +100,10 @@ static char *challenge_parameter(const char *challenge, const char *name)
 static json_t *read_json(struct fetched *reply, struct error *err)
 {
 	scoped(buffer) body = { 0 };
-	return http_read_all(reply->stream, &reply->head.body, REPLY_MAX, &body,
-			     deadline_in(MINUTES(1)), err) < 0
-		       ? NULL
-		       : json_parse(buffer_bytes(&body), err);
+	if (http_read_all(reply->stream, &reply->head.body, REPLY_MAX, &body,
+			  deadline_in(MINUTES(1)), err) < 0)
+		return NULL;
+	return json_parse(buffer_bytes(&body), err);
 }
 
 static int explain_refusal(const char *host, struct fetched *reply, struct error *err)

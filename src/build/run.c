@@ -65,11 +65,12 @@ static int mount_secret(struct run *run, const json_t *options, struct error *er
 		if (strncasecmp(placeholders.items[i], id, strlen(id)) == 0 &&
 		    placeholders.items[i][strlen(id)] == '=')
 			value = placeholders.items[i] + strlen(id) + 1;
-	if (!value)
-		return text_equal(json_get_text(options, "required"), "true")
-			       ? error_set(err, ERR_PRECONDITION, "the build has no secret %.100s",
-					   id)
-			       : 0;
+	if (!value) {
+		if (text_equal(json_get_text(options, "required"), "true"))
+			return error_set(err, ERR_PRECONDITION, "the build has no secret %.100s",
+					 id);
+		return 0;
+	}
 	if (variable)
 		strings_add(&run->spec.env, "%s=%s", variable, value);
 	strings_add(&run->lent, "%s", path.text);
@@ -83,9 +84,9 @@ static int mount_cache(struct run *run, const json_t *options, struct error *err
 	struct path path;
 	job_say(run->step->job,
 		"there are no cache mounts: what is written there stays in the image");
-	return !target || step_path(run->step, target, &path, err) < 0
-		       ? -1
-		       : step_make_folder(run->step, &path, run->spec.user, err);
+	if (!target || step_path(run->step, target, &path, err) < 0)
+		return -1;
+	return step_make_folder(run->step, &path, run->spec.user, err);
 }
 
 static int take_back_files(const struct run *run, struct error *err)
@@ -142,10 +143,13 @@ static json_t *command_of(struct run *run)
 	bool is_alone =
 		first && text_after(instruction->rest, "<<") && !strpbrk(instruction->rest, " \t");
 	run->script = is_alone && text_after(first, "#!") ? first : NULL;
-	if (instruction->list || is_alone)
-		return instruction->list ? json_incref(instruction->list)
-		       : run->script     ? json_pack("[s]", SCRIPT)
-					 : json_text(first);
+	if (instruction->list || is_alone) {
+		if (instruction->list)
+			return json_incref(instruction->list);
+		if (run->script)
+			return json_pack("[s]", SCRIPT);
+		return json_text(first);
+	}
 	scoped(buffer) text = { 0 };
 	buffer_printf(&text, "%s%s", instruction->rest, first ? "\n" : "");
 	for (size_t i = 0; i < json_array_size(instruction->heredocs); i++)

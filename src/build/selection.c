@@ -91,9 +91,9 @@ static int add_path(struct selection *selection, const struct step *step,
 	scoped(item_reader) file = item_reader_of(bundle, item);
 	const struct bundle *unpacked =
 		keep(selection, bundle_of_archive(bundle->node, item_source(&file), err), err);
-	return unpacked ? add_pick(selection,
-				   (struct pick){ unpacked, .folder = "", .keeps_owners = true })
-			: error_wrap(err, "%.200s", path);
+	if (!unpacked)
+		return error_wrap(err, "%.200s", path);
+	return add_pick(selection, (struct pick){ unpacked, .folder = "", .keeps_owners = true });
 }
 
 static struct bundle *fetch_part(struct selection *selection, const struct step *step,
@@ -116,7 +116,9 @@ static int fetch_path(struct selection *selection, const struct step *step, cons
 	char name[TAR_NAME_MAX];
 	pack_name_of(path, name);
 	const struct bundle *bundle = fetch_part(selection, step, path, err);
-	return bundle ? add_path(selection, step, bundle, name, err) : -1;
+	if (!bundle)
+		return -1;
+	return add_path(selection, step, bundle, name, err);
 }
 
 static int add_matches(struct selection *selection, const struct step *step,
@@ -197,10 +199,10 @@ static int add_download(struct selection *selection, const struct step *step, co
 	if (add_stream(selection, step, fetched_body(&reply), name, 0600, err) < 0)
 		return -1;
 	const char *found = selection->picks[selection->count - 1].file->digest.hex;
-	return !flag || text_equal(text_after(checksum, "sha256:"), found)
-		       ? 0
-		       : error_set(err, ERR_PRECONDITION, "the download's checksum is sha256:%s",
-				   found);
+	if (flag && !text_equal(text_after(checksum, "sha256:"), found))
+		return error_set(err, ERR_PRECONDITION, "the download's checksum is sha256:%s",
+				 found);
+	return 0;
 }
 
 static int add_heredoc(struct selection *selection, const struct step *step, const json_t *heredoc,
@@ -248,10 +250,11 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 		return -1;
 	if (step->source)
 		return add_from_stage(selection, step, path, err);
-	if (strstr(path, "://") || text_after(path, "git@"))
-		return instruction->order == DO_ADD
-			       ? add_download(selection, step, path, err)
-			       : error_set(err, ERR_INVALID, "only ADD takes a URL");
+	if (strstr(path, "://") || text_after(path, "git@")) {
+		if (instruction->order != DO_ADD)
+			return error_set(err, ERR_INVALID, "only ADD takes a URL");
+		return add_download(selection, step, path, err);
+	}
 	const struct bundle *context =
 		instruction->context ? instruction->context : step->job->context;
 	if (!context)

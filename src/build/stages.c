@@ -30,9 +30,9 @@ static void builder_clear(struct builder *builder)
 
 int stage_open(struct job *job, struct stage *stage, struct error *err)
 {
-	return stage->sandbox.spec
-		       ? 0
-		       : job_open_sandbox(job, &stage->sandbox, &stage->state.files, err);
+	if (stage->sandbox.spec)
+		return 0;
+	return job_open_sandbox(job, &stage->sandbox, &stage->state.files, err);
 }
 
 int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
@@ -61,9 +61,9 @@ int step_path(const struct step *step, const char *path, struct path *whole, str
 	workdir = workdir ? workdir : step->instruction->home;
 	auto_free char *joined = xformat("%s/%s", workdir && path[0] != '/' ? workdir : "", path);
 	char tidy[TAR_NAME_MAX];
-	return bundle_resolve(NULL, joined, tidy) && text_print(whole->text, "/%s", tidy)
-		       ? 0
-		       : error_set(err, ERR_INVALID, "a path is too long");
+	if (!bundle_resolve(NULL, joined, tidy) || !text_print(whole->text, "/%s", tidy))
+		return error_set(err, ERR_INVALID, "a path is too long");
+	return 0;
 }
 
 /* `value` stays NULL if the word has no equals sign. */
@@ -76,7 +76,9 @@ static int read_pair(const struct lexicon *lexicon, const char *word, char **nam
 	*value = *name && equals ? word_expand(equals + 1, lexicon, err) : NULL;
 	if (!*name || (equals && !*value))
 		return -1;
-	return **name ? 0 : error_set(err, ERR_INVALID, "a variable has no name");
+	if (**name)
+		return 0;
+	return error_set(err, ERR_INVALID, "a variable has no name");
 }
 
 static int set_arguments(const struct builder *builder, const struct instruction *instruction,
@@ -162,9 +164,11 @@ static struct stage *find_stage(const struct builder *builder, const struct stag
 				const char *name, bool also_by_number)
 {
 	uint64_t number;
-	if (also_by_number && text_to_u64(name, &number))
-		return number < (uint64_t)(before - builder->stages) ? &builder->stages[number]
-								     : NULL;
+	if (also_by_number && text_to_u64(name, &number)) {
+		if (number >= (uint64_t)(before - builder->stages))
+			return NULL;
+		return &builder->stages[number];
+	}
 	for (struct stage *stage = builder->stages; stage < before; stage++)
 		if (*name && strcasecmp(stage->name, name) == 0)
 			return stage;
@@ -188,7 +192,9 @@ static int load_base(struct job *job, const char *name, bool only_template, stru
 		return 0;
 	if (only_template || (err->kind != ERR_NOT_FOUND && err->kind != ERR_INVALID))
 		return error_wrap(err, "%.200s", name);
-	return import_image(job, name, false, state, err) < 0 ? error_wrap(err, "%.200s", name) : 0;
+	if (import_image(job, name, false, state, err) < 0)
+		return error_wrap(err, "%.200s", name);
+	return 0;
 }
 
 static struct stage *add_stage(struct builder *builder, struct error *err)
@@ -210,7 +216,9 @@ static int read_reference(const struct builder *builder, const struct instructio
 	*name = raw ? word_expand(raw, &lexicon, err) : NULL;
 	if (raw && !*name)
 		return -1;
-	return raw && !**name ? error_set(err, ERR_INVALID, "the name of its image is empty") : 0;
+	if (raw && !**name)
+		return error_set(err, ERR_INVALID, "the name of its image is empty");
+	return 0;
 }
 
 static int find_source(struct builder *builder, struct step *step, struct error *err)
@@ -225,7 +233,9 @@ static int find_source(struct builder *builder, struct step *step, struct error 
 	    find_stage(builder, builder->stages + builder->count, name, false))
 		return error_set(err, ERR_INVALID, "%.100s is not an earlier stage", name);
 	step->source = add_stage(builder, err);
-	return step->source ? load_base(builder->job, name, false, &step->source->state, err) : -1;
+	if (!step->source)
+		return -1;
+	return load_base(builder->job, name, false, &step->source->state, err);
 }
 
 static int begin_stage(struct builder *builder, struct stage *stage,
@@ -296,9 +306,9 @@ static int name_stage(struct builder *builder, struct stage *stage, const struct
 	if (words.count != 3 || strcasecmp(words.items[1], "as") != 0 ||
 	    !text_copy(stage->name, words.items[2]))
 		return error_set(err, ERR_INVALID, "write FROM IMAGE, or FROM IMAGE AS NAME");
-	return find_stage(builder, stage, stage->name, false)
-		       ? error_set(err, ERR_INVALID, "two stages are named %s", stage->name)
-		       : 0;
+	if (find_stage(builder, stage, stage->name, false))
+		return error_set(err, ERR_INVALID, "two stages are named %s", stage->name);
+	return 0;
 }
 
 static int lay_out(struct builder *builder, struct error *err)

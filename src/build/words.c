@@ -141,9 +141,9 @@ static int scan(struct scanner *in, char until, struct buffer *out, struct error
 static char *expand(struct scanner in, struct error *err)
 {
 	scoped(buffer) out = { 0 };
-	return (fiber_self() && fiber_carry_on(err) < 0) || scan(&in, 0, &out, err) < 0
-		       ? NULL
-		       : xstrdup(buffer_text(&out));
+	if ((fiber_self() && fiber_carry_on(err) < 0) || scan(&in, 0, &out, err) < 0)
+		return NULL;
+	return xstrdup(buffer_text(&out));
 }
 
 char *word_expand(const char *word, const struct lexicon *lexicon, struct error *err)

@@ -31,7 +31,7 @@ json_t *size_view(const struct size_flags *flags)
 
 int set_scope(json_t *object, const struct scope_flags *flags, struct error *err)
 {
-	return set_text(object, "project", flags->project, err) < 0
-		       ? -1
-		       : set_text(object, "user", flags->user, err);
+	if (set_text(object, "project", flags->project, err) < 0)
+		return -1;
+	return set_text(object, "user", flags->user, err);
 }

@@ -130,10 +130,10 @@ static int follow(struct build *build, struct error *err)
 		json_object_del(reply, "log");
 		build->reply = json_incref(reply);
 		const char *why = json_get_text(reply, "error");
-		return json_get_text(reply, "content_hash")
-			       ? 0
-			       : error_set(err, ERR_PRECONDITION, "%s",
-					   why ? why : "the build has failed");
+		if (!json_get_text(reply, "content_hash"))
+			return error_set(err, ERR_PRECONDITION, "%s",
+					 why ? why : "the build has failed");
+		return 0;
 	}
 }
 

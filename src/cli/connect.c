@@ -106,5 +106,7 @@ int find_sandbox(struct client *client, const char *name, struct id *id, struct 
 struct client *connect_to_sandbox(const char *name, struct id *id, struct error *err)
 {
 	owned(client) client = connect_to_server(err);
-	return client && find_sandbox(client, name, id, err) == 0 ? take(client) : NULL;
+	if (client && find_sandbox(client, name, id, err) == 0)
+		return take(client);
+	return NULL;
 }

@@ -171,9 +171,9 @@ int status_of_failure(const json_t *event)
 	const char *reason = json_get_text(json_object_get(event, "details"), "reason");
 	if (text_equal(reason, "program_not_found"))
 		return EXIT_NOT_FOUND;
-	return text_among(reason, STRINGS("program_not_executable", "bad_cwd", "bad_user"))
-		       ? EXIT_CANNOT_RUN
-		       : EXIT_AIRLOCK;
+	if (text_among(reason, STRINGS("program_not_executable", "bad_cwd", "bad_user")))
+		return EXIT_CANNOT_RUN;
+	return EXIT_AIRLOCK;
 }
 
 static int print_event(struct console *console, const json_t *event, struct bytes output,
@@ -248,6 +248,7 @@ int console_attach(struct client *client, const json_t *command,
 		kill_command(&console, &also);
 	if (abandoned)
 		return console.status;
-	return err.errnum == EPIPE ? 128 + SIGPIPE
-				   : fail(&err, err.errnum ? EXIT_AIRLOCK : console.status);
+	if (err.errnum == EPIPE)
+		return 128 + SIGPIPE;
+	return fail(&err, err.errnum ? EXIT_AIRLOCK : console.status);
 }

@@ -74,8 +74,11 @@ static int produce(struct context *context, const struct byte_sink *body, struct
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return error_sys(err, "%s", context->path);
 	scoped(packer) packer = { *body, choose, context };
-	if (S_ISDIR(status.st_mode))
-		return pack_tree(&packer, fd, ".", ".", err) < 0 ? -1 : tar_put_end(body, err);
+	if (S_ISDIR(status.st_mode)) {
+		if (pack_tree(&packer, fd, ".", ".", err) < 0)
+			return -1;
+		return tar_put_end(body, err);
+	}
 	auto_free struct fd_source *file = xzalloc(sizeof(*file));
 	file->fd = fd;
 	struct byte_source source = source_of_fd(file);

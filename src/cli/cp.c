@@ -84,10 +84,13 @@ static enum presence look_at_local(const char *path)
 	struct stat status;
 	if (lstat(path, &status) < 0)
 		return ABSENT;
-	return S_ISDIR(status.st_mode)   ? IS_FOLDER
-	       : S_ISREG(status.st_mode) ? IS_FILE
-	       : S_ISLNK(status.st_mode) ? IS_LINK
-					 : IS_SPECIAL;
+	if (S_ISDIR(status.st_mode))
+		return IS_FOLDER;
+	if (S_ISREG(status.st_mode))
+		return IS_FILE;
+	if (S_ISLNK(status.st_mode))
+		return IS_LINK;
+	return IS_SPECIAL;
 }
 
 static int fetch(void *arg, struct error *err)
@@ -115,11 +118,11 @@ static int fetch(void *arg, struct error *err)
 	struct byte_sink out = sink_of_fd(&(int){ STDOUT_FILENO });
 	char top[TAR_NAME_MAX];
 	pack_name_of(copy->remote.path, top);
-	return to_stdout ? flow_copy(&archive, &out, err)
-			 : unpack_archive(&archive, folder,
-					  &(struct unpack_options){ true, copy->keep_owners, top,
-								    copy->name },
-					  err);
+	if (to_stdout)
+		return flow_copy(&archive, &out, err);
+	return unpack_archive(&archive, folder,
+			      &(struct unpack_options){ true, copy->keep_owners, top, copy->name },
+			      err);
 }
 
 static int produce_archive(void *context, const struct byte_sink *body, struct error *err)
@@ -131,9 +134,9 @@ static int produce_archive(void *context, const struct byte_sink *body, struct e
 		return produce_standard_input(NULL, &packer.sink, err);
 	if (copy->follow_link && !realpath(copy->local, real.text))
 		return error_sys(err, "%s", copy->local);
-	return pack_tree(&packer, AT_FDCWD, real.text, copy->name, err) < 0
-		       ? -1
-		       : tar_put_end(&packer.sink, err);
+	if (pack_tree(&packer, AT_FDCWD, real.text, copy->name, err) < 0)
+		return -1;
+	return tar_put_end(&packer.sink, err);
 }
 
 static int find_remote_target(struct copy *copy, enum presence *target, struct error *err)

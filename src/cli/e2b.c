@@ -43,7 +43,9 @@ static int open_cache(struct path *folder, struct error *err)
 	    folder_ensure(AT_FDCWD, folder->text, 0755, err) < 0)
 		return -1;
 	int fd = open(folder->text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return fd < 0 ? error_sys(err, "open %s", folder->text) : fd;
+	if (fd < 0)
+		return error_sys(err, "open %s", folder->text);
+	return fd;
 }
 
 /* Python's variables replace what is trusted, so the file has that too. */
@@ -96,9 +98,9 @@ static json_t *variables_for(struct client *client, struct error *err)
 		error_set(err, ERR_INVALID, "the URL or the key is not UTF-8");
 		return NULL;
 	}
-	return add_trust(variables, url.text, json_get_text(server, "certificate"), err) < 0
-		       ? NULL
-		       : json_incref(variables);
+	if (add_trust(variables, url.text, json_get_text(server, "certificate"), err) < 0)
+		return NULL;
+	return json_incref(variables);
 }
 
 int e2b_env_main(char **argv)

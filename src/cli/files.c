@@ -130,7 +130,9 @@ int files_write_main(char **argv)
 	struct client_request request = { "PUT", buffer_text(&route),
 					  .produce = produce_standard_input,
 					  .timeout = FILE_CALL_TIMEOUT };
-	return client_call(remote.client, &request, NULL, &err) < 0 ? fail(&err, 1) : 0;
+	if (client_call(remote.client, &request, NULL, &err) < 0)
+		return fail(&err, 1);
+	return 0;
 }
 
 int files_mkdir_main(char **argv)
@@ -169,7 +171,9 @@ int files_mv_main(char **argv)
 	json_t *body = json_object();
 	set_path(body, "old_path", remote.path);
 	set_path(body, "new_path", argv[1]);
-	return remote_call(&remote, "files:rename", body, NULL, &err) < 0 ? fail(&err, 1) : 0;
+	if (remote_call(&remote, "files:rename", body, NULL, &err) < 0)
+		return fail(&err, 1);
+	return 0;
 }
 
 static int print_watched(struct websocket *socket, bool json, struct error *err)
@@ -241,8 +245,9 @@ int files_track_main(char **argv)
 		json_array_append_new(patterns, json_text_or_null(excludes.items[i]));
 	json_t *body = json_pack("{s[o] sO sb}", "roots", json_text_or_null(remote.path),
 				 "exclude_globs", patterns, "use_default_excludes", false);
-	return remote_call(&remote, "files:changes_enable", body, NULL, &err) < 0 ? fail(&err, 1)
-										  : 0;
+	if (remote_call(&remote, "files:changes_enable", body, NULL, &err) < 0)
+		return fail(&err, 1);
+	return 0;
 }
 
 int files_untrack_main(char **argv)

@@ -188,7 +188,9 @@ static int serve(struct server *server, struct error *err)
 		task_cancel(&call->task);
 	FOREACH(call, server->calls)
 		call_clear(call);
-	return server->has_called ? mcp_session_end(&server->session, err) : 0;
+	if (server->has_called)
+		return mcp_session_end(&server->session, err);
+	return 0;
 }
 
 static int store_secrets(struct mcp_session *session, const char *sandbox_id, struct error *err)
@@ -237,7 +239,7 @@ int mcp_main(char **argv)
 	};
 	flags_parse(&usage, argv);
 	struct error err;
-	return open_session(&server, idle_timeout, &err) < 0 || serve(&server, &err) < 0
-		       ? fail(&err, 1)
-		       : 0;
+	if (open_session(&server, idle_timeout, &err) < 0 || serve(&server, &err) < 0)
+		return fail(&err, 1);
+	return 0;
 }

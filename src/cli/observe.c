@@ -96,7 +96,9 @@ static int print_event(struct bytes data, bool json, struct error *err)
 	if (json)
 		json_write(whole, &line);
 	print_line(buffer_text(&line));
-	return fflush(stdout) == 0 ? 0 : error_sys(err, "write");
+	if (fflush(stdout) != 0)
+		return error_sys(err, "write");
+	return 0;
 }
 
 static int print_events(struct event_source *source, bool json, struct error *err)

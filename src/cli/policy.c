@@ -218,6 +218,7 @@ int policy_reset_main(char **argv)
 
 	scoped(target) target = { 0 };
 	struct error err;
-	return target_open(argv[0], &target, &err) < 0 ? fail(&err, 1)
-						       : enforce_and_print(&target, json);
+	if (target_open(argv[0], &target, &err) < 0)
+		return fail(&err, 1);
+	return enforce_and_print(&target, json);
 }

@@ -108,7 +108,9 @@ static int start_forward(struct forward *forward, const char *wish, struct error
 		return -1;
 	printf("Forwarding %s:%s to port %u\n", forward->local.host, forward->local.port,
 	       (unsigned)forward->port);
-	return fflush(stdout) == 0 ? 0 : error_sys(err, "write");
+	if (fflush(stdout) != 0)
+		return error_sys(err, "write");
+	return 0;
 }
 
 int port_forward_main(char **argv)

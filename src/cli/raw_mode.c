@@ -50,8 +50,9 @@ int raw_mode_enter(struct raw_mode *mode, struct error *err)
 	setpgid(keeper, keeper); /* out of the way of a kill of our whole job */
 	*mode = (struct raw_mode){ keeper, fd_take(&our_end) };
 	cfmakeraw(&modes);
-	return tcsetattr(STDIN_FILENO, TCSANOW, &modes) < 0 ? error_sys(err, "set up the terminal")
-							    : 0;
+	if (tcsetattr(STDIN_FILENO, TCSANOW, &modes) < 0)
+		return error_sys(err, "set up the terminal");
+	return 0;
 }
 
 void raw_mode_clear(struct raw_mode *mode)

@@ -23,7 +23,9 @@ int sandbox_template(struct client *client, const struct sandbox_flags *flags,
 	if (flags->image && (flags->template || flags->snapshot))
 		return error_set(err, ERR_INVALID,
 				 "--image goes with neither --template nor --snapshot");
-	return flags->image ? template_for_image(client, flags->image, template, err) : 0;
+	if (flags->image)
+		return template_for_image(client, flags->image, template, err);
+	return 0;
 }
 
 /* The API takes an action only with a time. */
@@ -127,7 +129,9 @@ static int operate(struct client *client, const char *id, const char *action, st
 
 int sandbox_delete(struct client *client, const char *id, struct error *err)
 {
-	return operate(client, id, NULL, err) < 0 && err->kind != ERR_NOT_FOUND ? -1 : 0;
+	if (operate(client, id, NULL, err) < 0 && err->kind != ERR_NOT_FOUND)
+		return -1;
+	return 0;
 }
 
 int create_main(char **argv)
@@ -256,7 +260,9 @@ static int operate_on_one(struct client *client, struct operand *sandbox, struct
 	if (err->kind == ERR_PRECONDITION)
 		add_state(client, sandbox->id.text, verb->action, err);
 	sandbox->is_absent = verb->force && err->kind == ERR_NOT_FOUND;
-	return sandbox->is_absent ? 0 : error_wrap(err, "%s %s", verb->command, sandbox->text);
+	if (!sandbox->is_absent)
+		return error_wrap(err, "%s %s", verb->command, sandbox->text);
+	return 0;
 }
 
 static int operate_on_each(const char *command, const char *action, const char *about, char **argv)

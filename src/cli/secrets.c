@@ -38,10 +38,10 @@ json_t *secret_store(struct client *client, const char *name, json_t *scope, con
 	if (err->kind != ERR_CONFLICT || !err->detail_count || !id_valid(err->details[0].value, ""))
 		return NULL;
 	struct path route = path_of("/v1/secrets/%s:rotate", err->details[0].value);
-	return client_call(client, &(struct client_request){ "POST", route.text, rotation }, &reply,
-			   err) < 0
-		       ? NULL
-		       : json_incref(reply);
+	if (client_call(client, &(struct client_request){ "POST", route.text, rotation }, &reply,
+			err) < 0)
+		return NULL;
+	return json_incref(reply);
 }
 
 /* Never from an argument, which other users can see. */

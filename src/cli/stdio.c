@@ -50,7 +50,9 @@ static int read_input(void *arg, struct error *err)
 	ssize_t n = TEMP_FAILURE_RETRY(
 		read(transfer->fd, buffer_room(transfer->into, INPUT_BLOCK), INPUT_BLOCK));
 	buffer_grew(transfer->into, (size_t)greater(n, 0));
-	return n < 0 ? error_sys(err, "read standard input") : 0;
+	if (n < 0)
+		return error_sys(err, "read standard input");
+	return 0;
 }
 
 int stdio_read(struct stdio *stdio, struct buffer *data, struct error *err)
@@ -78,7 +80,8 @@ static int write_output(void *arg, struct error *err)
 
 int stdio_write(struct stdio *stdio, int fd, struct bytes data, struct error *err)
 {
-	return data.len ? fiber_offload(write_output, &(struct transfer){ stdio, fd, .from = data },
-					err)
-			: 0;
+	if (data.len)
+		return fiber_offload(write_output, &(struct transfer){ stdio, fd, .from = data },
+				     err);
+	return 0;
 }

@@ -153,9 +153,9 @@ static int on_event(struct connection *connection, const json_t *event, struct e
 		if (terminal->has_run)
 			provoke_redraw(connection);
 		terminal->has_run = true;
-		return raw_mode_enter(&connection->raw, err) < 0
-			       ? -1
-			       : task_start(&connection->keys, forward_keys, connection, err);
+		if (raw_mode_enter(&connection->raw, err) < 0)
+			return -1;
+		return task_start(&connection->keys, forward_keys, connection, err);
 	}
 	if (text_equal(type, "process_exited")) {
 		terminal->state = EXITED;
@@ -197,10 +197,11 @@ static int converse(struct terminal *terminal, const char *token, bool *was_atta
 		struct websocket_message message;
 		int got =
 			websocket_next(connection.response.socket, &message, SILENCE_TIMEOUT, err);
-		if (got <= 0)
-			return got < 0 ? -1
-				       : error_set(err, ERR_UNAVAILABLE,
-						   "the server is restarting");
+		if (got <= 0) {
+			if (got < 0)
+				return -1;
+			return error_set(err, ERR_UNAVAILABLE, "the server is restarting");
+		}
 		json_auto_t *event = json_parse(message.data, err);
 		if (!event || on_event(&connection, event, err) < 0)
 			return -1;
@@ -218,7 +219,9 @@ static int attach(struct terminal *terminal, json_t **ticket, bool *was_attached
 			ticket, err) < 0)
 		return -1;
 	const char *token = json_get_text(json_object_get(*ticket, "attach"), "token");
-	return token ? converse(terminal, token, was_attached, err) : error_foreign_reply(err);
+	if (!token)
+		return error_foreign_reply(err);
+	return converse(terminal, token, was_attached, err);
 }
 
 static int stay_attached(struct terminal *terminal, json_t *first_ticket, struct error *err)

@@ -99,7 +99,9 @@ int client_read_json(struct client_response *response, json_t **json, struct err
 			  deadline_in(REPLY_TIMEOUT), err) < 0)
 		return -1;
 	*json = body.len ? json_parse(buffer_bytes(&body), err) : json_object();
-	return *json ? 0 : error_wrap(err, "the reply is not Airlock's");
+	if (*json)
+		return 0;
+	return error_wrap(err, "the reply is not Airlock's");
 }
 
 /* Management errors list their details; those of streams have them as an object. */
@@ -197,7 +199,9 @@ int client_open(struct client *client, const struct client_request *request,
 	     tls_connect(response->stream, client->tls, client->endpoint.host, err) < 0) ||
 	    http_ask(response->stream, &message, &response->head, deadline_in(timeout), err) < 0)
 		return -1;
-	return response->head.status < 300 ? 0 : explain_refusal(request->path, response, err);
+	if (response->head.status < 300)
+		return 0;
+	return explain_refusal(request->path, response, err);
 }
 
 static int next_of_body(void *context, struct bytes *piece, struct error *err)

@@ -100,9 +100,9 @@ SSL_CTX *joining_as_node(struct db *db, const struct master_key *key, const char
 			 struct error *err)
 {
 	struct authority *authority = authority_open_for_peers(db, key, err);
-	return authority
-		       ? authority_peer_context(authority, peer_name_of_node(id).text, false, false)
-		       : NULL;
+	if (!authority)
+		return NULL;
+	return authority_peer_context(authority, peer_name_of_node(id).text, false, false);
 }
 
 int joining_cluster_name(struct db *db, const struct master_key *key, struct digest *name,

@@ -197,7 +197,9 @@ static int read_settings(struct bytes fields, struct error *err)
 	settings.proxy_login = xstrdup(field_get_text(fields, GF_PROXY_LOGIN));
 	daemon_link.fingerprint = xstrdup(field_get_text(fields, GF_FINGERPRINT));
 	daemon_link.release = xstrdup(field_get_text(fields, GF_RELEASE));
-	return proxy ? endpoint_parse(proxy, NULL, &settings.proxy, err) : 0;
+	if (proxy)
+		return endpoint_parse(proxy, NULL, &settings.proxy, err);
+	return 0;
 }
 
 static _Noreturn void make_way(void)

@@ -131,7 +131,9 @@ static int next_piece(struct exchange *exchange, struct channel *from, struct ch
 		while (result < 0 && keep_waiting(exchange, err));
 	}
 	exchange->last_progress = now_ms();
-	return check_not_cut(exchange, err) < 0 || result < 0 ? CHANNEL_READ_FAILED : 0;
+	if (check_not_cut(exchange, err) < 0 || result < 0)
+		return CHANNEL_READ_FAILED;
+	return 0;
 }
 
 static struct envelope *trailers_of(struct channel *channel)
@@ -187,7 +189,9 @@ static int pass_head(struct exchange *exchange, struct envelope *reply, struct e
 	struct channel *guest = exchange->guest;
 	if (guest->ops->write_head(guest, reply, err) < 0)
 		return -1;
-	return reply->head.status < 200 ? guest->ops->flush(guest, err) : 0;
+	if (reply->head.status < 200)
+		return guest->ops->flush(guest, err);
+	return 0;
 }
 
 static int await_reply(struct exchange *exchange, struct envelope *reply, struct error *err)
@@ -234,7 +238,9 @@ static int pass_piece(struct exchange *exchange, struct bytes data, struct error
 	counters.bytes_forwarded += data.len;
 	if (exchange->is_screened)
 		return screen_body(&exchange->screen, data, guest, err);
-	return data.len ? guest->ops->write_body(guest, data, err) : 0;
+	if (data.len)
+		return guest->ops->write_body(guest, data, err);
+	return 0;
 }
 
 static int next_piece_of_reply(struct exchange *exchange, struct bytes *data, struct error *err)
@@ -324,7 +330,9 @@ static int prepare(struct exchange *exchange, struct error *err)
 		return -1;
 	exchange->is_screened = credential_rules_guard_host(&settings.policy->credentials, name) ||
 				mask_knows_host(name);
-	return exchange->is_screened ? screen_request(request, err) : 0;
+	if (exchange->is_screened)
+		return screen_request(request, err);
+	return 0;
 }
 
 /* An origin may close an idle connection just as we use it. */
@@ -350,7 +358,9 @@ static int ask_origin(struct exchange *exchange, struct envelope *reply, struct 
 		return error_set(err, ERR_FORBIDDEN, "%s is no longer allowed",
 				 destination_host(&exchange->to).text);
 	error_wrap(err, "no reply from %s", destination_host(&exchange->to).text);
-	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);
+	if (err->kind == ERR_TIMEOUT)
+		return -1;
+	return error_as(err, ERR_UNAVAILABLE);
 }
 
 static int fetch(struct exchange *exchange, struct envelope *reply, struct error *err)

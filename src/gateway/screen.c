@@ -32,9 +32,9 @@ int screen_request(struct envelope *request, struct error *err)
 	envelope_remove(request, "grpc-accept-encoding");
 	envelope_remove(request, "connect-accept-encoding");
 	/* None means the same in practice, and leaves the signatures of signed requests whole. */
-	return h1_get(&request->head, "Accept-Encoding")
-		       ? envelope_set(request, "Accept-Encoding", "identity", err)
-		       : 0;
+	if (h1_get(&request->head, "Accept-Encoding"))
+		return envelope_set(request, "Accept-Encoding", "identity", err);
+	return 0;
 }
 
 static const char *screen_text(struct screen *screen, struct envelope *envelope, const char *text)
@@ -211,7 +211,9 @@ static int pass(struct screen *screen, struct bytes data, enum mask_outlook outl
 		struct channel *to, struct error *err)
 {
 	struct bytes masked = mask_feed(&screen->mask, data, outlook);
-	return masked.len ? to->ops->write_body(to, masked, err) : 0;
+	if (masked.len)
+		return to->ops->write_body(to, masked, err);
+	return 0;
 }
 
 static int pass_unpacked(struct screen *screen, struct bytes data, struct channel *to,
@@ -258,8 +260,9 @@ static int pass_encoded(struct screen *screen, struct bytes data, struct channel
 {
 	if (screen_preview(screen, data, err) < 0)
 		return -1;
-	return encoded_holds_secret(&screen->encoded) ? withhold(err)
-						      : pass_cleared(screen, to, err);
+	if (encoded_holds_secret(&screen->encoded))
+		return withhold(err);
+	return pass_cleared(screen, to, err);
 }
 
 bool screen_doubts_end(const struct screen *screen)

@@ -39,10 +39,11 @@ enum protocol sniff_protocol(struct bytes start)
 	bool has_method = split_while(&rest, is_method_byte);
 	if (rest.len && (!has_method || !isblank(rest.at[0])))
 		return PROTOCOL_OTHER;
-	if (!bytes_split_at(&rest, "\n", &line))
-		return start.len > LINE_SNIFFED_MAX || (rest.len > 1 && rest.at[1] == '/')
-			       ? PROTOCOL_HTTP1
-			       : PROTOCOL_UNDECIDED;
+	if (!bytes_split_at(&rest, "\n", &line)) {
+		if (start.len > LINE_SNIFFED_MAX || (rest.len > 1 && rest.at[1] == '/'))
+			return PROTOCOL_HTTP1;
+		return PROTOCOL_UNDECIDED;
+	}
 	for (struct bytes word; bytes_split(&(struct bytes){ line.at, line.len }, 5, &word);
 	     bytes_split(&line, 1, NULL))
 		if (strncasecmp((const char *)word.at, "HTTP/", 5) == 0)
@@ -112,8 +113,13 @@ int sniff_server_name(struct bytes start, char name[static NAME_SIZE], struct er
 		if (type != HANDSHAKE_CLIENT_HELLO ||
 		    start.len - in.len + length - lesser(length, message.len) > CLIENT_HELLO_MAX)
 			return malformed(name, err);
-		if (bytes_split(&message, length, &hello))
-			return !message.len && read_hello(hello, name) ? 1 : malformed(name, err);
+		if (bytes_split(&message, length, &hello)) {
+			if (!message.len && read_hello(hello, name))
+				return 1;
+			return malformed(name, err);
+		}
 	}
-	return start.len > CLIENT_HELLO_MAX ? malformed(name, err) : 0;
+	if (start.len > CLIENT_HELLO_MAX)
+		return malformed(name, err);
+	return 0;
 }

@@ -235,7 +235,9 @@ static void accept_forever(void *unused)
 int tcp_start(int listener, struct error *err)
 {
 	tcp.listener = watch_new(listener, err);
-	return tcp.listener ? fiber_spawn(accept_forever, NULL, err) : -1;
+	if (!tcp.listener)
+		return -1;
+	return fiber_spawn(accept_forever, NULL, err);
 }
 
 void tcp_await_calm(void)

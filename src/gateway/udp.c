@@ -132,7 +132,9 @@ static struct udp_flow *start(const struct udp_flow *plan, void (*serve)(void *)
 	auto_free struct udp_flow *flow = xzalloc(sizeof(*flow));
 	struct error err;
 	*flow = *plan;
-	return fiber_spawn(serve, flow, &err) < 0 ? NULL : take(flow);
+	if (fiber_spawn(serve, flow, &err) < 0)
+		return NULL;
+	return take(flow);
 }
 
 static bool is_same_flow(const struct udp_flow *a, const struct udp_flow *b)
@@ -219,5 +221,7 @@ int udp_start(int listener, int raw_sender, struct error *err)
 {
 	udp.sender = raw_sender;
 	udp.listener = watch_new(listener, err);
-	return udp.listener ? fiber_spawn(receive_forever, NULL, err) : -1;
+	if (!udp.listener)
+		return -1;
+	return fiber_spawn(receive_forever, NULL, err);
 }

@@ -144,5 +144,7 @@ int uplink_secure(struct uplink *uplink, bool offer_http2, struct error *err)
 	if (tls_handshake(uplink->stream, deadline_in(HANDSHAKE_TIMEOUT), err) == 0)
 		return 0;
 	error_wrap(err, "%s", host.text);
-	return err->kind == ERR_FORBIDDEN ? error_as(err, ERR_PRECONDITION) : -1;
+	if (err->kind == ERR_FORBIDDEN)
+		return error_as(err, ERR_PRECONDITION);
+	return -1;
 }

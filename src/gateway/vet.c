@@ -25,9 +25,10 @@ static int read_authority(struct bytes text, struct authority *authority, struct
 		return 0;
 	authority->is_address = text_print(authority->host, "%.*s", (int)host.len, host.at) &&
 				address_parse(authority->host, &(uint32_t){ 0 });
-	return authority->is_address ? 0
-				     : invalid(err, "the request's host is neither a full host "
-						    "name nor an IPv4 address");
+	if (authority->is_address)
+		return 0;
+	return invalid(err, "the request's host is neither a full host "
+			    "name nor an IPv4 address");
 }
 
 /* The places where a request can name its host; empty where it does not. */

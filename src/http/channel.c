@@ -14,8 +14,11 @@ int channel_pass_body(struct channel *from, struct channel *to, struct error *er
 		}
 		if (result < 0)
 			return CHANNEL_READ_FAILED;
-		if (!data.len)
-			return to->ops->write_end(to, NULL, err) < 0 ? CHANNEL_WRITE_FAILED : 0;
+		if (!data.len) {
+			if (to->ops->write_end(to, NULL, err) < 0)
+				return CHANNEL_WRITE_FAILED;
+			return 0;
+		}
 		if (to->ops->write_body(to, data, err) < 0)
 			return CHANNEL_WRITE_FAILED;
 	}

@@ -75,7 +75,9 @@ static int split_head(struct bytes *in, struct h1_head *head, struct error *err)
 	bytes_split(&start, size, &whole);
 	head->storage = strndup((const char *)whole.at, whole.len);
 	*in = rest;
-	return head->storage ? 1 : error_sys(err, "read a header section");
+	if (!head->storage)
+		return error_sys(err, "read a header section");
+	return 1;
 }
 
 static char *cut_line(char **rest)
@@ -269,8 +271,11 @@ static int next_chunk_line(struct h1_body *body, struct bytes *in, struct error 
 		return malformed(err, "a chunk's size line or the trailer section is too long");
 	if (found <= 0)
 		return found;
-	if (body->state == H1_CHUNK_SIZE)
-		return parse_chunk_size(body, line, err) < 0 ? -1 : 1;
+	if (body->state == H1_CHUNK_SIZE) {
+		if (parse_chunk_size(body, line, err) < 0)
+			return -1;
+		return 1;
+	}
 	if (body->state == H1_CHUNK_END && line.len)
 		return malformed(err, "a chunk is longer than its size");
 	if (body->state == H1_TRAILERS && line.len && !is_trailer(line))

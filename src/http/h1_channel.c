@@ -131,7 +131,9 @@ static int write_body(struct channel *channel, struct bytes data, struct error *
 		return stream_write(h1->stream, data, deadline_in(CHANNEL_STALL_TIMEOUT), err);
 	else
 		buffer_add(&h1->out, data);
-	return h1->out.len >= WRITE_THROUGH_AT ? flush(channel, err) : 0;
+	if (h1->out.len >= WRITE_THROUGH_AT)
+		return flush(channel, err);
+	return 0;
 }
 
 static int write_end(struct channel *channel, const struct envelope *trailers, struct error *err)

@@ -182,13 +182,12 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
 static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *frame, int why,
 			     void *h2)
 {
-	return frame->hd.type == NGHTTP2_HEADERS
-		       ? on_stream_closed(session, frame->hd.stream_id,
-					  frame->headers.cat == NGHTTP2_HCAT_REQUEST
-						  ? NGHTTP2_REFUSED_STREAM
-						  : 0,
-					  h2)
-		       : 0;
+	if (frame->hd.type == NGHTTP2_HEADERS)
+		return on_stream_closed(
+			session, frame->hd.stream_id,
+			frame->headers.cat == NGHTTP2_HCAT_REQUEST ? NGHTTP2_REFUSED_STREAM : 0,
+			h2);
+	return 0;
 }
 
 static void die(struct h2 *h2)

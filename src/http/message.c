@@ -94,7 +94,9 @@ static int put_upload(void *context, struct bytes piece, struct error *err)
 {
 	struct upload *upload = context;
 	buffer_add(&upload->pending, piece);
-	return upload->pending.len < KIB(64) ? 0 : send_pending(upload, false, err);
+	if (upload->pending.len < KIB(64))
+		return 0;
+	return send_pending(upload, false, err);
 }
 
 static int send_produced(struct stream *stream, const struct http_request *request,
@@ -153,7 +155,8 @@ int http_open_tunnel(struct stream *stream, const struct endpoint *origin, const
 	scoped(h1_head) reply = { 0 };
 	if (http_ask(stream, &request, &reply, deadline, err) < 0)
 		return error_as(err, ERR_UNAVAILABLE);
-	return reply.status / 100 == 2 ? 0
-				       : error_set(err, ERR_UNAVAILABLE,
-						   "the upstream proxy answered %d", reply.status);
+	if (reply.status / 100 != 2)
+		return error_set(err, ERR_UNAVAILABLE, "the upstream proxy answered %d",
+				 reply.status);
+	return 0;
 }

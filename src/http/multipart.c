@@ -84,7 +84,9 @@ static int read_more(struct multipart *form, struct error *err)
 	buffer_drop(&form->in, form->consumed);
 	form->consumed = 0;
 	buffer_add(&form->in, piece);
-	return piece.len ? 0 : error_set(err, ERR_INVALID, "the form is cut short");
+	if (!piece.len)
+		return error_set(err, ERR_INVALID, "the form is cut short");
+	return 0;
 }
 
 static int next_piece(void *context, struct bytes *piece, struct error *err)

@@ -172,8 +172,9 @@ static int ask_for_body(struct http_call *call, struct error *err)
 
 static int blame_client(struct error *err)
 {
-	return err->kind == ERR_TIMEOUT ? error_set(err, ERR_STALLED, "the body came too slowly")
-					: -1;
+	if (err->kind == ERR_TIMEOUT)
+		return error_set(err, ERR_STALLED, "the body came too slowly");
+	return -1;
 }
 
 static int next_of_body(void *context, struct bytes *piece, struct error *err)
@@ -301,7 +302,9 @@ struct stream *http_call_switch(struct http_call *call, int status, struct error
 	buffer_printf(&call->out, "%s\r\n", buffer_text(&call->fields));
 	call->keep_alive = false;
 	http_call_ignore_hangup(call);
-	return send_out(call, REPLY_TIMEOUT, err) < 0 ? NULL : call->connection->stream;
+	if (send_out(call, REPLY_TIMEOUT, err) < 0)
+		return NULL;
+	return call->connection->stream;
 }
 
 static void http_call_clear(struct http_call *call)
@@ -403,7 +406,9 @@ struct stream *http_call_loop_back(struct http_call *call, struct error *err)
 	if (stream_pair(ends, KIB(128), err) < 0)
 		return NULL;
 	owned(stream) ours = ends[0];
-	return admit(call->connection->server, ends[1], true, err) < 0 ? NULL : take(ours);
+	if (admit(call->connection->server, ends[1], true, err) < 0)
+		return NULL;
+	return take(ours);
 }
 
 static void make_way(struct http_server *server)

@@ -101,10 +101,10 @@ static int choose_http(SSL *tls, const uint8_t **chosen, uint8_t *length, const 
 		       unsigned size, void *unused)
 {
 	static const uint8_t ours[] = ALPN_HTTP2 ALPN_HTTP1;
-	return SSL_select_next_proto((uint8_t **)chosen, length, ours, sizeof(ours) - 1, offered,
-				     size) == OPENSSL_NPN_NEGOTIATED
-		       ? SSL_TLSEXT_ERR_OK
-		       : SSL_TLSEXT_ERR_NOACK;
+	if (SSL_select_next_proto((uint8_t **)chosen, length, ours, sizeof(ours) - 1, offered,
+				  size) == OPENSSL_NPN_NEGOTIATED)
+		return SSL_TLSEXT_ERR_OK;
+	return SSL_TLSEXT_ERR_NOACK;
 }
 
 SSL_CTX *tls_nameless_server_context(void)
@@ -186,7 +186,9 @@ static ssize_t tls_read(void *tls, void *into, size_t size, struct error *err)
 	} while (n > 0 ? total < size && SSL_has_pending(tls) : turn_to_socket(tls));
 	if (total)
 		return (ssize_t)total;
-	return SSL_get_error(tls, n) == SSL_ERROR_ZERO_RETURN ? 0 : outcome(tls, n, err);
+	if (SSL_get_error(tls, n) == SSL_ERROR_ZERO_RETURN)
+		return 0;
+	return outcome(tls, n, err);
 }
 
 static ssize_t tls_write(void *tls, const void *from, size_t size, struct error *err)

@@ -107,7 +107,9 @@ static int flush_by(struct websocket *socket, int64_t deadline, struct error *er
 	socket->is_broken = stream_write(socket->stream, buffer_bytes(&batch), deadline, err) < 0;
 	socket->is_writing = false;
 	waitq_wake(&socket->written);
-	return socket->is_broken ? error_as(err, ERR_UNAVAILABLE) : 0;
+	if (socket->is_broken)
+		return error_as(err, ERR_UNAVAILABLE);
+	return 0;
 }
 
 int websocket_flush(struct websocket *socket, struct error *err)
@@ -130,9 +132,9 @@ static bool next_message(struct websocket *socket, struct websocket_message *mes
 /* The codec knows no status above 1011, and so takes a restarting server for a broken one. */
 static int violation(const struct websocket *socket, struct error *err)
 {
-	return socket->is_client
-		       ? error_set(err, ERR_UNAVAILABLE, "the server has ended the connection")
-		       : error_set(err, ERR_INVALID, "the client broke the WebSocket protocol");
+	if (socket->is_client)
+		return error_set(err, ERR_UNAVAILABLE, "the server has ended the connection");
+	return error_set(err, ERR_INVALID, "the client broke the WebSocket protocol");
 }
 
 static int receive(struct websocket *socket, struct websocket_message *message, int64_t deadline,
@@ -154,8 +156,11 @@ static int receive(struct websocket *socket, struct websocket_message *message, 
 		if (wslay_event_want_write(codec) && !can_wait &&
 		    websocket_flush(socket, err) < 0 && !is_closed)
 			return -1;
-		if (is_closed)
-			return wslay_event_get_close_received(codec) ? 0 : violation(socket, err);
+		if (is_closed) {
+			if (wslay_event_get_close_received(codec))
+				return 0;
+			return violation(socket, err);
+		}
 		if (!stream_peek(socket->stream).len &&
 		    stream_require(socket->stream, silence ? deadline_in(silence) : deadline, err) <
 			    0)

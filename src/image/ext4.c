@@ -17,7 +17,9 @@ static int check(errcode_t code, const char *doing, struct error *err)
 {
 	if (code == EXT2_ET_BLOCK_ALLOC_FAIL)
 		return error_set(err, ERR_TOO_LARGE, "the image is over %d GiB", IMAGE_GIB_MAX);
-	return code ? error_set(err, ERR_INVALID, "%s: %s", doing, error_message(code)) : 0;
+	if (code)
+		return error_set(err, ERR_INVALID, "%s: %s", doing, error_message(code));
+	return 0;
 }
 
 static int load(uint32_t number, struct ext2_inode_large *inode, struct error *err)
@@ -75,8 +77,9 @@ static int describe(uint32_t number, const struct tar_entry *entry, struct error
 								    << EXT4_EPOCH_BITS);
 	if (store(number, &inode, err) < 0)
 		return -1;
-	return entry->attributes.len ? set_attributes(number, buffer_bytes(&entry->attributes), err)
-				     : 0;
+	if (entry->attributes.len)
+		return set_attributes(number, buffer_bytes(&entry->attributes), err);
+	return 0;
 }
 
 static int begin_inode(uint32_t number, const struct tar_entry *entry, struct error *err)
@@ -99,7 +102,9 @@ static int begin_inode(uint32_t number, const struct tar_entry *entry, struct er
 		inode.i_block[1] = (uint32_t)((entry->minor & 0xff) | (entry->major & 0xfff) << 8 |
 					      (entry->minor & ~0xffU) << 12);
 	}
-	return store(number, &inode, err) < 0 ? -1 : describe(number, entry, err);
+	if (store(number, &inode, err) < 0)
+		return -1;
+	return describe(number, entry, err);
 }
 
 int ext4_create(const char *path, struct error *err)
@@ -164,7 +169,9 @@ static int fill(uint32_t number, const struct byte_source *contents, uint64_t si
 			     ? -1
 			     : flow_copy(contents, &(struct byte_sink){ put_piece, file }, err);
 	errcode_t closed = ext2fs_file_close(file);
-	return result < 0 ? -1 : check(closed, "write", err);
+	if (result < 0)
+		return -1;
+	return check(closed, "write", err);
 }
 
 static int fill_with(uint32_t number, struct bytes data, struct error *err)
@@ -183,7 +190,9 @@ int ext4_add(const struct tar_entry *entry, const struct byte_source *contents, 
 		return -1;
 	if (entry->type == TAR_SYMLINK && has_blocks(entry))
 		return fill_with(*inode, bytes_of_text(entry->link), err);
-	return entry->size ? fill(*inode, contents, entry->size, err) : 0;
+	if (entry->size)
+		return fill(*inode, contents, entry->size, err);
+	return 0;
 }
 
 static int note_name(char *name, char *value, size_t length, void *names)
@@ -203,9 +212,9 @@ int ext4_redescribe(uint32_t number, const struct tar_entry *entry, struct error
 	for (size_t i = 0; !code && i < names.count; i++)
 		code = ext2fs_xattr_remove(handle, names.items[i]);
 	ext2fs_xattrs_close(&handle);
-	return check(code, "remove its extended attributes", err) < 0
-		       ? -1
-		       : describe(number, entry, err);
+	if (check(code, "remove its extended attributes", err) < 0)
+		return -1;
+	return describe(number, entry, err);
 }
 
 int ext4_set_links(uint32_t number, uint32_t count, struct error *err)

@@ -48,10 +48,10 @@ static int add_name(struct inode *folder, const char *text, struct inode *inode,
 	HASH_ADD_KEYPTR(hh, folder->children, name->text, strlen(text), name);
 	if (strlen(text) > NAME_MAX || inode->depth > DEPTH_MAX)
 		return error_set(err, ERR_INVALID, "its name is too long");
-	return ++name_count > IMAGE_FILES_MAX
-		       ? error_set(err, ERR_TOO_LARGE, "the image has over %d files",
-				   IMAGE_FILES_MAX)
-		       : 0;
+	if (++name_count > IMAGE_FILES_MAX)
+		return error_set(err, ERR_TOO_LARGE, "the image has over %d files",
+				 IMAGE_FILES_MAX);
+	return 0;
 }
 
 /* The analyser cannot follow uthash's lists. */
@@ -77,8 +77,9 @@ static int hide_children(struct inode *folder, struct error *err);
 /* A whiteout takes away only what the layers below have made. */
 static int hide(struct inode *folder, struct name *name, struct error *err)
 {
-	return name->layer < layer ? remove_name(folder, name, err)
-				   : hide_children(name->inode, err);
+	if (name->layer < layer)
+		return remove_name(folder, name, err);
+	return hide_children(name->inode, err);
 }
 
 static int hide_children(struct inode *folder, struct error *err)
@@ -174,10 +175,11 @@ static int apply(struct tar_entry *entry, const struct byte_source *contents, st
 {
 	if (!tar_name_tidy(entry->name))
 		return error_set(err, ERR_INVALID, "its name has '..' in it");
-	if (!entry->name[0])
-		return entry->type == TAR_FOLDER
-			       ? ext4_redescribe(EXT4_ROOT, entry, err)
-			       : error_set(err, ERR_INVALID, "the root is not a folder");
+	if (!entry->name[0]) {
+		if (entry->type != TAR_FOLDER)
+			return error_set(err, ERR_INVALID, "the root is not a folder");
+		return ext4_redescribe(EXT4_ROOT, entry, err);
+	}
 	if (entry->type == TAR_SYMLINK && !entry->link[0])
 		return error_set(err, ERR_INVALID, "it is a link to nothing");
 	const char *text;
@@ -193,17 +195,20 @@ static int apply(struct tar_entry *entry, const struct byte_source *contents, st
 		     (entry->type == TAR_CHARACTER_DEVICE && !entry->major && !entry->minor);
 	struct name *old =
 		find(folder, text_after(text, WHITEOUT) ? text + strlen(WHITEOUT) : text);
-	if (hides)
-		return old ? hide(folder, old, err) : 0;
+	if (hides) {
+		if (old)
+			return hide(folder, old, err);
+		return 0;
+	}
 	if (entry->type == TAR_HARD_LINK)
 		return add_hard_link(folder, text, entry, err);
 	if (old && old->inode->type == TAR_FOLDER && entry->type == TAR_FOLDER) {
 		old->layer = layer;
 		return ext4_redescribe(old->inode->number, entry, err);
 	}
-	return old && remove_name(folder, old, err) < 0
-		       ? -1
-		       : create(folder, text, entry, contents, err);
+	if (old && remove_name(folder, old, err) < 0)
+		return -1;
+	return create(folder, text, entry, contents, err);
 }
 
 int layers_add(const struct byte_source *archive, struct error *err)
@@ -216,7 +221,9 @@ int layers_add(const struct byte_source *archive, struct error *err)
 	while ((found = tar_next(&reader, &entry, err)) > 0)
 		if (apply(&entry, &contents, err) < 0)
 			return error_wrap(err, "%.200s", entry.name);
-	return found < 0 ? -1 : flow_drain(archive, err);
+	if (found < 0)
+		return -1;
+	return flow_drain(archive, err);
 }
 
 static int write_folder(const struct inode *folder, struct error *err)
@@ -231,9 +238,9 @@ static int write_folder(const struct inode *folder, struct error *err)
 		if (name->inode->type == TAR_FOLDER && write_folder(name->inode, err) < 0)
 			return -1;
 	}
-	return ext4_fill_folder(folder->number, &listing, err) < 0
-		       ? -1
-		       : ext4_set_links(folder->number, links, err);
+	if (ext4_fill_folder(folder->number, &listing, err) < 0)
+		return -1;
+	return ext4_set_links(folder->number, links, err);
 }
 
 int layers_finish(struct error *err)

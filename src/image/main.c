@@ -23,7 +23,9 @@ static int accept_daemon(struct error *err)
 	    listen(listener, 1) < 0)
 		return error_sys(err, "listen");
 	daemon_link = accept(listener, NULL, NULL);
-	return daemon_link < 0 ? error_sys(err, "wait for the daemon") : 0;
+	if (daemon_link < 0)
+		return error_sys(err, "wait for the daemon");
+	return 0;
 }
 
 static int read_record(struct field *record, struct error *err)
@@ -63,8 +65,11 @@ static int make_image(struct error *err)
 		struct layer layer = { .is_unread = true };
 		if (read_record(&layer.record, err) < 0)
 			return -1;
-		if (layer.record.number == IMAGER_FINISH)
-			return layers_finish(err) < 0 ? -1 : ext4_close(err);
+		if (layer.record.number == IMAGER_FINISH) {
+			if (layers_finish(err) < 0)
+				return -1;
+			return ext4_close(err);
+		}
 		owned(decompressor) decompressor =
 			decompressor_new((struct byte_source){ next_of_layer, &layer });
 		struct byte_source archive = decompressor_source(decompressor);

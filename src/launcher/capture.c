@@ -92,5 +92,7 @@ int capture_traffic(int vmm_pidfd, int sockets[static 3], struct error *err)
 	sockets[2] = sockets[1] < 0 ? -1 : open_sender(err);
 	if (sockets[2] < 0)
 		return -1;
-	return setns(home, CLONE_NEWNET) < 0 ? error_sys(err, "return to the host's network") : 0;
+	if (setns(home, CLONE_NEWNET) < 0)
+		return error_sys(err, "return to the host's network");
+	return 0;
 }

@@ -118,7 +118,9 @@ static int start(struct cell_plan *plan, const struct cgroups *cgroups, uint64_t
 		_exit(1);
 	}
 	fd_close(&childs_report);
-	return read(report, err, sizeof(*err)) == sizeof(*err) ? -1 : 0;
+	if (read(report, err, sizeof(*err)) == sizeof(*err))
+		return -1;
+	return 0;
 }
 
 int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,

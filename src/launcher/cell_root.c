@@ -113,7 +113,9 @@ int cell_root_begin(struct error *err)
 
 int cell_root_equip_vmm(uid_t vmm, bool kvm, struct error *err)
 {
-	return make_devices(vmm, kvm, err) < 0 ? -1 : make_run_folder(vmm, err);
+	if (make_devices(vmm, kvm, err) < 0)
+		return -1;
+	return make_run_folder(vmm, err);
 }
 
 int cell_root_enter(const struct grant *grants, size_t count, struct error *err)

@@ -201,7 +201,9 @@ pid_t cgroup_fork(const struct cgroups *all, const char *name, uint64_t namespac
 		};
 		pid = group < 0 ? -1 : (pid_t)syscall(SYS_clone3, &how, sizeof(how));
 	}
-	return pid < 0 ? error_sys(err, "create namespaces") : pid;
+	if (pid < 0)
+		return error_sys(err, "create namespaces");
+	return pid;
 }
 
 int cgroup_finish_fork(const struct cgroups *all, const char *name, struct error *err)

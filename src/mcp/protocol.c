@@ -106,9 +106,9 @@ json_t *mcp_read(struct bytes text, struct mcp_message *message)
 json_t *mcp_cancelled_id(const struct mcp_message *message)
 {
 	json_t *id = json_object_get(message->params, "requestId");
-	return !message->id && text_equal(message->method, "notifications/cancelled") && is_id(id)
-		       ? id
-		       : NULL;
+	if (message->id || !text_equal(message->method, "notifications/cancelled") || !is_id(id))
+		return NULL;
+	return id;
 }
 
 /* The protocol has only free text for it. The official SDKs say that the request "timed out". */

@@ -42,12 +42,12 @@ static uint64_t size_of_file(const struct tool_call *call)
 	scoped(buffer) route = content_route(call);
 	scoped(client_response) response = { 0 };
 	uint64_t size;
-	return client_open(call->session->client,
-			   &(struct client_request){ "HEAD", buffer_text(&route) }, &response,
-			   &(struct error){ 0 }) == 0 &&
-			       text_to_u64(h1_get(&response.head, "Content-Length"), &size)
-		       ? size
-		       : 0;
+	if (client_open(call->session->client,
+			&(struct client_request){ "HEAD", buffer_text(&route) }, &response,
+			&(struct error){ 0 }) == 0 &&
+	    text_to_u64(h1_get(&response.head, "Content-Length"), &size))
+		return size;
+	return 0;
 }
 
 static void note_the_rest(struct tool_call *call, uint64_t next)

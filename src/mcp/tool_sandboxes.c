@@ -39,7 +39,9 @@ static json_t *operate(struct tool_call *call, const char *method, const char *b
 		       json_t *body, struct error *err)
 {
 	json_auto_t *accepted = submit(call, method, below_sandbox, body, err);
-	return accepted && await(call, accepted, err) == 0 ? json_incref(accepted) : NULL;
+	if (accepted && await(call, accepted, err) == 0)
+		return json_incref(accepted);
+	return NULL;
 }
 
 static int check_room(struct mcp_session *session, int64_t count, struct error *err)
@@ -49,10 +51,10 @@ static int check_room(struct mcp_session *session, int64_t count, struct error *
 		return -1;
 	for (size_t i = 0; i < json_array_size(sandboxes); i++)
 		count += !mcp_is_default(json_array_get(sandboxes, i));
-	return count <= MCP_FORKS_MAX
-		       ? 0
-		       : error_set(err, ERR_CONFLICT,
-				   "a session may have %d forks; delete some first", MCP_FORKS_MAX);
+	if (count > MCP_FORKS_MAX)
+		return error_set(err, ERR_CONFLICT,
+				 "a session may have %d forks; delete some first", MCP_FORKS_MAX);
+	return 0;
 }
 
 static int discard_forks(struct mcp_session *session, const json_t *forks)
@@ -115,10 +117,10 @@ static int find_snapshot(struct tool_call *call, const char *id, struct error *e
 	const char *owner = is_agents(snapshot) ? json_get_text(snapshot, "sandbox_id") : NULL;
 	if (mcp_session_find(call->session, owner ? owner : "", &call->sandbox, err) == 0)
 		return 0;
-	return err->kind != ERR_NOT_FOUND
-		       ? -1
-		       : error_set(err, ERR_NOT_FOUND,
-				   "this session has no such snapshot; `list` shows what it has");
+	if (err->kind != ERR_NOT_FOUND)
+		return -1;
+	return error_set(err, ERR_NOT_FOUND,
+			 "this session has no such snapshot; `list` shows what it has");
 }
 
 int tool_rollback(struct tool_call *call, struct error *err)

@@ -95,10 +95,12 @@ static ldns_pkt *ask_server(const struct endpoint *server, int transport, const 
 	for (struct bytes in;
 	     (is_tcp ? dns_stream_read : read_datagram)(stream, &in, deadline, err) == 0;) {
 		auto_packet reply = NULL;
-		if (ldns_wire2pkt(&reply, in.at, in.len) == LDNS_STATUS_OK && answers(reply, query))
-			return ldns_pkt_tc(reply) && !is_tcp
-				       ? ask_server(server, SOCK_STREAM, query, err)
-				       : take(reply);
+		if (ldns_wire2pkt(&reply, in.at, in.len) == LDNS_STATUS_OK &&
+		    answers(reply, query)) {
+			if (ldns_pkt_tc(reply) && !is_tcp)
+				return ask_server(server, SOCK_STREAM, query, err);
+			return take(reply);
+		}
 	}
 	return NULL;
 }

@@ -167,7 +167,9 @@ int dial_finish(struct stream *stream, int64_t deadline, struct error *err)
 	if (watch_writable(stream_watch(stream), deadline))
 		getsockopt(watch_fd(stream_watch(stream)), SOL_SOCKET, SO_ERROR, &number,
 			   &(socklen_t){ sizeof(number) });
-	return number ? error_set(err, ERR_UNAVAILABLE, "%s", strerror(number)) : 0;
+	if (number)
+		return error_set(err, ERR_UNAVAILABLE, "%s", strerror(number));
+	return 0;
 }
 
 struct stream *tcp_connect(const struct endpoint *endpoint, int64_t deadline, struct error *err)

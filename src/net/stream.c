@@ -158,7 +158,9 @@ int stream_require_of(struct stream *stream, size_t size, int64_t deadline, stru
 	size_t present = stream_peek(stream).len,
 	       wanted = size > greater(present, READ_SIZE) ? size - present : READ_SIZE;
 	int got = fill(stream, wanted, deadline, err);
-	return got == 0 ? error_set(err, ERR_UNAVAILABLE, "connection closed") : lesser(got, 0);
+	if (got == 0)
+		return error_set(err, ERR_UNAVAILABLE, "connection closed");
+	return lesser(got, 0);
 }
 
 static bool holds_input(struct stream *stream)

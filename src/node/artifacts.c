@@ -112,7 +112,9 @@ int artifact_adopt_sparse(const char *path, struct digest *digest, uint64_t *siz
 	auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_sys(err, "open %s", path);
-	return digest_sparse(fd, digest, size_bytes, err) < 0 ? -1 : move_in(fd, path, digest, err);
+	if (digest_sparse(fd, digest, size_bytes, err) < 0)
+		return -1;
+	return move_in(fd, path, digest, err);
 }
 
 struct bundle {
@@ -140,7 +142,9 @@ static int add_file(struct bundle *bundle, const char *name, const char *path, s
 	if (strings_contain(&bundle->names, name))
 		return 0;
 	auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? error_sys(err, "open %s", path) : add_open_file(bundle, name, fd, err);
+	if (fd < 0)
+		return error_sys(err, "open %s", path);
+	return add_open_file(bundle, name, fd, err);
 }
 
 static bool needs_loader(int program)
@@ -201,8 +205,9 @@ static int assemble(const struct bundle *bundle, const char *path, struct error 
 			return error_sys(err, "link %s", bundle->names.items[i]);
 	if (file_sync(AT_FDCWD, draft.text, err) < 0)
 		return -1;
-	return rename(draft.text, path) < 0 ? error_sys(err, "store %s", path)
-					    : file_sync(AT_FDCWD, ARTIFACTS, err);
+	if (rename(draft.text, path) < 0)
+		return error_sys(err, "store %s", path);
+	return file_sync(AT_FDCWD, ARTIFACTS, err);
 }
 
 /* A file that has been stored again is a new one, which the bundle does not link to. */

@@ -129,7 +129,9 @@ int cell_request_grant(struct packet *request, const char *name, const char *pat
 int cells_start(struct cells *cells, const struct packet *request, struct error *err)
 {
 	scoped(packet) reply = { 0 };
-	return ask(cells, request, &reply, err) < 0 ? error_wrap(err, "build the cell") : 0;
+	if (ask(cells, request, &reply, err) < 0)
+		return error_wrap(err, "build the cell");
+	return 0;
 }
 
 void gateway_request_init(struct packet *request, const char *id, const char *program)
@@ -202,5 +204,7 @@ int cells_destroy(struct cells *cells, const char *id, struct error *err)
 	scoped(packet) request = { 0 };
 	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_RELEASE);
 	field_put_text(&request.fields, LF_ID, id);
-	return ask_until_free(cells, &request, err) < 0 ? error_wrap(err, "end the cell") : 0;
+	if (ask_until_free(cells, &request, err) < 0)
+		return error_wrap(err, "end the cell");
+	return 0;
 }

@@ -98,9 +98,11 @@ int checksums_verify(const char *folder, struct error *err)
 	json_object_foreach(sums, name, expected) {
 		auto_fd int fd = open(path_of("%s/%s", folder, name).text, O_RDONLY | O_CLOEXEC);
 		struct checksum found;
-		if (fd < 0 || sum_file(fd, &found) < 0)
-			return errno == ENOENT || errno == EIO ? damaged(name, err)
-							       : error_sys(err, "read %s", name);
+		if (fd < 0 || sum_file(fd, &found) < 0) {
+			if (errno != ENOENT && errno != EIO)
+				return error_sys(err, "read %s", name);
+			return damaged(name, err);
+		}
 		if (!text_equal(found.hex, json_string_value(expected)))
 			return damaged(name, err);
 	}

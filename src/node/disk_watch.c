@@ -19,15 +19,17 @@
 static int lay_ballast(void *unused, struct error *err)
 {
 	auto_fd int fd = open(BALLAST, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	return fd < 0 || fallocate(fd, 0, 0, MIB(BALLAST_MIB)) < 0
-		       ? error_sys(err, "set room aside")
-		       : 0;
+	if (fd < 0 || fallocate(fd, 0, 0, MIB(BALLAST_MIB)) < 0)
+		return error_sys(err, "set room aside");
+	return 0;
 }
 
 /* XFS and btrfs hand freed room back only when their log is committed. */
 static int drop_ballast(void *unused, struct error *err)
 {
-	return tree_remove(AT_FDCWD, BALLAST, err) < 0 ? -1 : file_sync(AT_FDCWD, ".", err);
+	if (tree_remove(AT_FDCWD, BALLAST, err) < 0)
+		return -1;
+	return file_sync(AT_FDCWD, ".", err);
 }
 
 /* Overwriting a reflink's blocks takes room too, though the file's own count of them stays. */

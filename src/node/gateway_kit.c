@@ -25,7 +25,9 @@ static int store_root(int folder, X509 *root, struct error *err)
 	bool stored =
 		file && PEM_write_bio_X509(file, root) && fchmod(fd, 0444) == 0 && fsync(fd) == 0;
 	BIO_free(file);
-	return stored ? 0 : error_sys(err, "store a root certificate");
+	if (!stored)
+		return error_sys(err, "store a root certificate");
+	return 0;
 }
 
 /* A file for each, so that a gateway reads only those that it meets. */

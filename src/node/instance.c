@@ -137,9 +137,9 @@ int instance_measure(struct instance *instance, struct node_usage *usage, struct
 	struct cell_limits limits = limits_of(&instance->vm);
 	*usage = (struct node_usage){ limits.cpu_percent, limits.memory_bytes, CELL_TASKS_MAX };
 	usage->gateway_answers = gateway_count(instance, &usage->flows);
-	return cells_measure(instance->host->cells, instance->id, usage, err) < 0
-		       ? error_as(err, ERR_UNAVAILABLE)
-		       : 0;
+	if (cells_measure(instance->host->cells, instance->id, usage, err) < 0)
+		return error_as(err, ERR_UNAVAILABLE);
+	return 0;
 }
 
 struct instance *instance_launch(struct host *host, const char *id, struct machine_files *files,
@@ -212,7 +212,9 @@ int instance_reach_agent(struct instance *instance, int64_t deadline, struct err
 	conduits_announce(instance);
 	if (instance->agent)
 		return 0;
-	return err->kind == ERR_TIMEOUT ? -1 : error_as(err, ERR_UNAVAILABLE);
+	if (err->kind == ERR_TIMEOUT)
+		return -1;
+	return error_as(err, ERR_UNAVAILABLE);
 }
 
 static void greet_agent(void *arg)

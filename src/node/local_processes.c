@@ -92,8 +92,11 @@ int local_spawn(struct node *node, struct process_ref ref, const struct process_
 	field_put_u64(&call.request, AF_STDIN, spec->keep_stdin_open);
 	field_put_u64(&call.request, AF_SPARES_CHILDREN, spec->timeout_spares_children);
 	put_size(&call, spec->terminal);
-	if (local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err) < 0)
-		return call.refused ? explain_failed_start(spec, call.step, err) : -1;
+	if (local_ask(node, ref.sandbox, &call, deadline_in(ANSWER_TIMEOUT), err) < 0) {
+		if (!call.refused)
+			return -1;
+		return explain_failed_start(spec, call.step, err);
+	}
 	*pid = (uint32_t)field_get_u64(buffer_bytes(&call.reply), AF_PID);
 	return 0;
 }
@@ -232,7 +235,9 @@ int local_processes(struct node *node, struct process_ref ref, struct process_li
 			return garbled(err);
 		list->count++;
 	}
-	return ref.process && !list->count ? garbled(err) : 0;
+	if (ref.process && !list->count)
+		return garbled(err);
+	return 0;
 }
 
 int local_recall_usage(struct node *node, const char *sandbox, struct usage_history *history,

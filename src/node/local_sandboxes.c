@@ -77,7 +77,9 @@ int local_reserve(struct node *node, const char *id, const struct vm_size *size,
 	struct local_node *local = local_of(node);
 	struct machine machine = machine_of(&local->host, id);
 	machine.files.manifest = (struct manifest){ .platform = local->platform, .size = *size };
-	return resident_find(local, id) || resident_admit(local, &machine, err) ? 0 : -1;
+	if (!resident_find(local, id) && !resident_admit(local, &machine, err))
+		return -1;
+	return 0;
 }
 
 /* The caller may be a build that has been cancelled, whose plain waits return at once. */
@@ -95,9 +97,9 @@ static int create_from_snapshot(struct local_node *local, struct machine *machin
 		return -1;
 	if (files_have(&snapshot, VM_STATE)) {
 		machine->files.manifest = snapshot.manifest;
-		return machine_check_cpu(&snapshot.manifest, err) < 0
-			       ? error_wrap(err, "snapshot %s", source->snapshot)
-			       : machine_clone(machine, snapshot.folder, false, err);
+		if (machine_check_cpu(&snapshot.manifest, err) < 0)
+			return error_wrap(err, "snapshot %s", source->snapshot);
+		return machine_clone(machine, snapshot.folder, false, err);
 	}
 	machine->files.source_folder = snapshot.folder;
 	if (host_clone(&local->host, files_clone_disk, &machine->files, &machine->room, err) < 0 ||
@@ -260,7 +262,9 @@ static int apply(struct local_node *local, struct machine *machine, enum node_ch
 	if ((change == NODE_WAKE || change == NODE_START) &&
 	    (in_memory || state == NODE_SUSPENDED)) {
 		machine = make_resident(local, machine, err);
-		return machine ? machine_wake(machine, err) : -1;
+		if (!machine)
+			return -1;
+		return machine_wake(machine, err);
 	}
 	if (change == NODE_WAKE && state == NODE_STOPPED)
 		return error_set(err, ERR_PRECONDITION,

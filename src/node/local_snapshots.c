@@ -119,9 +119,9 @@ int local_snapshot(struct node *node, const char *id, const struct snapshot_orde
 
 static int stage(void *files, struct error *err)
 {
-	return files_clone(files, err) < 0 || files_mark_stranger(files, err) < 0
-		       ? -1
-		       : files_sync(files, err);
+	if (files_clone(files, err) < 0 || files_mark_stranger(files, err) < 0)
+		return -1;
+	return files_sync(files, err);
 }
 
 /* The old folder stays whole until the new one takes its place, in one step. */
@@ -144,13 +144,17 @@ int local_roll_back(struct node *node, const char *id, const char *snapshot_id, 
 	if (result == 0)
 		json_object_del(local->given_up, id);
 	struct error also;
-	return fiber_offload(files_remove, &staged, result < 0 ? &also : err) < 0 ? -1 : result;
+	if (fiber_offload(files_remove, &staged, result < 0 ? &also : err) < 0)
+		return -1;
+	return result;
 }
 
 static int remove_snapshot(void *files, struct error *err)
 {
 	const char *folder = ((struct machine_files *)files)->folder;
-	return tree_remove(AT_FDCWD, folder, err) < 0 ? -1 : file_sync(AT_FDCWD, SNAPSHOTS, err);
+	if (tree_remove(AT_FDCWD, folder, err) < 0)
+		return -1;
+	return file_sync(AT_FDCWD, SNAPSHOTS, err);
 }
 
 int local_drop_snapshot(struct node *node, const char *snapshot_id, struct error *err)

@@ -52,8 +52,9 @@ static int launch(struct machine *machine, bool restoring, struct error *err)
 		instance_launch(machine->host, machine->id, &machine->files, restoring, err);
 	if (!machine->instance)
 		return -1;
-	return machine->yields ? cells_set_yielding(machine->host->cells, machine->id, true, err)
-			       : 0;
+	if (machine->yields)
+		return cells_set_yielding(machine->host->cells, machine->id, true, err);
+	return 0;
 }
 
 static void put_identity(const char *machine_id, struct buffer *fields)
@@ -126,7 +127,9 @@ int host_clone(struct host *host, int (*step)(void *files, struct error *),
  * they are synced while the VMM is busy starting. */
 static int make_durable(void *files, struct error *err)
 {
-	return files_spend_snapshot(files, err) < 0 ? -1 : files_sync(files, err);
+	if (files_spend_snapshot(files, err) < 0)
+		return -1;
+	return files_sync(files, err);
 }
 
 int machine_load(struct machine *machine, const char *source_folder, struct error *err)
@@ -156,9 +159,9 @@ int machine_clone(struct machine *machine, const char *source_folder, bool is_te
 {
 	struct gate nobody_waits = { 0 };
 	HOLD_GATE(machine->yields ? &nobody_waits : &machine->host->restoring);
-	return machine_load(machine, source_folder, err) < 0
-		       ? -1
-		       : set_going(machine, is_template ? 0 : NEW_GATEWAY, err);
+	if (machine_load(machine, source_folder, err) < 0)
+		return -1;
+	return set_going(machine, is_template ? 0 : NEW_GATEWAY, err);
 }
 
 int machine_refresh(struct machine *machine, struct error *err)
@@ -180,7 +183,9 @@ int machine_hand_over(struct machine *machine, bool is_from_template, struct err
 	if ((is_running && machine_refresh(machine, err) < 0) ||
 	    gateway_await(machine->instance, err) < 0)
 		return -1;
-	return is_running ? 0 : set_going(machine, is_from_template ? 0 : NEW_GATEWAY, err);
+	if (is_running)
+		return 0;
+	return set_going(machine, is_from_template ? 0 : NEW_GATEWAY, err);
 }
 
 int machine_flush_disk(struct machine *machine, struct error *err)
@@ -309,9 +314,11 @@ int machine_adopt(struct machine *machine, struct error *err)
 		return -1;
 	machine->instance =
 		instance_adopt(machine->host, machine->id, &machine->files.manifest, err);
-	if (!machine->instance)
-		return err->errnum == ESRCH || err->errnum == ENOENT ? machine_halt(machine, err)
-								     : -1;
+	if (!machine->instance) {
+		if (err->errnum != ESRCH && err->errnum != ENOENT)
+			return -1;
+		return machine_halt(machine, err);
+	}
 	/* A VMM that is slow to answer still holds a user's work, and is taken to be running. */
 	enum vm_status status = VM_RUNNING;
 	if (machine->instance->vm.driver->status(&machine->instance->vm, &status, err) < 0)

@@ -49,7 +49,9 @@ int files_check(const struct machine_files *files, struct error *err)
 {
 	if (check_file(files, MANIFEST_FILE, err) < 0 || check_file(files, VM_DISK, err) < 0)
 		return -1;
-	return files_lack(files, VM_STATE) ? 0 : check_file(files, VM_STATE, err);
+	if (files_lack(files, VM_STATE))
+		return 0;
+	return check_file(files, VM_STATE, err);
 }
 
 bool folder_find_base(const char *folder, struct id *name)
@@ -65,9 +67,9 @@ bool folder_find_base(const char *folder, struct id *name)
 static int drop_base(const struct machine_files *files, struct error *err)
 {
 	struct id base;
-	return folder_find_base(files->folder, &base)
-		       ? tree_remove(AT_FDCWD, FILE_IN(files, base.text), err)
-		       : 0;
+	if (folder_find_base(files->folder, &base))
+		return tree_remove(AT_FDCWD, FILE_IN(files, base.text), err);
+	return 0;
 }
 
 /* Always a new file: the old one may be a link that others share. */
@@ -93,14 +95,18 @@ static int create_empty(const struct machine_files *files, const char *name, mod
 static int fill_from(int to, const char *path, struct error *err)
 {
 	auto_fd int from = open(path, O_RDONLY | O_CLOEXEC);
-	return from < 0 ? error_sys(err, "open %s", path) : file_clone(from, to, err);
+	if (from < 0)
+		return error_sys(err, "open %s", path);
+	return file_clone(from, to, err);
 }
 
 static int create_copy(const struct machine_files *files, const char *name, mode_t mode,
 		       const char *source, struct error *err)
 {
 	auto_fd int fd = create(files, name, mode, 0, err);
-	return fd < 0 ? -1 : fill_from(fd, source, err);
+	if (fd < 0)
+		return -1;
+	return fill_from(fd, source, err);
 }
 
 static int make_folder(struct machine_files *files, struct error *err)
@@ -163,9 +169,9 @@ int files_clone_disk(void *files, struct error *err)
 
 static int copy_evidence(const struct machine_files *files, struct error *err)
 {
-	return source_has(files, EVIDENCE_FILE)
-		       ? copy_from(files, EVIDENCE_FILE, 0600, EVIDENCE_FILE, err)
-		       : 0;
+	if (source_has(files, EVIDENCE_FILE))
+		return copy_from(files, EVIDENCE_FILE, 0600, EVIDENCE_FILE, err);
+	return 0;
 }
 
 /* Without it, a clone only takes more room in the bucket. */
@@ -200,7 +206,9 @@ int files_clone_saved(void *files, struct error *err)
 
 int files_mark_stranger(void *files, struct error *err)
 {
-	return files_have(files, VM_STATE) ? create_empty(files, STRANGER, 0600, 0, err) : 0;
+	if (files_have(files, VM_STATE))
+		return create_empty(files, STRANGER, 0600, 0, err);
+	return 0;
 }
 
 static int write_checksums(const struct machine_files *files, const char *memory, const char *state,
@@ -313,8 +321,9 @@ int files_prepare_save(void *files, struct error *err)
 		return -1;
 	if (up_to_last_save)
 		return 0;
-	return files_abandon_save(files, err) < 0 ? -1
-						  : fill_from(next, FILE_IN(files, VM_MEMORY), err);
+	if (files_abandon_save(files, err) < 0)
+		return -1;
+	return fill_from(next, FILE_IN(files, VM_MEMORY), err);
 }
 
 int files_finish_save(void *files, struct error *err)

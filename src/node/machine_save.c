@@ -36,13 +36,17 @@ static int prepare(struct machine *machine, struct vm_memory *memory, struct err
 	if (cells_open_memory(machine->host->cells, machine->id, memory, err) < 0)
 		return -1;
 	struct vm *vm = &machine->instance->vm;
-	return vm->driver->prepare_save ? vm->driver->prepare_save(vm, memory, err) : 0;
+	if (vm->driver->prepare_save)
+		return vm->driver->prepare_save(vm, memory, err);
+	return 0;
 }
 
 static int save(struct machine *machine, const struct vm_memory *memory, struct error *err)
 {
 	struct vm *vm = &machine->instance->vm;
-	return vm->driver->save(vm, memory, err) < 0 ? -1 : files_finish_save(&machine->files, err);
+	if (vm->driver->save(vm, memory, err) < 0)
+		return -1;
+	return files_finish_save(&machine->files, err);
 }
 
 static int give_up(struct machine *machine, bool with_memory, bool was_running, struct error *err)

@@ -33,7 +33,9 @@ static int start_one(struct template_cache *cache, const struct manifest *trial,
 	machine.files.manifest = *trial;
 	struct error also;
 	int result = template_cache_clone(cache, &machine, true, err);
-	return machine_destroy(&machine, result < 0 ? &also : err) < 0 ? -1 : result;
+	if (machine_destroy(&machine, result < 0 ? &also : err) < 0)
+		return -1;
+	return result;
 }
 
 static int try_platform(struct template_cache *cache, const struct vmm_program *program, bool kvm,

@@ -297,7 +297,9 @@ static int prepare(struct local_node *local, struct shelf *shelf, struct machine
 		machine->files.manifest = manifest_of(local, shelf);
 		if (template_cache_clone(&local->templates, machine, !shelf->is_standby, err) < 0)
 			return -1;
-		return shelf->is_standby ? 0 : warm_spare(machine, err);
+		if (shelf->is_standby)
+			return 0;
+		return warm_spare(machine, err);
 	}
 	if (snapshot_open(shelf->order.snapshot, !shelf->snapshot_is_checked, &snapshot, err) < 0 ||
 	    machine_check_cpu(&snapshot.manifest, err) < 0)
@@ -369,8 +371,9 @@ static void trim_forever(void *arg)
 
 int pool_start(struct local_node *local, struct error *err)
 {
-	return fiber_spawn(fill_forever, local, err) < 0 ? -1
-							 : fiber_spawn(trim_forever, local, err);
+	if (fiber_spawn(fill_forever, local, err) < 0)
+		return -1;
+	return fiber_spawn(trim_forever, local, err);
 }
 
 void pool_close(struct local_node *local)

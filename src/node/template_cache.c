@@ -49,8 +49,11 @@ static struct template_use *find_use(const struct template_cache *cache, const c
 static int discard(const char *folder, struct error *err)
 {
 	struct machine_files doomed = files_of(id_new("discard-").text);
-	if (rename(folder, doomed.folder) < 0)
-		return errno == ENOENT ? 0 : error_sys(err, "discard %s", folder);
+	if (rename(folder, doomed.folder) < 0) {
+		if (errno != ENOENT)
+			return error_sys(err, "discard %s", folder);
+		return 0;
+	}
 	return fiber_offload(files_remove, &doomed, err);
 }
 
@@ -72,7 +75,9 @@ static int evict_least_used(const struct template_cache *cache, struct error *er
 	}
 	if (names.count <= SNAPSHOTS_KEPT || !oldest.text[0])
 		return 0;
-	return discard(oldest.text, err) < 0 ? -1 : evict_least_used(cache, err);
+	if (discard(oldest.text, err) < 0)
+		return -1;
+	return evict_least_used(cache, err);
 }
 
 static int boot_and_publish(struct machine *machine, const char *folder, struct error *err)
@@ -84,7 +89,9 @@ static int boot_and_publish(struct machine *machine, const char *folder, struct 
 	/* A pool's template may be deleted meanwhile. */
 	if (!file_exists(AT_FDCWD, artifact_path(machine->files.manifest.image.hex).text))
 		return error_set(err, ERR_NOT_FOUND, "its image has gone");
-	return rename(machine->files.folder, folder) < 0 ? error_sys(err, "store %s", folder) : 0;
+	if (rename(machine->files.folder, folder) < 0)
+		return error_sys(err, "store %s", folder);
+	return 0;
 }
 
 /* It changes with any write to the files, and is far cheaper than their checksums. */

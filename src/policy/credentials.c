@@ -121,9 +121,9 @@ static int read_reference(const json_t *object, struct binding *binding, struct 
 	if (name)
 		return secret_name_valid(name) ? 0 : invalid(err, "secret must be a secret's name");
 	text_make_lower(binding->secret);
-	return id_valid(binding->secret, "")
-		       ? 0
-		       : invalid(err, "credential_reference_id must be a UUID");
+	if (id_valid(binding->secret, ""))
+		return 0;
+	return invalid(err, "credential_reference_id must be a UUID");
 }
 
 static int read_header_binding(const json_t *object, struct binding *binding, struct error *err)

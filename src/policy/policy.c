@@ -65,9 +65,10 @@ static int read_limits(struct policy *policy, const json_t *profile, struct erro
 		policy->intercepts = true;
 		selectors_clear(&policy->exempt);
 	}
-	return has_ceiling ? selectors_add(&policy->ceilings[policy->ceiling_count++], profile,
-					   "only", err)
-			   : 0;
+	if (has_ceiling)
+		return selectors_add(&policy->ceilings[policy->ceiling_count++], profile, "only",
+				     err);
+	return 0;
 }
 
 /* Limits come first, so that they drop the sandbox's exemptions and never the operator's. */

@@ -183,8 +183,9 @@ int policy_judge_address(const struct policy *policy, const struct destination *
 	if (judge_lists(policy, &question, verdict, err) < 0 ||
 	    judge_unopened(policy, question, verdict, err) < 0)
 		return -1;
-	return is_own || address_is_closed(address) ? judge_closed(policy, &question, verdict, err)
-						    : 0;
+	if (is_own || address_is_closed(address))
+		return judge_closed(policy, &question, verdict, err);
+	return 0;
 }
 
 static bool has_name_rule(const struct selectors *list, const struct question *question)

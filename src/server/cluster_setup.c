@@ -15,7 +15,9 @@ int cluster_setup_engines(const struct cluster_flags *flags, struct cluster_setu
 	if (!setup->db)
 		return error_wrap(err, "--database");
 	setup->blobs = s3_open(flags->blobs, err);
-	return setup->blobs ? 0 : error_wrap(err, "--blobs");
+	if (!setup->blobs)
+		return error_wrap(err, "--blobs");
+	return 0;
 }
 
 static int open_peer_port(const struct cluster_flags *flags, struct cluster_setup *setup,
@@ -43,11 +45,12 @@ int cluster_setup_read(const struct cluster_flags *flags, struct cluster_setup *
 		       struct error *err)
 {
 	struct member *self = &setup->membership.self;
-	if (!flags->role)
-		return flags->database || flags->blobs
-			       ? error_set(err, ERR_INVALID,
-					   "--database and --blobs need --role api or --role node")
-			       : 0;
+	if (!flags->role) {
+		if (flags->database || flags->blobs)
+			return error_set(err, ERR_INVALID,
+					 "--database and --blobs need --role api or --role node");
+		return 0;
+	}
 	if (!text_among(flags->role, role_names))
 		return error_set(err, ERR_INVALID, "--role is api or node, not '%s'", flags->role);
 	if (flags->lease < 2 || !flags->sweep_after)

@@ -81,13 +81,18 @@ int data_dir_load_token(struct data_dir *dir, struct error *err)
 	int result = token < 0 || fd_read_all(token, &text, MIB(4)) < 0
 			     ? error_sys(err, "read " TOKEN_FILE)
 			     : file_read(dir->lock, TOKEN_FILE, &digest, err);
-	if (result < 0)
-		return err->errnum == ENOENT ? write_token(dir, err) : -1;
+	if (result < 0) {
+		if (err->errnum != ENOENT)
+			return -1;
+		return write_token(dir, err);
+	}
 	const char *key = buffer_text(&text);
 	text_print(dir->admin_key.text, "%.*s", (int)strcspn(key, "\r\n"), key);
 	bool ours =
 		text_equal(digest_of(bytes_of_text(dir->admin_key.text)).hex, buffer_text(&digest));
-	return ours ? 0 : write_token(dir, err);
+	if (ours)
+		return 0;
+	return write_token(dir, err);
 }
 
 int data_dir_share_token(const struct data_dir *dir, const char *group, struct error *err)

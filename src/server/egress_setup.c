@@ -90,7 +90,9 @@ static int read_proxy(const char *url, struct gateway_options *options, struct e
 			   &options->proxy, err) < 0)
 		return error_set(err, ERR_INVALID,
 				 "--upstream-proxy takes http://[USER:PASSWORD@]HOST:PORT");
-	return endpoint_resolve(&options->proxy, err) < 0 ? error_wrap(err, "--upstream-proxy") : 0;
+	if (endpoint_resolve(&options->proxy, err) < 0)
+		return error_wrap(err, "--upstream-proxy");
+	return 0;
 }
 
 static int read_eligible(const struct strings *given, json_t **eligible, struct error *err)
@@ -116,11 +118,11 @@ static int read_profiles(const char *path, json_t **profiles, struct error *err)
 	*profiles = json_read_file(path, err);
 	if (!*profiles)
 		return error_wrap(err, "--egress-profiles");
-	return json_is_object(*profiles)
-		       ? 0
-		       : error_set(err, ERR_INVALID,
-				   "--egress-profiles: %s must hold an object of profiles by name",
-				   path);
+	if (!json_is_object(*profiles))
+		return error_set(err, ERR_INVALID,
+				 "--egress-profiles: %s must hold an object of profiles by name",
+				 path);
+	return 0;
 }
 
 int egress_setup_rules(const struct egress_flags *flags, struct server_options *options,
@@ -128,7 +130,9 @@ int egress_setup_rules(const struct egress_flags *flags, struct server_options *
 {
 	if (read_eligible(&flags->allow_private, &options->eligible, err) < 0)
 		return -1;
-	return flags->profiles ? read_profiles(flags->profiles, &options->profiles, err) : 0;
+	if (flags->profiles)
+		return read_profiles(flags->profiles, &options->profiles, err);
+	return 0;
 }
 
 int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *setup,

@@ -20,8 +20,9 @@ int enrolment_record(const struct digest *cluster, const struct id *node_id, str
 	scoped(buffer) text = { 0 };
 	auto_fd int folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	json_write(record, &text);
-	return folder < 0 ? error_sys(err, "open the data folder")
-			  : file_replace(folder, ENROLMENT_FILE, buffer_bytes(&text), 0600, err);
+	if (folder < 0)
+		return error_sys(err, "open the data folder");
+	return file_replace(folder, ENROLMENT_FILE, buffer_bytes(&text), 0600, err);
 }
 
 int enrolment_settle(const struct digest *cluster, struct id *node_id, struct error *err)

@@ -29,7 +29,9 @@ int find_own_program(const char *name, struct path *path, struct error *err)
 int open_part(const struct path *path, struct error *err)
 {
 	int fd = open(path->text, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? error_sys(err, "open %s", path->text) : fd;
+	if (fd < 0)
+		return error_sys(err, "open %s", path->text);
+	return fd;
 }
 
 int open_own_program(const char *name, int *fd, struct error *err)

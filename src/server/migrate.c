@@ -95,11 +95,11 @@ static int examine_target(struct migration *job, struct error *err)
 		return -1;
 	if (text_equal(json_get_text(plan, "id"), job->node_id.text))
 		return 1;
-	return json_object_size(authority)
-		       ? error_set(err, ERR_CONFLICT,
-				   "that database is in use; migrate into an empty one, before any "
-				   "server has started on it")
-		       : 0;
+	if (json_object_size(authority))
+		return error_set(err, ERR_CONFLICT,
+				 "that database is in use; migrate into an empty one, before any "
+				 "server has started on it");
+	return 0;
 }
 
 static int migrate(struct migration *job, struct error *err)

@@ -261,7 +261,9 @@ static int prepare_api(const struct serve_flags *flags, struct daemon_setup *set
 	    read_master_key(flags->egress.master_key, NULL, &setup->options.master_key, err) < 0 ||
 	    open_listener(flags, setup, err) < 0)
 		return -1;
-	return geteuid() == 0 ? privilege_drop(NOBODY, err) : 0;
+	if (geteuid() == 0)
+		return privilege_drop(NOBODY, err);
+	return 0;
 }
 
 static int prepare_machine(const struct serve_flags *flags, struct daemon_setup *setup,

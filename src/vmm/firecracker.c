@@ -211,8 +211,9 @@ static int save(struct vm *vm, const struct vm_memory *memory, struct error *err
 
 static int sync_next(void *memory, struct error *err)
 {
-	return fdatasync(((struct vm_memory *)memory)->next) < 0 ? error_sys(err, "copy the memory")
-								 : 0;
+	if (fdatasync(((struct vm_memory *)memory)->next) < 0)
+		return error_sys(err, "copy the memory");
+	return 0;
 }
 
 /* Firecracker syncs the file while the guest is paused, and would wait for our copy too. */
@@ -270,9 +271,9 @@ static int ask_for_agent(struct stream *stream, int64_t deadline, struct error *
 			 deadline, err) < 0 ||
 	    stream_read_line(stream, "\n", 32, &answer, deadline, err) < 0)
 		return -1;
-	return answer.len > 3 && memcmp(answer.at, "OK ", 3) == 0
-		       ? 0
-		       : error_set(err, ERR_UNAVAILABLE, "refused");
+	if (answer.len <= 3 || memcmp(answer.at, "OK ", 3) != 0)
+		return error_set(err, ERR_UNAVAILABLE, "refused");
+	return 0;
 }
 
 static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)

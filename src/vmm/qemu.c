@@ -124,7 +124,9 @@ static int boot(struct vm *vm, struct error *err)
 static int load(struct vm *vm, struct error *err)
 {
 	vm->early_agent_link = vm_dial(vm, AGENT_SOCKET, deadline_in(VMM_REPLY_TIMEOUT), err);
-	return vm->early_agent_link ? qmp_load_state(vm, err) : -1;
+	if (!vm->early_agent_link)
+		return -1;
+	return qmp_load_state(vm, err);
 }
 
 static int pause_vm(struct vm *vm, struct error *err)

@@ -59,7 +59,9 @@ static int ensure_connected(struct vm *vm, int64_t deadline, struct error *err)
 	if (vm->control)
 		return 0;
 	vm->control = vm_dial(vm, QMP_SOCKET, deadline, err);
-	return vm->control ? converse(vm, "qmp_capabilities", NULL, NULL, deadline, err) : -1;
+	if (!vm->control)
+		return -1;
+	return converse(vm, "qmp_capabilities", NULL, NULL, deadline, err);
 }
 
 /* A failure may have left half a message on the connection, so that goes. */
@@ -106,6 +108,7 @@ int qmp_load_state(struct vm *vm, struct error *err)
 		json_pack("{s[{ss sb}]}", "capabilities", "capability", "events", "state", true);
 	if (qmp_execute(vm, "migrate-set-capabilities", events, NULL, err) < 0)
 		return -1;
-	return load_state(vm, deadline_in(VMM_REPLY_TIMEOUT), err) < 0 ? give_up(vm, "load", err)
-								       : 0;
+	if (load_state(vm, deadline_in(VMM_REPLY_TIMEOUT), err) < 0)
+		return give_up(vm, "load", err);
+	return 0;
 }

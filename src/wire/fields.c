@@ -46,9 +46,9 @@ bool field_next(struct bytes *fields, struct field *field)
 size_t field_size(struct bytes start)
 {
 	uint64_t length;
-	return bytes_split(&start, 2, NULL) && bytes_split_uint(&start, 4, &length)
-		       ? FIELD_OVERHEAD + length
-		       : 0;
+	if (bytes_split(&start, 2, NULL) && bytes_split_uint(&start, 4, &length))
+		return FIELD_OVERHEAD + length;
+	return 0;
 }
 
 bool fields_well_formed(struct bytes fields)

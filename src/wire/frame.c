@@ -87,7 +87,7 @@ enum frame_status frame_next(struct bytes *in, uint64_t epoch, struct frame *fra
 size_t frame_size(struct bytes start)
 {
 	uint64_t length;
-	return bytes_split_uint(&start, 4, &length)
-		       ? FRAME_OVERHEAD + lesser(length, FRAME_FIELDS_MAX)
-		       : 0;
+	if (bytes_split_uint(&start, 4, &length))
+		return FRAME_OVERHEAD + lesser(length, FRAME_FIELDS_MAX);
+	return 0;
 }

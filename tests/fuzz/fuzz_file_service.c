@@ -78,7 +78,7 @@ static int ask_to_track(struct file_link *link, struct error *err)
 
 static int ask_for_changes(struct file_link *link, struct error *err)
 {
-	return changes_list(link, &(struct changes_query){ .connection = show_change },
+	return changes_list(link, &(struct changes_query){ .visit = show_change },
 			    &(struct tracking_status){ 0 }, err);
 }
 

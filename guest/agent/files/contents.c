@@ -30,7 +30,9 @@ static int open_regular(const char *path, int flags, struct stat *status, struct
 	if (fd < 0 || fstat(fd, status) < 0)
 		return error_sys(err, "open");
 	errno = S_ISDIR(status->st_mode) ? EISDIR : ENXIO;
-	return S_ISREG(status->st_mode) ? fd_take(&fd) : error_sys(err, "open");
+	if (!S_ISREG(status->st_mode))
+		return error_sys(err, "open");
+	return fd_take(&fd);
 }
 
 int serve_read(const char *path, struct bytes request, struct error *err)
@@ -69,7 +71,9 @@ static int settle(int fd, struct bytes request, struct error *err)
 		if (value && fsetxattr(fd, name, value, strlen(value), 0) < 0)
 			return error_sys(err, "set an attribute");
 	}
-	return fsync(fd) < 0 && errno != EINVAL ? error_sys(err, "sync") : 0;
+	if (fsync(fd) < 0 && errno != EINVAL)
+		return error_sys(err, "sync");
+	return 0;
 }
 
 /* The overlay has no O_TMPFILE. */
@@ -93,7 +97,9 @@ static int reserve(int fd, off_t start, off_t size, struct error *err)
 	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, start, size) == 0 || errno != ENOSPC)
 		return 0;
 	error_sys(err, "write");
-	return ftruncate(fd, lseek(fd, 0, SEEK_END)) < 0 ? error_sys(err, "truncate") : -1;
+	if (ftruncate(fd, lseek(fd, 0, SEEK_END)) < 0)
+		return error_sys(err, "truncate");
+	return -1;
 }
 
 /* The file is not touched until all the data has come, and there is room for it. */
@@ -163,7 +169,9 @@ static int replace(const char *path, struct bytes request, struct error *err)
 		return write_in_place(real.text, 0, request, err);
 	if (receive(fd, fill_past_cache, err) < 0 || settle(fd, request, err) < 0)
 		return -1;
-	return draft_commit(&draft) < 0 ? error_sys(err, "replace") : 0;
+	if (draft_commit(&draft) < 0)
+		return error_sys(err, "replace");
+	return 0;
 }
 
 int serve_write(const char *path, struct bytes request, struct error *err)
@@ -191,9 +199,9 @@ int serve_pack(const char *path, struct bytes request, struct error *err)
 	    lstat(real.text, &status) < 0)
 		return error_sys(err, "%s", path);
 	record_send(FR_READY, bytes_of("", 0));
-	return pack_tree(&packer, AT_FDCWD, real.text, name, err) < 0
-		       ? -1
-		       : tar_put_end(&packer.sink, err);
+	if (pack_tree(&packer, AT_FDCWD, real.text, name, err) < 0)
+		return -1;
+	return tar_put_end(&packer.sink, err);
 }
 
 int serve_unpack(const char *path, struct bytes request, struct error *err)
@@ -209,5 +217,7 @@ int serve_unpack(const char *path, struct bytes request, struct error *err)
 					  .fill = fill_past_cache };
 	if (unpack_archive(&archive, dir, &options, err) < 0)
 		return -1;
-	return syncfs(dir) < 0 ? error_sys(err, "sync") : 0;
+	if (syncfs(dir) < 0)
+		return error_sys(err, "sync");
+	return 0;
 }

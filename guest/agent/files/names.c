@@ -80,8 +80,9 @@ int make_folders(const char *path, size_t length, struct error *err)
 
 int serve_mkdir(const char *path, struct bytes request, struct error *err)
 {
-	return field_get_u64(request, FF_PARENTS) ? make_folders(path, strlen(path), err)
-						  : make_folder(path, err);
+	if (field_get_u64(request, FF_PARENTS))
+		return make_folders(path, strlen(path), err);
+	return make_folder(path, err);
 }
 
 int serve_remove(const char *path, struct bytes request, struct error *err)
@@ -91,12 +92,15 @@ int serve_remove(const char *path, struct bytes request, struct error *err)
 		return error_set(err, ERR_INVALID, "remove");
 	if (field_get_u64(request, FF_RECURSIVE))
 		return tree_remove(AT_FDCWD, path, err);
-	return remove(path) < 0 && errno != ENOENT ? error_sys(err, "remove") : 0;
+	if (remove(path) < 0 && errno != ENOENT)
+		return error_sys(err, "remove");
+	return 0;
 }
 
 int serve_rename(const char *path, struct bytes request, struct error *err)
 {
 	const char *target = field_get_text(request, FF_TARGET);
-	return rename(path, path_resolve(target ? target : "").text) < 0 ? error_sys(err, "rename")
-									 : 0;
+	if (rename(path, path_resolve(target ? target : "").text) < 0)
+		return error_sys(err, "rename");
+	return 0;
 }

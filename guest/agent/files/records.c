@@ -76,10 +76,10 @@ static int read_head(uint64_t *type, uint64_t *length, struct error *err)
 	if (records_flush(err) < 0 || read_exactly(&head, FIELD_OVERHEAD, err) < 0)
 		return -1;
 	struct bytes in = buffer_bytes(&head);
-	return bytes_split_uint(&in, 2, type) && bytes_split_uint(&in, 4, length) &&
-			       *length <= FILE_RECORD_MAX
-		       ? 0
-		       : cut_short(err);
+	if (bytes_split_uint(&in, 2, type) && bytes_split_uint(&in, 4, length) &&
+	    *length <= FILE_RECORD_MAX)
+		return 0;
+	return cut_short(err);
 }
 
 int record_expect(enum file_record type, struct buffer *value, struct error *err)
@@ -87,7 +87,9 @@ int record_expect(enum file_record type, struct buffer *value, struct error *err
 	uint64_t found, length;
 	if (read_head(&found, &length, err) < 0)
 		return -1;
-	return found == type ? read_exactly(value, length, err) : cut_short(err);
+	if (found == type)
+		return read_exactly(value, length, err);
+	return cut_short(err);
 }
 
 /* `length` becomes 0 at FR_END. */
@@ -96,7 +98,9 @@ static int read_data_head(uint64_t *length, struct error *err)
 	uint64_t type;
 	if (read_head(&type, length, err) < 0)
 		return -1;
-	return type == (*length ? FR_DATA : FR_END) ? 0 : cut_short(err);
+	if (type == (*length ? FR_DATA : FR_END))
+		return 0;
+	return cut_short(err);
 }
 
 static int next_data(void *has_ended, struct bytes *piece, struct error *err)
@@ -121,7 +125,9 @@ static int put_data(void *unused, struct bytes data, struct error *err)
 	for (struct bytes piece;
 	     data.len && bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);)
 		record_send(FR_DATA, piece);
-	return daemon_is_gone ? records_flush(err) : 0;
+	if (daemon_is_gone)
+		return records_flush(err);
+	return 0;
 }
 
 const struct byte_sink data_records_out = { put_data };
@@ -134,8 +140,11 @@ int records_from_file(int fd, uint64_t most, struct error *err)
 		if (!room)
 			return records_flush(err);
 		n = read(fd, room, lesser(lesser(size, FILE_RECORD_MAX), most));
-		if (n <= 0)
-			return n < 0 ? error_sys(err, "read") : 0;
+		if (n <= 0) {
+			if (n < 0)
+				return error_sys(err, "read");
+			return 0;
+		}
 		end_record(FR_DATA, room, (size_t)n);
 	}
 	return 0;

@@ -41,8 +41,9 @@ struct path path_resolve(const char *path)
 static int enter_bare_root(struct error *err)
 {
 	int root = open_tree(AT_FDCWD, "/", OPEN_TREE_CLONE);
-	return root < 0 || fchdir(root) < 0 || chroot(".") < 0 ? error_sys(err, "enter the root")
-							       : 0;
+	if (root < 0 || fchdir(root) < 0 || chroot(".") < 0)
+		return error_sys(err, "enter the root");
+	return 0;
 }
 
 /* There is one tracker for the whole guest, and it is root's. */
@@ -57,9 +58,9 @@ static int take_identity(struct bytes request)
 	    (service.is_privileged && prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0))
 		return -1;
 	home = path_of("%s", file_exists(AT_FDCWD, user->pw_dir) ? user->pw_dir : "/");
-	return verb == FILE_TRACK || verb == FILE_UNTRACK || verb == FILE_CHANGES
-		       ? 0
-		       : user_become(user);
+	if (verb == FILE_TRACK || verb == FILE_UNTRACK || verb == FILE_CHANGES)
+		return 0;
+	return user_become(user);
 }
 
 static int serve(struct bytes request, struct error *err)

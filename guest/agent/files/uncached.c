@@ -50,5 +50,7 @@ int fill_past_cache(const struct byte_source *from, int fd, struct error *err)
 	struct filling file = { fd };
 	if (flow_copy(from, &(struct byte_sink){ put, &file }, err) < 0)
 		return -1;
-	return fd_write_all(fd, bytes_of(block, file.gathered)) < 0 ? error_sys(err, "write") : 0;
+	if (fd_write_all(fd, bytes_of(block, file.gathered)) < 0)
+		return error_sys(err, "write");
+	return 0;
 }

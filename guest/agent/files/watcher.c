@@ -52,8 +52,11 @@ static int add_tree(struct watcher *watcher, const char *path, bool is_new, stru
 	scoped(strings) names = { 0 };
 	int number = inotify_add_watch(watcher->fd, whole,
 				       EVENTS | (*path ? IN_DONT_FOLLOW | IN_ONLYDIR : 0));
-	if (number < 0)
-		return *path && errno != ENOSPC ? 0 : error_sys(err, "watch");
+	if (number < 0) {
+		if (*path && errno != ENOSPC)
+			return 0;
+		return error_sys(err, "watch");
+	}
 	remember(watcher, number, path);
 	if (!watcher->recursive || folder_list(AT_FDCWD, whole, &names, err) < 0)
 		return 0;
@@ -83,16 +86,22 @@ static void drop_tree(struct watcher *watcher, const char *path)
 int watcher_start(struct watcher *watcher, struct error *err)
 {
 	watcher->fd = inotify_init1(IN_NONBLOCK);
-	return watcher->fd < 0 ? error_sys(err, "watch") : add_tree(watcher, "", false, err);
+	if (watcher->fd < 0)
+		return error_sys(err, "watch");
+	return add_tree(watcher, "", false, err);
 }
 
 static enum change_kind kind_of(uint32_t mask)
 {
-	return mask & (IN_CREATE | IN_MOVED_TO)        ? CHANGE_CREATED
-	       : mask & IN_MODIFY                      ? CHANGE_MODIFIED
-	       : mask & (IN_DELETE | IN_DELETE_SELF)   ? CHANGE_REMOVED
-	       : mask & (IN_MOVED_FROM | IN_MOVE_SELF) ? CHANGE_RENAMED
-						       : CHANGE_CHMOD;
+	if (mask & (IN_CREATE | IN_MOVED_TO))
+		return CHANGE_CREATED;
+	if (mask & IN_MODIFY)
+		return CHANGE_MODIFIED;
+	if (mask & (IN_DELETE | IN_DELETE_SELF))
+		return CHANGE_REMOVED;
+	if (mask & (IN_MOVED_FROM | IN_MOVE_SELF))
+		return CHANGE_RENAMED;
+	return CHANGE_CHMOD;
 }
 
 static void report(struct watcher *watcher, const char *folder, const struct inotify_event *event)

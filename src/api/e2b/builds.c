@@ -119,13 +119,11 @@ static json_t *logins_of(const json_t *body, struct error *err)
 			  type);
 		return NULL;
 	}
-	return image_ref_parse(image, &ref, err) < 0
-		       ? NULL
-		       : json_pack("{s{ss? ss?}}", ref.host, "username",
-				   is_google ? "_json_key" : json_get_text(registry, "username"),
-				   "password",
-				   json_get_text(registry,
-						 is_google ? "serviceAccountJson" : "password"));
+	if (image_ref_parse(image, &ref, err) < 0)
+		return NULL;
+	return json_pack("{s{ss? ss?}}", ref.host, "username",
+			 is_google ? "_json_key" : json_get_text(registry, "username"), "password",
+			 json_get_text(registry, is_google ? "serviceAccountJson" : "password"));
 }
 
 static int read_commands(const json_t *body, struct build_request *request, struct error *err)

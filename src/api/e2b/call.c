@@ -44,7 +44,9 @@ int e2b_read_body(struct e2b_call *call, const char *const *known, struct error 
 	call->body = h1_body_done(&call->head->body) ? json_object()
 						     : api_read_object(call->http, BODY_MAX, err);
 	http_call_drop_body(call->http);
-	return call->body ? e2b_check_members(call->body, known, err) : -1;
+	if (!call->body)
+		return -1;
+	return e2b_check_members(call->body, known, err);
 }
 
 int e2b_query_number(const struct e2b_call *call, const char *name, int64_t *number,
@@ -75,7 +77,9 @@ int e2b_check_key(const struct e2b_call *call, struct error *err)
 	struct api_key key = { 0 };
 	if (api_key_find(call->services->db, call->caller.key_id, &key, err) < 0)
 		return -1;
-	return key.revoked_at ? error_set(err, ERR_UNAUTHORIZED, "the API key is revoked") : 0;
+	if (key.revoked_at)
+		return error_set(err, ERR_UNAUTHORIZED, "the API key is revoked");
+	return 0;
 }
 
 int e2b_reply(struct e2b_call *call, int status, json_t *body)

@@ -117,10 +117,11 @@ static int settle_user(struct e2b_call *call, const struct sandbox *sandbox, str
 	if (!call->user.len && !call->is_named_by_login)
 		buffer_add(&call->user,
 			   bytes_of(buffer_text(&login), strcspn(buffer_text(&login), ":")));
-	if (call->user.len)
-		return text_made_of(buffer_text(&call->user), LETTERS DIGITS "._-@$", 1, 256)
-			       ? 0
-			       : error_set(err, ERR_UNAUTHORIZED, "invalid username");
+	if (call->user.len) {
+		if (!text_made_of(buffer_text(&call->user), LETTERS DIGITS "._-@$", 1, 256))
+			return error_set(err, ERR_UNAUTHORIZED, "invalid username");
+		return 0;
+	}
 	if (variant_find(call->services->db, sandbox->template_digest.hex, &variant, err) < 0)
 		return -1;
 	const char *usual = json_get_text(variant.config, "user");
@@ -155,9 +156,9 @@ static bool has_left(struct e2b_call *call)
 {
 	scoped(sandbox) sandbox = { 0 };
 	struct error err;
-	return e2b_find_sandbox(call, call->sandbox_id.text, &sandbox, &err) < 0
-		       ? err.kind == ERR_NOT_FOUND
-		       : sandbox.state != SANDBOX_RUNNING;
+	if (e2b_find_sandbox(call, call->sandbox_id.text, &sandbox, &err) < 0)
+		return err.kind == ERR_NOT_FOUND;
+	return sandbox.state != SANDBOX_RUNNING;
 }
 
 static const char *error_detail(const struct error *err, const char *key)

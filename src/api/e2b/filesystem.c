@@ -66,9 +66,9 @@ int envd_read_path(const struct e2b_call *call, const char *key, const char **pa
 		   struct error *err)
 {
 	*path = "";
-	return member_text(call->body, key, path, err) < 0
-		       ? -1
-		       : check_length(key, *path, 0, sizeof(struct path) - 1, err);
+	if (member_text(call->body, key, path, err) < 0)
+		return -1;
+	return check_length(key, *path, 0, sizeof(struct path) - 1, err);
 }
 
 int envd_find_folder(struct file_link *link, const char *path, struct file_info *info,
@@ -76,24 +76,26 @@ int envd_find_folder(struct file_link *link, const char *path, struct file_info 
 {
 	if (guest_stat(link, path, FOLLOW_LINK, info, err) < 0)
 		return -1;
-	return S_ISDIR(info->mode)
-		       ? 0
-		       : error_set(err, ERR_INVALID, "path is not a directory: %.300s", path);
+	if (!S_ISDIR(info->mode))
+		return error_set(err, ERR_INVALID, "path is not a directory: %.300s", path);
+	return 0;
 }
 
 static int reply_entry(struct e2b_call *call, struct file_link *link, const char *path,
 		       struct error *err)
 {
 	struct file_info info;
-	return guest_stat(link, path, 0, &info, err) < 0
-		       ? -1
-		       : e2b_reply(call, 200, json_pack("{so}", "entry", envd_entry_view(&info)));
+	if (guest_stat(link, path, 0, &info, err) < 0)
+		return -1;
+	return e2b_reply(call, 200, json_pack("{so}", "entry", envd_entry_view(&info)));
 }
 
 static int open_for_path(struct e2b_call *call, struct file_link *link, const char **path,
 			 struct error *err)
 {
-	return envd_read_path(call, "path", path, err) < 0 ? -1 : envd_open_files(call, link, err);
+	if (envd_read_path(call, "path", path, err) < 0)
+		return -1;
+	return envd_open_files(call, link, err);
 }
 
 int envd_stat(struct e2b_call *call, struct error *err)
@@ -102,9 +104,11 @@ int envd_stat(struct e2b_call *call, struct error *err)
 	const char *path;
 	if (open_for_path(call, &link, &path, err) < 0)
 		return -1;
-	return reply_entry(call, &link, path, err) == 0 ? 0
-	       : err->errnum == ENOTDIR                 ? error_as(err, ERR_NOT_FOUND)
-							: -1;
+	if (reply_entry(call, &link, path, err) == 0)
+		return 0;
+	if (err->errnum == ENOTDIR)
+		return error_as(err, ERR_NOT_FOUND);
+	return -1;
 }
 
 int envd_make_dir(struct e2b_call *call, struct error *err)
@@ -172,6 +176,7 @@ int envd_remove(struct e2b_call *call, struct error *err)
 		return -1;
 	if (!*path) /* which would be the user's home */
 		return error_set(err, ERR_INVALID, "path is empty");
-	return guest_remove(&link, path, RECURSIVE, err) < 0 ? -1
-							     : e2b_reply(call, 200, json_object());
+	if (guest_remove(&link, path, RECURSIVE, err) < 0)
+		return -1;
+	return e2b_reply(call, 200, json_object());
 }

@@ -50,7 +50,9 @@ json_t *e2b_connection_view(struct e2b_call *call, const char *sandbox_id, struc
 	if (sandboxes_get(call->services->sandboxes, &call->caller, sandbox_id, &sandbox, err) < 0)
 		return NULL;
 	json_auto_t *view = identity_view(&sandbox);
-	return add_access(call, &sandbox, view, err) < 0 ? NULL : json_incref(view);
+	if (add_access(call, &sandbox, view, err) < 0)
+		return NULL;
+	return json_incref(view);
 }
 
 json_t *e2b_metadata_view(const json_t *metadata)
@@ -108,8 +110,9 @@ int e2b_get(struct e2b_call *call, struct error *err)
 				!is_paused                         ? NULL
 				: sandbox.state == SANDBOX_STOPPED ? "filesystem"
 								   : "full"));
-	return add_access(call, &sandbox, view, err) < 0 ? -1
-							 : e2b_reply(call, 200, json_incref(view));
+	if (add_access(call, &sandbox, view, err) < 0)
+		return -1;
+	return e2b_reply(call, 200, json_incref(view));
 }
 
 struct filter {
@@ -167,7 +170,9 @@ static int read_filter(const char *query, struct filter *filter, bool *oldest_fi
 		return error_set(err, ERR_INVALID, "state may list running and paused");
 	if (started.len && !timestamp_parse(buffer_text(&started), &filter->started_after))
 		return error_set(err, ERR_INVALID, "startedAfter must be an RFC 3339 time");
-	return metadata.len ? read_metadata_filter((char *)metadata.at, filter->metadata, err) : 0;
+	if (metadata.len)
+		return read_metadata_filter((char *)metadata.at, filter->metadata, err);
+	return 0;
 }
 
 static bool grants(const struct filter *filter, const struct sandbox *sandbox)
@@ -213,9 +218,9 @@ int e2b_list(struct e2b_call *call, struct error *err)
 {
 	scoped(filter) filter = { .metadata = json_object() };
 	struct e2b_listing listing = { "sbx_", fetch, show, &filter, .place_of = place_of };
-	return read_filter(call->query, &filter, &listing.oldest_first, err) < 0
-		       ? -1
-		       : e2b_reply_page(call, &listing, err);
+	if (read_filter(call->query, &filter, &listing.oldest_first, err) < 0)
+		return -1;
+	return e2b_reply_page(call, &listing, err);
 }
 
 static json_t *sample_view(const struct sandbox *sandbox, const struct usage_sample *sample)

@@ -70,8 +70,9 @@ struct path e2b_snapshot_label(const char *name)
 {
 	int length = (int)strcspn(name, ":");
 	bool has_own_tag = name[length] && !text_equal(name + length, ":" DEFAULT_TAG);
-	return has_own_tag ? path_of("%.*s" TAG_JOINT "%s", length, name, name + length + 1)
-			   : path_of("%.*s", length, name);
+	if (has_own_tag)
+		return path_of("%.*s" TAG_JOINT "%s", length, name, name + length + 1);
+	return path_of("%.*s", length, name);
 }
 
 struct path e2b_snapshot_id(const struct snapshot *snapshot)

@@ -11,7 +11,9 @@ static int read_limit(const struct e2b_call *call, size_t *most, struct error *e
 	if (e2b_query_number(call, "limit", &limit, err) < 0)
 		return -1;
 	*most = (size_t)lesser(limit, PAGE_MAX);
-	return limit ? 0 : error_set(err, ERR_INVALID, "limit must be 1 or more");
+	if (!limit)
+		return error_set(err, ERR_INVALID, "limit must be 1 or more");
+	return 0;
 }
 
 static int read_token(const struct e2b_call *call, const char *id_prefix, struct page *page,

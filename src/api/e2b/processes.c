@@ -101,7 +101,9 @@ static int find_session(struct e2b_call *call, const json_t *message, struct ses
 		return refuse_pid(pid, err);
 	int found =
 		session_find_by_pid(call->services->db, call->sandbox_id.text, pid, session, err);
-	return found < 0 && err->kind == ERR_NOT_FOUND ? refuse_pid(pid, err) : found;
+	if (found < 0 && err->kind == ERR_NOT_FOUND)
+		return refuse_pid(pid, err);
+	return found;
 }
 
 static int find_running(struct e2b_call *call, const json_t *message, struct session *session,
@@ -112,9 +114,9 @@ static int find_running(struct e2b_call *call, const json_t *message, struct ses
 		return -1;
 	int found = processes_get(call->services->sessions, &call->caller, ref_of(session),
 				  &process, err);
-	return (found < 0 ? err->kind == ERR_NOT_FOUND : process.status.outcome != OUTCOME_RUNNING)
-		       ? refuse_pid(session->pid, err)
-		       : found;
+	if ((found < 0 ? err->kind == ERR_NOT_FOUND : process.status.outcome != OUTCOME_RUNNING))
+		return refuse_pid(session->pid, err);
+	return found;
 }
 
 int envd_connect(struct e2b_call *call, struct error *err)
@@ -205,7 +207,9 @@ int envd_stream_input(struct e2b_call *call, struct error *err)
 		    (e2b_check_key(call, err) < 0 || write_input(call, &session, data, err) < 0))
 			return -1;
 	}
-	return found < 0 ? -1 : rpc_send(call, json_object(), err);
+	if (found < 0)
+		return -1;
+	return rpc_send(call, json_object(), err);
 }
 
 int envd_close_stdin(struct e2b_call *call, struct error *err)

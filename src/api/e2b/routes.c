@@ -139,7 +139,9 @@ static int manage(struct e2b_call *call, const char *path, struct error *err)
 		if (query_check_names(call->query, route->query, err) < 0)
 			return -1;
 		int relayed = relay_to_venue(call, route->venue, err);
-		return relayed ? relayed : route->handle(call, err);
+		if (relayed)
+			return relayed;
+		return route->handle(call, err);
 	}
 	return e2b_refuse_route(call, path);
 }

@@ -18,8 +18,11 @@ static int gather(struct e2b_call *call, struct rpc_reader *reader, size_t size,
 	for (struct bytes piece; out->len < size; buffer_add(out, piece)) {
 		if (!reader->rest.len && body.next(body.context, &reader->rest, err) < 0)
 			return -1;
-		if (!reader->rest.len)
-			return out->len ? error_set(err, ERR_INVALID, "a message is cut short") : 0;
+		if (!reader->rest.len) {
+			if (out->len)
+				return error_set(err, ERR_INVALID, "a message is cut short");
+			return 0;
+		}
 		bytes_split(&reader->rest, lesser(reader->rest.len, size - out->len), &piece);
 	}
 	return 1;
@@ -50,9 +53,9 @@ static int read_number(const struct e2b_call *call, const char *field, uint64_t 
 		       struct error *err)
 {
 	const char *text = h1_get(call->head, field);
-	return !text || text_to_u64(text, number)
-		       ? 0
-		       : error_set(err, ERR_INVALID, "%s must be a whole number", field);
+	if (text && !text_to_u64(text, number))
+		return error_set(err, ERR_INVALID, "%s must be a whole number", field);
+	return 0;
 }
 
 int rpc_read_request(struct e2b_call *call, struct error *err)
@@ -71,8 +74,9 @@ int rpc_read_request(struct e2b_call *call, struct error *err)
 	if (second < 0)
 		return -1;
 	http_call_interrupt_on_hangup(call->http);
-	return first && !second ? 0
-				: error_set(err, ERR_INVALID, "the request must be one message");
+	if (!first || second)
+		return error_set(err, ERR_INVALID, "the request must be one message");
+	return 0;
 }
 
 static void put_frame(struct buffer *frames, uint8_t flags, struct bytes json)
@@ -126,7 +130,9 @@ int rpc_idle(struct e2b_call *call, const char *keepalive, struct error *err)
 	if (now_ms() >= call->deadline)
 		return rpc_time_is_up(err);
 	rpc_frame(&frame, bytes_of_text(keepalive));
-	return now_ms() < rpc_patience(call) ? 0 : rpc_send_frames(call, buffer_bytes(&frame), err);
+	if (now_ms() < rpc_patience(call))
+		return 0;
+	return rpc_send_frames(call, buffer_bytes(&frame), err);
 }
 
 struct outcome {

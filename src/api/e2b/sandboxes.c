@@ -193,8 +193,11 @@ static int change(struct e2b_call *call, const char *sandbox_id, enum verb verb,
 {
 	struct operation operation;
 	if (sandboxes_change(call->services->sandboxes, &call->caller, &no_key, sandbox_id, verb,
-			     &operation, err) < 0)
-		return err->kind == ERR_CONFLICT ? error_as(err, ERR_NOT_FOUND) : -1;
+			     &operation, err) < 0) {
+		if (err->kind == ERR_CONFLICT)
+			return error_as(err, ERR_NOT_FOUND);
+		return -1;
+	}
 	return e2b_await(call, operation.id, err);
 }
 
@@ -204,11 +207,10 @@ static int check_same_size(const json_t *body, const struct sandbox *sandbox, st
 	if (member_int(body, "cpuCount", &size.vcpu, err) < 0 ||
 	    e2b_read_memory(body, &size.memory_mib, err) < 0)
 		return -1;
-	return memcmp(&size, &sandbox->resolved, sizeof(size)) == 0
-		       ? 0
-		       : error_set(
-				 err, ERR_INVALID,
+	if (memcmp(&size, &sandbox->resolved, sizeof(size)) != 0)
+		return error_set(err, ERR_INVALID,
 				 "Airlock does not support another cpuCount or memoryMB on resume");
+	return 0;
 }
 
 int e2b_connect(struct e2b_call *call, struct error *err)
@@ -250,7 +252,9 @@ int e2b_kill(struct e2b_call *call, struct error *err)
 	if (e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 &&
 	    sandbox.state != SANDBOX_FAILED)
 		return -1;
-	return change(call, sandbox.id, VERB_DELETE, err) < 0 ? -1 : e2b_reply(call, 204, NULL);
+	if (change(call, sandbox.id, VERB_DELETE, err) < 0)
+		return -1;
+	return e2b_reply(call, 204, NULL);
 }
 
 int e2b_pause(struct e2b_call *call, struct error *err)
@@ -279,8 +283,11 @@ static int change_lease(struct e2b_call *call, const struct lease_change *wish, 
 	scoped(sandbox) sandbox = { 0 };
 	if (e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0)
 		return -1;
-	if (leases_change(call->services->sandboxes, &call->caller, sandbox.id, wish, err) < 0)
-		return err->kind == ERR_CONFLICT ? error_as(err, ERR_NOT_FOUND) : -1;
+	if (leases_change(call->services->sandboxes, &call->caller, sandbox.id, wish, err) < 0) {
+		if (err->kind == ERR_CONFLICT)
+			return error_as(err, ERR_NOT_FOUND);
+		return -1;
+	}
 	return e2b_reply(call, 204, NULL);
 }
 

@@ -38,9 +38,9 @@ int e2b_find_secret(struct e2b_call *call, const char *id_or_name, struct stored
 	text_make_lower(lower);
 	if (secret_find_for(db, caller->org_id, &caller->scope, "", lower, secret, err) == 0)
 		return 0;
-	return err->kind == ERR_NOT_FOUND ? secret_find_for(db, caller->org_id, &caller->scope, "",
-							    id_or_name, secret, err)
-					  : -1;
+	if (err->kind != ERR_NOT_FOUND)
+		return -1;
+	return secret_find_for(db, caller->org_id, &caller->scope, "", id_or_name, secret, err);
 }
 
 static int read_request(struct e2b_call *call, const char *const *known,
@@ -73,9 +73,9 @@ int e2b_create_secret(struct e2b_call *call, struct error *err)
 int e2b_get_secret(struct e2b_call *call, struct error *err)
 {
 	scoped(stored_secret) secret = { 0 };
-	return e2b_find_secret(call, e2b_param(call, 0), &secret, err) < 0
-		       ? -1
-		       : e2b_reply(call, 200, secret_view(&secret));
+	if (e2b_find_secret(call, e2b_param(call, 0), &secret, err) < 0)
+		return -1;
+	return e2b_reply(call, 200, secret_view(&secret));
 }
 
 int e2b_update_secret(struct e2b_call *call, struct error *err)

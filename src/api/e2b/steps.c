@@ -43,8 +43,9 @@ struct translation {
 static struct path home_of(const char *user)
 {
 	struct path name = path_of("%.*s", (int)lesser(strcspn(user, ":"), 256), user);
-	return text_among(name.text, STRINGS("root", "0")) ? path_of("/root")
-							   : path_of("/home/%s", name.text);
+	if (text_among(name.text, STRINGS("root", "0")))
+		return path_of("/root");
+	return path_of("/home/%s", name.text);
 }
 
 /* Takes `rest` and `shown`. */
@@ -81,7 +82,9 @@ static int run_as_root(struct translation *to, const char *script, const char *u
 static int become(struct translation *to, const char *user, struct error *err)
 {
 	to->user = path_of("%.256s", user);
-	return add(to, DO_USER, word_quote(user), xformat("USER %s", user), err) ? 0 : -1;
+	if (!add(to, DO_USER, word_quote(user), xformat("USER %s", user), err))
+		return -1;
+	return 0;
 }
 
 static char *quoted_path(const struct translation *to, const char *path)
@@ -150,18 +153,18 @@ static int translate_env(struct translation *to, const json_t *step, char *const
 			buffer_printf(&rest, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
 		buffer_add_text(&rest, "\"");
 	}
-	return add(to, DO_ENV, xstrdup(buffer_text(&rest)), xformat("ENV%s", buffer_text(&names)),
-		   err)
-		       ? 0
-		       : -1;
+	if (!add(to, DO_ENV, xstrdup(buffer_text(&rest)), xformat("ENV%s", buffer_text(&names)),
+		 err))
+		return -1;
+	return 0;
 }
 
 static int translate_workdir(struct translation *to, const json_t *step, char *const *args,
 			     struct error *err)
 {
-	return add(to, DO_WORKDIR, quoted_path(to, args[0]), xformat("WORKDIR %s", args[0]), err)
-		       ? 0
-		       : -1;
+	if (!add(to, DO_WORKDIR, quoted_path(to, args[0]), xformat("WORKDIR %s", args[0]), err))
+		return -1;
+	return 0;
 }
 
 static int translate_user(struct translation *to, const json_t *step, char *const *args,
@@ -169,9 +172,9 @@ static int translate_user(struct translation *to, const json_t *step, char *cons
 {
 	bool may_be_new = !text_among(args[0], STRINGS("root", DEFAULT_USER)) &&
 			  !strchr(args[0], ':') && !strchr(DIGITS "-", args[0][0]);
-	return may_be_new && run_as_root(to, ADD_USER("\"$0\""), args[0], err) < 0
-		       ? -1
-		       : become(to, args[0], err);
+	if (may_be_new && run_as_root(to, ADD_USER("\"$0\""), args[0], err) < 0)
+		return -1;
+	return become(to, args[0], err);
 }
 
 static int read_step(struct translation *to, const json_t *step, struct error *err)
@@ -197,7 +200,9 @@ static int read_step(struct translation *to, const json_t *step, struct error *e
 		if (args.count < kind->fewest || args.count > kind->most)
 			return error_set(err, ERR_INVALID, "%s takes %zu to %zu args", type,
 					 kind->fewest, kind->most);
-		return args.count ? kind->translate(to, step, args.items, err) : 0;
+		if (args.count)
+			return kind->translate(to, step, args.items, err);
+		return 0;
 	}
 	return error_set(err, ERR_INVALID, "Airlock does not support a step of type '%.40s'", type);
 }

@@ -24,9 +24,9 @@ static int find_by_name(struct e2b_call *call, const char *name, struct template
 	key.name = SEED_TEMPLATE;
 	if (found < 0 && err->kind == ERR_NOT_FOUND && text_equal(name, BASE_TEMPLATE))
 		found = templates_get(call->services->templates, &key, template, err);
-	return found < 0 && err->kind == ERR_NOT_FOUND
-		       ? error_set(err, ERR_NOT_FOUND, "template '%.200s' not found", name)
-		       : found;
+	if (found < 0 && err->kind == ERR_NOT_FOUND)
+		return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found", name);
+	return found;
 }
 
 struct build_views {
@@ -61,18 +61,18 @@ static void add_build_view(void *context, const struct variant *variant, const s
 static json_t *builds_of(struct e2b_call *call, const struct template *template, struct error *err)
 {
 	json_auto_t *list = json_array();
-	return templates_visit_variants(call->services->templates, template, add_build_view,
-					&(struct build_views){ call, template, list }, err) < 0
-		       ? NULL
-		       : json_incref(list);
+	if (templates_visit_variants(call->services->templates, template, add_build_view,
+				     &(struct build_views){ call, template, list }, err) < 0)
+		return NULL;
+	return json_incref(list);
 }
 
 static json_t *builds_in_path(struct e2b_call *call, struct error *err)
 {
 	scoped(template) template = { 0 };
-	return find_by_name(call, e2b_param(call, 0), &template, err) < 0
-		       ? NULL
-		       : builds_of(call, &template, err);
+	if (find_by_name(call, e2b_param(call, 0), &template, err) < 0)
+		return NULL;
+	return builds_of(call, &template, err);
 }
 
 /* `wanted` has commas between its items. */

@@ -132,7 +132,9 @@ static struct upload *find_by_token(struct e2b_call *call, struct error *err)
 	text_copy(call->caller.key_id, upload->key_id);
 	/* So that it is still there after the check, which waits. */
 	upload->expires_at = deadline_in(KEPT_UNUSED);
-	return e2b_check_key(call, err) < 0 ? NULL : upload;
+	if (e2b_check_key(call, err) < 0)
+		return NULL;
+	return upload;
 }
 
 /* Two builds may send the same files at once. */

@@ -87,10 +87,13 @@ int envd_watch(struct e2b_call *call, struct error *err)
 	for (struct file_change change; !fiber_interrupted();) {
 		json_auto_t *events = json_array();
 		enum watch_event news = changes_next(&watch.link, rpc_patience(call), &change, err);
-		if (news == WATCH_FAILED || news == WATCH_ENDED || news == WATCH_RESTARTED)
-			return news == WATCH_ENDED    ? 0
-			       : news == WATCH_FAILED ? -1
-						      : refuse_overflow(err);
+		if (news == WATCH_FAILED || news == WATCH_ENDED || news == WATCH_RESTARTED) {
+			if (news == WATCH_ENDED)
+				return 0;
+			if (news == WATCH_FAILED)
+				return -1;
+			return refuse_overflow(err);
+		}
 		if (news == WATCH_CHANGE)
 			add_events(&watch, &change, events);
 		for (size_t i = 0; i < json_array_size(events); i++)
@@ -201,8 +204,11 @@ static int collect(struct watcher *watcher, struct error *err)
 	while (watcher->awaits_mark && !watcher->has_ended &&
 	       watcher->event_bytes < EVENT_BYTES_MAX) {
 		enum watch_event news = changes_next(link, deadline, &change, err);
-		if (news == WATCH_FAILED || news == WATCH_QUIET || news == WATCH_RESTARTED)
-			return news == WATCH_RESTARTED ? refuse_overflow(err) : -1;
+		if (news == WATCH_FAILED || news == WATCH_QUIET || news == WATCH_RESTARTED) {
+			if (news == WATCH_RESTARTED)
+				return refuse_overflow(err);
+			return -1;
+		}
 		watcher->awaits_mark = news != WATCH_MARK;
 		watcher->has_ended = news == WATCH_ENDED;
 		if (news == WATCH_CHANGE) {

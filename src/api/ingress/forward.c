@@ -48,7 +48,9 @@ static int pass_head(struct exchange *exchange, struct envelope *reply, struct e
 	    client->ops->write_head(client, reply, err) < 0)
 		return -1;
 	exchange->has_replied = reply->head.status >= 200 || reply->head.status == 101;
-	return reply->head.status < 200 ? client->ops->flush(client, err) : 0;
+	if (reply->head.status < 200)
+		return client->ops->flush(client, err);
+	return 0;
 }
 
 static int await_reply(struct exchange *exchange, struct envelope *reply, struct error *err)
@@ -113,9 +115,10 @@ static int dial(struct exchange *exchange, struct connections *connections, stru
 	     guest_connection_open(&exchange->connection, connections, &how->grant, err) < 0;)
 		if (err->kind != ERR_UPSTREAM || now_ms() >= deadline || !fiber_sleep(REDIAL_AFTER))
 			return -1;
-	return how->speaks_tls ? tls_connect(exchange->connection.stream,
-					     tls_trusting_client_context(), "localhost", err)
-			       : 0;
+	if (how->speaks_tls)
+		return tls_connect(exchange->connection.stream, tls_trusting_client_context(),
+				   "localhost", err);
+	return 0;
 }
 
 int forward_call(struct http_call *call, struct connections *connections,

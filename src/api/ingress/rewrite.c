@@ -46,9 +46,9 @@ static int add_copy(struct envelope *envelope, const char *name, const char *val
 
 static int pass_upgrade(const char *protocol, struct envelope *to, struct error *err)
 {
-	return envelope_add(to, "Connection", "Upgrade", err) < 0
-		       ? -1
-		       : envelope_add(to, "Upgrade", protocol, err);
+	if (envelope_add(to, "Connection", "Upgrade", err) < 0)
+		return -1;
+	return envelope_add(to, "Upgrade", protocol, err);
 }
 
 static int pass_subprotocols(const struct forwarding *how, const struct h1_head *from,
@@ -60,7 +60,9 @@ static int pass_subprotocols(const struct forwarding *how, const struct h1_head 
 	     h1_next_item(&items, item, sizeof(item));)
 		if (!holds_token(how, item))
 			buffer_printf(&kept, "%s%s", kept.len ? ", " : "", item);
-	return kept.len ? add_copy(to, SUBPROTOCOLS, buffer_text(&kept), err) : 0;
+	if (kept.len)
+		return add_copy(to, SUBPROTOCOLS, buffer_text(&kept), err);
+	return 0;
 }
 
 static bool is_passed_in(const struct forwarding *how, const struct h1_head *from,
@@ -113,7 +115,9 @@ int rewrite_request(const struct forwarding *how, const struct h1_head *from, bo
 	 * it. */
 	bool upgrades =
 		upgrade && strcasecmp(upgrade, "websocket") == 0 && !to->has_body && !from->is_1_0;
-	return upgrades ? pass_upgrade("websocket", to, err) : 0;
+	if (upgrades)
+		return pass_upgrade("websocket", to, err);
+	return 0;
 }
 
 /* These would speak for the API's whole origin. */

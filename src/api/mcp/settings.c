@@ -9,12 +9,17 @@
 
 static struct strings *list_for(struct policy_flags *flags, const char *name)
 {
-	return text_equal(name, "allow")     ? &flags->allow
-	       : text_equal(name, "deny")    ? &flags->deny
-	       : text_equal(name, "exempt")  ? &flags->exempt
-	       : text_equal(name, "secret")  ? &flags->secrets
-	       : text_equal(name, "profile") ? &flags->profiles
-					     : NULL;
+	if (text_equal(name, "allow"))
+		return &flags->allow;
+	if (text_equal(name, "deny"))
+		return &flags->deny;
+	if (text_equal(name, "exempt"))
+		return &flags->exempt;
+	if (text_equal(name, "secret"))
+		return &flags->secrets;
+	if (!text_equal(name, "profile"))
+		return NULL;
+	return &flags->profiles;
 }
 
 static int set_size(json_t *recipe, const char *name, const char *value, struct error *err)

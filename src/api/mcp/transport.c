@@ -192,10 +192,10 @@ static int release_body(struct exchange *exchange, size_t size, struct error *er
 	if (text_equal(json_get_text(exchange->message.params, "name"), "write_file"))
 		return 0;
 	http_call_drop_body(exchange->call);
-	return size <= LASTING_MESSAGE_MAX
-		       ? 0
-		       : error_set(err, ERR_TOO_LARGE,
-				   "only write_file takes a message over 256 KiB");
+	if (size > LASTING_MESSAGE_MAX)
+		return error_set(err, ERR_TOO_LARGE,
+				 "only write_file takes a message over 256 KiB");
+	return 0;
 }
 
 static int post(struct exchange *exchange, struct error *err)

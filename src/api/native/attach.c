@@ -73,9 +73,9 @@ static int take_resize(struct attachment *attachment, const json_t *message, str
 	struct terminal_size size;
 	if (!attachment_session(attachment)->columns)
 		return error_set(err, ERR_CONFLICT, "the process has no terminal");
-	return read_terminal_size(message, &size, err) < 0
-		       ? error_as(err, ERR_INVALID)
-		       : attachment_resize(attachment, size, err);
+	if (read_terminal_size(message, &size, err) < 0)
+		return error_as(err, ERR_INVALID);
+	return attachment_resize(attachment, size, err);
 }
 
 // clang-format off

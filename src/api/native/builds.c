@@ -69,10 +69,10 @@ static int read_wish(json_t *body, struct build_request *wish, struct error *err
 	    read_resources(body, &wish->size, err) < 0 || read_recipe_settings(wish, err) < 0)
 		return -1;
 	wish->has_context = wish->has_context || wish->is_archive;
-	return duration_parse(timeout, &wish->ready_timeout_ms)
-		       ? 0
-		       : error_field(err, "ready_timeout",
-				     "ready_timeout must be a time such as 30s or 5m");
+	if (!duration_parse(timeout, &wish->ready_timeout_ms))
+		return error_field(err, "ready_timeout",
+				   "ready_timeout must be a time such as 30s or 5m");
+	return 0;
 }
 
 // clang-format off
@@ -165,7 +165,7 @@ int upload_context(struct request *request, struct error *err)
 int cancel_build(struct request *request, struct error *err)
 {
 	const char *id = request->params[0];
-	return builds_cancel(request->services->builds, &request->caller, id, err) < 0
-		       ? -1
-		       : reply_build(request, 202, id, -1, err);
+	if (builds_cancel(request->services->builds, &request->caller, id, err) < 0)
+		return -1;
+	return reply_build(request, 202, id, -1, err);
 }

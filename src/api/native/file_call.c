@@ -11,9 +11,9 @@ int file_call_open(struct request *request, const char *user, struct file_link *
 int file_call_open_for_body(struct request *request, struct file_link *link, struct error *err)
 {
 	const char *user = NULL;
-	return member_text(request->body, "user", &user, err) < 0
-		       ? -1
-		       : file_call_open(request, user, link, err);
+	if (member_text(request->body, "user", &user, err) < 0)
+		return -1;
+	return file_call_open(request, user, link, err);
 }
 
 int file_call_change(struct request *request, enum repetition repetition, file_deed *deed,

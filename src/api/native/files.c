@@ -20,8 +20,9 @@ static int read_option(const json_t *object, const char *key, enum file_option o
 
 static int read_path(struct request *request, struct path *path, struct error *err)
 {
-	return request_read_json(request, err) < 0 ? -1
-						   : member_path(request->body, "path", path, err);
+	if (request_read_json(request, err) < 0)
+		return -1;
+	return member_path(request->body, "path", path, err);
 }
 
 int stat_file(struct request *request, struct error *err)
@@ -210,9 +211,9 @@ int mkdir_file(struct request *request, struct error *err)
 	if (read_path(request, &change.path, err) < 0 ||
 	    read_option(request->body, "parents", MAKE_PARENTS, &change.options, err) < 0)
 		return -1;
-	return file_call_change(request, RUNS_AGAIN, make_folder, &change, err) < 0
-		       ? -1
-		       : reply_ok(request);
+	if (file_call_change(request, RUNS_AGAIN, make_folder, &change, err) < 0)
+		return -1;
+	return reply_ok(request);
 }
 
 static int remove_path(struct file_link *link, void *context, struct error *err)
@@ -227,9 +228,9 @@ int remove_file(struct request *request, struct error *err)
 	if (read_path(request, &change.path, err) < 0 ||
 	    read_option(request->body, "recursive", RECURSIVE, &change.options, err) < 0)
 		return -1;
-	return file_call_change(request, RUNS_AGAIN, remove_path, &change, err) < 0
-		       ? -1
-		       : reply_ok(request);
+	if (file_call_change(request, RUNS_AGAIN, remove_path, &change, err) < 0)
+		return -1;
+	return reply_ok(request);
 }
 
 static int rename_path(struct file_link *link, void *context, struct error *err)
@@ -245,7 +246,7 @@ int rename_file(struct request *request, struct error *err)
 	    member_path(request->body, "old_path", &change.path, err) < 0 ||
 	    member_path(request->body, "new_path", &change.new_path, err) < 0)
 		return -1;
-	return file_call_change(request, RUNS_ONCE, rename_path, &change, err) < 0
-		       ? -1
-		       : reply_ok(request);
+	if (file_call_change(request, RUNS_ONCE, rename_path, &change, err) < 0)
+		return -1;
+	return reply_ok(request);
 }

@@ -60,8 +60,9 @@ static int read_reference(const json_t *body, struct template_ref *ref, struct e
 static int check_pace(const json_t *body, const char *key, struct error *err)
 {
 	int64_t most = 1;
-	return member_int(body, key, &most, err) < 0 ? -1
-						     : check_range(key, most, 1, INT32_MAX, err);
+	if (member_int(body, key, &most, err) < 0)
+		return -1;
+	return check_range(key, most, 1, INT32_MAX, err);
 }
 
 int put_pool(struct request *request, struct error *err)
@@ -88,14 +89,14 @@ int put_pool(struct request *request, struct error *err)
 	    check_pace(body, "max_warming_slots", err) < 0)
 		return -1;
 	wish->is_enabled = is_enabled;
-	return pools_put(request->services->pools, &request->caller, &ref, &pool, err) < 0
-		       ? -1
-		       : reply_json(request, 200, pool_view(&pool));
+	if (pools_put(request->services->pools, &request->caller, &ref, &pool, err) < 0)
+		return -1;
+	return reply_json(request, 200, pool_view(&pool));
 }
 
 int delete_pool(struct request *request, struct error *err)
 {
-	return pools_delete(request->services->pools, request->params[0], err) < 0
-		       ? -1
-		       : reply_ok(request);
+	if (pools_delete(request->services->pools, request->params[0], err) < 0)
+		return -1;
+	return reply_ok(request);
 }

@@ -25,7 +25,9 @@ int request_read_json(struct request *request, struct error *err)
 
 int request_read_strict_json(struct request *request, const char *const *known, struct error *err)
 {
-	return request_read_json(request, err) < 0 ? -1 : members_known(request->body, known, err);
+	if (request_read_json(request, err) < 0)
+		return -1;
+	return members_known(request->body, known, err);
 }
 
 int request_query_number(const struct request *request, const char *name, uint64_t most,

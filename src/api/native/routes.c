@@ -283,9 +283,9 @@ static int authorise(struct request *request, enum access access, struct error *
 				  &request->caller, err) < 0)
 		return -1;
 	journal_note_caller(request->call, &request->caller);
-	return access != KEY && !request->caller.admin
-		       ? error_set(err, ERR_FORBIDDEN, "this needs an admin key")
-		       : 0;
+	if (access != KEY && !request->caller.admin)
+		return error_set(err, ERR_FORBIDDEN, "this needs an admin key");
+	return 0;
 }
 
 static int relay_to_venue(const struct request *request, const struct route *route,
@@ -317,7 +317,9 @@ static int dispatch_to_port(struct request *request, struct grant *grant, struct
 	journal_note_sandbox(request->call, grant->sandbox_id);
 	int relayed = request->services->relay->ops->to_sandbox(
 		request->services->relay, request->call, grant->sandbox_id, err);
-	return relayed ? relayed : connect_by_name(request, grant, err);
+	if (relayed)
+		return relayed;
+	return connect_by_name(request, grant, err);
 }
 
 static int dispatch(struct request *request, struct error *err)
@@ -357,7 +359,9 @@ static int dispatch(struct request *request, struct error *err)
 	request->idempotency.route = name;
 	request->argument = route->argument;
 	int relayed = relay_to_venue(request, route, err);
-	return relayed ? relayed : route->handle(request, err);
+	if (relayed)
+		return relayed;
+	return route->handle(request, err);
 }
 
 static struct request request_of(struct http_call *call, const struct services *services)

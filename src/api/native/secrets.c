@@ -45,9 +45,10 @@ static int read_secret(struct request *request, const char *const *known,
 	if (member_int(rate, "requests", &wish->rate_requests, err) < 0 ||
 	    member_int(rate, "per_seconds", &wish->rate_seconds, err) < 0)
 		return -1;
-	return rate && !wish->rate_requests ? error_field(err, "rate_limit.requests",
-							  "rate_limit.requests must be 1 or more")
-					    : 0;
+	if (rate && !wish->rate_requests)
+		return error_field(err, "rate_limit.requests",
+				   "rate_limit.requests must be 1 or more");
+	return 0;
 }
 
 int create_secret(struct request *request, struct error *err)

@@ -109,7 +109,9 @@ static int follow(struct feed *feed, struct attachment *attachment, struct error
 	feed_flush(feed);
 	if (result < 0 || feed->client_gone)
 		return result;
-	return is_process ? follow_process(feed, attachment, err) : follow_watch(feed, &watch, err);
+	if (is_process)
+		return follow_process(feed, attachment, err);
+	return follow_watch(feed, &watch, err);
 }
 
 void feed_follow(struct feed *feed, struct attachment *attachment)

@@ -143,9 +143,9 @@ int update_template(struct request *request, struct error *err)
 int delete_template(struct request *request, struct error *err)
 {
 	struct template_key key = key_of(request);
-	return templates_delete(request->services->templates, &key, err) < 0
-		       ? -1
-		       : reply_json(request, 202, json_pack("{sb}", "ok", true));
+	if (templates_delete(request->services->templates, &key, err) < 0)
+		return -1;
+	return reply_json(request, 202, json_pack("{sb}", "ok", true));
 }
 
 int set_tag(struct request *request, struct error *err)
@@ -185,7 +185,7 @@ int delete_variant(struct request *request, struct error *err)
 
 int prune_templates(struct request *request, struct error *err)
 {
-	return templates_prune(request->services->templates, &request->caller, err) < 0
-		       ? -1
-		       : reply_ok(request);
+	if (templates_prune(request->services->templates, &request->caller, err) < 0)
+		return -1;
+	return reply_ok(request);
 }

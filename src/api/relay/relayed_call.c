@@ -64,9 +64,9 @@ int relayed_call_open(struct relayed_call *relayed, const struct buffer *body, s
 	if (envelope_add(request, REQUEST_ID_FIELD, http_call_record(relayed->call)->id, err) < 0)
 		return -1;
 	http_call_interrupt_on_hangup(relayed->call);
-	return came_by_https(relayed->call)
-		       ? envelope_set(request, "X-Forwarded-Proto", "https", err)
-		       : 0;
+	if (came_by_https(relayed->call))
+		return envelope_set(request, "X-Forwarded-Proto", "https", err);
+	return 0;
 }
 
 /* A node that stops reading may still have a reply; a client that breaks off ends it all. */
@@ -83,10 +83,11 @@ static int send_request(struct relayed_call *relayed, struct error *err)
 	struct channel *node = &relayed->node.channel;
 	if (node->ops->write_head(node, &relayed->request, err) < 0)
 		return -1;
-	if (relayed->is_repeatable)
-		return node->ops->write_body(node, relayed->body, err) < 0
-			       ? -1
-			       : node->ops->write_end(node, NULL, err);
+	if (relayed->is_repeatable) {
+		if (node->ops->write_body(node, relayed->body, err) < 0)
+			return -1;
+		return node->ops->write_end(node, NULL, err);
+	}
 	relayed->client = http_call_take(relayed->call);
 	return task_start(&relayed->upload, upload, relayed, err);
 }

@@ -22,7 +22,9 @@ int quotas_set(struct quotas *quotas, const char *org, const struct amounts *mos
 	    organisation_find(quotas->db, org, &found, err) < 0)
 		return -1;
 	text_copy(quota.org_id, found.id);
-	return quota_put(quotas->db, &quota, err) < 0 ? -1 : transaction_commit(&transaction, err);
+	if (quota_put(quotas->db, &quota, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
 }
 
 static int check_one(const char *name, int64_t used, int64_t most, struct error *err)

@@ -122,9 +122,9 @@ int check_resources(const struct resources *asked, struct error *err)
 	    (asked->memory_mib != UNSET &&
 	     check_range("resources.memory_mib", asked->memory_mib, MEMORY_MIB_MIN, 8192, err) < 0))
 		return -1;
-	return asked->disk_mib == UNSET
-		       ? 0
-		       : check_range("resources.disk_mib", asked->disk_mib, 1, 131072, err);
+	if (asked->disk_mib == UNSET)
+		return 0;
+	return check_range("resources.disk_mib", asked->disk_mib, 1, 131072, err);
 }
 
 struct resources resources_over(const struct resources *first, const struct resources *second)

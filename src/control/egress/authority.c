@@ -109,10 +109,10 @@ static json_t *load_or_create(struct db *db, const struct master_key *key,
 	if (!stored || json_object_size(stored))
 		return json_incref(stored);
 	json_auto_t *fresh = create(key, design);
-	return setting_put(db, design->setting, fresh, err) < 0 ||
-			       transaction_commit(&transaction, err) < 0
-		       ? NULL
-		       : json_incref(fresh);
+	if (setting_put(db, design->setting, fresh, err) < 0 ||
+	    transaction_commit(&transaction, err) < 0)
+		return NULL;
+	return json_incref(fresh);
 }
 
 static struct authority *open_as(struct db *db, const struct master_key *key,
@@ -178,11 +178,11 @@ struct authority *authority_open_for_peers(struct db *db, const struct master_ke
 					   struct error *err)
 {
 	static struct authority authority;
-	return authority.key ? &authority
-			     : open_as(db, key,
-				       &(struct design){ PEERS_SETTING, "Airlock cluster",
-							 root_extensions },
-				       &authority, err);
+	if (authority.key)
+		return &authority;
+	return open_as(db, key,
+		       &(struct design){ PEERS_SETTING, "Airlock cluster", root_extensions },
+		       &authority, err);
 }
 
 /* Its key is in this process's memory alone, and ends with it. */

@@ -65,11 +65,12 @@ static int check_reference(struct db *db, const struct sandbox *sandbox,
 {
 	scoped(stored_secret) secret = { 0 };
 	if (secret_find_for(db, sandbox->org_id, &sandbox->scope, sandbox->id, id, &secret, err) <
-	    0)
-		return err->kind == ERR_NOT_FOUND
-			       ? error_field(err, "network_policy",
-					     "there is no secret %s that this sandbox may use", id)
-			       : -1;
+	    0) {
+		if (err->kind == ERR_NOT_FOUND)
+			return error_field(err, "network_policy",
+					   "there is no secret %s that this sandbox may use", id);
+		return -1;
+	}
 	if (!secret_is_for_host(&secret, rule->host))
 		return error_field(err, "network_policy", "the secret %s is not bound to %s",
 				   secret.name, rule->host);

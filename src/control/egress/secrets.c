@@ -23,9 +23,9 @@ int secret_unseal(const struct master_key *key, const struct stored_secret *secr
 		  struct buffer *value, struct error *err)
 {
 	auto_free char *purpose = purpose_of(secret);
-	return vault_unseal(key, purpose, secret->sealed, value, err) < 0
-		       ? error_wrap(err, "secret %s", secret->id)
-		       : 0;
+	if (vault_unseal(key, purpose, secret->sealed, value, err) < 0)
+		return error_wrap(err, "secret %s", secret->id);
+	return 0;
 }
 
 bool secret_is_for_host(const struct stored_secret *secret, const char *host)
@@ -65,10 +65,11 @@ static int check_value(const char *value, struct error *err)
 	bool good = *value != ' ' && value[strlen(value) - 1] != ' ';
 	for (const char *at = value; *at; at++)
 		good = good && (uint8_t)*at >= ' ' && *at != 0x7f;
-	return good ? 0
-		    : error_field(
-			      err, "value",
-			      "value must have no control character, and no blank at either end");
+	if (!good)
+		return error_field(
+			err, "value",
+			"value must have no control character, and no blank at either end");
+	return 0;
 }
 
 static int apply(const struct master_key *key, const struct secret_request *request,
@@ -150,10 +151,10 @@ static int check_room(struct db *db, const struct stored_secret *secret, struct 
 		error_add_detail(err, "id", "%s", nearest.id);
 		return -1;
 	}
-	return count < SECRETS_PER_ORG
-		       ? 0
-		       : error_set(err, ERR_CONFLICT, "an organisation may have %d secrets",
-				   SECRETS_PER_ORG);
+	if (count >= SECRETS_PER_ORG)
+		return error_set(err, ERR_CONFLICT, "an organisation may have %d secrets",
+				 SECRETS_PER_ORG);
+	return 0;
 }
 
 /* A plain digest of the value, stored with the idempotency key, would let it be guessed. */
@@ -212,9 +213,9 @@ int secrets_get(struct secrets *secrets, const struct caller *caller, const char
 	if (secret_find(secrets->db, caller->org_id, id, secret, err) < 0)
 		return -1;
 	bool could_use = !secret->sandbox_id[0] && scope_contains(&secret->scope, &caller->scope);
-	return could_use || scope_contains(&caller->scope, &secret->scope)
-		       ? 0
-		       : error_set(err, ERR_NOT_FOUND, "no such secret");
+	if (!could_use && !scope_contains(&caller->scope, &secret->scope))
+		return error_set(err, ERR_NOT_FOUND, "no such secret");
+	return 0;
 }
 
 static int get_to_change(struct secrets *secrets, const struct caller *caller, const char *id,
@@ -222,10 +223,10 @@ static int get_to_change(struct secrets *secrets, const struct caller *caller, c
 {
 	if (secrets_get(secrets, caller, id, secret, err) < 0)
 		return -1;
-	return scope_contains(&caller->scope, &secret->scope)
-		       ? 0
-		       : error_set(err, ERR_FORBIDDEN,
-				   "the secret's scope is wider than this API key's");
+	if (!scope_contains(&caller->scope, &secret->scope))
+		return error_set(err, ERR_FORBIDDEN,
+				 "the secret's scope is wider than this API key's");
+	return 0;
 }
 
 int secrets_rotate(struct secrets *secrets, const struct caller *caller, const char *id,

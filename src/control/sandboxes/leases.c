@@ -9,7 +9,9 @@
 
 static int put_and_reconsider(struct db *db, const struct lease *lease, struct error *err)
 {
-	return lease_put(db, lease, err) < 0 ? -1 : activity_set_due(db, lease->sandbox_id, 0, err);
+	if (lease_put(db, lease, err) < 0)
+		return -1;
+	return activity_set_due(db, lease->sandbox_id, 0, err);
 }
 
 int lease_grant(struct db *db, const struct lease *terms, const char *sandbox_id, struct error *err)
@@ -78,7 +80,7 @@ int leases_change(struct sandboxes *sandboxes, const struct caller *caller, cons
 	}
 	if (change->retention_ms != UNSET)
 		lease.retention_ms = change->retention_ms;
-	return put_and_reconsider(sandboxes->db, &lease, err) < 0
-		       ? -1
-		       : transaction_commit(&transaction, err);
+	if (put_and_reconsider(sandboxes->db, &lease, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
 }

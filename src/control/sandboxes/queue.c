@@ -43,8 +43,9 @@ void operation_end(struct operation *operation, enum sandbox_state state,
 int sandbox_record(struct db *db, struct sandbox *sandbox, struct error *err)
 {
 	sandbox->updated_at = greater(wall_ms(), sandbox->updated_at + 1);
-	return sandbox->state == SANDBOX_DELETED ? sandbox_remove(db, sandbox->id, err)
-						 : sandbox_put(db, sandbox, err);
+	if (sandbox->state == SANDBOX_DELETED)
+		return sandbox_remove(db, sandbox->id, err);
+	return sandbox_put(db, sandbox, err);
 }
 
 int queue_add(struct db *db, struct operation *operation, const json_t *arguments,
@@ -69,7 +70,9 @@ int queue_add(struct db *db, struct operation *operation, const json_t *argument
 	if (operation_next_place(db, operation->sandbox_id, &operation->place, err) < 0 ||
 	    operation_put(db, operation, err) < 0)
 		return -1;
-	return arguments ? operation_set_arguments(db, operation->id, arguments, err) : 0;
+	if (arguments)
+		return operation_set_arguments(db, operation->id, arguments, err);
+	return 0;
 }
 
 const struct operation *queue_find(const struct records *queue, enum verb verb)

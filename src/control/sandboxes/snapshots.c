@@ -41,7 +41,9 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 		text_copy(snapshot.label, request->label);
 	snapshot_describe_sandbox(&snapshot, sandbox);
 	text_copy(operation->snapshot_id, snapshot.id);
-	return snapshot_put(db, &snapshot, err) < 0 ? -1 : queue_add(db, operation, arguments, err);
+	if (snapshot_put(db, &snapshot, err) < 0)
+		return -1;
+	return queue_add(db, operation, arguments, err);
 }
 
 static int check_label(const char *label, struct error *err)
@@ -172,9 +174,9 @@ int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, cons
 		       (!*sandbox_id || text_equal(snapshot->sandbox_id, sandbox_id));
 	if (visible)
 		return 0;
-	return id_valid(name, ID_PREFIX)
-		       ? error_set(err, ERR_NOT_FOUND, "no such snapshot")
-		       : error_set(err, ERR_NOT_FOUND, "there is no snapshot '%.128s'", name);
+	if (id_valid(name, ID_PREFIX))
+		return error_set(err, ERR_NOT_FOUND, "no such snapshot");
+	return error_set(err, ERR_NOT_FOUND, "there is no snapshot '%.128s'", name);
 }
 
 int snapshots_list(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,

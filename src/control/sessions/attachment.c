@@ -191,7 +191,9 @@ static int record_state(struct attachment *attachment, enum session_state state,
 		row.failure_reason =
 			xstrdup(failure->detail_count ? failure->details[0].value : "");
 	}
-	return session_put(db, &row, err) < 0 ? -1 : transaction_commit(&transaction, err);
+	if (session_put(db, &row, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
 }
 
 /* What has happened in the guest is worth reporting even if it cannot be recorded. */
@@ -345,10 +347,11 @@ int attachment_read(struct attachment *attachment, uint64_t after, struct proces
 		if ((err->kind != ERR_TIMEOUT && err->kind != ERR_UNAVAILABLE) ||
 		    attachment_check(attachment, err) < 0)
 			return -1;
-		if (now_ms() + RETRY_WAIT >= deadline || !fiber_sleep(RETRY_WAIT))
-			return fiber_interrupted()
-				       ? error_set(err, ERR_UNAVAILABLE, "the reader has gone")
-				       : 0;
+		if (now_ms() + RETRY_WAIT >= deadline || !fiber_sleep(RETRY_WAIT)) {
+			if (fiber_interrupted())
+				return error_set(err, ERR_UNAVAILABLE, "the reader has gone");
+			return 0;
+		}
 	}
 	if (output->ended && attachment->session.state == SESSION_OPEN)
 		record_progress(attachment, SESSION_CLOSED, NULL);
@@ -362,7 +365,9 @@ static int reach(struct attachment *attachment, enum access_kind kind, struct er
 	if (access_await(attachment->owner->sandboxes, attachment->session.sandbox_id, kind, err) ==
 	    0)
 		return 0;
-	return err->kind == ERR_UNAVAILABLE ? attachment_check(attachment, err) : -1;
+	if (err->kind != ERR_UNAVAILABLE)
+		return -1;
+	return attachment_check(attachment, err);
 }
 
 /* An empty write finds out where the input stands. */
@@ -373,8 +378,11 @@ static int try_input(struct attachment *attachment, struct process_input input, 
 	if (attachment->input_offset < 0) {
 		if (node->ops->write(node, ref_of(attachment),
 				     &(struct process_input){ bytes_of("", 0), -1 }, &written,
-				     err) < 0)
-			return err->kind == ERR_CONFLICT ? error_as(err, ERR_UNAVAILABLE) : -1;
+				     err) < 0) {
+			if (err->kind == ERR_CONFLICT)
+				return error_as(err, ERR_UNAVAILABLE);
+			return -1;
+		}
 		attachment->input_offset = (int64_t)written;
 	}
 	input.offset = attachment->input_offset;

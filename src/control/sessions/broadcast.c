@@ -229,10 +229,11 @@ int listener_next(struct listener *listener, int64_t deadline, const struct proc
 		*err = broadcast->failure;
 		if (broadcast->state == OVER)
 			return -1;
-		if (!waitq_wait(&broadcast->changed, deadline))
-			return fiber_interrupted()
-				       ? error_set(err, ERR_UNAVAILABLE, "the listener has gone")
-				       : 0;
+		if (!waitq_wait(&broadcast->changed, deadline)) {
+			if (fiber_interrupted())
+				return error_set(err, ERR_UNAVAILABLE, "the listener has gone");
+			return 0;
+		}
 	}
 	listener->taken = broadcast->batch_number;
 	*batch = &broadcast->batch;

@@ -60,8 +60,9 @@ int changes_track(struct file_link *link, const struct tracking_request *request
 		field_put_text(&fields, FF_EXCLUDE, request->default_excludes ? *name : NULL);
 	file_link_ask(link, FILE_TRACK, NULL, &fields);
 	link->subject = path_of("watch the roots");
-	return expect_status(link, status, err) < 0 ? -1
-						    : file_link_expect(link, FR_END, NULL, err);
+	if (expect_status(link, status, err) < 0)
+		return -1;
+	return file_link_expect(link, FR_END, NULL, err);
 }
 
 int changes_untrack(struct file_link *link, struct error *err)
@@ -79,7 +80,9 @@ static int read_change(struct bytes fields, struct file_change *change, struct e
 		(int64_t)(field_get_u64(fields, FF_TIME_NS) / NS_PER_MS),
 		field_get(fields, FF_ENTRY),
 	};
-	return change->path ? 0 : file_link_garbled(err);
+	if (!change->path)
+		return file_link_garbled(err);
+	return 0;
 }
 
 int changes_list(struct file_link *link, const struct changes_query *query,
@@ -176,5 +179,7 @@ enum watch_event file_watch_next(struct file_watch *watch, struct file_change *c
 	enum watch_event news = changes_next(&watch->link, deadline_in(QUIET_AFTER), change, err);
 	if (news == WATCH_MARK)
 		return file_link_garbled(err);
-	return news == WATCH_FAILED && err->kind == ERR_UNAVAILABLE ? restart(watch, err) : news;
+	if (news == WATCH_FAILED && err->kind == ERR_UNAVAILABLE)
+		return restart(watch, err);
+	return news;
 }

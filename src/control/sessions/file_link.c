@@ -109,7 +109,9 @@ int file_link_next(struct file_link *link, struct field *record, int64_t deadlin
 			return error_wrap(err, "the sandbox's file service did not finish");
 	}
 	stream_keep(stream, rest);
-	return record->number == FR_FAILED ? explain_failure(link, record->value, err) : 0;
+	if (record->number == FR_FAILED)
+		return explain_failure(link, record->value, err);
+	return 0;
 }
 
 int file_link_more(struct file_link *link, enum file_record type, struct bytes *value,
@@ -120,14 +122,20 @@ int file_link_more(struct file_link *link, enum file_record type, struct bytes *
 		return -1;
 	if (value)
 		*value = record.value;
-	return record.number == type ? 1 : record.number == FR_END ? 0 : file_link_garbled(err);
+	if (record.number == type)
+		return 1;
+	if (record.number != FR_END)
+		return file_link_garbled(err);
+	return 0;
 }
 
 int file_link_expect(struct file_link *link, enum file_record type, struct bytes *value,
 		     struct error *err)
 {
 	int found = file_link_more(link, type, value, err);
-	return found ? lesser(found, 0) : file_link_garbled(err);
+	if (!found)
+		return file_link_garbled(err);
+	return lesser(found, 0);
 }
 
 /* The last piece waits for the end, so that a small file is one message to the guest. */
@@ -137,11 +145,11 @@ static int put_data(void *context, struct bytes data, struct error *err)
 	for (struct bytes piece; data.len;) {
 		bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);
 		field_put(&link->out, FR_DATA, piece);
-		if (link->out.len >= KIB(32) && flush(link, err) < 0)
-			return err->kind == ERR_TIMEOUT ||
-					       file_link_more(link, FR_END, NULL, err) < 0
-				       ? -1
-				       : file_link_garbled(err);
+		if (link->out.len >= KIB(32) && flush(link, err) < 0) {
+			if (err->kind == ERR_TIMEOUT || file_link_more(link, FR_END, NULL, err) < 0)
+				return -1;
+			return file_link_garbled(err);
+		}
 	}
 	return 0;
 }

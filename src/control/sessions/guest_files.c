@@ -59,18 +59,18 @@ int file_info_read(struct bytes fields, struct file_info *info, struct error *er
 	info->modified_ns = field_get_u64(fields, FF_TIME_NS);
 	info->inode = field_get_u64(fields, FF_INODE);
 	info->size_unknown = field_get_u64(fields, FF_SIZE_UNKNOWN);
-	return text_after(path, "/") && text_copy(info->path.text, path) &&
-			       text_copy(info->target.text, target ? target : "")
-		       ? 0
-		       : file_link_garbled(err);
+	if (!text_after(path, "/") || !text_copy(info->path.text, path) ||
+	    !text_copy(info->target.text, target ? target : ""))
+		return file_link_garbled(err);
+	return 0;
 }
 
 static int expect_info(struct file_link *link, struct file_info *info, struct error *err)
 {
 	struct bytes fields;
-	return file_link_expect(link, FR_ENTRY, &fields, err) < 0
-		       ? -1
-		       : file_info_read(fields, info, err);
+	if (file_link_expect(link, FR_ENTRY, &fields, err) < 0)
+		return -1;
+	return file_info_read(fields, info, err);
 }
 
 static int expect_end(struct file_link *link, struct error *err)
@@ -82,7 +82,9 @@ int guest_stat(struct file_link *link, const char *path, unsigned options, struc
 	       struct error *err)
 {
 	ask(link, FILE_STAT, path, options);
-	return expect_info(link, info, err) < 0 ? -1 : expect_end(link, err);
+	if (expect_info(link, info, err) < 0)
+		return -1;
+	return expect_end(link, err);
 }
 
 int guest_list(struct file_link *link, const char *path, int64_t depth,

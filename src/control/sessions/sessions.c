@@ -65,7 +65,9 @@ static int commit_with_token(struct db *db, struct transaction *transaction,
 					    ? session->created_at + SESSION_LIFETIME
 					    : session->updated_at + TOKEN_LIFETIME;
 	text_copy(session->key_id, caller->key_id);
-	return session_put(db, session, err) < 0 ? -1 : transaction_commit(transaction, err);
+	if (session_put(db, session, err) < 0)
+		return -1;
+	return transaction_commit(transaction, err);
 }
 
 /* A port that was public stays so. The interpreter's is that only if it was opened by number. */
@@ -94,7 +96,9 @@ static int admit(struct db *db, const struct sandbox *sandbox, const struct sess
 				 "the sandbox has %d sessions that are a port's or that nobody has "
 				 "attached to",
 				 PENDING_PER_SANDBOX);
-	return session_has_port(session) ? open_port(db, session, err) : 0;
+	if (session_has_port(session))
+		return open_port(db, session, err);
+	return 0;
 }
 
 static bool remembered(const struct process_list *known, const char *id)
@@ -143,9 +147,14 @@ static int refuse_ended(struct error *err)
 static int find_earlier(struct db *db, const char *sandbox_id, const char *id,
 			struct session *session, struct error *err)
 {
-	if (session_find(db, sandbox_id, id, session, err) < 0)
-		return err->kind == ERR_NOT_FOUND ? refuse_ended(err) : -1;
-	return session->revoked_at ? refuse_ended(err) : 0;
+	if (session_find(db, sandbox_id, id, session, err) < 0) {
+		if (err->kind == ERR_NOT_FOUND)
+			return refuse_ended(err);
+		return -1;
+	}
+	if (session->revoked_at)
+		return refuse_ended(err);
+	return 0;
 }
 
 /* A host that goes down takes the process with it. So unless a retry must find the record, a
@@ -216,9 +225,9 @@ int sessions_renew_token(struct sessions *sessions, const struct caller *caller,
 		return -1;
 	if (!session_has_process(session))
 		return error_set(err, ERR_NOT_FOUND, "no such process");
-	return session->revoked_at
-		       ? refuse_ended(err)
-		       : commit_with_token(sessions->db, &transaction, caller, session, token, err);
+	if (session->revoked_at)
+		return refuse_ended(err);
+	return commit_with_token(sessions->db, &transaction, caller, session, token, err);
 }
 
 int sessions_list(struct sessions *sessions, const struct caller *caller, const char *sandbox_id,

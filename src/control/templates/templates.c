@@ -25,9 +25,9 @@ int templates_resolve_tag(struct templates *templates, const char *template_id, 
 							   : NULL;
 	if (tag_resolve(templates->db, template_id, tag, hex_prefix, variant, err) == 0)
 		return 0;
-	return other && err->kind == ERR_NOT_FOUND
-		       ? tag_resolve(templates->db, template_id, other, "", variant, err)
-		       : -1;
+	if (!other || err->kind != ERR_NOT_FOUND)
+		return -1;
+	return tag_resolve(templates->db, template_id, other, "", variant, err);
 }
 
 /* Services that are up already fix the size. */
@@ -68,8 +68,9 @@ int templates_hold_image(struct templates *templates, const struct caller *calle
 
 static struct owner owner_of_key(const struct template_key *key)
 {
-	return key->is_shared ? (struct owner){ SHARED_OWNER }
-			      : owner_of(key->caller->org_id, &key->caller->scope);
+	if (key->is_shared)
+		return (struct owner){ SHARED_OWNER };
+	return owner_of(key->caller->org_id, &key->caller->scope);
 }
 
 static int find_own(struct templates *templates, const struct template_key *key,
@@ -235,10 +236,11 @@ static int check_room_for_variant(struct db *db, const struct template *template
 	int64_t count;
 	if (tag_count(db, template->id, &count, err) < 0)
 		return -1;
-	return count < TAGS_MAX ? 0
-				: error_set(err, ERR_CONFLICT,
-					    "%s has %d tags and variants; delete or prune some",
-					    template->name, TAGS_MAX);
+	if (count >= TAGS_MAX)
+		return error_set(err, ERR_CONFLICT,
+				 "%s has %d tags and variants; delete or prune some",
+				 template->name, TAGS_MAX);
+	return 0;
 }
 
 int templates_check_writable(struct templates *templates, const struct template_key *key,
@@ -281,19 +283,19 @@ int templates_create(struct templates *templates, const struct template_key *key
 		return -1;
 	if (edit.template.updated_at)
 		return error_set(err, ERR_CONFLICT, "there is a template %s already", key->name);
-	return apply_settings(templates, &edit.template, settings, err) < 0
-		       ? -1
-		       : edit_commit(&edit, err);
+	if (apply_settings(templates, &edit.template, settings, err) < 0)
+		return -1;
+	return edit_commit(&edit, err);
 }
 
 int templates_update(struct templates *templates, const struct template_key *key,
 		     const struct template_settings *settings, struct error *err)
 {
 	scoped(edit) edit = { templates };
-	return edit_begin(&edit, key, err) < 0 ||
-			       apply_settings(templates, &edit.template, settings, err) < 0
-		       ? -1
-		       : edit_commit(&edit, err);
+	if (edit_begin(&edit, key, err) < 0 ||
+	    apply_settings(templates, &edit.template, settings, err) < 0)
+		return -1;
+	return edit_commit(&edit, err);
 }
 
 int templates_delete(struct templates *templates, const struct template_key *key, struct error *err)

@@ -9,9 +9,9 @@
 
 static int check_id(const char *id, const char *prefix, struct error *err)
 {
-	return id_valid(id, prefix)
-		       ? 0
-		       : error_set(err, ERR_INVALID, "it is not an id like %s...", prefix);
+	if (!id_valid(id, prefix))
+		return error_set(err, ERR_INVALID, "it is not an id like %s...", prefix);
+	return 0;
 }
 
 /* A boot takes the platform of the node that it happens on. */
@@ -57,10 +57,11 @@ static int put_folder(struct remote_store *remote_store, const char *name,
 		      struct machine_files *files, bool is_snapshot, struct error *err)
 {
 	scoped(archive) archive = archive_named(name);
-	if (manifest_load(files->folder, &files->manifest, err) < 0)
-		return err->errnum == ENOENT
-			       ? error_set(err, ERR_PRECONDITION, "it is not on this node")
-			       : -1;
+	if (manifest_load(files->folder, &files->manifest, err) < 0) {
+		if (err->errnum == ENOENT)
+			return error_set(err, ERR_PRECONDITION, "it is not on this node");
+		return -1;
+	}
 	list_pinned(files, &archive.needs);
 	if (add_files(&archive, files, is_snapshot, err) < 0 ||
 	    shared_put_all(remote_store, &archive.needs, files->folder, false, err) < 0 ||
@@ -141,14 +142,16 @@ static int put_snapshot(struct remote_store *remote_store, const char *id, struc
 	int is_whole = archive_renew(remote_store->archives, &stored, err);
 	if (is_whole < 0)
 		return -1;
-	return is_whole ? shared_put_all(remote_store, &stored.needs, files.folder, true, err)
-			: put_folder(remote_store, id, &files, true, err);
+	if (is_whole)
+		return shared_put_all(remote_store, &stored.needs, files.folder, true, err);
+	return put_folder(remote_store, id, &files, true, err);
 }
 
 int remote_store_put_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
 {
-	return put_snapshot(remote_store, id, err) < 0 ? error_wrap(err, "put %s in the bucket", id)
-						       : 0;
+	if (put_snapshot(remote_store, id, err) < 0)
+		return error_wrap(err, "put %s in the bucket", id);
+	return 0;
 }
 
 static int get_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
@@ -169,9 +172,9 @@ static int get_snapshot(struct remote_store *remote_store, const char *id, struc
 
 int remote_store_get_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
 {
-	return get_snapshot(remote_store, id, err) < 0
-		       ? error_wrap(err, "get %s from the bucket", id)
-		       : 0;
+	if (get_snapshot(remote_store, id, err) < 0)
+		return error_wrap(err, "get %s from the bucket", id);
+	return 0;
 }
 
 struct marking {
@@ -182,8 +185,9 @@ static int mark(void *arg, struct error *err)
 {
 	const struct marking *job = arg;
 	auto_fd int dir = open(job->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return dir < 0 ? error_sys(err, "open %s", job->folder)
-		       : file_replace(dir, ARCHIVE_MARK, bytes_of_text(job->archive), 0600, err);
+	if (dir < 0)
+		return error_sys(err, "open %s", job->folder);
+	return file_replace(dir, ARCHIVE_MARK, bytes_of_text(job->archive), 0600, err);
 }
 
 static bool is_marked(const struct machine_files *files, const char *archive)
@@ -200,9 +204,9 @@ static int settle(void *arg, struct error *err)
 	struct machine_files *files = arg;
 	if (!files_have(files, VM_STATE) || !files_have(files, VM_NEXT_MEMORY))
 		return 0;
-	return manifest_load(files->folder, &files->manifest, err) < 0
-		       ? -1
-		       : files_settle_save(files, err);
+	if (manifest_load(files->folder, &files->manifest, err) < 0)
+		return -1;
+	return files_settle_save(files, err);
 }
 
 int remote_store_put_machine(struct remote_store *remote_store, const char *sandbox_id,
@@ -241,7 +245,7 @@ static int get_machine(struct remote_store *remote_store, const char *id, const 
 int remote_store_get_machine(struct remote_store *remote_store, const char *sandbox_id,
 			     const char *archive, struct error *err)
 {
-	return get_machine(remote_store, sandbox_id, archive, err) < 0
-		       ? error_wrap(err, "get %s from the bucket", sandbox_id)
-		       : 0;
+	if (get_machine(remote_store, sandbox_id, archive, err) < 0)
+		return error_wrap(err, "get %s from the bucket", sandbox_id);
+	return 0;
 }

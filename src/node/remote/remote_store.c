@@ -70,7 +70,9 @@ int landing_open(struct landing *landing, struct error *err)
 	if (folder_ensure(AT_FDCWD, landing->files.folder, 0700, err) < 0)
 		return -1;
 	landing->dir = open(landing->files.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return landing->dir < 0 ? error_sys(err, "open %s", landing->files.folder) : 0;
+	if (landing->dir < 0)
+		return error_sys(err, "open %s", landing->files.folder);
+	return 0;
 }
 
 int landing_fill(struct landing *landing, struct remote_store *remote_store,
@@ -157,8 +159,9 @@ static int list_images(struct strings *images, struct error *err)
 
 int remote_store_list_holdings(struct holdings *holdings, struct error *err)
 {
-	return list_images(&holdings->images, err) < 0 ? -1
-						       : fiber_offload(list_folders, holdings, err);
+	if (list_images(&holdings->images, err) < 0)
+		return -1;
+	return fiber_offload(list_folders, holdings, err);
 }
 
 void holdings_clear(struct holdings *holdings)
@@ -171,7 +174,7 @@ void holdings_clear(struct holdings *holdings)
 int remote_store_sweep(struct remote_store *remote_store, const struct strings *kept,
 		       int64_t grace_ms, struct error *err)
 {
-	return archives_sweep(remote_store->archives, kept, grace_ms, err) < 0
-		       ? error_wrap(err, "sweep the bucket")
-		       : 0;
+	if (archives_sweep(remote_store->archives, kept, grace_ms, err) < 0)
+		return error_wrap(err, "sweep the bucket");
+	return 0;
 }

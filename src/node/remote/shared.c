@@ -40,8 +40,9 @@ static int put_shared(struct remote_store *remote_store, const char *name, const
 	if (!file_exists(AT_FDCWD, path))
 		return error_set(err, ERR_PRECONDITION, "%s is neither here nor in the bucket",
 				 name);
-	return add_contents(&own, path, err) < 0 ? -1
-						 : archive_put(remote_store->archives, &own, err);
+	if (add_contents(&own, path, err) < 0)
+		return -1;
+	return archive_put(remote_store->archives, &own, err);
 }
 
 struct ticker {
@@ -60,7 +61,9 @@ static int put_next(void *context, struct error *err)
 	const char *name = round->names->items[round->next++];
 	struct path path =
 		digest_valid(name) ? artifact_path(name) : path_of("%s/%s", round->folder, name);
-	return put_shared(round->remote_store, name, path.text, round->renews, err) < 0 ? -1 : 1;
+	if (put_shared(round->remote_store, name, path.text, round->renews, err) < 0)
+		return -1;
+	return 1;
 }
 
 int shared_put_all(struct remote_store *remote_store, const struct strings *names,
@@ -82,7 +85,9 @@ static int mark_image(const char *digest, struct error *err)
 
 static int check_digest(const char *digest, struct error *err)
 {
-	return digest_valid(digest) ? 0 : error_set(err, ERR_INVALID, "an image has a bad digest");
+	if (!digest_valid(digest))
+		return error_set(err, ERR_INVALID, "an image has a bad digest");
+	return 0;
 }
 
 int remote_store_put_image(struct remote_store *remote_store, const char *digest, struct error *err)

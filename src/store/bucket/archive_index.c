@@ -171,7 +171,9 @@ static int store(const struct coding *coding, struct error *err)
 int archive_write_index(struct archives *archives, const struct archive *archive, struct error *err)
 {
 	scoped(coding) coding = { archives, (struct archive *)archive };
-	return fiber_offload(encode, &coding, err) < 0 ? -1 : store(&coding, err);
+	if (fiber_offload(encode, &coding, err) < 0)
+		return -1;
+	return store(&coding, err);
 }
 
 int archive_read_index(struct archives *archives, struct archive *archive, struct error *err)
@@ -186,9 +188,9 @@ int archive_renew(struct archives *archives, struct archive *archive, struct err
 	scoped(coding) coding = { archives, archive };
 	if (fetch(&coding, err) == 0)
 		return store(&coding, err);
-	return archive_failed_as(err, ARCHIVE_MISSING) || archive_failed_as(err, ARCHIVE_DAMAGED)
-		       ? 0
-		       : -1;
+	if (!archive_failed_as(err, ARCHIVE_MISSING) && !archive_failed_as(err, ARCHIVE_DAMAGED))
+		return -1;
+	return 0;
 }
 
 int archive_exists(struct archives *archives, const char *name, struct error *err)

@@ -262,10 +262,15 @@ static int tidy_next(void *context, struct error *err)
 		return -1;
 	if (sighting->is_young)
 		return 1;
-	if (!sighting->stays)
-		return remove_archive(sweep, sighting, err) < 0 ? -1 : 1;
+	if (!sighting->stays) {
+		if (remove_archive(sweep, sighting, err) < 0)
+			return -1;
+		return 1;
+	}
 	bool has_strays = sighting->known && sighting->objects > sighting->known->objects;
-	return has_strays && remove_strays(sweep, sighting->name, err) < 0 ? -1 : 1;
+	if (has_strays && remove_strays(sweep, sighting->name, err) < 0)
+		return -1;
+	return 1;
 }
 
 int archives_sweep(struct archives *archives, const struct strings *kept, int64_t grace_ms,

@@ -88,7 +88,9 @@ static int put_next(void *context, struct error *err)
 	strings_add(&piece.file->pieces, "%s", piece.digest.hex);
 	piece.file->bytes += piece.plain.len;
 	buffer_clear(&piece.plain);
-	return blobs_put(blobs, piece.object.text, buffer_bytes(&piece.sealed), err) < 0 ? -1 : 1;
+	if (blobs_put(blobs, piece.object.text, buffer_bytes(&piece.sealed), err) < 0)
+		return -1;
+	return 1;
 }
 
 int archive_put(struct archives *archives, struct archive *archive, struct error *err)
@@ -118,8 +120,9 @@ static int create_file(int dir, struct archive_file *file, struct error *err)
 		if (file_clone(file->base_fd, file->fd, err) < 0)
 			return -1;
 	}
-	return ftruncate(file->fd, (off_t)file->size) < 0 ? error_sys(err, "size %s", file->name)
-							  : 0;
+	if (ftruncate(file->fd, (off_t)file->size) < 0)
+		return error_sys(err, "size %s", file->name);
+	return 0;
 }
 
 static int create_files(void *arg, struct error *err)
@@ -152,8 +155,9 @@ static int unseal_and_write(void *arg, struct error *err)
 			   PIECE_MAX, &piece->plain) &&
 	    text_equal(digest_of(buffer_bytes(&piece->plain)).hex, piece->digest.hex))
 		written = pages_write(piece->file, buffer_bytes(&piece->plain), err);
-	return written ? lesser(written, 0)
-		       : archive_fail(piece->transfer->archive->name, ARCHIVE_DAMAGED, err);
+	if (written)
+		return lesser(written, 0);
+	return archive_fail(piece->transfer->archive->name, ARCHIVE_DAMAGED, err);
 }
 
 static bool choose_next(struct piece *piece)
@@ -180,8 +184,11 @@ static int get_next(void *context, struct error *err)
 	name_piece(&piece);
 	HOLD_GATE(&transfer->archives->in_flight);
 	if (blobs_check_since(blobs, outages, err) == 0 &&
-	    blobs_get(blobs, piece.object.text, SEALED_MAX, &piece.sealed, err) == 0)
-		return fiber_offload(unseal_and_write, &piece, err) < 0 ? -1 : 1;
+	    blobs_get(blobs, piece.object.text, SEALED_MAX, &piece.sealed, err) == 0) {
+		if (fiber_offload(unseal_and_write, &piece, err) < 0)
+			return -1;
+		return 1;
+	}
 	if (err->kind == ERR_NOT_FOUND || err->kind == ERR_TOO_LARGE)
 		archive_fail(transfer->archive->name, ARCHIVE_DAMAGED, err);
 	return -1;

@@ -127,8 +127,9 @@ static int64_t date_of(const struct h1_head *head)
 {
 	const char *date = h1_get(head, "Date");
 	struct tm parts = { 0 };
-	return date && strptime(date, "%a, %d %b %Y %H:%M:%S GMT", &parts) ? SECONDS(timegm(&parts))
-									   : wall_ms();
+	if (date && strptime(date, "%a, %d %b %Y %H:%M:%S GMT", &parts))
+		return SECONDS(timegm(&parts));
+	return wall_ms();
 }
 
 static int read_reply(struct stream *stream, struct call *call, struct h1_head *head,
@@ -298,7 +299,9 @@ static int list(struct blobs *blobs, const char *prefix, const char *from, struc
 static int remove_object(struct blobs *blobs, const char *key, struct error *err)
 {
 	scoped(call) call = { "DELETE", key };
-	return perform(blobs, &call, err) < 0 && err->kind != ERR_NOT_FOUND ? -1 : 0;
+	if (perform(blobs, &call, err) < 0 && err->kind != ERR_NOT_FOUND)
+		return -1;
+	return 0;
 }
 
 static void s3_free(struct blobs *blobs)

@@ -17,8 +17,11 @@ static int read_variable(const char *name, bool is_required, char *value, size_t
 			 struct error *err)
 {
 	const char *text = getenv(name);
-	if (!text || !*text)
-		return is_required ? error_set(err, ERR_INVALID, "%s is not set", name) : 0;
+	if (!text || !*text) {
+		if (is_required)
+			return error_set(err, ERR_INVALID, "%s is not set", name);
+		return 0;
+	}
 	if (!text_format(value, size, "%s", text) || !is_visible(value))
 		return error_set(err, ERR_INVALID, "%s is too long, or has a blank or a line break",
 				 name);
@@ -114,6 +117,7 @@ int s3_address_parse(const char *url, struct s3_address *address, struct error *
 				 "the bucket's prefix must be a plain path of at most 512 bytes");
 	if (read_identity(&region, &address->identity, err) < 0)
 		return -1;
-	return endpoint.len ? use_endpoint(buffer_text(&endpoint), bucket, address, err)
-			    : use_aws(bucket, address, err);
+	if (endpoint.len)
+		return use_endpoint(buffer_text(&endpoint), bucket, address, err);
+	return use_aws(bucket, address, err);
 }

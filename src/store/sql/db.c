@@ -8,7 +8,9 @@
 
 int db_take_time(struct db *db, struct error *err)
 {
-	return db->ops->take_time ? db->ops->take_time(db, err) : 0;
+	if (db->ops->take_time)
+		return db->ops->take_time(db, err);
+	return 0;
 }
 
 bool db_may_return(const struct error *err)
@@ -51,8 +53,9 @@ json_t *db_json(struct db *db, const char *sql, const struct value *params, stru
 	scoped(strings) found = { 0 };
 	if (db_texts(db, sql, params, &found, err) < 0)
 		return NULL;
-	return found.count && *found.items[0] ? json_parse(bytes_of_text(found.items[0]), err)
-					      : json_object();
+	if (found.count && *found.items[0])
+		return json_parse(bytes_of_text(found.items[0]), err);
+	return json_object();
 }
 
 int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,

@@ -140,10 +140,11 @@ static bool enqueue(struct exchange *exchange, const struct pg_statement *statem
 			return false;
 	}
 	exchange->due++;
-	return prepared ? pq.sendQueryPrepared(connection, prepared->name, arguments.count,
-					       arguments.texts, NULL, NULL, 0)
-			: pq.sendQueryParams(connection, statement->sql, arguments.count,
-					     arguments.types, arguments.texts, NULL, NULL, 0);
+	if (prepared)
+		return pq.sendQueryPrepared(connection, prepared->name, arguments.count,
+					    arguments.texts, NULL, NULL, 0);
+	return pq.sendQueryParams(connection, statement->sql, arguments.count, arguments.types,
+				  arguments.texts, NULL, NULL, 0);
 }
 
 static void glance(struct watch *watch, bool (*wait)(struct watch *, int64_t))
@@ -160,8 +161,9 @@ static int check_patience(const struct exchange *exchange, struct error *err)
 	struct pg_pulse *pulse = exchange->link->pulse;
 	if (now_ms() >= exchange->deadline)
 		return error_set(err, ERR_UNAVAILABLE, "database: no answer in time");
-	return pulse && now_ms() - exchange->began_at >= PG_SILENCE_MS ? pulse->check(pulse, err)
-								       : 0;
+	if (pulse && now_ms() - exchange->began_at >= PG_SILENCE_MS)
+		return pulse->check(pulse, err);
+	return 0;
 }
 
 /* Until libpq can give its next result without waiting. */
@@ -182,7 +184,9 @@ static int await_result(struct exchange *exchange, struct error *err)
 		if (!pq.consumeInput(link->connection))
 			return break_link(link, err);
 	}
-	return pq.status(link->connection) == CONNECTION_OK ? 0 : break_link(link, err);
+	if (pq.status(link->connection) == CONNECTION_OK)
+		return 0;
+	return break_link(link, err);
 }
 
 static bool succeeded(const PGresult *result)
@@ -306,8 +310,9 @@ int pg_link_run(struct pg_link *link, const struct pg_request *request, struct e
 		return -1;
 	if (link->pulse)
 		link->pulse->heard_at = now_ms();
-	return succeeded(exchange.outcome) ? hand_rows(exchange.outcome, request, err)
-					   : explain(link, exchange.outcome, err);
+	if (succeeded(exchange.outcome))
+		return hand_rows(exchange.outcome, request, err);
+	return explain(link, exchange.outcome, err);
 }
 
 int pg_link_read_notices(struct pg_link *link, int64_t deadline,

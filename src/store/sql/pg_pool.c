@@ -94,7 +94,9 @@ int pg_pool_run(struct pg_pool *pool, const struct pg_request *request, struct e
 		return 0;
 	/* Any other statement may have been carried out. */
 	bool only_reads = text_after(request->statements[0].sql, "SELECT ");
-	return has_broken && only_reads ? run_once(pool, request, &has_broken, err) : -1;
+	if (!has_broken || !only_reads)
+		return -1;
+	return run_once(pool, request, &has_broken, err);
 }
 
 void pg_pool_init(struct pg_pool *pool, struct pg_server *server)

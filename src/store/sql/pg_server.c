@@ -91,7 +91,9 @@ static int keep_dialling(struct pg_server *server, struct error *err)
 static int check_pulse(struct pg_pulse *pulse, struct error *err)
 {
 	struct pg_server *server = container_of(pulse, struct pg_server, pulse);
-	return now_ms() - pulse->heard_at < PG_SILENCE_MS ? 0 : keep_dialling(server, err);
+	if (now_ms() - pulse->heard_at < PG_SILENCE_MS)
+		return 0;
+	return keep_dialling(server, err);
 }
 
 static void await_dial(struct pg_server *server)

@@ -52,9 +52,9 @@ static int run(struct db *db, const char *sql, const struct value *params, row_r
 {
 	struct postgres_db *postgres = postgres_of(db);
 	struct pg_request request = { { { sql, params } }, reader, context };
-	return postgres->in_transaction == fiber_self()
-		       ? run_in_transaction(postgres, &request, err)
-		       : pg_pool_run(&postgres->pool, &request, err);
+	if (postgres->in_transaction == fiber_self())
+		return run_in_transaction(postgres, &request, err);
+	return pg_pool_run(&postgres->pool, &request, err);
 }
 
 static void end_turn(struct postgres_db *postgres)
@@ -102,7 +102,9 @@ static int run_on_writer(struct postgres_db *postgres, const struct pg_request *
 	}
 	pg_link_free(take(postgres->writer));
 	postgres->writer = pg_server_connect(&postgres->server, err);
-	return postgres->writer ? pg_link_run(postgres->writer, request, err) : -1;
+	if (!postgres->writer)
+		return -1;
+	return pg_link_run(postgres->writer, request, err);
 }
 
 static int take_locks(struct postgres_db *postgres, enum durability durability, const char *subject,

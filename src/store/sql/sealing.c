@@ -12,7 +12,9 @@
 
 static int check_key(const struct db *db, struct error *err)
 {
-	return db->sealing_key ? 0 : error_set(err, ERR_INTERNAL, "database: it has no master key");
+	if (!db->sealing_key)
+		return error_set(err, ERR_INTERNAL, "database: it has no master key");
+	return 0;
 }
 
 static void wipe(struct buffer *plain)
@@ -171,5 +173,7 @@ int sealing_migrate(struct db *db, struct error *err)
 	if (check_key(db, err) < 0 || seal_once(db, err) < 0)
 		return -1;
 	/* At every start, because the last one may have ended between the two steps. */
-	return db->ops->erase_old_pages ? db->ops->erase_old_pages(db, err) : 0;
+	if (db->ops->erase_old_pages)
+		return db->ops->erase_old_pages(db, err);
+	return 0;
 }

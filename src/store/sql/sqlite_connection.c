@@ -108,7 +108,9 @@ static int copy_rows(sqlite3_stmt *statement, struct query *query, struct error 
 		query->width = lesser(sqlite3_column_count(statement), DB_COLUMNS_MAX);
 		copy_row(statement, query);
 	}
-	return status == SQLITE_DONE ? 0 : failure(query->connection, err);
+	if (status == SQLITE_DONE)
+		return 0;
+	return failure(query->connection, err);
 }
 
 int query_run(struct query *query, int (*check)(void *), void *context, struct error *err)

@@ -39,9 +39,9 @@ static int read_column(void *context, const struct value *row, struct error *err
 	struct batch *batch = context;
 	strings_add(&batch->columns, "%s", row[0].text);
 	strings_add(&batch->types, "%s", row[1].text);
-	return batch->columns.count < DB_COLUMNS_MAX
-		       ? 0
-		       : error_set(err, ERR_INTERNAL, "it has too many columns");
+	if (batch->columns.count >= DB_COLUMNS_MAX)
+		return error_set(err, ERR_INTERNAL, "it has too many columns");
+	return 0;
 }
 
 /* A NULL gets its column's type, so that all batches are one prepared statement. */
@@ -115,7 +115,9 @@ static int copy_table(struct db *from, struct db *to, const char *table, struct 
 	} while (batch.rows);
 	/* The planner would take the table for empty until the server gets round to it. */
 	auto_free char *analyze = xformat("ANALYZE \"%s\"", table);
-	return batch.last_rowid == INT64_MIN ? 0 : db_execute(to, analyze, NULL, err);
+	if (batch.last_rowid == INT64_MIN)
+		return 0;
+	return db_execute(to, analyze, NULL, err);
 }
 
 /* Each after those that it refers to. */

@@ -45,8 +45,9 @@ static json_t *counts_of(struct db *db, const char *sql, const struct value *par
 			 struct error *err)
 {
 	json_auto_t *counts = json_object();
-	return db->ops->run(db, sql, params, read_count, counts, err) < 0 ? NULL
-									  : json_incref(counts);
+	if (db->ops->run(db, sql, params, read_count, counts, err) < 0)
+		return NULL;
+	return json_incref(counts);
 }
 
 json_t *sandbox_counts_by_node(struct db *db, struct error *err)

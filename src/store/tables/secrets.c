@@ -116,11 +116,12 @@ int secret_take_turn(struct db *db, const struct stored_secret *secret, int64_t 
 			     INT(secret->rate_seconds), INT(step), INT(window)),
 		      &granted, err) < 0)
 		return -1;
-	return granted ? 0
-		       : db_number(db,
-				   "SELECT greatest(max(full_at_ns) + $2 - " NOW_NS
-				   ", 1) FROM secret_paces WHERE secret_id = $1",
-				   PARAMS(TEXT(secret->id), INT(step - window)), wait_ns, err);
+	if (granted)
+		return 0;
+	return db_number(db,
+			 "SELECT greatest(max(full_at_ns) + $2 - " NOW_NS
+			 ", 1) FROM secret_paces WHERE secret_id = $1",
+			 PARAMS(TEXT(secret->id), INT(step - window)), wait_ns, err);
 }
 
 int setting_put(struct db *db, const char *name, const json_t *value, struct error *err)

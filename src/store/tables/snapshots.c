@@ -52,10 +52,9 @@ int snapshot_find(struct db *db, const char *id, struct snapshot *snapshot, stru
 
 int snapshot_remove(struct db *db, const char *id, struct error *err)
 {
-	return session_remove_all(db, id, err) < 0
-		       ? -1
-		       : db_execute(db, "DELETE FROM snapshots WHERE id = $1", PARAMS(TEXT(id)),
-				    err);
+	if (session_remove_all(db, id, err) < 0)
+		return -1;
+	return db_execute(db, "DELETE FROM snapshots WHERE id = $1", PARAMS(TEXT(id)), err);
 }
 
 int snapshot_find_by_label(struct db *db, const char *org_id, const struct scope *scope,
