@@ -3,6 +3,6 @@ import sys
 from pathlib import Path
 
 # The benchmarks stand on the tests' mocks and clusters.
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/e2e"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/support"))
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/cluster"))
 os.environ["AIRLOCK_TEST_BUILD"] = str(Path(__file__).resolve().parents[1] / "build")

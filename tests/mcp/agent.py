@@ -1,4 +1,4 @@
-"""Drives the official MCP SDK for tests/e2e/test_mcp.py, from the SDK's own environment.
+"""Drives the official MCP SDK for tests/e2e/mcp/test_mcp.py, from the SDK's own environment.
 
 Its argument says how to connect. Each line of input is an order, and gets a line of output."""
 

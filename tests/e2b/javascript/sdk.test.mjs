@@ -1,4 +1,4 @@
-// tests/e2e/test_e2b_sdks.py runs these, in a namespace with no way out.
+// tests/e2e/e2b/test_e2b_sdks.py runs these, in a namespace with no way out.
 import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
 import { mkdtempSync, writeFileSync } from 'node:fs'

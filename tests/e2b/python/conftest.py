@@ -1,5 +1,6 @@
 """Tests that use only E2B's Python SDK, whichever release is installed, and the variables that
-`airlock e2b-env` prints. tests/e2e/test_e2b_sdks.py runs them, in a namespace with no way out."""
+`airlock e2b-env` prints. tests/e2e/e2b/test_e2b_sdks.py runs them, in a namespace with no way
+out."""
 
 import os
 
