@@ -28,7 +28,7 @@ subdir('src')
 
 # Listed here, because a subdir would be built among the guest's images in build/guest.
 agent_sources = files(
-  'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/conduit.c',
+  'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/stream.c',
   'guest/agent/connections.c', 'guest/agent/disk.c',
   'guest/agent/identity.c', 'guest/agent/input.c',
   'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/modules.c',

@@ -10,9 +10,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cluster/joining.h"
-#include "node/artifacts.h"
-#include "node/capacity.h"
+#include "node/machine/capacity.h"
 #include "node/null_node.h"
+#include "node/storage/artifacts.h"
 #include "server/node_role.h"
 #include "store/sql/postgres.h"
 
@@ -63,20 +63,20 @@ static int inspect(struct node *node, const char *sandbox, struct node_report *r
 }
 
 static void count_spares(struct node *node, const struct spare_order *order,
-			 struct spare_tally *tally)
+			 struct spare_counts *counts)
 {
 	const struct simulated *simulated = simulated_of(node);
 	uint64_t owed = (uint64_t)greater(simulated->refilled_at - now_ms(), 0),
 		 warming = (owed + REFILL_MS - 1) / REFILL_MS;
-	*tally = (struct spare_tally){ SPARES - warming, warming, 1, simulated->claimed };
+	*counts = (struct spare_counts){ SPARES - warming, warming, 1, simulated->claimed };
 }
 
 static bool claim(struct node *node, const struct spare_order *order, struct id *id)
 {
 	struct simulated *simulated = simulated_of(node);
-	struct spare_tally tally;
-	count_spares(node, order, &tally);
-	if (!tally.ready)
+	struct spare_counts counts;
+	count_spares(node, order, &counts);
+	if (!counts.ready)
 		return false;
 	simulated->claimed++;
 	simulated->refilled_at = greater(simulated->refilled_at, now_ms()) + REFILL_MS;

@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "agent/boot.h"
-#include "agent/conduit.h"
 #include "agent/connections.h"
 #include "agent/identity.h"
 #include "agent/process.h"
+#include "agent/stream.h"
 #include "agent/trust.h"
 #include "agent/usage.h"
 #include "wire/fields.h"

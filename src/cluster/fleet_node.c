@@ -46,28 +46,28 @@ static void describe(struct node *node, struct node_info *info)
 			add_to_description(members[i].report, info);
 }
 
-static void add_to_tally(const json_t *spares, struct spare_tally *tally)
+static void add_counts(const json_t *spares, struct spare_counts *counts)
 {
-	tally->ready += (uint64_t)greater(json_get_int(spares, "ready"), 0);
-	tally->warming += (uint64_t)json_get_int(spares, "warming");
-	tally->standing_by += (uint64_t)json_get_int(spares, "standing_by");
-	tally->claimed += (uint64_t)json_get_int(spares, "claimed");
-	tally->missed += (uint64_t)json_get_int(spares, "missed");
+	counts->ready += (uint64_t)greater(json_get_int(spares, "ready"), 0);
+	counts->warming += (uint64_t)json_get_int(spares, "warming");
+	counts->standing_by += (uint64_t)json_get_int(spares, "standing_by");
+	counts->claimed += (uint64_t)json_get_int(spares, "claimed");
+	counts->missed += (uint64_t)json_get_int(spares, "missed");
 }
 
 static void count_spares(struct node *node, const struct spare_order *order,
-			 struct spare_tally *tally)
+			 struct spare_counts *counts)
 {
 	struct fleet *fleet = fleet_node_of(node)->fleet;
 	struct id key = spare_key_of(order);
-	*tally = (struct spare_tally){ 0 };
+	*counts = (struct spare_counts){ 0 };
 	fleet_refresh(fleet, &(struct error){ 0 });
 	size_t count;
 	const struct member *members = fleet_nodes(fleet, &count);
 	for (size_t i = 0; i < count; i++) {
 		const json_t *by_key = json_object_get(members[i].report, "spares");
 		if (!members[i].is_lost)
-			add_to_tally(json_object_get(by_key, key.text), tally);
+			add_counts(json_object_get(by_key, key.text), counts);
 	}
 }
 

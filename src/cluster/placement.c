@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "control/common/limits.h"
-#include "node/capacity.h"
+#include "node/machine/capacity.h"
 #include "vmm/cpu.h"
 
 struct need need_of(const struct sandbox *sandbox, bool is_to_run)

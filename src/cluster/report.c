@@ -3,14 +3,14 @@
 #include "cluster/placement.h"
 
 // clang-format off
-static json_t *tally_as_json(const struct spare_tally *tally)
+static json_t *counts_as_json(const struct spare_counts *counts)
 {
 	return json_pack("{sI sI sI sI sI}",
-		"ready", (json_int_t)tally->ready,
-		"warming", (json_int_t)tally->warming,
-		"standing_by", (json_int_t)tally->standing_by,
-		"claimed", (json_int_t)tally->claimed,
-		"missed", (json_int_t)tally->missed);
+		"ready", (json_int_t)counts->ready,
+		"warming", (json_int_t)counts->warming,
+		"standing_by", (json_int_t)counts->standing_by,
+		"claimed", (json_int_t)counts->claimed,
+		"missed", (json_int_t)counts->missed);
 }
 // clang-format on
 
@@ -20,9 +20,9 @@ static json_t *spares_of(const struct reporter *reporter)
 	size_t count;
 	const struct spare_order *orders = pools_orders(reporter->pools, &count);
 	for (size_t i = 0; i < count; i++) {
-		struct spare_tally tally;
-		reporter->node->ops->count_spares(reporter->node, &orders[i], &tally);
-		json_object_set_new(spares, spare_key_of(&orders[i]).text, tally_as_json(&tally));
+		struct spare_counts counts;
+		reporter->node->ops->count_spares(reporter->node, &orders[i], &counts);
+		json_object_set_new(spares, spare_key_of(&orders[i]).text, counts_as_json(&counts));
 	}
 	return spares;
 }

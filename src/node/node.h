@@ -76,7 +76,7 @@ struct spare_order {
 	bool is_optional; /* it gives way to the others, and no template is booted for it */
 };
 
-struct spare_tally {
+struct spare_counts {
 	uint64_t ready, warming, standing_by, claimed, missed;
 };
 
@@ -225,8 +225,8 @@ struct node_ops {
 
 	/* The orders replace all earlier ones. A claim does not wait: if there is a spare and room,
 	 * it reserves that, and `id` is what the sandbox must be called. */
-	void (*stock)(struct node *, const struct spare_order *orders, size_t count);
-	void (*count_spares)(struct node *, const struct spare_order *, struct spare_tally *);
+	void (*order_spares)(struct node *, const struct spare_order *orders, size_t count);
+	void (*count_spares)(struct node *, const struct spare_order *, struct spare_counts *);
 	bool (*claim)(struct node *, const struct spare_order *, struct id *id);
 
 	/* A refusal for lack of memory has the errnum ENOMEM. This then gives up spares, and says

@@ -20,14 +20,14 @@ static int inspect(struct node *node, const char *sandbox, struct node_report *r
 	return refuse(err);
 }
 
-static void stock(struct node *node, const struct spare_order *orders, size_t count)
+static void order_spares(struct node *node, const struct spare_order *orders, size_t count)
 {
 }
 
 static void count_spares(struct node *node, const struct spare_order *order,
-			 struct spare_tally *tally)
+			 struct spare_counts *counts)
 {
-	*tally = (struct spare_tally){ 0 };
+	*counts = (struct spare_counts){ 0 };
 }
 
 static bool claim(struct node *node, const struct spare_order *order, struct id *id)
@@ -163,7 +163,7 @@ const struct node_ops null_node_ops = {
 	.attach = attach,
 	.describe = describe,
 	.inspect = inspect,
-	.stock = stock,
+	.order_spares = order_spares,
 	.count_spares = count_spares,
 	.claim = claim,
 	.make_room = make_room,

@@ -55,9 +55,9 @@ static uint64_t count_spares(const struct parts *parts)
 	size_t count;
 	const struct spare_order *orders = pools_orders(parts->pools, &count);
 	for (size_t i = 0; i < count; i++) {
-		struct spare_tally tally;
-		parts->node->ops->count_spares(parts->node, &orders[i], &tally);
-		ready += tally.ready;
+		struct spare_counts counts;
+		parts->node->ops->count_spares(parts->node, &orders[i], &counts);
+		ready += counts.ready;
 	}
 	return ready;
 }

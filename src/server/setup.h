@@ -3,7 +3,7 @@
 
 #include <openssl/types.h>
 
-#include "node/local.h"
+#include "node/local/local.h"
 #include "server/cluster_setup.h"
 #include "server/parts.h"
 

@@ -2,7 +2,7 @@
  * vsock connection, which is reset by every snapshot and every resume.
  *
  * A snapshot holds the devices that boot() defined. What load() says of them must suit every
- * snapshot, or it takes a new manifest format (node/manifest.h). */
+ * snapshot, or it takes a new manifest format (node/storage/manifest.h). */
 #include <unistd.h>
 
 #include "base/fiber.h"

@@ -1,7 +1,8 @@
 /* QEMU's microvm machine, on KVM or emulated. The agent's stream is a virtio-serial port.
  *
  * The command line defines the machine that snapshots are loaded into: changing a device means a
- * new manifest format (node/manifest.h), with this one kept for the snapshots that users have. */
+ * new manifest format (node/storage/manifest.h), with this one kept for the snapshots that users
+ * have. */
 #include <inttypes.h>
 
 #include "vmm/cpu.h"

@@ -88,7 +88,7 @@ enum agent_field {
 	AF_NEW_GATEWAY = 30, /* so every connection to the outside is dead */
 	AF_COLUMNS = 31,     /* with which a process gets a terminal */
 	AF_ROWS = 32,
-	AF_CONDUIT = 33,
+	AF_STREAM = 33,
 	AF_PORT = 34,
 	AF_LENGTH = 35,
 	AF_SPARES_CHILDREN = 36, /* a spawn's time-out kills only the process itself */

@@ -1,7 +1,7 @@
 /* All that a guest's agent says, from its greeting on. The first part picks what it is asked. */
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "node/local_private.h"
+#include "node/local/local_private.h"
 
 #define SANDBOX "sandbox"
 

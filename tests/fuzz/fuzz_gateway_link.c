@@ -1,7 +1,7 @@
 /* All that a gateway which its guest has taken over could say to the daemon. */
 #include "fuzz.h"
-#include "node/gateway_requests.h"
-#include "node/instance.h"
+#include "node/gateway/requests.h"
+#include "node/machine/instance.h"
 
 static void ensure_printable(const char *const *texts)
 {

@@ -5,8 +5,8 @@
 
 #include "base/fd.h"
 #include "fuzz.h"
-#include "node/checksums.h"
-#include "node/manifest.h"
+#include "node/storage/checksums.h"
+#include "node/storage/manifest.h"
 #include "store/bucket/archive_pages.h"
 #include "store/bucket/archive_private.h"
 #include "store/bucket/s3_xml.h"

@@ -1,5 +1,5 @@
 /* The local node, as far as it goes without a VMM. */
-#include "node/local_private.h"
+#include "node/local/local_private.h"
 #include "unit.h"
 
 static void become_ready(void *arg)

@@ -2,10 +2,10 @@
 
 #include "base/task.h"
 #include "bucket.h"
-#include "node/artifacts.h"
-#include "node/checksums.h"
-#include "node/local_private.h"
+#include "node/local/local_private.h"
 #include "node/remote/remote_store.h"
+#include "node/storage/artifacts.h"
+#include "node/storage/checksums.h"
 #include "scratch.h"
 #include "unit.h"
 
@@ -63,7 +63,7 @@ static void run_and_save(uint64_t seed)
 	write_noise(files_path(&machine, VM_NEXT_MEMORY).text, seed * KIB(64), KIB(16), seed);
 	write_noise(files_path(&machine, VM_NEXT_STATE).text, 0, 300, seed);
 	write_noise(files_path(&machine, VM_DISK).text, seed * KIB(4), 100, seed);
-	write_text(files_path(&machine, EVIDENCE_FILE).text, "answers");
+	write_text(files_path(&machine, DNS_BINDINGS_FILE).text, "answers");
 	write_text(files_path(&machine, GATEWAY_LOG).text, "of one run");
 	assert_done(files_finish_save(&machine, &err));
 	assert_done(files_commit_save(&machine, &err));
@@ -155,7 +155,7 @@ static void assert_suspended_as_on(const char *node, const char *folder)
 {
 	assert_as_on(node, folder,
 		     STRINGS(MANIFEST_FILE, VM_DISK, VM_MEMORY, VM_STATE, CHECKSUMS_FILE,
-			     EVIDENCE_FILE));
+			     DNS_BINDINGS_FILE));
 	assert_done(checksums_verify(folder, &err));
 	const struct platform *platform = &manifest.platform;
 	assert_as_on(node, ARTIFACTS,
@@ -171,7 +171,7 @@ static void a_machine_arrives_with_all_that_it_pins(void **state)
 	go_to("b");
 	get_machine(archive);
 	assert_suspended_as_on("a", machine.folder);
-	assert_true(files_have(&machine, STRANGER));
+	assert_true(files_have(&machine, NEEDS_IDENTITY));
 	assert_int_equal(count_in(MACHINES), 1);
 	struct stat bundle;
 	assert_int_equal(stat(artifact_path(manifest.platform.vmm.hex).text, &bundle), 0);
@@ -401,7 +401,7 @@ static void what_is_not_there_or_not_ours_is_refused(void **state)
 	assert_fails(remote_store_get_machine(remote_store, "..", archive.text, &err), ERR_INVALID,
 		     "id");
 
-	struct path evidence = files_path(&machine, EVIDENCE_FILE);
+	struct path evidence = files_path(&machine, DNS_BINDINGS_FILE);
 	assert_int_equal(unlink(evidence.text) || symlink("../../firmware", evidence.text), 0);
 	assert_fails(remote_store_put_machine(remote_store, sandbox.text, &archive, &err),
 		     ERR_INTERNAL, "link");

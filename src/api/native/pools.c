@@ -24,11 +24,11 @@ static json_t *pool_view(const struct pool_status *pool)
 		"memory_mib", (json_int_t)settings->size.memory_mib,
 		"disk_mib", (json_int_t)settings->size.disk_mib,
 		"target_ready_slots", (json_int_t)settings->target,
-		"ready_slots", (json_int_t)pool->tally.ready,
-		"warming_slots", (json_int_t)pool->tally.warming,
-		"standby_slots", (json_int_t)pool->tally.standing_by,
-		"claimed_slots", (json_int_t)pool->tally.claimed,
-		"misses", (json_int_t)pool->tally.missed);
+		"ready_slots", (json_int_t)pool->counts.ready,
+		"warming_slots", (json_int_t)pool->counts.warming,
+		"standby_slots", (json_int_t)pool->counts.standing_by,
+		"claimed_slots", (json_int_t)pool->counts.claimed,
+		"misses", (json_int_t)pool->counts.missed);
 	// clang-format on
 }
 

@@ -59,7 +59,7 @@ static int complete_status(struct pools *pools, struct pool_status *pool, struct
 	pool->order.count = settings->is_enabled ? (uint64_t)settings->target : 0;
 	pool->order.is_optional = pool->origin == POOL_BY_DEMAND;
 	struct node *node = pools->options.node;
-	node->ops->count_spares(node, &pool->order, &pool->tally);
+	node->ops->count_spares(node, &pool->order, &pool->counts);
 	return 0;
 }
 
@@ -150,8 +150,8 @@ static void review(struct pools *pools)
 	buffer_drop(&pools->orders, SIZE_MAX);
 	buffer_add(&pools->orders, buffer_bytes(&orders));
 	struct node *node = pools->options.node;
-	node->ops->stock(node, (const void *)buffer_text(&orders),
-			 orders.len / sizeof(struct spare_order));
+	node->ops->order_spares(node, (const void *)buffer_text(&orders),
+				orders.len / sizeof(struct spare_order));
 }
 
 static void review_forever(void *arg)

@@ -31,7 +31,7 @@ struct pool_status {
 	enum pool_origin origin;
 	struct digest variant; /* empty if its tag has gone */
 	struct spare_order order;
-	struct spare_tally tally;
+	struct spare_counts counts;
 };
 
 typedef void pool_visitor(void *context, const struct pool_status *);

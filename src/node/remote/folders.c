@@ -1,9 +1,9 @@
 /* The archives of machines and of snapshots, which are folders of one kind. */
 #include <stdio.h>
 
-#include "node/checksums.h"
-#include "node/local_private.h"
+#include "node/local/local_private.h"
 #include "node/remote/remote_private.h"
+#include "node/storage/checksums.h"
 
 #define ARCHIVE_PREFIX "par_"
 
@@ -35,8 +35,8 @@ static int add_files(struct archive *archive, const struct machine_files *files,
 		{ MANIFEST_FILE, true },
 		{ VM_DISK, true },
 		{ CHECKSUMS_FILE, has_memory || is_snapshot },
-		{ EVIDENCE_FILE, has_memory, true },
-		{ STRANGER, has_memory, true },
+		{ DNS_BINDINGS_FILE, has_memory, true },
+		{ NEEDS_IDENTITY, has_memory, true },
 		{ VM_STATE, has_memory },
 		{ VM_MEMORY, has_memory },
 	};

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/fiber.h"
-#include "node/disk_room.h"
-#include "node/machine_files.h"
 #include "node/remote/remote_store.h"
+#include "node/storage/disk_room.h"
+#include "node/storage/machine_files.h"
 #include "store/bucket/archive.h"
 
 #define IMAGE_MARKS "images"

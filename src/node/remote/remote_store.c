@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "node/local_private.h"
+#include "node/local/local_private.h"
 #include "node/remote/remote_private.h"
 
 struct name_lock {

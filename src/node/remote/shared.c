@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 
 #include "base/crew.h"
-#include "node/artifacts.h"
+#include "node/machine/template_cache.h"
 #include "node/remote/remote_private.h"
-#include "node/template_cache.h"
+#include "node/storage/artifacts.h"
 
 static int add_contents(struct archive *archive, const char *path, struct error *err)
 {

@@ -1,0 +1,90 @@
+#include "node/storage/manifest.h"
+
+#include "base/file.h"
+#include "base/json.h"
+
+const char *platform_accelerator(const struct platform *platform)
+{
+	return platform->kvm ? "kvm" : "tcg";
+}
+
+// clang-format off
+#define LAYOUT "{si s{ss ss ss ss} ss ss ss ss ss s{sI sI sI}}"
+
+void manifest_write(const struct manifest *manifest, struct buffer *out)
+{
+	const struct platform *platform = &manifest->platform;
+	json_auto_t *json = json_pack(LAYOUT,
+		"format", MANIFEST_FORMAT,
+		"vmm",
+			"name", platform->driver->name,
+			"version", platform->vmm_version,
+			"accelerator", platform_accelerator(platform),
+			"digest", platform->vmm.hex,
+		"cpu", platform->cpu.text,
+		"kernel", platform->kernel.hex,
+		"initramfs", platform->initramfs.hex,
+		"modules", platform->modules.hex,
+		"image", manifest->image.hex,
+		"size",
+			"vcpu", (json_int_t)manifest->size.vcpu,
+			"memory_mib", (json_int_t)manifest->size.memory_mib,
+			"disk_mib", (json_int_t)manifest->size.disk_mib);
+	json_write(json, out);
+	buffer_add_text(out, "\n");
+}
+// clang-format on
+
+static bool read_digest(const json_t *object, const char *key, struct digest *digest)
+{
+	return digest_valid(json_get_text(object, key)) &&
+	       text_copy(digest->hex, json_get_text(object, key));
+}
+
+static bool read_manifest(const json_t *json, struct manifest *manifest)
+{
+	const json_t *vmm = json_object_get(json, "vmm"), *size = json_object_get(json, "size");
+	const char *version = json_get_text(vmm, "version"), *cpu = json_get_text(json, "cpu");
+	*manifest = (struct manifest){
+		.platform.driver = vmm_driver_named(json_get_text(vmm, "name")),
+		.platform.kvm = text_equal(json_get_text(vmm, "accelerator"), "kvm"),
+		.size.vcpu = (uint64_t)json_get_int(size, "vcpu"),
+		.size.memory_mib = (uint64_t)json_get_int(size, "memory_mib"),
+		.size.disk_mib = (uint64_t)json_get_int(size, "disk_mib"),
+	};
+	struct platform *platform = &manifest->platform;
+	return platform->driver && version && text_copy(platform->vmm_version, version) && cpu &&
+	       text_copy(platform->cpu.text, cpu) && read_digest(vmm, "digest", &platform->vmm) &&
+	       read_digest(json, "kernel", &platform->kernel) &&
+	       read_digest(json, "initramfs", &platform->initramfs) &&
+	       read_digest(json, "modules", &platform->modules) &&
+	       read_digest(json, "image", &manifest->image) && manifest->size.vcpu &&
+	       manifest->size.memory_mib && manifest->size.disk_mib;
+}
+
+int manifest_load(const char *folder, struct manifest *manifest, struct error *err)
+{
+	struct path path = path_of("%s/" MANIFEST_FILE, folder);
+	scoped(buffer) text = { 0 };
+	if (file_read(AT_FDCWD, path.text, &text, err) < 0)
+		return -1;
+	json_auto_t *json = json_parse(buffer_bytes(&text), err);
+	if (json_get_int(json, "format") > MANIFEST_FORMAT)
+		return error_set(err, ERR_PRECONDITION, "%s is from a newer release of Airlock",
+				 path.text);
+	if (json_get_int(json, "format") != MANIFEST_FORMAT || !read_manifest(json, manifest))
+		return error_set(err, ERR_PRECONDITION, "%s is damaged", path.text);
+	return 0;
+}
+
+void manifest_list_artifacts(const struct manifest *manifest, struct strings *digests)
+{
+	const struct platform *platform = &manifest->platform;
+	const struct digest *all[] = {
+		&platform->vmm,     &platform->kernel, &platform->initramfs,
+		&platform->modules, &manifest->image,
+	};
+	FOREACH(digest, all)
+		if (!strings_contain(digests, (*digest)->hex))
+			strings_add(digests, "%s", (*digest)->hex);
+}
