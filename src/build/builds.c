@@ -5,8 +5,16 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/task.h"
+#include "build/dockerfile.h"
+#include "build/flatten.h"
+#include "build/import.h"
 #include "build/job.h"
+#include "build/job_log.h"
+#include "build/recipe.h"
+#include "build/refusals.h"
 #include "build/registry.h"
+#include "build/services.h"
+#include "build/stages.h"
 
 #define RUNNING_MAX 4
 #define RUNNING_PER_ORG 2
@@ -16,7 +24,7 @@
 
 struct builds {
 	struct build_parts parts;
-	struct job *jobs;
+	struct build_job *jobs;
 	struct waitq turn_came;
 };
 
@@ -60,7 +68,7 @@ int builds_recover(struct builds *builds, struct error *err)
 	return build_sandboxes_delete_old(builds->parts.build_sandboxes, err);
 }
 
-static void job_free(struct job *job)
+static void job_free(struct build_job *job)
 {
 	if (!job)
 		return;
@@ -73,10 +81,10 @@ static void job_free(struct job *job)
 	buffer_clear(&job->log);
 	free(job);
 }
-DEFINE_OWNED(job, job_free);
+DEFINE_OWNED(build_job, job_free);
 
 /* No fiber may still be waiting on it when it is freed. */
-static void withdraw(struct job *job)
+static void withdraw(struct build_job *job)
 {
 	DL_DELETE(job->owner->jobs, job);
 	waitq_wake(&job->changed);
@@ -84,7 +92,7 @@ static void withdraw(struct job *job)
 }
 
 /* False if it is ending already. */
-static bool end_early(struct job *job, const char *why)
+static bool end_early(struct build_job *job, const char *why)
 {
 	if (job->is_finishing || job->why_ended[0])
 		return false;
@@ -100,7 +108,7 @@ static void watch_the_time(void *job)
 		end_early(job, "the build took over 4 hours");
 }
 
-static int await_context(struct job *job, struct error *err)
+static int await_context(struct build_job *job, struct error *err)
 {
 	int64_t deadline = deadline_in(CONTEXT_TIMEOUT);
 	while (job->request.has_context && !job->context)
@@ -110,36 +118,36 @@ static int await_context(struct job *job, struct error *err)
 	return 0;
 }
 
-static int make_variant(struct job *job, struct variant *variant, struct error *err)
+static int make_variant(struct build_job *job, struct variant *variant, struct error *err)
 {
 	const struct build_request *request = &job->request;
-	scoped(state) state = { 0 };
+	scoped(image_state) state = { 0 };
 	if ((job->plan.count ? stages_build(job, &state, err)
 	     : request->sandbox_id
-		     ? finish_save_sandbox(job, &state, err)
+		     ? flatten_sandbox(job, &state, err)
 		     : import_image(job, request->image, request->is_archive, &state, err)) < 0)
 		return -1;
 	variant->image = state.files.image;
 	variant->config = json_incref(state.config);
 	variant->size = resources_over(&request->size, &(struct resources){ 0 });
-	return finish_start_services(job, variant, err);
+	return services_start(job, variant, err);
 }
 
 /* Of one organisation, or with NULL of all. */
 static unsigned count_jobs(const struct builds *builds, const char *org_id, bool only_running)
 {
 	unsigned count = 0;
-	for (const struct job *job = builds->jobs; job; job = job->next)
+	for (const struct build_job *job = builds->jobs; job; job = job->next)
 		count += (!org_id || text_equal(job->record.org_id, org_id)) &&
 			 (!only_running || job->record.state == BUILD_RUNNING);
 	return count;
 }
 
-static int work(struct job *job, struct variant *variant, struct error *err)
+static int work(struct build_job *job, struct variant *variant, struct error *err)
 {
 	scoped(task) timer = { 0 }, saver = { 0 };
 	if (task_start(&timer, watch_the_time, job, err) < 0 ||
-	    task_start(&saver, job_keep_saving_log, job, err) < 0 || await_context(job, err) < 0)
+	    task_start(&saver, job_log_keep_saving, job, err) < 0 || await_context(job, err) < 0)
 		return -1;
 	while ((count_jobs(job->owner, NULL, true) >= RUNNING_MAX ||
 		count_jobs(job->owner, job->record.org_id, true) >= RUNNING_PER_ORG) &&
@@ -153,7 +161,7 @@ static int work(struct job *job, struct variant *variant, struct error *err)
 	return make_variant(job, variant, err);
 }
 
-static int publish(struct job *job, struct variant *variant, struct build_record *record,
+static int publish(struct build_job *job, struct variant *variant, struct build_record *record,
 		   struct error *err)
 {
 	struct builds *builds = job->owner;
@@ -174,16 +182,16 @@ static int publish(struct job *job, struct variant *variant, struct build_record
 
 static void run(void *arg)
 {
-	owned(job) job = arg;
+	owned(build_job) job = arg;
 	scoped(variant) variant = { 0 };
 	struct error err = { 0 };
 	job->fiber = fiber_self();
 	bool is_made = !job->why_ended[0] && work(job, &variant, &err) == 0 && !job->why_ended[0];
 	job->is_finishing = true;
 	fiber_clear_interrupt();
-	job_note_refusals(job);
+	refusals_record(job);
 	if (!is_made)
-		job_name_refusals(job, &err);
+		refusals_add_to_error(job, &err);
 
 	scoped(build_record) record = job->record;
 	json_incref(record.refused_hosts);
@@ -234,14 +242,14 @@ static int read_source(const struct build_request *request, struct plan *plan, s
 	if (request->image && !request->is_archive)
 		return image_ref_parse(request->image, &(struct image_ref){ 0 }, err);
 	if (request->dockerfile)
-		return plan_read_dockerfile(request->dockerfile, plan, err);
+		return dockerfile_parse(request->dockerfile, plan, err);
 	if (request->recipe)
-		return plan_read_recipe(request->recipe, plan, err);
+		return recipe_parse(request->recipe, plan, err);
 	return 0;
 }
 
 /* Unless it is told otherwise, a build has the size and the policy of its template's sandboxes. */
-static int resolve_sandbox_spec(struct job *job, struct error *err)
+static int resolve_sandbox_spec(struct build_job *job, struct error *err)
 {
 	const struct build_request *request = &job->request;
 	struct build_sandbox_spec *sandbox = &job->sandbox_spec;
@@ -271,8 +279,8 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 		 const struct build_request *request, struct id *id, struct error *err)
 {
 	*id = request->id.text[0] ? request->id : id_new(BUILD_PREFIX);
-	owned(job) job = xzalloc(sizeof(*job));
-	*job = (struct job){
+	owned(build_job) job = xzalloc(sizeof(*job));
+	*job = (struct build_job){
 		.record = { .scope = caller->scope,
 			    .owner = request->is_shared ? (struct owner){ SHARED_OWNER }
 							: owner_of(caller->org_id, &caller->scope),
@@ -307,9 +315,9 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 	return 0;
 }
 
-static struct job *find_job(const struct builds *builds, const char *id)
+static struct build_job *find_job(const struct builds *builds, const char *id)
 {
-	struct job *job = builds->jobs;
+	struct build_job *job = builds->jobs;
 	while (job && !text_equal(job->record.id, id))
 		job = job->next;
 	return job;
@@ -318,12 +326,12 @@ static struct job *find_job(const struct builds *builds, const char *id)
 void builds_save_logs(struct builds *builds)
 {
 	scoped(strings) ids = { 0 };
-	for (const struct job *job = builds->jobs; job; job = job->next)
+	for (const struct build_job *job = builds->jobs; job; job = job->next)
 		strings_add(&ids, "%s", job->record.id);
 	for (size_t i = 0; i < ids.count; i++) {
-		const struct job *job = find_job(builds, ids.items[i]);
+		const struct build_job *job = find_job(builds, ids.items[i]);
 		if (job)
-			job_save_log(job);
+			job_log_save(job);
 	}
 }
 
@@ -353,7 +361,7 @@ int builds_give_context(struct builds *builds, const struct caller *caller, cons
 	scoped(build_record) record = { 0 };
 	if (find_record(builds, caller, id, &record, err) < 0)
 		return -1;
-	struct job *job = find_job(builds, id);
+	struct build_job *job = find_job(builds, id);
 	if (!job || !job->request.has_context || job->is_receiving)
 		return error_set(err, ERR_CONFLICT, "the build is not waiting for a context");
 	job->is_receiving = true;
@@ -380,7 +388,7 @@ int builds_cancel(struct builds *builds, const struct caller *caller, const char
 	scoped(build_record) record = { 0 };
 	if (find_record(builds, caller, id, &record, err) < 0)
 		return -1;
-	struct job *job = find_job(builds, id);
+	struct build_job *job = find_job(builds, id);
 	if (job && end_early(job, "the build was cancelled"))
 		job->is_cancelled = true;
 	return 0;
@@ -391,7 +399,7 @@ int builds_get(struct builds *builds, const struct caller *caller, const char *i
 {
 	if (find_record(builds, caller, id, record, err) < 0)
 		return -1;
-	struct job *job;
+	struct build_job *job;
 	while ((job = find_job(builds, id)) && (log_from < 0 || log_from >= job_log_end(job)) &&
 	       waitq_wait(&job->changed, deadline))
 		continue;
@@ -404,7 +412,7 @@ int builds_get(struct builds *builds, const struct caller *caller, const char *i
 		record->log_lines_lost = job->record.log_lines_lost;
 	}
 	auto_free char *stored = take(record->log);
-	struct bytes log = job ? job_log(job) : bytes_of_text(stored ? stored : "");
+	struct bytes log = job ? job_log_text(job) : bytes_of_text(stored ? stored : "");
 	size_t known = log_from < 0
 			       ? log.len
 			       : lesser((size_t)greater(log_from - record->log_offset, 0), log.len);

@@ -24,7 +24,7 @@ struct bundle *bundle_new(struct node *node, struct error *err)
 	return take(bundle);
 }
 
-static void item_clear(struct item *item)
+static void item_clear(struct bundle_item *item)
 {
 	free(item->name);
 	free(item->link);
@@ -33,13 +33,13 @@ static void item_clear(struct item *item)
 
 struct bundle *bundle_share(struct bundle *bundle)
 {
-	bundle->further_owners++;
+	bundle->extra_references++;
 	return bundle;
 }
 
 void bundle_free(struct bundle *bundle)
 {
-	if (!bundle || bundle->further_owners-- > 0)
+	if (!bundle || bundle->extra_references-- > 0)
 		return;
 	for (size_t i = 0; i < bundle->count; i++)
 		item_clear(&bundle->items[i]);
@@ -98,13 +98,14 @@ static int add_item(struct bundle *bundle, struct tar_entry *entry, struct tar_r
 	if ((bundle->count & (bundle->count + 1)) == 0)
 		bundle->items =
 			xrealloc(bundle->items, (2 * bundle->count + 1) * sizeof(*bundle->items));
-	bundle->items[bundle->count] = (struct item){ xstrdup(entry->name), xstrdup(entry->link),
-						      entry->type,          entry->mode,
-						      entry->uid,           entry->gid,
-						      entry->size,          entry->major,
-						      entry->minor,         offset,
-						      entry->modified,      entry->attributes,
-						      digester_result(sum), bundle->count };
+	bundle->items[bundle->count] =
+		(struct bundle_item){ xstrdup(entry->name), xstrdup(entry->link),
+				      entry->type,          entry->mode,
+				      entry->uid,           entry->gid,
+				      entry->size,          entry->major,
+				      entry->minor,         offset,
+				      entry->modified,      entry->attributes,
+				      digester_result(sum), bundle->count };
 	bundle->count++;
 	entry->attributes = (struct buffer){ 0 };
 	return 0;
@@ -112,7 +113,7 @@ static int add_item(struct bundle *bundle, struct tar_entry *entry, struct tar_r
 
 static int by_name_and_place(const void *a, const void *b)
 {
-	const struct item *one = a, *other = b;
+	const struct bundle_item *one = a, *other = b;
 	int order = strcmp(one->name, other->name);
 	return order ? order : one->place < other->place ? -1 : 1;
 }
@@ -132,8 +133,8 @@ static int arrange(struct bundle *bundle, struct error *err)
 	}
 	bundle->count = kept;
 	for (size_t i = 0; i < kept; i++) {
-		struct item *item = &bundle->items[i];
-		const struct item *original =
+		struct bundle_item *item = &bundle->items[i];
+		const struct bundle_item *original =
 			item->type == TAR_HARD_LINK ? bundle_find(bundle, item->link) : item;
 		if (!original || original->type == TAR_HARD_LINK ||
 		    (original != item && original->type == TAR_FOLDER))
@@ -141,7 +142,7 @@ static int arrange(struct bundle *bundle, struct error *err)
 					 item->name);
 		if (original == item)
 			continue;
-		item->has_twin = ((struct item *)original)->has_twin = true;
+		item->has_hard_links = ((struct bundle_item *)original)->has_hard_links = true;
 		char *link = xstrdup(original->link);
 		free(item->link);
 		item->link = link;
@@ -178,7 +179,7 @@ static int index_archive(void *arg, struct error *err)
 	return arrange(bundle, err);
 }
 
-int bundle_seal_archive(struct bundle *bundle, struct error *err)
+int bundle_index_archive(struct bundle *bundle, struct error *err)
 {
 	return fiber_offload(index_archive, bundle, err);
 }
@@ -191,10 +192,10 @@ static int index_file(void *arg, struct error *err)
 	return digest_of_file(bundle->fd, &bundle->items->digest, err);
 }
 
-int bundle_seal_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err)
+int bundle_index_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err)
 {
 	bundle->items = xzalloc(sizeof(*bundle->items));
-	bundle->items[bundle->count++] = (struct item){
+	bundle->items[bundle->count++] = (struct bundle_item){
 		xstrdup(name), xstrdup(""),          TAR_FILE,
 		mode,          .size = bundle->size, .modified = { wall_ms() / 1000 }
 	};
@@ -208,12 +209,12 @@ struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_com
 	owned(bundle) bundle = bundle_new(node, err);
 	struct byte_source archive = decompressor_source(decompressor);
 	struct byte_sink sink = bundle_sink(bundle);
-	if (!bundle || flow_copy(&archive, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
+	if (!bundle || flow_copy(&archive, &sink, err) < 0 || bundle_index_archive(bundle, err) < 0)
 		return NULL;
 	return take(bundle);
 }
 
-const struct item *bundle_first_from(const struct bundle *bundle, const char *name)
+const struct bundle_item *bundle_lower_bound(const struct bundle *bundle, const char *name)
 {
 	size_t low = 0;
 	for (size_t high = bundle->count; low < high;) {
@@ -226,16 +227,16 @@ const struct item *bundle_first_from(const struct bundle *bundle, const char *na
 	return bundle->count ? bundle->items + low : bundle->items;
 }
 
-const struct item *bundle_find(const struct bundle *bundle, const char *name)
+const struct bundle_item *bundle_find(const struct bundle *bundle, const char *name)
 {
-	const struct item *item = bundle_first_from(bundle, name);
+	const struct bundle_item *item = bundle_lower_bound(bundle, name);
 	if (!bundle->count || item >= bundle->items + bundle->count ||
 	    !text_equal(item->name, name))
 		return NULL;
 	return item;
 }
 
-bool bundle_holds_plain_tar(const struct bundle *bundle, const struct item *item)
+bool bundle_holds_plain_tar(const struct bundle *bundle, const struct bundle_item *item)
 {
 	char magic[5];
 	return item->size >= TAR_BLOCK &&
@@ -258,7 +259,7 @@ static bool walk(const struct bundle *bundle, const char *path, char *name, unsi
 		if (!text_format(name + length, TAR_NAME_MAX - length, "%s%s", length ? "/" : "",
 				 step))
 			return false;
-		const struct item *item = bundle ? bundle_find(bundle, name) : NULL;
+		const struct bundle_item *item = bundle ? bundle_find(bundle, name) : NULL;
 		if (!item || item->type != TAR_SYMLINK)
 			continue;
 		name[length] = 0;
@@ -274,7 +275,7 @@ bool bundle_resolve(const struct bundle *bundle, const char *path, char name[sta
 	return walk(bundle, path, name, &(unsigned){ 0 });
 }
 
-struct item_reader item_reader_of(const struct bundle *bundle, const struct item *item)
+struct item_reader item_reader_of(const struct bundle *bundle, const struct bundle_item *item)
 {
 	return (struct item_reader){ bundle, item->offset, item->size };
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "build/job_log.h"
 #include "build/selection.h"
 #include "wire/fields.h"
 
@@ -36,8 +37,9 @@ static int find_owner(struct copy *copy, struct error *err)
 	const struct build_sandbox *sandbox = &copy->step->stage->sandbox;
 	scoped(file_link) link = { 0 };
 	struct file_info info = { 0 };
-	if (*copy->owner && (open_files_as(copy->step->job, sandbox, copy->owner, &link, err) < 0 ||
-			     guest_stat(&link, "/proc/self", FOLLOW_LINK, &info, err) < 0))
+	if (*copy->owner &&
+	    (job_open_files(copy->step->job, sandbox, copy->owner, &link, err) < 0 ||
+	     guest_stat(&link, "/proc/self", FOLLOW_LINK, &info, err) < 0))
 		return -1;
 	copy->uid = info.uid;
 	copy->gid = text_made_of(copy->owner, DIGITS, 1, SIZE_MAX) ? info.uid : info.gid;
@@ -49,7 +51,7 @@ static int look_at(const struct copy *copy, const char *path, struct error *err)
 {
 	scoped(file_link) link = { 0 };
 	struct file_info info;
-	if (open_bare_files(copy->step->job, &copy->step->stage->sandbox, &link, err) < 0)
+	if (job_open_bare_files(copy->step->job, &copy->step->stage->sandbox, &link, err) < 0)
 		return -1;
 	if (guest_stat(&link, path, FOLLOW_LINK, &info, err) == 0)
 		return (int)(info.mode & S_IFMT);
@@ -70,7 +72,8 @@ static int begin_archive(struct copy *copy, size_t length, struct error *err)
 		return error_set(err, ERR_CONFLICT, "%.*s is not a folder",
 				 (int)lesser(present, 200), target);
 	if (found < 0 ||
-	    open_bare_files(copy->step->job, &copy->step->stage->sandbox, &copy->link, err) < 0 ||
+	    job_open_bare_files(copy->step->job, &copy->step->stage->sandbox, &copy->link, err) <
+		    0 ||
 	    guest_begin_unpack(&copy->link, "/", KEEP_OWNERS, err) < 0)
 		return -1;
 	struct byte_sink sink = file_link_data_sink(&copy->link);
@@ -85,7 +88,7 @@ static int begin_archive(struct copy *copy, size_t length, struct error *err)
 	return 0;
 }
 
-static int send_item(void *context, const struct pick *pick, const struct item *item,
+static int send_item(void *context, const struct pick *pick, const struct bundle_item *item,
 		     const char *name, struct error *err)
 {
 	struct copy *copy = context;
@@ -110,12 +113,12 @@ static int send_item(void *context, const struct pick *pick, const struct item *
 		return 0;
 	char inode[48];
 	text_print(inode, "%zu %" PRIu64, (size_t)(pick - copy->selection.picks), item->offset);
-	const char *first = item->has_twin ? json_get_text(copy->first_names, inode) : NULL;
+	const char *first = item->has_hard_links ? json_get_text(copy->first_names, inode) : NULL;
 	text_copy(entry.link, first ? first : item->link);
 	if (first) {
 		entry.type = TAR_HARD_LINK;
 		entry.size = 0;
-	} else if (item->has_twin) {
+	} else if (item->has_hard_links) {
 		json_object_set_new(copy->first_names, inode, json_string(entry.name));
 	}
 	scoped(item_reader) reader = item_reader_of(pick->bundle, item);
@@ -139,7 +142,7 @@ static int send_all(void *context, struct error *err)
 	if ((copy->step->source && select_sources(copy, err) < 0) || find_owner(copy, err) < 0)
 		return -1;
 	if (!selection->count && copy->words.count) {
-		job_say(copy->step->job, "nothing matches");
+		job_log_line(copy->step->job, "nothing matches");
 		return 0;
 	}
 	bool is_one_file = !copy->is_into_folder && selection->count == 1 && selection->picks->file;
@@ -154,8 +157,8 @@ static int send_all(void *context, struct error *err)
 }
 
 /* Times do not count, so that a fresh checkout finds its steps cached. */
-static int hash_item(void *sum, const struct pick *pick, const struct item *item, const char *name,
-		     struct error *err)
+static int hash_item(void *sum, const struct pick *pick, const struct bundle_item *item,
+		     const char *name, struct error *err)
 {
 	scoped(buffer) all = { 0 };
 	field_put_texts(&all, 0,
@@ -177,8 +180,8 @@ static int hash_item(void *sum, const struct pick *pick, const struct item *item
 
 static char *expand_flag(const struct step *step, const char *name, struct error *err)
 {
-	const char *value = flag_of(step->instruction, name);
-	return word_expand(value ? value : "", &step->lexicon, err);
+	const char *value = instruction_flag(step->instruction, name);
+	return word_expand(value ? value : "", &step->expander, err);
 }
 
 static int read_arguments(struct copy *copy, struct error *err)
@@ -186,20 +189,20 @@ static int read_arguments(struct copy *copy, struct error *err)
 	const struct step *step = copy->step;
 	const json_t *list = step->instruction->list,
 		     *excluded = json_object_get(step->instruction->flags, "exclude");
-	words_split(list ? "" : step->instruction->rest, step->lexicon.escape, &copy->words);
+	words_split(list ? "" : step->instruction->rest, step->expander.escape, &copy->words);
 	for (size_t i = 0; i < json_array_size(list); i++)
 		strings_add(&copy->words, "%s", json_string_value(json_array_get(list, i)));
 	if (copy->words.count < 2)
 		return error_set(err, ERR_INVALID, "it needs a source and a target");
 	for (size_t i = 0; i < json_array_size(excluded); i++) {
 		auto_free char *pattern = word_expand(
-			json_string_value(json_array_get(excluded, i)), &step->lexicon, err);
+			json_string_value(json_array_get(excluded, i)), &step->expander, err);
 		if (!pattern)
 			return -1;
 		strings_add(&copy->selection.excluded, "%s", pattern);
 	}
 	auto_free char *target =
-		word_expand(copy->words.items[copy->words.count - 1], &step->lexicon, err);
+		word_expand(copy->words.items[copy->words.count - 1], &step->expander, err);
 	copy->owner = expand_flag(step, "chown", err);
 	copy->mode = expand_flag(step, "chmod", err);
 	if (!target || !copy->owner || !copy->mode ||
@@ -221,11 +224,11 @@ int step_copy(struct step *step, struct error *err)
 			       selection_visit(&copy.selection, hash_item, sum, err) < 0)))
 		return -1;
 	/* Another stage's files are known by what they are, and need not be looked at. */
-	json_t *origin = step->source
-				 ? json_pack("[o s O O O]", state_identity(&step->source->state),
-					     step->instruction->rest, step->instruction->flags,
-					     step->instruction->heredocs, step->lexicon.variables)
-				 : json_string(digester_result(sum).hex);
+	json_t *origin =
+		step->source ? json_pack("[o s O O O]", image_state_identity(&step->source->state),
+					 step->instruction->rest, step->instruction->flags,
+					 step->instruction->heredocs, step->expander.variables)
+			     : json_string(digester_result(sum).hex);
 	json_t *inputs = json_pack("[o i o b o s]", origin, (int)copy.selection.count,
 				   json_text(copy.target.text), copy.is_into_folder,
 				   json_text(copy.owner), copy.mode);
@@ -244,7 +247,7 @@ int step_workdir(struct step *step, struct error *err)
 	json_t *config = step->stage->state.config;
 	const char *user = json_get_text(config, "user");
 	scoped(copy) copy = { step, .owner = xstrdup(user ? user : "") };
-	auto_free char *path = word_expand(step->instruction->rest, &step->lexicon, err);
+	auto_free char *path = word_expand(step->instruction->rest, &step->expander, err);
 	if (!path || step_path(step, path, &copy.target, err) < 0)
 		return -1;
 	json_object_set_new(config, "workdir", json_text(copy.target.text));

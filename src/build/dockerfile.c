@@ -1,37 +1,37 @@
-/* Reads a Dockerfile into a plan. */
+#include "build/dockerfile.h"
+
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "build/plan.h"
 #include "build/words.h"
 
 #define BLANKS " \t"
 #define HEREDOCS_MAX 32
 
 // clang-format off
-static const struct keyword {
+static const struct syntax {
 	const char *name;
-	enum order order;
+	enum keyword keyword;
 	const char *const *flags;
-} keywords[] = {
-	{ "FROM",       DO_FROM, STRINGS("platform") },
-	{ "RUN",        DO_RUN,  STRINGS("mount") },
-	{ "COPY",       DO_COPY, STRINGS("from", "chown", "chmod", "link", "exclude") },
-	{ "ADD",        DO_ADD,  STRINGS("checksum", "chown", "chmod", "link", "exclude") },
-	{ "ENV",        DO_ENV },
-	{ "ARG",        DO_ARG },
-	{ "WORKDIR",    DO_WORKDIR },
-	{ "USER",       DO_USER },
-	{ "SHELL",      DO_SHELL },
-	{ "CMD",        DO_CMD },
-	{ "ENTRYPOINT", DO_ENTRYPOINT },
+} syntaxes[] = {
+	{ "FROM",       KEYWORD_FROM, STRINGS("platform") },
+	{ "RUN",        KEYWORD_RUN,  STRINGS("mount") },
+	{ "COPY",       KEYWORD_COPY, STRINGS("from", "chown", "chmod", "link", "exclude") },
+	{ "ADD",        KEYWORD_ADD,  STRINGS("checksum", "chown", "chmod", "link", "exclude") },
+	{ "ENV",        KEYWORD_ENV },
+	{ "ARG",        KEYWORD_ARG },
+	{ "WORKDIR",    KEYWORD_WORKDIR },
+	{ "USER",       KEYWORD_USER },
+	{ "SHELL",      KEYWORD_SHELL },
+	{ "CMD",        KEYWORD_CMD },
+	{ "ENTRYPOINT", KEYWORD_ENTRYPOINT },
 	/* These only tell a container engine about the image. */
-	{ "EXPOSE",     DO_NOTHING },
-	{ "HEALTHCHECK", DO_NOTHING },
-	{ "LABEL",      DO_NOTHING },
-	{ "MAINTAINER", DO_NOTHING },
-	{ "STOPSIGNAL", DO_NOTHING },
-	{ "VOLUME",     DO_NOTHING },
+	{ "EXPOSE",     KEYWORD_IGNORED },
+	{ "HEALTHCHECK", KEYWORD_IGNORED },
+	{ "LABEL",      KEYWORD_IGNORED },
+	{ "MAINTAINER", KEYWORD_IGNORED },
+	{ "STOPSIGNAL", KEYWORD_IGNORED },
+	{ "VOLUME",     KEYWORD_IGNORED },
 };
 // clang-format on
 
@@ -90,7 +90,7 @@ static void join_continuations(struct reader *in, char *line, struct buffer *who
 	}
 }
 
-static int read_flags(const struct keyword *keyword, const char **rest, char escape,
+static int read_flags(const struct syntax *syntax, const char **rest, char escape,
 		      struct instruction *instruction, struct error *err)
 {
 	scoped(strings) words = { 0 };
@@ -100,9 +100,9 @@ static int read_flags(const struct keyword *keyword, const char **rest, char esc
 		*rest += strspn(*rest, BLANKS);
 		char *value = *word + 2;
 		const char *name = strsep(&value, "=");
-		if (!keyword->flags || !text_among(name, keyword->flags))
+		if (!syntax->flags || !text_among(name, syntax->flags))
 			return error_set(err, ERR_INVALID, "%s --%.40s is not supported",
-					 keyword->name, name);
+					 syntax->name, name);
 		if (!json_object_get(instruction->flags, name))
 			json_object_set_new(instruction->flags, name, json_array());
 		json_array_append_new(json_object_get(instruction->flags, name),
@@ -127,7 +127,7 @@ static int read_heredoc(struct reader *in, const char *marker, struct instructio
 {
 	bool strips_tabs = *marker == '-';
 	auto_free char *name =
-		word_expand(marker + strips_tabs, &(struct lexicon){ NULL, '\\' }, err);
+		word_expand(marker + strips_tabs, &(struct expander){ NULL, '\\' }, err);
 	scoped(buffer) text = { 0 }, raw = { 0 };
 	if (!name)
 		return -1;
@@ -153,7 +153,7 @@ static int read_heredocs(struct reader *in, struct instruction *instruction, str
 		const char *marker =
 			text_after(words.items[i] + strspn(words.items[i], DIGITS), "<<");
 		/* A shell also takes a blank before the name. */
-		bool is_apart = instruction->order == DO_RUN &&
+		bool is_apart = instruction->keyword == KEYWORD_RUN &&
 				text_among(marker, STRINGS("", "-")) && words.items[i + 1] &&
 				strchr(LETTERS "_'\"", words.items[i + 1][0]) &&
 				!strstr(instruction->rest, "((");
@@ -170,12 +170,11 @@ static int read_heredocs(struct reader *in, struct instruction *instruction, str
 	return 0;
 }
 
-static const struct keyword *keyword_named(const char *name, size_t length)
+static const struct syntax *find_syntax(const char *name, size_t length)
 {
-	FOREACH(keyword, keywords)
-		if (strlen(keyword->name) == length &&
-		    strncasecmp(keyword->name, name, length) == 0)
-			return keyword;
+	FOREACH(syntax, syntaxes)
+		if (strlen(syntax->name) == length && strncasecmp(syntax->name, name, length) == 0)
+			return syntax;
 	return NULL;
 }
 
@@ -183,28 +182,29 @@ static int read_instruction(struct reader *in, const char *text, size_t line, st
 {
 	size_t length = strcspn(text, BLANKS);
 	const char *rest = text + length + strspn(text + length, BLANKS);
-	const struct keyword *keyword = keyword_named(text, length);
-	if (!keyword)
+	const struct syntax *syntax = find_syntax(text, length);
+	if (!syntax)
 		return error_set(err, ERR_INVALID, "the instruction %.*s is not supported",
 				 (int)lesser(length, 40), text);
-	enum order order = keyword->order;
-	in->has_stage = in->has_stage || order == DO_FROM;
-	if (!in->has_stage && order != DO_ARG)
-		return error_set(err, ERR_INVALID, "%s comes before any FROM", keyword->name);
-	struct instruction *instruction = plan_add(in->plan, order, "line", line, err);
+	enum keyword keyword = syntax->keyword;
+	in->has_stage = in->has_stage || keyword == KEYWORD_FROM;
+	if (!in->has_stage && keyword != KEYWORD_ARG)
+		return error_set(err, ERR_INVALID, "%s comes before any FROM", syntax->name);
+	struct instruction *instruction = plan_add(in->plan, keyword, "line", line, err);
 	if (!instruction)
 		return -1;
-	instruction->shown = xformat("%s %s", keyword->name, rest);
-	if (order != DO_NOTHING &&
-	    read_flags(keyword, &rest, in->plan->escape, instruction, err) < 0)
+	instruction->shown = xformat("%s %s", syntax->name, rest);
+	if (keyword != KEYWORD_IGNORED &&
+	    read_flags(syntax, &rest, in->plan->escape, instruction, err) < 0)
 		return -1;
 	instruction->rest = xformat("%.*s", (int)trimmed_length(rest), rest);
 	instruction->list = list_of_texts(rest);
-	if (!*rest || (order == DO_SHELL && !json_array_size(instruction->list)))
-		return error_set(err, ERR_INVALID, "%s needs %s", keyword->name,
-				 order == DO_SHELL ? "a JSON array" : "an argument");
+	if (!*rest || (keyword == KEYWORD_SHELL && !json_array_size(instruction->list)))
+		return error_set(err, ERR_INVALID, "%s needs %s", syntax->name,
+				 keyword == KEYWORD_SHELL ? "a JSON array" : "an argument");
 	bool takes_heredocs =
-		!instruction->list && (order == DO_RUN || order == DO_COPY || order == DO_ADD);
+		!instruction->list &&
+		(keyword == KEYWORD_RUN || keyword == KEYWORD_COPY || keyword == KEYWORD_ADD);
 	if (takes_heredocs)
 		return read_heredocs(in, instruction, err);
 	return 0;
@@ -217,7 +217,7 @@ static bool ends_lines_with_bare_cr(const char *text)
 	return cr && cr[1] && cr[1] != '\n' && (!lf || !lf[1]);
 }
 
-int plan_read_dockerfile(const char *text, struct plan *plan, struct error *err)
+int dockerfile_parse(const char *text, struct plan *plan, struct error *err)
 {
 	if (ends_lines_with_bare_cr(text))
 		return error_set(

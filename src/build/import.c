@@ -1,5 +1,7 @@
-/* Turns a container image into one of ours: from a registry, an OCI layout or `docker save`. */
-#include "build/job.h"
+#include "build/import.h"
+
+#include "build/cache.h"
+#include "build/job_log.h"
 #include "build/registry.h"
 #include "control/common/limits.h"
 #include "control/templates/images.h"
@@ -13,7 +15,7 @@
 #define WORTH_FINISHING MIB(64)
 
 struct import {
-	struct job *job;
+	struct build_job *job;
 	struct registry registry;
 	const struct bundle *bundle; /* or else the registry */
 	json_t *layers;              /* descriptors; in a bundle maybe with a path */
@@ -32,11 +34,11 @@ static const char *hex_of(const json_t *descriptor)
 	return digest_valid(hex) ? hex : NULL;
 }
 
-static const struct item *find_file(const struct bundle *bundle, const char *path,
-				    struct error *err)
+static const struct bundle_item *find_file(const struct bundle *bundle, const char *path,
+					   struct error *err)
 {
 	char name[TAR_NAME_MAX];
-	const struct item *item =
+	const struct bundle_item *item =
 		path && bundle_resolve(bundle, path, name) ? bundle_find(bundle, name) : NULL;
 	if (item && item->type == TAR_FILE)
 		return item;
@@ -47,7 +49,7 @@ static const struct item *find_file(const struct bundle *bundle, const char *pat
 static int pass_file(const struct bundle *bundle, const char *path, const struct byte_sink *sink,
 		     struct error *err)
 {
-	const struct item *item = find_file(bundle, path, err);
+	const struct bundle_item *item = find_file(bundle, path, err);
 	if (!item)
 		return -1;
 	scoped(item_reader) reader = item_reader_of(bundle, item);
@@ -132,7 +134,7 @@ static json_t *read_document(struct import *import, const char *kind, const json
 
 static json_t *describe_file(const struct bundle *bundle, const char *path, struct error *err)
 {
-	const struct item *item = find_file(bundle, path, err);
+	const struct bundle_item *item = find_file(bundle, path, err);
 	if (!item)
 		return NULL;
 	return json_pack("{ss ss+ sI}", "path", path, "digest", "sha256:", item->digest.hex, "size",
@@ -309,7 +311,7 @@ static int translate_config(const json_t *theirs, json_t *ours, struct error *er
 		if (value)
 			json_object_set_new(env, name, json_string(value));
 	}
-	return config_check(ours, err);
+	return image_config_check(ours, err);
 }
 
 static int put_file(const struct byte_sink *sink, const char *name, const char *text,
@@ -348,16 +350,16 @@ static int produce_layer(void *context, size_t index, const struct byte_sink *si
 	const json_t *layer = json_array_get(import->layers, index);
 	if (!layer)
 		return produce_fittings(import, sink, err);
-	job_say(import->job, "layer %zu of %zu: %.1f MiB", index + 1,
-		json_array_size(import->layers), (double)json_get_int(layer, "size") / MIB(1));
+	job_log_line(import->job, "layer %zu of %zu: %.1f MiB", index + 1,
+		     json_array_size(import->layers), (double)json_get_int(layer, "size") / MIB(1));
 	return pass_blob(import, "blobs", layer, sink, err);
 }
 
-static int make(struct import *import, struct state *state, struct error *err)
+static int make(struct import *import, struct image_state *state, struct error *err)
 {
-	state->files = job_entry(import->job,
-				 json_pack("[s O? s?]", "import", import->layers, import->workdir));
-	int cached = job_recall(import->job, &state->files, err);
+	state->files = build_cache_entry(
+		import->job, json_pack("[s O? s?]", "import", import->layers, import->workdir));
+	int cached = build_cache_look_up(import->job, &state->files, err);
 	if (cached)
 		return lesser(cached, 0);
 	return images_make(
@@ -373,7 +375,7 @@ static int check_saved_layers(const struct import *import, const json_t *config,
 	const json_t *expected = json_object_get(json_object_get(config, "rootfs"), "diff_ids");
 	for (size_t i = 0; i < json_array_size(import->layers); i++) {
 		const json_t *layer = json_array_get(import->layers, i);
-		const struct item *item =
+		const struct bundle_item *item =
 			find_file(import->bundle, json_get_text(layer, "path"), err);
 		if (item && bundle_holds_plain_tar(import->bundle, item) &&
 		    !json_equal(json_array_get(expected, i), json_object_get(layer, "digest")))
@@ -383,8 +385,8 @@ static int check_saved_layers(const struct import *import, const json_t *config,
 	return 0;
 }
 
-int import_image(struct job *job, const char *name, bool from_context, struct state *state,
-		 struct error *err)
+int import_image(struct build_job *job, const char *name, bool from_context,
+		 struct image_state *state, struct error *err)
 {
 	scoped(import) import = { job,
 				  { job->parts->policies, .logins = job->request.logins },
@@ -410,7 +412,8 @@ int import_image(struct job *job, const char *name, bool from_context, struct st
 				 json_get_text(config, "architecture") ?: "");
 	const json_t *settings = json_object_get(config, "config");
 	if (json_array_size(json_object_get(settings, "OnBuild")))
-		job_say(job, "the image's ONBUILD instructions are not supported, and do not run");
+		job_log_line(job,
+			     "the image's ONBUILD instructions are not supported, and do not run");
 	state->config = json_object();
 	if (translate_config(settings, state->config, err) < 0)
 		return -1;
@@ -418,7 +421,7 @@ int import_image(struct job *job, const char *name, bool from_context, struct st
 	return make(&import, state, err);
 }
 
-int import_scratch(struct job *job, struct state *state, struct error *err)
+int import_scratch(struct build_job *job, struct image_state *state, struct error *err)
 {
 	state->config = json_object();
 	return make(&(struct import){ job }, state, err);

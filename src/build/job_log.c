@@ -1,16 +1,16 @@
-/* A build's log: in memory for those who follow it, and in the database for after a restart. */
+#include "build/job_log.h"
+
 #include <stdarg.h>
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "build/job.h"
 
 #define LOG_KEPT MIB(1)
 #define SAVE_PAUSE 200
 #define SAVED_BYTES_PER_MS \
 	512 /* each save writes the whole log, so a long one is saved less often */
 
-static void drop_start(struct job *job)
+static void drop_start(struct build_job *job)
 {
 	size_t dropped = utf8_whole_length(job->log.at, job->log.len - LOG_KEPT);
 	for (size_t i = 0; i < dropped; i++)
@@ -21,7 +21,7 @@ static void drop_start(struct job *job)
 
 static int add_to_log(void *context, struct bytes text, struct error *err)
 {
-	struct job *job = context;
+	struct build_job *job = context;
 	buffer_add(&job->log, text);
 	for (size_t i = job->log.len - text.len; i < job->log.len; i++)
 		job->log.at[i] = job->log.at[i] ? job->log.at[i] : '?';
@@ -31,12 +31,12 @@ static int add_to_log(void *context, struct bytes text, struct error *err)
 	return 0;
 }
 
-struct byte_sink job_output(struct job *job)
+struct byte_sink job_log_sink(struct build_job *job)
 {
 	return (struct byte_sink){ add_to_log, job };
 }
 
-void job_say(struct job *job, const char *format, ...)
+void job_log_line(struct build_job *job, const char *format, ...)
 {
 	char line[512];
 	va_list arguments;
@@ -50,21 +50,21 @@ void job_say(struct job *job, const char *format, ...)
 	add_to_log(job, bytes_of_text(text), NULL);
 }
 
-struct bytes job_log(const struct job *job)
+struct bytes job_log_text(const struct build_job *job)
 {
 	return bytes_of(buffer_text(&job->log), utf8_whole_length(job->log.at, job->log.len));
 }
 
-int64_t job_log_end(const struct job *job)
+int64_t job_log_end(const struct build_job *job)
 {
-	return job->record.log_offset + (int64_t)job_log(job).len;
+	return job->record.log_offset + (int64_t)job_log_text(job).len;
 }
 
-static int save(const struct job *job, struct error *err)
+static int save(const struct build_job *job, struct error *err)
 {
 	struct db *db = job->parts->db;
 	struct build_record position = job->record;
-	struct bytes log = job_log(job);
+	struct bytes log = job_log_text(job);
 	auto_free char *text = xformat("%.*s", (int)log.len, (const char *)log.at);
 	text_make_utf8(text);
 	scoped(transaction) transaction = { 0 };
@@ -74,7 +74,7 @@ static int save(const struct job *job, struct error *err)
 	return transaction_commit(&transaction, err);
 }
 
-void job_save_log(const struct job *job)
+void job_log_save(const struct build_job *job)
 {
 	struct id id;
 	struct error err;
@@ -83,15 +83,15 @@ void job_save_log(const struct job *job)
 		log_warning("save the log of %s: %s", id.text, err.text);
 }
 
-void job_keep_saving_log(void *context)
+void job_log_keep_saving(void *context)
 {
-	struct job *job = context;
+	struct build_job *job = context;
 	int64_t saved = 0;
 	do {
 		while (job_log_end(job) == saved)
 			if (!waitq_wait(&job->changed, NEVER))
 				return;
 		saved = job_log_end(job);
-		job_save_log(job);
+		job_log_save(job);
 	} while (fiber_sleep(SAVE_PAUSE + (int64_t)job->log.len / SAVED_BYTES_PER_MS));
 }

@@ -21,8 +21,8 @@ void plan_clear(struct plan *plan)
 	*plan = (struct plan){ 0 };
 }
 
-struct instruction *plan_add(struct plan *plan, enum order order, const char *unit, size_t number,
-			     struct error *err)
+struct instruction *plan_add(struct plan *plan, enum keyword keyword, const char *unit,
+			     size_t number, struct error *err)
 {
 	if (plan->count == INSTRUCTIONS_MAX) {
 		error_set(err, ERR_INVALID, "a build may have %d instructions", INSTRUCTIONS_MAX);
@@ -32,17 +32,17 @@ struct instruction *plan_add(struct plan *plan, enum order order, const char *un
 		xrealloc(plan->instructions, (plan->count + 1) * sizeof(*plan->instructions));
 	struct instruction *instruction = &plan->instructions[plan->count++];
 	*instruction =
-		(struct instruction){ order, .flags = json_object(), .heredocs = json_array() };
+		(struct instruction){ keyword, .flags = json_object(), .heredocs = json_array() };
 	text_print(instruction->place, "%s %zu", unit, number);
 	return instruction;
 }
 
-void set_flag(struct instruction *instruction, const char *name, const char *value)
+void instruction_set_flag(struct instruction *instruction, const char *name, const char *value)
 {
 	json_object_set_new(instruction->flags, name, json_pack("[s]", value));
 }
 
-const char *flag_of(const struct instruction *instruction, const char *name)
+const char *instruction_flag(const struct instruction *instruction, const char *name)
 {
 	const json_t *values = json_object_get(instruction->flags, name);
 	return json_string_value(json_array_get(values, json_array_size(values) - 1));

@@ -8,25 +8,25 @@
 #define INSTRUCTIONS_MAX 1000
 #define SERVICES_MAX 16
 
-enum order {
-	DO_FROM,
-	DO_RUN,
-	DO_COPY,
-	DO_ADD,
-	DO_ENV,
-	DO_ARG,
-	DO_WORKDIR,
-	DO_USER,
-	DO_SHELL,
-	DO_CMD,
-	DO_ENTRYPOINT,
-	DO_SERVICES, /* only a recipe has it */
-	DO_NOTHING,
-	DO_COUNT,
+enum keyword {
+	KEYWORD_FROM,
+	KEYWORD_RUN,
+	KEYWORD_COPY,
+	KEYWORD_ADD,
+	KEYWORD_ENV,
+	KEYWORD_ARG,
+	KEYWORD_WORKDIR,
+	KEYWORD_USER,
+	KEYWORD_SHELL,
+	KEYWORD_CMD,
+	KEYWORD_ENTRYPOINT,
+	KEYWORD_SERVICES, /* only a recipe has it */
+	KEYWORD_IGNORED,
+	KEYWORD_COUNT,
 };
 
 struct instruction {
-	enum order order;
+	enum keyword keyword;
 	char place[24]; /* as in "line 7" */
 	char *shown;    /* for the log */
 	char *rest;     /* what follows the flags */
@@ -49,15 +49,12 @@ struct plan {
 };
 
 void plan_clear(struct plan *plan);
-struct instruction *plan_add(struct plan *plan, enum order order, const char *unit, size_t number,
-			     struct error *err);
+struct instruction *plan_add(struct plan *plan, enum keyword keyword, const char *unit,
+			     size_t number, struct error *err);
 
-void set_flag(struct instruction *instruction, const char *name, const char *value);
-const char *flag_of(const struct instruction *instruction,
-		    const char *name); /* its last value, or NULL */
-
-int plan_read_dockerfile(const char *text, struct plan *plan, struct error *err);
-int plan_read_recipe(const json_t *recipe, struct plan *plan, struct error *err); /* SPACE's */
+void instruction_set_flag(struct instruction *instruction, const char *name, const char *value);
+const char *instruction_flag(const struct instruction *instruction,
+			     const char *name); /* its last value, or NULL */
 
 /* What is started at the end of a build: each has a command, and maybe ready, env, cwd and user. */
 int plan_check_services(const json_t *services, struct error *err);

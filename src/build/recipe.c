@@ -1,7 +1,7 @@
-/* Reads SPACE's recipe into a plan. Its texts mean what they say, so they are quoted. */
+#include "build/recipe.h"
+
 #include "base/alloc.h"
 #include "base/encoding.h"
-#include "build/plan.h"
 #include "build/words.h"
 #include "control/common/limits.h"
 
@@ -32,7 +32,7 @@ static int translate_run(const json_t *step, struct instruction *instruction, st
 	    member_text(step, "command", &command, err) < 0 ||
 	    member_text(step, "user", &user, err) < 0)
 		return -1;
-	set_flag(instruction, "user", user);
+	instruction_set_flag(instruction, "user", user);
 	buffer_add_text(rest, command);
 	return 0;
 }
@@ -67,7 +67,7 @@ static int translate_packages(const json_t *step, struct instruction *instructio
 			buffer_add_text(rest, (*manager)[1]);
 	if (!rest->len)
 		return error_set(err, ERR_INVALID, "manager must be apt, pip, npm or npm_global");
-	set_flag(instruction, "user", "root");
+	instruction_set_flag(instruction, "user", "root");
 	if (add_words(step, "extra_args", rest, err) < 0)
 		return -1;
 	return add_words(step, "packages", rest, err);
@@ -76,7 +76,7 @@ static int translate_packages(const json_t *step, struct instruction *instructio
 static int translate_playwright(const json_t *step, struct instruction *instruction,
 				struct buffer *rest, struct error *err)
 {
-	set_flag(instruction, "user", "root");
+	instruction_set_flag(instruction, "user", "root");
 	buffer_add_text(
 		rest, "$(command -v playwright || echo npx --yes playwright) install --with-deps");
 	return add_words(step, "browsers", rest, err);
@@ -97,7 +97,7 @@ static int translate_copy(const json_t *step, struct instruction *instruction, s
 				 "give either base64 in inline_bytes_base64, or 64 hex digits in "
 				 "blob_sha256");
 	if (blob)
-		set_flag(instruction, "blob", blob);
+		instruction_set_flag(instruction, "blob", blob);
 	else
 		json_array_append_new(instruction->heredocs,
 				      json_pack("{ss ss}", "name", "inline", "base64", encoded));
@@ -119,17 +119,17 @@ static int translate_runtime(const json_t *step, struct instruction *instruction
 // clang-format off
 static const struct kind {
 	const char *name;
-	enum order order;
+	enum keyword keyword;
 	translator *translate;
 	const char *const *members;
 } kinds[] = {
-	{ "run",                DO_RUN,      translate_run,        STRINGS("command", "user") },
-	{ "env",                DO_ENV,      translate_env,        STRINGS("vars") },
-	{ "package_install",    DO_RUN,      translate_packages,   STRINGS("manager", "packages", "extra_args") },
-	{ "playwright_install", DO_RUN,      translate_playwright, STRINGS("browsers") },
-	{ "copy",               DO_COPY,     translate_copy,       STRINGS("dest", "inline_bytes_base64", "blob_sha256") },
-	{ "set_runtime",        DO_SERVICES, translate_runtime,    STRINGS("apps") },
-	{ "clear_runtime",      DO_SERVICES, translate_runtime,    STRINGS(NULL) },
+	{ "run",                KEYWORD_RUN,      translate_run,        STRINGS("command", "user") },
+	{ "env",                KEYWORD_ENV,      translate_env,        STRINGS("vars") },
+	{ "package_install",    KEYWORD_RUN,      translate_packages,   STRINGS("manager", "packages", "extra_args") },
+	{ "playwright_install", KEYWORD_RUN,      translate_playwright, STRINGS("browsers") },
+	{ "copy",               KEYWORD_COPY,     translate_copy,       STRINGS("dest", "inline_bytes_base64", "blob_sha256") },
+	{ "set_runtime",        KEYWORD_SERVICES, translate_runtime,    STRINGS("apps") },
+	{ "clear_runtime",      KEYWORD_SERVICES, translate_runtime,    STRINGS(NULL) },
 };
 // clang-format on
 
@@ -143,7 +143,8 @@ static int read_step(json_t *step, size_t number, struct plan *plan, struct erro
 		if (!text_equal(kind->name, name))
 			continue;
 		scoped(buffer) rest = { 0 };
-		struct instruction *instruction = plan_add(plan, kind->order, "step", number, err);
+		struct instruction *instruction =
+			plan_add(plan, kind->keyword, "step", number, err);
 		if (!instruction || members_known(arguments, kind->members, err) < 0 ||
 		    kind->translate(arguments, instruction, &rest, err) < 0)
 			return -1;
@@ -162,17 +163,17 @@ static int read_origin(const json_t *origin, struct plan *plan, struct error *er
 	if (!base == !is_empty)
 		return error_set(err, ERR_WRONG_SHAPE,
 				 "origin must be from_template with a base, or from_scratch");
-	struct instruction *instruction = plan_add(plan, DO_FROM, "step", 0, err);
+	struct instruction *instruction = plan_add(plan, KEYWORD_FROM, "step", 0, err);
 	if (!instruction)
 		return -1;
 	if (base)
-		set_flag(instruction, "template", "only");
+		instruction_set_flag(instruction, "template", "only");
 	instruction->rest = word_quote(base ? base : "scratch");
 	instruction->shown = xformat("origin %s", instruction->rest);
 	return 0;
 }
 
-int plan_read_recipe(const json_t *recipe, struct plan *plan, struct error *err)
+int recipe_parse(const json_t *recipe, struct plan *plan, struct error *err)
 {
 	json_t *steps = NULL;
 	plan->escape = '\\';

@@ -1,7 +1,7 @@
-/* What a build's network policy has refused. Tools report that only as a name that does not resolve
- * or a connection that breaks. */
+#include "build/refusals.h"
+
 #include "base/file.h"
-#include "build/job.h"
+#include "build/job_log.h"
 #include "control/egress/audit.h"
 
 #define RECORDS_READ 200 /* of each sandbox */
@@ -14,7 +14,7 @@ static struct path host_of(const struct audit_record *record)
 	return path_of("%s:%d", record->host, (int)record->port);
 }
 
-static int collect(struct job *job, const char *sandbox_id, struct strings *hosts,
+static int collect(struct build_job *job, const char *sandbox_id, struct strings *hosts,
 		   struct error *err)
 {
 	struct audit_filter filter = { .sandbox_id = sandbox_id,
@@ -33,12 +33,12 @@ static int collect(struct job *job, const char *sandbox_id, struct strings *host
 		if (!is_by_policy || !record->host[0] || strings_contain(hosts, host.text))
 			continue;
 		strings_add(hosts, "%s", host.text);
-		job_say(job, "refused: %s", record->reason[0] ? record->reason : host.text);
+		job_log_line(job, "refused: %s", record->reason[0] ? record->reason : host.text);
 	}
 	return 0;
 }
 
-void job_note_refusals(struct job *job)
+void refusals_record(struct build_job *job)
 {
 	scoped(strings) hosts = { 0 };
 	struct error err;
@@ -46,12 +46,12 @@ void job_note_refusals(struct job *job)
 		audit_catch_up(job->parts->audit);
 	for (size_t i = job->sandbox_ids.count; i-- > 0;)
 		if (collect(job, job->sandbox_ids.items[i], &hosts, &err) < 0)
-			job_say(job, "its refusals could not be read: %s", err.text);
+			job_log_line(job, "its refusals could not be read: %s", err.text);
 	for (size_t i = 0; i < hosts.count; i++)
 		json_array_append_new(job->record.refused_hosts, json_text(hosts.items[i]));
 }
 
-void job_name_refusals(const struct job *job, struct error *err)
+void refusals_add_to_error(const struct build_job *job, struct error *err)
 {
 	const json_t *hosts = job->record.refused_hosts;
 	scoped(buffer) text = { 0 };

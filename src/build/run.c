@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "build/job_log.h"
 #include "build/step.h"
 
 #define SCRIPT GUEST_MEMORY_FOLDER "/script"
@@ -19,13 +20,13 @@ static void run_clear(struct run *run)
 	strings_clear(&run->lent);
 }
 
-static int lend_file(const struct job *job, const struct build_sandbox *sandbox, const char *path,
-		     const char *text, int mode, struct error *err)
+static int lend_file(const struct build_job *job, const struct build_sandbox *sandbox,
+		     const char *path, const char *text, int mode, struct error *err)
 {
 	scoped(file_link) link = { 0 };
 	struct bytes rest = bytes_of_text(text);
 	struct byte_source data = source_of_bytes(&rest);
-	if (open_files_as(job, sandbox, NULL, &link, err) < 0)
+	if (job_open_files(job, sandbox, NULL, &link, err) < 0)
 		return -1;
 	return guest_write(&link, path, MAKE_PARENTS, mode, &data, &(struct file_info){ 0 }, err);
 }
@@ -80,10 +81,10 @@ static int mount_secret(struct run *run, const json_t *options, struct error *er
 static int mount_cache(struct run *run, const json_t *options, struct error *err)
 {
 	const char *written = json_get_text(options, "target");
-	auto_free char *target = word_expand(written ? written : "", &run->step->lexicon, err);
+	auto_free char *target = word_expand(written ? written : "", &run->step->expander, err);
 	struct path path;
-	job_say(run->step->job,
-		"there are no cache mounts: what is written there stays in the image");
+	job_log_line(run->step->job,
+		     "there are no cache mounts: what is written there stays in the image");
 	if (!target || step_path(run->step, target, &path, err) < 0)
 		return -1;
 	return step_make_folder(run->step, &path, run->spec.user, err);
@@ -93,7 +94,8 @@ static int take_back_files(const struct run *run, struct error *err)
 {
 	for (size_t i = 0; i < run->lent.count; i++) {
 		scoped(file_link) link = { 0 };
-		if ((open_bare_files(run->step->job, &run->step->stage->sandbox, &link, err) < 0 ||
+		if ((job_open_bare_files(run->step->job, &run->step->stage->sandbox, &link, err) <
+			     0 ||
 		     guest_remove(&link, run->lent.items[i], 0, err) < 0) &&
 		    err->kind != ERR_NOT_FOUND)
 			return -1;
@@ -120,7 +122,7 @@ static int execute(void *context, struct error *err)
 {
 	struct run *run = context;
 	struct build_sandbox *sandbox = &run->step->stage->sandbox;
-	struct byte_sink log = job_output(run->step->job);
+	struct byte_sink log = job_log_sink(run->step->job);
 	struct build_process process;
 	if (mount_all(run, err) < 0 ||
 	    (run->script &&
@@ -162,17 +164,17 @@ int step_run(struct step *step, struct error *err)
 {
 	const json_t *config = step->stage->state.config;
 	const char *workdir = json_get_text(config, "workdir"),
-		   *user = flag_of(step->instruction, "user");
+		   *user = instruction_flag(step->instruction, "user");
 	scoped(run) run = { step,
 			    { .cwd = workdir || step->instruction->home ? workdir : "/",
 			      .user = user ? user : json_get_text(config, "user") } };
 	json_auto_t *command = command_of(&run);
-	add_command(config, command, &run.spec.argv);
+	image_config_add_command(config, command, &run.spec.argv);
 	if (!run.spec.argv.count)
 		return error_set(err, ERR_INVALID, "RUN has no command");
-	json_add_variables((json_t *)step->lexicon.variables, &run.spec.env);
+	json_add_variables((json_t *)step->expander.variables, &run.spec.env);
 	json_t *inputs = json_pack("[O s? O? O O s? s?]", command, run.script,
-				   json_object_get(config, "shell"), step->lexicon.variables,
+				   json_object_get(config, "shell"), step->expander.variables,
 				   step->instruction->flags, run.spec.cwd, run.spec.user);
 	return step_change_files(step, inputs, execute, &run, err);
 }

@@ -56,7 +56,7 @@ static int add_pick(struct selection *selection, struct pick pick)
 }
 
 /* It is the contents that tell, not the name. */
-static bool is_archive(const struct bundle *bundle, const struct item *item)
+static bool is_archive(const struct bundle *bundle, const struct bundle_item *item)
 {
 	scoped(item_reader) file = item_reader_of(bundle, item);
 	owned(decompressor) decompressor = decompressor_new(item_source(&file));
@@ -71,8 +71,8 @@ static int add_path(struct selection *selection, const struct step *step,
 {
 	char real[TAR_NAME_MAX], name[TAR_NAME_MAX];
 	bool is_resolved = bundle_resolve(bundle, path, real);
-	const struct item *item = is_resolved ? bundle_find(bundle, real) : NULL,
-			  *below = bundle_first_from(bundle, path_of("%s/", real).text);
+	const struct bundle_item *item = is_resolved ? bundle_find(bundle, real) : NULL,
+				 *below = bundle_lower_bound(bundle, path_of("%s/", real).text);
 	bool has_contents =
 		is_resolved && (!real[0] || (below && below < bundle->items + bundle->count &&
 					     text_after(text_after(below->name, real), "/")));
@@ -84,7 +84,7 @@ static int add_path(struct selection *selection, const struct step *step,
 		return error_set(err, ERR_NOT_FOUND, "%.200s is not in the context, or is ignored",
 				 path);
 	pack_name_of(path, name);
-	if (step->instruction->order != DO_ADD || !is_archive(bundle, item))
+	if (step->instruction->keyword != KEYWORD_ADD || !is_archive(bundle, item))
 		return add_pick(selection, (struct pick){ bundle, item, .name = name,
 							  .keeps_owners = step->source });
 
@@ -103,9 +103,9 @@ static struct bundle *fetch_part(struct selection *selection, const struct step 
 	struct bundle *bundle = keep(selection, bundle_new(step->job->parts->node, err), err);
 	struct byte_sink sink = bundle_sink(bundle);
 	if (!bundle || stage_open(step->job, step->source, err) < 0 ||
-	    open_bare_files(step->job, &step->source->sandbox, &link, err) < 0 ||
+	    job_open_bare_files(step->job, &step->source->sandbox, &link, err) < 0 ||
 	    guest_pack(&link, path, FOLLOW_LINK, err) < 0 ||
-	    file_link_receive_data(&link, &sink, err) < 0 || bundle_seal_archive(bundle, err) < 0)
+	    file_link_receive_data(&link, &sink, err) < 0 || bundle_index_archive(bundle, err) < 0)
 		return NULL;
 	return bundle;
 }
@@ -130,7 +130,7 @@ static int add_matches(struct selection *selection, const struct step *step,
 	    bundle_find(bundle, pattern))
 		return add_path(selection, step, bundle, path, err);
 	for (size_t i = 0; i < bundle->count; i++) {
-		const struct item *item = &bundle->items[i];
+		const struct bundle_item *item = &bundle->items[i];
 		if (selection->count > PICKS_MAX)
 			return error_set(err, ERR_TOO_LARGE, "it has over %d sources", PICKS_MAX);
 		if (fiber_carry_on(err) < 0)
@@ -171,7 +171,7 @@ static int add_stream(struct selection *selection, const struct step *step,
 	struct bundle *bundle = keep(selection, bundle_new(step->job->parts->node, err), err);
 	struct byte_sink sink = bundle_sink(bundle);
 	if (!bundle || flow_copy(&source, &sink, err) < 0 ||
-	    bundle_seal_file(bundle, name, mode, err) < 0)
+	    bundle_index_file(bundle, name, mode, err) < 0)
 		return -1;
 	return add_pick(selection, (struct pick){ bundle, bundle->items, .name = (char *)name });
 }
@@ -180,8 +180,8 @@ static int add_download(struct selection *selection, const struct step *step, co
 			struct error *err)
 {
 	const struct build_sandbox_spec *plan = &step->job->sandbox_spec;
-	const char *flag = flag_of(step->instruction, "checksum");
-	auto_free char *checksum = word_expand(flag ? flag : "", &step->lexicon, err),
+	const char *flag = instruction_flag(step->instruction, "checksum");
+	auto_free char *checksum = word_expand(flag ? flag : "", &step->expander, err),
 		       *path = xformat("%.*s", (int)strcspn(url, "?#"), url);
 	scoped(fetched) reply = { 0 };
 	char name[TAR_NAME_MAX];
@@ -210,7 +210,7 @@ static int add_heredoc(struct selection *selection, const struct step *step, con
 {
 	const char *text = json_get_text(heredoc, "text");
 	auto_free char *expanded = json_get_bool(heredoc, "expands")
-					   ? document_expand(text, &step->lexicon, err)
+					   ? heredoc_expand(text, &step->expander, err)
 					   : xstrdup(text ? text : "");
 	scoped(buffer) decoded = { 0 };
 	if (!expanded)
@@ -243,15 +243,16 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 						       : NULL;
 	if (heredoc)
 		return add_heredoc(selection, step, heredoc, err);
-	if (flag_of(instruction, "blob"))
-		return add_blob(selection, step->job->context, flag_of(instruction, "blob"), err);
-	auto_free char *path = word_expand(word, &step->lexicon, err);
+	if (instruction_flag(instruction, "blob"))
+		return add_blob(selection, step->job->context,
+				instruction_flag(instruction, "blob"), err);
+	auto_free char *path = word_expand(word, &step->expander, err);
 	if (!path)
 		return -1;
 	if (step->source)
 		return add_from_stage(selection, step, path, err);
 	if (strstr(path, "://") || text_after(path, "git@")) {
-		if (instruction->order != DO_ADD)
+		if (instruction->keyword != KEYWORD_ADD)
 			return error_set(err, ERR_INVALID, "only ADD takes a URL");
 		return add_download(selection, step, path, err);
 	}
@@ -276,7 +277,7 @@ static int visit_folder(const struct selection *selection, const struct pick *pi
 {
 	const struct bundle *bundle = pick->bundle;
 	auto_free char *prefix = xformat("%s%s", pick->folder, *pick->folder ? "/" : "");
-	for (const struct item *item = bundle_first_from(bundle, prefix);
+	for (const struct bundle_item *item = bundle_lower_bound(bundle, prefix);
 	     item && item < bundle->items + bundle->count && text_after(item->name, prefix);
 	     item++) {
 		const char *name = item->name + strlen(prefix);

@@ -6,8 +6,8 @@
 /* A file, or what is in a folder. */
 struct pick {
 	const struct bundle *bundle;
-	const struct item *file; /* NULL for a folder */
-	char *folder, *name;     /* in the bundle; and what a file is called in a target folder */
+	const struct bundle_item *file; /* NULL for a folder */
+	char *folder, *name; /* in the bundle; and what a file is called in a target folder */
 	bool keeps_owners;
 };
 
@@ -27,7 +27,7 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 		  struct error *err);
 
 /* `name` is the item's below the pick's folder, and empty for a file. */
-typedef int item_visitor(void *context, const struct pick *pick, const struct item *item,
+typedef int item_visitor(void *context, const struct pick *pick, const struct bundle_item *item,
 			 const char *name, struct error *);
 int selection_visit(const struct selection *selection, item_visitor *visit, void *context,
 		    struct error *err);

@@ -1,7 +1,12 @@
-/* Works through a plan: the stages that its target needs, and each of their instructions. */
+#include "build/stages.h"
+
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "build/cache.h"
+#include "build/flatten.h"
+#include "build/import.h"
+#include "build/job_log.h"
 #include "build/step.h"
 #include "control/common/limits.h"
 #include "control/templates/images.h"
@@ -10,7 +15,7 @@
 #define STAGES_MAX 64 /* with the images that are copied from */
 
 struct builder {
-	struct job *job;
+	struct build_job *job;
 	json_t *globals; /* the arguments from before the first FROM */
 	struct stage *stages;
 	size_t count;
@@ -21,14 +26,14 @@ static void builder_clear(struct builder *builder)
 	for (struct stage *stage = builder->stages; stage < builder->stages + builder->count;
 	     stage++) {
 		build_sandbox_clear(&stage->sandbox);
-		state_clear(&stage->state);
+		image_state_clear(&stage->state);
 		json_decref(stage->arguments);
 	}
 	free(builder->stages);
 	json_decref(builder->globals);
 }
 
-int stage_open(struct job *job, struct stage *stage, struct error *err)
+int stage_open(struct build_job *job, struct stage *stage, struct error *err)
 {
 	if (stage->sandbox.spec)
 		return 0;
@@ -38,13 +43,13 @@ int stage_open(struct job *job, struct stage *stage, struct error *err)
 int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
 		      void *context, struct error *err)
 {
-	struct job *job = step->job;
+	struct build_job *job = step->job;
 	struct stage *stage = step->stage;
 	struct cache_entry result =
-		job_entry(job, json_pack("[o I i o]", state_identity(&stage->state),
-					 (json_int_t)job->sandbox_spec.size.disk_mib,
-					 (int)step->instruction->order, inputs));
-	int cached = job_recall(job, &result, err);
+		build_cache_entry(job, json_pack("[o I i o]", image_state_identity(&stage->state),
+						 (json_int_t)job->sandbox_spec.size.disk_mib,
+						 (int)step->instruction->keyword, inputs));
+	int cached = build_cache_look_up(job, &result, err);
 	if (cached < 0 || (!cached && (stage_open(job, stage, err) < 0 || act(context, err) < 0 ||
 				       build_sandbox_snapshot(&job->sandbox_spec, stage->sandbox.id,
 							      false, &result, err) < 0)))
@@ -67,13 +72,13 @@ int step_path(const struct step *step, const char *path, struct path *whole, str
 }
 
 /* `value` stays NULL if the word has no equals sign. */
-static int read_pair(const struct lexicon *lexicon, const char *word, char **name, char **value,
+static int read_pair(const struct expander *expander, const char *word, char **name, char **value,
 		     struct error *err)
 {
 	const char *equals = strchr(word, '=');
 	auto_free char *raw = xformat("%.*s", (int)strcspn(word, "="), word);
-	*name = word_expand(raw, lexicon, err);
-	*value = *name && equals ? word_expand(equals + 1, lexicon, err) : NULL;
+	*name = word_expand(raw, expander, err);
+	*value = *name && equals ? word_expand(equals + 1, expander, err) : NULL;
 	if (!*name || (equals && !*value))
 		return -1;
 	if (**name)
@@ -82,13 +87,13 @@ static int read_pair(const struct lexicon *lexicon, const char *word, char **nam
 }
 
 static int set_arguments(const struct builder *builder, const struct instruction *instruction,
-			 const struct lexicon *lexicon, json_t *arguments, struct error *err)
+			 const struct expander *expander, json_t *arguments, struct error *err)
 {
 	scoped(strings) words = { 0 };
-	words_split(instruction->rest, lexicon->escape, &words);
+	words_split(instruction->rest, expander->escape, &words);
 	for (size_t i = 0; i < words.count; i++) {
 		auto_free char *name = NULL, *usual = NULL;
-		if (read_pair(lexicon, words.items[i], &name, &usual, err) < 0)
+		if (read_pair(expander, words.items[i], &name, &usual, err) < 0)
 			return -1;
 		const char *given = json_get_text(builder->job->request.arguments, name),
 			   *value = given   ? given
@@ -105,7 +110,7 @@ static int set_env(struct step *step, struct error *err)
 	const char *rest = step->instruction->rest;
 	json_t *env = json_object_get(step->stage->state.config, "env");
 	scoped(strings) words = { 0 };
-	words_split(rest, step->lexicon.escape, &words);
+	words_split(rest, step->expander.escape, &words);
 	if (words.count > 1 && !strchr(words.items[0], '=')) { /* the old form: ENV NAME VALUE */
 		auto_free char *first = xstrdup(words.items[0]);
 		strings_clear(&words);
@@ -114,7 +119,7 @@ static int set_env(struct step *step, struct error *err)
 	}
 	for (size_t i = 0; i < words.count; i++) {
 		auto_free char *name = NULL, *value = NULL;
-		if (read_pair(&step->lexicon, words.items[i], &name, &value, err) < 0)
+		if (read_pair(&step->expander, words.items[i], &name, &value, err) < 0)
 			return -1;
 		if (!value)
 			return error_set(err, ERR_INVALID, "%.100s has no value: write NAME=VALUE",
@@ -128,35 +133,35 @@ static int set_env(struct step *step, struct error *err)
 
 static int set_user(struct step *step, struct error *err)
 {
-	auto_free char *user = word_expand(step->instruction->rest, &step->lexicon, err);
+	auto_free char *user = word_expand(step->instruction->rest, &step->expander, err);
 	return user ? json_object_set_new(step->stage->state.config, "user", json_text(user)) : -1;
 }
 
 static int set_list(struct step *step, struct error *err)
 {
-	static const char *const keys[DO_COUNT] = { [DO_SHELL] = "shell",
-						    [DO_CMD] = "cmd",
-						    [DO_ENTRYPOINT] = "entrypoint",
-						    [DO_SERVICES] = "services" };
+	static const char *const keys[KEYWORD_COUNT] = { [KEYWORD_SHELL] = "shell",
+							 [KEYWORD_CMD] = "cmd",
+							 [KEYWORD_ENTRYPOINT] = "entrypoint",
+							 [KEYWORD_SERVICES] = "services" };
 	const struct instruction *instruction = step->instruction;
 	json_t *config = step->stage->state.config;
 	json_auto_t *list = instruction->list ? json_incref(instruction->list) : json_array(),
 		    *text = json_text(instruction->rest);
 	scoped(strings) argv = { 0 };
 	if (!instruction->list)
-		add_command(config, text, &argv);
+		image_config_add_command(config, text, &argv);
 	for (size_t i = 0; i < argv.count; i++)
 		json_array_append_new(list, json_text(argv.items[i]));
 	/* A new entry point does not take its base's arguments. */
-	if (instruction->order == DO_ENTRYPOINT && !step->stage->has_own_cmd)
+	if (instruction->keyword == KEYWORD_ENTRYPOINT && !step->stage->has_own_cmd)
 		json_object_del(config, "cmd");
-	step->stage->has_own_cmd = step->stage->has_own_cmd || instruction->order == DO_CMD;
-	return json_object_set(config, keys[instruction->order], list);
+	step->stage->has_own_cmd = step->stage->has_own_cmd || instruction->keyword == KEYWORD_CMD;
+	return json_object_set(config, keys[instruction->keyword], list);
 }
 
 static int pass_over(struct step *step, struct error *err)
 {
-	job_say(step->job, "this has no effect on a sandbox");
+	job_log_line(step->job, "this has no effect on a sandbox");
 	return 0;
 }
 
@@ -176,8 +181,8 @@ static struct stage *find_stage(const struct builder *builder, const struct stag
 }
 
 /* As a local image does for Docker, a template comes before a registry's image of that name. */
-static int load_base(struct job *job, const char *name, bool only_template, struct state *state,
-		     struct error *err)
+static int load_base(struct build_job *job, const char *name, bool only_template,
+		     struct image_state *state, struct error *err)
 {
 	struct template_ref ref;
 	if (text_equal(name, "scratch") && !only_template)
@@ -209,11 +214,12 @@ static struct stage *add_stage(struct builder *builder, struct error *err)
 static int read_reference(const struct builder *builder, const struct instruction *instruction,
 			  char **name, struct error *err)
 {
-	struct lexicon lexicon = { builder->globals, builder->job->plan.escape };
+	struct expander expander = { builder->globals, builder->job->plan.escape };
 	scoped(strings) words = { 0 };
-	words_split(instruction->order == DO_FROM ? instruction->rest : "", lexicon.escape, &words);
-	const char *raw = words.count ? words.items[0] : flag_of(instruction, "from");
-	*name = raw ? word_expand(raw, &lexicon, err) : NULL;
+	words_split(instruction->keyword == KEYWORD_FROM ? instruction->rest : "", expander.escape,
+		    &words);
+	const char *raw = words.count ? words.items[0] : instruction_flag(instruction, "from");
+	*name = raw ? word_expand(raw, &expander, err) : NULL;
 	if (raw && !*name)
 		return -1;
 	if (raw && !**name)
@@ -241,11 +247,11 @@ static int find_source(struct builder *builder, struct step *step, struct error 
 static int begin_stage(struct builder *builder, struct stage *stage,
 		       const struct instruction *instruction, struct error *err)
 {
-	const char *wish = flag_of(instruction, "platform");
+	const char *wish = instruction_flag(instruction, "platform");
 	auto_free char *name = NULL,
 		       *platform = word_expand(
 			       wish ? wish : "linux/amd64",
-			       &(struct lexicon){ builder->globals, builder->job->plan.escape },
+			       &(struct expander){ builder->globals, builder->job->plan.escape },
 			       err);
 	if (!platform || read_reference(builder, instruction, &name, err) < 0)
 		return -1;
@@ -256,12 +262,12 @@ static int begin_stage(struct builder *builder, struct stage *stage,
 	const struct stage *base = find_stage(builder, stage, name, false);
 	stage->arguments = base ? json_copy(base->arguments) : json_object();
 	if (base)
-		stage->state =
-			(struct state){ base->state.files, json_deep_copy(base->state.config) };
-	else if (load_base(builder->job, name, flag_of(instruction, "template"), &stage->state,
-			   err) < 0)
+		stage->state = (struct image_state){ base->state.files,
+						     json_deep_copy(base->state.config) };
+	else if (load_base(builder->job, name, instruction_flag(instruction, "template"),
+			   &stage->state, err) < 0)
 		return -1;
-	if (flag_of(instruction, "without-workdir"))
+	if (instruction_flag(instruction, "without-workdir"))
 		json_object_del(stage->state.config, "workdir");
 	if (!json_object_get(stage->state.config, "env"))
 		json_object_set_new(stage->state.config, "env", json_object());
@@ -271,29 +277,32 @@ static int begin_stage(struct builder *builder, struct stage *stage,
 static int carry_out(struct builder *builder, struct stage *stage,
 		     const struct instruction *instruction, struct error *err)
 {
-	static int (*const doers[DO_COUNT])(struct step *, struct error *) = {
-		[DO_RUN] = step_run,         [DO_COPY] = step_copy,    [DO_ADD] = step_copy,
-		[DO_WORKDIR] = step_workdir, [DO_ENV] = set_env,       [DO_USER] = set_user,
-		[DO_SHELL] = set_list,       [DO_CMD] = set_list,      [DO_ENTRYPOINT] = set_list,
-		[DO_SERVICES] = set_list,    [DO_NOTHING] = pass_over,
+	static int (*const doers[KEYWORD_COUNT])(struct step *, struct error *) = {
+		[KEYWORD_RUN] = step_run,        [KEYWORD_COPY] = step_copy,
+		[KEYWORD_ADD] = step_copy,       [KEYWORD_WORKDIR] = step_workdir,
+		[KEYWORD_ENV] = set_env,         [KEYWORD_USER] = set_user,
+		[KEYWORD_SHELL] = set_list,      [KEYWORD_CMD] = set_list,
+		[KEYWORD_ENTRYPOINT] = set_list, [KEYWORD_SERVICES] = set_list,
+		[KEYWORD_IGNORED] = pass_over,
 	};
-	job_say(builder->job, "%s: %s", instruction->place, instruction->shown);
+	job_log_line(builder->job, "%s: %s", instruction->place, instruction->shown);
 	builder->job->request.ignores_cache |= instruction->ends_caching;
 	if (fiber_carry_on(err) < 0)
 		return -1;
-	if (instruction->order == DO_FROM)
+	if (instruction->keyword == KEYWORD_FROM)
 		return begin_stage(builder, stage, instruction, err);
-	json_auto_t *variables = json_pack("{ss ss*}", "PATH", GUEST_PATH, "HOME",
-					   instruction->order == DO_ENV ? instruction->home : NULL);
+	json_auto_t *variables =
+		json_pack("{ss ss*}", "PATH", GUEST_PATH, "HOME",
+			  instruction->keyword == KEYWORD_ENV ? instruction->home : NULL);
 	json_object_update(variables, stage->arguments);
 	json_object_update(variables, json_object_get(stage->state.config, "env"));
 	struct step step = { builder->job, instruction, stage,
-			     .lexicon = { variables, builder->job->plan.escape } };
-	if (instruction->order == DO_ARG)
-		return set_arguments(builder, instruction, &step.lexicon, stage->arguments, err);
-	if (find_source(builder, &step, err) < 0 || doers[instruction->order](&step, err) < 0)
+			     .expander = { variables, builder->job->plan.escape } };
+	if (instruction->keyword == KEYWORD_ARG)
+		return set_arguments(builder, instruction, &step.expander, stage->arguments, err);
+	if (find_source(builder, &step, err) < 0 || doers[instruction->keyword](&step, err) < 0)
 		return -1;
-	return config_check(stage->state.config, err);
+	return image_config_check(stage->state.config, err);
 }
 
 static int name_stage(struct builder *builder, struct stage *stage, const struct instruction *from,
@@ -317,12 +326,12 @@ static int lay_out(struct builder *builder, struct error *err)
 	struct stage *stage = NULL;
 	for (size_t i = 0; i < plan->count; i++) {
 		const struct instruction *instruction = &plan->instructions[i];
-		bool begins = instruction->order == DO_FROM;
+		bool begins = instruction->keyword == KEYWORD_FROM;
 		stage = begins ? add_stage(builder, err) : stage;
 		if (begins ? !stage || name_stage(builder, stage, instruction, err) < 0
 			   : !stage && set_arguments(
 					       builder, instruction,
-					       &(struct lexicon){ builder->globals, plan->escape },
+					       &(struct expander){ builder->globals, plan->escape },
 					       builder->globals, err) < 0)
 			return error_wrap(err, "%s", instruction->place);
 		if (stage) {
@@ -342,9 +351,10 @@ static int mark_needed(struct builder *builder, struct stage *target, struct err
 			auto_free char *name = NULL;
 			if (read_reference(builder, instruction, &name, err) < 0)
 				return error_wrap(err, "%s", instruction->place);
-			struct stage *needed = name ? find_stage(builder, stage, name,
-								 instruction->order != DO_FROM)
-						    : NULL;
+			struct stage *needed =
+				name ? find_stage(builder, stage, name,
+						  instruction->keyword != KEYWORD_FROM)
+				     : NULL;
 			if (needed)
 				needed->is_needed = true;
 		}
@@ -370,7 +380,7 @@ static int build_stage(struct builder *builder, struct stage *stage, struct erro
 	return 0;
 }
 
-int stages_build(struct job *job, struct state *state, struct error *err)
+int stages_build(struct build_job *job, struct image_state *state, struct error *err)
 {
 	scoped(builder) builder = {
 		job,
@@ -392,6 +402,6 @@ int stages_build(struct job *job, struct state *state, struct error *err)
 	for (struct stage *stage = builder.stages; stage <= target; stage++)
 		if (stage->is_needed && build_stage(&builder, stage, err) < 0)
 			return -1;
-	*state = (struct state){ target->state.files, take(target->state.config) };
-	return finish_flatten(job, &target->sandbox, state, err);
+	*state = (struct image_state){ target->state.files, take(target->state.config) };
+	return flatten_stage(job, &target->sandbox, state, err);
 }

@@ -1,6 +1,7 @@
 /* One instruction as it is carried out, in its stage. */
 #pragma once
 
+#include "build/image_state.h"
 #include "build/job.h"
 #include "build/words.h"
 
@@ -8,20 +9,20 @@ struct stage {
 	char name[300];
 	size_t first, end; /* of its instructions, from its FROM */
 	bool is_needed, has_own_cmd;
-	struct state state;
+	struct image_state state;
 	json_t *arguments;
 	struct build_sandbox sandbox; /* if it is open, on the state's files */
 };
 
 struct step {
-	struct job *job;
+	struct build_job *job;
 	const struct instruction *instruction;
 	struct stage *stage;
 	struct stage *source; /* of COPY --from */
-	struct lexicon lexicon;
+	struct expander expander;
 };
 
-int stage_open(struct job *job, struct stage *stage, struct error *err);
+int stage_open(struct build_job *job, struct stage *stage, struct error *err);
 
 /* Has `act` change the stage's files in its open sandbox, unless the result is cached. It takes
  * `inputs`, which are all that the result depends on besides the files. */

@@ -28,7 +28,7 @@ void words_split(const char *text, char escape, struct strings *words)
 
 struct scanner {
 	const char *at;
-	const struct lexicon *lexicon;
+	const struct expander *expander;
 	bool has_quotes;
 	unsigned nesting, trims;
 };
@@ -92,7 +92,7 @@ static int scan_variable(struct scanner *in, struct buffer *out, struct error *e
 	bool is_braced = *in->at == '{';
 	size_t length = strspn(in->at + is_braced, LETTERS DIGITS "_");
 	auto_free char *name = xformat("%.*s", (int)length, in->at + is_braced);
-	const char *value = json_get_text(in->lexicon->variables, name);
+	const char *value = json_get_text(in->expander->variables, name);
 	in->at += is_braced + length;
 	if (is_braced && (!length || !*in->at))
 		return error_set(err, ERR_INVALID, "a ${ lacks its name or its }");
@@ -106,7 +106,7 @@ static int scan_variable(struct scanner *in, struct buffer *out, struct error *e
 static bool is_escapable(const struct scanner *in, char until, char next)
 {
 	bool is_bare = in->has_quotes && until != '"';
-	return next && (is_bare || next == '$' || next == in->lexicon->escape || next == until);
+	return next && (is_bare || next == '$' || next == in->expander->escape || next == until);
 }
 
 static int scan(struct scanner *in, char until, struct buffer *out, struct error *err)
@@ -121,7 +121,7 @@ static int scan(struct scanner *in, char until, struct buffer *out, struct error
 		bool is_literal = until == '\'';
 		if (!is_literal && next == '$')
 			result = scan_variable(in, out, err);
-		else if (!is_literal && next == in->lexicon->escape &&
+		else if (!is_literal && next == in->expander->escape &&
 			 is_escapable(in, until, *in->at))
 			buffer_add(out, bytes_of(in->at++, 1));
 		else if (!is_literal && in->has_quotes && until != '"' && strchr("'\"", next))
@@ -146,14 +146,14 @@ static char *expand(struct scanner in, struct error *err)
 	return xstrdup(buffer_text(&out));
 }
 
-char *word_expand(const char *word, const struct lexicon *lexicon, struct error *err)
+char *word_expand(const char *word, const struct expander *expander, struct error *err)
 {
-	return expand((struct scanner){ word, lexicon, true }, err);
+	return expand((struct scanner){ word, expander, true }, err);
 }
 
-char *document_expand(const char *text, const struct lexicon *lexicon, struct error *err)
+char *heredoc_expand(const char *text, const struct expander *expander, struct error *err)
 {
-	return expand((struct scanner){ text, lexicon, false }, err);
+	return expand((struct scanner){ text, expander, false }, err);
 }
 
 char *word_quote(const char *text)

@@ -6,7 +6,7 @@
 
 #define WORDS_BYTES_MAX KIB(256) /* after expansion */
 
-struct lexicon {
+struct expander {
 	const json_t *variables;
 	char escape;
 };
@@ -15,7 +15,7 @@ struct lexicon {
 void words_split(const char *text, char escape, struct strings *words);
 
 /* The caller frees what these return. In the second, as in a heredoc, quotes are plain text. */
-char *word_expand(const char *word, const struct lexicon *lexicon, struct error *err);
-char *document_expand(const char *text, const struct lexicon *lexicon, struct error *err);
+char *word_expand(const char *word, const struct expander *expander, struct error *err);
+char *heredoc_expand(const char *text, const struct expander *expander, struct error *err);
 
 char *word_quote(const char *text); /* so that neither this nor a shell changes it */

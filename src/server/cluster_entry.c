@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cluster/joining.h"
-#include "server/enrolment.h"
+#include "server/node_identity.h"
 
 int keep_trying(const char *what, int (*step)(void *, struct error *), void *arg, struct error *err)
 {
@@ -69,7 +69,7 @@ SSL_CTX *enter_as_node(struct daemon_setup *setup, struct error *err)
 	const struct master_key *key = &setup->options.master_key;
 	struct digest cluster;
 	struct id id;
-	if (!is_enrolled() && !file_is_absent(AT_FDCWD, SQLITE_FILE)) {
+	if (!node_identity_exists() && !file_is_absent(AT_FDCWD, SQLITE_FILE)) {
 		error_set(err, ERR_PRECONDITION,
 			  "this data folder is a single machine's; carry it over with `airlock "
 			  "migrate`, or use another");
@@ -78,7 +78,7 @@ SSL_CTX *enter_as_node(struct daemon_setup *setup, struct error *err)
 	if (keep_trying("open the database", migrate, db, err) < 0 ||
 	    keep_trying("join", ask_to_join, setup, err) < 0 ||
 	    joining_cluster_name(db, key, &cluster, err) < 0 ||
-	    enrolment_settle(&cluster, &id, err) < 0)
+	    node_identity_ensure(&cluster, &id, err) < 0)
 		return NULL;
 	buffer_clear(&setup->cluster.join_token);
 	become_member(setup, &id);

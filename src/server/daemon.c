@@ -17,7 +17,7 @@
 #include "http/websocket.h"
 #include "server/api_role.h"
 #include "server/cluster_entry.h"
-#include "server/enrolment.h"
+#include "server/node_identity.h"
 #include "server/node_role.h"
 #include "server/service.h"
 #include "server/single_role.h"
@@ -200,7 +200,7 @@ static int check_database_is_there(struct error *err)
 
 static int start_alone(struct daemon *daemon, struct error *err)
 {
-	if (is_enrolled())
+	if (node_identity_exists())
 		return error_set(err, ERR_PRECONDITION,
 				 "this data folder is a node's; start it with --role node");
 	if (check_database_is_there(err) < 0)

@@ -11,8 +11,8 @@
 #include "server/cluster_setup.h"
 #include "server/commands.h"
 #include "server/data_dir.h"
-#include "server/enrolment.h"
 #include "server/key_files.h"
+#include "server/node_identity.h"
 #include "store/tables/builds.h"
 #include "store/tables/copy.h"
 #include "store/tables/placement.h"
@@ -104,7 +104,7 @@ static int examine_target(struct migration *job, struct error *err)
 
 static int migrate(struct migration *job, struct error *err)
 {
-	if (is_enrolled())
+	if (node_identity_exists())
 		return error_set(err, ERR_CONFLICT, "this data folder is a node's already");
 	if (!file_exists(AT_FDCWD, SQLITE_FILE))
 		return error_set(err, ERR_NOT_FOUND, "this data folder holds no installation");
@@ -115,7 +115,7 @@ static int migrate(struct migration *job, struct error *err)
 	int is_copied = examine_target(job, err);
 	if (is_copied < 0 || upload(job, err) < 0 || (!is_copied && copy_records(job, err) < 0))
 		return -1;
-	return enrolment_record(&job->name, &job->node_id, err);
+	return node_identity_save(&job->name, &job->node_id, err);
 }
 
 static int run(void *arg)

@@ -1,6 +1,6 @@
 /* A Dockerfile's words and lines, and the names of images. */
 #include "base/alloc.h"
-#include "build/plan.h"
+#include "build/dockerfile.h"
 #include "build/registry.h"
 #include "build/words.h"
 #include "unit.h"
@@ -24,7 +24,7 @@ static void words_expand_as_for_docker(void **state)
 	};
 	json_auto_t *variables = json_pack("{ss ss}", "A", "a.b.c", "E", "");
 	FOREACH(row, cases) {
-		auto_free char *got = word_expand((*row)[0], &(struct lexicon){ variables, '\\' },
+		auto_free char *got = word_expand((*row)[0], &(struct expander){ variables, '\\' },
 						  &(struct error){ 0 });
 		if (got ? !text_equal(got, (*row)[1]) : (*row)[1] != NULL)
 			fail_msg("%s gave %s", (*row)[0], got ? got : "an error");
@@ -47,7 +47,7 @@ static void the_last_instruction_is_read(void **state)
 	FOREACH(row, cases) {
 		scoped(plan) plan = { 0 };
 		struct error err;
-		if (plan_read_dockerfile((*row)[0], &plan, &err) < 0)
+		if (dockerfile_parse((*row)[0], &plan, &err) < 0)
 			fail_msg("%s: %s", (*row)[0], err.text);
 		assert_string_equal(plan.instructions[plan.count - 1].place, (*row)[1]);
 		assert_string_equal(plan.instructions[plan.count - 1].rest, (*row)[2]);

@@ -49,10 +49,10 @@ static struct path home_of(const char *user)
 }
 
 /* Takes `rest` and `shown`. */
-static struct instruction *add(struct translation *to, enum order order, char *rest, char *shown,
-			       struct error *err)
+static struct instruction *add(struct translation *to, enum keyword keyword, char *rest,
+			       char *shown, struct error *err)
 {
-	struct instruction *instruction = plan_add(to->plan, order, "step", to->number, err);
+	struct instruction *instruction = plan_add(to->plan, keyword, "step", to->number, err);
 	if (!instruction) {
 		free(rest);
 		free(shown);
@@ -71,18 +71,18 @@ static int run_as_root(struct translation *to, const char *script, const char *u
 		       struct error *err)
 {
 	struct instruction *run =
-		add(to, DO_RUN, xstrdup(""), xformat("set up the user %s", user), err);
+		add(to, KEYWORD_RUN, xstrdup(""), xformat("set up the user %s", user), err);
 	if (!run)
 		return -1;
 	run->list = json_pack("[ssss]", "/bin/sh", "-c", script, user);
-	set_flag(run, "user", "root");
+	instruction_set_flag(run, "user", "root");
 	return 0;
 }
 
 static int become(struct translation *to, const char *user, struct error *err)
 {
 	to->user = path_of("%.256s", user);
-	if (!add(to, DO_USER, word_quote(user), xformat("USER %s", user), err))
+	if (!add(to, KEYWORD_USER, word_quote(user), xformat("USER %s", user), err))
 		return -1;
 	return 0;
 }
@@ -103,12 +103,12 @@ static int translate_run(struct translation *to, const json_t *step, char *const
 			 struct error *err)
 {
 	struct instruction *run =
-		add(to, DO_RUN, xstrdup(args[0]), xformat("RUN %s", args[0]), err);
+		add(to, KEYWORD_RUN, xstrdup(args[0]), xformat("RUN %s", args[0]), err);
 	if (!run)
 		return -1;
 	run->failure = xformat("failed to run command '%.200s'", args[0]);
 	if (args[1] && *args[1])
-		set_flag(run, "user", args[1]);
+		instruction_set_flag(run, "user", args[1]);
 	return 0;
 }
 
@@ -129,13 +129,13 @@ static int translate_copy(struct translation *to, const json_t *step, char *cons
 	const char *owner = args[2] && *args[2] ? args[2] : to->user.text,
 		   *mode = args[2] && args[3] ? args[3] : "";
 	auto_free char *quoted_owner = word_quote(owner);
-	struct instruction *copy = add(to, DO_COPY, xformat("%s %s", from, target),
+	struct instruction *copy = add(to, KEYWORD_COPY, xformat("%s %s", from, target),
 				       xformat("COPY %s %s", args[0], args[1]), err);
 	if (!copy)
 		return -1;
 	copy->context = bundle_share(files);
-	set_flag(copy, "chown", quoted_owner);
-	set_flag(copy, "chmod", mode);
+	instruction_set_flag(copy, "chown", quoted_owner);
+	instruction_set_flag(copy, "chmod", mode);
 	return 0;
 }
 
@@ -153,8 +153,8 @@ static int translate_env(struct translation *to, const json_t *step, char *const
 			buffer_printf(&rest, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
 		buffer_add_text(&rest, "\"");
 	}
-	if (!add(to, DO_ENV, xstrdup(buffer_text(&rest)), xformat("ENV%s", buffer_text(&names)),
-		 err))
+	if (!add(to, KEYWORD_ENV, xstrdup(buffer_text(&rest)),
+		 xformat("ENV%s", buffer_text(&names)), err))
 		return -1;
 	return 0;
 }
@@ -162,7 +162,8 @@ static int translate_env(struct translation *to, const json_t *step, char *const
 static int translate_workdir(struct translation *to, const json_t *step, char *const *args,
 			     struct error *err)
 {
-	if (!add(to, DO_WORKDIR, quoted_path(to, args[0]), xformat("WORKDIR %s", args[0]), err))
+	if (!add(to, KEYWORD_WORKDIR, quoted_path(to, args[0]), xformat("WORKDIR %s", args[0]),
+		 err))
 		return -1;
 	return 0;
 }
@@ -223,18 +224,18 @@ static int read_base(struct translation *to, struct error *err)
 	struct path reference;
 	if (name && e2b_find_template(to->call, name, &reference, &template, &variant, err) < 0)
 		return -1;
-	struct instruction *from = add(to, DO_FROM, word_quote(name ? reference.text : image),
+	struct instruction *from = add(to, KEYWORD_FROM, word_quote(name ? reference.text : image),
 				       xformat("FROM %s", name ? name : image), err);
 	if (!from)
 		return -1;
-	set_flag(from, name ? "template" : "without-workdir", "only");
+	instruction_set_flag(from, name ? "template" : "without-workdir", "only");
 
 	const char *user = json_get_text(variant.config, "user");
 	if (!user && !text_equal(template.name, SEED_TEMPLATE) &&
 	    run_as_root(to, provisioning, DEFAULT_USER, err) < 0)
 		return -1;
 	struct instruction *shell =
-		add(to, DO_SHELL, xstrdup(""), xstrdup("SHELL /bin/bash -l -c"), err);
+		add(to, KEYWORD_SHELL, xstrdup(""), xstrdup("SHELL /bin/bash -l -c"), err);
 	if (!shell)
 		return -1;
 	shell->list = json_pack("[sss]", LOGIN_SHELL);

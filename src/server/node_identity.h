@@ -8,8 +8,8 @@
 
 #define SQLITE_FILE "airlock.db"
 
-bool is_enrolled(void);
+bool node_identity_exists(void);
 
 /* Gives it an id if it has none. */
-int enrolment_settle(const struct digest *cluster, struct id *node_id, struct error *err);
-int enrolment_record(const struct digest *cluster, const struct id *node_id, struct error *err);
+int node_identity_ensure(const struct digest *cluster, struct id *node_id, struct error *err);
+int node_identity_save(const struct digest *cluster, const struct id *node_id, struct error *err);

@@ -1,4 +1,4 @@
-#include "server/enrolment.h"
+#include "server/node_identity.h"
 
 #include <fcntl.h>
 
@@ -7,14 +7,14 @@
 #include "base/json.h"
 #include "base/text.h"
 
-#define ENROLMENT_FILE "node.json"
+#define IDENTITY_FILE "node.json"
 
-bool is_enrolled(void)
+bool node_identity_exists(void)
 {
-	return !file_is_absent(AT_FDCWD, ENROLMENT_FILE);
+	return !file_is_absent(AT_FDCWD, IDENTITY_FILE);
 }
 
-int enrolment_record(const struct digest *cluster, const struct id *node_id, struct error *err)
+int node_identity_save(const struct digest *cluster, const struct id *node_id, struct error *err)
 {
 	json_auto_t *record = json_pack("{ss ss}", "cluster", cluster->hex, "id", node_id->text);
 	scoped(buffer) text = { 0 };
@@ -22,16 +22,16 @@ int enrolment_record(const struct digest *cluster, const struct id *node_id, str
 	json_write(record, &text);
 	if (folder < 0)
 		return error_sys(err, "open the data folder");
-	return file_replace(folder, ENROLMENT_FILE, buffer_bytes(&text), 0600, err);
+	return file_replace(folder, IDENTITY_FILE, buffer_bytes(&text), 0600, err);
 }
 
-int enrolment_settle(const struct digest *cluster, struct id *node_id, struct error *err)
+int node_identity_ensure(const struct digest *cluster, struct id *node_id, struct error *err)
 {
-	if (!is_enrolled()) {
+	if (!node_identity_exists()) {
 		*node_id = id_new("node_");
-		return enrolment_record(cluster, node_id, err);
+		return node_identity_save(cluster, node_id, err);
 	}
-	json_auto_t *record = json_read_file(ENROLMENT_FILE, err);
+	json_auto_t *record = json_read_file(IDENTITY_FILE, err);
 	if (!record)
 		return -1;
 	if (!id_valid(json_get_text(record, "id"), "node_") ||
