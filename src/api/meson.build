@@ -1,4 +1,5 @@
 api_sources = files(
+  'access_log.c',
   'common.c',
   'console.c',
   'download.c',
@@ -31,7 +32,6 @@ api_sources = files(
   'ingress/names.c',
   'ingress/rewrite.c',
   'join.c',
-  'journal.c',
   'mcp/settings.c',
   'mcp/transport.c',
   'native/admin.c',
@@ -66,7 +66,9 @@ api_sources = files(
   'native/tracking.c',
   'native/transfers.c',
   'native/usage.c',
+  'pager.c',
   'relay/relay.c',
   'relay/relayed_call.c',
   'relay/to_nodes.c',
+  'router.c',
 )

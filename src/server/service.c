@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "api/journal.h"
+#include "api/access_log.h"
 #include "base/fd.h"
 #include "base/log.h"
 #include "server/key_files.h"
@@ -16,7 +16,7 @@ int service_setup(const struct service_flags *flags, struct digest *metrics_toke
 	else if (flags->log_format && !text_equal(flags->log_format, "text"))
 		return error_set(err, ERR_INVALID, "--log-format is text or json, not '%s'",
 				 flags->log_format);
-	journal_open(!flags->no_request_log);
+	access_log_open(!flags->no_request_log);
 	if (!flags->metrics_token)
 		return 0;
 	scoped(buffer) token = { 0 };

@@ -1,10 +1,10 @@
 /* Tells E2B's requests from others, and which of its three parts each is for. */
 #include "api/e2b/api.h"
 
+#include "api/access_log.h"
 #include "api/e2b/handlers.h"
 #include "api/ingress/names.h"
 #include "api/ingress/rewrite.h"
-#include "api/journal.h"
 #include "base/alloc.h"
 
 #define WITHOUT_DNS "/no-dns" /* before every route, for a client that cannot look our names up */
@@ -75,7 +75,7 @@ bool e2b_serve(struct http_call *http, const struct services *services)
 		envd_serve(&call, path);
 	else
 		management_serve(&call, path);
-	journal_note_caller(http, &call.caller);
-	journal_note_sandbox(http, call.sandbox_id.text);
+	access_log_note_caller(http, &call.caller);
+	access_log_note_sandbox(http, call.sandbox_id.text);
 	return true;
 }

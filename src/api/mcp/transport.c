@@ -1,6 +1,6 @@
+#include "api/access_log.h"
 #include "api/common.h"
 #include "api/ingress/names.h"
-#include "api/journal.h"
 #include "api/mcp/api.h"
 #include "api/mcp/settings.h"
 #include "base/task.h"
@@ -62,7 +62,7 @@ static int admit(struct exchange *exchange, const struct services *services, con
 	if (accounts_authenticate(services->accounts, key, SURFACE_NATIVE, &caller, err) < 0 ||
 	    mcp_settings_read(query, settings, err) < 0)
 		return -1;
-	journal_note_caller(exchange->call, &caller);
+	access_log_note_caller(exchange->call, &caller);
 	exchange->session = (struct mcp_session){
 		.client = client_over(connect_to_self, exchange->call, key),
 		.recipe = settings->recipe,

@@ -10,8 +10,9 @@ static const struct {
 } surfaces[] = { { "native", SURFACE_NATIVE }, { "ecw", SURFACE_E2B } };
 
 // clang-format off
-static json_t *org_view(const struct organisation *org)
+static json_t *org_view(const void *row)
 {
+	const struct organisation *org = row;
 	return json_pack("{ss ss ss so}",
 		"id", org->id,
 		"name", org->name,
@@ -19,8 +20,9 @@ static json_t *org_view(const struct organisation *org)
 		"created_at", json_time_or_null(org->created_at));
 }
 
-static json_t *key_view(const struct api_key *key)
+static json_t *key_view(const void *row)
 {
+	const struct api_key *key = row;
 	json_t *allowed = json_array();
 	FOREACH(surface, surfaces)
 		if (key->surfaces & surface->bit)
@@ -59,13 +61,10 @@ int list_orgs(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "orgs", "", err) < 0 ||
+	if (request_read_page(request, "orgs", "", &pager, err) < 0 ||
 	    accounts_list_orgs(request->services->accounts, &pager.page, &found, err) < 0)
 		return -1;
-	const struct organisation *orgs = found.items;
-	for (size_t i = 0; i < found.count && pager_add(&pager, orgs[i].id, org_view(&orgs[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	return reply_page_of_records(request, &pager, &found, org_view);
 }
 
 static int read_surfaces(const json_t *body, int *bits, struct error *err)
@@ -110,14 +109,11 @@ int list_keys(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "keys", request->params[0], err) < 0 ||
+	if (request_read_page(request, "keys", request->params[0], &pager, err) < 0 ||
 	    accounts_list_keys(request->services->accounts, request->params[0], &pager.page, &found,
 			       err) < 0)
 		return -1;
-	const struct api_key *keys = found.items;
-	for (size_t i = 0; i < found.count && pager_add(&pager, keys[i].id, key_view(&keys[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	return reply_page_of_records(request, &pager, &found, key_view);
 }
 
 int revoke_key(struct request *request, struct error *err)

@@ -16,8 +16,9 @@ static json_t *dropped_view(const struct audit_record *record)
 }
 
 // clang-format off
-static json_t *record_view(const struct audit_record *record)
+static json_t *record_view(const void *row)
 {
+	const struct audit_record *record = row;
 	return json_pack("{ss so so sI ss so so so so ss ss so so so so so so so so so}",
 		"id", record->id,
 		"time", json_time_or_null(record->created_at),
@@ -91,7 +92,7 @@ int list_audit(struct request *request, struct error *err)
 	struct audit_filter filter = { 0 };
 	int64_t deadline;
 	request_wait_deadline(request, &deadline);
-	if (pager_init(&pager, request, "audit", request->caller.org_id, err) < 0)
+	if (request_read_page(request, "audit", request->caller.org_id, &pager, err) < 0)
 		return -1;
 	bool is_first_page = !pager.page.after[0];
 	if (read_filter(request->query, &filter, &pager.page, &values, err) < 0)
@@ -102,9 +103,5 @@ int list_audit(struct request *request, struct error *err)
 	if (audit_query(request->services->audit, &request->caller, &filter, &pager.page, deadline,
 			&found, err) < 0)
 		return -1;
-	const struct audit_record *records = found.items;
-	for (size_t i = 0;
-	     i < found.count && pager_add(&pager, records[i].id, record_view(&records[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	return reply_page_of_records(request, &pager, &found, record_view);
 }

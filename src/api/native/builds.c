@@ -76,8 +76,9 @@ static int read_wish(json_t *body, struct build_request *wish, struct error *err
 }
 
 // clang-format off
-static json_t *build_view(const struct build_record *build)
+static json_t *build_view(const void *row)
 {
+	const struct build_record *build = row;
 	const char *log = build->log ? build->log : "";
 	return json_pack("{ss ss s{so so} ss so so sO so sI so so}",
 		"job_id", build->id,
@@ -133,14 +134,10 @@ int list_builds(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "builds", request->caller.org_id, err) < 0 ||
+	if (request_read_page(request, "builds", request->caller.org_id, &pager, err) < 0 ||
 	    builds_list(request->services->builds, &request->caller, &pager.page, &found, err) < 0)
 		return -1;
-	const struct build_record *builds = found.items;
-	for (size_t i = 0;
-	     i < found.count && pager_add(&pager, builds[i].id, build_view(&builds[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	return reply_page_of_records(request, &pager, &found, build_view);
 }
 
 int get_build(struct request *request, struct error *err)

@@ -78,11 +78,11 @@ static bool add_to_page(void *pager, const struct process *process)
 int list_processes(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
-	if (pager_init(&pager, request, "processes", request->params[0], err) < 0 ||
+	if (request_read_page(request, "processes", request->params[0], &pager, err) < 0 ||
 	    processes_visit(request->services->sessions, &request->caller, request->params[0],
 			    pager.page.after, add_to_page, &pager, err) < 0)
 		return -1;
-	return pager_reply(&pager, request);
+	return reply_page(request, &pager);
 }
 
 int get_process(struct request *request, struct error *err)

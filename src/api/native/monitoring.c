@@ -1,7 +1,7 @@
 /* Routes for an operator's eyes: the server's metrics, and a sandbox's console. */
 #include <openssl/crypto.h>
 
-#include "api/journal.h"
+#include "api/access_log.h"
 #include "api/native/handlers.h"
 #include "control/sandboxes/sandboxes.h"
 
@@ -16,7 +16,7 @@ int get_metrics(struct request *request, struct error *err)
 {
 	scoped(buffer) text = { 0 };
 	request->services->write_metrics(request->services->metrics_context, &text);
-	journal_write_metrics(&text);
+	access_log_write_metrics(&text);
 	http_add_field(request->call, "Cache-Control", "no-store");
 	http_reply(request->call, 200, "text/plain; version=0.0.4; charset=utf-8",
 		   buffer_bytes(&text));

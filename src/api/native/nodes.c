@@ -29,7 +29,7 @@ int list_nodes(struct request *request, struct error *err)
 	json_auto_t *views = json_array();
 	if (nodes->ops->visit(nodes, NULL, add_view, views, err) < 0)
 		return -1;
-	return pager_reply_from(request, "nodes", views, err);
+	return reply_page_of_array(request, "nodes", views, err);
 }
 
 int drain_node(struct request *request, struct error *err)

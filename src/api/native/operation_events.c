@@ -84,7 +84,7 @@ int get_operation_events(struct request *request, struct error *err)
 
 	scoped(pager) pager = { 0 };
 	uint64_t after = 0;
-	if (pager_init(&pager, request, "events", operation.id, err) < 0)
+	if (request_read_page(request, "events", operation.id, &pager, err) < 0)
 		return -1;
 	if (!text_to_u64(pager.page.after, &after))
 		text_to_u64(h1_get(request->head, "Last-Event-ID"), &after);
@@ -93,7 +93,7 @@ int get_operation_events(struct request *request, struct error *err)
 		if (event && !pager_add(&pager, (char[]){ (char)('0' + step), 0 }, event))
 			break;
 	}
-	return pager_reply(&pager, request);
+	return reply_page(request, &pager);
 }
 
 /* An operation's events wait for the end of the one before it, so that their ids only rise. */

@@ -42,7 +42,7 @@ int list_pools(struct request *request, struct error *err)
 	json_auto_t *views = json_array();
 	if (pools_visit(request->services->pools, add_view, views, err) < 0)
 		return -1;
-	return pager_reply_from(request, "pools", views, err);
+	return reply_page_of_array(request, "pools", views, err);
 }
 
 static int read_reference(const json_t *body, struct template_ref *ref, struct error *err)

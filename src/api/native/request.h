@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/common.h"
+#include "api/router.h"
 #include "api/services.h"
 #include "base/json.h"
 #include "http/server.h"
@@ -19,7 +20,9 @@ struct request {
 	struct secret subprotocol_token;
 	struct idempotency idempotency;
 	char id[129];
-	char params[2][129]; /* the path's variable parts */
+	struct router router;
+	const char *params[ROUTE_PARAMS_MAX]; /* the path's variable parts */
+	char cursor_prefix[32];
 	const char *query;
 	long argument;   /* from the route, for a handler that serves several */
 	bool data_plane; /* its errors have another shape */

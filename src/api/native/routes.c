@@ -1,6 +1,6 @@
 /* Every route and who may call it; and the way from a request to its handler. */
+#include "api/access_log.h"
 #include "api/ingress/names.h"
-#include "api/journal.h"
 #include "api/native/api.h"
 #include "api/native/handlers.h"
 #include "api/relay/relay.h"
@@ -185,69 +185,45 @@ static const struct route routes[] = {
 };
 // clang-format on
 
-enum match { NO_MATCH, UNKNOWN_ACTION, MALFORMED_ID, MATCH };
-
-static bool is_id(const char *text, const char *prefix)
+static const struct route *match_route(struct router *router)
 {
-	const char *underscore = strchr(text, '_');
-	return text_equal(prefix, "_") ? id_valid(underscore, prefix) : id_valid(text, prefix);
+	FOREACH(route, routes) {
+		bool head_is_get = route->access == ANYONE && text_equal(router->method, "HEAD");
+		if (router_match(router, head_is_get ? "HEAD" : route->method, route->pattern))
+			return route;
+	}
+	return NULL;
 }
 
-static enum match match(const char *pattern, const char *path, struct request *request)
+static void refuse_route(struct request *request, struct error *err)
 {
-	enum match best = MATCH;
-	size_t param = 0;
-	bool is_action = false;
-	while (*pattern) {
-		if (*pattern == '*')
-			return best;
-		if (*pattern != '{') {
-			if (*pattern++ != *path++)
-				return is_action ? UNKNOWN_ACTION : NO_MATCH;
-			is_action = is_action || pattern[-1] == ':';
-			continue;
-		}
-		char prefix[8], *value = request->params[param++];
-		text_print(prefix, "%.*s", (int)strcspn(pattern + 1, "}"), pattern + 1);
-		pattern += strlen(prefix) + 2;
-		size_t length = strcspn(path, "/:");
-		if (!length)
-			return NO_MATCH;
-		if (!text_format(value, sizeof(request->params[0]), "%.*s", (int)length, path) ||
-		    (*prefix && !is_id(value, prefix)))
-			best = MALFORMED_ID;
-		path += length;
+	const char *allowed = buffer_text(&request->router.allowed);
+	switch (request->router.miss) {
+	case MISS_NO_ROUTE:
+		error_set(err, ERR_NOT_FOUND, "no such route");
+		break;
+	case MISS_UNKNOWN_ACTION:
+		error_set(err, ERR_INVALID, "no such action");
+		break;
+	case MISS_MALFORMED_ID:
+		error_set(err, ERR_INVALID, "an id in the path is malformed");
+		break;
+	case MISS_WRONG_METHOD:
+		http_add_field(request->call, "Allow", allowed);
+		error_set(err, ERR_WRONG_METHOD, "this route takes %s", allowed);
+		break;
 	}
-	return !*path ? best : is_action || (param && *path == ':') ? UNKNOWN_ACTION : NO_MATCH;
 }
 
 static const struct route *find_route(struct request *request, const char *path, struct error *err)
 {
-	const char *method = request->head->method;
-	scoped(buffer) allowed = { 0 };
-	enum match closest = NO_MATCH;
-	FOREACH(route, routes) {
-		enum match found = match(route->pattern, path, request);
-		bool head_for_get = text_equal(method, "HEAD") && route->access == ANYONE;
-		if (found == MATCH &&
-		    (text_among(route->method, STRINGS(method, "*")) || head_for_get))
-			return route;
-		if (found == MATCH)
-			buffer_printf(&allowed, "%s%s", allowed.len ? ", " : "", route->method);
-		if (found > closest)
-			closest = found;
-	}
-	if (closest == MATCH) {
-		http_add_field(request->call, "Allow", buffer_text(&allowed));
-		error_set(err, ERR_WRONG_METHOD, "this route takes %s", buffer_text(&allowed));
-	} else if (closest == NO_MATCH) {
-		error_set(err, ERR_NOT_FOUND, "no such route");
-	} else {
-		error_set(err, ERR_INVALID,
-			  closest == MALFORMED_ID ? "an id in the path is malformed"
-						  : "no such action");
-	}
-	return NULL;
+	request->router = (struct router){ request->head->method, path };
+	const struct route *route = match_route(&request->router);
+	if (!route)
+		refuse_route(request, err);
+	for (size_t i = 0; i < COUNT(request->params); i++)
+		request->params[i] = router_param(&request->router, i);
+	return route;
 }
 
 /* A token in a URL ends up in logs and histories. */
@@ -282,7 +258,7 @@ static int authorise(struct request *request, enum access access, struct error *
 	if (accounts_authenticate(request->services->accounts, request->bearer, SURFACE_NATIVE,
 				  &request->caller, err) < 0)
 		return -1;
-	journal_note_caller(request->call, &request->caller);
+	access_log_note_caller(request->call, &request->caller);
 	if (access != KEY && !request->caller.admin)
 		return error_set(err, ERR_FORBIDDEN, "this needs an admin key");
 	return 0;
@@ -314,7 +290,7 @@ static int relay_to_venue(const struct request *request, const struct route *rou
 static int dispatch_to_port(struct request *request, struct grant *grant, struct error *err)
 {
 	http_call_record(request->call)->route = ROUTE_OF_PORTS;
-	journal_note_sandbox(request->call, grant->sandbox_id);
+	access_log_note_sandbox(request->call, grant->sandbox_id);
 	int relayed = request->services->relay->ops->to_sandbox(
 		request->services->relay, request->call, grant->sandbox_id, err);
 	if (relayed)
@@ -346,7 +322,7 @@ static int dispatch(struct request *request, struct error *err)
 	const struct route *route = find_route(request, path, err);
 	http_call_record(request->call)->route = route ? route->pattern : NULL;
 	if (route && text_after(route->pattern, SANDBOX))
-		journal_note_sandbox(request->call, request->params[0]);
+		access_log_note_sandbox(request->call, request->params[0]);
 	/* The query and the fields of a request for a guest are the guest's. */
 	bool is_ours = route && route->handle != proxy_session;
 	if (!route ||
@@ -381,6 +357,7 @@ static void serve(struct http_call *call, void *services)
 	if (dispatch(&request, &err) < 0)
 		reply_error(&request, &err);
 	json_decref(request.body);
+	router_clear(&request.router);
 }
 
 static void refuse(struct http_call *call, const struct error *why, void *services)
@@ -400,6 +377,7 @@ static void serve_probe(struct http_call *call, void *services)
 	const struct route *route = NULL;
 	if (text_among(head->target, STRINGS("/healthz", "/readyz", "/metrics")))
 		route = find_route(&request, head->target, &err);
+	router_clear(&request.router);
 	http_call_record(call)->route = route ? route->pattern : NULL;
 	if (route && route->handle != get_health && !request.services)
 		error_set(&err, ERR_UNAVAILABLE, "the node has yet to join its cluster");

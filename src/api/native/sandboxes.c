@@ -7,10 +7,8 @@
 #include "api/native/paging.h"
 #include "api/native/sandbox_filter.h"
 #include "api/relay/relay.h"
-#include "base/fiber.h"
-#include "control/sandboxes/idle_policy.h"
 
-#define BATCH_ROWS 64
+#include "control/sandboxes/idle_policy.h"
 
 // clang-format off
 json_t *resources_view(const struct resources *resources)
@@ -237,41 +235,44 @@ int get_sandbox(struct request *request, struct error *err)
 	return reply_json(request, 200, sandbox_view(request->services, &sandbox));
 }
 
-/* False once the page is full. */
-static bool add_matches(struct pager *pager, const struct services *services,
-			const struct sandbox_filter *filter, const struct records *batch)
+struct sandbox_listing {
+	struct request *request;
+	struct sandbox_filter filter;
+};
+
+static void sandbox_listing_clear(struct sandbox_listing *listing)
 {
-	const struct sandbox *sandboxes = batch->items;
-	for (size_t i = 0; i < batch->count; i++) {
-		if (!sandbox_filter_passes(filter, &sandboxes[i]))
-			continue;
-		json_t *view = sandbox_view(services, &sandboxes[i]);
-		if (!pager_add(pager, sandbox_place(&sandboxes[i]), view))
-			return false;
-	}
-	return true;
+	sandbox_filter_clear(&listing->filter);
 }
 
-/* It reads in batches, so that a filter that matches little holds nobody up. */
+static int fetch_batch(void *context, const struct page *page, struct records *batch,
+		       struct error *err)
+{
+	const struct request *request = ((struct sandbox_listing *)context)->request;
+	return sandboxes_list(request->services->sandboxes, &request->caller, page, batch, err);
+}
+
+static int show_match(void *context, const void *sandbox, json_t **view, struct error *err)
+{
+	const struct sandbox_listing *listing = context;
+	if (sandbox_filter_passes(&listing->filter, sandbox))
+		*view = sandbox_view(listing->request->services, sandbox);
+	return 0;
+}
+
+static const char *place_of(const void *sandbox)
+{
+	return sandbox_place(sandbox);
+}
+
 int list_sandboxes(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
-	scoped(sandbox_filter) filter = { 0 };
-	if (pager_init(&pager, request, "sandboxes", request->caller.org_id, err) < 0 ||
-	    sandbox_filter_parse(request->query, &filter, err) < 0)
+	scoped(sandbox_listing) context = { request };
+	struct listing listing = { fetch_batch, show_match, &context, place_of };
+	if (request_read_page(request, "sandboxes", request->caller.org_id, &pager, err) < 0 ||
+	    sandbox_filter_parse(request->query, &context.filter, err) < 0 ||
+	    pager_fill(&pager, &listing, err) < 0)
 		return -1;
-	struct page page = pager.page;
-	page.limit = BATCH_ROWS;
-	for (;;) {
-		scoped(records) batch = { 0 };
-		if (sandboxes_list(request->services->sandboxes, &request->caller, &page, &batch,
-				   err) < 0)
-			return -1;
-		if (!add_matches(&pager, request->services, &filter, &batch) ||
-		    batch.count < BATCH_ROWS)
-			return pager_reply(&pager, request);
-		const struct sandbox *sandboxes = batch.items;
-		text_copy(page.after, sandbox_place(&sandboxes[BATCH_ROWS - 1]));
-		fiber_share();
-	}
+	return reply_page(request, &pager);
 }

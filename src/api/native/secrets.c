@@ -6,8 +6,9 @@
 #include "http/url.h"
 
 // clang-format off
-static json_t *secret_view(const struct stored_secret *secret)
+static json_t *secret_view(const void *row)
 {
+	const struct stored_secret *secret = row;
 	json_t *rate = !secret->rate_requests ? NULL : json_pack("{sI sI}",
 		"requests", (json_int_t)secret->rate_requests,
 		"per_seconds", (json_int_t)secret->rate_seconds);
@@ -103,16 +104,12 @@ int list_secrets(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(buffer) name = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "secrets", request->caller.org_id, err) < 0 ||
+	if (request_read_page(request, "secrets", request->caller.org_id, &pager, err) < 0 ||
 	    query_get(request->query, "name", &name, err) < 0 ||
 	    secrets_list(request->services->secrets, &request->caller, buffer_text(&name),
 			 &pager.page, &found, err) < 0)
 		return -1;
-	const struct stored_secret *secrets = found.items;
-	for (size_t i = 0;
-	     i < found.count && pager_add(&pager, secrets[i].id, secret_view(&secrets[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	return reply_page_of_records(request, &pager, &found, secret_view);
 }
 
 int refuse_reference(struct request *request, struct error *err)

@@ -157,7 +157,7 @@ int list_sessions(struct request *request, struct error *err)
 	scoped(pager) pager = { 0 };
 	scoped(buffer) kind = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "sessions", request->params[0], err) < 0 ||
+	if (request_read_page(request, "sessions", request->params[0], &pager, err) < 0 ||
 	    query_get(request->query, "kind", &kind, err) < 0 ||
 	    sessions_list(request->services->sessions, &request->caller, request->params[0],
 			  buffer_text(&kind), &pager.page, &found, err) < 0)
@@ -166,7 +166,7 @@ int list_sessions(struct request *request, struct error *err)
 	for (size_t i = 0; i < found.count &&
 			   pager_add(&pager, sessions[i].id, session_view(&sessions[i], NULL));)
 		i++;
-	return pager_reply(&pager, request);
+	return reply_page(request, &pager);
 }
 
 int get_session(struct request *request, struct error *err)

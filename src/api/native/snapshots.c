@@ -7,8 +7,9 @@
 #include "base/duration.h"
 
 // clang-format off
-static json_t *snapshot_view(const struct snapshot *snapshot)
+static json_t *snapshot_view(const void *row)
 {
+	const struct snapshot *snapshot = row;
 	bool ready = snapshot->state == SNAPSHOT_READY;
 	return json_pack("{ss ss ss ss so ss? so? so? so ss so so so}",
 		"id", snapshot->id,
@@ -140,13 +141,9 @@ int list_snapshots(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "snapshots", sandbox_in_path(request), err) < 0 ||
+	if (request_read_page(request, "snapshots", sandbox_in_path(request), &pager, err) < 0 ||
 	    snapshots_list(request->services->sandboxes, &request->caller, sandbox_in_path(request),
 			   &pager.page, &found, err) < 0)
 		return -1;
-	const struct snapshot *snapshots = found.items;
-	for (size_t i = 0;
-	     i < found.count && pager_add(&pager, snapshots[i].id, snapshot_view(&snapshots[i]));)
-		i++;
-	return pager_reply(&pager, request);
+	return reply_page_of_records(request, &pager, &found, snapshot_view);
 }

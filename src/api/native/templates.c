@@ -88,7 +88,7 @@ int list_templates(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
-	if (pager_init(&pager, request, "templates", request->caller.org_id, err) < 0 ||
+	if (request_read_page(request, "templates", request->caller.org_id, &pager, err) < 0 ||
 	    templates_list_with_inner(request->services->templates, &request->caller, &pager.page,
 				      &found, err) < 0)
 		return -1;
@@ -100,7 +100,7 @@ int list_templates(struct request *request, struct error *err)
 		if (!pager_add(&pager, templates[i].id, view))
 			break;
 	}
-	return pager_reply(&pager, request);
+	return reply_page(request, &pager);
 }
 
 static int read_settings(struct request *request, const char *const *known,

@@ -5,10 +5,10 @@
 #include "api/services.h"
 #include "http/server.h"
 
-void journal_open(bool logs_requests);
-void journal_write_metrics(struct buffer *out);
+void access_log_open(bool logs_requests);
+void access_log_write_metrics(struct buffer *out);
 
-void journal_note_caller(struct http_call *call, const struct caller *caller);
-void journal_note_sandbox(struct http_call *call, const char *id); /* if it is a sandbox's */
+void access_log_note_caller(struct http_call *call, const struct caller *caller);
+void access_log_note_sandbox(struct http_call *call, const char *id); /* if it is a sandbox's */
 
 #define ROUTE_OF_PORTS "(port)" /* whatever goes to a guest's port by its name */

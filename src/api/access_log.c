@@ -1,5 +1,6 @@
-#include "api/journal.h"
+#include "api/access_log.h"
 
+#include "api/router.h"
 #include "base/log.h"
 #include "base/metrics.h"
 
@@ -9,25 +10,16 @@ static struct metric latencies = { "airlock_http_request_duration_seconds",
 				   "From a request's head to its reply's.", HISTOGRAM };
 static bool logs;
 
-void journal_note_caller(struct http_call *call, const struct caller *caller)
+void access_log_note_caller(struct http_call *call, const struct caller *caller)
 {
 	text_copy(http_call_record(call)->org_id, caller->org_id);
 	text_copy(http_call_record(call)->key_id, caller->key_id);
 }
 
-void journal_note_sandbox(struct http_call *call, const char *id)
+void access_log_note_sandbox(struct http_call *call, const char *id)
 {
 	if (id_valid(id, "sbx_"))
 		text_copy(http_call_record(call)->sandbox_id, id);
-}
-
-/* The tables of routes have several ways to write a variable part. */
-static void spell_route(const char *pattern, struct buffer *route)
-{
-	for (const char *at = pattern; *at; at++) {
-		buffer_add(route, strchr("{*+", *at) ? bytes_of_text("{}") : bytes_of(at, 1));
-		at = *at == '{' ? strchr(at, '}') : at;
-	}
 }
 
 static const char *known_method(const char *method)
@@ -58,7 +50,7 @@ static void note(const struct h1_head *head, const struct http_record *record)
 {
 	scoped(buffer) route = { 0 };
 	const char *method = known_method(head->method);
-	spell_route(record->route ? record->route : "(none)", &route);
+	route_pattern_label(record->route ? record->route : "(none)", &route);
 	/* A guest may answer with any number. */
 	int code = *h1_reason(record->status) ? record->status : record->status / 100 * 100;
 	metric_add(&requests, 1, "method=\"%s\",route=\"%s\",code=\"%d\"", method,
@@ -70,13 +62,13 @@ static void note(const struct h1_head *head, const struct http_record *record)
 		log_request(record, method, buffer_text(&route));
 }
 
-void journal_open(bool logs_requests)
+void access_log_open(bool logs_requests)
 {
 	logs = logs_requests;
 	http_observe(note);
 }
 
-void journal_write_metrics(struct buffer *out)
+void access_log_write_metrics(struct buffer *out)
 {
 	metric_write(&requests, out);
 	metric_write(&latencies, out);
