@@ -41,7 +41,6 @@ LIBC_ONLY = {
     "alloc",
     "bytes",
     "clock",
-    "draft",
     "error",
     "fd",
     "file",
@@ -49,6 +48,7 @@ LIBC_ONLY = {
     "glob",
     "interface",
     "macros",
+    "temp_file",
     "text",
 }
 

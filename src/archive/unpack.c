@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/draft.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/temp_file.h"
 
 #define FOLDERS_MAX 1000000
 
@@ -118,11 +118,11 @@ static int make_folder(struct unpacker *unpacker, int parent, const char *name,
 	return 0;
 }
 
-static int make_file(struct unpacker *unpacker, const struct draft *draft,
+static int make_file(struct unpacker *unpacker, const struct temp_file *temp,
 		     const struct tar_entry *entry, struct error *err)
 {
 	auto_fd int fd =
-		openat(draft->dir, draft->passing, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		openat(temp->dir, temp->temp_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	struct byte_source contents = tar_contents(&unpacker->reader);
 	file_filler *fill = unpacker->options->fill ? unpacker->options->fill : flow_to_file;
 	if (fd < 0)
@@ -137,23 +137,23 @@ static int make_file(struct unpacker *unpacker, const struct draft *draft,
 	return 0;
 }
 
-static int make_hard_link(const struct unpacker *unpacker, const struct draft *draft,
+static int make_hard_link(const struct unpacker *unpacker, const struct temp_file *temp,
 			  struct tar_entry *entry, struct error *err)
 {
 	if (settle_name(unpacker->options, entry->link, err) < 0)
 		return -1;
 	const char *name;
 	auto_fd int parent = open_parent(unpacker, entry->link, &name);
-	if (parent < 0 || linkat(parent, name, draft->dir, draft->passing, 0) < 0)
+	if (parent < 0 || linkat(parent, name, temp->dir, temp->temp_name, 0) < 0)
 		return error_sys(err, "link to %s", entry->link);
 	return 0;
 }
 
-static int make_node(const struct unpacker *unpacker, const struct draft *draft,
+static int make_node(const struct unpacker *unpacker, const struct temp_file *temp,
 		     const struct tar_entry *entry, struct error *err)
 {
-	int dir = draft->dir;
-	const char *name = draft->passing;
+	int dir = temp->dir;
+	const char *name = temp->temp_name;
 	if ((entry->type == TAR_SYMLINK ? symlinkat(entry->link, dir, name)
 					: mknodat(dir, name, tar_file_type(entry->type) | 0600,
 						  makedev(entry->major, entry->minor))) < 0 ||
@@ -181,13 +181,13 @@ static int make_entry(struct unpacker *unpacker, struct tar_entry *entry, struct
 	if (entry->type == TAR_FOLDER)
 		return make_folder(unpacker, parent, name, entry, err);
 
-	scoped(draft) draft = draft_of(parent, name);
-	int made = entry->type == TAR_FILE        ? make_file(unpacker, &draft, entry, err)
-		   : entry->type == TAR_HARD_LINK ? make_hard_link(unpacker, &draft, entry, err)
-						  : make_node(unpacker, &draft, entry, err);
+	scoped(temp_file) temp = temp_file_for(parent, name);
+	int made = entry->type == TAR_FILE        ? make_file(unpacker, &temp, entry, err)
+		   : entry->type == TAR_HARD_LINK ? make_hard_link(unpacker, &temp, entry, err)
+						  : make_node(unpacker, &temp, entry, err);
 	if (made < 0)
 		return -1;
-	if (draft_commit(&draft) < 0)
+	if (temp_file_commit(&temp) < 0)
 		return error_sys(err, "replace");
 	return 0;
 }

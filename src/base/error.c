@@ -9,14 +9,25 @@
 
 /* Builds the text aside, because an argument may be the old text. */
 PRINTF(3, 0)
-static void compose(struct error *err, const char *cause, const char *format, va_list args)
+static void compose(struct error *err, const char *reason, const char *format, va_list args)
 {
 	char text[sizeof(err->text)];
 	vsnprintf(text, sizeof(text), format, args);
 	size_t used = strlen(text);
-	if (cause)
-		text_format(text + used, sizeof(text) - used, ": %s", cause);
+	if (reason)
+		text_format(text + used, sizeof(text) - used, ": %s", reason);
 	text_copy(err->text, text);
+}
+
+/* Resets everything but the text. */
+static void classify(struct error *err, enum error_kind kind, int errnum)
+{
+	err->kind = kind;
+	err->errnum = errnum;
+	err->cause = NULL;
+	err->retry_after_s = 0;
+	err->is_transient = false;
+	err->detail_count = 0;
 }
 
 void error_fill(struct error *err, enum error_kind kind, const char *format, ...)
@@ -25,11 +36,7 @@ void error_fill(struct error *err, enum error_kind kind, const char *format, ...
 	va_start(args, format);
 	compose(err, NULL, format, args);
 	va_end(args);
-	err->kind = kind;
-	err->errnum = 0;
-	err->retry_after_s = 0;
-	err->is_transient = false;
-	err->detail_count = 0;
+	classify(err, kind, 0);
 }
 
 void error_fill_errno(struct error *err, const char *format, ...)
@@ -41,11 +48,7 @@ void error_fill_errno(struct error *err, const char *format, ...)
 	va_end(args);
 	bool exhausted = number == ENOSPC || number == EDQUOT || number == EMFILE ||
 			 number == ENFILE || number == ENOMEM;
-	err->kind = exhausted ? ERR_CAPACITY : ERR_INTERNAL;
-	err->errnum = number;
-	err->retry_after_s = 0;
-	err->is_transient = false;
-	err->detail_count = 0;
+	classify(err, exhausted ? ERR_CAPACITY : ERR_INTERNAL, number);
 }
 
 void error_prefix(struct error *err, const char *format, ...)

@@ -28,11 +28,18 @@ enum error_kind {
 	ERR_KIND_COUNT,
 };
 
+/* One particular failure that some callers handle. The module that reports it defines a constant,
+ * which they compare by address. */
+struct error_cause {
+	const char *description;
+};
+
 struct error {
 	enum error_kind kind;
-	int errnum;             /* errno, or 0 */
-	unsigned retry_after_s; /* of ERR_RATE_LIMITED, if it is known */
-	bool is_transient;      /* an outage that ends by itself, so that a retry is worth it */
+	int errnum;                      /* errno, or 0 */
+	const struct error_cause *cause; /* or NULL */
+	unsigned retry_after_s;          /* of ERR_RATE_LIMITED, if it is known */
+	bool is_transient; /* an outage that ends by itself, so that a retry is worth it */
 	char text[512];
 	size_t detail_count;
 	struct error_detail {

@@ -293,7 +293,7 @@ bool fiber_interrupted(void)
 	return scheduler.current->interrupted;
 }
 
-int fiber_carry_on(struct error *err)
+int fiber_check_interrupt(struct error *err)
 {
 	fiber_share();
 	if (fiber_interrupted())
@@ -336,20 +336,20 @@ int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct erro
 	return job.result;
 }
 
-struct gate *gate_enter(struct gate *gate)
+struct semaphore *semaphore_acquire(struct semaphore *semaphore)
 {
-	if (gate->inside < greater(gate->width, 1)) {
-		gate->inside++;
+	if (semaphore->inside < greater(semaphore->width, 1)) {
+		semaphore->inside++;
 	} else {
-		waitq_wait_regardless(&gate->waiting);
+		waitq_wait_regardless(&semaphore->waiting);
 	}
-	return gate;
+	return semaphore;
 }
 
-void gate_leave(struct gate *gate)
+void semaphore_release(struct semaphore *semaphore)
 {
-	if (gate->waiting.first) /* it takes over our place */
-		make_ready(gate->waiting.first, true);
+	if (semaphore->waiting.first) /* it takes over our place */
+		make_ready(semaphore->waiting.first, true);
 	else
-		gate->inside--;
+		semaphore->inside--;
 }

@@ -32,7 +32,7 @@ void fiber_interrupt(struct fiber *fiber);
 bool fiber_interrupted(void);
 void fiber_clear_interrupt(void);
 /* For long loops: shares the thread, and fails if interrupted. */
-int fiber_carry_on(struct error *err);
+int fiber_check_interrupt(struct error *err);
 
 /* Fibers that wait for something to change. Zero is the empty queue. */
 struct waitq {
@@ -43,18 +43,18 @@ void waitq_wait_regardless(struct waitq *queue);        /* of interrupts: for cl
 void waitq_wake(struct waitq *queue);
 
 /* Lets `width` fibers through at a time, in order of arrival. Zero is a lock. */
-struct gate {
+struct semaphore {
 	unsigned width;
 	unsigned inside;
 	struct waitq waiting;
 };
-struct gate *gate_enter(struct gate *gate);
-void gate_leave(struct gate *gate);
+struct semaphore *semaphore_acquire(struct semaphore *semaphore);
+void semaphore_release(struct semaphore *semaphore);
 
-static inline void gate_leaves_scope(struct gate **gate)
+static inline void semaphore_leaves_scope(struct semaphore **semaphore)
 {
-	gate_leave(*gate);
+	semaphore_release(*semaphore);
 }
-#define HOLD_GATE(which)                                                              \
-	__attribute__((cleanup(gate_leaves_scope), unused)) struct gate *held_gate_ = \
-		gate_enter(which)
+#define HOLD_SEMAPHORE(which)                           \
+	__attribute__((cleanup(semaphore_leaves_scope), \
+		       unused)) struct semaphore *held_semaphore_ = semaphore_acquire(which)

@@ -205,7 +205,7 @@ static void run(void *arg)
 		text_make_printable(record.error);
 		int result;
 		while ((result = put_record(job->parts->db, &record, &err)) < 0 &&
-		       db_may_return(&err))
+		       db_wait_to_retry(&err))
 			continue;
 		if (result < 0)
 			log_error("%s: %s", record.id, err.text);

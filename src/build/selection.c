@@ -133,7 +133,7 @@ static int add_matches(struct selection *selection, const struct step *step,
 		const struct bundle_item *item = &bundle->items[i];
 		if (selection->count > PICKS_MAX)
 			return error_set(err, ERR_TOO_LARGE, "it has over %d sources", PICKS_MAX);
-		if (fiber_carry_on(err) < 0)
+		if (fiber_check_interrupt(err) < 0)
 			return -1;
 		if (!glob_matches(pattern, item->name))
 			continue;
@@ -281,8 +281,8 @@ static int visit_folder(const struct selection *selection, const struct pick *pi
 	     item && item < bundle->items + bundle->count && text_after(item->name, prefix);
 	     item++) {
 		const char *name = item->name + strlen(prefix);
-		if (fiber_carry_on(err) < 0 || (*name && !is_excluded(selection, name) &&
-						visit(context, pick, item, name, err) < 0))
+		if (fiber_check_interrupt(err) < 0 || (*name && !is_excluded(selection, name) &&
+						       visit(context, pick, item, name, err) < 0))
 			return -1;
 	}
 	return 0;

@@ -287,7 +287,7 @@ static int carry_out(struct builder *builder, struct stage *stage,
 	};
 	job_log_line(builder->job, "%s: %s", instruction->place, instruction->shown);
 	builder->job->request.ignores_cache |= instruction->ends_caching;
-	if (fiber_carry_on(err) < 0)
+	if (fiber_check_interrupt(err) < 0)
 		return -1;
 	if (instruction->keyword == KEYWORD_FROM)
 		return begin_stage(builder, stage, instruction, err);

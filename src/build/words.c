@@ -141,7 +141,7 @@ static int scan(struct scanner *in, char until, struct buffer *out, struct error
 static char *expand(struct scanner in, struct error *err)
 {
 	scoped(buffer) out = { 0 };
-	if ((fiber_self() && fiber_carry_on(err) < 0) || scan(&in, 0, &out, err) < 0)
+	if ((fiber_self() && fiber_check_interrupt(err) < 0) || scan(&in, 0, &out, err) < 0)
 		return NULL;
 	return xstrdup(buffer_text(&out));
 }

@@ -23,7 +23,7 @@ struct server {
 	struct mcp_session session;
 	struct sandbox_flags flags;
 	struct stdio stdio;
-	struct gate output;
+	struct semaphore output;
 	struct call calls[CALLS_MAX];
 	struct buffer line;
 	bool line_is_too_long, has_called;
@@ -45,7 +45,7 @@ static void send_reply(struct server *server, json_t *reply) /* takes it */
 	json_write(reply, &text);
 	json_decref(reply);
 	buffer_add_text(&text, "\n");
-	HOLD_GATE(&server->output);
+	HOLD_SEMAPHORE(&server->output);
 	if (stdio_write(&server->stdio, STDOUT_FILENO, buffer_bytes(&text), &(struct error){ 0 }) <
 	    0)
 		stdio_cancel(&server->stdio);

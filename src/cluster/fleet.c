@@ -10,7 +10,7 @@ struct fleet {
 	struct records nodes;
 	int64_t read_at; /* 0 if the list is known to be out of date */
 	uint64_t times_forgotten;
-	struct gate reading;
+	struct semaphore reading;
 };
 
 struct fleet *fleet_new(struct db *db)
@@ -30,7 +30,7 @@ int fleet_refresh(struct fleet *fleet, struct error *err)
 	/* While one fiber reads, the others make do with a list that has merely aged. */
 	if (is_fresh(fleet) || (fleet->read_at && fleet->reading.inside))
 		return 0;
-	HOLD_GATE(&fleet->reading);
+	HOLD_SEMAPHORE(&fleet->reading);
 	if (is_fresh(fleet))
 		return 0;
 	uint64_t times_forgotten = fleet->times_forgotten;

@@ -49,7 +49,7 @@ static int search(struct encoded *body, struct bytes piece, struct error *err)
 		if (encoded_holds_secret(body))
 			return 0;
 		advance(body, step.undecoded);
-		if (fiber_carry_on(err) < 0)
+		if (fiber_check_interrupt(err) < 0)
 			return -1;
 	}
 	if (body->taken - body->cleared > UNCLEARED_MAX)

@@ -48,9 +48,9 @@ static struct leaf *replace_oldest(const char *host, struct bytes certificate, s
 /* One at a time, so that a burst of connections to one host asks once. */
 static struct leaf *fetch_leaf(const char *host, struct error *err)
 {
-	static struct gate fetching;
+	static struct semaphore fetching;
 	int64_t deadline = deadline_in(SECONDS(30));
-	HOLD_GATE(&fetching);
+	HOLD_SEMAPHORE(&fetching);
 	struct leaf *leaf = find_leaf(host);
 	if (leaf)
 		return leaf;

@@ -227,7 +227,7 @@ static int pass_unpacked(struct screen *screen, struct bytes data, struct channe
 		if (decoder_step(screen->unpacker, &data, &step, err) < 0)
 			return error_wrap(err, UNSEARCHABLE);
 		if (pass(screen, step.plain, MASK_MORE_FOLLOWS, to, err) < 0 ||
-		    fiber_carry_on(err) < 0)
+		    fiber_check_interrupt(err) < 0)
 			return -1;
 	}
 	return 0;

@@ -232,7 +232,7 @@ static int furnish(struct mcp_session *session, const struct id *id, struct erro
 static int open_default(struct mcp_session *session, struct id *id, const char **news,
 			struct error *err)
 {
-	HOLD_GATE(&session->making);
+	HOLD_SEMAPHORE(&session->making);
 	json_auto_t *sandbox = get_default(session, err);
 	if (!sandbox && err->kind == ERR_NOT_FOUND) {
 		*news = "This is a new sandbox.";
@@ -253,7 +253,7 @@ int mcp_session_open(struct mcp_session *session, const char *name, struct id *i
 		return -1;
 	if (!mcp_is_default(sandbox))
 		return 0;
-	HOLD_GATE(&session->making);
+	HOLD_SEMAPHORE(&session->making);
 	return furnish(session, id, err);
 }
 

@@ -18,7 +18,7 @@ struct mcp_session {
 	/* Optional: adds to a default sandbox what a create cannot. */
 	int (*furnish)(struct mcp_session *, const char *sandbox_id, struct error *);
 	struct id furnished;
-	struct gate making;
+	struct semaphore making;
 };
 
 /* Has the recipe's sandboxes deleted once they have been idle for that long. */

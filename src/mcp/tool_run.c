@@ -45,7 +45,7 @@ static int take_event(void *context, const json_t *event, struct bytes output, s
 	if (text_equal(type, "resync_required"))
 		outcome->has_gap = true;
 	clip_add(text_equal(type, "stderr") ? &outcome->err : &outcome->out, output);
-	return fiber_carry_on(err);
+	return fiber_check_interrupt(err);
 }
 
 static void follow(void *arg)
@@ -69,7 +69,7 @@ static int await_exit(struct outcome *outcome, int64_t deadline, struct error *e
 		return -1;
 	int64_t must_start_by = deadline + GUEST_TIMEOUT;
 	for (; !task_await(&task, deadline); deadline = deadline_in(SECONDS(1))) {
-		if (fiber_carry_on(err) < 0)
+		if (fiber_check_interrupt(err) < 0)
 			return -1;
 		if (outcome->has_started)
 			return 0;

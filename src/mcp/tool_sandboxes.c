@@ -71,7 +71,7 @@ int tool_fork(struct tool_call *call, struct error *err)
 	int64_t count = greater(json_get_int(call->arguments, "count"), 1);
 	if (tool_open_sandbox(call, err) < 0)
 		return -1;
-	HOLD_GATE(&call->session->making);
+	HOLD_SEMAPHORE(&call->session->making);
 	if (check_room(call->session, count, err) < 0)
 		return -1;
 	json_auto_t *body = json_pack("{sI so}", "count", (json_int_t)count, "metadata",

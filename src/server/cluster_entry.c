@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cluster/joining.h"
 #include "server/node_identity.h"
+#include "store/tables/migrations.h"
 
 int keep_trying(const char *what, int (*step)(void *, struct error *), void *arg, struct error *err)
 {

@@ -21,6 +21,8 @@
 #include "server/node_role.h"
 #include "server/service.h"
 #include "server/single_role.h"
+#include "store/sql/sqlite.h"
+#include "store/tables/migrations.h"
 
 #define CLUSTER_AWAITED_AT_SHUTDOWN MINUTES(1)
 

@@ -4,6 +4,7 @@
 
 #include "base/metrics.h"
 #include "control/common/counters.h"
+#include "store/sql/sqlite.h"
 
 static uint64_t heap_in_use(void)
 {

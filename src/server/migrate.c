@@ -13,8 +13,10 @@
 #include "server/data_dir.h"
 #include "server/key_files.h"
 #include "server/node_identity.h"
+#include "store/sql/sqlite.h"
 #include "store/tables/builds.h"
 #include "store/tables/copy.h"
+#include "store/tables/migrations.h"
 #include "store/tables/placement.h"
 #include "store/tables/secrets.h"
 

@@ -22,7 +22,7 @@ static int begin(struct bucket *bucket, const char *call, const char *key, struc
 	bucket->under_way--;
 	if (bucket->away_from && number >= bucket->away_from)
 		return error_set(err, ERR_UNAVAILABLE, "the bucket is away");
-	return fiber_carry_on(err);
+	return fiber_check_interrupt(err);
 }
 
 static size_t place_of(const struct bucket *bucket, const char *key)

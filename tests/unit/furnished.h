@@ -4,7 +4,9 @@
 
 #include "base/file.h"
 #include "scenes.h"
+#include "store/sql/sqlite.h"
 #include "store/tables/accounts.h"
+#include "store/tables/migrations.h"
 #include "store/tables/operations.h"
 #include "store/tables/sandboxes.h"
 

@@ -1,6 +1,7 @@
 /* What db.h promises of either engine. test_postgres.c has what only a server can do. */
 #include "furnished.h"
 #include "store/sql/sealing.h"
+#include "store/tables/migrations.h"
 
 static int records_come_back_as_they_were_put(void)
 {
@@ -38,7 +39,7 @@ static int values_have_the_same_types(void)
 	counts(db_number(db, "SELECT $1 IS NULL", PARAMS(TEXT(NULL)), &number, &err), 1);
 	counts(db_number(db, "SELECT $1", PARAMS(INT(7)), &number, &err), 7);
 	names(db_texts(db, "SELECT $1", PARAMS(TEXT("007")), &texts, &err), "007");
-	succeeds(db_take_time(db, &err));
+	succeeds(db_extend_timeouts(db, &err));
 	return 0;
 }
 

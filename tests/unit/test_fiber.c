@@ -6,7 +6,7 @@
 
 /* cmocka's assertions jump, so the fibers only take notes. */
 static struct buffer notes;
-static struct gate lock;
+static struct semaphore lock;
 static struct waitq never_woken;
 
 static void spawn(void (*body)(void *), void *arg)
@@ -25,7 +25,7 @@ static void expect_notes(int (*scene)(void *), const char *want)
 
 static void pass_through_lock(void *name)
 {
-	HOLD_GATE(&lock);
+	HOLD_SEMAPHORE(&lock);
 	buffer_printf(&notes, "<%s", (const char *)name);
 	fiber_sleep(2);
 	buffer_add_text(&notes, ">");

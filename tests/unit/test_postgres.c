@@ -5,7 +5,9 @@
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "scenes.h"
+#include "store/sql/sqlite.h"
 #include "store/tables/copy.h"
+#include "store/tables/migrations.h"
 
 #define SCENE(scene) { #scene, play, .initial_state = (void *)(scene) }
 #define WAITING "SELECT count(*) FROM pg_locks WHERE NOT granted"
@@ -190,7 +192,7 @@ static int only_migrations_outwait_a_long_transaction(void)
 	scoped(errand) head = { two, "SELECT 1", .in_transaction = true }, next = head;
 	scoped(errand) first = { connect_to(name) }, second = { connect_to(name) };
 	scoped(transaction) lengthy = { 0 };
-	succeeds(transaction_begin(&lengthy, one, DURABLE, &err) || db_take_time(one, &err));
+	succeeds(transaction_begin(&lengthy, one, DURABLE, &err) || db_extend_timeouts(one, &err));
 	succeeds(task_start(&first.task, migrate, &first, &err) ||
 		 task_start(&second.task, migrate, &second, &err));
 	eventually(ask(two, WAITING) == 2);
@@ -471,8 +473,8 @@ static bool same_rows(struct db *from, struct db *to, const char *table)
 {
 	scoped(buffer) ours = { 0 }, theirs = { 0 };
 	auto_free char *sql = xformat("SELECT * FROM %s ORDER BY 1", table);
-	return from->ops->run(from, sql, NULL, add_row, &ours, &err) == 0 &&
-	       to->ops->run(to, sql, NULL, add_row, &theirs, &err) == 0 && ours.len &&
+	return db_query(from, sql, NULL, add_row, &ours, &err) == 0 &&
+	       db_query(to, sql, NULL, add_row, &theirs, &err) == 0 && ours.len &&
 	       bytes_equal(buffer_bytes(&ours), buffer_bytes(&theirs));
 }
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/crew.h"
 #include "base/fiber.h"
 #include "base/id.h"
+#include "base/parallel.h"
 #include "scratch.h"
 #include "store/bucket/archive.h"
 #include "unit.h"
@@ -62,7 +62,7 @@ static int tear_down(void **state)
 {
 	scoped(strings) keys = { 0 };
 	list_all("", &keys);
-	assert_done(crew_run(CREW_MAX, remove_next, &keys, &err));
+	assert_done(parallel_run(PARALLEL_MAX, remove_next, &keys, &err));
 	list_all("", &keys);
 	assert_int_equal(keys.count, 0);
 	blobs_free(blobs);
@@ -107,7 +107,7 @@ static int put_next(void *context, struct error *its_err)
 static void a_listing_goes_past_one_page(void **state)
 {
 	scoped(strings) keys = { 0 };
-	assert_done(crew_run(CREW_MAX, put_next, &(size_t){ 0 }, &err));
+	assert_done(parallel_run(PARALLEL_MAX, put_next, &(size_t){ 0 }, &err));
 	assert_done(blobs_put(blobs, "other", bytes_of("", 0), &err));
 	assert_true(list_all(ODD "/", &keys) > 1);
 	assert_int_equal(keys.count, MANY);

@@ -34,7 +34,7 @@ static bool keys_are(const char *expected)
 static int put_snapshot(struct snapshot snapshot)
 {
 	text_copy(snapshot.org_id, ORG);
-	text_copy(snapshot.template_digest.hex, snapshot.doomed ? "in_doomed" : "in_snapshot");
+	text_copy(snapshot.template_digest.hex, snapshot.is_deleted ? "in_doomed" : "in_snapshot");
 	snapshot.template = "seed";
 	snapshot.env = snapshot.metadata = snapshot.network_policy = snapshot.idle_policy = empty;
 	return snapshot_put(db, &snapshot, &err);
@@ -141,7 +141,7 @@ static int a_sandbox_takes_along_what_only_it_had(void)
 	SNAPSHOT("unfinished", "sbx_1");
 	SECRET("inherited", "a", .sandbox_id = "sbx_1");
 	OPERATION("op_1", "sbx_2", .snapshot_id = "kept");
-	succeeds(secret_bequeath(db, "sbx_1", "kept", &err));
+	succeeds(secret_copy_to_forks(db, "sbx_1", "kept", &err));
 	SECRET("own", "b", .sandbox_id = "sbx_1");
 	succeeds(sandbox_remove(db, "sbx_1", &err));
 	leaves("SELECT id FROM sandboxes", "sbx_2");
@@ -275,7 +275,7 @@ static int snapshots(void)
 	lists(snapshot_list(db, ORG, &project, "", &first, &rows, &err), "snp_a");
 	counts(snapshot_last_periodic(db, "sbx_2", &number, &err), 8);
 	counts(snapshot_count(db, ORG, &number, &err), 2);
-	succeeds(snapshot_doom(db, "snp_a", &err));
+	succeeds(snapshot_mark_deleted(db, "snp_a", &err));
 	counts(snapshot_count(db, ORG, &number, &err), 1);
 	SESSION("a", "snp_a");
 	succeeds(snapshot_remove(db, "snp_a", &err));
@@ -291,7 +291,7 @@ static int old_snapshots_are_collected(void)
 	SNAPSHOT("3", "sbx_1", .tier = TIER_PERIODIC, SNAPSHOT_FAILED);
 	SNAPSHOT("4", "sbx_1", .tier = TIER_PERIODIC, SNAPSHOT_READY);
 	SNAPSHOT("0", "sbx_1", .state = SNAPSHOT_READY);
-	succeeds(snapshot_doom_old(db, "sbx_1", TIER_PERIODIC, "4", 2, &err));
+	succeeds(snapshot_mark_old_deleted(db, "sbx_1", TIER_PERIODIC, "4", 2, &err));
 	OPERATION("op_1", "sbx_1"); /* a NULL among those in use must not hide the rest */
 	names_in_any_order(snapshot_list_collectable(db, &texts, &err), "1 3");
 	OPERATION("op_2", "sbx_2", .snapshot_id = "1");
@@ -437,7 +437,7 @@ static int images(void)
 	succeeds(image_put(db, "cached", 1, &err));
 	counts(image_size(db, "cached", &number, &err), 1LL << 40);
 	CACHED("step", "cached", { "o" });
-	SNAPSHOT("snp_1", "sbx_1", .doomed = true);
+	SNAPSHOT("snp_1", "sbx_1", .is_deleted = true);
 	succeeds(put_variant("in_sandbox", 0) || put_variant("in_doomed", 0));
 	names_in_any_order(image_list_in_use(db, &texts, &err), "cached image_in_sandbox");
 	names(image_list_unused(db, &texts, &err), "unused");

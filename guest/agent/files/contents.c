@@ -11,8 +11,8 @@
 #include "agent/files/verbs.h"
 #include "archive/pack.h"
 #include "archive/unpack.h"
-#include "base/draft.h"
 #include "base/fd.h"
+#include "base/temp_file.h"
 
 /* Its files are the kernel's: their sizes mean nothing, and they cannot be replaced. */
 static bool is_synthetic(int fd)
@@ -81,7 +81,7 @@ static int open_stage(struct error *err)
 {
 	static const char *const folders[] = { "/var/tmp", "/tmp", "/dev/shm" };
 	FOREACH(folder, folders) {
-		struct path path = path_of("%s/" DRAFT_PREFIX "XXXXXX", *folder);
+		struct path path = path_of("%s/" TEMP_FILE_PREFIX "XXXXXX", *folder);
 		int fd = mkstemp(path.text);
 		if (fd >= 0) {
 			unlink(path.text);
@@ -154,11 +154,11 @@ static int replace(const char *path, struct bytes request, struct error *err)
 			       O_PATH | O_DIRECTORY);
 	if (dir < 0)
 		return error_sys(err, "open the folder");
-	scoped(draft) draft = draft_of(dir, slash + 1);
+	scoped(temp_file) temp = temp_file_for(dir, slash + 1);
 	bool is_fixed = exists &&
 			(!S_ISREG(before.st_mode) || is_synthetic(place) || is_mount_point(place));
 	auto_fd int fd = is_fixed ? -1
-				  : openat(dir, draft.passing, O_WRONLY | O_CREAT | O_EXCL,
+				  : openat(dir, temp.temp_name, O_WRONLY | O_CREAT | O_EXCL,
 					   field_get(request, FF_MODE).len ? 0600 : 0666);
 	if (fd < 0 && !is_fixed && (!exists || errno != EACCES))
 		return error_sys(err, "create");
@@ -169,7 +169,7 @@ static int replace(const char *path, struct bytes request, struct error *err)
 		return write_in_place(real.text, 0, request, err);
 	if (receive(fd, fill_past_cache, err) < 0 || settle(fd, request, err) < 0)
 		return -1;
-	if (draft_commit(&draft) < 0)
+	if (temp_file_commit(&temp) < 0)
 		return error_sys(err, "replace");
 	return 0;
 }

@@ -5,7 +5,7 @@
 
 #include "agent/files/verbs.h"
 #include "base/alloc.h"
-#include "base/draft.h"
+#include "base/temp_file.h"
 
 int serve_stat(const char *path, struct bytes request, struct error *err)
 {
@@ -34,7 +34,7 @@ static int list(const char *path, uint64_t depth, struct listing *listing, struc
 		auto_free char *inner =
 			xformat("%s/%s", text_equal(path, "/") ? "" : path, names.items[i]);
 		struct stat status;
-		if (text_after(names.items[i], DRAFT_PREFIX) || lstat(inner, &status) < 0)
+		if (text_after(names.items[i], TEMP_FILE_PREFIX) || lstat(inner, &status) < 0)
 			continue;
 		send_entry(inner, &status, false);
 		listing->count++;

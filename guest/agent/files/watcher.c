@@ -9,7 +9,7 @@
 
 #include "agent/files/verbs.h"
 #include "base/alloc.h"
-#include "base/draft.h"
+#include "base/temp_file.h"
 
 #define EVENTS                                                                                     \
 	(IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \
@@ -62,7 +62,7 @@ static int add_tree(struct watcher *watcher, const char *path, bool is_new, stru
 		return 0;
 	for (size_t i = 0; i < names.count; i++) {
 		auto_free char *inner = watcher_join(path, names.items[i]);
-		if (is_new && !text_after(names.items[i], DRAFT_PREFIX))
+		if (is_new && !text_after(names.items[i], TEMP_FILE_PREFIX))
 			watcher->changed(watcher->context, inner, CHANGE_CREATED);
 		if (!(watcher->skips && watcher->skips(watcher->context, inner)) &&
 		    add_tree(watcher, inner, is_new, err) < 0)
@@ -106,14 +106,14 @@ static enum change_kind kind_of(uint32_t mask)
 
 static void report(struct watcher *watcher, const char *folder, const struct inotify_event *event)
 {
-	static uint32_t draft_cookie, replacement_cookie;
+	static uint32_t temp_cookie, replacement_cookie;
 	const char *name = event->len ? event->name : "";
-	if (text_after(name, DRAFT_OF_REPLACEMENT) && event->mask & IN_MOVED_FROM)
+	if (text_after(name, TEMP_FILE_REPLACEMENT) && event->mask & IN_MOVED_FROM)
 		replacement_cookie = event->cookie;
-	else if (text_after(name, DRAFT_PREFIX) && event->mask & IN_MOVED_FROM)
-		draft_cookie = event->cookie;
+	else if (text_after(name, TEMP_FILE_PREFIX) && event->mask & IN_MOVED_FROM)
+		temp_cookie = event->cookie;
 	/* Below the root, a folder's parent tells of it too. */
-	if (text_after(name, DRAFT_PREFIX) || (!*name && *folder))
+	if (text_after(name, TEMP_FILE_PREFIX) || (!*name && *folder))
 		return;
 	auto_free char *path = watcher_join(folder, name);
 	bool is_replaced = event->cookie && event->cookie == replacement_cookie;
@@ -121,7 +121,7 @@ static void report(struct watcher *watcher, const char *folder, const struct ino
 	watcher->changed(watcher->context, path, kind);
 	/* A draft got its owner and its contents under another name. */
 	if (service.is_detailed && kind == CHANGE_CREATED && event->cookie &&
-	    event->cookie == draft_cookie) {
+	    event->cookie == temp_cookie) {
 		watcher->changed(watcher->context, path, CHANGE_CHMOD);
 		watcher->changed(watcher->context, path, CHANGE_MODIFIED);
 	}

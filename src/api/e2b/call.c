@@ -173,7 +173,7 @@ int e2b_await(struct e2b_call *call, const char *operation_id, struct error *err
 	int64_t deadline = deadline_in(OPERATION_TIMEOUT);
 	while (operations_get(call->services->operations, &call->caller, operation_id, deadline,
 			      &operation, err) < 0)
-		if (now_ms() > deadline || !db_may_return(err))
+		if (now_ms() > deadline || !db_wait_to_retry(err))
 			return -1;
 	if (operation.state == OPERATION_SUCCEEDED)
 		return 0;

@@ -117,7 +117,7 @@ struct watcher {
 	int64_t asked_at;
 	unsigned users;
 	bool is_removed, has_ended, awaits_mark;
-	struct gate turn;
+	struct semaphore turn;
 	struct waitq removed;
 	struct watcher *prev, *next;
 };
@@ -147,12 +147,12 @@ static void look_after(void *arg)
 static void enter(struct watcher *watcher)
 {
 	watcher->users++;
-	gate_enter(&watcher->turn);
+	semaphore_acquire(&watcher->turn);
 }
 
 static void leave(struct watcher *watcher)
 {
-	gate_leave(&watcher->turn);
+	semaphore_release(&watcher->turn);
 	watcher->users--;
 	if (watcher->is_removed)
 		waitq_wake(&watcher->removed);

@@ -45,7 +45,7 @@ struct audit_log {
 	struct audit_limits limits;
 	struct backlog *backlogs;
 	struct entry *unwritten; /* those that a write has taken, until it has committed them */
-	struct gate writing;
+	struct semaphore writing;
 	bool failing;
 	int64_t next_trim;
 	uint64_t writes;
@@ -172,7 +172,7 @@ static int write_some(struct audit_log *log, struct error *err)
 
 static int write_backlogs(struct audit_log *log, struct error *err)
 {
-	HOLD_GATE(&log->writing);
+	HOLD_SEMAPHORE(&log->writing);
 	if (!log->unwritten)
 		take_backlogs(log);
 	if (!log->unwritten)

@@ -17,7 +17,7 @@ static int await_success(const struct build_sandbox_spec *spec, struct operation
 			 int64_t deadline, struct error *err)
 {
 	while (operations_wait(spec->all->sandboxes->operations, operation, deadline, err) < 0)
-		if (!db_may_return(err))
+		if (!db_wait_to_retry(err))
 			return -1;
 	if (operation->state == OPERATION_SUCCEEDED)
 		return 0;
@@ -119,7 +119,7 @@ static int delete_and_wait(const struct build_sandbox *sandbox, struct error *er
 {
 	struct operation operation;
 	while (queue_delete(sandbox->spec->all, sandbox->id, &operation, err) < 0)
-		if (!db_may_return(err))
+		if (!db_wait_to_retry(err))
 			return -1;
 	return await_success(sandbox->spec, &operation, deadline_in(DELETE_TIMEOUT), err);
 }

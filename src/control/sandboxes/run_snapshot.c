@@ -34,7 +34,8 @@ static int prune(struct job *job, const struct snapshot *newest, struct error *e
 	int64_t kept = kept_of(&job->sandbox, newest->tier);
 	if (!kept)
 		return 0;
-	return snapshot_doom_old(job->db, job->sandbox.id, newest->tier, newest->id, kept, err);
+	return snapshot_mark_old_deleted(job->db, job->sandbox.id, newest->tier, newest->id, kept,
+					 err);
 }
 
 /* Gives a fork's children what they get beyond its files: their metadata, and its secrets. */
@@ -46,7 +47,7 @@ static int endow_children(struct job *job, struct snapshot *snapshot, struct err
 	json_t *metadata = json_object_get(arguments, "metadata");
 	if (metadata)
 		json_replace(&snapshot->metadata, metadata);
-	return secret_bequeath(job->db, job->sandbox.id, snapshot->id, err);
+	return secret_copy_to_forks(job->db, job->sandbox.id, snapshot->id, err);
 }
 
 /* Reads the snapshot's row afresh, since it may have been deleted meanwhile. Leaves the job's

@@ -26,7 +26,7 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 		.scope = sandbox->scope,
 		.tier = request->tier,
 		.has_memory = request->with_memory,
-		.doomed = request->tier == TIER_FORK || request->tier == TIER_BUILD,
+		.is_deleted = request->tier == TIER_FORK || request->tier == TIER_BUILD,
 		.template = xstrdup(sandbox->template),
 		.template_digest = sandbox->template_digest,
 		.size = sandbox->resolved,
@@ -169,7 +169,7 @@ int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, cons
 						     sandbox_id, name, snapshot, err);
 	if (found < 0 && err->kind != ERR_NOT_FOUND)
 		return -1;
-	bool visible = found == 0 && !snapshot->doomed &&
+	bool visible = found == 0 && !snapshot->is_deleted &&
 		       caller_reaches(caller, snapshot->org_id, &snapshot->scope) &&
 		       (!*sandbox_id || text_equal(snapshot->sandbox_id, sandbox_id));
 	if (visible)
@@ -196,7 +196,7 @@ int snapshots_delete(struct sandboxes *sandboxes, const struct caller *caller,
 	scoped(snapshot) snapshot = { 0 };
 	if (transaction_begin(&transaction, sandboxes->db, DURABLE, err) < 0 ||
 	    snapshots_get(sandboxes, caller, sandbox_id, name, &snapshot, err) < 0 ||
-	    snapshot_doom(sandboxes->db, snapshot.id, err) < 0 ||
+	    snapshot_mark_deleted(sandboxes->db, snapshot.id, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;
 	collector_request(sandboxes->collector);

@@ -13,7 +13,7 @@
 struct sandbox_tokens {
 	struct db *db;
 	const struct master_key *master_key;
-	struct gate searching;
+	struct semaphore searching;
 };
 
 struct sandbox_tokens *sandbox_tokens_new(struct db *db, const struct master_key *master_key)
@@ -94,7 +94,7 @@ static int take_step(struct search *search, const char *sandbox_id, struct error
  * cost one worker, and a long one delays a short one by little. */
 static int take_step_in_turn(struct search *search, struct error *err)
 {
-	HOLD_GATE(&search->tokens->searching);
+	HOLD_SEMAPHORE(&search->tokens->searching);
 	return take_step(search, "", err);
 }
 
@@ -106,7 +106,7 @@ int sandbox_tokens_search(struct sandbox_tokens *tokens, const char *sandbox_id,
 	do {
 		int result = *sandbox_id ? take_step(&search, sandbox_id, err)
 					 : take_step_in_turn(&search, err);
-		if (result < 0 || fiber_carry_on(err) < 0)
+		if (result < 0 || fiber_check_interrupt(err) < 0)
 			return -1;
 	} while (!search.is_found && search.holders.count == HOLDERS_PER_STEP);
 	if (!search.is_found)

@@ -13,7 +13,7 @@ struct images {
 	struct db *db;
 	struct node *node;
 	struct image_publisher *publisher;
-	struct gate dropping;
+	struct semaphore dropping;
 	unsigned being_recorded;
 	json_t *verified_snapshots; /* a set of ids */
 };
@@ -60,7 +60,7 @@ static int put_entry(struct db *db, struct cache_entry *entry, struct error *err
 
 void images_begin_recording(struct images *images)
 {
-	HOLD_GATE(&images->dropping);
+	HOLD_SEMAPHORE(&images->dropping);
 	images->being_recorded++;
 }
 
@@ -142,7 +142,7 @@ static int drop(struct images *images, const char *digest, struct error *err)
 
 int images_drop_unused(struct images *images, struct error *err)
 {
-	HOLD_GATE(&images->dropping);
+	HOLD_SEMAPHORE(&images->dropping);
 	if (purge_records(images->db, err) < 0)
 		return -1;
 	if (images->being_recorded)
@@ -159,7 +159,7 @@ int images_drop_unused(struct images *images, struct error *err)
 int images_drop_unrecorded(struct images *images, const struct strings *held, struct strings *kept,
 			   struct error *err)
 {
-	HOLD_GATE(&images->dropping);
+	HOLD_SEMAPHORE(&images->dropping);
 	bool may_drop = !images->being_recorded;
 	scoped(strings) recorded = { 0 };
 	if (images_list_known(images->db, &recorded, err) < 0)

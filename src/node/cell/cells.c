@@ -12,7 +12,7 @@
 
 struct cells {
 	struct watch *socket;
-	struct gate turn;
+	struct semaphore turn;
 	unsigned replies_owed; /* to callers that gave up */
 };
 
@@ -35,7 +35,7 @@ static int receive(struct cells *cells, struct packet *reply, int64_t deadline, 
 static int ask(struct cells *cells, const struct packet *request, struct packet *reply,
 	       struct error *err)
 {
-	HOLD_GATE(&cells->turn);
+	HOLD_SEMAPHORE(&cells->turn);
 	if (packet_send(watch_fd(cells->socket), request) < 0)
 		return error_sys(err, "ask the launcher");
 	cells->replies_owed++;

@@ -21,7 +21,7 @@
 static int send_to_gateway(struct gateway_link *link, const struct buffer *messages,
 			   struct error *err)
 {
-	HOLD_GATE(&link->writing);
+	HOLD_SEMAPHORE(&link->writing);
 	if (!link->stream)
 		return error_set(err, ERR_UNAVAILABLE, "the gateway has gone");
 	if (stream_write(link->stream, buffer_bytes(messages), deadline_in(WRITE_TIMEOUT), err) ==
@@ -34,7 +34,7 @@ static int send_to_gateway(struct gateway_link *link, const struct buffer *messa
 /* Asking for it may wait. No older policy may overtake a newer one, or get its number. */
 static int send_policy(struct instance *instance, struct error *err)
 {
-	HOLD_GATE(&instance->gateway.asking);
+	HOLD_SEMAPHORE(&instance->gateway.asking);
 	uint64_t number = instance->gateway.wanted;
 	const struct node_owner *owner = instance->host->owner;
 	scoped(buffer) policy = { 0 }, fields = { 0 }, message = { 0 };
@@ -132,7 +132,7 @@ static int run_gateway(struct instance *instance, bool fresh, struct error *err)
 		serve_gateway(instance, err);
 	if (link->stream)
 		stream_abort(link->stream);
-	HOLD_GATE(&link->writing);
+	HOLD_SEMAPHORE(&link->writing);
 	stream_free(take(link->stream));
 	return -1;
 }

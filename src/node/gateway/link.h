@@ -10,7 +10,7 @@ struct instance;
 struct gateway_link {
 	bool supervised;
 	struct stream *stream; /* NULL between gateways */
-	struct gate asking, writing;
+	struct semaphore asking, writing;
 	uint64_t wanted, enforced; /* they count changes of policy */
 	unsigned failures;
 	struct error failure;

@@ -18,7 +18,7 @@ struct host {
 	bool emulation_allowed, clones_are_reflinks;
 	bool leaving; /* the daemon is stopping, and starts nothing more */
 	/* Starting is all CPU: more at once than this would only make each one late. */
-	struct gate booting, restoring;
+	struct semaphore booting, restoring;
 	void (*on_crash)(struct host *host, const char *machine_id);
 	struct gateway_kit gateway_kit;
 	const struct node_owner *owner; /* NULL at first */

@@ -94,7 +94,7 @@ static int refresh_guest(struct machine *machine, unsigned news, int64_t timeout
 
 int machine_boot(struct machine *machine, struct error *err)
 {
-	HOLD_GATE(&machine->host->booting);
+	HOLD_SEMAPHORE(&machine->host->booting);
 	if (fiber_offload(files_prepare_boot, &machine->files, err) < 0 ||
 	    launch(machine, false, err) < 0 || gateway_await(machine->instance, err) < 0 ||
 	    machine->instance->vm.driver->boot(&machine->instance->vm, err) < 0 ||
@@ -157,8 +157,8 @@ static int set_going(struct machine *machine, unsigned news, struct error *err)
 int machine_clone(struct machine *machine, const char *source_folder, bool is_template,
 		  struct error *err)
 {
-	struct gate nobody_waits = { 0 };
-	HOLD_GATE(machine->yields ? &nobody_waits : &machine->host->restoring);
+	struct semaphore nobody_waits = { 0 };
+	HOLD_SEMAPHORE(machine->yields ? &nobody_waits : &machine->host->restoring);
 	if (machine_load(machine, source_folder, err) < 0)
 		return -1;
 	return set_going(machine, is_template ? 0 : NEW_GATEWAY, err);
@@ -255,7 +255,7 @@ int machine_check_cpu(const struct manifest *manifest, struct error *err)
 /* The files are checked while the VMM starts, and before it is told to load them. */
 static int load_own_snapshot(struct machine *machine, struct error *err)
 {
-	HOLD_GATE(&machine->host->restoring);
+	HOLD_SEMAPHORE(&machine->host->restoring);
 	struct error unusable;
 	bool usable = machine_check_cpu(&machine->files.manifest, &unusable) == 0;
 	bool launched = usable && machine_halt(machine, err) == 0 &&

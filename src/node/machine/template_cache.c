@@ -20,7 +20,7 @@
 struct template_use {
 	char folder[128];
 	unsigned users;
-	struct gate booting;
+	struct semaphore booting;
 	struct template_use *next;
 };
 
@@ -143,7 +143,7 @@ static int discard_if_damaged(struct template_cache *cache, char *folder, struct
 static int ensure_booted(struct template_cache *cache, struct template_use *use,
 			 const struct manifest *manifest, struct error *err)
 {
-	HOLD_GATE(&use->booting);
+	HOLD_SEMAPHORE(&use->booting);
 	if (discard_if_damaged(cache, use->folder, err) < 0)
 		return -1;
 	if (utimensat(AT_FDCWD, use->folder, NULL, 0) == 0)

@@ -9,7 +9,7 @@
 struct name_lock {
 	char *name;
 	unsigned users;
-	struct gate gate;
+	struct semaphore semaphore;
 	UT_hash_handle hh;
 };
 
@@ -43,7 +43,7 @@ int turn_take(struct turn *turn, const char *name, struct error *err)
 		HASH_ADD_STR(remote_store->locks, name, turn->lock);
 	}
 	turn->lock->users++;
-	gate_enter(&turn->lock->gate);
+	semaphore_acquire(&turn->lock->semaphore);
 	return blobs_check_since(remote_store->blobs, outages, err);
 }
 
@@ -52,7 +52,7 @@ void turn_clear(struct turn *turn)
 	struct name_lock *lock = take(turn->lock);
 	if (!lock)
 		return;
-	gate_leave(&lock->gate);
+	semaphore_release(&lock->semaphore);
 	if (--lock->users)
 		return;
 	HASH_DEL(turn->remote_store->locks, lock);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/crew.h"
+#include "base/parallel.h"
 #include "node/machine/template_cache.h"
 #include "node/remote/remote_private.h"
 #include "node/storage/artifacts.h"
@@ -69,8 +69,8 @@ static int put_next(void *context, struct error *err)
 int shared_put_all(struct remote_store *remote_store, const struct strings *names,
 		   const char *folder, bool renews, struct error *err)
 {
-	return crew_run(names->count, put_next,
-			&(struct ticker){ remote_store, names, folder, renews }, err);
+	return parallel_run(names->count, put_next,
+			    &(struct ticker){ remote_store, names, folder, renews }, err);
 }
 
 static int mark_image(const char *digest, struct error *err)

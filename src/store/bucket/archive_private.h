@@ -13,7 +13,7 @@
 struct archives {
 	struct blobs *blobs;
 	struct buffer master_key;
-	struct gate in_flight, sweeping;
+	struct semaphore in_flight, sweeping;
 	struct known_index *known; /* to the last sweep */
 };
 

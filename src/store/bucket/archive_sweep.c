@@ -2,7 +2,7 @@
 #include <uthash.h>
 
 #include "base/alloc.h"
-#include "base/crew.h"
+#include "base/parallel.h"
 #include "store/bucket/archive_private.h"
 
 /* A bucket may round its times down to seconds. */
@@ -117,7 +117,7 @@ static int survey(struct sweep *sweep, struct error *err)
 {
 	scoped(blob_page) page = { 0 };
 	do {
-		if (fiber_carry_on(err) < 0 ||
+		if (fiber_check_interrupt(err) < 0 ||
 		    blobs_list(sweep->archives->blobs, ARCHIVES, &page, err) < 0)
 			return -1;
 		for (size_t i = 0; i < page.count; i++)
@@ -167,7 +167,7 @@ static int keep_needs_of_next(void *context, struct error *err)
 	if (!sighting)
 		return 0;
 	sweep->to_read = sighting->next_to_read;
-	if (fiber_carry_on(err) < 0 ||
+	if (fiber_check_interrupt(err) < 0 ||
 	    (!recall(sweep->archives, sighting) && learn(sweep->archives, sighting, err) < 0))
 		return error_wrap(err, "nothing is removed");
 	for (size_t i = 0; sighting->known && i < sighting->known->needs.count; i++)
@@ -258,7 +258,7 @@ static int tidy_next(void *context, struct error *err)
 	if (!sighting)
 		return 0;
 	sweep->to_remove = sighting->hh.next;
-	if (fiber_carry_on(err) < 0)
+	if (fiber_check_interrupt(err) < 0)
 		return -1;
 	if (sighting->is_young)
 		return 1;
@@ -277,7 +277,7 @@ int archives_sweep(struct archives *archives, const struct strings *kept, int64_
 		   struct error *err)
 {
 	int64_t began = now_ms();
-	HOLD_GATE(&archives->sweeping);
+	HOLD_SEMAPHORE(&archives->sweeping);
 	scoped(sweep) sweep = { archives, grace_ms, began };
 	if (survey(&sweep, err) < 0)
 		return -1;
@@ -287,7 +287,7 @@ int archives_sweep(struct archives *archives, const struct strings *kept, int64_
 		if (sighting->is_young)
 			keep(&sweep, sighting);
 	sweep.to_remove = sweep.sightings;
-	if (crew_run(CREW_MAX, keep_needs_of_next, &sweep, err) < 0)
+	if (parallel_run(PARALLEL_MAX, keep_needs_of_next, &sweep, err) < 0)
 		return -1;
-	return crew_run(CREW_MAX, tidy_next, &sweep, err);
+	return parallel_run(PARALLEL_MAX, tidy_next, &sweep, err);
 }

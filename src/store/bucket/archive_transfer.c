@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
-#include "base/crew.h"
 #include "base/file.h"
+#include "base/parallel.h"
 #include "store/bucket/archive_pages.h"
 #include "store/bucket/archive_private.h"
 
@@ -15,7 +15,7 @@ struct transfer {
 	struct archive *archive;
 	struct mac key;
 	int dir;
-	struct gate cutting;
+	struct semaphore cutting;
 	size_t file;   /* that the next piece is of */
 	uint64_t next; /* in it: an offset on the way up, a piece's number on the way down */
 };
@@ -50,11 +50,11 @@ static int cut(void *arg, struct error *err)
 static int cut_next(struct piece *piece, struct error *err)
 {
 	struct transfer *transfer = piece->transfer;
-	HOLD_GATE(&transfer->cutting);
+	HOLD_SEMAPHORE(&transfer->cutting);
 	for (; transfer->file < transfer->archive->file_count;
 	     transfer->file++, transfer->next = 0) {
 		piece->file = &transfer->archive->files[transfer->file];
-		if (fiber_carry_on(err) < 0 || fiber_offload(cut, piece, err) < 0)
+		if (fiber_check_interrupt(err) < 0 || fiber_offload(cut, piece, err) < 0)
 			return -1;
 		if (piece->plain.len)
 			return 1;
@@ -79,7 +79,7 @@ static int put_next(void *context, struct error *err)
 	uint64_t outages = blobs->outages;
 	if (transfer->file == transfer->archive->file_count)
 		return 0;
-	HOLD_GATE(&transfer->archives->in_flight);
+	HOLD_SEMAPHORE(&transfer->archives->in_flight);
 	scoped(piece) piece = { transfer };
 	int found = blobs_check_since(blobs, outages, err) < 0 ? -1 : cut_next(&piece, err);
 	if (found <= 0)
@@ -98,7 +98,7 @@ int archive_put(struct archives *archives, struct archive *archive, struct error
 	if (!archive->name[0])
 		return error_set(err, ERR_INVALID, "a parcel has a bad name");
 	struct transfer transfer = { archives, archive, archive_key(archives, archive->name) };
-	if (crew_run(PIECES_AT_ONCE, put_next, &transfer, err) < 0)
+	if (parallel_run(PIECES_AT_ONCE, put_next, &transfer, err) < 0)
 		return -1;
 	int is_whole = archive_write_index(archives, archive, err);
 	if (!is_whole)
@@ -182,7 +182,7 @@ static int get_next(void *context, struct error *err)
 	if (!choose_next(&piece))
 		return 0;
 	name_piece(&piece);
-	HOLD_GATE(&transfer->archives->in_flight);
+	HOLD_SEMAPHORE(&transfer->archives->in_flight);
 	if (blobs_check_since(blobs, outages, err) == 0 &&
 	    blobs_get(blobs, piece.object.text, SEALED_MAX, &piece.sealed, err) == 0) {
 		if (fiber_offload(unseal_and_write, &piece, err) < 0)
@@ -198,7 +198,7 @@ int archive_get(struct archives *archives, struct archive *archive, int dir, str
 {
 	struct transfer transfer = { archives, archive, archive_key(archives, archive->name), dir };
 	if (fiber_offload(create_files, &transfer, err) < 0 ||
-	    crew_run(PIECES_AT_ONCE, get_next, &transfer, err) < 0)
+	    parallel_run(PIECES_AT_ONCE, get_next, &transfer, err) < 0)
 		return -1;
 	return fiber_offload(finish_files, &transfer, err);
 }

@@ -64,7 +64,7 @@ int blobs_remove(struct blobs *blobs, const char *key, struct error *err)
 int blobs_check_since(const struct blobs *blobs, uint64_t outages, struct error *err)
 {
 	if (blobs->outages == outages)
-		return fiber_carry_on(err);
+		return fiber_check_interrupt(err);
 	*err = blobs->last_outage;
 	return -1;
 }

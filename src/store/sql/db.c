@@ -6,21 +6,17 @@
 #define TRANSACTION_TURN_US 2000
 #define PURGED_PER_SEARCH 1000
 
-int db_take_time(struct db *db, struct error *err)
-{
-	if (db->ops->take_time)
-		return db->ops->take_time(db, err);
-	return 0;
-}
+const struct error_cause db_lock_timeout = { "another process holds its lock" };
 
-bool db_may_return(const struct error *err)
+int db_query(struct db *db, const char *sql, const struct value *params, row_reader *reader,
+	     void *context, struct error *err)
 {
-	return err->kind == ERR_UNAVAILABLE && fiber_sleep(SECONDS(1));
+	return db->ops->query(db, sql, params, reader, context, err);
 }
 
 int db_execute(struct db *db, const char *sql, const struct value *params, struct error *err)
 {
-	return db->ops->run(db, sql, params, NULL, NULL, err);
+	return db_query(db, sql, params, NULL, NULL, err);
 }
 
 static int read_number(void *number, const struct value *columns, struct error *err)
@@ -33,7 +29,7 @@ int db_number(struct db *db, const char *sql, const struct value *params, int64_
 	      struct error *err)
 {
 	*number = 0;
-	return db->ops->run(db, sql, params, read_number, number, err);
+	return db_query(db, sql, params, read_number, number, err);
 }
 
 static int read_text(void *texts, const struct value *columns, struct error *err)
@@ -45,7 +41,7 @@ static int read_text(void *texts, const struct value *columns, struct error *err
 int db_texts(struct db *db, const char *sql, const struct value *params, struct strings *texts,
 	     struct error *err)
 {
-	return db->ops->run(db, sql, params, read_text, texts, err);
+	return db_query(db, sql, params, read_text, texts, err);
 }
 
 json_t *db_json(struct db *db, const char *sql, const struct value *params, struct error *err)
@@ -56,6 +52,23 @@ json_t *db_json(struct db *db, const char *sql, const struct value *params, stru
 	if (found.count && *found.items[0])
 		return json_parse(bytes_of_text(found.items[0]), err);
 	return json_object();
+}
+
+int db_extend_timeouts(struct db *db, struct error *err)
+{
+	return db->ops->extend_timeouts(db, err);
+}
+
+int db_erase_old_pages(struct db *db, struct error *err)
+{
+	return db->ops->erase_old_pages(db, err);
+}
+
+bool db_wait_to_retry(const struct error *err)
+{
+	if (err->kind != ERR_UNAVAILABLE)
+		return false;
+	return fiber_sleep(SECONDS(1));
 }
 
 int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,

@@ -19,7 +19,8 @@ struct value {
 
 #define DB_COLUMNS_MAX 64
 
-/* The values last until it returns. It may wait, but must not use the database. */
+/* Receives one row, whose values last until it returns. It may wait, but must not use the
+ * database. */
 typedef int row_reader(void *context, const struct value *columns, struct error *err);
 
 enum durability {
@@ -29,62 +30,69 @@ enum durability {
 
 struct db {
 	const struct db_ops *ops;
-	const uint8_t *sealing_key; /* the master key, for sealed columns; see sealing.h */
+	const char *bytewise_collation; /* follows TEXT in a column that must compare as bytes */
+	const uint8_t *sealing_key;     /* the master key, for sealed columns; see sealing.h */
 };
 
+/* An engine implements all of these. The functions below state their contracts. */
 struct db_ops {
-	/* Outside the calling fiber's transaction it only reads, and sees what is committed. */
-	int (*run)(struct db *, const char *sql, const struct value *params, row_reader *,
-		   void *context, struct error *);
-	/* Transactions take turns, so each sees the whole of every earlier one. Only those of
-	 * different processes, that both have a subject and not the same, may overlap. */
+	int (*query)(struct db *, const char *sql, const struct value *params, row_reader *,
+		     void *context, struct error *);
 	int (*begin)(struct db *, enum durability, const char *subject, struct error *);
-	/* It may fail because a statement has. On failure it has rolled back, unless the database
-	 * went away meanwhile: then either may have happened. */
 	int (*commit)(struct db *, struct error *);
 	void (*rollback)(struct db *);
-	int (*take_time)(struct db *, struct error *); /* NULL if it has no time limits */
-	const char *bytewise; /* what makes a TEXT column compare as bytes, if anything must */
-	/* Leaves no copy of overwritten rows on disk. NULL if only its operator can do that. */
+	int (*extend_timeouts)(struct db *, struct error *);
 	int (*erase_old_pages)(struct db *, struct error *);
 };
 
-struct db *sqlite_open(const char *path, struct error *err);
-uint64_t sqlite_heap_bytes(void);
+/* The cause of an error when another process has held a lock for as long as a caller waits. */
+extern const struct error_cause db_lock_timeout;
 
-/* Brings the schema up to date. A database from a newer release is refused. */
-int db_migrate(struct db *db, struct error *err);
+/* Runs one statement, and hands each row to the reader, which may be NULL. Outside the calling
+ * fiber's transaction a statement may only read, and it sees what is committed. */
+int db_query(struct db *db, const char *sql, const struct value *params, row_reader *reader,
+	     void *context, struct error *err);
 
-/* Gives the calling fiber's transaction minutes where it had seconds. Everybody else waits. */
-int db_take_time(struct db *db, struct error *err);
-
-/* For what must not be given up: if the database was away, waits a moment and says to try again. */
-bool db_may_return(const struct error *err);
-
+/* Shorthands for a statement that gives no rows, one number (0 without a row), one text in each
+ * row, or one JSON text ({} without a row). */
 int db_execute(struct db *db, const char *sql, const struct value *params, struct error *err);
 int db_number(struct db *db, const char *sql, const struct value *params, int64_t *number,
 	      struct error *err);
 int db_texts(struct db *db, const char *sql, const struct value *params, struct strings *texts,
 	     struct error *err);
+json_t *db_json(struct db *db, const char *sql, const struct value *params, struct error *err);
 
-json_t *db_json(struct db *db, const char *sql, const struct value *params,
-		struct error *err); /* {} if there is none */
+/* Gives the calling fiber's transaction minutes where it had seconds. Other writers wait. */
+int db_extend_timeouts(struct db *db, struct error *err);
 
-/* Rolls back when it leaves its scope uncommitted. Nothing slow belongs inside one. */
+/* Leaves no copy of overwritten rows on disk, as far as a client of the engine can see to that. */
+int db_erase_old_pages(struct db *db, struct error *err);
+
+/* For work that must not be given up. If `err` says that the database is unavailable, this waits a
+ * moment and returns true. */
+bool db_wait_to_retry(const struct error *err);
+
+/* A transaction rolls back when it leaves its scope uncommitted. Transactions run one at a time, so
+ * each sees the whole of every earlier one, and nothing slow belongs inside one. */
 struct transaction {
 	struct db *open;
 	int64_t began_us;
 };
 int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
 		      struct error *err);
-/* For one that writes, and depends on, only the rows of one sandbox. */
+
+/* Begins a transaction that writes, and depends on, only the rows of one sandbox: its subject. It
+ * may overlap with other processes' transactions about other subjects. */
 int transaction_begin_about(struct transaction *transaction, struct db *db,
 			    enum durability durability, const char *subject, struct error *err);
+
+/* A commit may fail because a statement has. A failed commit has rolled back, unless the database
+ * went away meanwhile: then either may have happened. */
 int transaction_commit(struct transaction *transaction, struct error *err);
 void transaction_clear(struct transaction *transaction);
 
-/* For long work in small steps, in a LAZY transaction without a subject. If that has kept others
- * waiting for long enough, this commits it and begins the next. */
+/* For long work in small steps, in a LAZY transaction without a subject. If the transaction has
+ * kept others waiting for long enough, this commits it and begins the next. */
 int transaction_share(struct transaction *transaction, struct error *err);
 bool transaction_is_long(const struct transaction *transaction);
 

@@ -1,6 +1,5 @@
 #include "store/sql/pg_link.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -225,7 +224,7 @@ static int collect(struct exchange *exchange, struct error *err)
 static const struct {
 	const char *state;
 	enum error_kind kind;
-	int number;
+	const struct error_cause *cause;
 	bool ends_link;
 } failures[] = {
 	{ "08", ERR_UNAVAILABLE, .ends_link = true },
@@ -236,7 +235,7 @@ static const struct {
 	{ "53100", ERR_CAPACITY },                       /* its disk is full */
 	{ "53", ERR_UNAVAILABLE },
 	{ "54000", ERR_INVALID }, /* too long for an index */
-	{ "55P03", ERR_UNAVAILABLE, EBUSY },
+	{ "55P03", ERR_UNAVAILABLE, &db_lock_timeout },
 	{ "57P", ERR_UNAVAILABLE, .ends_link = true }, /* it shuts down */
 	{ "57", ERR_UNAVAILABLE },                     /* the statement took too long */
 	{ "58", ERR_UNAVAILABLE },
@@ -256,7 +255,7 @@ static int explain(struct pg_link *link, const PGresult *result, struct error *e
 		if (!text_after(state, failure->state))
 			continue;
 		link->is_broken |= failure->ends_link;
-		err->errnum = failure->number;
+		err->cause = failure->cause;
 		return error_as(err, failure->kind);
 	}
 	return -1;

@@ -88,7 +88,7 @@ int pg_pool_run(struct pg_pool *pool, const struct pg_request *request, struct e
 {
 	if (pg_server_present(pool->server, err) < 0)
 		return -1;
-	HOLD_GATE(&pool->turns);
+	HOLD_SEMAPHORE(&pool->turns);
 	bool has_broken = false;
 	if (run_once(pool, request, &has_broken, err) == 0)
 		return 0;

@@ -7,7 +7,7 @@
 
 struct pg_pool {
 	struct pg_server *server;
-	struct gate turns;
+	struct semaphore turns;
 	struct pg_idler {
 		struct pg_link *link;
 		int64_t since;

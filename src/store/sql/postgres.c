@@ -2,7 +2,6 @@
  * take for themselves, and each subject has its own. */
 #include "store/sql/postgres.h"
 
-#include <errno.h>
 #include <xxhash.h>
 
 #include "base/alloc.h"
@@ -19,7 +18,7 @@ struct postgres_db {
 	struct pg_pool pool;
 	struct pg_outbox outbox;
 
-	struct gate writing;
+	struct semaphore writing;
 	struct pg_link *writer;
 	uint64_t lock_timeouts;
 
@@ -65,7 +64,7 @@ static void end_turn(struct postgres_db *postgres)
 	postgres->has_failed = false;
 	postgres->patience_ms = 0;
 	pg_outbox_hold(&postgres->outbox, false);
-	gate_leave(&postgres->writing);
+	semaphore_release(&postgres->writing);
 }
 
 static void rollback(struct db *db)
@@ -123,7 +122,8 @@ static int take_locks(struct postgres_db *postgres, enum durability durability, 
 	}
 	if (run_on_writer(postgres, &request, err) == 0)
 		return 0;
-	postgres->lock_timeouts += err->errnum == EBUSY;
+	if (err->cause == &db_lock_timeout)
+		postgres->lock_timeouts++;
 	return -1;
 }
 
@@ -133,12 +133,12 @@ static int begin(struct db *db, enum durability durability, const char *subject,
 	uint64_t lock_timeouts = postgres->lock_timeouts;
 	if (pg_server_present(&postgres->server, err) < 0)
 		return -1;
-	gate_enter(&postgres->writing);
+	semaphore_acquire(&postgres->writing);
 	/* One ahead of us has waited in vain, and so would each in the queue. */
 	if (postgres->lock_timeouts != lock_timeouts) {
 		end_turn(postgres);
-		error_fill(err, ERR_UNAVAILABLE, "database: another process holds its lock");
-		err->errnum = EBUSY;
+		error_fill(err, ERR_UNAVAILABLE, "database: %s", db_lock_timeout.description);
+		err->cause = &db_lock_timeout;
 		return -1;
 	}
 	if (take_locks(postgres, durability, subject, err) < 0) {
@@ -149,7 +149,7 @@ static int begin(struct db *db, enum durability durability, const char *subject,
 	return 0;
 }
 
-static int take_time(struct db *db, struct error *err)
+static int extend_timeouts(struct db *db, struct error *err)
 {
 	struct postgres_db *postgres = postgres_of(db);
 	if (postgres->in_transaction != fiber_self())
@@ -163,8 +163,19 @@ static int take_time(struct db *db, struct error *err)
 	return run_in_transaction(postgres, &request, err);
 }
 
+/* Old pages are in the server's own files and backups, which only its operator can erase. */
+static int erase_old_pages(struct db *db, struct error *err)
+{
+	return 0;
+}
+
 static const struct db_ops postgres_ops = {
-	run, begin, commit, rollback, take_time, .bytewise = " COLLATE \"C\"",
+	.query = run,
+	.begin = begin,
+	.commit = commit,
+	.rollback = rollback,
+	.extend_timeouts = extend_timeouts,
+	.erase_old_pages = erase_old_pages,
 };
 
 struct db *postgres_open(const char *url, struct error *err)
@@ -175,7 +186,7 @@ struct db *postgres_open(const char *url, struct error *err)
 		return NULL;
 	}
 	struct postgres_db *postgres = xzalloc(sizeof(*postgres));
-	postgres->db.ops = &postgres_ops;
+	postgres->db = (struct db){ .ops = &postgres_ops, .bytewise_collation = " COLLATE \"C\"" };
 	pg_server_init(&postgres->server, target);
 	pg_pool_init(&postgres->pool, &postgres->server);
 	postgres->outbox.pool = &postgres->pool;

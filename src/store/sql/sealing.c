@@ -111,8 +111,8 @@ static int seal_column(struct db *db, const struct sealed_column *column, struct
 		column->key, column->name, column->table, column->key, column->name);
 	for (struct id from = { 0 };;) {
 		scoped(strings) cells = { 0 };
-		if (db->ops->run(db, sql, PARAMS(TEXT(from.text), INT(BATCH_ROWS)),
-				 read_key_and_text, &cells, err) < 0)
+		if (db_query(db, sql, PARAMS(TEXT(from.text), INT(BATCH_ROWS)), read_key_and_text,
+			     &cells, err) < 0)
 			return -1;
 		if (!cells.count)
 			return 0;
@@ -127,11 +127,11 @@ static int blind_fingerprints(struct db *db, struct error *err)
 {
 	for (struct digest after = { 0 };;) {
 		scoped(strings) cells = { 0 };
-		if (db->ops->run(db,
-				 "SELECT id, fingerprint FROM replays WHERE id > $1 ORDER BY id "
-				 "LIMIT $2",
-				 PARAMS(TEXT(after.hex), INT(BATCH_ROWS)), read_key_and_text,
-				 &cells, err) < 0)
+		if (db_query(db,
+			     "SELECT id, fingerprint FROM replays WHERE id > $1 ORDER BY id "
+			     "LIMIT $2",
+			     PARAMS(TEXT(after.hex), INT(BATCH_ROWS)), read_key_and_text, &cells,
+			     err) < 0)
 			return -1;
 		if (!cells.count)
 			return 0;
@@ -157,7 +157,7 @@ static int seal_once(struct db *db, struct error *err)
 		return -1;
 	if (json_object_size(done))
 		return 0;
-	if (db_take_time(db, err) < 0 || blind_fingerprints(db, err) < 0)
+	if (db_extend_timeouts(db, err) < 0 || blind_fingerprints(db, err) < 0)
 		return -1;
 	FOREACH(column, sealed_columns)
 		if (seal_column(db, column, err) < 0)
@@ -173,7 +173,5 @@ int sealing_migrate(struct db *db, struct error *err)
 	if (check_key(db, err) < 0 || seal_once(db, err) < 0)
 		return -1;
 	/* At every start, because the last one may have ended between the two steps. */
-	if (db->ops->erase_old_pages)
-		return db->ops->erase_old_pages(db, err);
-	return 0;
+	return db_erase_old_pages(db, err);
 }

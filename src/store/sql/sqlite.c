@@ -2,6 +2,8 @@
  * a connection of its own. One that turns out to be slow starts over on a worker. A slow write
  * cannot start over, so it shares the thread as it goes. Commits, which wait for the disk, go to a
  * worker too. */
+#include "store/sql/sqlite.h"
+
 #include <fcntl.h>
 
 #include "base/alloc.h"
@@ -17,7 +19,7 @@
 struct sqlite_db {
 	struct db db;
 	struct connection reader, slow_reader, writer;
-	struct gate reading_slowly, writing;
+	struct semaphore reading_slowly, writing;
 	struct fiber *in_transaction;
 	_Atomic int log_pages;
 };
@@ -70,7 +72,7 @@ static int checkpoint_on_worker(void *writer, struct error *err)
  * each other would leave no such moment, and the log would fill the disk. */
 static void let_log_start_over(struct sqlite_db *sqlite)
 {
-	HOLD_GATE(&sqlite->writing);
+	HOLD_SEMAPHORE(&sqlite->writing);
 	struct error tried_again_later;
 	fiber_offload(checkpoint_on_worker, &sqlite->writer, &tried_again_later);
 	sqlite->log_pages = 0;
@@ -88,7 +90,7 @@ static int read_committed(struct sqlite_db *sqlite, struct query *query, struct 
 	if (err->kind != ERR_TIMEOUT)
 		return -1;
 	query_clear(query);
-	HOLD_GATE(&sqlite->reading_slowly);
+	HOLD_SEMAPHORE(&sqlite->reading_slowly);
 	if (sqlite->log_pages >= LOG_OVERGROWN_AT_PAGES)
 		let_log_start_over(sqlite);
 	query->connection = &sqlite->slow_reader;
@@ -129,13 +131,13 @@ static void rollback(struct db *db)
 	if (!sqlite3_get_autocommit(sqlite->writer.handle))
 		connection_execute(&sqlite->writer, "ROLLBACK", &already_over);
 	sqlite->in_transaction = NULL;
-	gate_leave(&sqlite->writing);
+	semaphore_release(&sqlite->writing);
 }
 
 static int begin(struct db *db, enum durability durability, const char *subject, struct error *err)
 {
 	struct sqlite_db *sqlite = sqlite_of(db);
-	gate_enter(&sqlite->writing);
+	semaphore_acquire(&sqlite->writing);
 	sqlite->in_transaction = fiber_self();
 	const char *sql = durability == DURABLE ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
 						: "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE";
@@ -178,12 +180,23 @@ static int truncate_log_on_worker(void *writer, struct error *err)
 static int erase_old_pages(struct db *db, struct error *err)
 {
 	struct sqlite_db *sqlite = sqlite_of(db);
-	HOLD_GATE(&sqlite->writing);
+	HOLD_SEMAPHORE(&sqlite->writing);
 	return fiber_offload(truncate_log_on_worker, &sqlite->writer, err);
 }
 
+/* SQLite sets a transaction no time limit. */
+static int extend_timeouts(struct db *db, struct error *err)
+{
+	return 0;
+}
+
 static const struct db_ops sqlite_ops = {
-	run, begin, commit, rollback, .erase_old_pages = erase_old_pages,
+	.query = run,
+	.begin = begin,
+	.commit = commit,
+	.rollback = rollback,
+	.extend_timeouts = extend_timeouts,
+	.erase_old_pages = erase_old_pages,
 };
 
 static int connect_all(struct sqlite_db *sqlite, const char *path, struct error *err)
@@ -205,7 +218,7 @@ static int connect_all(struct sqlite_db *sqlite, const char *path, struct error 
 struct db *sqlite_open(const char *path, struct error *err)
 {
 	auto_free struct sqlite_db *sqlite = xzalloc(sizeof(*sqlite));
-	sqlite->db.ops = &sqlite_ops;
+	sqlite->db = (struct db){ .ops = &sqlite_ops, .bytewise_collation = "" };
 	if (connect_all(sqlite, path, err) == 0)
 		return &take(sqlite)->db;
 	sqlite3_close(sqlite->writer.handle);

@@ -131,7 +131,7 @@ int table_list(struct db *db, const struct table *table, const char *tail,
 	buffer_printf(&sql, " FROM %s %s", table->name, tail);
 	*records = (struct records){ .table = table };
 	struct reading reading = { db, records };
-	return db->ops->run(db, buffer_text(&sql), params, read_row, &reading, err);
+	return db_query(db, buffer_text(&sql), params, read_row, &reading, err);
 }
 
 int table_find(struct db *db, const struct table *table, const char *tail,

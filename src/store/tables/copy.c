@@ -82,9 +82,8 @@ static int read_batch(struct db *from, struct batch *batch, struct error *err)
 	put_columns(batch, &sql);
 	buffer_printf(&sql, " FROM \"%s\" WHERE rowid > $1 ORDER BY rowid LIMIT $2", batch->table);
 	drop_rows(batch);
-	return from->ops->run(from, buffer_text(&sql),
-			      PARAMS(INT(batch->last_rowid), INT(BATCH_ROWS)), read_row, batch,
-			      err);
+	return db_query(from, buffer_text(&sql), PARAMS(INT(batch->last_rowid), INT(BATCH_ROWS)),
+			read_row, batch, err);
 }
 
 static int write_batch(struct db *to, const struct batch *batch, struct error *err)
@@ -104,8 +103,8 @@ static int write_batch(struct db *to, const struct batch *batch, struct error *e
 static int copy_table(struct db *from, struct db *to, const char *table, struct error *err)
 {
 	scoped(batch) batch = { table, .last_rowid = INT64_MIN };
-	if (from->ops->run(from, "SELECT name, type FROM pragma_table_info($1)",
-			   PARAMS(TEXT(table)), read_column, &batch, err) < 0)
+	if (db_query(from, "SELECT name, type FROM pragma_table_info($1)", PARAMS(TEXT(table)),
+		     read_column, &batch, err) < 0)
 		return -1;
 	batch.values = xzalloc((BATCH_ROWS * batch.columns.count + 1) * sizeof(*batch.values));
 	do {
@@ -155,7 +154,8 @@ static int check_target(struct db *from, struct db *to, struct error *err)
 int db_copy(struct db *from_sqlite, struct db *to_postgres, struct error *err)
 {
 	scoped(strings) tables = { 0 };
-	if (db_take_time(to_postgres, err) < 0 || check_target(from_sqlite, to_postgres, err) < 0 ||
+	if (db_extend_timeouts(to_postgres, err) < 0 ||
+	    check_target(from_sqlite, to_postgres, err) < 0 ||
 	    list_tables(from_sqlite, &tables, err) < 0)
 		return -1;
 	for (size_t i = 0; i < tables.count; i++)

@@ -1,5 +1,6 @@
 /* The schema, as numbered steps. A released step never changes; a change is a new step. */
-#include <errno.h>
+#include "store/tables/migrations.h"
+
 #include <inttypes.h>
 
 #include "base/clock.h"
@@ -287,9 +288,9 @@ static int apply(struct db *db, const char *statement, struct error *err)
 {
 	scoped(buffer) sql = { 0 };
 	struct bytes rest = bytes_of_text(statement), head;
-	while (db->ops->bytewise && bytes_split_at(&rest, " TEXT", &head)) {
+	while (bytes_split_at(&rest, " TEXT", &head)) {
 		buffer_add(&sql, head);
-		buffer_printf(&sql, " TEXT%s", db->ops->bytewise);
+		buffer_printf(&sql, " TEXT%s", db->bytewise_collation);
 	}
 	buffer_add(&sql, rest);
 	return db_execute(db, buffer_text(&sql), NULL, err);
@@ -300,7 +301,7 @@ static int begin_patiently(struct transaction *transaction, struct db *db, struc
 {
 	int64_t deadline = deadline_in(MINUTES(30));
 	while (transaction_begin(transaction, db, DURABLE, err) < 0)
-		if (err->errnum != EBUSY || now_ms() >= deadline)
+		if (err->cause != &db_lock_timeout || now_ms() >= deadline)
 			return -1;
 	return 0;
 }
@@ -336,7 +337,7 @@ int db_migrate(struct db *db, struct error *err)
 				 version, COUNT(migrations));
 	if (version == LAST_UNSEALED_SCHEMA && check_old_members_have_left(db, err) < 0)
 		return -1;
-	if (version < (int64_t)COUNT(migrations) && db_take_time(db, err) < 0)
+	if (version < (int64_t)COUNT(migrations) && db_extend_timeouts(db, err) < 0)
 		return -1;
 	for (size_t step = (size_t)version; step < COUNT(migrations); step++) {
 		for (const char *const *sql = migrations[step]; *sql; sql++)

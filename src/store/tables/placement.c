@@ -45,7 +45,7 @@ static json_t *counts_of(struct db *db, const char *sql, const struct value *par
 			 struct error *err)
 {
 	json_auto_t *counts = json_object();
-	if (db->ops->run(db, sql, params, read_count, counts, err) < 0)
+	if (db_query(db, sql, params, read_count, counts, err) < 0)
 		return NULL;
 	return json_incref(counts);
 }

@@ -50,9 +50,9 @@ int policies_mention(struct db *db, const char *org_id, const char *text, bool *
 		while (search.rows == BATCH_ROWS && !*is_mentioned) {
 			struct id after = search.last;
 			search.rows = 0;
-			if (db->ops->run(db, source->sql,
-					 PARAMS(TEXT(org_id), TEXT(after.text), INT(BATCH_ROWS)),
-					 search_row, &search, err) < 0)
+			if (db_query(db, source->sql,
+				     PARAMS(TEXT(org_id), TEXT(after.text), INT(BATCH_ROWS)),
+				     search_row, &search, err) < 0)
 				return -1;
 			*is_mentioned = search.is_found;
 			fiber_share();

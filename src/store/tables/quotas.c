@@ -32,7 +32,7 @@ static int read_amounts(void *used, const struct value *columns, struct error *e
 
 int quota_measure(struct db *db, const char *org_id, struct amounts *used, struct error *err)
 {
-	return db->ops->run(
+	return db_query(
 		db,
 		"SELECT count(*), sum(counts), sum(counts * vcpu), sum(counts * memory_mib) FROM ("
 		"SELECT vcpu, memory_mib, CASE WHEN state IN ('suspended', 'stopped', 'failed') "

@@ -36,8 +36,8 @@ int secret_put(struct db *db, const struct stored_secret *secret, struct error *
 			  PARAMS(TEXT(secret->id), TEXT(secret->sandbox_id)), err);
 }
 
-int secret_bequeath(struct db *db, const char *parent_id, const char *snapshot_id,
-		    struct error *err)
+int secret_copy_to_forks(struct db *db, const char *parent_id, const char *snapshot_id,
+			 struct error *err)
 {
 	return db_execute(db,
 			  "INSERT INTO secret_holders SELECT secret_id, child.id "

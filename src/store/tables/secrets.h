@@ -17,8 +17,8 @@ struct stored_secret {
 void stored_secret_clear(struct stored_secret *secret);
 int secret_put(struct db *db, const struct stored_secret *secret, struct error *err);
 /* To the children that are being created from that snapshot. */
-int secret_bequeath(struct db *db, const char *parent_id, const char *snapshot_id,
-		    struct error *err);
+int secret_copy_to_forks(struct db *db, const char *parent_id, const char *snapshot_id,
+			 struct error *err);
 int secret_remove(struct db *db, const char *id, struct error *err);
 int secret_find(struct db *db, const char *org_id, const char *id, struct stored_secret *secret,
 		struct error *err);

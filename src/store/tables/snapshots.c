@@ -17,7 +17,7 @@ static const struct column snapshot_columns[] = {
 	{ "tier", COLUMN_ENUM, MEMBER(snapshot, tier), snapshot_tier_names },
 	{ "state", COLUMN_ENUM, MEMBER(snapshot, state), snapshot_state_names },
 	{ "has_memory", COLUMN_INT, MEMBER(snapshot, has_memory) },
-	{ "doomed", COLUMN_INT, MEMBER(snapshot, doomed) },
+	{ "doomed", COLUMN_INT, MEMBER(snapshot, is_deleted) },
 	{ "failure", COLUMN_ARRAY, MEMBER(snapshot, failure) },
 	{ "template", COLUMN_TEXT, POINTER(snapshot, template) },
 	{ "template_digest", COLUMN_ARRAY, MEMBER(snapshot, template_digest.hex) },
@@ -100,14 +100,14 @@ int snapshot_last_periodic(struct db *db, const char *sandbox_id, int64_t *creat
 		PARAMS(TEXT(sandbox_id)), created_at, err);
 }
 
-int snapshot_doom(struct db *db, const char *id, struct error *err)
+int snapshot_mark_deleted(struct db *db, const char *id, struct error *err)
 {
 	return db_execute(db, "UPDATE snapshots SET doomed = 1 WHERE id = $1", PARAMS(TEXT(id)),
 			  err);
 }
 
-int snapshot_doom_old(struct db *db, const char *sandbox_id, enum snapshot_tier tier,
-		      const char *newest_id, int64_t kept, struct error *err)
+int snapshot_mark_old_deleted(struct db *db, const char *sandbox_id, enum snapshot_tier tier,
+			      const char *newest_id, int64_t kept, struct error *err)
 {
 	return db_execute(
 		db,

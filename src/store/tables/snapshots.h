@@ -23,7 +23,7 @@ struct snapshot {
 	enum snapshot_tier tier;
 	enum snapshot_state state;
 	int64_t has_memory;
-	int64_t doomed; /* hidden, and removed once nothing needs it */
+	int64_t is_deleted; /* hidden, and removed once nothing needs it */
 	char failure[512], platform[PLATFORM_SIZE];
 	char *template;
 	struct digest template_digest;
@@ -49,10 +49,10 @@ int snapshot_count(struct db *db, const char *org_id, int64_t *count, struct err
 int snapshot_last_periodic(struct db *db, const char *sandbox_id, int64_t *created_at,
 			   struct error *err);
 
-int snapshot_doom(struct db *db, const char *id, struct error *err);
+int snapshot_mark_deleted(struct db *db, const char *id, struct error *err);
 /* Of that tier: all but the newest `kept` good ones, and the failures before `newest_id`. */
-int snapshot_doom_old(struct db *db, const char *sandbox_id, enum snapshot_tier tier,
-		      const char *newest_id, int64_t kept, struct error *err);
+int snapshot_mark_old_deleted(struct db *db, const char *sandbox_id, enum snapshot_tier tier,
+			      const char *newest_id, int64_t kept, struct error *err);
 int snapshot_list_collectable(struct db *db, struct strings *ids, struct error *err);
 int snapshot_fail_unless_taken(struct db *db, const char *id, const char *sandbox_id,
 			       struct error *err);

@@ -1,4 +1,4 @@
-#include "base/crew.h"
+#include "base/parallel.h"
 
 #include "base/task.h"
 
@@ -31,18 +31,18 @@ static void work(void *arg)
 	waitq_wake(&crew->changed);
 }
 
-int crew_run(size_t size, int (*step)(void *context, struct error *), void *context,
-	     struct error *err)
+int parallel_run(size_t size, int (*step)(void *context, struct error *), void *context,
+		 struct error *err)
 {
-	struct crew crew = { step, context, err, lesser(size, CREW_MAX) };
-	struct task members[CREW_MAX] = { 0 };
+	struct crew crew = { step, context, err, lesser(size, PARALLEL_MAX) };
+	struct task members[PARALLEL_MAX] = { 0 };
 	struct error why;
 	for (size_t i = 0; i < crew.working; i++)
 		if (task_start(&members[i], work, &crew, &why) < 0)
 			fail(&crew, &why);
 	while (crew.working && !crew.has_failed) {
 		waitq_wait(&crew.changed, NEVER);
-		if (fiber_carry_on(&why) < 0)
+		if (fiber_check_interrupt(&why) < 0)
 			fail(&crew, &why);
 	}
 	FOREACH(member, members)

@@ -1,0 +1,19 @@
+/* A file, link or node that is made under a passing name, and then takes its place in one step. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The passing names, so that a watcher can pass them over and tell what the rename means. */
+#define TEMP_FILE_PREFIX ".airlock-draft-"
+#define TEMP_FILE_NEW TEMP_FILE_PREFIX "new-"
+#define TEMP_FILE_REPLACEMENT TEMP_FILE_PREFIX "over-"
+
+struct temp_file {
+	int dir;            /* borrowed, as is the name */
+	const char *name;   /* directly in it */
+	char temp_name[48]; /* for the caller to create */
+};
+
+struct temp_file temp_file_for(int dir, const char *name);
+int temp_file_commit(struct temp_file *temp); /* -1 with errno set */
+void temp_file_clear(struct temp_file *temp); /* removes what was not committed */
