@@ -1,9 +1,11 @@
 cmocka = dependency('cmocka')
+fake_server = files('fake_clock.c', 'fake_node.c', 'fake_server.c', 'scratch.c')
 units = {
   'audit': [],
   'remote_store': files('bucket.c', 'scratch.c'),
   'dockerfile': [],
   'engines': [],
+  'executor': fake_server,
   'fiber': [],
   'frame': [],
   'gateway': [],
@@ -24,6 +26,7 @@ units = {
   'slow_queries': [],
   'store': [],
   'tar': [],
+  'timers': fake_server,
   'values': [],
 }
 foreach name, extra : units
