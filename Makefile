@@ -8,25 +8,35 @@ GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
 PEERS := $(addprefix build/peers/,editors.tar node.squashfs promtool servers.tar \
 	e2b-baseline/ready e2b-newest/ready e2b-javascript/ready mcp/ready)
 KUBERNETES := build/peers/kubernetes/ready build/peers/containerd/ready build/container.tar
+E2E = $(SUDO) env AIRLOCK_TEST_CLUSTER=$(AIRLOCK_TEST_CLUSTER) $(PYTHON) -B -m pytest \
+	-n $(JOBS) --dist loadfile
 UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
 # Warnings are errors in our own checks, and never in a user's build.
 WERROR ?= false
-test test-slow test-kvm test-cluster bench lint unit e2e sanitized peers: WERROR = true
+test test-full test-slow test-kvm test-cluster bench: WERROR = true
+lint lint-changed unit e2e sanitized peers: WERROR = true
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: all image setup demo test test-slow test-kvm test-cluster bench lint format unit e2e sanitized tools peers clean
-.PHONY: install uninstall deb fuzz test-demo
+.PHONY: all configure image guest-image setup demo install uninstall deb clean
+.PHONY: test test-full test-slow test-demo test-kvm test-cluster fuzz bench
+.PHONY: lint lint-changed format unit e2e sanitized tools peers
 
-all:
+all: configure
+	@ninja -C build
+
+configure:
 	@scripts/setup build
 	@test -f build/build.ninja || meson setup build >/dev/null
 	@test -f build/werror-$(WERROR) || { rm -f build/werror-* && \
 		meson configure build -Dwerror=$(WERROR) >/dev/null && touch build/werror-$(WERROR); }
-	@ninja -C build
 
-image: all
+image: all guest-image
+
+# Of the release build, a guest needs only the agent.
+guest-image: configure
+	@ninja -C build airlock-agent
 	@scripts/setup image
 	@$(MAKE) --no-print-directory -s $(GUEST)
 
@@ -49,7 +59,12 @@ demo: setup image
 	@scripts/setup demo
 	@scripts/demo
 
-test: setup image lint unit e2e
+# CONTRIBUTING.md says which test belongs to which of these three tiers.
+test: setup lint-changed unit guest-image peers
+	$(E2E) -m main_path $(ARGS)
+
+test-full: setup lint image sanitized peers
+	$(E2E) -m 'not main_path and not slow' $(ARGS)
 
 test-slow: setup image sanitized tools peers deb
 	@scripts/setup slow
@@ -84,8 +99,11 @@ ifneq ($(filter cluster placement,$(or $(ARGS),cluster)),)
 endif
 	$(SUDO) unshare --net $(PYTHON) -B -m bench $(ARGS)
 
-lint: all tools
+lint: configure tools
 	scripts/lint
+
+lint-changed: configure tools
+	scripts/lint --changed
 
 format: tools
 	scripts/lint --fix
@@ -96,10 +114,9 @@ unit: sanitized
 	meson test -C build/sanitized --print-errorlogs
 
 e2e: image sanitized tools peers
-	$(SUDO) env AIRLOCK_TEST_CLUSTER=$(AIRLOCK_TEST_CLUSTER) $(PYTHON) -B -m pytest \
-		-n $(JOBS) --dist loadfile $(ARGS)
+	$(E2E) $(ARGS)
 
-sanitized: all
+sanitized: configure
 	@test -f build/sanitized/build.ninja || \
 		meson setup build/sanitized -Db_sanitize=address,undefined -Db_lundef=false \
 		-Db_lto=false -Dwerror=true >/dev/null
@@ -109,7 +126,8 @@ tools:
 	@scripts/setup test
 	@$(MAKE) --no-print-directory -s build/venv/ready
 
-peers: image tools
+peers: tools
+	@scripts/setup image
 	@$(MAKE) --no-print-directory -s $(PEERS)
 
 clean:

@@ -3,7 +3,7 @@ own, with no route out, before anything else happens."""
 
 import pytest
 from clusters import Cluster, Site
-from harness import PATIENCE, leave_the_network
+from harness import PATIENCE, leave_the_network, reset_inherited_signals
 from lan import Lan
 from origins import fresh_origin
 from outside import Outside
@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("mcp_wire", "scenes")
 
 
 def pytest_sessionstart():
+    reset_inherited_signals()
     try:
         leave_the_network()
     except OSError as error:

@@ -5,7 +5,7 @@ import pytest
 from accounts import new_client, new_org
 from clusters import AsOneServer
 from egress import Plugged
-from harness import PATIENCE, THROUGH_CLUSTER, Server, leave_the_network
+from harness import PATIENCE, THROUGH_CLUSTER, Server, leave_the_network, reset_inherited_signals
 from origins import fresh_origin
 from outside import Outside
 from peers import Peers
@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("mcp_wire")
 
 
 def pytest_sessionstart():
+    reset_inherited_signals()
     try:
         leave_the_network()
     except OSError as error:

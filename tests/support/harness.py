@@ -58,6 +58,20 @@ def leave_the_network():
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
+def reset_inherited_signals():
+    """Lets the programs that tests start receive every signal, however pytest was started.
+
+    A child inherits ignored and blocked signals: nohup ignores SIGHUP, and a script's background
+    job ignores SIGINT and SIGQUIT. A handler is not inherited, so one that does nothing keeps
+    pytest itself immune."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # Python ignores these two itself, and restores them in its children.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 def eventually(condition, seconds=30):
     deadline = time.monotonic() + seconds * PATIENCE
     while not (result := condition()):

@@ -1,7 +1,8 @@
 import re
 import uuid
 
-from accounts import ORGS, new_client, new_key, revoke
+import pytest
+from accounts import ORGS, new_client, new_key, new_org, revoke
 from egress import store_secret
 
 from client import WAIT, details, expect
@@ -48,6 +49,7 @@ def ids_of(box):
     }
 
 
+@pytest.mark.main_path
 def test_every_route_needs_the_right_kind_of_credential(api, sandbox):
     revoked = new_key(api)
     assert api.with_key(revoked["secret"]).sandbox_ids()
@@ -68,6 +70,7 @@ def test_every_route_needs_the_right_kind_of_credential(api, sandbox):
             assert response.status_code == 401, (method, path, credential)
 
 
+@pytest.mark.main_path
 def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbox, stranger):
     real = ids_of(sandbox)
     made_up = {
@@ -102,6 +105,7 @@ def test_idempotency_keys_are_per_organisation(api, stranger):
     assert ours["sandbox_id"] != theirs["sandbox_id"]
 
 
+@pytest.mark.main_path
 def test_only_admin_keys_manage_keys(api):
     plain = new_client(api)
     expect(plain.get(ORGS), 403)
@@ -134,6 +138,7 @@ def test_a_stream_token_expires(server, sandbox):
         expect(response, 401)
 
 
+@pytest.mark.main_path
 def test_revoking_a_key_ends_its_streams(api, sandbox):
     key = new_key(api)
     command = (
@@ -155,3 +160,16 @@ def test_keys_and_tokens_are_not_stored_or_logged(server, sandbox):
     listed = server.api.get(f"{ORGS}/default/api-keys").content
     for secret in secrets:
         assert secret[4:].encode() not in stored + listed + server.log().encode()
+
+
+@pytest.mark.main_path
+def test_a_quota_bounds_only_its_organisation(api):
+    org = new_org(api)
+    member = new_client(api, org)
+    expect(api.request("PUT", f"{ORGS}/{org}/quota", json={"max_sandboxes": 1}), 200)
+    first = member.create()
+    assert "quota" in expect(member.post("/v1/sandboxes", json={}), 429)["message"]
+    expect(member.post(f"{first.path}:fork", json={"count": 1}), 429)
+    assert api.create().state() == "running"
+    first.delete()
+    member.create().delete()

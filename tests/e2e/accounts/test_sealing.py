@@ -2,6 +2,7 @@
 
 import uuid
 
+import pytest
 from e2b_wire import E2b
 from egress import policy, set_policy
 from harness import holds, unique_name
@@ -19,6 +20,7 @@ def rule_with(host, value):
     }
 
 
+@pytest.mark.main_path
 def test_no_variable_or_header_value_is_stored_in_the_clear(server, api, link, origin):
     mark = uuid.uuid4().hex
     box = api.create(env={"OWN": f"{mark}-own"}, name=(name := unique_name()))

@@ -26,6 +26,7 @@ def rule_by_name(host, name):
     }
 
 
+@pytest.mark.main_path
 def test_a_secret_is_written_rotated_and_revoked_but_never_read(api):
     body = {**GOOD, "name": uuid.uuid4().hex, "hosts": ["A.Test.", "*.b.test"]}
     headers = {"Idempotency-Key": body["name"]}
@@ -86,6 +87,7 @@ def test_broken_json_is_not_quoted(server, route):
     assert (response.status_code, "do-not" in response.text) == (400, False)
 
 
+@pytest.mark.main_path
 def test_the_narrowest_secret_of_a_name_wins(api, origin):
     name = uuid.uuid4().hex
     wanted = policy(origin.name, rules=[rule_by_name(origin.name, name)])

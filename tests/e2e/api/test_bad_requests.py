@@ -29,6 +29,7 @@ def create_head(server, *fields):
     return "\r\n".join([*lines, "Content-Type: application/json", *fields, "", ""]).encode()
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("body", "status"),
     [
@@ -60,6 +61,7 @@ def test_a_malformed_body(server, body, status):
     assert (error["code"], error["retryable"]) == ("invalid_request", False)
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("body", "field"),
     [
@@ -83,6 +85,7 @@ def test_a_create_out_of_limits_names_the_field(server, body, field):
     assert details(expect(server.api.post("/v1/sandboxes", json=body), 400)) == {"field": field}
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("body", "field"),
     [
@@ -132,6 +135,7 @@ def test_a_bad_lifecycle_call(shared_sandbox, route, body, status):
     assert error["code"] == "invalid_request"
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("method", "path", "options", "status"),
     [

@@ -55,6 +55,7 @@ LIMITS = {
 }
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(("limit", "make"), LIMITS.values(), ids=LIMITS)
 def test_a_limit_is_exact_and_its_refusal_names_it(shared_sandbox, limit, make):
     def send(size):

@@ -16,6 +16,7 @@ def cli(server):
     assert server.api.sandbox_ids() == before
 
 
+@pytest.mark.main_path
 def test_run(cli):
     result = cli("run", "--", "python3", "-c", "print(6*7)")
     assert (result.returncode, result.stdout, result.stderr) == (0, b"42\n", b"")
@@ -29,6 +30,7 @@ def test_flags_end_where_the_command_begins(cli):
     assert result.stdout == b"1=2 passed /tmp user --json\n"
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -104,6 +106,7 @@ def test_an_interrupt_during_a_cold_boot_leaves_no_sandbox(server, cli):
     eventually(lambda: server.api.sandbox_ids() == before, 60)
 
 
+@pytest.mark.main_path
 def test_create_exec_ls_rm(cli):
     name = "box\x1b[31m"
     sandbox_id = cli("create", "--name", name, "-l", "k=v").stdout.decode().strip()
@@ -127,6 +130,7 @@ def test_create_exec_ls_rm(cli):
     assert cli("rm", "-f", sandbox_id).returncode == 0
 
 
+@pytest.mark.main_path
 def test_keys_and_organisations(server, cli):
     assert cli("orgs", "create", "team").stdout.startswith(b"org_")
     assert b" team " in cli("orgs", "ls").stdout

@@ -29,6 +29,7 @@ def flags_by_command():
     return {name: set(pattern.findall(printed(*name.split(), "--help"))) for name in commands}
 
 
+@pytest.mark.main_path
 def test_the_man_page_has_every_command_and_flag():
     page = subprocess.run(
         ["man", "--warnings", "-l", "-"],
@@ -45,6 +46,7 @@ def test_the_man_page_has_every_command_and_flag():
     assert printed("--version").split()[1] in page.stdout
 
 
+@pytest.mark.main_path
 def test_every_flag_is_completed():
     for name, flags in flags_by_command().items():
         lines = printed("__complete", *name.split(), "--").splitlines()

@@ -24,6 +24,7 @@ def count(box, command_line):
     return int(box.run(["pgrep", "-fxc", command_line]).stdout)
 
 
+@pytest.mark.main_path
 def test_streams_and_exit_code(box):
     result = box.run("echo out; echo err >&2; exit 7")
     assert (result.stdout, result.stderr, result.exit_code) == (b"out\n", b"err\n", 7)
@@ -41,6 +42,7 @@ def test_the_largest_command_runs(box):
     assert box.sh(argv, env={f"V{i}": "y" * 8000 for i in range(8)}) == "4092"
 
 
+@pytest.mark.main_path
 def test_user_directory_and_variables(api):
     box = api.create(env={"A": "sandbox", "B": "sandbox"})
     script = 'echo "$(id -un) $PWD $HOME $A $B" > /dev/stdout'
@@ -87,6 +89,7 @@ def test_cat_without_input_exits(box, options):
     assert box.sh(["cat"], **options) == ""
 
 
+@pytest.mark.main_path
 def test_kill_ends_the_whole_tree(box):
     command = box.start(ESCAPEES.format(302) + " echo up; wait")
     eventually(lambda: count(box, "sleep 302") == 3)
@@ -109,6 +112,7 @@ def test_a_signal_can_be_handled(box):
     assert (result.stdout, result.exit_code) == (b"up\ncaught\n", 3)
 
 
+@pytest.mark.main_path
 def test_processes_from_before_the_start_to_after_the_exit(sandbox):
     api = sandbox.api
     waiting = sandbox.command("touch /tmp/ran")
@@ -182,6 +186,7 @@ def test_a_long_job_is_remembered_after_many_short_ones(server, sandbox):
     assert job.finish().stdout == b"up\ndone"
 
 
+@pytest.mark.main_path
 def test_the_create_can_be_the_stream(box):
     options = {"json": {"command": ["echo", "hi"]}, "headers": {"Accept": "text/event-stream"}}
     with box.api.http.stream("POST", f"{box.path}/commands", **options) as response:
@@ -191,6 +196,7 @@ def test_the_create_can_be_the_stream(box):
     assert (result.stdout, result.exit_code) == (b"hi\n", 0)
 
 
+@pytest.mark.main_path
 def test_input_is_written_once_however_often_it_is_sent(box):
     command = box.start("echo up; cat", interactive=True)
     # The bytes that open a connection to the agent are data like any other.

@@ -51,6 +51,7 @@ def test_the_last_bytes_before_an_exit_arrive(shared_sandbox):
         assert (result.stderr, result.exit_code) == (bytes(range(256)), 137)
 
 
+@pytest.mark.main_path
 def test_a_stream_resumes_without_a_lost_or_repeated_byte(shared_sandbox):
     command = shared_sandbox.command("seq 500000")
     kept, cursor, connections = [], None, 0

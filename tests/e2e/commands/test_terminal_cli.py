@@ -19,6 +19,7 @@ def shell(server, sandbox):
     return terminal
 
 
+@pytest.mark.main_path
 def test_a_shell_has_interrupts_job_control_and_our_size(server, shared_sandbox):
     with shell(server, shared_sandbox) as terminal:
         # Not a shell's loop: Ctrl-Z between its vfork and the exec would stop only the child.
@@ -77,6 +78,7 @@ def test_the_local_terminal_is_restored_whatever_happens(server, sandbox, end):
         eventually(lambda: not expect(sandbox.api.get(f"{sandbox.path}/processes"), 200)["data"])
 
 
+@pytest.mark.main_path
 def test_detaching_and_attaching_keep_the_shell(server, api):
     with Terminal(server, "run", "-it", "bash") as terminal:
         terminal.expect(PROMPT)

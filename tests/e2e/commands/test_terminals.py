@@ -37,6 +37,7 @@ def test_input_reaches_the_process_however_the_token_came(shared_sandbox, transp
         assert (socket.until("closed")["reason"], close_code(socket)) == ("backend_closed", 1000)
 
 
+@pytest.mark.main_path
 def test_a_terminal_has_a_size_signals_and_job_control(shared_sandbox):
     terminal = Session(
         shared_sandbox, "terminal", size={"cols": 91, "rows": 33}, user="user", **BASH
@@ -63,6 +64,7 @@ def test_the_last_words_of_a_terminal_are_not_lost(shared_sandbox):
     assert terminal.output.split() == [b"%d" % number for number in range(1, 20001)]
 
 
+@pytest.mark.main_path
 def test_a_terminal_is_the_same_after_a_detach_a_suspend_and_a_fork(sandbox):
     terminal = Session(sandbox, "terminal", **BASH)
     with terminal.socket() as shell:

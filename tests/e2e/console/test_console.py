@@ -26,6 +26,7 @@ from client import expect
 browser, visitor = browsing.browser, browsing.visitor
 
 
+@pytest.mark.main_path
 def test_signing_in_and_out(visitor, api):
     made = new_key(api)
     page = visitor.tab()
@@ -78,6 +79,7 @@ def test_a_key_that_is_not_an_admins_gets_no_broken_page(visitor, api):
         see(page.get_by_role("main")).to_contain_text(text)
 
 
+@pytest.mark.main_path
 def test_a_sandbox_from_create_to_delete(visitor, api):
     page = visitor.open()
     press(page, "New sandbox")
@@ -154,6 +156,7 @@ def shells_in(box):
     return [process for process in processes if "state" not in process]
 
 
+@pytest.mark.main_path
 def test_the_terminal(visitor, sandbox):
     page = visitor.open(f"sandboxes/{sandbox.id}/terminal")
     see(screen_of(page)).to_contain_text("#")
@@ -246,6 +249,7 @@ def test_a_failed_build_keeps_its_log_and_names_the_refused_host(browser, own_se
         see(page.locator("dl")).to_contain_text("Refused hostsrefused.test")
 
 
+@pytest.mark.main_path
 def test_secrets(visitor, api):
     name, page = unique_name(), visitor.open("secrets")
 

@@ -19,6 +19,7 @@ def allowed(link):
     return expect(link.api.get(f"{link.sandbox.path}/network-policy"), 200)["egress"]["allow"]
 
 
+@pytest.mark.main_path
 def test_allowing_a_denied_host_loses_no_other_change(visitor, link, origin):
     link.allow(deny=["barred.test"])
     page = visitor.open(f"sandboxes/{link.sandbox.id}/egress")

@@ -35,6 +35,7 @@ def path_of(page):
     return page.get_by_role("navigation", name="Path")
 
 
+@pytest.mark.main_path
 def test_files(visitor, shared_sandbox):
     files, folder, data = Files(shared_sandbox), "a #?%41+& é", os.urandom(300_000) + b"\0"
     files.write(f"/srv/{folder}/{MARKUP}.html", MARKUP.encode(), parents=True)

@@ -18,6 +18,7 @@ def web(server):
         yield client
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("path", FILES)
 def test_a_file_needs_no_key_and_has_a_strict_policy(web, path):
     reply = web.get(f"{path}?any=query")

@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from egress import Plugged, audit, bearer_rule, policy, store_secret
 from http_ends import Wire
 from origins import fetch, talk
@@ -10,6 +11,7 @@ from origins import fetch, talk
 from client import expect
 
 
+@pytest.mark.main_path
 def test_it_says_who_went_where_by_which_rule(api, origin):
     secret = store_secret(api, "a-value-to-keep", origin.name)
     wanted = policy(origin.name, deny=["bad.test"], rules=[bearer_rule(origin.name, secret)])
@@ -42,6 +44,7 @@ def test_it_says_who_went_where_by_which_rule(api, origin):
         expect(api.get(f"/v1/audit?{bad}"), 400)
 
 
+@pytest.mark.main_path
 def test_it_can_be_followed(api, link):
     link.allow()
     link.lookup("first.test")

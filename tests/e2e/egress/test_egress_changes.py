@@ -18,6 +18,7 @@ from client import WAIT, expect
 TEMPLATE = "/admin/api/v1/templates/seed"
 
 
+@pytest.mark.main_path
 def test_g40_tightening_cuts_the_flows_that_it_affects_and_no_others(link, outside, origin, decoy):
     link.allow(origin.name, decoy.name, origin.address, decoy.address)
     origin.hold()

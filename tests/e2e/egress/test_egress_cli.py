@@ -13,6 +13,7 @@ def said(result):
     return result.stdout.decode().strip()
 
 
+@pytest.mark.main_path
 def test_run_swaps_the_secret_for_one_host_and_reaches_no_other(server, api, origin, decoy):
     flags = ("--allow", origin.name, "--secret", f"TOKEN@{origin.name}")
     script = f'echo $TOKEN; curl -s -H "X-Key: $TOKEN" https://{origin.name} https://{decoy.name}'
@@ -30,6 +31,7 @@ def test_internet_is_every_public_host_but_those_denied(server, api, origin, dec
     assert said(server.cli("run", "--internet", "--deny", decoy.address, *curl)) == "200 403 403"
 
 
+@pytest.mark.main_path
 def test_policy_secret_and_audit(server, api, origin, tmp_path):
     name = f"S{uuid.uuid4().hex}"
     first = said(server.cli("secret", "set", name, origin.name, env={name: "first"}))

@@ -61,6 +61,7 @@ def service(outside, guest, token):
     return origin
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("version", ["1.1", "2"])
 def test_curl(guest, service, token, version):
     url = f"https://{service.name}"

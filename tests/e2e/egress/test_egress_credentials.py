@@ -69,6 +69,7 @@ def rotate(link, secret, **body):
     return link.api.post(f"/v1/secrets/{secret['id']}:rotate", json=body)
 
 
+@pytest.mark.main_path
 @PAIRINGS
 def test_g34_injection_replaces_the_guests_copies(link, origin, injected, how):
     copies = [("Authorization", "mine"), ("x-kept", "1"), ("AUTHORIZATION", "mine too")]
@@ -188,6 +189,7 @@ def test_the_first_matching_rule_wins(link, origin, store):
     assert [each.all("authorization") for each in origin.requests] == [["first"], ["second"], []]
 
 
+@pytest.mark.main_path
 @PAIRINGS
 def test_a_placeholder_is_swapped_only_in_headers(link, origin, store, placeholder, how):
     def fields(token):
@@ -216,6 +218,7 @@ def test_g34_a_placeholder_stays_as_it_is_elsewhere(link, origin, decoy, store, 
     assert (received(decoy), received(origin)) == ([placeholder], [placeholder, VALUE])
 
 
+@pytest.mark.main_path
 @PAIRINGS
 def test_g36_an_echo_is_masked(link, origin, injected, how):
     origin.answer(b"sk-" + SECRET * 2 + b" sk-sk-li", {"x-echo": f"<{BEARER}>"})
@@ -494,6 +497,7 @@ def test_g37_a_value_cannot_hold_a_line_break(link, origin, injected):
     assert (fetch(link, origin).status, received(origin)) == (200, [BEARER])
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("how", ["https", "h2"])
 def test_g38_rotation_and_revocation_apply_to_the_next_request(link, origin, injected, how):
     with connect(link, origin, how) as client:

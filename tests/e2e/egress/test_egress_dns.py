@@ -130,6 +130,7 @@ def test_g06_evidence_is_not_shared_between_sandboxes(link, origin):
     assert origin.connections == [CLIENT_FIRST]
 
 
+@pytest.mark.main_path
 @TRANSPORTS
 def test_g07_a_name_off_the_list_is_refused_locally(link, resolver, origin, decoy, tcp):
     link.allow(origin.name, f"*.{decoy.name}", deny=[f"denied.{decoy.name}"])
@@ -275,6 +276,7 @@ def test_an_allowed_name_that_does_not_exist(link, resolver, origin):
     assert resolver.asked == [(f"no.{origin.name}", "A")]
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("rule", ["name", "address"])
 @pytest.mark.parametrize(
     ("port", "greeting", "first"),

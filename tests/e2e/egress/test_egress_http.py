@@ -304,6 +304,7 @@ def test_an_offer_of_h2c_is_ignored(link, origin):
     assert (request["upgrade"], request["http2-settings"]) == (None, None)
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("how", "origin_speaks", "version"),
     [
@@ -530,6 +531,7 @@ def test_streams_run_side_by_side(link, origin):
         assert [near.finish().body.decode() for near in streams.values()] == list(streams)
 
 
+@pytest.mark.main_path
 def test_grpc(link, outside, tmp_path_factory):
     link.allow("grpc.test")
     with grpc_echo(link, outside, "grpc.test", tmp_path_factory.mktemp("grpc")) as (channel, calls):
@@ -543,6 +545,7 @@ def test_grpc(link, outside, tmp_path_factory):
     assert (len(calls), calls[0]["x-mine"]) == (5, "1")
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("scheme", ["ws", "wss"])
 def test_websocket(link, outside, scheme):
     link.allow(f"{scheme}.test")

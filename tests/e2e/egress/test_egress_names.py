@@ -28,6 +28,7 @@ def assert_first_to_arrive(link, origin, name=None):
     assert (origin.connections, origin.targets) == ([80], ["/control"])
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("how", ["https", "h2"])
 def test_g09_an_unlisted_name_at_an_allowed_address_is_refused(link, outside, origin, how):
     neighbour = origin.alias(f"neighbour.{origin.name}")
@@ -41,6 +42,7 @@ def test_g09_an_unlisted_name_at_an_allowed_address_is_refused(link, outside, or
     assert (neighbour, "A") not in outside.resolver.asked
 
 
+@pytest.mark.main_path
 @EXEMPT_OR_NOT
 def test_g09_an_allowed_name_never_leads_to_another_address(link, outside, origin, decoy, exempt):
     link.allow(origin.name, exempt=[origin.name] * exempt)
@@ -353,6 +355,7 @@ def test_g29_a_malformed_name_is_refused(link, outside, origin):
     assert outside.resolver.asked == [(proper, "A")]
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("role", ["allow", "deny"])
 def test_g30_a_wildcard_matches_every_name_below_it(link, origin, role):
     below = [origin.alias(each.format(origin.name)) for each in ("x.{}", "y.x.{}")]
@@ -402,6 +405,7 @@ def test_g31_a_denied_name_is_refused_without_interception(link, origin):
     assert origin.server_names == [origin.name]
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("allow", "deny"),
     [

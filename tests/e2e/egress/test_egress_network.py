@@ -222,6 +222,7 @@ def test_g28_icmp_and_other_protocols_never_leave(api, outside, origin):
             assert ear.recv(999).endswith(b"from the host")
 
 
+@pytest.mark.main_path
 def test_g43_sandboxes_cannot_reach_each_other(api, link, origin):
     neighbour = api.create(network_policy=policy(default="allow"))
     neighbour.start(f"cd /tmp; python3 -u -m http.server {TRAP_PORT} 2>served")
@@ -236,6 +237,7 @@ def test_g43_sandboxes_cannot_reach_each_other(api, link, origin):
     assert neighbour.sh("grep -o 'GET [^ ]*' /tmp/served") == "GET /itself"
 
 
+@pytest.mark.main_path
 def test_g44_the_host_and_metadata_stay_closed_under_any_rule(server, link, origin, trap):
     trap.clear()
     link.allow("0.0.0.0/0", *CLOSED, default="allow")

@@ -15,6 +15,7 @@ from origins import CLIENT_FIRST, NAMELESS, fetch, fresh_origin, talk, trusting
 from client import expect
 
 
+@pytest.mark.main_path
 def test_profiles_add_rules_and_no_policy_loosens_them(
     own_server, outside, origin, decoy, tmp_path
 ):
@@ -49,6 +50,7 @@ def test_profiles_add_rules_and_no_policy_loosens_them(
     link.close()
 
 
+@pytest.mark.main_path
 def test_an_upstream_proxy_carries_everything_to_the_checked_address(own_server, outside, origin):
     asked = []
 

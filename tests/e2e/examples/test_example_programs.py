@@ -51,6 +51,7 @@ def example(server, api):
     return run
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("name", ["quickstart.sh", "quickstart.py", "quickstart.ts"])
 def test_quickstart(example, origin, name):
     origin.answer(b"x" * 1234)

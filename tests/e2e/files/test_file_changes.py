@@ -25,6 +25,7 @@ def until(events, kind, path=None):
     raise AssertionError(seen)
 
 
+@pytest.mark.main_path
 def test_tracking_reports_each_change_once_after_its_cursor(sandbox):
     files = Files(sandbox)
     assert not changed(files)[1]["monitoring_enabled"]
@@ -74,6 +75,7 @@ def test_a_refusal_has_its_status(shared_sandbox, verb, body, status):
     expect(Files(shared_sandbox).attempt(verb, **body), status)
 
 
+@pytest.mark.main_path
 def test_a_recursive_watch_follows_new_and_moved_folders(sandbox):
     watch = Session(sandbox, "file-watch", path="/srv", recursive=True)
     with watch.attach() as events:

@@ -25,6 +25,7 @@ def here(files):
     return path
 
 
+@pytest.mark.main_path
 def test_what_is_written_is_read_and_described(files, shared_sandbox, here):
     data = os.urandom(700_000)
     assert files.write(f"{here}/a", data) == {"bytes_written": len(data)}
@@ -56,6 +57,7 @@ def test_the_largest_write_passes_and_one_byte_more_does_not(files, here):
     assert files.stat(f"{here}/a")["size_bytes"] == 16 << 20
 
 
+@pytest.mark.main_path
 def test_folders_are_made_listed_renamed_and_removed(files, here):
     files.write(f"{here}/b/c/d", b"", parents=True)
     files.call("mkdir", path=f"{here}/a")

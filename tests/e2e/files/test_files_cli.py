@@ -38,6 +38,7 @@ def quietly(server, *arguments, **options):
     return result.stdout
 
 
+@pytest.mark.main_path
 def test_a_tree_survives_the_way_there_and_back(server, shared_sandbox, tmp_path):
     tree = tmp_path / "tree"
     (tree / "a b/empty").mkdir(parents=True)
@@ -171,6 +172,7 @@ def test_an_upload_hears_of_a_full_disk(server, api, tmp_path):
     assert sandbox.sh("ls -A /srv") == ""
 
 
+@pytest.mark.main_path
 def test_the_files_commands(server, sandbox):
     def files(verb, path, *more, **options):
         return quietly(server, "files", verb, f"{sandbox.id}:{path}", *more, **options)
@@ -194,6 +196,7 @@ def test_the_files_commands(server, sandbox):
     assert server.cli("files", "changed", sandbox.id).returncode == 1
 
 
+@pytest.mark.main_path
 def test_port_forward_and_the_port_commands(server, sandbox):
     serve_in(sandbox)
     with server.spawn_cli("port-forward", sandbox.id, "0:7000", "127.0.0.1::9") as forward:

@@ -34,6 +34,7 @@ def raw_request(server, method, target, *fields):
     return peer
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("data", [b"", b"x", (MARKER + bytes(16)) * 40, DATA], ids=len)
 def test_bytes_of_unknown_length_arrive_whole(files, shared_sandbox, data):
     pieces = (data[at : at + 70_001] for at in range(0, len(data), 70_001))
@@ -106,6 +107,7 @@ def test_a_doomed_upload_is_refused_before_its_body(server, files):
         assert peer.recv(12) == b"HTTP/1.1 100"
 
 
+@pytest.mark.main_path
 def test_a_tree_goes_in_and_comes_out_as_tar(files):
     long_name, odd = "d/" + "n" * 200, os.fsdecode(b"d/\xff \xc3\xa9")
     sent = archive_of(

@@ -37,6 +37,7 @@ def assert_powerless(status):
         assert int(status[capabilities][0], 16) == 0
 
 
+@pytest.mark.main_path
 def test_the_daemon_and_each_vmm_are_users_of_their_own(server, pid, sandbox):
     statuses = [status_of(each) for each in (server.process.pid, pid, vmm_pid(sandbox.id))]
     for status in statuses:
@@ -44,6 +45,7 @@ def test_the_daemon_and_each_vmm_are_users_of_their_own(server, pid, sandbox):
     assert len({status["Uid"][0] for status in statuses}) == 3
 
 
+@pytest.mark.main_path
 def test_the_gateway_has_a_jail_of_its_own_in_the_hosts_network(server, shared_sandbox, pid):
     gateway = gateway_pid(shared_sandbox.id)
     status, root = status_of(gateway), Path(f"/proc/{gateway}/root")
@@ -62,12 +64,14 @@ def test_the_gateway_has_a_jail_of_its_own_in_the_hosts_network(server, shared_s
     assert {Path(name).name for name in names if name[0] == "/"} == {"evidence", "gateway.log"}
 
 
+@pytest.mark.main_path
 def test_every_thread_of_the_vmm_is_filtered(pid):
     threads = list(Path(f"/proc/{pid}/task").iterdir())
     assert len(threads) > 1
     assert all(status_of(f"{pid}/task/{thread.name}")["Seccomp"] == ["2"] for thread in threads)
 
 
+@pytest.mark.main_path
 def test_namespaces(server, pid, sandbox):
     for kind in ("pid", "mnt", "net", "ipc", "uts", "cgroup"):
         processes = (server.process.pid, pid, vmm_pid(sandbox.id))
@@ -77,6 +81,7 @@ def test_namespaces(server, pid, sandbox):
     assert names == ["lo:", "tap0:"]
 
 
+@pytest.mark.main_path
 def test_it_sees_only_its_own_files(pid):
     root = Path(f"/proc/{pid}/root")
     assert set(os.listdir(root)) == {*OWN_FILES, *SHARED_FILES, PROGRAM, "dev", "run", "lib64"}
@@ -135,6 +140,7 @@ def test_firecrackers_share_no_code_pages(pid, sandbox):
     assert shared == (VMM == "qemu")
 
 
+@pytest.mark.main_path
 def test_limits(shared_sandbox, pid):
     def setting(*names):
         files = [group / name for group in cgroups_of(shared_sandbox.id) for name in names]

@@ -88,6 +88,7 @@ def test_a_guest_that_crashes_fails_alone_and_keeps_its_disk(sandbox):
     assert sandbox.sh("cat /root/note") == "kept"
 
 
+@pytest.mark.main_path
 def test_by_default_a_guest_reaches_no_network(server, sandbox, origin):
     for url in (f"http://{origin.address}/", f"http://169.254.0.22:{server.port}/healthz"):
         assert "not allowed by the sandbox's network policy" in sandbox.sh(["curl", "-sS", url])

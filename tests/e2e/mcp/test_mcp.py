@@ -101,6 +101,7 @@ def is_gone(api, path):
     return api.get(path).status_code == 404
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("way", ["stdio-legacy", "http-legacy", "http-auto"])
 def test_an_agent_works_with_no_set_up(api, connect, way):
     agent = connect(way)

@@ -26,6 +26,7 @@ def server(spare_folder):
         )
 
 
+@pytest.mark.main_path
 def test_metrics_count_what_happens(api):
     def scrape():
         return Counter(samples_of(api.get("/metrics")))
@@ -90,6 +91,7 @@ def test_metrics_need_an_admin_key_or_their_own_token(server, api):
             assert client.get(path).status_code == 401
 
 
+@pytest.mark.main_path
 def test_each_request_has_a_line_without_its_secrets(server, api, sandbox):
     reply = api.get(f"{sandbox.path}/files/content?path=/sesame", headers={"Cookie": "sesame"})
     (line,) = eventually(lambda: lines_about(server.log(), reply.headers["x-request-id"]))

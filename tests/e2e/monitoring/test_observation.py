@@ -4,6 +4,7 @@ import os
 import signal
 from itertools import groupby, islice
 
+import pytest
 from egress import policy
 from harness import eventually, vmm_pid
 from origins import CLIENT_FIRST
@@ -26,6 +27,7 @@ def stats(box):
     return expect(box.api.get(f"{box.path}/stats"), 200)
 
 
+@pytest.mark.main_path
 def test_an_operations_events_as_pages_and_as_a_stream(api, sandbox):
     operation_id = sandbox.attempt("pause")["id"]
     path = events_of(operation_id)
@@ -60,6 +62,7 @@ def test_a_malformed_event_id_is_refused(api, sandbox):
             expect(response, 400)
 
 
+@pytest.mark.main_path
 def test_lifecycle_events_tell_of_one_sandbox_in_order_until_it_is_deleted(api, sandbox):
     path = f"{sandbox.path}/lifecycle-events"
     sandbox.do("pause")
@@ -103,6 +106,7 @@ def test_statistics_follow_cpu_and_memory(sandbox):
     eventually(lambda: stats(sandbox)["cpu_usage_usec"] > spent + 500_000)
 
 
+@pytest.mark.main_path
 def test_statistics_follow_traffic(api, origin, decoy):
     box = api.create(network_policy=policy(origin.address))
     before = stats(box)

@@ -40,6 +40,7 @@ def curl(*arguments, **options):
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout)
 
 
+@pytest.mark.main_path
 def test_curl_reaches_a_port_by_name_once_it_is_public(box, web):
     assert web.get("/", headers=by_name(box)).status_code == 401
     url = set_port(box, "open", visibility="public")["url"]
@@ -64,6 +65,7 @@ def test_every_spelling_of_the_name_is_the_guests_and_never_the_apis(box, web):
     assert web.get("/healthz", headers={"Host": f"8000-{bare}.other"}).json() == {"status": "ok"}
 
 
+@pytest.mark.main_path
 def test_a_private_port_tells_a_stranger_nothing(box, web, api):
     nobody = api.sandbox(f"sbx_{uuid.uuid4()}")
     ours, nobodys = (
@@ -101,6 +103,7 @@ def test_our_tokens_never_reach_the_guest(box, web):
         assert web.get(f"{path}?x={session.token}", headers=shown).status_code == 400
 
 
+@pytest.mark.main_path
 def test_a_session_passes_any_method_on_one_connection(box, web):
     session = Session(box, "port", port=8000, protocol="http")
     web.headers["Authorization"] = f"Bearer {session.token}"
@@ -138,6 +141,7 @@ def test_a_guest_that_misbehaves_is_a_bad_gateway(box, web):
         web.get("/cut", headers=headers)
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("way", ["name", "session"])
 def test_a_websocket_passes(server, box, web, way):
     session = Session(box, "port", port=8000, protocol="http")
@@ -160,6 +164,7 @@ def test_a_debuggers_address_leads_back_through_its_session(server, box, web):
         assert "Origin" not in debugger.recv(60)
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("port", [7000, 7001, 7002], ids=["loopback", "v6", "own address"])
 def test_raw_tcp_passes_by_name_and_by_session(server, box, port):
     with tunnel(server, box, port, box.api.key) as peer:

@@ -29,7 +29,7 @@ class Case:
     body: dict = field(default_factory=dict)
     earlier: str | None = None  # the kind of snapshot, labelled "old", that it has
     kept: tuple = (NEW, NEW)
-    sample: tuple = ()  # the steps that `make test` tries
+    sample: tuple = ()  # the steps that `make test-full` tries
 
 
 ROLLBACK = {"body": {"snapshot_name": "old"}}

@@ -42,6 +42,7 @@ def states_of(*boxes):
     return [box.state() for box in boxes]
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize(
     ("how", "systemd"), [(signal.SIGPWR, "running"), (signal.SIGTERM, "stopping")]
 )

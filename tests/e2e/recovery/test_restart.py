@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 
+import pytest
 from accounts import new_key
 from harness import PATIENCE, cgroups_of, eventually, is_running, vmm_pid
 
 from client import WAIT, expect
 
 
+@pytest.mark.main_path
 def test_sandboxes_and_commands_outlive_a_killed_daemon(own_server):
     api = own_server.start().api
     running, paused, suspended = (api.create(name=name) for name in "abc")
@@ -35,6 +37,7 @@ def test_sandboxes_and_commands_outlive_a_killed_daemon(own_server):
     assert "booted template" not in own_server.log()
 
 
+@pytest.mark.main_path
 def test_accepted_operations_are_finished_by_the_next_daemon(own_server):
     api = own_server.start().api
     doomed, sleeper = api.create(), api.create()

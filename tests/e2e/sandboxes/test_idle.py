@@ -56,6 +56,7 @@ def history(box, end):
     return [box.api.operation(each)["kind"].removesuffix("_sandbox") for each in done]
 
 
+@pytest.mark.main_path
 def test_stages_follow_one_another(sandbox):
     actions = ["none", "pause", "suspend", "stop", "delete"]
     # A stage may be skipped if the next is due before it is over.
@@ -65,6 +66,7 @@ def test_stages_follow_one_another(sandbox):
     assert is_gone(sandbox)
 
 
+@pytest.mark.main_path
 def test_the_shorthand_suspends_and_access_wakes(api):
     box = api.create(idle_timeout=SOON)
     info = box.info()
@@ -179,6 +181,7 @@ def test_an_empty_policy_turns_it_all_off_and_the_default_comes_back(api):
     assert box.sh("echo awake") == "awake"
 
 
+@pytest.mark.main_path
 def test_set_timeout_moves_the_deadline_either_way(api, sandbox):
     def set_timeout(box, timeout):
         return expect(api.post(f"{box.path}:set_timeout", json={"timeout": timeout}), 200)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 
+import pytest
 from harness import cgroups_of, eventually, vmm_pid
 
 from client import Result, details, expect
@@ -45,6 +46,7 @@ def test_a_paused_sandbox_stands_still(api):
     eventually(lambda: cpu_time() - before > 40)
 
 
+@pytest.mark.main_path
 def test_processes_and_their_stream_come_through_suspends(sandbox):
     command = sandbox.command(["python3", "-c", KEEPER], interactive=True)
     with command.attach() as events:
@@ -80,6 +82,7 @@ def test_a_pause_or_suspend_in_the_middle_of_output_loses_no_byte(sandbox):
     assert hashlib.sha256(Result(seen).stdout).digest() == hashlib.sha256(want).digest()
 
 
+@pytest.mark.main_path
 def test_stop_keeps_the_disk_and_nothing_else(sandbox):
     before = sandbox.sh("echo kept > /root/note; sleep 300 & hostname; cat /etc/machine-id")
     sandbox.do("pause", "stop")
@@ -110,6 +113,7 @@ def test_a_failed_suspend_loses_nothing_and_the_next_one_works(server, sandbox):
     assert first == second
 
 
+@pytest.mark.main_path
 def test_operations_run_in_the_order_they_were_asked_for(sandbox):
     verbs = ["pause", "suspend", "wake", "pause"]
     accepted = [expect(sandbox.api.post(f"{sandbox.path}:{verb}"), 202) for verb in verbs]

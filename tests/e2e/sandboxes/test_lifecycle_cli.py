@@ -17,6 +17,7 @@ def say(server, api):
     return run
 
 
+@pytest.mark.main_path
 def test_fork_and_resume(say, api, sandbox):
     sandbox.sh("echo kept > /dev/shm/note")
     children = [say("fork", sandbox.id), *say("fork", "-n", "2", sandbox.id).splitlines()]
@@ -26,6 +27,7 @@ def test_fork_and_resume(say, api, sandbox):
     assert (say("resume", sandbox.id), sandbox.state()) == (sandbox.id, "running")
 
 
+@pytest.mark.main_path
 def test_snapshots_are_made_listed_used_and_removed(say, api, sandbox):
     label = uuid.uuid4().hex
     sandbox.sh("echo then > /dev/shm/note")

@@ -67,6 +67,7 @@ def image_saying(folder, text):
     return Layout(folder / text).image(base_layer(), layer_of(("version", text.encode())))
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("is_warm", [True, False], ids=["warm", "standby"])
 def test_a_spare_becomes_its_owners_and_nobodys_after(start, outside, is_warm):
     server, token = start(1), uuid.uuid4().hex

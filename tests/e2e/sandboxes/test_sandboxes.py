@@ -9,6 +9,7 @@ from harness import ACCEL, VMM, cgroups_of, eventually, is_running, status_of, v
 from client import WAIT, details, expect
 
 
+@pytest.mark.main_path
 def test_a_sandbox_reports_what_was_asked_and_what_it_got(api):
     metadata = {"text": "<b>é'\"\n", "number": 2**63 - 1, "flag": True}
     box = api.create(name="n'; --", metadata=metadata, resources={"vcpu": 1}, unknown_field=1)
@@ -76,6 +77,7 @@ def test_the_least_used_snapshots_go_and_their_sandboxes_run_on(server, sandbox)
     assert sandbox.sh("echo fine") == smallest.sh("echo fine > note; cat note") == "fine"
 
 
+@pytest.mark.main_path
 def test_sandboxes_of_one_template_are_each_their_own(api):
     script = "head -c 16 /dev/urandom | od -An -tx8 | tr -d ' '; hostname; cat /etc/machine-id"
     first, second = api.create(), api.create()
@@ -132,6 +134,7 @@ def test_a_wait_that_runs_out_embeds_the_unfinished_operation(api):
     assert accepted["operation"]["state"] in ("queued", "running")
 
 
+@pytest.mark.main_path
 def test_idempotency_keys(api):
     def post(body, key="k 1"):
         return api.post("/v1/sandboxes", content=body, headers=headers(key))
@@ -155,6 +158,7 @@ def test_idempotency_keys(api):
     expect(api.request("DELETE", other.path, headers=headers("k 1")), 409)
 
 
+@pytest.mark.main_path
 def test_paging(api):
     made = [api.create().id for _ in range(3)]
     seen, query = [], {"limit": 2}
@@ -173,6 +177,7 @@ def test_paging(api):
         expect(api.get("/v1/sandboxes", params={"limit": limit}), 400)
 
 
+@pytest.mark.main_path
 def test_nothing_is_left_after_a_delete(server, api):
     def traces():
         files = sorted(map(str, server.state.glob("machines/**/*")))

@@ -119,6 +119,7 @@ def test_the_systems_roots_never_serve_without_a_check_of_the_name(database):
     assert database.refusal_of(url_with("sslmode=require")) is None
 
 
+@pytest.mark.main_path
 def test_a_named_root_serves_although_only_root_can_read_it(database):
     root = database.authority.root
     verified = url_with("sslmode=verify-full")

@@ -65,6 +65,7 @@ def test_a_data_folder_that_someone_else_prepared_is_refused(own_server, tmp_pat
     assert "is not root's alone" in own_server.refusal("--data-dir", tmp_path)
 
 
+@pytest.mark.main_path
 def test_flags_can_be_variables(own_server):
     api = own_server.start(env={"AIRLOCK_MAX_SANDBOXES": "0"}).api
     assert api.post("/v1/sandboxes").status_code == 503
@@ -102,6 +103,7 @@ def test_a_data_folder_and_a_port_have_one_server(server, own_server):
     assert "Address already in use" in own_server.refusal("--listen", taken)
 
 
+@pytest.mark.main_path
 def test_tls(own_server, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
@@ -168,6 +170,7 @@ def checks_of(result):
     return {check["check"]: check for check in json.loads(result.stdout)["checks"]}
 
 
+@pytest.mark.main_path
 def test_doctor_says_which_isolation_is_in_force(server):
     firecracker = ["--firecracker", FIRECRACKER] if FIRECRACKER else []
     result = server.cli("doctor", "--json", "--guest-dir", ROOT / "build/guest", *firecracker)

@@ -22,6 +22,7 @@ echo $$ $secret $(cat /proc/$$/fd/3)
 """
 
 
+@pytest.mark.main_path
 def test_processes_and_their_open_files_go_on_in_each_child(sandbox):
     keeper = sandbox.start(KEEPER, interactive=True)
     pid = expect(sandbox.api.get(keeper.path), 200)["pid"]
@@ -40,6 +41,7 @@ def test_processes_and_their_open_files_go_on_in_each_child(sandbox):
     assert len(greetings) == 1
 
 
+@pytest.mark.main_path
 def test_a_child_has_the_parents_record_and_files_and_then_its_own(api):
     parent = api.create(env={"A": "inherited"}, metadata={"k": 1}, idle_timeout="1h")
     parent.sh("echo unsynced > /root/note; echo memory > /dev/shm/note")

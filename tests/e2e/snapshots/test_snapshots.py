@@ -45,6 +45,7 @@ def refusal(api, path, **body):
     return reply["operation"]["terminal_error_code"] if "operation" in reply else reply["code"]
 
 
+@pytest.mark.main_path
 def test_records_are_listed_read_and_deleted_by_either_route(server, api, sandbox):
     other = api.create()
     full = sandbox.snapshot(label="v1.0-a")
@@ -100,6 +101,7 @@ def test_a_stopped_sandbox_gives_a_disk_snapshot(api, sandbox):
     assert sandbox.state() == "stopped"
 
 
+@pytest.mark.main_path
 def test_a_full_snapshot_outlives_its_sandbox_and_starts_others(api):
     source = api.create(env={"A": "saved"}, network_policy=policy("a.test"))
     write(source, "then")
@@ -163,6 +165,7 @@ def test_deleting_a_snapshot_harms_nothing_that_was_accepted_before(server, api,
         assert notes(box) == ["then"] * 2
 
 
+@pytest.mark.main_path
 def test_a_full_rollback_from_each_state(api, sandbox):
     write(sandbox, "then")
     name, snapshot = sandbox.sh("hostname"), sandbox.snapshot()
@@ -235,6 +238,7 @@ def test_anothers_snapshot_is_taken_only_by_id_and_of_the_same_size(api, sandbox
     assert (notes(sandbox), sandbox.sh("hostname")) == (["theirs"] * 2, name)
 
 
+@pytest.mark.main_path
 def test_a_checkpoint_is_unlisted_replaces_the_last_and_goes_with_its_sandbox(server, api, sandbox):
     before, listed = folders(server), api.snapshot_ids()
     for word in ("first", "second"):
@@ -249,6 +253,7 @@ def test_a_checkpoint_is_unlisted_replaces_the_last_and_goes_with_its_sandbox(se
     eventually(lambda: folders(server) <= before)
 
 
+@pytest.mark.main_path
 def test_periodic_snapshots_keep_the_newest_and_go_with_their_sandbox(server, api, sandbox):
     asked_for, seen = sandbox.snapshot(snapshot_type="disk"), set()
 

@@ -227,6 +227,7 @@ def test_a_registry_gets_its_login(server, api, peers, outside, hub, sample, aut
     assert "sesame" not in server.log() + str(server.sql("SELECT * FROM builds"))
 
 
+@pytest.mark.main_path
 def test_run_imports_on_first_use_and_picks_our_architecture(server, hub, layout):
     def manifest(architecture):
         return layout.manifest(

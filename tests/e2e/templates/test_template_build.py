@@ -232,6 +232,7 @@ def test_a_distributions_root_is_added_to_scratch(api, origin):
     ]
 
 
+@pytest.mark.main_path
 def test_steps_are_cached_until_something_changes(api, base):
     text = f"RUN cat {RANDOM} >/first\nCOPY a /\nARG X\nRUN cat {RANDOM} >/second"
 
@@ -396,6 +397,7 @@ def test_a_recipe_goes_through_the_same_engine(api, base):
     )
 
 
+@pytest.mark.main_path
 def test_a_sandbox_begins_with_its_services_up(api, base):
     start = f"mkdir /www; sleep 2; cat {RANDOM} >/www/id; httpd -f -h /www"
     ask = "wget -qO- http://localhost/id"

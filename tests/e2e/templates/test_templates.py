@@ -29,6 +29,7 @@ def is_unknown(api, template, **body):
     return operation["state"] == "failed"
 
 
+@pytest.mark.main_path
 def test_tags_move_and_digests_stay(server, api, sources):
     name = unique_name()
     pinned = succeed(server, "template", "import", sources[0], name).stdout.decode().strip()
