@@ -1,5 +1,5 @@
 # A sandbox that begins with Chromium running, for Playwright to drive through a `cdp` session
-# (docs/templates.md). Chromium trusts the gateway without a flag.
+# (docs/ports.md). Chromium trusts the gateway without a flag.
 #
 #   airlock template build --allow mirror.example.com -m 2G \
 #       --ready 'curl -fs localhost:9222/json/version' examples/browsing-agent
