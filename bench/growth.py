@@ -33,7 +33,7 @@ def copy_records(server: Server, sandbox: str) -> None:
     with closing(sqlite3.connect(server.state / "airlock.db")) as db, db:
         for table, key in [
             ("sandboxes", "id"),
-            ("activity", "sandbox_id"),
+            ("expiry", "sandbox_id"),
             ("operations", "sandbox_id"),
         ]:
             found = db.execute(f"SELECT * FROM {table} WHERE {key} = ?", (sandbox,))
@@ -50,7 +50,7 @@ def drop_copies(server: Server) -> None:
     with closing(sqlite3.connect(server.state / "airlock.db")) as db, db:
         for table, key in [
             ("operations", "sandbox_id"),
-            ("activity", "sandbox_id"),
+            ("expiry", "sandbox_id"),
             ("sandboxes", "id"),
         ]:
             db.execute(f"DELETE FROM {table} WHERE {key} LIKE 'sbx_00000000%'")

@@ -66,7 +66,7 @@ def copy_records(database: Any, model: str, nodes: int) -> None:
     changes = {
         "sandboxes": "'id', sandbox, 'place', sandbox, 'node_id', node, 'parcel', stowed, "
         "'state', CASE WHEN stowed IS NULL THEN 'running' ELSE 'suspended' END",
-        "activity": "'sandbox_id', sandbox",
+        "expiry": "'sandbox_id', sandbox",
         "operations": "'sandbox_id', sandbox, 'id', replace(sandbox, 'sbx_', 'op_')",
     }
     database.sql(
@@ -86,7 +86,7 @@ def copy_records(database: Any, model: str, nodes: int) -> None:
             model,
         )
     database.sql("DROP TABLE copies")
-    database.sql("VACUUM ANALYZE sandboxes, activity, operations")
+    database.sql("VACUUM ANALYZE sandboxes, expiry, operations")
     database.server.as_superuser("CHECKPOINT")
 
 

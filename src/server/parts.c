@@ -5,8 +5,8 @@
 #include "control/sandboxes/executor.h"
 #include "control/sandboxes/hibernation.h"
 #include "control/sessions/clients.h"
-#include "store/sql/sealing.h"
 #include "store/tables/retention.h"
+#include "store/tables/upgrade.h"
 
 #define HOUSEKEEPING_EVERY MINUTES(10)
 
@@ -40,7 +40,7 @@ static int open_egress(struct parts *parts, const struct role_parts *role,
 	if (!authority)
 		return -1;
 	db->sealing_key = options->master_key.bytes;
-	if (sealing_migrate(db, err) < 0)
+	if (upgrade_seal_columns(db, err) < 0)
 		return -1;
 	parts->audit = audit_log_open(db, role->peers, role->audit_lag_ms, err);
 	if (!parts->audit)

@@ -9,7 +9,7 @@
 #include "fake_clock.h"
 #include "scratch.h"
 #include "server/single_role.h"
-#include "store/tables/activity.h"
+#include "store/tables/expiry.h"
 #include "unit.h"
 
 #define ADMIN_KEY "the admin's key"
@@ -111,7 +111,7 @@ static bool is_settled(void)
 {
 	scoped(strings) due = { 0 };
 	struct error err;
-	expect_success(activity_list_due(parts.db, "", wall_ms(), &due, &err));
+	expect_success(expiry_list_due(parts.db, "", wall_ms(), &due, &err));
 	return !due.count && runners_await_all(parts.runners, 0);
 }
 

@@ -1,7 +1,10 @@
 /* What db.h promises of either engine. test_postgres.c has what only a server can do. */
 #include "furnished.h"
 #include "store/sql/sealing.h"
+#include "store/tables/expiry.h"
 #include "store/tables/migrations.h"
+#include "store/tables/ports.h"
+#include "store/tables/upgrade.h"
 
 static int records_come_back_as_they_were_put(void)
 {
@@ -94,7 +97,7 @@ static int what_was_stored_in_the_clear_is_sealed(void)
 			    PARAMS(TEXT(fingerprint.hex)), &err));
 	succeeds(transaction_commit(&transaction, &err));
 	for (int start = 0; start < 2; start++)
-		succeeds(sealing_migrate(db, &err));
+		succeeds(upgrade_seal_columns(db, &err));
 	counts(db_number(db, "SELECT count(*) FROM sandboxes WHERE env LIKE 'v1:%'", NULL, &number,
 			 &err),
 	       101);
@@ -102,6 +105,81 @@ static int what_was_stored_in_the_clear_is_sealed(void)
 	      "hunter2");
 	const struct digest blind = sealing_blind(db, &fingerprint);
 	names(db_texts(db, "SELECT fingerprint FROM replays", NULL, &texts, &err), blind.hex);
+	return 0;
+}
+
+/* More sandboxes than one batch. The first has no lease, and the second a lease without notes. */
+static int fill_as_the_first_release(void)
+{
+	static const char notes[] =
+		"{\"egress\":{\"allowOut\":[\"caf\xc3\xa9.test\"]},\"internet\":false,"
+		"\"ingress\":{\"httpsPorts\":[443]}}";
+	succeeds(db_migrate_to(db, 8, &err));
+	succeeds(transaction_begin(&transaction, db, DURABLE, &err));
+	succeeds(organisation_put(db, &(struct organisation){ ORG, "One", "one" }, &err));
+	for (int i = 0; i < 100; i++) {
+		struct path id = path_of("sbx_%d", i);
+		succeeds(db_execute(db,
+				    "INSERT INTO sandboxes VALUES ($1, '" ORG
+				    "', NULL, 'running', 't', "
+				    "'d', 0, 0, 0, 1, 1, 1, NULL, NULL, '{}', '{}', 1, 1, NULL, "
+				    "NULL, NULL, '{\"version\":\"v1\"}')",
+				    PARAMS(TEXT(id.text)), &err));
+		succeeds(db_execute(db, "INSERT INTO activity VALUES ($1, 11, 12, 13)",
+				    PARAMS(TEXT(id.text)), &err));
+		if (i > 0)
+			succeeds(db_execute(
+				db, "INSERT INTO leases VALUES ($1, 21, 22, 'stop', 23, $2, $3)",
+				PARAMS(TEXT(id.text), INT(i > 1), TEXT(i > 1 ? notes : "{}")),
+				&err));
+	}
+	succeeds(db_execute(db, "INSERT INTO ports VALUES ('sbx_99', 80, 'http', 0, 0, 1, 1)", NULL,
+			    &err));
+	succeeds(transaction_commit(&transaction, &err));
+	return 0;
+}
+
+static int the_first_releases_leases_are_taken_apart(void)
+{
+	succeeds(transaction_commit(&transaction, &err));
+	const uint8_t *key = db->sealing_key;
+	db = new_db();
+	int failed_line = fill_as_the_first_release();
+	if (failed_line)
+		return failed_line;
+	succeeds(db_migrate(db, &err));
+	db->sealing_key = key;
+	succeeds(upgrade_seal_columns(db, &err));
+
+	struct expiry expiry = { 0 };
+	struct exposure port;
+	scoped(port_defaults) defaults = { 0 };
+	scoped(sandbox) sandbox = { 0 };
+	succeeds(expiry_find(db, "sbx_0", &expiry, &err));
+	require(expiry.ends_at == NEVER && expiry.terms.ending == VERB_DELETE &&
+		expiry.due_at == 13);
+	require(exposure_find(db, "sbx_0", 81, &port, &err) == 0 && !port.is_public);
+	require(exposure_find(db, "sbx_1", 81, &port, &err) == 0 && !port.is_public);
+	succeeds(sandbox_find(db, "sbx_1", &sandbox, &err));
+	require(json_object_size(sandbox.network_policy) == 1);
+
+	succeeds(expiry_find(db, "sbx_99", &expiry, &err));
+	require(expiry.accessed_at == 11 && expiry.commanded_at == 12 && expiry.ends_at == 22);
+	require(expiry.terms.term_ms == 21 && expiry.terms.retention_ms == 23 &&
+		expiry.terms.ending == VERB_STOP);
+	require(exposure_find(db, "sbx_99", 81, &port, &err) == 0 && port.is_public);
+	require(exposure_find(db, "sbx_99", 80, &port, &err) == 0 && !port.is_public);
+	json_auto_t *options = json_pack("{s[i]}", "httpsPorts", 443);
+	succeeds(port_defaults_find(db, "sbx_99", &defaults, &err));
+	require(json_equal(defaults.proxy_options, options));
+	json_auto_t *policy =
+		json_pack("{ss s{s{s[s]} sb}}", "version", "v1", POLICY_WORDING, "egress",
+			  "allowOut", "caf\xc3\xa9.test", "internet", false);
+	succeeds(sandbox_find(db, "sbx_99", &sandbox, &err));
+	require(json_equal(sandbox.network_policy, policy));
+	counts(db_number(db, "SELECT count(*) FROM sandboxes WHERE network_policy LIKE 'v1:%'",
+			 NULL, &number, &err),
+	       100);
 	return 0;
 }
 
@@ -152,6 +230,7 @@ int main(void)
 		FURNISHED(others_never_see_an_abandoned_transaction),
 		FURNISHED(a_newer_schema_is_refused),
 		FURNISHED(what_was_stored_in_the_clear_is_sealed),
+		FURNISHED(the_first_releases_leases_are_taken_apart),
 		FURNISHED(a_sealed_value_opens_only_in_its_column_and_with_its_key),
 		FURNISHED(the_schema_waits_for_members_of_the_first_release),
 	};

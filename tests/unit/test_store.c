@@ -1,8 +1,7 @@
 /* The store's queries, table by table, on both engines. */
 #include "furnished.h"
-#include "store/tables/activity.h"
 #include "store/tables/builds.h"
-#include "store/tables/leases.h"
+#include "store/tables/expiry.h"
 #include "store/tables/members.h"
 #include "store/tables/placement.h"
 #include "store/tables/policies.h"
@@ -152,24 +151,33 @@ static int a_sandbox_takes_along_what_only_it_had(void)
 	return 0;
 }
 
-static int activity(void)
+static int expiry_clocks(void)
 {
-	struct activity found = { 0 };
+	struct expiry found = { 0 };
 	SANDBOX("sbx_2", .state = SANDBOX_PAUSED);
 	SANDBOX("sbx_3", .state = SANDBOX_STOPPED);
-	succeeds(activity_note(db, "sbx_1", 20, 10, &err));
-	succeeds(activity_note(db, "sbx_1", 15, 12, &err));
-	succeeds(activity_note(db, "sbx_2", 5, 5, &err));
-	succeeds(activity_note(db, "sbx_3", 1, 1, &err));
-	succeeds(activity_note(db, "sbx_gone", 1, 1, &err));
-	misses(activity_find(db, "sbx_gone", &found, &err));
-	succeeds(activity_find(db, "sbx_1", &found, &err));
+	succeeds(expiry_note_use(db, "sbx_1", 20, 10, &err));
+	succeeds(expiry_note_use(db, "sbx_1", 15, 12, &err));
+	succeeds(expiry_note_use(db, "sbx_2", 5, 5, &err));
+	succeeds(expiry_note_use(db, "sbx_3", 1, 1, &err));
+	succeeds(expiry_note_use(db, "sbx_gone", 1, 1, &err));
+	misses(expiry_find(db, "sbx_gone", &found, &err));
+	succeeds(expiry_find(db, "sbx_1", &found, &err));
 	require(found.accessed_at == 20 && found.commanded_at == 12 && found.due_at == NEVER);
-	names(activity_list_idle_in_memory(db, "", 20, &texts, &err), "sbx_2 sbx_1");
-	names(activity_list_idle_in_memory(db, "", 19, &texts, &err), "sbx_2");
-	succeeds(activity_set_due(db, "sbx_1", 9, &err));
-	succeeds(activity_set_due(db, "sbx_3", 8, &err));
-	names(activity_list_due(db, "", 9, &texts, &err), "sbx_3 sbx_1");
+	names(expiry_list_idle_in_memory(db, "", 20, &texts, &err), "sbx_2 sbx_1");
+	names(expiry_list_idle_in_memory(db, "", 19, &texts, &err), "sbx_2");
+	succeeds(expiry_set_due(db, "sbx_1", 9, &err));
+	succeeds(expiry_set_due(db, "sbx_3", 8, &err));
+	names(expiry_list_due(db, "", 9, &texts, &err), "sbx_3 sbx_1");
+
+	require(found.ends_at == NEVER && found.terms.ending == VERB_DELETE);
+	found.ends_at = 5;
+	found.terms = (struct expiry_terms){ 6, VERB_STOP, 7 };
+	succeeds(expiry_put_terms(db, &found, &err));
+	succeeds(expiry_note_use(db, "sbx_1", 30, 30, &err));
+	succeeds(expiry_find(db, "sbx_1", &found, &err));
+	require(found.ends_at == 5 && found.terms.term_ms == 6 && found.terms.retention_ms == 7);
+	require(found.terms.ending == VERB_STOP && found.accessed_at == 30 && found.due_at == 0);
 	return 0;
 }
 
@@ -459,16 +467,17 @@ static int warm_pools(void)
 	return 0;
 }
 
-static int leases_and_ports(void)
+static int ports_and_their_defaults(void)
 {
-	scoped(lease) lease = { 0 };
+	scoped(port_defaults) defaults = { 0 };
 	struct exposure port;
-	require(lease_find(db, "sbx_1", &lease, &err) == 0 && lease.ends_at == NEVER);
+	require(port_defaults_find(db, "sbx_1", &defaults, &err) == 0 && !defaults.is_public);
 	require(exposure_find(db, "sbx_1", 80, &port, &err) == 0 && !port.is_public);
-	lease.ends_at = 5;
-	lease.ports_are_public = true;
-	succeeds(lease_put(db, &lease, &err));
-	require(lease_find(db, "sbx_1", &lease, &err) == 0 && lease.ends_at == 5);
+	defaults.is_public = true;
+	json_object_set_new(defaults.proxy_options, "mask", json_string(AWKWARD));
+	succeeds(port_defaults_put(db, "sbx_1", &defaults, &err));
+	finds(port_defaults_find(db, "sbx_1", &defaults, &err),
+	      json_get_text(defaults.proxy_options, "mask"), AWKWARD);
 	require(exposure_find(db, "sbx_1", 80, &port, &err) == 0 && port.is_public);
 	succeeds(exposure_put(db, &(struct exposure){ "sbx_1", 443 }, &err));
 	succeeds(exposure_put(db, &(struct exposure){ "sbx_1", 80, PROTOCOL_HTTP }, &err));
@@ -520,9 +529,9 @@ static int each_node_has_its_share(void)
 	names_in_any_order(sandboxes_of_node(db, "a", ON_NODE_ACTIVE, &texts, &err), "sbx_2 sbx_4");
 	names(sandboxes_of_node(db, "a", ON_NODE_QUEUED, &texts, &err), "sbx_4");
 	names(sandboxes_of_node(db, "a", ON_NODE_UNARCHIVED, &texts, &err), "sbx_3");
-	succeeds(activity_note(db, "sbx_2", 1, 1, &err));
-	succeeds(activity_note(db, "sbx_5", 1, 1, &err));
-	names(activity_list_idle_in_memory(db, "b", 1, &texts, &err), "sbx_5");
+	succeeds(expiry_note_use(db, "sbx_2", 1, 1, &err));
+	succeeds(expiry_note_use(db, "sbx_5", 1, 1, &err));
+	names(expiry_list_idle_in_memory(db, "b", 1, &texts, &err), "sbx_5");
 	succeeds(image_put(db, "image", 1, &err));
 	names(images_list_known(db, &texts, &err), "image");
 	names(archives_list_known(db, &texts, &err), "image par_1");
@@ -603,7 +612,7 @@ int main(void)
 		FURNISHED(accounts),
 		FURNISHED(sandboxes),
 		FURNISHED(a_sandbox_takes_along_what_only_it_had),
-		FURNISHED(activity),
+		FURNISHED(expiry_clocks),
 		FURNISHED(operations),
 		FURNISHED(replays),
 		FURNISHED(sessions),
@@ -617,7 +626,7 @@ int main(void)
 		FURNISHED(the_cache_of_builds),
 		FURNISHED(images),
 		FURNISHED(warm_pools),
-		FURNISHED(leases_and_ports),
+		FURNISHED(ports_and_their_defaults),
 		FURNISHED(token_holders),
 		FURNISHED(quotas),
 		FURNISHED(each_node_has_its_share),

@@ -5,10 +5,8 @@
 #include "control/common/limits.h"
 #include "control/sandboxes/sandboxes.h"
 #include "http/url.h"
-#include "store/tables/builds.h"
 
 #define BODY_MAX MIB(2)
-#define OPERATION_TIMEOUT MINUTES(10)
 
 void e2b_call_clear(struct e2b_call *call)
 {
@@ -75,7 +73,7 @@ int e2b_read_memory(const json_t *body, int64_t *mib, struct error *err)
 int e2b_check_key(const struct e2b_call *call, struct error *err)
 {
 	struct api_key key = { 0 };
-	if (api_key_find(call->services->db, call->caller.key_id, &key, err) < 0)
+	if (accounts_get_own_key(call->services->accounts, &call->caller, &key, err) < 0)
 		return -1;
 	if (key.revoked_at)
 		return error_set(err, ERR_UNAUTHORIZED, "the API key is revoked");
@@ -165,23 +163,4 @@ int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sa
 			return found;
 	}
 	return error_set(err, ERR_NOT_FOUND, "The sandbox %.64s was not found", name);
-}
-
-int e2b_await(struct e2b_call *call, const char *operation_id, struct error *err)
-{
-	struct operation operation;
-	int64_t deadline = deadline_in(OPERATION_TIMEOUT);
-	while (operations_get(call->services->operations, &call->caller, operation_id, deadline,
-			      &operation, err) < 0)
-		if (now_ms() > deadline || !db_wait_to_retry(err))
-			return -1;
-	if (operation.state == OPERATION_SUCCEEDED)
-		return 0;
-	static const enum error_kind telling[] = { ERR_NOT_FOUND, ERR_CONFLICT, ERR_PRECONDITION };
-	enum error_kind kind = operation_failure_kind(&operation, ERR_UNAVAILABLE);
-	FOREACH(each, telling)
-		kind = text_equal(operation.error_code, error_code(*each)) ? *each : kind;
-	return error_set(err, kind, "%s: %s", verb_names[operation.verb],
-			 operation.completed_at ? operation.error_message
-						: "it has not finished in time");
 }

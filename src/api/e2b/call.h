@@ -63,6 +63,3 @@ const char *e2b_state(const struct sandbox *sandbox);
 bool e2b_parse_id(const char *text, const char *prefix, struct id *id);
 int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sandbox,
 		     struct error *err);
-
-/* Waits for the operation, and fails as it has. */
-int e2b_await(struct e2b_call *call, const char *operation_id, struct error *err);

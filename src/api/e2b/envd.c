@@ -83,7 +83,7 @@ json_t *envd_environment(const struct sandbox *sandbox)
 	return variables;
 }
 
-/* The ticket names the sandbox, which some SDKs fail to. */
+/* The token names the sandbox, which some SDKs fail to. */
 static int authenticate(struct e2b_call *call, const struct route *route, struct error *err)
 {
 	const char *token = h1_get(call->head, "X-Access-Token");
@@ -122,7 +122,7 @@ static int settle_user(struct e2b_call *call, const struct sandbox *sandbox, str
 			return error_set(err, ERR_UNAUTHORIZED, "invalid username");
 		return 0;
 	}
-	if (variant_find(call->services->db, sandbox->template_digest.hex, &variant, err) < 0)
+	if (sandboxes_find_variant(call->services->sandboxes, sandbox, &variant, err) < 0)
 		return -1;
 	const char *usual = json_get_text(variant.config, "user");
 	buffer_add_text(&call->user, usual ? usual : DEFAULT_USER OR_ELSE_ROOT);

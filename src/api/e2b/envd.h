@@ -26,7 +26,7 @@ enum output_start { FROM_ITS_START, FROM_MIDWAY };
 int envd_stream_output(struct e2b_call *call, struct listener *listener, enum output_start start,
 		       struct error *err);
 
-/* signatures.c. The ticket that has signed the call's URL. */
+/* signatures.c. The token that has signed the call's URL. */
 struct sandbox_token;
 int envd_find_signer(struct e2b_call *call, struct sandbox_token *token, struct error *err);
 

@@ -5,9 +5,9 @@
 #include "api/e2b/paging.h"
 #include "api/e2b/views.h"
 #include "base/alloc.h"
-#include "control/sandboxes/idle_policy.h"
-#include "control/sandboxes/leases.h"
+#include "control/sandboxes/expiry.h"
 #include "control/sandboxes/sandboxes.h"
+#include "control/sessions/ports.h"
 #include "control/sessions/sandbox_tokens.h"
 #include "http/url.h"
 
@@ -67,49 +67,64 @@ json_t *e2b_metadata_view(const json_t *metadata)
 	return view;
 }
 
-static json_t *listed_view(const struct sandbox *sandbox, const struct lease *lease)
+static json_t *listed_view(const struct sandbox *sandbox, const struct expiry *expiry)
 {
-	enum verb verb;
-	int64_t due = lease_due(lease, sandbox, &verb);
+	int64_t due = expiry_deadline(expiry, sandbox);
 	bool expires = text_equal(e2b_state(sandbox), "paused") && due != NEVER;
 	json_t *view = identity_view(sandbox);
 	// clang-format off
 	json_object_update_new(view, json_pack("{so so sI ss so so so s[]}",
 		"startedAt", json_time_or_null(sandbox->created_at),
-		"endAt", json_time_or_null(lesser(lease->ends_at, sandbox->created_at + 2 * LEASE_TERM_MAX)),
+		"endAt", json_time_or_null(lesser(expiry->ends_at, sandbox->created_at + 2 * EXPIRY_TERM_MAX)),
 		"diskSizeMB", (json_int_t)sandbox->resolved.disk_mib,
 		"state", e2b_state(sandbox),
 		"metadata", e2b_metadata_view(sandbox->metadata),
-		"pausedRetentionSeconds", json_int_or_null(lease->retention_ms / 1000),
+		"pausedRetentionSeconds", json_int_or_null(expiry->terms.retention_ms / 1000),
 		"expiresAt", json_time_or_null(expires ? due : 0),
 		"volumeMounts"));
 	// clang-format on
 	return view;
 }
 
+static const char *pause_mode(const struct sandbox *sandbox)
+{
+	if (!text_equal(e2b_state(sandbox), "paused"))
+		return NULL;
+	return sandbox->state == SANDBOX_STOPPED ? "filesystem" : "full";
+}
+
+static int add_network(struct e2b_call *call, const struct sandbox *sandbox, json_t *view,
+		       struct error *err)
+{
+	scoped(port_defaults) ports = { 0 };
+	if (ports_get_defaults(call->services->sessions, sandbox, &ports, err) < 0)
+		return -1;
+	json_auto_t *enforced = e2b_egress_view(call, sandbox);
+	json_t *network = json_pack("{sb}", "allowPublicTraffic", ports.is_public != 0);
+	json_object_update(network, ports.proxy_options);
+	json_object_update(network, json_object_get(enforced, "egress"));
+	json_object_set_new(view, "network", network);
+	json_object_set(view, "allowInternetAccess", json_object_get(enforced, "internet"));
+	return 0;
+}
+
 int e2b_get(struct e2b_call *call, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
-	scoped(lease) lease = { 0 };
+	struct expiry expiry;
 	struct idle_policy idle;
 	if (e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
 	    idle_policy_parse(sandbox.idle_policy, &idle, err) < 0 ||
-	    lease_find(call->services->db, sandbox.id, &lease, err) < 0)
+	    expiry_get(call->services->sandboxes, &sandbox, &expiry, err) < 0)
 		return -1;
-	json_auto_t *view = listed_view(&sandbox, &lease),
-		    *network = json_pack("{sb}", "allowPublicTraffic", lease.ports_are_public != 0);
-	json_object_update(network, json_object_get(lease.notes, "ingress"));
-	json_auto_t *enforced = e2b_egress_view(call, &sandbox, &lease);
-	json_object_update(network, json_object_get(enforced, "egress"));
-	bool is_paused = text_equal(e2b_state(&sandbox), "paused");
-	json_object_update_new(
-		view, json_pack("{sO sO? s{ss sb} ss*}", "network", network, "allowInternetAccess",
-				json_object_get(enforced, "internet"), "lifecycle", "onTimeout",
-				lease.ending == VERB_DELETE ? "kill" : "pause", "autoResume",
-				idle.wakes_on_access, "pauseMode",
-				!is_paused                         ? NULL
-				: sandbox.state == SANDBOX_STOPPED ? "filesystem"
-								   : "full"));
+
+	json_auto_t *view = listed_view(&sandbox, &expiry);
+	if (add_network(call, &sandbox, view, err) < 0)
+		return -1;
+	const char *on_timeout = expiry.terms.ending == VERB_DELETE ? "kill" : "pause";
+	json_object_update_new(view, json_pack("{s{ss sb} ss*}", "lifecycle", "onTimeout",
+					       on_timeout, "autoResume", idle.wakes_on_access,
+					       "pauseMode", pause_mode(&sandbox)));
 	if (add_access(call, &sandbox, view, err) < 0)
 		return -1;
 	return e2b_reply(call, 200, json_incref(view));
@@ -200,12 +215,12 @@ static int show(struct e2b_call *call, const void *filter, const void *record, j
 		struct error *err)
 {
 	const struct sandbox *sandbox = record;
-	scoped(lease) lease = { 0 };
+	struct expiry expiry;
 	if (!grants(filter, sandbox))
 		return 0;
-	if (lease_find(call->services->db, sandbox->id, &lease, err) < 0)
+	if (expiry_get(call->services->sandboxes, sandbox, &expiry, err) < 0)
 		return -1;
-	*view = listed_view(sandbox, &lease);
+	*view = listed_view(sandbox, &expiry);
 	return 0;
 }
 

@@ -13,7 +13,7 @@ static void hide_headers(json_t *headers)
 	}
 }
 
-json_t *e2b_hide_values(const json_t *options)
+static json_t *hide_values(const json_t *options)
 {
 	json_t *copy = options ? json_deep_copy(options) : json_object(), *rules;
 	const char *domain;
@@ -114,13 +114,25 @@ static bool options_give_policy(struct e2b_call *call, const json_t *options, bo
 	return json_equal(shown, shown_policy);
 }
 
-json_t *e2b_egress_view(struct e2b_call *call, const struct sandbox *sandbox,
-			const struct lease *lease)
+json_t *e2b_policy_wording(const json_t *policy, const json_t *options, json_t *internet)
 {
-	json_t *internet = json_object_get(lease->notes, "internet");
-	json_auto_t *options = e2b_hide_values(json_object_get(lease->notes, "egress"));
+	json_auto_t *shown = policies_with_defaults(policy);
+	json_auto_t *derived = options_of(shown);
+	json_auto_t *given = hide_values(options);
+	if (!json_is_boolean(internet) && json_equal(given, derived))
+		return NULL;
+	return json_pack("{sO sO?}", "egress", given, "internet", internet);
+}
+
+/* A wording is shown only if it gives the rules that are enforced. It may name a secret by an id
+ * that is gone, and one from release 0.1.0 may be older than the rules. */
+json_t *e2b_egress_view(struct e2b_call *call, const struct sandbox *sandbox)
+{
 	json_auto_t *policy = policies_with_defaults(sandbox->network_policy);
-	if (options_give_policy(call, options, !json_is_false(internet), policy))
+	const json_t *wording = policies_wording(sandbox->network_policy);
+	json_t *internet = json_object_get(wording, "internet");
+	json_auto_t *options = hide_values(json_object_get(wording, "egress"));
+	if (wording && options_give_policy(call, options, !json_is_false(internet), policy))
 		return json_pack("{sO sO?}", "egress", options, "internet", internet);
 	return json_pack("{so sn}", "egress", options_of(policy), "internet");
 }

@@ -7,10 +7,8 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/rpc.h"
 #include "base/alloc.h"
-#include "base/fiber.h"
-#include "control/common/limits.h"
 
-#define TURN_TIMEOUT MINUTES(1)
+#include "control/common/limits.h"
 
 static int read_size(const json_t *body, struct terminal_size *size, struct error *err)
 {
@@ -100,7 +98,7 @@ static int find_session(struct e2b_call *call, const json_t *message, struct ses
 	if (pid <= 0)
 		return refuse_pid(pid, err);
 	int found =
-		session_find_by_pid(call->services->db, call->sandbox_id.text, pid, session, err);
+		processes_find_by_pid(call->services->sessions, call->sandbox, pid, session, err);
 	if (found < 0 && err->kind == ERR_NOT_FOUND)
 		return refuse_pid(pid, err);
 	return found;
@@ -151,23 +149,12 @@ int envd_list(struct e2b_call *call, struct error *err)
 	return e2b_reply(call, 200, json_pack("{sO}", "processes", views));
 }
 
-/* A process takes one write at a time, and SDKs send keystrokes without waiting. */
+/* SDKs send keystrokes without waiting for the answer to the last. */
 static int write_in_turn(struct e2b_call *call, const struct session *session,
 			 const struct process_input *input, struct error *err)
 {
-	static json_t *busy;
-	static struct waitq turn_came;
-	auto_free char *key = xformat("%s %s", session->sandbox_id, session->id);
-	busy = busy ? busy : json_object();
-	for (int64_t deadline = deadline_in(TURN_TIMEOUT); json_object_get(busy, key);)
-		if (!waitq_wait(&turn_came, deadline))
-			return error_set(err, ERR_BUSY, "the process is not reading its input");
-	json_object_set_new(busy, key, json_true());
-	int result = processes_write(call->services->sessions, &call->caller, ref_of(session),
-				     input, err);
-	json_object_del(busy, key);
-	waitq_wake(&turn_came);
-	return result;
+	return processes_write_in_turn(call->services->sessions, &call->caller, ref_of(session),
+				       input, err);
 }
 
 static int write_input(struct e2b_call *call, const struct session *session, const json_t *message,

@@ -32,15 +32,14 @@ int e2b_find_secret(struct e2b_call *call, const char *id_or_name, struct stored
 	if (digits && id_of_digits("", bytes_of_text(digits), &id))
 		return secrets_get(call->services->secrets, &call->caller, id.text, secret, err);
 
-	struct db *db = call->services->db;
-	const struct caller *caller = &call->caller;
+	struct secrets *secrets = call->services->secrets;
 	auto_free char *lower = xstrdup(id_or_name);
 	text_make_lower(lower);
-	if (secret_find_for(db, caller->org_id, &caller->scope, "", lower, secret, err) == 0)
+	if (secrets_resolve(secrets, &call->caller, lower, secret, err) == 0)
 		return 0;
 	if (err->kind != ERR_NOT_FOUND)
 		return -1;
-	return secret_find_for(db, caller->org_id, &caller->scope, "", id_or_name, secret, err);
+	return secrets_resolve(secrets, &call->caller, id_or_name, secret, err);
 }
 
 static int read_request(struct e2b_call *call, const char *const *known,

@@ -1,4 +1,4 @@
-/* URLs for envd's /files that are signed with a ticket, and so need no header. */
+/* URLs for envd's /files that are signed with an access token, and so need no header. */
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 

@@ -1,5 +1,5 @@
 /* Routes for snapshots. To E2B they are templates, so templates.c deletes them. */
-#include "control/sandboxes/snapshots.h"
+#include "control/sandboxes/workflows.h"
 
 #include "api/e2b/handlers.h"
 #include "api/e2b/names.h"
@@ -18,7 +18,7 @@ int e2b_take_snapshot(struct e2b_call *call, struct error *err)
 	scoped(sandbox) sandbox = { 0 };
 	scoped(snapshot) snapshot = { 0 };
 	struct snapshot_request request = { TIER_MANUAL, NULL, true };
-	struct operation operation;
+
 	const char *name = "";
 	if (e2b_read_body(call, STRINGS("name", "memory"), err) < 0 ||
 	    member_text(call->body, "name", &name, err) < 0 ||
@@ -34,11 +34,8 @@ int e2b_take_snapshot(struct e2b_call *call, struct error *err)
 	if (*name && err->kind != ERR_NOT_FOUND)
 		return -1;
 	request.label = *name ? label.text : NULL;
-	if (snapshots_take(call->services->sandboxes, &call->caller, &(struct idempotency){ 0 },
-			   sandbox.id, &request, &operation, err) < 0 ||
-	    e2b_await(call, operation.id, err) < 0 ||
-	    snapshots_get(call->services->sandboxes, &call->caller, "", operation.snapshot_id,
-			  &snapshot, err) < 0)
+	if (workflow_snapshot(call->services->sandboxes, &call->caller, sandbox.id, &request,
+			      &snapshot, err) < 0)
 		return -1;
 	return e2b_reply(call, 201, snapshot_view(&snapshot));
 }

@@ -4,14 +4,15 @@
 #include "api/ingress/forward.h"
 #include "api/relay/relay.h"
 #include "base/alloc.h"
+#include "control/sessions/port_access.h"
+#include "control/sessions/ports.h"
 #include "control/sessions/sandbox_tokens.h"
-#include "store/tables/leases.h"
 
 #define TRAFFIC_FIELD "e2b-traffic-access-token"
 #define SERVER_START_WAIT SECONDS(3) /* E2B's proxy also tries again */
 
-static int shows_ticket(struct e2b_call *call, const char *field, enum sandbox_token_kind kind,
-			struct error *err)
+static int shows_token(struct e2b_call *call, const char *field, enum sandbox_token_kind kind,
+		       struct error *err)
 {
 	struct caller caller;
 	struct id sandbox_id;
@@ -24,6 +25,11 @@ static int shows_ticket(struct e2b_call *call, const char *field, enum sandbox_t
 	return 1;
 }
 
+static bool is_health_check(const char *target)
+{
+	return text_equal(target, "/health");
+}
+
 static bool manages_contexts(const char *target)
 {
 	const char *context = text_after(target, "/contexts/");
@@ -33,14 +39,15 @@ static bool manages_contexts(const char *target)
 
 /* Every public URL shows a sandbox's id, so the interpreter asks for more. The newer SDKs send the
  * access token only to run code; with their calls on contexts they send the traffic token. */
-static int admit_to_interpreter(const char *target, bool has_traffic_token, struct error *err)
+static int admit_to_interpreter(uint16_t port, const char *target, bool has_traffic_token,
+				struct error *err)
 {
-	if (text_equal(target, "/health"))
+	if (is_health_check(target))
 		return 0;
 	if (!manages_contexts(target))
 		return error_set(err, ERR_FORBIDDEN,
 				 "port %d needs the sandbox's access token in X-Access-Token",
-				 INTERPRETER_PORT);
+				 port);
 	if (!has_traffic_token)
 		return error_set(
 			err, ERR_FORBIDDEN,
@@ -49,14 +56,14 @@ static int admit_to_interpreter(const char *target, bool has_traffic_token, stru
 	return 0;
 }
 
-static int admit_visitor(struct e2b_call *call, uint16_t port, struct error *err)
+static int admit_other_client(struct e2b_call *call, uint16_t port, struct error *err)
 {
-	int has_traffic_token = shows_ticket(call, TRAFFIC_FIELD, TOKEN_FOR_PORTS, err);
+	int has_traffic_token = shows_token(call, TRAFFIC_FIELD, TOKEN_FOR_PORTS, err);
 	if (has_traffic_token < 0)
 		return -1;
-	if (port != INTERPRETER_PORT)
+	if (!port_runs_code(port))
 		return 0;
-	return admit_to_interpreter(call->head->target, has_traffic_token, err);
+	return admit_to_interpreter(port, call->head->target, has_traffic_token, err);
 }
 
 static char *encoded_variables(const struct sandbox *sandbox)
@@ -96,26 +103,26 @@ static bool speaks_tls(const json_t *options, uint16_t port)
 static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
-	scoped(lease) lease = { 0 };
-	struct db *db = call->services->db;
-	if (sandbox_find(db, call->sandbox_id.text, &sandbox, err) < 0 ||
-	    lease_find(db, sandbox.id, &lease, err) < 0)
+	scoped(port_defaults) ports = { 0 };
+	if (ports_describe(call->services->sessions, call->sandbox_id.text, &sandbox, &ports, err) <
+	    0)
 		return -1;
 	if (!e2b_state(&sandbox))
 		return error_set(err, ERR_NOT_FOUND, SANDBOX_GONE);
-	int is_owner = shows_ticket(call, "X-Access-Token", TOKEN_FOR_EVERYTHING, err);
+	int is_owner = shows_token(call, "X-Access-Token", TOKEN_FOR_EVERYTHING, err);
 	if (is_owner < 0)
 		return -1;
-	if (!is_owner && admit_visitor(call, port, err) < 0)
+	if (!is_owner && admit_other_client(call, port, err) < 0)
 		return -1;
 
-	const json_t *options = json_object_get(lease.notes, "ingress");
-	auto_free char *host = shown_host(call, options, port),
-		       *variables = is_owner && port == INTERPRETER_PORT
-					    ? encoded_variables(&sandbox)
-					    : NULL;
+	const json_t *options = ports.proxy_options;
+	auto_free char *host = shown_host(call, options, port);
+	auto_free char *variables = NULL;
+	if (is_owner && port_runs_code(port))
+		variables = encoded_variables(&sandbox);
+
 	struct forwarding how = {
-		.grant = { .port = port },
+		.grant = { .port = port, .is_health_check = is_health_check(call->head->target) },
 		.target = call->head->target,
 		.prefix = is_named_by_host ? NULL : "", /* the API's origin must be kept apart */
 		.speaks_tls = speaks_tls(options, port),

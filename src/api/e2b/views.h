@@ -3,7 +3,7 @@
 
 #include "api/e2b/call.h"
 
-/* With the tickets that reach it, which this issues. */
+/* With the tokens that reach it, which this issues. */
 json_t *e2b_connection_view(struct e2b_call *call, const char *sandbox_id, struct error *err);
 
 json_t *e2b_metadata_view(const json_t *metadata); /* with every value as text */

@@ -63,8 +63,8 @@ static struct policy *parse_or_deny_all(const struct policies *policies,
 void egress_contexts_note(struct egress_contexts *contexts, const struct sandbox *sandbox)
 {
 	const struct egress_context *old = find(contexts, sandbox->id);
-	if (old &&
-	    json_equal(json_object_get(old->policy->source, "policy"), sandbox->network_policy))
+	json_auto_t *rules = policies_without_wording(sandbox->network_policy);
+	if (old && json_equal(json_object_get(old->policy->source, "policy"), rules))
 		return;
 
 	struct egress_context *context = xzalloc(sizeof(*context));

@@ -15,7 +15,30 @@ static bool lists(const json_t *names, const char *name)
 	return false;
 }
 
-struct policy *policies_join(const struct policies *policies, json_t *policy, struct error *err)
+json_t *policies_with_wording(json_t *policy, json_t *wording)
+{
+	if (!wording)
+		return json_incref(policy);
+	json_t *stored = json_copy(policy);
+	json_object_set(stored, POLICY_WORDING, wording);
+	return stored;
+}
+
+json_t *policies_without_wording(json_t *stored)
+{
+	if (!policies_wording(stored))
+		return json_incref(stored);
+	json_t *policy = json_copy(stored);
+	json_object_del(policy, POLICY_WORDING);
+	return policy;
+}
+
+json_t *policies_wording(const json_t *stored)
+{
+	return json_object_get(stored, POLICY_WORDING);
+}
+
+static struct policy *join(const struct policies *policies, json_t *policy, struct error *err)
 {
 	json_t *chosen = NULL;
 	if (member_of_type(policy, "profiles", JSON_ARRAY, &chosen, err) < 0)
@@ -38,6 +61,12 @@ struct policy *policies_join(const struct policies *policies, json_t *policy, st
 	json_auto_t *source = json_pack("{sO sO sO*}", "policy", policy, "profiles", profiles,
 					"eligible", policies->eligible);
 	return policy_parse(source, err);
+}
+
+struct policy *policies_join(const struct policies *policies, json_t *policy, struct error *err)
+{
+	json_auto_t *rules = policies_without_wording(policy);
+	return join(policies, rules, err);
 }
 
 struct policy *policies_deny_all(void)
@@ -107,14 +136,14 @@ static int check_binding(struct db *db, const struct sandbox *sandbox, const str
 /* Without the operator's profiles, which may have changed. */
 static struct policy *parse_alone(json_t *policy)
 {
-	json_auto_t *source = json_pack("{sO}", "policy", policy);
+	json_auto_t *source = json_pack("{so}", "policy", policies_without_wording(policy));
 	return policy_parse(source, &(struct error){ 0 });
 }
 
 int policies_check(const struct policies *policies, const struct sandbox *sandbox, json_t *policy,
 		   struct error *err)
 {
-	owned(policy) parsed = policies_join(policies, policy, err);
+	owned(policy) parsed = join(policies, policy, err);
 	if (!parsed) {
 		error_add_detail(err, "field", "network_policy");
 		return error_wrap(err, "network_policy");
@@ -233,7 +262,8 @@ static json_t *with_defaults(const json_t *policy)
 	json_t *whole = json_pack("{ss s{ss s[] s[]} ss s[] s[]}", "version", "v1", "egress",
 				  "default_action", "deny", "allow", "deny", "tls_interception",
 				  "on", "tls_interception_exemptions", RULES);
-	fill_in(whole, policy);
+	json_auto_t *rules = policies_without_wording((json_t *)policy);
+	fill_in(whole, rules);
 	return whole;
 }
 

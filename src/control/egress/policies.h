@@ -28,6 +28,13 @@ struct policy *policies_deny_all(void); /* the caller releases it */
 json_t *policies_with_defaults(const json_t *policy);
 json_t *policies_with_values(const json_t *policy, const json_t *current);
 
+/* A stored policy may carry its wording: an object in which the API that has set it keeps what the
+ * rules cannot tell. The wording is never enforced, is left out of what the functions above show,
+ * and goes with the policy when that is replaced. The caller owns the results of the first two. */
+json_t *policies_with_wording(json_t *policy, json_t *wording); /* which may be NULL */
+json_t *policies_without_wording(json_t *stored);
+json_t *policies_wording(const json_t *stored); /* borrowed, or NULL */
+
 /* An HTTP entity tag, with its quotes. */
 struct policy_tag {
 	char text[36];

@@ -218,6 +218,13 @@ int secrets_get(struct secrets *secrets, const struct caller *caller, const char
 	return 0;
 }
 
+int secrets_resolve(struct secrets *secrets, const struct caller *caller, const char *id_or_name,
+		    struct stored_secret *secret, struct error *err)
+{
+	return secret_find_for(secrets->db, caller->org_id, &caller->scope, "", id_or_name, secret,
+			       err);
+}
+
 static int get_to_change(struct secrets *secrets, const struct caller *caller, const char *id,
 			 struct stored_secret *secret, struct error *err)
 {

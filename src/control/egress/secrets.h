@@ -40,6 +40,9 @@ int secrets_revoke(struct secrets *secrets, const struct caller *caller, const c
 
 int secrets_get(struct secrets *secrets, const struct caller *caller, const char *id,
 		struct stored_secret *secret, struct error *err);
+/* Finds the secret that this id or name would mean in a sandbox of the caller's own scope. */
+int secrets_resolve(struct secrets *secrets, const struct caller *caller, const char *id_or_name,
+		    struct stored_secret *secret, struct error *err);
 int secrets_list(struct secrets *secrets, const struct caller *caller, const char *name,
 		 const struct page *page, struct records *found, struct error *err);
 

@@ -4,7 +4,7 @@
 #include "control/common/error_codes.h"
 #include "control/sandboxes/idle_policy.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/activity.h"
+#include "store/tables/expiry.h"
 
 #define COMING_UP_WAIT MINUTES(1)
 #define NOTED_AT_MOST_EVERY 200
@@ -68,21 +68,21 @@ int access_admit(struct db *db, const struct sandbox *sandbox, enum access_kind 
 			return -1;
 	}
 	int64_t now = wall_ms();
-	return activity_note(db, sandbox->id, now, kind == COMMAND_ACCESS ? now : 0, err);
+	return expiry_note_use(db, sandbox->id, now, kind == COMMAND_ACCESS ? now : 0, err);
 }
 
 /* Errors are ignored: not noting an access is better than refusing it, as on a full disk. */
 void access_note(struct db *db, const char *sandbox_id)
 {
-	struct activity activity = { 0 };
+	struct expiry expiry = { 0 };
 	struct error ignored;
-	if (activity_find(db, sandbox_id, &activity, &ignored) < 0)
+	if (expiry_find(db, sandbox_id, &expiry, &ignored) < 0)
 		return;
-	if (wall_ms() - activity.accessed_at < NOTED_AT_MOST_EVERY)
+	if (wall_ms() - expiry.accessed_at < NOTED_AT_MOST_EVERY)
 		return;
 	scoped(transaction) transaction = { 0 };
 	if (transaction_begin_about(&transaction, db, LAZY, sandbox_id, &ignored) < 0 ||
-	    activity_note(db, sandbox_id, wall_ms(), 0, &ignored) < 0)
+	    expiry_note_use(db, sandbox_id, wall_ms(), 0, &ignored) < 0)
 		return;
 	transaction_commit(&transaction, &ignored);
 }

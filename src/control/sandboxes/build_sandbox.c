@@ -9,22 +9,9 @@
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
 
+#define SUBJECT "the build's sandbox" /* in errors */
 #define READ_WAIT SECONDS(5)
 #define DELETE_TIMEOUT MINUTES(5)
-
-/* A build outlasts an outage of the database, so its waits do too. */
-static int await_success(const struct build_sandbox_spec *spec, struct operation *operation,
-			 int64_t deadline, struct error *err)
-{
-	while (operations_wait(spec->all->sandboxes->operations, operation, deadline, err) < 0)
-		if (!db_wait_to_retry(err))
-			return -1;
-	if (operation->state == OPERATION_SUCCEEDED)
-		return 0;
-	return error_set(err, ERR_PRECONDITION, "%s the build's sandbox: %s",
-			 verb_names[operation->verb],
-			 operation->completed_at ? operation->error_message : "it did not finish");
-}
 
 static int store_secrets(const struct build_sandbox *sandbox, struct error *err)
 {
@@ -103,7 +90,7 @@ int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox
 		sandboxes_abandon_create(sandboxes, record->id);
 		return -1;
 	}
-	if (await_success(spec, &create, NEVER, err) < 0)
+	if (operations_await_success(sandboxes->operations, &create, NEVER, SUBJECT, err) < 0)
 		return -1;
 	return store_secrets(sandbox, err);
 }
@@ -121,7 +108,8 @@ static int delete_and_wait(const struct build_sandbox *sandbox, struct error *er
 	while (queue_delete(sandbox->spec->all, sandbox->id, &operation, err) < 0)
 		if (!db_wait_to_retry(err))
 			return -1;
-	return await_success(sandbox->spec, &operation, deadline_in(DELETE_TIMEOUT), err);
+	return operations_await_success(sandbox->spec->all->sandboxes->operations, &operation,
+					deadline_in(DELETE_TIMEOUT), SUBJECT, err);
 }
 
 void build_sandbox_clear(struct build_sandbox *sandbox)
@@ -183,7 +171,8 @@ int build_sandbox_snapshot(const struct build_sandbox_spec *spec, const char *sa
 {
 	struct operation operation = { 0 };
 	if (queue_snapshot(spec, sandbox_id, with_memory, entry, &operation, err) < 0 ||
-	    await_success(spec, &operation, NEVER, err) < 0)
+	    operations_await_success(spec->all->sandboxes->operations, &operation, NEVER, SUBJECT,
+				     err) < 0)
 		return -1;
 	return images_remember(spec->all->images, entry, err);
 }

@@ -5,11 +5,10 @@
 #include "control/accounts/quotas.h"
 #include "control/common/counters.h"
 #include "control/common/error_codes.h"
+#include "control/sandboxes/expiry.h"
 #include "control/sandboxes/idle_policy.h"
-#include "control/sandboxes/leases.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/activity.h"
 
 #define ANCESTORS_MAX 16U
 /* Others may take the reclaimed memory, and a host gets back less than was promised. */
@@ -59,6 +58,18 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	return check_resources(&request->resources, err);
 }
 
+/* Stored idempotency records hold a digest of this, so its form must stay. */
+static json_t *meaning_of_terms(const struct sandbox_request *request)
+{
+	if (!request->expiry && !request->ports)
+		return NULL;
+	struct expiry_terms terms =
+		request->expiry ? *request->expiry : (struct expiry_terms){ UNSET };
+	bool is_public = request->ports && request->ports->is_public;
+	return json_pack("[IiIiO?]", (json_int_t)terms.term_ms, terms.ending,
+			 (json_int_t)terms.retention_ms, is_public, request->given_options);
+}
+
 static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_request *request)
 {
 	const struct resources *size = &sandbox->requested;
@@ -69,15 +80,10 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 	json_t *later = request->snapshot || request->idle_policy
 				? json_pack("[s? O?]", request->snapshot, request->idle_policy)
 				: NULL;
-	const struct lease *lease = request->lease;
-	json_t *terms = lease ? json_pack("[IiIIO]", (json_int_t)lease->term_ms, lease->ending,
-					  (json_int_t)lease->retention_ms,
-					  (json_int_t)lease->ports_are_public, lease->notes)
-			      : NULL;
 	return json_pack("[s s? O O III O* o* o* o*]", sandbox->template, sandbox->name,
 			 sandbox->env, sandbox->metadata, (json_int_t)size->vcpu,
 			 (json_int_t)size->memory_mib, (json_int_t)size->disk_mib,
-			 sandbox->network_policy, owner, later, terms);
+			 sandbox->network_policy, owner, later, meaning_of_terms(request));
 }
 
 /* A copy, so that a fork keeps its ancestry when its parent is deleted. */
@@ -126,7 +132,7 @@ int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 	if (insert_sandbox(db, sandbox, err) < 0 ||
 	    quotas_check(db, sandbox->org_id, true, err) < 0 ||
 	    node->ops->reserve(node, sandbox->id, &size, err) < 0 ||
-	    activity_note(db, sandbox->id, wall_ms(), wall_ms(), err) < 0)
+	    expiry_note_use(db, sandbox->id, wall_ms(), wall_ms(), err) < 0)
 		return -1;
 	return operation_put(db, operation, err);
 }
@@ -134,6 +140,16 @@ int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 void sandboxes_abandon_create(struct sandboxes *sandboxes, const char *sandbox_id)
 {
 	sandboxes->handoff->ops->abandon_create(sandboxes->handoff, sandbox_id);
+}
+
+int sandbox_store_terms(struct db *db, const char *sandbox_id, const struct expiry_terms *expiry,
+			const struct port_defaults *ports, struct error *err)
+{
+	if (expiry && expiry_start_term(db, sandbox_id, expiry, err) < 0)
+		return -1;
+	if (ports)
+		return port_defaults_put(db, sandbox_id, ports, err);
+	return 0;
 }
 
 static int base_on_snapshot(struct sandboxes *sandboxes, const struct caller *caller,
@@ -183,14 +199,20 @@ static int resolve_origin(struct sandboxes *sandboxes, const struct caller *call
 	return base_on_template(sandboxes, sandbox, origin, err);
 }
 
-static int resolve_policy(struct sandboxes *sandboxes, struct sandbox *sandbox,
-			  const struct origin *origin, struct error *err)
+static int resolve_policy(struct sandboxes *sandboxes, const struct sandbox_request *request,
+			  struct sandbox *sandbox, const struct origin *origin, struct error *err)
 {
-	if (sandbox->network_policy)
-		return policies_check(sandboxes->policies, sandbox, sandbox->network_policy, err);
-	sandbox->network_policy =
-		json_incref(origin->snapshot.id[0] ? origin->snapshot.network_policy
-						   : origin->template.network_policy);
+	if (!sandbox->network_policy) {
+		sandbox->network_policy =
+			json_incref(origin->snapshot.id[0] ? origin->snapshot.network_policy
+							   : origin->template.network_policy);
+		return 0;
+	}
+	if (policies_check(sandboxes->policies, sandbox, sandbox->network_policy, err) < 0)
+		return -1;
+	json_auto_t *stored =
+		policies_with_wording(sandbox->network_policy, request->policy_wording);
+	json_replace(&sandbox->network_policy, stored);
 	return 0;
 }
 
@@ -211,7 +233,7 @@ static int submit_failed_create(struct submission *submission, struct operation 
 }
 
 static int submit_create(struct sandboxes *sandboxes, struct submission *submission,
-			 const struct origin *origin, const struct lease *lease,
+			 const struct origin *origin, const struct sandbox_request *request,
 			 struct operation *operation, struct error *err)
 {
 	struct sandbox *sandbox = &submission->sandbox;
@@ -221,7 +243,8 @@ static int submit_create(struct sandboxes *sandboxes, struct submission *submiss
 	if (is_from_template)
 		pools_claim(sandboxes->pools, &origin->variant, sandbox);
 	if (sandboxes_queue_create(sandboxes, sandbox, snapshot_id, operation, err) < 0 ||
-	    lease_grant(sandboxes->db, lease, sandbox->id, err) < 0 ||
+	    sandbox_store_terms(sandboxes->db, sandbox->id, request->expiry, request->ports, err) <
+		    0 ||
 	    submission_commit(submission, operation, err) < 0) {
 		transaction_clear(&submission->transaction);
 		sandboxes_abandon_create(sandboxes, sandbox->id);
@@ -253,12 +276,12 @@ static int try_create(struct sandboxes *sandboxes, const struct caller *caller,
 			return submit_failed_create(&submission, operation, err);
 		return -1;
 	}
-	if (resolve_policy(sandboxes, sandbox, &origin, err) < 0)
+	if (resolve_policy(sandboxes, request, sandbox, &origin, err) < 0)
 		return -1;
 	*size = sandbox->resolved;
 	if (sandboxes->handoff->ops->check_accepting(sandboxes->handoff, err) < 0)
 		return -1;
-	return submit_create(sandboxes, &submission, &origin, request->lease, operation, err);
+	return submit_create(sandboxes, &submission, &origin, request, operation, err);
 }
 
 int sandboxes_create(struct sandboxes *sandboxes, const struct caller *caller,

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "control/sandboxes/sandboxes.h"
-#include "store/tables/leases.h"
+#include "store/tables/expiry.h"
+#include "store/tables/ports.h"
 
 struct sandbox_request {
 	const char *template, *snapshot, *name;                /* may be NULL */
 	json_t *env, *metadata, *network_policy, *idle_policy; /* borrowed objects; may be NULL */
 	struct resources resources;                            /* each may be UNSET */
 	struct scope scope;
-	const struct lease *lease; /* may be NULL */
+
+	/* Each of these may be NULL. */
+	const struct expiry_terms *expiry; /* a deadline, beside the idle policy */
+	const struct port_defaults *ports;
+	json_t *policy_wording; /* of `network_policy`: see control/egress/policies.h */
+	json_t *given_options;  /* tells requests apart that have one idempotency key; not stored */
 };
 
 int sandboxes_create(struct sandboxes *sandboxes, const struct caller *caller,
@@ -27,3 +33,6 @@ int sandboxes_describe_create(struct sandboxes *sandboxes, const struct caller *
 int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 			   const char *snapshot_id, struct operation *operation, struct error *err);
 void sandboxes_abandon_create(struct sandboxes *sandboxes, const char *sandbox_id);
+/* Later in that transaction: stores those of the two that are not NULL. */
+int sandbox_store_terms(struct db *db, const char *sandbox_id, const struct expiry_terms *expiry,
+			const struct port_defaults *ports, struct error *err);

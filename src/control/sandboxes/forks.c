@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "control/sandboxes/create.h"
-#include "control/sandboxes/leases.h"
+
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
 
@@ -21,6 +21,19 @@ static void fork_clear(struct fork *fork)
 {
 	submission_clear(&fork->submission);
 	strings_clear(&fork->child_ids);
+}
+
+static int inherit_terms(struct fork *fork, const char *child_id, struct error *err)
+{
+	struct db *db = fork->sandboxes->db;
+	const char *parent_id = fork->submission.sandbox.id;
+	struct expiry expiry = { 0 };
+	scoped(port_defaults) ports = { 0 };
+	if (expiry_find(db, parent_id, &expiry, err) < 0 ||
+	    port_defaults_find(db, parent_id, &ports, err) < 0)
+		return -1;
+	expiry.terms.term_ms = fork->request->term_ms;
+	return sandbox_store_terms(db, child_id, &expiry.terms, &ports, err);
 }
 
 static int queue_child(struct fork *fork, const char *id, struct error *err)
@@ -43,7 +56,9 @@ static int queue_child(struct fork *fork, const char *id, struct error *err)
 	if (sandboxes_queue_create(fork->sandboxes, &child, fork->operation->snapshot_id, &create,
 				   err) < 0)
 		return -1;
-	return lease_grant(fork->sandboxes->db, fork->request->lease, child.id, err);
+	if (fork->request->inherits_terms)
+		return inherit_terms(fork, child.id, err);
+	return 0;
 }
 
 static int submit(struct fork *fork, const json_t *children, struct error *err)

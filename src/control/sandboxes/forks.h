@@ -2,12 +2,14 @@
 #pragma once
 
 #include "control/sandboxes/sandboxes.h"
-#include "store/tables/leases.h"
 
 struct fork_request {
 	int64_t count;
-	json_t *metadata;          /* in place of the parent's, or NULL */
-	const struct lease *lease; /* for each child, or NULL */
+	json_t *metadata; /* in place of the parent's, or NULL */
+	/* With this, a child has a deadline, and the parent's ending, retention and ports'
+	 * defaults. */
+	bool inherits_terms;
+	int64_t term_ms;
 };
 
 /* The caller owns `children`, a list of ids. */

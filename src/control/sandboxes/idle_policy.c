@@ -137,23 +137,3 @@ const struct idle_stage *idle_policy_timeout(const struct idle_policy *policy)
 		     (stage->action == IDLE_SUSPEND || stage->action == IDLE_DELETE);
 	return plain ? stage : NULL;
 }
-
-enum idle_action idle_policy_action(const struct idle_policy *policy, int64_t accessed_at,
-				    int64_t commanded_at, int64_t now, int64_t *next)
-{
-	enum idle_action reached[IDLE_CLOCK_COUNT] = { 0 },
-			 action = policy->stage_count ? IDLE_DELETE : IDLE_NONE;
-	const struct idle_stage *end = policy->stages + policy->stage_count;
-	*next = NEVER;
-	for (const struct idle_stage *stage = policy->stages; stage < end; stage++) {
-		int64_t due = (stage->clock == COMMAND_IDLE ? commanded_at : accessed_at) +
-			      stage->after_ms;
-		if (due <= now)
-			reached[stage->clock] = stage->action;
-		else
-			*next = lesser(*next, due);
-	}
-	for (const struct idle_stage *stage = policy->stages; stage < end; stage++)
-		action = lesser(action, reached[stage->clock]);
-	return action;
-}

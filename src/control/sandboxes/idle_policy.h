@@ -27,7 +27,3 @@ json_t *idle_policy_of_timeout(const char *timeout, const char *action,
 
 /* Its stage, if it is no more than a timeout; else NULL. */
 const struct idle_stage *idle_policy_timeout(const struct idle_policy *policy);
-
-/* `next` becomes the time at which the answer may change, or NEVER. */
-enum idle_action idle_policy_action(const struct idle_policy *policy, int64_t accessed_at,
-				    int64_t commanded_at, int64_t now, int64_t *next);

@@ -3,10 +3,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "control/accounts/quotas.h"
-#include "control/sandboxes/leases.h"
+#include "control/sandboxes/expiry.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/activity.h"
 
 void job_clear(struct job *job)
 {
@@ -102,15 +101,15 @@ static void update_reason(struct job *job, const struct error *failure)
 		reason_set_failure(sandbox, verb, failure);
 }
 
-/* A sandbox that has come up starts its idle clocks and its lease anew. */
+/* A sandbox that has come up starts its idle clocks and its term anew. */
 static int restart_clocks(struct job *job, struct error *err)
 {
 	const struct operation *operation = job->operation;
-	if (activity_note(job->db, operation->sandbox_id, wall_ms(), wall_ms(), err) < 0)
+	if (expiry_note_use(job->db, operation->sandbox_id, wall_ms(), wall_ms(), err) < 0)
 		return -1;
 	if (job_began_running(job))
 		return 0;
-	return lease_note_coming_up(job->db, operation->sandbox_id, operation->verb, err);
+	return expiry_restart_term(job->db, operation->sandbox_id, operation->verb, err);
 }
 
 int job_finish(struct job *job, const struct error *failure, struct error *err)

@@ -1,6 +1,7 @@
 #include "control/sandboxes/operations.h"
 
 #include "base/clock.h"
+#include "control/common/error_codes.h"
 #include "control/sandboxes/queue.h"
 
 enum request_status submission_open(struct submission *submission, const struct caller *caller,
@@ -92,6 +93,29 @@ int operations_wait(struct operations *operations, struct operation *operation, 
 			break;
 	}
 	return 0;
+}
+
+static enum error_kind kind_of_failure(const struct operation *operation)
+{
+	static const enum error_kind lasting[] = { ERR_NOT_FOUND, ERR_CONFLICT, ERR_PRECONDITION };
+	FOREACH(kind, lasting)
+		if (text_equal(operation->error_code, error_code(*kind)))
+			return *kind;
+	return operation_failure_kind(operation, ERR_UNAVAILABLE);
+}
+
+int operations_await_success(struct operations *operations, struct operation *operation,
+			     int64_t deadline, const char *subject, struct error *err)
+{
+	while (operations_wait(operations, operation, deadline, err) < 0)
+		if (now_ms() > deadline || !db_wait_to_retry(err))
+			return -1;
+	if (operation->state == OPERATION_SUCCEEDED)
+		return 0;
+	const char *why =
+		operation->completed_at ? operation->error_message : "it has not finished in time";
+	return error_set(err, kind_of_failure(operation), "%s%s%s: %s", verb_names[operation->verb],
+			 subject ? " " : "", subject ? subject : "", why);
 }
 
 int operations_get(struct operations *operations, const struct caller *caller, const char *id,

@@ -54,6 +54,10 @@ int operations_kick(struct operations *operations, enum node_selection which, st
 int operations_wait(struct operations *operations, struct operation *operation, int64_t deadline,
 		    struct error *err);
 
+/* Waits likewise, also through an outage of the database, and fails unless the operation has
+ * succeeded by then. The error names the verb, and after it `subject` unless that is NULL. */
+int operations_await_success(struct operations *operations, struct operation *operation,
+			     int64_t deadline, const char *subject, struct error *err);
 /* Finds an operation of the caller's, and waits likewise. */
 int operations_get(struct operations *operations, const struct caller *caller, const char *id,
 		   int64_t deadline, struct operation *operation, struct error *err);

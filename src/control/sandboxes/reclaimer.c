@@ -7,7 +7,7 @@
 #include "control/common/limits.h"
 #include "control/sandboxes/idle_policy.h"
 #include "control/sandboxes/lifecycle.h"
-#include "store/tables/activity.h"
+#include "store/tables/expiry.h"
 
 #define IDLE_ENOUGH MINUTES(1)
 #define TIMEOUT SECONDS(30)
@@ -40,9 +40,8 @@ static bool is_unused(const struct reclaimer *reclaimer, const char *sandbox_id)
 	    idleness_last_command(reclaimer->idleness, sandbox_id, VERB_STOP) > since)
 		return false;
 
-	struct activity activity = { 0 };
-	if (activity_find(reclaimer->db, sandbox_id, &activity, &err) < 0 ||
-	    activity.accessed_at > since)
+	struct expiry expiry = { 0 };
+	if (expiry_find(reclaimer->db, sandbox_id, &expiry, &err) < 0 || expiry.accessed_at > since)
 		return false;
 	return !runners_is_busy(reclaimer->operations->runners, sandbox_id) &&
 	       !idleness_is_connected(reclaimer->idleness, sandbox_id);
@@ -65,8 +64,8 @@ bool reclaimer_make_room(const struct reclaimer *reclaimer, const struct resourc
 	if (refusal->kind != ERR_CAPACITY || refusal->errnum != ENOMEM)
 		return false;
 	scoped(strings) idle = { 0 };
-	if (activity_list_idle_in_memory(reclaimer->db, reclaimer->operations->node_id,
-					 wall_ms() - IDLE_ENOUGH, &idle, &(struct error){ 0 }) < 0)
+	if (expiry_list_idle_in_memory(reclaimer->db, reclaimer->operations->node_id,
+				       wall_ms() - IDLE_ENOUGH, &idle, &(struct error){ 0 }) < 0)
 		return false;
 
 	struct node *node = reclaimer->node;

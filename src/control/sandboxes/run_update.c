@@ -1,8 +1,8 @@
 #include "control/sandboxes/run_update.h"
 
 #include "base/clock.h"
-#include "control/sandboxes/leases.h"
-#include "store/tables/activity.h"
+
+#include "store/tables/expiry.h"
 
 static void replace_if_given(json_t **member, const json_t *arguments, const char *key)
 {
@@ -13,9 +13,9 @@ static void replace_if_given(json_t **member, const json_t *arguments, const cha
 
 static int restart_idle_clocks(struct db *db, const char *sandbox_id, struct error *err)
 {
-	if (activity_note(db, sandbox_id, wall_ms(), wall_ms(), err) < 0)
+	if (expiry_note_use(db, sandbox_id, wall_ms(), wall_ms(), err) < 0)
 		return -1;
-	return activity_set_due(db, sandbox_id, 0, err);
+	return expiry_set_due(db, sandbox_id, 0, err);
 }
 
 /* A policy is on disk before it is enforced, so no restart can bring the old one back. */
@@ -50,9 +50,7 @@ int run_update(struct job *job, struct error *err)
 	if (json_object_get(arguments, "idle_policy") &&
 	    restart_idle_clocks(job->db, sandbox->id, err) < 0)
 		return -1;
-	json_t *notes = json_object_get(arguments, "lease_notes");
-	if (notes && lease_replace_notes(job->db, sandbox->id, notes, err) < 0)
-		return -1;
+
 	if (json_object_get(arguments, "network_policy"))
 		return enforce_policy(job, err);
 	return job_finish(job, NULL, err);

@@ -15,6 +15,12 @@ int sandboxes_list(struct sandboxes *sandboxes, const struct caller *caller,
 	return sandbox_list(sandboxes->db, caller->org_id, &caller->scope, page, found, err);
 }
 
+int sandboxes_find_variant(struct sandboxes *sandboxes, const struct sandbox *sandbox,
+			   struct variant *variant, struct error *err)
+{
+	return variant_find(sandboxes->db, sandbox->template_digest.hex, variant, err);
+}
+
 bool sandboxes_are_readable(struct sandboxes *sandboxes)
 {
 	return db_execute(sandboxes->db, "SELECT 1", NULL, &(struct error){ 0 }) == 0;

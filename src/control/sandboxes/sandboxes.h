@@ -27,6 +27,9 @@ int sandboxes_get(struct sandboxes *sandboxes, const struct caller *caller, cons
 int sandboxes_list(struct sandboxes *sandboxes, const struct caller *caller,
 		   const struct page *page, struct records *found, struct error *err);
 
+/* Finds the variant of a template that the sandbox was made from. */
+int sandboxes_find_variant(struct sandboxes *sandboxes, const struct sandbox *sandbox,
+			   struct variant *variant, struct error *err);
 bool sandboxes_are_readable(struct sandboxes *sandboxes); /* the database answers */
 
 /* Queues a change of state, such as a pause or a delete. */

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "control/sandboxes/idle_policy.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/activity.h"
+#include "store/tables/expiry.h"
 
 /* A template that has been deleted allows nothing. */
 static json_t *policy_of_template(struct db *db, const struct sandbox *sandbox, struct error *err)
@@ -46,11 +46,10 @@ static int submit_update(struct sandboxes *sandboxes, struct submission *submiss
 			return -1;
 	}
 	// clang-format off
-	json_auto_t *arguments = json_pack("{sO* sO* sO* sO* ss*}",
-		"lease_notes", update->lease_notes,
+	json_auto_t *arguments = json_pack("{sO* sO* so* ss*}",
 		"idle_policy", update->idle_policy,
 		"metadata", update->metadata,
-		"network_policy", policy,
+		"network_policy", policies_with_wording(policy, update->policy_wording),
 		"policy_tag", update->policy_tag);
 	// clang-format on
 	*operation = operation_new(sandbox, VERB_UPDATE);
@@ -114,9 +113,9 @@ struct idle_timeout sandboxes_timeout(struct sandboxes *sandboxes, const struct 
 	timeout.after_ms = stage->after_ms;
 	timeout.action = idle_action_names[stage->action];
 
-	struct activity activity = { 0 };
+	struct expiry expiry = { 0 };
 	if (stage->action == IDLE_DELETE &&
-	    activity_find(sandboxes->db, sandbox->id, &activity, &err) == 0)
-		timeout.expires_at = lesser(activity.accessed_at + stage->after_ms, LATEST_TIME_MS);
+	    expiry_find(sandboxes->db, sandbox->id, &expiry, &err) == 0)
+		timeout.expires_at = lesser(expiry.accessed_at + stage->after_ms, LATEST_TIME_MS);
 	return timeout;
 }

@@ -6,7 +6,7 @@
 /* What is NULL stays as it is. */
 struct sandbox_update {
 	json_t *metadata, *network_policy, *idle_policy;
-	json_t *lease_notes; /* members to replace, in the same commit as the policy */
+	json_t *policy_wording; /* of `network_policy`: see control/egress/policies.h */
 	bool inherit_policy;
 	const char *policy_tag; /* the update fails unless the policy still has this tag */
 };

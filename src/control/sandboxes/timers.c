@@ -2,23 +2,15 @@
 
 #include "base/fiber.h"
 #include "base/log.h"
-#include "control/sandboxes/idle_policy.h"
-#include "control/sandboxes/leases.h"
+
+#include "control/sandboxes/expiry.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/reasons.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/activity.h"
 
 #define RETRY_FAILED_AFTER MINUTES(1)
 #define ROOM_SOUGHT_EVERY SECONDS(1)
-
-static const enum verb idle_verbs[] = {
-	[IDLE_PAUSE] = VERB_PAUSE,
-	[IDLE_SUSPEND] = VERB_SUSPEND,
-	[IDLE_STOP] = VERB_STOP,
-	[IDLE_DELETE] = VERB_DELETE,
-};
 
 struct decision {
 	bool acts;
@@ -28,23 +20,14 @@ struct decision {
 	int64_t recorded_due; /* the time of the next look, as the database has it */
 };
 
-static void follow_policies(const struct sandbox *sandbox, const struct idle_policy *policy,
-			    const struct activity *activity, const struct lease *lease,
-			    struct decision *decision)
+static void follow_expiry(const struct sandbox *sandbox, const struct idle_policy *policy,
+			  const struct expiry *expiry, struct decision *decision)
 {
-	int64_t now = wall_ms();
-	enum idle_action action = idle_policy_action(
-		policy, activity->accessed_at, activity->commanded_at, now, &decision->look_again);
-	int64_t lease_ends = lease_due(lease, sandbox, &decision->verb);
-	if (lease_ends <= now) {
-		decision->reason = REASON_TIMEOUT;
-	} else {
-		decision->look_again = lesser(decision->look_again, lease_ends);
-		decision->verb = idle_verbs[action];
-		decision->reason = action == IDLE_NONE ? REASON_NONE : REASON_IDLE;
-	}
-	decision->acts =
-		decision->reason != REASON_NONE && transition_for(decision->verb, sandbox->state);
+	struct due due = expiry_due(expiry, policy, sandbox, wall_ms());
+	decision->verb = due.verb;
+	decision->reason = due.reason;
+	decision->look_again = due.next_at;
+	decision->acts = due.reason != REASON_NONE && transition_for(due.verb, sandbox->state);
 }
 
 /* A sandbox that is paused for lack of room did not choose that, so no policy takes it for idle. */
@@ -89,21 +72,21 @@ static int decide(struct timers *timers, const struct sandbox *sandbox, struct d
 {
 	struct db *db = timers->db;
 	struct idle_policy policy;
-	scoped(lease) lease = { 0 };
-	struct activity activity = { 0 };
+
+	struct expiry expiry = { 0 };
 	if (idle_policy_parse(sandbox->idle_policy, &policy, err) < 0 ||
-	    lease_find(db, sandbox->id, &lease, err) < 0 ||
-	    activity_find(db, sandbox->id, &activity, err) < 0)
+
+	    expiry_find(db, sandbox->id, &expiry, err) < 0)
 		return -1;
 	struct operation last = { 0 };
 	if (operation_find_last(db, sandbox->id, &last, err) < 0 && err->kind != ERR_NOT_FOUND)
 		return -1;
 
-	*decision = (struct decision){ .recorded_due = activity.due_at };
+	*decision = (struct decision){ .recorded_due = expiry.due_at };
 	if (sandbox_awaits_room(sandbox))
 		await_room(timers->node, decision);
 	else
-		follow_policies(sandbox, &policy, &activity, &lease, decision);
+		follow_expiry(sandbox, &policy, &expiry, decision);
 	if (decision->acts)
 		hold_back_after_failure(&last, decision);
 	if (decision->acts)
@@ -158,9 +141,9 @@ int timers_run(struct timers *timers, struct runner *runner, const struct sandbo
 		accessed_at = wall_ms();
 
 	scoped(records) queue = { 0 };
-	if (activity_note(db, sandbox->id, accessed_at, commanded_at, err) < 0 ||
+	if (expiry_note_use(db, sandbox->id, accessed_at, commanded_at, err) < 0 ||
 	    decide(timers, sandbox, &decision, err) < 0 ||
-	    activity_set_due(db, sandbox->id, decision.look_again, err) < 0 ||
+	    expiry_set_due(db, sandbox->id, decision.look_again, err) < 0 ||
 	    operation_list_unfinished(db, sandbox->id, &queue, err) < 0)
 		return -1;
 	/* If the queue has grown meanwhile, the runner comes back here once that has run. */
@@ -178,7 +161,7 @@ static void tick_forever(void *arg)
 	while (fiber_sleep(timers->tick_ms) && !runners_are_draining(timers->runners)) {
 		scoped(strings) due = { 0 };
 		struct error err;
-		if (activity_list_due(timers->db, timers->node_id, wall_ms(), &due, &err) < 0 &&
+		if (expiry_list_due(timers->db, timers->node_id, wall_ms(), &due, &err) < 0 &&
 		    err.kind != ERR_UNAVAILABLE)
 			log_error("look for idle sandboxes: %s", err.text);
 		for (size_t i = 0; i < due.count; i++)

@@ -1,5 +1,5 @@
-/* Queues what happens to a sandbox as time passes: the actions of its idle policy and its lease,
- * its periodic snapshots, and the end of a pause for lack of room. */
+/* Queues what happens to a sandbox as time passes: its expiry, its periodic snapshots, and the end
+ * of a pause for lack of room. */
 #pragma once
 
 #include "control/sandboxes/idleness.h"

@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "control/sandboxes/access.h"
+#include "control/sessions/port_access.h"
 #include "control/sessions/session_tokens.h"
-#include "store/tables/ports.h"
 
 /* The node allows 256 in all. The clients of a public port must not lock its owner out. */
 #define ANONYMOUS_MAX 192
@@ -45,7 +45,7 @@ int connections_authorise(struct connections *connections, const struct caller *
 }
 
 /* An anonymous client learns nothing from this, not even whether there is such a sandbox. */
-int refuse_private_port(struct error *err)
+static int refuse_private_port(struct error *err)
 {
 	return error_set(err, ERR_UNAUTHORIZED,
 			 "this port is not public; send an API key or a port session's token as "
@@ -56,7 +56,8 @@ static int check_grant(struct db *db, const struct grant *grant, struct error *e
 {
 	struct exposure exposure = { 0 };
 	if (grant->port != FILE_SERVICE_PORT &&
-	    exposure_find(db, grant->sandbox_id, grant->port, &exposure, err) < 0)
+	    port_access_find(db, grant->sandbox_id, grant->port, grant->is_health_check, &exposure,
+			     err) < 0)
 		return -1;
 	if (!grant->key_id[0]) {
 		if (!exposure.is_public || exposure.is_closed)
@@ -122,8 +123,9 @@ void guest_connection_clear(struct guest_connection *connection)
 
 static bool is_same_grant(const struct grant *a, const struct grant *b)
 {
-	return a->port == b->port && text_equal(a->sandbox_id, b->sandbox_id) &&
-	       text_equal(a->key_id, b->key_id) && text_equal(a->session_id, b->session_id);
+	return a->port == b->port && a->is_health_check == b->is_health_check &&
+	       text_equal(a->sandbox_id, b->sandbox_id) && text_equal(a->key_id, b->key_id) &&
+	       text_equal(a->session_id, b->session_id);
 }
 
 static void cut_unless_granted(struct connections *connections, const struct grant *grant)

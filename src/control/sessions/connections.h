@@ -13,6 +13,7 @@ struct grant {
 	char key_id[ID_SIZE];     /* empty for an anonymous client */
 	char session_id[ID_SIZE]; /* may be empty */
 	bool is_passive;          /* it neither wakes the sandbox nor keeps it awake */
+	bool is_health_check; /* it carries one request, which only asks whether a server is up */
 };
 
 struct grant grant_of_session(const struct session *session);
@@ -39,5 +40,3 @@ struct guest_connection {
 int guest_connection_open(struct guest_connection *connection, struct connections *connections,
 			  const struct grant *grant, struct error *err);
 void guest_connection_clear(struct guest_connection *connection);
-
-int refuse_private_port(struct error *err);

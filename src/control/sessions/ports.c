@@ -36,6 +36,20 @@ int ports_list(struct sessions *sessions, const struct caller *caller, const cha
 	return exposure_list(sessions->db, sandbox_id, exposures, err);
 }
 
+int ports_describe(struct sessions *sessions, const char *sandbox_id, struct sandbox *sandbox,
+		   struct port_defaults *defaults, struct error *err)
+{
+	if (sandbox_find(sessions->db, sandbox_id, sandbox, err) < 0)
+		return -1;
+	return ports_get_defaults(sessions, sandbox, defaults, err);
+}
+
+int ports_get_defaults(struct sessions *sessions, const struct sandbox *sandbox,
+		       struct port_defaults *defaults, struct error *err)
+{
+	return port_defaults_find(sessions->db, sandbox->id, defaults, err);
+}
+
 static int authenticate_session(struct sessions *sessions, const char *token, struct grant *grant,
 				struct error *err)
 {
@@ -48,25 +62,11 @@ static int authenticate_session(struct sessions *sessions, const char *token, st
 	return 0;
 }
 
-/* E2B's sandboxes have every port public, but their interpreter runs whatever it is sent. So that
- * port is public only if its owner has opened it by number. */
-static int admit_anonymous(struct db *db, const struct grant *grant, struct error *err)
-{
-	if (grant->port != INTERPRETER_PORT)
-		return 0;
-	struct exposure exposure;
-	if (exposure_find(db, grant->sandbox_id, grant->port, &exposure, err) < 0)
-		return -1;
-	if (!exposure.created_at)
-		return refuse_private_port(err);
-	return 0;
-}
-
 int ports_authenticate(struct sessions *sessions, const char *token, struct grant *grant,
 		       struct error *err)
 {
 	if (!token)
-		return admit_anonymous(sessions->db, grant, err);
+		return 0;
 	if (text_after(token, STREAM_TOKEN_PREFIX))
 		return authenticate_session(sessions, token, grant, err);
 	struct caller caller;

@@ -2,8 +2,11 @@
 
 #include <signal.h>
 
+#include "base/alloc.h"
 #include "base/fiber.h"
 #include "control/sandboxes/access.h"
+
+#define INPUT_TURN_TIMEOUT MINUTES(1)
 
 void process_clear(struct process *process)
 {
@@ -36,6 +39,12 @@ int processes_get(struct sessions *sessions, const struct caller *caller, struct
 		return -1;
 	process->status = found.items[0];
 	return 0;
+}
+
+int processes_find_by_pid(struct sessions *sessions, const struct sandbox *sandbox, int64_t pid,
+			  struct session *session, struct error *err)
+{
+	return session_find_by_pid(sessions->db, sandbox->id, pid, session, err);
 }
 
 static int by_id(const void *a, const void *b)
@@ -102,6 +111,25 @@ int processes_write(struct sessions *sessions, const struct caller *caller, stru
 	if (input->close && session.columns)
 		return error_field(err, "close", "a terminal stays open; send it Ctrl-D");
 	return sessions->node->ops->write(sessions->node, ref, input, &(uint64_t){ 0 }, err);
+}
+
+int processes_write_in_turn(struct sessions *sessions, const struct caller *caller,
+			    struct process_ref ref, const struct process_input *input,
+			    struct error *err)
+{
+	if (!sessions->busy_inputs)
+		sessions->busy_inputs = json_object();
+	auto_free char *key = xformat("%s %s", ref.sandbox, ref.process);
+	int64_t deadline = deadline_in(INPUT_TURN_TIMEOUT);
+	while (json_object_get(sessions->busy_inputs, key))
+		if (!waitq_wait(&sessions->input_turn_came, deadline))
+			return error_set(err, ERR_BUSY, "the process is not reading its input");
+
+	json_object_set_new(sessions->busy_inputs, key, json_true());
+	int result = processes_write(sessions, caller, ref, input, err);
+	json_object_del(sessions->busy_inputs, key);
+	waitq_wake(&sessions->input_turn_came);
+	return result;
 }
 
 int processes_resize(struct sessions *sessions, const struct caller *caller, struct process_ref ref,

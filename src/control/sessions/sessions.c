@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "control/sandboxes/access.h"
-#include "store/tables/ports.h"
+#include "control/sessions/port_access.h"
 
 #define TOKEN_LIFETIME MINUTES(5)
 #define PENDING_PER_SANDBOX 1024
@@ -70,16 +70,15 @@ static int commit_with_token(struct db *db, struct transaction *transaction,
 	return transaction_commit(transaction, err);
 }
 
-/* A port that was public stays so. The interpreter's is that only if it was opened by number. */
+/* A port that was public stays so. */
 static int open_port(struct db *db, const struct session *session, struct error *err)
 {
 	struct exposure exposure;
-	if (exposure_find(db, session->sandbox_id, session->port, &exposure, err) < 0)
+	if (port_access_find(db, session->sandbox_id, session->port, false, &exposure, err) < 0)
 		return -1;
 	exposure.protocol = session->protocol == PROTOCOL_TCP ? PROTOCOL_TCP : PROTOCOL_HTTP;
 	exposure.is_closed = false;
-	if (session->port == INTERPRETER_PORT && !exposure.created_at)
-		exposure.is_public = false;
+
 	return exposure_record(db, &exposure, err);
 }
 

@@ -3,6 +3,7 @@
  * so that no output can be missed. */
 #pragma once
 
+#include "base/fiber.h"
 #include "control/accounts/accounts.h"
 #include "control/sessions/attachment.h"
 #include "control/sessions/connections.h"
@@ -18,6 +19,9 @@ struct sessions {
 	struct sandboxes *sandboxes;
 	struct attachments *attachments;
 	struct connections *connections;
+	/* For processes_write_in_turn; zero at first. */
+	json_t *busy_inputs;
+	struct waitq input_turn_came;
 };
 
 /* Both give the session a new token, which replaces any earlier one. To create one, fill in its

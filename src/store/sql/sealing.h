@@ -6,6 +6,9 @@
 #include "base/encoding.h"
 #include "store/sql/db.h"
 
+/* After it come, in base64, the nonce, the ciphertext and the tag. */
+#define SEALED_PREFIX "v1:"
+
 /* The text to store, which the caller frees. */
 char *sealing_seal(const struct db *db, const char *table, const char *column, const json_t *value,
 		   struct error *err);
@@ -17,5 +20,4 @@ json_t *sealing_unseal(const struct db *db, const char *table, const char *colum
 /* For the digest of a request, against which a guess at one of its values could be checked. */
 struct digest sealing_blind(const struct db *db, const struct digest *digest);
 
-/* Seals what release 0.1.0 stored in the clear. Call it only with a key that has been checked. */
-int sealing_migrate(struct db *db, struct error *err);
+int sealing_check_key(const struct db *db, struct error *err); /* that there is one */

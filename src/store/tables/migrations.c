@@ -6,8 +6,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "store/sql/db.h"
+#include "store/tables/upgrade.h"
 
-#define LAST_UNSEALED_SCHEMA 8
+#define LAST_UNSEALED_SCHEMA 8 /* that of release 0.1.0 */
 #define MEMBER_SILENT_AFTER SECONDS(15)
 
 // clang-format off
@@ -250,7 +251,7 @@ static const char *const *const migrations[] = {
 	"CREATE INDEX snapshots_by_label ON snapshots (org_id, label, id) WHERE label IS NOT NULL",
 	"CREATE INDEX snapshots_counted ON snapshots (org_id) WHERE doomed = 0 AND tier = 'manual'"),
 
-	/* 9: release 0.2.0. sealing.c has the part that needs the master key. */
+	/* 9: release 0.2.0. upgrade.c has the parts that SQL cannot express. */
 	STRINGS(
 	"ALTER TABLE sandboxes ADD reason_code TEXT",
 	"ALTER TABLE sandboxes ADD reason TEXT",
@@ -279,7 +280,19 @@ static const char *const *const migrations[] = {
 	/* It answers counts and searches without a look at the rows, which hold long commands. */
 	"CREATE INDEX sessions_in_order ON sessions ("
 	"  sandbox_id, id, kind, state, pid, port, revoked_at, token_expires_at)",
-	"DROP INDEX sessions_by_sandbox"),
+	"DROP INDEX sessions_by_sandbox",
+	"CREATE TABLE expiry ("
+	"  sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  accessed_at BIGINT NOT NULL, commanded_at BIGINT NOT NULL, due_at BIGINT NOT NULL,"
+	"  ends_at BIGINT NOT NULL DEFAULT 9223372036854775807, term_ms BIGINT NOT NULL DEFAULT 0,"
+	"  ending TEXT NOT NULL DEFAULT 'delete', retention_ms BIGINT NOT NULL DEFAULT 0)",
+	"INSERT INTO expiry SELECT sandbox_id, accessed_at, commanded_at, due_at,"
+	"  coalesce(ends_at, 9223372036854775807), coalesce(term_ms, 0), coalesce(ending, 'delete'),"
+	"  coalesce(retention_ms, 0) FROM activity LEFT JOIN leases USING (sandbox_id)",
+	"DROP TABLE activity",
+	"CREATE INDEX expiry_by_due ON expiry (due_at)",
+	"ALTER TABLE ports ADD proxy_options TEXT NOT NULL DEFAULT '{}'",
+	"INSERT INTO ports SELECT sandbox_id, 0, 'tcp', ports_are_public, 0, 0, 0, '{}' FROM leases"),
 };
 // clang-format on
 
@@ -321,7 +334,17 @@ static int check_old_members_have_left(struct db *db, struct error *err)
 			 names.items[0]);
 }
 
-int db_migrate(struct db *db, struct error *err)
+static int take_step(struct db *db, size_t number, struct error *err)
+{
+	for (const char *const *sql = migrations[number - 1]; *sql; sql++)
+		if (apply(db, *sql, err) < 0)
+			return -1;
+	if (number == LAST_UNSEALED_SCHEMA + 1 && upgrade_move_lease_notes(db, err) < 0)
+		return -1;
+	return db_execute(db, "INSERT INTO migrations VALUES ($1)", PARAMS(INT(number)), err);
+}
+
+int db_migrate_to(struct db *db, size_t last_step, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
 	int64_t version;
@@ -339,13 +362,13 @@ int db_migrate(struct db *db, struct error *err)
 		return -1;
 	if (version < (int64_t)COUNT(migrations) && db_extend_timeouts(db, err) < 0)
 		return -1;
-	for (size_t step = (size_t)version; step < COUNT(migrations); step++) {
-		for (const char *const *sql = migrations[step]; *sql; sql++)
-			if (apply(db, *sql, err) < 0)
-				return error_wrap(err, "migration %zu", step + 1);
-		if (db_execute(db, "INSERT INTO migrations VALUES ($1)", PARAMS(INT(step + 1)),
-			       err) < 0)
-			return -1;
-	}
+	for (size_t number = (size_t)version + 1; number <= last_step; number++)
+		if (take_step(db, number, err) < 0)
+			return error_wrap(err, "migration %zu", number);
 	return transaction_commit(&transaction, err);
+}
+
+int db_migrate(struct db *db, struct error *err)
+{
+	return db_migrate_to(db, COUNT(migrations), err);
 }

@@ -5,3 +5,5 @@
 
 /* Brings the schema up to date. A database from a newer release is refused. */
 int db_migrate(struct db *db, struct error *err);
+/* Stops at the schema of an earlier release, from which an upgrade can then be tried. */
+int db_migrate_to(struct db *db, size_t last_step, struct error *err);

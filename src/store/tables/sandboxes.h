@@ -32,6 +32,9 @@ struct resources {
 };
 
 #define PLATFORM_SIZE 96
+/* A member that a stored network policy may have beside its rules: see control/egress/policies.h.
+ */
+#define POLICY_WORDING "wording"
 
 struct sandbox {
 	char id[ID_SIZE], org_id[ID_SIZE];

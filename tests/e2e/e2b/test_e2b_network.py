@@ -46,6 +46,7 @@ def test_what_an_update_leaves_out_is_cleared(set_network, link, origin, outside
     assert fetch(link, origin, context=trusting(outside)).status == 200
 
 
+@pytest.mark.main_path
 def test_a_domain_is_allowed_by_name(set_network, link, origin, decoy):
     set_network(allowOut=[origin.name], denyOut=[EVERYWHERE])
     assert fetch(link, origin).status == 200
@@ -81,6 +82,7 @@ def test_a_rule_grants_no_access(set_network, link, origin):
     assert not origin.connections
 
 
+@pytest.mark.main_path
 def test_a_secret_is_masked_and_kept_from_plain_http(e2b, set_network, link, origin):
     value = "a-value-that-is-secret"
     assert e2b.post("/secrets", json={"name": "Masked", "value": value}).status_code == 201

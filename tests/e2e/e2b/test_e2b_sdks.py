@@ -31,7 +31,9 @@ def run_javascript(run, topic, folder):
     run(node, "--test", shutil.copy(SUITES / f"javascript/{topic}.test.mjs", folder))
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "release", ["baseline", pytest.param("newest", marks=pytest.mark.main_path)]
+)
 @pytest.mark.parametrize("topic", ["sandboxes", "commands", "files", "async", "templates"])
 def test_python(run, release, topic):
     run_python(run, release, topic)

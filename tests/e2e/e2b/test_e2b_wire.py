@@ -28,6 +28,7 @@ def envd(server):
         client.delete(f"/sandboxes/{shared.id}")
 
 
+@pytest.mark.main_path
 def test_each_api_sees_the_others_sandboxes(e2b, api):
     native = api.create(metadata={"made": "natively"})
     native.sh("echo one >/tmp/file")
@@ -70,6 +71,7 @@ def routes_in(file):
     return [(method, path) for method, path, rest in rows if "needs_no_key" not in rest]
 
 
+@pytest.mark.main_path
 def test_every_route_needs_the_right_kind_of_credential(server, api, envd):
     revoked = new_key(api)
     with E2b(server, revoked["secret"]) as client:
@@ -226,6 +228,7 @@ def test_a_full_disk_is_507(envd):
     assert refusal(response, 507)
 
 
+@pytest.mark.main_path
 def test_the_interpreters_port_needs_the_token_and_gets_the_variables(
     server, e2b, envd, api, tmp_path
 ):

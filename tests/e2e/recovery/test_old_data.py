@@ -97,6 +97,7 @@ def assert_opens(archive, folder, outside, origin):
         link.close()
 
 
+@pytest.mark.main_path
 @pytest.mark.parametrize("archive", RELEASES, ids=lambda each: each.name)
 def test_a_releases_folder_opens(archive, tmp_path, outside, origin):
     assert_opens(archive, tmp_path, outside, origin)

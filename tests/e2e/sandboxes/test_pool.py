@@ -266,7 +266,7 @@ def test_the_longest_idle_that_allow_it_are_suspended_to_make_room(start):
     for minutes, box in zip((9, 8, 7, 6), boxes, strict=True):
         at = int(time.time() - 60 * minutes) * 1000
         server.sql(
-            "UPDATE activity SET accessed_at = ?, commanded_at = ? WHERE sandbox_id = ?",
+            "UPDATE expiry SET accessed_at = ?, commanded_at = ? WHERE sandbox_id = ?",
             *(at, at, box.id),
         )
     server.start_again("--pool", "0", *flags)
