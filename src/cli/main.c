@@ -182,13 +182,24 @@ static int dispatch(char **words)
 					       : fiber_run(invoke, &invocation));
 }
 
+/* Dispositions and the mask survive an exec. An ignored SIGCHLD makes waitpid fail, and a blocked
+ * signal would never reach its handler. An ignored SIGHUP stays ignored, for nohup. */
+static void reset_signals(void)
+{
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
 	/* With a standard stream closed, the next file opened would be taken for it. */
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
 			return EXIT_AIRLOCK;
-	signal(SIGPIPE, SIG_IGN);
+	reset_signals();
 
 	if (text_equal(argv[1], "--version") || text_equal(argv[1], "version"))
 		return puts("airlock " AIRLOCK_VERSION) < 0;
