@@ -39,8 +39,12 @@ struct bundle *bundle_share(struct bundle *bundle)
 
 void bundle_free(struct bundle *bundle)
 {
-	if (!bundle || bundle->extra_references-- > 0)
+	if (!bundle)
 		return;
+	if (bundle->extra_references) {
+		bundle->extra_references--;
+		return;
+	}
 	for (size_t i = 0; i < bundle->count; i++)
 		item_clear(&bundle->items[i]);
 	free(bundle->items);
@@ -49,12 +53,12 @@ void bundle_free(struct bundle *bundle)
 	free(bundle);
 }
 
-static int write_out(void *arg, struct error *err)
+static int flush(void *arg, struct error *err)
 {
 	struct bundle *bundle = arg;
-	int result = fd_write_all(bundle->fd, buffer_bytes(&bundle->unwritten)) < 0
-			     ? error_sys(err, "write a temporary file")
-			     : 0;
+	int result = 0;
+	if (fd_write_all(bundle->fd, buffer_bytes(&bundle->unwritten)) < 0)
+		result = error_sys(err, "write a temporary file");
 	buffer_drop(&bundle->unwritten, SIZE_MAX);
 	return result;
 }
@@ -70,7 +74,7 @@ static int put_piece(void *context, struct bytes piece, struct error *err)
 		return 0;
 	if (node_check_disk(bundle->node, err) < 0)
 		return -1;
-	return fiber_offload(write_out, bundle, err);
+	return fiber_offload(flush, bundle, err);
 }
 
 struct byte_sink bundle_sink(struct bundle *bundle)
@@ -84,99 +88,127 @@ static int hash_piece(void *digester, struct bytes piece, struct error *err)
 	return 0;
 }
 
-static int add_item(struct bundle *bundle, struct tar_entry *entry, struct tar_reader *reader,
-		    struct error *err)
+/* The array doubles whenever the count is one less than a power of two. */
+static void append_item(struct bundle *bundle, const struct bundle_item *item)
+{
+	if ((bundle->count & (bundle->count + 1)) == 0)
+		bundle->items = xrealloc(bundle->items, (2 * bundle->count + 1) * sizeof(*item));
+	bundle->items[bundle->count++] = *item;
+}
+
+static int add_entry(struct bundle *bundle, struct tar_entry *entry, struct tar_reader *reader,
+		     struct error *err)
 {
 	if (!tar_name_tidy(entry->name) ||
 	    (entry->type == TAR_HARD_LINK && !tar_name_tidy(entry->link)))
 		return error_set(err, ERR_INVALID, "the archive has a name with '..' in it");
+
 	uint64_t offset = (uint64_t)lseek(bundle->fd, 0, SEEK_CUR) - reader->pending.len;
 	struct byte_source contents = tar_contents(reader);
 	owned(digester) sum = digester_new();
 	if (flow_copy(&contents, &(struct byte_sink){ hash_piece, sum }, err) < 0)
 		return -1;
-	if ((bundle->count & (bundle->count + 1)) == 0)
-		bundle->items =
-			xrealloc(bundle->items, (2 * bundle->count + 1) * sizeof(*bundle->items));
-	bundle->items[bundle->count] =
-		(struct bundle_item){ xstrdup(entry->name), xstrdup(entry->link),
-				      entry->type,          entry->mode,
-				      entry->uid,           entry->gid,
-				      entry->size,          entry->major,
-				      entry->minor,         offset,
-				      entry->modified,      entry->attributes,
-				      digester_result(sum), bundle->count };
-	bundle->count++;
+
+	const struct bundle_item item = {
+		.name = xstrdup(entry->name),
+		.link = xstrdup(entry->link),
+		.type = entry->type,
+		.mode = entry->mode,
+		.uid = entry->uid,
+		.gid = entry->gid,
+		.size = entry->size,
+		.major = entry->major,
+		.minor = entry->minor,
+		.offset = offset,
+		.modified = entry->modified,
+		.attributes = entry->attributes,
+		.digest = digester_result(sum),
+		.position = bundle->count,
+	};
 	entry->attributes = (struct buffer){ 0 };
+	append_item(bundle, &item);
 	return 0;
 }
 
-static int by_name_and_place(const void *a, const void *b)
+static int by_name_and_position(const void *a, const void *b)
 {
 	const struct bundle_item *one = a, *other = b;
 	int order = strcmp(one->name, other->name);
-	return order ? order : one->place < other->place ? -1 : 1;
+	if (order)
+		return order;
+	return one->position < other->position ? -1 : 1;
 }
 
-/* Of two with one name, the later counts. */
-static int arrange(struct bundle *bundle, struct error *err)
+/* Of two items with one name, the later in the archive is kept. */
+static void sort_and_deduplicate(struct bundle *bundle)
 {
+	struct bundle_item *items = bundle->items;
+	if (!bundle->count)
+		return;
+	qsort(items, bundle->count, sizeof(*items), by_name_and_position);
 	size_t kept = 0;
-	if (bundle->count)
-		qsort(bundle->items, bundle->count, sizeof(*bundle->items), by_name_and_place);
 	for (size_t i = 0; i < bundle->count; i++) {
-		if (i + 1 < bundle->count &&
-		    text_equal(bundle->items[i].name, bundle->items[i + 1].name))
-			item_clear(&bundle->items[i]);
+		if (i + 1 < bundle->count && text_equal(items[i].name, items[i + 1].name))
+			item_clear(&items[i]);
 		else
-			bundle->items[kept++] = bundle->items[i];
+			items[kept++] = items[i];
 	}
 	bundle->count = kept;
-	for (size_t i = 0; i < kept; i++) {
-		struct bundle_item *item = &bundle->items[i];
-		const struct bundle_item *original =
-			item->type == TAR_HARD_LINK ? bundle_find(bundle, item->link) : item;
-		if (!original || original->type == TAR_HARD_LINK ||
-		    (original != item && original->type == TAR_FOLDER))
-			return error_set(err, ERR_INVALID, "%.200s is a link to no file",
-					 item->name);
-		if (original == item)
-			continue;
-		item->has_hard_links = ((struct bundle_item *)original)->has_hard_links = true;
-		char *link = xstrdup(original->link);
-		free(item->link);
-		item->link = link;
-		item->type = original->type;
-		item->size = original->size;
-		item->offset = original->offset;
-		item->digest = original->digest;
-	}
+}
+
+/* Makes a hard link a copy of its target, so that either can be sent without the other. */
+static int resolve_hard_link(struct bundle *bundle, struct bundle_item *item, struct error *err)
+{
+	struct bundle_item *target = (struct bundle_item *)bundle_find(bundle, item->link);
+	if (!target || target->type == TAR_HARD_LINK || target->type == TAR_FOLDER)
+		return error_set(err, ERR_INVALID, "%.200s is a link to no file", item->name);
+	target->has_hard_links = true;
+	item->has_hard_links = true;
+	free(item->link);
+	item->link = xstrdup(target->link);
+	item->type = target->type;
+	item->size = target->size;
+	item->offset = target->offset;
+	item->digest = target->digest;
 	return 0;
 }
 
-static int index_archive(void *arg, struct error *err)
+static int read_entries(struct bundle *bundle, struct error *err)
 {
-	struct bundle *bundle = arg;
 	auto_free struct fd_source *file = xzalloc(sizeof(*file));
-	if (write_out(bundle, err) < 0)
-		return -1;
-	lseek(file->fd = bundle->fd, 0, SEEK_SET);
+	file->fd = bundle->fd;
+	lseek(bundle->fd, 0, SEEK_SET);
 	struct tar_reader reader = { source_of_fd(file) };
 	scoped(tar_entry) entry = { 0 };
-	int found;
-	while ((found = tar_next(&reader, &entry, err)) > 0) {
+	for (;;) {
+		int found = tar_next(&reader, &entry, err);
+		if (found < 0)
+			return -1;
+		if (!found)
+			return 0;
 		bundle->index_bytes +=
 			strlen(entry.name) + strlen(entry.link) + entry.attributes.len;
 		if (bundle->count == BUNDLE_ITEMS_MAX || bundle->index_bytes > INDEX_BYTES_MAX)
 			return error_set(err, ERR_TOO_LARGE,
 					 "there are over %d files, or 128 MiB of names",
 					 BUNDLE_ITEMS_MAX);
-		if (add_item(bundle, &entry, &reader, err) < 0)
+		if (add_entry(bundle, &entry, &reader, err) < 0)
 			return -1;
 	}
-	if (found < 0)
+}
+
+static int index_archive(void *arg, struct error *err)
+{
+	struct bundle *bundle = arg;
+	if (flush(bundle, err) < 0 || read_entries(bundle, err) < 0)
 		return -1;
-	return arrange(bundle, err);
+	sort_and_deduplicate(bundle);
+	for (size_t i = 0; i < bundle->count; i++) {
+		struct bundle_item *item = &bundle->items[i];
+		if (item->type == TAR_HARD_LINK && resolve_hard_link(bundle, item, err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 int bundle_index_archive(struct bundle *bundle, struct error *err)
@@ -187,18 +219,22 @@ int bundle_index_archive(struct bundle *bundle, struct error *err)
 static int index_file(void *arg, struct error *err)
 {
 	struct bundle *bundle = arg;
-	if (write_out(bundle, err) < 0)
+	if (flush(bundle, err) < 0)
 		return -1;
 	return digest_of_file(bundle->fd, &bundle->items->digest, err);
 }
 
 int bundle_index_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err)
 {
-	bundle->items = xzalloc(sizeof(*bundle->items));
-	bundle->items[bundle->count++] = (struct bundle_item){
-		xstrdup(name), xstrdup(""),          TAR_FILE,
-		mode,          .size = bundle->size, .modified = { wall_ms() / 1000 }
+	const struct bundle_item item = {
+		.name = xstrdup(name),
+		.link = xstrdup(""),
+		.type = TAR_FILE,
+		.mode = mode,
+		.size = bundle->size,
+		.modified = { wall_ms() / 1000 },
 	};
+	append_item(bundle, &item);
 	return fiber_offload(index_file, bundle, err);
 }
 
@@ -214,24 +250,30 @@ struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_com
 	return take(bundle);
 }
 
+const struct bundle_item *bundle_end(const struct bundle *bundle)
+{
+	return bundle->count ? bundle->items + bundle->count : bundle->items;
+}
+
 const struct bundle_item *bundle_lower_bound(const struct bundle *bundle, const char *name)
 {
-	size_t low = 0;
-	for (size_t high = bundle->count; low < high;) {
+	size_t low = 0, high = bundle->count;
+	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 		if (strcmp(bundle->items[middle].name, name) < 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return bundle->count ? bundle->items + low : bundle->items;
+	if (low == bundle->count)
+		return bundle_end(bundle);
+	return &bundle->items[low];
 }
 
 const struct bundle_item *bundle_find(const struct bundle *bundle, const char *name)
 {
 	const struct bundle_item *item = bundle_lower_bound(bundle, name);
-	if (!bundle->count || item >= bundle->items + bundle->count ||
-	    !text_equal(item->name, name))
+	if (item == bundle_end(bundle) || !text_equal(item->name, name))
 		return NULL;
 	return item;
 }
@@ -239,31 +281,46 @@ const struct bundle_item *bundle_find(const struct bundle *bundle, const char *n
 bool bundle_holds_plain_tar(const struct bundle *bundle, const struct bundle_item *item)
 {
 	char magic[5];
-	return item->size >= TAR_BLOCK &&
-	       pread(bundle->fd, magic, sizeof(magic),
-		     (off_t)(item->offset + offsetof(struct tar_header, magic))) == sizeof(magic) &&
-	       memcmp(magic, "ustar", sizeof(magic)) == 0;
+	off_t at = (off_t)(item->offset + offsetof(struct tar_header, magic));
+	if (item->size < TAR_BLOCK || pread(bundle->fd, magic, sizeof(magic), at) != sizeof(magic))
+		return false;
+	return memcmp(magic, "ustar", sizeof(magic)) == 0;
 }
 
+static void drop_last_component(char *name)
+{
+	char *slash = strrchr(name, '/');
+	if (slash)
+		*slash = 0;
+	else
+		name[0] = 0;
+}
+
+/* Appends the components of `path` to `name`, which is resolved already. */
 static bool walk(const struct bundle *bundle, const char *path, char *name, unsigned *links)
 {
-	auto_free char *copy = xstrdup(path);
 	if (path[0] == '/')
 		name[0] = 0;
-	for (char *rest = copy, *step; (step = strsep(&rest, "/"));) {
-		size_t length = strlen(name);
-		if (text_equal(step, ".."))
-			*(strrchr(name, '/') ? strrchr(name, '/') : name) = 0;
-		if (text_among(step, STRINGS("", ".", "..")))
+	auto_free char *copy = xstrdup(path);
+	char *rest = copy;
+	while (rest) {
+		const char *component = strsep(&rest, "/");
+		if (text_equal(component, ".."))
+			drop_last_component(name);
+		if (text_among(component, STRINGS("", ".", "..")))
 			continue;
+
+		size_t length = strlen(name);
 		if (!text_format(name + length, TAR_NAME_MAX - length, "%s%s", length ? "/" : "",
-				 step))
+				 component))
 			return false;
 		const struct bundle_item *item = bundle ? bundle_find(bundle, name) : NULL;
 		if (!item || item->type != TAR_SYMLINK)
 			continue;
+
 		name[length] = 0;
-		if (++*links > LINKS_FOLLOWED_MAX || !walk(bundle, item->link, name, links))
+		(*links)++;
+		if (*links > LINKS_FOLLOWED_MAX || !walk(bundle, item->link, name, links))
 			return false;
 	}
 	return true;
@@ -297,11 +354,13 @@ static int next_piece(void *context, struct bytes *piece, struct error *err)
 {
 	struct item_reader *reader = context;
 	buffer_drop(&reader->block, SIZE_MAX);
-	int result = fiber_interrupted() ? error_set(err, ERR_UNAVAILABLE, "interrupted")
-		     : reader->left      ? fiber_offload(read_block, reader, err)
-					 : 0;
 	*piece = buffer_bytes(&reader->block);
-	return result;
+	if (fiber_interrupted())
+		return error_set(err, ERR_UNAVAILABLE, "interrupted");
+	if (reader->left && fiber_offload(read_block, reader, err) < 0)
+		return -1;
+	*piece = buffer_bytes(&reader->block);
+	return 0;
 }
 
 struct byte_source item_source(struct item_reader *reader)

@@ -1,6 +1,6 @@
-/* A tree of files that a build draws on: its context, a saved image, a download, a part of another
- * stage. The contents are in one nameless file, so that nothing is left of it after a crash, and no
- * name in it is ever a path on this host. */
+/* An indexed tree of files that a build copies from: its context, a saved image, a download, or a
+ * part of another stage. The contents are in one unnamed temporary file, so a crash leaves nothing
+ * behind, and no name in a bundle is ever used as a path on this host. */
 #pragma once
 
 #include "archive/tar.h"
@@ -10,14 +10,15 @@
 #define BUNDLE_ITEMS_MAX 500000
 
 struct bundle_item {
-	char *name, *link;  /* the name is tidy */
-	enum tar_type type; /* a hard link has become a file with the same offset */
-	uint64_t mode, uid, gid, size, major, minor, offset;
+	char *name, *link;  /* the name is normalised */
+	enum tar_type type; /* a hard link has become a file with its target's offset */
+	uint64_t mode, uid, gid, size, major, minor;
+	uint64_t offset; /* of the contents, in the bundle's file */
 	struct timespec modified;
 	struct buffer attributes;
-	struct digest digest; /* of its contents */
-	size_t place;         /* in the archive */
-	bool has_hard_links;  /* by a hard link */
+	struct digest digest; /* of the contents */
+	size_t position;      /* among the archive's entries */
+	bool has_hard_links;
 };
 
 struct node;
@@ -33,7 +34,7 @@ struct bundle {
 	unsigned extra_references;
 };
 
-/* Open it, fill it through its sink, and seal it in one of the two ways. */
+/* Make a bundle, fill it through its sink, and then index it as an archive or as one file. */
 struct bundle *bundle_new(struct node *node, struct error *err);
 struct bundle *bundle_share(struct bundle *bundle); /* each owner frees it */
 void bundle_free(struct bundle *bundle);
@@ -46,13 +47,14 @@ struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_com
 				 struct error *err);
 
 const struct bundle_item *bundle_find(const struct bundle *bundle, const char *name);
-const struct bundle_item *bundle_lower_bound(const struct bundle *bundle,
-					     const char *name); /* or the end */
+/* The first item whose name does not sort before `name`, or bundle_end. */
+const struct bundle_item *bundle_lower_bound(const struct bundle *bundle, const char *name);
+const struct bundle_item *bundle_end(const struct bundle *bundle);
 
 bool bundle_holds_plain_tar(const struct bundle *bundle, const struct bundle_item *item);
 
-/* Follows links, none of which leads out; with no bundle it only tidies. False if they go round, or
- * the name is too long. */
+/* Resolves a path as if the bundle were the root, following its symbolic links. With a NULL bundle
+ * it only normalises the path. Returns false if the links loop or the name is too long. */
 bool bundle_resolve(const struct bundle *bundle, const char *path, char name[static TAR_NAME_MAX]);
 
 struct item_reader {

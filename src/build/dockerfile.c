@@ -14,24 +14,24 @@ static const struct syntax {
 	enum keyword keyword;
 	const char *const *flags;
 } syntaxes[] = {
-	{ "FROM",       KEYWORD_FROM, STRINGS("platform") },
-	{ "RUN",        KEYWORD_RUN,  STRINGS("mount") },
-	{ "COPY",       KEYWORD_COPY, STRINGS("from", "chown", "chmod", "link", "exclude") },
-	{ "ADD",        KEYWORD_ADD,  STRINGS("checksum", "chown", "chmod", "link", "exclude") },
-	{ "ENV",        KEYWORD_ENV },
-	{ "ARG",        KEYWORD_ARG },
-	{ "WORKDIR",    KEYWORD_WORKDIR },
-	{ "USER",       KEYWORD_USER },
-	{ "SHELL",      KEYWORD_SHELL },
-	{ "CMD",        KEYWORD_CMD },
-	{ "ENTRYPOINT", KEYWORD_ENTRYPOINT },
+	{ "FROM",        KEYWORD_FROM, STRINGS("platform") },
+	{ "RUN",         KEYWORD_RUN,  STRINGS("mount") },
+	{ "COPY",        KEYWORD_COPY, STRINGS("from", "chown", "chmod", "link", "exclude") },
+	{ "ADD",         KEYWORD_ADD,  STRINGS("checksum", "chown", "chmod", "link", "exclude") },
+	{ "ENV",         KEYWORD_ENV },
+	{ "ARG",         KEYWORD_ARG },
+	{ "WORKDIR",     KEYWORD_WORKDIR },
+	{ "USER",        KEYWORD_USER },
+	{ "SHELL",       KEYWORD_SHELL },
+	{ "CMD",         KEYWORD_CMD },
+	{ "ENTRYPOINT",  KEYWORD_ENTRYPOINT },
 	/* These only tell a container engine about the image. */
-	{ "EXPOSE",     KEYWORD_IGNORED },
+	{ "EXPOSE",      KEYWORD_IGNORED },
 	{ "HEALTHCHECK", KEYWORD_IGNORED },
-	{ "LABEL",      KEYWORD_IGNORED },
-	{ "MAINTAINER", KEYWORD_IGNORED },
-	{ "STOPSIGNAL", KEYWORD_IGNORED },
-	{ "VOLUME",     KEYWORD_IGNORED },
+	{ "LABEL",       KEYWORD_IGNORED },
+	{ "MAINTAINER",  KEYWORD_IGNORED },
+	{ "STOPSIGNAL",  KEYWORD_IGNORED },
+	{ "VOLUME",      KEYWORD_IGNORED },
 };
 // clang-format on
 
@@ -42,13 +42,16 @@ struct reader {
 	bool has_stage;
 };
 
+/* Returns NULL at the end of the file. */
 static char *next_line(struct reader *in)
 {
-	char *line = in->rest && *in->rest ? strsep(&in->rest, "\n") : NULL;
-	size_t length = line ? strlen(line) : 0;
-	in->line += line != NULL;
+	if (!in->rest || !*in->rest)
+		return NULL;
+	char *line = strsep(&in->rest, "\n");
+	size_t length = strlen(line);
 	if (length && line[length - 1] == '\r')
 		line[length - 1] = 0;
+	in->line++;
 	return line;
 }
 
@@ -62,10 +65,12 @@ static size_t trimmed_length(const char *text)
 
 static bool is_blank_or_comment(const char *line)
 {
-	return strchr("#", line[strspn(line, BLANKS)]);
+	char first = line[strspn(line, BLANKS)];
+	return first == '#' || first == 0;
 }
 
-/* Ahead of all else, comments of the form "# NAME=VALUE". False if this is none. */
+/* Reads a parser directive, which is a comment of the form "# NAME=VALUE" at the top of the file.
+ * Returns false if the line is none. */
 static bool read_directive(const char *line, char *escape)
 {
 	char name[16], value[2];
@@ -76,73 +81,98 @@ static bool read_directive(const char *line, char *escape)
 	return true;
 }
 
-/* A comment or an empty line within it neither ends it nor is part of it. */
+/* Joins the lines of one instruction. Comments and empty lines between them are skipped. */
 static void join_continuations(struct reader *in, char *line, struct buffer *whole)
 {
 	while (line) {
 		size_t length = trimmed_length(line);
-		bool goes_on = length && line[length - 1] == in->plan->escape;
-		buffer_add(whole, bytes_of(line, length - goes_on));
-		if (!goes_on)
+		bool is_continued = length && line[length - 1] == in->plan->escape;
+		buffer_add(whole, bytes_of(line, is_continued ? length - 1 : length));
+		if (!is_continued)
 			return;
-		while ((line = next_line(in)) && is_blank_or_comment(line))
-			continue;
+		do
+			line = next_line(in);
+		while (line && is_blank_or_comment(line));
 	}
 }
 
+/* Reads the leading --NAME=VALUE words, and moves `rest` past them. */
 static int read_flags(const struct syntax *syntax, const char **rest, char escape,
 		      struct instruction *instruction, struct error *err)
 {
 	scoped(strings) words = { 0 };
 	words_split(*rest, escape, &words);
-	for (char **word = words.items; word && *word && text_after(*word, "--"); word++) {
-		*rest += strlen(*word);
+	for (size_t i = 0; i < words.count && text_after(words.items[i], "--"); i++) {
+		*rest += strlen(words.items[i]);
 		*rest += strspn(*rest, BLANKS);
-		char *value = *word + 2;
+		char *value = words.items[i] + strlen("--");
 		const char *name = strsep(&value, "=");
 		if (!syntax->flags || !text_among(name, syntax->flags))
 			return error_set(err, ERR_INVALID, "%s --%.40s is not supported",
 					 syntax->name, name);
 		if (!json_object_get(instruction->flags, name))
 			json_object_set_new(instruction->flags, name, json_array());
-		json_array_append_new(json_object_get(instruction->flags, name),
-				      json_string(value ? value : ""));
+		json_t *values = json_object_get(instruction->flags, name);
+		json_array_append_new(values, json_string(value ? value : ""));
 	}
 	return 0;
 }
 
-static json_t *list_of_texts(const char *text)
+/* Returns NULL unless the text is a JSON array of strings. */
+static json_t *parse_exec_form(const char *text)
 {
-	json_auto_t *list =
-		*text == '[' ? json_parse(bytes_of_text(text), &(struct error){ 0 }) : NULL;
+	if (*text != '[')
+		return NULL;
+	json_auto_t *list = json_parse(bytes_of_text(text), &(struct error){ 0 });
 	for (size_t i = 0; i < json_array_size(list); i++)
 		if (!json_is_string(json_array_get(list, i)))
 			return NULL;
 	return json_incref(list);
 }
 
-/* `marker` follows "<<". Any quote in it keeps the text from being expanded. */
+/* `marker` is what follows "<<". Any quote in the marker keeps the text from being expanded. */
 static int read_heredoc(struct reader *in, const char *marker, struct instruction *instruction,
 			struct error *err)
 {
 	bool strips_tabs = *marker == '-';
-	auto_free char *name =
-		word_expand(marker + strips_tabs, &(struct expander){ NULL, '\\' }, err);
-	scoped(buffer) text = { 0 }, raw = { 0 };
+	bool expands = !strpbrk(marker, "'\"");
+	const char *word = strips_tabs ? marker + 1 : marker;
+	auto_free char *name = word_expand(word, &(struct expander){ NULL, '\\' }, err);
 	if (!name)
 		return -1;
-	for (const char *line; (line = next_line(in));) {
+
+	scoped(buffer) text = { 0 }, raw = { 0 };
+	for (;;) {
+		const char *line = next_line(in);
+		if (!line)
+			return error_set(err, ERR_INVALID, "the heredoc %.40s never ends", name);
 		buffer_printf(&raw, "%s\n", line);
-		line += strips_tabs ? strspn(line, "\t") : 0;
+		if (strips_tabs)
+			line += strspn(line, "\t");
 		if (text_equal(line, name))
-			return json_array_append_new(instruction->heredocs,
-						     json_pack("{ss ss ss sb}", "name", name,
-							       "text", buffer_text(&text), "raw",
-							       buffer_text(&raw), "expands",
-							       !strpbrk(marker, "'\"")));
+			break;
 		buffer_printf(&text, "%s\n", line);
 	}
-	return error_set(err, ERR_INVALID, "the heredoc %.40s never ends", name);
+	json_t *heredoc = json_pack("{ss ss ss sb}", "name", name, "text", buffer_text(&text),
+				    "raw", buffer_text(&raw), "expands", expands);
+	return json_array_append_new(instruction->heredocs, heredoc);
+}
+
+/* The marker of the heredoc that `word` opens, or NULL if it opens none. `next` may be NULL. */
+static char *heredoc_marker(const struct instruction *instruction, const char *word,
+			    const char *next)
+{
+	const char *marker = text_after(word + strspn(word, DIGITS), "<<");
+	if (!marker || strchr(marker, '<'))
+		return NULL;
+	if (!text_among(marker, STRINGS("", "-")))
+		return xstrdup(marker);
+
+	/* A shell also takes a blank before the name, except in arithmetic, where << is a shift. */
+	bool is_shell = instruction->keyword == KEYWORD_RUN && !strstr(instruction->rest, "((");
+	if (!is_shell || !next || !strchr(LETTERS "_'\"", next[0]) || strchr(next, '<'))
+		return NULL;
+	return xformat("%s%s", marker, next);
 }
 
 static int read_heredocs(struct reader *in, struct instruction *instruction, struct error *err)
@@ -150,21 +180,14 @@ static int read_heredocs(struct reader *in, struct instruction *instruction, str
 	scoped(strings) words = { 0 };
 	words_split(instruction->rest, in->plan->escape, &words);
 	for (size_t i = 0; i < words.count; i++) {
-		const char *marker =
-			text_after(words.items[i] + strspn(words.items[i], DIGITS), "<<");
-		/* A shell also takes a blank before the name. */
-		bool is_apart = instruction->keyword == KEYWORD_RUN &&
-				text_among(marker, STRINGS("", "-")) && words.items[i + 1] &&
-				strchr(LETTERS "_'\"", words.items[i + 1][0]) &&
-				!strstr(instruction->rest, "((");
-		auto_free char *whole =
-			marker ? xformat("%s%s", marker, is_apart ? words.items[i + 1] : "") : NULL;
-		if (!whole || text_among(whole, STRINGS("", "-")) || strchr(whole, '<'))
+		auto_free char *marker =
+			heredoc_marker(instruction, words.items[i], words.items[i + 1]);
+		if (!marker)
 			continue;
 		if (json_array_size(instruction->heredocs) == HEREDOCS_MAX)
 			return error_set(err, ERR_INVALID, "an instruction may have %d heredocs",
 					 HEREDOCS_MAX);
-		if (read_heredoc(in, whole, instruction, err) < 0)
+		if (read_heredoc(in, marker, instruction, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -178,42 +201,52 @@ static const struct syntax *find_syntax(const char *name, size_t length)
 	return NULL;
 }
 
-static int read_instruction(struct reader *in, const char *text, size_t line, struct error *err)
+static int read_arguments(struct reader *in, const struct syntax *syntax, const char *rest,
+			  struct instruction *instruction, struct error *err)
 {
-	size_t length = strcspn(text, BLANKS);
-	const char *rest = text + length + strspn(text + length, BLANKS);
-	const struct syntax *syntax = find_syntax(text, length);
-	if (!syntax)
-		return error_set(err, ERR_INVALID, "the instruction %.*s is not supported",
-				 (int)lesser(length, 40), text);
 	enum keyword keyword = syntax->keyword;
-	in->has_stage = in->has_stage || keyword == KEYWORD_FROM;
-	if (!in->has_stage && keyword != KEYWORD_ARG)
-		return error_set(err, ERR_INVALID, "%s comes before any FROM", syntax->name);
-	struct instruction *instruction = plan_add(in->plan, keyword, "line", line, err);
-	if (!instruction)
-		return -1;
-	instruction->shown = xformat("%s %s", syntax->name, rest);
 	if (keyword != KEYWORD_IGNORED &&
 	    read_flags(syntax, &rest, in->plan->escape, instruction, err) < 0)
 		return -1;
 	instruction->rest = xformat("%.*s", (int)trimmed_length(rest), rest);
-	instruction->list = list_of_texts(rest);
-	if (!*rest || (keyword == KEYWORD_SHELL && !json_array_size(instruction->list)))
-		return error_set(err, ERR_INVALID, "%s needs %s", syntax->name,
-				 keyword == KEYWORD_SHELL ? "a JSON array" : "an argument");
+	instruction->list = parse_exec_form(rest);
+	if (keyword == KEYWORD_SHELL && !json_array_size(instruction->list))
+		return error_set(err, ERR_INVALID, "%s needs a JSON array", syntax->name);
+	if (!*rest)
+		return error_set(err, ERR_INVALID, "%s needs an argument", syntax->name);
+
 	bool takes_heredocs =
-		!instruction->list &&
-		(keyword == KEYWORD_RUN || keyword == KEYWORD_COPY || keyword == KEYWORD_ADD);
-	if (takes_heredocs)
-		return read_heredocs(in, instruction, err);
-	return 0;
+		keyword == KEYWORD_RUN || keyword == KEYWORD_COPY || keyword == KEYWORD_ADD;
+	if (!takes_heredocs || instruction->list)
+		return 0;
+	return read_heredocs(in, instruction, err);
 }
 
-/* Only if that makes one line of the whole: among others, a command may mean its CR. */
+static int read_instruction(struct reader *in, const char *text, size_t line, struct error *err)
+{
+	size_t length = strcspn(text, BLANKS);
+	const struct syntax *syntax = find_syntax(text, length);
+	if (!syntax)
+		return error_set(err, ERR_INVALID, "the instruction %.*s is not supported",
+				 (int)lesser(length, 40), text);
+	if (syntax->keyword == KEYWORD_FROM)
+		in->has_stage = true;
+	if (!in->has_stage && syntax->keyword != KEYWORD_ARG)
+		return error_set(err, ERR_INVALID, "%s comes before any FROM", syntax->name);
+
+	struct instruction *instruction = plan_add(in->plan, syntax->keyword, "line", line, err);
+	if (!instruction)
+		return -1;
+	const char *rest = text + length + strspn(text + length, BLANKS);
+	instruction->shown = xformat("%s %s", syntax->name, rest);
+	return read_arguments(in, syntax, rest, instruction, err);
+}
+
+/* True only if the file has CRs and no inner LF. In a file with LFs, a command may mean its CR. */
 static bool ends_lines_with_bare_cr(const char *text)
 {
-	const char *cr = strchr(text, '\r'), *lf = strchr(text, '\n');
+	const char *cr = strchr(text, '\r');
+	const char *lf = strchr(text, '\n');
 	return cr && cr[1] && cr[1] != '\n' && (!lf || !lf[1]);
 }
 
@@ -227,8 +260,9 @@ int dockerfile_parse(const char *text, struct plan *plan, struct error *err)
 	struct reader in = { copy, 0, plan };
 	bool takes_directives = true;
 	plan->escape = '\\';
-	for (char *line; (line = next_line(&in));) {
-		takes_directives = takes_directives && read_directive(line, &plan->escape);
+	for (char *line = next_line(&in); line; line = next_line(&in)) {
+		if (takes_directives)
+			takes_directives = read_directive(line, &plan->escape);
 		if (is_blank_or_comment(line))
 			continue;
 		size_t first = in.line;

@@ -41,15 +41,22 @@ static void url_clear(struct url *url)
 	free(take(url->target));
 }
 
+static bool read_authority(const char *text, size_t length, struct url *url, struct error *err)
+{
+	if (!text_print(url->authority, "%.*s", (int)length, text) ||
+	    !text_made_of(url->authority, LETTERS DIGITS "._-:", 1, SIZE_MAX))
+		return false;
+	return endpoint_parse(url->authority, url->is_secure ? "443" : "80", &url->endpoint, err) ==
+	       0;
+}
+
 /* A URL may hold a signature, so no error repeats it. */
 static int url_parse(const char *text, struct url *url, struct error *err)
 {
-	*url = (struct url){ text_after(text, "https://") != NULL };
+	*url = (struct url){ .is_secure = text_after(text, "https://") != NULL };
 	const char *rest = text_after(text, url->is_secure ? "https://" : "http://");
 	size_t length = rest ? strcspn(rest, "/?#") : 0;
-	if (!length || !text_print(url->authority, "%.*s", (int)length, rest) ||
-	    !text_made_of(url->authority, LETTERS DIGITS "._-:", 1, SIZE_MAX) ||
-	    endpoint_parse(url->authority, url->is_secure ? "443" : "80", &url->endpoint, err) < 0)
+	if (!length || !read_authority(rest, length, url, err))
 		return error_set(
 			err, ERR_INVALID,
 			"a URL must be http or https, with a name or an IPv4 address and no login");
@@ -60,6 +67,7 @@ static int url_parse(const char *text, struct url *url, struct error *err)
 	return 0;
 }
 
+/* Resolves a Location header against the URL that it came from (RFC 3986, section 5.2). */
 static char *url_follow(const struct url *from, const char *location)
 {
 	const char *scheme = from->is_secure ? "https:" : "http:";
@@ -90,61 +98,89 @@ static struct stream *dial(uint32_t address, const char *port, struct error *err
 	int64_t deadline = deadline_in(CONNECT_TIMEOUT);
 	owned(stream) stream =
 		dial_begin(settings.proxy ? settings.proxy : &origin, SOCK_STREAM, err);
-	if (!stream || dial_finish(stream, deadline, err) < 0 ||
-	    (settings.proxy &&
-	     http_open_tunnel(stream, &origin, settings.proxy_login, deadline, err) < 0))
+	if (!stream || dial_finish(stream, deadline, err) < 0)
+		return NULL;
+	if (settings.proxy &&
+	    http_open_tunnel(stream, &origin, settings.proxy_login, deadline, err) < 0)
 		return NULL;
 	return take(stream);
 }
 
-static int connect_to(const struct fetch_request *request, const struct endpoint *endpoint,
-		      struct stream **stream, struct error *err)
+static int read_destination(const struct endpoint *endpoint, struct destination *to,
+			    struct error *err)
 {
-	struct destination to = { .port = (uint16_t)strtoul(endpoint->port, NULL, 10),
-				  .carriage = CARRY_HTTP };
-	if (!address_parse(text_equal(endpoint->host, "localhost") ? "127.0.0.1" : endpoint->host,
-			   &to.address) &&
-	    !name_normalise(bytes_of_text(endpoint->host), to.name))
-		return error_set(err, ERR_INVALID, "it is not a host name");
-	owned(policy) policy = policy_for(request, &to, err);
-	struct addresses choice = { { to.address }, 1 };
-	struct verdict verdict = { .by_name = to.name[0] };
-	if (!policy || (to.name[0] && (policy_judge_lookup(policy, to.name, &verdict, err) < 0 ||
-				       resolver_addresses(to.name, &choice, err) < 0)))
-		return -1;
-	error_set(err, ERR_NOT_FOUND, "it has no IPv4 address");
-	for (size_t i = 0; i < lesser(choice.count, ADDRESSES_TRIED) && !*stream; i++)
-		if (policy_judge_address(policy, &to, choice.items[i],
-					 address_is_own(choice.items[i]), &verdict, err) == 0)
-			*stream = dial(choice.items[i], endpoint->port, err);
-	return *stream ? 0 : -1;
+	*to = (struct destination){
+		.port = (uint16_t)strtoul(endpoint->port, NULL, 10),
+		.carriage = CARRY_HTTP,
+	};
+	const char *host = text_equal(endpoint->host, "localhost") ? "127.0.0.1" : endpoint->host;
+	if (address_parse(host, &to->address) || name_normalise(bytes_of_text(host), to->name))
+		return 0;
+	return error_set(err, ERR_INVALID, "it is not a host name");
 }
 
-static int ask(const struct fetch_request *request, const struct url *url, struct fetched *reply,
-	       struct error *err)
+/* Dials the host's addresses in turn, as far as the policy allows them. The error is the last
+ * one's. */
+static struct stream *connect_to(const struct fetch_request *request,
+				 const struct endpoint *endpoint, struct error *err)
 {
-	scoped(buffer) fields = { 0 };
-	h1_put_field(&fields, "User-Agent", "airlock/" AIRLOCK_VERSION);
+	struct destination to;
+	if (read_destination(endpoint, &to, err) < 0)
+		return NULL;
+	owned(policy) policy = policy_for(request, &to, err);
+	if (!policy)
+		return NULL;
+
+	struct addresses addresses = { { to.address }, 1 };
+	struct verdict verdict = { .by_name = to.name[0] };
+	if (to.name[0]) {
+		if (policy_judge_lookup(policy, to.name, &verdict, err) < 0 ||
+		    resolver_addresses(to.name, &addresses, err) < 0)
+			return NULL;
+	}
+	if (!addresses.count)
+		error_set(err, ERR_NOT_FOUND, "it has no IPv4 address");
+	for (size_t i = 0; i < lesser(addresses.count, ADDRESSES_TRIED); i++) {
+		uint32_t address = addresses.items[i];
+		if (policy_judge_address(policy, &to, address, address_is_own(address), &verdict,
+					 err) < 0)
+			continue;
+		struct stream *stream = dial(address, endpoint->port, err);
+		if (stream)
+			return stream;
+	}
+	return NULL;
+}
+
+static void put_fields(const struct fetch_request *request, const struct fetched *reply,
+		       struct buffer *fields)
+{
+	h1_put_field(fields, "User-Agent", "airlock/" AIRLOCK_VERSION);
 	if (request->accept)
-		h1_put_field(&fields, "Accept", request->accept);
+		h1_put_field(fields, "Accept", request->accept);
 	const char *authorization = request->authorization;
 	if (reply->is_elsewhere)
 		authorization = json_get_text(request->authorizations_elsewhere, reply->origin);
 	if (authorization)
-		h1_put_field(&fields, "Authorization", authorization);
+		h1_put_field(fields, "Authorization", authorization);
 	if (request->from)
-		buffer_printf(&fields, "Range: bytes=%" PRIu64 "-\r\n", request->from);
+		buffer_printf(fields, "Range: bytes=%" PRIu64 "-\r\n", request->from);
+}
+
+static int send_request(const struct fetch_request *request, const struct url *url,
+			struct fetched *reply, struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	put_fields(request, reply, &fields);
 	if (url->is_secure && !settings.tls)
 		settings.tls = tls_client_context_from_pem(settings.roots);
-	if (connect_to(request, &url->endpoint, &reply->stream, err) < 0 ||
-	    (url->is_secure &&
-	     tls_connect(reply->stream, settings.tls, url->endpoint.host, err) < 0) ||
-	    http_ask(reply->stream,
-		     &(struct http_request){ "GET", url->target, url->authority,
-					     buffer_bytes(&fields) },
-		     &reply->head, deadline_in(SILENCE_TIMEOUT), err) < 0)
-		return error_wrap(err, "%s", url->authority);
-	return 0;
+	reply->stream = connect_to(request, &url->endpoint, err);
+	if (!reply->stream)
+		return -1;
+	if (url->is_secure && tls_connect(reply->stream, settings.tls, url->endpoint.host, err) < 0)
+		return -1;
+	struct http_request get = { "GET", url->target, url->authority, buffer_bytes(&fields) };
+	return http_ask(reply->stream, &get, &reply->head, deadline_in(SILENCE_TIMEOUT), err);
 }
 
 int fetch_open(const struct fetch_request *request, struct fetched *reply, struct error *err)
@@ -164,8 +200,8 @@ int fetch_open(const struct fetch_request *request, struct fetched *reply, struc
 		if (first.is_secure && !url.is_secure)
 			return error_set(err, ERR_FORBIDDEN,
 					 "%s redirects from HTTPS to plain HTTP", first.authority);
-		if (ask(request, &url, reply, err) < 0)
-			return -1;
+		if (send_request(request, &url, reply, err) < 0)
+			return error_wrap(err, "%s", url.authority);
 		const char *location = h1_get(&reply->head, "Location");
 		if (reply->head.status / 100 != 3 || !location)
 			return 0;

@@ -17,11 +17,11 @@ struct build_job {
 	struct plan plan;
 	struct bundle *context; /* may be NULL */
 
-	struct strings sandbox_ids; /* in which its commands have run */
+	struct strings sandbox_ids; /* of the sandboxes in which commands have run */
 	struct buffer log;
 	struct waitq changed;
 	struct fiber *fiber;
-	char why_ended[512]; /* if that came from outside */
+	char why_ended[512]; /* set by a cancellation, a time-out or a bad context */
 	bool is_receiving, is_finishing, is_cancelled;
 	struct build_job *prev, *next;
 };

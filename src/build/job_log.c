@@ -7,8 +7,8 @@
 
 #define LOG_KEPT MIB(1)
 #define SAVE_PAUSE 200
-#define SAVED_BYTES_PER_MS \
-	512 /* each save writes the whole log, so a long one is saved less often */
+/* Each save writes the whole log, so a long log is saved less often. */
+#define SAVED_BYTES_PER_MS 512
 
 static void drop_start(struct build_job *job)
 {
@@ -24,7 +24,8 @@ static int add_to_log(void *context, struct bytes text, struct error *err)
 	struct build_job *job = context;
 	buffer_add(&job->log, text);
 	for (size_t i = job->log.len - text.len; i < job->log.len; i++)
-		job->log.at[i] = job->log.at[i] ? job->log.at[i] : '?';
+		if (job->log.at[i] == 0)
+			job->log.at[i] = '?';
 	if (job->log.len > 2 * LOG_KEPT)
 		drop_start(job);
 	waitq_wake(&job->changed);

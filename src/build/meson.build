@@ -6,6 +6,7 @@ build_sources = files(
   'dockerfile.c',
   'fetch.c',
   'flatten.c',
+  'image_source.c',
   'image_state.c',
   'import.c',
   'job.c',
@@ -17,6 +18,8 @@ build_sources = files(
   'run.c',
   'selection.c',
   'services.c',
+  'settings.c',
   'stages.c',
+  'step.c',
   'words.c',
 )

@@ -55,8 +55,8 @@ static int check_service(const json_t *service, struct error *err)
 	json_t *env = NULL;
 	if (!json_is_object(service))
 		return error_set(err, ERR_WRONG_SHAPE, "a service must be an object");
-	if (members_known(service, STRINGS("name", "command", "ready", "env", "cwd", "user"), err) <
-		    0 ||
+	const char *const *members = STRINGS("name", "command", "ready", "env", "cwd", "user");
+	if (members_known(service, members, err) < 0 ||
 	    member_text(service, "name", &text, err) < 0 ||
 	    member_text(service, "ready", &text, err) < 0 ||
 	    member_text(service, "cwd", &text, err) < 0 ||

@@ -1,4 +1,4 @@
-/* What a build is to do, in the terms of a Dockerfile, whichever form it came in. Nothing is
+/* What a build is to do, in the terms of a Dockerfile, whichever form it came in. Variables are not
  * expanded yet. No I/O. */
 #pragma once
 
@@ -8,6 +8,7 @@
 #define INSTRUCTIONS_MAX 1000
 #define SERVICES_MAX 16
 
+/* These numbers are part of the build cache's keys, so a new keyword goes at the end. */
 enum keyword {
 	KEYWORD_FROM,
 	KEYWORD_RUN,
@@ -32,14 +33,14 @@ struct instruction {
 	char *rest;     /* what follows the flags */
 	json_t *flags;  /* each name's list of values */
 	json_t *list;   /* `rest` as a JSON array, if it is one */
-	/* Each has a name, and either base64, or a text, its raw form and whether it expands. */
+	/* Each heredoc has a `name`, and either `base64`, or `text`, `raw` and `expands`. */
 	json_t *heredocs;
 
 	/* Only E2B's steps have these. */
 	bool ends_caching;      /* from here on nothing is taken from the cache */
 	struct bundle *context; /* instead of the build's */
 	char *home;             /* stands in for a working directory that is not set */
-	char *failure;          /* goes before an error */
+	char *failure;          /* a prefix for this instruction's errors */
 };
 
 struct plan {
@@ -52,9 +53,9 @@ void plan_clear(struct plan *plan);
 struct instruction *plan_add(struct plan *plan, enum keyword keyword, const char *unit,
 			     size_t number, struct error *err);
 
+/* A flag's value is the last one given, or NULL. */
 void instruction_set_flag(struct instruction *instruction, const char *name, const char *value);
-const char *instruction_flag(const struct instruction *instruction,
-			     const char *name); /* its last value, or NULL */
+const char *instruction_flag(const struct instruction *instruction, const char *name);
 
-/* What is started at the end of a build: each has a command, and maybe ready, env, cwd and user. */
+/* Validates the services that a build starts at its end. */
 int plan_check_services(const json_t *services, struct error *err);

@@ -5,6 +5,7 @@
 #include "build/words.h"
 #include "control/common/limits.h"
 
+/* A recipe's strings are literal, so they are quoted against the expansion of a plan's words. */
 static void add_quoted(struct buffer *out, const char *before, const char *text)
 {
 	auto_free char *quoted = word_quote(text);
@@ -55,7 +56,9 @@ static int translate_env(const json_t *step, struct instruction *instruction, st
 static int translate_packages(const json_t *step, struct instruction *instruction,
 			      struct buffer *rest, struct error *err)
 {
-	static const char *const managers[][2] = {
+	static const struct {
+		const char *name, *command;
+	} managers[] = {
 		{ "apt", "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y "
 			 "--no-install-recommends" },
 		{ "pip", "python3 -m pip install --no-cache-dir" },
@@ -63,8 +66,8 @@ static int translate_packages(const json_t *step, struct instruction *instructio
 		{ "npm_global", "npm install --global" },
 	};
 	FOREACH(manager, managers)
-		if (text_equal(json_get_text(step, "manager"), (*manager)[0]))
-			buffer_add_text(rest, (*manager)[1]);
+		if (text_equal(json_get_text(step, "manager"), manager->name))
+			buffer_add_text(rest, manager->command);
 	if (!rest->len)
 		return error_set(err, ERR_INVALID, "manager must be apt, pip, npm or npm_global");
 	instruction_set_flag(instruction, "user", "root");
@@ -91,8 +94,9 @@ static int translate_copy(const json_t *step, struct instruction *instruction, s
 	    member_text(step, "inline_bytes_base64", &encoded, err) < 0 ||
 	    member_text(step, "blob_sha256", &blob, err) < 0)
 		return -1;
-	if (!encoded == !blob ||
-	    (blob ? !digest_valid(blob) : !base64_decode(bytes_of_text(encoded), &data)))
+	bool is_blob = blob && !encoded && digest_valid(blob);
+	bool is_inline = encoded && !blob && base64_decode(bytes_of_text(encoded), &data);
+	if (!is_blob && !is_inline)
 		return error_set(err, ERR_INVALID,
 				 "give either base64 in inline_bytes_base64, or 64 hex digits in "
 				 "blob_sha256");
@@ -133,26 +137,32 @@ static const struct kind {
 };
 // clang-format on
 
+static const struct kind *find_kind(const char *name)
+{
+	FOREACH(kind, kinds)
+		if (text_equal(kind->name, name))
+			return kind;
+	return NULL;
+}
+
 static int read_step(json_t *step, size_t number, struct plan *plan, struct error *err)
 {
 	const char *name = json_object_iter_key(json_object_iter(step));
 	const json_t *arguments = name ? json_object_get(step, name) : NULL;
 	if (json_object_size(step) != 1 || !json_is_object(arguments))
 		return error_set(err, ERR_WRONG_SHAPE, "a step is an object with one object in it");
-	FOREACH(kind, kinds) {
-		if (!text_equal(kind->name, name))
-			continue;
-		scoped(buffer) rest = { 0 };
-		struct instruction *instruction =
-			plan_add(plan, kind->keyword, "step", number, err);
-		if (!instruction || members_known(arguments, kind->members, err) < 0 ||
-		    kind->translate(arguments, instruction, &rest, err) < 0)
-			return -1;
-		instruction->rest = xstrdup(buffer_text(&rest));
-		instruction->shown = xformat("%s %s", name, instruction->rest);
-		return 0;
-	}
-	return error_set(err, ERR_INVALID, "the step %.40s is not supported", name);
+	const struct kind *kind = find_kind(name);
+	if (!kind)
+		return error_set(err, ERR_INVALID, "the step %.40s is not supported", name);
+
+	scoped(buffer) rest = { 0 };
+	struct instruction *instruction = plan_add(plan, kind->keyword, "step", number, err);
+	if (!instruction || members_known(arguments, kind->members, err) < 0 ||
+	    kind->translate(arguments, instruction, &rest, err) < 0)
+		return -1;
+	instruction->rest = xstrdup(buffer_text(&rest));
+	instruction->shown = xformat("%s %s", name, instruction->rest);
+	return 0;
 }
 
 static int read_origin(const json_t *origin, struct plan *plan, struct error *err)
@@ -160,7 +170,8 @@ static int read_origin(const json_t *origin, struct plan *plan, struct error *er
 	const char *base = json_get_text(json_object_get(origin, "from_template"), "base");
 	bool is_empty = text_equal(json_string_value(origin), "from_scratch") ||
 			json_object_get(origin, "from_scratch");
-	if (!base == !is_empty)
+	bool has_base = base != NULL;
+	if (has_base == is_empty)
 		return error_set(err, ERR_WRONG_SHAPE,
 				 "origin must be from_template with a base, or from_scratch");
 	struct instruction *instruction = plan_add(plan, KEYWORD_FROM, "step", 0, err);
@@ -177,8 +188,8 @@ int recipe_parse(const json_t *recipe, struct plan *plan, struct error *err)
 {
 	json_t *steps = NULL;
 	plan->escape = '\\';
-	if (members_known(recipe, STRINGS("metadata", "build_config", "origin", "steps"), err) <
-		    0 ||
+	const char *const *members = STRINGS("metadata", "build_config", "origin", "steps");
+	if (members_known(recipe, members, err) < 0 ||
 	    member_of_type(recipe, "steps", JSON_ARRAY, &steps, err) < 0 ||
 	    read_origin(json_object_get(recipe, "origin"), plan, err) < 0)
 		return -1;

@@ -1,4 +1,4 @@
-/* Reads from an OCI registry. What it gives is checked against its digests by the caller. */
+/* Reads from an OCI registry. The caller checks what it gets against the digests. */
 #pragma once
 
 #include "base/encoding.h"
@@ -18,11 +18,11 @@ struct registry {
 	struct image_ref ref;
 	const json_t *logins; /* each host's username and password */
 	char *authorization;
-	json_t *authorizations_elsewhere; /* by origin, for those that it redirects to */
+	json_t *authorizations_elsewhere; /* for each origin that the registry redirects to */
 };
 
 void registry_clear(struct registry *registry);
 
-/* `kind` is "manifests" or "blobs". It tries again, and goes on from where a download broke off. */
+/* `kind` is "manifests" or "blobs". A download that breaks off is retried from where it stopped. */
 int registry_get(struct registry *registry, const char *kind, const char *name,
 		 const struct byte_sink *sink, struct error *err);

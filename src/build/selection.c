@@ -8,23 +8,25 @@
 
 #define WILDCARDS "*?["
 #define BUNDLES_MAX 256
-#define PICKS_MAX 100000
+#define SOURCES_MAX 100000
 
 void selection_clear(struct selection *selection)
 {
 	for (size_t i = 0; i < selection->count; i++) {
-		free(selection->picks[i].folder);
-		free(selection->picks[i].name);
+		free(selection->sources[i].folder);
+		free(selection->sources[i].name);
 	}
 	for (size_t i = 0; i < selection->bundle_count; i++)
 		bundle_free(selection->bundles[i]);
-	free(selection->picks);
+	free(selection->sources);
 	free(selection->bundles);
 	strings_clear(&selection->excluded);
 }
 
-/* Takes it, also on failure. */
-static struct bundle *keep(struct selection *selection, struct bundle *bundle, struct error *err)
+/* The selection owns the bundle from here on, even if that fails. The limits count the earlier
+ * bundles only, since this one may still be empty. A NULL bundle is passed through. */
+static struct bundle *adopt_bundle(struct selection *selection, struct bundle *bundle,
+				   struct error *err)
 {
 	if (!bundle)
 		return NULL;
@@ -36,74 +38,116 @@ static struct bundle *keep(struct selection *selection, struct bundle *bundle, s
 		items += selection->bundles[i]->count;
 		bytes += selection->bundles[i]->size;
 	}
-	if (selection->bundle_count <= BUNDLES_MAX && items <= BUNDLE_ITEMS_MAX &&
-	    bytes <= MIB(1024 * BUNDLE_GIB_MAX))
-		return bundle;
-	error_set(err, ERR_TOO_LARGE,
-		  "its downloads, archives and sources in other stages are too many or too large");
-	return NULL;
+	if (selection->bundle_count > BUNDLES_MAX || items > BUNDLE_ITEMS_MAX ||
+	    bytes > MIB(1024 * BUNDLE_GIB_MAX)) {
+		error_set(err, ERR_TOO_LARGE,
+			  "its downloads, archives and sources in other stages are too many or too "
+			  "large");
+		return NULL;
+	}
+	return bundle;
 }
 
-static int add_pick(struct selection *selection, struct pick pick)
+/* The array doubles whenever the count is one less than a power of two. */
+static void add_source(struct selection *selection, struct copy_source source)
 {
 	if ((selection->count & (selection->count + 1)) == 0)
-		selection->picks =
-			xrealloc(selection->picks, (2 * selection->count + 1) * sizeof(pick));
-	pick.folder = xstrdup(pick.folder);
-	pick.name = xstrdup(pick.name);
-	selection->picks[selection->count++] = pick;
+		selection->sources =
+			xrealloc(selection->sources, (2 * selection->count + 1) * sizeof(source));
+	selection->sources[selection->count++] = source;
+}
+
+static void add_file(struct selection *selection, const struct bundle *bundle,
+		     const struct bundle_item *file, const char *name, bool keeps_owners)
+{
+	add_source(selection, (struct copy_source){ bundle, file, .name = xstrdup(name),
+						    .keeps_owners = keeps_owners });
+}
+
+static void add_folder(struct selection *selection, const struct bundle *bundle, const char *folder,
+		       bool keeps_owners)
+{
+	add_source(selection, (struct copy_source){ bundle, .folder = xstrdup(folder),
+						    .keeps_owners = keeps_owners });
+}
+
+/* As in Docker, ADD knows an archive by its contents and not by its name. */
+static bool is_archive(const struct bundle *bundle, const struct bundle_item *item)
+{
+	if (item->type != TAR_FILE)
+		return false;
+	scoped(item_reader) file = item_reader_of(bundle, item);
+	owned(decompressor) decompressor = decompressor_new(item_source(&file));
+	struct tar_reader reader = { decompressor_source(decompressor) };
+	scoped(tar_entry) entry = { 0 };
+	return tar_next(&reader, &entry, &(struct error){ 0 }) > 0;
+}
+
+static int add_archive(struct selection *selection, const struct bundle *bundle,
+		       const struct bundle_item *item, struct error *err)
+{
+	scoped(item_reader) file = item_reader_of(bundle, item);
+	struct bundle *unpacked = bundle_of_archive(bundle->node, item_source(&file), err);
+	if (!adopt_bundle(selection, unpacked, err))
+		return -1;
+	add_folder(selection, unpacked, "", true);
 	return 0;
 }
 
-/* It is the contents that tell, not the name. */
-static bool is_archive(const struct bundle *bundle, const struct bundle_item *item)
+/* An archive need not have an entry for a folder, so a name with items below it counts as one. */
+static bool is_folder(const struct bundle *bundle, const char *name)
 {
-	scoped(item_reader) file = item_reader_of(bundle, item);
-	owned(decompressor) decompressor = decompressor_new(item_source(&file));
-	scoped(tar_entry) entry = { 0 };
-	return item->type == TAR_FILE &&
-	       tar_next(&(struct tar_reader){ decompressor_source(decompressor) }, &entry,
-			&(struct error){ 0 }) > 0;
+	const struct bundle_item *item = bundle_find(bundle, name);
+	if (item)
+		return item->type == TAR_FOLDER;
+	if (!name[0])
+		return true;
+	auto_free char *prefix = xformat("%s/", name);
+	const struct bundle_item *first = bundle_lower_bound(bundle, prefix);
+	return first != bundle_end(bundle) && text_after(first->name, prefix);
 }
 
 static int add_path(struct selection *selection, const struct step *step,
 		    const struct bundle *bundle, const char *path, struct error *err)
 {
-	char real[TAR_NAME_MAX], name[TAR_NAME_MAX];
-	bool is_resolved = bundle_resolve(bundle, path, real);
-	const struct bundle_item *item = is_resolved ? bundle_find(bundle, real) : NULL,
-				 *below = bundle_lower_bound(bundle, path_of("%s/", real).text);
-	bool has_contents =
-		is_resolved && (!real[0] || (below && below < bundle->items + bundle->count &&
-					     text_after(text_after(below->name, real), "/")));
-	if (item ? item->type == TAR_FOLDER : has_contents)
-		return add_pick(selection, (struct pick){ bundle, .folder = real,
-							  .keeps_owners = step->source });
-	item = item ? item : bundle_find(bundle, path); /* a link that leads nowhere */
+	bool keeps_owners = step->from_stage != NULL;
+	const struct bundle_item *item = NULL;
+	char resolved[TAR_NAME_MAX];
+	if (bundle_resolve(bundle, path, resolved)) {
+		if (is_folder(bundle, resolved)) {
+			add_folder(selection, bundle, resolved, keeps_owners);
+			return 0;
+		}
+		item = bundle_find(bundle, resolved);
+	}
+	if (!item)
+		item = bundle_find(bundle, path); /* a dangling link is copied as it is */
 	if (!item)
 		return error_set(err, ERR_NOT_FOUND, "%.200s is not in the context, or is ignored",
 				 path);
-	pack_name_of(path, name);
-	if (step->instruction->keyword != KEYWORD_ADD || !is_archive(bundle, item))
-		return add_pick(selection, (struct pick){ bundle, item, .name = name,
-							  .keeps_owners = step->source });
 
-	scoped(item_reader) file = item_reader_of(bundle, item);
-	const struct bundle *unpacked =
-		keep(selection, bundle_of_archive(bundle->node, item_source(&file), err), err);
-	if (!unpacked)
-		return error_wrap(err, "%.200s", path);
-	return add_pick(selection, (struct pick){ unpacked, .folder = "", .keeps_owners = true });
+	if (step->instruction->keyword == KEYWORD_ADD && is_archive(bundle, item)) {
+		if (add_archive(selection, bundle, item, err) < 0)
+			return error_wrap(err, "%.200s", path);
+		return 0;
+	}
+	char name[TAR_NAME_MAX];
+	pack_name_of(path, name);
+	add_file(selection, bundle, item, name, keeps_owners);
+	return 0;
 }
 
+/* Copies a file or folder out of the stage that --from names. */
 static struct bundle *fetch_part(struct selection *selection, const struct step *step,
 				 const char *path, struct error *err)
 {
+	struct bundle *bundle = bundle_new(step->job->parts->node, err);
+	if (!adopt_bundle(selection, bundle, err))
+		return NULL;
 	scoped(file_link) link = { 0 };
-	struct bundle *bundle = keep(selection, bundle_new(step->job->parts->node, err), err);
 	struct byte_sink sink = bundle_sink(bundle);
-	if (!bundle || stage_open(step->job, step->source, err) < 0 ||
-	    job_open_bare_files(step->job, &step->source->sandbox, &link, err) < 0 ||
+	if (stage_open(step->job, step->from_stage, err) < 0 ||
+	    job_open_bare_files(step->job, &step->from_stage->sandbox, &link, err) < 0 ||
 	    guest_pack(&link, path, FOLLOW_LINK, err) < 0 ||
 	    file_link_receive_data(&link, &sink, err) < 0 || bundle_index_archive(bundle, err) < 0)
 		return NULL;
@@ -121,6 +165,8 @@ static int fetch_path(struct selection *selection, const struct step *step, cons
 	return add_path(selection, step, bundle, name, err);
 }
 
+/* Adds what `path` names, or what it matches if it is a pattern. `folder_in_stage` is where the
+ * bundle was fetched from, or NULL for the context. */
 static int add_matches(struct selection *selection, const struct step *step,
 		       const struct bundle *bundle, const char *folder_in_stage, const char *path,
 		       struct error *err)
@@ -131,105 +177,132 @@ static int add_matches(struct selection *selection, const struct step *step,
 		return add_path(selection, step, bundle, path, err);
 	for (size_t i = 0; i < bundle->count; i++) {
 		const struct bundle_item *item = &bundle->items[i];
-		if (selection->count > PICKS_MAX)
-			return error_set(err, ERR_TOO_LARGE, "it has over %d sources", PICKS_MAX);
+		if (selection->count > SOURCES_MAX)
+			return error_set(err, ERR_TOO_LARGE, "it has over %d sources", SOURCES_MAX);
 		if (fiber_check_interrupt(err) < 0)
 			return -1;
 		if (!glob_matches(pattern, item->name))
 			continue;
-		/* A link may lead out of the part of a stage that has been fetched. */
-		bool is_fetched =
-			folder_in_stage && item->type == TAR_SYMLINK &&
-			fetch_path(selection, step,
-				   path_of("%s/%s", folder_in_stage, item->name).text, err) == 0;
-		if (!is_fetched && add_path(selection, step, bundle, item->name, err) < 0)
+		/* A link may lead out of the fetched folder, so its target is fetched by itself. */
+		if (folder_in_stage && item->type == TAR_SYMLINK) {
+			struct path link = path_of("%s/%s", folder_in_stage, item->name);
+			if (fetch_path(selection, step, link.text, err) == 0)
+				continue;
+		}
+		if (add_path(selection, step, bundle, item->name, err) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-/* Only what lies below the last folder before any wildcard is fetched. */
 static int add_from_stage(struct selection *selection, struct step *step, const char *path,
 			  struct error *err)
 {
 	size_t fixed = strcspn(path, WILDCARDS);
-	bool is_pattern = path[fixed];
-	while (is_pattern && fixed && path[fixed - 1] != '/')
+	if (!path[fixed]) {
+		auto_free char *absolute = xformat("/%s", path);
+		return fetch_path(selection, step, absolute, err);
+	}
+
+	/* For a pattern, the last folder before the first wildcard is fetched. */
+	while (fixed && path[fixed - 1] != '/')
 		fixed--;
-	auto_free char *part = xformat("/%.*s%s", (int)fixed, path, is_pattern ? "." : "");
-	if (!is_pattern)
-		return fetch_path(selection, step, part, err);
-	const struct bundle *bundle = fetch_part(selection, step, part, err);
+	auto_free char *folder = xformat("/%.*s.", (int)fixed, path);
+	const struct bundle *bundle = fetch_part(selection, step, folder, err);
 	if (!bundle)
 		return err->kind == ERR_NOT_FOUND ? 0 : -1;
-	return add_matches(selection, step, bundle, part, path + fixed, err);
+	return add_matches(selection, step, bundle, folder, path + fixed, err);
 }
 
 static int add_stream(struct selection *selection, const struct step *step,
-		      struct byte_source source, const char *name, uint64_t mode, struct error *err)
+		      struct byte_source contents, const char *name, uint64_t mode,
+		      struct error *err)
 {
-	struct bundle *bundle = keep(selection, bundle_new(step->job->parts->node, err), err);
-	struct byte_sink sink = bundle_sink(bundle);
-	if (!bundle || flow_copy(&source, &sink, err) < 0 ||
-	    bundle_index_file(bundle, name, mode, err) < 0)
+	struct bundle *bundle = bundle_new(step->job->parts->node, err);
+	if (!adopt_bundle(selection, bundle, err))
 		return -1;
-	return add_pick(selection, (struct pick){ bundle, bundle->items, .name = (char *)name });
+	struct byte_sink sink = bundle_sink(bundle);
+	if (flow_copy(&contents, &sink, err) < 0 || bundle_index_file(bundle, name, mode, err) < 0)
+		return -1;
+	add_file(selection, bundle, &bundle->items[0], name, false);
+	return 0;
 }
 
 static int add_download(struct selection *selection, const struct step *step, const char *url,
 			struct error *err)
 {
-	const struct build_sandbox_spec *plan = &step->job->sandbox_spec;
 	const char *flag = instruction_flag(step->instruction, "checksum");
-	auto_free char *checksum = word_expand(flag ? flag : "", &step->expander, err),
-		       *path = xformat("%.*s", (int)strcspn(url, "?#"), url);
-	scoped(fetched) reply = { 0 };
+	auto_free char *checksum = word_expand(flag ? flag : "", &step->expander, err);
+	auto_free char *path = xformat("%.*s", (int)strcspn(url, "?#"), url);
 	char name[TAR_NAME_MAX];
 	pack_name_of(path, name);
 	if (text_equal(strrchr(name, '.'), ".git"))
 		return error_set(err, ERR_INVALID,
 				 "ADD of a Git repository is not supported: RUN git clone");
-	if (!checksum || fetch_open(&(struct fetch_request){ step->job->parts->policies,
-							     plan->network_policy, url },
-				    &reply, err) < 0)
+	if (!checksum)
+		return -1;
+
+	const struct fetch_request request = {
+		.policies = step->job->parts->policies,
+		.policy = step->job->sandbox_spec.network_policy,
+		.url = url,
+	};
+	scoped(fetched) reply = { 0 };
+	if (fetch_open(&request, &reply, err) < 0)
 		return -1;
 	if (reply.head.status != 200)
 		return error_set(err, ERR_PRECONDITION, "the server answered %d",
 				 reply.head.status);
 	if (add_stream(selection, step, fetched_body(&reply), name, 0600, err) < 0)
 		return -1;
-	const char *found = selection->picks[selection->count - 1].file->digest.hex;
+
+	const char *found = selection->sources[selection->count - 1].file->digest.hex;
 	if (flag && !text_equal(text_after(checksum, "sha256:"), found))
 		return error_set(err, ERR_PRECONDITION, "the download's checksum is sha256:%s",
 				 found);
 	return 0;
 }
 
+static int read_heredoc(const struct step *step, const json_t *heredoc, struct buffer *contents,
+			struct error *err)
+{
+	const char *text = json_get_text(heredoc, "text");
+	if (!text) {
+		base64_decode(bytes_of_text(json_get_text(heredoc, "base64")), contents);
+		return 0;
+	}
+	if (!json_get_bool(heredoc, "expands")) {
+		buffer_add_text(contents, text);
+		return 0;
+	}
+	auto_free char *expanded = heredoc_expand(text, &step->expander, err);
+	if (!expanded)
+		return -1;
+	buffer_add_text(contents, expanded);
+	return 0;
+}
+
 static int add_heredoc(struct selection *selection, const struct step *step, const json_t *heredoc,
 		       struct error *err)
 {
-	const char *text = json_get_text(heredoc, "text");
-	auto_free char *expanded = json_get_bool(heredoc, "expands")
-					   ? heredoc_expand(text, &step->expander, err)
-					   : xstrdup(text ? text : "");
-	scoped(buffer) decoded = { 0 };
-	if (!expanded)
+	scoped(buffer) contents = { 0 };
+	if (read_heredoc(step, heredoc, &contents, err) < 0)
 		return -1;
-	if (!text)
-		base64_decode(bytes_of_text(json_get_text(heredoc, "base64")), &decoded);
-	struct bytes data = text ? bytes_of_text(expanded) : buffer_bytes(&decoded);
-	return add_stream(selection, step, source_of_bytes(&data), json_get_text(heredoc, "name"),
-			  0644, err);
+	struct bytes rest = buffer_bytes(&contents);
+	const char *name = json_get_text(heredoc, "name");
+	return add_stream(selection, step, source_of_bytes(&rest), name, 0644, err);
 }
 
 static int add_blob(struct selection *selection, const struct bundle *context, const char *hex,
 		    struct error *err)
 {
-	for (size_t i = 0; context && i < context->count; i++)
-		if (context->items[i].type == TAR_FILE &&
-		    text_equal(context->items[i].digest.hex, hex))
-			return add_pick(selection, (struct pick){ context, &context->items[i],
-								  .name = (char *)hex });
+	for (size_t i = 0; context && i < context->count; i++) {
+		const struct bundle_item *item = &context->items[i];
+		if (item->type == TAR_FILE && text_equal(item->digest.hex, hex)) {
+			add_file(selection, context, item, hex, false);
+			return 0;
+		}
+	}
 	return error_set(err, ERR_NOT_FOUND, "no file in the context has the SHA-256 digest %s",
 			 hex);
 }
@@ -238,18 +311,21 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 		  struct error *err)
 {
 	const struct instruction *instruction = step->instruction;
-	const json_t *heredoc = text_after(word, "<<") ? json_array_get(instruction->heredocs,
-									selection->heredocs_used++)
-						       : NULL;
-	if (heredoc)
-		return add_heredoc(selection, step, heredoc, err);
-	if (instruction_flag(instruction, "blob"))
-		return add_blob(selection, step->job->context,
-				instruction_flag(instruction, "blob"), err);
+	if (text_after(word, "<<")) {
+		const json_t *heredoc =
+			json_array_get(instruction->heredocs, selection->heredocs_used);
+		selection->heredocs_used++;
+		if (heredoc)
+			return add_heredoc(selection, step, heredoc, err);
+	}
+	const char *blob = instruction_flag(instruction, "blob");
+	if (blob)
+		return add_blob(selection, step->job->context, blob, err);
+
 	auto_free char *path = word_expand(word, &step->expander, err);
 	if (!path)
 		return -1;
-	if (step->source)
+	if (step->from_stage)
 		return add_from_stage(selection, step, path, err);
 	if (strstr(path, "://") || text_after(path, "git@")) {
 		if (instruction->keyword != KEYWORD_ADD)
@@ -272,17 +348,27 @@ static bool is_excluded(const struct selection *selection, const char *name)
 	return false;
 }
 
-static int visit_folder(const struct selection *selection, const struct pick *pick,
+static int visit_source(const struct selection *selection, const struct copy_source *source,
 			item_visitor *visit, void *context, struct error *err)
 {
-	const struct bundle *bundle = pick->bundle;
-	auto_free char *prefix = xformat("%s%s", pick->folder, *pick->folder ? "/" : "");
-	for (const struct bundle_item *item = bundle_lower_bound(bundle, prefix);
-	     item && item < bundle->items + bundle->count && text_after(item->name, prefix);
-	     item++) {
-		const char *name = item->name + strlen(prefix);
-		if (fiber_check_interrupt(err) < 0 || (*name && !is_excluded(selection, name) &&
-						       visit(context, pick, item, name, err) < 0))
+	if (source->file) {
+		if (is_excluded(selection, source->name))
+			return 0;
+		return visit(context, source, source->file, source->name, err);
+	}
+
+	auto_free char *prefix = xformat("%s%s", source->folder, *source->folder ? "/" : "");
+	const struct bundle_item *end = bundle_end(source->bundle);
+	for (const struct bundle_item *item = bundle_lower_bound(source->bundle, prefix);
+	     item != end; item++) {
+		const char *name = text_after(item->name, prefix);
+		if (!name)
+			break;
+		if (fiber_check_interrupt(err) < 0)
+			return -1;
+		if (!*name || is_excluded(selection, name))
+			continue;
+		if (visit(context, source, item, name, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -291,12 +377,8 @@ static int visit_folder(const struct selection *selection, const struct pick *pi
 int selection_visit(const struct selection *selection, item_visitor *visit, void *context,
 		    struct error *err)
 {
-	for (size_t i = 0; i < selection->count; i++) {
-		const struct pick *pick = &selection->picks[i];
-		if (pick->file ? !is_excluded(selection, pick->name) &&
-					 visit(context, pick, pick->file, "", err) < 0
-			       : visit_folder(selection, pick, visit, context, err) < 0)
+	for (size_t i = 0; i < selection->count; i++)
+		if (visit_source(selection, &selection->sources[i], visit, context, err) < 0)
 			return -1;
-	}
 	return 0;
 }

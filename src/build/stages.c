@@ -3,12 +3,13 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "build/cache.h"
+#include "build/copy.h"
 #include "build/flatten.h"
 #include "build/import.h"
 #include "build/job_log.h"
+#include "build/run.h"
+#include "build/settings.h"
 #include "build/step.h"
-#include "control/common/limits.h"
 #include "control/templates/images.h"
 #include "wire/agent_protocol.h"
 
@@ -23,8 +24,8 @@ struct builder {
 
 static void builder_clear(struct builder *builder)
 {
-	for (struct stage *stage = builder->stages; stage < builder->stages + builder->count;
-	     stage++) {
+	for (size_t i = 0; i < builder->count; i++) {
+		struct stage *stage = &builder->stages[i];
 		build_sandbox_clear(&stage->sandbox);
 		image_state_clear(&stage->state);
 		json_decref(stage->arguments);
@@ -33,143 +34,24 @@ static void builder_clear(struct builder *builder)
 	json_decref(builder->globals);
 }
 
-int stage_open(struct build_job *job, struct stage *stage, struct error *err)
+/* FROM and COPY --from see only the arguments from before the first FROM. */
+static struct expander global_expander(const struct builder *builder)
 {
-	if (stage->sandbox.spec)
-		return 0;
-	return job_open_sandbox(job, &stage->sandbox, &stage->state.files, err);
+	return (struct expander){ builder->globals, builder->job->plan.escape };
 }
 
-int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
-		      void *context, struct error *err)
-{
-	struct build_job *job = step->job;
-	struct stage *stage = step->stage;
-	struct cache_entry result =
-		build_cache_entry(job, json_pack("[o I i o]", image_state_identity(&stage->state),
-						 (json_int_t)job->sandbox_spec.size.disk_mib,
-						 (int)step->instruction->keyword, inputs));
-	int cached = build_cache_look_up(job, &result, err);
-	if (cached < 0 || (!cached && (stage_open(job, stage, err) < 0 || act(context, err) < 0 ||
-				       build_sandbox_snapshot(&job->sandbox_spec, stage->sandbox.id,
-							      false, &result, err) < 0)))
-		return -1;
-	if (cached)
-		build_sandbox_clear(&stage->sandbox);
-	stage->state.files = result;
-	return 0;
-}
-
-int step_path(const struct step *step, const char *path, struct path *whole, struct error *err)
-{
-	const char *workdir = json_get_text(step->stage->state.config, "workdir");
-	workdir = workdir ? workdir : step->instruction->home;
-	auto_free char *joined = xformat("%s/%s", workdir && path[0] != '/' ? workdir : "", path);
-	char tidy[TAR_NAME_MAX];
-	if (!bundle_resolve(NULL, joined, tidy) || !text_print(whole->text, "/%s", tidy))
-		return error_set(err, ERR_INVALID, "a path is too long");
-	return 0;
-}
-
-/* `value` stays NULL if the word has no equals sign. */
-static int read_pair(const struct expander *expander, const char *word, char **name, char **value,
-		     struct error *err)
-{
-	const char *equals = strchr(word, '=');
-	auto_free char *raw = xformat("%.*s", (int)strcspn(word, "="), word);
-	*name = word_expand(raw, expander, err);
-	*value = *name && equals ? word_expand(equals + 1, expander, err) : NULL;
-	if (!*name || (equals && !*value))
-		return -1;
-	if (**name)
-		return 0;
-	return error_set(err, ERR_INVALID, "a variable has no name");
-}
-
-static int set_arguments(const struct builder *builder, const struct instruction *instruction,
-			 const struct expander *expander, json_t *arguments, struct error *err)
-{
-	scoped(strings) words = { 0 };
-	words_split(instruction->rest, expander->escape, &words);
-	for (size_t i = 0; i < words.count; i++) {
-		auto_free char *name = NULL, *usual = NULL;
-		if (read_pair(expander, words.items[i], &name, &usual, err) < 0)
-			return -1;
-		const char *given = json_get_text(builder->job->request.arguments, name),
-			   *value = given   ? given
-				    : usual ? usual
-					    : json_get_text(builder->globals, name);
-		if (value)
-			json_object_set_new(arguments, name, json_text(value));
-	}
-	return check_env(arguments, false, err);
-}
-
-static int set_env(struct step *step, struct error *err)
-{
-	const char *rest = step->instruction->rest;
-	json_t *env = json_object_get(step->stage->state.config, "env");
-	scoped(strings) words = { 0 };
-	words_split(rest, step->expander.escape, &words);
-	if (words.count > 1 && !strchr(words.items[0], '=')) { /* the old form: ENV NAME VALUE */
-		auto_free char *first = xstrdup(words.items[0]);
-		strings_clear(&words);
-		rest += strlen(first);
-		strings_add(&words, "%s=%s", first, rest + strspn(rest, " \t"));
-	}
-	for (size_t i = 0; i < words.count; i++) {
-		auto_free char *name = NULL, *value = NULL;
-		if (read_pair(&step->expander, words.items[i], &name, &value, err) < 0)
-			return -1;
-		if (!value)
-			return error_set(err, ERR_INVALID, "%.100s has no value: write NAME=VALUE",
-					 name);
-		json_object_set_new(env, name, json_text(value));
-		if (check_env(env, false, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int set_user(struct step *step, struct error *err)
-{
-	auto_free char *user = word_expand(step->instruction->rest, &step->expander, err);
-	return user ? json_object_set_new(step->stage->state.config, "user", json_text(user)) : -1;
-}
-
-static int set_list(struct step *step, struct error *err)
-{
-	static const char *const keys[KEYWORD_COUNT] = { [KEYWORD_SHELL] = "shell",
-							 [KEYWORD_CMD] = "cmd",
-							 [KEYWORD_ENTRYPOINT] = "entrypoint",
-							 [KEYWORD_SERVICES] = "services" };
-	const struct instruction *instruction = step->instruction;
-	json_t *config = step->stage->state.config;
-	json_auto_t *list = instruction->list ? json_incref(instruction->list) : json_array(),
-		    *text = json_text(instruction->rest);
-	scoped(strings) argv = { 0 };
-	if (!instruction->list)
-		image_config_add_command(config, text, &argv);
-	for (size_t i = 0; i < argv.count; i++)
-		json_array_append_new(list, json_text(argv.items[i]));
-	/* A new entry point does not take its base's arguments. */
-	if (instruction->keyword == KEYWORD_ENTRYPOINT && !step->stage->has_own_cmd)
-		json_object_del(config, "cmd");
-	step->stage->has_own_cmd = step->stage->has_own_cmd || instruction->keyword == KEYWORD_CMD;
-	return json_object_set(config, keys[instruction->keyword], list);
-}
-
-static int pass_over(struct step *step, struct error *err)
+static int step_ignore(struct step *step, struct error *err)
 {
 	job_log_line(step->job, "this has no effect on a sandbox");
 	return 0;
 }
 
+/* Looks among the stages that come before `before`. */
 static struct stage *find_stage(const struct builder *builder, const struct stage *before,
-				const char *name, bool also_by_number)
+				const char *name, bool allows_number)
 {
 	uint64_t number;
-	if (also_by_number && text_to_u64(name, &number)) {
+	if (allows_number && text_to_u64(name, &number)) {
 		if (number >= (uint64_t)(before - builder->stages))
 			return NULL;
 		return &builder->stages[number];
@@ -180,22 +62,30 @@ static struct stage *find_stage(const struct builder *builder, const struct stag
 	return NULL;
 }
 
-/* As a local image does for Docker, a template comes before a registry's image of that name. */
+static int load_template(struct build_job *job, const char *name, struct image_state *state,
+			 struct error *err)
+{
+	/* A shared template may rest only on shared ones, which no ordinary key can replace. */
+	const struct caller nobody = { "" };
+	const struct caller *reader = job->request.is_shared ? &nobody : &job->sandbox_spec.caller;
+	struct template_ref ref;
+	state->files.owner = job->record.owner;
+	if (template_ref_parse(name, &ref, err) < 0)
+		return -1;
+	return templates_hold_image(job->parts->templates, reader, &ref, &state->files,
+				    &state->config, err);
+}
+
+/* A template comes before a registry's image of the same name, as a local image does for Docker. */
 static int load_base(struct build_job *job, const char *name, bool only_template,
 		     struct image_state *state, struct error *err)
 {
-	struct template_ref ref;
 	if (text_equal(name, "scratch") && !only_template)
 		return import_scratch(job, state, err);
-	state->files.owner = job->record.owner;
-	/* What everybody will use rests on nothing that an ordinary key can replace. */
-	const struct caller *reader =
-		job->request.is_shared ? &(struct caller){ "" } : &job->sandbox_spec.caller;
-	if (template_ref_parse(name, &ref, err) == 0 &&
-	    templates_hold_image(job->parts->templates, reader, &ref, &state->files, &state->config,
-				 err) == 0)
+	if (load_template(job, name, state, err) == 0)
 		return 0;
-	if (only_template || (err->kind != ERR_NOT_FOUND && err->kind != ERR_INVALID))
+	bool is_no_template = err->kind == ERR_NOT_FOUND || err->kind == ERR_INVALID;
+	if (only_template || !is_no_template)
 		return error_wrap(err, "%.200s", name);
 	if (import_image(job, name, false, state, err) < 0)
 		return error_wrap(err, "%.200s", name);
@@ -210,97 +100,128 @@ static struct stage *add_stage(struct builder *builder, struct error *err)
 	return NULL;
 }
 
-/* What a FROM or a COPY --from names; NULL without an error for any other instruction. */
+/* Reads the stage or image that a FROM or a COPY --from names. For any other instruction, `name`
+ * becomes NULL. */
 static int read_reference(const struct builder *builder, const struct instruction *instruction,
 			  char **name, struct error *err)
 {
-	struct expander expander = { builder->globals, builder->job->plan.escape };
+	struct expander expander = global_expander(builder);
 	scoped(strings) words = { 0 };
-	words_split(instruction->keyword == KEYWORD_FROM ? instruction->rest : "", expander.escape,
-		    &words);
-	const char *raw = words.count ? words.items[0] : instruction_flag(instruction, "from");
-	*name = raw ? word_expand(raw, &expander, err) : NULL;
-	if (raw && !*name)
+	if (instruction->keyword == KEYWORD_FROM)
+		words_split(instruction->rest, expander.escape, &words);
+	const char *written = words.count ? words.items[0] : instruction_flag(instruction, "from");
+	*name = NULL;
+	if (!written)
+		return 0;
+	*name = word_expand(written, &expander, err);
+	if (!*name)
 		return -1;
-	if (raw && !**name)
+	if (!**name)
 		return error_set(err, ERR_INVALID, "the name of its image is empty");
 	return 0;
 }
 
-static int find_source(struct builder *builder, struct step *step, struct error *err)
+/* An image that COPY --from names becomes a stage without instructions. */
+static int resolve_from_flag(struct builder *builder, struct step *step, struct error *err)
 {
 	auto_free char *name = NULL;
 	if (read_reference(builder, step->instruction, &name, err) < 0)
 		return -1;
-	step->source = name ? find_stage(builder, step->stage, name, true) : NULL;
-	if (!name || step->source)
+	if (!name)
+		return 0;
+	step->from_stage = find_stage(builder, step->stage, name, true);
+	if (step->from_stage)
 		return 0;
 	if (text_made_of(name, DIGITS, 1, SIZE_MAX) ||
 	    find_stage(builder, builder->stages + builder->count, name, false))
 		return error_set(err, ERR_INVALID, "%.100s is not an earlier stage", name);
-	step->source = add_stage(builder, err);
-	if (!step->source)
+	step->from_stage = add_stage(builder, err);
+	if (!step->from_stage)
 		return -1;
-	return load_base(builder->job, name, false, &step->source->state, err);
+	return load_base(builder->job, name, false, &step->from_stage->state, err);
 }
 
-static int begin_stage(struct builder *builder, struct stage *stage,
-		       const struct instruction *instruction, struct error *err)
+static int inherit_base(struct builder *builder, struct stage *stage, const char *name,
+			bool only_template, struct error *err)
 {
-	const char *wish = instruction_flag(instruction, "platform");
-	auto_free char *name = NULL,
-		       *platform = word_expand(
-			       wish ? wish : "linux/amd64",
-			       &(struct expander){ builder->globals, builder->job->plan.escape },
-			       err);
-	if (!platform || read_reference(builder, instruction, &name, err) < 0)
+	const struct stage *base = find_stage(builder, stage, name, false);
+	if (!base) {
+		stage->arguments = json_object();
+		return load_base(builder->job, name, only_template, &stage->state, err);
+	}
+	stage->arguments = json_copy(base->arguments);
+	stage->state =
+		(struct image_state){ base->state.files, json_deep_copy(base->state.config) };
+	return 0;
+}
+
+static int begin_stage(struct builder *builder, struct stage *stage, const struct instruction *from,
+		       struct error *err)
+{
+	struct expander expander = global_expander(builder);
+	const char *flag = instruction_flag(from, "platform");
+	auto_free char *platform = word_expand(flag ? flag : "linux/amd64", &expander, err);
+	auto_free char *name = NULL;
+	if (!platform || read_reference(builder, from, &name, err) < 0)
 		return -1;
 	if (!text_after(platform, "linux/amd64") &&
 	    !text_among(platform, STRINGS("", "amd64", "linux/x86_64")))
 		return error_set(err, ERR_INVALID, "sandboxes are linux/amd64, not %.40s",
 				 platform);
-	const struct stage *base = find_stage(builder, stage, name, false);
-	stage->arguments = base ? json_copy(base->arguments) : json_object();
-	if (base)
-		stage->state = (struct image_state){ base->state.files,
-						     json_deep_copy(base->state.config) };
-	else if (load_base(builder->job, name, instruction_flag(instruction, "template"),
-			   &stage->state, err) < 0)
+
+	bool only_template = instruction_flag(from, "template") != NULL;
+	if (inherit_base(builder, stage, name, only_template, err) < 0)
 		return -1;
-	if (instruction_flag(instruction, "without-workdir"))
-		json_object_del(stage->state.config, "workdir");
-	if (!json_object_get(stage->state.config, "env"))
-		json_object_set_new(stage->state.config, "env", json_object());
+	json_t *config = stage->state.config;
+	if (instruction_flag(from, "without-workdir"))
+		json_object_del(config, "workdir");
+	if (!json_object_get(config, "env"))
+		json_object_set_new(config, "env", json_object());
 	return 0;
 }
 
-static int carry_out(struct builder *builder, struct stage *stage,
-		     const struct instruction *instruction, struct error *err)
+/* The variables that an instruction sees. As in Docker, ENV wins over ARG. */
+static json_t *variables_for(const struct stage *stage, const struct instruction *instruction)
 {
-	static int (*const doers[KEYWORD_COUNT])(struct step *, struct error *) = {
-		[KEYWORD_RUN] = step_run,        [KEYWORD_COPY] = step_copy,
-		[KEYWORD_ADD] = step_copy,       [KEYWORD_WORKDIR] = step_workdir,
-		[KEYWORD_ENV] = set_env,         [KEYWORD_USER] = set_user,
-		[KEYWORD_SHELL] = set_list,      [KEYWORD_CMD] = set_list,
-		[KEYWORD_ENTRYPOINT] = set_list, [KEYWORD_SERVICES] = set_list,
-		[KEYWORD_IGNORED] = pass_over,
+	const char *home = instruction->keyword == KEYWORD_ENV ? instruction->home : NULL;
+	json_t *variables = json_pack("{ss ss*}", "PATH", GUEST_PATH, "HOME", home);
+	json_object_update(variables, stage->arguments);
+	json_object_update(variables, json_object_get(stage->state.config, "env"));
+	return variables;
+}
+
+static int run_instruction(struct builder *builder, struct stage *stage,
+			   const struct instruction *instruction, struct error *err)
+{
+	static int (*const handlers[KEYWORD_COUNT])(struct step *, struct error *) = {
+		[KEYWORD_RUN] = step_run,
+		[KEYWORD_COPY] = step_copy,
+		[KEYWORD_ADD] = step_copy,
+		[KEYWORD_WORKDIR] = step_workdir,
+		[KEYWORD_ENV] = step_env,
+		[KEYWORD_USER] = step_user,
+		[KEYWORD_SHELL] = step_set_list,
+		[KEYWORD_CMD] = step_set_list,
+		[KEYWORD_ENTRYPOINT] = step_set_list,
+		[KEYWORD_SERVICES] = step_set_list,
+		[KEYWORD_IGNORED] = step_ignore,
 	};
-	job_log_line(builder->job, "%s: %s", instruction->place, instruction->shown);
-	builder->job->request.ignores_cache |= instruction->ends_caching;
+	struct build_job *job = builder->job;
+	job_log_line(job, "%s: %s", instruction->place, instruction->shown);
+	if (instruction->ends_caching)
+		job->request.ignores_cache = true;
 	if (fiber_check_interrupt(err) < 0)
 		return -1;
 	if (instruction->keyword == KEYWORD_FROM)
 		return begin_stage(builder, stage, instruction, err);
-	json_auto_t *variables =
-		json_pack("{ss ss*}", "PATH", GUEST_PATH, "HOME",
-			  instruction->keyword == KEYWORD_ENV ? instruction->home : NULL);
-	json_object_update(variables, stage->arguments);
-	json_object_update(variables, json_object_get(stage->state.config, "env"));
-	struct step step = { builder->job, instruction, stage,
-			     .expander = { variables, builder->job->plan.escape } };
+
+	json_auto_t *variables = variables_for(stage, instruction);
+	struct step step = { job, instruction, stage, .expander = { variables, job->plan.escape } };
 	if (instruction->keyword == KEYWORD_ARG)
-		return set_arguments(builder, instruction, &step.expander, stage->arguments, err);
-	if (find_source(builder, &step, err) < 0 || doers[instruction->keyword](&step, err) < 0)
+		return declare_arguments(job, instruction, &step.expander, builder->globals,
+					 stage->arguments, err);
+	if (resolve_from_flag(builder, &step, err) < 0 ||
+	    handlers[instruction->keyword](&step, err) < 0)
 		return -1;
 	return image_config_check(stage->state.config, err);
 }
@@ -320,63 +241,77 @@ static int name_stage(struct builder *builder, struct stage *stage, const struct
 	return 0;
 }
 
-static int lay_out(struct builder *builder, struct error *err)
+/* A FROM begins a stage, an ARG before the first FROM is global, and any other instruction joins
+ * the latest stage. */
+static int assign_to_stage(struct builder *builder, size_t index, struct error *err)
+{
+	const struct instruction *instruction = &builder->job->plan.instructions[index];
+	if (instruction->keyword == KEYWORD_FROM) {
+		struct stage *stage = add_stage(builder, err);
+		if (!stage || name_stage(builder, stage, instruction, err) < 0)
+			return -1;
+		stage->first = index;
+	}
+	if (!builder->count) {
+		struct expander expander = global_expander(builder);
+		return declare_arguments(builder->job, instruction, &expander, builder->globals,
+					 builder->globals, err);
+	}
+	builder->stages[builder->count - 1].end = index + 1;
+	return 0;
+}
+
+static int split_into_stages(struct builder *builder, struct error *err)
 {
 	const struct plan *plan = &builder->job->plan;
-	struct stage *stage = NULL;
-	for (size_t i = 0; i < plan->count; i++) {
-		const struct instruction *instruction = &plan->instructions[i];
-		bool begins = instruction->keyword == KEYWORD_FROM;
-		stage = begins ? add_stage(builder, err) : stage;
-		if (begins ? !stage || name_stage(builder, stage, instruction, err) < 0
-			   : !stage && set_arguments(
-					       builder, instruction,
-					       &(struct expander){ builder->globals, plan->escape },
-					       builder->globals, err) < 0)
+	for (size_t i = 0; i < plan->count; i++)
+		if (assign_to_stage(builder, i, err) < 0)
+			return error_wrap(err, "%s", plan->instructions[i].place);
+	return 0;
+}
+
+static int mark_dependencies(struct builder *builder, const struct stage *stage, struct error *err)
+{
+	for (size_t i = stage->first; i < stage->end; i++) {
+		const struct instruction *instruction = &builder->job->plan.instructions[i];
+		auto_free char *name = NULL;
+		if (read_reference(builder, instruction, &name, err) < 0)
 			return error_wrap(err, "%s", instruction->place);
-		if (stage) {
-			stage->first = begins ? i : stage->first;
-			stage->end = i + 1;
-		}
+		if (!name)
+			continue;
+		bool allows_number = instruction->keyword != KEYWORD_FROM;
+		struct stage *needed = find_stage(builder, stage, name, allows_number);
+		if (needed)
+			needed->is_needed = true;
 	}
 	return 0;
 }
 
+/* A stage depends only on earlier ones, so one pass backwards finds them all. */
 static int mark_needed(struct builder *builder, struct stage *target, struct error *err)
 {
 	target->is_needed = true;
-	for (struct stage *stage = target; stage > builder->stages; stage--) {
-		for (size_t i = stage->first; stage->is_needed && i < stage->end; i++) {
-			const struct instruction *instruction = &builder->job->plan.instructions[i];
-			auto_free char *name = NULL;
-			if (read_reference(builder, instruction, &name, err) < 0)
-				return error_wrap(err, "%s", instruction->place);
-			struct stage *needed =
-				name ? find_stage(builder, stage, name,
-						  instruction->keyword != KEYWORD_FROM)
-				     : NULL;
-			if (needed)
-				needed->is_needed = true;
-		}
-	}
+	for (struct stage *stage = target; stage > builder->stages; stage--)
+		if (stage->is_needed && mark_dependencies(builder, stage, err) < 0)
+			return -1;
 	return 0;
 }
 
-/* A stage's own sandbox stays for the next, which is likely to copy from it. */
+/* Afterwards only this stage's sandbox stays open, since the next stage is likely to copy from it.
+ */
 static int build_stage(struct builder *builder, struct stage *stage, struct error *err)
 {
 	for (size_t i = stage->first; i < stage->end; i++) {
 		const struct instruction *instruction = &builder->job->plan.instructions[i];
-		if (carry_out(builder, stage, instruction, err) == 0)
+		if (run_instruction(builder, stage, instruction, err) == 0)
 			continue;
 		if (instruction->failure)
 			error_prefix(err, "%s", instruction->failure);
 		return error_wrap(err, "%s", instruction->place);
 	}
-	for (struct stage *other = builder->stages; other < builder->stages + builder->count;
-	     other++)
-		if (other != stage)
-			build_sandbox_clear(&other->sandbox);
+	for (size_t i = 0; i < builder->count; i++)
+		if (&builder->stages[i] != stage)
+			build_sandbox_clear(&builder->stages[i].sandbox);
 	return 0;
 }
 
@@ -389,12 +324,12 @@ int stages_build(struct build_job *job, struct image_state *state, struct error 
 			  "linux", "BUILDARCH", "amd64"),
 		xzalloc(STAGES_MAX * sizeof(*builder.stages)),
 	};
-	if (lay_out(&builder, err) < 0)
+	if (split_into_stages(&builder, err) < 0)
 		return -1;
-	struct stage *end = builder.stages + builder.count,
-		     *target = job->request.target
-				       ? find_stage(&builder, end, job->request.target, false)
-				       : end - 1;
+	struct stage *end = builder.stages + builder.count;
+	struct stage *target = end - 1;
+	if (job->request.target)
+		target = find_stage(&builder, end, job->request.target, false);
 	if (!target)
 		return error_set(err, ERR_INVALID, "there is no stage %.100s", job->request.target);
 	if (mark_needed(&builder, target, err) < 0)

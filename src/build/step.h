@@ -1,4 +1,4 @@
-/* One instruction as it is carried out, in its stage. */
+/* One instruction while it is carried out, and the stage that it changes. */
 #pragma once
 
 #include "build/image_state.h"
@@ -7,34 +7,30 @@
 
 struct stage {
 	char name[300];
-	size_t first, end; /* of its instructions, from its FROM */
-	bool is_needed, has_own_cmd;
+	size_t first, end; /* the range of its instructions in the plan, from its FROM on */
+	bool is_needed;    /* by the build's target */
+	bool has_own_cmd;
 	struct image_state state;
 	json_t *arguments;
-	struct build_sandbox sandbox; /* if it is open, on the state's files */
+	struct build_sandbox sandbox; /* while it is open, it holds the state's files */
 };
 
 struct step {
 	struct build_job *job;
 	const struct instruction *instruction;
 	struct stage *stage;
-	struct stage *source; /* of COPY --from */
+	struct stage *from_stage; /* the one that COPY --from names, or NULL */
 	struct expander expander;
 };
 
+/* Opens the stage's sandbox, unless it is open. */
 int stage_open(struct build_job *job, struct stage *stage, struct error *err);
 
-/* Has `act` change the stage's files in its open sandbox, unless the result is cached. It takes
- * `inputs`, which are all that the result depends on besides the files. */
-int step_change_files(struct step *step, json_t *inputs, int (*act)(void *context, struct error *),
-		      void *context, struct error *err);
+/* Has `change` work on the stage's files in its open sandbox, unless the result is cached. Takes
+ * `inputs`, which are all that the result depends on besides those files. */
+typedef int file_changer(void *context, struct error *);
+int step_change_files(struct step *step, json_t *inputs, file_changer *change, void *context,
+		      struct error *err);
 
-/* A path as it would be from the working directory, tidy and absolute. */
-int step_path(const struct step *step, const char *path, struct path *whole, struct error *err);
-
-int step_make_folder(struct step *step, const struct path *path, const char *owner,
-		     struct error *err); /* in its open sandbox */
-
-int step_run(struct step *step, struct error *err);     /* run.c */
-int step_copy(struct step *step, struct error *err);    /* copy.c: COPY and ADD */
-int step_workdir(struct step *step, struct error *err); /* copy.c */
+/* Makes a path absolute, from the stage's working directory, and normalises it. */
+int step_path(const struct step *step, const char *path, struct path *absolute, struct error *err);

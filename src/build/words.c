@@ -11,16 +11,29 @@
 #define TRIMMED_MAX KIB(1)
 #define TRIM_PATTERN_MAX 128
 
+static const char *end_of_word(const char *at, char escape)
+{
+	char quote = 0;
+	for (; *at; at++) {
+		if (!quote && (*at == ' ' || *at == '\t'))
+			break;
+		if (*at == escape && quote != '\'' && at[1])
+			at++;
+		else if (*at == quote)
+			quote = 0;
+		else if (!quote && (*at == '\'' || *at == '"'))
+			quote = *at;
+	}
+	return at;
+}
+
 void words_split(const char *text, char escape, struct strings *words)
 {
-	while (*(text += strspn(text, " \t"))) {
-		const char *end = text;
-		for (char quote = 0; *end && (quote || !strchr(" \t", *end)); end++) {
-			if (*end == escape && quote != '\'' && end[1])
-				end++;
-			else if (quote ? *end == quote : strchr("'\"", *end) != NULL)
-				quote = (char)(quote ? 0 : *end);
-		}
+	for (;;) {
+		text += strspn(text, " \t");
+		if (!*text)
+			return;
+		const char *end = end_of_word(text, escape);
 		strings_add(words, "%.*s", (int)(end - text), text);
 		text = end;
 	}
@@ -35,13 +48,13 @@ struct scanner {
 
 static int scan(struct scanner *in, char until, struct buffer *out, struct error *err);
 
-/* ${NAME#PATTERN} and ${NAME%PATTERN}; doubled, they take away the most. */
-static void put_trimmed(const char *value, const char *pattern, bool from_end, bool most,
+/* Removes a prefix or a suffix that matches the pattern: the shortest one, or the longest. */
+static void put_trimmed(const char *value, const char *pattern, bool from_end, bool longest,
 			struct buffer *out)
 {
 	size_t length = strlen(value);
 	for (size_t step = 0; step <= length; step++) {
-		size_t cut = most ? length - step : step;
+		size_t cut = longest ? length - step : step;
 		auto_free char *part =
 			xformat("%.*s", (int)cut, from_end ? value + length - cut : value);
 		if (fnmatch(pattern, part, 0) == 0) {
@@ -52,54 +65,73 @@ static void put_trimmed(const char *value, const char *pattern, bool from_end, b
 	buffer_add_text(out, value);
 }
 
+/* Consumes the next character if it is the expected one. */
+static bool skip(struct scanner *in, char expected)
+{
+	if (*in->at != expected)
+		return false;
+	in->at++;
+	return true;
+}
+
+/* The rest of ${NAME#PATTERN} or ${NAME%PATTERN}, after the modifier, which may be doubled. */
+static int scan_trim(struct scanner *in, char modifier, const char *value, struct buffer *out,
+		     struct error *err)
+{
+	bool longest = skip(in, modifier);
+	scoped(buffer) pattern = { 0 };
+	if (scan(in, '}', &pattern, err) < 0)
+		return -1;
+	in->trims++;
+	if (in->trims > TRIMS_MAX || strlen(value) > TRIMMED_MAX || pattern.len > TRIM_PATTERN_MAX)
+		return error_set(err, ERR_INVALID, "a word may trim %d variables of up to 1 KiB",
+				 TRIMS_MAX);
+	put_trimmed(value, buffer_text(&pattern), modifier == '%', longest, out);
+	return 0;
+}
+
+/* The rest of ${NAME...}, after the name. `value` is NULL if the variable is not set. */
 static int scan_modifier(struct scanner *in, const char *name, const char *value,
 			 struct buffer *out, struct error *err)
 {
-	bool empty_is_unset = *in->at == ':';
-	in->at += empty_is_unset;
+	bool empty_is_unset = skip(in, ':');
 	char modifier = *in->at;
 	if (!modifier || !strchr(empty_is_unset ? "-+?" : "-+?#%", modifier))
 		return error_set(err, ERR_INVALID, "${%s...} has a modifier that is not supported",
 				 name);
-	bool is_doubled = strchr("#%", modifier) && in->at[1] == modifier,
-	     is_set = value && (*value || !empty_is_unset);
-	in->at += 1 + is_doubled;
+	in->at++;
+	if (modifier == '#' || modifier == '%')
+		return scan_trim(in, modifier, value ? value : "", out, err);
+
 	scoped(buffer) operand = { 0 };
 	if (scan(in, '}', &operand, err) < 0)
 		return -1;
+	bool is_set = value && (*value || !empty_is_unset);
 	if (modifier == '?' && !is_set)
 		return error_set(err, ERR_INVALID, "%s: %s", name,
 				 operand.len ? buffer_text(&operand) : "it is not set");
-	value = value ? value : "";
-	bool trims = strchr("#%", modifier);
-	in->trims += trims;
-	if (trims && (in->trims > TRIMS_MAX || strlen(value) > TRIMMED_MAX ||
-		      operand.len > TRIM_PATTERN_MAX))
-		return error_set(err, ERR_INVALID, "a word may trim %d variables of up to 1 KiB",
-				 TRIMS_MAX);
-	if (trims)
-		put_trimmed(value, buffer_text(&operand), modifier == '%', is_doubled, out);
-	else if (modifier == '+')
+	if (modifier == '+')
 		buffer_add_text(out, is_set ? buffer_text(&operand) : "");
 	else
 		buffer_add_text(out, is_set ? value : buffer_text(&operand));
 	return 0;
 }
 
-/* After the dollar sign. */
+/* What follows a dollar sign. Without a name, the sign stands for itself. */
 static int scan_variable(struct scanner *in, struct buffer *out, struct error *err)
 {
-	bool is_braced = *in->at == '{';
-	size_t length = strspn(in->at + is_braced, LETTERS DIGITS "_");
-	auto_free char *name = xformat("%.*s", (int)length, in->at + is_braced);
+	bool is_braced = skip(in, '{');
+	size_t length = strspn(in->at, LETTERS DIGITS "_");
+	auto_free char *name = xformat("%.*s", (int)length, in->at);
 	const char *value = json_get_text(in->expander->variables, name);
-	in->at += is_braced + length;
+	in->at += length;
 	if (is_braced && (!length || !*in->at))
 		return error_set(err, ERR_INVALID, "a ${ lacks its name or its }");
-	if (is_braced && *in->at != '}')
+	if (is_braced && !skip(in, '}'))
 		return scan_modifier(in, name, value, out, err);
-	in->at += is_braced;
-	buffer_add_text(out, !length ? "$" : value ? value : "");
+	if (!length)
+		value = "$";
+	buffer_add_text(out, value ? value : "");
 	return 0;
 }
 
@@ -109,31 +141,38 @@ static bool is_escapable(const struct scanner *in, char until, char next)
 	return next && (is_bare || next == '$' || next == in->expander->escape || next == until);
 }
 
+/* One character, or all of the variable, escape or quotation that it begins. */
+static int scan_next(struct scanner *in, char until, struct buffer *out, struct error *err)
+{
+	char next = *in->at++;
+	if (until != '\'') {
+		if (next == '$')
+			return scan_variable(in, out, err);
+		if (next == in->expander->escape && is_escapable(in, until, *in->at))
+			next = *in->at++;
+		else if (in->has_quotes && until != '"' && (next == '\'' || next == '"'))
+			return scan(in, next, out, err);
+	}
+	buffer_add(out, bytes_of(&next, 1));
+	return 0;
+}
+
+/* Expands up to a closing quote or brace, which is consumed; or with 0 up to the end. */
 static int scan(struct scanner *in, char until, struct buffer *out, struct error *err)
 {
-	if (++in->nesting > NESTING_MAX)
+	in->nesting++;
+	if (in->nesting > NESTING_MAX)
 		return error_set(err, ERR_INVALID, "variables are nested too deeply");
-	for (char next; (next = *in->at) != until;) {
-		if (!next)
+	while (*in->at != until) {
+		if (!*in->at)
 			return error_set(err, ERR_INVALID, "a closing %c is missing", until);
-		in->at++;
-		int result = 0;
-		bool is_literal = until == '\'';
-		if (!is_literal && next == '$')
-			result = scan_variable(in, out, err);
-		else if (!is_literal && next == in->expander->escape &&
-			 is_escapable(in, until, *in->at))
-			buffer_add(out, bytes_of(in->at++, 1));
-		else if (!is_literal && in->has_quotes && until != '"' && strchr("'\"", next))
-			result = scan(in, next, out, err);
-		else
-			buffer_add(out, bytes_of(&next, 1));
-		if (result < 0)
+		if (scan_next(in, until, out, err) < 0)
 			return -1;
 		if (out->len > WORDS_BYTES_MAX)
 			return error_set(err, ERR_INVALID, "it expands to over 256 KiB");
 	}
-	in->at += until != 0;
+	if (until)
+		in->at++;
 	in->nesting--;
 	return 0;
 }
@@ -141,7 +180,9 @@ static int scan(struct scanner *in, char until, struct buffer *out, struct error
 static char *expand(struct scanner in, struct error *err)
 {
 	scoped(buffer) out = { 0 };
-	if ((fiber_self() && fiber_check_interrupt(err) < 0) || scan(&in, 0, &out, err) < 0)
+	if (fiber_self() && fiber_check_interrupt(err) < 0)
+		return NULL;
+	if (scan(&in, 0, &out, err) < 0)
 		return NULL;
 	return xstrdup(buffer_text(&out));
 }
@@ -160,6 +201,9 @@ char *word_quote(const char *text)
 {
 	scoped(buffer) out = { 0 };
 	for (; *text; text++)
-		buffer_add(&out, *text == '\'' ? bytes_of_text("'\\''") : bytes_of(text, 1));
+		if (*text == '\'')
+			buffer_add_text(&out, "'\\''");
+		else
+			buffer_add(&out, bytes_of(text, 1));
 	return xformat("'%s'", buffer_text(&out));
 }

@@ -14,8 +14,10 @@ struct expander {
 /* Splits at blanks outside quotes, and leaves each word as it was written. */
 void words_split(const char *text, char escape, struct strings *words);
 
-/* The caller frees what these return. In the second, as in a heredoc, quotes are plain text. */
+/* These expand variables and escapes, and the caller frees the result. In a heredoc, quotes are
+ * plain text. */
 char *word_expand(const char *word, const struct expander *expander, struct error *err);
 char *heredoc_expand(const char *text, const struct expander *expander, struct error *err);
 
-char *word_quote(const char *text); /* so that neither this nor a shell changes it */
+/* Quotes a text so that neither word_expand nor a shell changes it. The caller frees the result. */
+char *word_quote(const char *text);
