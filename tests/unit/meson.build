@@ -24,7 +24,10 @@ units = {
   's3_server': files('scratch.c'),
   'seccomp': [],
   'slow_queries': [],
-  'store': [],
+  'store': files(
+    'store/accounts.c', 'store/builds.c', 'store/cluster.c', 'store/expiry.c', 'store/sandboxes.c',
+    'store/secrets.c', 'store/sessions.c', 'store/snapshots.c', 'store/templates.c',
+  ),
   'tar': [],
   'timers': fake_server,
   'values': [],

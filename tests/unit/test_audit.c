@@ -1,7 +1,7 @@
 /* The audit log in the store, on both engines: its bounds, its summaries and its searches. */
 #include <inttypes.h>
 
-#include "furnished.h"
+#include "db_fixture.h"
 #include "store/tables/audit_detail.h"
 #include "store/tables/audit_shares.h"
 
@@ -185,11 +185,11 @@ static int a_search_in_many_steps_misses_nothing(void)
 int main(void)
 {
 	const struct CMUnitTest both[] = {
-		FURNISHED(a_flood_of_paths_leaves_a_count_of_everything),
-		FURNISHED(a_flood_of_hosts_and_methods_costs_only_later_events_their_detail),
-		FURNISHED(the_largest_share_gives_way_and_all_of_a_trail_expires_together),
-		FURNISHED(filters),
-		FURNISHED(a_search_in_many_steps_misses_nothing),
+		FIXTURE_TEST(a_flood_of_paths_leaves_a_count_of_everything),
+		FIXTURE_TEST(a_flood_of_hosts_and_methods_costs_only_later_events_their_detail),
+		FIXTURE_TEST(the_largest_share_gives_way_and_all_of_a_trail_expires_together),
+		FIXTURE_TEST(filters),
+		FIXTURE_TEST(a_search_in_many_steps_misses_nothing),
 	};
 	int failed = ON_SQLITE(both);
 	failed += ON_POSTGRES(both);

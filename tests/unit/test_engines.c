@@ -1,5 +1,5 @@
 /* What db.h promises of either engine. test_postgres.c has what only a server can do. */
-#include "furnished.h"
+#include "db_fixture.h"
 #include "store/sql/sealing.h"
 #include "store/tables/expiry.h"
 #include "store/tables/migrations.h"
@@ -223,18 +223,18 @@ static int sqlite_writes_only_in_a_transaction(void)
 int main(void)
 {
 	const struct CMUnitTest both[] = {
-		FURNISHED(records_come_back_as_they_were_put),
-		FURNISHED(text_that_is_not_utf8_does_no_harm),
-		FURNISHED(values_have_the_same_types),
-		FURNISHED(references_are_checked),
-		FURNISHED(others_never_see_an_abandoned_transaction),
-		FURNISHED(a_newer_schema_is_refused),
-		FURNISHED(what_was_stored_in_the_clear_is_sealed),
-		FURNISHED(the_first_releases_leases_are_taken_apart),
-		FURNISHED(a_sealed_value_opens_only_in_its_column_and_with_its_key),
-		FURNISHED(the_schema_waits_for_members_of_the_first_release),
+		FIXTURE_TEST(records_come_back_as_they_were_put),
+		FIXTURE_TEST(text_that_is_not_utf8_does_no_harm),
+		FIXTURE_TEST(values_have_the_same_types),
+		FIXTURE_TEST(references_are_checked),
+		FIXTURE_TEST(others_never_see_an_abandoned_transaction),
+		FIXTURE_TEST(a_newer_schema_is_refused),
+		FIXTURE_TEST(what_was_stored_in_the_clear_is_sealed),
+		FIXTURE_TEST(the_first_releases_leases_are_taken_apart),
+		FIXTURE_TEST(a_sealed_value_opens_only_in_its_column_and_with_its_key),
+		FIXTURE_TEST(the_schema_waits_for_members_of_the_first_release),
 	};
-	const struct CMUnitTest sqlite[] = { FURNISHED(sqlite_writes_only_in_a_transaction) };
+	const struct CMUnitTest sqlite[] = { FIXTURE_TEST(sqlite_writes_only_in_a_transaction) };
 	int failed = ON_SQLITE(both);
 	failed += ON_SQLITE(sqlite);
 	failed += ON_POSTGRES(both);

@@ -1,5 +1,5 @@
 #include "control/sandboxes/lifecycle.h"
-#include "dice.h"
+#include "prng.h"
 #include "unit.h"
 
 static void each_verb_applies_in_its_states_only(void **state)
@@ -79,12 +79,12 @@ static void no_run_of_verbs_and_crashes_asks_a_node_for_what_it_lacks(void **sta
 {
 	unsigned verbs_seen = 0;
 	for (uint64_t seed = 1; seed <= 2000; seed++) {
-		uint64_t dice = seed;
+		uint64_t prng = seed;
 		struct model model = { SANDBOX_CREATING };
 		for (int turn = 0; turn < 100; turn++) {
 			const struct transition *step =
-				transition_for(roll(&dice, VERB_COUNT), model.state);
-			unsigned fate = roll(&dice, 10);
+				transition_for(prng_below(&prng, VERB_COUNT), model.state);
+			unsigned fate = prng_below(&prng, 10);
 			if (step && fate == 0 && verb_has_goal(step->verb) && model.has_disk)
 				model.state = step->via; /* the server dies */
 			else if (fate == 1 && model.has_memory)

@@ -1,5 +1,5 @@
 #include "agent/output_log.h"
-#include "dice.h"
+#include "prng.h"
 #include "unit.h"
 #include "wire/fields.h"
 
@@ -109,12 +109,12 @@ struct witness {
 
 static uint8_t pattern[AGENT_CHUNK_MAX + 251];
 
-static void write_some(struct witness *witness, uint64_t *dice)
+static void write_some(struct witness *witness, uint64_t *prng)
 {
-	size_t stream = roll(dice, 4) == 0,
-	       length = 1 + roll(dice, roll(dice, 3) ? AGENT_CHUNK_MAX : 99);
+	size_t stream = prng_below(prng, 4) == 0,
+	       length = 1 + prng_below(prng, prng_below(prng, 3) ? AGENT_CHUNK_MAX : 99);
 	const uint8_t *data = pattern + witness->written[stream] % 251;
-	if (roll(dice, 2))
+	if (prng_below(prng, 2))
 		data = memcpy(output_log_room(), data, length);
 	output_log_add(&witness->log, stream ? AF_STDERR : AF_STDOUT, bytes_of(data, length));
 	typeof(&witness->chunks[0]) chunk = &witness->chunks[witness->log.newest];
@@ -154,15 +154,15 @@ static void any_run_of_writes_and_reads_gives_each_byte_in_its_place(void **stat
 	for (size_t i = 0; i < sizeof(pattern); i++)
 		pattern[i] = (uint8_t)(i % 251);
 	for (uint64_t seed = 1; seed <= 10; seed++) {
-		uint64_t dice = seed;
+		uint64_t prng = seed;
 		memset(witnesses, 0, sizeof(witnesses));
 		FOREACH(witness, witnesses) {
 			output_log_init(&witness->log);
 			witness->may_have_gap = true;
 		}
 		for (int turn = 0; turn < TURNS; turn++) {
-			struct witness *witness = &PICK(&dice, witnesses);
-			unsigned action = roll(&dice, 200);
+			struct witness *witness = &PICK(&prng, witnesses);
+			unsigned action = prng_below(&prng, 200);
 			witness->log.held ^= action == 0;
 			witness->may_have_gap |= !witness->log.held;
 			if (action < 8)
@@ -170,7 +170,7 @@ static void any_run_of_writes_and_reads_gives_each_byte_in_its_place(void **stat
 			else if (output_log_full(&witness->log))
 				stalls++;
 			else
-				write_some(witness, &dice);
+				write_some(witness, &prng);
 			assert_in_range(witness->log.size, 0, OUTPUT_KEPT);
 		}
 		FOREACH(witness, witnesses)

@@ -1,7 +1,7 @@
 /* Random policies over a small world, held against what docs/egress.md says of any policy. */
 #include "base/text.h"
-#include "dice.h"
 #include "policy/verdict.h"
+#include "prng.h"
 #include "unit.h"
 
 #define SEEDS 1500
@@ -52,23 +52,23 @@ struct flow_case {
 	enum carriage carriage;
 };
 
-static void add_rules(uint64_t *dice, unsigned count, struct rules *rules)
+static void add_rules(uint64_t *prng, unsigned count, struct rules *rules)
 {
 	while (count--) {
-		const struct host_rule *host = &PICK(dice, host_rules);
+		const struct host_rule *host = &PICK(prng, host_rules);
 		rules->items[rules->count++] =
-			(struct rule){ host, roll(dice, 2) ? PICK(dice, ports) : 0 };
+			(struct rule){ host, prng_below(prng, 2) ? PICK(prng, ports) : 0 };
 	}
 }
 
-static struct draft draft_of(uint64_t *dice)
+static struct draft draft_of(uint64_t *prng)
 {
 	struct draft draft = { 0 };
-	draft.allows_by_default = roll(dice, 4) == 0;
-	draft.intercepts = roll(dice, 2);
-	add_rules(dice, roll(dice, 4), &draft.allow);
-	add_rules(dice, roll(dice, 2), &draft.deny);
-	add_rules(dice, roll(dice, 2), &draft.exempt);
+	draft.allows_by_default = prng_below(prng, 4) == 0;
+	draft.intercepts = prng_below(prng, 2);
+	add_rules(prng, prng_below(prng, 4), &draft.allow);
+	add_rules(prng, prng_below(prng, 2), &draft.deny);
+	add_rules(prng, prng_below(prng, 2), &draft.exempt);
 	return draft;
 }
 
@@ -132,11 +132,11 @@ static void fail_at(uint64_t seed, const char *claim)
 
 static size_t check_seed(uint64_t seed)
 {
-	uint64_t dice = seed;
-	struct draft draft = draft_of(&dice), wider = draft, narrower = draft, capped = draft;
-	add_rules(&dice, 1, &wider.allow);
-	add_rules(&dice, 1, &narrower.deny);
-	add_rules(&dice, roll(&dice, 3), &capped.ceiling);
+	uint64_t prng = seed;
+	struct draft draft = draft_of(&prng), wider = draft, narrower = draft, capped = draft;
+	add_rules(&prng, 1, &wider.allow);
+	add_rules(&prng, 1, &narrower.deny);
+	add_rules(&prng, prng_below(&prng, 3), &capped.ceiling);
 	capped.has_ceiling = true;
 	owned(policy) policy = policy_of(&draft, false);
 	owned(policy) reversed = policy_of(&draft, true);
@@ -146,10 +146,10 @@ static size_t check_seed(uint64_t seed)
 
 	size_t admitted = 0;
 	for (int turn = 0; turn < 60; turn++) {
-		struct flow_case flow = { .name = roll(&dice, COUNT(names)) };
-		flow.place = roll(&dice, COUNT(places));
-		flow.port = PICK(&dice, ports);
-		flow.carriage = roll(&dice, CARRY_RAW + 1);
+		struct flow_case flow = { .name = prng_below(&prng, COUNT(names)) };
+		flow.place = prng_below(&prng, COUNT(places));
+		flow.port = PICK(&prng, ports);
+		flow.carriage = prng_below(&prng, CARRY_RAW + 1);
 		bool passes = admits(policy, &flow), is_denied = any_is_about(&draft.deny, &flow),
 		     is_allowed = draft.allows_by_default || any_is_about(&draft.allow, &flow),
 		     is_plain = flow.carriage == CARRY_HTTP && flow.port != 22 && flow.place < 2;

@@ -4,12 +4,12 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/subprocess.h"
-#include "scenes.h"
+#include "db_test.h"
 #include "store/sql/sqlite.h"
 #include "store/tables/copy.h"
 #include "store/tables/migrations.h"
 
-#define SCENE(scene) { #scene, play, .initial_state = (void *)(scene) }
+#define FIBER_TEST(test) { #test, run_fiber_test, .initial_state = (void *)(test) }
 #define WAITING "SELECT count(*) FROM pg_locks WHERE NOT granted"
 #define OURS "FROM pg_stat_activity WHERE usename = 'airlock' AND datname = $1"
 
@@ -512,31 +512,31 @@ static int every_row_is_copied(void)
 	return 0;
 }
 
-static void play(void **scene)
+static void run_fiber_test(void **test)
 {
-	report(fiber_run(run_scene, *scene));
+	report(fiber_run(call_test, *test));
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		SCENE(transactions_take_turns),
-		SCENE(only_lazy_commits_skip_the_disk),
-		SCENE(a_failed_statement_fails_the_commit),
-		SCENE(statements_of_any_number_and_size_run),
-		SCENE(a_frozen_holder_loses_its_lock),
-		SCENE(only_migrations_outwait_a_long_transaction),
-		SCENE(interrupts_stay_set_and_fail_nothing),
-		SCENE(lone_statements_share_four_connections),
-		SCENE(a_full_server_is_not_away),
-		SCENE(closed_idle_connections_cost_nothing),
-		SCENE(only_reads_are_tried_again),
-		SCENE(every_row_is_copied),
-		SCENE(it_recovers_from_a_restart),
-		SCENE(a_standby_is_away_until_it_is_promoted),
-		SCENE(a_silent_server_is_away),
-		SCENE(notices_arrive),
-		SCENE(unfit_databases_are_refused),
+		FIBER_TEST(transactions_take_turns),
+		FIBER_TEST(only_lazy_commits_skip_the_disk),
+		FIBER_TEST(a_failed_statement_fails_the_commit),
+		FIBER_TEST(statements_of_any_number_and_size_run),
+		FIBER_TEST(a_frozen_holder_loses_its_lock),
+		FIBER_TEST(only_migrations_outwait_a_long_transaction),
+		FIBER_TEST(interrupts_stay_set_and_fail_nothing),
+		FIBER_TEST(lone_statements_share_four_connections),
+		FIBER_TEST(a_full_server_is_not_away),
+		FIBER_TEST(closed_idle_connections_cost_nothing),
+		FIBER_TEST(only_reads_are_tried_again),
+		FIBER_TEST(every_row_is_copied),
+		FIBER_TEST(it_recovers_from_a_restart),
+		FIBER_TEST(a_standby_is_away_until_it_is_promoted),
+		FIBER_TEST(a_silent_server_is_away),
+		FIBER_TEST(notices_arrive),
+		FIBER_TEST(unfit_databases_are_refused),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

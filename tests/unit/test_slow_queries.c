@@ -1,7 +1,7 @@
 /* A long statement or purge holds up no other fiber. The tests count turns, not time. */
 #include <sys/stat.h>
 
-#include "furnished.h"
+#include "db_fixture.h"
 #include "store/tables/sessions.h"
 
 #define NUMBERS                                                                                  \
@@ -118,13 +118,13 @@ static int slow_reads_do_not_let_the_log_grow(void)
 int main(void)
 {
 	const struct CMUnitTest both[] = {
-		FURNISHED(others_write_during_a_purge),
-		FURNISHED(a_list_of_sessions_reads_no_command),
+		FIXTURE_TEST(others_write_during_a_purge),
+		FIXTURE_TEST(a_list_of_sessions_reads_no_command),
 	};
 	const struct CMUnitTest sqlite[] = {
-		FURNISHED(others_read_during_a_long_read),
-		FURNISHED(others_read_during_a_long_write),
-		FURNISHED(slow_reads_do_not_let_the_log_grow),
+		FIXTURE_TEST(others_read_during_a_long_read),
+		FIXTURE_TEST(others_read_during_a_long_write),
+		FIXTURE_TEST(slow_reads_do_not_let_the_log_grow),
 	};
 	int failed = ON_SQLITE(both);
 	failed += ON_SQLITE(sqlite);

@@ -1,9 +1,9 @@
-/* Scenes that run in a database of their own, inside a transaction, with an organisation, a key and
- * a sandbox in it. */
+/* The fixture of a test of the tables: a database of its own, with a transaction open, that holds
+ * an organisation, a key and a sandbox. */
 #pragma once
 
 #include "base/file.h"
-#include "scenes.h"
+#include "db_test.h"
 #include "store/sql/sqlite.h"
 #include "store/tables/accounts.h"
 #include "store/tables/migrations.h"
@@ -37,7 +37,7 @@ static inline bool texts_are(const char *expected)
 #define finds(call, text, value) require((call) == 0 && text_equal(text, value))
 #define misses(call) fails(call, ERR_NOT_FOUND)
 
-/* With whatever the test has left out and the schema wants. */
+/* Fills in what the schema requires and a test does not care about. */
 static inline int put_sandbox(struct sandbox sandbox)
 {
 	text_copy(sandbox.org_id, ORG);
@@ -68,7 +68,7 @@ static inline struct db *new_postgres(void)
 
 static struct db *(*new_db)(void);
 
-static inline int furnish(void)
+static inline int set_up_fixture(void)
 {
 	empty = empty ?: json_object();
 	static const uint8_t master_key[32] = { 1 };
@@ -82,21 +82,23 @@ static inline int furnish(void)
 	return 0;
 }
 
-static inline int run_furnished(void *scene)
+static inline int run_in_fixture(void *test)
 {
-	int line = furnish() ?: run_scene(scene);
+	int line = set_up_fixture();
+	if (!line)
+		line = call_test(test);
 	transaction_clear(&transaction);
 	records_clear(&rows);
 	strings_clear(&texts);
 	return line;
 }
 
-static inline void play_furnished(void **scene)
+static inline void run_fixture_test(void **test)
 {
-	report(fiber_run(run_furnished, *scene));
+	report(fiber_run(run_in_fixture, *test));
 }
 
-#define FURNISHED(scene) { #scene, play_furnished, .initial_state = (void *)(scene) }
+#define FIXTURE_TEST(test) { #test, run_fixture_test, .initial_state = (void *)(test) }
 
 static inline int use_sqlite(void **state)
 {
@@ -117,5 +119,5 @@ static inline int use_postgres(void **state)
 }
 
 /* These return how many have failed. */
-#define ON_SQLITE(scenes) cmocka_run_group_tests_name("SQLite", scenes, use_sqlite, leave_sqlite)
-#define ON_POSTGRES(scenes) cmocka_run_group_tests_name("PostgreSQL", scenes, use_postgres, NULL)
+#define ON_SQLITE(tests) cmocka_run_group_tests_name("SQLite", tests, use_sqlite, leave_sqlite)
+#define ON_POSTGRES(tests) cmocka_run_group_tests_name("PostgreSQL", tests, use_postgres, NULL)

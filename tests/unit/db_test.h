@@ -1,12 +1,14 @@
-/* What the tests of the store share. They run under `tests/postgres with`. */
+/* Assertions and connections for tests of a database, which run under `tests/postgres with`. */
 #pragma once
+
+#include <inttypes.h>
 
 #include "base/alloc.h"
 #include "base/task.h"
 #include "store/sql/postgres.h"
 #include "unit.h"
 
-/* cmocka's assertions jump, which a fiber must not: a scene returns the line that failed. */
+/* cmocka's assertions jump, which a fiber must not: a test returns the line that failed. */
 #define require(condition)               \
 	do {                             \
 		if (!(condition))        \
@@ -19,9 +21,9 @@
 
 static struct error err;
 
-static inline int run_scene(void *scene)
+static inline int call_test(void *test)
 {
-	return ((int (*)(void))scene)();
+	return ((int (*)(void))test)();
 }
 
 static inline void report(int line)
@@ -62,12 +64,11 @@ static inline struct db *superuser(void)
 	return db ?: (db = connect_as("postgres", "postgres"));
 }
 
-/* The name of an empty one, which lasts until the next call. */
+/* Creates an empty database. The name that it returns lasts until the next call. */
 static inline const char *new_database(const char *options)
 {
-	static char name[16];
-	static int count;
-	text_print(name, "test_%d", ++count);
+	static char name[32];
+	text_print(name, "test_%" PRId64, now_us());
 	auto_free char *sql = xformat("CREATE DATABASE %s OWNER airlock %s", name, options);
 	return db_execute(superuser(), sql, NULL, &err) < 0 ? "missing" : name;
 }
