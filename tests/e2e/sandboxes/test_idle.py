@@ -49,20 +49,35 @@ def outlast(api, meanwhile=lambda: None):
 
 
 def history(box, end):
-    """The kinds of the operations that succeeded, up to the delete that `end` brings about."""
+    """The operations that succeeded, up to the delete that `end` brings about."""
     with box.api.follow(f"{box.path}/lifecycle-events") as events:
         end()
         done = [data["operation_id"] for _, name, data in events if name == "operation.completed"]
-    return [box.api.operation(each)["kind"].removesuffix("_sandbox") for each in done]
+    return [box.api.operation(each) for each in done]
+
+
+def kinds_of(operations):
+    return [operation["kind"].removesuffix("_sandbox") for operation in operations]
+
+
+def end_of(operation):
+    return datetime.fromisoformat(operation["completed_at"]).timestamp()
 
 
 @pytest.mark.main_path
 def test_stages_follow_one_another(sandbox):
-    actions = ["none", "pause", "suspend", "stop", "delete"]
-    # A stage may be skipped if the next is due before it is over.
-    stages = zip((f"{at * PATIENCE}s" for at in (0.5, 1, 2, 4, 5)), actions, strict=True)
-    kinds = history(sandbox, lambda: change(sandbox, mode="set", policy=idle_policy(*stages)))
-    assert kinds == ["create", "update", *actions[1:]]
+    due = {"none": 0.5, "pause": 1, "suspend": 2, "stop": 4, "delete": 5}
+    stages = [(f"{at * PATIENCE}s", action) for action, at in due.items()]
+    done = history(sandbox, lambda: change(sandbox, mode="set", policy=idle_policy(*stages)))
+    ends = dict(zip(kinds_of(done), map(end_of, done), strict=True))
+    expected = ["create", "update"]
+    for action in ("pause", "suspend", "stop"):
+        # On a busy host the stage before can overrun. Only then may the server skip this one.
+        overran = ends[expected[-1]] - ends["create"] > due[action] * PATIENCE
+        assert action in ends or overran
+        if action in ends:
+            expected.append(action)
+    assert kinds_of(done) == [*expected, "delete"]
     assert is_gone(sandbox)
 
 
@@ -154,7 +169,7 @@ def test_ten_commands_at_once_cause_one_wake(sandbox):
     with ThreadPoolExecutor(10) as pool:
         said = list(pool.map(lambda n: sandbox.sh(f"echo {n}"), range(10)))
     assert said == [str(n) for n in range(10)]
-    assert history(sandbox, sandbox.delete) == ["create", "suspend", "wake", "delete"]
+    assert kinds_of(history(sandbox, sandbox.delete)) == ["create", "suspend", "wake", "delete"]
 
 
 def test_a_command_behind_a_suspend_wakes_it_again(api, sandbox):

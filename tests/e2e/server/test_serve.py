@@ -87,6 +87,12 @@ def test_under_nohup_a_hangup_stays_ignored(own_server):
     assert int(status_of(own_server.process.pid)["SigIgn"][0], 16) & 1 << signal.SIGHUP - 1
 
 
+def test_other_inherited_signal_settings_are_undone(own_server):
+    own_server.start(wrapper=["env", "--ignore-signal=CHLD", "--block-signal"])
+    assert own_server.cli("run", "echo", "served").stdout == b"served\n"
+    own_server.stop(signal.SIGTERM)
+
+
 def test_without_root_it_says_what_to_type():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chmod(folder, 0o755)
