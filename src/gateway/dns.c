@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
-#include "gateway/evidence.h"
+#include "gateway/daemon_link.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "net/resolver.h"
 #include "wire/agent_protocol.h"
@@ -13,15 +13,15 @@
 #define OPTION_EXTENDED_ERROR 15 /* RFC 8914 */
 #define EXTENDED_ERROR_BLOCKED 15
 
-static struct pace_limit *lookup_limit;
+static struct throttle *lookup_limit;
 
 void dns_limit_rates(void)
 {
-	static struct pace_limit lookups = { "lookups", .per_second = 500, .burst = 1000 };
-	static struct pace_limit queries = { "lookups that need the resolver", .per_second = 100,
-					     .burst = 200 };
+	static struct throttle lookups = { "lookups", .per_second = 500, .burst = 1000 };
+	static struct throttle queries = { "lookups that need the resolver", .per_second = 100,
+					   .burst = 200 };
 	lookup_limit = &lookups;
-	resolver_limit(&queries);
+	resolver_set_throttle(&queries);
 }
 
 /* At most one record a second, since a flood is what causes them. */
@@ -81,7 +81,7 @@ static int add_addresses(ldns_pkt *reply, const char *name, struct error *err)
 		ldns_rr_set_ttl(record, found.ttl);
 		ldns_rr_push_rdf(record, ldns_native2rdf_int32(LDNS_RDF_TYPE_A, shown.items[i]));
 		add_answer(reply, record);
-		evidence_add(name, shown.items[i], found.ttl, now_ms());
+		dns_bindings_add(name, shown.items[i], found.ttl, now_ms());
 	}
 	return 0;
 }
@@ -134,7 +134,7 @@ static int find_records(const ldns_rr *question, struct destination *to, struct 
 			ldns_pkt *reply, struct error *err)
 {
 	int named = read_name(question, to, err);
-	if (lookup_limit && pace_await_turn(lookup_limit, err) < 0)
+	if (lookup_limit && throttle_wait(lookup_limit, err) < 0)
 		return -1;
 	if (named < 0 || policy_judge_lookup(settings.policy, to->name, verdict, err) < 0)
 		return -1;

@@ -3,11 +3,11 @@
 #include "base/alloc.h"
 #include "base/task.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "gateway/gateway.h"
 #include "gateway/inject.h"
-#include "gateway/screen.h"
-#include "gateway/vet.h"
+#include "gateway/redact.h"
+#include "gateway/validate.h"
 #include "http/websocket.h"
 #include "net/relay.h"
 
@@ -27,9 +27,9 @@ struct exchange {
 	struct destination to;
 	struct verdict verdict;
 	struct lease origin;
-	struct screen screen;
+	struct redactor redactor;
 	struct uses uses;
-	bool is_screened, is_websocket, replied, body_has_ended, is_cut;
+	bool is_redacted, is_websocket, replied, body_has_ended, is_cut;
 	struct error why_cut;
 	int64_t last_progress;
 
@@ -140,7 +140,7 @@ static struct envelope *trailers_of(struct channel *channel)
 {
 	struct envelope *trailers = channel->ops->trailers(channel);
 	if (trailers)
-		vet_trailers(trailers);
+		strip_trailer_fields(trailers);
 	return trailers;
 }
 
@@ -177,13 +177,13 @@ static int send_request(struct exchange *exchange, struct error *err)
 
 static int pass_head(struct exchange *exchange, struct envelope *reply, struct error *err)
 {
-	vet_reply(reply);
+	strip_reply_fields(reply);
 	if (reply->head.status == 101 && (envelope_add(reply, "Connection", "Upgrade", err) < 0 ||
 					  envelope_add(reply, "Upgrade", "websocket", err) < 0))
 		return -1;
 	if (check_not_cut(exchange, err) < 0)
 		return -1;
-	if (exchange->is_screened && screen_head(&exchange->screen, reply, err) < 0)
+	if (exchange->is_redacted && redact_head(&exchange->redactor, reply, err) < 0)
 		return -1;
 	exchange->replied = reply->head.status >= 200 || reply->head.status == 101;
 	struct channel *guest = exchange->guest;
@@ -216,15 +216,15 @@ static int preview_body(struct exchange *exchange, const struct envelope *reply,
 	struct channel *origin = exchange->origin.channel;
 	bool has_length = h1_get(&reply->head, "Content-Length");
 	int64_t deadline = deadline_in(has_length ? FILE_PREVIEWED_FOR : STREAM_PREVIEWED_FOR);
-	if (screen_begin_body(&exchange->screen, reply, err) < 0)
+	if (redact_begin_body(&exchange->redactor, reply, err) < 0)
 		return -1;
-	while (screen_wants_preview(&exchange->screen) && !exchange->body_has_ended) {
+	while (redact_wants_preview(&exchange->redactor) && !exchange->body_has_ended) {
 		struct bytes data;
 		if (origin->ops->read_body(origin, &data, deadline, err) < 0)
 			return err->kind == ERR_TIMEOUT ? 0 : -1;
 		exchange->body_has_ended = !data.len;
 		counters.bytes_forwarded += data.len;
-		if (screen_preview(&exchange->screen, data, err) < 0)
+		if (redact_preview(&exchange->redactor, data, err) < 0)
 			return -1;
 		if (now_ms() >= deadline)
 			break;
@@ -236,8 +236,8 @@ static int pass_piece(struct exchange *exchange, struct bytes data, struct error
 {
 	struct channel *guest = exchange->guest;
 	counters.bytes_forwarded += data.len;
-	if (exchange->is_screened)
-		return screen_body(&exchange->screen, data, guest, err);
+	if (exchange->is_redacted)
+		return redact_body(&exchange->redactor, data, guest, err);
 	if (data.len)
 		return guest->ops->write_body(guest, data, err);
 	return 0;
@@ -246,13 +246,14 @@ static int pass_piece(struct exchange *exchange, struct bytes data, struct error
 static int next_piece_of_reply(struct exchange *exchange, struct bytes *data, struct error *err)
 {
 	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
-	if (!screen_doubts_end(&exchange->screen))
+	if (!redact_holds_message_end(&exchange->redactor))
 		return next_piece(exchange, origin, guest, data, err);
 	if (origin->ops->read_body(origin, data, deadline_in(MESSAGE_ENDED_AFTER), err) == 0) {
 		exchange->last_progress = now_ms();
 		return check_not_cut(exchange, err);
 	}
-	if (err->kind != ERR_TIMEOUT || screen_confirm_end(&exchange->screen, guest, err) < 0)
+	if (err->kind != ERR_TIMEOUT ||
+	    redact_release_message_end(&exchange->redactor, guest, err) < 0)
 		return -1;
 	return next_piece(exchange, origin, guest, data, err);
 }
@@ -260,11 +261,11 @@ static int next_piece_of_reply(struct exchange *exchange, struct bytes *data, st
 static int pass_body(struct exchange *exchange, struct error *err)
 {
 	struct channel *guest = exchange->guest, *origin = exchange->origin.channel;
-	if (screen_pass_previewed(&exchange->screen, guest, err) < 0)
+	if (redact_pass_previewed(&exchange->redactor, guest, err) < 0)
 		return -1;
 	struct bytes data = bytes_of("", 0);
 	do {
-		if (screen_has_passed_slice(&exchange->screen))
+		if (redact_range_is_done(&exchange->redactor))
 			return guest->ops->write_end(guest, NULL, err);
 		if (!exchange->body_has_ended && next_piece_of_reply(exchange, &data, err) < 0)
 			return -1;
@@ -273,8 +274,8 @@ static int pass_body(struct exchange *exchange, struct error *err)
 	} while (data.len);
 
 	struct envelope *trailers = trailers_of(origin);
-	if (trailers && exchange->is_screened)
-		screen_fields(&exchange->screen, trailers);
+	if (trailers && exchange->is_redacted)
+		redact_fields(&exchange->redactor, trailers);
 	return guest->ops->write_end(guest, trailers, err);
 }
 
@@ -282,7 +283,7 @@ static int pass_body(struct exchange *exchange, struct error *err)
 static int pass_reply(struct exchange *exchange, struct envelope *head,
 		      const struct envelope *being_read, struct error *err)
 {
-	int result = exchange->is_screened ? preview_body(exchange, being_read, err) : 0;
+	int result = exchange->is_redacted ? preview_body(exchange, being_read, err) : 0;
 	if (result == 0)
 		result = pass_head(exchange, head, err);
 	if (result == 0)
@@ -304,8 +305,8 @@ static int pass_websocket(struct exchange *exchange, struct envelope *reply, str
 	if (pass_head(exchange, reply, err) < 0)
 		return -1;
 	relay(exchange->h1->stream, exchange->origin.uplink->stream,
-	      (struct relay_options){ exchange->is_screened ? screen_websocket : NULL,
-				      &exchange->screen, &counters.bytes_forwarded });
+	      (struct relay_options){ exchange->is_redacted ? redact_websocket : NULL,
+				      &exchange->redactor, &counters.bytes_forwarded });
 	return 0;
 }
 
@@ -328,10 +329,10 @@ static int prepare(struct exchange *exchange, struct error *err)
 	if (has_rule && exchange->origins->flow->is_intercepted &&
 	    inject_secrets(&exchange->to, request, &exchange->uses, err) < 0)
 		return -1;
-	exchange->is_screened = credential_rules_guard_host(&settings.policy->credentials, name) ||
+	exchange->is_redacted = credential_rules_guard_host(&settings.policy->credentials, name) ||
 				mask_knows_host(name);
-	if (exchange->is_screened)
-		return screen_request(request, err);
+	if (exchange->is_redacted)
+		return redact_prepare_request(request, err);
 	return 0;
 }
 
@@ -386,15 +387,15 @@ static int pass_compressed_range(struct exchange *exchange, struct envelope *par
 		return -1;
 	if (whole.head.status == 101)
 		return error_set(err, ERR_PRECONDITION, "the origin switched protocols");
-	bool is_sliced = screen_slice(&exchange->screen, part, &whole);
+	bool is_sliced = redact_select_range(&exchange->redactor, part, &whole);
 	return pass_reply(exchange, is_sliced ? part : &whole, &whole, err);
 }
 
 static int carry_out(struct exchange *exchange, struct error *err)
 {
 	struct envelope *request = exchange->request;
-	if (vet_request(exchange->origins->flow, request, &exchange->to, &exchange->is_websocket,
-			err) < 0)
+	if (validate_request(exchange->origins->flow, request, &exchange->to,
+			     &exchange->is_websocket, err) < 0)
 		return record_failure(exchange, err);
 
 	const struct h1_head without_secrets = request->head;
@@ -403,7 +404,7 @@ static int carry_out(struct exchange *exchange, struct error *err)
 		return -1;
 	if (reply.head.status == 101)
 		return pass_websocket(exchange, &reply, err);
-	if (exchange->is_screened && screen_needs_whole(&reply) && can_be_repeated(request)) {
+	if (exchange->is_redacted && redact_needs_whole_body(&reply) && can_be_repeated(request)) {
 		request->head = without_secrets;
 		return pass_compressed_range(exchange, &reply, err);
 	}
@@ -429,7 +430,7 @@ int exchange_run(struct origins *origins, struct channel *guest, struct h1_chann
 	task_clear(&exchange.upload);
 	fiber_clear_interrupt();
 	lease_clear(&exchange.origin);
-	screen_clear(&exchange.screen);
+	redactor_clear(&exchange.redactor);
 	if (result == 0 || exchange.replied)
 		return result;
 

@@ -1,7 +1,7 @@
 /* One request and its reply: checked, given its secrets, and streamed both ways. */
 #pragma once
 
-#include "gateway/origins.h"
+#include "gateway/origin_pool.h"
 
 /* `h1` is the guest's channel again, if that is HTTP/1.1. Fails if a reply was cut short. */
 int exchange_run(struct origins *origins, struct channel *guest, struct h1_channel *h1,

@@ -3,8 +3,8 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "gateway/gateway.h"
-#include "gateway/loans.h"
 #include "gateway/mask.h"
+#include "gateway/secret_cache.h"
 
 #define BASIC "Basic "
 #define INJECTED_MAX KIB(64)
@@ -35,7 +35,8 @@ static const char *borrow(struct injection *injection, const char *secret, struc
 	}
 
 	struct borrowed lent;
-	if (loan_take(injection->to, &injection->line, injection->rule, secret, &lent, err) < 0)
+	if (secret_cache_get(injection->to, &injection->line, injection->rule, secret, &lent, err) <
+	    0)
 		return NULL;
 	const char *value = envelope_keep(injection->request, lent.value);
 	if (!*value || !h1_value_valid(value)) {

@@ -2,7 +2,7 @@
  * is the destination. */
 #pragma once
 
-#include "gateway/uses.h"
+#include "gateway/credential_watch.h"
 #include "http/envelope.h"
 #include "policy/verdict.h"
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "http/tls.h"
 
 #define LEAVES_MAX 256

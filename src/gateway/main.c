@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/fiber.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "gateway/dns.h"
-#include "gateway/evidence.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "wire/launcher_protocol.h"
 
@@ -17,7 +17,7 @@ static int serve(void *unused)
 {
 	struct error err;
 	dns_limit_rates();
-	if (evidence_open(GATEWAY_DNS_BINDINGS_FD, &err) < 0 ||
+	if (dns_bindings_open(GATEWAY_DNS_BINDINGS_FD, &err) < 0 ||
 	    daemon_start(GATEWAY_CONTROL_FD, &err) < 0 || tcp_start(GATEWAY_TCP_FD, &err) < 0 ||
 	    udp_start(GATEWAY_UDP_FD, GATEWAY_RAW_FD, &err) < 0) {
 		fprintf(stderr, "airlock-gateway: %s\n", err.text);

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/text.h"
-#include "gateway/needles.h"
+#include "gateway/secret_search.h"
 #include "policy/selector.h"
 
 #define PATTERNS_MAX 1024
@@ -30,8 +30,9 @@ static void remember_hosts(const char *pattern)
 static void remember_part(const char *part)
 {
 	size_t length = strlen(part);
-	if (length >= SHORTEST_PART && needles_possible_end(bytes_of(part, length)) == length)
-		needles_add(part);
+	if (length >= SHORTEST_PART &&
+	    secret_search_possible_suffix(bytes_of(part, length)) == length)
+		secret_search_add(part);
 }
 
 /* A value may be a whole header, such as "Bearer ...", of which a server echoes the last word. */
@@ -39,7 +40,7 @@ void mask_remember(const char *hosts, const char *value)
 {
 	const char *space = strrchr(value, ' ');
 	remember_hosts(hosts);
-	needles_add(value);
+	secret_search_add(value);
 	if (space)
 		remember_part(space + 1);
 }
@@ -52,7 +53,7 @@ void mask_remember_base64(const char *value)
 		buffer_printf(&plain, "%.*s%s", (int)shift, "..", value);
 		base64_encode(buffer_bytes(&plain), &encoded);
 		encoded.at[plain.len * 8 / 6] = 0;
-		needles_add(buffer_text(&encoded) + (shift * 8 + 5) / 6);
+		secret_search_add(buffer_text(&encoded) + (shift * 8 + 5) / 6);
 	}
 }
 
@@ -109,10 +110,10 @@ bool mask_knows_host(const char *host)
 static size_t length_to_hold(struct bytes text)
 {
 	size_t most = USUAL_HOLD;
-	while (most < needles_longest())
+	while (most < secret_search_longest())
 		most *= 2;
 	bytes_split(&text, text.len - lesser(text.len, most), NULL);
-	return needles_possible_end(text);
+	return secret_search_possible_suffix(text);
 }
 
 struct search {
@@ -147,7 +148,7 @@ struct bytes mask_feed(struct mask *mask, struct bytes in, enum mask_outlook out
 	struct search search = { mask, text, passed, mask->held_masked };
 	if (mask->held_masked)
 		overwrite(&search, 0, mask->held_masked);
-	needles_find(text, overwrite, &search);
+	secret_search_find(text, overwrite, &search);
 
 	mask->held.len = 0;
 	buffer_add(&mask->held, bytes_of(text.at + passed, text.len - passed));

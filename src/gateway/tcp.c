@@ -2,9 +2,9 @@
 #include <netinet/in.h>
 
 #include "base/fiber.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "gateway/dns.h"
-#include "gateway/evidence.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "gateway/intercept.h"
 #include "gateway/proxy.h"
@@ -29,7 +29,7 @@ static struct destination carried_as(const struct flow *flow, enum carriage carr
 	struct destination to = flow->to;
 	to.carriage = carriage;
 	if (carriage == CARRY_RAW && !flow->is_intercepted)
-		evidence_name(settings.policy, &to, now_ms());
+		dns_bindings_fill_name(settings.policy, &to, now_ms());
 	return to;
 }
 

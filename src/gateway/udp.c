@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/fiber.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "gateway/dns.h"
-#include "gateway/evidence.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "gateway/uplink.h"
 #include "wire/fields.h"
@@ -148,7 +148,7 @@ static struct udp_flow *admit(struct udp_flow *plan)
 {
 	struct verdict verdict;
 	struct error err;
-	evidence_name(settings.policy, &plan->to, now_ms());
+	dns_bindings_fill_name(settings.policy, &plan->to, now_ms());
 	if (policy_judge(settings.policy, &plan->to, &verdict, &err) < 0) {
 		report_failure(&(struct report){ REPORT_UDP, &plan->to, .verdict = &verdict },
 			       &err);

@@ -5,8 +5,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
-#include "gateway/evidence.h"
+#include "gateway/daemon_link.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "http/message.h"
 #include "http/tls.h"
@@ -57,7 +57,7 @@ void uplinks_judge_again(void)
 static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct error *err)
 {
 	plan.address_is_own = address_is_own(plan.address);
-	plan.address_is_names = evidence_ties(plan.to.name, plan.address, now_ms());
+	plan.address_is_names = dns_bindings_contain(plan.to.name, plan.address, now_ms());
 	int judged = judge(&plan, err);
 	*verdict = plan.verdict;
 	if (judged < 0)

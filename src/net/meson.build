@@ -1,1 +1,1 @@
-net_sources = files('pace.c', 'relay.c', 'resolver.c', 'socket.c', 'stream.c')
+net_sources = files('relay.c', 'resolver.c', 'socket.c', 'stream.c', 'throttle.c')

@@ -17,7 +17,7 @@
 
 static struct endpoint resolvers[8];
 static size_t resolver_count;
-static struct pace_limit *query_limit;
+static struct throttle *query_limit;
 
 int resolver_configure(const struct strings *addresses, struct error *err)
 {
@@ -28,7 +28,7 @@ int resolver_configure(const struct strings *addresses, struct error *err)
 	return 0;
 }
 
-void resolver_limit(struct pace_limit *limit)
+void resolver_set_throttle(struct throttle *limit)
 {
 	query_limit = limit;
 }
@@ -153,7 +153,7 @@ static const ldns_rr *find_alias(const ldns_rr_list *records, const ldns_rdf *ow
 
 ldns_rr_list *resolver_ask(const char *name, ldns_rr_type type, struct error *err)
 {
-	if (query_limit && pace_await_turn(query_limit, err) < 0)
+	if (query_limit && throttle_wait(query_limit, err) < 0)
 		return NULL;
 	auto_packet reply = ask_any_server(name, type, err);
 	if (!reply)
@@ -209,7 +209,7 @@ int resolver_addresses(const char *name, struct addresses *found, struct error *
 	int64_t now = now_ms();
 	/* Or a host whose answers have no lifetime could be dialled only as often as it is looked
 	 * up. */
-	int64_t grace = query_limit && pace_is_spent(query_limit) ? STALE_USED_FOR : 0;
+	int64_t grace = query_limit && throttle_is_exhausted(query_limit) ? STALE_USED_FOR : 0;
 	FOREACH(slot, cache) {
 		if (slot->expires + grace > now && text_equal(slot->name, name)) {
 			*found = slot->addresses;

@@ -8,13 +8,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "net/pace.h"
 #include "net/stream.h"
+#include "net/throttle.h"
 
 #define DNS_UDP_SIZE 1232 /* small enough not to be fragmented */
 
 int resolver_configure(const struct strings *addresses, struct error *err);
-void resolver_limit(struct pace_limit *limit); /* on what is not answered from the cache */
+void resolver_set_throttle(struct throttle *limit); /* on what is not answered from the cache */
 
 /* The records of that type at the end of the name's chain of aliases, and no others. The caller
  * frees them. */

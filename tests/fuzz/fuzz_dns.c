@@ -3,9 +3,9 @@
 
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "gateway/dns.h"
-#include "gateway/evidence.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 
 /* An answer from its cache would keep the next input's from being read. */
@@ -60,7 +60,7 @@ static void set_up(void)
 	strings_add(&addresses, "127.0.0.1");
 	settings.policy = policy_parse(source, &err);
 	ENSURE(settings.policy && resolver_configure(&addresses, &err) == 0 &&
-	       evidence_open(memfd_create("evidence", MFD_CLOEXEC), &err) == 0);
+	       dns_bindings_open(memfd_create("bindings", MFD_CLOEXEC), &err) == 0);
 }
 
 static void ensure_harmless(struct bytes wire)

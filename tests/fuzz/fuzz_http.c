@@ -1,9 +1,9 @@
 /* HTTP/1: requests and replies as the gateway passes them on, and the parsers of single values. */
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "gateway/screen.h"
+#include "gateway/redact.h"
 #include "gateway/sniff.h"
-#include "gateway/vet.h"
+#include "gateway/validate.h"
 #include "http/h1_channel.h"
 #include "http/message.h"
 #include "http/range.h"
@@ -23,7 +23,7 @@ static bool pass_request(struct h1_channel *guest, struct buffer *sent)
 	scoped(peer) server = { 0 };
 	scoped(h1_channel) origin = h1_channel_on(peer_stream(&server));
 	if (h1_channel_read_request(guest, &request, NEVER, &err) < 0 ||
-	    vet_request(&flow, &request, &to, &is_websocket, &err) < 0 ||
+	    validate_request(&flow, &request, &to, &is_websocket, &err) < 0 ||
 	    origin.channel.ops->write_head(&origin.channel, &request, &err) < 0 ||
 	    channel_pass_body(&guest->channel, &origin.channel, &err) < 0)
 		return false;
@@ -88,24 +88,24 @@ static void fuzz_reply(struct bytes input)
 	scoped(h1_channel) origin = h1_channel_on(peer_stream(&server)),
 			   guest = h1_channel_on(peer_stream(&client));
 	scoped(envelope) reply = { 0 };
-	scoped(screen) screen = { 0 };
+	scoped(redactor) redactor = { 0 };
 	mask_remember("a.test", SECRET);
 	if (origin.channel.ops->read_reply(&origin.channel, &reply, NEVER, &err) < 0)
 		return;
-	vet_reply(&reply);
+	strip_reply_fields(&reply);
 	struct bytes data = bytes_of("", 0);
-	if (screen_begin_body(&screen, &reply, &err) < 0)
+	if (redact_begin_body(&redactor, &reply, &err) < 0)
 		return;
-	if (screen_wants_preview(&screen) &&
+	if (redact_wants_preview(&redactor) &&
 	    (origin.channel.ops->read_body(&origin.channel, &data, NEVER, &err) < 0 ||
-	     screen_preview(&screen, data, &err) < 0))
+	     redact_preview(&redactor, data, &err) < 0))
 		return;
-	if (screen_head(&screen, &reply, &err) < 0 ||
+	if (redact_head(&redactor, &reply, &err) < 0 ||
 	    guest.channel.ops->write_head(&guest.channel, &reply, &err) < 0)
 		return;
-	if (screen_pass_previewed(&screen, &body.channel, &err) == 0)
+	if (redact_pass_previewed(&redactor, &body.channel, &err) == 0)
 		while (origin.channel.ops->read_body(&origin.channel, &data, NEVER, &err) == 0 &&
-		       screen_body(&screen, data, &body.channel, &err) == 0 && data.len)
+		       redact_body(&redactor, data, &body.channel, &err) == 0 && data.len)
 			continue;
 	ENSURE(!strstr(buffer_text(&guest.out), SECRET));
 	ENSURE(!bytes_find(buffer_bytes(&body.body), bytes_of_text(SECRET), &(size_t){ 0 }));

@@ -1,6 +1,6 @@
 /* HTTP/2 from a guest or from an origin: whatever is let through must be sound as HTTP/1.1. */
 #include "fuzz.h"
-#include "gateway/vet.h"
+#include "gateway/validate.h"
 #include "http/h1_channel.h"
 #include "http/h2_private.h"
 
@@ -30,7 +30,8 @@ static void echo(void *arg)
 	struct channel *channel = arg;
 	struct envelope *request = container_of(channel, struct h2_stream, channel)->heads[0];
 	struct error err;
-	if (vet_request(&flow, request, &(struct destination){ 0 }, &(bool){ false }, &err) == 0) {
+	if (validate_request(&flow, request, &(struct destination){ 0 }, &(bool){ false }, &err) ==
+	    0) {
 		ensure_sound_as_http1(request);
 		struct envelope reply = { .head.status = 200, .has_body = true };
 		if (channel->ops->write_head(channel, &reply, &err) == 0)
@@ -54,7 +55,7 @@ static void ask(struct h2 *h2)
 		scoped(envelope) reply = { 0 };
 		if (channel->ops->read_reply(channel, &reply, NEVER, &err) < 0)
 			break;
-		vet_reply(&reply);
+		strip_reply_fields(&reply);
 		ensure_sound_as_http1(&reply);
 		goes_on = reply.head.status < 200;
 	}

@@ -1,12 +1,12 @@
-/* WebSocket frames: to our server, to our client, and through the gateway's screen. */
+/* WebSocket frames: to our server, to our client, and through the gateway's redactor. */
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "gateway/screen.h"
+#include "gateway/redact.h"
 #include "http/websocket.h"
 
 #define SECRET "s3cret-t0ken"
 
-static void receive_all(struct bytes input, bool is_client, bool is_screened)
+static void receive_all(struct bytes input, bool is_client, bool is_redacted)
 {
 	struct error err;
 	scoped(peer) peer = { input };
@@ -14,7 +14,7 @@ static void receive_all(struct bytes input, bool is_client, bool is_screened)
 	for (struct websocket_message message;
 	     websocket_receive(socket, &message, NEVER, &err) > 0;) {
 		ENSURE(message.data.len <= WEBSOCKET_MESSAGE_MAX);
-		ENSURE(!is_screened ||
+		ENSURE(!is_redacted ||
 		       !bytes_find(message.data, bytes_of_text(SECRET), &(size_t){ 0 }));
 		websocket_put(socket, message);
 		websocket_flush(socket, &err);
@@ -23,16 +23,16 @@ static void receive_all(struct bytes input, bool is_client, bool is_screened)
 	websocket_flush(socket, &err);
 }
 
-static void screen_all(struct bytes input)
+static void redact_all(struct bytes input)
 {
 	struct error err;
-	scoped(screen) screen = { 0 };
+	scoped(redactor) redactor = { 0 };
 	scoped(buffer) in = { 0 }, out = { 0 };
 	mask_remember("a.test", SECRET);
 	while (input.len) {
 		buffer_add(&in, next_part(&input));
 		struct bytes rest = buffer_bytes(&in);
-		if (screen_websocket(&screen, &rest, &out, &err) < 0)
+		if (redact_websocket(&redactor, &rest, &out, &err) < 0)
 			break;
 		buffer_drop(&in, in.len - rest.len);
 		ENSURE(in.len < 2 + 125); /* only a head or a control frame is waited for */
@@ -62,7 +62,7 @@ void fuzz(struct bytes input)
 	if (way < 2)
 		receive_all(input, way == 1, false);
 	else if (way == 2)
-		screen_all(input);
+		redact_all(input);
 	else
 		shake_hands(input);
 }

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "gateway/evidence.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/mask.h"
 #include "gateway/sniff.h"
 #include "unit.h"
@@ -11,35 +11,35 @@
 static bool has_name(const struct policy *policy, uint32_t address, int64_t now)
 {
 	struct destination to = { .address = address, .port = 22, .carriage = CARRY_RAW };
-	evidence_name(policy, &to, now);
+	dns_bindings_fill_name(policy, &to, now);
 	return to.name[0];
 }
 
-static void g06_evidence_expires_and_is_bounded(void **state)
+static void g06_dns_bindings_expire_and_are_bounded(void **state)
 {
 	struct error err;
 	json_auto_t *source = json_pack("{s{}}", "policy");
 	owned(policy) policy = policy_parse(source, &err);
-	assert_int_equal(evidence_open(memfd_create("evidence", MFD_CLOEXEC), &err), 0);
+	assert_int_equal(dns_bindings_open(memfd_create("bindings", MFD_CLOEXEC), &err), 0);
 
 	static const struct {
 		uint32_t ttl;
 		int64_t life;
 	} cases[] = { { 0, SECONDS(60) }, { 100, SECONDS(100) }, { UINT32_MAX, SECONDS(300) } };
 	FOREACH(row, cases) {
-		evidence_add("a.test", 1, row->ttl, 1);
+		dns_bindings_add("a.test", 1, row->ttl, 1);
 		assert_true(has_name(policy, 1, row->life));
 		assert_false(has_name(policy, 1, row->life + 1));
 		assert_false(has_name(policy, 2, 1));
 	}
-	for (uint32_t address = 2; address <= EVIDENCE_MAX + 1; address++)
-		evidence_add("a.test", address, 300, address);
+	for (uint32_t address = 2; address <= DNS_BINDINGS_MAX + 1; address++)
+		dns_bindings_add("a.test", address, 300, address);
 	assert_false(has_name(policy, 1, 1));
 	assert_true(has_name(policy, 2, 1));
 
-	evidence_hold(true, 1);
-	evidence_hold(false, MINUTES(60));
-	evidence_hold(false, MINUTES(90)); /* a later policy prolongs nothing */
+	dns_bindings_freeze(true, 1);
+	dns_bindings_freeze(false, MINUTES(60));
+	dns_bindings_freeze(false, MINUTES(90)); /* a later policy prolongs nothing */
 	assert_true(has_name(policy, 2, MINUTES(61) - 1));
 	assert_false(has_name(policy, 2, MINUTES(61)));
 }
@@ -194,7 +194,7 @@ static void what_a_lax_server_takes_for_http_is_http(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(g06_evidence_expires_and_is_bounded),
+		cmocka_unit_test(g06_dns_bindings_expire_and_are_bounded),
 		cmocka_unit_test(masking_is_the_same_wherever_the_input_is_cut),
 		cmocka_unit_test(what_is_held_back_says_nothing_of_the_secret),
 		cmocka_unit_test(a_long_line_is_masked_wherever_it_is_cut),

@@ -6,9 +6,9 @@
 
 /* Sets `to`, and rewrites the request into the form that is sent on. What is malformed is
  * ERR_INVALID, and what is at odds with its connection ERR_FORBIDDEN. */
-int vet_request(const struct flow *flow, struct envelope *request, struct destination *to,
-		bool *is_websocket, struct error *err);
+int validate_request(const struct flow *flow, struct envelope *request, struct destination *to,
+		     bool *is_websocket, struct error *err);
 
 /* Removes the fields that concern only the connection that the reply came on. */
-void vet_reply(struct envelope *reply);
-void vet_trailers(struct envelope *trailers);
+void strip_reply_fields(struct envelope *reply);
+void strip_trailer_fields(struct envelope *trailers);

@@ -1,5 +1,5 @@
 /* The part of a screen that masks a server's WebSocket frames. */
-#include "gateway/screen.h"
+#include "gateway/redact.h"
 
 #define FRAME_LAST 0x80
 #define FRAME_RESERVED 0x70
@@ -19,22 +19,22 @@ static void put_frame(struct buffer *out, uint64_t first_byte, struct bytes payl
 }
 
 /* What has come of a data frame goes on as a fragment of its own. */
-static void put_fragment(struct screen *screen, struct bytes *in, struct buffer *out)
+static void put_fragment(struct redactor *redactor, struct bytes *in, struct buffer *out)
 {
 	struct bytes piece;
-	bytes_split(in, lesser(in->len, screen->left), &piece);
-	screen->left -= piece.len;
-	bool message_ends = screen->frame_is_last && !screen->left;
-	put_frame(out, screen->opcode | (message_ends ? FRAME_LAST : 0),
-		  mask_feed(&screen->mask, piece, message_ends ? MASK_END : MASK_MORE_FOLLOWS));
-	screen->opcode = 0; /* a continuation */
+	bytes_split(in, lesser(in->len, redactor->left), &piece);
+	redactor->left -= piece.len;
+	bool message_ends = redactor->frame_is_last && !redactor->left;
+	put_frame(out, redactor->opcode | (message_ends ? FRAME_LAST : 0),
+		  mask_feed(&redactor->mask, piece, message_ends ? MASK_END : MASK_MORE_FOLLOWS));
+	redactor->opcode = 0; /* a continuation */
 }
 
-int screen_websocket(void *state, struct bytes *in, struct buffer *out, struct error *err)
+int redact_websocket(void *state, struct bytes *in, struct buffer *out, struct error *err)
 {
-	struct screen *screen = state;
-	if (screen->left && in->len)
-		put_fragment(screen, in, out);
+	struct redactor *redactor = state;
+	if (redactor->left && in->len)
+		put_fragment(redactor, in, out);
 	for (struct bytes rest = *in, payload;; *in = rest) {
 		uint64_t first, length;
 		if (!bytes_split_uint(&rest, 1, &first) || !bytes_split_uint(&rest, 1, &length))
@@ -52,9 +52,9 @@ int screen_websocket(void *state, struct bytes *in, struct buffer *out, struct e
 			put_frame(out, first, mask_feed(&own, payload, MASK_END));
 			continue;
 		}
-		screen->left = length;
-		screen->opcode = first & FRAME_OPCODE;
-		screen->frame_is_last = first & FRAME_LAST;
-		put_fragment(screen, &rest, out);
+		redactor->left = length;
+		redactor->opcode = first & FRAME_OPCODE;
+		redactor->frame_is_last = first & FRAME_LAST;
+		put_fragment(redactor, &rest, out);
 	}
 }

@@ -9,7 +9,7 @@ struct borrowed {
 	const char *name, *id;
 };
 
-int loan_take(const struct destination *to, const struct request_line *request,
-	      const struct credential_rule *rule, const char *secret, struct borrowed *lent,
-	      struct error *err);
-void loans_forget(void);
+int secret_cache_get(const struct destination *to, const struct request_line *request,
+		     const struct credential_rule *rule, const char *secret, struct borrowed *lent,
+		     struct error *err);
+void secret_cache_invalidate(void);

@@ -1,8 +1,8 @@
-#include "gateway/loans.h"
+#include "gateway/secret_cache.h"
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 
 static struct loan {
 	char secret[SECRET_NAME_SIZE], host[NAME_SIZE];
@@ -12,7 +12,7 @@ static struct loan {
 
 static int64_t forgotten_at;
 
-void loans_forget(void)
+void secret_cache_invalidate(void)
 {
 	forgotten_at = now_ms();
 	FOREACH(loan, loans)
@@ -55,9 +55,9 @@ static struct loan *borrow(const struct request_line *line, const char *secret, 
 	return loan;
 }
 
-int loan_take(const struct destination *to, const struct request_line *request,
-	      const struct credential_rule *rule, const char *secret, struct borrowed *lent,
-	      struct error *err)
+int secret_cache_get(const struct destination *to, const struct request_line *request,
+		     const struct credential_rule *rule, const char *secret, struct borrowed *lent,
+		     struct error *err)
 {
 	bool is_own;
 	struct loan *loan = place_of(secret, request->host, &is_own);

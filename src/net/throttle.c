@@ -1,16 +1,16 @@
-#include "net/pace.h"
+#include "net/throttle.h"
 
 #include "base/fiber.h"
 
 #define SECOND_US ((int64_t)1000000)
 #define WAIT_MAX_US (10 * SECOND_US)
 
-bool pace_is_spent(const struct pace_limit *limit)
+bool throttle_is_exhausted(const struct throttle *limit)
 {
 	return limit->next_turn_us > now_us();
 }
 
-int pace_await_turn(struct pace_limit *limit, struct error *err)
+int throttle_wait(struct throttle *limit, struct error *err)
 {
 	int64_t now = now_us(), step = SECOND_US / limit->per_second;
 	int64_t earliest = now - (limit->burst - 1) * step;

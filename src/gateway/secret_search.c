@@ -1,5 +1,5 @@
 /* Rabin-Karp, with a cyclic polynomial as its rolling hash and one pass for each length. */
-#include "gateway/needles.h"
+#include "gateway/secret_search.h"
 
 #include "base/alloc.h"
 #include "base/id.h"
@@ -72,7 +72,7 @@ static bool is_needle(struct bytes text, uint64_t hash)
 	return false;
 }
 
-void needles_add(const char *text)
+void secret_search_add(const char *text)
 {
 	if (!needle_count)
 		FOREACH(hash, byte_hashes)
@@ -87,12 +87,12 @@ void needles_add(const char *text)
 	index_needle(&needles[needle_count++]);
 }
 
-size_t needles_longest(void)
+size_t secret_search_longest(void)
 {
 	return longest;
 }
 
-size_t needles_possible_end(struct bytes text)
+size_t secret_search_possible_suffix(struct bytes text)
 {
 	size_t length = 0;
 	while (length < text.len && could_be_in_needle(text.at[text.len - length - 1]))
@@ -121,7 +121,7 @@ static size_t find_in_line(struct bytes text, size_t start, size_t length, needl
 static void find_of_length(struct bytes text, size_t length, needle_found *found, void *context)
 {
 	for (size_t start = 0; start + length <= text.len;) {
-		size_t possible = needles_possible_end(bytes_of(text.at + start, length));
+		size_t possible = secret_search_possible_suffix(bytes_of(text.at + start, length));
 		if (possible == length)
 			start = find_in_line(text, start, length, found, context);
 		else
@@ -129,7 +129,7 @@ static void find_of_length(struct bytes text, size_t length, needle_found *found
 	}
 }
 
-void needles_find(struct bytes text, needle_found *found, void *context)
+void secret_search_find(struct bytes text, needle_found *found, void *context)
 {
 	for (size_t i = 0; i < length_count; i++)
 		if (lengths[i] <= text.len)

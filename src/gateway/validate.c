@@ -1,4 +1,4 @@
-#include "gateway/vet.h"
+#include "gateway/validate.h"
 
 #include "base/text.h"
 
@@ -131,8 +131,8 @@ static int check_upgrade(const struct envelope *request, bool *is_websocket, str
 	return 0;
 }
 
-int vet_request(const struct flow *flow, struct envelope *request, struct destination *to,
-		bool *is_websocket, struct error *err)
+int validate_request(const struct flow *flow, struct envelope *request, struct destination *to,
+		     bool *is_websocket, struct error *err)
 {
 	*to = flow->to;
 	to->carriage = CARRY_HTTP;
@@ -172,13 +172,13 @@ static bool is_hop_field_of_reply(const char *name)
 	return strchr("ckptuax", *name | 0x20) && text_among_any_case(name, names);
 }
 
-void vet_reply(struct envelope *reply)
+void strip_reply_fields(struct envelope *reply)
 {
 	remove_hop_fields(reply);
 	envelope_remove_if(reply, is_hop_field_of_reply);
 }
 
-void vet_trailers(struct envelope *trailers)
+void strip_trailer_fields(struct envelope *trailers)
 {
 	envelope_remove_if(trailers, header_is_for_gateway);
 	envelope_remove_if(trailers, is_vital);

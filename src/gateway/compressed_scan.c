@@ -1,4 +1,4 @@
-#include "gateway/encoded.h"
+#include "gateway/compressed_scan.h"
 
 #include "base/fiber.h"
 

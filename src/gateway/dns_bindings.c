@@ -1,4 +1,4 @@
-#include "gateway/evidence.h"
+#include "gateway/dns_bindings.h"
 
 #include <unistd.h>
 
@@ -53,12 +53,12 @@ static void erase_expired(void *unused)
 	}
 }
 
-int evidence_open(int fd, struct error *err)
+int dns_bindings_open(int fd, struct error *err)
 {
 	evidence.file = fd;
 	evidence.count = 0;
 	for (struct record found;
-	     evidence.count < EVIDENCE_MAX &&
+	     evidence.count < DNS_BINDINGS_MAX &&
 	     pread(fd, &found, sizeof(found), (off_t)(evidence.count * sizeof(found))) ==
 		     sizeof(found);) {
 		struct entry entry = { { found.address }, deadline_in(SHORTEST_LIFE) };
@@ -70,7 +70,7 @@ int evidence_open(int fd, struct error *err)
 	return fiber_spawn(erase_expired, NULL, err);
 }
 
-void evidence_hold(bool is_held, int64_t now)
+void dns_bindings_freeze(bool is_held, int64_t now)
 {
 	for (size_t i = 0; i < evidence.count; i++) {
 		int64_t *expires = &evidence.entries[i].expires;
@@ -94,10 +94,10 @@ static size_t place_for(const struct record *record, int64_t now)
 			first = i;
 	}
 	bool is_free = evidence.count && evidence.entries[first].expires <= now;
-	return is_free || evidence.count == EVIDENCE_MAX ? first : evidence.count;
+	return is_free || evidence.count == DNS_BINDINGS_MAX ? first : evidence.count;
 }
 
-void evidence_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now)
+void dns_bindings_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now)
 {
 	struct entry entry = { { address },
 			       now + greater(lesser(SECONDS(ttl_seconds), LONGEST_LIFE),
@@ -107,7 +107,7 @@ void evidence_add(const char *name, uint32_t address, uint32_t ttl_seconds, int6
 	waitq_wake(&evidence.added);
 }
 
-bool evidence_ties(const char *name, uint32_t address, int64_t now)
+bool dns_bindings_contain(const char *name, uint32_t address, int64_t now)
 {
 	for (const struct entry *entry = evidence.entries;
 	     entry && entry < evidence.entries + evidence.count; entry++)
@@ -118,7 +118,7 @@ bool evidence_ties(const char *name, uint32_t address, int64_t now)
 }
 
 /* A name that admits the flow comes first; then one that it is to be refused for. */
-void evidence_name(const struct policy *policy, struct destination *to, int64_t now)
+void dns_bindings_fill_name(const struct policy *policy, struct destination *to, int64_t now)
 {
 	struct destination named = *to;
 	for (size_t i = 0; i < evidence.count; i++) {

@@ -1,10 +1,10 @@
-#include "gateway/uses.h"
+#include "gateway/credential_watch.h"
 
 #include <utlist.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 #include "gateway/gateway.h"
 
 static struct uses *watched;

@@ -1,4 +1,4 @@
-#include "gateway/origins.h"
+#include "gateway/origin_pool.h"
 
 #include <utlist.h>
 

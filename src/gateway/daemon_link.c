@@ -1,4 +1,4 @@
-#include "gateway/daemon.h"
+#include "gateway/daemon_link.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -7,11 +7,11 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "base/text.h"
-#include "gateway/evidence.h"
+#include "gateway/credential_watch.h"
+#include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
-#include "gateway/loans.h"
+#include "gateway/secret_cache.h"
 #include "gateway/uplink.h"
-#include "gateway/uses.h"
 #include "net/resolver.h"
 
 #define DAEMON_AWAITED SECONDS(30)
@@ -261,9 +261,9 @@ static int configure(struct bytes fields, struct error *err)
 		return -1;
 	policy_release(settings.policy);
 	settings.policy = policy;
-	evidence_hold(field_get_u64(fields, GF_SPARE), now_ms());
+	dns_bindings_freeze(field_get_u64(fields, GF_SPARE), now_ms());
 	uplinks_judge_again();
-	loans_forget();
+	secret_cache_invalidate();
 	waitq_wake(&daemon_link.changed);
 
 	daemon_link.policy_tag = field_get_u64(fields, GF_TAG);

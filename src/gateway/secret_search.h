@@ -7,11 +7,11 @@
 #include "base/bytes.h"
 
 /* It is UTF-8 without control characters. When there are too many, the oldest goes. */
-void needles_add(const char *text);
-size_t needles_longest(void);
+void secret_search_add(const char *text);
+size_t secret_search_longest(void);
 /* How many of the last bytes could be in a needle, whichever needles there are. */
-size_t needles_possible_end(struct bytes text);
+size_t secret_search_possible_suffix(struct bytes text);
 
 /* Calls `found` for every occurrence, overlapping ones too, in no particular order. */
 typedef void needle_found(void *context, size_t start, size_t length);
-void needles_find(struct bytes text, needle_found *found, void *context);
+void secret_search_find(struct bytes text, needle_found *found, void *context);

@@ -1,4 +1,4 @@
-#include "gateway/screen.h"
+#include "gateway/redact.h"
 
 #include "base/alloc.h"
 #include "base/fiber.h"
@@ -17,16 +17,16 @@ struct framing {
 	bool (*read_prefix)(struct bytes prefix, uint64_t *left); /* false if it is unsearchable */
 };
 
-void screen_clear(struct screen *screen)
+void redactor_clear(struct redactor *redactor)
 {
-	mask_clear(&screen->mask);
-	encoded_clear(&screen->encoded);
-	decoder_free(screen->unpacker);
-	buffer_clear(&screen->prefix);
+	mask_clear(&redactor->mask);
+	encoded_clear(&redactor->encoded);
+	decoder_free(redactor->unpacker);
+	buffer_clear(&redactor->prefix);
 }
 
 /* Compressed along with what the guest sent, a secret would show in the reply's length. */
-int screen_request(struct envelope *request, struct error *err)
+int redact_prepare_request(struct envelope *request, struct error *err)
 {
 	envelope_remove(request, "Sec-WebSocket-Extensions");
 	envelope_remove(request, "grpc-accept-encoding");
@@ -37,21 +37,22 @@ int screen_request(struct envelope *request, struct error *err)
 	return 0;
 }
 
-static const char *screen_text(struct screen *screen, struct envelope *envelope, const char *text)
+static const char *redact_text(struct redactor *redactor, struct envelope *envelope,
+			       const char *text)
 {
-	struct bytes masked = mask_feed(&screen->mask, bytes_of_text(text), MASK_END);
+	struct bytes masked = mask_feed(&redactor->mask, bytes_of_text(text), MASK_END);
 	return masked.at == (const uint8_t *)text ? text : envelope_keep(envelope, masked);
 }
 
-void screen_fields(struct screen *screen, struct envelope *envelope)
+void redact_fields(struct redactor *redactor, struct envelope *envelope)
 {
 	if (envelope->head.reason)
-		envelope->head.reason = screen_text(screen, envelope, envelope->head.reason);
+		envelope->head.reason = redact_text(redactor, envelope, envelope->head.reason);
 	FOREACH_FIELD(field, envelope) {
 		if (strcasecmp(field->name, "Content-Length") == 0)
 			continue;
-		field->name = screen_text(screen, envelope, field->name);
-		field->value = screen_text(screen, envelope, field->value);
+		field->name = redact_text(redactor, envelope, field->name);
+		field->value = redact_text(redactor, envelope, field->value);
 	}
 }
 
@@ -78,7 +79,7 @@ static bool read_content_range(const struct envelope *reply, struct byte_range *
 	return byte_range_parse(as_asked, *size, range) == RANGE_PART;
 }
 
-bool screen_needs_whole(const struct envelope *reply)
+bool redact_needs_whole_body(const struct envelope *reply)
 {
 	struct byte_range range;
 	uint64_t size;
@@ -93,7 +94,8 @@ static bool agree_on(const struct envelope *a, const struct envelope *b, const c
 	return (!one && !other) || text_equal(one, other);
 }
 
-bool screen_slice(struct screen *screen, const struct envelope *part, const struct envelope *whole)
+bool redact_select_range(struct redactor *redactor, const struct envelope *part,
+			 const struct envelope *whole)
 {
 	struct byte_range range;
 	uint64_t size, whole_size;
@@ -106,8 +108,8 @@ bool screen_slice(struct screen *screen, const struct envelope *part, const stru
 	if (!agree_on(part, whole, "Content-Encoding") || !agree_on(part, whole, "ETag") ||
 	    !agree_on(part, whole, "Last-Modified"))
 		return false;
-	screen->slice = range;
-	screen->is_partial = true;
+	redactor->slice = range;
+	redactor->is_partial = true;
 	return true;
 }
 
@@ -144,45 +146,46 @@ static const struct framing *framing_of(const char *type)
 	return NULL;
 }
 
-int screen_begin_body(struct screen *screen, const struct envelope *reply, struct error *err)
+int redact_begin_body(struct redactor *redactor, const struct envelope *reply, struct error *err)
 {
 	if (!is_compressed(reply)) {
-		screen->framing = framing_of(h1_get(&reply->head, "Content-Type"));
+		redactor->framing = framing_of(h1_get(&reply->head, "Content-Type"));
 		return 0;
 	}
-	if (h1_count(&reply->head, "Content-Encoding") == 1 && !screen_needs_whole(reply))
-		screen->coding = coding_named(h1_get(&reply->head, "Content-Encoding"));
-	if (!screen->coding)
+	if (h1_count(&reply->head, "Content-Encoding") == 1 && !redact_needs_whole_body(reply))
+		redactor->coding = coding_named(h1_get(&reply->head, "Content-Encoding"));
+	if (!redactor->coding)
 		return error_set(err, ERR_PRECONDITION,
 				 UNSEARCHABLE ": it is not compressed once, as a whole, with gzip, "
 					      "deflate, br or zstd");
-	screen->encoded.decoder = decoder_new(screen->coding);
-	screen->is_partial |= reply->head.status == 206;
-	if (!screen->slice.length)
-		screen->slice.length = UINT64_MAX;
+	redactor->encoded.decoder = decoder_new(redactor->coding);
+	redactor->is_partial |= reply->head.status == 206;
+	if (!redactor->slice.length)
+		redactor->slice.length = UINT64_MAX;
 	return 0;
 }
 
-static uint64_t slice_end(const struct screen *screen)
+static uint64_t slice_end(const struct redactor *redactor)
 {
-	return screen->slice.offset + screen->slice.length;
+	return redactor->slice.offset + redactor->slice.length;
 }
 
-bool screen_wants_preview(const struct screen *screen)
+bool redact_wants_preview(const struct redactor *redactor)
 {
-	const struct encoded *body = &screen->encoded;
+	const struct encoded *body = &redactor->encoded;
 	return body->decoder && !encoded_holds_secret(body) && body->waiting.len < PREVIEW_MAX &&
-	       body->cleared < slice_end(screen);
+	       body->cleared < slice_end(redactor);
 }
 
-int screen_preview(struct screen *screen, struct bytes data, struct error *err)
+int redact_preview(struct redactor *redactor, struct bytes data, struct error *err)
 {
-	struct encoded *body = &screen->encoded;
+	struct encoded *body = &redactor->encoded;
 	if (encoded_take(body, data, err) < 0)
 		return error_wrap(err, UNSEARCHABLE);
-	if (body->released < screen->slice.offset)
-		encoded_release(body, lesser(body->cleared, screen->slice.offset) - body->released);
-	if (!data.len && screen->slice.length != UINT64_MAX && body->taken < slice_end(screen))
+	if (body->released < redactor->slice.offset)
+		encoded_release(body,
+				lesser(body->cleared, redactor->slice.offset) - body->released);
+	if (!data.len && redactor->slice.length != UINT64_MAX && body->taken < slice_end(redactor))
 		return error_set(err, ERR_PRECONDITION, "the reply ends before its range does");
 	return 0;
 }
@@ -194,50 +197,50 @@ static int withhold(struct error *err)
 			 "range or once the reply has begun");
 }
 
-int screen_head(struct screen *screen, struct envelope *reply, struct error *err)
+int redact_head(struct redactor *redactor, struct envelope *reply, struct error *err)
 {
-	if (encoded_holds_secret(&screen->encoded)) {
-		if (screen->is_partial)
+	if (encoded_holds_secret(&redactor->encoded)) {
+		if (redactor->is_partial)
 			return withhold(err);
-		screen->unpacker = decoder_new(screen->coding);
+		redactor->unpacker = decoder_new(redactor->coding);
 		envelope_remove(reply, "Content-Encoding");
 		envelope_remove(reply, "Content-Length");
 	}
-	screen_fields(screen, reply);
+	redact_fields(redactor, reply);
 	return 0;
 }
 
-static int pass(struct screen *screen, struct bytes data, enum mask_outlook outlook,
+static int pass(struct redactor *redactor, struct bytes data, enum mask_outlook outlook,
 		struct channel *to, struct error *err)
 {
-	struct bytes masked = mask_feed(&screen->mask, data, outlook);
+	struct bytes masked = mask_feed(&redactor->mask, data, outlook);
 	if (masked.len)
 		return to->ops->write_body(to, masked, err);
 	return 0;
 }
 
-static int pass_unpacked(struct screen *screen, struct bytes data, struct channel *to,
+static int pass_unpacked(struct redactor *redactor, struct bytes data, struct channel *to,
 			 struct error *err)
 {
-	if (!data.len && decoder_finish(screen->unpacker, err) < 0)
+	if (!data.len && decoder_finish(redactor->unpacker, err) < 0)
 		return error_wrap(err, UNSEARCHABLE);
 	if (!data.len)
-		return pass(screen, data, MASK_END, to, err);
+		return pass(redactor, data, MASK_END, to, err);
 	for (struct decoded step = { 0 }; data.len || step.has_more;) {
-		if (decoder_step(screen->unpacker, &data, &step, err) < 0)
+		if (decoder_step(redactor->unpacker, &data, &step, err) < 0)
 			return error_wrap(err, UNSEARCHABLE);
-		if (pass(screen, step.plain, MASK_MORE_FOLLOWS, to, err) < 0 ||
+		if (pass(redactor, step.plain, MASK_MORE_FOLLOWS, to, err) < 0 ||
 		    fiber_check_interrupt(err) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int pass_cleared(struct screen *screen, struct channel *to, struct error *err)
+static int pass_cleared(struct redactor *redactor, struct channel *to, struct error *err)
 {
-	struct encoded *body = &screen->encoded;
+	struct encoded *body = &redactor->encoded;
 	struct bytes cleared = encoded_cleared(body);
-	cleared.len = lesser(cleared.len, slice_end(screen) - body->released);
+	cleared.len = lesser(cleared.len, slice_end(redactor) - body->released);
 	if (!cleared.len)
 		return 0;
 	if (to->ops->write_body(to, cleared, err) < 0)
@@ -246,33 +249,33 @@ static int pass_cleared(struct screen *screen, struct channel *to, struct error 
 	return 0;
 }
 
-int screen_pass_previewed(struct screen *screen, struct channel *to, struct error *err)
+int redact_pass_previewed(struct redactor *redactor, struct channel *to, struct error *err)
 {
-	if (!screen->unpacker)
-		return pass_cleared(screen, to, err);
-	int result = pass_unpacked(screen, buffer_bytes(&screen->encoded.waiting), to, err);
-	encoded_clear(&screen->encoded);
+	if (!redactor->unpacker)
+		return pass_cleared(redactor, to, err);
+	int result = pass_unpacked(redactor, buffer_bytes(&redactor->encoded.waiting), to, err);
+	encoded_clear(&redactor->encoded);
 	return result;
 }
 
-static int pass_encoded(struct screen *screen, struct bytes data, struct channel *to,
+static int pass_encoded(struct redactor *redactor, struct bytes data, struct channel *to,
 			struct error *err)
 {
-	if (screen_preview(screen, data, err) < 0)
+	if (redact_preview(redactor, data, err) < 0)
 		return -1;
-	if (encoded_holds_secret(&screen->encoded))
+	if (encoded_holds_secret(&redactor->encoded))
 		return withhold(err);
-	return pass_cleared(screen, to, err);
+	return pass_cleared(redactor, to, err);
 }
 
-bool screen_doubts_end(const struct screen *screen)
+bool redact_holds_message_end(const struct redactor *redactor)
 {
-	return screen->framing && !screen->left && screen->mask.held.len;
+	return redactor->framing && !redactor->left && redactor->mask.held.len;
 }
 
-int screen_confirm_end(struct screen *screen, struct channel *to, struct error *err)
+int redact_release_message_end(struct redactor *redactor, struct channel *to, struct error *err)
 {
-	return pass(screen, bytes_of("", 0), MASK_END, to, err);
+	return pass(redactor, bytes_of("", 0), MASK_END, to, err);
 }
 
 static int refuse_message(struct error *err)
@@ -281,60 +284,60 @@ static int refuse_message(struct error *err)
 			 UNSEARCHABLE ": a message is compressed or malformed");
 }
 
-static int pass_prefix(struct screen *screen, struct bytes *data, struct channel *to,
+static int pass_prefix(struct redactor *redactor, struct bytes *data, struct channel *to,
 		       struct error *err)
 {
-	struct buffer *prefix = &screen->prefix;
+	struct buffer *prefix = &redactor->prefix;
 	struct bytes piece;
-	bytes_split(data, lesser(data->len, screen->framing->prefix_size - prefix->len), &piece);
+	bytes_split(data, lesser(data->len, redactor->framing->prefix_size - prefix->len), &piece);
 	buffer_add(prefix, piece);
 	/* Its first byte is flags or the top of a length, and no ASCII secret holds such a byte. */
 	if (prefix->at[0] > MESSAGE_ENDS_STREAM && prefix->at[0] != MESSAGE_IS_TRAILERS)
 		return refuse_message(err);
-	if (screen_confirm_end(screen, to, err) < 0)
+	if (redact_release_message_end(redactor, to, err) < 0)
 		return -1;
-	if (prefix->len < screen->framing->prefix_size)
+	if (prefix->len < redactor->framing->prefix_size)
 		return 0;
 	struct bytes whole = buffer_bytes(prefix);
 	prefix->len = 0;
-	if (!screen->framing->read_prefix(whole, &screen->left))
+	if (!redactor->framing->read_prefix(whole, &redactor->left))
 		return refuse_message(err);
 	/* Searched too, because a secret could begin among the bytes of the length. */
-	return pass(screen, whole, MASK_MORE_FOLLOWS, to, err);
+	return pass(redactor, whole, MASK_MORE_FOLLOWS, to, err);
 }
 
-static int pass_message(struct screen *screen, struct bytes *data, struct channel *to,
+static int pass_message(struct redactor *redactor, struct bytes *data, struct channel *to,
 			struct error *err)
 {
 	struct bytes piece;
-	bytes_split(data, lesser(data->len, screen->left), &piece);
-	screen->left -= piece.len;
-	return pass(screen, piece, MASK_MORE_FOLLOWS, to, err);
+	bytes_split(data, lesser(data->len, redactor->left), &piece);
+	redactor->left -= piece.len;
+	return pass(redactor, piece, MASK_MORE_FOLLOWS, to, err);
 }
 
-static int pass_messages(struct screen *screen, struct bytes data, struct channel *to,
+static int pass_messages(struct redactor *redactor, struct bytes data, struct channel *to,
 			 struct error *err)
 {
 	if (!data.len)
-		return pass(screen, buffer_bytes(&screen->prefix), MASK_END, to, err);
+		return pass(redactor, buffer_bytes(&redactor->prefix), MASK_END, to, err);
 	while (data.len)
-		if ((screen->left ? pass_message : pass_prefix)(screen, &data, to, err) < 0)
+		if ((redactor->left ? pass_message : pass_prefix)(redactor, &data, to, err) < 0)
 			return -1;
 	return 0;
 }
 
-int screen_body(struct screen *screen, struct bytes data, struct channel *to, struct error *err)
+int redact_body(struct redactor *redactor, struct bytes data, struct channel *to, struct error *err)
 {
-	if (screen->unpacker)
-		return pass_unpacked(screen, data, to, err);
-	if (screen->coding)
-		return pass_encoded(screen, data, to, err);
-	if (screen->framing)
-		return pass_messages(screen, data, to, err);
-	return pass(screen, data, data.len ? MASK_MORE_FOLLOWS : MASK_END, to, err);
+	if (redactor->unpacker)
+		return pass_unpacked(redactor, data, to, err);
+	if (redactor->coding)
+		return pass_encoded(redactor, data, to, err);
+	if (redactor->framing)
+		return pass_messages(redactor, data, to, err);
+	return pass(redactor, data, data.len ? MASK_MORE_FOLLOWS : MASK_END, to, err);
 }
 
-bool screen_has_passed_slice(const struct screen *screen)
+bool redact_range_is_done(const struct redactor *redactor)
 {
-	return screen->slice.length && screen->encoded.released == slice_end(screen);
+	return redactor->slice.length && redactor->encoded.released == slice_end(redactor);
 }
