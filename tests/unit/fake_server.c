@@ -9,7 +9,9 @@
 #include "fake_clock.h"
 #include "scratch.h"
 #include "server/single_role.h"
+#include "store/sql/sqlite.h"
 #include "store/tables/expiry.h"
+#include "store/tables/migrations.h"
 #include "unit.h"
 
 #define ADMIN_KEY "the admin's key"

@@ -1,5 +1,6 @@
 /* What happens to a sandbox as time passes, against a fake node and a fake clock. */
 #include "control/sandboxes/access.h"
+#include "control/sandboxes/expiry.h"
 #include "control/sandboxes/settings.h"
 #include "control/sandboxes/snapshots.h"
 #include "fake_clock.h"
@@ -111,6 +112,47 @@ SCENARIO(a_new_timeout_counts_from_when_it_is_set)
 	expect_state(id, "suspended for idle");
 }
 
+static struct id new_sandbox_with_deadline(struct expiry_terms terms)
+{
+	json_auto_t *never_idle = json_object();
+	return new_sandbox_from(
+		(struct sandbox_request){ .idle_policy = never_idle, .expiry = &terms });
+}
+
+SCENARIO(use_does_not_move_a_deadline_but_a_request_does)
+{
+	struct id used = new_sandbox_with_deadline((struct expiry_terms){ HOURS(1), VERB_DELETE });
+	struct id extended =
+		new_sandbox_with_deadline((struct expiry_terms){ HOURS(1), VERB_DELETE });
+	pass_time(MINUTES(50));
+	use(used);
+	const struct expiry_change another_hour = { HOURS(1), UNSET };
+	expect_success(
+		expiry_change(&parts.sandboxes, &caller, extended.text, &another_hour, &err));
+	pass_time(MINUTES(10));
+	expect_state(used, "gone");
+	expect_state(extended, "running");
+	pass_time(MINUTES(50));
+	expect_state(extended, "gone");
+}
+
+SCENARIO(a_wake_starts_a_new_term_and_retention_ends_a_suspended_sandbox)
+{
+	struct id id = new_sandbox_with_deadline(
+		(struct expiry_terms){ HOURS(1), VERB_SUSPEND, HOURS(24) });
+	pass_time(HOURS(1));
+	expect_state(id, "suspended for timeout");
+	submit(id, VERB_WAKE);
+	settle();
+	pass_time(MINUTES(55));
+	expect_state(id, "running");
+	pass_time(MINUTES(5));
+	pass_time(HOURS(23));
+	expect_state(id, "suspended for timeout");
+	pass_time(HOURS(1));
+	expect_state(id, "gone");
+}
+
 SCENARIO(an_action_that_fails_is_tried_again_after_a_minute)
 {
 	struct id id = new_sandbox(NULL);
@@ -185,6 +227,8 @@ int main(void)
 		SERVER_TEST(of_several_clocks_the_mildest_action_applies),
 		SERVER_TEST(a_command_keeps_its_sandbox_awake_until_it_ends),
 		SERVER_TEST(a_new_timeout_counts_from_when_it_is_set),
+		SERVER_TEST(use_does_not_move_a_deadline_but_a_request_does),
+		SERVER_TEST(a_wake_starts_a_new_term_and_retention_ends_a_suspended_sandbox),
 		SERVER_TEST(an_action_that_fails_is_tried_again_after_a_minute),
 		SERVER_TEST(time_passes_while_the_server_is_down),
 		SERVER_TEST(periodic_snapshots_keep_their_number_and_skip_a_paused_sandbox),
