@@ -9,6 +9,7 @@
 #include "store/tables/secrets.h"
 
 #define PROOF_SETTING "join proof"
+#define NO_API_SERVER "no API server is running"
 #define JOIN_TIMEOUT SECONDS(5)
 
 struct peer_name peer_name_of_node(const char *id)
@@ -18,7 +19,8 @@ struct peer_name peer_name_of_node(const char *id)
 	return name;
 }
 
-/* Whoever can write to the database must not get the token by putting a root of their own there. */
+/* Ties the root certificate to the join token. Without this proof, whoever can write to the
+ * database could put a root of their own there, and so be sent the token. */
 static struct digest proof_of(const char *token, const char *root)
 {
 	struct mac seal = mac_of(bytes_of_text(token), root);
@@ -45,21 +47,32 @@ int joining_offer(struct db *db, const struct master_key *key, const char *token
 	return 0;
 }
 
+static struct stream *dial_api_server(const char *address, SSL_CTX *trust, int64_t deadline,
+				      struct error *err)
+{
+	struct endpoint endpoint;
+	if (endpoint_parse(address, NULL, &endpoint, err) < 0)
+		return NULL;
+	owned(stream) stream = tcp_connect(&endpoint, deadline, err);
+	if (!stream || tls_connect(stream, trust, API_PEER_NAME, err) < 0)
+		return NULL;
+	return take(stream);
+}
+
 static int ask_one(const char *address, SSL_CTX *trust, const char *token, struct master_key *key,
 		   struct error *err)
 {
-	struct endpoint endpoint;
 	int64_t deadline = deadline_in(JOIN_TIMEOUT);
-	scoped(buffer) fields = { 0 }, body = { 0 };
-	scoped(h1_head) reply = { 0 };
+	owned(stream) stream = dial_api_server(address, trust, deadline, err);
+	if (!stream)
+		return -1;
+	scoped(buffer) fields = { 0 };
 	auto_free char *bearer = xformat("Bearer %s", token);
 	h1_put_field(&fields, "Authorization", bearer);
 	struct http_request request = { "POST", JOIN_ROUTE, API_PEER_NAME, buffer_bytes(&fields) };
-	owned(stream) stream = endpoint_parse(address, NULL, &endpoint, err) < 0
-				       ? NULL
-				       : tcp_connect(&endpoint, deadline, err);
-	if (!stream || tls_connect(stream, trust, API_PEER_NAME, err) < 0 ||
-	    http_ask(stream, &request, &reply, deadline, err) < 0 ||
+	scoped(h1_head) reply = { 0 };
+	scoped(buffer) body = { 0 };
+	if (http_ask(stream, &request, &reply, deadline, err) < 0 ||
 	    http_read_all(stream, &reply.body, KIB(4), &body, deadline, err) < 0)
 		return -1;
 	if (reply.status != 200 || body.len != sizeof(key->bytes))
@@ -69,29 +82,40 @@ static int ask_one(const char *address, SSL_CTX *trust, const char *token, struc
 	return 0;
 }
 
+/* Asks the API servers in turn, the newest first. */
+static int ask_any(struct db *db, SSL_CTX *trust, const char *token, struct master_key *key,
+		   struct error *err)
+{
+	scoped(records) found = { 0 };
+	if (member_list(db, ROLE_API, &found, err) < 0)
+		return -1;
+	const struct member *servers = found.items;
+	error_set(err, ERR_UNAVAILABLE, NO_API_SERVER);
+	for (size_t left = found.count; left > 0; left--) {
+		const char *address = servers[left - 1].address;
+		if (ask_one(address, trust, token, key, err) == 0)
+			return 0;
+		error_wrap(err, "the API server at %s", address);
+	}
+	return error_as(err, ERR_UNAVAILABLE);
+}
+
 int joining_ask(struct db *db, const char *token, struct master_key *key, struct error *err)
 {
-	scoped(records) servers = { 0 };
-	json_auto_t *authority = setting_get(db, PEERS_SETTING, err),
-		    *proof = authority ? setting_get(db, PROOF_SETTING, err) : NULL;
-	if (!proof || member_list(db, ROLE_API, &servers, err) < 0)
+	json_auto_t *authority = setting_get(db, PEERS_SETTING, err);
+	if (!authority)
+		return -1;
+	json_auto_t *proof = setting_get(db, PROOF_SETTING, err);
+	if (!proof)
 		return -1;
 	const char *root = json_get_text(authority, "root");
-	error_set(err, ERR_UNAVAILABLE, "no API server is running");
 	if (!root || !json_object_size(proof))
-		return -1;
+		return error_set(err, ERR_UNAVAILABLE, NO_API_SERVER);
 	if (!text_equal(proof_of(token, root).hex, json_get_text(proof, "proof")))
 		return error_set(err, ERR_FORBIDDEN, "the join token is not this cluster's");
+
 	SSL_CTX *trust = tls_client_context_from_pem(bytes_of_text(root));
-	int result = -1;
-	for (size_t i = servers.count; i-- && result < 0;) {
-		const char *address = ((struct member *)servers.items)[i].address;
-		result = ask_one(address, trust, token, key, err);
-		if (result < 0) {
-			error_wrap(err, "the API server at %s", address);
-			err->kind = ERR_UNAVAILABLE;
-		}
-	}
+	int result = ask_any(db, trust, token, key, err);
 	tls_context_free(trust);
 	return result;
 }

@@ -16,14 +16,15 @@ struct peer_name {
 };
 struct peer_name peer_name_of_node(const char *id);
 
-/* An API server's. It shows `as_caller` to nodes, and `as_host` to those that come to join. */
+/* An API server shows `as_caller` when it calls a node, and `as_host` to a node that comes to join.
+ */
 struct api_identity {
 	SSL_CTX *as_caller, *as_host;
 };
 int joining_offer(struct db *db, const struct master_key *key, const char *token,
 		  struct api_identity *identity, struct error *err);
 
-/* A node's: ERR_UNAVAILABLE until an API server is there. */
+/* Gets a node the master key. It fails with ERR_UNAVAILABLE until an API server is there. */
 int joining_ask(struct db *db, const char *token, struct master_key *key, struct error *err);
 SSL_CTX *joining_as_node(struct db *db, const struct master_key *key, const char *id,
 			 struct error *err);

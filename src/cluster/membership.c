@@ -102,9 +102,9 @@ static void renew_forever(void *arg)
 	bool is_failing = false;
 	bool is_hastened = false;
 	while (!membership->has_left) {
-		bool has_news = update_report(membership);
+		bool has_changed = update_report(membership);
 		int64_t due = membership->renewed_at + membership->lease_ms / RENEWALS_PER_LEASE;
-		if (has_news || is_hastened || is_failing || now_ms() >= due)
+		if (has_changed || is_hastened || is_failing || now_ms() >= due)
 			is_failing = renew_and_log(membership, is_failing);
 		is_hastened = ticker_wait(&membership->renewals, REPORT_LOOKED_AT_EVERY);
 	}

@@ -48,10 +48,11 @@ static int64_t free_mib_of(const json_t *report)
 
 bool report_has_room(const json_t *report, const struct vm_size *size)
 {
-	return !size->memory_mib ||
-	       (json_get_int(report, "running") < json_get_int(report, "max_sandboxes") &&
-		cost_of(report, size) <= free_mib_of(report) &&
-		!json_get_bool(report, "disk_is_low"));
+	if (!size->memory_mib)
+		return true;
+	bool has_slot = json_get_int(report, "running") < json_get_int(report, "max_sandboxes");
+	bool has_memory = cost_of(report, size) <= free_mib_of(report);
+	return has_slot && has_memory && !json_get_bool(report, "disk_is_low");
 }
 
 struct keys {
@@ -63,13 +64,15 @@ static json_t *spares_in(const json_t *report, const struct keys *keys)
 	return json_object_get(json_object_get(report, "spares"), keys->spare.text);
 }
 
-/* Each merit outweighs all that follow it. Below zero it will not do. */
-static double merit_of(const struct member *node, const struct need *need, const struct keys *keys)
+/* Scores a node: room outweighs a ready spare, which outweighs holding the image, which outweighs
+ * being empty. A node with a score below zero will not do. */
+static double score_of(const struct member *node, const struct need *need, const struct keys *keys)
 {
 	const json_t *report = node->report;
-	if (!node_takes_work(node) || text_equal(node->id, need->not_on) ||
-	    (need->platform[0] &&
-	     !cpu_identity_fits(need->platform, json_get_text(report, "platform"))))
+	if (!node_takes_work(node) || text_equal(node->id, need->not_on))
+		return -1;
+	if (need->platform[0] &&
+	    !cpu_identity_fits(need->platform, json_get_text(report, "platform")))
 		return -1;
 	/* Of nodes that are too small, the largest is asked, so that it names the most there is. */
 	double most_vcpus = VCPUS_PER_CPU * (double)json_get_int(report, "cpus");
@@ -79,14 +82,22 @@ static double merit_of(const struct member *node, const struct need *need, const
 			   (double)(greater(json_get_int(report, "memory_mib"), 0) + 1);
 	if (!report_has_room(report, &need->order.size))
 		return need->insists_on_room ? -1 : 1 + emptiness;
-	bool has_spare = need->is_new && json_get_int(spares_in(report, keys), "ready") > 0,
-	     has_image = json_object_get(json_object_get(report, "images"), keys->image.text);
+	bool has_spare = need->is_new && json_get_int(spares_in(report, keys), "ready") > 0;
+	bool has_image = json_object_get(json_object_get(report, "images"), keys->image.text);
 	return 4 + 2 * has_spare + has_image + emptiness;
 }
 
 static void add_to(json_t *object, const char *key, int64_t amount)
 {
 	json_integer_set(json_object_get(object, key), json_get_int(object, key) + amount);
+}
+
+static void count_in(json_t *report, const struct need *need, const struct keys *keys)
+{
+	add_to(report, "running", 1);
+	add_to(report, "promised_mib", cost_of(report, &need->order.size));
+	if (need->is_new)
+		add_to(spares_in(report, keys), "ready", -1);
 }
 
 void placement_rank(struct member *nodes, size_t count, const struct need *need,
@@ -96,25 +107,21 @@ void placement_rank(struct member *nodes, size_t count, const struct need *need,
 				   spare_key_of(&need->order) };
 	struct rank {
 		struct member *node;
-		double merit;
+		double score;
 	} ranks[COUNT(best->ids) + 1] = { 0 };
 	best->count = 0;
 	for (struct member *node = nodes; node && node < nodes + count; node++) {
-		struct rank rank = { node, merit_of(node, need, &keys) };
-		if (rank.merit < 0)
+		struct rank rank = { node, score_of(node, need, &keys) };
+		if (rank.score < 0)
 			continue;
 		size_t place = best->count;
-		for (; place && ranks[place - 1].merit < rank.merit; place--)
+		for (; place && ranks[place - 1].score < rank.score; place--)
 			ranks[place] = ranks[place - 1];
 		ranks[place] = rank;
 		best->count = lesser(best->count + 1, COUNT(best->ids));
 	}
 	for (size_t i = 0; i < best->count; i++)
 		text_copy(best->ids[i].text, ranks[i].node->id);
-	if (!best->count || !need->order.size.memory_mib)
-		return;
-	json_t *report = ranks[0].node->report;
-	add_to(report, "running", 1);
-	add_to(report, "promised_mib", cost_of(report, &need->order.size));
-	add_to(spares_in(report, &keys), "ready", -need->is_new);
+	if (best->count && need->order.size.memory_mib)
+		count_in(ranks[0].node->report, need, &keys);
 }

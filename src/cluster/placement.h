@@ -22,7 +22,8 @@ struct shortlist {
 	size_t count;
 };
 
-/* It counts the sandbox into the first one's report, so that a burst does not all go there. */
+/* Lists the best nodes. It also counts the sandbox into the best node's report, so that a burst of
+ * creates does not all go there. */
 void placement_rank(struct member *nodes, size_t count, const struct need *need,
 		    struct shortlist *best);
 

@@ -8,7 +8,8 @@
 
 struct authority;
 
-/* Makes one at the first start. Afterwards it is the proof that the master key is the right one. */
+/* Creates the authority at the first start. Later, opening it proves that the master key is right.
+ */
 struct authority *authority_open(struct db *db, const struct master_key *key, struct error *err);
 const char *authority_root(const struct authority *authority); /* PEM */
 
@@ -21,7 +22,7 @@ struct authority *authority_open_for_server(struct db *db, const struct master_k
 					    const char *domain, struct error *err);
 SSL_CTX *authority_tls_context(const struct authority *authority);
 
-/* Another, by which the members of a cluster know each other. */
+/* A second authority, by which the members of a cluster know each other. */
 #define PEERS_SETTING "cluster authority"
 struct authority *authority_open_for_peers(struct db *db, const struct master_key *key,
 					   struct error *err);

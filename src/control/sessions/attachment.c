@@ -63,9 +63,8 @@ static int check_room(struct attachments *attachments, const struct session *ses
 	for (struct attachment *other = attachments->open; other; other = other->next) {
 		if (is_of(other, session)) {
 			/* A newer token takes over: the old reader may be behind a dead link. */
-			other->is_displaced =
-				other->is_displaced || !text_equal(other->session.token_digest.hex,
-								   session->token_digest.hex);
+			if (!text_equal(other->session.token_digest.hex, session->token_digest.hex))
+				other->is_displaced = true;
 			if (other->is_displaced)
 				fiber_interrupt(other->reader);
 			return error_set(err, ERR_BUSY, "this session already has a reader");
@@ -252,7 +251,8 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 	return node->ops->spawn(node, ref_of(attachment), &spec, pid, err);
 }
 
-/* It was sent to the guest and no answer came. Sending it again could run it twice. */
+/* Looks for a command that was sent to the guest without an answer. Sending it again could run it
+ * twice. */
 static int find_spawned(struct attachment *attachment, uint32_t *pid, struct error *err)
 {
 	struct node *node = attachment->owner->node;

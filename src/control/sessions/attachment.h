@@ -41,11 +41,11 @@ int attachment_start(struct attachment *attachment, uint32_t *pid, struct error 
 int attachment_read(struct attachment *attachment, uint64_t after, struct process_output *output,
 		    struct error *err);
 
-/* Whether what cannot be reached now may be reached later. */
+/* Fails unless a guest that cannot be reached now may be reached later. */
 int attachment_check(struct attachment *attachment, struct error *err);
 
-/* For another fiber to call, once it has started. They wake the sandbox and wait for it, and each
- * byte arrives once. */
+/* Another fiber may call these once the command has started. They wake the sandbox and wait for
+ * it, and each byte arrives once. */
 int attachment_write(struct attachment *attachment, struct bytes data, struct error *err);
 int attachment_end_input(struct attachment *attachment, struct error *err);
 int attachment_resize(struct attachment *attachment, struct terminal_size size, struct error *err);

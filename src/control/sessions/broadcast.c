@@ -119,7 +119,7 @@ static struct broadcast *find(const struct broadcasts *broadcasts, struct proces
 	return each;
 }
 
-static struct broadcast *announce(struct broadcasts *broadcasts, struct process_ref ref)
+static struct broadcast *add_broadcast(struct broadcasts *broadcasts, struct process_ref ref)
 {
 	struct broadcast *broadcast = xzalloc(sizeof(*broadcast));
 	broadcast->owner = broadcasts;
@@ -161,7 +161,7 @@ int listener_start(struct listener *listener, struct broadcasts *broadcasts,
 			    &token, err) < 0)
 		return -1;
 	struct broadcast *broadcast =
-		announce(broadcasts, (struct process_ref){ session->sandbox_id, session->id });
+		add_broadcast(broadcasts, (struct process_ref){ session->sandbox_id, session->id });
 	broadcast->token = token;
 	enter(listener, broadcast, caller);
 	if (fiber_spawn(run, broadcast, &broadcast->failure) < 0)
@@ -174,31 +174,47 @@ static bool takes_listeners(const struct broadcast *broadcast)
 	return broadcast->state != CLOSING && broadcast->listeners && !broadcast->batch.ended;
 }
 
+/* Waits until the process has no broadcast, or one that a listener can join. */
+static int await_joinable(struct broadcasts *broadcasts, struct process_ref ref,
+			  struct broadcast **found, struct error *err)
+{
+	int64_t deadline = deadline_in(TAKE_OVER_TIMEOUT);
+	for (;;) {
+		*found = find(broadcasts, ref);
+		if (!*found || takes_listeners(*found))
+			return 0;
+		if (now_ms() > deadline || !fiber_sleep(5))
+			return error_set(
+				err, ERR_BUSY,
+				"another listener is still taking the process's last output");
+	}
+}
+
+static int join(struct listener *listener, struct broadcast *broadcast, const struct caller *caller,
+		struct error *err)
+{
+	size_t count;
+	const struct listener *other;
+	DL_COUNT(broadcast->listeners, other, count);
+	if (count >= LISTENERS_MAX)
+		return error_set(err, ERR_RATE_LIMITED, "the process has %d listeners",
+				 LISTENERS_MAX);
+	enter(listener, broadcast, caller);
+	return await_start(listener, err);
+}
+
 int listener_join(struct listener *listener, struct broadcasts *broadcasts,
 		  const struct caller *caller, struct process_ref ref, struct error *err)
 {
 	scoped(session) session = { 0 };
 	struct broadcast *broadcast;
-	if (sessions_get(broadcasts->sessions, caller, ref, &session, err) < 0)
+	if (sessions_get(broadcasts->sessions, caller, ref, &session, err) < 0 ||
+	    await_joinable(broadcasts, ref, &broadcast, err) < 0)
 		return -1;
-	for (int64_t deadline = deadline_in(TAKE_OVER_TIMEOUT);
-	     (broadcast = find(broadcasts, ref)) && !takes_listeners(broadcast);)
-		if (now_ms() > deadline || !fiber_sleep(5))
-			return error_set(
-				err, ERR_BUSY,
-				"another listener is still taking the process's last output");
+	if (broadcast)
+		return join(listener, broadcast, caller, err);
 
-	if (broadcast) {
-		size_t count;
-		const struct listener *other;
-		DL_COUNT(broadcast->listeners, other, count);
-		if (count >= LISTENERS_MAX)
-			return error_set(err, ERR_RATE_LIMITED, "the process has %d listeners",
-					 LISTENERS_MAX);
-		enter(listener, broadcast, caller);
-		return await_start(listener, err);
-	}
-	broadcast = announce(broadcasts, ref);
+	broadcast = add_broadcast(broadcasts, ref);
 	enter(listener, broadcast, caller);
 	if (sessions_renew_token(broadcasts->sessions, caller, ref, &session, &broadcast->token,
 				 &broadcast->failure) < 0 ||

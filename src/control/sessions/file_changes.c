@@ -176,10 +176,10 @@ enum watch_event file_watch_next(struct file_watch *watch, struct file_change *c
 {
 	if (!watch->link.connection.stream)
 		return restart(watch, err);
-	enum watch_event news = changes_next(&watch->link, deadline_in(QUIET_AFTER), change, err);
-	if (news == WATCH_MARK)
+	enum watch_event event = changes_next(&watch->link, deadline_in(QUIET_AFTER), change, err);
+	if (event == WATCH_MARK)
 		return file_link_garbled(err);
-	if (news == WATCH_FAILED && err->kind == ERR_UNAVAILABLE)
+	if (event == WATCH_FAILED && err->kind == ERR_UNAVAILABLE)
 		return restart(watch, err);
-	return news;
+	return event;
 }

@@ -100,13 +100,14 @@ int file_link_next(struct file_link *link, struct field *record, int64_t deadlin
 	/* A service that has stopped reading has said why. */
 	if (link->out.len && flush(link, err) < 0 && err->kind == ERR_TIMEOUT)
 		return -1;
-	struct bytes rest;
-	while (rest = stream_peek(stream), !field_next(&rest, record)) {
+	struct bytes rest = stream_peek(stream);
+	while (!field_next(&rest, record)) {
 		size_t size = field_size(stream_peek(stream));
 		if (size > FIELD_OVERHEAD + FILE_RECORD_MAX)
 			return file_link_garbled(err);
 		if (stream_require_of(stream, size, deadline, err) < 0)
 			return error_wrap(err, "the sandbox's file service did not finish");
+		rest = stream_peek(stream);
 	}
 	stream_keep(stream, rest);
 	if (record->number == FR_FAILED)
@@ -133,23 +134,31 @@ int file_link_expect(struct file_link *link, enum file_record type, struct bytes
 		     struct error *err)
 {
 	int found = file_link_more(link, type, value, err);
+	if (found < 0)
+		return -1;
 	if (!found)
 		return file_link_garbled(err);
-	return lesser(found, 0);
+	return 0;
+}
+
+/* After a failed write: a service that has stopped reading has sent its reason. */
+static int explain_refused_data(struct file_link *link, struct error *err)
+{
+	if (err->kind == ERR_TIMEOUT || file_link_more(link, FR_END, NULL, err) < 0)
+		return -1;
+	return file_link_garbled(err);
 }
 
 /* The last piece waits for the end, so that a small file is one message to the guest. */
 static int put_data(void *context, struct bytes data, struct error *err)
 {
 	struct file_link *link = context;
-	for (struct bytes piece; data.len;) {
+	while (data.len) {
+		struct bytes piece;
 		bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);
 		field_put(&link->out, FR_DATA, piece);
-		if (link->out.len >= KIB(32) && flush(link, err) < 0) {
-			if (err->kind == ERR_TIMEOUT || file_link_more(link, FR_END, NULL, err) < 0)
-				return -1;
-			return file_link_garbled(err);
-		}
+		if (link->out.len >= KIB(32) && flush(link, err) < 0)
+			return explain_refused_data(link, err);
 	}
 	return 0;
 }
@@ -174,10 +183,14 @@ int file_link_send_data(struct file_link *link, const struct byte_source *source
 
 int file_link_receive_data(struct file_link *link, const struct byte_sink *sink, struct error *err)
 {
-	struct bytes piece;
-	int found;
-	while ((found = file_link_more(link, FR_DATA, &piece, err)) > 0)
-		if (piece.len ? sink->put(sink->context, piece, err) < 0 : file_link_garbled(err))
+	for (;;) {
+		struct bytes piece;
+		int found = file_link_more(link, FR_DATA, &piece, err);
+		if (found <= 0)
+			return found;
+		if (!piece.len)
+			return file_link_garbled(err);
+		if (sink->put(sink->context, piece, err) < 0)
 			return -1;
-	return found;
+	}
 }
