@@ -4,11 +4,13 @@
 
 #include "api/relay/relay.h"
 #include "build/builds.h"
+#include "build/uploads.h"
 #include "control/accounts/quotas.h"
 #include "control/egress/secrets.h"
 #include "control/sandboxes/nodes.h"
 #include "control/sessions/broadcast.h"
 #include "control/sessions/sandbox_tokens.h"
+#include "control/sessions/watchers.h"
 
 struct services {
 	struct accounts *accounts;
@@ -21,6 +23,7 @@ struct services {
 
 	struct templates *templates;
 	struct builds *builds;
+	struct uploads *uploads;
 
 	struct sandboxes *sandboxes;
 	struct operations *operations;
@@ -31,6 +34,7 @@ struct services {
 	struct attachments *attachments;
 	struct broadcasts *broadcasts;
 	struct connections *connections;
+	struct watchers *watchers;
 	struct sandbox_tokens *sandbox_tokens;
 
 	struct node *node; /* only to be described */
@@ -42,6 +46,4 @@ struct services {
 	const struct digest *metrics_token; /* its digest, or empty */
 	void (*write_metrics)(void *context, struct buffer *out);
 	void *metrics_context;
-
-	struct db *db;
 };

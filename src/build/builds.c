@@ -16,6 +16,8 @@
 #include "build/services.h"
 #include "build/stages.h"
 
+#define DRAFTS_PER_KEY 64
+#define DRAFT_KEPT HOURS(1)
 #define RUNNING_MAX 4
 #define RUNNING_PER_ORG 2
 #define UNFINISHED_PER_ORG 16
@@ -275,10 +277,60 @@ static int check_room(const struct builds *builds, const char *org_id, struct er
 	return 0;
 }
 
+int builds_draft(struct builds *builds, const struct caller *caller, const char *template,
+		 json_t *tags, const struct resources *size, struct id *id, struct error *err)
+{
+	const struct template_key key = { caller, false, template };
+	if (template_check_name(template, tags, err) < 0 ||
+	    templates_check_writable(builds->parts.templates, &key, err) < 0)
+		return -1;
+	*id = id_new(BUILD_PREFIX);
+	struct build_draft draft = { .tags = tags,
+				     .size = *size,
+				     .expires_at = wall_ms() + DRAFT_KEPT };
+	text_copy(draft.id, id->text);
+	text_copy(draft.key_id, caller->key_id);
+	text_copy(draft.template, template);
+
+	struct db *db = builds->parts.db;
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	    build_draft_put(db, &draft, err) < 0 ||
+	    build_draft_keep_newest(db, caller->key_id, DRAFTS_PER_KEY, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
+int builds_find_draft(struct builds *builds, const struct caller *caller, const char *id,
+		      struct build_draft *draft, struct error *err)
+{
+	if (build_draft_find(builds->parts.db, caller->key_id, id, draft, err) == 0)
+		return 0;
+	if (err->kind == ERR_NOT_FOUND)
+		return error_set(err, ERR_NOT_FOUND, NO_SUCH_DRAFT);
+	return -1;
+}
+
+/* A draft goes in the commit that records its build, so it starts only once and is never lost. */
+static int put_first_record(const struct build_job *job, struct error *err)
+{
+	struct db *db = job->parts->db;
+	const char *draft_id = job->request.draft_id.text;
+	if (!*draft_id)
+		return put_record(db, &job->record, err);
+	scoped(transaction) transaction = { 0 };
+	scoped(build_draft) draft = { 0 };
+	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	    builds_find_draft(job->owner, &job->sandbox_spec.caller, draft_id, &draft, err) < 0 ||
+	    build_draft_remove(db, draft_id, err) < 0 || build_put(db, &job->record, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
 int builds_start(struct builds *builds, const struct caller *caller, const char *template,
 		 const struct build_request *request, struct id *id, struct error *err)
 {
-	*id = request->id.text[0] ? request->id : id_new(BUILD_PREFIX);
+	*id = request->draft_id.text[0] ? request->draft_id : id_new(BUILD_PREFIX);
 	owned(build_job) job = xzalloc(sizeof(*job));
 	*job = (struct build_job){
 		.record = { .scope = caller->scope,
@@ -307,7 +359,7 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 	    check_room(builds, caller->org_id, err) < 0)
 		return -1;
 	DL_APPEND(builds->jobs, job);
-	if (put_record(builds->parts.db, &job->record, err) < 0 || fiber_spawn(run, job, err) < 0) {
+	if (put_first_record(job, err) < 0 || fiber_spawn(run, job, err) < 0) {
 		withdraw(job);
 		return -1;
 	}
@@ -346,6 +398,24 @@ static int find_record(struct builds *builds, const struct caller *caller, const
 	if (!is_visible)
 		return error_set(err, ERR_NOT_FOUND, "no such build");
 	return 0;
+}
+
+struct digest builds_digest_made_by(struct builds *builds, const char *id)
+{
+	scoped(build_record) record = { 0 };
+	build_find(builds->parts.db, id, &record, &(struct error){ 0 });
+	return record.digest;
+}
+
+struct id builds_maker_of(struct builds *builds, const struct caller *caller,
+			  const struct digest *variant)
+{
+	scoped(build_record) record = { 0 };
+	build_find_maker(builds->parts.db, caller->org_id, variant->hex, &record,
+			 &(struct error){ 0 });
+	struct id id;
+	text_copy(id.text, record.id);
+	return id;
 }
 
 int builds_list(struct builds *builds, const struct caller *caller, const struct page *page,

@@ -6,12 +6,13 @@
 #include "control/egress/audit.h"
 #include "control/sandboxes/build_sandbox.h"
 #include "control/sessions/connections.h"
+#include "store/tables/build_drafts.h"
 
 /* Whatever is a pointer may be NULL, and points into `holder`, which the build keeps. */
 struct build_request {
 	json_t *holder;
 	bool is_shared;
-	struct id id; /* if it has been promised one */
+	struct id draft_id; /* empty, or the draft that the build takes the place of */
 
 	/* Exactly one of these six. */
 	struct plan *plan; /* the build empties it */
@@ -46,6 +47,20 @@ struct builds;
 struct builds *builds_new(const struct build_parts *parts);
 int builds_recover(struct builds *builds, struct error *err); /* ends an earlier server's */
 void builds_save_logs(struct builds *builds);                 /* before this server ends */
+
+#define NO_SUCH_DRAFT "no such build is waiting to start"
+
+/* A draft gives a build its id before its steps are known. It is kept for an hour, or until the
+ * build has started. An API key keeps its newest 64. */
+int builds_draft(struct builds *builds, const struct caller *caller, const char *template,
+		 json_t *tags, const struct resources *size, struct id *id, struct error *err);
+int builds_find_draft(struct builds *builds, const struct caller *caller, const char *id,
+		      struct build_draft *draft, struct error *err);
+
+/* These link a build and the variant that it has made. Each is empty if no record tells. */
+struct digest builds_digest_made_by(struct builds *builds, const char *id);
+struct id builds_maker_of(struct builds *builds, const struct caller *caller,
+			  const struct digest *variant);
 
 int builds_start(struct builds *builds, const struct caller *caller, const char *template,
 		 const struct build_request *request, struct id *id, struct error *err);

@@ -13,15 +13,21 @@
 #define LINKS_FOLLOWED_MAX 40
 #define INDEX_BYTES_MAX MIB(128)
 
+struct bundle *bundle_in_file(struct node *node, int fd)
+{
+	struct bundle *bundle = xzalloc(sizeof(*bundle));
+	*bundle = (struct bundle){ node, fd };
+	return bundle;
+}
+
 struct bundle *bundle_new(struct node *node, struct error *err)
 {
-	owned(bundle) bundle = xzalloc(sizeof(*bundle));
-	*bundle = (struct bundle){ node, open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) };
-	if (bundle->fd < 0) {
+	int fd = open(".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (fd < 0) {
 		error_sys(err, "make a temporary file");
 		return NULL;
 	}
-	return take(bundle);
+	return bundle_in_file(node, fd);
 }
 
 static void item_clear(struct bundle_item *item)
@@ -238,14 +244,22 @@ int bundle_index_file(struct bundle *bundle, const char *name, uint64_t mode, st
 	return fiber_offload(index_file, bundle, err);
 }
 
+int bundle_fill_with_archive(struct bundle *bundle, struct byte_source maybe_compressed,
+			     struct error *err)
+{
+	owned(decompressor) decompressor = decompressor_new(maybe_compressed);
+	struct byte_source archive = decompressor_source(decompressor);
+	struct byte_sink sink = bundle_sink(bundle);
+	if (flow_copy(&archive, &sink, err) < 0)
+		return -1;
+	return bundle_index_archive(bundle, err);
+}
+
 struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_compressed,
 				 struct error *err)
 {
-	owned(decompressor) decompressor = decompressor_new(maybe_compressed);
 	owned(bundle) bundle = bundle_new(node, err);
-	struct byte_source archive = decompressor_source(decompressor);
-	struct byte_sink sink = bundle_sink(bundle);
-	if (!bundle || flow_copy(&archive, &sink, err) < 0 || bundle_index_archive(bundle, err) < 0)
+	if (!bundle || bundle_fill_with_archive(bundle, maybe_compressed, err) < 0)
 		return NULL;
 	return take(bundle);
 }

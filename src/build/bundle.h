@@ -36,6 +36,9 @@ struct bundle {
 
 /* Make a bundle, fill it through its sink, and then index it as an archive or as one file. */
 struct bundle *bundle_new(struct node *node, struct error *err);
+/* Takes `fd`, a file that is to outlast the bundle. If it holds an archive already, only index it.
+ */
+struct bundle *bundle_in_file(struct node *node, int fd);
 struct bundle *bundle_share(struct bundle *bundle); /* each owner frees it */
 void bundle_free(struct bundle *bundle);
 DEFINE_OWNED(bundle, bundle_free);
@@ -43,6 +46,9 @@ struct byte_sink bundle_sink(struct bundle *bundle);
 int bundle_index_archive(struct bundle *bundle, struct error *err);
 int bundle_index_file(struct bundle *bundle, const char *name, uint64_t mode, struct error *err);
 
+/* These fill and index it. */
+int bundle_fill_with_archive(struct bundle *bundle, struct byte_source maybe_compressed,
+			     struct error *err);
 struct bundle *bundle_of_archive(struct node *node, struct byte_source maybe_compressed,
 				 struct error *err);
 

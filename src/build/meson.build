@@ -21,5 +21,6 @@ build_sources = files(
   'settings.c',
   'stages.c',
   'step.c',
+  'uploads.c',
   'words.c',
 )

@@ -71,6 +71,7 @@ static void make_sessions(struct parts *parts)
 			attachments_new(parts->db, parts->node, &parts->sandboxes, parts->egress),
 		.connections = connections_new(parts->db, parts->node, &parts->sandboxes),
 	};
+	parts->watchers = watchers_new(parts->db, parts->sessions.connections);
 }
 
 static void make_executor(struct parts *parts, const struct role_parts *role,
@@ -132,6 +133,7 @@ static void make_builds(struct parts *parts)
 		.secrets = &parts->secrets,
 		.egress = parts->egress,
 	};
+	parts->uploads = uploads_new(parts->db, parts->node, parts->operations.node_id);
 	parts->builds = builds_new(&(struct build_parts){
 		.db = parts->db,
 		.node = parts->node,
@@ -158,6 +160,7 @@ static void make_services(struct parts *parts, const struct server_options *opti
 		.audit = parts->audit,
 		.templates = &parts->templates,
 		.builds = parts->builds,
+		.uploads = parts->uploads,
 		.sandboxes = &parts->sandboxes,
 		.operations = &parts->operations,
 		.notifier = parts->notifier,
@@ -166,11 +169,11 @@ static void make_services(struct parts *parts, const struct server_options *opti
 		.attachments = parts->sessions.attachments,
 		.broadcasts = broadcasts_new(&parts->sessions),
 		.connections = parts->sessions.connections,
+		.watchers = parts->watchers,
 		.sandbox_tokens = sandbox_tokens_new(parts->db, &options->master_key),
 		.node = parts->node,
 		.domain = options->domain,
 		.metrics_token = &options->metrics_token,
-		.db = parts->db,
 	};
 }
 
@@ -216,7 +219,7 @@ int parts_run_sandboxes(struct parts *parts, int64_t tick_ms, int64_t pool_revie
 	if (fiber_spawn(wipe_secrets_forever, parts, err) < 0 ||
 	    timers_start(&parts->timers, err) < 0 ||
 	    operations_kick(&parts->operations, ON_NODE_ACTIVE, err) < 0 ||
-	    builds_recover(parts->builds, err) < 0)
+	    builds_recover(parts->builds, err) < 0 || uploads_start(parts->uploads, err) < 0)
 		return -1;
 	return pools_start(parts->pools, pool_review_ms, err);
 }

@@ -61,7 +61,9 @@ struct parts {
 	struct build_sandboxes build_sandboxes;
 
 	struct sessions sessions;
+	struct watchers *watchers;
 	struct builds *builds;
+	struct uploads *uploads;
 
 	struct node_owner node_owner;
 	struct services services; /* the role adds `nodes`, `relay` and its metrics */

@@ -26,6 +26,8 @@ store_sources = files(
   'tables/audit.c',
   'tables/audit_detail.c',
   'tables/audit_shares.c',
+  'tables/build_drafts.c',
+  'tables/build_uploads.c',
   'tables/builds.c',
   'tables/copy.c',
   'tables/expiry.c',
@@ -45,4 +47,5 @@ store_sources = files(
   'tables/templates.c',
   'tables/token_holders.c',
   'tables/upgrade.c',
+  'tables/watchers.c',
 )

@@ -2,6 +2,7 @@
 #include "build/builds.h"
 
 #include "api/e2b/handlers.h"
+#include "api/e2b/names.h"
 #include "api/e2b/network.h"
 #include "api/e2b/steps.h"
 #include "base/alloc.h"
@@ -9,57 +10,17 @@
 #include "control/common/limits.h"
 #include "control/templates/templates.h"
 
-#define DRAFTS_PER_KEY 64
-#define DRAFT_KEPT HOURS(1)
 #define READY_TIMEOUT MINUTES(10)
 #define LOG_LINES_MAX 10000
 #define LOG_LINE_MAX 4000
 
-static json_t *drafts; /* by API key, and then by build */
-
-static bool has_expired(const json_t *draft)
-{
-	return now_ms() > json_get_int(draft, "expires_at");
-}
-
-/* Borrowed, or NULL. */
-static json_t *find_draft(const struct caller *caller, const char *id)
-{
-	json_t *draft = json_object_get(json_object_get(drafts, caller->key_id), id);
-	return draft && !has_expired(draft) ? draft : NULL;
-}
-
-/* Nobody has to start what they have drafted, or to come back at all. The oldest make way. */
-static void prune_drafts(void)
-{
-	const char *key_id, *id;
-	json_t *own, *draft;
-	void *next_key, *next_draft;
-	json_object_foreach_safe(drafts, next_key, key_id, own) {
-		json_object_foreach_safe(own, next_draft, id, draft)
-			if (json_object_size(own) > DRAFTS_PER_KEY || has_expired(draft))
-				json_object_del(own, id);
-		if (!json_object_size(own))
-			json_object_del(drafts, key_id);
-	}
-}
-
-static void keep_draft(const struct caller *caller, const char *id, json_t *draft)
-{
-	drafts = drafts ? drafts : json_object();
-	if (!json_object_get(drafts, caller->key_id))
-		json_object_set_new(drafts, caller->key_id, json_object());
-	json_object_set(json_object_get(drafts, caller->key_id), id, draft);
-	prune_drafts();
-}
-
-static int read_size(const json_t *draft, struct resources *size, struct error *err)
+static int read_size(const json_t *body, struct resources *size, struct error *err)
 {
 	int64_t free_mib = 0;
 	*size = (struct resources){ UNSET, UNSET, UNSET };
-	if (member_int(draft, "cpuCount", &size->vcpu, err) < 0 ||
-	    e2b_read_memory(draft, &size->memory_mib, err) < 0 ||
-	    member_int(draft, "minFreeDiskMb", &free_mib, err) < 0 ||
+	if (member_int(body, "cpuCount", &size->vcpu, err) < 0 ||
+	    e2b_read_memory(body, &size->memory_mib, err) < 0 ||
+	    member_int(body, "minFreeDiskMb", &free_mib, err) < 0 ||
 	    check_range("minFreeDiskMb", free_mib, 0, INT32_MAX, err) < 0)
 		return -1;
 	/* A sandbox's disk starts empty, but for what its file system takes. */
@@ -68,39 +29,42 @@ static int read_size(const json_t *draft, struct resources *size, struct error *
 	return check_resources(size, err);
 }
 
+/* `given` is NAME or NAME:TAG. */
+static json_t *tags_of(const char *given, json_t *more_tags)
+{
+	json_t *tags = json_array();
+	const char *colon = strchr(given, ':');
+	if (colon)
+		json_array_append_new(tags, json_string(colon + 1));
+	json_array_extend(tags, more_tags);
+	if (!json_array_size(tags))
+		json_array_append_new(tags, json_string(DEFAULT_TAG));
+	return tags;
+}
+
 int e2b_draft_build(struct e2b_call *call, struct error *err)
 {
 	const char *given = "";
 	json_t *more_tags = NULL;
+	struct resources size;
 	if (e2b_read_body(call,
 			  STRINGS("name", "alias", "tags", "cpuCount", "memoryMB", "minFreeDiskMb"),
 			  err) < 0 ||
 	    member_text(call->body, "alias", &given, err) < 0 ||
 	    member_text(call->body, "name", &given, err) < 0 ||
 	    member_of_type(call->body, "tags", JSON_ARRAY, &more_tags, err) < 0 ||
-	    read_size(call->body, &(struct resources){ 0 }, err) < 0)
-		return -1;
-	const char *colon = strchr(given, ':');
-	auto_free char *name = xformat("%.*s", (int)strcspn(given, ":"), given);
-	json_auto_t *tags = json_pack("[s*]", colon                        ? colon + 1
-					      : json_array_size(more_tags) ? NULL
-									   : DEFAULT_TAG);
-	json_array_extend(tags, more_tags);
-	if (template_check_name(name, tags, err) < 0 ||
-	    templates_check_writable(call->services->templates,
-				     &(struct template_key){ &call->caller, false, name }, err) < 0)
+	    read_size(call->body, &size, err) < 0)
 		return -1;
 
-	struct id id = id_new("");
-	json_object_del(call->body, "alias");
-	json_object_update_new(call->body,
-			       json_pack("{ss sO sI}", "name", name, "tags", tags, "expires_at",
-					 (json_int_t)deadline_in(DRAFT_KEPT)));
-	keep_draft(&call->caller, id.text, call->body);
+	auto_free char *name = xformat("%.*s", (int)strcspn(given, ":"), given);
+	json_auto_t *tags = tags_of(given, more_tags);
+	struct id id;
+	if (builds_draft(call->services->builds, &call->caller, name, tags, &size, &id, err) < 0)
+		return -1;
 	return e2b_reply(call, 202,
 			 json_pack("{ss ss s[s] s[s] sO sb}", "templateID", name, "buildID",
-				   id.text, "names", name, "aliases", name, "tags", tags, "public",
-				   false));
+				   id.text + strlen(BUILD_PREFIX), "names", name, "aliases", name,
+				   "tags", tags, "public", false));
 }
 
 static json_t *logins_of(const json_t *body, struct error *err)
@@ -132,47 +96,61 @@ static int read_commands(const json_t *body, struct build_request *request, stru
 	if (member_text(body, "startCmd", &start, err) < 0 ||
 	    member_text(body, "readyCmd", &ready, err) < 0)
 		return -1;
-	/* With none, the engine would start the image's own command. */
-	request->start_command = *start ? start : *ready ? "true" : NULL;
+	/* With a ready command alone, the engine would start the image's own command. */
+	if (*start || *ready)
+		request->start_command = *start ? start : "true";
 	request->ready_command = *ready ? ready : NULL;
+	return 0;
+}
+
+static int find_draft(struct e2b_call *call, struct build_draft *draft, struct error *err)
+{
+	struct id id;
+	if (!e2b_parse_build_id(e2b_param(call, 1), &id))
+		return error_set(err, ERR_NOT_FOUND, NO_SUCH_DRAFT);
+	if (builds_find_draft(call->services->builds, &call->caller, id.text, draft, err) < 0)
+		return -1;
+	if (!text_equal(draft->template, e2b_param(call, 0)))
+		return error_set(err, ERR_NOT_FOUND, NO_SUCH_DRAFT);
 	return 0;
 }
 
 int e2b_start_build(struct e2b_call *call, struct error *err)
 {
-	scoped(plan) plan = { 0 };
+	scoped(build_draft) draft = { 0 };
 	if (e2b_read_body(call,
 			  STRINGS("fromImage", "fromTemplate", "fromImageRegistry", "steps",
 				  "force", "startCmd", "readyCmd"),
-			  err) < 0)
+			  err) < 0 ||
+	    find_draft(call, &draft, err) < 0)
 		return -1;
-	const char *id = e2b_param(call, 1);
-	json_t *draft = find_draft(&call->caller, id);
-	if (!text_equal(json_get_text(draft, "name"), e2b_param(call, 0)))
-		return error_set(err, ERR_NOT_FOUND, "no such build is waiting to start");
+	json_auto_t *logins = logins_of(call->body, err);
+	if (!logins)
+		return -1;
+	json_auto_t *policy = e2b_policy(call, NULL, true, err);
+	if (!policy)
+		return -1;
 
-	json_auto_t *holder = json_pack("[OO]", draft, call->body);
-	json_auto_t *logins = logins_of(call->body, err),
-		    *policy = logins ? e2b_policy(call, NULL, true, err) : NULL;
-	struct build_request request = { holder,
-					 .plan = &plan,
-					 .ready_timeout_ms = READY_TIMEOUT,
-					 .tags = json_object_get(draft, "tags"),
-					 .network_policy = policy,
-					 .logins = logins };
-	text_print(request.id.text, BUILD_PREFIX "%s", id);
-	json_array_append(holder, logins);
-	json_array_append(holder, policy);
-	json_object_del(json_object_get(drafts, call->caller.key_id), id);
-	if (!policy || read_size(draft, &request.size, err) < 0 ||
-	    read_commands(call->body, &request, err) < 0 ||
+	scoped(plan) plan = { 0 };
+	json_auto_t *holder = json_pack("[OOOO]", draft.tags, call->body, logins, policy);
+	struct build_request request = {
+		.holder = holder,
+		.plan = &plan,
+		.ready_timeout_ms = READY_TIMEOUT,
+		.tags = draft.tags,
+		.network_policy = policy,
+		.logins = logins,
+		.size = draft.size,
+	};
+	text_copy(request.draft_id.text, draft.id);
+	if (read_commands(call->body, &request, err) < 0 ||
 	    member_bool(call->body, "force", &request.ignores_cache, err) < 0 ||
-	    e2b_read_plan(call, &plan, err) < 0 ||
-	    builds_start(call->services->builds, &call->caller, e2b_param(call, 0), &request,
-			 &(struct id){ 0 }, err) < 0) {
-		keep_draft(&call->caller, id, draft); /* SDKs try again */
+	    e2b_read_plan(call, &plan, err) < 0)
 		return -1;
-	}
+	struct id id;
+	if (builds_start(call->services->builds, &call->caller, draft.template, &request, &id,
+			 err) < 0)
+		return -1;
 	return e2b_reply(call, 202, NULL);
 }
 
@@ -220,21 +198,25 @@ int e2b_build_status(struct e2b_call *call, struct error *err)
 						[BUILD_FAILED] = "error",
 						[BUILD_CANCELLED] = "error" };
 	scoped(build_record) build = { 0 };
-	const char *id = e2b_param(call, 1);
-	int64_t first = 0, most = LOG_LINES_MAX;
-	bool is_draft = find_draft(&call->caller, id);
-	if (!id_valid(id, ""))
+	struct id id;
+	if (!e2b_parse_build_id(e2b_param(call, 1), &id))
 		return error_set(err, ERR_NOT_FOUND, "no such build");
+	int64_t first = 0, most = LOG_LINES_MAX;
 	if (e2b_query_number(call, "logsOffset", &first, err) < 0 ||
-	    e2b_query_number(call, "limit", &most, err) < 0 ||
-	    (!is_draft &&
-	     builds_get(call->services->builds, &call->caller, path_of(BUILD_PREFIX "%s", id).text,
-			0, now_ms(), &build, err) < 0))
+	    e2b_query_number(call, "limit", &most, err) < 0)
+		return -1;
+
+	struct builds *builds = call->services->builds;
+	scoped(build_draft) draft = { 0 };
+	bool is_draft = builds_find_draft(builds, &call->caller, id.text, &draft, err) == 0;
+	if (!is_draft && err->kind != ERR_NOT_FOUND)
+		return -1;
+	if (!is_draft && builds_get(builds, &call->caller, id.text, 0, now_ms(), &build, err) < 0)
 		return -1;
 	// clang-format off
 	return e2b_reply(call, 200, json_pack("{so ss ss s[] so so*}",
 		"templateID", json_text(is_draft ? e2b_param(call, 0) : build.template),
-		"buildID", id,
+		"buildID", e2b_param(call, 1),
 		"status", is_draft ? "waiting" : statuses[build.state],
 		"logs",
 		"logEntries", log_entries(&build, first, (size_t)lesser(most, LOG_LINES_MAX)),

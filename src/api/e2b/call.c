@@ -10,15 +10,14 @@
 
 void e2b_call_clear(struct e2b_call *call)
 {
-	FOREACH(param, call->params)
-		buffer_clear(param);
+	router_clear(&call->router);
 	buffer_clear(&call->user);
 	json_decref(call->body);
 }
 
 const char *e2b_param(const struct e2b_call *call, size_t index)
 {
-	return buffer_text(&call->params[index]);
+	return router_param(&call->router, index);
 }
 
 int e2b_check_members(const json_t *object, const char *const *known, struct error *err)
@@ -76,7 +75,7 @@ int e2b_check_key(const struct e2b_call *call, struct error *err)
 	if (accounts_get_own_key(call->services->accounts, &call->caller, &key, err) < 0)
 		return -1;
 	if (key.revoked_at)
-		return error_set(err, ERR_UNAUTHORIZED, "the API key is revoked");
+		return error_set(err, ERR_UNAUTHORIZED, KEY_REVOKED);
 	return 0;
 }
 

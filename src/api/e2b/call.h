@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/common.h"
+#include "api/router.h"
 #include "api/services.h"
 #include "base/file.h"
 #include "store/tables/sandboxes.h"
@@ -10,6 +11,7 @@
 #define ENVD_VERSION "0.6.13" /* from which SDKs tell what they may ask for */
 #define ENVD_PORT 49983
 #define DEFAULT_USER "user"
+#define KEY_REVOKED "the API key is revoked"
 #define SANDBOX_GONE "The sandbox was not found" /* SDKs look for these words */
 
 struct e2b_call {
@@ -19,7 +21,7 @@ struct e2b_call {
 	struct caller caller;
 	const char *request_id;
 	const char *query;
-	struct buffer params[2]; /* the path's variable parts */
+	struct router router;
 	json_t *body;
 	bool client_lacks_dns;
 

@@ -65,8 +65,7 @@ int envd_open_files(struct e2b_call *call, struct file_link *link, struct error 
 	link->is_privileged = link->is_detailed = true;
 	http_call_interrupt_on_hangup(call->http);
 	return file_link_open(link, call->services->connections, &call->caller,
-			      call->sandbox_id.text,
-			      link->user ? link->user : buffer_text(&call->user), err);
+			      call->sandbox_id.text, buffer_text(&call->user), err);
 }
 
 json_t *envd_identity(const struct sandbox *sandbox)
@@ -103,7 +102,7 @@ static int authenticate(struct e2b_call *call, const struct route *route, struct
 	return 0;
 }
 
-static int settle_user(struct e2b_call *call, const struct sandbox *sandbox, struct error *err)
+static int resolve_user(struct e2b_call *call, const struct sandbox *sandbox, struct error *err)
 {
 	scoped(variant) variant = { 0 };
 	scoped(buffer) login = { 0 };
@@ -129,18 +128,19 @@ static int settle_user(struct e2b_call *call, const struct sandbox *sandbox, str
 	return 0;
 }
 
-static int reach(struct e2b_call *call, struct sandbox *sandbox, struct error *err)
+static int await_sandbox(struct e2b_call *call, struct sandbox *sandbox, struct error *err)
 {
 	if (e2b_find_sandbox(call, call->sandbox_id.text, sandbox, err) < 0)
 		return -1;
 	return access_await(call->services->sandboxes, sandbox->id, PLAIN_ACCESS, err);
 }
 
-static int carry_out(struct e2b_call *call, const struct route *route,
-		     const struct sandbox *sandbox, struct error *err)
+static int call_handler(struct e2b_call *call, const struct route *route,
+			const struct sandbox *sandbox, struct error *err)
 {
-	envd_revive_watchers(call);
-	if (settle_user(call, sandbox, err) < 0 ||
+	call->sandbox = sandbox;
+	envd_reopen_watchers(call);
+	if (resolve_user(call, sandbox, err) < 0 ||
 	    (route->form == STREAM && rpc_read_request(call, err) < 0))
 		return -1;
 	if (route->form == UNARY) {
@@ -148,7 +148,6 @@ static int carry_out(struct e2b_call *call, const struct route *route,
 		if (!call->body)
 			return -1;
 	}
-	call->sandbox = sandbox;
 	return route->handle(call, err);
 }
 
@@ -203,35 +202,44 @@ static void allow_browsers(struct e2b_call *call)
 		http_add_field(call->http, "Access-Control-Allow-Headers", asked);
 }
 
+static enum relayed relay_to_sandbox(struct e2b_call *call, const struct route *route,
+				     struct error *err)
+{
+	if (authenticate(call, route, err) < 0)
+		return RELAY_FAILED;
+	struct relay *relay = call->services->relay;
+	return relay->ops->to_sandbox(relay, call->http, call->sandbox_id.text, err);
+}
+
 static void serve_route(struct e2b_call *call, const struct route *route)
 {
 	scoped(sandbox) sandbox = { 0 };
 	struct error err;
-	int relayed =
-		authenticate(call, route, &err) < 0
-			? -1
-			: call->services->relay->ops->to_sandbox(call->services->relay, call->http,
-								 call->sandbox_id.text, &err);
-	if (relayed > 0)
+	enum relayed relayed = relay_to_sandbox(call, route, &err);
+	if (relayed == RELAYED)
 		return;
-	if (relayed < 0)
+	if (relayed == RELAY_FAILED)
 		e2b_reply_error(call, &err);
-	else if (reach(call, &sandbox, &err) < 0)
+	else if (await_sandbox(call, &sandbox, &err) < 0)
 		e2b_reply_absence(call, &err);
-	else if (carry_out(call, route, &sandbox, &err) < 0)
+	else if (call_handler(call, route, &sandbox, &err) < 0)
 		report_failure(call, route->form, &err);
 	else if (route->form == STREAM || route->form == CLIENT_STREAM)
 		rpc_end_stream(call, NULL);
 }
 
+static const struct route *find_route(struct e2b_call *call, const char *path)
+{
+	call->router = (struct router){ call->head->method, path };
+	FOREACH(route, routes)
+		if (router_match(&call->router, route->method, route->path))
+			return route;
+	return NULL;
+}
+
 void envd_serve(struct e2b_call *call, const char *path)
 {
-	const struct route *route = NULL;
-
-	FOREACH(each, routes)
-		route = text_equal(each->path, path) && text_equal(each->method, call->head->method)
-				? each
-				: route;
+	const struct route *route = find_route(call, path);
 	http_call_record(call->http)->route = route ? route->path : NULL;
 	allow_browsers(call);
 	if (text_equal(call->head->method, "OPTIONS"))

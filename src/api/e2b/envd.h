@@ -17,8 +17,6 @@ json_t *envd_entry_view(const struct file_info *info);
 json_t *envd_metadata_view(const struct file_info *info); /* NULL if it has none */
 int envd_read_path(const struct e2b_call *call, const char *key, const char **path,
 		   struct error *err);
-int envd_find_folder(struct file_link *link, const char *path, struct file_info *info,
-		     struct error *err);
 #define METADATA_PREFIX "user.e2b."
 
 /* output.c */
@@ -30,5 +28,5 @@ int envd_stream_output(struct e2b_call *call, struct listener *listener, enum ou
 struct sandbox_token;
 int envd_find_signer(struct e2b_call *call, struct sandbox_token *token, struct error *err);
 
-/* watches.c. A suspend ends the sandbox's watchers; this starts them again. */
-void envd_revive_watchers(struct e2b_call *call);
+/* watches.c. A suspend or a restart closes the sandbox's watchers; this opens them again. */
+void envd_reopen_watchers(struct e2b_call *call);

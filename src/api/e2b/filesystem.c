@@ -71,16 +71,6 @@ int envd_read_path(const struct e2b_call *call, const char *key, const char **pa
 	return check_length(key, *path, 0, sizeof(struct path) - 1, err);
 }
 
-int envd_find_folder(struct file_link *link, const char *path, struct file_info *info,
-		     struct error *err)
-{
-	if (guest_stat(link, path, FOLLOW_LINK, info, err) < 0)
-		return -1;
-	if (!S_ISDIR(info->mode))
-		return error_set(err, ERR_INVALID, "path is not a directory: %.300s", path);
-	return 0;
-}
-
 static int reply_entry(struct e2b_call *call, struct file_link *link, const char *path,
 		       struct error *err)
 {
@@ -118,7 +108,7 @@ int envd_make_dir(struct e2b_call *call, struct error *err)
 	const char *path;
 	if (open_for_path(call, &scout, &path, err) < 0)
 		return -1;
-	if (envd_find_folder(&scout, path, &info, err) == 0) {
+	if (guest_stat_folder(&scout, path, &info, err) == 0) {
 		error_set(err, ERR_CONFLICT, "directory already exists: %.300s", path);
 		err->errnum = EEXIST;
 		return -1;

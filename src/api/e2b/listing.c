@@ -131,6 +131,7 @@ int e2b_get(struct e2b_call *call, struct error *err)
 }
 
 struct filter {
+	struct e2b_call *call;
 	struct buffer states, template;
 	json_t *metadata;
 	int64_t started_after;
@@ -167,7 +168,7 @@ static int read_metadata_filter(char *pairs, json_t *wanted, struct error *err)
 	return 0;
 }
 
-static int read_filter(const char *query, struct filter *filter, bool *oldest_first,
+static int read_filter(const char *query, struct filter *filter, enum list_order *list_order,
 		       struct error *err)
 {
 	scoped(buffer) metadata = { 0 }, order = { 0 }, started = { 0 };
@@ -177,7 +178,7 @@ static int read_filter(const char *query, struct filter *filter, bool *oldest_fi
 	    query_get(query, "order", &order, err) < 0 ||
 	    query_get(query, "startedAfter", &started, err) < 0)
 		return -1;
-	*oldest_first = text_equal(buffer_text(&order), "asc");
+	*list_order = text_equal(buffer_text(&order), "asc") ? OLDEST_FIRST : NEWEST_FIRST;
 	if (!text_among(buffer_text(&order), STRINGS("", "asc", "desc")))
 		return error_set(err, ERR_INVALID, "order must be asc or desc");
 	if (!text_among(buffer_text(&filter->states),
@@ -190,7 +191,7 @@ static int read_filter(const char *query, struct filter *filter, bool *oldest_fi
 	return 0;
 }
 
-static bool grants(const struct filter *filter, const struct sandbox *sandbox)
+static bool filter_matches(const struct filter *filter, const struct sandbox *sandbox)
 {
 	json_auto_t *metadata = e2b_metadata_view(sandbox->metadata);
 	const char *name, *state = e2b_state(sandbox);
@@ -205,20 +206,21 @@ static bool grants(const struct filter *filter, const struct sandbox *sandbox)
 			   STRINGS(e2b_template_id(sandbox).text, sandbox->template)));
 }
 
-static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
-		 struct error *err)
+static int fetch(void *context, const struct page *page, struct records *batch, struct error *err)
 {
+	const struct filter *filter = context;
+	struct e2b_call *call = filter->call;
 	return sandboxes_list(call->services->sandboxes, &call->caller, page, batch, err);
 }
 
-static int show(struct e2b_call *call, const void *filter, const void *record, json_t **view,
-		struct error *err)
+static int show(void *context, const void *record, json_t **view, struct error *err)
 {
+	const struct filter *filter = context;
 	const struct sandbox *sandbox = record;
 	struct expiry expiry;
-	if (!grants(filter, sandbox))
+	if (!filter_matches(filter, sandbox))
 		return 0;
-	if (expiry_get(call->services->sandboxes, sandbox, &expiry, err) < 0)
+	if (expiry_get(filter->call->services->sandboxes, sandbox, &expiry, err) < 0)
 		return -1;
 	*view = listed_view(sandbox, &expiry);
 	return 0;
@@ -231,11 +233,12 @@ static const char *place_of(const void *sandbox)
 
 int e2b_list(struct e2b_call *call, struct error *err)
 {
-	scoped(filter) filter = { .metadata = json_object() };
-	struct e2b_listing listing = { "sbx_", fetch, show, &filter, .place_of = place_of };
-	if (read_filter(call->query, &filter, &listing.oldest_first, err) < 0)
+	scoped(filter) filter = { call, .metadata = json_object() };
+	enum list_order order;
+	if (read_filter(call->query, &filter, &order, err) < 0)
 		return -1;
-	return e2b_reply_page(call, &listing, err);
+	return e2b_reply_page(call, "sbx_", order,
+			      &(struct listing){ fetch, show, &filter, place_of }, err);
 }
 
 static json_t *sample_view(const struct sandbox *sandbox, const struct usage_sample *sample)
@@ -262,10 +265,11 @@ int e2b_metrics(struct e2b_call *call, struct error *err)
 	int64_t start = 0, end = INT64_MAX;
 	if (e2b_query_number(call, "start", &start, err) < 0 ||
 	    e2b_query_number(call, "end", &end, err) < 0 ||
-	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0 ||
-	    (sandbox.state == SANDBOX_RUNNING &&
-	     sandboxes_recall_usage(call->services->sandboxes, &call->caller, sandbox.id, history,
-				    err) < 0))
+	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0)
+		return -1;
+	if (sandbox.state == SANDBOX_RUNNING &&
+	    sandboxes_recall_usage(call->services->sandboxes, &call->caller, sandbox.id, history,
+				   err) < 0)
 		return -1;
 	json_t *views = json_array();
 	for (const struct usage_sample *sample = history->samples;

@@ -1,49 +1,64 @@
 #include "api/e2b/names.h"
 
+#include "build/builds.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/builds.h"
 
 #define TAG_JOINT "__"
 
+bool e2b_parse_build_id(const char *text, struct id *id)
+{
+	return id_valid(text, "") && text_print(id->text, BUILD_PREFIX "%s", text);
+}
+
 static void take_tag_as_build(const struct e2b_call *call, struct template_ref *ref)
 {
-	scoped(build_record) build = { 0 };
-	bool is_known = build_find(call->services->db, path_of(BUILD_PREFIX "%s", ref->tag).text,
-				   &build, &(struct error){ 0 }) == 0;
-	text_copy(ref->hex_prefix,
-		  is_known && build.digest.hex[0] ? build.digest.hex : id_digits(ref->tag).text);
+	struct digest made = builds_digest_made_by(call->services->builds,
+						   path_of(BUILD_PREFIX "%s", ref->tag).text);
+	text_copy(ref->hex_prefix, made.hex[0] ? made.hex : id_digits(ref->tag).text);
 	ref->tag[0] = 0;
+}
+
+/* For a reference that has found nothing: gives it the other meaning that it may have, if any. */
+static bool reinterpret(const struct e2b_call *call, const struct template *found,
+			struct template_ref *ref)
+{
+	if (found->id[0] && strlen(id_digits(ref->tag).text) == ID_DIGITS) {
+		take_tag_as_build(call, ref);
+		return true;
+	}
+	if (!found->id[0] && text_equal(ref->name, BASE_TEMPLATE)) {
+		text_copy(ref->name, SEED_TEMPLATE);
+		return true;
+	}
+	return false;
 }
 
 int e2b_find_template(struct e2b_call *call, const char *name, struct path *reference,
 		      struct template *template, struct variant *variant, struct error *err)
 {
-	struct template_ref ref;
+	struct templates *templates = call->services->templates;
 	const struct caller *caller = &call->caller;
-	if (template_ref_parse(strpbrk(name, ":@") ? name
-						   : path_of("%.300s:" DEFAULT_TAG, name).text,
-			       &ref, err) < 0)
+	struct path with_tag = path_of("%.300s:" DEFAULT_TAG, name);
+	struct template_ref ref;
+	if (template_ref_parse(strpbrk(name, ":@") ? name : with_tag.text, &ref, err) < 0)
 		return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found", name);
-	int found = templates_resolve(call->services->templates, caller->org_id, &caller->scope,
-				      &ref, template, variant, err);
-	if (found < 0 && err->kind == ERR_NOT_FOUND &&
-	    (template->id[0] ? strlen(id_digits(ref.tag).text) == ID_DIGITS
-			     : text_equal(ref.name, BASE_TEMPLATE))) {
-		if (template->id[0])
-			take_tag_as_build(call, &ref);
-		else
-			text_copy(ref.name, SEED_TEMPLATE);
-		found = templates_resolve(call->services->templates, caller->org_id, &caller->scope,
-					  &ref, template, variant, err);
-	}
-	*reference = ref.tag[0] ? path_of("%s:%s", ref.name, ref.tag)
-				: path_of("%s@sha256:%s", ref.name, ref.hex_prefix);
+
+	int found = templates_resolve(templates, caller->org_id, &caller->scope, &ref, template,
+				      variant, err);
+	if (found < 0 && err->kind == ERR_NOT_FOUND && reinterpret(call, template, &ref))
+		found = templates_resolve(templates, caller->org_id, &caller->scope, &ref, template,
+					  variant, err);
+	if (ref.tag[0])
+		*reference = path_of("%s:%s", ref.name, ref.tag);
+	else
+		*reference = path_of("%s@sha256:%s", ref.name, ref.hex_prefix);
 	if (found == 0 || err->kind != ERR_NOT_FOUND)
 		return found;
-	return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found%s", name,
-			 text_equal(name, "code-interpreter-v1")
-				 ? "; build it with `airlock e2b-template code-interpreter-v1`"
-				 : "");
+
+	const char *advice = "";
+	if (text_equal(name, "code-interpreter-v1"))
+		advice = "; build it with `airlock e2b-template code-interpreter-v1`";
+	return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found%s", name, advice);
 }
 
 struct path e2b_template_id(const struct sandbox *sandbox)
@@ -55,14 +70,12 @@ struct path e2b_template_id(const struct sandbox *sandbox)
 
 struct id e2b_build_id(const struct e2b_call *call, const struct variant *variant)
 {
-	scoped(build_record) build = { 0 };
-	const char *hex = variant->digest.hex;
+	struct id maker = builds_maker_of(call->services->builds, &call->caller, &variant->digest);
 	struct id id;
-	if (build_find_maker(call->services->db, call->caller.org_id, hex, &build,
-			     &(struct error){ 0 }) == 0)
-		text_copy(id.text, build.id + strlen(BUILD_PREFIX));
+	if (maker.text[0])
+		text_copy(id.text, maker.text + strlen(BUILD_PREFIX));
 	else
-		id_of_digits("", bytes_of(hex, ID_DIGITS), &id);
+		id_of_digits("", bytes_of(variant->digest.hex, ID_DIGITS), &id);
 	return id;
 }
 

@@ -12,6 +12,8 @@ int e2b_find_template(struct e2b_call *call, const char *name, struct path *refe
 		      struct template *template, struct variant *variant, struct error *err);
 struct path e2b_template_id(const struct sandbox *sandbox);
 
+/* E2B's id for a build is ours without the prefix. */
+bool e2b_parse_build_id(const char *text, struct id *id);
 /* As a UUID: that of the build, for as long as its record is kept. */
 struct id e2b_build_id(const struct e2b_call *call, const struct variant *variant);
 

@@ -1,6 +1,5 @@
 #include "api/e2b/paging.h"
 
-#include "base/fiber.h"
 #include "http/url.h"
 
 #define PAGE_MAX 100
@@ -16,65 +15,50 @@ static int read_limit(const struct e2b_call *call, size_t *most, struct error *e
 	return 0;
 }
 
-static int read_token(const struct e2b_call *call, const char *id_prefix, struct page *page,
+static int read_token(const struct e2b_call *call, const char *id_prefix, struct id *after,
 		      struct error *err)
 {
 	scoped(buffer) token = { 0 };
-	struct id after = { 0 };
 	if (query_get(call->query, "nextToken", &token, err) < 0)
 		return -1;
-	if (token.len && !id_of_digits(id_prefix, buffer_bytes(&token), &after))
+	if (token.len && !id_of_digits(id_prefix, buffer_bytes(&token), after))
 		return error_set(err, ERR_INVALID, "nextToken must be that of an earlier reply");
-	text_copy(page->after, after.text);
 	return 0;
 }
 
-int e2b_reply_page(struct e2b_call *call, const struct e2b_listing *listing, struct error *err)
+static int reply(struct e2b_call *call, const struct pager *pager, const char *next_token)
 {
-	json_auto_t *views = json_array();
-	struct page page = { .limit = PAGE_MAX, .oldest_first = listing->oldest_first };
-	struct id last_shown = { 0 };
-	size_t most;
-	if (read_limit(call, &most, err) < 0 ||
-	    read_token(call, listing->id_prefix, &page, err) < 0)
-		return -1;
-	for (bool has_more = true; has_more; fiber_share()) {
-		scoped(records) batch = { 0 };
-		if (listing->fetch(call, &page, &batch, err) < 0)
-			return -1;
-		has_more = batch.count == page.limit;
-		for (size_t i = 0; i < batch.count; i++) {
-			const char *record = (char *)batch.items + i * batch.table->record_size;
-			json_auto_t *view = NULL;
-			text_copy(page.after,
-				  listing->place_of ? listing->place_of(record) : record);
-			if (listing->show(call, listing->filter, record, &view, err) < 0)
-				return -1;
-			if (view && json_array_size(views) == most) {
-				http_add_field(call->http, "X-Next-Token",
-					       id_digits(last_shown.text).text);
-				return e2b_reply(call, 200, json_incref(views));
-			}
-			if (view && json_array_append(views, view) == 0)
-				text_copy(last_shown.text, page.after);
-		}
-	}
-	return e2b_reply(call, 200, json_incref(views));
+	if (pager->has_more)
+		http_add_field(call->http, "X-Next-Token", next_token);
+	scoped(buffer) body = { 0 };
+	pager_write_array(pager, &body);
+	return api_reply_json_text(call->http, 200, buffer_bytes(&body));
 }
 
-int e2b_reply_slice(struct e2b_call *call, json_t *views, struct error *err)
+int e2b_reply_page(struct e2b_call *call, const char *id_prefix, enum list_order order,
+		   const struct listing *listing, struct error *err)
 {
-	json_auto_t *all = views;
+	size_t limit;
+	struct id after = { 0 };
+	if (read_limit(call, &limit, err) < 0 || read_token(call, id_prefix, &after, err) < 0)
+		return -1;
+	scoped(pager) pager = { 0 };
+	pager_start(&pager, limit, after.text);
+	pager.page.oldest_first = order == OLDEST_FIRST;
+	if (pager_fill(&pager, listing, err) < 0)
+		return -1;
+	return reply(call, &pager, id_digits(pager.last_place).text);
+}
+
+int e2b_reply_slice(struct e2b_call *call, const json_t *views, struct error *err)
+{
+	size_t limit;
 	int64_t first = 0;
-	size_t most;
-	if (read_limit(call, &most, err) < 0 ||
+	if (read_limit(call, &limit, err) < 0 ||
 	    e2b_query_number(call, "nextToken", &first, err) < 0)
 		return -1;
-	json_t *slice = json_array();
-	size_t place = (size_t)first;
-	while (place < json_array_size(all) && json_array_size(slice) < most)
-		json_array_append(slice, json_array_get(all, place++));
-	if (place < json_array_size(all))
-		http_add_field(call->http, "X-Next-Token", path_of("%zu", place).text);
-	return e2b_reply(call, 200, slice);
+	scoped(pager) pager = { 0 };
+	pager_start(&pager, limit, "");
+	pager_fill_from(&pager, views, (uint64_t)first);
+	return reply(call, &pager, pager.last_place);
 }

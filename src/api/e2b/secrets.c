@@ -99,14 +99,13 @@ int e2b_delete_secret(struct e2b_call *call, struct error *err)
 	return e2b_reply(call, 204, NULL);
 }
 
-static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
-		 struct error *err)
+static int fetch(void *context, const struct page *page, struct records *batch, struct error *err)
 {
+	struct e2b_call *call = context;
 	return secrets_list(call->services->secrets, &call->caller, "", page, batch, err);
 }
 
-static int show(struct e2b_call *call, const void *filter, const void *record, json_t **view,
-		struct error *err)
+static int show(void *context, const void *record, json_t **view, struct error *err)
 {
 	const struct stored_secret *secret = record;
 	*view = secret->sandbox_id[0] ? NULL : secret_view(secret);
@@ -115,5 +114,5 @@ static int show(struct e2b_call *call, const void *filter, const void *record, j
 
 int e2b_list_secrets(struct e2b_call *call, struct error *err)
 {
-	return e2b_reply_page(call, &(struct e2b_listing){ "", fetch, show }, err);
+	return e2b_reply_page(call, "", NEWEST_FIRST, &(struct listing){ fetch, show, call }, err);
 }

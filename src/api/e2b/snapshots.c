@@ -41,6 +41,7 @@ int e2b_take_snapshot(struct e2b_call *call, struct error *err)
 }
 
 struct filter {
+	struct e2b_call *call;
 	struct buffer sandbox, name;
 };
 
@@ -51,7 +52,7 @@ static void filter_clear(struct filter *filter)
 }
 
 /* A name without a tag fits every tag. */
-static bool grants(const struct filter *filter, const struct snapshot *snapshot)
+static bool filter_matches(const struct filter *filter, const struct snapshot *snapshot)
 {
 	struct path id = e2b_snapshot_id(snapshot);
 	const char *rest = text_after(id.text, buffer_text(&filter->name));
@@ -62,24 +63,25 @@ static bool grants(const struct filter *filter, const struct snapshot *snapshot)
 			   STRINGS(snapshot->sandbox_id, id_digits(snapshot->sandbox_id).text)));
 }
 
-static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
-		 struct error *err)
+static int fetch(void *context, const struct page *page, struct records *batch, struct error *err)
 {
+	const struct filter *filter = context;
+	struct e2b_call *call = filter->call;
 	return snapshots_list(call->services->sandboxes, &call->caller, "", page, batch, err);
 }
 
-static int show(struct e2b_call *call, const void *filter, const void *snapshot, json_t **view,
-		struct error *err)
+static int show(void *filter, const void *snapshot, json_t **view, struct error *err)
 {
-	*view = grants(filter, snapshot) ? snapshot_view(snapshot) : NULL;
+	*view = filter_matches(filter, snapshot) ? snapshot_view(snapshot) : NULL;
 	return 0;
 }
 
 int e2b_list_snapshots(struct e2b_call *call, struct error *err)
 {
-	scoped(filter) filter = { 0 };
+	scoped(filter) filter = { call };
 	if (query_get(call->query, "sandboxID", &filter.sandbox, err) < 0 ||
 	    query_get(call->query, "name", &filter.name, err) < 0)
 		return -1;
-	return e2b_reply_page(call, &(struct e2b_listing){ "snap_", fetch, show, &filter }, err);
+	return e2b_reply_page(call, "snap_", NEWEST_FIRST,
+			      &(struct listing){ fetch, show, &filter }, err);
 }

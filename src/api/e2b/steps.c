@@ -1,8 +1,8 @@
 #include "api/e2b/steps.h"
 
 #include "api/e2b/names.h"
-#include "api/e2b/uploads.h"
 #include "base/alloc.h"
+#include "build/uploads.h"
 #include "build/words.h"
 
 #define ADD_USER(name) \
@@ -116,9 +116,14 @@ static int translate_run(struct translation *to, const json_t *step, char *const
 static int translate_copy(struct translation *to, const json_t *step, char *const *args,
 			  struct error *err)
 {
-	struct bundle *files = e2b_uploaded_files(to->call, json_get_text(step, "filesHash"));
-	if (!files)
+	const char *hash = json_get_text(step, "filesHash");
+	owned(bundle) files =
+		uploads_open(to->call->services->uploads, &to->call->caller, hash ? hash : "", err);
+	if (!files && err->kind == ERR_NOT_FOUND)
 		return error_set(err, ERR_INVALID, "its files have not been uploaded");
+	if (!files)
+		return -1;
+
 	size_t fixed = strcspn(args[0], "*?[{");
 	bool is_pattern = args[0][fixed] && !bundle_find(files, args[0]);
 	while (is_pattern && fixed && args[0][fixed - 1] != '/')
@@ -133,7 +138,7 @@ static int translate_copy(struct translation *to, const json_t *step, char *cons
 				       xformat("COPY %s %s", args[0], args[1]), err);
 	if (!copy)
 		return -1;
-	copy->context = bundle_share(files);
+	copy->context = take(files);
 	instruction_set_flag(copy, "chown", quoted_owner);
 	instruction_set_flag(copy, "chmod", mode);
 	return 0;

@@ -98,9 +98,8 @@ static json_t *template_view(struct e2b_call *call, const struct template *templ
 	if (!builds)
 		return NULL;
 	for (size_t i = 0; i < json_array_size(builds) && !usual; i++)
-		usual = has_tag_among(json_array_get(builds, i), DEFAULT_TAG "," LATEST_TAG)
-				? json_array_get(builds, i)
-				: NULL;
+		if (has_tag_among(json_array_get(builds, i), DEFAULT_TAG "," LATEST_TAG))
+			usual = json_array_get(builds, i);
 	const json_t *shown = usual ? usual : json_array_get(builds, 0);
 	json_t *view =
 		shown ? json_deep_copy(shown)
@@ -129,29 +128,33 @@ static json_t *template_view(struct e2b_call *call, const struct template *templ
 int e2b_get_template(struct e2b_call *call, struct error *err)
 {
 	scoped(template) template = { 0 };
-	json_t *view = find_by_name(call, e2b_param(call, 0), &template, err) < 0
-			       ? NULL
-			       : template_view(call, &template, err);
-	return view ? e2b_reply(call, 200, view) : -1;
+	if (find_by_name(call, e2b_param(call, 0), &template, err) < 0)
+		return -1;
+	json_t *view = template_view(call, &template, err);
+	if (!view)
+		return -1;
+	return e2b_reply(call, 200, view);
 }
 
-static int fetch(struct e2b_call *call, const struct page *page, struct records *batch,
-		 struct error *err)
+static int fetch(void *context, const struct page *page, struct records *batch, struct error *err)
 {
+	struct e2b_call *call = context;
 	return templates_list(call->services->templates, &call->caller, page, batch, err);
 }
 
 /* As with E2B, the list has only the caller's own. */
-static int show(struct e2b_call *call, const void *filter, const void *template, json_t **view,
-		struct error *err)
+static int show(void *call, const void *template, json_t **view, struct error *err)
 {
-	*view = is_shared(template) ? NULL : template_view(call, template, err);
-	return *view || is_shared(template) ? 0 : -1;
+	if (is_shared(template))
+		return 0;
+	*view = template_view(call, template, err);
+	return *view ? 0 : -1;
 }
 
 int e2b_list_templates(struct e2b_call *call, struct error *err)
 {
-	return e2b_reply_page(call, &(struct e2b_listing){ "tpl_", fetch, show }, err);
+	return e2b_reply_page(call, "tpl_", NEWEST_FIRST, &(struct listing){ fetch, show, call },
+			      err);
 }
 
 int e2b_list_builds(struct e2b_call *call, struct error *err)
@@ -161,7 +164,7 @@ int e2b_list_builds(struct e2b_call *call, struct error *err)
 	if (!builds || query_get(call->query, "statuses", &statuses, err) < 0 ||
 	    query_get(call->query, "tags", &tags, err) < 0)
 		return -1;
-	json_t *passed = json_array();
+	json_auto_t *passed = json_array();
 	for (size_t i = 0; i < json_array_size(builds); i++)
 		if ((!statuses.len || is_listed(buffer_text(&statuses), "ready")) &&
 		    (!tags.len || has_tag_among(json_array_get(builds, i), buffer_text(&tags))))
@@ -193,9 +196,13 @@ int e2b_check_alias(struct e2b_call *call, struct error *err)
 	scoped(variant) variant = { 0 };
 	scoped(snapshot) snapshot = { 0 };
 	const char *name = e2b_param(call, 0);
-	if ((strchr(name, ':')
-		     ? e2b_find_template(call, name, &(struct path){ 0 }, &template, &variant, err)
-		     : find_by_name(call, name, &template, err)) == 0)
+	int found;
+	if (strchr(name, ':'))
+		found = e2b_find_template(call, name, &(struct path){ 0 }, &template, &variant,
+					  err);
+	else
+		found = find_by_name(call, name, &template, err);
+	if (found == 0)
 		return e2b_reply(call, 200,
 				 json_pack("{ss sb}", "templateID", shown_name(&template), "public",
 					   is_shared(&template)));
@@ -223,8 +230,10 @@ static int delete_snapshots(struct e2b_call *call, const char *name, struct erro
 int e2b_delete_template(struct e2b_call *call, struct error *err)
 {
 	struct template_key key = { &call->caller, false, e2b_param(call, 0) };
-	if (templates_delete(call->services->templates, &key, err) < 0 &&
-	    (err->kind != ERR_NOT_FOUND || delete_snapshots(call, key.name, err) < 0))
+	int result = templates_delete(call->services->templates, &key, err);
+	if (result < 0 && err->kind == ERR_NOT_FOUND)
+		result = delete_snapshots(call, key.name, err);
+	if (result < 0)
 		return -1;
 	return e2b_reply(call, 204, NULL);
 }

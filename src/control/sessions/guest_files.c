@@ -1,5 +1,7 @@
 #include "control/sessions/guest_files.h"
 
+#include <sys/stat.h>
+
 #include <limits.h>
 
 #include "control/common/limits.h"
@@ -85,6 +87,16 @@ int guest_stat(struct file_link *link, const char *path, unsigned options, struc
 	if (expect_info(link, info, err) < 0)
 		return -1;
 	return expect_end(link, err);
+}
+
+int guest_stat_folder(struct file_link *link, const char *path, struct file_info *info,
+		      struct error *err)
+{
+	if (guest_stat(link, path, FOLLOW_LINK, info, err) < 0)
+		return -1;
+	if (!S_ISDIR(info->mode))
+		return error_set(err, ERR_INVALID, "path is not a directory: %.300s", path);
+	return 0;
 }
 
 int guest_list(struct file_link *link, const char *path, int64_t depth,

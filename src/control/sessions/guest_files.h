@@ -32,6 +32,9 @@ enum file_option {
 
 int guest_stat(struct file_link *link, const char *path, unsigned options, struct file_info *info,
 	       struct error *err);
+/* Follows a link. ERR_INVALID if the path is not a folder. */
+int guest_stat_folder(struct file_link *link, const char *path, struct file_info *info,
+		      struct error *err);
 int guest_list(struct file_link *link, const char *path, int64_t depth,
 	       void (*visit)(void *context, const struct file_info *), void *context,
 	       struct error *err);

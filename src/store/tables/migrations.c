@@ -292,7 +292,23 @@ static const char *const *const migrations[] = {
 	"DROP TABLE activity",
 	"CREATE INDEX expiry_by_due ON expiry (due_at)",
 	"ALTER TABLE ports ADD proxy_options TEXT NOT NULL DEFAULT '{}'",
-	"INSERT INTO ports SELECT sandbox_id, 0, 'tcp', ports_are_public, 0, 0, 0, '{}' FROM leases"),
+	"INSERT INTO ports SELECT sandbox_id, 0, 'tcp', ports_are_public, 0, 0, 0, '{}' FROM leases",
+	"CREATE TABLE build_drafts ("
+	"  id TEXT PRIMARY KEY, key_id TEXT NOT NULL REFERENCES api_keys (id), template TEXT NOT NULL,"
+	"  tags TEXT NOT NULL, vcpu BIGINT NOT NULL, memory_mib BIGINT NOT NULL,"
+	"  disk_mib BIGINT NOT NULL, expires_at BIGINT NOT NULL)",
+	"CREATE INDEX build_drafts_by_key ON build_drafts (key_id, id)",
+	"CREATE TABLE build_uploads ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id), node_id TEXT,"
+	"  key_id TEXT NOT NULL REFERENCES api_keys (id), owner TEXT NOT NULL, name TEXT NOT NULL,"
+	"  token_digest TEXT NOT NULL UNIQUE, disk_bytes BIGINT NOT NULL,"
+	"  memory_bytes BIGINT NOT NULL, expires_at BIGINT NOT NULL)",
+	"CREATE INDEX build_uploads_by_name ON build_uploads (owner, name)",
+	"CREATE TABLE watchers ("
+	"  id TEXT PRIMARY KEY, sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  path TEXT NOT NULL, user_name TEXT NOT NULL, is_recursive BIGINT NOT NULL,"
+	"  shows_entries BIGINT NOT NULL, expires_at BIGINT NOT NULL)",
+	"CREATE INDEX watchers_by_sandbox ON watchers (sandbox_id)"),
 };
 // clang-format on
 
