@@ -53,7 +53,7 @@ void audit_print_refusals(struct client *client, const char *sandbox_id)
 		}
 		strings_add(&shown, "%s", reason);
 		error_set(&err, ERR_FORBIDDEN, "%s", reason);
-		fail(&err, 0);
+		print_error(&err);
 	}
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/connect.h"
 #include "command/flags.h"
+#include "command/print.h"
 
 int call_and_print(const struct client_request *request, bool json, const char *shown)
 {

@@ -5,6 +5,7 @@
 
 #include "cli/catalogue.h"
 #include "cli/connect.h"
+#include "command/print.h"
 
 #define PLAIN_NAME LETTERS DIGITS "._-"
 

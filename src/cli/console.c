@@ -11,7 +11,7 @@
 #include "base/task.h"
 #include "cli/stdio.h"
 #include "client/events.h"
-#include "command/flags.h"
+#include "command/print.h"
 
 #define INTERRUPTS_TO_KILL 3
 
@@ -120,12 +120,12 @@ static void forward_input(void *arg)
 		if (stdio_read(console->stdio, &block, &err) < 0) {
 			if (console->over)
 				break;
-			fail(&err, 0);
+			print_error(&err);
 		}
 		/* A conflict is a command that has stopped reading, which is its right. */
 		if (send_input(console, offset, buffer_bytes(&block), &err) < 0) {
 			if (!console->over && err.kind != ERR_CONFLICT)
-				fail(&err, 0);
+				print_error(&err);
 			break;
 		}
 		if (!block.len)

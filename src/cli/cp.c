@@ -11,6 +11,7 @@
 #include "cli/console.h"
 #include "cli/progress.h"
 #include "cli/remote_path.h"
+#include "command/print.h"
 
 #define LINKS_MAX 8
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "cli/catalogue.h"
+#include "command/print.h"
 
 #define WORD_MAX 32
 #define SUGGESTIONS_MAX 3
@@ -88,6 +89,6 @@ void help_suggest(const char *group, const char *word)
 	struct error err;
 	error_set(&err, ERR_INVALID, "unknown command '%s%s%.100s'%s%s", group, blank, word,
 		  buffer_text(&guess), guess.len ? "?" : "");
-	fail(&err, 0);
+	print_error(&err);
 	fprintf(stderr, "`airlock help%s%s` lists the commands.\n", blank, group);
 }

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "command/flags.h"
+#include "command/print.h"
 
 #define HUB "docker.io"
 #define HUB_ADDRESS "https://index.docker.io/v1/" /* under which Docker files its login */

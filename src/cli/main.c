@@ -9,7 +9,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "cli/help.h"
-#include "command/flags.h"
+#include "command/print.h"
 #include "server/commands.h"
 
 static int doctor_main(char **argv)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/catalogue.h"
+#include "command/print.h"
 #include "server/data_dir.h"
 
 static const char opening[] =

@@ -8,6 +8,7 @@
 #include "cli/connect.h"
 #include "cli/sandboxes.h"
 #include "cli/stdio.h"
+#include "command/print.h"
 #include "mcp/protocol.h"
 
 #define CALLS_MAX 64

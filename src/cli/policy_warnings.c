@@ -1,7 +1,7 @@
 #include "cli/policy_warnings.h"
 
 #include "base/file.h"
-#include "command/flags.h"
+#include "command/print.h"
 #include "policy/verdict.h"
 
 #define HTTPS_PORT 443

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/connect.h"
 #include "command/flags.h"
+#include "command/print.h"
 #include "http/tunnel.h"
 #include "net/socket.h"
 
@@ -69,7 +70,7 @@ static void carry(void *arg)
 		tunnel_run(response.socket, stream, TUNNEL_CLIENT);
 		return;
 	}
-	fail(&err, 0);
+	print_error(&err);
 	stream_reset(stream);
 }
 

@@ -9,6 +9,7 @@
 #include "cli/sandboxes.h"
 #include "cli/templates.h"
 #include "cli/terminal.h"
+#include "command/print.h"
 
 #define EXIT_STATUSES                                                                          \
 	"\nThe exit status is the command's; or 124 if it timed out, 125 if Airlock failed,\n" \

@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/terminal.h"
 #include "command/flags.h"
+#include "command/print.h"
 #include "http/url.h"
 
 /* The one of that name, or else the newest that is open. */

@@ -12,7 +12,7 @@
 #include "cli/console.h"
 #include "cli/raw_mode.h"
 #include "cli/stdio.h"
-#include "command/flags.h"
+#include "command/print.h"
 
 #define SILENCE_TIMEOUT MINUTES(1) /* the server sends pings */
 #define GIVE_UP_AFTER MINUTES(2)

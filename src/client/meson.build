@@ -1,3 +1,6 @@
 client_sources = files(
-  'client.c', 'event_source.c', 'events.c', 'policy_flags.c',
+  'client.c',
+  'event_source.c',
+  'events.c',
+  'policy_flags.c',
 )

@@ -5,38 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
-#include "command/hints.h"
-
-int fail(const struct error *err, int status)
-{
-	scoped(buffer) message = { 0 };
-	buffer_add_text(&message, err->text);
-	hint_add_next_step(err, &message);
-	auto_free char *shown = hint_for_cli(buffer_text(&message), NULL);
-	text_make_printable(shown);
-	fprintf(stderr, "airlock: %s\n", shown);
-	return status;
-}
-
-void print_warning(const char *format, ...)
-{
-	char text[1024];
-	va_list args;
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	text_make_printable(text);
-	fprintf(stderr, "airlock: warning: %s\n", text);
-}
+#include "command/print.h"
 
 static void print_help(const struct usage *usage)
 {
 	printf("Usage: airlock %s\n\n%s\n\n", usage->synopsis, usage->about);
 	FOREACH_FLAG(flag, usage) {
-		char left[64];
-		text_print(left, "%c%c%c --%s %s", flag->letter ? '-' : ' ',
-			   flag->letter ? flag->letter : ' ', flag->letter ? ',' : ' ', flag->name,
+		char letter[4] = "", left[64];
+		if (flag->letter)
+			text_print(letter, "-%c,", flag->letter);
+		text_print(left, "%-3s --%s %s", letter, flag->name,
 			   flag->value ? flag->value : "");
 		printf("  %-30s %s\n", left, flag->help);
 	}
@@ -57,14 +35,15 @@ static _Noreturn void show_help(const struct usage *usage)
 	exit(0);
 }
 
-PRINTF(2, 3) static _Noreturn void misused(const struct usage *usage, const char *format, ...)
+PRINTF(2, 3)
+static _Noreturn void exit_with_usage(const struct usage *usage, const char *format, ...)
 {
 	struct error err = { 0 };
 	va_list args;
 	va_start(args, format);
 	vsnprintf(err.text, sizeof(err.text), format, args);
 	va_end(args);
-	fail(&err, 0);
+	print_error(&err);
 	fprintf(stderr, "Usage: airlock %s\nAdd --help for more.\n", usage->synopsis);
 	exit(EXIT_AIRLOCK);
 }
@@ -75,31 +54,38 @@ static bool read_mib(const char *text, uint64_t *mib)
 	size_t length = strspn(text, DIGITS);
 	if (!text_print(digits, "%.*s", (int)length, text) || !text_to_u64(digits, mib))
 		return false;
-	static const char *const units[] = { "", "m", "mb", "mib", "g", "gb", "gib" };
-	FOREACH(unit, units) {
-		if (strcasecmp(text + length, *unit) == 0) {
-			*mib *= **unit == 'g' ? 1024 : 1;
-			return true;
-		}
+	const char *unit = text + length;
+	if (text_among_any_case(unit, STRINGS("g", "gb", "gib"))) {
+		*mib *= 1024;
+		return true;
 	}
-	return false;
+	return text_among_any_case(unit, STRINGS("", "m", "mb", "mib"));
+}
+
+static bool read_switch(const char *text, bool *on)
+{
+	*on = text_among_any_case(text, STRINGS("1", "true"));
+	return *on || text_among_any_case(text, STRINGS("0", "false"));
+}
+
+static bool read_number(const char *text, uint64_t *number)
+{
+	return text_to_u64(text, number) && *number <= UINT32_MAX;
 }
 
 static void store(const struct usage *usage, const struct flag *flag, const char *value)
 {
-	if (flag->on) {
-		*flag->on = text_equal(value, "1") || strcasecmp(value, "true") == 0;
-		if (!*flag->on && !text_equal(value, "0") && strcasecmp(value, "false") != 0)
-			misused(usage, "--%s is true or false, not '%s'", flag->name, value);
-	}
+	if (flag->on && !read_switch(value, flag->on))
+		exit_with_usage(usage, "--%s is true or false, not '%s'", flag->name, value);
 	if (flag->text)
 		*flag->text = value;
 	if (flag->list)
 		strings_add(flag->list, "%s", value);
-	if (flag->number && (!text_to_u64(value, flag->number) || *flag->number > UINT32_MAX))
-		misused(usage, "--%s takes a number, not '%s'", flag->name, value);
+	if (flag->number && !read_number(value, flag->number))
+		exit_with_usage(usage, "--%s takes a number, not '%s'", flag->name, value);
 	if (flag->mib && !read_mib(value, flag->mib))
-		misused(usage, "--%s takes a size such as 512M or 2G, not '%s'", flag->name, value);
+		exit_with_usage(usage, "--%s takes a size such as 512M or 2G, not '%s'", flag->name,
+				value);
 }
 
 const char *own_variable(const char *name)
@@ -125,10 +111,12 @@ static void read_environment(const struct usage *usage)
 static char **take_flag(const struct usage *usage, const struct flag *flag, const char *value,
 			char **arg)
 {
+	if (!value && !flag->value)
+		value = "true";
 	if (!value)
-		value = flag->value ? *++arg : "true";
+		value = *++arg;
 	if (!value)
-		misused(usage, "--%s needs a value", flag->name);
+		exit_with_usage(usage, "--%s needs a value", flag->name);
 	store(usage, flag, value);
 	return arg;
 }
@@ -142,7 +130,7 @@ static char **take_long(const struct usage *usage, char **arg)
 		if (rest && (!*rest || *rest == '='))
 			return take_flag(usage, flag, *rest ? rest + 1 : NULL, arg);
 	}
-	misused(usage, "unknown flag %s", *arg);
+	exit_with_usage(usage, "unknown flag %s", *arg);
 }
 
 static const struct flag *by_letter(const struct usage *usage, char letter)
@@ -152,7 +140,7 @@ static const struct flag *by_letter(const struct usage *usage, char letter)
 	FOREACH_FLAG(flag, usage)
 		if (flag->letter == letter)
 			return flag;
-	misused(usage, "unknown flag -%c", letter);
+	exit_with_usage(usage, "unknown flag -%c", letter);
 }
 
 static char **take_letters(const struct usage *usage, char **arg)
@@ -173,19 +161,23 @@ int flags_parse(const struct usage *usage, char **argv)
 	int count = 0;
 	bool only_operands = false;
 	for (char **arg = argv; *arg; arg++) {
-		if (only_operands || **arg != '-' || !(*arg)[1]) {
+		const char *word = *arg;
+		if (only_operands || word[0] != '-' || !word[1]) {
 			argv[count++] = *arg;
-			only_operands = only_operands || count == usage->command_at;
-		} else if (text_equal(*arg, "--")) {
+			if (count == usage->command_at)
+				only_operands = true;
+		} else if (text_equal(word, "--")) {
 			only_operands = true;
+		} else if (word[1] == '-') {
+			arg = take_long(usage, arg);
 		} else {
-			arg = (*arg)[1] == '-' ? take_long(usage, arg) : take_letters(usage, arg);
+			arg = take_letters(usage, arg);
 		}
 	}
 	argv[count] = NULL;
 	if (count < usage->min_operands)
-		misused(usage, "an argument is missing");
+		exit_with_usage(usage, "an argument is missing");
 	if (count > usage->max_operands)
-		misused(usage, "unexpected argument '%s'", argv[usage->max_operands]);
+		exit_with_usage(usage, "unexpected argument '%s'", argv[usage->max_operands]);
 	return count;
 }

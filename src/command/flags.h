@@ -4,15 +4,12 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* As with `docker run`: Airlock's own failures stay apart from a command's exit status. */
-enum { EXIT_AIRLOCK = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
 struct flag {
 	const char *name;
 	char letter;
 	const char *value; /* its name in the help; NULL for a switch */
 	const char *help;
-	/* Exactly one of these receives it. */
+	/* Exactly one of these receives the value. */
 	bool *on;
 	const char **text;
 	uint64_t *number;
@@ -41,15 +38,12 @@ struct usage {
 
 #define FLAGS_AS_VARIABLES "Each flag can be a variable instead: --data-dir is AIRLOCK_DATA_DIR."
 
-/* From now on --help calls this rather than print the help. */
+/* Makes --help hand the usage to `read`, instead of printing it. */
 typedef void usage_reader(const struct usage *usage);
 void flags_divert_help(usage_reader *read);
 
-/* Reads the flags from `argv`, and leaves only the operands there. Returns their number. After
- * --help or a mistake it says so and exits. */
+/* Reads the flags from `argv`, and leaves only the operands there. Returns their number. For
+ * --help or a mistake, it prints the help or the error, and exits. */
 int flags_parse(const struct usage *usage, char **argv);
 
 const char *own_variable(const char *name); /* NULL if it is unset or empty */
-
-int fail(const struct error *err, int status); /* reports it and returns the status */
-PRINTF(1, 2) void print_warning(const char *format, ...);

@@ -9,7 +9,8 @@
 #define TO_ALLOW " to egress.allow"
 #define TO_EXEMPT " to tls_interception_exemptions, or turn tls_interception on"
 
-/* Only at the start of a message, where a user's own text never is. */
+/* Replaces a field's name by its flag, but only at the start of a message, where a user's own text
+ * never is. */
 static char *with_flag_for_field(const char *text)
 {
 	static const struct {
@@ -30,7 +31,8 @@ static char *with_flag_for_field(const char *text)
 	return xstrdup(text);
 }
 
-/* HOST[:PORT]. The host is a guest's choice, and the user may paste it into a shell. */
+/* Turns a JSON selector into HOST[:PORT]. A guest chose the host, and the user may paste it into a
+ * shell, so only a plain one is accepted. */
 static bool read_selector(struct bytes json, struct path *target)
 {
 	json_auto_t *selector = json_parse(json, &(struct error){ 0 });
@@ -39,7 +41,10 @@ static bool read_selector(struct bytes json, struct path *target)
 	if (!text_made_of(host, LETTERS DIGITS "._-", 1, 255) || *host == '-')
 		return false;
 	json_int_t port = json_integer_value(json_array_get(json_object_get(selector, "ports"), 0));
-	*target = port ? path_of("%s:%lld", host, port) : path_of("%s", host);
+	if (port)
+		*target = path_of("%s:%lld", host, port);
+	else
+		*target = path_of("%s", host);
 	return true;
 }
 
@@ -77,7 +82,8 @@ static const char *detail_of(const struct error *err, const char *key)
 
 void hint_add_next_step(const struct error *err, struct buffer *message)
 {
-	const char *state = detail_of(err, "state"), *id = detail_of(err, "sandbox_id");
+	const char *state = detail_of(err, "state");
+	const char *id = detail_of(err, "sandbox_id");
 	const char *cause = detail_of(err, "state_reason");
 	if (!id_valid(id, "sbx_"))
 		return;

@@ -4,8 +4,9 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* `sandbox` is the one whose policy would have to change, or NULL if a flag makes the policy. */
-char *hint_for_cli(const char *text, const char *sandbox); /* caller frees */
+/* Rewrites a message of the server's, and the caller frees the result. `sandbox` is the one whose
+ * policy would have to change, or NULL if flags make the policy. */
+char *hint_for_cli(const char *text, const char *sandbox);
 
 /* Adds the command to run next, if the error says that a sandbox is not running. */
 void hint_add_next_step(const struct error *err, struct buffer *message);

@@ -1,9 +1,14 @@
 #include "command/print.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "command/hints.h"
+
+#define COLUMNS_MAX 16
+#define COLUMN_GAP 2
 
 void print_json(const json_t *value)
 {
@@ -18,44 +23,88 @@ void print_line(const char *text)
 	puts(shown);
 }
 
+static void format_value(const json_t *value, struct buffer *text)
+{
+	for (size_t i = 0; i < json_array_size(value); i++) {
+		const char *item = json_string_value(json_array_get(value, i));
+		if (item)
+			buffer_printf(text, "%s%s", i ? "," : "", item);
+	}
+	if (json_is_integer(value))
+		buffer_printf(text, "%lld", json_integer_value(value));
+	else if (json_is_boolean(value))
+		buffer_add_text(text, json_is_true(value) ? "yes" : "no");
+	else if (json_is_string(value))
+		buffer_add_text(text, json_string_value(value));
+}
+
 static void add_cell(const json_t *row, const struct table_column *column, struct strings *cells)
 {
 	const json_t *value = json_object_get(row, column->key);
 	if (column->inner_key)
 		value = json_object_get(value, column->inner_key);
-	scoped(buffer) joined = { 0 };
-	for (size_t i = 0; i < json_array_size(value); i++)
-		if (json_is_string(json_array_get(value, i)))
-			buffer_printf(&joined, "%s%s", i ? "," : "",
-				      json_string_value(json_array_get(value, i)));
-
-	if (joined.len)
-		strings_add(cells, "%s", buffer_text(&joined));
-	else if (json_is_integer(value))
-		strings_add(cells, "%lld", json_integer_value(value));
-	else if (json_is_boolean(value))
-		strings_add(cells, json_is_true(value) ? "yes" : "no");
-	else
-		strings_add(cells, "%s",
-			    json_string_length(value) ? json_string_value(value) : "-");
+	scoped(buffer) text = { 0 };
+	format_value(value, &text);
+	strings_add(cells, "%s", text.len ? buffer_text(&text) : "-");
 	text_make_printable(cells->items[cells->count - 1]);
+}
+
+/* `cells` holds the rows one after another, each with `across` cells. */
+static void print_aligned(const struct strings *cells, size_t across)
+{
+	size_t widths[COLUMNS_MAX] = { 0 };
+	for (size_t i = 0; i < cells->count; i++) {
+		size_t width = text_characters(cells->items[i]);
+		widths[i % across] = greater(widths[i % across], width);
+	}
+	for (size_t i = 0; i < cells->count; i++) {
+		const char *cell = cells->items[i];
+		size_t column = i % across;
+		size_t padding = widths[column] - text_characters(cell) + COLUMN_GAP;
+		if (column == across - 1)
+			puts(cell);
+		else
+			printf("%s%*s", cell, (int)padding, "");
+	}
 }
 
 void print_table(const json_t *rows, const struct table_column *columns)
 {
 	scoped(strings) cells = { 0 };
-	size_t across = 0, widths[16] = { 0 };
-	for (; columns[across].title; across++)
-		strings_add(&cells, "%s", columns[across].title);
+	for (const struct table_column *column = columns; column->title; column++)
+		strings_add(&cells, "%s", column->title);
+	size_t across = cells.count;
+	if (!across)
+		return;
 	for (size_t row = 0; row < json_array_size(rows); row++)
 		for (size_t i = 0; i < across; i++)
 			add_cell(json_array_get(rows, row), &columns[i], &cells);
-	for (size_t i = 0; across && i < cells.count; i++)
-		widths[i % across] = greater(widths[i % across], text_characters(cells.items[i]));
-	for (size_t i = 0; across && i < cells.count; i++) {
-		bool last = (i + 1) % across == 0;
-		int padding =
-			last ? 0 : (int)(widths[i % across] - text_characters(cells.items[i])) + 2;
-		printf("%s%*s%s", cells.items[i], padding, "", last ? "\n" : "");
-	}
+	print_aligned(&cells, across);
+}
+
+void print_error(const struct error *err)
+{
+	scoped(buffer) message = { 0 };
+	buffer_add_text(&message, err->text);
+	hint_add_next_step(err, &message);
+	auto_free char *shown = hint_for_cli(buffer_text(&message), NULL);
+	text_make_printable(shown);
+	fprintf(stderr, "airlock: %s\n", shown);
+}
+
+void print_warning(const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	text_make_printable(text);
+	fprintf(stderr, "airlock: warning: %s\n", text);
+}
+
+int fail(const struct error *err, int status)
+{
+	print_error(err);
+	return status;
 }

@@ -1,4 +1,9 @@
 mcp_sources = files(
-  'clip.c', 'protocol.c', 'session.c', 'tool_files.c', 'tool_run.c', 'tool_sandboxes.c',
+  'clip.c',
+  'protocol.c',
+  'session.c',
+  'tool_files.c',
+  'tool_run.c',
+  'tool_sandboxes.c',
   'toolbox.c',
 )

@@ -10,7 +10,8 @@
 #include "server/node_identity.h"
 #include "store/tables/migrations.h"
 
-int keep_trying(const char *what, int (*step)(void *, struct error *), void *arg, struct error *err)
+int retry_while_unavailable(const char *what, int (*step)(void *, struct error *), void *arg,
+			    struct error *err)
 {
 	for (unsigned tries = 0; step(arg, err) < 0; tries++) {
 		if (err->kind != ERR_UNAVAILABLE)
@@ -48,7 +49,7 @@ SSL_CTX *enter_as_api_server(struct daemon_setup *setup, struct error *err)
 	offer = (struct join_offer){ buffer_text(&cluster->join_token),
 				     &setup->options.master_key };
 	struct api_identity identity;
-	if (keep_trying("open the database", migrate, cluster->db, err) < 0 ||
+	if (retry_while_unavailable("open the database", migrate, cluster->db, err) < 0 ||
 	    joining_offer(cluster->db, offer.key, offer.token, &identity, err) < 0)
 		return NULL;
 	if (!http_server_start(cluster->peer_listener, identity.as_host, ONLY_TLS, &join_api,
@@ -76,8 +77,8 @@ SSL_CTX *enter_as_node(struct daemon_setup *setup, struct error *err)
 			  "migrate`, or use another");
 		return NULL;
 	}
-	if (keep_trying("open the database", migrate, db, err) < 0 ||
-	    keep_trying("join", ask_to_join, setup, err) < 0 ||
+	if (retry_while_unavailable("open the database", migrate, db, err) < 0 ||
+	    retry_while_unavailable("join", ask_to_join, setup, err) < 0 ||
 	    joining_cluster_name(db, key, &cluster, err) < 0 ||
 	    node_identity_ensure(&cluster, &id, err) < 0)
 		return NULL;

@@ -6,8 +6,8 @@
 #include "server/key_files.h"
 #include "store/sql/postgres.h"
 
-int cluster_setup_engines(const struct cluster_flags *flags, struct cluster_setup *setup,
-			  struct error *err)
+int cluster_setup_open_storage(const struct cluster_flags *flags, struct cluster_setup *setup,
+			       struct error *err)
 {
 	if (!flags->database || !flags->blobs)
 		return error_set(err, ERR_INVALID, "a cluster needs --database and --blobs");
@@ -23,28 +23,40 @@ int cluster_setup_engines(const struct cluster_flags *flags, struct cluster_setu
 static int open_peer_port(const struct cluster_flags *flags, struct cluster_setup *setup,
 			  struct error *err)
 {
-	struct endpoint bound, shown;
-	if (endpoint_parse(flags->peer_listen ? flags->peer_listen : "127.0.0.1", "7443", &bound,
-			   err) < 0)
+	const char *address = flags->peer_listen ? flags->peer_listen : "127.0.0.1";
+	struct endpoint bound;
+	if (endpoint_parse(address, "7443", &bound, err) < 0)
 		return error_wrap(err, "--peer-listen");
 	setup->peer_listener = tcp_listen(&bound, err);
-	shown = bound;
-	if (setup->peer_listener < 0 ||
-	    (flags->advertise && endpoint_parse(flags->advertise, bound.port, &shown, err) < 0))
+	if (setup->peer_listener < 0)
 		return -1;
-	if (text_among(shown.host, STRINGS("0.0.0.0", "::")))
+
+	struct endpoint advertised = bound;
+	if (flags->advertise && endpoint_parse(flags->advertise, bound.port, &advertised, err) < 0)
+		return -1;
+	if (text_among(advertised.host, STRINGS("0.0.0.0", "::")))
 		return error_set(err, ERR_INVALID, "no member can dial %s: give --advertise",
-				 shown.host);
-	bool bracketed = strchr(shown.host, ':');
-	text_print(setup->membership.self.address, "%s%s%s:%s", bracketed ? "[" : "", shown.host,
-		   bracketed ? "]" : "", shown.port);
+				 advertised.host);
+	bool bracketed = strchr(advertised.host, ':');
+	text_print(setup->membership.self.address, "%s%s%s:%s", bracketed ? "[" : "",
+		   advertised.host, bracketed ? "]" : "", advertised.port);
 	return 0;
+}
+
+static void describe_self(const struct cluster_flags *flags, struct member *self)
+{
+	self->role = text_equal(flags->role, role_names[ROLE_API]) ? ROLE_API : ROLE_NODE;
+	text_copy(self->version, AIRLOCK_VERSION);
+	if (flags->name)
+		text_copy(self->name, flags->name);
+	else
+		gethostname(self->name, sizeof(self->name) - 1);
+	text_make_printable(self->name);
 }
 
 int cluster_setup_read(const struct cluster_flags *flags, struct cluster_setup *setup,
 		       struct error *err)
 {
-	struct member *self = &setup->membership.self;
 	if (!flags->role) {
 		if (flags->database || flags->blobs)
 			return error_set(err, ERR_INVALID,
@@ -56,17 +68,12 @@ int cluster_setup_read(const struct cluster_flags *flags, struct cluster_setup *
 	if (flags->lease < 2 || !flags->sweep_after)
 		return error_set(err, ERR_INVALID,
 				 "--lease must be 2 or more, and --sweep-after 1 or more");
-	self->role = text_equal(flags->role, role_names[ROLE_API]) ? ROLE_API : ROLE_NODE;
-	text_copy(self->version, AIRLOCK_VERSION);
-	if (flags->name)
-		text_copy(self->name, flags->name);
-	else
-		gethostname(self->name, sizeof(self->name) - 1);
-	text_make_printable(self->name);
+
+	describe_self(flags, &setup->membership.self);
 	setup->membership.lease_ms = SECONDS(flags->lease);
 	setup->sweep_after_ms = SECONDS(flags->sweep_after);
 	setup->drains_on_exit = flags->drain_on_exit;
-	if (cluster_setup_engines(flags, setup, err) < 0 ||
+	if (cluster_setup_open_storage(flags, setup, err) < 0 ||
 	    read_secret_file("--join-token", flags->join_token, &setup->join_token, err) < 0)
 		return -1;
 	return open_peer_port(flags, setup, err);

@@ -13,7 +13,7 @@ struct cluster_flags {
 };
 
 // clang-format off
-#define ENGINE_FLAGS(flags) FLAGS( \
+#define STORAGE_FLAGS(flags) FLAGS( \
 	{ "database", 0, "URL", "A cluster's PostgreSQL: postgres://...", .text = &(flags).database }, \
 	{ "blobs", 0, "URL", "Its bucket: s3://BUCKET[/PREFIX][?region=R&endpoint=URL]", .text = &(flags).blobs })
 #define CLUSTER_FLAGS(flags) FLAGS( \
@@ -39,7 +39,7 @@ struct cluster_setup {
 	bool drains_on_exit;
 };
 
-int cluster_setup_engines(const struct cluster_flags *flags, struct cluster_setup *setup,
-			  struct error *err);
+int cluster_setup_open_storage(const struct cluster_flags *flags, struct cluster_setup *setup,
+			       struct error *err);
 int cluster_setup_read(const struct cluster_flags *flags, struct cluster_setup *setup,
 		       struct error *err);

@@ -33,7 +33,7 @@ struct daemon {
 	struct digest seed;
 	struct strings images;
 
-	/* One of these three is in use. The pointers are NULL until it has started. */
+	/* One of these three roles is in use. The two pointers are NULL until it is open. */
 	struct parts single;
 	struct node_role as_node;
 	struct api_role as_api;
@@ -41,16 +41,17 @@ struct daemon {
 	const struct services *services;
 
 	struct fiber *main;
-	bool has_started, stopping, failed;
+	bool start_has_ended, is_stopping, has_failed;
 	struct waitq start_ended;
 };
 
-static void give_up(struct daemon *daemon, const struct error *err)
+/* Logs the error, and has the main fiber stop the server. */
+static void fail_daemon(struct daemon *daemon, const struct error *err)
 {
-	if (daemon->stopping)
+	if (daemon->is_stopping)
 		return;
 	log_error("%s", err->text);
-	daemon->failed = true;
+	daemon->has_failed = true;
 	fiber_interrupt(daemon->main);
 }
 
@@ -62,7 +63,7 @@ static void watch_launcher(void *arg)
 	owned(watch) launcher = watch_new(daemon->setup->launcher_pidfd, &err);
 	if (launcher && watch_readable(launcher, NEVER))
 		error_set(&err, ERR_INTERNAL, "the launcher has exited");
-	give_up(daemon, &err);
+	fail_daemon(daemon, &err);
 }
 
 static int share_seed(void *arg, struct error *err)
@@ -77,22 +78,28 @@ static int list_images(void *arg, struct error *err)
 	return image_list_in_use(daemon->db, &daemon->images, err);
 }
 
-static int prepare_node(struct daemon *daemon, struct error *err)
+static void close_installed_files(struct local_options *options)
 {
-	struct local_options *options = &daemon->setup->node;
-	if (keep_trying("list the images", list_images, daemon, err) < 0 ||
-	    local_node_prepare(daemon->node, options, daemon->seed.hex, &daemon->images, err) < 0)
-		return -1;
-	strings_clear(&daemon->images);
 	fd_close(&options->kernel);
 	fd_close(&options->initramfs);
 	fd_close(&options->modules);
 	fd_close(&options->imager);
 	for (size_t i = 0; i < options->program_count; i++)
 		fd_close(&options->programs[i].fd);
+}
+
+static int prepare_node(struct daemon *daemon, struct error *err)
+{
+	struct local_options *options = &daemon->setup->node;
+	if (retry_while_unavailable("list the images", list_images, daemon, err) < 0 ||
+	    local_node_prepare(daemon->node, options, daemon->seed.hex, &daemon->images, err) < 0)
+		return -1;
+	strings_clear(&daemon->images);
+	close_installed_files(options);
 
 	if (has_role(daemon->setup, ROLE_NODE)) {
-		if (keep_trying("put the seed in the bucket", share_seed, daemon, err) < 0)
+		if (retry_while_unavailable("put the seed in the bucket", share_seed, daemon, err) <
+		    0)
 			return -1;
 		membership_report_now(&daemon->setup->cluster.membership);
 	}
@@ -105,7 +112,7 @@ static void become_ready(void *arg)
 	struct daemon *daemon = arg;
 	struct error err;
 	if (prepare_node(daemon, &err) < 0) {
-		give_up(daemon, &err);
+		fail_daemon(daemon, &err);
 		return;
 	}
 	struct node_info info;
@@ -115,6 +122,7 @@ static void become_ready(void *arg)
 	log_info("ready at %s", daemon->setup->url);
 }
 
+/* A sandbox counts as recorded unless the database is sure that it is not. */
 static bool is_recorded(void *db, const char *sandbox_id)
 {
 	scoped(sandbox) sandbox = { 0 };
@@ -137,7 +145,7 @@ static int adopt_admin_key(struct daemon *daemon, struct error *err)
 	return 0;
 }
 
-/* A server that has been given no certificate shows one of its own, for loopback and its domain. */
+/* Without --tls-cert, the server issues itself a certificate for loopback and its domain. */
 static SSL_CTX *open_own_tls(struct daemon *daemon, struct error *err)
 {
 	const struct server_options *options = &daemon->setup->options;
@@ -192,7 +200,9 @@ static int start_first_sandbox(struct daemon *daemon, struct error *err)
 static int check_database_is_there(struct error *err)
 {
 	struct stat status;
-	if (!local_node_has_run() || (stat(SQLITE_FILE, &status) == 0 && status.st_size))
+	if (!local_node_has_run())
+		return 0;
+	if (stat(SQLITE_FILE, &status) == 0 && status.st_size > 0)
 		return 0;
 	return error_set(err, ERR_PRECONDITION,
 			 "private/state/" SQLITE_FILE
@@ -274,20 +284,21 @@ static int start(struct daemon *daemon, struct error *err)
 	return start_alone(daemon, err);
 }
 
-static void start_or_give_up(void *arg)
+static void start_or_fail(void *arg)
 {
 	struct daemon *daemon = arg;
 	struct error err;
 	if (start(daemon, &err) < 0)
-		give_up(daemon, &err);
-	daemon->has_started = true;
+		fail_daemon(daemon, &err);
+	daemon->start_has_ended = true;
 	waitq_wake(&daemon->start_ended);
 }
 
 static int ask_systemd(void *answer, struct error *err)
 {
 	struct path systemctl;
-	if (program_find("systemctl", &systemctl)) /* its exit status is 0 only for "running" */
+	/* The exit status is ignored, because it is 0 only for "running". */
+	if (program_find("systemctl", &systemctl))
 		subprocess_run(STRINGS(systemctl.text, "is-system-running"), answer, err);
 	return 0;
 }
@@ -316,28 +327,9 @@ static void hibernate_if_asked(struct daemon *daemon, int signal_number)
 	fiber_clear_interrupt();
 }
 
-static int serve(void *arg)
+static void stop(struct daemon *daemon)
 {
-	struct daemon *daemon = arg;
-	daemon->main = fiber_self();
-	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, SIGPWR, 0 });
-	struct error err;
-	/* A member may wait long for its cluster, and must heed signals meanwhile. */
-	if (!daemon->setup->cluster.db)
-		start_or_give_up(daemon);
-	else if (fiber_spawn(start_or_give_up, daemon, &err) < 0)
-		give_up(daemon, &err);
-	if (!daemon->failed)
-		service_announce_start();
-	int signal_number = signals_next(NEVER);
-	fiber_clear_interrupt();
-	/* At a shutdown, a node may have been started only to suspend its sandboxes. */
-	if (signal_number == SIGPWR && !daemon->has_started)
-		waitq_wait(&daemon->start_ended, deadline_in(CLUSTER_AWAITED_AT_SHUTDOWN));
-	if (daemon->parts && daemon->node && signal_number)
-		hibernate_if_asked(daemon, signal_number);
-
-	daemon->stopping = true;
+	daemon->is_stopping = true;
 	websockets_close_all(WS_RESTART);
 	if (daemon->parts)
 		parts_stop(daemon->parts);
@@ -346,9 +338,33 @@ static int serve(void *arg)
 		log_info("stopped; %" PRIu64
 			 " sandboxes run on, and the next start takes them over",
 			 running);
-	else if (!daemon->failed)
+	else if (!daemon->has_failed)
 		log_info("stopped");
-	return daemon->failed;
+}
+
+static int serve(void *arg)
+{
+	struct daemon *daemon = arg;
+	daemon->main = fiber_self();
+	signals_catch((const int[]){ SIGINT, SIGTERM, SIGHUP, SIGPWR, 0 });
+	struct error err;
+	/* A member may wait long for its cluster, and must handle signals meanwhile. */
+	if (!daemon->setup->cluster.db)
+		start_or_fail(daemon);
+	else if (fiber_spawn(start_or_fail, daemon, &err) < 0)
+		fail_daemon(daemon, &err);
+	if (!daemon->has_failed)
+		service_notify_ready();
+
+	int signal_number = signals_next(NEVER);
+	fiber_clear_interrupt();
+	/* At a shutdown, a node may have been started only to suspend its sandboxes. */
+	if (signal_number == SIGPWR && !daemon->start_has_ended)
+		waitq_wait(&daemon->start_ended, deadline_in(CLUSTER_AWAITED_AT_SHUTDOWN));
+	if (daemon->parts && daemon->node && signal_number)
+		hibernate_if_asked(daemon, signal_number);
+	stop(daemon);
+	return daemon->has_failed ? 1 : 0;
 }
 
 int daemon_run(struct daemon_setup *setup)

@@ -20,16 +20,20 @@
 
 struct data_dir {
 	int top, state;
-	int lock; /* held for as long as the daemon or its launcher lives */
-	unsigned slot;
+	int lock;      /* private/, locked for as long as the daemon or its launcher lives */
+	unsigned slot; /* of this installation on the host; it decides the user ids */
 	struct secret admin_key;
 };
 
 int data_dir_open(struct data_dir *dir, const char *path, struct error *err);
-int data_dir_load_token(struct data_dir *dir, struct error *err); /* or makes it */
-int data_dir_share_token(const struct data_dir *dir, const char *group,
-			 struct error *err); /* NULL: none */
-int data_dir_announce(const struct data_dir *dir, const char *url, struct error *err);
+
+/* Sets `admin_key` from the token file, which is made if there is none. */
+int data_dir_load_token(struct data_dir *dir, struct error *err);
+
+/* Lets a group read the token. A NULL group changes nothing. */
+int data_dir_share_token(const struct data_dir *dir, const char *group, struct error *err);
+
+int data_dir_write_url(const struct data_dir *dir, const char *url, struct error *err);
 
 /* Becomes the daemon's user, in its state folder. */
 int data_dir_enter(struct data_dir *dir, struct error *err);

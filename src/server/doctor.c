@@ -7,19 +7,18 @@
 #include <sys/wait.h>
 
 #include "base/subprocess.h"
-#include "server/commands.h"
-
 #include "command/print.h"
 #include "launcher/cgroup.h"
+#include "server/commands.h"
 #include "server/data_dir.h"
 #include "server/installed_files.h"
 
 enum verdict { GOOD, NOTE, MISSING };
 
 struct report {
-	struct part_flags parts;
+	struct installed_paths paths;
 	json_t *checks;
-	bool healthy;
+	bool is_healthy;
 };
 
 PRINTF(4, 5)
@@ -37,18 +36,26 @@ static void add(struct report *report, const char *name, enum verdict verdict, c
 	json_array_append_new(report->checks,
 			      json_pack("{ss ss so}", "check", name, "status", words[verdict],
 					"detail", json_text_or_null(detail)));
-	report->healthy = report->healthy && verdict != MISSING;
+	if (verdict == MISSING)
+		report->is_healthy = false;
+}
+
+static int enter_namespaces(void)
+{
+	if (unshare(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+		return -1;
+	return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL);
 }
 
 static bool can_create_namespaces(void)
 {
-	int status = -1;
 	pid_t child = fork();
+	if (child < 0)
+		return false;
 	if (child == 0)
-		_exit(unshare(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC |
-			      CLONE_NEWUTS) < 0 ||
-		      mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0);
-	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+		_exit(enter_namespaces() < 0 ? 1 : 0);
+	int status;
+	return waitpid(child, &status, 0) == child && status == 0;
 }
 
 static void check_kernel(struct report *report)
@@ -57,7 +64,10 @@ static void check_kernel(struct report *report)
 		add(report, "linux", MISSING, "cells need Linux 5.12 or newer: upgrade the kernel");
 	else
 		add(report, "linux", GOOD, "5.12 or newer");
+}
 
+static void check_namespaces(struct report *report)
+{
 	if (geteuid() != 0)
 		add(report, "namespaces", NOTE, "only root can check them: run `sudo %s doctor`",
 		    own_program().text);
@@ -66,19 +76,25 @@ static void check_kernel(struct report *report)
 	else
 		add(report, "namespaces", MISSING,
 		    "cannot be created: run on the host, or give the container --privileged");
+}
 
+static void check_cgroups(struct report *report)
+{
 	struct error err;
 	int version = cgroups_version(&err);
+	const char *folder = version == 2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
 	if (version < 0)
 		add(report, "cgroups", MISSING, "%s: mount cgroups there with cpu, memory and pids",
 		    err.text);
-	else if (access(version == 2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu", W_OK) < 0 &&
-		 errno == EROFS)
+	else if (access(folder, W_OK) < 0 && errno == EROFS)
 		add(report, "cgroups", MISSING,
 		    "read-only: give the container --privileged --cgroupns=host");
 	else
 		add(report, "cgroups", GOOD, "version %d", version);
+}
 
+static void check_tun(struct report *report)
+{
 	if (file_exists(AT_FDCWD, "/dev/net/tun"))
 		add(report, "tun", GOOD, "/dev/net/tun");
 	else
@@ -97,7 +113,7 @@ static void check_firewall(struct report *report)
 		return;
 	}
 	if (find_own_program("airlock-launcher", &launcher, &err) < 0)
-		return; /* check_parts says so */
+		return; /* check_own_programs reports that */
 	scoped(buffer) why = { 0 };
 	if (subprocess_run(STRINGS(launcher.text, "--try-network"), &why, &err) == 0) {
 		add(report, "nftables", GOOD, "a cell's firewall loads");
@@ -107,45 +123,82 @@ static void check_firewall(struct report *report)
 	add(report, "nftables", MISSING, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
-static void check_parts(struct report *report)
+static void check_own_programs(struct report *report)
+{
+	static const char *const programs[] = { "launcher", "gateway", "imager" };
+	FOREACH(name, programs) {
+		struct error err;
+		struct path path;
+		if (find_own_program(path_of("airlock-%s", *name).text, &path, &err) < 0)
+			add(report, *name, MISSING, "%s", err.text);
+		else
+			add(report, *name, GOOD, "%s", path.text);
+	}
+}
+
+static void check_guest_image(struct report *report)
 {
 	struct error err;
 	struct path path;
-	static const char *const programs[] = { "launcher", "gateway", "imager" };
-	bool found;
-	FOREACH(name, programs) {
-		found = find_own_program(path_of("airlock-%s", *name).text, &path, &err) == 0;
-		add(report, *name, found ? GOOD : MISSING, "%s", found ? path.text : err.text);
+	for (enum guest_file file = 0; file < GUEST_FILE_COUNT; file++) {
+		if (find_guest_file(&report->paths, file, &path, &err) < 0) {
+			add(report, "guest image", MISSING, "%s", err.text);
+			return;
+		}
 	}
-	found = true;
-	for (enum guest_part part = 0; found && part < GUEST_PART_COUNT; part++)
-		found = find_guest_part(&report->parts, part, &path, &err) == 0;
-	add(report, "guest image", found ? GOOD : MISSING, "%s", found ? path.text : err.text);
-	found = program_find("mke2fs", &path);
-	add(report, "mke2fs", found ? GOOD : MISSING, "%s",
-	    found ? path.text : "run `sudo apt-get install e2fsprogs`");
+	add(report, "guest image", GOOD, "%s", path.text);
 }
 
-/* Returns the one that a server would try first, or NULL. */
+static void check_mke2fs(struct report *report)
+{
+	struct path path;
+	if (program_find("mke2fs", &path))
+		add(report, "mke2fs", GOOD, "%s", path.text);
+	else
+		add(report, "mke2fs", MISSING, "run `sudo apt-get install e2fsprogs`");
+}
+
+/* Returns whether the host offers KVM. */
+static bool check_kvm(struct report *report)
+{
+	struct error why;
+	if (kvm_check(&why) < 0) {
+		add(report, "kvm", NOTE, "%s", why.text);
+		return false;
+	}
+	add(report, "kvm", GOOD, "offered; a server proves it with a boot");
+	return true;
+}
+
+/* Returns whether the VMM is installed, in a version that works. */
+static bool check_vmm(struct report *report, const struct vmm_driver *driver,
+		      enum verdict if_absent)
+{
+	struct error err;
+	struct path path;
+	char version[32];
+	if (find_vmm(&report->paths, driver, &path, &err) < 0) {
+		add(report, driver->name, if_absent, "%s", err.text);
+		return false;
+	}
+	if (vmm_check_version(driver, path.text, version, sizeof(version), &err) < 0) {
+		add(report, driver->name, if_absent, "%s: %s", err.text, driver->how_to_install);
+		return false;
+	}
+	add(report, driver->name, GOOD, "%s, at %s", version, path.text);
+	return true;
+}
+
+/* Returns the VMM that a server would try first, or NULL. */
 static const struct vmm_driver *check_vmms(struct report *report, bool kvm)
 {
 	const struct vmm_driver *best = NULL;
-	for (const struct vmm_driver *const *each = vmm_drivers; *each; each++) {
-		const struct vmm_driver *driver = *each;
-		enum verdict if_absent = best || each[1] ? NOTE : MISSING;
-		struct error err;
-		struct path path;
-		char version[32];
-		if (find_vmm(&report->parts, driver, &path, &err) < 0) {
-			add(report, driver->name, if_absent, "%s", err.text);
-		} else if (vmm_check_version(driver, path.text, version, sizeof(version), &err) <
-			   0) {
-			add(report, driver->name, if_absent, "%s: %s", err.text,
-			    driver->how_to_install);
-		} else {
-			add(report, driver->name, GOOD, "%s, at %s", version, path.text);
-			best = best || (!kvm && !driver->can_emulate) ? best : driver;
-		}
+	for (size_t i = 0; vmm_drivers[i]; i++) {
+		const struct vmm_driver *driver = vmm_drivers[i];
+		bool is_last_chance = !best && !vmm_drivers[i + 1];
+		bool is_installed = check_vmm(report, driver, is_last_chance ? MISSING : NOTE);
+		if (!best && is_installed && (kvm || driver->can_emulate))
+			best = driver;
 	}
 	return best;
 }
@@ -175,13 +228,24 @@ static void check_hardening(struct report *report)
 	}
 }
 
+/* The data folder may not be there yet, so this is its deepest ancestor that is. */
+static struct path existing_ancestor(const char *path)
+{
+	struct path folder = path_of("%s", path);
+	while (!file_exists(AT_FDCWD, folder.text)) {
+		char *slash = strrchr(folder.text, '/');
+		if (!slash)
+			break;
+		if (slash == folder.text)
+			return path_of("/");
+		*slash = 0;
+	}
+	return folder;
+}
+
 static void check_clones(struct report *report, const char *data_dir)
 {
-	struct path folder = path_of("%s", data_dir);
-	for (char *slash;
-	     !file_exists(AT_FDCWD, folder.text) && (slash = strrchr(folder.text, '/'));)
-		slash[slash == folder.text] = 0;
-
+	struct path folder = existing_ancestor(data_dir);
 	int reflinks = folder_has_reflinks(file_exists(AT_FDCWD, folder.text) ? folder.text : ".");
 	if (reflinks < 0)
 		add(report, "clones", NOTE, "cannot be tried in %s: %m", folder.text);
@@ -194,20 +258,20 @@ static void check_clones(struct report *report, const char *data_dir)
 		    folder.text);
 }
 
-struct inquiry {
+struct system_query {
 	server_finder *connect;
 	json_t **system;
 };
 
 static int ask_server(void *arg)
 {
-	const struct inquiry *inquiry = arg;
+	const struct system_query *system_query = arg;
 	struct error err;
-	owned(client) client = inquiry->connect(&err);
+	owned(client) client = system_query->connect(&err);
 	if (!client)
 		return -1;
-	return client_call(client, &(struct client_request){ "GET", "/v1/system" }, inquiry->system,
-			   &err);
+	return client_call(client, &(struct client_request){ "GET", "/v1/system" },
+			   system_query->system, &err);
 }
 
 static void check_isolation(struct report *report, server_finder *connect,
@@ -215,7 +279,7 @@ static void check_isolation(struct report *report, server_finder *connect,
 {
 	json_auto_t *system = NULL;
 	const char *vmm = NULL;
-	if (fiber_run(ask_server, &(struct inquiry){ connect, &system }) == 0)
+	if (fiber_run(ask_server, &(struct system_query){ connect, &system }) == 0)
 		vmm = json_get_text(system, "vmm");
 	if (vmm) {
 		kvm = text_equal(json_get_text(system, "accelerator"), "kvm");
@@ -228,10 +292,26 @@ static void check_isolation(struct report *report, server_finder *connect,
 	}
 }
 
+static void print_report(const struct report *report, bool json)
+{
+	static const struct table_column columns[] = {
+		{ "STATUS", "status" },
+		{ "CHECK", "check" },
+		{ "DETAIL", "detail" },
+		{ 0 },
+	};
+	json_auto_t *whole =
+		json_pack("{sb sO}", "healthy", report->is_healthy, "checks", report->checks);
+	if (json)
+		print_json(whole);
+	else
+		print_table(report->checks, columns);
+}
+
 int doctor_run(char **argv, server_finder *connect)
 {
 	json_auto_t *checks = json_array();
-	struct report report = { .checks = checks, .healthy = true };
+	struct report report = { .checks = checks, .is_healthy = true };
 	bool json = false;
 	const char *data_dir = DEFAULT_DATA_DIR;
 	const struct flag own[] = {
@@ -241,30 +321,26 @@ int doctor_run(char **argv, server_finder *connect)
 		.synopsis = "doctor [FLAG...]",
 		.about = "Checks what a server needs on this machine. It exits with 1 "
 			 "if something is missing.",
-		.tables = { own, PART_FLAGS(report.parts), JSON_FLAG(json) },
+		.tables = { own, INSTALLED_PATH_FLAGS(report.paths), JSON_FLAG(json) },
 		.from_environment = true,
 	};
 	flags_parse(&usage, argv);
+
 	check_kernel(&report);
+	check_namespaces(&report);
+	check_cgroups(&report);
+	check_tun(&report);
 	check_firewall(&report);
-	check_parts(&report);
+	check_own_programs(&report);
+	check_guest_image(&report);
+	check_mke2fs(&report);
 	check_clones(&report, data_dir);
-	struct error why;
-	bool kvm = kvm_check(&why) == 0;
-	add(&report, "kvm", kvm ? GOOD : NOTE, "%s",
-	    kvm ? "offered; a server proves it with a boot" : why.text);
+	bool kvm = check_kvm(&report);
 	const struct vmm_driver *best = check_vmms(&report, kvm);
 	if (kvm)
 		check_hardening(&report);
 	check_isolation(&report, connect, best, kvm);
 
-	json_auto_t *whole = json_pack("{sb sO}", "healthy", report.healthy, "checks", checks);
-	if (json)
-		print_json(whole);
-	else
-		print_table(checks, (const struct table_column[]){ { "STATUS", "status" },
-								   { "CHECK", "check" },
-								   { "DETAIL", "detail" },
-								   { 0 } });
-	return !report.healthy;
+	print_report(&report, json);
+	return report.is_healthy ? 0 : 1;
 }

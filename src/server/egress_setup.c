@@ -8,29 +8,54 @@
 #include "http/url.h"
 #include "server/installed_files.h"
 
+#define PRIVATE_RANGES_MAX 1024
+
 static void split_items(const struct strings *lists, struct strings *items)
 {
 	for (size_t i = 0; i < lists->count; i++) {
 		auto_free char *copy = xstrdup(lists->items[i]);
-		for (char *rest = copy, *item; (item = strsep(&rest, ", "));)
+		char *rest = copy;
+		while (rest) {
+			const char *item = strsep(&rest, ", ");
 			if (*item)
 				strings_add(items, "%s", item);
+		}
 	}
+}
+
+static bool is_address(int family, const char *text)
+{
+	struct in6_addr unused;
+	return inet_pton(family, text, &unused) == 1;
 }
 
 static int add_resolver(const char *text, struct strings *resolvers, struct error *err)
 {
-	struct in6_addr scratch;
+	auto_free char *bracketed = xformat("[%s]", text);
 	struct endpoint endpoint;
-	bool is_bare_v6 = inet_pton(AF_INET6, text, &scratch) == 1;
-	if (endpoint_parse(is_bare_v6 ? path_of("[%s]", text).text : text, "53", &endpoint, err) <
+	if (endpoint_parse(is_address(AF_INET6, text) ? bracketed : text, "53", &endpoint, err) <
 		    0 ||
-	    inet_pton(strchr(endpoint.host, ':') ? AF_INET6 : AF_INET, endpoint.host, &scratch) !=
-		    1)
+	    !(is_address(AF_INET, endpoint.host) || is_address(AF_INET6, endpoint.host)))
 		return error_set(err, ERR_INVALID,
 				 "--dns takes an address and maybe a port, not '%s'", text);
 	strings_add(resolvers, "[%s]:%s", endpoint.host, endpoint.port);
 	return 0;
+}
+
+/* A file or a line that cannot be read is skipped. */
+static void add_host_resolvers(struct strings *resolvers)
+{
+	scoped(buffer) file = { 0 };
+	struct error ignored;
+	if (file_read(AT_FDCWD, "/etc/resolv.conf", &file, &ignored) < 0)
+		return;
+	char *rest = (char *)file.at;
+	while (rest) {
+		const char *line = strsep(&rest, "\n");
+		char address[64];
+		if (sscanf(line, "nameserver %63s", address) == 1)
+			add_resolver(address, resolvers, &ignored);
+	}
 }
 
 static int read_resolvers(const struct strings *given, struct strings *resolvers, struct error *err)
@@ -40,14 +65,8 @@ static int read_resolvers(const struct strings *given, struct strings *resolvers
 	for (size_t i = 0; i < items.count; i++)
 		if (add_resolver(items.items[i], resolvers, err) < 0)
 			return -1;
-
-	scoped(buffer) file = { 0 };
-	if (!items.count && file_read(AT_FDCWD, "/etc/resolv.conf", &file, err) == 0) {
-		char address[64];
-		for (char *rest = (char *)file.at, *line; (line = strsep(&rest, "\n"));)
-			if (sscanf(line, "nameserver %63s", address) == 1)
-				add_resolver(address, resolvers, err);
-	}
+	if (!items.count)
+		add_host_resolvers(resolvers);
 	if (!resolvers->count)
 		log_warning(
 			"the host has no resolver, so no name resolves in a sandbox: see --dns");
@@ -79,15 +98,27 @@ static int read_roots(const char *extra_file, struct buffer *roots, struct error
 	return 0;
 }
 
+static bool parse_proxy_url(const char *url, struct gateway_options *options)
+{
+	const char *host = text_after(url, "http://");
+	if (!host)
+		return false;
+	const char *at = strrchr(host, '@');
+	if (at) {
+		if (!url_decode(bytes_of(host, (size_t)(at - host)), &options->proxy_login))
+			return false;
+		host = at + 1;
+	}
+	struct path authority = path_of("%.*s", (int)strcspn(host, "/"), host);
+	return endpoint_parse(authority.text, "80", &options->proxy, &(struct error){ 0 }) == 0;
+}
+
 /* The URL may hold a password, so no error repeats it. */
 static int read_proxy(const char *url, struct gateway_options *options, struct error *err)
 {
-	const char *rest = text_after(url, "http://"), *at = rest ? strrchr(rest, '@') : NULL;
-	const char *host = at ? at + 1 : rest;
-	if (!host ||
-	    (at && !url_decode(bytes_of(rest, (size_t)(at - rest)), &options->proxy_login)) ||
-	    endpoint_parse(path_of("%.*s", (int)strcspn(host, "/"), host).text, "80",
-			   &options->proxy, err) < 0)
+	if (!url)
+		return 0;
+	if (!parse_proxy_url(url, options))
 		return error_set(err, ERR_INVALID,
 				 "--upstream-proxy takes http://[USER:PASSWORD@]HOST:PORT");
 	if (endpoint_resolve(&options->proxy, err) < 0)
@@ -102,7 +133,7 @@ static int read_eligible(const struct strings *given, json_t **eligible, struct 
 	*eligible = json_array();
 	for (size_t i = 0; i < items.count; i++) {
 		const char *text = items.items[i];
-		if (!range_parse(text, &(struct range){ 0 }) || i == 1024)
+		if (!range_parse(text, &(struct range){ 0 }) || i == PRIVATE_RANGES_MAX)
 			return error_set(err, ERR_INVALID,
 					 "--allow-private takes up to 1024 ranges such as "
 					 "10.1.0.0/16, not '%s'",
@@ -141,7 +172,7 @@ int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *set
 	struct gateway_options *gateway = &setup->node.gateway;
 	if (read_resolvers(&flags->dns, &gateway->resolvers, err) < 0 ||
 	    read_roots(flags->upstream_ca, &gateway->roots, err) < 0 ||
-	    (flags->upstream_proxy && read_proxy(flags->upstream_proxy, gateway, err) < 0) ||
+	    read_proxy(flags->upstream_proxy, gateway, err) < 0 ||
 	    egress_setup_rules(flags, &setup->options, err) < 0)
 		return -1;
 	return open_own_program(GATEWAY_PROGRAM, &gateway->program, err);

@@ -24,7 +24,10 @@ struct egress_flags {
 	  .text = &(flags).master_key })
 // clang-format on
 
+/* Reads only what policies depend on, which is all that an API server needs. */
 int egress_setup_rules(const struct egress_flags *flags, struct server_options *options,
-		       struct error *err); /* only those of policies */
+		       struct error *err);
+
+/* Reads that, and the gateway's settings too. */
 int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *setup,
 		      struct error *err);

@@ -5,13 +5,13 @@
 #include "command/flags.h"
 #include "vmm/vmm.h"
 
-/* Where the operator says they are; each may be NULL. */
-struct part_flags {
+/* The paths that the operator has given. Each may be NULL. */
+struct installed_paths {
 	const char *guest_dir, *kernel, *qemu, *firecracker;
 };
 
 // clang-format off
-#define PART_FLAGS(flags) FLAGS( \
+#define INSTALLED_PATH_FLAGS(flags) FLAGS( \
 	{ "guest-dir", 0, "DIR", "The guest image (default: beside this program)", \
 	  .text = &(flags).guest_dir }, \
 	{ "kernel", 0, "FILE", "Another guest kernel, as an ELF vmlinux", \
@@ -22,15 +22,15 @@ struct part_flags {
 	  .text = &(flags).qemu })
 // clang-format on
 
-enum guest_part { GUEST_KERNEL, GUEST_INITRAMFS, GUEST_MODULES, GUEST_SEED, GUEST_PART_COUNT };
+enum guest_file { GUEST_KERNEL, GUEST_INITRAMFS, GUEST_MODULES, GUEST_SEED, GUEST_FILE_COUNT };
 
-/* Their errors say how to get what is missing. */
+/* The errors of these functions say how to get what is missing. */
 int find_own_program(const char *name, struct path *path, struct error *err);
 int open_own_program(const char *name, int *fd, struct error *err);
-int find_guest_part(const struct part_flags *flags, enum guest_part part, struct path *path,
+int find_guest_file(const struct installed_paths *flags, enum guest_file file, struct path *path,
 		    struct error *err);
-int find_vmm(const struct part_flags *flags, const struct vmm_driver *driver, struct path *path,
-	     struct error *err);
+int find_vmm(const struct installed_paths *flags, const struct vmm_driver *driver,
+	     struct path *path, struct error *err);
 
-int open_part(const struct path *path, struct error *err); /* returns the descriptor */
+int open_installed_file(const struct path *path, struct error *err); /* returns the descriptor */
 struct path own_program(void);

@@ -33,16 +33,23 @@ int read_secret_file(const char *flag, const char *path, struct buffer *word, st
 			 flag, path);
 }
 
+static int ensure_master_key(int folder, struct error *err)
+{
+	if (!file_is_absent(folder, MASTER_KEY_FILE))
+		return 0;
+	struct path line = path_of("%s\n", secret_new("").text);
+	return file_replace(folder, MASTER_KEY_FILE, bytes_of_text(line.text), 0600, err);
+}
+
 int read_master_key(const char *path, const struct data_dir *dir, struct master_key *key,
 		    struct error *err)
 {
 	int folder = path ? AT_FDCWD : dir->lock;
 	const char *name = path ? path : MASTER_KEY_FILE;
+	if (!path && ensure_master_key(folder, err) < 0)
+		return error_wrap(err, "the master key");
 	scoped(buffer) text = { 0 };
-	if ((!path && file_is_absent(folder, name) &&
-	     file_replace(folder, name, bytes_of_text(path_of("%s\n", secret_new("").text).text),
-			  0600, err) < 0) ||
-	    read_trimmed(folder, name, &text, err) < 0)
+	if (read_trimmed(folder, name, &text, err) < 0)
 		return error_wrap(err, "the master key");
 
 	size_t size = 0;

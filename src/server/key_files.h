@@ -5,9 +5,9 @@
 #include "control/common/vault.h"
 #include "server/data_dir.h"
 
-/* A file of one word. `flag` names it in errors, also if `path` is NULL. */
+/* Reads a file that holds one token. Errors name `flag`, and a NULL `path` is an error too. */
 int read_secret_file(const char *flag, const char *path, struct buffer *word, struct error *err);
 
-/* Without a `path` it is the one in `dir`, which is made if it is not there. */
+/* With a NULL `path`, this reads the key in `dir`, and first makes one if there is none. */
 int read_master_key(const char *path, const struct data_dir *dir, struct master_key *key,
 		    struct error *err);

@@ -16,4 +16,5 @@ server_sources = files(
   'serve.c',
   'service.c',
   'single_role.c',
+  'sudo_hint.c',
 )

@@ -36,7 +36,7 @@ static void write_database_up(bool is_up, struct buffer *out)
 		    out);
 }
 
-/* With no node's id, those of the whole cluster. */
+/* Counts one node's sandboxes by state, or with a NULL `node_id` the whole cluster's. */
 static void write_sandboxes(struct db *db, const char *node_id, const char *name, const char *help,
 			    struct buffer *out)
 {

@@ -1,5 +1,5 @@
-/* The file in a node's state folder that says who it is, and in which cluster. A node destroys what
- * its database does not know, so it must never meet another's. */
+/* The file in a node's state folder that names the node and its cluster. A node destroys whatever
+ * its database does not know, so it must never start on another cluster's database. */
 #pragma once
 
 #include "base/encoding.h"
@@ -10,6 +10,6 @@
 
 bool node_identity_exists(void);
 
-/* Gives it an id if it has none. */
+/* Reads the node's id and checks the cluster. On the first start, it makes an id and saves both. */
 int node_identity_ensure(const struct digest *cluster, struct id *node_id, struct error *err);
 int node_identity_save(const struct digest *cluster, const struct id *node_id, struct error *err);

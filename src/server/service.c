@@ -26,8 +26,8 @@ int service_setup(const struct service_flags *flags, struct digest *metrics_toke
 	return 0;
 }
 
-/* As sd_notify(3) has it. */
-void service_announce_start(void)
+/* The protocol is that of sd_notify(3). A leading @ means the abstract namespace. */
+void service_notify_ready(void)
 {
 	static const char message[] = "READY=1";
 	const char *path = getenv("NOTIFY_SOCKET");

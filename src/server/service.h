@@ -22,4 +22,4 @@ struct service_flags {
 int service_setup(const struct service_flags *flags, struct digest *metrics_token,
 		  struct error *err);
 
-void service_announce_start(void); /* to systemd, if that waits for it */
+void service_notify_ready(void); /* to systemd, if that waits for it */
