@@ -4,7 +4,7 @@ import base64
 import json
 
 import httpx
-from harness import PATIENCE
+from harness import PATIENCE, eventually
 
 
 def framed(message, flags=0):
@@ -64,3 +64,46 @@ class Envd:
         assert messages[-1] == {}, messages
         pieces = (each["event"].get("data", {}).get("stdout", "") for each in messages[:-1])
         return b"".join(map(base64.b64decode, pieces)).decode().strip()
+
+    def on_files(self, method, **message):
+        return self.request("POST", f"/filesystem.Filesystem/{method}", json=message)
+
+    def watch(self, path, **options):
+        response = self.on_files("CreateWatcher", path=path, **options)
+        assert response.status_code == 200, response.text
+        return response.json()["watcherId"]
+
+    def created_files(self, watcher):
+        """The events for new files that a watcher has seen since it was last asked."""
+        response = self.on_files("GetWatcherEvents", watcherId=watcher)
+        assert response.status_code == 200, response.text
+        return [each for each in response.json()["events"] if each["type"] == "EVENT_TYPE_CREATE"]
+
+
+class Draft:
+    """A build that has been announced and not started."""
+
+    def __init__(self, client, name, **body):
+        response = client.post("/v3/templates", json={"name": name, **body})
+        assert response.status_code == 202, response.text
+        self.client, self.name = client, name
+        self.path = f"/templates/{name}/builds/{response.json()['buildID']}"
+
+    def offer(self, files_hash):
+        response = self.client.get(f"/templates/{self.name}/files/{files_hash}")
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def start(self, *names):
+        """Copies to /NAME the file NAME of the upload NAME."""
+        steps = [{"type": "COPY", "args": [each, f"/{each}"], "filesHash": each} for each in names]
+        return self.client.post(f"/v2{self.path}", json={"fromTemplate": "base", "steps": steps})
+
+    def status(self):
+        response = self.client.get(f"{self.path}/status")
+        assert response.status_code == 200, response.text
+        return response.json()["status"]
+
+    def outcome(self):
+        eventually(lambda: self.status() != "building", 120)
+        return self.status()

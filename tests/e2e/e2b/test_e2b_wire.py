@@ -143,6 +143,24 @@ def test_a_repeated_create_is_one_sandbox(e2b):
     assert refusal(e2b.attempt(timeout=77), 409)
 
 
+def test_network_options_are_shown_as_given_and_only_to_e2b(e2b, api):
+    network = {"allowOut": ["9.9.9.9"], "denyOut": ["9.9.9.0/24"], "httpsPorts": [443]}
+    parent = e2b.create(network=network, allow_internet_access=True)
+    [child] = e2b.post(f"/sandboxes/{parent.id}/fork").json()
+    for each in (parent.id, child["sandbox"]["sandboxID"]):
+        info = e2b.get(f"/sandboxes/{each}").json()
+        assert info["network"] == {"allowPublicTraffic": True, **network}
+        assert info["allowInternetAccess"] is True
+
+    path = api.sandbox(parent.native_id).path
+    policy = api.get(f"{path}/network-policy").json()
+    assert "wording" not in policy
+    assert api.get(f"{path}/ports").json()["exposures"] == []
+    forged = api.post("/v1/sandboxes", json={"network_policy": {**policy, "wording": {}}})
+    assert forged.is_client_error
+    assert "wording" in forged.text
+
+
 def test_a_build_that_does_not_start_can_be_tried_again(e2b):
     draft = e2b.post("/v3/templates", json={"name": "retried"}).json()
     route = f"/templates/retried/builds/{draft['buildID']}"

@@ -1,10 +1,15 @@
 """What a release has stored opens, whole, in this one."""
 
+import hashlib
 import json
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from accounts import ORGS, new_key
+from e2b_wire import E2b
 from egress import Plugged, bearer_rule, policy
 from guest_files import Files
 from harness import Server, holds, succeed, tool
@@ -15,6 +20,7 @@ from client import expect
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
 HOST = "stored.test"
+STOP = 7  # the verb's number, which is part of a request's fingerprint
 
 assert RELEASES, "with no archive, pytest would only skip their test"
 
@@ -101,6 +107,68 @@ def assert_opens(archive, folder, outside, origin):
 @pytest.mark.parametrize("archive", RELEASES, ids=lambda each: each.name)
 def test_a_releases_folder_opens(archive, tmp_path, outside, origin):
     assert_opens(archive, tmp_path, outside, origin)
+
+
+def digest_of_json(value):
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def add_what_e2b_stored(path, sandbox, egress, ingress):
+    """Makes the rows those of a create through E2B's API, as release 0.1.0 wrote them."""
+    rules = {
+        "egress": {
+            "default_action": "deny",
+            "allow": [{"domain": HOST}, {"ip": "8.8.8.8"}],
+            "deny": [],
+        },
+        "tls_interception": "on",
+        "network_credential_rules": [],
+    }
+    notes = {"egress": egress, "internet": False, "ingress": ingress}
+    terms = [600_000, STOP, 3_600_000, 1, notes]
+    request = ["kept:default", None, {}, {}, 0, 0, 0, rules, [None, {}], terms]
+    now = int(time.time() * 1000)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(
+            "UPDATE sandboxes SET network_policy = ?, updated_at = ?", (json.dumps(rules), now)
+        )
+        db.execute("UPDATE operations SET completed_at = ?", (now,))
+        lease = (sandbox, now + 600_000, json.dumps(notes))
+        db.execute("INSERT INTO leases VALUES (?, 600000, ?, 'stop', 3600000, 1, ?)", lease)
+        [(create, org)] = db.execute(
+            "SELECT id, org_id FROM operations WHERE sandbox_id = ? AND verb = 'create'", (sandbox,)
+        )
+        record = (digest_of_json([org, "E2B create", "once"]), digest_of_json(request), create, now)
+        db.execute("INSERT INTO replays VALUES (?, ?, ?, ?)", record)
+
+
+def test_what_e2b_stored_in_the_first_release_holds(tmp_path):
+    (tmp_path / "data").mkdir()
+    tool("tar", "-xf", RELEASES[0].with_name("0.1.0.tar.xz"), "-C", tmp_path / "data")
+    notes = json.loads((tmp_path / "data/notes.json").read_text())
+    egress = {"allowOut": [HOST], "dnsServers": ["8.8.8.8"]}
+    ingress = {"maskRequestHost": "inner:${PORT}", "httpsPorts": [443]}
+    add_what_e2b_stored(
+        tmp_path / "data/private/state/airlock.db", notes["sandbox"], egress, ingress
+    )
+
+    with Server(tmp_path) as server, E2b(server.start(), notes["key"]) as e2b:
+        info = e2b.get(f"/sandboxes/{notes['sandbox']}").json()
+        assert info["network"] == {"allowPublicTraffic": True, **egress, **ingress}
+        assert (info["allowInternetAccess"], info["pausedRetentionSeconds"]) == (False, 3600)
+        assert (info["lifecycle"]["onTimeout"], info["pauseMode"]) == ("pause", "filesystem")
+        e2b.headers["Idempotency-Key"] = "once"
+        repeated = e2b.create(
+            templateID="kept",
+            timeout=600,
+            autoPause=True,
+            autoPauseMemory=False,
+            pausedRetentionSeconds=3600,
+            allow_internet_access=False,
+            network={**egress, **ingress},
+        )
+        assert repeated.native_id == notes["sandbox"]
 
 
 @pytest.mark.slow
