@@ -1,10 +1,10 @@
-/* Completion for shells. Their scripts know no command: they ask `airlock __complete`, which prints
- * a line for each word that may come next, with a tab and its meaning. With none, they offer files.
- */
+/* Completion for shells. The scripts know no command: they ask `airlock __complete`, which prints a
+ * line for each word that may come next, with a tab and its meaning. If it prints nothing, the
+ * scripts offer files. */
 #include <stdio.h>
 
-#include "cli/catalogue.h"
-#include "cli/connect.h"
+#include "cli/command_table.h"
+#include "cli/requests/connect.h"
 #include "command/print.h"
 
 #define PLAIN_NAME LETTERS DIGITS "._-"
@@ -56,13 +56,13 @@ int completion_main(char **argv)
 	return fail(&err, EXIT_AIRLOCK);
 }
 
-static char **typed;      /* after the command's name; the last of them is unfinished */
-static const char *begun; /* that one */
+static char **typed_words;       /* after the command's name, up to and including the partial one */
+static const char *partial_word; /* the word that is being completed */
 
 static void offer(const char *prefix, const char *word, const char *meaning)
 {
 	struct path whole = path_of("%s%s", prefix, word);
-	if (text_after(whole.text, begun))
+	if (text_after(whole.text, partial_word))
 		printf("%s\t%s\n", whole.text, meaning);
 }
 
@@ -70,8 +70,7 @@ static void offer_commands(const char *group)
 {
 	const char *last_group = NULL;
 	FOREACH_COMMAND(command) {
-		bool is_here = group ? text_equal(command->group, group) : !command->group;
-		if (is_here && command->summary)
+		if (command_is_in(command, group) && command->summary)
 			offer("", command->name, command->summary);
 		if (!group && command->group && !text_equal(command->group, last_group))
 			offer("", command->group, "A group of commands");
@@ -79,7 +78,7 @@ static void offer_commands(const char *group)
 	}
 }
 
-/* A name is another user's text, so only a plain one reaches the shell. */
+/* A sandbox's name is another user's text, so only a plain one reaches the shell. */
 static void offer_sandboxes(void)
 {
 	struct error err;
@@ -91,31 +90,39 @@ static void offer_sandboxes(void)
 		const json_t *sandbox = json_array_get(sandboxes, i);
 		const char *name = json_get_text(sandbox, "name");
 		if (!text_made_of(name, PLAIN_NAME, 1, 128) || *name == '-' ||
-		    !text_after(name, begun))
+		    !text_after(name, partial_word))
 			name = json_get_text(sandbox, "id");
 		if (text_made_of(name, PLAIN_NAME, 1, 128))
 			offer("", name, "A sandbox");
 	}
 }
 
+/* A group of letters, as in -itw, ends with the flag that may take the next word. */
+static bool ends_with_flag(const char *word, const struct flag *flag)
+{
+	if (word[1] == '-')
+		return text_equal(word + 2, flag->name);
+	return flag->letter && strchr(word, flag->letter) == word + strlen(word) - 1;
+}
+
 static bool awaits_value(const struct usage *usage, const char *word)
 {
 	FOREACH_FLAG(flag, usage)
-		if (word[1] == '-'
-			    ? text_equal(word + 2, flag->name)
-			    : flag->letter && strchr(word, flag->letter) == word + strlen(word) - 1)
-			return flag->value;
+		if (ends_with_flag(word, flag))
+			return flag->value != NULL;
 	return false;
 }
 
-/* Of the finished words; -1 if the next is a flag's value, or belongs to the guest's command. */
+/* Counts the operands before the partial word. Returns -1 if that word is a flag's value, or
+ * belongs to the guest's command. */
 static int count_operands(const struct usage *usage)
 {
 	int operands = 0;
 	bool is_value = false;
-	for (char **word = typed; word[1]; word++) {
+	for (char **word = typed_words; word[1]; word++) {
 		bool is_flag = !is_value && **word == '-' && (*word)[1];
-		operands += !is_value && !is_flag;
+		if (!is_value && !is_flag)
+			operands++;
 		if (text_equal(*word, "--") || (operands && operands == usage->command_at))
 			return -1;
 		is_value = is_flag && awaits_value(usage, *word);
@@ -123,18 +130,25 @@ static int count_operands(const struct usage *usage)
 	return is_value ? -1 : operands;
 }
 
+/* Whether the next operand names a sandbox. The synopsis tells. */
+static bool takes_sandbox(const struct usage *usage, int operands)
+{
+	const char *sandbox = strstr(usage->synopsis, "SANDBOX");
+	if (!sandbox || text_after(sandbox, "SANDBOX:"))
+		return false;
+	return operands == 0 || text_after(sandbox, "SANDBOX...");
+}
+
 static void offer_arguments(const struct usage *usage)
 {
 	int operands = count_operands(usage);
 	if (operands < 0)
 		return;
-	const char *sandbox = strstr(usage->synopsis, "SANDBOX");
-	if (*begun == '-') {
+	if (*partial_word == '-') {
 		FOREACH_FLAG(flag, usage)
 			offer("--", flag->name, flag->help);
 		offer("--", "help", "Describe this command");
-	} else if (sandbox && !text_after(sandbox, "SANDBOX:") &&
-		   (!operands || text_after(sandbox, "SANDBOX..."))) {
+	} else if (takes_sandbox(usage, operands)) {
 		offer_sandboxes();
 	}
 }
@@ -143,17 +157,20 @@ int complete_main(char **argv)
 {
 	size_t count = 0;
 	while (argv[count])
-		begun = argv[count++];
-	FOREACH_COMMAND(command) {
-		size_t words = command->group ? 2 : 1;
-		if (count <= words || command->main == complete_main ||
-		    !text_equal(argv[words - 1], command->name) ||
-		    (command->group && !text_equal(argv[0], command->group)))
-			continue;
-		typed = argv + words;
-		command_describe(command, offer_arguments);
+		count++;
+	if (!count)
+		return 0;
+	partial_word = argv[count - 1];
+
+	const char *group = count > 1 && command_group_exists(argv[0]) ? argv[0] : NULL;
+	size_t name_at = group ? 1 : 0;
+	if (count == name_at + 1) {
+		offer_commands(group);
+		return 0;
 	}
-	if (count == 1 || count == 2)
-		offer_commands(count == 2 ? argv[0] : NULL);
-	return 0;
+	const struct command *command = command_find(group, argv[name_at]);
+	if (!command || command->main == complete_main)
+		return 0;
+	typed_words = argv + name_at + 1;
+	command_describe(command, offer_arguments);
 }

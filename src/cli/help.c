@@ -1,7 +1,7 @@
 #include "cli/help.h"
 
 #include "base/file.h"
-#include "cli/catalogue.h"
+#include "cli/command_table.h"
 #include "command/print.h"
 
 #define WORD_MAX 32
@@ -26,7 +26,8 @@ void help_list_commands(FILE *out, const char *only_group)
 /* How many letters must be added, dropped, changed or swapped with the next. */
 static size_t edit_distance(const char *a, const char *b)
 {
-	size_t rows = strnlen(a, WORD_MAX), columns = strnlen(b, WORD_MAX);
+	size_t rows = strnlen(a, WORD_MAX);
+	size_t columns = strnlen(b, WORD_MAX);
 	size_t cost[WORD_MAX + 1][WORD_MAX + 1];
 	for (size_t i = 0; i <= rows; i++) {
 		for (size_t j = 0; j <= columns; j++) {
@@ -46,7 +47,7 @@ static size_t edit_distance(const char *a, const char *b)
 
 struct suggestions {
 	const char *word;
-	size_t distance; /* of those so far, or the greatest that counts */
+	size_t distance; /* of the best names so far; at first, the greatest that counts */
 	struct strings names;
 };
 
@@ -72,9 +73,9 @@ void help_suggest(const char *group, const char *word)
 {
 	scoped(suggestions) best = { word, strlen(word) > 4 ? 2 : 1 };
 	FOREACH_COMMAND(command) {
-		bool is_here = group ? text_equal(command->group, group) : !command->group;
+
 		bool lacks_its_group = !group && text_equal(command->name, word);
-		if (command->summary && (is_here || lacks_its_group))
+		if (command->summary && (command_is_in(command, group) || lacks_its_group))
 			consider(&best, command->name, whole_name(command).text);
 		if (!group && command->group)
 			consider(&best, command->group, command->group);

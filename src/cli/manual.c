@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/catalogue.h"
+#include "cli/command_table.h"
 #include "command/print.h"
 #include "server/data_dir.h"
 
@@ -33,18 +33,36 @@ static const char closing[] =
 	"failed or was called wrongly, 126 if the program cannot run and 127 if it was not "
 	"found.\n";
 
+/* NULL for a character that roff takes as it is. */
+static const char *roff_escape(char character)
+{
+	switch (character) {
+	case '-':
+		return "\\-";
+	case '\\':
+		return "\\e";
+	case '\'':
+		return "\\(aq";
+	case '`':
+		return "\\(ga";
+	case '"':
+		return "\\(dq";
+	case '\n':
+		return "\n\\&";
+	default:
+		return NULL;
+	}
+}
+
 static void put_text(const char *before, const char *text, const char *after)
 {
 	printf("%s\\&", before);
 	for (; *text; text++) {
-		const char *escape = *text == '-'    ? "\\-"
-				     : *text == '\\' ? "\\e"
-				     : *text == '\'' ? "\\(aq"
-				     : *text == '`'  ? "\\(ga"
-				     : *text == '"'  ? "\\(dq"
-				     : *text == '\n' ? "\n\\&"
-						     : NULL;
-		fputs(escape ? escape : (char[]){ *text, 0 }, stdout);
+		const char *escape = roff_escape(*text);
+		if (escape)
+			fputs(escape, stdout);
+		else
+			putchar(*text);
 	}
 	fputs(after, stdout);
 }
@@ -66,21 +84,28 @@ static void put_command(const struct usage *usage)
 	}
 }
 
+/* command_describe exits, so each command is described by a child. */
+static bool put_command_in_child(const struct command *command)
+{
+	if (fflush(stdout) != 0)
+		return false;
+	pid_t child = fork();
+	if (child < 0)
+		return false;
+	if (child == 0)
+		command_describe(command, put_command);
+	int status;
+	return waitpid(child, &status, 0) == child && status == 0;
+}
+
 int manual_main(char **argv)
 {
 	flags_parse(&(struct usage){ .synopsis = "manual",
 				     .about = "Prints the man page, for `man -l -`." },
 		    argv);
 	fputs(opening, stdout);
-	FOREACH_COMMAND(command) {
-		if (!command->summary)
-			continue;
-		int status;
-		pid_t child = fflush(stdout) == 0 ? fork() : -1;
-		if (child == 0)
-			command_describe(command, put_command);
-		if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0)
+	FOREACH_COMMAND(command)
+		if (command->summary && !put_command_in_child(command))
 			return EXIT_AIRLOCK;
-	}
 	return fputs(closing, stdout) < 0;
 }

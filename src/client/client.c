@@ -28,8 +28,8 @@ static bool is_header_word(const char *text)
 struct client *client_new(const char *url, const char *api_key, const char *ca_file,
 			  struct error *err)
 {
-	const char *secure = text_after(url, "https://"),
-		   *rest = secure ? secure : text_after(url, "http://");
+	bool is_secure = text_after(url, "https://");
+	const char *rest = text_after(url, is_secure ? "https://" : "http://");
 	if (!rest || !is_header_word(url)) {
 		error_set(err, ERR_INVALID, "'%s' is not an http:// or https:// URL", url);
 		return NULL;
@@ -38,16 +38,24 @@ struct client *client_new(const char *url, const char *api_key, const char *ca_f
 		error_set(err, ERR_INVALID, "the API key holds a blank or a control character");
 		return NULL;
 	}
-	size_t length = strcspn(rest, "/"), root_length = strlen(rest + length);
-	root_length -= root_length && rest[length + root_length - 1] == '/';
+
+	size_t length = strcspn(rest, "/");
+	const char *root = rest + length;
+	size_t root_length = strlen(root);
+	if (root_length && root[root_length - 1] == '/')
+		root_length--;
 	owned(client) client = xzalloc(sizeof(*client));
 	client->authority = xformat("%.*s", (int)length, rest);
-	client->root = xformat("%.*s", (int)root_length, rest + length);
+	client->root = xformat("%.*s", (int)root_length, root);
 	client->api_key = xstrdup(api_key);
-	if (endpoint_parse(client->authority, secure ? "443" : "80", &client->endpoint, err) < 0)
+	if (endpoint_parse(client->authority, is_secure ? "443" : "80", &client->endpoint, err) < 0)
 		return NULL;
-	client->tls = secure ? tls_client_context(ca_file, err) : NULL;
-	return secure && !client->tls ? NULL : take(client);
+	if (is_secure) {
+		client->tls = tls_client_context(ca_file, err);
+		if (!client->tls)
+			return NULL;
+	}
+	return take(client);
 }
 
 struct client *client_over(client_connector *connect, void *context, const char *api_key)
@@ -99,9 +107,9 @@ int client_read_json(struct client_response *response, json_t **json, struct err
 			  deadline_in(REPLY_TIMEOUT), err) < 0)
 		return -1;
 	*json = body.len ? json_parse(buffer_bytes(&body), err) : json_object();
-	if (*json)
-		return 0;
-	return error_wrap(err, "the reply is not Airlock's");
+	if (!*json)
+		return error_wrap(err, "the reply is not Airlock's");
+	return 0;
 }
 
 /* Management errors list their details; those of streams have them as an object. */
@@ -114,67 +122,113 @@ static const char *detail_of(const json_t *problem, const char *key)
 	return json_get_text(details, key);
 }
 
-static int explain_refusal(const char *path, struct client_response *response, struct error *err)
+static enum error_kind kind_of_status(int status, const json_t *problem)
+{
+	if (status == 401)
+		return ERR_UNAUTHORIZED;
+	if (status == 404)
+		return ERR_NOT_FOUND;
+	if (status == 409 && json_get_bool(problem, "retryable"))
+		return ERR_BUSY;
+	if (status == 409)
+		return detail_of(problem, "wake") ? ERR_UNAVAILABLE : ERR_CONFLICT;
+	if (status >= 502 && status <= 504)
+		return ERR_UNAVAILABLE;
+	return ERR_INVALID;
+}
+
+/* Keeps the details that callers act on: the id of what is in the way, and the state of a sandbox
+ * that is not running. */
+static void copy_details(const char *path, const json_t *problem, struct error *err)
+{
+	const char *id = detail_of(problem, "id");
+	if (id)
+		error_add_detail(err, "id", "%s", id);
+
+	const char *sandbox = text_after(path, "/v1/sandboxes/");
+	const char *state = detail_of(problem, "state");
+	if (!sandbox || !state || !text_equal(detail_of(problem, "reason"), "sandbox_not_running"))
+		return;
+	error_add_detail(err, "sandbox_id", "%.*s", (int)strcspn(sandbox, "/:?"), sandbox);
+	error_add_detail(err, "state", "%s", state);
+	const char *state_reason = detail_of(problem, "state_reason");
+	if (state_reason)
+		error_add_detail(err, "state_reason", "%s", state_reason);
+}
+
+static int error_from_response(const char *path, struct client_response *response,
+			       struct error *err)
 {
 	int status = response->head.status;
 	json_auto_t *body = NULL;
 	client_read_json(response, &body, err);
-	const json_t *nested = json_object_get(body, "error"), *problem = nested ? nested : body;
+	const json_t *nested = json_object_get(body, "error");
+	const json_t *problem = nested ? nested : body;
 	const char *message = json_get_text(problem, "message");
-	enum error_kind kind = ERR_INVALID;
-	if (status == 401)
-		kind = ERR_UNAUTHORIZED;
-	else if (status == 404)
-		kind = ERR_NOT_FOUND;
-	else if (status == 409 && json_get_bool(problem, "retryable"))
-		kind = ERR_BUSY;
-	else if (status == 409)
-		kind = detail_of(problem, "wake") ? ERR_UNAVAILABLE : ERR_CONFLICT;
-	else if (status >= 502 && status <= 504)
-		kind = ERR_UNAVAILABLE;
+	enum error_kind kind = kind_of_status(status, problem);
 	if (!message)
 		return error_set(err, kind, "the server answered %d", status);
 	error_set(err, kind, "%s", message);
-	if (detail_of(problem, "id")) /* of what is in the way */
-		error_add_detail(err, "id", "%s", detail_of(problem, "id"));
-	const char *sandbox = text_after(path, "/v1/sandboxes/"),
-		   *state = detail_of(problem, "state");
-	if (sandbox && state && text_equal(detail_of(problem, "reason"), "sandbox_not_running")) {
-		error_add_detail(err, "sandbox_id", "%.*s", (int)strcspn(sandbox, "/:?"), sandbox);
-		error_add_detail(err, "state", "%s", state);
-		if (detail_of(problem, "state_reason"))
-			error_add_detail(err, "state_reason", "%s",
-					 detail_of(problem, "state_reason"));
-	}
+	copy_details(path, problem, err);
 	return -1;
+}
+
+static void put_fields(const struct client_request *request, const char *token,
+		       struct buffer *fields)
+{
+	auto_free char *bearer = xformat("Bearer %s", token);
+	h1_put_field(fields, "Authorization", bearer);
+	h1_put_field(fields, "User-Agent", "airlock/" AIRLOCK_VERSION);
+	if (request->wait)
+		h1_put_field(fields, "Prefer", "wait=60");
+	if (request->last_event_id)
+		h1_put_field(fields, "Last-Event-ID", request->last_event_id);
+	if (request->if_match)
+		h1_put_field(fields, "If-Match", request->if_match);
+	if (request->idempotency_key)
+		h1_put_field(fields, "Idempotency-Key", request->idempotency_key);
+	if (request->socket_key) {
+		h1_put_field(fields, "Connection", "Upgrade");
+		h1_put_field(fields, "Upgrade", "websocket");
+		h1_put_field(fields, "Sec-WebSocket-Version", "13");
+		h1_put_field(fields, "Sec-WebSocket-Key", request->socket_key);
+	}
+}
+
+static const char *content_type_of(const struct client_request *request)
+{
+	if (request->json)
+		return "application/json";
+	if (request->raw.at || request->produce)
+		return "application/octet-stream";
+	return NULL;
+}
+
+static struct stream *dial(struct client *client, int64_t timeout, struct error *err)
+{
+	if (client->connect)
+		return client->connect(client->context, err);
+	owned(stream) stream =
+		tcp_connect(&client->endpoint, deadline_in(lesser(timeout, CONNECT_TIMEOUT)), err);
+	if (!stream)
+		return NULL;
+	if (client->tls && tls_connect(stream, client->tls, client->endpoint.host, err) < 0)
+		return NULL;
+	return take(stream);
 }
 
 int client_open(struct client *client, const struct client_request *request,
 		struct client_response *response, struct error *err)
 {
 	const char *token = request->token ? request->token : client->api_key;
-	auto_free char *target = xformat("%s%s", client->root, request->path),
-		       *bearer = xformat("Bearer %s", token);
+	auto_free char *target = xformat("%s%s", client->root, request->path);
 	if (!is_header_word(target) || !is_header_word(token) ||
 	    (request->last_event_id && !is_header_word(request->last_event_id)))
 		return error_set(err, ERR_INVALID,
 				 "an id or token holds a blank or a control character");
+
 	scoped(buffer) fields = { 0 }, json = { 0 };
-	h1_put_field(&fields, "Authorization", bearer);
-	h1_put_field(&fields, "User-Agent", "airlock/" AIRLOCK_VERSION);
-	if (request->wait)
-		h1_put_field(&fields, "Prefer", "wait=60");
-	if (request->last_event_id)
-		h1_put_field(&fields, "Last-Event-ID", request->last_event_id);
-	if (request->if_match)
-		h1_put_field(&fields, "If-Match", request->if_match);
-	if (request->idempotency_key)
-		h1_put_field(&fields, "Idempotency-Key", request->idempotency_key);
-	if (request->socket_key)
-		buffer_printf(&fields,
-			      "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: "
-			      "13\r\nSec-WebSocket-Key: %s\r\n",
-			      request->socket_key);
+	put_fields(request, token, &fields);
 	if (request->json)
 		json_write(request->json, &json);
 	struct http_request message = {
@@ -182,26 +236,20 @@ int client_open(struct client *client, const struct client_request *request,
 		.target = target,
 		.host = client->authority,
 		.fields = buffer_bytes(&fields),
-		.content_type = request->json                         ? "application/json"
-				: request->raw.at || request->produce ? "application/octet-stream"
-								      : NULL,
+		.content_type = content_type_of(request),
 		.body = request->json ? buffer_bytes(&json) : request->raw,
 		.produce = request->produce,
 		.context = request->context,
 	};
+
 	int64_t timeout = request->timeout ? request->timeout : REPLY_TIMEOUT;
-	response->stream =
-		client->connect ? client->connect(client->context, err)
-				: tcp_connect(&client->endpoint,
-					      deadline_in(lesser(timeout, CONNECT_TIMEOUT)), err);
+	response->stream = dial(client, timeout, err);
 	if (!response->stream ||
-	    (client->tls &&
-	     tls_connect(response->stream, client->tls, client->endpoint.host, err) < 0) ||
 	    http_ask(response->stream, &message, &response->head, deadline_in(timeout), err) < 0)
 		return -1;
-	if (response->head.status < 300)
-		return 0;
-	return explain_refusal(request->path, response, err);
+	if (response->head.status >= 300)
+		return error_from_response(request->path, response, err);
+	return 0;
 }
 
 static int next_of_body(void *context, struct bytes *piece, struct error *err)
@@ -229,10 +277,9 @@ int client_open_socket(struct client *client, const char *path, const char *toke
 	base64_encode(bytes_of(nonce, sizeof(nonce)), &key);
 	if (!text_after(path, "/") || !token)
 		return error_foreign_reply(err);
-	if (client_open(client,
-			&(struct client_request){ "GET", path, .token = token,
-						  .socket_key = buffer_text(&key) },
-			response, err) < 0)
+	struct client_request request = { "GET", path, .token = token,
+					  .socket_key = buffer_text(&key) };
+	if (client_open(client, &request, response, err) < 0)
 		return -1;
 	if (response->head.status != 101 ||
 	    !websocket_is_accepted(buffer_text(&key), &response->head))
@@ -257,23 +304,41 @@ int client_call(struct client *client, const struct client_request *request, jso
 	return client_read_json(&response, reply ? reply : &unwanted, err);
 }
 
+int client_get(struct client *client, const char *path, json_t **reply, struct error *err)
+{
+	struct client_request request = { "GET", path };
+	return client_call(client, &request, reply, err);
+}
+
+int client_post(struct client *client, const char *path, json_t *body, json_t **reply,
+		struct error *err)
+{
+	struct client_request request = { "POST", path, body };
+	return client_call(client, &request, reply, err);
+}
+
+int client_delete(struct client *client, const char *path, struct error *err)
+{
+	struct client_request request = { "DELETE", path };
+	return client_call(client, &request, NULL, err);
+}
+
 int client_list(struct client *client, const char *path, json_t **items, struct error *err)
 {
 	*items = json_array();
 	scoped(buffer) target = { 0 };
-	char joint = strchr(path, '?') ? '&' : '?';
-	buffer_printf(&target, "%s%climit=1000", path, joint);
+	char separator = strchr(path, '?') ? '&' : '?';
+	buffer_printf(&target, "%s%climit=1000", path, separator);
 	for (;;) {
 		json_auto_t *page = NULL;
-		if (client_call(client, &(struct client_request){ "GET", buffer_text(&target) },
-				&page, err) < 0)
+		if (client_get(client, buffer_text(&target), &page, err) < 0)
 			return -1;
 		json_array_extend(*items, json_object_get(page, "data"));
 		const char *cursor = json_get_text(page, "next_cursor");
 		if (!cursor)
 			return 0;
 		buffer_clear(&target);
-		buffer_printf(&target, "%s%climit=1000&cursor=", path, joint);
+		buffer_printf(&target, "%s%climit=1000&cursor=", path, separator);
 		url_encode(cursor, &target);
 	}
 }
@@ -283,10 +348,10 @@ int client_await(struct client *client, const char *id, struct error *err)
 	if (!id_valid(id, "op_"))
 		return error_foreign_reply(err);
 	struct path path = path_of("/v1/operations/%s", id);
-	for (;; fiber_sleep(100)) {
+	struct client_request request = { "GET", path.text, .wait = true };
+	for (;;) {
 		json_auto_t *operation = NULL;
-		if (client_call(client, &(struct client_request){ "GET", path.text, .wait = true },
-				&operation, err) < 0)
+		if (client_call(client, &request, &operation, err) < 0)
 			return -1;
 		const char *state = json_get_text(operation, "state");
 		const char *why =
@@ -296,6 +361,7 @@ int client_await(struct client *client, const char *id, struct error *err)
 		if (!text_equal(state, "queued") && !text_equal(state, "running"))
 			return error_set(err, ERR_PRECONDITION, "%s",
 					 why ? why : "the operation failed");
+		fiber_sleep(100);
 	}
 }
 
@@ -305,8 +371,8 @@ int client_operate(struct client *client, const struct client_request *request,
 	json_auto_t *accepted = NULL;
 	if (client_call(client, request, &accepted, err) < 0)
 		return -1;
-	const char *sandbox = json_get_text(accepted, "sandbox_id"),
-		   *operation = json_get_text(accepted, "operation_id");
+	const char *sandbox = json_get_text(accepted, "sandbox_id");
+	const char *operation = json_get_text(accepted, "operation_id");
 	if (!id_valid(sandbox, "sbx_") || !id_valid(operation, "op_"))
 		return error_foreign_reply(err);
 	text_copy(sandbox_id->text, sandbox);

@@ -13,7 +13,7 @@ struct client;
 struct client *client_new(const char *url, const char *api_key, const char *ca_file,
 			  struct error *err);
 
-/* One that gets its connections from `connect`, and dials nothing. */
+/* A client that gets its connections from `connect`, and dials nothing itself. */
 typedef struct stream *client_connector(void *context, struct error *);
 struct client *client_over(client_connector *connect, void *context, const char *api_key);
 
@@ -25,13 +25,15 @@ struct path client_url(const struct client *client);
 
 struct client_request {
 	const char *method, *path;
-	json_t *json;     /* borrowed; or else */
-	struct bytes raw; /* sent if `raw.at` is set */
-	int (*produce)(void *context, const struct byte_sink *body,
-		       struct error *); /* or of any size */
+
+	/* At most one of these three gives the body. All are borrowed. */
+	json_t *json;
+	struct bytes raw;
+	int (*produce)(void *context, const struct byte_sink *body, struct error *);
 	void *context;
-	const char *token; /* instead of the API key */
-	const char *socket_key;
+
+	const char *token;      /* instead of the API key */
+	const char *socket_key; /* asks for an upgrade to a WebSocket */
 	const char *last_event_id, *if_match, *idempotency_key;
 	int64_t timeout; /* for the reply's head; 0 for the default */
 	bool wait;       /* for the operation, as long as the server allows */
@@ -52,22 +54,29 @@ struct byte_source client_body(struct client_response *response);
 int client_open_socket(struct client *client, const char *path, const char *token,
 		       struct client_response *response, struct error *err);
 
-/* What answered has left out a field that we need. It yields -1, as error_set does. */
+/* For a reply that lacks a field that we need. It yields -1, as error_set does. */
 #define error_foreign_reply(err) error_set(err, ERR_INTERNAL, "the reply is not Airlock's")
 
-/* The server is away or busy, or the sandbox is asleep and may be woken. */
+/* True if the server is away or busy, or the sandbox is asleep and may be woken. */
 bool client_may_retry(const struct error *err);
 
-/* The whole exchange. `reply` may be NULL. */
+/* Sends the request and parses the reply, which is dropped if `reply` is NULL. */
 int client_call(struct client *client, const struct client_request *request, json_t **reply,
 		struct error *err);
 
-int client_read_json(struct client_response *response, json_t **json, struct error *err);
-int client_list(struct client *client, const char *path, json_t **items,
-		struct error *err); /* every page */
+/* Short forms of client_call. `body` is borrowed, and may be NULL. */
+int client_get(struct client *client, const char *path, json_t **reply, struct error *err);
+int client_post(struct client *client, const char *path, json_t *body, json_t **reply,
+		struct error *err);
+int client_delete(struct client *client, const char *path, struct error *err);
 
-int client_await(struct client *client, const char *operation_id,
-		 struct error *err); /* fails if it does */
+int client_read_json(struct client_response *response, json_t **json, struct error *err);
+
+/* Collects the items of every page of a list. */
+int client_list(struct client *client, const char *path, json_t **items, struct error *err);
+
+/* Waits for an operation, and fails if that fails. */
+int client_await(struct client *client, const char *operation_id, struct error *err);
 
 /* For a route that answers 202: waits for the operation, and fails if that fails. `sandbox_id`
  * is set as soon as the server has accepted the request. */

@@ -8,9 +8,12 @@
 struct event_source {
 	struct client_response response;
 	struct buffer pending;
-	size_t taken; /* from the front of that */
+	size_t taken; /* how many bytes of `pending` have been returned as events */
 };
 void event_source_clear(struct event_source *source);
 
-/* Returns 1 with an event that is valid until the next call, or 0 at the end. */
-int event_source_next(struct event_source *source, struct sse_event *event, struct error *err);
+enum event_result { EVENT_FAILED = -1, EVENT_STREAM_ENDED, EVENT_READ };
+
+/* The event is valid until the next call. */
+enum event_result event_source_next(struct event_source *source, struct sse_event *event,
+				    struct error *err);

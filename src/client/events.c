@@ -11,10 +11,11 @@ struct follower {
 	event_reader *reader;
 	void *context;
 	char last_event_id[24];
-	bool got_somewhere, exited, final_error;
+	bool made_progress, has_exited, has_failed_for_good;
 };
 
-/* The JSON parser would take ten times as long over the output as all else together. */
+/* Cuts the output out of the event before parsing. The JSON parser would spend ten times as long
+ * on it as everything else takes. */
 static json_t *parse_event(struct bytes text, struct buffer *output, struct error *err)
 {
 	scoped(buffer) rest = { 0 };
@@ -30,24 +31,29 @@ static json_t *parse_event(struct bytes text, struct buffer *output, struct erro
 	return json_parse(buffer_bytes(&rest), err);
 }
 
-static int take_event(struct follower *follower, const struct sse_event *raw, struct error *err)
+int error_from_event(const json_t *event, struct error *err)
+{
+	const char *message = json_get_text(event, "message");
+	enum error_kind kind = json_get_bool(event, "retryable") ? ERR_BUSY : ERR_PRECONDITION;
+	return error_set(err, kind, "%s", message ? message : "the stream failed");
+}
+
+static int handle_event(struct follower *follower, const struct sse_event *raw, struct error *err)
 {
 	if (!raw->data.len)
 		return 0;
 	scoped(buffer) output = { 0 };
 	json_auto_t *event = parse_event(raw->data, &output, err);
-	follower->final_error = !event || follower->reader(follower->context, event,
-							   buffer_bytes(&output), err) < 0;
-	if (follower->final_error)
+	if (!event || follower->reader(follower->context, event, buffer_bytes(&output), err) < 0) {
+		follower->has_failed_for_good = true;
 		return -1;
+	}
 	if (raw->id.len)
 		text_print(follower->last_event_id, "%.*s", (int)raw->id.len, raw->id.at);
-	const char *type = json_get_text(event, "type"), *message = json_get_text(event, "message");
-	follower->exited = text_equal(type, "process_exited");
+	const char *type = json_get_text(event, "type");
+	follower->has_exited = text_equal(type, "process_exited");
 	if (text_equal(type, "error"))
-		return error_set(err,
-				 json_get_bool(event, "retryable") ? ERR_BUSY : ERR_PRECONDITION,
-				 "%s", message ? message : "the stream failed");
+		return error_from_event(event, err);
 	return 0;
 }
 
@@ -65,16 +71,16 @@ static int read_stream(struct follower *follower, const json_t *command, struct 
 	scoped(event_source) source = { 0 };
 	if (client_open(follower->client, &request, &source.response, err) < 0)
 		return -1;
-	while (!follower->exited) {
+	while (!follower->has_exited) {
 		struct sse_event event;
-		int got = event_source_next(&source, &event, err);
-		if (!got)
+		enum event_result result = event_source_next(&source, &event, err);
+		if (result == EVENT_STREAM_ENDED)
 			return error_set(err, ERR_UNAVAILABLE,
 					 "the stream ended before the process did");
-		if (got < 0 || take_event(follower, &event, err) < 0)
+		if (result == EVENT_FAILED || handle_event(follower, &event, err) < 0)
 			return -1;
 		if (event.id.len || !event.data.len) /* output or a heartbeat */
-			follower->got_somewhere = true;
+			follower->made_progress = true;
 	}
 	return 0;
 }
@@ -85,8 +91,7 @@ static int reattach(struct follower *follower, const json_t *command, struct err
 		path_of("/v1/sandboxes/%s/processes/%s:attach",
 			json_get_text(command, "sandbox_id"), json_get_text(command, "process_id"));
 	json_auto_t *renewed = NULL;
-	if (client_call(follower->client, &(struct client_request){ "POST", path.text }, &renewed,
-			err) < 0)
+	if (client_post(follower->client, path.text, NULL, &renewed, err) < 0)
 		return -1;
 	return read_stream(follower, renewed, err);
 }
@@ -94,13 +99,15 @@ static int reattach(struct follower *follower, const json_t *command, struct err
 int client_follow(struct client *client, const json_t *command, event_reader *reader, void *context,
 		  struct error *err)
 {
-	struct follower follower = { client, reader, context, .got_somewhere = true };
+	struct follower follower = { client, reader, context, .made_progress = true };
 	int result = read_stream(&follower, command, err);
-	for (int64_t give_up_at = NEVER; result < 0 && !follower.final_error;) {
-		/* Counted from the failure, since this process may have been stopped for long. */
-		if (follower.got_somewhere)
+	int64_t give_up_at = NEVER;
+	while (result < 0 && !follower.has_failed_for_good) {
+		/* The time counts from the failure, since this process may have been stopped for
+		 * long. */
+		if (follower.made_progress)
 			give_up_at = deadline_in(GIVE_UP_AFTER);
-		follower.got_somewhere = false;
+		follower.made_progress = false;
 		if (!client_may_retry(err) || now_ms() > give_up_at || !fiber_sleep(250))
 			break;
 		result = reattach(&follower, command, err);

@@ -8,6 +8,9 @@
 typedef int event_reader(void *context, const json_t *event, struct bytes output,
 			 struct error *err);
 
+/* Fills `err` from an event of the type "error", and returns -1. */
+int error_from_event(const json_t *event, struct error *err);
+
 /* `command` is the server's reply to its create. Returns 0 after `process_exited`. */
 int client_follow(struct client *client, const json_t *command, event_reader *reader, void *context,
 		  struct error *err);

@@ -18,30 +18,46 @@ json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void))
 	return json_object_get(object, key);
 }
 
+/* Reads PORT[,PORT...], and consumes `text`. Returns NULL if it is no such list. */
+static json_t *parse_ports(char *text)
+{
+	json_auto_t *ports = json_array();
+	while (text) {
+		uint64_t port;
+		if (!text_to_u64(strsep(&text, ","), &port) || !port || port > UINT16_MAX)
+			return NULL;
+		json_array_append_new(ports, json_integer((json_int_t)port));
+	}
+	return json_incref(ports);
+}
+
+/* Returns a selector without ports, or NULL if the text is no address, range or pattern. */
+static json_t *parse_host(const char *host)
+{
+	if (range_parse(host, &(struct range){ 0 }))
+		return json_pack("{ss}", strchr(host, '/') ? "cidr" : "ip", host);
+	char pattern[PATTERN_SIZE];
+	if (pattern_parse(host, pattern, &(struct error){ 0 }) < 0)
+		return NULL;
+	return json_pack("{ss}", *pattern == '*' ? "wildcard_domain" : "domain", pattern);
+}
+
 static json_t *read_selector(const char *text, struct error *err)
 {
 	auto_free char *copy = xstrdup(text);
-	char *rest = copy, pattern[PATTERN_SIZE];
-	const char *host = strsep(&rest, ":");
-	json_auto_t *ports = rest ? json_array() : NULL;
-	bool is_address = range_parse(host, &(struct range){ 0 }),
-	     good = is_address || pattern_parse(host, pattern, err) == 0;
-	for (const char *port; good && (port = strsep(&rest, ","));) {
-		uint64_t number;
-		good = text_to_u64(port, &number) && number && number <= UINT16_MAX;
-		json_array_append_new(ports, json_integer(good ? (json_int_t)number : 0));
-	}
-	if (!good) {
+	char *rest = copy;
+	json_auto_t *selector = parse_host(strsep(&rest, ":"));
+	json_auto_t *ports = rest ? parse_ports(rest) : NULL;
+	if (!selector || (rest && !ports)) {
 		error_set(err, ERR_INVALID,
 			  "'%s' is not a host such as api.example.com, *.example.com:22 or "
 			  "192.0.2.0/24",
 			  text);
 		return NULL;
 	}
-	const char *kind = is_address        ? strchr(host, '/') ? "cidr" : "ip"
-			   : *pattern == '*' ? "wildcard_domain"
-					     : "domain";
-	return json_pack("{ss sO*}", kind, is_address ? host : pattern, "ports", ports);
+	if (ports)
+		json_object_set(selector, "ports", ports);
+	return json_incref(selector);
 }
 
 static void add_once(json_t *list, json_t *item)
@@ -69,8 +85,8 @@ int read_secret_flag(const char *text, struct secret_flag *flag, struct error *e
 {
 	const char *at = strchr(text, '@');
 	json_auto_t *selector = at ? read_selector(at + 1, err) : NULL;
-	const char *exact = json_get_text(selector, "domain"),
-		   *host = exact ? exact : json_get_text(selector, "wildcard_domain");
+	const char *exact = json_get_text(selector, "domain");
+	const char *host = exact ? exact : json_get_text(selector, "wildcard_domain");
 	const json_t *ports = json_object_get(selector, "ports");
 	if (!host || json_array_size(ports) > 1 ||
 	    !text_print(flag->name, "%.*s", (int)(at - text), text) ||

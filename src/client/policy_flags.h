@@ -20,4 +20,6 @@ struct secret_flag {
 };
 int read_secret_flag(const char *text, struct secret_flag *flag, struct error *err);
 
-json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void)); /* borrowed */
+/* Borrows a member of an object. If that is absent or null, it is first set to what `make` gives.
+ */
+json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void));

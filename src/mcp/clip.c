@@ -9,7 +9,8 @@ void clip_add(struct clip *clip, struct bytes piece)
 {
 	struct bytes first;
 	clip->total += piece.len;
-	if (bytes_split(&piece, lesser(piece.len, END_SIZE - clip->head.len), &first))
+	size_t room = END_SIZE - clip->head.len;
+	if (bytes_split(&piece, lesser(piece.len, room), &first))
 		buffer_add(&clip->head, first);
 	bytes_split(&piece, piece.len - lesser(piece.len, END_SIZE), NULL);
 	buffer_add(&clip->tail, piece);
@@ -18,7 +19,8 @@ void clip_add(struct clip *clip, struct bytes piece)
 
 json_t *clip_text(const struct clip *clip)
 {
-	struct bytes head = buffer_bytes(&clip->head), tail = buffer_bytes(&clip->tail);
+	struct bytes head = buffer_bytes(&clip->head);
+	struct bytes tail = buffer_bytes(&clip->tail);
 	bool is_cut = clip->total > head.len + tail.len;
 	if (is_cut) {
 		head.len = utf8_whole_length(head.at, head.len);

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-/* Zero is the empty one. */
+/* Zero is the empty clip. */
 struct clip {
 	struct buffer head, tail;
 	uint64_t total;

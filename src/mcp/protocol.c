@@ -62,6 +62,7 @@ static bool is_id(const json_t *id)
 	return json_is_string(id) || json_is_integer(id);
 }
 
+/* Sets the request's version, if it names one. Returns NULL, or the error to reply with. */
 static json_t *read_version(struct mcp_message *message)
 {
 	const json_t *meta = json_object_get(message->params, "_meta");
@@ -77,22 +78,30 @@ static json_t *read_version(struct mcp_message *message)
 			 "_meta needs " META "protocolVersion and " META "clientCapabilities");
 }
 
+static bool is_response(const json_t *message)
+{
+	if (json_object_get(message, "method"))
+		return false;
+	return json_object_get(message, "result") || json_object_get(message, "error");
+}
+
 json_t *mcp_read(struct bytes text, struct mcp_message *message)
 {
 	if (json_count_values(text) > JSON_VALUES_MAX)
 		return mcp_error(NULL, RPC_INVALID_REQUEST, "the message holds too many values");
-	/* A refusal of NUL could not name its request, and the client would wait in vain. */
+	/* NUL is allowed here and refused later. A parse error could not name its request, so the
+	 * client would wait for a reply in vain. */
 	json_error_t why;
-	json_t *whole = message->whole =
-		json_loadb((const char *)text.at, text.len,
-			   JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
+	json_t *whole = json_loadb((const char *)text.at, text.len,
+				   JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
 	if (!whole)
 		return mcp_error(NULL, RPC_PARSE_ERROR, why.text);
 
-	json_t *id = json_object_get(whole, "id");
-	if (!json_object_get(whole, "method") &&
-	    (json_object_get(whole, "result") || json_object_get(whole, "error")))
+	message->whole = whole;
+	if (is_response(whole))
 		return NULL;
+
+	json_t *id = json_object_get(whole, "id");
 	message->id = is_id(id) ? id : NULL;
 	message->method = json_get_text(whole, "method");
 	message->params = json_object_get(whole, "params");
@@ -100,7 +109,9 @@ json_t *mcp_read(struct bytes text, struct mcp_message *message)
 	    id != message->id || (message->params && !json_is_object(message->params)))
 		return mcp_error(message->id, RPC_INVALID_REQUEST,
 				 "send one JSON-RPC 2.0 request or notification at a time");
-	return message->id ? read_version(message) : NULL;
+	if (!message->id)
+		return NULL;
+	return read_version(message);
 }
 
 json_t *mcp_cancelled_id(const struct mcp_message *message)
@@ -111,7 +122,7 @@ json_t *mcp_cancelled_id(const struct mcp_message *message)
 	return id;
 }
 
-/* The protocol has only free text for it. The official SDKs say that the request "timed out". */
+/* A cancellation's reason is free text. The official SDKs say that the request "timed out". */
 bool mcp_is_time_out(const struct mcp_message *notice)
 {
 	const char *reason = json_get_text(notice->params, "reason") ?: "";
@@ -195,16 +206,16 @@ static json_t *call_tool(struct mcp_session *session, const struct mcp_message *
 static const struct entry {
 	const char *name;
 	method *answer;
-	bool in_older_era, in_newer_era, is_cacheable;
+	bool with_handshake, without_handshake, is_cacheable;
 } methods[] = {
-	{ "initialize", initialize, .in_older_era = true },
-	{ "ping", ping, .in_older_era = true },
-	{ "server/discover", discover, .in_newer_era = true, .is_cacheable = true },
+	{ "initialize", initialize, .with_handshake = true },
+	{ "ping", ping, .with_handshake = true },
+	{ "server/discover", discover, .without_handshake = true, .is_cacheable = true },
 	{ "tools/list", list_tools, true, true, .is_cacheable = true },
 	{ "tools/call", call_tool, true, true },
 };
 
-static void add_newer_members(json_t *result, const struct entry *entry)
+static void add_result_metadata(json_t *result, const struct entry *entry)
 {
 	json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
 						 META "serverInfo", server_view()));
@@ -213,20 +224,27 @@ static void add_newer_members(json_t *result, const struct entry *entry)
 							 "cacheScope", "private"));
 }
 
-json_t *mcp_answer(struct mcp_session *session, const struct mcp_message *request)
+static const struct entry *find_method(const struct mcp_message *request)
 {
 	FOREACH(entry, methods) {
-		if (!text_equal(entry->name, request->method) ||
-		    !(request->version ? entry->in_newer_era : entry->in_older_era))
-			continue;
-		struct error err;
-		json_t *result = entry->answer(session, request, &err);
-		if (!result)
-			return mcp_error(request->id, RPC_INVALID_PARAMS, err.text);
-		if (request->version)
-			add_newer_members(result, entry);
-		return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", request->id, "result",
-				 result);
+		bool is_in_version =
+			request->version ? entry->without_handshake : entry->with_handshake;
+		if (is_in_version && text_equal(entry->name, request->method))
+			return entry;
 	}
-	return mcp_error(request->id, RPC_METHOD_NOT_FOUND, "no such method");
+	return NULL;
+}
+
+json_t *mcp_answer(struct mcp_session *session, const struct mcp_message *request)
+{
+	const struct entry *entry = find_method(request);
+	if (!entry)
+		return mcp_error(request->id, RPC_METHOD_NOT_FOUND, "no such method");
+	struct error err;
+	json_t *result = entry->answer(session, request, &err);
+	if (!result)
+		return mcp_error(request->id, RPC_INVALID_PARAMS, err.text);
+	if (request->version)
+		add_result_metadata(result, entry);
+	return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", request->id, "result", result);
 }

@@ -1,5 +1,5 @@
-/* The Model Context Protocol's messages, on any transport. It has two eras: in the older a client
- * begins with `initialize`, and in the newer each request names its version. */
+/* The Model Context Protocol's messages, on any transport. In the protocol's older versions a
+ * client begins with an `initialize` handshake; in the newest, each request names its version. */
 #pragma once
 
 #include "mcp/session.h"
@@ -18,18 +18,18 @@ enum rpc_code {
 
 struct mcp_message {
 	json_t *whole;
-	json_t *id; /* NULL unless it wants a reply */
+	json_t *id; /* NULL unless the message is a request */
 	json_t *params;
 	const char *method;  /* NULL for a response */
-	const char *version; /* NULL in the older era */
-	bool spares_command; /* set before an interrupt that is to end only the wait for it */
+	const char *version; /* NULL in the versions with a handshake */
+	bool spares_command; /* an interrupt of this call must leave its command running */
 };
 void mcp_message_clear(struct mcp_message *message);
 
-/* Returns NULL if it is good, and else the reply to it. */
+/* Parses a message. Returns NULL if it is valid, and else the error to reply with. */
 json_t *mcp_read(struct bytes text, struct mcp_message *message);
 json_t *mcp_cancelled_id(const struct mcp_message *message); /* borrowed; or NULL */
-/* Whether a notice of cancellation is a client's time-out, and not somebody's wish to stop. */
+/* Whether a cancellation comes from the client's time-out, rather than from a user. */
 bool mcp_is_time_out(const struct mcp_message *notice);
 
 /* A request that asks for progress gets a notice this often, which counts the seconds. */

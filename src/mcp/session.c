@@ -35,10 +35,10 @@ int mcp_recipe_expire(json_t *recipe, const char *idle_timeout, struct error *er
 static struct id token_of(const char *api_key, const char *nonce)
 {
 	struct id token;
-	struct digest seal =
+	struct digest signature =
 		digest_of_json(json_pack("[o s#]", json_text(api_key), nonce, NONCE_DIGITS));
 	text_print(token.text, "%.*s%.*s", NONCE_DIGITS, nonce, TOKEN_DIGITS - NONCE_DIGITS,
-		   seal.hex);
+		   signature.hex);
 	return token;
 }
 
@@ -61,7 +61,8 @@ static struct digest tag_of(const struct mcp_session *session)
 			  json_text(session->name ? session->name : session->token.text)));
 }
 
-/* A fork that someone else makes has its parent's tag, which is not the one for a child of that. */
+/* A fork's tag depends on its parent. So a fork that someone else makes, which inherits the
+ * parent's own tag, does not join the session. */
 static struct digest tag_below(const struct digest *tag, const char *parent_id)
 {
 	return parent_id ? digest_of_json(json_pack("[ss]", tag->hex, parent_id)) : *tag;
@@ -73,10 +74,11 @@ json_t *mcp_fork_metadata(const struct mcp_session *session, const char *parent_
 	return json_pack("{ss}", TAG_KEY, tag_below(&tag, parent_id).hex);
 }
 
-static bool carries(const json_t *sandbox, const struct digest *tag)
+static bool belongs_to(const json_t *sandbox, const struct digest *tag)
 {
-	struct digest due = tag_below(tag, json_get_text(sandbox, "parent_id"));
-	return text_equal(json_get_text(json_object_get(sandbox, "metadata"), TAG_KEY), due.hex) &&
+	struct digest expected = tag_below(tag, json_get_text(sandbox, "parent_id"));
+	return text_equal(json_get_text(json_object_get(sandbox, "metadata"), TAG_KEY),
+			  expected.hex) &&
 	       id_valid(json_get_text(sandbox, "id"), "sbx_") &&
 	       !text_among(json_get_text(sandbox, "state"), STRINGS("deleting", "deleted"));
 }
@@ -86,22 +88,21 @@ bool mcp_is_default(const json_t *sandbox)
 	return json_get_text(sandbox, "name"); /* a fork has none */
 }
 
-/* A page at a time, since the key may see many others. */
+/* Filters a page at a time, since the API key may see many other sandboxes. */
 static json_t *collect(struct mcp_session *session, bool only_default, struct error *err)
 {
 	struct digest tag = tag_of(session);
 	json_auto_t *found = json_array();
 	scoped(buffer) route = { 0 };
-	for (buffer_add_text(&route, "/v1/sandboxes?limit=100");;) {
+	buffer_add_text(&route, "/v1/sandboxes?limit=100");
+	for (;;) {
 		json_auto_t *page = NULL;
-		if (client_call(session->client,
-				&(struct client_request){ "GET", buffer_text(&route) }, &page,
-				err) < 0)
+		if (client_get(session->client, buffer_text(&route), &page, err) < 0)
 			return NULL;
 		const json_t *items = json_object_get(page, "data");
 		for (size_t i = 0; i < json_array_size(items); i++) {
 			json_t *sandbox = json_array_get(items, i);
-			if (carries(sandbox, &tag) && (!only_default || mcp_is_default(sandbox)))
+			if (belongs_to(sandbox, &tag) && (!only_default || mcp_is_default(sandbox)))
 				json_array_append(found, sandbox);
 		}
 		const char *cursor = json_get_text(page, "next_cursor");
@@ -126,19 +127,19 @@ static json_t *get_default(struct mcp_session *session, struct error *err)
 	return json_incref(json_array_get(found, 0));
 }
 
-static json_t *get(struct mcp_session *session, const char *name, struct error *err)
+static json_t *get_sandbox(struct mcp_session *session, const char *name, struct error *err)
 {
 	if (!name)
 		return get_default(session, err);
 	struct digest tag = tag_of(session);
 	json_auto_t *sandbox = NULL;
-	if (id_valid(name, "sbx_") &&
-	    client_call(session->client,
-			&(struct client_request){ "GET", path_of("/v1/sandboxes/%s", name).text },
-			&sandbox, err) < 0 &&
-	    err->kind != ERR_NOT_FOUND)
-		return NULL;
-	if (carries(sandbox, &tag))
+	if (id_valid(name, "sbx_")) {
+		struct path route = path_of("/v1/sandboxes/%s", name);
+		if (client_get(session->client, route.text, &sandbox, err) < 0 &&
+		    err->kind != ERR_NOT_FOUND)
+			return NULL;
+	}
+	if (belongs_to(sandbox, &tag))
 		return json_incref(sandbox);
 	error_set(err, ERR_NOT_FOUND, "this session has no such sandbox; `list` shows what it has");
 	return NULL;
@@ -147,7 +148,7 @@ static json_t *get(struct mcp_session *session, const char *name, struct error *
 int mcp_session_find(struct mcp_session *session, const char *name, struct id *id,
 		     struct error *err)
 {
-	json_auto_t *sandbox = get(session, name, err);
+	json_auto_t *sandbox = get_sandbox(session, name, err);
 	if (!sandbox)
 		return -1;
 	text_copy(id->text, json_get_text(sandbox, "id"));
@@ -157,16 +158,16 @@ int mcp_session_find(struct mcp_session *session, const char *name, struct id *i
 int mcp_session_discard(struct mcp_session *session, const char *id, struct error *err)
 {
 	struct path route = path_of("/v1/sandboxes/%s", id);
-	int result = client_call(session->client, &(struct client_request){ "DELETE", route.text },
-				 NULL, err);
-	return result < 0 && err->kind != ERR_NOT_FOUND ? -1 : 0;
+	if (client_delete(session->client, route.text, err) < 0 && err->kind != ERR_NOT_FOUND)
+		return -1;
+	return 0;
 }
 
-/* It has no disk to start from, and would stand in the way of the next. */
-static void forget_if_failed(struct mcp_session *session, const char *id)
+/* A sandbox whose create has failed has no disk to start from, and would block the next default. */
+static void discard_if_failed(struct mcp_session *session, const char *id)
 {
 	struct error ignored;
-	json_auto_t *sandbox = get(session, id, &ignored);
+	json_auto_t *sandbox = get_sandbox(session, id, &ignored);
 	if (text_equal(json_get_text(sandbox, "state"), "failed"))
 		mcp_session_discard(session, id, &ignored);
 }
@@ -186,10 +187,10 @@ static json_t *make_default(struct mcp_session *session, struct error *err)
 		struct client_request create = { "POST", "/v1/sandboxes", body,
 						 .idempotency_key = key.hex };
 		if (client_operate(session->client, &create, &id, err) < 0) {
-			forget_if_failed(session, id.text);
+			discard_if_failed(session, id.text);
 			return NULL;
 		}
-		json_t *sandbox = get(session, id.text, err);
+		json_t *sandbox = get_sandbox(session, id.text, err);
 		if (sandbox || err->kind != ERR_NOT_FOUND)
 			return sandbox;
 	}
@@ -198,73 +199,78 @@ static json_t *make_default(struct mcp_session *session, struct error *err)
 }
 
 static int make_ready(struct mcp_session *session, const json_t *sandbox, struct id *id,
-		      const char **news, struct error *err)
+		      const char **note, struct error *err)
 {
 	text_copy(id->text, json_get_text(sandbox, "id"));
 	json_auto_t *latest = json_incref((json_t *)sandbox);
-	for (int64_t deadline = deadline_in(CREATE_TIMEOUT);
-	     text_equal(json_get_text(latest, "state"), "creating");) {
+	int64_t deadline = deadline_in(CREATE_TIMEOUT);
+	while (text_equal(json_get_text(latest, "state"), "creating")) {
 		if (now_ms() > deadline || !fiber_sleep(100))
 			return error_set(err, ERR_TIMEOUT, "the sandbox is still being created");
 		json_decref(latest);
-		latest = get(session, id->text, err);
+		latest = get_sandbox(session, id->text, err);
 		if (!latest)
 			return -1;
 	}
 	if (!text_among(json_get_text(latest, "state"), STRINGS("failed", "stopped")))
 		return 0;
-	*news = "The sandbox had crashed or stopped, and was booted again: files remain, processes "
+	*note = "The sandbox had crashed or stopped, and was booted again: files remain, processes "
 		"do not.";
 	struct path start = path_of("/v1/sandboxes/%s:start", id->text);
 	return client_operate(session->client, &(struct client_request){ "POST", start.text }, id,
 			      err);
 }
 
-static int furnish(struct mcp_session *session, const struct id *id, struct error *err)
+static int provision(struct mcp_session *session, const struct id *id, struct error *err)
 {
-	if (session->furnish && !text_equal(session->furnished.text, id->text) &&
-	    session->furnish(session, id->text, err) < 0)
+	if (!session->provision || text_equal(session->provisioned.text, id->text))
+		return 0;
+	if (session->provision(session, id->text, err) < 0)
 		return -1;
-	session->furnished = *id;
+	session->provisioned = *id;
 	return 0;
 }
 
-static int open_default(struct mcp_session *session, struct id *id, const char **news,
+static int open_default(struct mcp_session *session, struct id *id, const char **note,
 			struct error *err)
 {
-	HOLD_SEMAPHORE(&session->making);
+	HOLD_SEMAPHORE(&session->creating);
 	json_auto_t *sandbox = get_default(session, err);
 	if (!sandbox && err->kind == ERR_NOT_FOUND) {
-		*news = "This is a new sandbox.";
+		*note = "This is a new sandbox.";
 		sandbox = make_default(session, err);
 	}
-	if (!sandbox || make_ready(session, sandbox, id, news, err) < 0)
+	if (!sandbox || make_ready(session, sandbox, id, note, err) < 0)
 		return -1;
-	return furnish(session, id, err);
+	return provision(session, id, err);
 }
 
 int mcp_session_open(struct mcp_session *session, const char *name, struct id *id,
-		     const char **news, struct error *err)
+		     const char **note, struct error *err)
 {
 	if (!name)
-		return open_default(session, id, news, err);
-	json_auto_t *sandbox = get(session, name, err);
-	if (!sandbox || make_ready(session, sandbox, id, news, err) < 0)
+		return open_default(session, id, note, err);
+	json_auto_t *sandbox = get_sandbox(session, name, err);
+	if (!sandbox || make_ready(session, sandbox, id, note, err) < 0)
 		return -1;
 	if (!mcp_is_default(sandbox))
 		return 0;
-	HOLD_SEMAPHORE(&session->making);
-	return furnish(session, id, err);
+	HOLD_SEMAPHORE(&session->creating);
+	return provision(session, id, err);
 }
 
 int mcp_session_end(struct mcp_session *session, struct error *err)
 {
-	json_auto_t *sandboxes = session->name ? json_array() : mcp_session_list(session, err);
-	int result = sandboxes ? 0 : -1;
+	if (session->name)
+		return 0;
+	json_auto_t *sandboxes = mcp_session_list(session, err);
+	if (!sandboxes)
+		return -1;
+	int result = 0;
 	for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+		const char *id = json_get_text(json_array_get(sandboxes, i), "id");
 		struct error why;
-		if (mcp_session_discard(session, json_get_text(json_array_get(sandboxes, i), "id"),
-					&why) < 0) {
+		if (mcp_session_discard(session, id, &why) < 0) {
 			*err = why;
 			result = -1;
 		}

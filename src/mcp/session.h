@@ -12,37 +12,37 @@
 struct mcp_session {
 	struct client *client;
 	json_t *recipe;   /* the body of a create, from the configuration */
-	const char *name; /* from there too, for one that outlasts its connections; or NULL */
+	const char *name; /* of a session that outlasts its connections; or NULL */
 	struct id token;  /* empty if the transport has no sessions */
 
 	/* Optional: adds to a default sandbox what a create cannot. */
-	int (*furnish)(struct mcp_session *, const char *sandbox_id, struct error *);
-	struct id furnished;
-	struct semaphore making;
+	int (*provision)(struct mcp_session *, const char *sandbox_id, struct error *);
+	struct id provisioned;
+	struct semaphore creating;
 };
 
 /* Has the recipe's sandboxes deleted once they have been idle for that long. */
 int mcp_recipe_expire(json_t *recipe, const char *idle_timeout, struct error *err);
 
-/* Only who has the API key can make a token. */
+/* A token cannot be made without the API key. */
 struct id mcp_token_new(const char *api_key);
 bool mcp_token_valid(const char *api_key, const char *token);
 
-/* `name` is an id, or NULL for the default sandbox. Any other's is ERR_NOT_FOUND. */
+/* `name` is an id, or NULL for the default sandbox. One outside the session is ERR_NOT_FOUND. */
 int mcp_session_find(struct mcp_session *session, const char *name, struct id *id,
 		     struct error *err);
-/* Likewise, but makes the default one if need be, and boots a guest that is down. `news` is
- * then set to words for the agent. */
+/* Like mcp_session_find, but creates the default sandbox if need be, and boots a guest that is
+ * down. In both cases it sets `note` to a sentence for the agent. */
 int mcp_session_open(struct mcp_session *session, const char *name, struct id *id,
-		     const char **news, struct error *err);
+		     const char **note, struct error *err);
 
 json_t *mcp_session_list(struct mcp_session *session, struct error *err); /* the API's views */
 bool mcp_is_default(const json_t *sandbox);
 
-/* A fork is in the session only if it is given this. */
+/* The metadata that makes a fork part of the session. */
 json_t *mcp_fork_metadata(const struct mcp_session *session, const char *parent_id);
 
-/* Asks for one to be deleted, and does not wait. */
+/* Asks for a sandbox to be deleted, and does not wait. */
 int mcp_session_discard(struct mcp_session *session, const char *id, struct error *err);
-/* Asks for its sandboxes to be deleted, unless it has a name. */
+/* Asks for the session's sandboxes to be deleted, unless the session has a name. */
 int mcp_session_end(struct mcp_session *session, struct error *err);

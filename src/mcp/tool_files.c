@@ -19,10 +19,9 @@ static int read_range(struct tool_call *call, int64_t offset, size_t length, str
 	json_auto_t *body = json_pack("{ss sI sI}", "path", json_get_text(call->arguments, "path"),
 				      "offset", (json_int_t)offset, "length", (json_int_t)length);
 	scoped(client_response) response = { 0 };
-	if (client_open(
-		    call->session->client,
-		    &(struct client_request){ "POST", tool_route(call, "/files:read").text, body },
-		    &response, err) < 0)
+	struct path route = tool_route(call, "/files:read");
+	struct client_request request = { "POST", route.text, body };
+	if (client_open(call->session->client, &request, &response, err) < 0)
 		return -1;
 	return http_read_all(response.stream, &response.head.body, length, data,
 			     deadline_in(READ_TIMEOUT), err);
@@ -36,29 +35,29 @@ static struct buffer content_route(const struct tool_call *call)
 	return route;
 }
 
-/* 0 if it is not known, as in /proc. */
+/* Returns 0 if the size is not known, as in /proc. */
 static uint64_t size_of_file(const struct tool_call *call)
 {
 	scoped(buffer) route = content_route(call);
 	scoped(client_response) response = { 0 };
+	struct client_request request = { "HEAD", buffer_text(&route) };
+	if (client_open(call->session->client, &request, &response, &(struct error){ 0 }) < 0)
+		return 0;
 	uint64_t size;
-	if (client_open(call->session->client,
-			&(struct client_request){ "HEAD", buffer_text(&route) }, &response,
-			&(struct error){ 0 }) == 0 &&
-	    text_to_u64(h1_get(&response.head, "Content-Length"), &size))
-		return size;
-	return 0;
+	if (!text_to_u64(h1_get(&response.head, "Content-Length"), &size))
+		return 0;
+	return size;
 }
 
-static void note_the_rest(struct tool_call *call, uint64_t next)
+static void report_remainder(struct tool_call *call, uint64_t next)
 {
 	uint64_t size = size_of_file(call);
 	json_object_set_new(call->result, "next_offset", json_integer((json_int_t)next));
+	struct path amount = path_of("more follows");
+	if (size > next)
+		amount = path_of("%" PRIu64 " of %" PRIu64 " bytes follow", size - next, size);
 	json_object_set_new(call->result, "left_out",
-			    size > next ? json_sprintf("%" PRIu64 " of %" PRIu64
-						       " bytes follow; read on from next_offset",
-						       size - next, size)
-					: json_string("more follows; read on from next_offset"));
+			    json_sprintf("%s; read on from next_offset", amount.text));
 }
 
 int tool_read_file(struct tool_call *call, struct error *err)
@@ -71,7 +70,7 @@ int tool_read_file(struct tool_call *call, struct error *err)
 	struct bytes shown = buffer_bytes(&data);
 	if (shown.len > READ_MAX) {
 		shown.len = wants_base64(call) ? READ_MAX : utf8_whole_length(shown.at, READ_MAX);
-		note_the_rest(call, (uint64_t)offset + shown.len);
+		report_remainder(call, (uint64_t)offset + shown.len);
 	}
 	if (wants_base64(call)) {
 		base64_encode(shown, &encoded);
@@ -101,9 +100,8 @@ int tool_write_file(struct tool_call *call, struct error *err)
 	scoped(buffer) route = content_route(call);
 	buffer_printf(&route, "&parents=true&append=%s",
 		      json_get_bool(call->arguments, "append") ? "true" : "false");
-	if (client_call(call->session->client,
-			&(struct client_request){ "PUT", buffer_text(&route), .raw = data }, NULL,
-			err) < 0)
+	struct client_request request = { "PUT", buffer_text(&route), .raw = data };
+	if (client_call(call->session->client, &request, NULL, err) < 0)
 		return -1;
 	json_object_set_new(call->result, "bytes_written", json_integer((json_int_t)data.len));
 	return 0;

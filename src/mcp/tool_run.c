@@ -14,7 +14,7 @@
 #define DENIED_HOSTS_MAX 5
 #define NO_ANSWER "the sandbox does not answer; call `wait`, or roll it back or delete it"
 
-/* Its $0 is the mark of the request, and $1 the command. */
+/* This script's $1 is the command. Its $0 marks the request, for tool_cancel_run to find. */
 #define LAUNCH "[ -x /bin/bash ] && exec /bin/bash -c \"$1\" bash; exec sh -c \"$1\""
 #define MARK_AT 3
 
@@ -24,7 +24,7 @@ struct outcome {
 	struct clip out, err;
 	bool has_started, has_gap;
 	json_t *exit;
-	struct error failure; /* if it has no exit */
+	struct error failure; /* why the stream has ended, if that was without an exit */
 };
 
 static void outcome_clear(struct outcome *outcome)
@@ -34,7 +34,7 @@ static void outcome_clear(struct outcome *outcome)
 	json_decref(outcome->exit);
 }
 
-static int take_event(void *context, const json_t *event, struct bytes output, struct error *err)
+static int on_event(void *context, const json_t *event, struct bytes output, struct error *err)
 {
 	struct outcome *outcome = context;
 	const char *type = json_get_text(event, "type");
@@ -51,10 +51,10 @@ static int take_event(void *context, const json_t *event, struct bytes output, s
 static void follow(void *arg)
 {
 	struct outcome *outcome = arg;
-	client_follow(outcome->client, outcome->command, take_event, outcome, &outcome->failure);
+	client_follow(outcome->client, outcome->command, on_event, outcome, &outcome->failure);
 }
 
-/* It counts from the start of the call, which may have had a sandbox to make or wake. */
+/* The wait counts from the start of the call, which may have had a sandbox to create or wake. */
 static int64_t deadline_of(const struct tool_call *call)
 {
 	int64_t seconds = json_get_int(call->arguments, "wait_seconds") ?: WAIT_SECONDS;
@@ -68,16 +68,20 @@ static int await_exit(struct outcome *outcome, int64_t deadline, struct error *e
 	if (task_start(&task, follow, outcome, err) < 0)
 		return -1;
 	int64_t must_start_by = deadline + GUEST_TIMEOUT;
-	for (; !task_await(&task, deadline); deadline = deadline_in(SECONDS(1))) {
+	while (!task_await(&task, deadline)) {
 		if (fiber_check_interrupt(err) < 0)
 			return -1;
 		if (outcome->has_started)
 			return 0;
 		if (now_ms() >= must_start_by)
 			return error_set(err, ERR_TIMEOUT, NO_ANSWER);
+		deadline = deadline_in(SECONDS(1));
 	}
-	*err = outcome->failure;
-	return outcome->exit ? 0 : -1;
+	if (!outcome->exit) {
+		*err = outcome->failure;
+		return -1;
+	}
+	return 0;
 }
 
 static struct digest mark_of(const struct mcp_session *session, json_t *request_id)
@@ -105,14 +109,15 @@ static void add_denied_hosts(struct tool_call *call, const char *since)
 {
 	struct path route = path_of("/v1/audit?decision=deny&order=desc&limit=50&sandbox_id=%s",
 				    call->sandbox.text);
-	json_auto_t *page = NULL, *hosts = json_array();
+	json_auto_t *page = NULL;
+	json_auto_t *hosts = json_array();
 	scoped(strings) seen = { 0 };
-	client_call(call->session->client, &(struct client_request){ "GET", route.text }, &page,
-		    &(struct error){ 0 });
+	client_get(call->session->client, route.text, &page, &(struct error){ 0 });
 	const json_t *records = json_object_get(page, "data");
 	for (size_t i = 0; i < json_array_size(records) && seen.count < DENIED_HOSTS_MAX; i++) {
-		const char *host = json_get_text(json_array_get(records, i), "host"),
-			   *time = json_get_text(json_array_get(records, i), "time");
+		const json_t *record = json_array_get(records, i);
+		const char *host = json_get_text(record, "host");
+		const char *time = json_get_text(record, "time");
 		if (!host || !time || !since || strcmp(time, since) < 0 ||
 		    strings_contain(&seen, host))
 			continue;
@@ -176,10 +181,7 @@ int tool_run(struct tool_call *call, struct error *err)
 				      json_get_text(call->arguments, "cwd"), "timeout",
 				      json_sprintf("%" PRId64 "s", seconds));
 	if (tool_open_sandbox(call, err) < 0 ||
-	    client_call(
-		    client,
-		    &(struct client_request){ "POST", tool_route(call, "/commands").text, body },
-		    &command, err) < 0)
+	    client_post(client, tool_route(call, "/commands").text, body, &command, err) < 0)
 		return -1;
 	if (await_command(call, command, err) == 0)
 		return 0;
@@ -190,7 +192,8 @@ int tool_run(struct tool_call *call, struct error *err)
 	return -1;
 }
 
-/* An agent whose client gave up on a `run` was never told the id. Ids sort by age. */
+/* Without a `process` argument this takes the latest command, which is the last in the list: an
+ * agent whose client gave up on a `run` was never told the id. */
 static int find_process(struct tool_call *call, struct id *id, struct error *err)
 {
 	const char *named = json_get_text(call->arguments, "process");
@@ -219,9 +222,10 @@ int tool_wait(struct tool_call *call, struct error *err)
 		return -1;
 	struct path route = tool_route(call, path_of("/processes/%s:attach", process.text).text);
 	json_auto_t *command = NULL;
-	if (client_call(client, &(struct client_request){ "POST", route.text }, &command, err) < 0)
+	if (client_post(client, route.text, NULL, &command, err) < 0)
 		return -1;
-	/* One that has ended by itself cannot be killed, and is reported all the same. */
+	/* The kill fails if the command has ended by itself, which is then reported all the same.
+	 */
 	if (json_get_bool(call->arguments, "kill"))
 		kill_process(client, call->sandbox.text, command, &(struct error){ 0 });
 	return await_command(call, command, err);
@@ -235,8 +239,8 @@ static int kill_marked(struct client *client, const char *sandbox_id, const char
 			err) < 0)
 		return -1;
 	for (size_t i = 0; i < json_array_size(processes); i++) {
-		const json_t *process = json_array_get(processes, i),
-			     *argv = json_object_get(process, "command");
+		const json_t *process = json_array_get(processes, i);
+		const json_t *argv = json_object_get(process, "command");
 		if (text_equal(json_string_value(json_array_get(argv, MARK_AT)), mark) &&
 		    !text_equal(json_get_text(process, "state"), "exited"))
 			return kill_process(client, sandbox_id, process, err);
@@ -248,7 +252,9 @@ int tool_cancel_run(struct mcp_session *session, json_t *request_id, struct erro
 {
 	struct digest mark = mark_of(session, request_id);
 	json_auto_t *sandboxes = mcp_session_list(session, err);
-	int result = sandboxes ? 0 : -1;
+	if (!sandboxes)
+		return -1;
+	int result = 0;
 	for (size_t i = 0; i < json_array_size(sandboxes); i++) {
 		const json_t *sandbox = json_array_get(sandboxes, i);
 		if (text_equal(json_get_text(sandbox, "state"), "running") &&

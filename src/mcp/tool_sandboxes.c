@@ -9,12 +9,12 @@ struct path tool_route(const struct tool_call *call, const char *below_sandbox)
 
 int tool_open_sandbox(struct tool_call *call, struct error *err)
 {
-	const char *news = NULL;
+	const char *note = NULL;
 	if (mcp_session_open(call->session, json_get_text(call->arguments, "sandbox"),
-			     &call->sandbox, &news, err) < 0)
+			     &call->sandbox, &note, err) < 0)
 		return -1;
 	json_object_update_new(call->result,
-			       json_pack("{ss ss*}", "sandbox", call->sandbox.text, "note", news));
+			       json_pack("{ss ss*}", "sandbox", call->sandbox.text, "note", note));
 	return 0;
 }
 
@@ -39,9 +39,9 @@ static json_t *operate(struct tool_call *call, const char *method, const char *b
 		       json_t *body, struct error *err)
 {
 	json_auto_t *accepted = submit(call, method, below_sandbox, body, err);
-	if (accepted && await(call, accepted, err) == 0)
-		return json_incref(accepted);
-	return NULL;
+	if (!accepted || await(call, accepted, err) < 0)
+		return NULL;
+	return json_incref(accepted);
 }
 
 static int check_room(struct mcp_session *session, int64_t count, struct error *err)
@@ -50,20 +50,20 @@ static int check_room(struct mcp_session *session, int64_t count, struct error *
 	if (!sandboxes)
 		return -1;
 	for (size_t i = 0; i < json_array_size(sandboxes); i++)
-		count += !mcp_is_default(json_array_get(sandboxes, i));
+		if (!mcp_is_default(json_array_get(sandboxes, i)))
+			count++;
 	if (count > MCP_FORKS_MAX)
 		return error_set(err, ERR_CONFLICT,
 				 "a session may have %d forks; delete some first", MCP_FORKS_MAX);
 	return 0;
 }
 
-static int discard_forks(struct mcp_session *session, const json_t *forks)
+static void discard_forks(struct mcp_session *session, const json_t *forks)
 {
-	fiber_clear_interrupt(); /* of a cancelled call, which would fail every request */
+	fiber_clear_interrupt(); /* if the call was cancelled, every request would fail */
 	for (size_t i = 0; i < json_array_size(forks); i++)
 		mcp_session_discard(session, json_string_value(json_array_get(forks, i)),
 				    &(struct error){ 0 });
-	return -1;
 }
 
 int tool_fork(struct tool_call *call, struct error *err)
@@ -71,16 +71,18 @@ int tool_fork(struct tool_call *call, struct error *err)
 	int64_t count = greater(json_get_int(call->arguments, "count"), 1);
 	if (tool_open_sandbox(call, err) < 0)
 		return -1;
-	HOLD_SEMAPHORE(&call->session->making);
+	HOLD_SEMAPHORE(&call->session->creating);
 	if (check_room(call->session, count, err) < 0)
 		return -1;
 	json_auto_t *body = json_pack("{sI so}", "count", (json_int_t)count, "metadata",
-				      mcp_fork_metadata(call->session, call->sandbox.text)),
-		    *accepted = submit(call, "POST", ":fork", body, err);
+				      mcp_fork_metadata(call->session, call->sandbox.text));
+	json_auto_t *accepted = submit(call, "POST", ":fork", body, err);
 	json_t *forks = json_object_get(accepted, "sandbox_ids");
 	/* Calls on other connections, or other servers, may have seen the same room. */
-	if (!accepted || await(call, accepted, err) < 0 || check_room(call->session, 0, err) < 0)
-		return discard_forks(call->session, forks);
+	if (!accepted || await(call, accepted, err) < 0 || check_room(call->session, 0, err) < 0) {
+		discard_forks(call->session, forks);
+		return -1;
+	}
 	json_object_set(call->result, "forks", forks);
 	return 0;
 }
@@ -90,31 +92,32 @@ int tool_snapshot(struct tool_call *call, struct error *err)
 	if (tool_open_sandbox(call, err) < 0)
 		return -1;
 	json_auto_t *body = json_pack("{sb ss*}", "ephemeral", true, "label",
-				      json_get_text(call->arguments, "label")),
-		    *accepted = operate(call, "POST", "/snapshots", body, err);
+				      json_get_text(call->arguments, "label"));
+	json_auto_t *accepted = operate(call, "POST", "/snapshots", body, err);
 	if (!accepted)
 		return -1;
 	json_object_set(call->result, "snapshot", json_object_get(accepted, "snapshot_id"));
 	return 0;
 }
 
-/* What someone else has saved of the session's sandbox is theirs. */
-static bool is_agents(const json_t *snapshot)
+/* The tools take ephemeral snapshots. Any other is someone else's, and the agent may not touch it.
+ */
+static bool is_from_agent(const json_t *snapshot)
 {
 	return text_equal(json_get_text(snapshot, "retention_tier"), "ephemeral");
 }
 
-/* Sets `call->sandbox` to the one that it was taken of. */
+/* Sets `call->sandbox` to the sandbox that the snapshot was taken of. */
 static int find_snapshot(struct tool_call *call, const char *id, struct error *err)
 {
 	json_auto_t *snapshot = NULL;
-	if (id_valid(id, "snap_") &&
-	    client_call(call->session->client,
-			&(struct client_request){ "GET", path_of("/v1/snapshots/%s", id).text },
-			&snapshot, err) < 0 &&
-	    err->kind != ERR_NOT_FOUND)
-		return -1;
-	const char *owner = is_agents(snapshot) ? json_get_text(snapshot, "sandbox_id") : NULL;
+	if (id_valid(id, "snap_")) {
+		struct path route = path_of("/v1/snapshots/%s", id);
+		if (client_get(call->session->client, route.text, &snapshot, err) < 0 &&
+		    err->kind != ERR_NOT_FOUND)
+			return -1;
+	}
+	const char *owner = is_from_agent(snapshot) ? json_get_text(snapshot, "sandbox_id") : NULL;
 	if (mcp_session_find(call->session, owner ? owner : "", &call->sandbox, err) == 0)
 		return 0;
 	if (err->kind != ERR_NOT_FOUND)
@@ -125,13 +128,14 @@ static int find_snapshot(struct tool_call *call, const char *id, struct error *e
 
 int tool_rollback(struct tool_call *call, struct error *err)
 {
-	const char *snapshot = json_get_text(call->arguments, "snapshot"),
-		   *target = json_get_text(call->arguments, "sandbox");
-	if (find_snapshot(call, snapshot, err) < 0 ||
-	    (target && mcp_session_find(call->session, target, &call->sandbox, err) < 0))
+	const char *snapshot = json_get_text(call->arguments, "snapshot");
+	const char *target = json_get_text(call->arguments, "sandbox");
+	if (find_snapshot(call, snapshot, err) < 0)
 		return -1;
-	json_auto_t *body = json_pack("{ss sb}", "snapshot_name", snapshot, "auto_restart", true),
-		    *accepted = operate(call, "POST", ":rollback", body, err);
+	if (target && mcp_session_find(call->session, target, &call->sandbox, err) < 0)
+		return -1;
+	json_auto_t *body = json_pack("{ss sb}", "snapshot_name", snapshot, "auto_restart", true);
+	json_auto_t *accepted = operate(call, "POST", ":rollback", body, err);
 	if (!accepted)
 		return -1;
 	json_object_update_new(call->result, json_pack("{ss ss}", "sandbox", call->sandbox.text,
@@ -142,13 +146,14 @@ int tool_rollback(struct tool_call *call, struct error *err)
 static json_t *describe(struct client *client, const json_t *sandbox, struct error *err)
 {
 	const char *id = json_get_text(sandbox, "id");
-	json_auto_t *all = NULL, *snapshots = json_array();
+	json_auto_t *all = NULL;
+	json_auto_t *snapshots = json_array();
 	if (client_list(client, path_of("/v1/sandboxes/%s/snapshots", id).text, &all, err) < 0 &&
 	    err->kind != ERR_NOT_FOUND)
 		return NULL;
 	for (size_t i = 0; i < json_array_size(all); i++) {
 		const json_t *each = json_array_get(all, i);
-		if (is_agents(each) && text_equal(json_get_text(each, "state"), "ready"))
+		if (is_from_agent(each) && text_equal(json_get_text(each, "state"), "ready"))
 			json_array_append_new(snapshots,
 					      json_pack("{ss* ss* ss*}", "id",
 							json_get_text(each, "id"), "label",
@@ -162,7 +167,8 @@ static json_t *describe(struct client *client, const json_t *sandbox, struct err
 
 int tool_list(struct tool_call *call, struct error *err)
 {
-	json_auto_t *sandboxes = mcp_session_list(call->session, err), *views = json_array();
+	json_auto_t *sandboxes = mcp_session_list(call->session, err);
+	json_auto_t *views = json_array();
 	if (!sandboxes)
 		return -1;
 	for (size_t i = json_array_size(sandboxes); i-- > 0;) {
@@ -180,8 +186,7 @@ static int delete_snapshot(struct tool_call *call, const char *id, struct error 
 	if (find_snapshot(call, id, err) < 0)
 		return -1;
 	struct path route = path_of("/v1/snapshots/%s", id);
-	return client_call(call->session->client, &(struct client_request){ "DELETE", route.text },
-			   NULL, err);
+	return client_delete(call->session->client, route.text, err);
 }
 
 static int delete_sandbox(struct tool_call *call, const char *id, struct error *err)
@@ -195,7 +200,10 @@ static int delete_sandbox(struct tool_call *call, const char *id, struct error *
 int tool_delete(struct tool_call *call, struct error *err)
 {
 	const char *id = json_get_text(call->arguments, "id");
-	if ((text_after(id, "snap_") ? delete_snapshot : delete_sandbox)(call, id, err) < 0)
+	bool is_snapshot = text_after(id, "snap_");
+	if (is_snapshot && delete_snapshot(call, id, err) < 0)
+		return -1;
+	if (!is_snapshot && delete_sandbox(call, id, err) < 0)
 		return -1;
 	json_object_set_new(call->result, "deleted", json_string(id));
 	return 0;

@@ -11,7 +11,7 @@ extern const unsigned mcp_tools_json_len;
 static const struct tool {
 	const char *name;
 	mcp_tool *run;
-	bool may_come_first; /* in a session, and so without its token */
+	bool may_start_session; /* so its `session` argument is optional */
 } tools[] = {
 	{ "run", tool_run, true },       { "wait", tool_wait },
 	{ "read_file", tool_read_file }, { "write_file", tool_write_file, true },
@@ -28,7 +28,7 @@ static const struct tool *find_tool(const char *name)
 	return NULL;
 }
 
-/* Where neither the transport nor the configuration says which session a call is in. */
+/* True if neither the transport nor the configuration says which session a call is in. */
 static bool agent_carries_token(const struct mcp_session *session)
 {
 	return !session->name && !session->token.text[0];
@@ -36,8 +36,8 @@ static bool agent_carries_token(const struct mcp_session *session)
 
 static void add_session_property(json_t *description)
 {
-	json_t *input = json_object_get(description, "inputSchema"),
-	       *output = json_object_get(description, "outputSchema");
+	json_t *input = json_object_get(description, "inputSchema");
+	json_t *output = json_object_get(description, "outputSchema");
 	json_object_set_new(
 		json_object_get(input, "properties"), "session",
 		json_pack("{ss ss}", "type", "string", "description",
@@ -45,7 +45,7 @@ static void add_session_property(json_t *description)
 			  "it, a call starts a new session in a new, empty sandbox."));
 	json_object_set_new(json_object_get(output, "properties"), "session",
 			    json_pack("{ss}", "type", "string"));
-	if (!find_tool(json_get_text(description, "name"))->may_come_first)
+	if (!find_tool(json_get_text(description, "name"))->may_start_session)
 		json_array_append_new(json_object_get(input, "required"), json_string("session"));
 }
 
@@ -53,7 +53,9 @@ json_t *toolbox_list(const struct mcp_session *session)
 {
 	json_t *all =
 		json_parse(bytes_of(mcp_tools_json, mcp_tools_json_len), &(struct error){ 0 });
-	for (size_t i = 0; agent_carries_token(session) && i < json_array_size(all); i++)
+	if (!agent_carries_token(session))
+		return all;
+	for (size_t i = 0; i < json_array_size(all); i++)
 		add_session_property(json_array_get(all, i));
 	return all;
 }
@@ -66,21 +68,28 @@ static bool is_among(const json_t *value, const json_t *choices)
 	return false;
 }
 
-/* As much of JSON Schema as tools.json uses. */
+static json_type type_named(const char *name)
+{
+	if (text_equal(name, "string"))
+		return JSON_STRING;
+	if (text_equal(name, "integer"))
+		return JSON_INTEGER;
+	return JSON_TRUE; /* which member_of_type takes for either boolean */
+}
+
+/* Implements as much of JSON Schema as tools.json uses. */
 static int check_argument(const json_t *arguments, const char *name, const json_t *schema,
 			  struct error *err)
 {
 	const char *type = json_get_text(schema, "type");
-	json_t *value = NULL, *choices = json_object_get(schema, "enum");
+	json_t *value = NULL;
+	json_t *choices = json_object_get(schema, "enum");
 	if (!type)
 		return error_set(err, ERR_INVALID, "this tool has no argument '%.100s'", name);
-	if (member_of_type(arguments, name,
-			   text_equal(type, "string")    ? JSON_STRING
-			   : text_equal(type, "integer") ? JSON_INTEGER
-							 : JSON_TRUE,
-			   &value, err) < 0)
+	if (member_of_type(arguments, name, type_named(type), &value, err) < 0)
 		return -1;
-	int64_t least = json_get_int(schema, "minimum"), most = json_get_int(schema, "maximum");
+	int64_t least = json_get_int(schema, "minimum");
+	int64_t most = json_get_int(schema, "maximum");
 	if (json_is_integer(value) &&
 	    (json_integer_value(value) < least || json_integer_value(value) > most))
 		return error_set(err, ERR_INVALID, "%s must be from %" PRId64 " to %" PRId64, name,
@@ -101,8 +110,8 @@ static int check_arguments(const struct mcp_session *session, const struct tool 
 	for (size_t i = 0; i < json_array_size(all); i++)
 		if (text_equal(json_get_text(json_array_get(all, i), "name"), tool->name))
 			schema = json_object_get(json_array_get(all, i), "inputSchema");
-	const json_t *properties = json_object_get(schema, "properties"),
-		     *required = json_object_get(schema, "required");
+	const json_t *properties = json_object_get(schema, "properties");
+	const json_t *required = json_object_get(schema, "required");
 	const char *name;
 	json_t *value;
 	json_object_foreach(arguments, name, value)
@@ -118,8 +127,8 @@ static int check_arguments(const struct mcp_session *session, const struct tool 
 static int join_session(struct tool_call *call, struct error *err)
 {
 	struct mcp_session *session = call->session;
-	const char *key = client_api_key(session->client),
-		   *given = json_get_text(call->arguments, "session");
+	const char *key = client_api_key(session->client);
+	const char *given = json_get_text(call->arguments, "session");
 	if (!agent_carries_token(session))
 		return 0;
 	if (!given && json_get_text(call->arguments, "sandbox"))
@@ -152,6 +161,14 @@ static void render(json_t *result, struct buffer *text)
 	}
 }
 
+static int run_tool(const struct tool *tool, struct tool_call *call, json_t *arguments,
+		    struct error *err)
+{
+	if (check_arguments(call->session, tool, arguments, err) < 0 || join_session(call, err) < 0)
+		return -1;
+	return tool->run(call, err);
+}
+
 json_t *toolbox_call(struct mcp_session *session, const struct mcp_message *request,
 		     const char *name, json_t *arguments)
 {
@@ -161,8 +178,7 @@ json_t *toolbox_call(struct mcp_session *session, const struct mcp_message *requ
 	json_auto_t *result = json_object();
 	struct tool_call call = { session, arguments, request, result, now_ms() };
 	struct error err;
-	bool failed = check_arguments(session, tool, arguments, &err) < 0 ||
-		      join_session(&call, &err) < 0 || tool->run(&call, &err) < 0;
+	bool failed = run_tool(tool, &call, arguments, &err) < 0;
 	if (failed)
 		json_object_set_new(result, "error", json_text(err.text));
 	scoped(buffer) text = { 0 };

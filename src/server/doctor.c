@@ -1,4 +1,5 @@
-/* `airlock doctor`: what this machine lacks, how to get it, and how sandboxes are isolated. */
+#include "server/doctor.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -9,7 +10,6 @@
 #include "base/subprocess.h"
 #include "command/print.h"
 #include "launcher/cgroup.h"
-#include "server/commands.h"
 #include "server/data_dir.h"
 #include "server/installed_files.h"
 
@@ -270,8 +270,7 @@ static int ask_server(void *arg)
 	owned(client) client = system_query->connect(&err);
 	if (!client)
 		return -1;
-	return client_call(client, &(struct client_request){ "GET", "/v1/system" },
-			   system_query->system, &err);
+	return client_get(client, "/v1/system", system_query->system, &err);
 }
 
 static void check_isolation(struct report *report, server_finder *connect,

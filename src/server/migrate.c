@@ -1,4 +1,5 @@
-/* migrate: makes one machine's installation the first node of a cluster. */
+#include "server/migrate.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -10,7 +11,6 @@
 #include "control/egress/authority.h"
 #include "node/remote/remote_store.h"
 #include "server/cluster_setup.h"
-#include "server/commands.h"
 #include "server/data_dir.h"
 #include "server/key_files.h"
 #include "server/node_identity.h"

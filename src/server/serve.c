@@ -1,5 +1,5 @@
-/* `airlock serve` as far as it is root: it opens what the daemon could not, starts the launcher,
- * and gives up root before anything is read from the network. */
+#include "server/serve.h"
+
 #include <errno.h>
 #include <spawn.h>
 #include <sys/pidfd.h>
@@ -13,7 +13,6 @@
 #include "http/tls.h"
 #include "jail/privilege.h"
 #include "net/socket.h"
-#include "server/commands.h"
 #include "server/daemon.h"
 #include "server/data_dir.h"
 #include "server/egress_setup.h"

@@ -1,9 +1,0 @@
-/* Registry logins, from where `docker login` keeps them: its config.json and credential helpers. */
-#pragma once
-
-#include "base/json.h"
-
-json_t *logins_for_registry(const char *host, struct error *err);
-json_t *logins_for_text(const char *text, struct error *err); /* that it names, and Docker Hub's */
-
-int logins_add(json_t *logins, const char *host, const char *user_and_password, struct error *err);
