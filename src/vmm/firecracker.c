@@ -263,6 +263,11 @@ static int status(struct vm *vm, enum vm_status *result, struct error *err)
 	return 0;
 }
 
+static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
+{
+	return false;
+}
+
 /* Firecracker answers "OK PORT" once the guest has accepted, and hangs up if nothing listens. */
 static int ask_for_agent(struct stream *stream, int64_t deadline, struct error *err)
 {
@@ -310,6 +315,7 @@ const struct vmm_driver firecracker_driver = {
 	.pause = pause_vm,
 	.resume = resume_vm,
 	.status = status,
+	.may_have_stalled = may_have_stalled,
 	.prepare_save = prepare_save,
 	.save = save,
 	.connect_agent = connect_agent,

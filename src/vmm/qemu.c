@@ -169,6 +169,7 @@ const struct vmm_driver qemu_driver = {
 			      "accel-tcg-x86_64.so"),
 	.overhead_mib = 96, /* most of it the emulator's cache of translated code */
 	.can_emulate = true,
+	.stalls_on_full_disk = true,
 	.read_version = read_version,
 	.command_line = command_line,
 	.boot = boot,

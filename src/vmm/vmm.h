@@ -66,6 +66,9 @@ struct vmm_driver {
 	const char *const *data_folders, *const *data_files; /* whichever exist go into /lib */
 	uint64_t overhead_mib; /* its own memory, beside the guest's */
 	bool can_emulate, can_limit_network;
+	/* Whether a write to a full host disk stops the guest. If not, the VMM reports the failure
+	 * to the guest, whose agent repeats the write. */
+	bool stalls_on_full_disk;
 	bool wants_own_copy; /* of its program, so that no two cells share its pages */
 
 	/* Reads what `--version` printed. False if that version is not supported. */
@@ -77,11 +80,10 @@ struct vmm_driver {
 	int (*pause)(struct vm *vm, struct error *err);
 	int (*resume)(struct vm *vm, struct error *err); /* it may cut the agent's stream */
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
-	/* Says without waiting whether it is worth asking for the status. It is NULL for a VMM that
-	 * reports failed writes to the guest, whose agent then repeats them. */
+	/* Says without waiting whether the status may be VM_STALLED, and so is worth asking for. */
 	bool (*may_have_stalled)(const struct vm *vm, bool disk_is_low);
 
-	/* Whatever can be done before the pause. It may be NULL. */
+	/* Does whatever part of a save can be done before the pause. */
 	int (*prepare_save)(struct vm *vm, struct vm_memory *memory, struct error *err);
 	/* Of a paused VM. Writes VM_NEXT_STATE and brings VM_NEXT_MEMORY up to date. It may cut the
 	 * agent's stream. */

@@ -1,19 +1,11 @@
 /* All that a guest's agent says, from its greeting on. The first part picks what it is asked. */
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "node/local/local_private.h"
+#include "node/guest/processes.h"
 
-#define SANDBOX "sandbox"
+#define PROCESS "process"
 
-static struct local_node local;
-static const struct process_ref process = { SANDBOX, "process" };
-
-REPLACED(instance_ask);
-int fake_instance_ask(struct instance *instance, struct agent_call *call, int64_t deadline,
-		      struct error *err)
-{
-	return agent_ask(instance->agent, call, deadline, err);
-}
+static struct guest_link *guest_link;
 
 static void ensure_sound(const struct process_status *status)
 {
@@ -25,13 +17,13 @@ static int ask_to_spawn(struct error *err)
 {
 	scoped(process_spec) spec = { 0 };
 	strings_add(&spec.argv, "true");
-	return local_spawn(&local.node, process, &spec, &(uint32_t){ 0 }, err);
+	return guest_process_spawn(guest_link, PROCESS, &spec, &(uint32_t){ 0 }, err);
 }
 
 static int ask_to_read(struct error *err)
 {
 	scoped(process_output) output = { 0 };
-	if (local_read(&local.node, process, 0, NEVER, &output, err) < 0)
+	if (guest_process_read(guest_link, PROCESS, 0, NEVER, &output, err) < 0)
 		return -1;
 	ENSURE(output.first && output.first + output.count <= CHUNK_NUMBER_MAX);
 	for (size_t i = 0; i < output.count; i++)
@@ -44,17 +36,17 @@ static int ask_to_read(struct error *err)
 static int ask_to_write(struct error *err)
 {
 	uint64_t written = 0;
-	int result =
-		local_write(&local.node, process,
-			    &(struct process_input){ bytes_of_text("input"), -1 }, &written, err);
+	int result = guest_process_write(guest_link, PROCESS,
+					 &(struct process_input){ bytes_of_text("input"), -1 },
+					 &written, err);
 	ENSURE(written < INT64_MAX / 2);
 	return result;
 }
 
-static int list(struct process_ref ref, struct error *err)
+static int list(const char *process, struct error *err)
 {
 	scoped(process_list) found = { 0 };
-	if (local_processes(&local.node, ref, &found, err) < 0)
+	if (guest_process_list(guest_link, process, &found, err) < 0)
 		return -1;
 	for (size_t i = 0; i < found.count; i++)
 		ensure_sound(&found.items[i]);
@@ -63,18 +55,18 @@ static int list(struct process_ref ref, struct error *err)
 
 static int ask_for_one(struct error *err)
 {
-	return list(process, err);
+	return list(PROCESS, err);
 }
 
 static int ask_for_all(struct error *err)
 {
-	return list((struct process_ref){ SANDBOX }, err);
+	return list(NULL, err);
 }
 
 static int ask_for_usage(struct error *err)
 {
 	auto_free struct usage_history *history = xzalloc(sizeof(*history));
-	if (local_recall_usage(&local.node, SANDBOX, history, err) < 0)
+	if (guest_recall_usage(guest_link, history, err) < 0)
 		return -1;
 	for (size_t i = 0; i < history->count; i++)
 		ENSURE(history->samples[i].processor_share <= 10000);
@@ -90,17 +82,16 @@ void fuzz(struct bytes input)
 	struct bytes choices = next_part(&input);
 	scoped(peer) guest = { input };
 	peer_stream(&guest);
-	struct instance instance = { 1, .agent = agent_connect(take(guest.stream), NEVER, &err) };
-	struct resident resident = {
-		.machine = { .id = SANDBOX, .instance = &instance, .accepting = true }
-	};
-	HASH_ADD_STR(local.residents, machine.id, &resident);
-	while (choices.len && agent_connected(instance.agent))
+	/* With a VMM that is ending, the link does not connect again. */
+	struct vmm_process vmm = { .references = 1, .ending = true };
+	guest_link = guest_link_new(&vmm);
+	guest_link->agent = agent_connect(take(guest.stream), NEVER, &err);
+	guest_link->is_accepting = true;
+	while (choices.len && agent_connected(guest_link->agent))
 		if (questions[next_byte(&choices) % COUNT(questions)](&err) < 0)
 			ENSURE(text_is_utf8(err.text));
-	HASH_CLEAR(hh, local.residents);
 	guest.says.len = guest.unread.len = 0;
-	agent_close(instance.agent);
+	guest_link_release(take(guest_link));
 	let_others_run();
 	let_others_run();
 }

@@ -1,7 +1,6 @@
 /* All that a gateway which its guest has taken over could say to the daemon. */
 #include "fuzz.h"
 #include "node/gateway/requests.h"
-#include "node/machine/instance.h"
 
 static void ensure_printable(const char *const *texts)
 {
@@ -45,12 +44,12 @@ void fuzz(struct bytes input)
 		.certify = certify, .lend_secret = lend, .confirm_secret = confirm, .report = report
 	};
 	struct error err;
-	struct instance instance = { .host = &(struct host){ .owner = &owner } };
+	struct gateway_client client = { .owner = &owner, .sandbox = "sandbox" };
 	scoped(peer) gateway = { input };
 	scoped(buffer) answers = { 0 };
 	struct stream *stream = peer_stream(&gateway);
 	for (struct field message; gateway_message_await(stream, KIB(64), &message, &err) == 0 &&
-				   gateway_request_serve(&instance, &message, &answers, &err) == 0;)
-		instance.gateway.next_certificate = 0;
+				   gateway_request_serve(&client, &message, &answers, &err) == 0;)
+		client.next_certificate_at = 0;
 	ENSURE(fields_well_formed(buffer_bytes(&answers)));
 }

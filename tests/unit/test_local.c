@@ -1,21 +1,19 @@
 /* The local node, as far as it goes without a VMM. */
-#include "node/local/local_private.h"
+#include "node/machine/host.h"
 #include "unit.h"
 
-static void become_ready(void *arg)
+static void become_ready(void *host)
 {
-	struct local_node *local = arg;
-	local->ready = true;
-	waitq_wake(&local->became_ready);
+	host_set_platform(host, &(struct platform){ 0 });
 }
 
 static void a_cancelled_build_lets_the_node_become_ready(void **state)
 {
-	static struct local_node local;
-	assert_int_equal(fiber_spawn(become_ready, &local, &(struct error){ 0 }), 0);
+	static struct host host;
+	assert_int_equal(fiber_spawn(become_ready, &host, &(struct error){ 0 }), 0);
 	fiber_interrupt(fiber_self());
 	alarm(10);
-	local_await_platform(&local);
+	host_await_platform(&host);
 	alarm(0);
 	assert_true(fiber_interrupted());
 	fiber_clear_interrupt();

@@ -2,10 +2,13 @@
 
 #include "base/task.h"
 #include "bucket.h"
-#include "node/local/local_private.h"
+#include "node/node.h"
 #include "node/remote/remote_store.h"
 #include "node/storage/artifacts.h"
 #include "node/storage/checksums.h"
+#include "node/storage/disk_room.h"
+#include "node/storage/snapshot_files.h"
+#include "node/storage/template_files.h"
 #include "scratch.h"
 #include "unit.h"
 
@@ -44,7 +47,7 @@ static void import(struct digest *digest, uint64_t seed, bool as_bundle)
 static void boot_template(void)
 {
 	struct machine_files files = { .manifest = manifest };
-	text_copy(files.folder, template_cache_folder(&manifest).text);
+	text_copy(files.folder, template_folder(&manifest).text);
 	assert_done(folder_ensure(AT_FDCWD, files.folder, 0700, &err));
 	assert_done(files_prepare_boot(&files, &err));
 	assert_int_equal(chmod(files_path(&files, VM_MEMORY).text, 0644), 0);
@@ -75,14 +78,13 @@ static void run_and_suspend(uint64_t seed)
 	assert_done(files_settle_save(&machine, &err));
 }
 
-static void clone_into(struct machine_files files, const char *source,
-		       int (*how)(void *, struct error *))
+static void clone_into(struct machine_files files, const char *source, files_step *how)
 {
 	files.source_folder = source;
 	assert_done(how(&files, &err));
 }
 
-static void take_snapshot(int (*how)(void *, struct error *))
+static void take_snapshot(files_step *how)
 {
 	struct machine_files files = snapshot_files(snapshot.text);
 	clone_into(files, machine.folder, how);
@@ -110,7 +112,7 @@ static int set_up(void **state)
 	snapshot = id_new("snap_");
 	machine = files_of(sandbox.text);
 	machine.manifest = manifest;
-	clone_into(machine, template_cache_folder(&manifest).text, files_clone);
+	clone_into(machine, template_folder(&manifest).text, files_clone);
 	run_and_suspend(20);
 	return 0;
 }
@@ -166,7 +168,7 @@ static void assert_suspended_as_on(const char *node, const char *folder)
 
 static void a_machine_arrives_with_all_that_it_pins(void **state)
 {
-	assert_done(files_mark_stranger(&machine, &err));
+	assert_done(files_require_identity(&machine, &err));
 	struct id archive = put_machine();
 	go_to("b");
 	get_machine(archive);
@@ -196,7 +198,7 @@ static void only_what_differs_from_the_template_travels_twice(void **state)
 
 static void without_a_template_the_memory_travels_whole(void **state)
 {
-	assert_done(template_cache_forget(&manifest, &err));
+	assert_done(template_discard(template_folder(&manifest).text, &err));
 	struct id archive = put_machine();
 	assert_int_equal(bucket_count(&bucket, "parcels/base_"), 0);
 	go_to("b");
@@ -225,7 +227,7 @@ static void what_has_no_memory_needs_only_its_image(void **state)
 	assert_as_on("a", machine.folder, STRINGS(MANIFEST_FILE, VM_DISK));
 	assert_false(files_have(&machine, VM_MEMORY) || files_have(&machine, CHECKSUMS_FILE));
 	assert_done(remote_store_get_snapshot(remote_store, snapshot.text, &err));
-	assert_done(snapshot_open(snapshot.text, true, &(struct machine_files){ 0 }, &err));
+	assert_done(snapshot_files_open(snapshot.text, true, &(struct machine_files){ 0 }, &err));
 	assert_true(remote_store_has_image(manifest.image.hex));
 	assert_int_equal(count_in(ARTIFACTS), 1);
 }
@@ -241,11 +243,11 @@ static void a_snapshot_opens_elsewhere_and_passes_its_base_on(void **state)
 	assert_false(remote_store_has_snapshot(snapshot.text));
 	assert_done(remote_store_get_snapshot(remote_store, snapshot.text, &err));
 	struct machine_files files;
-	assert_done(snapshot_open(snapshot.text, true, &files, &err));
+	assert_done(snapshot_files_open(snapshot.text, true, &files, &err));
 	assert_suspended_as_on("a", files.folder);
 
 	clone_into(machine, files.folder, files_clone);
-	assert_done(local_drop_snapshot(NULL, snapshot.text, &err));
+	assert_done(snapshot_files_remove(snapshot.text, &err));
 	run_and_suspend(21);
 	put_machine();
 	assert_in_range(bucket.bytes_put, KIB(32), KIB(64));
@@ -290,7 +292,7 @@ static void a_get_that_fails_at_any_request_changes_no_machine(void **state)
 
 static void a_put_that_fails_at_any_request_can_be_repeated(void **state)
 {
-	assert_done(template_cache_forget(&manifest, &err));
+	assert_done(template_discard(template_folder(&manifest).text, &err));
 	assert_done(files_drop_memory(&machine, &err));
 	take_snapshot(files_clone);
 	int result = -1;
@@ -305,7 +307,8 @@ static void a_put_that_fails_at_any_request_can_be_repeated(void **state)
 		assert_done(remote_store_put_snapshot(remote_store, snapshot.text, &err));
 		go_to(path_of("b%zu", from).text);
 		assert_done(remote_store_get_snapshot(remote_store, snapshot.text, &err));
-		assert_done(snapshot_open(snapshot.text, true, &(struct machine_files){ 0 }, &err));
+		assert_done(snapshot_files_open(snapshot.text, true, &(struct machine_files){ 0 },
+						&err));
 	}
 }
 

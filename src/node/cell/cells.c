@@ -12,30 +12,39 @@
 
 struct cells {
 	struct watch *socket;
-	struct semaphore turn;
-	unsigned replies_owed; /* to callers that gave up */
+	struct semaphore asking;
+	unsigned replies_owed; /* more than one, if a caller has given up */
 };
 
+static int receive_one(struct cells *cells, struct packet *reply, int64_t deadline,
+		       struct error *err)
+{
+	packet_clear(reply);
+	while (packet_receive(watch_fd(cells->socket), reply) < 0) {
+		if (errno != EAGAIN) {
+			cells->replies_owed--;
+			return error_sys(err, "read the launcher's reply");
+		}
+		if (!watch_readable(cells->socket, deadline))
+			return error_set(err, ERR_TIMEOUT, "the launcher does not answer");
+	}
+	cells->replies_owed--;
+	return 0;
+}
+
+/* Reads the reply to the last request, after those to callers that have given up. */
 static int receive(struct cells *cells, struct packet *reply, int64_t deadline, struct error *err)
 {
-	do {
-		packet_clear(reply);
-		while (packet_receive(watch_fd(cells->socket), reply) < 0) {
-			if (errno != EAGAIN) {
-				cells->replies_owed--;
-				return error_sys(err, "read the launcher's reply");
-			}
-			if (!watch_readable(cells->socket, deadline))
-				return error_set(err, ERR_TIMEOUT, "the launcher does not answer");
-		}
-	} while (--cells->replies_owed);
+	while (cells->replies_owed)
+		if (receive_one(cells, reply, deadline, err) < 0)
+			return -1;
 	return 0;
 }
 
 static int ask(struct cells *cells, const struct packet *request, struct packet *reply,
 	       struct error *err)
 {
-	HOLD_SEMAPHORE(&cells->turn);
+	HOLD_SEMAPHORE(&cells->asking);
 	if (packet_send(watch_fd(cells->socket), request) < 0)
 		return error_sys(err, "ask the launcher");
 	cells->replies_owed++;
@@ -49,13 +58,18 @@ static int ask(struct cells *cells, const struct packet *request, struct packet 
 	return -1;
 }
 
+static void request_init(struct packet *request, enum launcher_request type, const char *id)
+{
+	field_put_u64(&request->fields, LF_REQUEST, type);
+	field_put_text(&request->fields, LF_ID, id);
+}
+
 /* Asks about one cell, and takes the `count` descriptors of the reply. */
 static int ask_about(struct cells *cells, enum launcher_request type, const char *id,
 		     int *const *fds, size_t count, struct error *err)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };
-	field_put_u64(&request.fields, LF_REQUEST, type);
-	field_put_text(&request.fields, LF_ID, id);
+	request_init(&request, type, id);
 	if (ask(cells, &request, &reply, err) < 0)
 		return -1;
 	if (reply.fd_count != count)
@@ -65,22 +79,32 @@ static int ask_about(struct cells *cells, enum launcher_request type, const char
 	return 0;
 }
 
-struct cells *cells_connect(int launcher_socket, struct error *err)
+static int check_version(struct cells *cells, struct error *err)
 {
-	owned(watch) socket = watch_new(launcher_socket, err);
-	auto_free struct cells *cells = xzalloc(sizeof(*cells));
-	cells->socket = socket;
 	scoped(packet) request = { 0 }, reply = { 0 };
 	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_HELLO);
 	field_put_u64(&request.fields, LF_VERSION, LAUNCHER_VERSION);
-	if (!socket || ask(cells, &request, &reply, err) < 0)
+	if (ask(cells, &request, &reply, err) < 0)
+		return -1;
+	if (field_get_u64(buffer_bytes(&reply.fields), LF_VERSION) != LAUNCHER_VERSION)
+		return error_set(err, ERR_PRECONDITION,
+				 "airlock-launcher is from an older release");
+	return 0;
+}
+
+struct cells *cells_connect(int launcher_socket, struct error *err)
+{
+	struct watch *socket = watch_new(launcher_socket, err);
+	if (!socket)
 		return NULL;
-	if (field_get_u64(buffer_bytes(&reply.fields), LF_VERSION) != LAUNCHER_VERSION) {
-		error_set(err, ERR_PRECONDITION, "airlock-launcher is from an older release");
+	struct cells *cells = xzalloc(sizeof(*cells));
+	cells->socket = socket;
+	if (check_version(cells, err) < 0) {
+		watch_free(socket);
+		free(cells);
 		return NULL;
 	}
-	socket = NULL;
-	return take(cells);
+	return cells;
 }
 
 int cells_list(struct cells *cells, struct strings *ids, struct error *err)
@@ -102,9 +126,8 @@ int cells_list(struct cells *cells, struct strings *ids, struct error *err)
 void cell_request_init(struct packet *request, const char *id, const struct cell_limits *limits,
 		       const struct strings *argv)
 {
+	request_init(request, LAUNCHER_START, id);
 	struct buffer *fields = &request->fields;
-	field_put_u64(fields, LF_REQUEST, LAUNCHER_START);
-	field_put_text(fields, LF_ID, id);
 	field_put_u64(fields, LF_CPU_PERCENT, limits->cpu_percent);
 	field_put_u64(fields, LF_MEMORY_BYTES, limits->memory_bytes);
 	field_put_u64(fields, LF_FILE_BYTES, limits->file_bytes);
@@ -134,10 +157,9 @@ int cells_start(struct cells *cells, const struct packet *request, struct error 
 	return 0;
 }
 
-void gateway_request_init(struct packet *request, const char *id, const char *program)
+void cell_gateway_request_init(struct packet *request, const char *id, const char *program)
 {
-	field_put_u64(&request->fields, LF_REQUEST, LAUNCHER_GATEWAY);
-	field_put_text(&request->fields, LF_ID, id);
+	request_init(request, LAUNCHER_GATEWAY, id);
 	field_put_text(&request->fields, LF_ARG, program);
 }
 
@@ -148,7 +170,8 @@ static int ask_until_free(struct cells *cells, const struct packet *request, str
 	int64_t started = now_ms();
 	while (ask(cells, request, &reply, err) < 0) {
 		int64_t waited = now_ms() - started;
-		if ((err->errnum != EBUSY && err->errnum != EADDRINUSE) || waited > EXIT_TIMEOUT)
+		bool is_busy = err->errnum == EBUSY || err->errnum == EADDRINUSE;
+		if (!is_busy || waited > EXIT_TIMEOUT)
 			return -1;
 		fiber_sleep(2 + waited / 10);
 	}
@@ -175,8 +198,7 @@ int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *mem
 int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct error *err)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };
-	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_WEIGH);
-	field_put_text(&request.fields, LF_ID, id);
+	request_init(&request, LAUNCHER_WEIGH, id);
 	field_put_u64(&request.fields, LF_YIELDS, yields);
 	return ask(cells, &request, &reply, err);
 }
@@ -184,8 +206,7 @@ int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct 
 int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };
-	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_USAGE);
-	field_put_text(&request.fields, LF_ID, id);
+	request_init(&request, LAUNCHER_USAGE, id);
 	if (ask(cells, &request, &reply, err) < 0)
 		return -1;
 	struct bytes fields = buffer_bytes(&reply.fields);
@@ -202,8 +223,7 @@ int cells_destroy(struct cells *cells, const char *id, struct error *err)
 	if (ask_about(cells, LAUNCHER_KILL, id, NULL, 0, err) < 0)
 		return err->errnum == ENXIO ? 0 : -1;
 	scoped(packet) request = { 0 };
-	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_RELEASE);
-	field_put_text(&request.fields, LF_ID, id);
+	request_init(&request, LAUNCHER_RELEASE, id);
 	if (ask_until_free(cells, &request, err) < 0)
 		return error_wrap(err, "end the cell");
 	return 0;

@@ -24,19 +24,21 @@ int cell_request_grant(struct packet *request, const char *name, const char *pat
 		       enum grant_access access, struct error *err);
 int cells_start(struct cells *cells, const struct packet *request, struct error *err);
 
-/* Likewise; the gateway's own descriptors are added last. It replaces any earlier gateway. */
-void gateway_request_init(struct packet *request, const char *id, const char *program);
+/* A request to start a gateway, which replaces any earlier one. The gateway's own descriptors are
+ * added after the grants. */
+void cell_gateway_request_init(struct packet *request, const char *id, const char *program);
 int cells_start_gateway(struct cells *cells, const struct packet *request, struct error *err);
 
-/* The caller closes what these return. */
+/* The caller closes the descriptors that these two give it. */
 int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, struct error *err);
 int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *memory,
 		      struct error *err);
 
+/* A cell that yields gets only the processor time that no other cell wants. */
 int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct error *err);
 
 struct node_usage;
 int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err);
 
-/* Returns once nothing is left of it. A cell that does not exist is fine. */
+/* Returns once nothing is left of the cell. A cell that does not exist is fine. */
 int cells_destroy(struct cells *cells, const char *id, struct error *err);

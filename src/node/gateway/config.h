@@ -15,10 +15,11 @@ struct gateway_options {
 	struct buffer proxy_login; /* USER:PASSWORD */
 };
 
-struct gateway_kit {
+struct gateway_config {
 	struct digest program, roots; /* folders among the artifacts */
-	struct buffer settings; /* fields for GATEWAY_CONFIGURE, with the fingerprint of it all */
+	struct buffer settings;       /* fields for GATEWAY_CONFIGURE */
 };
 
-int gateway_kit_assemble(const struct gateway_options *options, struct gateway_kit *kit,
+/* Stores the program and the roots as artifacts, and encodes the settings. */
+int gateway_config_build(const struct gateway_options *options, struct gateway_config *config,
 			 struct error *err);

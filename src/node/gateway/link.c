@@ -1,51 +1,73 @@
 #include "node/gateway/link.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include "base/fd.h"
 #include "base/log.h"
-#include "node/gateway/requests.h"
-#include "node/machine/instance.h"
-#include "node/pool/pool.h"
 #include "node/storage/artifacts.h"
+#include "node/storage/machine_files.h"
+#include "node/storage/spare_marks.h"
 
 #define REQUEST_MAX KIB(128)
 #define ANSWERS_FLUSHED_AT KIB(64)
 #define TAKE_POLICY_TIMEOUT SECONDS(10)
 #define START_TIMEOUT MINUTES(2)
+#define START_TRIES 3
 #define WRITE_TIMEOUT SECONDS(10)
+#define COUNT_TIMEOUT SECONDS(2)
+#define OWNER_SOUGHT_EVERY 100
 #define HEALTHY_AFTER SECONDS(1)
 #define RETRY_WAIT_MAX SECONDS(5)
 
-static int send_to_gateway(struct gateway_link *link, const struct buffer *messages,
-			   struct error *err)
+void gateways_attach(struct gateways *gateways, const struct node_owner *owner)
+{
+	gateways->owner = owner;
+	waitq_wake(&gateways->owner_came);
+}
+
+void gateways_close(struct gateways *gateways)
+{
+	gateways->is_closed = true;
+}
+
+/* Makes the supervisor give up the present gateway, if there is one. */
+static void hang_up(struct gateway_link *link)
+{
+	if (link->stream)
+		stream_abort(link->stream);
+}
+
+static int send_messages(struct gateway_link *link, const struct buffer *messages,
+			 struct error *err)
 {
 	HOLD_SEMAPHORE(&link->writing);
 	if (!link->stream)
 		return error_set(err, ERR_UNAVAILABLE, "the gateway has gone");
-	if (stream_write(link->stream, buffer_bytes(messages), deadline_in(WRITE_TIMEOUT), err) ==
-	    0)
-		return 0;
-	stream_abort(link->stream);
-	return -1;
+	if (stream_write(link->stream, buffer_bytes(messages), deadline_in(WRITE_TIMEOUT), err) <
+	    0) {
+		hang_up(link);
+		return -1;
+	}
+	return 0;
 }
 
-/* Asking for it may wait. No older policy may overtake a newer one, or get its number. */
-static int send_policy(struct instance *instance, struct error *err)
+static int send_policy(struct gateway_link *link, struct error *err)
 {
-	HOLD_SEMAPHORE(&instance->gateway.asking);
-	uint64_t number = instance->gateway.wanted;
-	const struct node_owner *owner = instance->host->owner;
-	scoped(buffer) policy = { 0 }, fields = { 0 }, message = { 0 };
-	if (owner->policy(owner->context, instance->id, &policy, err) < 0)
+	/* The owner may make us wait. No older policy may overtake a newer one, or get its number.
+	 */
+	HOLD_SEMAPHORE(&link->fetching_policy);
+	uint64_t number = link->wanted_policy;
+	const struct node_owner *owner = link->gateways->owner;
+	scoped(buffer) policy = { 0 };
+	if (owner->policy(owner->context, link->vmm->id, &policy, err) < 0)
 		return -1;
-	buffer_add(&fields, buffer_bytes(&instance->host->gateway_kit.settings));
+
+	scoped(buffer) fields = { 0 };
+	buffer_add(&fields, buffer_bytes(&link->gateways->config.settings));
 	field_put_u64(&fields, GF_TAG, number);
-	field_put_u64(&fields, GF_SPARE, pool_has_marked(instance->id));
+	field_put_u64(&fields, GF_SPARE, spare_is_marked(link->vmm->id));
 	field_put(&fields, GF_POLICY, buffer_bytes(&policy));
+	scoped(buffer) message = { 0 };
 	field_put(&message, GATEWAY_CONFIGURE, buffer_bytes(&fields));
-	return send_to_gateway(&instance->gateway, &message, err);
+	return send_messages(link, &message, err);
 }
 
 static int pass_file(struct packet *request, const struct machine_files *files, const char *name,
@@ -58,29 +80,45 @@ static int pass_file(struct packet *request, const struct machine_files *files, 
 	return 0;
 }
 
-static int start_gateway(struct instance *instance, const struct machine_files *files,
-			 struct error *err)
+/* The descriptors are in the order of GATEWAY_LOG_FD and those that follow it. */
+static int pass_descriptors(struct packet *request, const char *machine_id, struct error *err)
 {
-	const struct gateway_kit *kit = &instance->host->gateway_kit;
-	struct path bundle = artifact_path(kit->program.hex);
-	scoped(packet) request = { 0 };
-	gateway_request_init(&request, instance->id, "/lib/" GATEWAY_PROGRAM);
-	if (cell_request_grant(&request, "lib", bundle.text, GRANT_EXECUTE, err) < 0 ||
-	    cell_request_grant(&request, GATEWAY_ROOTS, artifact_path(kit->roots.hex).text,
-			       GRANT_READ, err) < 0 ||
-	    pass_file(&request, files, GATEWAY_LOG, O_WRONLY | O_TRUNC | O_APPEND, err) < 0)
+	struct machine_files files = files_of(machine_id);
+	if (pass_file(request, &files, GATEWAY_LOG, O_WRONLY | O_TRUNC | O_APPEND, err) < 0)
 		return -1;
-	int listener = unix_listen(files_path(files, GATEWAY_SOCKET).text, err);
+	int listener = unix_listen(files_path(&files, GATEWAY_SOCKET).text, err);
 	if (listener < 0)
 		return -1;
-	packet_add_fd(&request, listener);
-	if (pass_file(&request, files, DNS_BINDINGS_FILE, O_RDWR, err) < 0)
-		return -1;
-	return cells_start_gateway(instance->host->cells, &request, err);
+	packet_add_fd(request, listener);
+	return pass_file(request, &files, DNS_BINDINGS_FILE, O_RDWR, err);
 }
 
-static void take_counters(struct gateway_link *link, struct bytes values)
+static int start_gateway(struct gateway_link *link, struct error *err)
 {
+	const struct gateway_config *config = &link->gateways->config;
+	struct path bundle = artifact_path(config->program.hex);
+	struct path roots = artifact_path(config->roots.hex);
+	scoped(packet) request = { 0 };
+	cell_gateway_request_init(&request, link->vmm->id, "/lib/" GATEWAY_PROGRAM);
+	if (cell_request_grant(&request, "lib", bundle.text, GRANT_EXECUTE, err) < 0)
+		return -1;
+	if (cell_request_grant(&request, GATEWAY_ROOTS, roots.text, GRANT_READ, err) < 0)
+		return -1;
+	if (pass_descriptors(&request, link->vmm->id, err) < 0)
+		return -1;
+	return cells_start_gateway(link->gateways->cells, &request, err);
+}
+
+static void note_enforced(struct gateway_link *link, struct bytes fields)
+{
+	uint64_t number = field_get_u64(fields, GF_TAG);
+	link->enforced_policy = lesser(number, link->wanted_policy);
+	waitq_wake(&link->changed);
+}
+
+static void note_counters(struct gateway_link *link, struct bytes fields)
+{
+	struct bytes values = field_get(fields, GF_VALUE);
 	struct flow_counters *all = &link->counters;
 	uint64_t *const each[] = { &all->tcp_open, &all->tcp_total, &all->tcp_denied,
 				   &all->udp_open, &all->bytes_forwarded };
@@ -91,157 +129,176 @@ static void take_counters(struct gateway_link *link, struct bytes values)
 	waitq_wake(&link->changed);
 }
 
-/* Answers wait while more requests are there, so that a busy gateway costs few system calls. */
-static int serve_gateway(struct instance *instance, struct error *err)
+/* Answers are held while more requests are at hand, so that a busy gateway costs few writes. */
+static int next_message(struct gateway_link *link, struct buffer *answers, struct field *message,
+			struct error *err)
 {
-	struct gateway_link *link = &instance->gateway;
-	scoped(buffer) answers = { 0 };
-	for (struct field message;;) {
-		bool at_hand = answers.len < ANSWERS_FLUSHED_AT &&
-			       gateway_message_take(link->stream, &message);
-		/* After a failed write, what the gateway has reported is still read. */
-		if (!at_hand && answers.len)
-			send_to_gateway(link, &answers, err);
-		if (!at_hand)
-			buffer_clear(&answers);
-		if (!at_hand && gateway_message_await(link->stream, REQUEST_MAX, &message, err) < 0)
-			return -1;
+	if (answers->len < ANSWERS_FLUSHED_AT && gateway_message_take(link->stream, message))
+		return 0;
+	/* After a failed write, what the gateway has reported is still read. */
+	if (answers->len)
+		send_messages(link, answers, err);
+	buffer_clear(answers);
+	return gateway_message_await(link->stream, REQUEST_MAX, message, err);
+}
 
-		if (message.number == GATEWAY_ENFORCING) {
-			link->enforced = lesser(field_get_u64(message.value, GF_TAG), link->wanted);
-			waitq_wake(&link->changed);
-		} else if (message.number == GATEWAY_COUNTERS) {
-			take_counters(link, field_get(message.value, GF_VALUE));
-		} else if (gateway_request_serve(instance, &message, &answers, err) < 0) {
-			return -1;
-		}
+/* Returns when the connection has failed, with the reason in `why`. */
+static void serve_messages(struct gateway_link *link, struct error *why)
+{
+	scoped(buffer) answers = { 0 };
+	struct field message;
+	while (next_message(link, &answers, &message, why) == 0) {
+		if (message.number == GATEWAY_ENFORCING)
+			note_enforced(link, message.value);
+		else if (message.number == GATEWAY_COUNTERS)
+			note_counters(link, message.value);
+		else if (gateway_request_serve(&link->client, &message, &answers, why) < 0)
+			return;
 		fiber_share();
 	}
 }
 
-/* Returns when it has ended. Without `fresh`, it is one that an earlier daemon left. */
-static int run_gateway(struct instance *instance, bool fresh, struct error *err)
+/* Connects to the cell's gateway, and returns when that has ended, with the reason in `why`. */
+static void serve_gateway(struct gateway_link *link, struct error *why)
 {
-	struct gateway_link *link = &instance->gateway;
-	struct machine_files files = files_of(instance->id);
-	if (fresh && start_gateway(instance, &files, err) < 0)
-		return -1;
+	if (link->vmm->ending)
+		return;
+	struct machine_files files = files_of(link->vmm->id);
 	auto_fd int folder = open(files.folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	link->stream = instance->ending ? NULL : unix_connect_at(folder, GATEWAY_SOCKET, err);
-	if (link->stream && send_policy(instance, err) == 0)
-		serve_gateway(instance, err);
-	if (link->stream)
-		stream_abort(link->stream);
+	link->stream = unix_connect_at(folder, GATEWAY_SOCKET, why);
+	if (!link->stream)
+		return;
+	if (send_policy(link, why) == 0)
+		serve_messages(link, why);
+	hang_up(link);
 	HOLD_SEMAPHORE(&link->writing);
 	stream_free(take(link->stream));
-	return -1;
 }
 
-static void add_last_words(const struct instance *instance, struct error *err)
+/* What a gateway has printed explains its end better than a lost connection does. */
+static void explain_from_log(const struct gateway_link *link, struct error *why)
 {
-	struct machine_files files = files_of(instance->id);
-	scoped(buffer) words = { 0 };
-	if (file_read(AT_FDCWD, files_path(&files, GATEWAY_LOG).text, &words,
-		      &(struct error){ 0 }) < 0 ||
-	    !words.len)
+	struct machine_files files = files_of(link->vmm->id);
+	scoped(buffer) log = { 0 };
+	struct error ignored;
+	if (file_read(AT_FDCWD, files_path(&files, GATEWAY_LOG).text, &log, &ignored) < 0)
 		return;
-	error_set(err, err->kind, "%.400s", buffer_text(&words));
-	text_make_printable(err->text);
+	if (!log.len)
+		return;
+	error_set(why, why->kind, "%.400s", buffer_text(&log));
+	text_make_printable(why->text);
 }
 
-static bool is_wanted(const struct instance *instance)
+static void note_failure(struct gateway_link *link, struct error *why)
 {
-	return !instance->ending && !instance->exited && !instance->host->leaving;
+	explain_from_log(link, why);
+	log_warning("%s: its gateway has ended: %s", link->vmm->id, why->text);
+	link->last_failure = *why;
+	link->failures++;
+	waitq_wake(&link->changed);
+}
+
+static bool is_wanted(const struct gateway_link *link)
+{
+	return !link->vmm->ending && !link->vmm->exited && !link->gateways->is_closed;
+}
+
+/* Starts one gateway after another. The wait between them grows while they keep failing early. */
+static void keep_restarting(struct gateway_link *link, struct error *why)
+{
+	int64_t wait = 0;
+	while (is_wanted(link)) {
+		int64_t started = now_ms();
+		if (start_gateway(link, why) == 0)
+			serve_gateway(link, why);
+		if (!is_wanted(link) || !vm_alive(&link->vmm->vm))
+			return;
+		note_failure(link, why);
+		waitq_wait(&link->vmm->changed, deadline_in(wait));
+		bool was_healthy = now_ms() - started > wait + HEALTHY_AFTER;
+		wait = was_healthy ? 0 : lesser(2 * wait + 10, RETRY_WAIT_MAX);
+	}
 }
 
 static void supervise(void *arg)
 {
-	owned(instance) instance = arg;
-	struct gateway_link *link = &instance->gateway;
-	while (!instance->host->owner && is_wanted(instance))
-		waitq_wait(&instance->host->owner_came, deadline_in(100));
+	struct gateway_link *link = arg;
+	while (!link->gateways->owner && is_wanted(link))
+		waitq_wait(&link->gateways->owner_came, deadline_in(OWNER_SOUGHT_EVERY));
+	link->client.owner = link->gateways->owner;
 
-	struct error err = { 0 };
-	if (is_wanted(instance))
-		run_gateway(instance, false, &err);
-	for (int64_t wait = 0; is_wanted(instance);) {
-		int64_t started = now_ms();
-		run_gateway(instance, true, &err);
-		if (!is_wanted(instance) || !vm_alive(&instance->vm))
-			break;
-		add_last_words(instance, &err);
-		log_warning("%s: its gateway has ended: %s", instance->id, err.text);
-		link->failure = err;
-		link->failures++;
-		waitq_wake(&link->changed);
-		waitq_wait(&instance->changed, deadline_in(wait));
-		wait = now_ms() - started > wait + HEALTHY_AFTER
-			       ? 0
-			       : lesser(2 * wait + 10, RETRY_WAIT_MAX);
-	}
-	link->supervised = false;
+	struct error why = { 0 };
+	if (is_wanted(link))
+		serve_gateway(link, &why); /* the one that an earlier daemon may have left */
+	keep_restarting(link, &why);
+	link->is_supervised = false;
 	waitq_wake(&link->changed);
 }
 
-void gateway_supervise(struct instance *instance)
+void gateway_link_open(struct gateway_link *link, struct gateways *gateways,
+		       struct vmm_process *vmm)
 {
-	struct gateway_link *link = &instance->gateway;
-	link->wanted = 1;
-	error_set(&link->failure, ERR_UNAVAILABLE, "the cell has ended");
-	link->supervised = fiber_spawn(supervise, instance, &link->failure) == 0;
-	if (link->supervised)
-		instance_hold(instance);
+	*link = (struct gateway_link){
+		.gateways = gateways,
+		.vmm = vmm,
+		.wanted_policy = 1,
+		.client.sandbox = vmm->id,
+	};
+	error_set(&link->last_failure, ERR_UNAVAILABLE, "the cell has ended");
+	if (fiber_spawn(supervise, link, &link->last_failure) == 0)
+		link->is_supervised = true;
 }
 
-int gateway_await(struct instance *instance, struct error *err)
+void gateway_link_close(struct gateway_link *link)
 {
-	struct gateway_link *link = &instance->gateway;
+	/* After a recent request, reports for the audit log may still be on their way. */
+	fiber_sleep(link->client.last_request_at + EVENT_DELAY_MS - now_ms());
+	hang_up(link);
+	waitq_wake(&link->vmm->changed);
+	while (link->is_supervised)
+		waitq_wait_regardless(&link->changed);
+}
+
+void gateway_link_announce_policy(struct gateway_link *link)
+{
+	link->wanted_policy++;
+	struct error ignored; /* the next gateway starts with the new policy */
+	if (link->stream && send_policy(link, &ignored) < 0)
+		hang_up(link);
+}
+
+int gateway_link_await_policy(struct gateway_link *link, struct error *err)
+{
 	int64_t deadline = deadline_in(START_TIMEOUT);
-	for (unsigned patience = link->failures + 3; link->enforced < link->wanted;) {
-		if (!link->supervised || link->failures >= patience || now_ms() > deadline)
+	unsigned failures_max = link->failures + START_TRIES;
+	while (link->enforced_policy < link->wanted_policy) {
+		if (!link->is_supervised || link->failures >= failures_max || now_ms() > deadline)
 			return error_set(err, ERR_UNAVAILABLE, "start the gateway: %s",
-					 link->failure.text);
-		if (!waitq_wait(&link->changed, deadline_in(TAKE_POLICY_TIMEOUT)) && link->stream)
-			stream_abort(link->stream);
+					 link->last_failure.text);
+		if (!waitq_wait(&link->changed, deadline_in(TAKE_POLICY_TIMEOUT)))
+			hang_up(link);
 	}
 	return 0;
 }
 
-void gateway_announce(struct instance *instance)
+static bool refresh_counters(struct gateway_link *link)
 {
-	struct gateway_link *link = &instance->gateway;
-	link->wanted++;
-	if (link->stream && send_policy(instance, &(struct error){ 0 }) < 0 && link->stream)
-		stream_abort(link->stream);
-}
-
-int gateway_enforce(struct instance *instance, struct error *err)
-{
-	gateway_announce(instance);
-	return gateway_await(instance, err);
-}
-
-bool gateway_count(struct instance *instance, struct flow_counters *counters)
-{
-	struct gateway_link *link = &instance->gateway;
 	uint64_t heard = link->counters_heard;
-	int64_t deadline = deadline_in(SECONDS(2));
+	int64_t deadline = deadline_in(COUNT_TIMEOUT);
 	scoped(buffer) message = { 0 };
 	field_put(&message, GATEWAY_MEASURE, bytes_of("", 0));
-	if (send_to_gateway(link, &message, &(struct error){ 0 }) == 0)
-		while (link->counters_heard == heard && waitq_wait(&link->changed, deadline))
-			continue;
-	*counters = link->counters;
+	struct error ignored;
+	if (send_messages(link, &message, &ignored) < 0)
+		return false;
+	while (link->counters_heard == heard)
+		if (!waitq_wait(&link->changed, deadline))
+			break;
 	return link->counters_heard != heard;
 }
 
-void gateway_let_go(struct instance *instance)
+bool gateway_link_count_flows(struct gateway_link *link, struct flow_counters *counters)
 {
-	struct gateway_link *link = &instance->gateway;
-	fiber_sleep(link->last_report + EVENT_DELAY_MS - now_ms()); /* more may be on their way */
-	if (link->stream)
-		stream_abort(link->stream);
-	waitq_wake(&instance->changed);
-	while (link->supervised)
-		waitq_wait_regardless(&link->changed);
+	bool has_answered = refresh_counters(link);
+	*counters = link->counters;
+	return has_answered;
 }

@@ -1,8 +1,9 @@
 #include "node/gateway/requests.h"
 
+#include "base/fiber.h"
 #include "base/log.h"
-#include "node/machine/instance.h"
 
+#define METHOD_SIZE 33
 #define CERTIFICATE_EVERY 10
 #define CERTIFICATE_BURST SECONDS(1)
 
@@ -17,17 +18,18 @@ static const char *copy_printable(struct bytes fields, unsigned number, char *ou
 }
 #define COPY_PRINTABLE(fields, number, array) copy_printable(fields, number, array, sizeof(array))
 
-static int take_report(struct instance *instance, struct bytes fields, struct error *err)
+static int take_report(struct gateway_client *client, struct bytes fields, struct error *err)
 {
 	static const char *const kinds[REPORT_KIND_COUNT] = {
 		[REPORT_DNS] = "dns",   [REPORT_TCP] = "tcp",   [REPORT_UDP] = "udp",
 		[REPORT_HTTP] = "http", [REPORT_LOST] = "lost", [REPORT_SECRET] = "secret",
 	};
-	uint64_t kind = field_get_u64(fields, GF_KIND), count = field_get_u64(fields, GF_COUNT);
+	uint64_t kind = field_get_u64(fields, GF_KIND);
+	uint64_t count = field_get_u64(fields, GF_COUNT);
 	if (kind >= REPORT_KIND_COUNT)
 		return error_set(err, ERR_INVALID, "it sent an unknown kind of report");
 
-	char host[NAME_SIZE], method[33], path[201], rule[PATTERN_SIZE + 24], reason[400];
+	char host[NAME_SIZE], method[METHOD_SIZE], path[201], rule[PATTERN_SIZE + 24], reason[400];
 	char secret_name[SECRET_NAME_SIZE], secret_id[ID_SIZE];
 	struct egress_event event = {
 		.kind = kinds[kind],
@@ -42,32 +44,33 @@ static int take_report(struct instance *instance, struct bytes fields, struct er
 		.port = (uint16_t)field_get_u64(fields, GF_PORT),
 		.count = kind == REPORT_LOST ? lesser(count, UINT32_MAX) : 1,
 	};
-	instance->host->owner->report(instance->host->owner->context, instance->id, &event);
+	client->owner->report(client->owner->context, client->sandbox, &event);
 	return 0;
 }
 
-/* Signing takes the daemon's one thread, which other sandboxes need too. */
-static int certify(struct instance *instance, struct bytes fields, struct buffer *answer,
+/* Signing is rate-limited: it takes the daemon's one thread, which other sandboxes need too. */
+static int certify(struct gateway_client *client, struct bytes fields, struct buffer *answer,
 		   struct error *err)
 {
-	int64_t *next = &instance->gateway.next_certificate;
-	*next = greater(*next, now_ms() - CERTIFICATE_BURST) + CERTIFICATE_EVERY;
-	fiber_sleep(*next - now_ms());
+	int64_t burst_start = now_ms() - CERTIFICATE_BURST;
+	client->next_certificate_at =
+		greater(client->next_certificate_at, burst_start) + CERTIFICATE_EVERY;
+	fiber_sleep(client->next_certificate_at - now_ms());
 
-	const struct node_owner *owner = instance->host->owner;
+	const struct node_owner *owner = client->owner;
 	const char *host = field_get_text(fields, GF_HOST);
 	scoped(certificate) leaf = { 0 };
-	if (owner->certify(owner->context, instance->id, host ? host : "", &leaf, err) < 0)
+	if (owner->certify(owner->context, client->sandbox, host ? host : "", &leaf, err) < 0)
 		return -1;
 	field_put(answer, GF_CERTIFICATE, buffer_bytes(&leaf.certificate));
 	field_put(answer, GF_KEY, buffer_bytes(&leaf.key));
 	return 0;
 }
 
-static int lend(struct instance *instance, struct bytes fields, struct buffer *answer,
+static int lend(struct gateway_client *client, struct bytes fields, struct buffer *answer,
 		struct error *err)
 {
-	char host[NAME_SIZE], method[33], secret[SECRET_NAME_SIZE];
+	char host[NAME_SIZE], method[METHOD_SIZE], secret[SECRET_NAME_SIZE];
 	struct request_line line = {
 		.host = COPY_PRINTABLE(fields, GF_HOST, host),
 		.port = (uint16_t)field_get_u64(fields, GF_PORT),
@@ -77,10 +80,10 @@ static int lend(struct instance *instance, struct bytes fields, struct buffer *a
 	if (!line.path)
 		return error_set(err, ERR_INVALID, "the request has no path");
 
-	const struct node_owner *owner = instance->host->owner;
+	const struct node_owner *owner = client->owner;
 	struct lent_secret lent;
-	if (owner->lend_secret(owner->context, instance->id, &line,
-			       COPY_PRINTABLE(fields, GF_SECRET, secret), &lent, err) < 0)
+	COPY_PRINTABLE(fields, GF_SECRET, secret);
+	if (owner->lend_secret(owner->context, client->sandbox, &line, secret, &lent, err) < 0)
 		return -1;
 	field_put(answer, GF_VALUE, lent.value);
 	field_put_text(answer, GF_SECRET, lent.name);
@@ -89,49 +92,68 @@ static int lend(struct instance *instance, struct bytes fields, struct buffer *a
 	return 0;
 }
 
-/* What cannot be checked is refused. */
-static int confirm(struct instance *instance, struct bytes fields, struct buffer *answer,
+/* Asks whether a secret is still valid. If the owner cannot tell, the answer is no. */
+static int confirm(struct gateway_client *client, struct bytes fields, struct buffer *answer,
 		   struct error *err)
 {
 	char host[NAME_SIZE], secret_id[ID_SIZE];
-	const struct node_owner *owner = instance->host->owner;
+	const struct node_owner *owner = client->owner;
 	COPY_PRINTABLE(fields, GF_HOST, host);
 	COPY_PRINTABLE(fields, GF_SECRET_ID, secret_id);
-	if (owner->confirm_secret(owner->context, instance->id, secret_id, host, err) == 0)
+	if (owner->confirm_secret(owner->context, client->sandbox, secret_id, host, err) == 0)
 		return 0;
 	if (err->kind == ERR_FORBIDDEN)
 		return -1;
-	log_error("%s: %s", instance->id, err->text);
+	log_error("%s: %s", client->sandbox, err->text);
 	return error_set(err, ERR_FORBIDDEN, "the server cannot tell whether it has been revoked");
 }
 
-int gateway_request_serve(struct instance *instance, const struct field *message,
+/* A gateway learns why it was denied or must wait, but nothing of the daemon's own failures. */
+static void put_refusal(const struct gateway_client *client, struct error *refusal,
+			struct buffer *answer)
+{
+	if (refusal->kind != ERR_FORBIDDEN && refusal->kind != ERR_RATE_LIMITED) {
+		log_error("%s: %s", client->sandbox, refusal->text);
+		error_set(refusal, ERR_CAPACITY,
+			  "the sandbox's server has failed; its log says why");
+	}
+	field_put_u64(answer, GF_REFUSAL, refusal->kind);
+	field_put_text(answer, GF_REASON, refusal->text);
+	field_put_u64(answer, GF_RETRY_AFTER, refusal->retry_after_s);
+}
+
+typedef int request_handler(struct gateway_client *, struct bytes fields, struct buffer *answer,
+			    struct error *);
+
+static request_handler *handler_of(unsigned type)
+{
+	switch (type) {
+	case GATEWAY_CERTIFY:
+		return certify;
+	case GATEWAY_BORROW:
+		return lend;
+	case GATEWAY_CONFIRM:
+		return confirm;
+	default:
+		return NULL;
+	}
+}
+
+int gateway_request_serve(struct gateway_client *client, const struct field *message,
 			  struct buffer *answers, struct error *err)
 {
-	static typeof(&lend) const servers[] = {
-		[GATEWAY_CERTIFY] = certify,
-		[GATEWAY_BORROW] = lend,
-		[GATEWAY_CONFIRM] = confirm,
-	};
-	instance->gateway.last_report = now_ms();
+	client->last_request_at = now_ms();
 	if (message->number == GATEWAY_REPORT)
-		return take_report(instance, message->value, err);
-	if (message->number >= COUNT(servers) || !servers[message->number])
+		return take_report(client, message->value, err);
+	request_handler *handle = handler_of(message->number);
+	if (!handle)
 		return error_set(err, ERR_INVALID, "it sent an unknown request");
 
 	scoped(buffer) answer = { 0 };
-	struct error refusal;
 	field_put_u64(&answer, GF_TAG, field_get_u64(message->value, GF_TAG));
-	if (servers[message->number](instance, message->value, &answer, &refusal) < 0) {
-		if (refusal.kind != ERR_FORBIDDEN && refusal.kind != ERR_RATE_LIMITED) {
-			log_error("%s: %s", instance->id, refusal.text);
-			error_set(&refusal, ERR_CAPACITY,
-				  "the sandbox's server has failed; its log says why");
-		}
-		field_put_u64(&answer, GF_REFUSAL, refusal.kind);
-		field_put_text(&answer, GF_REASON, refusal.text);
-		field_put_u64(&answer, GF_RETRY_AFTER, refusal.retry_after_s);
-	}
+	struct error refusal;
+	if (handle(client, message->value, &answer, &refusal) < 0)
+		put_refusal(client, &refusal, &answer);
 	field_put(answers, GATEWAY_ANSWER, buffer_bytes(&answer));
 	return 0;
 }

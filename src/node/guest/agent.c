@@ -8,6 +8,7 @@
 #include "wire/fields.h"
 #include "wire/frame.h"
 
+#define ERRNO_LIMIT 4096
 #define BACKLOG_MAX MIB(4)
 #define STALE_BYTES_MAX MIB(4) /* of an earlier connection, ahead of our echo */
 
@@ -61,20 +62,30 @@ static void deliver(struct agent *agent, const struct frame *frame)
 	waitq_wake(&waiter->done);
 }
 
+/* Delivers the replies that have arrived whole. False if the agent has sent anything else. */
+static bool deliver_buffered(struct agent *agent)
+{
+	struct bytes in = stream_peek(agent->stream);
+	for (;;) {
+		struct frame frame;
+		enum frame_status status = frame_next(&in, agent->epoch, &frame);
+		if (status != FRAME_WHOLE) {
+			stream_keep(agent->stream, in);
+			return status == FRAME_PARTIAL;
+		}
+		deliver(agent, &frame);
+	}
+}
+
 static void read_replies(void *arg)
 {
 	struct agent *agent = arg;
-	struct error err;
-	enum frame_status status;
-	do {
-		struct bytes in = stream_peek(agent->stream);
-		struct frame frame;
-		while ((status = frame_next(&in, agent->epoch, &frame)) == FRAME_WHOLE)
-			deliver(agent, &frame);
-		stream_keep(agent->stream, in);
-	} while (status == FRAME_PARTIAL && agent->connected &&
-		 stream_require_of(agent->stream, frame_size(stream_peek(agent->stream)), NEVER,
-				   &err) == 0);
+	while (deliver_buffered(agent) && agent->connected) {
+		size_t size = frame_size(stream_peek(agent->stream));
+		struct error ignored;
+		if (stream_require_of(agent->stream, size, NEVER, &ignored) < 0)
+			break;
+	}
 	disconnect(agent);
 	release(agent);
 }
@@ -97,6 +108,23 @@ static void write_requests(void *arg)
 	release(agent);
 }
 
+static int await_echo(struct stream *stream, uint64_t epoch, struct greeting *echo,
+		      int64_t deadline, struct error *err)
+{
+	for (size_t skipped = 0;;) {
+		struct bytes in = stream_peek(stream);
+		bool found = greeting_find_echo(&in, epoch, echo);
+		skipped += stream_peek(stream).len - in.len;
+		stream_keep(stream, in);
+		if (found)
+			return 0;
+		if (skipped > STALE_BYTES_MAX)
+			return error_set(err, ERR_UNAVAILABLE, "it does not speak our protocol");
+		if (stream_require(stream, deadline, err) < 0)
+			return -1;
+	}
+}
+
 static int greet(struct stream *stream, uint64_t epoch, int64_t deadline, struct error *err)
 {
 	scoped(buffer) hello = { 0 };
@@ -105,25 +133,15 @@ static int greet(struct stream *stream, uint64_t epoch, int64_t deadline, struct
 	if (stream_write(stream, buffer_bytes(&hello), deadline, err) < 0)
 		return -1;
 	struct greeting echo;
-	for (size_t skipped = 0;;) {
-		struct bytes in = stream_peek(stream);
-		bool found = greeting_find_echo(&in, epoch, &echo);
-		skipped += stream_peek(stream).len - in.len;
-		stream_keep(stream, in);
-		if (found)
-			break;
-		if (skipped > STALE_BYTES_MAX)
-			return error_set(err, ERR_UNAVAILABLE, "it does not speak our protocol");
-		if (stream_require(stream, deadline, err) < 0)
-			return -1;
-	}
+	if (await_echo(stream, epoch, &echo, deadline, err) < 0)
+		return -1;
 	if (echo.newest_version < AGENT_OLDEST_VERSION ||
 	    echo.newest_version > AGENT_NEWEST_VERSION)
 		return error_set(err, ERR_INTERNAL, "it has no protocol version in common with us");
 	return 0;
 }
 
-static int start_helper(struct agent *agent, void (*body)(void *), struct error *err)
+static int start_fiber(struct agent *agent, void (*body)(void *), struct error *err)
 {
 	if (fiber_spawn(body, agent, err) < 0)
 		return -1;
@@ -131,14 +149,21 @@ static int start_helper(struct agent *agent, void (*body)(void *), struct error 
 	return 0;
 }
 
+static int start(struct agent *agent, int64_t deadline, struct error *err)
+{
+	if (greet(agent->stream, agent->epoch, deadline, err) < 0)
+		return -1;
+	if (start_fiber(agent, read_replies, err) < 0)
+		return -1;
+	return start_fiber(agent, write_requests, err);
+}
+
 struct agent *agent_connect(struct stream *stream, int64_t deadline, struct error *err)
 {
 	struct agent *agent = xzalloc(sizeof(*agent));
 	*agent = (struct agent){ .references = 1, .stream = stream, .connected = true };
 	random_fill(&agent->epoch, sizeof(agent->epoch));
-	if (greet(stream, agent->epoch, deadline, err) < 0 ||
-	    start_helper(agent, read_replies, err) < 0 ||
-	    start_helper(agent, write_requests, err) < 0) {
+	if (start(agent, deadline, err) < 0) {
 		error_wrap(err, "greet the guest's agent");
 		agent_close(agent);
 		return NULL;
@@ -174,7 +199,7 @@ static void enqueue(struct agent *agent, uint32_t tag, const struct agent_call *
 
 void agent_tell(struct agent *agent, const struct agent_call *call)
 {
-	/* Callers that can wait stop at half of this. */
+	/* Callers that can wait stop at BACKLOG_MAX, which leaves room for those that cannot. */
 	if (agent_connected(agent) && agent->backlog.len < 2 * BACKLOG_MAX)
 		enqueue(agent, 0, call);
 }
@@ -194,6 +219,16 @@ static void await_answer(struct agent *agent, struct waiter *waiter, int64_t dea
 	DL_DELETE(agent->waiters, waiter);
 }
 
+static int read_refusal(struct agent_call *call, struct error *err)
+{
+	struct bytes fields = buffer_bytes(&call->reply);
+	call->step = (enum agent_step)field_get_u64(fields, AF_STEP);
+	int errnum = (int)(field_get_u64(fields, AF_ERRNO) % ERRNO_LIMIT);
+	error_set(err, ERR_UNAVAILABLE, "in the guest: %s", strerror(errnum));
+	err->errnum = errnum;
+	return -1;
+}
+
 int agent_ask(struct agent *agent, struct agent_call *call, int64_t deadline, struct error *err)
 {
 	if (call->request.len > FRAME_FIELDS_MAX)
@@ -209,11 +244,7 @@ int agent_ask(struct agent *agent, struct agent_call *call, int64_t deadline, st
 		return error_set(err, ERR_UNAVAILABLE, "lost the connection to the guest's agent");
 	if (!waiter.answered)
 		return error_set(err, ERR_TIMEOUT, "the guest's agent did not answer in time");
-	if (!call->refused)
-		return 0;
-	call->step = (enum agent_step)field_get_u64(buffer_bytes(&call->reply), AF_STEP);
-	int number = (int)(field_get_u64(buffer_bytes(&call->reply), AF_ERRNO) % 4096);
-	error_set(err, ERR_UNAVAILABLE, "in the guest: %s", strerror(number));
-	err->errnum = number;
-	return -1;
+	if (call->refused)
+		return read_refusal(call, err);
+	return 0;
 }

@@ -15,7 +15,7 @@ bool agent_connected(const struct agent *agent);
 struct agent_call {
 	enum agent_message type;
 	struct buffer request, reply; /* fields */
-	/* When the agent answers AGENT_FAILED, the error's `number` is its errno. */
+	/* When the agent answers AGENT_FAILED, the error's `errnum` is its errno. */
 	bool refused;
 	enum agent_step step;
 };

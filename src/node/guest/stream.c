@@ -3,95 +3,101 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <utlist.h>
 
 #include "base/alloc.h"
 #include "base/task.h"
-#include "node/local/local_private.h"
 #include "wire/fields.h"
 #include "wire/frame.h"
 
-#define CONDUITS_MAX 256
+#define STREAMS_MAX 256
 #define OPEN_TIMEOUT SECONDS(30)
 #define CALLER_CHECKED_EVERY SECONDS(10)
 #define RETRY_WAIT 100
 
-/* With many at once, large pieces would fill the guest's memory and the link's queue. */
-#define CROWD 8
-#define PIECE_IN_A_CROWD KIB(32)
+/* With many streams at once, large pieces would fill the guest's memory and the link's queue. */
+#define MANY_STREAMS 8
+#define SMALL_PIECE KIB(32)
 
-struct conduit {
-	struct node *node;
-	struct instance *instance;
-	uint64_t id;
+struct guest_stream {
+	struct stream_entry entry;
+	struct guest_link *link;
 	struct stream *caller; /* our end of a socket pair */
-	bool is_cut, guest_has_ended;
-	struct conduit *prev, *next;
+	bool guest_has_ended;  /* its output, in good order */
 };
 
-static void conduit_free(struct conduit *conduit);
-DEFINE_OWNED(conduit, conduit_free);
-
-static struct agent_call call_about(enum agent_message type, const struct conduit *conduit)
+static struct agent_call call_about(enum agent_message type, const struct guest_stream *stream)
 {
 	struct agent_call call = { .type = type };
-	field_put_u64(&call.request, AF_STREAM, conduit->id);
+	field_put_u64(&call.request, AF_STREAM, stream->entry.id);
 	return call;
 }
 
-/* The agent answers what is under way with a failure. */
-static void cut(struct conduit *conduit)
+/* Ends the stream on both sides. The agent answers the calls under way with a failure. */
+static void cut(struct guest_stream *stream)
 {
-	scoped(agent_call) call = call_about(AGENT_CLOSE, conduit);
-	if (!conduit->is_cut)
-		agent_tell(conduit->instance->agent, &call);
-	conduit->is_cut = true;
-	(conduit->guest_has_ended ? stream_abort : stream_break_off)(conduit->caller);
+	if (!stream->entry.is_cut) {
+		scoped(agent_call) call = call_about(AGENT_CLOSE, stream);
+		agent_tell(stream->link->agent, &call);
+		stream->entry.is_cut = true;
+	}
+	if (stream->guest_has_ended)
+		stream_abort(stream->caller);
+	else
+		stream_break_off(stream->caller);
 }
 
-static void conduit_free(struct conduit *conduit)
+static void guest_stream_free(struct guest_stream *stream)
 {
-	if (!conduit)
+	if (!stream)
 		return;
-	cut(conduit);
-	DL_DELETE(conduit->instance->conduits, conduit);
-	conduit->instance->conduit_count--;
-	instance_release(conduit->instance);
-	stream_free(conduit->caller);
-	free(conduit);
+	cut(stream);
+	guest_link_remove_stream(stream->link, &stream->entry);
+	guest_link_release(stream->link);
+	stream_free(stream->caller);
+	free(stream);
 }
+DEFINE_OWNED(guest_stream, guest_stream_free);
 
-static bool caller_has_left(const struct conduit *conduit)
+/* Looks at the caller's socket without waiting. A hang-up counts as any of the `events`. */
+static bool poll_caller(const struct guest_stream *stream, short events)
 {
-	struct pollfd end = { watch_fd(stream_watch(conduit->caller)) };
+	struct pollfd end = { .fd = watch_fd(stream_watch(stream->caller)), .events = events };
 	return poll(&end, 1, 0) > 0;
 }
 
-static size_t piece_size(const struct conduit *conduit)
+static bool caller_has_left(const struct guest_stream *stream)
 {
-	return conduit->instance->conduit_count > CROWD ? PIECE_IN_A_CROWD : AGENT_READ_MAX;
+	return poll_caller(stream, 0);
 }
 
-/* Offsets make every request safe to repeat. What a caller has sent before it left is still owed
- * to a guest that has finished in good order. */
-static int ask(struct conduit *conduit, struct agent_call *call, int64_t deadline,
+static size_t piece_size(const struct guest_stream *stream)
+{
+	return stream->link->stream_count > MANY_STREAMS ? SMALL_PIECE : AGENT_READ_MAX;
+}
+
+/* Repeats a call until the agent answers it, which its offset makes safe. */
+static int ask(struct guest_stream *stream, struct agent_call *call, int64_t deadline,
 	       struct error *err)
 {
-	const struct instance *instance = conduit->instance;
-	while (!conduit->is_cut && !instance->ending && !instance->exited) {
-		if (local_ask(conduit->node, instance->id, call,
-			      lesser(deadline, deadline_in(CALLER_CHECKED_EVERY)), err) == 0)
+	const struct vmm_process *vmm = stream->link->vmm;
+	while (!stream->entry.is_cut && !vmm->ending && !vmm->exited) {
+		int64_t next_check = deadline_in(CALLER_CHECKED_EVERY);
+		if (guest_link_call(stream->link, call, lesser(deadline, next_check), err) == 0)
 			return 0;
-		if (call->refused || now_ms() >= deadline ||
-		    (!conduit->guest_has_ended && caller_has_left(conduit)) ||
-		    !fiber_sleep(err->kind == ERR_TIMEOUT ? 0 : RETRY_WAIT))
+		if (call->refused || now_ms() >= deadline)
+			return -1;
+		/* A guest that has finished in good order is still owed what the caller sent. */
+		if (!stream->guest_has_ended && caller_has_left(stream))
+			return -1;
+		if (!fiber_sleep(err->kind == ERR_TIMEOUT ? 0 : RETRY_WAIT))
 			return -1;
 	}
-	return error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
+	return guest_not_running(err);
 }
 
+/* One piece of the guest's output, on its way to the caller. */
 struct delivery {
-	struct conduit *conduit;
+	struct guest_stream *stream;
 	struct buffer reply;
 	struct task task;
 };
@@ -106,148 +112,153 @@ static void deliver(void *arg)
 {
 	struct delivery *delivery = arg;
 	struct bytes data = field_get(buffer_bytes(&delivery->reply), AF_DATA);
-	if (stream_write(delivery->conduit->caller, data, NEVER, &(struct error){ 0 }) < 0)
-		cut(delivery->conduit);
+	struct error ignored;
+	if (stream_write(delivery->stream->caller, data, NEVER, &ignored) < 0)
+		cut(delivery->stream);
 	buffer_clear(&delivery->reply);
 }
 
-/* The guest works on the next piece while the caller takes this one. */
+/* Copies from the guest to the caller. The guest prepares the next piece during each delivery. */
 static void pull(void *arg)
 {
-	struct conduit *conduit = arg;
-	scoped(delivery) delivery = { conduit };
+	struct guest_stream *stream = arg;
+	scoped(delivery) delivery = { .stream = stream };
 	struct error err;
-	for (uint64_t offset = 0; !conduit->guest_has_ended;) {
-		scoped(agent_call) call = call_about(AGENT_PULL, conduit);
+	for (uint64_t offset = 0;;) {
+		scoped(agent_call) call = call_about(AGENT_PULL, stream);
 		field_put_u64(&call.request, AF_OFFSET, offset);
-		field_put_u64(&call.request, AF_LENGTH, piece_size(conduit));
-		int result = ask(conduit, &call, NEVER, &err);
-		if (!task_await(&delivery.task, NEVER) || result < 0 || conduit->is_cut)
+		field_put_u64(&call.request, AF_LENGTH, piece_size(stream));
+		int asked = ask(stream, &call, NEVER, &err);
+		bool is_delivered = task_await(&delivery.task, NEVER);
+		if (asked < 0 || !is_delivered || stream->entry.is_cut)
 			break;
+
 		size_t length = field_get(buffer_bytes(&call.reply), AF_DATA).len;
+		if (!length) {
+			stream->guest_has_ended = true;
+			stream_end_output(stream->caller);
+			return;
+		}
 		offset += length;
-		conduit->guest_has_ended = !length;
 		delivery.reply = call.reply;
 		call.reply = (struct buffer){ 0 };
-		if (length && task_start(&delivery.task, deliver, &delivery, &err) < 0)
+		if (task_start(&delivery.task, deliver, &delivery, &err) < 0)
 			break;
 	}
-	if (conduit->guest_has_ended)
-		stream_end_output(conduit->caller);
-	else
-		cut(conduit);
+	cut(stream);
 }
 
-/* Waits for a first byte, and then takes what else has come. Empty at the end. */
-static struct bytes gather(struct conduit *conduit)
+/* Waits for a first byte from the caller, and then takes what else has come, up to one piece.
+ * The result is empty at the end of the input, and after a failure. */
+static struct bytes gather(struct guest_stream *stream)
 {
-	struct stream *caller = conduit->caller;
-	struct pollfd end = { watch_fd(stream_watch(caller)), POLLIN };
-	struct error counts_as_the_end;
-	while (stream_peek(caller).len < piece_size(conduit) &&
-	       (!stream_peek(caller).len || poll(&end, 1, 0) > 0) &&
-	       stream_require_of(caller, stream_peek(caller).len ? piece_size(conduit) : 0, NEVER,
-				 &counts_as_the_end) == 0)
-		continue;
-	return bytes_of(stream_peek(caller).at,
-			lesser(stream_peek(caller).len, piece_size(conduit)));
+	for (;;) {
+		size_t have = stream_peek(stream->caller).len;
+		if (have >= piece_size(stream))
+			break;
+		if (have && !poll_caller(stream, POLLIN))
+			break;
+		size_t expected = have ? piece_size(stream) : 0;
+		struct error ignored;
+		if (stream_require_of(stream->caller, expected, NEVER, &ignored) < 0)
+			break;
+	}
+	struct bytes input = stream_peek(stream->caller);
+	size_t most = piece_size(stream);
+	return bytes_of(input.at, lesser(input.len, most));
 }
 
-static int push(struct conduit *conduit, struct error *err)
+/* Copies from the caller to the guest. An empty piece closes the guest's input. */
+static int push(struct guest_stream *stream, struct error *err)
 {
 	for (uint64_t offset = 0;;) {
-		struct bytes piece = gather(conduit), rest = stream_peek(conduit->caller);
+		struct bytes piece = gather(stream);
+		struct bytes rest = stream_peek(stream->caller);
 		bytes_split(&rest, marker_free_length(piece), &piece);
-		if (!piece.len && caller_has_left(conduit))
+		if (!piece.len && caller_has_left(stream))
 			return error_set(err, ERR_UNAVAILABLE, "the caller has left");
-		scoped(agent_call) call = call_about(AGENT_PUSH, conduit);
+
+		scoped(agent_call) call = call_about(AGENT_PUSH, stream);
 		field_put_u64(&call.request, AF_OFFSET, offset);
 		field_put(&call.request, AF_DATA, piece);
 		field_put_u64(&call.request, AF_CLOSE, !piece.len);
-		if (ask(conduit, &call, NEVER, err) < 0)
+		if (ask(stream, &call, NEVER, err) < 0)
 			return -1;
 		if (!piece.len)
 			return 0;
-		stream_keep(conduit->caller, rest);
+		stream_keep(stream->caller, rest);
 		offset += piece.len;
 	}
 }
 
-/* The guest has stopped reading, but may have an answer. A writer wakes only once there is room. */
+/* Makes the caller's writes fail. Its socket is drained too, since a blocked writer wakes only
+ * once there is room. */
 static void refuse_input(struct stream *caller)
 {
+	struct error ignored;
 	shutdown(watch_fd(stream_watch(caller)), SHUT_RD);
 	do
 		stream_keep(caller, bytes_of("", 0));
-	while (stream_fill(caller, NEVER, &(struct error){ 0 }) > 0);
+	while (stream_fill(caller, NEVER, &ignored) > 0);
 }
 
-static void carry(void *arg)
+static void copy_both_ways(void *arg)
 {
-	owned(conduit) conduit = arg;
+	owned(guest_stream) stream = arg;
 	scoped(task) puller = { 0 };
 	struct error err;
-	if (task_start(&puller, pull, conduit, &err) < 0)
+	if (task_start(&puller, pull, stream, &err) < 0)
 		return;
-	if (push(conduit, &err) < 0) {
+	if (push(stream, &err) < 0) {
+		/* A guest that has only stopped reading may still have an answer. */
 		if (err.errnum != EPIPE)
 			return;
-		refuse_input(conduit->caller);
+		refuse_input(stream->caller);
 	}
 	task_await(&puller, NEVER);
 }
 
-static int open_in_guest(struct conduit *conduit, uint16_t port, struct error *err)
+static int open_in_guest(struct guest_stream *stream, uint16_t port, struct error *err)
 {
-	scoped(agent_call) call = call_about(AGENT_OPEN, conduit);
+	scoped(agent_call) call = call_about(AGENT_OPEN, stream);
 	field_put_u64(&call.request, AF_PORT, port);
-	if (ask(conduit, &call, deadline_in(OPEN_TIMEOUT), err) == 0)
+	if (ask(stream, &call, deadline_in(OPEN_TIMEOUT), err) == 0)
 		return 0;
-	if (call.refused && err->errnum == ENOSYS)
-		return error_set(err, ERR_PRECONDITION,
-				 "the sandbox's agent is from before files and ports; stop the "
-				 "sandbox and start it");
 	if (call.refused && port != FILE_SERVICE_PORT)
 		return error_set(err, ERR_UPSTREAM, "nothing answers on the sandbox's port %u",
 				 port);
 	return -1;
 }
 
-struct stream *local_connect(struct node *node, const char *sandbox, uint16_t port,
-			     struct error *err)
+static int check_room(const struct guest_link *link, struct error *err)
 {
-	struct instance *instance = resident_instance(local_of(node), sandbox);
+	if (!link)
+		return guest_not_running(err);
+	if (link->stream_count >= STREAMS_MAX)
+		return error_set(err, ERR_RATE_LIMITED,
+				 "the sandbox has %d connections and file calls open", STREAMS_MAX);
+	return 0;
+}
+
+struct stream *guest_stream_open(struct guest_link *link, uint16_t port, struct error *err)
+{
+	if (check_room(link, err) < 0)
+		return NULL;
+	/* The pair has room for a whole piece, so that the guest can work on the next. */
 	struct stream *ends[2];
-	if (!instance) {
-		error_set(err, ERR_UNAVAILABLE, "the sandbox is not running");
-		return NULL;
-	}
-	if (instance->conduit_count >= CONDUITS_MAX) {
-		error_set(err, ERR_RATE_LIMITED,
-			  "the sandbox has %d connections and file calls open", CONDUITS_MAX);
-		return NULL;
-	}
-	/* Room for a whole piece, so that the guest can work on the next. */
 	if (stream_pair(ends, AGENT_READ_MAX, err) < 0)
 		return NULL;
 
-	owned(conduit) conduit = xzalloc(sizeof(*conduit));
-	*conduit = (struct conduit){ node, instance_hold(instance), .caller = ends[0] };
-	random_fill(&conduit->id, sizeof(conduit->id));
-	DL_APPEND(instance->conduits, conduit);
-	instance->conduit_count++;
-	owned(stream) stream = ends[1];
-	if (open_in_guest(conduit, port, err) < 0 || fiber_spawn(carry, conduit, err) < 0)
-		return NULL;
-	conduit = NULL;
-	return take(stream);
-}
+	owned(guest_stream) stream = xzalloc(sizeof(*stream));
+	*stream = (struct guest_stream){ .link = guest_link_hold(link), .caller = ends[0] };
+	random_fill(&stream->entry.id, sizeof(stream->entry.id));
+	guest_link_add_stream(link, &stream->entry);
+	owned(stream) callers_end = ends[1];
 
-void conduits_announce(const struct instance *instance)
-{
-	scoped(agent_call) call = { .type = AGENT_KEEP_ONLY };
-	for (const struct conduit *conduit = instance->conduits; conduit; conduit = conduit->next)
-		if (!conduit->is_cut)
-			field_put_u64(&call.request, AF_STREAM, conduit->id);
-	agent_tell(instance->agent, &call);
+	if (open_in_guest(stream, port, err) < 0)
+		return NULL;
+	if (fiber_spawn(copy_both_ways, stream, err) < 0)
+		return NULL;
+	stream = NULL; /* that fiber owns it */
+	return take(callers_end);
 }

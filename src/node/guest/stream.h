@@ -1,15 +1,9 @@
-/* Byte streams to a guest's ports and its file service, carried by the one link to its agent. Each
- * has one pull and one push under way at most, so a stalled one holds up no other. They carry on
- * across a pause or a snapshot, and end with the instance. */
+/* Guest streams: byte streams to a guest's ports and to its file service, all carried by the one
+ * link to its agent. Each has at most one pull and one push under way, so a stalled stream holds
+ * up no other. Streams carry on across a pause or a snapshot, and end with the VMM. */
 #pragma once
 
-#include "net/stream.h"
+#include "node/guest/link.h"
 
-struct instance;
-struct node;
-
-struct stream *local_connect(struct node *node, const char *sandbox, uint16_t port,
-			     struct error *err);
-
-/* After each greeting, so that the agent drops those whose other end is gone. */
-void conduits_announce(const struct instance *instance);
+/* Returns the caller's end. `link` is NULL for a sandbox that has no VMM. */
+struct stream *guest_stream_open(struct guest_link *link, uint16_t port, struct error *err);

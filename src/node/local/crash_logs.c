@@ -1,35 +1,31 @@
-/* Guests' consoles: a running one's from its cell, and the ends of those that crashed last. */
-#include "node/local/local_private.h"
+#include "node/local/crash_logs.h"
 
-#define LAST_WORDS_MAX KIB(16)
+#define CRASH_LOG_MAX KIB(16)
 
-static struct last_words *find_last_words(struct local_node *local, const char *id)
+static struct crash_log *find(struct crash_logs *logs, const char *id)
 {
-	FOREACH(words, local->last_words)
-		if (text_equal(words->id, id))
-			return words;
+	FOREACH(log, logs->ring)
+		if (text_equal(log->id, id))
+			return log;
 	return NULL;
 }
 
-void local_keep_last_words(struct local_node *local, const struct instance *instance)
+void crash_logs_add(struct crash_logs *logs, const struct vmm_process *vmm)
 {
-	struct last_words *words = find_last_words(local, instance->id);
-	words = words ? words : &local->last_words[local->crashes++ % CRASHES_KEPT];
-	text_copy(words->id, instance->id);
-	buffer_clear(&words->text);
-	instance_read_console(instance, LAST_WORDS_MAX, &words->text);
+	struct crash_log *log = find(logs, vmm->id);
+	if (!log)
+		log = &logs->ring[logs->added++ % CRASH_LOGS_KEPT];
+	text_copy(log->id, vmm->id);
+	buffer_clear(&log->text);
+	vmm_process_read_console(vmm, CRASH_LOG_MAX, &log->text);
 }
 
-int local_read_console(struct node *node, const char *id, struct buffer *text, struct error *err)
+int crash_logs_read(struct crash_logs *logs, const char *id, struct buffer *text, struct error *err)
 {
-	const struct instance *instance = resident_instance(local_of(node), id);
-	const struct last_words *words = find_last_words(local_of(node), id);
-	if (instance)
-		instance_read_console(instance, CONSOLE_MAX, text);
-	else if (words)
-		buffer_add(text, buffer_bytes(&words->text));
-	else
+	const struct crash_log *log = find(logs, id);
+	if (!log)
 		return error_set(err, ERR_CONFLICT,
 				 "the sandbox is not running, and its console has not been kept");
+	buffer_add(text, buffer_bytes(&log->text));
 	return 0;
 }

@@ -1,31 +1,8 @@
 /* The node that is this machine. Its files are in the current folder. */
 #pragma once
 
-#include "base/encoding.h"
-#include "node/gateway/config.h"
+#include "node/local/options.h"
 #include "node/node.h"
-
-struct vmm_program {
-	const struct vmm_driver *driver;
-	int fd;
-	struct error why_missing; /* if fd is -1 */
-};
-
-/* Descriptors, because they are opened before the daemon gives up root. The node takes the
- * socket; the rest is borrowed until local_node_prepare returns. */
-struct local_options {
-	const char *id; /* borrowed for good */
-	int launcher;
-	int kernel, initramfs, modules, imager;
-	struct vmm_program programs[2]; /* the best first */
-	size_t program_count;
-	bool try_kvm, try_emulation, emulation_allowed;
-	struct vm_rates rates;
-	struct gateway_options gateway;
-	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
-	bool (*is_recorded)(void *context, const char *sandbox); /* true if in doubt */
-	void *context;
-};
 
 /* Takes over the sandboxes that an earlier daemon left running. */
 struct node *local_node_open(const struct local_options *options, struct error *err);

@@ -2,9 +2,10 @@
  * presence of /dev/kvm proves nothing: some hosts have one on which no stock kernel boots. */
 #pragma once
 
-#include "node/local/local.h"
+#include "node/local/options.h"
 #include "node/machine/template_cache.h"
 
-/* `trial` comes with all but the VMM filled in, and leaves complete. */
-int platform_choose(struct template_cache *cache, const struct local_options *options,
-		    struct manifest *trial, struct error *err);
+/* Stores the platform's files as artifacts, and fills in the manifest of the sandbox that ran. */
+int platform_choose(struct host *host, struct template_cache *templates,
+		    const struct local_options *options, const char *image,
+		    struct manifest *manifest, struct error *err);

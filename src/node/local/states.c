@@ -1,16 +1,10 @@
-/* Finds out what state a sandbox's machine is in. Nothing here changes or removes anything. */
-#include "base/log.h"
-#include "node/local/local_private.h"
+#include "node/local/states.h"
 
-enum node_state local_state_of(const struct local_node *local, const struct machine *machine,
-			       struct error *cause)
+#include "base/log.h"
+
+static enum node_state state_of_folder(const struct sandbox_table *table,
+				       const struct machine *machine, struct error *cause)
 {
-	if (files_have(&machine->files, VM_STATE))
-		return NODE_SUSPENDED;
-	if (machine->instance && !vm_alive(&machine->instance->vm))
-		return NODE_CRASHED;
-	if (machine->instance)
-		return machine->accepting ? NODE_RUNNING : NODE_PAUSED;
 	if (file_is_absent(AT_FDCWD, machine->files.folder)) {
 		error_set(cause, ERR_PRECONDITION, "its folder %s is missing",
 			  machine->files.folder);
@@ -18,51 +12,71 @@ enum node_state local_state_of(const struct local_node *local, const struct mach
 	}
 	if (files_check(&machine->files, cause) < 0)
 		return NODE_DAMAGED;
-	const char *why = json_get_text(local->given_up, machine->id);
-	if (!why)
-		return NODE_STOPPED;
-	error_set(cause, ERR_PRECONDITION, "%s", why);
-	return NODE_GIVEN_UP;
+	const char *why = sandbox_table_why_given_up(table, machine->id);
+	if (why) {
+		error_set(cause, ERR_PRECONDITION, "%s", why);
+		return NODE_GIVEN_UP;
+	}
+	return NODE_STOPPED;
 }
 
-static bool has_stalled(const struct local_node *local, struct instance *running)
+enum node_state local_state_of(const struct sandbox_table *table, const struct machine *machine,
+			       struct error *cause)
 {
-	owned(instance) instance = instance_hold(running);
-	struct vm *vm = &instance->vm;
-	if (!vm->driver->may_have_stalled ||
-	    !vm->driver->may_have_stalled(vm, local_disk_is_low(local)))
+	if (files_have(&machine->files, VM_STATE))
+		return NODE_SUSPENDED;
+	if (!machine->instance)
+		return state_of_folder(table, machine, cause);
+	if (!vm_alive(machine_vm(machine)))
+		return NODE_CRASHED;
+	if (machine_is_running(machine))
+		return NODE_RUNNING;
+	return NODE_PAUSED;
+}
+
+static bool has_stalled(struct vmm_process *running, bool disk_is_low)
+{
+	owned(vmm_process) vmm = vmm_process_hold(running);
+	struct vm *vm = &vmm->vm;
+	if (!vm->driver->may_have_stalled(vm, disk_is_low))
 		return false;
 	enum vm_status status;
 	struct error err;
-	if (vm->driver->status(vm, &status, &err) == 0)
-		return status == VM_STALLED;
-	log_warning("%s: %s", instance->id, err.text);
-	return false;
-}
-
-static bool lacks_room(struct local_node *local, const char *id)
-{
-	const struct resident *resident = resident_find(local, id);
-	if (!resident || !resident->machine.accepting || !vm_alive(&resident->machine.instance->vm))
+	if (vm->driver->status(vm, &status, &err) < 0) {
+		log_warning("%s: %s", vmm->id, err.text);
 		return false;
-	return resident->is_growing || has_stalled(local, resident->machine.instance);
+	}
+	return status == VM_STALLED;
 }
 
-int local_inspect(struct node *node, const char *id, struct node_report *report, struct error *err)
+static bool lacks_room(const struct sandbox_table *table, const char *id)
 {
-	struct local_node *local = local_of(node);
-	bool is_short = lacks_room(local, id);
-	struct resident *resident = resident_find(local, id);
-	struct machine machine = resident ? resident->machine : machine_of(&local->host, id);
+	const struct allocation *allocation = sandbox_table_find(table, id);
+	if (!allocation)
+		return false;
+	const struct machine *machine = &allocation->machine;
+	if (!machine_is_running(machine) || !vm_alive(machine_vm(machine)))
+		return false;
+	if (allocation->disk_is_growing)
+		return true;
+	return has_stalled(machine->instance->vmm, capacity_disk_is_low(&table->host->capacity));
+}
+
+void local_inspect(const struct sandbox_table *table, const char *id, struct node_report *report)
+{
+	/* Asking the VMM may wait, so it comes before the machine is looked up. */
+	bool is_short_of_room = lacks_room(table, id);
+
+	struct machine unallocated;
+	const struct machine *machine = sandbox_table_machine(table, id, &unallocated);
 	struct error cause = { 0 };
-	*report = (struct node_report){ .state = local_state_of(local, &machine, &cause) };
-	report->lacks_room = is_short && report->state == NODE_RUNNING;
-	text_print(report->cause, "%s", cause.text);
-	const struct platform *platform = &machine.files.manifest.platform;
-	if (machine.instance) {
-		text_copy(report->vmm, platform->driver->name);
-		text_copy(report->accelerator, platform_accelerator(platform));
-		report->cpu = platform->cpu;
-	}
-	return 0;
+	*report = (struct node_report){ .state = local_state_of(table, machine, &cause) };
+	report->lacks_room = is_short_of_room && report->state == NODE_RUNNING;
+	text_copy(report->cause, cause.text);
+	if (!machine->instance)
+		return;
+	const struct platform *platform = &machine->files.manifest.platform;
+	text_copy(report->vmm, platform->driver->name);
+	text_copy(report->accelerator, platform_accelerator(platform));
+	report->cpu = platform->cpu;
 }

@@ -1,31 +1,43 @@
-/* Takes over what an earlier daemon left: sandboxes run on, and what was half made is removed. */
+#include "node/local/takeover.h"
+
 #include "base/log.h"
-#include "node/local/local_private.h"
+#include "node/pool/pool.h"
+#include "node/storage/snapshot_files.h"
+#include "node/storage/template_files.h"
 
 #define AGENT_SOUGHT_FOR SECONDS(2)
 #define FLUSH_TIMEOUT SECONDS(30)
 
-/* Only names that we give: anything else among the machines is the operator's. */
-static bool is_scaffolding(const char *name)
+static int create_folders(struct error *err)
 {
-	static const char *const prefixes[] = {
-		"discard-", "draft+", "draft-", "imager-", "staged-", "template-", "trial-",
-	};
-	FOREACH(prefix, prefixes)
-		if (text_after(name, *prefix))
-			return true;
-	return false;
+	static const char *const folders[] = { MACHINES, TEMPLATES, SNAPSHOTS };
+	FOREACH(folder, folders)
+		if (folder_ensure(AT_FDCWD, *folder, 0700, err) < 0)
+			return -1;
+	return 0;
 }
 
-static int remove_scaffolding(struct local_node *local, const struct strings *names,
-			      struct error *err)
+static int destroy_temporary(struct host *host, const struct strings *ids, struct error *err)
 {
-	for (size_t i = 0; i < names->count; i++) {
-		struct machine machine = machine_of(&local->host, names->items[i]);
-		if (is_scaffolding(names->items[i]) && machine_destroy(&machine, err) < 0)
+	for (size_t i = 0; i < ids->count; i++) {
+		if (!machine_id_is_temporary(ids->items[i]))
+			continue;
+		struct machine machine = machine_of(host, ids->items[i]);
+		if (machine_destroy(&machine, err) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+/* A temporary machine may have been left with a cell, a folder, or both. */
+static int remove_unfinished(struct host *host, const struct strings *cells, struct error *err)
+{
+	if (destroy_temporary(host, cells, err) < 0)
+		return -1;
+	scoped(strings) folders = { 0 };
+	if (folder_list(AT_FDCWD, MACHINES, &folders, err) < 0)
+		return -1;
+	return destroy_temporary(host, &folders, err);
 }
 
 static int flush_through(struct vm *vm, struct error *err)
@@ -43,7 +55,7 @@ static int flush_through(struct vm *vm, struct error *err)
 	return result;
 }
 
-/* Without a manifest its VMM is unknown, so each one's way to the agent is tried. */
+/* Without a manifest the VMM is unknown, so each driver's way to the agent is tried. */
 static int flush_unknown_guest(struct machine *machine, struct error *err)
 {
 	auto_fd int pidfd = -1, run_dir = -1;
@@ -57,44 +69,43 @@ static int flush_unknown_guest(struct machine *machine, struct error *err)
 	return -1;
 }
 
-/* A guest that ran on would keep its last policy, beyond anybody's reach. */
-static void give_up(struct local_node *local, struct machine *machine, const struct error *why)
+/* Ends a guest that cannot be taken over. If it ran on, nobody could change its policy. */
+static void give_up(struct sandbox_table *table, struct machine *machine, const struct error *why)
 {
-	struct error err;
 	log_error("take over %s: %s; ending it, and keeping its files", machine->id, why->text);
-	json_object_set_new(local->given_up, machine->id, json_string(why->text));
+	sandbox_table_note_given_up(table, machine->id, why->text);
+	struct error err;
 	if (!machine->instance && flush_unknown_guest(machine, &err) < 0)
 		log_warning("%s: flush the disk: %s", machine->id, err.text);
 	if (machine_halt(machine, &err) < 0)
 		log_error("%s: %s", machine->id, err.text);
 }
 
-static void adopt(struct local_node *local, const char *id)
+static void adopt(struct sandbox_table *table, const char *id)
 {
-	struct machine machine = machine_of(&local->host, id);
+	struct machine machine = machine_of(table->host, id);
 	struct error err;
 	if (machine_adopt(&machine, &err) < 0)
-		give_up(local, &machine, &err);
+		give_up(table, &machine, &err);
 	if (machine.instance)
-		resident_add(local, &machine);
+		sandbox_table_add(table, &machine);
 }
 
-int local_take_over(struct local_node *local, const struct local_options *options,
+int local_take_over(struct sandbox_table *table, const struct local_options *options,
 		    struct error *err)
 {
-	scoped(strings) cells = { 0 }, folders = { 0 };
-	local->given_up = json_object();
-	if (folder_ensure(AT_FDCWD, MACHINES, 0700, err) < 0 ||
-	    folder_ensure(AT_FDCWD, TEMPLATES, 0700, err) < 0 ||
-	    folder_ensure(AT_FDCWD, SNAPSHOTS, 0700, err) < 0 ||
-	    pool_recover(&local->host, options->is_recorded, options->context, err) < 0 ||
-	    cells_list(local->host.cells, &cells, err) < 0 ||
-	    remove_scaffolding(local, &cells, err) < 0 ||
-	    folder_list(AT_FDCWD, MACHINES, &folders, err) < 0 ||
-	    remove_scaffolding(local, &folders, err) < 0)
+	struct host *host = table->host;
+	if (create_folders(err) < 0)
+		return -1;
+	if (pool_recover(host, options->is_recorded, options->context, err) < 0)
+		return -1;
+	scoped(strings) cells = { 0 };
+	if (cells_list(host->cells, &cells, err) < 0)
+		return -1;
+	if (remove_unfinished(host, &cells, err) < 0)
 		return -1;
 	for (size_t i = 0; i < cells.count; i++)
 		if (id_valid(cells.items[i], SANDBOX_PREFIX))
-			adopt(local, cells.items[i]);
+			adopt(table, cells.items[i]);
 	return 0;
 }

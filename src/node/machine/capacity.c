@@ -6,27 +6,46 @@
 
 #include "base/file.h"
 
+/* A disk has recovered only well above the reserve, or a guest that was resumed would be paused
+ * again at once. */
+#define RECOVERED_AT_MIB 128
+
 static uint64_t meminfo_mib(const char *label)
 {
 	scoped(buffer) text = { 0 };
-	struct error err;
-	const char *line = file_read(AT_FDCWD, "/proc/meminfo", &text, &err) < 0
-				   ? NULL
-				   : strstr(buffer_text(&text), label);
-	return line ? strtoull(line + strlen(label), NULL, 10) / 1024 : 0;
+	struct error ignored;
+	if (file_read(AT_FDCWD, "/proc/meminfo", &text, &ignored) < 0)
+		return 0;
+	const char *line = strstr(buffer_text(&text), label);
+	if (!line)
+		return 0;
+	return strtoull(line + strlen(label), NULL, 10) / 1024;
 }
 
 uint64_t capacity_default_memory_mib(void)
 {
-	uint64_t total = meminfo_mib("MemTotal:"), reserve = greater(total / 8, 512);
+	uint64_t total = meminfo_mib("MemTotal:");
+	uint64_t reserve = greater(total / 8, 512);
 	return total > reserve ? total - reserve : 0;
 }
 
-/* The fraction is for page tables and the like, which grow with the guest. */
 uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size *size)
 {
-	return size->memory_mib + size->memory_mib / 64 +
-	       (driver ? driver : &qemu_driver)->overhead_mib;
+	if (!driver)
+		driver = &qemu_driver;
+	uint64_t page_tables_mib =
+		size->memory_mib / 64; /* and whatever else grows with the guest */
+	return size->memory_mib + page_tables_mib + driver->overhead_mib;
+}
+
+bool capacity_disk_is_low(const struct capacity *capacity)
+{
+	return disk_free_mib() < greater(capacity->disk_reserve_mib, DISK_FULL_MIB);
+}
+
+bool capacity_disk_has_recovered(const struct capacity *capacity)
+{
+	return disk_free_mib() >= capacity->disk_reserve_mib + RECOVERED_AT_MIB;
 }
 
 uint64_t capacity_available_memory_mib(void)

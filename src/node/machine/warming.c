@@ -1,24 +1,39 @@
 #include "node/machine/warming.h"
 
-#include "base/id.h"
-
-#define TEMPLATES_PATIENCE SECONDS(10)
-#define SPARES_PATIENCE SECONDS(2)
+#define TEMPLATE_COMMAND_TIMEOUT SECONDS(10)
+#define SPARE_COMMAND_TIMEOUT SECONDS(2)
 #define ANSWER_TIMEOUT SECONDS(40)
 #define READS_MAX 16
 #define SPARE_ROUNDS 2
 
 #define SHELL STRINGS("sh", "-c", "echo warm")
-/* It writes no file, and runs no site's code. */
+/* With these flags, Python writes no file and runs none of the site's code. */
 #define PYTHON STRINGS("python3", "-BIS", "-c", "pass")
 
-static int await_end(struct machine *machine, const char *id, int64_t deadline, struct error *err)
+struct command {
+	struct guest_link *guest;
+	struct id id;
+	int64_t deadline; /* for all of the agent's answers */
+};
+
+static struct agent_call call_about(enum agent_message type, const struct command *command)
+{
+	struct agent_call call = { .type = type };
+	field_put_text(&call.request, AF_ID, command->id.text);
+	return call;
+}
+
+static int ask(const struct command *command, struct agent_call *call, struct error *err)
+{
+	return guest_link_ask(command->guest, call, command->deadline, err);
+}
+
+static int await_end(const struct command *command, struct error *err)
 {
 	for (uint64_t after = 0; after < READS_MAX; after++) {
-		scoped(agent_call) read = { .type = AGENT_READ };
-		field_put_text(&read.request, AF_ID, id);
+		scoped(agent_call) read = call_about(AGENT_READ, command);
 		field_put_u64(&read.request, AF_AFTER, after);
-		if (instance_ask(machine->instance, &read, deadline, err) < 0)
+		if (ask(command, &read, err) < 0)
 			return -1;
 		if (field_get(buffer_bytes(&read.reply), AF_PROCESS).len)
 			break;
@@ -26,42 +41,50 @@ static int await_end(struct machine *machine, const char *id, int64_t deadline, 
 	return 0;
 }
 
-/* An image need not have the program, and its program of that name may do anything. */
-static int run_trifle(struct machine *machine, const char *const *argv, int64_t patience,
-		      struct error *err)
+/* An image's program of that name may do anything, so whatever it has started is killed. */
+static int clean_up(const struct command *command, struct error *err)
 {
-	struct id id = id_new("warm_");
-	int64_t deadline = deadline_in(ANSWER_TIMEOUT);
-	scoped(agent_call) spawn = { .type = AGENT_SPAWN }, kill = { .type = AGENT_SIGNAL },
-			   detach = { .type = AGENT_DETACH };
-	field_put_text(&spawn.request, AF_ID, id.text);
-	field_put_u64(&spawn.request, AF_TIMEOUT_MS, (uint64_t)patience);
+	scoped(agent_call) kill = call_about(AGENT_SIGNAL, command);
+	field_put_u64(&kill.request, AF_WHOLE_TREE, true);
+	if (ask(command, &kill, err) < 0)
+		return -1;
+	scoped(agent_call) detach = call_about(AGENT_DETACH, command);
+	return ask(command, &detach, err);
+}
+
+static int run_command(struct machine *machine, const char *const *argv, int64_t timeout,
+		       struct error *err)
+{
+	struct command command = {
+		.guest = machine->instance->guest,
+		.id = id_new("warm_"),
+		.deadline = deadline_in(ANSWER_TIMEOUT),
+	};
+	scoped(agent_call) spawn = call_about(AGENT_SPAWN, &command);
+	field_put_u64(&spawn.request, AF_TIMEOUT_MS, (uint64_t)timeout);
 	for (; *argv; argv++)
 		field_put_text(&spawn.request, AF_ARG, *argv);
-	field_put_text(&kill.request, AF_ID, id.text);
-	field_put_u64(&kill.request, AF_WHOLE_TREE, true);
-	field_put_text(&detach.request, AF_ID, id.text);
-
-	if (instance_ask(machine->instance, &spawn, deadline, err) < 0)
-		return spawn.refused ? 0 : -1;
-	if (await_end(machine, id.text, deadline, err) < 0 ||
-	    instance_ask(machine->instance, &kill, deadline, err) < 0)
+	if (ask(&command, &spawn, err) < 0)
+		return spawn.refused ? 0 : -1; /* an image need not have the program */
+	if (await_end(&command, err) < 0)
 		return -1;
-	return instance_ask(machine->instance, &detach, deadline, err);
+	return clean_up(&command, err);
 }
 
 int warm_template(struct machine *machine, struct error *err)
 {
-	if (run_trifle(machine, SHELL, TEMPLATES_PATIENCE, err) < 0)
+	if (run_command(machine, SHELL, TEMPLATE_COMMAND_TIMEOUT, err) < 0)
 		return -1;
-	return run_trifle(machine, PYTHON, TEMPLATES_PATIENCE, err);
+	return run_command(machine, PYTHON, TEMPLATE_COMMAND_TIMEOUT, err);
 }
 
 int warm_spare(struct machine *machine, struct error *err)
 {
-	for (int round = 0; round < SPARE_ROUNDS; round++)
-		if (run_trifle(machine, SHELL, SPARES_PATIENCE, err) < 0 ||
-		    machine_refresh(machine, err) < 0)
+	for (int round = 0; round < SPARE_ROUNDS; round++) {
+		if (run_command(machine, SHELL, SPARE_COMMAND_TIMEOUT, err) < 0)
 			return -1;
+		if (machine_refresh(machine, err) < 0)
+			return -1;
+	}
 	return 0;
 }

@@ -1,10 +1,12 @@
-/* Runs trifles in a machine that nobody owns yet, so that a first command finds its way paved. */
+/* Runs small commands in a machine that nobody owns yet, so that its first real one starts fast. */
 #pragma once
 
 #include "node/machine/machine.h"
 
-/* Before its snapshot: the files that it reads end up in the memory that all its clones share. */
+/* For a template, before it is saved: the files that the commands read end up in the memory that
+ * all of its clones share. */
 int warm_template(struct machine *machine, struct error *err);
 
-/* What a first command and a hand-over touch gets paged in and, if emulated, translated. */
+/* For a spare: the code that a hand-over and a first command run gets paged in and, if the guest
+ * is emulated, translated. */
 int warm_spare(struct machine *machine, struct error *err);

@@ -1,9 +1,12 @@
-/* The archives of machines and of snapshots, which are folders of one kind. */
-#include <stdio.h>
+#include "node/remote/folders.h"
 
-#include "node/local/local_private.h"
-#include "node/remote/remote_private.h"
+#include <errno.h>
+
+#include "base/fiber.h"
+#include "node/remote/bases.h"
+#include "node/remote/shared.h"
 #include "node/storage/checksums.h"
+#include "node/storage/snapshot_files.h"
 
 #define ARCHIVE_PREFIX "par_"
 
@@ -14,238 +17,261 @@ static int check_id(const char *id, const char *prefix, struct error *err)
 	return 0;
 }
 
-/* A boot takes the platform of the node that it happens on. */
-static void list_pinned(const struct machine_files *files, struct strings *digests)
+/* Saved memory needs its whole platform. A boot takes that of the node where it happens. */
+static void list_needed(const struct machine_files *files, struct strings *digests)
 {
-	if (!files_lack(files, VM_STATE))
-		manifest_list_artifacts(&files->manifest, digests);
-	else
+	if (files_lack(files, VM_STATE))
 		strings_add(digests, "%s", files->manifest.image.hex);
+	else
+		manifest_list_artifacts(&files->manifest, digests);
 }
 
-/* A machine that has run since its last save has memory and checksums that no longer count. */
 static int add_files(struct archive *archive, const struct machine_files *files, bool is_snapshot,
 		     struct error *err)
 {
+	/* A machine that has run since its last save has memory and checksums that no longer count.
+	 */
 	bool has_memory = !files_lack(files, VM_STATE);
 	const struct {
 		const char *name;
 		bool is_wanted, is_optional;
-	} carried[] = {
+	} contents[] = {
 		{ MANIFEST_FILE, true },
 		{ VM_DISK, true },
 		{ CHECKSUMS_FILE, has_memory || is_snapshot },
-		{ DNS_BINDINGS_FILE, has_memory, true },
-		{ NEEDS_IDENTITY, has_memory, true },
+		{ DNS_BINDINGS_FILE, has_memory, .is_optional = true },
+		{ NEEDS_IDENTITY, has_memory, .is_optional = true },
 		{ VM_STATE, has_memory },
 		{ VM_MEMORY, has_memory },
 	};
-	FOREACH(file, carried)
-		if (file->is_wanted && (!file->is_optional || !files_lack(files, file->name)) &&
-		    archive_add_file(archive, AT_FDCWD, files_path(files, file->name).text,
-				     file->name, err) < 0)
+	FOREACH(file, contents) {
+		if (!file->is_wanted || (file->is_optional && files_lack(files, file->name)))
+			continue;
+		struct path path = files_path(files, file->name);
+		if (archive_add_file(archive, AT_FDCWD, path.text, file->name, err) < 0)
 			return -1;
+	}
 	struct id base;
-	if (!has_memory || !shared_choose_base(files, &base))
+	if (!has_memory || !base_choose(files, &base))
 		return 0;
 	return archive_add_base(archive, AT_FDCWD, files_path(files, base.text).text, base.text,
 				err);
 }
 
-/* What it needs goes up first, and is renewed last: no upload may outlast the sweep's patience. */
-static int put_folder(struct remote_store *remote_store, const char *name,
-		      struct machine_files *files, bool is_snapshot, struct error *err)
+static int put_folder(struct transfers *transfers, const char *name, struct machine_files *files,
+		      bool is_snapshot, struct error *err)
 {
-	scoped(archive) archive = archive_named(name);
 	if (manifest_load(files->folder, &files->manifest, err) < 0) {
 		if (err->errnum == ENOENT)
 			return error_set(err, ERR_PRECONDITION, "it is not on this node");
 		return -1;
 	}
-	list_pinned(files, &archive.needs);
-	if (add_files(&archive, files, is_snapshot, err) < 0 ||
-	    shared_put_all(remote_store, &archive.needs, files->folder, false, err) < 0 ||
-	    archive_put(remote_store->archives, &archive, err) < 0)
+	scoped(archive) archive = archive_named(name);
+	list_needed(files, &archive.needs);
+	if (add_files(&archive, files, is_snapshot, err) < 0)
 		return -1;
-	return shared_put_all(remote_store, &archive.needs, files->folder, true, err);
+
+	/* What the folder needs goes up first. It is renewed last, because the folder's own upload
+	 * may take longer than a sweep spares what nothing needs yet. */
+	if (shared_put_all(transfers, &archive.needs, files->folder, IF_STORED_LEAVE, err) < 0)
+		return -1;
+	if (archive_put(transfers->archives, &archive, err) < 0)
+		return -1;
+	return shared_put_all(transfers, &archive.needs, files->folder, IF_STORED_RENEW, err);
 }
 
-static int get_pinned(struct remote_store *remote_store, struct machine_files *files,
-		      struct error *err)
+static int get_artifacts(struct transfers *transfers, struct machine_files *files,
+			 struct error *err)
 {
-	scoped(strings) digests = { 0 };
 	if (manifest_load(files->folder, &files->manifest, err) < 0)
 		return -1;
-	list_pinned(files, &digests);
+	scoped(strings) digests = { 0 };
+	list_needed(files, &digests);
 	for (size_t i = 0; i < digests.count; i++) {
 		bool is_image = text_equal(digests.items[i], files->manifest.image.hex);
-		if (shared_get_artifact(remote_store, digests.items[i], is_image, err) < 0)
+		if (shared_get_artifact(transfers, digests.items[i], is_image, err) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-/* The pieces have been checked, but not the base that they were laid on. */
-static int verify(struct landing *landing, struct error *err)
+static int get_bases(struct bucket_download *download, struct error *err)
+{
+	for (size_t i = 0; i < download->archive.file_count; i++) {
+		const char *base = download->archive.files[i].base;
+		if (base[0] && base_get(download->transfers, base, download->files.folder, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* A download checks the pieces that it gets, but not the base that it lays them on. */
+static int verify_if_based(const struct machine_files *files, struct error *err)
 {
 	struct id base;
-	if (!folder_find_base(landing->files.folder, &base) ||
-	    fiber_offload(files_verify, &landing->files, err) == 0)
+	if (!folder_find_base(files->folder, &base))
 		return 0;
-	shared_forget_base(base.text);
-	return -1;
+	if (files_offload(files_verify, files, err) < 0) {
+		base_forget(base.text);
+		return -1;
+	}
+	return 0;
 }
 
-static int get_folder(struct remote_store *remote_store, const char *name, struct landing *landing,
-		      struct error *err)
+static int get_folder(struct bucket_download *download, struct error *err)
 {
-	scoped(archive) archive = archive_named(name);
-	if (archive_read_index(remote_store->archives, &archive, err) < 0 ||
-	    landing_open(landing, err) < 0)
+	if (bucket_download_begin(download, err) < 0)
 		return -1;
-	for (size_t i = 0; i < archive.file_count; i++)
-		if (archive.files[i].base[0] && shared_get_base(remote_store, archive.files[i].base,
-								landing->files.folder, err) < 0)
-			return -1;
-	if (landing_fill(landing, remote_store, &archive, err) < 0 || verify(landing, err) < 0)
+	if (get_bases(download, err) < 0)
 		return -1;
-	return get_pinned(remote_store, &landing->files, err);
+	if (bucket_download_finish(download, err) < 0)
+		return -1;
+	if (verify_if_based(&download->files, err) < 0)
+		return -1;
+	return get_artifacts(download->transfers, &download->files, err);
 }
 
-struct placing {
+struct move_job {
 	const char *from, *to, *parent;
 };
 
-/* An old folder stays whole until the new one takes its place, and then goes with the landing. */
-static int place(void *arg, struct error *err)
+static int move_folder(void *arg, struct error *err)
 {
-	const struct placing *job = arg;
-	if (renameat2(AT_FDCWD, job->from, AT_FDCWD, job->to,
-		      file_exists(AT_FDCWD, job->to) ? RENAME_EXCHANGE : 0) < 0)
+	const struct move_job *job = arg;
+	if (folder_swap_in(job->from, job->to) < 0)
 		return error_sys(err, "store %s", job->to);
 	return file_sync(AT_FDCWD, job->parent, err);
 }
 
-bool remote_store_has_snapshot(const char *id)
+/* An old folder stays whole until the new one takes its place, and then goes with the download. */
+static int put_in_place(const struct bucket_download *download, const struct machine_files *files,
+			const char *parent, struct error *err)
 {
-	struct machine_files files = snapshot_files(id);
-	return id_valid(id, SNAPSHOT_PREFIX) && files_have(&files, MANIFEST_FILE);
+	struct move_job job = { download->files.folder, files->folder, parent };
+	return fiber_offload(move_folder, &job, err);
 }
 
-static int put_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
+bool folders_have_snapshot(const char *id)
 {
+	if (!id_valid(id, SNAPSHOT_PREFIX))
+		return false;
 	struct machine_files files = snapshot_files(id);
-	scoped(turn) turn = { remote_store };
+	return files_have(&files, MANIFEST_FILE);
+}
+
+int folders_put_snapshot(struct transfers *transfers, const char *id, struct error *err)
+{
+	if (check_id(id, SNAPSHOT_PREFIX, err) < 0)
+		return -1;
+	scoped(transfer_lock) lock = { 0 };
+	if (transfer_lock_take(&lock, transfers, id, err) < 0)
+		return -1;
+
+	struct machine_files files = snapshot_files(id);
 	scoped(archive) stored = archive_named(id);
-	if (check_id(id, SNAPSHOT_PREFIX, err) < 0 || turn_take(&turn, id, err) < 0)
+	int found = archive_renew(transfers->archives, &stored, err);
+	if (found < 0)
 		return -1;
-	int is_whole = archive_renew(remote_store->archives, &stored, err);
-	if (is_whole < 0)
-		return -1;
-	if (is_whole)
-		return shared_put_all(remote_store, &stored.needs, files.folder, true, err);
-	return put_folder(remote_store, id, &files, true, err);
+	if (found)
+		return shared_put_all(transfers, &stored.needs, files.folder, IF_STORED_RENEW, err);
+	return put_folder(transfers, id, &files, true, err);
 }
 
-int remote_store_put_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
+int folders_get_snapshot(struct transfers *transfers, const char *id, struct error *err)
 {
-	if (put_snapshot(remote_store, id, err) < 0)
-		return error_wrap(err, "put %s in the bucket", id);
-	return 0;
-}
-
-static int get_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
-{
+	if (check_id(id, SNAPSHOT_PREFIX, err) < 0)
+		return -1;
 	struct machine_files files = snapshot_files(id);
-	scoped(turn) turn = { remote_store };
-	if (!remote_store_has_snapshot(id) &&
-	    (check_id(id, SNAPSHOT_PREFIX, err) < 0 || turn_take(&turn, id, err) < 0))
+	if (folders_have_snapshot(id))
+		return get_artifacts(transfers, &files, err);
+	scoped(transfer_lock) lock = { 0 };
+	if (transfer_lock_take(&lock, transfers, id, err) < 0)
 		return -1;
-	if (remote_store_has_snapshot(id))
-		return get_pinned(remote_store, &files, err);
-	scoped(landing) landing = landing_new();
-	if (get_folder(remote_store, id, &landing, err) < 0)
+	if (folders_have_snapshot(id)) /* another call has downloaded it meanwhile */
+		return get_artifacts(transfers, &files, err);
+
+	scoped(bucket_download) download = bucket_download_of(transfers, id);
+	if (get_folder(&download, err) < 0)
 		return -1;
-	return fiber_offload(
-		place, &(struct placing){ landing.files.folder, files.folder, SNAPSHOTS }, err);
+	return put_in_place(&download, &files, SNAPSHOTS, err);
 }
 
-int remote_store_get_snapshot(struct remote_store *remote_store, const char *id, struct error *err)
-{
-	if (get_snapshot(remote_store, id, err) < 0)
-		return error_wrap(err, "get %s from the bucket", id);
-	return 0;
-}
-
-struct marking {
+struct mark_job {
 	const char *folder, *archive;
 };
 
-static int mark(void *arg, struct error *err)
+static int write_mark(void *arg, struct error *err)
 {
-	const struct marking *job = arg;
+	const struct mark_job *job = arg;
 	auto_fd int dir = open(job->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return error_sys(err, "open %s", job->folder);
 	return file_replace(dir, ARCHIVE_MARK, bytes_of_text(job->archive), 0600, err);
 }
 
-static bool is_marked(const struct machine_files *files, const char *archive)
+static int mark_as_equal(const struct machine_files *files, const char *archive, struct error *err)
 {
-	scoped(buffer) text = { 0 };
-	return file_read(AT_FDCWD, files_path(files, ARCHIVE_MARK).text, &text,
-			 &(struct error){ 0 }) == 0 &&
-	       text_equal(buffer_text(&text), archive);
+	return fiber_offload(write_mark, &(struct mark_job){ files->folder, archive }, err);
 }
 
-/* A suspend that was cut short after its commit has left the memory under its passing name. */
-static int settle(void *arg, struct error *err)
+static bool is_sound_copy(const struct machine_files *files, const char *archive)
 {
-	struct machine_files *files = arg;
+	scoped(buffer) mark = { 0 };
+	struct error ignored;
+	if (file_read(AT_FDCWD, files_path(files, ARCHIVE_MARK).text, &mark, &ignored) < 0)
+		return false;
+	if (!text_equal(buffer_text(&mark), archive))
+		return false;
+	return files_check(files, &ignored) == 0;
+}
+
+/* A suspend that was cut short after its commit has left the memory in next.memory. */
+static int settle_if_needed(const struct machine_files *files, struct error *err)
+{
 	if (!files_have(files, VM_STATE) || !files_have(files, VM_NEXT_MEMORY))
 		return 0;
-	if (manifest_load(files->folder, &files->manifest, err) < 0)
-		return -1;
 	return files_settle_save(files, err);
 }
 
-int remote_store_put_machine(struct remote_store *remote_store, const char *sandbox_id,
-			     struct id *archive, struct error *err)
+int folders_put_machine(struct transfers *transfers, const char *id, struct id *archive,
+			struct error *err)
 {
-	struct machine_files files = files_of(sandbox_id);
+	if (check_id(id, SANDBOX_PREFIX, err) < 0)
+		return -1;
+	scoped(transfer_lock) lock = { 0 };
+	if (transfer_lock_take(&lock, transfers, id, err) < 0)
+		return -1;
+
+	struct machine_files files = files_of(id);
 	struct id name = id_new(ARCHIVE_PREFIX);
-	scoped(turn) turn = { remote_store };
-	if (check_id(sandbox_id, SANDBOX_PREFIX, err) < 0 ||
-	    turn_take(&turn, sandbox_id, err) < 0 || fiber_offload(settle, &files, err) < 0 ||
-	    put_folder(remote_store, name.text, &files, false, err) < 0 ||
-	    fiber_offload(mark, &(struct marking){ files.folder, name.text }, err) < 0)
-		return error_wrap(err, "put %s in the bucket", sandbox_id);
+	if (files_offload(settle_if_needed, &files, err) < 0)
+		return -1;
+	if (put_folder(transfers, name.text, &files, false, err) < 0)
+		return -1;
+	if (mark_as_equal(&files, name.text, err) < 0)
+		return -1;
 	*archive = name;
 	return 0;
 }
 
-static int get_machine(struct remote_store *remote_store, const char *id, const char *archive,
-		       struct error *err)
+int folders_get_machine(struct transfers *transfers, const char *id, const char *archive,
+			struct error *err)
 {
+	if (check_id(id, SANDBOX_PREFIX, err) < 0)
+		return -1;
+	if (check_id(archive, ARCHIVE_PREFIX, err) < 0)
+		return -1;
+	scoped(transfer_lock) lock = { 0 };
+	if (transfer_lock_take(&lock, transfers, id, err) < 0)
+		return -1;
 	struct machine_files files = files_of(id);
-	scoped(turn) turn = { remote_store };
-	if (check_id(id, SANDBOX_PREFIX, err) < 0 || check_id(archive, ARCHIVE_PREFIX, err) < 0 ||
-	    turn_take(&turn, id, err) < 0)
-		return -1;
-	if (is_marked(&files, archive) && files_check(&files, err) == 0)
-		return get_pinned(remote_store, &files, err);
-	scoped(landing) landing = landing_new();
-	const char *draft = landing.files.folder;
-	if (get_folder(remote_store, archive, &landing, err) < 0 ||
-	    fiber_offload(mark, &(struct marking){ draft, archive }, err) < 0)
-		return -1;
-	return fiber_offload(place, &(struct placing){ draft, files.folder, MACHINES }, err);
-}
+	if (is_sound_copy(&files, archive))
+		return get_artifacts(transfers, &files, err);
 
-int remote_store_get_machine(struct remote_store *remote_store, const char *sandbox_id,
-			     const char *archive, struct error *err)
-{
-	if (get_machine(remote_store, sandbox_id, archive, err) < 0)
-		return error_wrap(err, "get %s from the bucket", sandbox_id);
-	return 0;
+	scoped(bucket_download) download = bucket_download_of(transfers, archive);
+	if (get_folder(&download, err) < 0)
+		return -1;
+	if (mark_as_equal(&download.files, archive, err) < 0)
+		return -1;
+	return put_in_place(&download, &files, MACHINES, err);
 }

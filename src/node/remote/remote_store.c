@@ -1,103 +1,97 @@
-/* The remote store's turns and landings, and its account of what is here. */
-#include <uthash.h>
+#include "node/remote/remote_store.h"
+
+#include <errno.h>
 
 #include "base/alloc.h"
-#include "base/log.h"
-#include "node/local/local_private.h"
-#include "node/remote/remote_private.h"
+#include "base/fiber.h"
+#include "node/remote/bases.h"
+#include "node/remote/folders.h"
+#include "node/remote/shared.h"
+#include "node/storage/snapshot_files.h"
+#include "node/storage/spare_marks.h"
 
-struct name_lock {
-	char *name;
-	unsigned users;
-	struct semaphore semaphore;
-	UT_hash_handle hh;
+struct remote_store {
+	struct transfers transfers;
 };
 
 struct remote_store *remote_store_open(struct blobs *blobs, struct bytes master_key)
 {
-	struct remote_store *remote_store = xzalloc(sizeof(*remote_store));
-	*remote_store = (struct remote_store){ blobs, archives_open(blobs, master_key) };
-	return remote_store;
+	struct remote_store *store = xzalloc(sizeof(*store));
+	store->transfers.blobs = blobs;
+	store->transfers.archives = archives_open(blobs, master_key);
+	return store;
 }
 
-void remote_store_free(struct remote_store *remote_store)
+void remote_store_free(struct remote_store *store)
 {
-	if (remote_store)
-		archives_free(remote_store->archives);
-	free(remote_store);
+	if (store)
+		archives_free(store->transfers.archives);
+	free(store);
 }
 
-void remote_store_keep_free(struct remote_store *remote_store, uint64_t disk_reserve_mib)
+void remote_store_keep_free(struct remote_store *store, uint64_t disk_reserve_mib)
 {
-	remote_store->disk_reserve_mib = disk_reserve_mib;
+	store->transfers.disk_reserve_mib = disk_reserve_mib;
 }
 
-int turn_take(struct turn *turn, const char *name, struct error *err)
+bool remote_store_has_image(const char *digest)
 {
-	struct remote_store *remote_store = turn->remote_store;
-	uint64_t outages = remote_store->blobs->outages;
-	HASH_FIND_STR(remote_store->locks, name, turn->lock);
-	if (!turn->lock) {
-		turn->lock = xzalloc(sizeof(*turn->lock));
-		turn->lock->name = xstrdup(name);
-		HASH_ADD_STR(remote_store->locks, name, turn->lock);
-	}
-	turn->lock->users++;
-	semaphore_acquire(&turn->lock->semaphore);
-	return blobs_check_since(remote_store->blobs, outages, err);
+	return shared_has_artifact(digest);
 }
 
-void turn_clear(struct turn *turn)
+bool remote_store_has_snapshot(const char *id)
 {
-	struct name_lock *lock = take(turn->lock);
-	if (!lock)
-		return;
-	semaphore_release(&lock->semaphore);
-	if (--lock->users)
-		return;
-	HASH_DEL(turn->remote_store->locks, lock);
-	free(lock->name);
-	free(lock);
+	return folders_have_snapshot(id);
 }
 
-struct landing landing_new(void)
+int remote_store_put_image(struct remote_store *store, const char *digest, struct error *err)
 {
-	return (struct landing){ files_of(id_new("draft-").text), -1 };
-}
-
-int landing_open(struct landing *landing, struct error *err)
-{
-	if (folder_ensure(AT_FDCWD, landing->files.folder, 0700, err) < 0)
-		return -1;
-	landing->dir = open(landing->files.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (landing->dir < 0)
-		return error_sys(err, "open %s", landing->files.folder);
+	if (!digest_valid(digest))
+		return error_set(err, ERR_INVALID,
+				 "put the image in the bucket: an image has a bad digest");
+	if (shared_put_image(&store->transfers, digest, err) < 0)
+		return error_wrap(err, "put the image in the bucket");
 	return 0;
 }
 
-int landing_fill(struct landing *landing, struct remote_store *remote_store,
-		 struct archive *archive, struct error *err)
+int remote_store_get_image(struct remote_store *store, const char *digest, struct error *err)
 {
-	uint64_t bytes = 0;
-	for (size_t i = 0; i < archive->file_count; i++) {
-		const struct archive_file *file = &archive->files[i];
-		bytes += file->bytes +
-			 (file->base[0] ? files_bytes(&landing->files, file->base) : 0);
-	}
-	uint64_t mib = (bytes + MIB(1) - 1) >> 20;
-	scoped(disk_claim) room = { 0 };
-	if (disk_claim_begin(&room, remote_store->disk_reserve_mib, mib, err) < 0)
-		return -1;
-	return archive_get(remote_store->archives, archive, landing->dir, err);
+	if (!digest_valid(digest))
+		return error_set(err, ERR_INVALID,
+				 "get the image from the bucket: an image has a bad digest");
+	if (shared_get_artifact(&store->transfers, digest, true, err) < 0)
+		return error_wrap(err, "get the image from the bucket");
+	return 0;
 }
 
-void landing_clear(struct landing *landing)
+int remote_store_put_snapshot(struct remote_store *store, const char *id, struct error *err)
 {
-	struct error err;
-	fd_close(&landing->dir);
-	if (file_exists(AT_FDCWD, landing->files.folder) &&
-	    fiber_offload(files_remove, &landing->files, &err) < 0)
-		log_error("%s", err.text);
+	if (folders_put_snapshot(&store->transfers, id, err) < 0)
+		return error_wrap(err, "put %s in the bucket", id);
+	return 0;
+}
+
+int remote_store_get_snapshot(struct remote_store *store, const char *id, struct error *err)
+{
+	if (folders_get_snapshot(&store->transfers, id, err) < 0)
+		return error_wrap(err, "get %s from the bucket", id);
+	return 0;
+}
+
+int remote_store_put_machine(struct remote_store *store, const char *sandbox_id, struct id *archive,
+			     struct error *err)
+{
+	if (folders_put_machine(&store->transfers, sandbox_id, archive, err) < 0)
+		return error_wrap(err, "put %s in the bucket", sandbox_id);
+	return 0;
+}
+
+int remote_store_get_machine(struct remote_store *store, const char *sandbox_id,
+			     const char *archive, struct error *err)
+{
+	if (folders_get_machine(&store->transfers, sandbox_id, archive, err) < 0)
+		return error_wrap(err, "get %s from the bucket", sandbox_id);
+	return 0;
 }
 
 static int list_if_there(const char *folder, struct strings *names, struct error *err)
@@ -108,7 +102,7 @@ static int list_if_there(const char *folder, struct strings *names, struct error
 	return 0;
 }
 
-/* Even half of one, which still has to be dropped. */
+/* Half of a snapshot counts too, since it still has to be dropped. */
 static bool is_snapshot(const char *id)
 {
 	return id_valid(id, SNAPSHOT_PREFIX);
@@ -117,8 +111,9 @@ static bool is_snapshot(const char *id)
 /* A pool marks a spare before it makes the folder, and unmarks it after the folder has gone. */
 static bool is_sandbox(const char *id)
 {
-	return id_valid(id, SANDBOX_PREFIX) && !pool_has_marked(id) &&
-	       file_exists(AT_FDCWD, files_of(id).folder);
+	if (!id_valid(id, SANDBOX_PREFIX) || spare_is_marked(id))
+		return false;
+	return file_exists(AT_FDCWD, files_of(id).folder);
 }
 
 static int list_chosen(const char *folder, bool (*is_chosen)(const char *), struct strings *chosen,
@@ -136,13 +131,15 @@ static int list_chosen(const char *folder, bool (*is_chosen)(const char *), stru
 static int list_folders(void *arg, struct error *err)
 {
 	struct holdings *holdings = arg;
-	if (shared_drop_unused_bases(err) < 0 ||
-	    list_chosen(SNAPSHOTS, is_snapshot, &holdings->snapshots, err) < 0)
+	if (bases_drop_unused(err) < 0)
+		return -1;
+	if (list_chosen(SNAPSHOTS, is_snapshot, &holdings->snapshots, err) < 0)
 		return -1;
 	return list_chosen(MACHINES, is_sandbox, &holdings->sandboxes, err);
 }
 
-/* On the fibers' thread, so that no mark is made between the look and the removal. */
+/* Also removes the marks of images that have gone. It runs on the fibers' thread, so that no mark
+ * is made between the look and the removal.  */
 static int list_images(struct strings *images, struct error *err)
 {
 	scoped(strings) marks = { 0 };
@@ -171,10 +168,10 @@ void holdings_clear(struct holdings *holdings)
 	strings_clear(&holdings->sandboxes);
 }
 
-int remote_store_sweep(struct remote_store *remote_store, const struct strings *kept,
-		       int64_t grace_ms, struct error *err)
+int remote_store_sweep(struct remote_store *store, const struct strings *kept, int64_t grace_ms,
+		       struct error *err)
 {
-	if (archives_sweep(remote_store->archives, kept, grace_ms, err) < 0)
+	if (archives_sweep(store->transfers.archives, kept, grace_ms, err) < 0)
 		return error_wrap(err, "sweep the bucket");
 	return 0;
 }

@@ -1,12 +1,14 @@
-/* The archives that many folders need, and that are put once: artifacts and bases. */
+#include "node/remote/shared.h"
+
+#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/fiber.h"
 #include "base/parallel.h"
-#include "node/machine/template_cache.h"
-#include "node/remote/remote_private.h"
 #include "node/storage/artifacts.h"
 
+/* `path` is a plain file, or the folder of a bundle. */
 static int add_contents(struct archive *archive, const char *path, struct error *err)
 {
 	auto_fd int bundle = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -21,91 +23,97 @@ static int add_contents(struct archive *archive, const char *path, struct error 
 	return 0;
 }
 
-static int put_shared(struct remote_store *remote_store, const char *name, const char *path,
-		      bool renews, struct error *err)
+static int upload(struct transfers *transfers, const char *name, const char *path,
+		  struct error *err)
 {
-	scoped(archive) stored = archive_named(name), own = archive_named(name);
-	scoped(turn) turn = { remote_store };
-	/* Every suspend comes by here, and only an upload is worth waiting for. */
-	int found = renews ? archive_renew(remote_store->archives, &stored, err)
-			   : archive_exists(remote_store->archives, name, err);
-	if (found)
-		return lesser(found, 0);
-	archive_clear(&stored);
-	found = turn_take(&turn, name, err) < 0
-			? -1
-			: archive_renew(remote_store->archives, &stored, err);
-	if (found)
-		return lesser(found, 0);
 	if (!file_exists(AT_FDCWD, path))
 		return error_set(err, ERR_PRECONDITION, "%s is neither here nor in the bucket",
 				 name);
-	if (add_contents(&own, path, err) < 0)
+	scoped(archive) archive = archive_named(name);
+	if (add_contents(&archive, path, err) < 0)
 		return -1;
-	return archive_put(remote_store->archives, &own, err);
+	return archive_put(transfers->archives, &archive, err);
 }
 
-struct ticker {
-	struct remote_store *remote_store;
+static int look_up(struct transfers *transfers, const char *name, enum if_stored if_stored,
+		   bool *is_stored, struct error *err)
+{
+	scoped(archive) archive = archive_named(name);
+	int found;
+	if (if_stored == IF_STORED_RENEW)
+		found = archive_renew(transfers->archives, &archive, err);
+	else
+		found = archive_exists(transfers->archives, name, err);
+	if (found < 0)
+		return -1;
+	*is_stored = found;
+	return 0;
+}
+
+static int put_shared(struct transfers *transfers, const char *name, const char *path,
+		      enum if_stored if_stored, struct error *err)
+{
+	/* Every suspend comes by here, so the first look is made without the lock. */
+	bool is_stored;
+	if (look_up(transfers, name, if_stored, &is_stored, err) < 0)
+		return -1;
+	if (is_stored)
+		return 0;
+
+	scoped(transfer_lock) lock = { 0 };
+	if (transfer_lock_take(&lock, transfers, name, err) < 0)
+		return -1;
+	if (look_up(transfers, name, IF_STORED_RENEW, &is_stored, err) < 0)
+		return -1;
+	if (is_stored)
+		return 0;
+	return upload(transfers, name, path, err);
+}
+
+struct upload_queue {
+	struct transfers *transfers;
 	const struct strings *names;
 	const char *folder;
-	bool renews;
+	enum if_stored if_stored;
 	size_t next;
 };
 
 static int put_next(void *context, struct error *err)
 {
-	struct ticker *round = context;
-	if (round->next == round->names->count)
+	struct upload_queue *queue = context;
+	if (queue->next == queue->names->count)
 		return 0;
-	const char *name = round->names->items[round->next++];
-	struct path path =
-		digest_valid(name) ? artifact_path(name) : path_of("%s/%s", round->folder, name);
-	if (put_shared(round->remote_store, name, path.text, round->renews, err) < 0)
+	const char *name = queue->names->items[queue->next++];
+	struct path path = path_of("%s/%s", queue->folder, name);
+	if (digest_valid(name))
+		path = artifact_path(name);
+	if (put_shared(queue->transfers, name, path.text, queue->if_stored, err) < 0)
 		return -1;
 	return 1;
 }
 
-int shared_put_all(struct remote_store *remote_store, const struct strings *names,
-		   const char *folder, bool renews, struct error *err)
+int shared_put_all(struct transfers *transfers, const struct strings *names, const char *folder,
+		   enum if_stored if_stored, struct error *err)
 {
-	return parallel_run(names->count, put_next,
-			    &(struct ticker){ remote_store, names, folder, renews }, err);
+	struct upload_queue queue = { transfers, names, folder, if_stored };
+	return parallel_run(names->count, put_next, &queue, err);
 }
 
 static int mark_image(const char *digest, struct error *err)
 {
 	if (folder_ensure(AT_FDCWD, IMAGE_MARKS, 0700, err) < 0)
 		return -1;
-	if (mknod(path_of(IMAGE_MARKS "/%s", digest).text, S_IFREG | 0600, 0) < 0 &&
-	    errno != EEXIST)
+	struct path mark = path_of(IMAGE_MARKS "/%s", digest);
+	if (mknod(mark.text, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
 		return error_sys(err, "mark the image");
 	return 0;
 }
 
-static int check_digest(const char *digest, struct error *err)
+int shared_put_image(struct transfers *transfers, const char *digest, struct error *err)
 {
-	if (!digest_valid(digest))
-		return error_set(err, ERR_INVALID, "an image has a bad digest");
-	return 0;
-}
-
-int remote_store_put_image(struct remote_store *remote_store, const char *digest, struct error *err)
-{
-	if (check_digest(digest, err) < 0 ||
-	    put_shared(remote_store, digest, artifact_path(digest).text, true, err) < 0 ||
-	    mark_image(digest, err) < 0)
-		return error_wrap(err, "put the image in the bucket");
-	return 0;
-}
-
-static int land(struct remote_store *remote_store, struct archive *archive, struct landing *landing,
-		struct error *err)
-{
-	if (archive_read_index(remote_store->archives, archive, err) < 0 ||
-	    landing_open(landing, err) < 0)
+	if (put_shared(transfers, digest, artifact_path(digest).text, IF_STORED_RENEW, err) < 0)
 		return -1;
-	return landing_fill(landing, remote_store, archive, err);
+	return mark_image(digest, err);
 }
 
 static int sync_artifacts(void *unused, struct error *err)
@@ -113,123 +121,49 @@ static int sync_artifacts(void *unused, struct error *err)
 	return file_sync(AT_FDCWD, ARTIFACTS, err);
 }
 
-/* What an import or a build has put there meanwhile is the same. */
-static int move_in(const struct landing *landing, const char *digest, struct error *err)
+static int move_among_artifacts(const struct bucket_download *download, const char *digest,
+				struct error *err)
 {
-	bool is_bundle = !files_have(&landing->files, digest);
-	struct path from = is_bundle ? path_of("%s", landing->files.folder)
-				     : files_path(&landing->files, digest);
 	if (folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0)
 		return -1;
-	if ((is_bundle && fchmod(landing->dir, 0755) < 0) ||
-	    (renameat2(AT_FDCWD, from.text, AT_FDCWD, artifact_path(digest).text,
-		       RENAME_NOREPLACE) < 0 &&
-	     errno != EEXIST))
+	/* The archive of a plain artifact has one file, of its own name. Any other is a bundle. */
+	struct path from = files_path(&download->files, digest);
+	if (!files_have(&download->files, digest)) {
+		from = path_of("%s", download->files.folder);
+		if (fchmod(download->dir, 0755) < 0)
+			return error_sys(err, "store %s", digest);
+	}
+	/* What an import or a build has put there meanwhile has the same contents. */
+	struct path to = artifact_path(digest);
+	if (renameat2(AT_FDCWD, from.text, AT_FDCWD, to.text, RENAME_NOREPLACE) < 0 &&
+	    errno != EEXIST)
 		return error_sys(err, "store %s", digest);
 	return fiber_offload(sync_artifacts, NULL, err);
 }
 
-bool remote_store_has_image(const char *digest)
+bool shared_has_artifact(const char *digest)
 {
-	return digest_valid(digest) && file_exists(AT_FDCWD, artifact_path(digest).text);
+	return digest_valid(digest) && artifact_exists(digest);
 }
 
-int shared_get_artifact(struct remote_store *remote_store, const char *digest, bool is_image,
+int shared_get_artifact(struct transfers *transfers, const char *digest, bool is_image,
 			struct error *err)
 {
-	if (remote_store_has_image(digest))
+	if (shared_has_artifact(digest))
 		return 0;
-	scoped(turn) turn = { remote_store };
-	int waited = turn_take(&turn, digest, err);
-	if (remote_store_has_image(digest))
-		return 0;
-	if (waited < 0)
+	scoped(transfer_lock) lock = { 0 };
+	bool bucket_has_failed = transfer_lock_take(&lock, transfers, digest, err) < 0;
+	if (shared_has_artifact(digest))
+		return 0; /* another call has downloaded it meanwhile */
+	if (bucket_has_failed)
 		return -1;
-	scoped(landing) landing = landing_new();
-	scoped(archive) archive = archive_named(digest);
-	if (land(remote_store, &archive, &landing, err) < 0 ||
-	    (is_image && mark_image(digest, err) < 0))
+
+	scoped(bucket_download) download = bucket_download_of(transfers, digest);
+	if (bucket_download_begin(&download, err) < 0)
 		return -1;
-	return move_in(&landing, digest, err);
-}
-
-int remote_store_get_image(struct remote_store *remote_store, const char *digest, struct error *err)
-{
-	if (check_digest(digest, err) < 0 ||
-	    shared_get_artifact(remote_store, digest, true, err) < 0)
-		return error_wrap(err, "get the image from the bucket");
-	return 0;
-}
-
-static bool link_base(const char *name, const char *from, const char *to)
-{
-	return link(path_of("%s/%s", from, name).text, path_of("%s/%s", to, name).text) == 0 ||
-	       errno == EEXIST;
-}
-
-/* If this fails, the base is only fetched again. */
-static void remember_base(const char *name, const char *folder)
-{
-	if (folder_ensure(AT_FDCWD, BASES, 0700, &(struct error){ 0 }) == 0)
-		link_base(name, folder, BASES);
-}
-
-void shared_forget_base(const char *name)
-{
-	unlink(path_of(BASES "/%s", name).text);
-}
-
-int shared_get_base(struct remote_store *remote_store, const char *name, const char *folder,
-		    struct error *err)
-{
-	if (link_base(name, BASES, folder))
-		return 0;
-	scoped(turn) turn = { remote_store };
-	if (turn_take(&turn, name, err) < 0)
+	if (bucket_download_finish(&download, err) < 0)
 		return -1;
-	if (link_base(name, BASES, folder))
-		return 0;
-	scoped(landing) landing = landing_new();
-	scoped(archive) archive = archive_named(name);
-	if (land(remote_store, &archive, &landing, err) < 0)
+	if (is_image && mark_image(digest, err) < 0)
 		return -1;
-	if (!link_base(name, landing.files.folder, folder))
-		return error_sys(err, "link %s", name);
-	remember_base(name, folder);
-	return 0;
-}
-
-/* It never waits, so the template is neither replaced nor named by another call meanwhile. */
-static bool borrow_template(const struct machine_files *files, struct id *name)
-{
-	struct path template = template_cache_folder(&files->manifest);
-	if (!folder_find_base(template.text, name)) {
-		*name = id_new(BASE_PREFIX);
-		if (link(path_of("%s/" VM_MEMORY, template.text).text,
-			 path_of("%s/%s", template.text, name->text).text) < 0)
-			return false;
-	}
-	return link_base(name->text, template.text, files->folder);
-}
-
-bool shared_choose_base(const struct machine_files *files, struct id *name)
-{
-	if (!folder_find_base(files->folder, name) && !borrow_template(files, name))
-		return false;
-	remember_base(name->text, files->folder);
-	return true;
-}
-
-int shared_drop_unused_bases(struct error *err)
-{
-	scoped(strings) names = { 0 };
-	if (folder_list(AT_FDCWD, BASES, &names, err) < 0)
-		return err->errnum == ENOENT ? 0 : -1;
-	for (size_t i = 0; i < names.count; i++) {
-		struct stat status;
-		if (lstat(path_of(BASES "/%s", names.items[i]).text, &status) == 0 &&
-		    status.st_nlink == 1)
-			shared_forget_base(names.items[i]);
-	}
-	return 0;
+	return move_among_artifacts(&download, digest, err);
 }

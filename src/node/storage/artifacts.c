@@ -18,12 +18,18 @@ struct path artifact_path(const char *digest)
 	return path_of(ARTIFACTS "/%s", digest);
 }
 
+bool artifact_exists(const char *digest)
+{
+	return file_exists(AT_FDCWD, artifact_path(digest).text);
+}
+
 static struct path draft_path(void)
 {
 	return path_of(ARTIFACTS "/%s", secret_new("draft-").text);
 }
 
-/* A link from here to a digest saves reading a large file again at every start. */
+/* A memo is a link from a file's identity to its digest. It saves reading a large file again at
+ * every start. */
 static struct path memo_path(const struct stat *status)
 {
 	return path_of(SEEN "/%lx-%lx-%lx-%lx.%lx", status->st_dev, status->st_ino, status->st_size,
@@ -37,12 +43,16 @@ static bool has_size(const char *path, off_t size)
 	return stat(path, &status) == 0 && status.st_size == size;
 }
 
-static bool recall(const char *memo, off_t size, struct digest *digest)
+static bool read_memo(const char *memo, off_t size, struct digest *digest)
 {
 	char target[DIGEST_SIZE + 8] = { 0 };
-	return readlink(memo, target, sizeof(target) - 1) > 0 &&
-	       digest_valid(text_after(target, "../")) &&
-	       text_copy(digest->hex, text_after(target, "../")) && has_size(memo, size);
+	if (readlink(memo, target, sizeof(target) - 1) <= 0)
+		return false;
+	const char *hex = text_after(target, "../");
+	if (!digest_valid(hex))
+		return false;
+	text_copy(digest->hex, hex);
+	return has_size(memo, size);
 }
 
 static int move_in(int fd, const char *draft, const struct digest *digest, struct error *err)
@@ -71,18 +81,22 @@ int artifact_import(int fd, struct digest *digest, struct error *err)
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return error_sys(err, "import");
-	struct path memo = memo_path(&status), draft = draft_path();
-	if (recall(memo.text, status.st_size, digest))
+	struct path memo = memo_path(&status);
+	if (read_memo(memo.text, status.st_size, digest))
 		return 0;
 	if (folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0 ||
 	    folder_ensure(AT_FDCWD, SEEN, 0700, err) < 0)
 		return -1;
+
+	struct path draft = draft_path();
 	int result = copy_in(fd, draft.text, digest, err);
 	unlink(draft.text);
 	unlink(memo.text);
-	if (result == 0 && symlink(path_of("../%s", digest->hex).text, memo.text) < 0)
+	if (result < 0)
+		return -1;
+	if (symlink(path_of("../%s", digest->hex).text, memo.text) < 0)
 		return error_sys(err, "create %s", memo.text);
-	return result;
+	return 0;
 }
 
 static int digest_sparse(int fd, struct digest *digest, uint64_t *size_bytes, struct error *err)
@@ -90,7 +104,10 @@ static int digest_sparse(int fd, struct digest *digest, uint64_t *size_bytes, st
 	owned(digester) sum = digester_new();
 	uint8_t block[KIB(64)];
 	*size_bytes = 0;
-	for (off_t at = 0; (at = lseek(fd, at, SEEK_DATA)) >= 0; at += (off_t)sizeof(block)) {
+	for (off_t at = 0;; at += (off_t)sizeof(block)) {
+		at = lseek(fd, at, SEEK_DATA);
+		if (at < 0)
+			break;
 		at -= at % (off_t)sizeof(block);
 		if (pread(fd, block, sizeof(block), at) != sizeof(block))
 			return error_sys(err, "compute a digest");
@@ -150,29 +167,43 @@ static int add_file(struct bundle *bundle, const char *name, const char *path, s
 static bool needs_loader(int program)
 {
 	Elf64_Ehdr file;
-	Elf64_Phdr segment;
-	if (pread(program, &file, sizeof(file), 0) != sizeof(file) ||
-	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+	if (pread(program, &file, sizeof(file), 0) != sizeof(file))
 		return false;
-	for (size_t i = 0; i < file.e_phnum; i++)
-		if (pread(program, &segment, sizeof(segment),
-			  (off_t)(file.e_phoff + i * sizeof(segment))) == sizeof(segment) &&
-		    segment.p_type == PT_INTERP)
+	if (memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+		return false;
+	for (size_t i = 0; i < file.e_phnum; i++) {
+		Elf64_Phdr segment;
+		off_t offset = (off_t)(file.e_phoff + i * sizeof(segment));
+		if (pread(program, &segment, sizeof(segment), offset) != sizeof(segment))
+			continue;
+		if (segment.p_type == PT_INTERP)
 			return true;
+	}
 	return false;
 }
 
 /* The loader prints "\tNAME => PATH (ADDRESS)" for each library. */
+static bool parse_library(struct bytes line, struct bytes *name, struct bytes *path)
+{
+	struct bytes indent;
+	if (!bytes_split_at(&line, "\t", &indent))
+		return false;
+	if (!bytes_split_at(&line, " => ", name))
+		return false;
+	if (!bytes_split_at(&line, " (", path))
+		return false;
+	return !memchr(name->at, '/', name->len);
+}
+
 static int add_libraries(struct bundle *bundle, const char *program, struct error *err)
 {
 	scoped(buffer) listing = { 0 };
 	if (subprocess_run(STRINGS(LOADER, "--list", program), &listing, err) < 0)
 		return -1;
-	struct bytes rest = buffer_bytes(&listing), line, indent, name, path;
-	while (bytes_split_at(&rest, "\n", &line)) {
-		if (!bytes_split_at(&line, "\t", &indent) ||
-		    !bytes_split_at(&line, " => ", &name) || !bytes_split_at(&line, " (", &path) ||
-		    memchr(name.at, '/', name.len))
+	struct bytes rest = buffer_bytes(&listing);
+	for (struct bytes line; bytes_split_at(&rest, "\n", &line);) {
+		struct bytes name, path;
+		if (!parse_library(line, &name, &path))
 			continue;
 		if (add_file(bundle, path_of("%.*s", (int)name.len, name.at).text,
 			     path_of("%.*s", (int)path.len, path.at).text, err) < 0)
@@ -210,7 +241,7 @@ static int assemble(const struct bundle *bundle, const char *path, struct error 
 	return file_sync(AT_FDCWD, ARTIFACTS, err);
 }
 
-/* A file that has been stored again is a new one, which the bundle does not link to. */
+/* Renews a bundle's links to files that were damaged, and have been stored again. */
 static int mend(const struct bundle *bundle, const char *path, struct error *err)
 {
 	for (size_t i = 0; i < bundle->names.count; i++) {
@@ -234,8 +265,8 @@ int artifact_import_bundle(const struct bundle_source *source, struct digest *di
 	scoped(bundle) bundle = { 0 };
 	if (add_open_file(&bundle, source->name, source->program, err) < 0)
 		return -1;
-	if (needs_loader(source->program) &&
-	    add_libraries(&bundle, artifact_path(bundle.digests.items[0]).text, err) < 0)
+	struct path program = artifact_path(bundle.digests.items[0]);
+	if (needs_loader(source->program) && add_libraries(&bundle, program.text, err) < 0)
 		return -1;
 	if (add_data(&bundle, source, err) < 0)
 		return -1;
@@ -250,29 +281,55 @@ int artifact_import_bundle(const struct bundle_source *source, struct digest *di
 	return assemble(&bundle, path.text, err);
 }
 
-/* Bundles go before files, because a file that a bundle links to stays. */
-int artifacts_remove_except(const struct strings *kept, struct error *err)
+static bool is_bundle(const struct stat *status)
 {
-	scoped(strings) names = { 0 }, memos = { 0 };
-	if (folder_list(AT_FDCWD, ARTIFACTS, &names, err) < 0 ||
-	    folder_list(AT_FDCWD, SEEN, &memos, err) < 0)
-		return -1;
-	for (int files = 0; files <= 1; files++) {
-		for (size_t i = 0; i < names.count; i++) {
-			const char *name = names.items[i];
-			struct stat status;
-			if (text_equal(name, SEEN_NAME) || strings_contain(kept, name) ||
-			    stat(artifact_path(name).text, &status) < 0)
-				continue;
-			bool unused = files ? status.st_nlink == 1 : S_ISDIR(status.st_mode);
-			if (unused && tree_remove(AT_FDCWD, artifact_path(name).text, err) < 0)
-				return -1;
-		}
+	return S_ISDIR(status->st_mode);
+}
+
+static bool is_in_no_bundle(const struct stat *status)
+{
+	return status->st_nlink == 1;
+}
+
+static int remove_chosen(const struct strings *names, const struct strings *kept,
+			 bool (*is_chosen)(const struct stat *), struct error *err)
+{
+	for (size_t i = 0; i < names->count; i++) {
+		const char *name = names->items[i];
+		if (text_equal(name, SEEN_NAME) || strings_contain(kept, name))
+			continue;
+		struct path path = artifact_path(name);
+		struct stat status;
+		if (stat(path.text, &status) < 0 || !is_chosen(&status))
+			continue;
+		if (tree_remove(AT_FDCWD, path.text, err) < 0)
+			return -1;
 	}
+	return 0;
+}
+
+static int remove_dangling_memos(struct error *err)
+{
+	scoped(strings) memos = { 0 };
+	if (folder_list(AT_FDCWD, SEEN, &memos, err) < 0)
+		return -1;
 	for (size_t i = 0; i < memos.count; i++) {
 		struct path memo = path_of(SEEN "/%s", memos.items[i]);
 		if (!file_exists(AT_FDCWD, memo.text))
 			unlink(memo.text);
 	}
 	return 0;
+}
+
+/* Bundles go before files, because a file stays for as long as a bundle links to it. */
+int artifacts_remove_except(const struct strings *kept, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	if (folder_list(AT_FDCWD, ARTIFACTS, &names, err) < 0)
+		return -1;
+	if (remove_chosen(&names, kept, is_bundle, err) < 0)
+		return -1;
+	if (remove_chosen(&names, kept, is_in_no_bundle, err) < 0)
+		return -1;
+	return remove_dangling_memos(err);
 }

@@ -8,6 +8,7 @@
 #define ARTIFACTS "artifacts"
 
 struct path artifact_path(const char *digest);
+bool artifact_exists(const char *digest);
 
 /* Copies the file in, unless it has been seen before and is unchanged. */
 int artifact_import(int fd, struct digest *digest, struct error *err);
@@ -17,8 +18,8 @@ int artifact_import(int fd, struct digest *digest, struct error *err);
 int artifact_adopt_sparse(const char *path, struct digest *digest, uint64_t *size_bytes,
 			  struct error *err);
 
-/* A folder with a program and all that it loads: its libraries, and whichever of `data_files`
- * one of `data_folders` has. */
+/* A bundle is a folder with a program and all that it loads: its libraries, and whichever of
+ * `data_files` one of `data_folders` has. */
 struct bundle_source {
 	int program;
 	const char *name;
@@ -27,5 +28,5 @@ struct bundle_source {
 int artifact_import_bundle(const struct bundle_source *source, struct digest *digest,
 			   struct error *err);
 
-/* Nothing may be importing meanwhile. */
+/* Removes every artifact whose digest is not among `kept`. No import may be under way. */
 int artifacts_remove_except(const struct strings *kept, struct error *err);

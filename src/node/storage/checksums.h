@@ -7,12 +7,13 @@
 #define CHECKSUMS_FILE "checksums.json"
 
 struct summed_file {
-	const char *name; /* that it will have */
+	const char *name; /* under which it is recorded, and will be verified */
 	const char *name_now;
 };
 
-/* Syncs the files, and then records their checksums. The list ends with an empty entry. */
-int checksums_write(const char *folder, const struct summed_file *files, struct error *err);
+/* Syncs the files, and then records their checksums. */
+int checksums_write(const char *folder, const struct summed_file *files, size_t count,
+		    struct error *err);
 
 /* Damage is ERR_PRECONDITION, and names the file. */
 int checksums_verify(const char *folder, struct error *err);

@@ -16,7 +16,14 @@ static struct {
 uint64_t disk_free_mib(void)
 {
 	struct statvfs disk;
-	return statvfs(".", &disk) < 0 ? 0 : disk.f_bavail * disk.f_frsize >> 20;
+	if (statvfs(".", &disk) < 0)
+		return 0;
+	return disk.f_bavail * disk.f_frsize >> 20;
+}
+
+uint64_t disk_mib_of(uint64_t bytes)
+{
+	return (bytes + MIB(1) - 1) >> 20;
 }
 
 static int check_free(uint64_t mib, struct error *err)
@@ -53,7 +60,9 @@ int disk_claim_begin(struct disk_claim *claim, uint64_t reserve_mib, uint64_t mi
 		uint64_t needed_mib = reserve_mib + mib + (is_booked ? 0 : claims.booked_mib);
 		if (check_free(needed_mib, err) < 0)
 			return -1;
-		if (!mib || check_free(needed_mib + claims.writing_mib, err) == 0)
+		if (!mib)
+			break;
+		if (check_free(needed_mib + claims.writing_mib, err) == 0)
 			break;
 		if (!waitq_wait(&claims.released, deadline)) /* the check has filled `err` */
 			return -1;

@@ -16,11 +16,12 @@ struct disk_claim {
 };
 
 uint64_t disk_free_mib(void);
+uint64_t disk_mib_of(uint64_t bytes); /* rounded up */
 
-/* Whether so much is free beyond the reserve and every claim. A refusal is ERR_CAPACITY. */
+/* Checks that `mib` are free beyond the reserve and every claim. A refusal is ERR_CAPACITY. */
 int disk_check(uint64_t reserve_mib, uint64_t mib, struct error *err);
 
-/* Adds to a claim for work that is queued. It does not wait. */
+/* Adds to a claim for work that is queued. Booking never waits. */
 int disk_claim_book(struct disk_claim *claim, uint64_t reserve_mib, uint64_t mib,
 		    struct error *err);
 /* Replaces what the claim holds. Claims are for the worst case, so one that does not fit beside

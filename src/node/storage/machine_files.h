@@ -1,21 +1,18 @@
-/* A machine's folder:
+/* Everything that creates, copies, moves or removes the files of a machine. Its folder holds:
  *
- *   manifest.json  what it is made of
- *   disk           its writable disk
- *   memory         the memory that it was, or will be, restored from; never written
- *   state          its devices' state; the machine is suspended exactly while this exists
- *   checksums.json of all of these, as they were when it was last saved
- *   stranger       its memory came from a snapshot, and has yet to be told who it is
- *   evidence       its gateway's memory of DNS answers
- *   base_*         in a cluster, a link to the template's memory that its own is compared with
- *   archive         in a cluster, the name of the archive that it once equalled
- *   gateway.*      a running gateway's socket and standard error
- *   vmm            a running VMM's own copy of its program, if its driver wants one
- *   next.*         where a running VMM saves the next `memory` and `state`
- *   save-tried     that VMM has been asked to do so, and is not known to have succeeded
- *
- * Each step leaves a folder that makes sense after a crash. They block, so their signature is the
- * one that fiber_offload takes: `files` is a struct machine_files. */
+ *   manifest.json   what the machine is made of
+ *   disk            its writable disk
+ *   memory          the memory that it was, or will be, restored from; never written
+ *   state           its devices' state; the machine is suspended exactly while this exists
+ *   checksums.json  the checksums of these four, as they were at the last save
+ *   stranger        a mark: the memory came from a snapshot, and the guest needs its own identity
+ *   evidence        its gateway's DNS bindings
+ *   base_*          in a cluster, a link to the template's memory that its own is compared with
+ *   parcel          in a cluster, the name of the archive that the folder once equalled
+ *   gateway.*       a running gateway's socket and standard error
+ *   vmm             a running VMM's own copy of its program, if its driver wants one
+ *   next.*          where a running VMM saves the next `memory` and `state`
+ *   save-tried      a mark: the VMM has been asked to save, and is not known to have succeeded */
 #pragma once
 
 #include "base/file.h"
@@ -23,7 +20,10 @@
 #include "node/storage/manifest.h"
 
 #define MACHINES "machines"
-#define UNCLAIMED "unclaimed" /* machines that the records do not account for */
+#define UNCLAIMED "unclaimed" /* holds the machines that the records do not account for */
+
+#define SANDBOX_PREFIX "sbx_"
+
 #define VM_OWN_PROGRAM "vmm"
 #define SAVE_TRIED "save-tried"
 #define NEEDS_IDENTITY "stranger"
@@ -36,39 +36,57 @@
 struct machine_files {
 	char folder[128];
 	struct manifest manifest;
-	const char *source_folder; /* for the clones */
+	const char *source_folder; /* what the clone steps copy from */
 };
 
-struct machine_files files_of(const char *machine_id); /* without the manifest */
+struct machine_files files_of(const char *machine_id); /* the manifest is left empty */
 struct path files_path(const struct machine_files *files, const char *name);
-/* Neither is true of a file that cannot be looked at. */
+
+/* Whether a name in MACHINES is one that Airlock gives to unfinished work, which the next start
+ * of the daemon removes. Any other name that is no sandbox's belongs to the operator. */
+bool machine_id_is_temporary(const char *machine_id);
+
+/* Both are false for a file that cannot be looked at. */
 bool files_have(const struct machine_files *files, const char *name);
 bool files_lack(const struct machine_files *files, const char *name);
-/* That a boot has what it needs, and that it is known whether the machine is suspended. */
+
+/* Checks that a boot has its files, and that it is known whether the machine is suspended. */
 int files_check(const struct machine_files *files, struct error *err);
-uint64_t files_bytes(const struct machine_files *files, const char *name); /* on disk */
+uint64_t files_bytes(const struct machine_files *files, const char *name); /* allocated on disk */
 bool folder_find_base(const char *folder, struct id *name);
 
-int files_create_blank(void *files, struct error *err); /* an empty disk, and nothing else */
-/* The clones are not yet synced. */
-int files_clone(void *files, struct error *err); /* of a machine that does not run */
-int files_clone_disk(void *files, struct error *err);
-int files_clone_saved(void *files, struct error *err); /* adds what the source has just saved */
-int files_mark_stranger(void *files, struct error *err);
-int files_seal(void *files, struct error *err); /* syncs and checksums a clone */
-int files_verify(void *files, struct error *err);
-int files_sync(void *files, struct error *err);
-int files_remove(void *files, struct error *err);
+/* Renames a folder. One that is at `to` already stays whole, and ends up at `from`. */
+int folder_swap_in(const char *from, const char *to); /* -1 with errno set */
+/* Moves the folder to UNCLAIMED, for the operator to look at. */
+int files_set_aside(const struct machine_files *files, const char *machine_id, struct error *err);
 
-int files_prepare_boot(void *files, struct error *err); /* records the manifest; empty memory */
-int files_prepare_launch(void *files, struct error *err);
+/* A step blocks, and leaves a folder that makes sense after a crash. All that follow are steps. */
+typedef int files_step(const struct machine_files *files, struct error *err);
+int files_offload(files_step *step, const struct machine_files *files, struct error *err);
 
-int files_prepare_save(void *files, struct error *err); /* next.memory is as of the last save */
-int files_finish_save(void *files, struct error *err);
-int files_abandon_save(void *files, struct error *err);
-int files_commit_save(void *files, struct error *err); /* from here on it is suspended */
-int files_settle_save(void *files, struct error *err); /* once its VMM is gone */
+/* Making and removing a folder. No clone is synced until files_sync or files_seal. */
+files_step files_create_blank;     /* an empty disk, and nothing else */
+files_step files_clone;            /* all of a source that does not run */
+files_step files_clone_disk;       /* only the source's disk and manifest */
+files_step files_clone_saved;      /* adds the memory that a running source has just saved */
+files_step files_require_identity; /* sets NEEDS_IDENTITY, if there is saved memory */
+files_step files_confirm_identity; /* removes that mark */
+files_step files_sync;
+files_step files_seal; /* syncs a clone, and records its checksums */
+files_step files_verify;
+files_step files_remove;
 
-/* Before the guest writes to the disk again, which the snapshot would then contradict. */
-int files_spend_snapshot(void *files, struct error *err);
-int files_drop_memory(void *files, struct error *err); /* keeps the disk and the manifest */
+/* Starting a VMM. */
+files_step files_prepare_boot;   /* records the manifest, and creates empty memory */
+files_step files_prepare_launch; /* creates the files that the VMM writes to */
+
+/* Saving memory, in this order. */
+files_step files_prepare_save; /* brings next.memory to the state of the last save */
+files_step files_finish_save;  /* after the VMM has written */
+files_step files_abandon_save; /* instead, if the VMM has failed to */
+files_step files_commit_save;  /* from here on, the machine is suspended */
+files_step files_settle_save;  /* once the VMM is gone */
+
+/* Giving up saved memory. */
+files_step files_spend_snapshot; /* before the guest's writes to the disk contradict the memory */
+files_step files_drop_memory;    /* keeps only the disk and the manifest */

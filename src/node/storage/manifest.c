@@ -2,10 +2,16 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "node/storage/artifacts.h"
 
 const char *platform_accelerator(const struct platform *platform)
 {
 	return platform->kvm ? "kvm" : "tcg";
+}
+
+struct path platform_program(const struct platform *platform)
+{
+	return path_of("%s/%s", artifact_path(platform->vmm.hex).text, platform->driver->program);
 }
 
 // clang-format off
@@ -35,31 +41,54 @@ void manifest_write(const struct manifest *manifest, struct buffer *out)
 }
 // clang-format on
 
+static bool read_text(const json_t *object, const char *key, char *out, size_t size)
+{
+	const char *text = json_get_text(object, key);
+	return text && text_format(out, size, "%s", text);
+}
+
 static bool read_digest(const json_t *object, const char *key, struct digest *digest)
 {
-	return digest_valid(json_get_text(object, key)) &&
-	       text_copy(digest->hex, json_get_text(object, key));
+	return read_text(object, key, digest->hex, sizeof(digest->hex)) &&
+	       digest_valid(digest->hex);
+}
+
+static bool read_platform(const json_t *json, struct platform *platform)
+{
+	const json_t *vmm = json_object_get(json, "vmm");
+	platform->driver = vmm_driver_named(json_get_text(vmm, "name"));
+	platform->kvm = text_equal(json_get_text(vmm, "accelerator"), "kvm");
+	if (!platform->driver)
+		return false;
+	if (!read_text(vmm, "version", platform->vmm_version, sizeof(platform->vmm_version)))
+		return false;
+	if (!read_text(json, "cpu", platform->cpu.text, sizeof(platform->cpu.text)))
+		return false;
+	if (!read_digest(vmm, "digest", &platform->vmm))
+		return false;
+	if (!read_digest(json, "kernel", &platform->kernel))
+		return false;
+	if (!read_digest(json, "initramfs", &platform->initramfs))
+		return false;
+	return read_digest(json, "modules", &platform->modules);
+}
+
+static bool read_size(const json_t *json, struct vm_size *size)
+{
+	size->vcpu = (uint64_t)json_get_int(json, "vcpu");
+	size->memory_mib = (uint64_t)json_get_int(json, "memory_mib");
+	size->disk_mib = (uint64_t)json_get_int(json, "disk_mib");
+	return size->vcpu && size->memory_mib && size->disk_mib;
 }
 
 static bool read_manifest(const json_t *json, struct manifest *manifest)
 {
-	const json_t *vmm = json_object_get(json, "vmm"), *size = json_object_get(json, "size");
-	const char *version = json_get_text(vmm, "version"), *cpu = json_get_text(json, "cpu");
-	*manifest = (struct manifest){
-		.platform.driver = vmm_driver_named(json_get_text(vmm, "name")),
-		.platform.kvm = text_equal(json_get_text(vmm, "accelerator"), "kvm"),
-		.size.vcpu = (uint64_t)json_get_int(size, "vcpu"),
-		.size.memory_mib = (uint64_t)json_get_int(size, "memory_mib"),
-		.size.disk_mib = (uint64_t)json_get_int(size, "disk_mib"),
-	};
-	struct platform *platform = &manifest->platform;
-	return platform->driver && version && text_copy(platform->vmm_version, version) && cpu &&
-	       text_copy(platform->cpu.text, cpu) && read_digest(vmm, "digest", &platform->vmm) &&
-	       read_digest(json, "kernel", &platform->kernel) &&
-	       read_digest(json, "initramfs", &platform->initramfs) &&
-	       read_digest(json, "modules", &platform->modules) &&
-	       read_digest(json, "image", &manifest->image) && manifest->size.vcpu &&
-	       manifest->size.memory_mib && manifest->size.disk_mib;
+	*manifest = (struct manifest){ 0 };
+	if (!read_platform(json, &manifest->platform))
+		return false;
+	if (!read_digest(json, "image", &manifest->image))
+		return false;
+	return read_size(json_object_get(json, "size"), &manifest->size);
 }
 
 int manifest_load(const char *folder, struct manifest *manifest, struct error *err)

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "base/encoding.h"
+#include "base/file.h"
 #include "vmm/cpu.h"
 #include "vmm/vmm.h"
 
-/* It covers the folder's layout and the drivers' virtual hardware too. */
+/* The format covers the folder's layout and the drivers' virtual hardware too. */
 #define MANIFEST_FORMAT 1
 #define MANIFEST_FILE "manifest.json"
 
@@ -26,6 +27,7 @@ struct manifest {
 };
 
 const char *platform_accelerator(const struct platform *platform); /* "kvm" or "tcg" */
+struct path platform_program(const struct platform *platform); /* the VMM, among the artifacts */
 
 void manifest_write(const struct manifest *manifest, struct buffer *out);
 int manifest_load(const char *folder, struct manifest *manifest, struct error *err);

@@ -1,0 +1,255 @@
+#include "node/local/ops.h"
+
+#include "node/guest/processes.h"
+#include "node/guest/stream.h"
+#include "node/local/changes.h"
+#include "node/local/create.h"
+#include "node/local/images.h"
+#include "node/local/snapshots.h"
+#include "node/local/states.h"
+#include "node/storage/snapshot_files.h"
+
+static struct sandbox_table *table_of(struct node *node)
+{
+	return &local_of(node)->sandboxes;
+}
+
+/* NULL if the sandbox has no VMM. */
+static struct guest_link *guest_of(struct node *node, const char *sandbox)
+{
+	struct instance *instance = sandbox_table_find_instance(table_of(node), sandbox);
+	return instance ? instance->guest : NULL;
+}
+
+static void attach(struct node *node, const struct node_owner *owner)
+{
+	host_attach(&local_of(node)->host, owner);
+}
+
+static void describe(struct node *node, struct node_info *info)
+{
+	const struct local_node *local = local_of(node);
+	const struct capacity *capacity = &local->host.capacity;
+	const struct platform *platform = &local->host.platform;
+	*info = (struct node_info){
+		.id = local->id,
+		.why_not_ready = "the server is still starting its first sandbox",
+		.cpus = uv_available_parallelism(),
+		.ready = local->host.is_ready,
+		.disk_is_low = capacity_disk_is_low(capacity),
+		.disk_has_recovered = capacity_disk_has_recovered(capacity),
+	};
+	if (!info->ready)
+		return;
+	info->vmm = platform->driver->name;
+	info->vmm_version = platform->vmm_version;
+	info->accelerator = platform_accelerator(platform);
+	info->cpu = platform->cpu.text;
+	info->memory_mib = capacity->memory_mib;
+	info->promised_mib = capacity->promised_mib;
+	info->max_sandboxes = capacity->max_sandboxes;
+	info->sandboxes = capacity->sandboxes;
+	uint64_t cost_mib = capacity_cost_mib(platform->driver, &default_vm_size);
+	struct error ignored;
+	info->has_room = capacity_check(capacity, cost_mib, &ignored) == 0;
+}
+
+static int inspect(struct node *node, const char *sandbox, struct node_report *report,
+		   struct error *err)
+{
+	local_inspect(table_of(node), sandbox, report);
+	return 0;
+}
+
+static void order_spares(struct node *node, const struct spare_order *orders, size_t count)
+{
+	pool_order(local_of(node)->pool, orders, count);
+}
+
+static void count_spares(struct node *node, const struct spare_order *order,
+			 struct spare_counts *counts)
+{
+	pool_count(local_of(node)->pool, order, counts);
+}
+
+static bool claim(struct node *node, const struct spare_order *order, struct id *id)
+{
+	return local_claim(table_of(node), local_of(node)->pool, order, id);
+}
+
+static bool make_room(struct node *node, const struct vm_size *size, const struct strings *leaving)
+{
+	return local_make_room(table_of(node), local_of(node)->pool, size, leaving);
+}
+
+static int reserve(struct node *node, const char *sandbox, const struct vm_size *size,
+		   struct error *err)
+{
+	return local_reserve(table_of(node), sandbox, size, err);
+}
+
+static int reserve_fork(struct node *node, const char *sandbox, const char *snapshot_id,
+			const struct strings *children, struct error *err)
+{
+	return local_reserve_fork(table_of(node), sandbox, snapshot_id, children, err);
+}
+
+static int create(struct node *node, const char *sandbox, const struct node_source *source,
+		  struct error *err)
+{
+	return local_create(table_of(node), local_of(node)->templates, sandbox, source, err);
+}
+
+static int change(struct node *node, const char *sandbox, enum node_change what, struct error *err)
+{
+	return local_change(table_of(node), sandbox, what, err);
+}
+
+static int measure(struct node *node, const char *sandbox, struct node_usage *usage,
+		   struct error *err)
+{
+	struct instance *found = sandbox_table_find_instance(table_of(node), sandbox);
+	if (!found)
+		return guest_not_running(err);
+	owned(instance) instance = instance_hold(found);
+	return instance_measure(instance, usage, err);
+}
+
+static int read_console(struct node *node, const char *sandbox, struct buffer *text,
+			struct error *err)
+{
+	const struct instance *instance = sandbox_table_find_instance(table_of(node), sandbox);
+	if (!instance)
+		return crash_logs_read(&local_of(node)->crash_logs, sandbox, text, err);
+	vmm_process_read_console(instance->vmm, CONSOLE_MAX, text);
+	return 0;
+}
+
+static int snapshot(struct node *node, const char *sandbox, const struct snapshot_order *order,
+		    struct snapshot_report *report, struct error *err)
+{
+	return local_snapshot(table_of(node), sandbox, order, report, err);
+}
+
+static int roll_back(struct node *node, const char *sandbox, const char *snapshot_id,
+		     struct error *err)
+{
+	return local_roll_back(table_of(node), sandbox, snapshot_id, err);
+}
+
+static int drop_snapshot(struct node *node, const char *snapshot_id, struct error *err)
+{
+	return snapshot_files_remove(snapshot_id, err);
+}
+
+static int make_image(struct node *node, const struct layer_feed *layers,
+		      struct image_report *report, struct error *err)
+{
+	struct local_node *local = local_of(node);
+	/* The sweep at the node's start would take a new image for an unused one. */
+	host_await_platform(&local->host);
+	return local_make_image(&local->host, &local->imager, layers, report, err);
+}
+
+static int drop_image(struct node *node, const char *digest, struct error *err)
+{
+	host_await_platform(&local_of(node)->host);
+	return local_drop_image(digest, err);
+}
+
+static int enforce(struct node *node, const char *sandbox, struct error *err)
+{
+	struct instance *found = sandbox_table_find_instance(table_of(node), sandbox);
+	if (!found)
+		return 0; /* a gateway that starts later gets the policy then */
+	owned(instance) instance = instance_hold(found);
+	gateway_link_announce_policy(&instance->gateway);
+	return gateway_link_await_policy(&instance->gateway, err);
+}
+
+static int spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,
+		 uint32_t *pid, struct error *err)
+{
+	return guest_process_spawn(guest_of(node, ref.sandbox), ref.process, spec, pid, err);
+}
+
+static int read_output(struct node *node, struct process_ref ref, uint64_t after, int64_t deadline,
+		       struct process_output *output, struct error *err)
+{
+	return guest_process_read(guest_of(node, ref.sandbox), ref.process, after, deadline, output,
+				  err);
+}
+
+static void detach(struct node *node, struct process_ref ref)
+{
+	guest_process_detach(guest_of(node, ref.sandbox), ref.process);
+}
+
+static int write_input(struct node *node, struct process_ref ref, const struct process_input *input,
+		       uint64_t *written_in_all, struct error *err)
+{
+	return guest_process_write(guest_of(node, ref.sandbox), ref.process, input, written_in_all,
+				   err);
+}
+
+static int resize(struct node *node, struct process_ref ref, struct terminal_size size,
+		  struct error *err)
+{
+	return guest_process_resize(guest_of(node, ref.sandbox), ref.process, size, err);
+}
+
+static int send_signal(struct node *node, struct process_ref ref, int number, bool whole_tree,
+		       struct error *err)
+{
+	return guest_process_signal(guest_of(node, ref.sandbox), ref.process, number, whole_tree,
+				    err);
+}
+
+static int processes(struct node *node, struct process_ref ref, struct process_list *list,
+		     struct error *err)
+{
+	return guest_process_list(guest_of(node, ref.sandbox), ref.process, list, err);
+}
+
+static int recall_usage(struct node *node, const char *sandbox, struct usage_history *history,
+			struct error *err)
+{
+	return guest_recall_usage(guest_of(node, sandbox), history, err);
+}
+
+static struct stream *connect_to_port(struct node *node, const char *sandbox, uint16_t port,
+				      struct error *err)
+{
+	return guest_stream_open(guest_of(node, sandbox), port, err);
+}
+
+const struct node_ops local_node_ops = {
+	.attach = attach,
+	.describe = describe,
+	.inspect = inspect,
+	.order_spares = order_spares,
+	.count_spares = count_spares,
+	.claim = claim,
+	.make_room = make_room,
+	.reserve = reserve,
+	.reserve_fork = reserve_fork,
+	.create = create,
+	.change = change,
+	.measure = measure,
+	.read_console = read_console,
+	.snapshot = snapshot,
+	.roll_back = roll_back,
+	.drop_snapshot = drop_snapshot,
+	.make_image = make_image,
+	.drop_image = drop_image,
+	.enforce = enforce,
+	.spawn = spawn,
+	.read = read_output,
+	.detach = detach,
+	.write = write_input,
+	.resize = resize,
+	.signal = send_signal,
+	.processes = processes,
+	.recall_usage = recall_usage,
+	.connect = connect_to_port,
+};
