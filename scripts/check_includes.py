@@ -1,7 +1,8 @@
-"""Checks that includes point only downward in the layers of docs/architecture.md."""
+"""Checks that includes, and so calls, point only downward in the layers of docs/architecture.md."""
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -21,11 +22,17 @@ LAYERS = [
     ["control/egress"],
     ["control/accounts"],
     ["control/common"],
+    ["node/remote", "node/local"],
+    ["node/pool"],
+    ["node/machine"],
+    ["node/guest", "node/gateway"],
+    ["node/cell", "node/storage"],
     ["node"],
     ["vmm", "launcher", "gateway", "image", "store/tables", "store/bucket"],
     ["store/sql"],
     ["http", "wire", "archive"],
     ["policy", "net", "jail"],
+    ["schema"],
     ["base"],
 ]
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
@@ -33,7 +40,8 @@ DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer
 # Only these may include the cluster, so that no other code can ask whether it is in one.
 CLUSTER_USERS = ("cluster/", "server/", "api/relay/", "api/join.")
 
-# In these folders no two modules may include each other, directly or through others.
+# In these folders no two modules may include each other, directly or through others. A function
+# is declared only in its own module's header, so that no call gets past that rule.
 WITHOUT_CYCLES = ("server/", "cluster/", "control/", "node/")
 
 # The guest's agent is static and links nothing but libc.
@@ -51,6 +59,14 @@ LIBC_ONLY = {
     "temp_file",
     "text",
 }
+
+NOT_CODE = re.compile(
+    r"""/\*[\s\S]*?\*/ | //.*             # comments
+    | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'  # literals
+    | ^\#(?:\\\n|/\*[\s\S]*?\*/|.)*       # directives
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 def layer_of(path: Path) -> str | None:
@@ -93,6 +109,53 @@ def cycles(pairs: list[tuple[Path, Path]]) -> Iterator[str]:
         yield "these modules include each other: " + ", ".join(error.args[1])
 
 
+def top_level(source: str) -> str:
+    """Returns C source without comments, literals and directives, and with each block as `{}`."""
+    source = re.sub(NOT_CODE, " ", source)
+    while (flatter := re.sub(r"\{[^{}]*\}", "@", source)) != source:
+        source = flatter
+    return source.replace("@", "{}")
+
+
+def declared_name(statement: str) -> str | None:
+    """Returns the name that a top-level statement gives to a function or a variable."""
+    statement = re.sub(r"\b[A-Z_]+\([^()]*\)", " ", statement)  # such as PRINTF(1, 2)
+    if re.search(r"\b(static|typedef)\b|=", statement):
+        return None
+    name = re.search(r"[\s*](\w+)\s*(\(|$)", statement.strip())
+    return name[1] if name else None
+
+
+def functions(path: Path) -> tuple[set[str], set[str]]:
+    """Returns the external functions that a file defines, and the names that it only declares."""
+    defined, declared = set(), set()
+    for statement, end in re.findall(r"([^;{}]*)(;|\{\})", top_level(path.read_text())):
+        name = declared_name(statement)
+        if name and end == "{}" and statement.rstrip().endswith(")"):
+            defined.add(name)
+        elif name and end == ";" and not re.fullmatch(r"\s*(struct|enum|union) \w+", statement):
+            declared.add(name)
+    return defined, declared
+
+
+def stray_declarations(folder: Path) -> Iterator[str]:
+    homes: dict[str, Path] = {}
+    places: defaultdict[str, set[Path]] = defaultdict(set)
+    for path in sorted(folder.glob("**/*.[ch]")):
+        source = path.relative_to(folder)
+        if not str(source).startswith(WITHOUT_CYCLES):
+            continue
+        defined, declared = functions(path)
+        homes |= dict.fromkeys(defined, source.with_suffix(".h"))
+        for name in declared:
+            places[name].add(source)
+    for name, home in sorted(homes.items()):
+        if home not in places[name]:
+            yield f"src/{home}: must declare {name}, which its module defines"
+        for place in sorted(places[name] - {home}):
+            yield f"src/{place}: may not declare {name}, which belongs in {home}"
+
+
 def violations(root: Path) -> Iterator[str]:
     for source, header in includes(root / "guest"):
         if not guest_may_include(header):
@@ -102,6 +165,7 @@ def violations(root: Path) -> Iterator[str]:
         if not may_include(source, header):
             yield f"src/{source}: may not include {header}"
     yield from cycles(pairs)
+    yield from stray_declarations(root / "src")
 
 
 if __name__ == "__main__":

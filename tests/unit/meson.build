@@ -42,3 +42,5 @@ foreach name, extra : units
     test(name, program, timeout: 300)
   endif
 endforeach
+
+test('check_includes', find_program('python3'), args: ['-B', files('test_check_includes.py')])
