@@ -1,7 +1,7 @@
 /* Records on standard input and output. All of it blocks, and fails once the daemon has gone. */
 #pragma once
 
-#include "agent/files/shelf.h"
+#include "agent/files/ring.h"
 #include "base/flow.h"
 #include "wire/fields.h"
 #include "wire/file_protocol.h"

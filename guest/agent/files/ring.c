@@ -1,4 +1,4 @@
-#include "agent/files/shelf.h"
+#include "agent/files/ring.h"
 
 #include <errno.h>
 #include <sys/mman.h>
