@@ -5,6 +5,7 @@
 #include "gateway/daemon_link.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "net/dns_stream.h"
 #include "net/resolver.h"
 #include "wire/agent_protocol.h"
 

@@ -11,6 +11,7 @@
 #include "http/message.h"
 #include "http/tls.h"
 #include "net/resolver.h"
+#include "net/route.h"
 
 #define UPLINKS_MAX 2048
 #define CONNECT_TIMEOUT SECONDS(10)

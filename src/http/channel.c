@@ -2,24 +2,33 @@
 
 #include "base/clock.h"
 
-int channel_pass_body(struct channel *from, struct channel *to, struct error *err)
+static enum channel_result read_or_flush(struct channel *from, struct channel *to,
+					 struct bytes *data, struct error *err)
 {
-	for (struct bytes data;;) {
-		int result = from->ops->read_body(from, &data, DONT_WAIT, err);
-		if (result < 0 && err->kind == ERR_TIMEOUT) {
-			if (to->ops->flush(to, err) < 0)
-				return CHANNEL_WRITE_FAILED;
-			result = from->ops->read_body(from, &data,
-						      deadline_in(CHANNEL_STALL_TIMEOUT), err);
-		}
-		if (result < 0)
-			return CHANNEL_READ_FAILED;
-		if (!data.len) {
-			if (to->ops->write_end(to, NULL, err) < 0)
-				return CHANNEL_WRITE_FAILED;
-			return 0;
-		}
+	if (from->ops->read_body(from, data, DONT_WAIT, err) == 0)
+		return CHANNEL_OK;
+	if (err->kind != ERR_TIMEOUT)
+		return CHANNEL_READ_FAILED;
+	if (to->ops->flush(to, err) < 0)
+		return CHANNEL_WRITE_FAILED;
+	if (from->ops->read_body(from, data, deadline_in(CHANNEL_STALL_TIMEOUT), err) < 0)
+		return CHANNEL_READ_FAILED;
+	return CHANNEL_OK;
+}
+
+enum channel_result channel_pass_body(struct channel *from, struct channel *to, struct error *err)
+{
+	for (;;) {
+		struct bytes data;
+		enum channel_result result = read_or_flush(from, to, &data, err);
+		if (result != CHANNEL_OK)
+			return result;
+		if (!data.len)
+			break;
 		if (to->ops->write_body(to, data, err) < 0)
 			return CHANNEL_WRITE_FAILED;
 	}
+	if (to->ops->write_end(to, NULL, err) < 0)
+		return CHANNEL_WRITE_FAILED;
+	return CHANNEL_OK;
 }

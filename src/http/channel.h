@@ -1,5 +1,5 @@
 /* One end of one request and its reply, in either version of HTTP and in either role. One fiber
- * may read while another writes. Whatever is written is framed anew. */
+ * may read while another writes. The channel frames what is written by itself. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,11 +12,12 @@ struct channel {
 	const struct channel_ops *ops;
 };
 
+/* Every member is required. */
 struct channel_ops {
 	/* A read that times out can be repeated. */
 	int (*read_reply)(struct channel *, struct envelope *reply, int64_t deadline,
 			  struct error *);
-	/* Valid until the next read; empty at the end. */
+	/* `data` is valid until the next read, and empty at the end of the body. */
 	int (*read_body)(struct channel *, struct bytes *data, int64_t deadline, struct error *);
 	struct envelope *(*trailers)(struct channel *); /* after the end; NULL if there are none */
 
@@ -29,6 +30,7 @@ struct channel_ops {
 	bool (*peer_has_left)(struct channel *);
 };
 
-/* To its end. What has been written goes out just before it would wait for more. */
-enum { CHANNEL_READ_FAILED = -1, CHANNEL_WRITE_FAILED = -2 };
-int channel_pass_body(struct channel *from, struct channel *to, struct error *err);
+enum channel_result { CHANNEL_WRITE_FAILED = -2, CHANNEL_READ_FAILED = -1, CHANNEL_OK };
+
+/* Copies a whole body, and ends the output. Flushes `to` before each wait for input. */
+enum channel_result channel_pass_body(struct channel *from, struct channel *to, struct error *err);

@@ -11,8 +11,9 @@ struct kept {
 
 void envelope_clear(struct envelope *envelope)
 {
-	for (struct kept *kept = envelope->kept, *next; kept; kept = next) {
-		next = kept->next;
+	while (envelope->kept) {
+		struct kept *kept = envelope->kept;
+		envelope->kept = kept->next;
 		free(kept);
 	}
 	free(envelope->head.storage);
@@ -24,7 +25,8 @@ char *envelope_keep(struct envelope *envelope, struct bytes text)
 	struct kept *kept = xrealloc(NULL, sizeof(*kept) + text.len + 1);
 	kept->next = envelope->kept;
 	envelope->kept = kept;
-	*(char *)mempcpy(kept->text, text.at, text.len) = 0;
+	memcpy(kept->text, text.at, text.len);
+	kept->text[text.len] = 0;
 	return kept->text;
 }
 

@@ -3,16 +3,17 @@
 
 #include "http/h1.h"
 
-/* Zero is the empty one. Every name and value in it is valid in HTTP/1.1. */
+/* Zero is the empty envelope. Every name and value in an envelope is valid in HTTP/1.1. */
 struct envelope {
 	struct h1_head head;   /* its method, target or status, and its fields */
 	const char *authority; /* of a request */
 	bool has_body;
-	struct kept *kept;
+	struct kept *kept; /* the copies that envelope_keep has made */
 };
 
 void envelope_clear(struct envelope *envelope);
-char *envelope_keep(struct envelope *envelope, struct bytes text); /* a copy that it owns */
+/* Returns a copy of `text` that lasts until the envelope is cleared. */
+char *envelope_keep(struct envelope *envelope, struct bytes text);
 
 /* The name and the value must last as long as the envelope. */
 int envelope_add(struct envelope *envelope, const char *name, const char *value, struct error *err);

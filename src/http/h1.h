@@ -12,7 +12,7 @@
 
 enum h1_framing { H1_LENGTH, H1_CHUNKED, H1_UNTIL_CLOSE };
 
-/* Decodes one message's body. */
+/* How far one message's body has been decoded. */
 struct h1_body {
 	enum h1_framing framing;
 	uint64_t left; /* of the body, or of the current chunk */
@@ -21,7 +21,7 @@ struct h1_body {
 };
 
 struct h1_head {
-	char *storage;
+	char *storage;               /* of the texts, if the head was parsed from HTTP/1.1 */
 	const char *method, *target; /* of a request */
 	int status;                  /* of a response */
 	const char *reason;
@@ -35,16 +35,18 @@ struct h1_head {
 	struct h1_body body;
 };
 
-/* 1: a whole head was taken from `in`. 0: more is needed. Clear `head` in every case. */
-int h1_parse_request(struct bytes *in, struct h1_head *head, struct error *err);
-int h1_parse_response(struct bytes *in, bool to_head_request, struct h1_head *head,
-		      struct error *err);
+enum h1_result { H1_FAILED = -1, H1_INCOMPLETE, H1_PARSED };
+
+/* These take a head from `in` once all of it is there. Clear `head` whatever the result. */
+enum h1_result h1_parse_request(struct bytes *in, struct h1_head *head, struct error *err);
+enum h1_result h1_parse_response(struct bytes *in, bool to_head_request, struct h1_head *head,
+				 struct error *err);
 void h1_head_clear(struct h1_head *head);
 
 const char *h1_get(const struct h1_head *head, const char *name); /* the first, or NULL */
 size_t h1_count(const struct h1_head *head, const char *name);
 
-/* Walks the comma-separated items of every field of one name. Start with the rest zero. */
+/* Walks the comma-separated items of every field of one name. Set `head` and `name` to start. */
 struct h1_items {
 	const struct h1_head *head;
 	const char *name;
@@ -52,7 +54,7 @@ struct h1_items {
 	const char *rest;
 };
 bool h1_next_item(struct h1_items *items, char *item, size_t size); /* a long item is cut */
-/* In any case, and whatever its parameters. */
+/* Ignores case, and the items' parameters. */
 bool h1_has_item(const struct h1_head *head, const char *name, const char *item);
 
 /* Takes body bytes from `in`. `data` is empty when more input is needed, or the body is done. */

@@ -43,7 +43,8 @@ static int read_reply(struct channel *channel, struct envelope *reply, int64_t d
 static int read_body(struct channel *channel, struct bytes *data, int64_t deadline,
 		     struct error *err)
 {
-	return http_read_some(h1_of(channel)->stream, &h1_of(channel)->in, data, deadline, err);
+	struct h1_channel *h1 = h1_of(channel);
+	return http_read_some(h1->stream, &h1->in, data, deadline, err);
 }
 
 static struct envelope *no_trailers(struct channel *channel)
@@ -62,26 +63,38 @@ static int flush(struct channel *channel, struct error *err)
 	return result;
 }
 
-static void put_start_line(struct h1_channel *h1, const struct envelope *envelope)
+static void put_status_line(struct buffer *out, const struct h1_head *head)
 {
-	const struct h1_head *head = &envelope->head;
-	if (head->status) {
-		buffer_add_text(&h1->out, "HTTP/1.1 ");
-		for (int unit = 100; unit; unit /= 10)
-			buffer_add_uint(&h1->out, 1,
-					(uint8_t)"0123456789"[head->status / unit % 10]);
-		buffer_add_text(&h1->out, " ");
-		buffer_add_text(&h1->out, head->reason ? head->reason : h1_reason(head->status));
-		buffer_add_text(&h1->out, "\r\n");
-		return;
-	}
-	h1->is_head = text_equal(head->method, "HEAD");
+	char digits[] = { DIGITS[head->status / 100 % 10], DIGITS[head->status / 10 % 10],
+			  DIGITS[head->status % 10], ' ' };
+	buffer_add_text(out, "HTTP/1.1 ");
+	buffer_add(out, bytes_of(digits, sizeof(digits)));
+	buffer_add_text(out, head->reason ? head->reason : h1_reason(head->status));
+	buffer_add_text(out, "\r\n");
+}
+
+static void begin_request(struct h1_channel *h1, const struct envelope *request)
+{
+	h1->is_head = text_equal(request->head.method, "HEAD");
 	h1->head_read = h1->out_ended = false;
-	buffer_add_text(&h1->out, head->method);
+	buffer_add_text(&h1->out, request->head.method);
 	buffer_add_text(&h1->out, " ");
-	buffer_add_text(&h1->out, head->target);
+	buffer_add_text(&h1->out, request->head.target);
 	buffer_add_text(&h1->out, " HTTP/1.1\r\n");
-	h1_put_field(&h1->out, "Host", envelope->authority);
+	h1_put_field(&h1->out, "Host", request->authority);
+}
+
+static int choose_framing(struct h1_channel *h1, const struct envelope *envelope, struct error *err)
+{
+	h1->framing = (struct h1_body){ .framing = H1_LENGTH };
+	if (!envelope->has_body)
+		return 0;
+	const char *length = h1_get(&envelope->head, "Content-Length");
+	if (!length)
+		h1->framing.framing = h1->peer_is_1_0 ? H1_UNTIL_CLOSE : H1_CHUNKED;
+	else if (!text_to_u64(length, &h1->framing.left))
+		return error_set(err, ERR_INVALID, "Content-Length is not a number");
+	return 0;
 }
 
 static int write_head(struct channel *channel, const struct envelope *envelope, struct error *err)
@@ -91,19 +104,17 @@ static int write_head(struct channel *channel, const struct envelope *envelope, 
 	bool is_interim = head->status && head->status < 200;
 	if (is_interim && h1->peer_is_1_0)
 		return 0;
-
-	const char *length = h1_get(head, "Content-Length");
-	h1->framing = (struct h1_body){ .framing = H1_LENGTH };
-	if (envelope->has_body && !length)
-		h1->framing.framing = h1->peer_is_1_0 ? H1_UNTIL_CLOSE : H1_CHUNKED;
-	else if (envelope->has_body && !text_to_u64(length, &h1->framing.left))
-		return error_set(err, ERR_INVALID, "Content-Length is not a number");
+	if (choose_framing(h1, envelope, err) < 0)
+		return -1;
 
 	if (head->status >= 200 || head->status == 101) {
 		h1->status = head->status;
 		h1->answered_us = now_us();
 	}
-	put_start_line(h1, envelope);
+	if (head->status)
+		put_status_line(&h1->out, head);
+	else
+		begin_request(h1, envelope);
 	FOREACH_FIELD(field, envelope)
 		h1_put_field(&h1->out, field->name, field->value);
 	if (h1->framing.framing == H1_CHUNKED)
@@ -153,7 +164,14 @@ static bool peer_has_left(struct channel *channel)
 }
 
 static const struct channel_ops h1_ops = {
-	read_reply, read_body, no_trailers, write_head, write_body, write_end, flush, peer_has_left,
+	.read_reply = read_reply,
+	.read_body = read_body,
+	.trailers = no_trailers,
+	.write_head = write_head,
+	.write_body = write_body,
+	.write_end = write_end,
+	.flush = flush,
+	.peer_has_left = peer_has_left,
 };
 
 struct h1_channel h1_channel_on(struct stream *stream)

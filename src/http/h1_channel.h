@@ -9,7 +9,8 @@ struct h1_channel {
 	struct stream *stream; /* borrowed */
 	bool keep_alive;
 
-	bool is_head, peer_is_1_0;
+	bool is_head; /* the method is HEAD */
+	bool peer_is_1_0;
 	struct h1_body in;
 	bool head_read, out_ended;
 	struct h1_body framing; /* of what is written */
@@ -19,11 +20,11 @@ struct h1_channel {
 };
 
 struct h1_channel h1_channel_on(struct stream *stream);
-struct h1_channel h1_channel_after(struct stream *stream,
-				   const struct h1_head *request); /* that was read */
+/* For a server that has already read the head of `request` from the stream. */
+struct h1_channel h1_channel_after(struct stream *stream, const struct h1_head *request);
 void h1_channel_clear(struct h1_channel *h1);
 
-/* As the server. If it fails, the channel can still carry a refusal. */
+/* For a server. After a failure, the channel can still carry an error reply. */
 int h1_channel_read_request(struct h1_channel *h1, struct envelope *request, int64_t deadline,
 			    struct error *err);
 

@@ -9,7 +9,8 @@
 
 struct h2;
 
-/* It must not wait. If it returns true it has taken the channel, in which `request` lives. */
+/* Called for each new request, and must not wait. An acceptor that returns true owns the channel,
+ * which holds `request`. */
 typedef bool h2_acceptor(void *context, struct channel *channel, struct envelope *request);
 
 /* Both borrow the stream. */
@@ -21,7 +22,8 @@ void h2_free(struct h2 *h2); /* ends the connection, and waits for its channels 
 
 bool h2_takes_requests(struct h2 *h2);
 struct channel *h2_channel_open(struct h2 *h2);
-void h2_channel_interrupt_on_reset(struct channel *channel); /* the calling fiber, once */
-/* Says that the request was not acted on. The peer's next read fails with ERR_BUSY. */
+/* Has the calling fiber interrupted, once, if the peer resets the stream. */
+void h2_channel_interrupt_on_reset(struct channel *channel);
+/* Tells the peer that its request was not acted on. The peer's next read fails with ERR_BUSY. */
 void h2_channel_refuse(struct channel *channel);
 void h2_channel_close(struct channel *channel); /* resets the stream, unless it has ended */

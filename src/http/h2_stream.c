@@ -15,13 +15,15 @@ static bool is_over(const struct h2_stream *stream)
 	return stream->closed || stream->h2->dead;
 }
 
+/* Fails without waiting if the stream is over. */
 static int await_change(struct h2_stream *stream, int64_t deadline, struct error *err)
 {
 	if (stream->refused)
 		return error_set(err, ERR_BUSY, "the stream was refused");
-	if (is_over(stream))
-		return error_set(err, ERR_UNAVAILABLE,
-				 stream->closed ? "the stream was reset" : "connection lost");
+	if (stream->closed)
+		return error_set(err, ERR_UNAVAILABLE, "the stream was reset");
+	if (stream->h2->dead)
+		return error_set(err, ERR_UNAVAILABLE, "connection lost");
 	if (waitq_wait(&stream->changed, deadline))
 		return 0;
 	if (fiber_interrupted())
@@ -44,21 +46,23 @@ static int read_reply(struct channel *channel, struct envelope *reply, int64_t d
 	return 0;
 }
 
+/* The peer's window opens for a piece only when the owner comes back for the next one. */
 static int read_body(struct channel *channel, struct bytes *data, int64_t deadline,
 		     struct error *err)
 {
 	struct h2_stream *stream = stream_of(channel);
-	if (stream->lent.len && !stream->in_ended) {
-		nghttp2_session_consume_stream(stream->h2->session, stream->id, stream->lent.len);
+	if (stream->last_read.len && !stream->in_ended) {
+		nghttp2_session_consume_stream(stream->h2->session, stream->id,
+					       stream->last_read.len);
 		waitq_wake(&stream->h2->has_output);
 	}
-	buffer_clear(&stream->lent);
+	buffer_clear(&stream->last_read);
 	while (!stream->in.len && !stream->in_ended)
 		if (await_change(stream, deadline, err) < 0)
 			return -1;
-	stream->lent = stream->in;
+	stream->last_read = stream->in;
 	stream->in = (struct buffer){ 0 };
-	*data = buffer_bytes(&stream->lent);
+	*data = buffer_bytes(&stream->last_read);
 	return 0;
 }
 
@@ -72,7 +76,7 @@ struct field_list {
 	size_t count;
 };
 
-/* nghttp2 copies both, and puts the name in lower case. */
+/* nghttp2 copies the name and the value, and puts the name in lower case. */
 static void list_add(struct field_list *list, const char *name, const char *value)
 {
 	list->items[list->count++] =
@@ -151,7 +155,7 @@ static int write_head(struct channel *channel, const struct envelope *envelope, 
 	if (id < 0)
 		return error_set(err, ERR_UNAVAILABLE, "HTTP/2: %s", nghttp2_strerror(id));
 	if (!stream->id)
-		h2_stream_number(stream, id);
+		h2_stream_set_id(stream, id);
 	waitq_wake(&stream->h2->has_output);
 	return 0;
 }
@@ -199,7 +203,14 @@ static bool peer_has_left(struct channel *channel)
 }
 
 static const struct channel_ops h2_ops = {
-	read_reply, read_body, trailers, write_head, write_body, write_end, flush, peer_has_left,
+	.read_reply = read_reply,
+	.read_body = read_body,
+	.trailers = trailers,
+	.write_head = write_head,
+	.write_body = write_body,
+	.write_end = write_end,
+	.flush = flush,
+	.peer_has_left = peer_has_left,
 };
 
 struct h2_stream *h2_stream_new(struct h2 *h2)
@@ -209,7 +220,7 @@ struct h2_stream *h2_stream_new(struct h2 *h2)
 	return stream;
 }
 
-void h2_stream_number(struct h2_stream *stream, int32_t id)
+void h2_stream_set_id(struct h2_stream *stream, int32_t id)
 {
 	stream->id = id;
 	HASH_ADD_INT(stream->h2->streams, id, stream);
@@ -220,6 +231,13 @@ struct h2_stream *h2_stream_find(struct h2 *h2, int32_t id)
 	struct h2_stream *stream;
 	HASH_FIND_INT(h2->streams, &id, stream);
 	return stream;
+}
+
+void h2_stream_announce_end(struct h2_stream *stream)
+{
+	waitq_wake(&stream->changed);
+	if (stream->on_reset && !stream->out_ended)
+		fiber_interrupt(take(stream->on_reset));
 }
 
 static void envelope_free(struct envelope *envelope)
@@ -239,7 +257,7 @@ void h2_stream_free(struct h2_stream *stream)
 		envelope_free(stream->heads[--stream->head_count]);
 	buffer_clear(&stream->cookie);
 	buffer_clear(&stream->in);
-	buffer_clear(&stream->lent);
+	buffer_clear(&stream->last_read);
 	buffer_clear(&stream->out);
 	free(stream);
 }
@@ -247,7 +265,7 @@ void h2_stream_free(struct h2_stream *stream)
 struct channel *h2_channel_open(struct h2 *h2)
 {
 	struct h2_stream *stream = h2_stream_new(h2);
-	stream->taken = true;
+	stream->has_owner = true;
 	h2->channels++;
 	return &stream->channel;
 }
@@ -265,17 +283,24 @@ void h2_channel_refuse(struct channel *channel)
 	stream_of(channel)->refused = true;
 }
 
+static uint32_t reset_code(const struct h2_stream *stream)
+{
+	if (!stream->h2->accept)
+		return NGHTTP2_CANCEL;
+	if (stream->refused)
+		return NGHTTP2_REFUSED_STREAM;
+	/* RFC 9113, section 8.1: after a whole reply, the rest of a request is waived. */
+	if (stream->out_ended)
+		return NGHTTP2_NO_ERROR;
+	return NGHTTP2_INTERNAL_ERROR;
+}
+
 void h2_channel_close(struct channel *channel)
 {
 	struct h2_stream *stream = stream_of(channel);
 	struct h2 *h2 = stream->h2;
 	if (stream->id && !is_over(stream)) {
-		/* RFC 9113, section 8.1: after a whole reply, the rest of a request is waived. */
-		uint32_t code = !h2->accept         ? NGHTTP2_CANCEL
-				: stream->refused   ? NGHTTP2_REFUSED_STREAM
-				: stream->out_ended ? NGHTTP2_NO_ERROR
-						    : NGHTTP2_INTERNAL_ERROR;
-		nghttp2_submit_rst_stream(h2->session, 0, stream->id, code);
+		nghttp2_submit_rst_stream(h2->session, 0, stream->id, reset_code(stream));
 		waitq_wake(&h2->has_output);
 	}
 	h2_stream_free(stream);

@@ -9,41 +9,56 @@
 #define BOUNDARY_MAX 70
 
 /* Browsers write three characters with a per cent sign, and others escape with a backslash. */
+static const struct escape {
+	const char *written, *meant;
+} escapes[] = {
+	{ "\\\\", "\\" }, { "\\\"", "\"" }, { "%22", "\"" }, { "%0A", "\n" }, { "%0D", "\r" },
+};
+
+static const struct escape *escape_at(const char *text)
+{
+	FOREACH(escape, escapes)
+		if (text_after(text, escape->written))
+			return escape;
+	return NULL;
+}
+
+/* Decodes up to the closing quote, and returns where that is. */
 static const char *unquote(const char *at, struct buffer *value)
 {
-	static const char *const escapes[][2] = { { "\\\\", "\\" },
-						  { "\\\"", "\"" },
-						  { "%22", "\"" },
-						  { "%0A", "\n" },
-						  { "%0D", "\r" } };
 	while (*at && *at != '"') {
-		struct bytes plain = bytes_of(at, 1);
-		size_t length = 1;
-		FOREACH(escape, escapes) {
-			if (text_after(at, (*escape)[0])) {
-				plain = bytes_of_text((*escape)[1]);
-				length = strlen((*escape)[0]);
-			}
+		const struct escape *escape = escape_at(at);
+		if (escape) {
+			buffer_add_text(value, escape->meant);
+			at += strlen(escape->written);
+		} else {
+			buffer_add(value, bytes_of(at, 1));
+			at++;
 		}
-		buffer_add(value, plain);
-		at += length;
 	}
 	return at;
 }
 
-/* Of a field's value. It is empty if there is none. */
+/* Sets `value` to a parameter of a header field, or empties it if the field has none so named. */
 static void get_parameter(const char *field, const char *name, struct buffer *value)
 {
-	for (const char *at = field; buffer_drop(value, SIZE_MAX), (at = strchr(at, ';'));) {
-		const char *its_name = at + 1 + strspn(at + 1, " \t");
-		size_t length = strcspn(its_name, "=;");
-		at = its_name + length + (its_name[length] == '=');
+	buffer_drop(value, SIZE_MAX);
+	for (const char *at = strchr(field, ';'); at; at = strchr(at, ';')) {
+		at++;
+		at += strspn(at, " \t");
+		size_t length = strcspn(at, "=;");
+		bool is_wanted = length == strlen(name) && strncasecmp(at, name, length) == 0;
+		at += length;
+		if (*at == '=')
+			at++;
+		/* Other parameters are decoded too, because a quoted one may hold a semicolon. */
 		if (*at == '"')
 			at = unquote(at + 1, value);
 		else
 			buffer_add(value, bytes_of(at, strcspn(at, "; \t")));
-		if (length == strlen(name) && strncasecmp(its_name, name, length) == 0)
+		if (is_wanted)
 			return;
+		buffer_drop(value, SIZE_MAX);
 	}
 }
 
@@ -93,15 +108,21 @@ static int next_piece(void *context, struct bytes *piece, struct error *err)
 {
 	struct multipart *form = context;
 	struct bytes delimiter = bytes_of_text(form->delimiter);
-	for (*piece = bytes_of("", 0); form->is_in_part && !piece->len;) {
+	*piece = bytes_of("", 0);
+	while (form->is_in_part) {
 		struct bytes rest = unread(form);
-		size_t length;
-		form->is_in_part = !bytes_find(rest, delimiter, &length);
-		if (form->is_in_part) /* its end may be the start of one */
-			length = rest.len - lesser(rest.len, delimiter.len);
-		bytes_split(&rest, length, piece);
-		form->consumed += length + (form->is_in_part ? 0 : delimiter.len);
-		if (form->is_in_part && !length && read_more(form, err) < 0)
+		if (bytes_split_at(&rest, form->delimiter, piece)) {
+			form->consumed += piece->len + delimiter.len;
+			form->is_in_part = false;
+			return 0;
+		}
+		/* The last bytes stay, because they may be the start of a delimiter. */
+		if (rest.len > delimiter.len) {
+			bytes_split(&rest, rest.len - delimiter.len, piece);
+			form->consumed += piece->len;
+			return 0;
+		}
+		if (read_more(form, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -112,7 +133,7 @@ struct byte_source multipart_contents(struct multipart *form)
 	return (struct byte_source){ next_piece, form };
 }
 
-static int read_head(struct multipart *form, struct bytes head, struct error *err)
+static enum multipart_result read_head(struct multipart *form, struct bytes head, struct error *err)
 {
 	scoped(buffer) text = { 0 };
 	buffer_add(&text, head);
@@ -126,18 +147,20 @@ static int read_head(struct multipart *form, struct bytes head, struct error *er
 	get_parameter(field, "filename", &form->file_name);
 	form->consumed += head.len + strlen("\r\n\r\n");
 	form->is_in_part = true;
-	return 1;
+	return MULTIPART_PART;
 }
 
-int multipart_next(struct multipart *form, struct error *err)
+enum multipart_result multipart_next(struct multipart *form, struct error *err)
 {
-	for (struct bytes skipped; form->is_in_part;)
+	struct bytes skipped;
+	while (form->is_in_part)
 		if (next_piece(form, &skipped, err) < 0)
-			return -1;
+			return MULTIPART_FAILED;
 	for (;;) {
-		struct bytes rest = unread(form), head;
+		struct bytes rest = unread(form);
+		struct bytes head;
 		if (rest.len >= 2 && memcmp(rest.at, "--", 2) == 0)
-			return 0;
+			return MULTIPART_ENDED;
 		rest.len = lesser(rest.len, PART_HEAD_MAX);
 		if (bytes_split_at(&rest, "\r\n\r\n", &head))
 			return read_head(form, head, err);
@@ -145,6 +168,6 @@ int multipart_next(struct multipart *form, struct error *err)
 			return error_set(err, ERR_INVALID,
 					 "the head of a part of the form is over 16 KiB");
 		if (read_more(form, err) < 0)
-			return -1;
+			return MULTIPART_FAILED;
 	}
 }

@@ -17,6 +17,7 @@ int multipart_open(struct multipart *form, const char *content_type, struct byte
 		   struct error *err);
 void multipart_clear(struct multipart *form);
 
-/* Skips what is left of the current part. 1 if there is another, 0 at the end. */
-int multipart_next(struct multipart *form, struct error *err);
+/* Skips what is left of the current part, and reads the head of the next. */
+enum multipart_result { MULTIPART_FAILED = -1, MULTIPART_ENDED, MULTIPART_PART };
+enum multipart_result multipart_next(struct multipart *form, struct error *err);
 struct byte_source multipart_contents(struct multipart *form);

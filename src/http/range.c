@@ -2,21 +2,37 @@
 
 #include "base/text.h"
 
+/* Reads "FIRST-LAST", "FIRST-" or "-COUNT", and may leave `last` beyond the end. */
+static bool parse_bounds(char *text, uint64_t size, uint64_t *first, uint64_t *last)
+{
+	const char *before = strsep(&text, "-");
+	const char *after = text;
+	if (!after)
+		return false;
+
+	*last = UINT64_MAX;
+	if (!*before) {
+		uint64_t count;
+		if (!text_to_u64(after, &count))
+			return false;
+		*first = size - lesser(count, size);
+		return true;
+	}
+	if (!text_to_u64(before, first))
+		return false;
+	if (*after && !text_to_u64(after, last))
+		return false;
+	return *first <= *last;
+}
+
 enum range_verdict byte_range_parse(const char *field, uint64_t size, struct byte_range *range)
 {
-	char text[48], *last_text = text;
-	uint64_t first = 0, last = UINT64_MAX;
 	*range = (struct byte_range){ 0, size };
-	if (!text_after(field, "bytes=") || !text_copy(text, field + strlen("bytes=")))
+	const char *bounds = text_after(field, "bytes=");
+	char copy[48];
+	uint64_t first, last;
+	if (!bounds || !text_copy(copy, bounds) || !parse_bounds(copy, size, &first, &last))
 		return RANGE_WHOLE;
-	const char *first_text = strsep(&last_text, "-");
-	if (!last_text || (*first_text && !text_to_u64(first_text, &first)) ||
-	    ((*last_text || !*first_text) && !text_to_u64(last_text, &last)) || last < first)
-		return RANGE_WHOLE;
-	if (!*first_text) {
-		first = size - lesser(last, size);
-		last = UINT64_MAX;
-	}
 	if (first >= size)
 		return RANGE_UNSATISFIABLE;
 	*range = (struct byte_range){ first, lesser(last, size - 1) - first + 1 };

@@ -9,5 +9,5 @@ struct byte_range {
 	uint64_t offset, length;
 };
 
-/* `field` may be NULL. What is not a single range asks for the whole, as the RFC allows. */
+/* `field` may be NULL. Anything but a single range gets the whole, as the RFC allows. */
 enum range_verdict byte_range_parse(const char *field, uint64_t size, struct byte_range *range);

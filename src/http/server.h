@@ -12,10 +12,11 @@
 struct http_server;
 struct http_call;
 
+/* Both handlers are required, and both must reply. */
 struct http_handlers {
-	/* Must reply. It may ask to be interrupted if the client goes away. */
+	/* Serves a request. */
 	void (*serve)(struct http_call *call, void *context);
-	/* Must reply to what could not be read as a request. */
+	/* Answers input that could not be read as a request. */
 	void (*refuse)(struct http_call *call, const struct error *why, void *context);
 };
 
@@ -23,7 +24,7 @@ enum http_privacy {
 	ONLY_TLS,
 	TLS_OR_PLAIN,
 	ONLY_PLAIN,
-	TLS_FROM_A_PROXY, /* which says nothing of how the client came */
+	TLS_FROM_A_PROXY, /* so the client's own connection may have been plain */
 };
 
 /* Takes the listening socket, also on failure. */
@@ -31,10 +32,11 @@ struct http_server *http_server_start(int listener, SSL_CTX *tls, enum http_priv
 				      const struct http_handlers *handlers, void *context,
 				      struct error *err);
 
-/* By which a proxy of ours passes a request's id on. No handler sees it, so no guest does. */
+/* A proxy of ours passes a request's id on in this field. The server removes the field, so that
+ * neither a handler nor a guest sees it. */
 #define REQUEST_ID_FIELD "Airlock-Request-Id"
 
-/* What there is to tell of a call afterwards. */
+/* What the access log and the metrics learn about a call. */
 struct http_record {
 	char id[129];
 	int status; /* 0 if none was sent */
@@ -46,7 +48,7 @@ struct http_record {
 };
 struct http_record *http_call_record(struct http_call *call);
 
-/* It hears of each call to any server, as that ends. */
+/* The observer is called at the end of each call to any server. */
 typedef void http_observer(const struct h1_head *head, const struct http_record *record);
 void http_observe(http_observer *observer);
 
@@ -58,10 +60,10 @@ void http_call_interrupt_on_hangup(struct http_call *call);
 void http_call_ignore_hangup(struct http_call *call);
 bool http_call_is_secure(const struct http_call *call);
 
-/* A new connection to the server that has this call, within the process and so without TLS. */
+/* Opens a connection to this call's server, within the process and so without TLS. */
 struct stream *http_call_loop_back(struct http_call *call, struct error *err);
 
-/* The body in pieces, of any size. */
+/* Reads a body of any size, piece by piece. */
 struct byte_source http_call_source(struct http_call *call);
 
 void http_add_field(struct http_call *call, const char *name, const char *value);
@@ -72,7 +74,8 @@ void http_begin_stream(struct http_call *call, int status, const char *content_t
 void http_begin_sized(struct http_call *call, int status, const char *content_type,
 		      uint64_t length);
 int http_write_stream(struct http_call *call, struct bytes data, struct error *err);
-void http_break_off(struct http_call *call); /* so that the client can tell that it is not whole */
+/* Ends a reply in such a way that the client can tell that it is incomplete. */
+void http_break_off(struct http_call *call);
 
 /* For a handler that reads the body and frames the reply itself. The connection is used again if
  * the channel ends in good order. */

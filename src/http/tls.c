@@ -1,141 +1,17 @@
-#include "http/tls.h"
-
+/* TLS as a layer of a stream. */
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#define ALPN_HTTP1 "\x08http/1.1"
-#define ALPN_HTTP2 "\x02h2"
-#define READ_AHEAD KIB(68)
+#include "http/tls_private.h"
 
-static int tls_error(struct error *err, enum error_kind kind, const char *doing)
+int tls_error(struct error *err, enum error_kind kind, const char *doing)
 {
 	unsigned long code = ERR_get_error();
 	const char *reason = ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code))
 						    : ERR_reason_error_string(code);
 	ERR_clear_error();
 	return error_set(err, kind, "%s: %s", doing, reason ? reason : "connection lost");
-}
-
-static SSL_CTX *new_context(const SSL_METHOD *method)
-{
-	SSL_CTX *context = SSL_CTX_new(method);
-	if (!context)
-		abort();
-	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-	/* Many servers close without close_notify. HTTP's framing tells a cut message from a whole
-	 * one, unless it has neither a length nor chunks. */
-	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-	SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS);
-	/* In the order that browsers have them: OpenSSL's first choice is the slowest. */
-	SSL_CTX_set_ciphersuites(
-		context,
-		"TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
-	SSL_CTX_set_read_ahead(context, true);
-	SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD);
-	return context;
-}
-
-SSL_CTX *tls_server_context(const char *certificate_file, const char *key_file, struct error *err)
-{
-	SSL_CTX *context = new_context(TLS_server_method());
-	if (!SSL_CTX_use_certificate_chain_file(context, certificate_file))
-		tls_error(err, ERR_INVALID, certificate_file);
-	else if (!SSL_CTX_use_PrivateKey_file(context, key_file, SSL_FILETYPE_PEM) ||
-		 !SSL_CTX_check_private_key(context))
-		tls_error(err, ERR_INVALID, key_file);
-	else
-		return context;
-	SSL_CTX_free(context);
-	return NULL;
-}
-
-SSL_CTX *tls_client_context(const char *ca_file, struct error *err)
-{
-	SSL_CTX *context = new_context(TLS_client_method());
-	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	if (ca_file ? SSL_CTX_load_verify_file(context, ca_file)
-		    : SSL_CTX_set_default_verify_paths(context))
-		return context;
-	tls_error(err, ERR_INVALID, ca_file ? ca_file : "load the system's certificates");
-	SSL_CTX_free(context);
-	return NULL;
-}
-
-SSL_CTX *tls_client_context_from_folder(const char *folder)
-{
-	SSL_CTX *context = new_context(TLS_client_method());
-	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	SSL_CTX_load_verify_dir(context, folder);
-	return context;
-}
-
-SSL_CTX *tls_client_context_from_pem(struct bytes roots)
-{
-	SSL_CTX *context = new_context(TLS_client_method());
-	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-	BIO *in = BIO_new_mem_buf(roots.at, (int)roots.len);
-	for (X509 *root; (root = PEM_read_bio_X509(in, NULL, NULL, NULL)); X509_free(root))
-		X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
-	BIO_free(in);
-	ERR_clear_error();
-	return context;
-}
-
-SSL_CTX *tls_trusting_client_context(void)
-{
-	static SSL_CTX *context;
-	context = context ? context : new_context(TLS_client_method());
-	return context;
-}
-
-SSL_CTX *tls_server_context_of(X509 *certificate, EVP_PKEY *key)
-{
-	SSL_CTX *context = new_context(TLS_server_method());
-	if (!SSL_CTX_use_cert_and_key(context, certificate, key, NULL, true))
-		abort();
-	return context;
-}
-
-static int choose_http(SSL *tls, const uint8_t **chosen, uint8_t *length, const uint8_t *offered,
-		       unsigned size, void *unused)
-{
-	static const uint8_t ours[] = ALPN_HTTP2 ALPN_HTTP1;
-	if (SSL_select_next_proto((uint8_t **)chosen, length, ours, sizeof(ours) - 1, offered,
-				  size) == OPENSSL_NPN_NEGOTIATED)
-		return SSL_TLSEXT_ERR_OK;
-	return SSL_TLSEXT_ERR_NOACK;
-}
-
-SSL_CTX *tls_nameless_server_context(void)
-{
-	SSL_CTX *context = new_context(TLS_server_method());
-	SSL_CTX_set_alpn_select_cb(context, choose_http, NULL);
-	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-	SSL_CTX_set_num_tickets(context, 0);
-	SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-	return context;
-}
-
-SSL_CTX *tls_peer_context(X509 *root, X509 *certificate, EVP_PKEY *key, bool is_open)
-{
-	SSL_CTX *context = new_context(TLS_method());
-	SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
-	SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-	SSL_CTX_set_num_tickets(context, 0);
-	SSL_CTX_set_verify(context,
-			   is_open ? SSL_VERIFY_NONE
-				   : SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
-			   NULL);
-	if (!X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root) ||
-	    !SSL_CTX_use_cert_and_key(context, certificate, key, NULL, true))
-		abort();
-	return context;
-}
-
-void tls_context_free(SSL_CTX *context)
-{
-	SSL_CTX_free(context);
 }
 
 /* A stale error would be taken for the next call's. Looking costs far less than clearing. */
@@ -145,7 +21,8 @@ static void forget_errors(void)
 		ERR_clear_error();
 }
 
-static ssize_t outcome(SSL *tls, int n, struct error *err)
+/* Turns the result of an OpenSSL call into that of a stream layer. */
+static ssize_t io_result(SSL *tls, int n, struct error *err)
 {
 	switch (SSL_get_error(tls, n)) {
 	case SSL_ERROR_NONE:
@@ -164,8 +41,9 @@ static ssize_t outcome(SSL *tls, int n, struct error *err)
 	return tls_error(err, ERR_UNAVAILABLE, "TLS");
 }
 
-/* Input comes from memory until what the stream had buffered is used up. */
-static bool turn_to_socket(SSL *tls)
+/* OpenSSL first reads, from memory, what the stream had buffered before TLS began. Returns true
+ * if that has just run out, so that the call should be repeated on the socket. */
+static bool switch_to_socket(SSL *tls)
 {
 	BIO *socket = SSL_get_wbio(tls);
 	if (SSL_get_rbio(tls) == socket || !SSL_want_read(tls) || !BIO_up_ref(socket))
@@ -180,21 +58,27 @@ static ssize_t tls_read(void *tls, void *into, size_t size, struct error *err)
 	size_t total = 0;
 	int n;
 	forget_errors();
-	do {
+	for (;;) {
 		n = SSL_read(tls, (uint8_t *)into + total, (int)lesser(size - total, INT_MAX));
-		total += (size_t)greater(n, 0);
-	} while (n > 0 ? total < size && SSL_has_pending(tls) : turn_to_socket(tls));
+		if (n > 0) {
+			total += (size_t)n;
+			if (total == size || !SSL_has_pending(tls))
+				break;
+		} else if (!switch_to_socket(tls)) {
+			break;
+		}
+	}
 	if (total)
 		return (ssize_t)total;
 	if (SSL_get_error(tls, n) == SSL_ERROR_ZERO_RETURN)
 		return 0;
-	return outcome(tls, n, err);
+	return io_result(tls, n, err);
 }
 
 static ssize_t tls_write(void *tls, const void *from, size_t size, struct error *err)
 {
 	forget_errors();
-	return outcome(tls, SSL_write(tls, from, (int)lesser(size, INT_MAX)), err);
+	return io_result(tls, SSL_write(tls, from, (int)lesser(size, INT_MAX)), err);
 }
 
 static void tls_end_output(void *tls)
@@ -214,8 +98,13 @@ static bool tls_holds_input(void *tls)
 	       SSL_get_shutdown(tls) & SSL_RECEIVED_SHUTDOWN;
 }
 
-static const struct stream_layer tls_layer = { tls_read, tls_write, tls_end_output, tls_free,
-					       tls_holds_input };
+static const struct stream_layer tls_layer = {
+	.read = tls_read,
+	.write = tls_write,
+	.end_output = tls_end_output,
+	.free = tls_free,
+	.holds_input = tls_holds_input,
+};
 
 static SSL *add_layer(struct stream *stream, SSL_CTX *context, struct error *err)
 {
@@ -231,7 +120,7 @@ static SSL *add_layer(struct stream *stream, SSL_CTX *context, struct error *err
 		if (BIO_write(memory, early.at, (int)early.len) <= 0)
 			abort();
 		SSL_set0_rbio(tls, memory);
-		stream_keep(stream, bytes_of("", 0));
+		stream_discard(stream);
 	}
 	stream_add_layer(stream, &tls_layer, tls);
 	return tls;
@@ -253,7 +142,9 @@ int tls_connect(struct stream *stream, SSL_CTX *context, const char *host, struc
 		return -1;
 	SSL_set_connect_state(tls);
 	bool is_address = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host);
-	if (!is_address && (!SSL_set1_host(tls, host) || !SSL_set_tlsext_host_name(tls, host)))
+	if (is_address)
+		return 0;
+	if (!SSL_set1_host(tls, host) || !SSL_set_tlsext_host_name(tls, host))
 		return tls_error(err, ERR_INVALID, host);
 	return 0;
 }
@@ -269,17 +160,26 @@ void tls_offer_http(struct stream *stream, bool also_http2)
 	SSL_set_alpn_protos(stream_layer_state(stream), list.at, (unsigned)list.len);
 }
 
+static bool await_socket(struct stream *stream, ssize_t want, int64_t deadline)
+{
+	if (want == IO_WANTS_READ)
+		return watch_readable(stream_watch(stream), deadline);
+	return watch_writable(stream_watch(stream), deadline);
+}
+
 int tls_handshake(struct stream *stream, int64_t deadline, struct error *err)
 {
 	SSL *tls = stream_layer_state(stream);
 	for (;;) {
 		forget_errors();
-		ssize_t step = outcome(tls, SSL_do_handshake(tls), err);
-		if (step >= 0 || step == IO_FAILED)
-			return step < 0 ? -1 : 0;
-		if (!turn_to_socket(tls) &&
-		    !(step == IO_WANTS_READ ? watch_readable : watch_writable)(stream_watch(stream),
-									       deadline))
+		ssize_t step = io_result(tls, SSL_do_handshake(tls), err);
+		if (step >= 0)
+			return 0;
+		if (step == IO_FAILED)
+			return -1;
+		if (switch_to_socket(tls))
+			continue;
+		if (!await_socket(stream, step, deadline))
 			return error_set(err, ERR_TIMEOUT, "the TLS handshake timed out");
 	}
 }

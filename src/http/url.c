@@ -9,7 +9,8 @@
 
 bool url_decode(struct bytes text, struct buffer *out)
 {
-	for (struct bytes plain, escape; bytes_split_at(&text, "%", &plain);) {
+	struct bytes plain, escape;
+	while (bytes_split_at(&text, "%", &plain)) {
 		buffer_add(out, plain);
 		if (!bytes_split(&text, 2, &escape))
 			return false;
@@ -47,40 +48,53 @@ bool query_next(const char **rest, struct query_pair *pair)
 bool query_decode(struct bytes text, struct buffer *out)
 {
 	auto_free char *spaced = xformat("%.*s", (int)text.len, text.at);
-	for (char *plus = spaced; (plus = strchr(plus, '+'));)
-		*plus = ' '; /* as forms and most libraries write it */
+	for (char *at = spaced; *at; at++)
+		if (*at == '+') /* as forms and most libraries write a space */
+			*at = ' ';
 	return url_decode(bytes_of_text(spaced), out);
 }
 
-int query_get(const char *query, const char *name, struct buffer *value, struct error *err)
+enum query_result query_get(const char *query, const char *name, struct buffer *value,
+			    struct error *err)
 {
-	for (struct query_pair pair; query_next(&query, &pair);) {
+	struct query_pair pair;
+	while (query_next(&query, &pair)) {
 		if (!bytes_equal(pair.name, bytes_of_text(name)))
 			continue;
 		if (!query_decode(pair.value, value))
 			return error_field(err, name, "%s is badly encoded", name);
-		return 1;
+		return QUERY_FOUND;
 	}
-	return 0;
+	return QUERY_ABSENT;
+}
+
+/* A `*` in the pattern stands for one or more further bytes. */
+static bool name_matches(struct bytes name, struct bytes pattern)
+{
+	if (bytes_equal(name, pattern))
+		return true;
+	struct bytes prefix;
+	if (!bytes_split_at(&pattern, "*", &prefix) || name.len <= prefix.len)
+		return false;
+	return bytes_equal(bytes_of(name.at, prefix.len), prefix);
 }
 
 static bool is_known(struct bytes name, const char *known)
 {
-	for (const char *at = known; *at; at += strspn(at, ", ")) {
-		struct bytes word = bytes_of(at, strcspn(at, ", ")), prefix, head, rest = name;
-		at += word.len;
-		if (bytes_equal(name, word))
+	while (*known) {
+		struct bytes pattern = bytes_of(known, strcspn(known, ", "));
+		if (name_matches(name, pattern))
 			return true;
-		if (bytes_split_at(&word, "*", &prefix) && bytes_split(&rest, prefix.len, &head) &&
-		    rest.len && bytes_equal(head, prefix))
-			return true;
+		known += pattern.len;
+		known += strspn(known, ", ");
 	}
 	return false;
 }
 
 static bool has_name(const char *query, struct bytes name)
 {
-	for (struct query_pair pair; query_next(&query, &pair);)
+	struct query_pair pair;
+	while (query_next(&query, &pair))
 		if (bytes_equal(pair.name, name))
 			return true;
 	return false;
@@ -89,13 +103,14 @@ static bool has_name(const char *query, struct bytes name)
 int query_check_names(const char *query, const char *known, struct error *err)
 {
 	size_t count = 0;
-	for (struct query_pair pair; query_next(&query, &pair);) {
+	struct query_pair pair;
+	while (query_next(&query, &pair)) {
 		char name[64];
 		text_print(name, "%.*s", (int)pair.name.len, pair.name.at);
 		if (++count > QUERY_PAIRS_MAX)
 			return error_set(err, ERR_INVALID, "a query may have %d parameters",
 					 QUERY_PAIRS_MAX);
-		if (!is_known(pair.name, known ? known : ""))
+		if (!known || !is_known(pair.name, known))
 			return error_field(err, name,
 					   "unknown query parameter '%s'; this route takes %s",
 					   name, known ? known : "none");
@@ -109,10 +124,12 @@ int query_check_names(const char *query, const char *known, struct error *err)
 int query_get_bool(const char *query, const char *name, bool *value, struct error *err)
 {
 	scoped(buffer) text = { 0 };
-	if (query_get(query, name, &text, err) < 0)
+	if (query_get(query, name, &text, err) == QUERY_FAILED)
 		return -1;
-	if (text.len && !text_among(buffer_text(&text), STRINGS("true", "false")))
+	if (!text.len)
+		return 0;
+	if (!text_among(buffer_text(&text), STRINGS("true", "false")))
 		return error_field(err, name, "%s must be true or false", name);
-	*value = text.len ? text_equal(buffer_text(&text), "true") : *value;
+	*value = text_equal(buffer_text(&text), "true");
 	return 0;
 }

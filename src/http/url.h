@@ -4,8 +4,10 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* 1 with the decoded value of the first such parameter, 0 if there is none. */
-int query_get(const char *query, const char *name, struct buffer *value, struct error *err);
+/* Decodes the first parameter of that name into `value`. */
+enum query_result { QUERY_FAILED = -1, QUERY_ABSENT, QUERY_FOUND };
+enum query_result query_get(const char *query, const char *name, struct buffer *value,
+			    struct error *err);
 /* Leaves `value` alone if the parameter is absent or empty. */
 int query_get_bool(const char *query, const char *name, bool *value, struct error *err);
 
@@ -18,6 +20,6 @@ struct query_pair {
 bool query_next(const char **rest, struct query_pair *pair);
 bool query_decode(struct bytes text, struct buffer *out);
 
-/* Refuses a parameter that is repeated or not among `known`, such as "limit, metadata.*"; NULL is
- * none. A filter that was ignored would make a list longer than its caller believes. */
+/* Refuses a parameter that is repeated or not among `known`, a list such as "limit, metadata.*"
+ * or NULL for none. An ignored filter would make a list longer than its caller believes. */
 int query_check_names(const char *query, const char *known, struct error *err);

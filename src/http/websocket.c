@@ -1,23 +1,21 @@
 #include "http/websocket.h"
 
-#include <openssl/sha.h>
 #include <utlist.h>
 #include <wslay/wslay.h>
 
 #include "base/alloc.h"
-#include "base/encoding.h"
 #include "base/fiber.h"
 #include "base/id.h"
 #include "base/text.h"
 
-#define SALT "258EAFA5-E914-47DA-95CA-C5AB0DC85B11" /* RFC 6455, section 1.3 */
 #define STALL_TIMEOUT HOURS(1)
+#define QUEUED_MAX 64
 
 struct websocket {
 	struct stream *stream;
 	wslay_event_context_ptr codec;
 	struct buffer in; /* messages: each a flag, a length and the data */
-	size_t taken;
+	size_t taken;     /* of `in` */
 	struct buffer out;
 	bool is_client, is_writing, is_broken;
 	struct waitq written;
@@ -31,7 +29,8 @@ static ssize_t give_input(wslay_event_context_ptr codec, uint8_t *into, size_t s
 			  void *context)
 {
 	struct websocket *socket = context;
-	struct bytes rest = stream_peek(socket->stream), piece;
+	struct bytes rest = stream_peek(socket->stream);
+	struct bytes piece;
 	if (!rest.len || socket->in.len) {
 		wslay_event_set_error(codec, WSLAY_ERR_WOULDBLOCK);
 		return -1;
@@ -43,9 +42,10 @@ static ssize_t give_input(wslay_event_context_ptr codec, uint8_t *into, size_t s
 }
 
 static ssize_t take_output(wslay_event_context_ptr codec, const uint8_t *from, size_t size,
-			   int flags, void *socket)
+			   int flags, void *context)
 {
-	buffer_add(&((struct websocket *)socket)->out, bytes_of(from, size));
+	struct websocket *socket = context;
+	buffer_add(&socket->out, bytes_of(from, size));
 	return (ssize_t)size;
 }
 
@@ -67,16 +67,25 @@ static void on_message(wslay_event_context_ptr codec,
 		buffer_add(&socket->in, bytes_of(message->msg, message->msg_length));
 }
 
+static int open_codec(struct websocket *socket)
+{
+	static const struct wslay_event_callbacks callbacks = {
+		.recv_callback = give_input,
+		.send_callback = take_output,
+		.genmask_callback = make_mask,
+		.on_msg_recv_callback = on_message,
+	};
+	if (socket->is_client)
+		return wslay_event_context_client_init(&socket->codec, &callbacks, socket);
+	return wslay_event_context_server_init(&socket->codec, &callbacks, socket);
+}
+
 struct websocket *websocket_new(struct stream *stream, bool is_client)
 {
-	static const struct wslay_event_callbacks callbacks = { give_input, take_output, make_mask,
-								.on_msg_recv_callback =
-									on_message };
 	struct websocket *socket = xzalloc(sizeof(*socket));
 	socket->stream = stream;
 	socket->is_client = is_client;
-	if ((is_client ? wslay_event_context_client_init
-		       : wslay_event_context_server_init)(&socket->codec, &callbacks, socket) != 0)
+	if (open_codec(socket) != 0)
 		abort();
 	wslay_event_config_set_max_recv_msg_length(socket->codec, WEBSOCKET_MESSAGE_MAX);
 	DL_APPEND(sockets, socket);
@@ -94,8 +103,9 @@ void websocket_free(struct websocket *socket)
 	free(socket);
 }
 
-static int flush_by(struct websocket *socket, int64_t deadline, struct error *err)
+int websocket_flush(struct websocket *socket, struct error *err)
 {
+	int64_t deadline = deadline_in(STALL_TIMEOUT);
 	while (socket->is_writing)
 		if (!waitq_wait(&socket->written, deadline))
 			return error_set(err, ERR_UNAVAILABLE, "the peer does not read");
@@ -110,11 +120,6 @@ static int flush_by(struct websocket *socket, int64_t deadline, struct error *er
 	if (socket->is_broken)
 		return error_as(err, ERR_UNAVAILABLE);
 	return 0;
-}
-
-int websocket_flush(struct websocket *socket, struct error *err)
-{
-	return flush_by(socket, deadline_in(STALL_TIMEOUT), err);
 }
 
 static bool next_message(struct websocket *socket, struct websocket_message *message)
@@ -137,8 +142,30 @@ static int violation(const struct websocket *socket, struct error *err)
 	return error_set(err, ERR_INVALID, "the client broke the WebSocket protocol");
 }
 
-static int receive(struct websocket *socket, struct websocket_message *message, int64_t deadline,
-		   int64_t silence, struct error *err)
+/* Sends the pongs that the codec has queued. A stalled writer must not stop us from reading, so
+ * while another fiber writes, some pongs may wait. */
+static int send_pongs(struct websocket *socket, struct error *err)
+{
+	if (!wslay_event_want_write(socket->codec))
+		return 0;
+	if (socket->is_writing && wslay_event_get_queued_msg_count(socket->codec) < QUEUED_MAX)
+		return 0;
+	return websocket_flush(socket, err);
+}
+
+/* Sends the close that the codec has queued, if the peer still takes it. */
+static enum websocket_result finish_closing(struct websocket *socket, struct error *err)
+{
+	if (wslay_event_want_write(socket->codec))
+		websocket_flush(socket, err);
+	if (wslay_event_get_close_received(socket->codec))
+		return WS_CLOSED;
+	return violation(socket, err);
+}
+
+/* If `silence` is not 0, each wait for input lasts that long, and `deadline` is ignored. */
+static enum websocket_result receive(struct websocket *socket, struct websocket_message *message,
+				     int64_t deadline, int64_t silence, struct error *err)
 {
 	wslay_event_context_ptr codec = socket->codec;
 	while (!next_message(socket, message)) {
@@ -148,55 +175,50 @@ static int receive(struct websocket *socket, struct websocket_message *message, 
 			return violation(socket, err);
 		if (socket->in.len)
 			continue;
-		/* The codec has queued a pong or a close. A writer that is stalled must not stop us
-		 * reading. */
-		bool is_closed = !wslay_event_want_read(codec),
-		     can_wait = socket->is_writing && !is_closed &&
-				wslay_event_get_queued_msg_count(codec) < 64;
-		if (wslay_event_want_write(codec) && !can_wait &&
-		    websocket_flush(socket, err) < 0 && !is_closed)
-			return -1;
-		if (is_closed) {
-			if (wslay_event_get_close_received(codec))
-				return 0;
-			return violation(socket, err);
-		}
-		if (!stream_peek(socket->stream).len &&
-		    stream_require(socket->stream, silence ? deadline_in(silence) : deadline, err) <
-			    0)
-			return -1;
+		if (!wslay_event_want_read(codec))
+			return finish_closing(socket, err);
+		if (send_pongs(socket, err) < 0)
+			return WS_FAILED;
+		if (stream_peek(socket->stream).len)
+			continue;
+		if (silence)
+			deadline = deadline_in(silence);
+		if (stream_require(socket->stream, deadline, err) < 0)
+			return WS_FAILED;
 	}
-	return 1;
+	return WS_MESSAGE;
 }
 
-int websocket_receive(struct websocket *socket, struct websocket_message *message, int64_t deadline,
-		      struct error *err)
+enum websocket_result websocket_receive(struct websocket *socket, struct websocket_message *message,
+					int64_t deadline, struct error *err)
 {
 	return receive(socket, message, deadline, 0, err);
 }
 
-int websocket_next(struct websocket *socket, struct websocket_message *message, int64_t silence,
-		   struct error *err)
+enum websocket_result websocket_next(struct websocket *socket, struct websocket_message *message,
+				     int64_t silence, struct error *err)
 {
 	return receive(socket, message, NEVER, silence, err);
 }
 
-/* After a close there is nobody to send to, and these do nothing. */
+/* After a close, the codec drops every message and ping. */
 void websocket_put(struct websocket *socket, struct websocket_message message)
 {
-	wslay_event_queue_msg(socket->codec,
-			      &(struct wslay_event_msg){ message.is_binary ? WSLAY_BINARY_FRAME
-									   : WSLAY_TEXT_FRAME,
-							 message.data.at, message.data.len });
+	struct wslay_event_msg frame = {
+		.opcode = message.is_binary ? WSLAY_BINARY_FRAME : WSLAY_TEXT_FRAME,
+		.msg = message.data.at,
+		.msg_length = message.data.len,
+	};
+	wslay_event_queue_msg(socket->codec, &frame);
 }
 
 void websocket_put_ping(struct websocket *socket)
 {
-	wslay_event_queue_msg(socket->codec,
-			      &(struct wslay_event_msg){ WSLAY_PING, (const uint8_t *)"", 0 });
+	struct wslay_event_msg frame = { .opcode = WSLAY_PING, .msg = (const uint8_t *)"" };
+	wslay_event_queue_msg(socket->codec, &frame);
 }
 
-/* The codec would let a close overtake what is queued. */
+/* Encodes what is queued first, because the codec would let the close overtake it. */
 void websocket_put_close(struct websocket *socket, enum websocket_status status)
 {
 	if (wslay_event_send(socket->codec) == 0)
@@ -212,32 +234,4 @@ void websockets_close_all(enum websocket_status status)
 			stream_try_write(socket->stream, buffer_bytes(&socket->out));
 		socket->is_broken = true;
 	}
-}
-
-int websocket_check_request(const struct h1_head *request, struct error *err)
-{
-	if (!h1_has_item(request, "Upgrade", "websocket") ||
-	    !h1_has_item(request, "Connection", "upgrade"))
-		return error_set(err, ERR_INVALID, "this route takes only a WebSocket");
-	if (request->is_1_0 || !h1_body_done(&request->body) ||
-	    h1_count(request, "Sec-WebSocket-Key") != 1 ||
-	    !text_equal(h1_get(request, "Sec-WebSocket-Version"), "13"))
-		return error_set(err, ERR_INVALID, "the WebSocket handshake is malformed");
-	return 0;
-}
-
-void websocket_accept_value(const char *key, struct buffer *value)
-{
-	auto_free char *salted = xformat("%s" SALT, key);
-	uint8_t hash[SHA_DIGEST_LENGTH];
-	base64_encode(bytes_of(SHA1((uint8_t *)salted, strlen(salted), hash), sizeof(hash)), value);
-}
-
-bool websocket_is_accepted(const char *key, const struct h1_head *reply)
-{
-	scoped(buffer) expected = { 0 };
-	websocket_accept_value(key, &expected);
-	return h1_has_item(reply, "Upgrade", "websocket") &&
-	       h1_has_item(reply, "Connection", "upgrade") &&
-	       text_equal(h1_get(reply, "Sec-WebSocket-Accept"), buffer_text(&expected));
 }

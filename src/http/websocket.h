@@ -19,21 +19,23 @@ struct websocket_message {
 	struct bytes data; /* valid until the next receive */
 };
 
-/* 1 with a message, 0 if the peer has closed in good order. A time-out can be waited out again. */
-int websocket_receive(struct websocket *socket, struct websocket_message *message, int64_t deadline,
-		      struct error *err);
+enum websocket_result { WS_FAILED = -1, WS_CLOSED /* in good order */, WS_MESSAGE };
 
-/* Likewise, but it waits for as long as the peer is heard from, if only by pings. */
-int websocket_next(struct websocket *socket, struct websocket_message *message, int64_t silence,
-		   struct error *err);
+/* A receive that times out can be repeated. */
+enum websocket_result websocket_receive(struct websocket *socket, struct websocket_message *message,
+					int64_t deadline, struct error *err);
 
-/* These are held back until a flush, which waits while the peer is behind. */
+/* Like websocket_receive, but times out only after `silence` without any input, even a ping. */
+enum websocket_result websocket_next(struct websocket *socket, struct websocket_message *message,
+				     int64_t silence, struct error *err);
+
+/* Frames are queued until a flush, which waits while the peer is behind. */
 void websocket_put(struct websocket *socket, struct websocket_message message);
 void websocket_put_ping(struct websocket *socket);
 void websocket_put_close(struct websocket *socket, enum websocket_status status);
 int websocket_flush(struct websocket *socket, struct error *err);
 
-/* Before this process exits: tells every peer that can be told at once. */
+/* For the process's exit: sends a close on every WebSocket that takes one without a wait. */
 void websockets_close_all(enum websocket_status status);
 
 int websocket_check_request(const struct h1_head *request, struct error *err);

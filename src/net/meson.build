@@ -1,1 +1,10 @@
-net_sources = files('relay.c', 'resolver.c', 'socket.c', 'stream.c', 'throttle.c')
+net_sources = files(
+  'dns_stream.c',
+  'endpoint.c',
+  'relay.c',
+  'resolver.c',
+  'route.c',
+  'socket.c',
+  'stream.c',
+  'throttle.c',
+)

@@ -8,39 +8,53 @@
 struct direction {
 	struct stream *from, *to;
 	struct relay_options options;
-	int64_t *last_heard;
+	int64_t *last_heard; /* shared by both directions */
 	bool done;
 	struct waitq finished;
 };
 
-static int pass_on(struct direction *way, struct error *err)
+static int pass_buffered(struct direction *way, struct error *err)
 {
-	struct bytes in = stream_peek(way->from), data = in;
+	struct bytes data = stream_peek(way->from);
 	scoped(buffer) filtered = { 0 };
-	relay_filter *filter = way->options.filter;
-	if (filter && filter(way->options.state, &in, &filtered, err) < 0)
-		return -1;
-	data = filter ? buffer_bytes(&filtered) : data;
+	if (way->options.filter) {
+		if (way->options.filter(way->options.state, &data, &filtered, err) < 0)
+			return -1;
+		stream_keep(way->from, data);
+		data = buffer_bytes(&filtered);
+	} else {
+		stream_discard(way->from);
+	}
 	if (way->options.bytes_passed)
 		*way->options.bytes_passed += data.len;
-	stream_keep(way->from, filter ? in : bytes_of("", 0));
 	return stream_write(way->to, data, deadline_in(IDLE_TIMEOUT), err);
+}
+
+/* One direction may be silent for as long as the other is not. */
+static enum fill_result await_input(struct direction *way, struct error *err)
+{
+	for (;;) {
+		enum fill_result result =
+			stream_fill(way->from, *way->last_heard + IDLE_TIMEOUT, err);
+		if (result != FILL_FAILED || err->kind != ERR_TIMEOUT)
+			return result;
+		if (now_ms() >= *way->last_heard + IDLE_TIMEOUT)
+			return FILL_FAILED;
+	}
 }
 
 static int copy(struct direction *way, struct error *err)
 {
-	for (int got = 1; got != 0;) {
-		if (got > 0 && pass_on(way, err) < 0)
+	for (;;) {
+		if (pass_buffered(way, err) < 0)
 			return -1;
-		int64_t deadline = *way->last_heard + IDLE_TIMEOUT;
-		got = stream_fill(way->from, deadline, err);
-		if (got > 0)
-			*way->last_heard = now_ms();
-		if (got < 0 &&
-		    (err->kind != ERR_TIMEOUT || now_ms() >= *way->last_heard + IDLE_TIMEOUT))
+		enum fill_result result = await_input(way, err);
+		if (result == FILL_FAILED)
 			return -1;
+		if (result == FILL_ENDED)
+			return 0;
+		*way->last_heard = now_ms();
 	}
-	return 0;
 }
 
 static void run_direction(void *arg)
@@ -60,9 +74,8 @@ static void run_direction(void *arg)
 void relay(struct stream *client, struct stream *server, struct relay_options options)
 {
 	int64_t last_heard = now_ms();
-	struct direction up = {
-		client, server, { .bytes_passed = options.bytes_passed }, &last_heard
-	};
+	struct relay_options unfiltered = { .bytes_passed = options.bytes_passed };
+	struct direction up = { client, server, unfiltered, &last_heard };
 	struct direction down = { server, client, options, &last_heard };
 	struct error err;
 	if (fiber_spawn(run_direction, &up, &err) < 0)

@@ -3,10 +3,11 @@
 
 #include "net/stream.h"
 
-/* Moves what it can from `in` to `out`. What it leaves in `in` comes again, with more. */
+/* Moves what it can from `in` to `out`. Bytes that it leaves in `in` are offered again once more
+ * have arrived. */
 typedef int relay_filter(void *state, struct bytes *in, struct buffer *out, struct error *err);
 
-/* Any of it may be NULL. */
+/* Each member is optional. */
 struct relay_options {
 	relay_filter *filter; /* sees what goes to the client */
 	void *state;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "net/dns_stream.h"
 #include "net/socket.h"
 
 #define ROUNDS 2
@@ -17,7 +18,7 @@
 
 static struct endpoint resolvers[8];
 static size_t resolver_count;
-static struct throttle *query_limit;
+static struct throttle *query_throttle;
 
 int resolver_configure(const struct strings *addresses, struct error *err)
 {
@@ -28,36 +29,12 @@ int resolver_configure(const struct strings *addresses, struct error *err)
 	return 0;
 }
 
-void resolver_set_throttle(struct throttle *limit)
+void resolver_set_throttle(struct throttle *throttle)
 {
-	query_limit = limit;
+	query_throttle = throttle;
 }
 
-int dns_stream_read(struct stream *stream, struct bytes *message, int64_t deadline,
-		    struct error *err)
-{
-	for (;;) {
-		struct bytes in = stream_peek(stream);
-		uint64_t length;
-		if (bytes_split_big_endian(&in, 2, &length) && bytes_split(&in, length, message)) {
-			stream_keep(stream, in);
-			return 0;
-		}
-		if (stream_require(stream, deadline, err) < 0)
-			return -1;
-	}
-}
-
-int dns_stream_write(struct stream *stream, struct bytes message, int64_t deadline,
-		     struct error *err)
-{
-	scoped(buffer) out = { 0 };
-	buffer_add_big_endian(&out, 2, message.len);
-	buffer_add(&out, message);
-	return stream_write(stream, buffer_bytes(&out), deadline, err);
-}
-
-static bool answers(const ldns_pkt *reply, const ldns_pkt *query)
+static bool is_reply_to(const ldns_pkt *reply, const ldns_pkt *query)
 {
 	const ldns_rr *asked = ldns_rr_list_rr(ldns_pkt_question(query), 0);
 	const ldns_rr *echoed = ldns_rr_list_rr(ldns_pkt_question(reply), 0);
@@ -69,40 +46,60 @@ static bool answers(const ldns_pkt *reply, const ldns_pkt *query)
 static int read_datagram(struct stream *stream, struct bytes *message, int64_t deadline,
 			 struct error *err)
 {
-	stream_keep(stream, bytes_of("", 0));
-	if (stream_fill(stream, deadline, err) < 0)
+	stream_discard(stream);
+	if (stream_fill(stream, deadline, err) == FILL_FAILED)
 		return -1;
 	*message = stream_peek(stream);
 	return 0;
 }
 
+static int connect_and_write(struct stream *stream, struct bytes message, int64_t deadline,
+			     struct error *err)
+{
+	if (dial_finish(stream, deadline, err) < 0)
+		return -1;
+	return dns_stream_write(stream, message, deadline, err);
+}
+
+struct transport {
+	int socket_type;
+	int (*send)(struct stream *, struct bytes query, int64_t deadline, struct error *);
+	int (*receive)(struct stream *, struct bytes *reply, int64_t deadline, struct error *);
+};
+
+static const struct transport udp_transport = { SOCK_DGRAM, stream_write, read_datagram };
+static const struct transport tcp_transport = { SOCK_STREAM, connect_and_write, dns_stream_read };
+
 /* Each try has a socket of its own, and so a port that a forger must guess. */
-static ldns_pkt *ask_server(const struct endpoint *server, int transport, const ldns_pkt *query,
-			    struct error *err)
+static ldns_pkt *ask_over(const struct transport *transport, const struct endpoint *server,
+			  const ldns_pkt *query, struct error *err)
 {
 	auto_free uint8_t *wire = NULL;
 	size_t size;
 	if (ldns_pkt2wire(&wire, query, &size) != LDNS_STATUS_OK)
 		abort();
 
-	bool is_tcp = transport == SOCK_STREAM;
 	int64_t deadline = deadline_in(TRY_TIMEOUT);
-	owned(stream) stream = dial_begin(server, transport, err);
-	if (!stream || (is_tcp && dial_finish(stream, deadline, err) < 0) ||
-	    (is_tcp ? dns_stream_write : stream_write)(stream, bytes_of(wire, size), deadline,
-						       err) < 0)
+	owned(stream) stream = dial_begin(server, transport->socket_type, err);
+	if (!stream || transport->send(stream, bytes_of(wire, size), deadline, err) < 0)
 		return NULL;
-	for (struct bytes in;
-	     (is_tcp ? dns_stream_read : read_datagram)(stream, &in, deadline, err) == 0;) {
+	struct bytes in;
+	while (transport->receive(stream, &in, deadline, err) == 0) {
 		auto_packet reply = NULL;
-		if (ldns_wire2pkt(&reply, in.at, in.len) == LDNS_STATUS_OK &&
-		    answers(reply, query)) {
-			if (ldns_pkt_tc(reply) && !is_tcp)
-				return ask_server(server, SOCK_STREAM, query, err);
+		if (ldns_wire2pkt(&reply, in.at, in.len) != LDNS_STATUS_OK)
+			continue;
+		if (is_reply_to(reply, query))
 			return take(reply);
-		}
 	}
 	return NULL;
+}
+
+static ldns_pkt *ask_server(const struct endpoint *server, const ldns_pkt *query, struct error *err)
+{
+	auto_packet reply = ask_over(&udp_transport, server, query, err);
+	if (reply && ldns_pkt_tc(reply)) /* truncated */
+		return ask_over(&tcp_transport, server, query, err);
+	return take(reply);
 }
 
 static ldns_pkt *ask_any_server(const char *name, ldns_rr_type type, struct error *err)
@@ -120,8 +117,7 @@ static ldns_pkt *ask_any_server(const char *name, ldns_rr_type type, struct erro
 		uint16_t id;
 		random_fill(&id, sizeof(id));
 		ldns_pkt_set_id(query, id);
-		auto_packet reply =
-			ask_server(&resolvers[try % resolver_count], SOCK_DGRAM, query, err);
+		auto_packet reply = ask_server(&resolvers[try % resolver_count], query, err);
 		if (!reply)
 			continue;
 		if (ldns_pkt_get_rcode(reply) == LDNS_RCODE_NOERROR)
@@ -151,9 +147,23 @@ static const ldns_rr *find_alias(const ldns_rr_list *records, const ldns_rdf *ow
 	return NULL;
 }
 
+/* Moves `owner` to the end of its chain of aliases, and lowers `ttl` to the shortest on the way.
+ * Returns false if the chain is too long. */
+static bool follow_aliases(const ldns_rr_list *records, const ldns_rdf **owner, uint32_t *ttl)
+{
+	for (int hops = 0; hops <= ALIASES_MAX; hops++) {
+		const ldns_rr *alias = find_alias(records, *owner);
+		if (!alias)
+			return true;
+		*owner = ldns_rr_rdf(alias, 0);
+		*ttl = lesser(*ttl, ldns_rr_ttl(alias));
+	}
+	return false;
+}
+
 ldns_rr_list *resolver_ask(const char *name, ldns_rr_type type, struct error *err)
 {
-	if (query_limit && throttle_wait(query_limit, err) < 0)
+	if (query_throttle && throttle_wait(query_throttle, err) < 0)
 		return NULL;
 	auto_packet reply = ask_any_server(name, type, err);
 	if (!reply)
@@ -162,15 +172,10 @@ ldns_rr_list *resolver_ask(const char *name, ldns_rr_type type, struct error *er
 	const ldns_rr_list *all = ldns_pkt_answer(reply);
 	const ldns_rdf *owner = ldns_rr_owner(ldns_rr_list_rr(ldns_pkt_question(reply), 0));
 	uint32_t ttl = INT32_MAX;
-	const ldns_rr *alias;
-	for (int hops = 0; type != LDNS_RR_TYPE_CNAME && (alias = find_alias(all, owner)); hops++) {
-		if (hops == ALIASES_MAX) {
-			error_set(err, ERR_UNAVAILABLE, "%s has a chain of over %d aliases", name,
-				  ALIASES_MAX);
-			return NULL;
-		}
-		owner = ldns_rr_rdf(alias, 0);
-		ttl = lesser(ttl, ldns_rr_ttl(alias));
+	if (type != LDNS_RR_TYPE_CNAME && !follow_aliases(all, &owner, &ttl)) {
+		error_set(err, ERR_UNAVAILABLE, "%s has a chain of over %d aliases", name,
+			  ALIASES_MAX);
+		return NULL;
 	}
 
 	ldns_rr_list *found = ldns_rr_list_new();
@@ -190,50 +195,68 @@ static struct cached {
 	int64_t expires;
 } cache[CACHED_MAX];
 
-static void remember(const char *name, const struct addresses *found)
+/* Returns the name's own slot, or else the one that expires first. */
+static struct cached *slot_for(const char *name)
 {
-	struct cached *slot = cache;
-	FOREACH(other, cache) {
-		if (text_equal(other->name, name)) {
-			slot = other;
-			break;
-		}
-		slot = other->expires < slot->expires ? other : slot;
+	struct cached *oldest = cache;
+	FOREACH(slot, cache) {
+		if (text_equal(slot->name, name))
+			return slot;
+		if (slot->expires < oldest->expires)
+			oldest = slot;
 	}
+	return oldest;
+}
+
+static void cache_put(const char *name, const struct addresses *found)
+{
+	struct cached *slot = slot_for(name);
 	free(slot->name);
 	*slot = (struct cached){ xstrdup(name), *found, deadline_in(SECONDS(found->ttl)) };
 }
 
-int resolver_addresses(const char *name, struct addresses *found, struct error *err)
+/* While queries are throttled, an answer that has just expired still counts. Otherwise a host whose
+ * answers have no lifetime could be dialled only as often as it may be looked up. */
+static bool cache_get(const char *name, struct addresses *found)
 {
 	int64_t now = now_ms();
-	/* Or a host whose answers have no lifetime could be dialled only as often as it is looked
-	 * up. */
-	int64_t grace = query_limit && throttle_is_exhausted(query_limit) ? STALE_USED_FOR : 0;
+	bool is_throttled = query_throttle && throttle_is_exhausted(query_throttle);
+	int64_t grace = is_throttled ? STALE_USED_FOR : 0;
 	FOREACH(slot, cache) {
 		if (slot->expires + grace > now && text_equal(slot->name, name)) {
 			*found = slot->addresses;
 			found->ttl = (uint32_t)(greater(slot->expires - now, 0) / 1000);
-			return 0;
+			return true;
 		}
 	}
+	return false;
+}
 
-	ldns_rr_list *records = resolver_ask(name, LDNS_RR_TYPE_A, err);
-	if (!records)
-		return -1;
+static void read_addresses(const ldns_rr_list *records, struct addresses *found)
+{
 	*found = (struct addresses){ .ttl = CACHED_SECONDS_MAX };
-	for (size_t i = 0; i < ldns_rr_list_rr_count(records) && found->count < COUNT(found->items);
-	     i++) {
+	size_t count = ldns_rr_list_rr_count(records);
+	for (size_t i = 0; i < count && found->count < COUNT(found->items); i++) {
 		const ldns_rr *record = ldns_rr_list_rr(records, i);
-		struct bytes data = bytes_of(ldns_rdf_data(ldns_rr_rdf(record, 0)),
-					     ldns_rdf_size(ldns_rr_rdf(record, 0)));
+		const ldns_rdf *field = ldns_rr_rdf(record, 0);
+		struct bytes data = bytes_of(ldns_rdf_data(field), ldns_rdf_size(field));
 		uint64_t address;
 		if (bytes_split_big_endian(&data, 4, &address))
 			found->items[found->count++] = (uint32_t)address;
 		found->ttl = lesser(found->ttl, ldns_rr_ttl(record));
 	}
+}
+
+int resolver_addresses(const char *name, struct addresses *found, struct error *err)
+{
+	if (cache_get(name, found))
+		return 0;
+	ldns_rr_list *records = resolver_ask(name, LDNS_RR_TYPE_A, err);
+	if (!records)
+		return -1;
+	read_addresses(records, found);
 	ldns_rr_list_deep_free(records);
 	if (found->count)
-		remember(name, found);
+		cache_put(name, found);
 	return 0;
 }

@@ -8,16 +8,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "net/stream.h"
 #include "net/throttle.h"
 
 #define DNS_UDP_SIZE 1232 /* small enough not to be fragmented */
 
 int resolver_configure(const struct strings *addresses, struct error *err);
-void resolver_set_throttle(struct throttle *limit); /* on what is not answered from the cache */
+/* Limits the queries that are not answered from the cache. */
+void resolver_set_throttle(struct throttle *throttle);
 
-/* The records of that type at the end of the name's chain of aliases, and no others. The caller
- * frees them. */
+/* Returns the records of that type at the end of the name's chain of aliases, and no others. The
+ * caller frees them. */
 ldns_rr_list *resolver_ask(const char *name, ldns_rr_type type, struct error *err);
 
 struct addresses {
@@ -34,9 +34,3 @@ static inline void dns_packet_leaves_scope(dns_packet **packet)
 	ldns_pkt_free(*packet);
 }
 #define auto_packet __attribute__((cleanup(dns_packet_leaves_scope))) dns_packet *
-
-/* On a stream, each message follows its length. */
-int dns_stream_read(struct stream *stream, struct bytes *message, int64_t deadline,
-		    struct error *err);
-int dns_stream_write(struct stream *stream, struct bytes message, int64_t deadline,
-		     struct error *err);

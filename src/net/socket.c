@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <linux/rtnetlink.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -13,34 +12,6 @@
 #include "base/text.h"
 
 #define NEW_SOCKET (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-
-int endpoint_parse(const char *text, const char *default_port, struct endpoint *endpoint,
-		   struct error *err)
-{
-	bool bracketed = text[0] == '[';
-	const char *host = text + bracketed;
-	size_t length = strcspn(host, bracketed ? "]" : ":");
-	const char *rest = bracketed ? text_after(host + length, "]") : host + length;
-	const char *port = rest && !*rest ? default_port : text_after(rest, ":");
-	uint64_t number;
-	if (!text_print(endpoint->host, "%.*s", (int)length, host) ||
-	    !text_made_of(endpoint->host, LETTERS DIGITS ".-_:", 1, SIZE_MAX) ||
-	    !text_to_u64(port, &number) || number > 65535)
-		return error_set(err, ERR_INVALID, "'%s' is not HOST:PORT", text);
-	text_print(endpoint->port, "%u", (unsigned)number);
-	return 0;
-}
-
-bool endpoint_is_loopback(const struct endpoint *endpoint)
-{
-	struct in_addr v4;
-	struct in6_addr v6;
-	if (inet_pton(AF_INET, endpoint->host, &v4) == 1)
-		return ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET;
-	if (inet_pton(AF_INET6, endpoint->host, &v6) == 1)
-		return IN6_IS_ADDR_LOOPBACK(&v6);
-	return text_equal(endpoint->host, "localhost");
-}
 
 struct lookup {
 	const struct endpoint *endpoint;
@@ -100,20 +71,28 @@ void tcp_expect_presence(struct stream *stream, bool is_prompt)
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, is_prompt ? SECONDS(7) : 0);
 }
 
+/* Sets `endpoint` to the address and port that `fd` is bound to. */
+static int read_bound_endpoint(int fd, struct endpoint *endpoint)
+{
+	struct sockaddr_storage bound;
+	socklen_t size = sizeof(bound);
+	if (getsockname(fd, (struct sockaddr *)&bound, &size) < 0)
+		return -1;
+	int status = getnameinfo((struct sockaddr *)&bound, size, endpoint->host,
+				 sizeof(endpoint->host), endpoint->port, sizeof(endpoint->port),
+				 NI_NUMERICHOST | NI_NUMERICSERV);
+	return status == 0 ? 0 : -1;
+}
+
 int tcp_listen(struct endpoint *endpoint, struct error *err)
 {
 	scoped(lookup) lookup = { endpoint, NULL };
 	if (resolve(&lookup, err) < 0)
 		return -1;
-	struct sockaddr_storage bound;
-	socklen_t size = sizeof(bound);
 	auto_fd int fd = socket(lookup.found->ai_family, NEW_SOCKET, 0);
 	if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
 	    bind(fd, lookup.found->ai_addr, lookup.found->ai_addrlen) < 0 ||
-	    listen(fd, SOMAXCONN) < 0 || getsockname(fd, (struct sockaddr *)&bound, &size) < 0 ||
-	    getnameinfo((struct sockaddr *)&bound, size, endpoint->host, sizeof(endpoint->host),
-			endpoint->port, sizeof(endpoint->port),
-			NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+	    listen(fd, SOMAXCONN) < 0 || read_bound_endpoint(fd, endpoint) < 0)
 		return error_sys(err, "listen on %s:%s", endpoint->host, endpoint->port);
 	return fd_take(&fd);
 }
@@ -129,46 +108,41 @@ struct stream *tcp_accept(int listener, struct error *err)
 	return stream_new(fd, err);
 }
 
-static struct stream *start_connecting(const struct addrinfo *address, struct error *err)
+static struct stream *start_connecting(const struct sockaddr *address, socklen_t size, int type,
+				       struct error *err)
 {
-	auto_fd int fd =
-		socket(address->ai_family, address->ai_socktype | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 ||
-	    (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)) {
+	auto_fd int fd = socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS)) {
 		error_set(err, ERR_UNAVAILABLE, "%m");
 		return NULL;
 	}
-	if (address->ai_socktype == SOCK_STREAM)
+	if (type == SOCK_STREAM)
 		tune(fd);
 	return stream_new(fd_take(&fd), err);
 }
 
 struct stream *dial_begin(const struct endpoint *endpoint, int type, struct error *err)
 {
-	struct sockaddr_in v4 = { AF_INET, htons((uint16_t)strtoul(endpoint->port, NULL, 10)) };
-	struct sockaddr_in6 v6 = { AF_INET6, v4.sin_port };
-	bool is_v4 = inet_pton(AF_INET, endpoint->host, &v4.sin_addr) == 1;
-	if (!is_v4 && inet_pton(AF_INET6, endpoint->host, &v6.sin6_addr) != 1) {
-		error_set(err, ERR_INVALID, "%s is not an address", endpoint->host);
-		return NULL;
-	}
-	struct addrinfo address = {
-		.ai_family = is_v4 ? AF_INET : AF_INET6,
-		.ai_socktype = type,
-		.ai_addr = is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
-		.ai_addrlen = is_v4 ? sizeof(v4) : sizeof(v6),
-	};
-	return start_connecting(&address, err);
+	in_port_t port = htons((uint16_t)strtoul(endpoint->port, NULL, 10));
+	struct sockaddr_in v4 = { .sin_family = AF_INET, .sin_port = port };
+	if (inet_pton(AF_INET, endpoint->host, &v4.sin_addr) == 1)
+		return start_connecting((struct sockaddr *)&v4, sizeof(v4), type, err);
+	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_port = port };
+	if (inet_pton(AF_INET6, endpoint->host, &v6.sin6_addr) == 1)
+		return start_connecting((struct sockaddr *)&v6, sizeof(v6), type, err);
+	error_set(err, ERR_INVALID, "%s is not an address", endpoint->host);
+	return NULL;
 }
 
 int dial_finish(struct stream *stream, int64_t deadline, struct error *err)
 {
-	int number = ETIMEDOUT;
-	if (watch_writable(stream_watch(stream), deadline))
-		getsockopt(watch_fd(stream_watch(stream)), SOL_SOCKET, SO_ERROR, &number,
-			   &(socklen_t){ sizeof(number) });
-	if (number)
-		return error_set(err, ERR_UNAVAILABLE, "%s", strerror(number));
+	struct watch *watch = stream_watch(stream);
+	int errnum = ETIMEDOUT;
+	socklen_t size = sizeof(errnum);
+	if (watch_writable(watch, deadline))
+		getsockopt(watch_fd(watch), SOL_SOCKET, SO_ERROR, &errnum, &size);
+	if (errnum)
+		return error_set(err, ERR_UNAVAILABLE, "%s", strerror(errnum));
 	return 0;
 }
 
@@ -178,37 +152,13 @@ struct stream *tcp_connect(const struct endpoint *endpoint, int64_t deadline, st
 	if (fiber_offload(resolve, &lookup, err) < 0)
 		return NULL;
 	for (const struct addrinfo *address = lookup.found; address; address = address->ai_next) {
-		owned(stream) stream = start_connecting(address, err);
+		owned(stream) stream =
+			start_connecting(address->ai_addr, address->ai_addrlen, SOCK_STREAM, err);
 		if (stream && dial_finish(stream, deadline, err) == 0)
 			return take(stream);
 	}
 	error_wrap(err, "connect to %s:%s", endpoint->host, endpoint->port);
 	return NULL;
-}
-
-bool address_is_own(uint32_t address)
-{
-	struct {
-		struct nlmsghdr header;
-		union {
-			struct rtmsg route;
-			int error;
-		};
-		struct rtattr attribute;
-		uint32_t address;
-	} message = {
-		.header = { sizeof(message), RTM_GETROUTE, NLM_F_REQUEST },
-		.route = { .rtm_family = AF_INET, .rtm_dst_len = 32 },
-		.attribute = { RTA_LENGTH(sizeof(address)), RTA_DST },
-		.address = htonl(address),
-	};
-	auto_fd int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-	if (kernel < 0 || send(kernel, &message, sizeof(message), 0) < 0 ||
-	    recv(kernel, &message, sizeof(message), MSG_DONTWAIT) != sizeof(message))
-		return true;
-	if (message.header.nlmsg_type == NLMSG_ERROR)
-		return message.error != -ENETUNREACH && message.error != -EHOSTUNREACH;
-	return message.route.rtm_type != RTN_UNICAST;
 }
 
 int unix_listen(const char *path, struct error *err)

@@ -14,9 +14,9 @@ struct stream {
 	const struct stream_layer *layer;
 	void *state;
 	struct buffer in;
-	size_t consumed;
+	size_t consumed; /* of `in` */
 	bool was_reset, twin_broke_off;
-	struct stream *twin;
+	struct stream *twin; /* the other end of a pair */
 };
 
 static ssize_t socket_result(ssize_t n, ssize_t if_blocked, struct error *err)
@@ -38,7 +38,23 @@ static ssize_t socket_write(void *watch, const void *from, size_t size, struct e
 	return socket_result(send(watch_fd(watch), from, size, MSG_NOSIGNAL), IO_WANTS_WRITE, err);
 }
 
-static const struct stream_layer bare_socket = { .read = socket_read, .write = socket_write };
+/* A bare socket has no closing message to send and no state to free. */
+static void socket_do_nothing(void *watch)
+{
+}
+
+static bool socket_holds_input(void *watch)
+{
+	return false;
+}
+
+static const struct stream_layer bare_socket = {
+	.read = socket_read,
+	.write = socket_write,
+	.end_output = socket_do_nothing,
+	.free = socket_do_nothing,
+	.holds_input = socket_holds_input,
+};
 
 struct stream *stream_new(int fd, struct error *err)
 {
@@ -81,8 +97,7 @@ void stream_free(struct stream *stream)
 		return;
 	if (stream->twin)
 		stream->twin->twin = NULL;
-	if (stream->layer->free)
-		stream->layer->free(stream->state);
+	stream->layer->free(stream->state);
 	watch_free(stream->watch);
 	buffer_clear(&stream->in);
 	free(stream);
@@ -104,19 +119,22 @@ void *stream_layer_state(struct stream *stream)
 	return stream->state;
 }
 
+/* Waits for what a layer's read or write has asked for. */
 static int await(struct stream *stream, ssize_t want, int64_t deadline, struct error *err)
 {
 	if (want == IO_FAILED)
 		return -1;
-	if (want == IO_WANTS_READ ? watch_readable(stream->watch, deadline)
-				  : watch_writable(stream->watch, deadline))
+	if (want == IO_WANTS_READ && watch_readable(stream->watch, deadline))
+		return 0;
+	if (want == IO_WANTS_WRITE && watch_writable(stream->watch, deadline))
 		return 0;
 	if (fiber_interrupted())
 		return error_set(err, ERR_UNAVAILABLE, "interrupted");
 	return error_set(err, ERR_TIMEOUT, "timed out");
 }
 
-static int fill(struct stream *stream, size_t size, int64_t deadline, struct error *err)
+static enum fill_result fill(struct stream *stream, size_t size, int64_t deadline,
+			     struct error *err)
 {
 	buffer_drop(&stream->in, stream->consumed);
 	stream->consumed = 0;
@@ -134,16 +152,16 @@ static int fill(struct stream *stream, size_t size, int64_t deadline, struct err
 			return error_set(err, ERR_UNAVAILABLE, "the connection was cut");
 		if (n >= 0) {
 			buffer_grew(&stream->in, (size_t)n);
-			return n > 0;
+			return n > 0 ? FILL_READ : FILL_ENDED;
 		}
 		if (!stream->in.len) /* an idle connection holds no buffer */
 			buffer_clear(&stream->in);
 		if (await(stream, n, deadline, err) < 0)
-			return -1;
+			return FILL_FAILED;
 	}
 }
 
-int stream_fill(struct stream *stream, int64_t deadline, struct error *err)
+enum fill_result stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 {
 	return fill(stream, READ_SIZE, deadline, err);
 }
@@ -155,18 +173,19 @@ int stream_require(struct stream *stream, int64_t deadline, struct error *err)
 
 int stream_require_of(struct stream *stream, size_t size, int64_t deadline, struct error *err)
 {
-	size_t present = stream_peek(stream).len,
-	       wanted = size > greater(present, READ_SIZE) ? size - present : READ_SIZE;
-	int got = fill(stream, wanted, deadline, err);
-	if (got == 0)
+	size_t present = stream_peek(stream).len;
+	size_t wanted = size > greater(present, READ_SIZE) ? size - present : READ_SIZE;
+	enum fill_result result = fill(stream, wanted, deadline, err);
+	if (result == FILL_FAILED)
+		return -1;
+	if (result == FILL_ENDED)
 		return error_set(err, ERR_UNAVAILABLE, "connection closed");
-	return lesser(got, 0);
+	return 0;
 }
 
 static bool holds_input(struct stream *stream)
 {
-	return stream_peek(stream).len ||
-	       (stream->layer->holds_input && stream->layer->holds_input(stream->state));
+	return stream_peek(stream).len || stream->layer->holds_input(stream->state);
 }
 
 int stream_await(struct stream *stream, int64_t deadline, struct error *err)
@@ -180,7 +199,8 @@ int stream_await(struct stream *stream, int64_t deadline, struct error *err)
 
 static bool has_event(struct stream *stream, short event)
 {
-	return poll(&(struct pollfd){ watch_fd(stream->watch), event }, 1, 0) != 0;
+	struct pollfd query = { .fd = watch_fd(stream->watch), .events = event };
+	return poll(&query, 1, 0) != 0;
 }
 
 bool stream_is_quiet(struct stream *stream)
@@ -203,6 +223,11 @@ struct bytes stream_peek(const struct stream *stream)
 void stream_keep(struct stream *stream, struct bytes rest)
 {
 	stream->consumed = stream->in.len - rest.len;
+}
+
+void stream_discard(struct stream *stream)
+{
+	stream->consumed = stream->in.len;
 }
 
 int stream_read_line(struct stream *stream, const char *separator, size_t max, struct bytes *line,
@@ -237,13 +262,13 @@ int stream_write(struct stream *stream, struct bytes data, int64_t deadline, str
 
 void stream_try_write(struct stream *stream, struct bytes data)
 {
-	stream->layer->write(stream->state, data.at, data.len, &(struct error){ 0 });
+	struct error ignored;
+	stream->layer->write(stream->state, data.at, data.len, &ignored);
 }
 
 void stream_end_output(struct stream *stream)
 {
-	if (stream->layer->end_output)
-		stream->layer->end_output(stream->state);
+	stream->layer->end_output(stream->state);
 	shutdown(watch_fd(stream->watch), SHUT_WR);
 }
 
@@ -253,8 +278,8 @@ void stream_linger(struct stream *stream)
 	int64_t deadline = deadline_in(LINGER_TIMEOUT);
 	stream_end_output(stream);
 	do
-		stream_keep(stream, bytes_of("", 0));
-	while (stream_fill(stream, deadline, &err) > 0);
+		stream_discard(stream);
+	while (stream_fill(stream, deadline, &err) == FILL_READ);
 }
 
 void stream_abort(struct stream *stream)
@@ -264,11 +289,12 @@ void stream_abort(struct stream *stream)
 
 void stream_reset(struct stream *stream)
 {
-	/* Dissolving a TCP connection sends a reset, without giving up the descriptor. */
+	static const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+	static const struct linger reset_on_close = { .l_onoff = true, .l_linger = 0 };
+	int fd = watch_fd(stream->watch);
 	stream->was_reset = true;
-	struct sockaddr nowhere = { AF_UNSPEC };
-	if (connect(watch_fd(stream->watch), &nowhere, sizeof(nowhere)) < 0)
-		setsockopt(watch_fd(stream->watch), SOL_SOCKET, SO_LINGER,
-			   &(struct linger){ true, 0 }, sizeof(struct linger));
+	/* Dissolving a TCP connection sends a reset, without giving up the descriptor. */
+	if (connect(fd, &nowhere, sizeof(nowhere)) < 0)
+		setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset_on_close, sizeof(reset_on_close));
 	stream_abort(stream);
 }

@@ -114,10 +114,25 @@ static ssize_t write_peer(void *state, const void *from, size_t size, struct err
 	return (ssize_t)size;
 }
 
+static void do_nothing(void *state)
+{
+}
+
+static bool holds_no_input(void *state)
+{
+	return false;
+}
+
 /* A stream waits on its descriptor, so it gets one that is always ready. */
 struct stream *peer_stream(struct peer *peer)
 {
-	static const struct stream_layer layer = { read_peer, write_peer };
+	static const struct stream_layer layer = {
+		.read = read_peer,
+		.write = write_peer,
+		.end_output = do_nothing,
+		.free = do_nothing,
+		.holds_input = holds_no_input,
+	};
 	peer->stream = stream_new(eventfd(1, EFD_CLOEXEC), &(struct error){ 0 });
 	ENSURE(peer->stream);
 	stream_add_layer(peer->stream, &layer, peer);

@@ -30,9 +30,11 @@ int fake_dial_finish(struct stream *stream, int64_t deadline, struct error *err)
 
 /* A datagram socket has no end, but a time-out. */
 REPLACED(stream_fill);
-int fake_stream_fill(struct stream *stream, int64_t deadline, struct error *err)
+enum fill_result fake_stream_fill(struct stream *stream, int64_t deadline, struct error *err)
 {
-	return stream_require(stream, deadline, err) < 0 ? error_as(err, ERR_TIMEOUT) : 1;
+	if (stream_require(stream, deadline, err) < 0)
+		return error_as(err, ERR_TIMEOUT);
+	return FILL_READ;
 }
 
 /* A stream holds many queries. Each ends in one report, which judges what was sent for it alone. */
