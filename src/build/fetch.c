@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "http/tls.h"
 #include "net/resolver.h"
+#include "net/route.h"
 #include "policy/verdict.h"
 
 #define REDIRECTS_MAX 8
