@@ -3,88 +3,92 @@
 #include "base/fiber.h"
 
 #define TAKEN_AT_ONCE KIB(32)
-#define UNCLEARED_MAX MIB(1)
+#define PENDING_MAX MIB(1) /* of bytes that are taken and not yet safe */
 
-void encoded_clear(struct encoded *body)
+void compressed_scan_clear(struct compressed_scan *scan)
 {
-	decoder_free(body->decoder);
-	mask_clear(&body->plain_mask);
-	mask_clear(&body->raw_mask);
-	buffer_clear(&body->waiting);
-	*body = (struct encoded){ 0 };
+	decoder_free(scan->decoder);
+	mask_clear(&scan->plain_mask);
+	mask_clear(&scan->raw_mask);
+	buffer_clear(&scan->waiting);
+	*scan = (struct compressed_scan){ 0 };
 }
 
-bool encoded_holds_secret(const struct encoded *body)
+bool compressed_scan_found_secret(const struct compressed_scan *scan)
 {
-	return body->plain_mask.has_found || body->raw_mask.has_found;
+	return scan->plain_mask.has_found || scan->raw_mask.has_found;
 }
 
-static bool try_checkpoint(struct encoded *body, struct checkpoint point)
+/* Moves `safe` up to the checkpoint, if the search has reached it. */
+static bool try_checkpoint(struct compressed_scan *scan, struct checkpoint point)
 {
-	if (point.plain > body->searched)
+	if (point.plain > scan->searched)
 		return false;
-	body->cleared = greater(body->cleared, point.raw);
+	scan->safe = greater(scan->safe, point.raw);
 	return true;
 }
 
 /* Of the checkpoints that are not reached yet, keeping the oldest is enough to make progress. */
-static void advance(struct encoded *body, size_t undecoded)
+static void advance(struct compressed_scan *scan, size_t undecoded)
 {
-	struct checkpoint latest = { body->taken - lesser(undecoded, body->taken), body->decoded };
-	try_checkpoint(body, latest);
-	if (try_checkpoint(body, body->awaited) || body->awaited.raw <= body->cleared)
-		body->awaited = latest;
+	struct checkpoint latest = { scan->taken - lesser(undecoded, scan->taken), scan->decoded };
+	try_checkpoint(scan, latest);
+	bool is_reached = try_checkpoint(scan, scan->awaited);
+	if (is_reached || scan->awaited.raw <= scan->safe)
+		scan->awaited = latest;
 }
 
-static int search(struct encoded *body, struct bytes piece, struct error *err)
+static int search(struct compressed_scan *scan, struct bytes piece, struct error *err)
 {
-	mask_feed(&body->raw_mask, piece, MASK_MORE_FOLLOWS);
-	for (struct decoded step = { 0 }; piece.len || step.has_more;) {
+	mask_feed(&scan->raw_mask, piece, MASK_MORE_FOLLOWS);
+	struct decoded step = { 0 };
+	while (piece.len || step.has_more) {
 		size_t length = piece.len;
-		if (decoder_step(body->decoder, &piece, &step, err) < 0)
+		if (decoder_step(scan->decoder, &piece, &step, err) < 0)
 			return -1;
-		body->taken += length - piece.len;
-		body->decoded += step.plain.len;
-		body->searched += mask_feed(&body->plain_mask, step.plain, MASK_MORE_FOLLOWS).len;
-		if (encoded_holds_secret(body))
+		scan->taken += length - piece.len;
+		scan->decoded += step.plain.len;
+		scan->searched += mask_feed(&scan->plain_mask, step.plain, MASK_MORE_FOLLOWS).len;
+		if (compressed_scan_found_secret(scan))
 			return 0;
-		advance(body, step.undecoded);
+		advance(scan, step.undecoded);
 		if (fiber_check_interrupt(err) < 0)
 			return -1;
 	}
-	if (body->taken - body->cleared > UNCLEARED_MAX)
+	if (scan->taken - scan->safe > PENDING_MAX)
 		return error_set(err, ERR_PRECONDITION, "too much of it decodes to nothing");
 	return 0;
 }
 
-static int finish(struct encoded *body, struct error *err)
+static int finish(struct compressed_scan *scan, struct error *err)
 {
-	if (decoder_finish(body->decoder, err) < 0)
+	if (decoder_finish(scan->decoder, err) < 0)
 		return -1;
-	body->cleared = body->taken;
+	scan->safe = scan->taken;
 	return 0;
 }
 
-int encoded_take(struct encoded *body, struct bytes data, struct error *err)
+int compressed_scan_feed(struct compressed_scan *scan, struct bytes data, struct error *err)
 {
-	buffer_add(&body->waiting, data);
-	if (!data.len && !encoded_holds_secret(body))
-		return finish(body, err);
-	for (struct bytes piece; data.len && !encoded_holds_secret(body);) {
+	buffer_add(&scan->waiting, data);
+	if (!data.len && !compressed_scan_found_secret(scan))
+		return finish(scan, err);
+	while (data.len && !compressed_scan_found_secret(scan)) {
+		struct bytes piece;
 		bytes_split(&data, lesser(data.len, TAKEN_AT_ONCE), &piece);
-		if (search(body, piece, err) < 0)
+		if (search(scan, piece, err) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-struct bytes encoded_cleared(const struct encoded *body)
+struct bytes compressed_scan_safe_bytes(const struct compressed_scan *scan)
 {
-	return bytes_of(buffer_text(&body->waiting), body->cleared - body->released);
+	return bytes_of(buffer_text(&scan->waiting), scan->safe - scan->released);
 }
 
-void encoded_release(struct encoded *body, size_t length)
+void compressed_scan_release(struct compressed_scan *scan, size_t length)
 {
-	buffer_drop(&body->waiting, length);
-	body->released += length;
+	buffer_drop(&scan->waiting, length);
+	scan->released += length;
 }

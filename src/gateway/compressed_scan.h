@@ -1,27 +1,30 @@
-/* Searches a compressed body for secrets without changing it. Its bytes wait here until all that
- * they decode to has been searched. No I/O. */
+/* Searches a compressed body for secrets without changing it. The body's bytes wait here until all
+ * that they decode to has been searched, which makes them safe to pass on. No I/O. */
 #pragma once
 
 #include "gateway/decoder.h"
 #include "gateway/mask.h"
 
-struct encoded {
+/* To begin, set `decoder` and leave the rest zero. */
+struct compressed_scan {
 	struct decoder *decoder;
-	struct mask plain_mask, raw_mask; /* the second is for the likes of gzip's file name */
+	struct mask plain_mask;
+	struct mask raw_mask; /* for uncompressed parts, such as gzip's file name */
 	struct buffer waiting;
-	uint64_t released, cleared, taken; /* offsets in the body as it was sent */
-	uint64_t decoded, searched;        /* offsets in its text */
-	/* The body is cleared up to `raw` once its text has been searched up to `plain`. */
+	uint64_t released, safe, taken; /* offsets in the body as it was sent */
+	uint64_t decoded, searched;     /* offsets in the decoded text */
+	/* The body is safe up to `raw` once its text has been searched up to `plain`. */
 	struct checkpoint {
 		uint64_t raw, plain;
 	} awaited;
 };
 
-void encoded_clear(struct encoded *body);
+void compressed_scan_clear(struct compressed_scan *scan);
 
-/* `data` is empty at the end. Once a secret has been found, it is only kept. */
-int encoded_take(struct encoded *body, struct bytes data, struct error *err);
-bool encoded_holds_secret(const struct encoded *body);
+/* `data` is empty at the end. After a secret has been found, data is only kept. */
+int compressed_scan_feed(struct compressed_scan *scan, struct bytes data, struct error *err);
+bool compressed_scan_found_secret(const struct compressed_scan *scan);
 
-struct bytes encoded_cleared(const struct encoded *body); /* from the offset `released` on */
-void encoded_release(struct encoded *body, size_t length);
+/* Returns the bytes that are safe and have not been released yet. */
+struct bytes compressed_scan_safe_bytes(const struct compressed_scan *scan);
+void compressed_scan_release(struct compressed_scan *scan, size_t length);

@@ -1,27 +1,30 @@
-/* The gateway's side of its link to the daemon, which may go away and come back. */
+/* The gateway's connection to the daemon, which may go away and come back. */
 #pragma once
 
-#include "policy/verdict.h"
 #include "wire/gateway_protocol.h"
 
-int daemon_start(int listener, struct error *err); /* returns once there is a policy */
+/* Every member is required. No message is read while a handler runs. */
+struct daemon_handlers {
+	int (*configure)(struct bytes fields, struct error *err); /* a failure ends the process */
+	void (*disconnected)(void);
+	void (*long_absent)(void); /* for GATEWAY_UNCHECKED_MAX_MS */
+};
 
-/* `request` gets its tag here. Without a daemon it fails with ERR_CAPACITY, after a while. When
- * the daemon says to retry later, the error's number is in how many seconds. */
+/* Returns once the daemon has connected and its first configuration is in force. */
+int daemon_link_start(int listener, const struct daemon_handlers *handlers, struct error *err);
+
+/* Queues a message, and never waits. */
+void daemon_send(enum gateway_message type, const struct buffer *fields);
+
+/* Adds a tag to `request`, sends it, and waits for the answer. A refusal by the daemon becomes the
+ * error. If the daemon stays away, the error is ERR_CAPACITY. */
 int daemon_ask(enum gateway_message type, struct buffer *request, struct buffer *answer,
 	       struct error *err);
 
-/* For the audit log. Texts may be NULL. It never waits. */
-struct report {
-	enum report_kind kind;
-	const struct destination *to;
-	const char *method, *path;
-	const struct verdict *verdict;
-	const char *secret_name, *secret_id;
-};
-bool reports_flow(void); /* the daemon is there, and keeps up with them */
-/* Before each flow, request or lookup, so that a guest cannot outrun its own record. */
-void reports_await_room(void);
-void report_allowed(const struct report *report);
-/* Records a denial if the error is one, and otherwise an allowed attempt that came to nothing. */
-void report_failure(const struct report *report, const struct error *why);
+/* Reports have a queue of their own, which outlasts a disconnection. If the queue has no room for
+ * one more, this counts the report as lost and returns false. */
+bool daemon_admit_report(bool is_allowed);
+bool daemon_keeps_up(void);        /* it is connected, and the queue is far from full */
+bool daemon_has_all_reports(void); /* it is connected, and the queue is empty */
+/* Call before each flow, request or lookup, so that a guest cannot outrun its audit log. */
+void daemon_await_report_room(void);

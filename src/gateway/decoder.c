@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 #define DECODED_AT_ONCE KIB(64)
-/* A block's code tables describe all of its text, and zstd decodes a block only once it is whole.
- */
+/* A whole block may be undecoded: its code tables describe all of its text, and zstd decodes a
+ * block only once it is complete. */
 #define BLOCK_MAX (ZSTD_BLOCKSIZE_MAX + 32)
 
 #define GZIP_OR_ZLIB (MAX_WBITS + 32)
@@ -23,7 +23,7 @@ struct decoder {
 	z_stream inflater;
 	BrotliDecoderState *brotli;
 	ZSTD_DStream *zstd;
-	bool is_whole;
+	bool is_whole; /* the input so far is a complete body */
 	uint8_t room[DECODED_AT_ONCE];
 };
 
@@ -49,7 +49,7 @@ static bool step_gzip(struct decoder *decoder, struct bytes *in, struct decoded 
 	inflater->next_out = decoder->room;
 	inflater->avail_out = sizeof(decoder->room);
 	int status = inflate(inflater, Z_BLOCK);
-	if (status == Z_BUF_ERROR) /* it had nothing left */
+	if (status == Z_BUF_ERROR) /* neither input nor output was left */
 		return true;
 	bytes_split(in, in->len - inflater->avail_in, NULL);
 	step->plain.len = sizeof(decoder->room) - inflater->avail_out;
@@ -79,7 +79,9 @@ static bool step_brotli(struct decoder *decoder, struct bytes *in, struct decode
 	if (step->plain.len)
 		step->undecoded = 0;
 	decoder->is_whole = result == BROTLI_DECODER_RESULT_SUCCESS;
-	return decoder->is_whole ? !in->len : result != BROTLI_DECODER_RESULT_ERROR;
+	if (decoder->is_whole)
+		return !in->len; /* nothing may follow the end */
+	return result != BROTLI_DECODER_RESULT_ERROR;
 }
 
 static void start_zstd(struct decoder *decoder)

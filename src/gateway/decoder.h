@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 struct coding;
-const struct coding *coding_named(const char *name); /* NULL if it cannot be undone */
+const struct coding *coding_named(const char *name); /* NULL if it is not supported */
 
 struct decoder;
 struct decoder *decoder_new(const struct coding *coding);
@@ -14,7 +14,8 @@ void decoder_free(struct decoder *decoder);
 struct decoded {
 	struct bytes plain; /* valid until the next step */
 	bool has_more;      /* take another step, even without input */
-	/* How many of the last bytes taken may say something of what has yet to come out. */
+	/* How many of the last input bytes may reveal something about text that has yet to come
+	 * out. */
 	size_t undecoded;
 };
 

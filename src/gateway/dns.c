@@ -5,28 +5,30 @@
 #include "gateway/daemon_link.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/report.h"
 #include "net/dns_stream.h"
 #include "net/resolver.h"
 #include "wire/agent_protocol.h"
 
 #define QUERY_MAX KIB(4)
+#define PLAIN_UDP_SIZE 512 /* without EDNS */
 #define STREAM_TIMEOUT SECONDS(10)
 #define OPTION_EXTENDED_ERROR 15 /* RFC 8914 */
 #define EXTENDED_ERROR_BLOCKED 15
 
-static struct throttle *lookup_limit;
+static struct throttle *lookup_throttle;
 
 void dns_limit_rates(void)
 {
 	static struct throttle lookups = { "lookups", .per_second = 500, .burst = 1000 };
 	static struct throttle queries = { "lookups that need the resolver", .per_second = 100,
 					   .burst = 200 };
-	lookup_limit = &lookups;
+	lookup_throttle = &lookups;
 	resolver_set_throttle(&queries);
 }
 
-/* At most one record a second, since a flood is what causes them. */
-void dns_note_drop(void)
+/* Reports at most one drop a second, because a flood is what causes them. */
+void dns_report_drop(void)
 {
 	static int64_t next_report;
 	if (now_ms() < next_report)
@@ -39,28 +41,33 @@ void dns_note_drop(void)
 	report_failure(&(struct report){ REPORT_DNS, &to }, &why);
 }
 
-/* Policies written for SPACE allow the last two only so that names resolve. */
+/* The gateway answers for the two public resolvers as well. Policies written for SPACE allow
+ * those only so that names resolve. */
 bool dns_is_ours(const struct destination *to)
 {
 	return to->port == 53 && text_among(address_text(to->address).text,
 					    STRINGS(GUEST_ROUTER, "1.1.1.1", "8.8.8.8"));
 }
 
+/* Takes the record, and puts it under the name that the guest asked for. */
 static void add_answer(ldns_pkt *reply, ldns_rr *record)
 {
+	const ldns_rr *question = ldns_rr_list_rr(ldns_pkt_question(reply), 0);
 	ldns_rdf_deep_free(ldns_rr_owner(record));
-	ldns_rr_set_owner(record, ldns_rdf_clone(ldns_rr_owner(
-					  ldns_rr_list_rr(ldns_pkt_question(reply), 0))));
+	ldns_rr_set_owner(record, ldns_rdf_clone(ldns_rr_owner(question)));
 	ldns_pkt_push_rr(reply, LDNS_SECTION_ANSWER, record);
 }
 
-/* Of the closed ranges, only private networks are ones that a guest would send to its router. */
+/* A closed address is shown only if the policy may open it and it is in a private network. A guest
+ * would not send the other closed ranges to its router. */
 static bool guest_may_know(uint32_t address)
 {
+	if (!address_is_closed(address))
+		return true;
 	uint32_t first = address >> 24;
-	return !address_is_closed(address) ||
-	       (policy_may_open(settings.policy, address) && first != 0 && first != 127 &&
-		first != 169 && first < 224);
+	if (first == 0 || first == 127 || first == 169 || first >= 224)
+		return false;
+	return policy_may_open(settings.policy, address);
 }
 
 static int add_addresses(ldns_pkt *reply, const char *name, struct error *err)
@@ -88,24 +95,30 @@ static int add_addresses(ldns_pkt *reply, const char *name, struct error *err)
 }
 
 /* The types left out would send the guest to IPv6 or QUIC, or give it keys to hide its SNI with. */
-static int add_records(ldns_pkt *reply, const char *name, ldns_rr_type type, struct error *err)
+static bool is_passed_on(ldns_rr_type type)
 {
 	static const ldns_rr_type passed_on[] = {
 		LDNS_RR_TYPE_CNAME, LDNS_RR_TYPE_MX,  LDNS_RR_TYPE_NS,  LDNS_RR_TYPE_PTR,
 		LDNS_RR_TYPE_SOA,   LDNS_RR_TYPE_SRV, LDNS_RR_TYPE_TXT, LDNS_RR_TYPE_CAA,
 	};
+	FOREACH(known, passed_on)
+		if (*known == type)
+			return true;
+	return false;
+}
+
+static int add_records(ldns_pkt *reply, const char *name, ldns_rr_type type, struct error *err)
+{
 	if (type == LDNS_RR_TYPE_A)
 		return add_addresses(reply, name, err);
-	FOREACH(known, passed_on) {
-		if (*known != type)
-			continue;
-		ldns_rr_list *records = resolver_ask(name, type, err);
-		if (!records)
-			return -1;
-		for (size_t i = 0; i < ldns_rr_list_rr_count(records); i++)
-			add_answer(reply, ldns_rr_list_rr(records, i));
-		ldns_rr_list_free(records);
-	}
+	if (!is_passed_on(type))
+		return 0;
+	ldns_rr_list *records = resolver_ask(name, type, err);
+	if (!records)
+		return -1;
+	for (size_t i = 0; i < ldns_rr_list_rr_count(records); i++)
+		add_answer(reply, ldns_rr_list_rr(records, i));
+	ldns_rr_list_free(records);
 	return 0;
 }
 
@@ -120,7 +133,7 @@ static void explain_refusal(ldns_pkt *reply, const char *why)
 			       ldns_rdf_new_frm_data(LDNS_RDF_TYPE_UNKNOWN, option.len, option.at));
 }
 
-/* Odd bytes come back escaped with a backslash, which no name has. */
+/* ldns escapes odd bytes with a backslash, which no valid name has. */
 static int read_name(const ldns_rr *question, struct destination *to, struct error *err)
 {
 	auto_free char *asked = ldns_rdf2str(ldns_rr_owner(question));
@@ -134,8 +147,9 @@ static int read_name(const ldns_rr *question, struct destination *to, struct err
 static int find_records(const ldns_rr *question, struct destination *to, struct verdict *verdict,
 			ldns_pkt *reply, struct error *err)
 {
+	/* The name is read first, for the report. A bad one counts against the rate too. */
 	int named = read_name(question, to, err);
-	if (lookup_limit && throttle_wait(lookup_limit, err) < 0)
+	if (lookup_throttle && throttle_wait(lookup_throttle, err) < 0)
 		return -1;
 	if (named < 0 || policy_judge_lookup(settings.policy, to->name, verdict, err) < 0)
 		return -1;
@@ -154,8 +168,10 @@ static ldns_pkt_rcode look_up(const ldns_rr *question, ldns_pkt *reply)
 		return LDNS_RCODE_NOERROR;
 	}
 	report_failure(&report, &err);
+	if (err.kind == ERR_NOT_FOUND)
+		return LDNS_RCODE_NXDOMAIN;
 	if (err.kind != ERR_FORBIDDEN)
-		return err.kind == ERR_NOT_FOUND ? LDNS_RCODE_NXDOMAIN : LDNS_RCODE_SERVFAIL;
+		return LDNS_RCODE_SERVFAIL;
 	if (ldns_pkt_edns(reply))
 		explain_refusal(reply, err.text);
 	return LDNS_RCODE_REFUSED;
@@ -184,41 +200,55 @@ static void write_packet(const ldns_pkt *packet, struct buffer *out)
 		buffer_add(out, bytes_of(wire, size));
 }
 
+static ldns_pkt_rcode answer_query(const ldns_pkt *query, ldns_pkt *reply)
+{
+	const ldns_rr_list *questions = ldns_pkt_question(query);
+	if (ldns_pkt_get_opcode(query) != LDNS_PACKET_QUERY)
+		return LDNS_RCODE_NOTIMPL;
+	if (ldns_rr_list_rr_count(questions) != 1)
+		return LDNS_RCODE_FORMERR;
+	return look_up(ldns_rr_list_rr(questions, 0), reply);
+}
+
+static size_t reply_size_limit(const ldns_pkt *query, bool over_udp)
+{
+	if (!over_udp)
+		return UINT16_MAX;
+	size_t offered = ldns_pkt_edns_udp_size(query);
+	return greater(lesser(offered, DNS_UDP_SIZE), PLAIN_UDP_SIZE);
+}
+
 void dns_answer(struct bytes wire, bool over_udp, struct buffer *out)
 {
 	auto_packet query = NULL;
-	if (wire.len > QUERY_MAX || ldns_wire2pkt(&query, wire.at, wire.len) != LDNS_STATUS_OK ||
-	    ldns_pkt_qr(query))
+	if (wire.len > QUERY_MAX || ldns_wire2pkt(&query, wire.at, wire.len) != LDNS_STATUS_OK)
+		return;
+	if (ldns_pkt_qr(query)) /* a reply, not a query */
 		return;
 
 	auto_packet reply = reply_to(query);
-	const ldns_rr_list *questions = ldns_pkt_question(query);
-	ldns_pkt_rcode code = ldns_pkt_get_opcode(query) != LDNS_PACKET_QUERY ? LDNS_RCODE_NOTIMPL
-			      : ldns_rr_list_rr_count(questions) != 1
-				      ? LDNS_RCODE_FORMERR
-				      : look_up(ldns_rr_list_rr(questions, 0), reply);
+	ldns_pkt_rcode code = answer_query(query, reply);
 	ldns_pkt_set_rcode(reply, (uint8_t)code);
 	write_packet(reply, out);
-
-	size_t room = over_udp ? greater(lesser(ldns_pkt_edns_udp_size(query), DNS_UDP_SIZE), 512)
-			       : UINT16_MAX;
-	if (out->len > room) {
-		auto_packet cut = reply_to(query);
-		ldns_pkt_set_tc(cut, true);
-		write_packet(cut, out);
+	if (out->len > reply_size_limit(query, over_udp)) {
+		auto_packet truncated = reply_to(query);
+		ldns_pkt_set_tc(truncated, true);
+		write_packet(truncated, out);
 	}
 }
 
 void dns_serve_stream(struct stream *guest)
 {
+	struct bytes query;
 	struct error err;
-	for (struct bytes query;
-	     dns_stream_read(guest, &query, deadline_in(STREAM_TIMEOUT), &err) == 0;) {
+	while (dns_stream_read(guest, &query, deadline_in(STREAM_TIMEOUT), &err) == 0) {
 		scoped(buffer) reply = { 0 };
-		reports_await_room();
+		daemon_await_report_room();
 		dns_answer(query, false, &reply);
-		if (!reply.len || dns_stream_write(guest, buffer_bytes(&reply),
-						   deadline_in(STREAM_TIMEOUT), &err) < 0)
+		if (!reply.len)
+			return;
+		if (dns_stream_write(guest, buffer_bytes(&reply), deadline_in(STREAM_TIMEOUT),
+				     &err) < 0)
 			return;
 	}
 }

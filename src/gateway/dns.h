@@ -1,14 +1,16 @@
-/* Answers the guest's lookups. Nothing of a query goes further than its name and type. */
+/* Answers the guest's lookups. Only a query's name and type reach a resolver. */
 #pragma once
 
 #include "net/stream.h"
 #include "policy/verdict.h"
 
-void dns_limit_rates(void); /* of lookups, and of what they and connections ask of resolvers */
+/* Throttles the guest's lookups, and the queries that lookups and connections send to resolvers. */
+void dns_limit_rates(void);
+
 bool dns_is_ours(const struct destination *to);
 
 /* `reply` stays empty if the query deserves none. */
 void dns_answer(struct bytes query, bool over_udp, struct buffer *reply);
 
 void dns_serve_stream(struct stream *guest);
-void dns_note_drop(void); /* of a query that there was no room for */
+void dns_report_drop(void); /* of a query for which there was no room */

@@ -9,129 +9,166 @@
 
 #define SHORTEST_LIFE SECONDS(60)
 #define LONGEST_LIFE SECONDS(300)
+#define SWEEP_EVERY SECONDS(10)
 
-/* The file is an array of these. An empty name is a free place. */
+/* The file is an array of these. An empty name marks a free slot. */
 struct record {
 	uint32_t address;
 	char name[NAME_SIZE + 2];
 };
 
+struct entry {
+	struct record record;
+	int64_t expires; /* 0 in a free slot */
+};
+
 static struct {
 	int file;
-	struct entry {
-		struct record record;
-		int64_t expires;
-	} *entries;
+	struct entry *entries;
 	size_t count;
 	struct waitq added;
-} evidence;
+} table;
 
-static void store(size_t index, struct entry entry)
+static off_t offset_of(size_t index)
 {
-	if (index == evidence.count)
-		evidence.entries = xrealloc(evidence.entries, ++evidence.count * sizeof(entry));
-	evidence.entries[index] = entry;
-	/* On a full disk it is good for as long as we live. */
-	if (pwrite(evidence.file, &entry.record, sizeof(entry.record),
-		   (off_t)(index * sizeof(entry.record))) < 0)
-		return;
+	return (off_t)(index * sizeof(struct record));
 }
 
-static void erase_expired(void *unused)
+/* An index of `table.count` appends. */
+static void store(size_t index, struct entry entry)
+{
+	if (index == table.count) {
+		table.count++;
+		table.entries = xrealloc(table.entries, table.count * sizeof(entry));
+	}
+	table.entries[index] = entry;
+	if (pwrite(table.file, &entry.record, sizeof(entry.record), offset_of(index)) < 0)
+		return; /* on a full disk, the binding still holds until this gateway ends */
+}
+
+/* Returns whether any binding is left. */
+static bool erase_expired(void)
+{
+	bool any_left = false;
+	for (size_t i = 0; i < table.count; i++) {
+		int64_t expires = table.entries[i].expires;
+		if (!expires)
+			continue;
+		if (expires <= now_ms())
+			store(i, (struct entry){ 0 });
+		else
+			any_left = true;
+	}
+	return any_left;
+}
+
+static void sweep_forever(void *unused)
 {
 	for (;;) {
-		bool any_left = false;
-		for (size_t i = 0; i < evidence.count; i++) {
-			if (evidence.entries[i].expires && evidence.entries[i].expires <= now_ms())
-				store(i, (struct entry){ 0 });
-			any_left = any_left || evidence.entries[i].expires;
-		}
-		if (any_left)
-			fiber_sleep(SECONDS(10));
+		if (erase_expired())
+			fiber_sleep(SWEEP_EVERY);
 		else
-			waitq_wait(&evidence.added, NEVER);
+			waitq_wait(&table.added, NEVER);
 	}
+}
+
+/* A record without a valid name becomes a free slot. */
+static struct entry entry_from_file(const struct record *record)
+{
+	struct entry entry = { .record.address = record->address,
+			       .expires = deadline_in(SHORTEST_LIFE) };
+	struct bytes name = bytes_of(record->name, strnlen(record->name, sizeof(record->name)));
+	if (!name_normalise(name, entry.record.name))
+		return (struct entry){ 0 };
+	return entry;
 }
 
 int dns_bindings_open(int fd, struct error *err)
 {
-	evidence.file = fd;
-	evidence.count = 0;
-	for (struct record found;
-	     evidence.count < DNS_BINDINGS_MAX &&
-	     pread(fd, &found, sizeof(found), (off_t)(evidence.count * sizeof(found))) ==
-		     sizeof(found);) {
-		struct entry entry = { { found.address }, deadline_in(SHORTEST_LIFE) };
-		bool sound = name_normalise(
-			bytes_of(found.name, strnlen(found.name, sizeof(found.name))),
-			entry.record.name);
-		store(evidence.count, sound ? entry : (struct entry){ 0 });
+	table.file = fd;
+	table.count = 0;
+	for (size_t i = 0; i < DNS_BINDINGS_MAX; i++) {
+		struct record record;
+		if (pread(fd, &record, sizeof(record), offset_of(i)) != sizeof(record))
+			break;
+		store(i, entry_from_file(&record));
 	}
-	return fiber_spawn(erase_expired, NULL, err);
+	return fiber_spawn(sweep_forever, NULL, err);
 }
 
-void dns_bindings_freeze(bool is_held, int64_t now)
+void dns_bindings_freeze(bool is_frozen, int64_t now)
 {
-	for (size_t i = 0; i < evidence.count; i++) {
-		int64_t *expires = &evidence.entries[i].expires;
-		if (is_held && *expires)
+	for (size_t i = 0; i < table.count; i++) {
+		int64_t *expires = &table.entries[i].expires;
+		if (is_frozen && *expires)
 			*expires = NEVER;
 		else if (*expires == NEVER)
 			*expires = now + SHORTEST_LIFE;
 	}
 }
 
-/* Its own earlier place; else a free one; else a new one; else the one that expires first. */
-static size_t place_for(const struct record *record, int64_t now)
+/* Picks the binding's own slot, a free one, a new one, or else the one that expires first. */
+static size_t slot_for(const struct record *record, int64_t now)
 {
 	size_t first = 0;
-	for (size_t i = 0; i < evidence.count; i++) {
-		const struct entry *entry = &evidence.entries[i];
+	for (size_t i = 0; i < table.count; i++) {
+		const struct entry *entry = &table.entries[i];
 		if (entry->record.address == record->address &&
 		    text_equal(entry->record.name, record->name))
 			return i;
-		if (entry->expires < evidence.entries[first].expires)
+		if (entry->expires < table.entries[first].expires)
 			first = i;
 	}
-	bool is_free = evidence.count && evidence.entries[first].expires <= now;
-	return is_free || evidence.count == DNS_BINDINGS_MAX ? first : evidence.count;
+	bool is_free = table.count && table.entries[first].expires <= now;
+	if (is_free || table.count == DNS_BINDINGS_MAX)
+		return first;
+	return table.count;
 }
 
 void dns_bindings_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now)
 {
-	struct entry entry = { { address },
-			       now + greater(lesser(SECONDS(ttl_seconds), LONGEST_LIFE),
-					     SHORTEST_LIFE) };
+	int64_t life = greater(lesser(SECONDS(ttl_seconds), LONGEST_LIFE), SHORTEST_LIFE);
+	struct entry entry = { .record.address = address, .expires = now + life };
 	text_copy(entry.record.name, name);
-	store(place_for(&entry.record, now), entry);
-	waitq_wake(&evidence.added);
+	store(slot_for(&entry.record, now), entry);
+	waitq_wake(&table.added);
+}
+
+static bool binds_address(const struct entry *entry, uint32_t address, int64_t now)
+{
+	return entry->record.address == address && entry->expires > now;
 }
 
 bool dns_bindings_contain(const char *name, uint32_t address, int64_t now)
 {
-	for (const struct entry *entry = evidence.entries;
-	     entry && entry < evidence.entries + evidence.count; entry++)
-		if (entry->record.address == address && entry->expires > now &&
-		    text_equal(entry->record.name, name))
+	for (size_t i = 0; i < table.count; i++) {
+		const struct entry *entry = &table.entries[i];
+		if (binds_address(entry, address, now) && text_equal(entry->record.name, name))
 			return true;
+	}
 	return false;
 }
 
-/* A name that admits the flow comes first; then one that it is to be refused for. */
+static bool is_allowed_by_name(const struct policy *policy, const struct destination *to)
+{
+	struct verdict verdict;
+	struct error err;
+	return policy_judge(policy, to, &verdict, &err) == 0 && verdict.by_name;
+}
+
 void dns_bindings_fill_name(const struct policy *policy, struct destination *to, int64_t now)
 {
 	struct destination named = *to;
-	for (size_t i = 0; i < evidence.count; i++) {
-		const struct entry *entry = &evidence.entries[i];
-		if (entry->record.address != to->address || entry->expires <= now)
+	for (size_t i = 0; i < table.count; i++) {
+		const struct entry *entry = &table.entries[i];
+		if (!binds_address(entry, to->address, now))
 			continue;
 		text_copy(named.name, entry->record.name);
-		struct verdict verdict;
-		struct error err;
-		bool admits = policy_judge(policy, &named, &verdict, &err) == 0 && verdict.by_name;
-		if (admits || !to->name[0] || policy_denies_name(policy, named.name, to->port))
+		if (is_allowed_by_name(policy, &named)) {
 			*to = named;
-		if (admits)
 			return;
+		}
+		if (!to->name[0] || policy_denies_name(policy, named.name, to->port))
+			*to = named;
 	}
 }

@@ -1,21 +1,23 @@
-/* Remembers which names our own DNS answers have tied to which addresses. That is all that can
- * give a name to a flow which carries none. It is kept in a file, and so outlives a gateway. */
+/* Remembers which names the gateway's DNS answers have bound to which addresses. Only a binding can
+ * give a name to a flow that carries none. The bindings are kept in a file, and so outlive the
+ * gateway. */
 #pragma once
 
 #include "policy/verdict.h"
 
 #define DNS_BINDINGS_MAX 1024
 
-/* Takes the file. What was good when the last gateway ended is good for a while again, since
- * the guest may have slept meanwhile. */
+/* Takes the file. The bindings in it are good for a while again, because the guest may have slept
+ * since the last gateway ended. */
 int dns_bindings_open(int fd, struct error *err);
 
-/* While a guest waits for its owner, what it has inherited does not age. */
-void dns_bindings_freeze(bool is_held, int64_t now);
+/* While a spare guest waits for its owner, the bindings that it has inherited do not age. */
+void dns_bindings_freeze(bool is_frozen, int64_t now);
 
 void dns_bindings_add(const char *name, uint32_t address, uint32_t ttl_seconds, int64_t now);
 
 bool dns_bindings_contain(const char *name, uint32_t address, int64_t now);
 
-/* Gives `to` the name that decides under this policy, if its address has one. */
+/* Gives `to` one of the names that are bound to its address, if there are any. A name that the
+ * policy allows comes first, and then one that the policy denies. */
 void dns_bindings_fill_name(const struct policy *policy, struct destination *to, int64_t now);

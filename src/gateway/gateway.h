@@ -1,12 +1,12 @@
-/* airlock-gateway: where all of one sandbox's traffic ends. It forwards nothing. What the policy
- * allows, it carries on connections of its own, and only gateway/uplink.c opens those. */
+/* airlock-gateway: where all of one sandbox's traffic ends. The gateway forwards no packets. It
+ * carries what the policy allows on connections of its own, which only gateway/uplink.c opens. */
 #pragma once
 
 #include "net/socket.h"
 #include "policy/verdict.h"
 #include "wire/gateway_protocol.h"
 
-/* What the daemon has said. Nothing is served before it has. */
+/* These come from the daemon. Nothing is served before they have. */
 extern struct settings {
 	struct policy *policy; /* replaced while fibers wait: hold it, or read it again */
 
@@ -16,8 +16,9 @@ extern struct settings {
 
 extern struct flow_counters counters;
 
-/* Each takes a socket in the cell's network, and serves it for good. */
+/* Each takes a socket in the guest's network, and serves it until the process ends. */
 int tcp_start(int listener, struct error *err);
 int udp_start(int listener, int raw_sender, struct error *err);
 
-void tcp_await_calm(void); /* until flows have come, and then none for a while */
+/* Waits until a connection has ended, and then no other has for a while. */
+void tcp_await_lull(void);

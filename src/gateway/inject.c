@@ -9,56 +9,65 @@
 #define BASIC "Basic "
 #define INJECTED_MAX KIB(64)
 
+/* All of the texts are kept by the request. */
 struct injection {
 	const struct destination *to;
 	struct request_line line;
 	struct envelope *request;
-	struct uses *uses;
+	struct credential_watch *watch;
 	const struct credential_rule *rule; /* the last that has applied */
-	/* What has been borrowed and what has been set. All of it is kept by the request. */
-	struct loan {
+
+	struct fetched {
 		const char *secret, *value;
-	} loans[32];
+	} fetched[32];
+	size_t fetched_count;
+
+	/* The headers that a binding has set and no later one may change, ending with NULL. */
 	const char *bound[H1_FIELDS_MAX + 1];
-	size_t loan_count, bound_count, bytes;
+	size_t bound_count;
+	size_t bytes;
 };
 
-static const char *borrow(struct injection *injection, const char *secret, struct error *err)
+/* Fetches a secret once for each request, and has it masked and watched from then on. */
+static const char *secret_value(struct injection *injection, const char *secret, struct error *err)
 {
-	for (size_t i = 0; i < injection->loan_count; i++)
-		if (text_equal(injection->loans[i].secret, secret))
-			return injection->loans[i].value;
-	if (injection->loan_count == COUNT(injection->loans)) {
+	for (size_t i = 0; i < injection->fetched_count; i++)
+		if (text_equal(injection->fetched[i].secret, secret))
+			return injection->fetched[i].value;
+	if (injection->fetched_count == COUNT(injection->fetched)) {
 		error_set(err, ERR_TOO_LARGE, "the request needs over %zu secrets",
-			  COUNT(injection->loans));
+			  COUNT(injection->fetched));
 		return NULL;
 	}
 
-	struct borrowed lent;
-	if (secret_cache_get(injection->to, &injection->line, injection->rule, secret, &lent, err) <
-	    0)
+	struct cached_secret found;
+	if (secret_cache_get(injection->to, &injection->line, injection->rule, secret, &found,
+			     err) < 0)
 		return NULL;
-	const char *value = envelope_keep(injection->request, lent.value);
+	const char *value = envelope_keep(injection->request, found.value);
 	if (!*value || !h1_value_valid(value)) {
 		error_set(err, ERR_FORBIDDEN, "the secret %s cannot go into a header", secret);
 		return NULL;
 	}
 	mask_remember(injection->rule->host, value);
-	uses_add(injection->uses, lent.name, lent.id);
-	injection->loans[injection->loan_count++] = (struct loan){ secret, value };
+	credential_watch_add(injection->watch, found.name, found.id);
+	injection->fetched[injection->fetched_count++] = (struct fetched){ secret, value };
 	return value;
 }
 
+/* Copies a new header value into the request, within a bound on all such values together. */
 static const char *keep(struct injection *injection, const struct buffer *text, struct error *err)
 {
 	injection->bytes += text->len;
-	if (injection->bytes <= INJECTED_MAX)
-		return envelope_keep(injection->request, buffer_bytes(text));
-	error_set(err, ERR_TOO_LARGE, "with its secrets, the header section is too large");
-	return NULL;
+	if (injection->bytes > INJECTED_MAX) {
+		error_set(err, ERR_TOO_LARGE, "with its secrets, the header section is too large");
+		return NULL;
+	}
+	return envelope_keep(injection->request, buffer_bytes(text));
 }
 
-/* The encoded form gives the secret away as well. */
+/* Turns `text`, a login that holds `value`, into Basic credentials. The encoded form gives the
+ * value away as well, so it is masked too. */
 static void encode_basic(const char *value, struct buffer *text)
 {
 	scoped(buffer) plain = *text;
@@ -68,14 +77,27 @@ static void encode_basic(const char *value, struct buffer *text)
 	mask_remember_base64(value);
 }
 
+/* Stops replacing once `out` is too large to be kept. */
 static void replace_all(struct bytes text, const char *slot, const char *value, struct buffer *out)
 {
-	for (struct bytes before;
-	     out->len <= INJECTED_MAX && bytes_split_at(&text, slot, &before);) {
+	struct bytes before;
+	while (out->len <= INJECTED_MAX && bytes_split_at(&text, slot, &before)) {
 		buffer_add(out, before);
 		buffer_add_text(out, value);
 	}
 	buffer_add(out, text);
+}
+
+static void format_header(const struct binding *binding, const char *value, struct buffer *text)
+{
+	if (binding->basic_user) {
+		buffer_printf(text, "%s:%s", binding->basic_user, value);
+		encode_basic(value, text);
+	} else if (binding->template) {
+		replace_all(bytes_of_text(binding->template), TEMPLATE_SLOT, value, text);
+	} else {
+		buffer_add_text(text, value);
+	}
 }
 
 static int bind_header(struct injection *injection, const struct binding *binding,
@@ -83,53 +105,71 @@ static int bind_header(struct injection *injection, const struct binding *bindin
 {
 	if (text_among_any_case(binding->header, injection->bound))
 		return 0;
-	const char *value =
-		binding->value ? binding->value : borrow(injection, binding->secret, err);
+	const char *value = binding->value;
+	if (!value)
+		value = secret_value(injection, binding->secret, err);
 	if (!value)
 		return -1;
-	if (binding_is_credential(binding) && !binding->template && !binding->basic_user)
-		mask_remember_header(injection->rule->host, binding->header, value);
-	if (binding_is_credential(binding) && binding->value)
-		uses_add(injection->uses, binding->header, "");
+	if (binding_is_credential(binding)) {
+		if (!binding->template && !binding->basic_user)
+			mask_remember_header(injection->rule->host, binding->header, value);
+		if (binding->value)
+			credential_watch_add(injection->watch, binding->header, "");
+	}
 
 	scoped(buffer) text = { 0 };
-	if (binding->basic_user) {
-		buffer_printf(&text, "%s:%s", binding->basic_user, value);
-		encode_basic(value, &text);
-	} else {
-		replace_all(bytes_of_text(binding->template ? binding->template : TEMPLATE_SLOT),
-			    TEMPLATE_SLOT, value, &text);
-	}
+	format_header(binding, value, &text);
 	const char *name = envelope_keep(injection->request, bytes_of_text(binding->header));
-	value = keep(injection, &text, err);
-	if (!value || envelope_set(injection->request, name, value, err) < 0)
+	const char *formatted = keep(injection, &text, err);
+	if (!formatted || envelope_set(injection->request, name, formatted, err) < 0)
 		return -1;
 	envelope_last(injection->request)->is_sensitive = true;
 	injection->bound[injection->bound_count++] = name;
 	return 0;
 }
 
+static bool decode_basic(const char *value, struct buffer *login)
+{
+	if (strncasecmp(value, BASIC, strlen(BASIC)) != 0)
+		return false;
+	return base64_decode(bytes_of_text(value + strlen(BASIC)), login);
+}
+
+/* Replaces the binding's placeholder in one field, also inside Basic credentials. */
 static int swap_placeholder(struct injection *injection, const struct binding *binding,
 			    struct h1_field *field, struct error *err)
 {
-	scoped(buffer) decoded = { 0 }, text = { 0 };
-	bool is_basic = strncasecmp(field->value, BASIC, strlen(BASIC)) == 0 &&
-			base64_decode(bytes_of_text(field->value + strlen(BASIC)), &decoded);
-	struct bytes original = is_basic ? buffer_bytes(&decoded) : bytes_of_text(field->value);
-	if (!bytes_find(original, bytes_of_text(binding->placeholder), &(size_t){ 0 }) ||
+	scoped(buffer) login = { 0 };
+	bool is_basic = decode_basic(field->value, &login);
+	struct bytes original = is_basic ? buffer_bytes(&login) : bytes_of_text(field->value);
+	size_t offset;
+	if (!bytes_find(original, bytes_of_text(binding->placeholder), &offset) ||
 	    text_among_any_case(field->name, injection->bound))
 		return 0;
 
-	const char *value = borrow(injection, binding->secret, err);
+	const char *value = secret_value(injection, binding->secret, err);
 	if (!value)
 		return -1;
+	scoped(buffer) text = { 0 };
 	replace_all(original, binding->placeholder, value, &text);
 	if (is_basic)
 		encode_basic(value, &text);
-	value = keep(injection, &text, err);
-	if (!value)
+	const char *swapped = keep(injection, &text, err);
+	if (!swapped)
 		return -1;
-	*field = (struct h1_field){ field->name, value, .is_sensitive = true };
+	field->value = swapped;
+	field->is_sensitive = true;
+	return 0;
+}
+
+static int apply_binding(struct injection *injection, const struct binding *binding,
+			 struct error *err)
+{
+	if (binding->header)
+		return bind_header(injection, binding, err);
+	FOREACH_FIELD(field, injection->request)
+		if (swap_placeholder(injection, binding, field, err) < 0)
+			return -1;
 	return 0;
 }
 
@@ -142,41 +182,42 @@ static bool overrides_method(const struct envelope *request)
 	return false;
 }
 
-static int apply_rule(struct injection *injection, const struct credential_rule *rule,
-		      struct error *err)
+static bool rule_applies(const struct injection *injection, const struct credential_rule *rule)
 {
-	if ((injection->rule && injection->rule->is_final) ||
-	    !credential_rule_covers(rule, &injection->line) ||
-	    (rule->methods && overrides_method(injection->request)))
-		return 0;
-	injection->rule = rule;
-	FOREACH_BINDING(binding, rule) {
-		if (binding->header && bind_header(injection, binding, err) < 0)
-			return -1;
-		if (binding->header)
+	if (!credential_rule_covers(rule, &injection->line))
+		return false;
+	/* A server may act on another method than the one that the rule allows. */
+	return !rule->methods || !overrides_method(injection->request);
+}
+
+static int apply_rules(struct injection *injection, const struct credential_rules *rules,
+		       struct error *err)
+{
+	FOREACH_RULE(rule, rules) {
+		if (!rule_applies(injection, rule))
 			continue;
-		FOREACH_FIELD(field, injection->request)
-			if (swap_placeholder(injection, binding, field, err) < 0)
+		injection->rule = rule;
+		FOREACH_BINDING(binding, rule)
+			if (apply_binding(injection, binding, err) < 0)
 				return -1;
+		if (rule->is_final)
+			break;
 	}
 	return 0;
 }
 
-int inject_secrets(const struct destination *to, struct envelope *request, struct uses *uses,
-		   struct error *err)
+int inject_secrets(const struct destination *to, struct envelope *request,
+		   struct credential_watch *watch, struct error *err)
 {
 	const struct h1_head original = request->head;
 	const struct request_line line = { to->name, to->port, original.method, original.target };
 	for (;;) {
 		owned(policy) policy = policy_hold(settings.policy);
-		struct injection injection = { to, line, request, uses };
-		int result = 0;
-		uses_clear(uses);
-		FOREACH_RULE(rule, &policy->credentials)
-			result = result < 0 ? -1 : apply_rule(&injection, rule, err);
+		struct injection injection = { to, line, request, watch };
+		credential_watch_clear(watch);
+		int result = apply_rules(&injection, &policy->credentials, err);
 		if (policy == settings.policy) {
-			uses->request = line;
-			uses_watch(uses);
+			credential_watch_start(watch, &line);
 			return result;
 		}
 		request->head = original; /* the policy changed while we waited for a secret */

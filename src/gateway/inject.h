@@ -6,6 +6,6 @@
 #include "http/envelope.h"
 #include "policy/verdict.h"
 
-/* `uses` is told what went in, and is then watched. */
-int inject_secrets(const struct destination *to, struct envelope *request, struct uses *uses,
-		   struct error *err);
+/* Adds the credentials that went in to `watch`, and starts it. */
+int inject_secrets(const struct destination *to, struct envelope *request,
+		   struct credential_watch *watch, struct error *err);

@@ -10,6 +10,7 @@
 
 #define LEAVES_MAX 256
 #define LEAF_USED_FOR HOURS(24)
+#define QUEUE_TIMEOUT SECONDS(30)
 #define HANDSHAKE_TIMEOUT SECONDS(30)
 
 static struct leaf {
@@ -40,16 +41,16 @@ static struct leaf *replace_oldest(const char *host, struct bytes certificate, s
 		.key = d2i_PrivateKey(EVP_PKEY_EC, NULL, &key.at, (long)key.len),
 		.issued_at = wall_ms(),
 	};
-	if (!leaf->certificate || !leaf->key) /* they are our own daemon's */
+	if (!leaf->certificate || !leaf->key) /* both come from our own daemon */
 		abort();
 	return leaf;
 }
 
-/* One at a time, so that a burst of connections to one host asks once. */
+/* Fetches one certificate at a time, so that a burst of connections to one host asks once. */
 static struct leaf *fetch_leaf(const char *host, struct error *err)
 {
 	static struct semaphore fetching;
-	int64_t deadline = deadline_in(SECONDS(30));
+	int64_t deadline = deadline_in(QUEUE_TIMEOUT);
 	HOLD_SEMAPHORE(&fetching);
 	struct leaf *leaf = find_leaf(host);
 	if (leaf)
@@ -79,10 +80,11 @@ int intercept_tls(struct stream *guest, const char *host, struct error *err)
 	if (!leaf || tls_accept(guest, context, err) < 0)
 		return -1;
 	tls_present(guest, leaf->certificate, leaf->key);
-	if (tls_handshake(guest, deadline_in(HANDSHAKE_TIMEOUT), err) == 0)
-		return 0;
-	return error_set(err, ERR_INVALID,
-			 "the guest's handshake failed (%s); a client that pins certificates needs "
-			 "an exemption",
-			 err->text);
+	if (tls_handshake(guest, deadline_in(HANDSHAKE_TIMEOUT), err) < 0)
+		return error_set(
+			err, ERR_INVALID,
+			"the guest's handshake failed (%s); a client that pins certificates needs "
+			"an exemption",
+			err->text);
+	return 0;
 }

@@ -1,26 +1,26 @@
-/* The connections to origins that serve one connection of the guest's. No other shares them. */
+/* The connections to origins that serve one connection of the guest. No other shares them. */
 #pragma once
 
 #include "base/fiber.h"
-#include "gateway/proxy.h"
+#include "gateway/flow.h"
 #include "gateway/uplink.h"
 #include "http/h1_channel.h"
 #include "http/h2.h"
 
-struct origins {
+struct origin_pool {
 	const struct flow *flow;
 	bool prefer_http2;
-	struct origin *all;
-	bool met_http1;
-	unsigned dials;
+	struct origin *origins;
+	bool met_http1; /* so one connection will not do for all requests */
+	unsigned dials; /* under way */
 	struct waitq dial_ended;
 };
 
-void origins_clear(struct origins *origins);
+void origin_pool_clear(struct origin_pool *pool);
 
 /* A channel to an origin, for one exchange. */
-struct lease {
-	struct origins *origins;
+struct pooled_connection {
+	struct origin_pool *pool;
 	struct origin *origin;
 	struct uplink *uplink;
 	struct channel *channel;
@@ -28,8 +28,9 @@ struct lease {
 	bool is_reused;
 };
 
-/* It is judged afresh, whether or not a connection is open. Unless the request `can_be_repeated`,
- * an idle connection is checked first. */
-int lease_take(struct origins *origins, const struct destination *to, bool can_be_repeated,
-	       struct verdict *verdict, struct lease *lease, struct error *err);
-void lease_clear(struct lease *lease);
+/* Checks the destination against the policy, even if a connection is open. Unless the request
+ * `can_be_repeated`, an idle connection is first checked for having been closed. */
+int origin_pool_acquire(struct origin_pool *pool, const struct destination *to,
+			bool can_be_repeated, struct verdict *verdict,
+			struct pooled_connection *connection, struct error *err);
+void pooled_connection_release(struct pooled_connection *connection); /* a zero one is fine */

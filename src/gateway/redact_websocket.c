@@ -1,33 +1,87 @@
-/* The part of a screen that masks a server's WebSocket frames. */
+/* Redacts the frames that a WebSocket server sends (RFC 6455, section 5.2). */
 #include "gateway/redact.h"
 
+/* In a frame's first byte: */
 #define FRAME_LAST 0x80
 #define FRAME_RESERVED 0x70
 #define FRAME_CONTROL 0x08
 #define FRAME_OPCODE 0x0f
-#define FRAME_MASKED 0x80
+#define OPCODE_CONTINUATION 0
 
-/* RFC 6455, section 5.2. */
+/* In its second byte: */
+#define FRAME_MASKED 0x80
+#define SHORT_LENGTH_MAX 125
+#define LENGTH_IN_2_BYTES 126
+#define LENGTH_IN_8_BYTES 127
+
 static void put_frame(struct buffer *out, uint64_t first_byte, struct bytes payload)
 {
-	size_t width = payload.len < 126 ? 0 : payload.len <= UINT16_MAX ? 2 : 8;
 	buffer_add_uint(out, 1, first_byte);
-	buffer_add_uint(out, 1, !width ? payload.len : width == 2 ? 126 : 127);
-	if (width)
-		buffer_add_big_endian(out, width, payload.len);
+	if (payload.len <= SHORT_LENGTH_MAX) {
+		buffer_add_uint(out, 1, payload.len);
+	} else if (payload.len <= UINT16_MAX) {
+		buffer_add_uint(out, 1, LENGTH_IN_2_BYTES);
+		buffer_add_big_endian(out, 2, payload.len);
+	} else {
+		buffer_add_uint(out, 1, LENGTH_IN_8_BYTES);
+		buffer_add_big_endian(out, 8, payload.len);
+	}
 	buffer_add(out, payload);
 }
 
-/* What has come of a data frame goes on as a fragment of its own. */
+/* Passes on what has arrived of a data frame, as a fragment of its own. */
 static void put_fragment(struct redactor *redactor, struct bytes *in, struct buffer *out)
 {
 	struct bytes piece;
 	bytes_split(in, lesser(in->len, redactor->left), &piece);
 	redactor->left -= piece.len;
-	bool message_ends = redactor->frame_is_last && !redactor->left;
-	put_frame(out, redactor->opcode | (message_ends ? FRAME_LAST : 0),
-		  mask_feed(&redactor->mask, piece, message_ends ? MASK_END : MASK_MORE_FOLLOWS));
-	redactor->opcode = 0; /* a continuation */
+	if (redactor->frame_is_last && !redactor->left)
+		put_frame(out, redactor->opcode | FRAME_LAST,
+			  mask_feed(&redactor->mask, piece, MASK_END));
+	else
+		put_frame(out, redactor->opcode,
+			  mask_feed(&redactor->mask, piece, MASK_MORE_FOLLOWS));
+	redactor->opcode = OPCODE_CONTINUATION;
+}
+
+/* A control frame may come between the fragments of a message, so it is masked by itself. */
+static void put_control_frame(struct buffer *out, uint64_t first_byte, struct bytes payload)
+{
+	scoped(mask) mask = { 0 };
+	put_frame(out, first_byte, mask_feed(&mask, payload, MASK_END));
+}
+
+enum frame_result { FRAME_REFUSED = -1, FRAME_INCOMPLETE, FRAME_PASSED };
+
+/* Takes a whole control frame, or the head of a data frame and what has arrived of its payload. */
+static enum frame_result pass_frame(struct redactor *redactor, struct bytes *in, struct buffer *out)
+{
+	uint64_t first, length;
+	if (!bytes_split_uint(in, 1, &first) || !bytes_split_uint(in, 1, &length))
+		return FRAME_INCOMPLETE;
+	if (first & FRAME_RESERVED || length & FRAME_MASKED)
+		return FRAME_REFUSED;
+
+	if (first & FRAME_CONTROL) {
+		struct bytes payload;
+		if (length > SHORT_LENGTH_MAX)
+			return FRAME_REFUSED;
+		if (!bytes_split(in, length, &payload))
+			return FRAME_INCOMPLETE;
+		put_control_frame(out, first, payload);
+		return FRAME_PASSED;
+	}
+
+	if (length > SHORT_LENGTH_MAX) {
+		size_t width = length == LENGTH_IN_2_BYTES ? 2 : 8;
+		if (!bytes_split_big_endian(in, width, &length))
+			return FRAME_INCOMPLETE;
+	}
+	redactor->left = length;
+	redactor->opcode = first & FRAME_OPCODE;
+	redactor->frame_is_last = first & FRAME_LAST;
+	put_fragment(redactor, in, out);
+	return FRAME_PASSED;
 }
 
 int redact_websocket(void *state, struct bytes *in, struct buffer *out, struct error *err)
@@ -35,26 +89,14 @@ int redact_websocket(void *state, struct bytes *in, struct buffer *out, struct e
 	struct redactor *redactor = state;
 	if (redactor->left && in->len)
 		put_fragment(redactor, in, out);
-	for (struct bytes rest = *in, payload;; *in = rest) {
-		uint64_t first, length;
-		if (!bytes_split_uint(&rest, 1, &first) || !bytes_split_uint(&rest, 1, &length))
+	for (;;) {
+		struct bytes rest = *in;
+		enum frame_result result = pass_frame(redactor, &rest, out);
+		if (result == FRAME_INCOMPLETE)
 			return 0;
-		if (first & FRAME_RESERVED || length & FRAME_MASKED ||
-		    (first & FRAME_CONTROL && length > 125))
+		if (result == FRAME_REFUSED)
 			return error_set(err, ERR_PRECONDITION,
 					 "a WebSocket frame is compressed or malformed");
-		if (length > 125 && !bytes_split_big_endian(&rest, length == 126 ? 2 : 8, &length))
-			return 0;
-		if (first & FRAME_CONTROL) {
-			if (!bytes_split(&rest, length, &payload))
-				return 0;
-			scoped(mask) own = { 0 };
-			put_frame(out, first, mask_feed(&own, payload, MASK_END));
-			continue;
-		}
-		redactor->left = length;
-		redactor->opcode = first & FRAME_OPCODE;
-		redactor->frame_is_last = first & FRAME_LAST;
-		put_fragment(redactor, &rest, out);
+		*in = rest;
 	}
 }

@@ -3,36 +3,42 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "gateway/daemon_link.h"
+#include "gateway/report.h"
 
-static struct loan {
+static struct entry {
 	char secret[SECRET_NAME_SIZE], host[NAME_SIZE];
-	struct buffer answer;
-	int64_t ends;
-} loans[8];
+	struct buffer answer; /* the daemon's, as fields */
+	int64_t expires;
+} entries[8];
 
-static int64_t forgotten_at;
+static int64_t invalidated_at;
 
 void secret_cache_invalidate(void)
 {
-	forgotten_at = now_ms();
-	FOREACH(loan, loans)
-		loan->ends = 0;
+	invalidated_at = now_ms();
+	FOREACH(entry, entries)
+		entry->expires = 0;
 }
 
-/* Its own place, or else the one that ends first. */
-static struct loan *place_of(const char *secret, const char *host, bool *is_own)
+static struct entry *find(const char *secret, const char *host)
 {
-	struct loan *first = loans;
-	FOREACH(loan, loans) {
-		*is_own = text_equal(loan->secret, secret) && text_equal(loan->host, host);
-		if (*is_own)
-			return loan;
-		first = loan->ends < first->ends ? loan : first;
-	}
+	FOREACH(entry, entries)
+		if (text_equal(entry->secret, secret) && text_equal(entry->host, host))
+			return entry;
+	return NULL;
+}
+
+static struct entry *first_to_expire(void)
+{
+	struct entry *first = entries;
+	FOREACH(entry, entries)
+		if (entry->expires < first->expires)
+			first = entry;
 	return first;
 }
 
-static struct loan *borrow(const struct request_line *line, const char *secret, struct error *err)
+/* The daemon audits this use itself. */
+static struct entry *fetch(const struct request_line *line, const char *secret, struct error *err)
 {
 	scoped(buffer) request = { 0 }, answer = { 0 };
 	field_put_text(&request, GF_HOST, line->host);
@@ -44,37 +50,59 @@ static struct loan *borrow(const struct request_line *line, const char *secret, 
 	if (daemon_ask(GATEWAY_BORROW, &request, &answer, err) < 0)
 		return NULL;
 
-	struct loan *loan = place_of(secret, line->host, &(bool){ 0 });
-	bool reusable =
-		field_get_u64(buffer_bytes(&answer), GF_REUSABLE) && asked_at > forgotten_at;
-	loan->ends = reusable ? asked_at + GATEWAY_LOAN_MS : 0;
-	text_copy(loan->secret, secret);
-	text_copy(loan->host, line->host);
-	buffer_clear(&loan->answer);
-	buffer_add(&loan->answer, buffer_bytes(&answer));
-	return loan;
+	struct entry *entry = find(secret, line->host);
+	if (!entry)
+		entry = first_to_expire();
+	bool is_reusable =
+		field_get_u64(buffer_bytes(&answer), GF_REUSABLE) && asked_at > invalidated_at;
+	entry->expires = is_reusable ? asked_at + GATEWAY_LOAN_MS : 0;
+	text_copy(entry->secret, secret);
+	text_copy(entry->host, line->host);
+	buffer_clear(&entry->answer);
+	buffer_add(&entry->answer, buffer_bytes(&answer));
+	return entry;
+}
+
+static struct cached_secret secret_in(const struct entry *entry)
+{
+	struct bytes fields = buffer_bytes(&entry->answer);
+	return (struct cached_secret){
+		.value = field_get(fields, GF_VALUE),
+		.name = field_get_text(fields, GF_SECRET),
+		.id = field_get_text(fields, GF_SECRET_ID),
+	};
+}
+
+static void report_reuse(const struct destination *to, const struct request_line *request,
+			 const struct credential_rule *rule, const struct cached_secret *secret)
+{
+	struct verdict verdict;
+	stpcpy(verdict.rule, rule->id);
+	report_allowed(&(struct report){
+		.kind = REPORT_SECRET,
+		.to = to,
+		.method = request->method,
+		.path = request->path,
+		.verdict = &verdict,
+		.secret_name = secret->name,
+		.secret_id = secret->id,
+	});
 }
 
 int secret_cache_get(const struct destination *to, const struct request_line *request,
-		     const struct credential_rule *rule, const char *secret, struct borrowed *lent,
-		     struct error *err)
+		     const struct credential_rule *rule, const char *secret,
+		     struct cached_secret *found, struct error *err)
 {
-	bool is_own;
-	struct loan *loan = place_of(secret, request->host, &is_own);
-	if (is_own && now_ms() < loan->ends && reports_flow()) {
-		struct bytes fields = buffer_bytes(&loan->answer);
-		struct verdict verdict;
-		stpcpy(verdict.rule, rule->id);
-		report_allowed(&(struct report){ REPORT_SECRET, to, request->method, request->path,
-						 &verdict, field_get_text(fields, GF_SECRET),
-						 field_get_text(fields, GF_SECRET_ID) });
-	} else {
-		loan = borrow(request, secret, err);
+	/* A value is reused only while the report of that use is sure to be queued. */
+	const struct entry *entry = find(secret, request->host);
+	if (entry && now_ms() < entry->expires && daemon_keeps_up()) {
+		*found = secret_in(entry);
+		report_reuse(to, request, rule, found);
+		return 0;
 	}
-	if (!loan)
+	entry = fetch(request, secret, err);
+	if (!entry)
 		return -1;
-	struct bytes answer = buffer_bytes(&loan->answer);
-	*lent = (struct borrowed){ field_get(answer, GF_VALUE), field_get_text(answer, GF_SECRET),
-				   field_get_text(answer, GF_SECRET_ID) };
+	*found = secret_in(entry);
 	return 0;
 }

@@ -1,15 +1,19 @@
-/* Secrets' values, borrowed from the daemon for a moment. Every use ends up in the audit log. */
+/* Fetches secrets' values from the daemon, and keeps each for a moment if the daemon permits. Every
+ * use ends up in the audit log, whether or not it came from the cache. */
 #pragma once
 
 #include "policy/verdict.h"
 
-/* Good until the caller next waits. */
-struct borrowed {
+/* Valid until the caller next waits. */
+struct cached_secret {
 	struct bytes value;
 	const char *name, *id;
 };
 
+/* `secret` is a name or an id, as `rule` has it. */
 int secret_cache_get(const struct destination *to, const struct request_line *request,
-		     const struct credential_rule *rule, const char *secret, struct borrowed *lent,
-		     struct error *err);
+		     const struct credential_rule *rule, const char *secret,
+		     struct cached_secret *found, struct error *err);
+
+/* Also keeps the answers that are on their way from being used twice. */
 void secret_cache_invalidate(void);

@@ -5,22 +5,23 @@
 #include "base/id.h"
 #include "base/text.h"
 
-#define NEEDLES_MAX 1024
+#define SECRETS_MAX 1024
 #define FILTER_BITS 14
 
 /* Only a caller's rotations and policies add to these, never a guest. The newest is last. */
-static struct needle {
+static struct known_secret {
 	char *text;
 	size_t length;
 	uint64_t hash;
-} needles[NEEDLES_MAX];
-static size_t needle_count;
+} secrets[SECRETS_MAX];
+static size_t secret_count;
 
-static size_t lengths[NEEDLES_MAX], length_count, longest;
+static size_t lengths[SECRETS_MAX]; /* each distinct one */
+static size_t length_count, longest;
 static uint64_t byte_hashes[256];     /* random, so that no guest can aim at a hash */
-static bool filter[1 << FILTER_BITS]; /* by the top bits of each needle's hash */
+static bool filter[1 << FILTER_BITS]; /* by the top bits of each secret's hash */
 
-static bool could_be_in_needle(uint8_t byte)
+static bool could_be_in_secret(uint8_t byte)
 {
 	return byte >= ' ' && byte < 0xf8; /* UTF-8 has none of the highest */
 }
@@ -38,14 +39,14 @@ static uint64_t hash_of(struct bytes text)
 	return hash;
 }
 
-static void index_needle(const struct needle *needle)
+static void index_secret(const struct known_secret *secret)
 {
-	filter[needle->hash >> (64 - FILTER_BITS)] = true;
-	longest = greater(longest, needle->length);
+	filter[secret->hash >> (64 - FILTER_BITS)] = true;
+	longest = greater(longest, secret->length);
 	for (size_t i = 0; i < length_count; i++)
-		if (lengths[i] == needle->length)
+		if (lengths[i] == secret->length)
 			return;
-	lengths[length_count++] = needle->length;
+	lengths[length_count++] = secret->length;
 }
 
 static bool passes_filter(uint64_t hash)
@@ -55,36 +56,38 @@ static bool passes_filter(uint64_t hash)
 
 static void drop_oldest(void)
 {
-	free(needles[0].text);
-	memmove(needles, needles + 1, --needle_count * sizeof(*needles));
+	free(secrets[0].text);
+	secret_count--;
+	memmove(secrets, secrets + 1, secret_count * sizeof(*secrets));
 	memset(filter, 0, sizeof(filter));
 	length_count = longest = 0;
-	for (size_t i = 0; i < needle_count; i++)
-		index_needle(&needles[i]);
+	for (size_t i = 0; i < secret_count; i++)
+		index_secret(&secrets[i]);
 }
 
-static bool is_needle(struct bytes text, uint64_t hash)
+static bool is_secret(struct bytes text, uint64_t hash)
 {
-	for (const struct needle *needle = needles; needle < needles + needle_count; needle++)
-		if (needle->hash == hash &&
-		    bytes_equal(text, bytes_of(needle->text, needle->length)))
+	for (const struct known_secret *secret = secrets; secret < secrets + secret_count; secret++)
+		if (secret->hash == hash &&
+		    bytes_equal(text, bytes_of(secret->text, secret->length)))
 			return true;
 	return false;
 }
 
 void secret_search_add(const char *text)
 {
-	if (!needle_count)
+	if (!secret_count)
 		FOREACH(hash, byte_hashes)
 			random_fill(hash, sizeof(*hash));
 	struct bytes bytes = bytes_of_text(text);
 	uint64_t hash = hash_of(bytes);
-	if (!bytes.len || is_needle(bytes, hash))
+	if (!bytes.len || is_secret(bytes, hash))
 		return;
-	if (needle_count == NEEDLES_MAX)
+	if (secret_count == SECRETS_MAX)
 		drop_oldest();
-	needles[needle_count] = (struct needle){ xstrdup(text), bytes.len, hash };
-	index_needle(&needles[needle_count++]);
+	secrets[secret_count] = (struct known_secret){ xstrdup(text), bytes.len, hash };
+	index_secret(&secrets[secret_count]);
+	secret_count++;
 }
 
 size_t secret_search_longest(void)
@@ -95,22 +98,22 @@ size_t secret_search_longest(void)
 size_t secret_search_possible_suffix(struct bytes text)
 {
 	size_t length = 0;
-	while (length < text.len && could_be_in_needle(text.at[text.len - length - 1]))
+	while (length < text.len && could_be_in_secret(text.at[text.len - length - 1]))
 		length++;
 	return length;
 }
 
-/* From `start` to the end of its line. Returns where the next line starts. */
-static size_t find_in_line(struct bytes text, size_t start, size_t length, needle_found *found,
+/* Searches from `start` to the end of its line, and returns where the next line starts. */
+static size_t find_in_line(struct bytes text, size_t start, size_t length, secret_found *found,
 			   void *context)
 {
 	uint64_t hash = hash_of(bytes_of(text.at + start, length - 1));
 	for (; start + length <= text.len; start++) {
 		uint8_t last = text.at[start + length - 1];
-		if (!could_be_in_needle(last))
+		if (!could_be_in_secret(last))
 			break;
 		hash = rotate(hash, 1) ^ byte_hashes[last];
-		if (passes_filter(hash) && is_needle(bytes_of(text.at + start, length), hash))
+		if (passes_filter(hash) && is_secret(bytes_of(text.at + start, length), hash))
 			found(context, start, length);
 		hash ^= rotate(byte_hashes[text.at[start]], length - 1);
 	}
@@ -118,9 +121,10 @@ static size_t find_in_line(struct bytes text, size_t start, size_t length, needl
 }
 
 /* Most of a binary file is skipped, since its lines are too short. */
-static void find_of_length(struct bytes text, size_t length, needle_found *found, void *context)
+static void find_of_length(struct bytes text, size_t length, secret_found *found, void *context)
 {
-	for (size_t start = 0; start + length <= text.len;) {
+	size_t start = 0;
+	while (start + length <= text.len) {
 		size_t possible = secret_search_possible_suffix(bytes_of(text.at + start, length));
 		if (possible == length)
 			start = find_in_line(text, start, length, found, context);
@@ -129,7 +133,7 @@ static void find_of_length(struct bytes text, size_t length, needle_found *found
 	}
 }
 
-void secret_search_find(struct bytes text, needle_found *found, void *context)
+void secret_search_find(struct bytes text, secret_found *found, void *context)
 {
 	for (size_t i = 0; i < length_count; i++)
 		if (lengths[i] <= text.len)

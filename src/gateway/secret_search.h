@@ -6,12 +6,12 @@
 
 #include "base/bytes.h"
 
-/* It is UTF-8 without control characters. When there are too many, the oldest goes. */
+/* `text` is UTF-8 without control characters. When there are too many secrets, the oldest goes. */
 void secret_search_add(const char *text);
 size_t secret_search_longest(void);
-/* How many of the last bytes could be in a needle, whichever needles there are. */
+/* How many of the last bytes could be part of a secret. This does not depend on the secrets. */
 size_t secret_search_possible_suffix(struct bytes text);
 
 /* Calls `found` for every occurrence, overlapping ones too, in no particular order. */
-typedef void needle_found(void *context, size_t start, size_t length);
-void secret_search_find(struct bytes text, needle_found *found, void *context);
+typedef void secret_found(void *context, size_t start, size_t length);
+void secret_search_find(struct bytes text, secret_found *found, void *context);

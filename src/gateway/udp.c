@@ -9,6 +9,7 @@
 #include "gateway/dns.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/report.h"
 #include "gateway/uplink.h"
 #include "wire/fields.h"
 
@@ -20,7 +21,8 @@
 struct udp_flow {
 	struct sockaddr_in guest, far_end;
 	struct destination to;
-	struct buffer waiting; /* a query; or, as fields, what came before there was an uplink */
+	/* A lookup's query, or a flow's datagrams (as fields) until its uplink is open. */
+	struct buffer waiting;
 	struct uplink *uplink;
 	struct fiber *fiber;
 	int64_t last_used;
@@ -38,8 +40,11 @@ static struct {
 /* A reply comes from wherever the guest wrote to. Only a raw socket can choose that freely. */
 static void send_to_guest(const struct udp_flow *flow, struct bytes data)
 {
-	struct udphdr header = { flow->far_end.sin_port, flow->guest.sin_port,
-				 htons((uint16_t)(sizeof(header) + data.len)) };
+	struct udphdr header = {
+		.source = flow->far_end.sin_port,
+		.dest = flow->guest.sin_port,
+		.len = htons((uint16_t)(sizeof(header) + data.len)),
+	};
 	struct in_pktinfo source = { .ipi_spec_dst = flow->far_end.sin_addr };
 	union {
 		struct cmsghdr header;
@@ -87,6 +92,15 @@ static void send_out(struct udp_flow *flow, struct bytes data)
 	}
 }
 
+static void send_waiting(struct udp_flow *flow)
+{
+	struct bytes rest = buffer_bytes(&flow->waiting);
+	struct field datagram;
+	while (field_next(&rest, &datagram))
+		send_out(flow, datagram.value);
+	buffer_clear(&flow->waiting);
+}
+
 static void pass_replies(struct udp_flow *flow)
 {
 	struct watch *socket = stream_watch(flow->uplink->stream);
@@ -114,10 +128,7 @@ static void serve_flow(void *arg)
 	flow->uplink = uplink_open_udp(&flow->to, &verdict, &err);
 	if (flow->uplink) {
 		report_allowed(&report);
-		struct bytes rest = buffer_bytes(&flow->waiting);
-		for (struct field datagram; field_next(&rest, &datagram);)
-			send_out(flow, datagram.value);
-		buffer_clear(&flow->waiting);
+		send_waiting(flow);
 		pass_replies(flow);
 	} else {
 		report_failure(&report, &err);
@@ -127,7 +138,7 @@ static void serve_flow(void *arg)
 	flow_free(flow);
 }
 
-static struct udp_flow *start(const struct udp_flow *plan, void (*serve)(void *))
+static struct udp_flow *spawn_flow(const struct udp_flow *plan, void (*serve)(void *))
 {
 	auto_free struct udp_flow *flow = xzalloc(sizeof(*flow));
 	struct error err;
@@ -156,21 +167,31 @@ static struct udp_flow *admit(struct udp_flow *plan)
 	}
 	if (udp.flows && counters.udp_open == FLOWS_MAX && udp.flows->fiber)
 		fiber_interrupt(udp.flows->fiber);
-	struct udp_flow *flow = counters.udp_open <= FLOWS_MAX ? start(plan, serve_flow) : NULL;
-	counters.udp_open += flow != NULL;
+	if (counters.udp_open > FLOWS_MAX) /* the one that was interrupted has yet to end */
+		return NULL;
+	struct udp_flow *flow = spawn_flow(plan, serve_flow);
+	if (flow)
+		counters.udp_open++;
 	return flow;
+}
+
+static bool start_lookup(const struct udp_flow *plan, struct bytes query)
+{
+	if (udp.lookup_count >= LOOKUPS_MAX)
+		return false;
+	struct udp_flow *lookup = spawn_flow(plan, serve_lookup);
+	if (!lookup)
+		return false;
+	buffer_add(&lookup->waiting, query);
+	udp.lookup_count++;
+	return true;
 }
 
 static void take_datagram(struct udp_flow *plan, struct bytes data)
 {
 	if (dns_is_ours(&plan->to)) {
-		struct udp_flow *lookup =
-			udp.lookup_count < LOOKUPS_MAX ? start(plan, serve_lookup) : NULL;
-		if (lookup)
-			buffer_add(&lookup->waiting, data);
-		else
-			dns_note_drop();
-		udp.lookup_count += lookup != NULL;
+		if (!start_lookup(plan, data))
+			dns_report_drop();
 		return;
 	}
 	struct udp_flow *flow = udp.flows;
@@ -186,33 +207,43 @@ static void take_datagram(struct udp_flow *plan, struct bytes data)
 	send_out(flow, data);
 }
 
+/* Reads one datagram into udp.datagram, and its addresses into `plan`. False if there is none. */
+static bool receive(struct udp_flow *plan, struct bytes *data)
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof(plan->far_end))];
+	} control = { 0 };
+	struct msghdr message = {
+		.msg_name = &plan->guest,
+		.msg_namelen = sizeof(plan->guest),
+		.msg_iov = &(struct iovec){ udp.datagram, sizeof(udp.datagram) },
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = sizeof(control),
+	};
+	ssize_t n = recvmsg(watch_fd(udp.listener), &message, 0);
+	if (n < 0 || control.header.cmsg_type != IP_ORIGDSTADDR)
+		return false;
+	memcpy(&plan->far_end, control.space + CMSG_LEN(0), sizeof(plan->far_end));
+	plan->to.address = ntohl(plan->far_end.sin_addr.s_addr);
+	plan->to.port = ntohs(plan->far_end.sin_port);
+	*data = bytes_of(udp.datagram, (size_t)n);
+	return true;
+}
+
 static void receive_forever(void *unused)
 {
 	for (;;) {
 		struct udp_flow plan = { .to.carriage = CARRY_RAW };
-		union {
-			struct cmsghdr header;
-			char space[CMSG_SPACE(sizeof(plan.far_end))];
-		} control = { 0 };
-		struct msghdr message = {
-			.msg_name = &plan.guest,
-			.msg_namelen = sizeof(plan.guest),
-			.msg_iov = &(struct iovec){ udp.datagram, sizeof(udp.datagram) },
-			.msg_iovlen = 1,
-			.msg_control = &control,
-			.msg_controllen = sizeof(control),
-		};
-		reports_await_room();
-		ssize_t n = recvmsg(watch_fd(udp.listener), &message, 0);
-		if (n < 0 || control.header.cmsg_type != IP_ORIGDSTADDR) {
+		struct bytes data;
+		daemon_await_report_room();
+		if (!receive(&plan, &data)) {
 			watch_readable(udp.listener, NEVER);
 			continue;
 		}
-		memcpy(&plan.far_end, control.space + CMSG_LEN(0), sizeof(plan.far_end));
-		plan.to.address = ntohl(plan.far_end.sin_addr.s_addr);
-		plan.to.port = ntohs(plan.far_end.sin_port);
 		if (plan.to.port)
-			take_datagram(&plan, bytes_of(udp.datagram, (size_t)n));
+			take_datagram(&plan, data);
 		fiber_yield();
 	}
 }

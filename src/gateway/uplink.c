@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "gateway/daemon_link.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/report.h"
 #include "http/message.h"
 #include "http/tls.h"
 #include "net/resolver.h"
@@ -37,28 +37,67 @@ static int judge(struct uplink *uplink, struct error *err)
 				    uplink->address_is_own, &uplink->verdict, err);
 }
 
-void uplinks_judge_again(void)
+static void cut(struct uplink *uplink, struct error *why)
+{
+	uplink->cut = true;
+	stream_reset(uplink->stream);
+	error_wrap(why, "cut by a change of policy");
+	struct report report = {
+		.kind = uplink->is_udp ? REPORT_UDP : REPORT_TCP,
+		.to = &uplink->to,
+		.verdict = &uplink->verdict,
+	};
+	report_failure(&report, why);
+}
+
+void uplinks_recheck(void)
 {
 	for (struct uplink *uplink = uplinks; uplink; uplink = uplink->next) {
+		/* An uplink that was allowed by address may go on under a rule for its name. */
+		if (uplink->address_is_bound)
+			uplink->verdict.by_name = true;
 		struct error why;
-		/* One that was admitted by address may go on under a rule for its name. */
-		uplink->verdict.by_name = uplink->verdict.by_name || uplink->address_is_names;
-		if (uplink->cut || judge(uplink, &why) == 0)
-			continue;
-		uplink->cut = true;
-		stream_reset(uplink->stream);
-		error_wrap(&why, "cut by a change of policy");
-		report_failure(&(struct report){ uplink->is_udp ? REPORT_UDP : REPORT_TCP,
-						 &uplink->to, .verdict = &uplink->verdict },
-			       &why);
+		if (!uplink->cut && judge(uplink, &why) < 0)
+			cut(uplink, &why);
 	}
 }
 
-/* Nothing waits between the verdict and the listing, so no change of policy can slip in. */
+static bool has_proxy(void)
+{
+	return settings.proxy.host[0];
+}
+
+static struct stream *begin_connecting(const struct endpoint *origin, bool is_udp,
+				       struct error *err)
+{
+	if (has_proxy() && is_udp) {
+		error_set(err, ERR_FORBIDDEN, "UDP cannot pass this server's upstream proxy");
+		return NULL;
+	}
+	if (uplink_count == UPLINKS_MAX) {
+		error_set(err, ERR_CAPACITY, "the sandbox has %d connections open", UPLINKS_MAX);
+		return NULL;
+	}
+	const struct endpoint *first_hop = has_proxy() ? &settings.proxy : origin;
+	return dial_begin(first_hop, is_udp ? SOCK_DGRAM : SOCK_STREAM, err);
+}
+
+static int finish_connecting(struct stream *stream, const struct endpoint *origin,
+			     struct error *err)
+{
+	int64_t deadline = deadline_in(CONNECT_TIMEOUT);
+	if (dial_finish(stream, deadline, err) < 0)
+		return -1;
+	if (!has_proxy())
+		return 0;
+	return http_open_tunnel(stream, origin, settings.proxy_login, deadline, err);
+}
+
+/* Nothing waits between the verdict and joining `uplinks`, so no new policy can slip in. */
 static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct error *err)
 {
 	plan.address_is_own = address_is_own(plan.address);
-	plan.address_is_names = dns_bindings_contain(plan.to.name, plan.address, now_ms());
+	plan.address_is_bound = dns_bindings_contain(plan.to.name, plan.address, now_ms());
 	int judged = judge(&plan, err);
 	*verdict = plan.verdict;
 	if (judged < 0)
@@ -67,14 +106,7 @@ static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct e
 	struct endpoint origin;
 	text_copy(origin.host, address_text(plan.address).text);
 	text_print(origin.port, "%u", plan.to.port);
-	bool by_proxy = settings.proxy.host[0];
-	if (by_proxy && plan.is_udp)
-		error_set(err, ERR_FORBIDDEN, "UDP cannot pass this server's upstream proxy");
-	else if (uplink_count == UPLINKS_MAX)
-		error_set(err, ERR_CAPACITY, "the sandbox has %d connections open", UPLINKS_MAX);
-	else
-		plan.stream = dial_begin(by_proxy ? &settings.proxy : &origin,
-					 plan.is_udp ? SOCK_DGRAM : SOCK_STREAM, err);
+	plan.stream = begin_connecting(&origin, plan.is_udp, err);
 	if (!plan.stream)
 		return NULL;
 	owned(uplink) uplink = xzalloc(sizeof(*uplink));
@@ -82,37 +114,41 @@ static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct e
 	DL_APPEND(uplinks, uplink);
 	uplink_count++;
 
-	int64_t deadline = deadline_in(CONNECT_TIMEOUT);
-	if (!plan.is_udp &&
-	    (dial_finish(uplink->stream, deadline, err) < 0 ||
-	     (by_proxy &&
-	      http_open_tunnel(uplink->stream, &origin, settings.proxy_login, deadline, err) < 0)))
+	if (!plan.is_udp && finish_connecting(uplink->stream, &origin, err) < 0)
 		return NULL;
 	return take(uplink);
 }
 
-static struct uplink *open_uplink(struct uplink plan, struct verdict *verdict, struct error *err)
+/* Of a name's addresses the guest may pick one, as the clients of clusters do. */
+static void move_to_front(struct addresses *addresses, uint32_t preferred)
 {
-	struct addresses choice = { { plan.to.address }, 1 };
-	if (policy_judge(settings.policy, &plan.to, verdict, err) < 0 ||
-	    (verdict->by_name && resolver_addresses(plan.to.name, &choice, err) < 0))
-		return NULL;
-	/* Of a name's addresses the guest may pick one, as the clients of clusters do. */
-	for (size_t i = 1; i < choice.count; i++) {
-		if (choice.items[i] == plan.to.address) {
-			choice.items[i] = choice.items[0];
-			choice.items[0] = plan.to.address;
+	for (size_t i = 1; i < addresses->count; i++) {
+		if (addresses->items[i] == preferred) {
+			addresses->items[i] = addresses->items[0];
+			addresses->items[0] = preferred;
 		}
 	}
+}
+
+static struct uplink *open_uplink(struct uplink plan, struct verdict *verdict, struct error *err)
+{
+	if (policy_judge(settings.policy, &plan.to, verdict, err) < 0)
+		return NULL;
+	struct addresses choice = { .items = { plan.to.address }, .count = 1 };
+	if (verdict->by_name && resolver_addresses(plan.to.name, &choice, err) < 0)
+		return NULL;
+	move_to_front(&choice, plan.to.address);
 
 	plan.verdict = *verdict;
-	error_set(err, ERR_NOT_FOUND, "it has no IPv4 address");
-	for (size_t i = 0, failures = 0; i < choice.count && failures < ADDRESSES_TRIED; i++) {
+	error_set(err, ERR_NOT_FOUND, "it has no IPv4 address"); /* if there is none to try */
+	size_t failures = 0;
+	for (size_t i = 0; i < choice.count && failures < ADDRESSES_TRIED; i++) {
 		plan.address = choice.items[i];
 		struct uplink *uplink = dial(plan, verdict, err);
 		if (uplink)
 			return uplink;
-		failures += err->kind != ERR_FORBIDDEN;
+		if (err->kind != ERR_FORBIDDEN)
+			failures++;
 	}
 	if (err->kind != ERR_FORBIDDEN)
 		error_wrap(err, "connect to %s:%u", destination_host(&plan.to).text, plan.to.port);

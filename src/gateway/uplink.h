@@ -1,5 +1,5 @@
-/* Connections to the outside. Each is judged for the very address that is dialled, and judged
- * again whenever the policy changes. */
+/* Connections to the outside. The policy judges each for the very address that is dialled, and
+ * judges it again whenever the policy changes. */
 #pragma once
 
 #include "net/stream.h"
@@ -11,12 +11,14 @@ struct uplink {
 	struct verdict verdict;
 	bool cut; /* by a change of policy; its stream fails from then on */
 
-	uint32_t address;
-	bool address_is_own, address_is_names, is_udp;
+	uint32_t address;      /* that was dialled */
+	bool address_is_own;   /* it is this machine's */
+	bool address_is_bound; /* to the destination's name, by a DNS binding */
+	bool is_udp;
 	struct uplink *prev, *next;
 };
 
-/* `verdict` is filled in either case. */
+/* These fill `verdict` on failure too. */
 struct uplink *uplink_open_tcp(const struct destination *to, struct verdict *verdict,
 			       struct error *err);
 struct uplink *uplink_open_udp(const struct destination *to, struct verdict *verdict,
@@ -24,7 +26,8 @@ struct uplink *uplink_open_udp(const struct destination *to, struct verdict *ver
 void uplink_close(struct uplink *uplink);
 DEFINE_OWNED(uplink, uplink_close);
 
-/* The origin must prove to be the destination; if it does not, that is ERR_PRECONDITION. */
+/* Starts TLS. An origin that cannot prove to be the destination is ERR_PRECONDITION. */
 int uplink_secure(struct uplink *uplink, bool offer_http2, struct error *err);
 
-void uplinks_judge_again(void); /* resets those that are no longer allowed, without waiting */
+/* Resets the uplinks that the current policy does not allow, without waiting. */
+void uplinks_recheck(void);

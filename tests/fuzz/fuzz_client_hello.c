@@ -2,6 +2,7 @@
 #include <openssl/ssl.h>
 
 #include "fuzz.h"
+#include "gateway/client_hello.h"
 #include "gateway/sniff.h"
 
 static int compare_names(SSL *tls, int *alert, void *unused)
@@ -34,11 +35,12 @@ void fuzz(struct bytes input)
 	char name[NAME_SIZE], earlier[NAME_SIZE];
 	if (sniff_protocol(input) != PROTOCOL_TLS)
 		return;
-	int found = sniff_server_name(input, name, &err);
-	ENSURE(found || input.len <= CLIENT_HELLO_MAX);
+	enum hello_result found = client_hello_server_name(input, name, &err);
+	ENSURE(found != HELLO_INCOMPLETE || input.len <= CLIENT_HELLO_MAX);
 	/* What follows a hello changes nothing. */
-	if (sniff_server_name(bytes_of(input.at, input.len * 3 / 4), earlier, &err) == 1)
-		ENSURE(found == 1 && text_equal(name, earlier));
-	if (found == 1)
+	if (client_hello_server_name(bytes_of(input.at, input.len * 3 / 4), earlier, &err) ==
+	    HELLO_COMPLETE)
+		ENSURE(found == HELLO_COMPLETE && text_equal(name, earlier));
+	if (found == HELLO_COMPLETE)
 		ask_openssl(input, name);
 }

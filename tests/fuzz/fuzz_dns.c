@@ -3,10 +3,10 @@
 
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "gateway/daemon_link.h"
 #include "gateway/dns.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/report.h"
 
 /* An answer from its cache would keep the next input's from being read. */
 #include "net/resolver.c" // NOLINT(bugprone-suspicious-include)

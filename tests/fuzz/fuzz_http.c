@@ -67,26 +67,29 @@ static void fuzz_requests(struct bytes input)
 	ENSURE(bytes_equal(buffer_bytes(&sent_at_once), buffer_bytes(&sent_in_pieces)));
 }
 
+/* An HTTP/1.1 channel that keeps the body instead of sending it. */
 struct collector {
-	struct channel channel;
+	struct h1_channel h1;
 	struct buffer body;
 };
 
 static int collect(struct channel *channel, struct bytes data, struct error *err)
 {
-	struct buffer *body = &container_of(channel, struct collector, channel)->body;
+	struct buffer *body = &container_of(channel, struct collector, h1.channel)->body;
 	buffer_add(body, data);
 	return body->len > MIB(1) ? error_set(err, ERR_TOO_LARGE, "that will do") : 0;
 }
 
 static void fuzz_reply(struct bytes input)
 {
-	static const struct channel_ops collecting = { .write_body = collect };
 	struct error err;
-	struct collector body = { { &collecting } };
 	scoped(peer) server = { input }, client = { 0 };
 	scoped(h1_channel) origin = h1_channel_on(peer_stream(&server)),
 			   guest = h1_channel_on(peer_stream(&client));
+	struct channel_ops collecting = *guest.channel.ops;
+	collecting.write_body = collect;
+	struct collector body = { h1_channel_on(guest.stream) };
+	body.h1.channel.ops = &collecting;
 	scoped(envelope) reply = { 0 };
 	scoped(redactor) redactor = { 0 };
 	mask_remember("a.test", SECRET);
@@ -103,9 +106,9 @@ static void fuzz_reply(struct bytes input)
 	if (redact_head(&redactor, &reply, &err) < 0 ||
 	    guest.channel.ops->write_head(&guest.channel, &reply, &err) < 0)
 		return;
-	if (redact_pass_previewed(&redactor, &body.channel, &err) == 0)
+	if (redact_pass_previewed(&redactor, &body.h1.channel, &err) == 0)
 		while (origin.channel.ops->read_body(&origin.channel, &data, NEVER, &err) == 0 &&
-		       redact_body(&redactor, data, &body.channel, &err) == 0 && data.len)
+		       redact_body(&redactor, data, &body.h1.channel, &err) == 0 && data.len)
 			continue;
 	ENSURE(!strstr(buffer_text(&guest.out), SECRET));
 	ENSURE(!bytes_find(buffer_bytes(&body.body), bytes_of_text(SECRET), &(size_t){ 0 }));
