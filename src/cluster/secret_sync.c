@@ -98,7 +98,7 @@ struct secret_sync *secret_sync_new_in_cluster(struct db *db, struct secret_usag
 	own->sync = (struct secret_sync){
 		.ops = &ops,
 		.cache_ms = CACHE_MS,
-		.spread_ms = CACHE_MS + SECRET_GRACE_MS + SECRET_LOAN_MS,
+		.spread_ms = CACHE_MS + SECRET_GRACE_MS + SECRET_CACHE_MS,
 		.gateways_must_recheck = true,
 	};
 	own->db = db;

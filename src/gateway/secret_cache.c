@@ -47,7 +47,7 @@ static struct entry *fetch(const struct request_line *line, const char *secret, 
 	field_put_text(&request, GF_PATH, line->path);
 	field_put_text(&request, GF_SECRET, secret);
 	int64_t asked_at = now_ms();
-	if (daemon_ask(GATEWAY_BORROW, &request, &answer, err) < 0)
+	if (daemon_ask(GATEWAY_GET_SECRET, &request, &answer, err) < 0)
 		return NULL;
 
 	struct entry *entry = find(secret, line->host);
@@ -55,7 +55,7 @@ static struct entry *fetch(const struct request_line *line, const char *secret, 
 		entry = first_to_expire();
 	bool is_reusable =
 		field_get_u64(buffer_bytes(&answer), GF_REUSABLE) && asked_at > invalidated_at;
-	entry->expires = is_reusable ? asked_at + GATEWAY_LOAN_MS : 0;
+	entry->expires = is_reusable ? asked_at + GATEWAY_SECRET_CACHE_MS : 0;
 	text_copy(entry->secret, secret);
 	text_copy(entry->host, line->host);
 	buffer_clear(&entry->answer);

@@ -184,9 +184,9 @@ struct egress_event {
 struct lent_secret {
 	struct bytes value;
 	const char *name, *id;
-	bool reusable; /* for SECRET_LOAN_MS */
+	bool reusable; /* for SECRET_CACHE_MS */
 };
-#define SECRET_LOAN_MS GATEWAY_LOAN_MS
+#define SECRET_CACHE_MS GATEWAY_SECRET_CACHE_MS
 #define EVENT_DELAY_MS (2 * GATEWAY_REPORT_DELAY_MS)
 
 struct certificate {

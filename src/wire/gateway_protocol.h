@@ -12,7 +12,7 @@
 #define GATEWAY_MESSAGE_MAX MIB(4)
 /* A secret without a rate limit may be used again for this long from the asking, with a report for
  * each use. The daemon waits it out before it acknowledges a rotation or revocation. */
-#define GATEWAY_LOAN_MS 50
+#define GATEWAY_SECRET_CACHE_MS 50
 /* In a cluster a secret can be revoked while a node hears nothing. After this long without the
  * daemon or the database, the requests that carry one are cut. The key is in the policy's JSON. */
 #define GATEWAY_UNCHECKED_MAX_MS 30000
@@ -34,7 +34,7 @@ enum gateway_message {
 	GATEWAY_ENFORCING = 3, /* TAG; it follows a CONFIRM for each secret in an open request */
 	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
 	/* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE, SECRET, SECRET_ID, REUSABLE */
-	GATEWAY_BORROW = 5,
+	GATEWAY_GET_SECRET = 5,
 	/* KIND, ALLOWED, HOST, PORT, METHOD, PATH, RULE, REASON, COUNT, SECRET, SECRET_ID */
 	GATEWAY_REPORT = 6,
 	GATEWAY_CONFIRM = 9, /* TAG, HOST, SECRET_ID -> nothing */

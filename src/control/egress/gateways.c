@@ -157,7 +157,7 @@ static int lend_secret(void *arg, const char *sandbox_id, const struct request_l
 		.id = cached->secret.id,
 		.reusable = !cached->secret.rate_requests,
 	};
-	secret_usage_note_loan(gateways->secrets->usage);
+	secret_usage_note_cached(gateways->secrets->usage);
 	note_use(gateways, &cached->secret, sandbox_id);
 	return 0;
 }

@@ -10,7 +10,7 @@ struct secret_usage {
 	struct node *node;
 	json_t *by_secret; /* {org, version, sandboxes: {ID: true}, checked: the last mark} */
 	uint64_t generation;
-	int64_t loans_end;
+	int64_t cached_until;
 };
 
 struct recall {
@@ -50,9 +50,9 @@ void secret_usage_note(struct secret_usage *usage, const struct stored_secret *s
 	json_object_set_new(json_object_get(entry, "sandboxes"), sandbox_id, json_true());
 }
 
-void secret_usage_note_loan(struct secret_usage *usage)
+void secret_usage_note_cached(struct secret_usage *usage)
 {
-	usage->loans_end = deadline_in(SECRET_LOAN_MS + 1);
+	usage->cached_until = deadline_in(SECRET_CACHE_MS + 1);
 }
 
 void secret_usage_list(const struct secret_usage *usage, struct strings *secret_ids)
@@ -73,7 +73,7 @@ uint64_t secret_usage_generation(const struct secret_usage *usage)
 int64_t secret_usage_invalidate(struct secret_usage *usage)
 {
 	usage->generation++;
-	return usage->loans_end - now_ms();
+	return usage->cached_until - now_ms();
 }
 
 /* Enforcing fails only where there is no gateway, and so no open request. */

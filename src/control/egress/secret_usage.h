@@ -11,7 +11,7 @@ struct secret_usage *secret_usage_new(struct db *db, struct node *node);
 
 void secret_usage_note(struct secret_usage *usage, const struct stored_secret *secret,
 		       const char *sandbox_id);
-void secret_usage_note_loan(struct secret_usage *usage); /* a gateway has been given a value */
+void secret_usage_note_cached(struct secret_usage *usage); /* a gateway has been given a value */
 void secret_usage_list(const struct secret_usage *usage, struct strings *secret_ids);
 bool secret_usage_is_empty(const struct secret_usage *usage);
 void secret_usage_drop_absent(struct secret_usage *usage); /* sandboxes that have left the node */

@@ -130,7 +130,7 @@ static request_handler *handler_of(unsigned type)
 	switch (type) {
 	case GATEWAY_CERTIFY:
 		return certify;
-	case GATEWAY_BORROW:
+	case GATEWAY_GET_SECRET:
 		return lend;
 	case GATEWAY_CONFIRM:
 		return confirm;
