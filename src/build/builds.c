@@ -37,8 +37,8 @@ struct builds *builds_new(const struct build_parts *parts)
 	return builds;
 }
 
-/* What has ended stays so: the cluster may have failed it, or a commit that seemed to fail was
- * made. */
+/* A build that has ended stays so: the cluster may have failed it, or a commit that seemed to fail
+ * was made. */
 static int check_unfinished(struct db *db, const char *id, struct error *err)
 {
 	scoped(build_record) stored = { 0 };
@@ -85,15 +85,15 @@ static void job_free(struct build_job *job)
 }
 DEFINE_OWNED(build_job, job_free);
 
-/* No fiber may still be waiting on it when it is freed. */
-static void withdraw(struct build_job *job)
+/* No fiber may still be waiting on a job when that is freed. */
+static void unlist(struct build_job *job)
 {
 	DL_DELETE(job->owner->jobs, job);
 	waitq_wake(&job->changed);
 	waitq_wake(&job->owner->turn_came);
 }
 
-/* False if it is ending already. */
+/* Returns false if the job is ending already. */
 static bool end_early(struct build_job *job, const char *why)
 {
 	if (job->is_finishing || job->why_ended[0])
@@ -104,7 +104,7 @@ static bool end_early(struct build_job *job, const char *why)
 	return true;
 }
 
-static void watch_the_time(void *job)
+static void enforce_timeout(void *job)
 {
 	if (fiber_sleep(BUILD_TIMEOUT))
 		end_early(job, "the build took over 4 hours");
@@ -120,14 +120,21 @@ static int await_context(struct build_job *job, struct error *err)
 	return 0;
 }
 
+static int make_image(struct build_job *job, struct image_state *state, struct error *err)
+{
+	const struct build_request *request = &job->request;
+	if (job->plan.count)
+		return stages_build(job, state, err);
+	if (request->sandbox_id)
+		return flatten_sandbox(job, state, err);
+	return import_image(job, request->image, request->is_archive, state, err);
+}
+
 static int make_variant(struct build_job *job, struct variant *variant, struct error *err)
 {
 	const struct build_request *request = &job->request;
 	scoped(image_state) state = { 0 };
-	if ((job->plan.count ? stages_build(job, &state, err)
-	     : request->sandbox_id
-		     ? flatten_sandbox(job, &state, err)
-		     : import_image(job, request->image, request->is_archive, &state, err)) < 0)
+	if (make_image(job, &state, err) < 0)
 		return -1;
 	variant->image = state.files.image;
 	variant->config = json_incref(state.config);
@@ -135,7 +142,7 @@ static int make_variant(struct build_job *job, struct variant *variant, struct e
 	return services_start(job, variant, err);
 }
 
-/* Of one organisation, or with NULL of all. */
+/* Counts the jobs of one organisation, or with NULL of all. */
 static unsigned count_jobs(const struct builds *builds, const char *org_id, bool only_running)
 {
 	unsigned count = 0;
@@ -145,16 +152,22 @@ static unsigned count_jobs(const struct builds *builds, const char *org_id, bool
 	return count;
 }
 
+static bool may_run(const struct build_job *job)
+{
+	if (count_jobs(job->owner, NULL, true) >= RUNNING_MAX)
+		return false;
+	return count_jobs(job->owner, job->record.org_id, true) < RUNNING_PER_ORG;
+}
+
 static int work(struct build_job *job, struct variant *variant, struct error *err)
 {
 	scoped(task) timer = { 0 }, saver = { 0 };
-	if (task_start(&timer, watch_the_time, job, err) < 0 ||
+	if (task_start(&timer, enforce_timeout, job, err) < 0 ||
 	    task_start(&saver, job_log_keep_saving, job, err) < 0 || await_context(job, err) < 0)
 		return -1;
-	while ((count_jobs(job->owner, NULL, true) >= RUNNING_MAX ||
-		count_jobs(job->owner, job->record.org_id, true) >= RUNNING_PER_ORG) &&
-	       waitq_wait(&job->owner->turn_came, NEVER))
-		continue;
+	while (!may_run(job))
+		if (!waitq_wait(&job->owner->turn_came, NEVER))
+			break;
 	if (job->why_ended[0])
 		return -1;
 	job->record.state = BUILD_RUNNING;
@@ -214,7 +227,7 @@ static void run(void *arg)
 	}
 	log_info("build %s of %s: %s", record.id, record.template,
 		 record.error[0] ? record.error : "done");
-	withdraw(job);
+	unlist(job);
 	collector_request(job->parts->collector);
 }
 
@@ -257,9 +270,10 @@ static int resolve_sandbox_spec(struct build_job *job, struct error *err)
 	struct build_sandbox_spec *sandbox = &job->sandbox_spec;
 	struct template_key key = { &sandbox->caller, request->is_shared, job->record.template };
 	scoped(template) template = { 0 };
-	if (templates_check_writable(job->parts->templates, &key, err) < 0 ||
-	    (templates_get(job->parts->templates, &key, &template, err) < 0 &&
-	     err->kind != ERR_NOT_FOUND))
+	if (templates_check_writable(job->parts->templates, &key, err) < 0)
+		return -1;
+	if (templates_get(job->parts->templates, &key, &template, err) < 0 &&
+	    err->kind != ERR_NOT_FOUND)
 		return -1;
 	struct resources size = resources_over(&request->size, &template.size);
 	sandbox->size = resources_or_default(&size);
@@ -360,7 +374,7 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 		return -1;
 	DL_APPEND(builds->jobs, job);
 	if (put_first_record(job, err) < 0 || fiber_spawn(run, job, err) < 0) {
-		withdraw(job);
+		unlist(job);
 		return -1;
 	}
 	job = NULL;

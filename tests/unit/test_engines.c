@@ -119,12 +119,14 @@ static int fill_as_the_first_release(void)
 	succeeds(organisation_put(db, &(struct organisation){ ORG, "One", "one" }, &err));
 	for (int i = 0; i < 100; i++) {
 		struct path id = path_of("sbx_%d", i);
-		succeeds(db_execute(db,
-				    "INSERT INTO sandboxes VALUES ($1, '" ORG
-				    "', NULL, 'running', 't', "
-				    "'d', 0, 0, 0, 1, 1, 1, NULL, NULL, '{}', '{}', 1, 1, NULL, "
-				    "NULL, NULL, '{\"version\":\"v1\"}')",
-				    PARAMS(TEXT(id.text)), &err));
+		succeeds(db_execute(
+			db,
+			"INSERT INTO sandboxes (id, org_id, state, template, template_digest, "
+			"requested_vcpu, requested_memory_mib, requested_disk_mib, vcpu, "
+			"memory_mib, disk_mib, env, metadata, created_at, updated_at, "
+			"network_policy) VALUES ($1, $2, 'running', 't', 'd', 0, 0, 0, 1, 1, 1, "
+			"'{}', '{}', 1, 1, '{\"version\":\"v1\"}')",
+			PARAMS(TEXT(id.text), TEXT(ORG)), &err));
 		succeeds(db_execute(db, "INSERT INTO activity VALUES ($1, 11, 12, 13)",
 				    PARAMS(TEXT(id.text)), &err));
 		if (i > 0)

@@ -154,6 +154,12 @@ int e2b_start_build(struct e2b_call *call, struct error *err)
 	return e2b_reply(call, 202, NULL);
 }
 
+static json_t *log_entry(const struct timestamp *time, const char *level, const char *line)
+{
+	return json_pack("{ss ss so}", "timestamp", time->text, "level", level, "message",
+			 json_text(line));
+}
+
 /* A line that is not whole waits for its end, as clients count lines. */
 static json_t *log_entries(struct build_record *build, int64_t first, size_t most)
 {
@@ -161,16 +167,15 @@ static json_t *log_entries(struct build_record *build, int64_t first, size_t mos
 	struct timestamp time = timestamp_of(build->completed_at ? build->completed_at : wall_ms());
 	int64_t number = build->log_lines_lost;
 	for (int64_t lost = first; lost < number && json_array_size(entries) < most; lost++)
-		json_array_append_new(entries, json_pack("{ss ss ss}", "timestamp", time.text,
-							 "level", "debug", "message", ""));
-	for (char *rest = build->log, *line;
-	     json_array_size(entries) < most && (line = strsep(&rest, "\n"));) {
-		if (number++ < first || (!rest && (!*line || !build->completed_at)))
+		json_array_append_new(entries, log_entry(&time, "debug", ""));
+
+	for (char *rest = build->log; rest && json_array_size(entries) < most; number++) {
+		char *line = strsep(&rest, "\n");
+		bool is_whole = rest || (*line && build->completed_at);
+		if (number < first || !is_whole)
 			continue;
 		line[utf8_whole_length((uint8_t *)line, strnlen(line, LOG_LINE_MAX))] = 0;
-		json_array_append_new(entries,
-				      json_pack("{ss ss so}", "timestamp", time.text, "level",
-						"info", "message", json_text(line)));
+		json_array_append_new(entries, log_entry(&time, "info", line));
 	}
 	return entries;
 }
@@ -178,16 +183,21 @@ static json_t *log_entries(struct build_record *build, int64_t first, size_t mos
 /* SDKs point at the step in the caller's code, and programs look for E2B's words. */
 static json_t *reason_view(const char *error)
 {
-	const char *digits = text_after(error, "step "),
-		   *mark = strstr(error, "cannot become user "),
-		   *user = text_after(mark, "cannot become user ");
-	json_t *step = digits ? json_stringn(digits, strspn(digits, DIGITS))
-			      : json_string(text_after(error, "base") ? "base" : "finalize");
-	auto_free char *message =
-		!user ? xstrdup(error)
-		      : xformat("%.*scommand failed: unauthenticated: invalid username: %s",
-				(int)(mark - error), error, user);
-	return json_pack("{so so s[]}", "message", json_text(message), "step", step, "logEntries");
+	const char *digits = text_after(error, "step ");
+	json_t *step;
+	if (digits)
+		step = json_stringn(digits, strspn(digits, DIGITS));
+	else
+		step = json_string(text_after(error, "base") ? "base" : "finalize");
+
+	const char *mark = strstr(error, "cannot become user ");
+	const char *user = text_after(mark, "cannot become user ");
+	auto_free char *reworded = NULL;
+	if (user)
+		reworded = xformat("%.*scommand failed: unauthenticated: invalid username: %s",
+				   (int)(mark - error), error, user);
+	json_t *message = json_text(reworded ? reworded : error);
+	return json_pack("{so so s[]}", "message", message, "step", step, "logEntries");
 }
 
 int e2b_build_status(struct e2b_call *call, struct error *err)

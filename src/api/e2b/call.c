@@ -65,7 +65,8 @@ int e2b_read_memory(const json_t *body, int64_t *mib, struct error *err)
 {
 	if (member_int(body, "memoryMB", mib, err) < 0)
 		return -1;
-	*mib = *mib > 0 ? greater(*mib, MEMORY_MIB_MIN) : *mib;
+	if (*mib > 0)
+		*mib = greater(*mib, MEMORY_MIB_MIN);
 	return 0;
 }
 
@@ -122,14 +123,16 @@ void e2b_reply_absence(struct e2b_call *call, const struct error *err)
 		e2b_reply_error(call, err);
 }
 
-/* An SDK puts "PORT-ID." before it, so with an @ the whole name becomes a login at our address. */
+/* An SDK puts "PORT-ID." before the domain, so with an @ the whole name becomes a login at our
+ * address. */
 const char *e2b_domain(const struct e2b_call *call, struct path *storage)
 {
 	struct port_name domain = wildcard_domain_of(call->services->domain);
 	const char *host = h1_get(call->head, "Host");
-	*storage = call->client_lacks_dns && text_made_of(host, LETTERS DIGITS ".:[]", 1, 64)
-			   ? path_of("%s@%s", domain.text, host)
-			   : path_of("%s%s", domain.text, api_port_suffix(call->head));
+	if (call->client_lacks_dns && text_made_of(host, LETTERS DIGITS ".:[]", 1, 64))
+		*storage = path_of("%s@%s", domain.text, host);
+	else
+		*storage = path_of("%s%s", domain.text, api_port_suffix(call->head));
 	return storage->text;
 }
 
@@ -147,19 +150,28 @@ const char *e2b_state(const struct sandbox *sandbox)
 
 bool e2b_parse_id(const char *text, const char *prefix, struct id *id)
 {
-	return id_of_digits(prefix, bytes_of_text(text), id) ||
-	       (id_valid(text, prefix) && text_copy(id->text, text));
+	if (id_valid(text, prefix))
+		return text_copy(id->text, text);
+	return id_of_digits(prefix, bytes_of_text(text), id);
+}
+
+static int refuse_sandbox(const char *name, struct error *err)
+{
+	return error_set(err, ERR_NOT_FOUND, "The sandbox %.64s was not found", name);
 }
 
 int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sandbox,
 		     struct error *err)
 {
 	struct id id;
-	if (e2b_parse_id(name, "sbx_", &id)) {
-		int found = sandboxes_get(call->services->sandboxes, &call->caller, id.text,
-					  sandbox, err);
-		if (found < 0 ? err->kind != ERR_NOT_FOUND : e2b_state(sandbox) != NULL)
-			return found;
+	if (!e2b_parse_id(name, "sbx_", &id))
+		return refuse_sandbox(name, err);
+	if (sandboxes_get(call->services->sandboxes, &call->caller, id.text, sandbox, err) < 0) {
+		if (err->kind == ERR_NOT_FOUND)
+			return refuse_sandbox(name, err);
+		return -1;
 	}
-	return error_set(err, ERR_NOT_FOUND, "The sandbox %.64s was not found", name);
+	if (!e2b_state(sandbox))
+		return refuse_sandbox(name, err);
+	return 0;
 }

@@ -103,17 +103,19 @@ int envd_stat(struct e2b_call *call, struct error *err)
 
 int envd_make_dir(struct e2b_call *call, struct error *err)
 {
-	scoped(file_link) scout = { 0 }, link = { 0 }; /* a link serves nothing after a failure */
+	scoped(file_link) probe = { 0 }, link = { 0 }; /* a link is of no use after a failure */
 	struct file_info info;
 	const char *path;
-	if (open_for_path(call, &scout, &path, err) < 0)
+	if (open_for_path(call, &probe, &path, err) < 0)
 		return -1;
-	if (guest_stat_folder(&scout, path, &info, err) == 0) {
+	if (guest_stat_folder(&probe, path, &info, err) == 0) {
 		error_set(err, ERR_CONFLICT, "directory already exists: %.300s", path);
 		err->errnum = EEXIST;
 		return -1;
 	}
-	if (err->kind != ERR_NOT_FOUND || envd_open_files(call, &link, err) < 0 ||
+	if (err->kind != ERR_NOT_FOUND)
+		return -1;
+	if (envd_open_files(call, &link, err) < 0 ||
 	    guest_mkdir(&link, path, MAKE_PARENTS, err) < 0)
 		return -1;
 	return reply_entry(call, &link, path, err);
@@ -133,8 +135,9 @@ int envd_move(struct e2b_call *call, struct error *err)
 		length--;
 	const char *slash = memrchr(target, '/', length);
 	auto_free char *folder = xformat("%.*s", slash ? (int)(slash - target) : 0, target);
-	if ((*folder && guest_mkdir(&link, folder, MAKE_PARENTS, err) < 0) ||
-	    guest_rename(&link, source, target, err) < 0)
+	if (*folder && guest_mkdir(&link, folder, MAKE_PARENTS, err) < 0)
+		return -1;
+	if (guest_rename(&link, source, target, err) < 0)
 		return -1;
 	return reply_entry(call, &link, target, err);
 }
@@ -151,9 +154,10 @@ int envd_list_dir(struct e2b_call *call, struct error *err)
 	const char *path;
 	int64_t depth = 0;
 	if (member_int(call->body, "depth", &depth, err) < 0 ||
-	    open_for_path(call, &link, &path, err) < 0 ||
-	    guest_list(&link, path, depth ? lesser(depth, INT32_MAX) : 1, add_entry, entries, err) <
-		    0)
+	    open_for_path(call, &link, &path, err) < 0)
+		return -1;
+	depth = depth ? lesser(depth, INT32_MAX) : 1;
+	if (guest_list(&link, path, depth, add_entry, entries, err) < 0)
 		return -1;
 	return e2b_reply(call, 200, json_pack("{sO}", "entries", entries));
 }

@@ -24,12 +24,10 @@ static void lists_clear(struct lists *lists)
 
 static json_t *selector_of(const char *entry)
 {
-	bool is_address = range_parse(entry, &(struct range){ 0 });
-	return json_pack("{ss}",
-			 is_address      ? (strchr(entry, '/') ? "cidr" : "ip")
-			 : *entry == '*' ? "wildcard_domain"
-					 : "domain",
-			 entry);
+	const char *kind = *entry == '*' ? "wildcard_domain" : "domain";
+	if (range_parse(entry, &(struct range){ 0 }))
+		kind = strchr(entry, '/') ? "cidr" : "ip";
+	return json_pack("{ss}", kind, entry);
 }
 
 /* With us a denial wins and with E2B an allowance, so a block is halved until each part is one or
@@ -146,7 +144,7 @@ static json_t *binding_of(struct e2b_call *call, const char *header, const char 
 		json_sprintf("%.*s" TEMPLATE_SLOT "%s", (int)(mark - value), value, end + 1));
 }
 
-/* Of two that set one header, the later wins. */
+/* Of two rules that set one header, the later wins. */
 static json_t *bindings_of(struct e2b_call *call, const json_t *rules, struct error *err)
 {
 	json_auto_t *by_header = json_object(), *bindings = json_array();
@@ -188,10 +186,9 @@ static int add_rules(struct e2b_call *call, json_t *by_domain, json_t *rules, st
 	if (json_object_size(by_domain) > ENTRIES_MAX)
 		return error_set(err, ERR_INVALID, "rules may have %d domains", ENTRIES_MAX);
 	json_object_foreach(by_domain, domain, its_rules) {
-		json_t *bindings =
-			member_of_type(by_domain, domain, JSON_ARRAY, &its_rules, err) < 0
-				? NULL
-				: bindings_of(call, its_rules, err);
+		json_t *bindings = NULL;
+		if (member_of_type(by_domain, domain, JSON_ARRAY, &its_rules, err) == 0)
+			bindings = bindings_of(call, its_rules, err);
 		if (!bindings)
 			return error_wrap(err, "the rules for %.100s", domain);
 		size_t place = 0;

@@ -5,38 +5,38 @@
 
 #define KEEPALIVE "{\"event\":{\"keepalive\":{}}}"
 
-struct outlet {
+struct output_stream {
 	const char *name;
 	struct buffer held;
 	bool may_be_mid_character;
 };
 
-static void outlet_clear(struct outlet *outlet)
+static void output_stream_clear(struct output_stream *stream)
 {
-	buffer_clear(&outlet->held);
+	buffer_clear(&stream->held);
 }
 
-static void frame_held(struct outlet *outlet, size_t length, struct buffer *frames)
+static void frame_held(struct output_stream *stream, size_t length, struct buffer *frames)
 {
 	scoped(buffer) event = { 0 };
 	if (!length)
 		return;
-	buffer_printf(&event, "{\"event\":{\"data\":{\"%s\":\"", outlet->name);
-	base64_encode(bytes_of(outlet->held.at, length), &event);
+	buffer_printf(&event, "{\"event\":{\"data\":{\"%s\":\"", stream->name);
+	base64_encode(bytes_of(stream->held.at, length), &event);
 	buffer_add_text(&event, "\"}}}");
 	rpc_frame(frames, buffer_bytes(&event));
-	buffer_drop(&outlet->held, length);
+	buffer_drop(&stream->held, length);
 }
 
-static void frame_chunk(struct outlet *outlet, struct bytes data, struct buffer *frames)
+static void frame_chunk(struct output_stream *stream, struct bytes data, struct buffer *frames)
 {
 	for (int skipped = 0;
-	     outlet->may_be_mid_character && skipped < 3 && data.len && utf8_continues(data.at[0]);
+	     stream->may_be_mid_character && skipped < 3 && data.len && utf8_continues(data.at[0]);
 	     skipped++)
 		bytes_split(&data, 1, NULL);
-	outlet->may_be_mid_character = false;
-	buffer_add(&outlet->held, data);
-	frame_held(outlet, utf8_whole_length(outlet->held.at, outlet->held.len), frames);
+	stream->may_be_mid_character = false;
+	buffer_add(&stream->held, data);
+	frame_held(stream, utf8_whole_length(stream->held.at, stream->held.len), frames);
 }
 
 static json_t *end_view(const struct process_status *status)
@@ -54,9 +54,9 @@ static json_t *end_view(const struct process_status *status)
 int envd_stream_output(struct e2b_call *call, struct listener *listener, enum output_start start,
 		       struct error *err)
 {
-	scoped(outlet) out = { listener->is_terminal ? "pty" : "stdout",
-			       .may_be_mid_character = start == FROM_MIDWAY },
-		       errors = { "stderr", .may_be_mid_character = start == FROM_MIDWAY };
+	scoped(output_stream) out = { listener->is_terminal ? "pty" : "stdout",
+				      .may_be_mid_character = start == FROM_MIDWAY },
+			      errors = { "stderr", .may_be_mid_character = start == FROM_MIDWAY };
 	if (rpc_send(call,
 		     json_pack("{s{s{sI}}}", "event", "start", "pid", (json_int_t)listener->pid),
 		     err) < 0)
@@ -64,7 +64,7 @@ int envd_stream_output(struct e2b_call *call, struct listener *listener, enum ou
 	for (;;) {
 		const struct process_output *batch;
 		scoped(buffer) frames = { 0 };
-		int found = listener_next(listener, rpc_patience(call), &batch, err);
+		int found = listener_next(listener, rpc_wait_deadline(call), &batch, err);
 		if (found < 0)
 			return -1;
 		for (size_t i = 0; found && i < batch->count; i++)

@@ -55,15 +55,16 @@ static int read_command(const struct e2b_call *call, struct session *session, st
 
 int envd_start(struct e2b_call *call, struct error *err)
 {
-	scoped(session) session = { .timeout_ms = call->deadline == NEVER
-							  ? 0
-							  : greater(call->deadline - now_ms(), 1) };
+	scoped(session) session = { 0 };
+	if (call->deadline != NEVER)
+		session.timeout_ms = greater(call->deadline - now_ms(), 1);
 	scoped(listener) listener = { 0 };
 	struct terminal_size size = { 0 };
 	bool takes_input = true, has_terminal = json_is_object(json_object_get(call->body, "pty"));
 	if (read_command(call, &session, err) < 0 ||
-	    member_bool(call->body, "stdin", &takes_input, err) < 0 ||
-	    (has_terminal && read_size(call->body, &size, err) < 0))
+	    member_bool(call->body, "stdin", &takes_input, err) < 0)
+		return -1;
+	if (has_terminal && read_size(call->body, &size, err) < 0)
 		return -1;
 	text_copy(session.sandbox_id, call->sandbox_id.text);
 	session.kind = has_terminal ? SESSION_TERMINAL : SESSION_PROCESS;
@@ -112,9 +113,11 @@ static int find_running(struct e2b_call *call, const json_t *message, struct ses
 		return -1;
 	int found = processes_get(call->services->sessions, &call->caller, ref_of(session),
 				  &process, err);
-	if ((found < 0 ? err->kind == ERR_NOT_FOUND : process.status.outcome != OUTCOME_RUNNING))
+	if (found < 0 && err->kind != ERR_NOT_FOUND)
+		return -1;
+	if (found < 0 || process.status.outcome != OUTCOME_RUNNING)
 		return refuse_pid(session->pid, err);
-	return found;
+	return 0;
 }
 
 int envd_connect(struct e2b_call *call, struct error *err)
@@ -190,8 +193,9 @@ int envd_stream_input(struct e2b_call *call, struct error *err)
 		return -1;
 	while ((found = rpc_read(call, &reader, err)) > 0) {
 		const json_t *data = json_object_get(call->body, "data");
-		if (data &&
-		    (e2b_check_key(call, err) < 0 || write_input(call, &session, data, err) < 0))
+		if (!data)
+			continue;
+		if (e2b_check_key(call, err) < 0 || write_input(call, &session, data, err) < 0)
 			return -1;
 	}
 	if (found < 0)
@@ -209,13 +213,20 @@ int envd_close_stdin(struct e2b_call *call, struct error *err)
 	return e2b_reply(call, 200, json_object());
 }
 
+static int64_t signal_number(const json_t *body)
+{
+	const char *name = json_get_text(body, "signal");
+	if (text_equal(name, "SIGNAL_SIGKILL"))
+		return SIGKILL;
+	if (text_equal(name, "SIGNAL_SIGTERM"))
+		return SIGTERM;
+	return json_get_int(body, "signal");
+}
+
 int envd_signal(struct e2b_call *call, struct error *err)
 {
 	scoped(session) session = { 0 };
-	const char *name = json_get_text(call->body, "signal");
-	int64_t number = text_equal(name, "SIGNAL_SIGKILL")   ? SIGKILL
-			 : text_equal(name, "SIGNAL_SIGTERM") ? SIGTERM
-							      : json_get_int(call->body, "signal");
+	int64_t number = signal_number(call->body);
 	if (find_running(call, call->body, &session, err) < 0 ||
 	    processes_signal(call->services->sessions, &call->caller, ref_of(&session), number,
 			     err) < 0)

@@ -69,8 +69,12 @@ int rpc_read_request(struct e2b_call *call, struct error *err)
 	call->deadline =
 		timeout_ms ? deadline_in((int64_t)lesser(timeout_ms, TIMEOUT_MAX_MS)) : NEVER;
 	call->keepalive_ms = SECONDS(lesser(greater(seconds, 1), KEEPALIVE_SECONDS));
-	int first = rpc_read(call, &reader, err),
-	    second = first > 0 ? rpc_read(call, &reader, err) : first;
+	int first = rpc_read(call, &reader, err);
+	if (first < 0)
+		return -1;
+	int second = 0;
+	if (first)
+		second = rpc_read(call, &reader, err);
 	if (second < 0)
 		return -1;
 	http_call_interrupt_on_hangup(call->http);
@@ -114,7 +118,7 @@ int rpc_send(struct e2b_call *call, json_t *message, struct error *err)
 	return send_as(call, 0, message, err);
 }
 
-int64_t rpc_patience(const struct e2b_call *call)
+int64_t rpc_wait_deadline(const struct e2b_call *call)
 {
 	return lesser(call->deadline, call->sent_at + call->keepalive_ms);
 }
@@ -130,7 +134,7 @@ int rpc_idle(struct e2b_call *call, const char *keepalive, struct error *err)
 	if (now_ms() >= call->deadline)
 		return rpc_time_is_up(err);
 	rpc_frame(&frame, bytes_of_text(keepalive));
-	if (now_ms() < rpc_patience(call))
+	if (now_ms() < rpc_wait_deadline(call))
 		return 0;
 	return rpc_send_frames(call, buffer_bytes(&frame), err);
 }

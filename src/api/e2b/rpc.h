@@ -20,8 +20,9 @@ void rpc_frame(struct buffer *frames, struct bytes json);
 int rpc_send_frames(struct e2b_call *call, struct bytes frames, struct error *err);
 int rpc_send(struct e2b_call *call, json_t *message, struct error *err); /* takes it */
 
-/* Wait for news until the first. If there is none, the second fails or keeps the stream alive. */
-int64_t rpc_patience(const struct e2b_call *call);
+/* Wait for something to send until this deadline, and then call rpc_idle, which ends a call whose
+ * time is up and keeps any other alive. */
+int64_t rpc_wait_deadline(const struct e2b_call *call);
 int rpc_idle(struct e2b_call *call, const char *keepalive, struct error *err);
 int rpc_time_is_up(struct error *err);
 

@@ -16,11 +16,13 @@ static int read_seconds(const json_t *body, const char *name, int64_t least, int
 			struct error *err)
 {
 	int64_t seconds = UNSET;
-	if (member_int(body, name, &seconds, err) < 0 ||
-	    (seconds != UNSET &&
-	     check_range(name, seconds, least, EXPIRY_TERM_MAX / 1000, err) < 0))
+	if (member_int(body, name, &seconds, err) < 0)
 		return -1;
-	*ms = seconds == UNSET ? *ms : SECONDS(seconds);
+	if (seconds == UNSET)
+		return 0;
+	if (check_range(name, seconds, least, EXPIRY_TERM_MAX / 1000, err) < 0)
+		return -1;
+	*ms = SECONDS(seconds);
 	return 0;
 }
 
@@ -125,7 +127,8 @@ static int read_source(struct e2b_call *call, struct create *create, struct erro
 	if (err->kind != ERR_NOT_FOUND)
 		return -1;
 	if (e2b_find_snapshot(call, name, &snapshot, &absent) < 0) {
-		*err = absent.kind == ERR_UNAVAILABLE ? absent : *err;
+		if (absent.kind == ERR_UNAVAILABLE)
+			*err = absent;
 		return -1;
 	}
 	create->source = path_of("%s", snapshot.id);

@@ -221,8 +221,8 @@ static int read_base(struct translation *to, struct error *err)
 		return -1;
 	if (!image == !name)
 		return error_set(err, ERR_INVALID, "give one of fromImage and fromTemplate");
-	name = text_among(image, STRINGS("e2bdev/base", "e2bdev/base:latest")) ? BASE_TEMPLATE
-									       : name;
+	if (text_among(image, STRINGS("e2bdev/base", "e2bdev/base:latest")))
+		name = BASE_TEMPLATE;
 
 	scoped(template) template = { 0 };
 	scoped(variant) variant = { 0 };

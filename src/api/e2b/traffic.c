@@ -11,18 +11,21 @@
 #define TRAFFIC_FIELD "e2b-traffic-access-token"
 #define SERVER_START_WAIT SECONDS(3) /* E2B's proxy also tries again */
 
-static int shows_token(struct e2b_call *call, const char *field, enum sandbox_token_kind kind,
-		       struct error *err)
+enum token_check { TOKEN_CHECK_FAILED = -1, LACKS_TOKEN, HAS_TOKEN };
+
+/* A good token for the call's sandbox makes its key the caller. */
+static enum token_check check_token(struct e2b_call *call, const char *field,
+				    enum sandbox_token_kind kind, struct error *err)
 {
 	struct caller caller;
 	struct id sandbox_id;
 	if (sandbox_tokens_authenticate(call->services->sandbox_tokens, kind,
 					h1_get(call->head, field), &caller, &sandbox_id, err) < 0)
-		return err->kind == ERR_UNAVAILABLE ? -1 : 0;
+		return err->kind == ERR_UNAVAILABLE ? TOKEN_CHECK_FAILED : LACKS_TOKEN;
 	if (!text_equal(sandbox_id.text, call->sandbox_id.text))
-		return 0;
+		return LACKS_TOKEN;
 	call->caller = caller;
-	return 1;
+	return HAS_TOKEN;
 }
 
 static bool is_health_check(const char *target)
@@ -58,12 +61,12 @@ static int admit_to_interpreter(uint16_t port, const char *target, bool has_traf
 
 static int admit_other_client(struct e2b_call *call, uint16_t port, struct error *err)
 {
-	int has_traffic_token = shows_token(call, TRAFFIC_FIELD, TOKEN_FOR_PORTS, err);
-	if (has_traffic_token < 0)
+	enum token_check traffic = check_token(call, TRAFFIC_FIELD, TOKEN_FOR_PORTS, err);
+	if (traffic == TOKEN_CHECK_FAILED)
 		return -1;
 	if (!port_runs_code(port))
 		return 0;
-	return admit_to_interpreter(port, call->head->target, has_traffic_token, err);
+	return admit_to_interpreter(port, call->head->target, traffic == HAS_TOKEN, err);
 }
 
 static char *encoded_variables(const struct sandbox *sandbox)
@@ -109,9 +112,10 @@ static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, 
 		return -1;
 	if (!e2b_state(&sandbox))
 		return error_set(err, ERR_NOT_FOUND, SANDBOX_GONE);
-	int is_owner = shows_token(call, "X-Access-Token", TOKEN_FOR_EVERYTHING, err);
-	if (is_owner < 0)
+	enum token_check access = check_token(call, "X-Access-Token", TOKEN_FOR_EVERYTHING, err);
+	if (access == TOKEN_CHECK_FAILED)
 		return -1;
+	bool is_owner = access == HAS_TOKEN;
 	if (!is_owner && admit_other_client(call, port, err) < 0)
 		return -1;
 
@@ -140,10 +144,14 @@ static int forward(struct e2b_call *call, uint16_t port, bool is_named_by_host, 
 void traffic_serve(struct e2b_call *call, uint16_t port, bool is_named_by_host)
 {
 	struct error err;
-	int relayed = call->services->relay->ops->to_sandbox(call->services->relay, call->http,
-							     call->sandbox_id.text, &err);
-	if (relayed > 0 || (!relayed && forward(call, port, is_named_by_host, &err) == 0))
+	struct relay *relay = call->services->relay;
+	enum relayed relayed =
+		relay->ops->to_sandbox(relay, call->http, call->sandbox_id.text, &err);
+	if (relayed == RELAYED)
 		return;
+	if (relayed == SERVE_HERE && forward(call, port, is_named_by_host, &err) == 0)
+		return;
+
 	if (err.kind == ERR_UNAUTHORIZED)
 		e2b_reply_status(call, 403,
 				 h1_get(call->head, TRAFFIC_FIELD)

@@ -86,15 +86,18 @@ static int write_parts(struct upload *upload, const char *content_type, struct b
 		       struct error *err)
 {
 	scoped(multipart) form = { 0 };
-	int found = multipart_open(&form, content_type, body, err);
-	while (found >= 0 && (found = multipart_next(&form, err)) > 0) {
+	if (multipart_open(&form, content_type, body, err) < 0)
+		return -1;
+	int found;
+	while ((found = multipart_next(&form, err)) > 0) {
 		if (!text_equal(buffer_text(&form.name), "file"))
 			continue;
 		if (upload->path.len && json_array_size(upload->written))
 			return error_set(err, ERR_INVALID,
 					 "with a path in the query, send one file");
-		found = write_one(upload, upload->path.len ? &upload->path : &form.file_name,
-				  multipart_contents(&form), err);
+		const struct buffer *path = upload->path.len ? &upload->path : &form.file_name;
+		if (write_one(upload, path, multipart_contents(&form), err) < 0)
+			return -1;
 	}
 	return found;
 }
@@ -113,8 +116,12 @@ int envd_upload(struct e2b_call *call, struct error *err)
 	    read_metadata(call->head, &upload.attributes, err) < 0 ||
 	    envd_open_files(call, &upload.link, err) < 0)
 		return -1;
-	int result = h1_has_item(call->head, "Content-Type", "multipart/form-data")
-			     ? write_parts(&upload, h1_get(call->head, "Content-Type"), body, err)
-			     : write_one(&upload, &upload.path, body, err);
-	return result < 0 ? -1 : e2b_reply(call, 200, json_incref(upload.written));
+	int result;
+	if (h1_has_item(call->head, "Content-Type", "multipart/form-data"))
+		result = write_parts(&upload, h1_get(call->head, "Content-Type"), body, err);
+	else
+		result = write_one(&upload, &upload.path, body, err);
+	if (result < 0)
+		return -1;
+	return e2b_reply(call, 200, json_incref(upload.written));
 }

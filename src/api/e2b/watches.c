@@ -62,7 +62,7 @@ int envd_watch(struct e2b_call *call, struct error *err)
 	while (!fiber_interrupted()) {
 		struct file_change change;
 		enum watch_event event =
-			folder_watch_next(&watch, rpc_patience(call), &change, err);
+			folder_watch_next(&watch, rpc_wait_deadline(call), &change, err);
 		if (event == WATCH_FAILED)
 			return -1;
 		if (event == WATCH_ENDED)

@@ -1,25 +1,25 @@
 #include "control/sessions/ports.h"
 
 int ports_set(struct sessions *sessions, const struct caller *caller,
-	      const struct idempotency *idempotency, struct exposure *wish, struct error *err)
+	      const struct idempotency *idempotency, struct exposure *exposure, struct error *err)
 {
 	struct db *db = sessions->db;
 	scoped(transaction) transaction = { 0 };
 	scoped(sandbox) sandbox = { 0 };
 	struct idempotency_record record;
-	if (check_range("port", wish->port, 1, UINT16_MAX, err) < 0 ||
+	if (check_range("port", exposure->port, 1, UINT16_MAX, err) < 0 ||
 	    transaction_begin(&transaction, db, DURABLE, err) < 0 ||
-	    caller_find_sandbox(sessions->db, caller, wish->sandbox_id, &sandbox, err) < 0)
+	    caller_find_sandbox(sessions->db, caller, exposure->sandbox_id, &sandbox, err) < 0)
 		return -1;
-	json_t *meaning = json_pack("[sIib]", sandbox.id, (json_int_t)wish->port, wish->protocol,
-				    wish->is_public != 0);
+	json_t *meaning = json_pack("[sIib]", sandbox.id, (json_int_t)exposure->port,
+				    exposure->protocol, exposure->is_public != 0);
 	enum request_status status =
 		idempotency_check(db, caller, idempotency, meaning, &record, err);
 	if (status == REQUEST_FAILED)
 		return -1;
 	if (status == REQUEST_REPEATED) /* a late repeat must not undo what has been done since */
-		return exposure_find(db, sandbox.id, wish->port, wish, err);
-	if (exposure_record(db, wish, err) < 0 ||
+		return exposure_find(db, sandbox.id, exposure->port, exposure, err);
+	if (exposure_record(db, exposure, err) < 0 ||
 	    idempotency_remember(db, &record, sandbox.id, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;

@@ -4,9 +4,9 @@
 #include "control/sessions/sessions.h"
 #include "store/tables/ports.h"
 
-/* `wish` has the sandbox, the port and how it is to be; it becomes the record. */
+/* `exposure` has the sandbox, the port and how it is to be; it becomes the record. */
 int ports_set(struct sessions *sessions, const struct caller *caller,
-	      const struct idempotency *idempotency, struct exposure *wish, struct error *err);
+	      const struct idempotency *idempotency, struct exposure *exposure, struct error *err);
 int ports_list(struct sessions *sessions, const struct caller *caller, const char *sandbox_id,
 	       struct records *exposures, struct error *err);
 
