@@ -37,7 +37,8 @@ agent_sources = files(
   'guest/agent/thrashing.c', 'guest/agent/trust.c',
   'guest/agent/usage.c', 'guest/agent/users.c', 'guest/agent/files/contents.c',
   'guest/agent/files/entries.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
-  'guest/agent/files/service.c', 'guest/agent/files/ring.c', 'guest/agent/files/tracker.c',
+  'guest/agent/files/ring.c', 'guest/agent/files/service.c', 'guest/agent/files/session.c',
+  'guest/agent/files/tracker.c',
   'guest/agent/files/uncached.c', 'guest/agent/files/watcher.c', 'guest/agent/files/watching.c',
 )
 

@@ -50,7 +50,9 @@ static const struct mount_point modules = {
 	MODULES_DRIVE, MODULES_FOLDER, "ext4", MS_RDONLY, NULL,
 };
 
-static const char *const device_links[][2] = {
+static const struct {
+	const char *target, *path;
+} device_links[] = {
 	{ "/proc/self/fd", "/dev/fd" },
 	{ "/proc/self/fd/0", "/dev/stdin" },
 	{ "/proc/self/fd/1", "/dev/stdout" },
@@ -67,21 +69,28 @@ static int attach(const struct mount_point *point, struct error *err)
 	return 0;
 }
 
+static bool is_empty_folder(const char *path)
+{
+	scoped(strings) names = { 0 };
+	struct error ignored;
+	if (folder_list(AT_FDCWD, path, &names, &ignored) < 0)
+		return false;
+	return !names.count;
+}
+
 /* A container engine's overlay cannot lie on ours, so its data goes straight to the disk, unless
  * the image has brought some. */
-static void give_engines_plain_folders(void)
+static void bind_engine_folders(void)
 {
 	static const char *const folders[] = { GUEST_ENGINE_FOLDERS };
 	mkdir("/root/var", 0755);
 	mkdir("/root/var/lib", 0755);
 	FOREACH(name, folders) {
-		struct path source = path_of("/disk/%s", *name),
-			    target = path_of("/root/var/lib/%s", *name);
-		scoped(strings) names = { 0 };
+		struct path source = path_of("/disk/%s", *name);
+		struct path target = path_of("/root/var/lib/%s", *name);
 		mkdir(source.text, 0711);
 		mkdir(target.text, 0711);
-		if (folder_list(AT_FDCWD, target.text, &names, &(struct error){ 0 }) == 0 &&
-		    !names.count)
+		if (is_empty_folder(target.text))
 			mount(source.text, target.text, NULL, MS_BIND, NULL);
 	}
 }
@@ -89,7 +98,9 @@ static void give_engines_plain_folders(void)
 static int make_retrying_drive(struct error *err)
 {
 	mkdir(GUEST_MEMORY_FOLDER, 0755);
-	if (attach(&modules, err) < 0 || disk_retry_errors(WRITABLE_DRIVE, err) < 0)
+	if (attach(&modules, err) < 0)
+		return -1;
+	if (disk_retry_errors(WRITABLE_DRIVE, err) < 0)
 		return -1;
 	if (umount(modules.target) < 0)
 		return error_sys(err, "unmount %s", modules.target);
@@ -109,33 +120,58 @@ static int attach_disk(struct error *err)
 	return attach(&disk, err);
 }
 
-static int switch_root(struct error *err)
+/* Lays the writable disk over the image. */
+static int attach_overlay(struct error *err)
 {
-	if (attach(&image, err) < 0 || attach_disk(err) < 0)
+	if (attach(&image, err) < 0)
+		return -1;
+	if (attach_disk(err) < 0)
 		return -1;
 	writable_disk = open("/disk", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (folder_ensure(writable_disk, "upper", 0755, err) < 0 ||
-	    folder_ensure(writable_disk, "work", 0755, err) < 0 || attach(&overlay, err) < 0)
+	if (folder_ensure(writable_disk, "upper", 0755, err) < 0)
 		return -1;
-	give_engines_plain_folders();
+	if (folder_ensure(writable_disk, "work", 0755, err) < 0)
+		return -1;
+	return attach(&overlay, err);
+}
+
+static int switch_root(struct error *err)
+{
+	if (attach_overlay(err) < 0)
+		return -1;
+	bind_engine_folders();
 	/* The mount moves first: under a mere chroot the kernel refuses user namespaces. */
-	if (chdir(overlay.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 ||
-	    chroot(".") < 0)
+	if (chdir(overlay.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0)
 		return error_sys(err, "switch root");
+	if (chroot(".") < 0)
+		return error_sys(err, "switch root");
+	return 0;
+}
+
+/* Failures are passed over, since the system works without further modules. */
+static void attach_modules(void)
+{
+	struct error err;
+	if (attach(&modules, &err) < 0)
+		fprintf(stderr, "airlock-agent: %s\n", err.text);
+	/* /lib is not made: an image without it has no modprobe to look there, and may be about to
+	 * get a link of that name. */
+	mkdir("/lib/modules", 0755);
+	mount(MODULES_FOLDER, "/lib/modules", NULL, MS_BIND, NULL);
+	modules_enable_on_demand();
+}
+
+/* Adds what programs expect to find, and no image brings. */
+static int populate_root(struct error *err)
+{
 	FOREACH(point, system_mounts)
 		if (attach(point, err) < 0)
 			return -1;
 	FOREACH(link, device_links)
-		if (symlink((*link)[0], (*link)[1]) < 0)
-			return error_sys(err, "create %s", (*link)[1]);
+		if (symlink(link->target, link->path) < 0)
+			return error_sys(err, "create %s", link->path);
 	mkdir(GUEST_MEMORY_FOLDER, 0755);
-	/* The system works without further modules. An image without /lib has no modprobe to look
-	 * there, and may be about to get a link of that name. */
-	if (attach(&modules, err) < 0)
-		fprintf(stderr, "airlock-agent: %s\n", err->text);
-	mkdir("/lib/modules", 0755);
-	mount(MODULES_FOLDER, "/lib/modules", NULL, MS_BIND, NULL);
-	modules_offer();
+	attach_modules();
 	mkdir("/run", 0755);
 	if (mkdir("/tmp", 0) == 0)
 		chmod("/tmp", 01777);
@@ -144,8 +180,9 @@ static int switch_root(struct error *err)
 
 static int start_network(struct error *err)
 {
-	if (interface_up("lo", NULL, NULL, err) < 0 ||
-	    interface_up("eth0", GUEST_ADDRESS, GUEST_NETMASK, err) < 0)
+	if (interface_up("lo", NULL, NULL, err) < 0)
+		return -1;
+	if (interface_up("eth0", GUEST_ADDRESS, GUEST_NETMASK, err) < 0)
 		return -1;
 	struct sockaddr_in router = {
 		.sin_family = AF_INET,
@@ -168,10 +205,13 @@ static int start_network(struct error *err)
  * never picks process 1 when memory runs out. */
 static int take_priority(struct error *err)
 {
-	if (sched_setscheduler(0, SCHED_BATCH | SCHED_RESET_ON_FORK, &(struct sched_param){ 0 }) <
-		    0 ||
-	    setpriority(PRIO_PROCESS, 0, -20) < 0 ||
-	    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 65536, 1048576 }) < 0)
+	const struct sched_param no_priority = { 0 };
+	if (sched_setscheduler(0, SCHED_BATCH | SCHED_RESET_ON_FORK, &no_priority) < 0)
+		return error_sys(err, "raise the agent's limits");
+	if (setpriority(PRIO_PROCESS, 0, -20) < 0)
+		return error_sys(err, "raise the agent's limits");
+	const struct rlimit files = { .rlim_cur = 65536, .rlim_max = 1048576 };
+	if (setrlimit(RLIMIT_NOFILE, &files) < 0)
 		return error_sys(err, "raise the agent's limits");
 	return 0;
 }
@@ -179,8 +219,15 @@ static int take_priority(struct error *err)
 int boot_system(struct error *err)
 {
 	umask(022);
-	if (attach(&system_mounts[0], err) < 0 || modules_load_for_boot(err) < 0 ||
-	    switch_root(err) < 0 || start_network(err) < 0)
+	if (attach(&system_mounts[0], err) < 0)
+		return -1;
+	if (modules_load_for_boot(err) < 0)
+		return -1;
+	if (switch_root(err) < 0)
+		return -1;
+	if (populate_root(err) < 0)
+		return -1;
+	if (start_network(err) < 0)
 		return -1;
 	return take_priority(err);
 }

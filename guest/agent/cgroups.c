@@ -20,7 +20,7 @@
 static int commands = -1;
 static uint64_t tasks_per_command;
 static unsigned last_number;
-static unsigned *occupied;
+static unsigned *occupied; /* the retired cgroups that still held a process at the last look */
 static size_t occupied_count;
 
 int cgroups_init(struct error *err)
@@ -33,9 +33,11 @@ int cgroups_init(struct error *err)
 	uint64_t available = (uint64_t)memory.freeram * memory.mem_unit - MEMORY_RESERVE;
 	/* One command gets half of the tasks, so that another can start beside a fork bomb. */
 	tasks_per_command = lesser(available / MEMORY_PER_TASK, 8192);
-	if (file_set(root, "cgroup.subtree_control", err, CONTROLLERS) < 0 ||
-	    file_set(commands, "cgroup.subtree_control", err, CONTROLLERS) < 0 ||
-	    file_set(commands, "memory.max", err, "%" PRIu64, available) < 0)
+	if (file_set(root, "cgroup.subtree_control", err, CONTROLLERS) < 0)
+		return -1;
+	if (file_set(commands, "cgroup.subtree_control", err, CONTROLLERS) < 0)
+		return -1;
+	if (file_set(commands, "memory.max", err, "%" PRIu64, available) < 0)
 		return -1;
 	return file_set(commands, "pids.max", err, "%" PRIu64, 2 * tasks_per_command);
 }
@@ -79,8 +81,9 @@ bool cgroup_saw_oom_kill(unsigned number)
 {
 	scoped(buffer) events = { 0 };
 	struct error err;
-	return file_read(commands, path_of("%u/memory.events", number).text, &events, &err) == 0 &&
-	       !strstr(buffer_text(&events), "\noom_kill 0\n");
+	if (file_read(commands, path_of("%u/memory.events", number).text, &events, &err) < 0)
+		return false;
+	return !strstr(buffer_text(&events), "\noom_kill 0\n");
 }
 
 bool cgroup_holds_only(unsigned number, pid_t pid)
@@ -97,9 +100,10 @@ void cgroup_retire(unsigned number)
 	occupied = xrealloc(occupied, (occupied_count + 1) * sizeof(*occupied));
 	occupied[occupied_count++] = number;
 	size_t kept = 0;
-	for (size_t i = 0; i < occupied_count; i++)
-		if (unlinkat(commands, path_of("%u", occupied[i]).text, AT_REMOVEDIR) < 0 &&
-		    errno == EBUSY)
+	for (size_t i = 0; i < occupied_count; i++) {
+		struct path name = path_of("%u", occupied[i]);
+		if (unlinkat(commands, name.text, AT_REMOVEDIR) < 0 && errno == EBUSY)
 			occupied[kept++] = occupied[i];
+	}
 	occupied_count = kept;
 }

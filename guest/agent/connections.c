@@ -25,29 +25,39 @@ static bool leads_outside(const struct inet_diag_msg *socket)
 	return socket->id.idiag_src[last] == own && socket->id.idiag_dst[last] != own;
 }
 
+/* Destroys the outside connections in one batch of a dump. False once the dump has ended. */
+static bool reset_batch(struct nlmsghdr *item, ssize_t size, struct request *destroy, int orders)
+{
+	for (; NLMSG_OK(item, size); item = NLMSG_NEXT(item, size)) {
+		if (item->nlmsg_type != SOCK_DIAG_BY_FAMILY)
+			return false;
+		const struct inet_diag_msg *found = NLMSG_DATA(item);
+		destroy->what.id = found->id;
+		if (leads_outside(found))
+			send(orders, destroy, sizeof(*destroy), 0);
+	}
+	return true;
+}
+
 static void reset_family(uint8_t family)
 {
-	struct request request = {
-		{ sizeof(request), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP },
-		{ family, IPPROTO_TCP, .idiag_states = OPEN_STATES },
-	};
 	auto_fd int list = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
 	auto_fd int orders = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-	if (list < 0 || orders < 0 || send(list, &request, sizeof(request), 0) < 0)
+	if (list < 0 || orders < 0)
+		return;
+	struct request dump = {
+		{ sizeof(dump), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP },
+		{ family, IPPROTO_TCP, .idiag_states = OPEN_STATES },
+	};
+	if (send(list, &dump, sizeof(dump), 0) < 0)
 		return;
 
-	request.header = (struct nlmsghdr){ sizeof(request), SOCK_DESTROY, NLM_F_REQUEST };
+	struct request destroy = { { sizeof(destroy), SOCK_DESTROY, NLM_F_REQUEST }, dump.what };
 	_Alignas(struct nlmsghdr) char space[8192];
-	for (ssize_t n; (n = recv(list, space, sizeof(space), MSG_DONTWAIT)) > 0;) {
-		for (struct nlmsghdr *item = (void *)space; NLMSG_OK(item, n);
-		     item = NLMSG_NEXT(item, n)) {
-			const struct inet_diag_msg *found = NLMSG_DATA(item);
-			if (item->nlmsg_type != SOCK_DIAG_BY_FAMILY)
-				return;
-			request.what.id = found->id;
-			if (leads_outside(found))
-				send(orders, &request, sizeof(request), 0);
-		}
+	for (;;) {
+		ssize_t size = recv(list, space, sizeof(space), MSG_DONTWAIT);
+		if (size <= 0 || !reset_batch((void *)space, size, &destroy, orders))
+			return;
 	}
 }
 

@@ -1,5 +1,6 @@
 /* The guest's connections to the outside. */
 #pragma once
 
-/* Their other ends went with the last gateway. A program that only reads would never find out. */
+/* Resets them all, once their other ends have gone with the last gateway. A program that only reads
+ * would never find out. */
 void connections_reset(void);

@@ -47,19 +47,21 @@ static struct dm_request request_new(void)
 static void *retry_forever(void *unused)
 {
 	for (uint32_t last_event = 0;;) {
-		struct dm_request wait = request_new(), reinstate = request_new();
+		struct dm_request wait = request_new();
 		wait.head.event_nr = last_event;
 		if (ioctl(control, DM_DEV_WAIT, &wait) == 0)
 			last_event = wait.head.event_nr;
 		usleep(RETRY_AFTER_US);
+		struct dm_request reinstate = request_new();
 		text_print(reinstate.message.text, "reinstate_path %s", path_number);
 		ioctl(control, DM_TARGET_MSG, &reinstate);
 	}
 	return NULL;
 }
 
-/* A thread, because the agent's own may be waiting for the disk, and a process could be killed. It
- * takes no signal and no lock, so it is of no concern to the agent's children. */
+/* Retrying has a thread, because the agent's own may be waiting for the disk, and a process could
+ * be killed. The thread takes no signal and no lock, so it is of no concern to the agent's
+ * children. */
 static int start_retrying(struct error *err)
 {
 	sigset_t all, before;
@@ -68,23 +70,31 @@ static int start_retrying(struct error *err)
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	int failure = pthread_create(&thread, NULL, retry_forever, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	errno = failure;
-	if (failure)
+	if (failure) {
+		errno = failure;
 		return error_sys(err, "start retrying the disk's writes");
+	}
 	return 0;
 }
 
 static int map_drive(uint64_t size, struct error *err)
 {
-	struct dm_request create = request_new(), load = request_new(), resume = request_new();
+	struct dm_request create = request_new();
+	if (ioctl(control, DM_DEV_CREATE, &create) < 0)
+		return error_sys(err, "map the disk through dm-multipath");
+
+	struct dm_request load = request_new();
 	load.head.target_count = 1;
 	load.table.target.length = size / SECTOR_SIZE;
 	text_copy(load.table.target.target_type, "multipath");
 	/* The features; no hardware handler; one group of paths, with one path. */
 	text_print(load.table.parameters,
 		   "3 queue_if_no_path queue_mode bio 0 1 1 round-robin 0 1 1 %s 1", path_number);
-	if (ioctl(control, DM_DEV_CREATE, &create) < 0 ||
-	    ioctl(control, DM_TABLE_LOAD, &load) < 0 || ioctl(control, DM_DEV_SUSPEND, &resume) < 0)
+	if (ioctl(control, DM_TABLE_LOAD, &load) < 0)
+		return error_sys(err, "map the disk through dm-multipath");
+
+	struct dm_request resume = request_new();
+	if (ioctl(control, DM_DEV_SUSPEND, &resume) < 0)
 		return error_sys(err, "map the disk through dm-multipath");
 	return 0;
 }
@@ -98,8 +108,8 @@ int disk_retry_errors(const char *drive, struct error *err)
 		return error_sys(err, "open %s", drive);
 	text_print(path_number, "%u:%u", major(status.st_rdev), minor(status.st_rdev));
 
-	modules_main(
-		"dm-round-robin"); /* with the modules that it needs, unless they are built in */
+	/* This fails, and need not succeed, if the kernel has the modules built in. */
+	modules_load("dm-round-robin");
 	control = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
 	if (control < 0)
 		return error_sys(err, "open the device mapper");

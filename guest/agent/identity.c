@@ -11,20 +11,23 @@
 #include "base/file.h"
 #include "wire/agent_protocol.h"
 
-/* Opened once, so that a guest which tidies /dev can still be given its identity. */
+/* The device is opened once, so that a guest which tidies /dev can still be given its identity. */
 static int random_device = -1;
-static struct name_file {
-	const char *name;
-	int fd;
-} host_name_file = { "hostname" }, machine_id_file = { "machine-id", -1 },
-  hosts_file = { "hosts", -1 };
 
-/* Mounted from memory, as in a container: names then never reach the disk, can be set when that
- * is full, and cost a create no trip through the file system's journal. */
+struct name_file {
+	const char *name; /* in /etc */
+	int fd;
+};
+static struct name_file host_name_file = { "hostname", -1 };
+static struct name_file machine_id_file = { "machine-id", -1 };
+static struct name_file hosts_file = { "hosts", -1 };
+
+/* The file is mounted from memory, as in a container: names then never reach the disk, can be set
+ * when that is full, and cost a create no trip through the file system's journal. */
 static int mount_name_file(struct name_file *file, struct error *err)
 {
-	struct path source = path_of(GUEST_MEMORY_FOLDER "/%s", file->name),
-		    target = path_of("/etc/%s", file->name);
+	struct path source = path_of(GUEST_MEMORY_FOLDER "/%s", file->name);
+	struct path target = path_of("/etc/%s", file->name);
 	file->fd = open(source.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 	if (file->fd < 0)
 		return error_sys(err, "create %s", source.text);
@@ -61,9 +64,10 @@ int identity_refresh(struct bytes entropy, uint64_t unix_ns)
 	}
 	memcpy(pool.seed, entropy.at, entropy.len);
 
+	if (ioctl(random_device, RNDADDENTROPY, &pool) < 0)
+		return -1;
 	/* Adding entropy alone would leave the generator's key as it is for up to a minute. */
-	if (ioctl(random_device, RNDADDENTROPY, &pool) < 0 ||
-	    ioctl(random_device, RNDRESEEDCRNG) < 0)
+	if (ioctl(random_device, RNDRESEEDCRNG) < 0)
 		return -1;
 	struct timespec now = { (time_t)(unix_ns / 1000000000), (long)(unix_ns % 1000000000) };
 	return clock_settime(CLOCK_REALTIME, &now);
@@ -73,13 +77,16 @@ static int rewrite(const struct name_file *file, const char *text)
 {
 	struct path line = path_of("%s\n", text);
 	size_t length = strlen(line.text);
-	return pwrite(file->fd, line.text, length, 0) < 0 ? -1 : ftruncate(file->fd, (off_t)length);
+	if (pwrite(file->fd, line.text, length, 0) < 0)
+		return -1;
+	return ftruncate(file->fd, (off_t)length);
 }
 
-int identity_assume(const char *host_name, const char *machine_id)
+int identity_set_names(const char *host_name, const char *machine_id)
 {
-	if (sethostname(host_name, strlen(host_name)) < 0 ||
-	    rewrite(&host_name_file, host_name) < 0)
+	if (sethostname(host_name, strlen(host_name)) < 0)
+		return -1;
+	if (rewrite(&host_name_file, host_name) < 0)
 		return -1;
 	struct path hosts = path_of("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s", host_name);
 	if (hosts_file.fd >= 0)

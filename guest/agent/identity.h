@@ -9,4 +9,4 @@ int identity_init(struct error *err);
 
 /* These return -1 with errno set. */
 int identity_refresh(struct bytes entropy, uint64_t unix_ns);
-int identity_assume(const char *host_name, const char *machine_id);
+int identity_set_names(const char *host_name, const char *machine_id);

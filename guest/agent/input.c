@@ -13,16 +13,21 @@ static void forget_waiting(struct input *input)
 	input->waiting = buffer_bytes(&input->kept);
 }
 
-/* Moves `data` past what the pipe takes. False if that has closed. */
+/* Moves `data` past what the pipe takes. False if the pipe has closed. */
 static bool write_some(struct input *input, struct bytes *data)
 {
-	ssize_t n = data->len ? write(input->pipe.fd, data->at, data->len) : 0;
-	if (n < 0 && errno != EAGAIN) {
+	if (!data->len)
+		return true;
+	ssize_t n = write(input->pipe.fd, data->at, data->len);
+	if (n < 0 && errno == EAGAIN)
+		return true;
+	if (n < 0) {
 		input_close(input);
 		return false;
 	}
-	input->written += (uint64_t)greater(n, 0);
-	return bytes_split(data, (size_t)greater(n, 0), NULL);
+	input->written += (uint64_t)n;
+	bytes_split(data, (size_t)n, NULL);
+	return true;
 }
 
 static void on_writable(struct source *pipe)
@@ -57,25 +62,35 @@ void input_close(struct input *input)
 	loop_close(&input->pipe);
 }
 
+/* Finds the part of a request's data that has not been written yet. Returns 0 or an errno. */
+static int find_new_data(const struct input *input, struct bytes request, struct bytes *data)
+{
+	*data = field_get(request, AF_DATA);
+	bool has_offset = field_get(request, AF_OFFSET).len;
+	if (has_offset) {
+		uint64_t offset = field_get_u64(request, AF_OFFSET);
+		if (offset > input->written)
+			return ERANGE;
+		bytes_split(data, lesser(data->len, input->written - offset), NULL);
+	} else if (input->waiting.len) {
+		/* Without an offset, a request cannot be told from a repeat of the one that waits.
+		 */
+		return EBUSY;
+	}
+	if (data->len && input->pipe.fd < 0)
+		return EPIPE;
+	return 0;
+}
+
 void input_feed(struct input *input, uint32_t tag, struct bytes request)
 {
-	struct bytes data = field_get(request, AF_DATA);
-	bool addressed = field_get(request, AF_OFFSET).len;
-	uint64_t offset = addressed ? field_get_u64(request, AF_OFFSET) : input->written;
-	if (offset > input->written) {
-		link_fail(tag, STEP_OTHER, ERANGE);
+	struct bytes data;
+	int refusal = find_new_data(input, request, &data);
+	if (refusal) {
+		link_fail(tag, STEP_OTHER, refusal);
 		return;
 	}
-	/* Without an offset, a request cannot be told from a repeat of the one that waits. */
-	if (!addressed && input->waiting.len) {
-		link_fail(tag, STEP_OTHER, EBUSY);
-		return;
-	}
-	bytes_split(&data, lesser(data.len, input->written - offset), NULL);
-	if (data.len && input->pipe.fd < 0) {
-		link_fail(tag, STEP_OTHER, EPIPE);
-		return;
-	}
+	/* This request takes the place of any that waits. */
 	link_fail(input->tag, STEP_OTHER, EBUSY);
 	input->tag = tag;
 	input->close_after = field_get_u64(request, AF_CLOSE);

@@ -1,5 +1,5 @@
-/* Feeds a process's standard input, or a conduit. Bytes are addressed by offset, so a request that
- * is repeated writes nothing twice. */
+/* Feeds a process's standard input, or a guest stream. Bytes are addressed by offset, so a request
+ * that is repeated writes nothing twice. */
 #pragma once
 
 #include "agent/loop.h"
@@ -9,7 +9,7 @@ struct input {
 	struct source pipe;
 	uint64_t written;
 	struct buffer kept;
-	struct bytes waiting; /* the end of that */
+	struct bytes waiting; /* the part of `kept` that the pipe has not taken yet */
 	bool close_after;
 	uint32_t tag; /* the request that `waiting` came with */
 };

@@ -54,17 +54,26 @@ void link_begin_reply(uint32_t tag, size_t length)
 	begin_frame(tag, AGENT_DONE, length);
 }
 
-/* What is large goes out from where it is, as far as the link takes it. */
+/* Moves `data` past what the link takes at once, without a copy. */
+static void write_directly(struct bytes *data)
+{
+	flush();
+	if (daemon_link.out.len)
+		return;
+	while (data->len) {
+		ssize_t n = write(daemon_link.stream.fd, data->at, data->len);
+		if (n <= 0)
+			return;
+		bytes_split(data, (size_t)n, NULL);
+	}
+}
+
 void link_put(struct bytes fields)
 {
 	if (!daemon_link.is_replying)
 		return;
-	if (fields.len >= NOT_WORTH_A_COPY) {
-		flush();
-		for (ssize_t n; !daemon_link.out.len && fields.len &&
-				(n = write(daemon_link.stream.fd, fields.at, fields.len)) > 0;)
-			bytes_split(&fields, (size_t)n, NULL);
-	}
+	if (fields.len >= NOT_WORTH_A_COPY)
+		write_directly(&fields);
 	buffer_add(&daemon_link.out, fields);
 }
 
@@ -91,7 +100,8 @@ static void send_frame(uint32_t tag, enum agent_message type, struct bytes field
 
 void link_reply(uint32_t tag, const struct buffer *fields)
 {
-	send_frame(tag, AGENT_DONE, fields ? buffer_bytes(fields) : bytes_of("", 0));
+	const struct buffer none = { 0 };
+	send_frame(tag, AGENT_DONE, buffer_bytes(fields ? fields : &none));
 }
 
 void link_reply_with_data(uint32_t tag, struct bytes data)
@@ -101,11 +111,11 @@ void link_reply_with_data(uint32_t tag, struct bytes data)
 	link_end_reply();
 }
 
-void link_fail(uint32_t tag, enum agent_step step, int number)
+void link_fail(uint32_t tag, enum agent_step step, int errnum)
 {
 	scoped(buffer) fields = { 0 };
 	field_put_u64(&fields, AF_STEP, step);
-	field_put_u64(&fields, AF_ERRNO, (uint64_t)number);
+	field_put_u64(&fields, AF_ERRNO, (uint64_t)errnum);
 	send_frame(tag, AGENT_FAILED, buffer_bytes(&fields));
 }
 
@@ -160,24 +170,31 @@ static void handle_input(void)
 	buffer_drop(&daemon_link.in, daemon_link.in.len - keep);
 }
 
-static void on_stream(struct source *stream)
+/* Handles all that has arrived. False if the other end has hung up. */
+static bool read_input(int fd)
 {
-	flush();
-	ssize_t n;
-	while ((n = read(stream->fd, buffer_room(&daemon_link.in, READ_SIZE), READ_SIZE)) > 0) {
+	for (;;) {
+		ssize_t n = read(fd, buffer_room(&daemon_link.in, READ_SIZE), READ_SIZE);
+		if (n <= 0)
+			return n < 0 && errno == EAGAIN;
 		buffer_grew(&daemon_link.in, (size_t)n);
 		handle_input();
 	}
-	bool hung_up = n == 0 || errno != EAGAIN;
-	if (hung_up && daemon_link.listener.fd >= 0) {
+}
+
+static void on_stream(struct source *stream)
+{
+	flush();
+	bool is_there = read_input(stream->fd);
+	if (!is_there && daemon_link.listener.fd >= 0) {
 		set_connected(false);
 		loop_close(stream);
 		return;
 	}
 	/* A serial port's hang-up travels apart from its data, so it may be that of the connection
 	 * before the one that has just greeted us. It must end nothing. */
-	if (daemon_link.connected && daemon_link.is_there == hung_up)
-		set_presence(!hung_up);
+	if (daemon_link.connected && daemon_link.is_there != is_there)
+		set_presence(is_there);
 }
 
 static void use_stream(int fd)
@@ -208,8 +225,9 @@ static int listen_on_vsock(struct error *err)
 	};
 	int fd = socket(AF_VSOCK, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	daemon_link.listener = (struct source){ .fd = fd, .ready = on_listener };
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, 8) < 0)
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return error_sys(err, "listen on vsock");
+	if (listen(fd, 8) < 0)
 		return error_sys(err, "listen on vsock");
 	loop_want(&daemon_link.listener, EPOLLIN);
 	return 0;
@@ -237,8 +255,7 @@ int link_init(const struct link_handlers *handlers, struct error *err)
 {
 	daemon_link.handlers = handlers;
 	/* The kernel hands init the parameters that it does not know as variables. */
-	bool vsock = text_equal(getenv("airlock_link"), "vsock");
-	if (vsock)
+	if (text_equal(getenv("airlock_link"), "vsock"))
 		return listen_on_vsock(err);
 	return open_serial_port(err);
 }

@@ -8,7 +8,7 @@
 
 struct link_handlers {
 	void (*request)(const struct frame *frame);
-	void (*greeted)(void); /* so the requests that are still open are void */
+	void (*greeted)(void); /* nobody waits any more for the answers to earlier requests */
 	void (*presence)(bool is_there);
 };
 
@@ -17,7 +17,7 @@ int link_init(const struct link_handlers *handlers, struct error *err);
 /* Tag 0 is no request, and is not answered. */
 void link_reply(uint32_t tag, const struct buffer *fields); /* fields may be NULL */
 void link_reply_with_data(uint32_t tag, struct bytes data);
-void link_fail(uint32_t tag, enum agent_step step, int number);
+void link_fail(uint32_t tag, enum agent_step step, int errnum);
 
 /* A reply in parts, which spares large ones a copy. `length` is that of all the fields. */
 void link_begin_reply(uint32_t tag, size_t length);

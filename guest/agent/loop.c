@@ -17,7 +17,11 @@ void loop_want(struct source *source, uint32_t events)
 {
 	if (source->fd < 0 || events == source->events)
 		return;
-	int change = !events ? EPOLL_CTL_DEL : source->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+	int change = EPOLL_CTL_MOD;
+	if (!events)
+		change = EPOLL_CTL_DEL;
+	else if (!source->events)
+		change = EPOLL_CTL_ADD;
 	struct epoll_event event = { .events = events, .data.ptr = source };
 	if (epoll_ctl(epoll, change, source->fd, &event) == 0)
 		source->events = events;
@@ -29,11 +33,18 @@ void loop_close(struct source *source)
 	fd_close(&source->fd);
 }
 
-void loop_turn(int64_t deadline)
+static int timeout_until(int64_t deadline)
 {
-	int64_t left = deadline == NEVER ? -1 : greater(deadline - now_ms(), 0);
+	if (deadline == NEVER)
+		return -1;
+	int64_t left = deadline - now_ms();
+	return (int)lesser(greater(left, 0), HOURS(1));
+}
+
+void loop_run_once(int64_t deadline)
+{
 	struct epoll_event event;
-	if (epoll_wait(epoll, &event, 1, (int)lesser(left, HOURS(1))) == 1) {
+	if (epoll_wait(epoll, &event, 1, timeout_until(deadline)) == 1) {
 		struct source *source = event.data.ptr;
 		source->ready(source);
 	}

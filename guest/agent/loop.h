@@ -16,4 +16,4 @@ void loop_want(struct source *source, uint32_t events); /* 0 for none */
 void loop_close(struct source *source);
 
 /* Handles one event, so that a handler may free any source. */
-void loop_turn(int64_t deadline);
+void loop_run_once(int64_t deadline);

@@ -19,32 +19,53 @@
 #include "agent/usage.h"
 #include "base/text.h"
 
-int main(int argc, char **argv)
+static int start(struct error *err)
 {
-	/* The kernel asks for a module with "-q -- NAME". */
-	if (argc == 4 && text_equal(argv[1], "-q"))
-		return modules_main(argv[3]);
-	if (getpid() != 1) {
-		fputs("airlock-agent: this is a guest's init and runs only as process 1\n", stderr);
-		return 2;
-	}
 	signal(SIGPIPE, SIG_IGN);
 	/* Output passes through the heap, which would otherwise shrink and grow with each reply. */
 	mallopt(M_TRIM_THRESHOLD, MIB(4));
 	mallopt(M_MMAP_THRESHOLD, MIB(4));
+	if (boot_system(err) < 0)
+		return -1;
+	if (identity_init(err) < 0)
+		return -1;
+	if (cgroups_init(err) < 0)
+		return -1;
+	if (loop_init(err) < 0)
+		return -1;
+	if (thrashing_init(err) < 0)
+		return -1;
+	if (processes_init(err) < 0)
+		return -1;
+	return link_init(&request_handlers, err);
+}
+
+/* Returns when the next timer is due. */
+static int64_t run_timers(void)
+{
+	int64_t processes_due = processes_run_timers();
+	int64_t usage_due = usage_run_timer();
+	int64_t thrashing_due = thrashing_run_timer();
+	int64_t due = lesser(processes_due, usage_due);
+	return lesser(due, thrashing_due);
+}
+
+int main(int argc, char **argv)
+{
+	/* The kernel runs this program as its modprobe, and asks for a module with "-q -- NAME". */
+	if (argc == 4 && text_equal(argv[1], "-q"))
+		return modules_load(argv[3]) ? 0 : 1;
+	if (getpid() != 1) {
+		fputs("airlock-agent: this is a guest's init and runs only as process 1\n", stderr);
+		return 2;
+	}
 	struct error err;
-	if (boot_system(&err) < 0 || identity_init(&err) < 0 || cgroups_init(&err) < 0 ||
-	    loop_init(&err) < 0 || thrashing_init(&err) < 0 || processes_init(&err) < 0 ||
-	    link_init(&request_handlers, &err) < 0) {
+	if (start(&err) < 0) {
 		fprintf(stderr, "airlock-agent: %s\n", err.text);
 		/* Exiting would bury those words under a kernel panic. */
 		tcdrain(STDERR_FILENO);
 		return reboot(RB_AUTOBOOT);
 	}
-	for (;;) {
-		int64_t processes_due = processes_tend(), usage_due = usage_tend();
-		int64_t soonest = lesser(processes_due, usage_due),
-			thrashing_due = thrashing_tend();
-		loop_turn(lesser(soonest, thrashing_due));
-	}
+	for (;;)
+		loop_run_once(run_timers());
 }

@@ -20,7 +20,9 @@
 static bool insert(const char *path)
 {
 	auto_fd int module = open(path, O_RDONLY | O_CLOEXEC);
-	return module >= 0 && (syscall(SYS_finit_module, module, "", 0) == 0 || errno == EEXIST);
+	if (module < 0)
+		return false;
+	return syscall(SYS_finit_module, module, "", 0) == 0 || errno == EEXIST;
 }
 
 /* A module that does not load is passed over: another kernel may have the driver built in, and
@@ -30,8 +32,8 @@ int modules_load_for_boot(struct error *err)
 	scoped(buffer) order = { 0 };
 	if (file_read(AT_FDCWD, "/modules/order", &order, err) < 0)
 		return -1;
-	struct bytes rest = buffer_bytes(&order), name;
-	while (bytes_split_at(&rest, "\n", &name)) {
+	struct bytes rest = buffer_bytes(&order);
+	for (struct bytes name; bytes_split_at(&rest, "\n", &name);) {
 		struct path path = path_of("/modules/%.*s", (int)name.len, name.at);
 		if (!insert(path.text))
 			fprintf(stderr, "airlock-agent: load %s: %m\n", path.text);
@@ -46,97 +48,131 @@ static struct path own_file(const char *name)
 	return path_of(MODULES_FOLDER "/%s/%s", kernel.release, name);
 }
 
-/* One of depmod's lists, for strsep. It is NULL if there is none. */
+/* Reads one of depmod's lists, and returns its text for strsep: NULL if there is no such list. */
 static char *read_list(const char *name, struct buffer *list)
 {
-	file_read(AT_FDCWD, own_file(name).text, list, &(struct error){ 0 });
+	struct error ignored;
+	file_read(AT_FDCWD, own_file(name).text, list, &ignored);
 	return (char *)list->at;
 }
 
-void modules_offer(void)
+/* A line of modules.devname is "MODULE DEVICE cMAJOR:MINOR". */
+static void make_device(char *line)
 {
-	scoped(buffer) list = { 0 };
-	for (char *rest = read_list("modules.devname", &list), *line;
-	     (line = strsep(&rest, "\n"));) {
-		strsep(&line, " ");
-		char *device = strsep(&line, " "), *major = strsep(&line, ":");
-		if (!line || !text_after(major, "c"))
-			continue;
-		struct path path = path_of("/dev/%s", device);
-		if (strchr(device, '/'))
-			mkdir(path_of("/dev/%.*s", (int)strcspn(device, "/"), device).text, 0755);
-		mknod(path.text, S_IFCHR | 0600,
-		      makedev(strtoul(major + 1, NULL, 10), strtoul(line, NULL, 10)));
-		if (text_among(device, STRINGS("fuse", "net/tun")))
-			chmod(path.text, 0666);
-	}
-	file_set(AT_FDCWD, "/proc/sys/kernel/modprobe", &(struct error){ 0 }, "/proc/1/exe");
+	strsep(&line, " ");
+	const char *device = strsep(&line, " ");
+	const char *major = strsep(&line, ":");
+	const char *minor = line;
+	if (!minor || !text_after(major, "c"))
+		return;
+	if (strchr(device, '/'))
+		mkdir(path_of("/dev/%.*s", (int)strcspn(device, "/"), device).text, 0755);
+	struct path path = path_of("/dev/%s", device);
+	dev_t number = makedev(strtoul(major + 1, NULL, 10), strtoul(minor, NULL, 10));
+	mknod(path.text, S_IFCHR | 0600, number);
+	if (text_among(device, STRINGS("fuse", "net/tun")))
+		chmod(path.text, 0666);
 }
 
-/* A hyphen and an underscore are the same. */
+void modules_enable_on_demand(void)
+{
+	scoped(buffer) list = { 0 };
+	for (char *rest = read_list("modules.devname", &list); rest;)
+		make_device(strsep(&rest, "\n"));
+	struct error ignored;
+	file_set(AT_FDCWD, "/proc/sys/kernel/modprobe", &ignored, "/proc/1/exe");
+}
+
+/* In the name of a module, a hyphen and an underscore are the same. */
+static int normalised(char letter)
+{
+	return letter == '-' ? '_' : letter;
+}
+
 static bool is_module(const char *path, const char *name)
 {
-	const char *at = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-	for (; *name && (*at == *name || (strchr("-_", *name) && *at && strchr("-_", *at))); name++)
+	const char *slash = strrchr(path, '/');
+	const char *at = slash ? slash + 1 : path;
+	while (*name && normalised(*at) == normalised(*name)) {
 		at++;
+		name++;
+	}
 	return !*name && (!*at || *at == '.');
 }
 
 static bool load(const char *wanted, int nesting);
 
-/* Its lines are "softdep NAME pre: OTHER...". */
+/* A line of modules.softdep is "softdep NAME pre: OTHER... post: OTHER...". */
 static void load_soft_dependencies(const char *path, int nesting)
 {
 	scoped(buffer) list = { 0 };
-	for (char *rest = read_list("modules.softdep", &list), *line;
-	     (line = strsep(&rest, "\n"));) {
+	for (char *rest = read_list("modules.softdep", &list); rest;) {
+		char *line = strsep(&rest, "\n");
 		strsep(&line, " ");
 		const char *name = strsep(&line, " ");
-		if (!name || !is_module(path, name) || !text_equal(strsep(&line, " "), "pre:"))
+		const char *order = strsep(&line, " ");
+		if (!text_equal(order, "pre:") || !is_module(path, name))
 			continue;
-		for (const char *other;
-		     (other = strsep(&line, " ")) && !text_equal(other, "post:");)
+		while (line) {
+			const char *other = strsep(&line, " ");
+			if (text_equal(other, "post:"))
+				break;
 			load(other, nesting + 1);
+		}
 	}
 }
 
-/* Its lines are "PATH: NEEDED...", to be loaded from the last to the first. */
+static bool load_file(const char *path, int nesting)
+{
+	load_soft_dependencies(path, nesting);
+	return insert(own_file(path).text);
+}
+
+/* A line of modules.dep is "PATH: NEEDED...", to be loaded from the last to the first. */
 static bool load_by_name(const char *name, int nesting)
 {
 	scoped(buffer) list = { 0 };
-	for (char *rest = read_list("modules.dep", &list), *line; (line = strsep(&rest, "\n"));) {
-		const char *own = strsep(&line, ":");
-		if (!line || !is_module(own, name))
+	for (char *rest = read_list("modules.dep", &list); rest;) {
+		char *needed = strsep(&rest, "\n");
+		const char *own = strsep(&needed, ":");
+		if (!needed || !is_module(own, name))
 			continue;
-		for (char *space; (space = strrchr(line, ' ')); *space = 0) {
-			load_soft_dependencies(space + 1, nesting);
-			insert(own_file(space + 1).text);
+		for (char *space = strrchr(needed, ' '); space; space = strrchr(needed, ' ')) {
+			load_file(space + 1, nesting);
+			*space = 0;
 		}
-		load_soft_dependencies(own, nesting);
-		return insert(own_file(own).text);
+		return load_file(own, nesting);
 	}
 	return false;
 }
 
-/* Its lines are "alias PATTERN NAME". */
+/* A line of modules.alias is "alias PATTERN NAME". Every module that matches is loaded. */
+static bool load_by_alias(const char *alias, int nesting)
+{
+	scoped(buffer) list = { 0 };
+	bool found = false;
+	for (char *rest = read_list("modules.alias", &list); rest;) {
+		char *line = strsep(&rest, "\n");
+		strsep(&line, " ");
+		const char *pattern = strsep(&line, " ");
+		if (!line || fnmatch(pattern, alias, 0) != 0)
+			continue;
+		if (load_by_name(line, nesting))
+			found = true;
+	}
+	return found;
+}
+
 static bool load(const char *wanted, int nesting)
 {
 	if (nesting > NESTING_MAX)
 		return false;
 	if (load_by_name(wanted, nesting))
 		return true;
-	scoped(buffer) list = { 0 };
-	bool found = false;
-	for (char *rest = read_list("modules.alias", &list), *line; (line = strsep(&rest, "\n"));) {
-		strsep(&line, " ");
-		const char *pattern = strsep(&line, " ");
-		if (line && fnmatch(pattern, wanted, 0) == 0)
-			found = load_by_name(line, nesting) || found;
-	}
-	return found;
+	return load_by_alias(wanted, nesting);
 }
 
-int modules_main(const char *wanted)
+bool modules_load(const char *wanted)
 {
-	return !load(wanted, 0);
+	return load(wanted, 0);
 }

@@ -9,5 +9,5 @@
 int modules_load_for_boot(struct error *err); /* from the initramfs */
 
 /* Makes the devices whose opening loads a driver, and has the kernel run us for the rest. */
-void modules_offer(void);
-int modules_main(const char *wanted); /* a module's name or alias; returns the exit status */
+void modules_enable_on_demand(void);
+bool modules_load(const char *wanted); /* by name or alias, with the modules that it needs */

@@ -7,6 +7,9 @@
 #include "base/alloc.h"
 #include "base/fd.h"
 
+/* A terminal does not say how much it holds, but that is never more than this. */
+#define TERMINAL_HOLDS_MAX KIB(128)
+
 static uint8_t scratch[AGENT_CHUNK_MAX];
 
 static void on_unwanted_output(struct source *source)
@@ -29,7 +32,7 @@ static void discard_the_rest(struct output_pipe *pipe)
 	loop_want(sink, EPOLLIN);
 }
 
-/* True if there may be more. */
+/* Returns true if the pipe may hold more. */
 static bool read_chunk(struct output_pipe *pipe)
 {
 	struct source *source = &pipe->source;
@@ -50,9 +53,11 @@ static bool read_chunk(struct output_pipe *pipe)
 static void on_output(struct source *source)
 {
 	struct output_pipe *pipe = container_of(source, struct output_pipe, source);
-	for (size_t total = 0;
-	     total < AGENT_READ_MAX && read_chunk(pipe) && !output_log_full(&pipe->output->log);
-	     total += AGENT_CHUNK_MAX) {
+	for (size_t total = 0; total < AGENT_READ_MAX; total += AGENT_CHUNK_MAX) {
+		if (!read_chunk(pipe))
+			break;
+		if (output_log_full(&pipe->output->log))
+			break;
 		if (!pipe->is_widened)
 			fcntl(source->fd, F_SETPIPE_SZ, (int)AGENT_READ_MAX);
 		pipe->is_widened = true;
@@ -60,13 +65,21 @@ static void on_output(struct source *source)
 	pipe->output->changed(pipe->output);
 }
 
+static struct output_pipe pipe_of(struct output *output, int fd, enum agent_field stream)
+{
+	return (struct output_pipe){
+		.source = { .fd = fd, .ready = on_output },
+		.output = output,
+		.stream = stream,
+		.left = UINT64_MAX,
+	};
+}
+
 void output_init(struct output *output, int out, int errors, void (*changed)(struct output *))
 {
 	output_log_init(&output->log);
-	output->pipes[0] =
-		(struct output_pipe){ { out, on_output, 0 }, output, AF_STDOUT, UINT64_MAX };
-	output->pipes[1] =
-		(struct output_pipe){ { errors, on_output, 0 }, output, AF_STDERR, UINT64_MAX };
+	output->pipes[0] = pipe_of(output, out, AF_STDOUT);
+	output->pipes[1] = pipe_of(output, errors, AF_STDERR);
 	output->changed = changed;
 }
 
@@ -87,23 +100,25 @@ void output_finish(struct output *output)
 {
 	FOREACH(pipe, output->pipes) {
 		int waiting = 0;
-		if (pipe->source.fd >= 0 && ioctl(pipe->source.fd, FIONREAD, &waiting) == 0 &&
-		    waiting)
+		if (pipe->source.fd >= 0)
+			ioctl(pipe->source.fd, FIONREAD, &waiting);
+		if (waiting)
 			pipe->left = (uint64_t)waiting;
 		else
 			discard_the_rest(pipe);
 	}
 }
 
-/* A terminal does not say how much it holds, but that is never more than this. */
 void output_finish_terminal(struct output *output)
 {
 	struct output_pipe *pipe = &output->pipes[0];
-	ssize_t n;
-	for (size_t total = 0;
-	     total < KIB(128) && (n = read(pipe->source.fd, scratch, sizeof(scratch))) > 0;
-	     total += (size_t)n)
+	for (size_t total = 0; total < TERMINAL_HOLDS_MAX;) {
+		ssize_t n = read(pipe->source.fd, scratch, sizeof(scratch));
+		if (n <= 0)
+			break;
 		output_log_add(&output->log, pipe->stream, bytes_of(scratch, (size_t)n));
+		total += (size_t)n;
+	}
 	discard_the_rest(pipe);
 }
 

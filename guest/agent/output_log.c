@@ -13,7 +13,7 @@ struct output_chunk {
 
 static TAILQ_HEAD(, output_log) all_logs = TAILQ_HEAD_INITIALIZER(all_logs);
 static size_t size_of_all;
-static struct output_chunk *spare;
+static struct output_chunk *next_chunk; /* whose data output_log_room lends out */
 
 static size_t cost(const struct output_chunk *chunk)
 {
@@ -50,16 +50,22 @@ static bool drop_oldest(struct output_log *log)
 }
 // NOLINTEND(clang-analyzer-unix.Malloc)
 
+/* Drops chunks from the logs of exited processes, or else of running ones, until all logs fit. */
+static void trim_logs(bool of_exited)
+{
+	struct output_log *log = TAILQ_FIRST(&all_logs);
+	while (log && size_of_all > OUTPUT_KEPT_IN_ALL)
+		if (log->exited != of_exited || !drop_oldest(log))
+			log = TAILQ_NEXT(log, by_age);
+}
+
 static void make_room(struct output_log *log)
 {
-	while (log->size > OUTPUT_KEPT && drop_oldest(log))
-		continue;
-	for (int exited = 1; exited >= 0; exited--) {
-		struct output_log *victim = TAILQ_FIRST(&all_logs);
-		while (victim && size_of_all > OUTPUT_KEPT_IN_ALL)
-			if (victim->exited != exited || !drop_oldest(victim))
-				victim = TAILQ_NEXT(victim, by_age);
-	}
+	while (log->size > OUTPUT_KEPT)
+		if (!drop_oldest(log))
+			break;
+	trim_logs(true);
+	trim_logs(false);
 }
 
 void output_log_mark_exited(struct output_log *log)
@@ -93,33 +99,54 @@ bool output_log_full(const struct output_log *log)
 
 uint8_t *output_log_room(void)
 {
-	if (!spare)
-		spare = xrealloc(NULL, sizeof(*spare) + AGENT_CHUNK_MAX);
-	return spare->data;
+	if (!next_chunk)
+		next_chunk = xrealloc(NULL, sizeof(*next_chunk) + AGENT_CHUNK_MAX);
+	return next_chunk->data;
+}
+
+/* Turns `memory`, which may be NULL, into the log's next chunk, with room for `size` bytes. */
+static struct output_chunk *begin_chunk(struct output_log *log, enum agent_field stream,
+					struct output_chunk *memory, size_t size)
+{
+	struct output_chunk *chunk = xrealloc(memory, sizeof(*chunk) + size);
+	*chunk = (struct output_chunk){ .number = ++log->newest, .stream = stream };
+	return chunk;
+}
+
+/* Returns a chunk that is not in the log and has room for `size` more bytes. Small writes join the
+ * last chunk, unless a reader has seen that. */
+static struct output_chunk *chunk_with_room(struct output_log *log, enum agent_field stream,
+					    size_t size)
+{
+	struct output_chunk *last = TAILQ_LAST(&log->chunks, output_chunks);
+	if (!last || last->number <= log->offered || last->stream != stream ||
+	    last->length + size > AGENT_CHUNK_MAX)
+		return begin_chunk(log, stream, NULL, size);
+	unlink_chunk(log, last);
+	return xrealloc(last, cost(last) + size);
 }
 
 void output_log_add(struct output_log *log, enum agent_field stream, struct bytes data)
 {
-	struct output_chunk *chunk = TAILQ_LAST(&log->chunks, output_chunks);
-	bool is_in_place = spare && data.at == spare->data && data.len > AGENT_CHUNK_MAX / 2;
-	if (!is_in_place && chunk && chunk->number > log->offered && chunk->stream == stream &&
-	    chunk->length + data.len <= AGENT_CHUNK_MAX) {
-		chunk = xrealloc(unlink_chunk(log, chunk), cost(chunk) + data.len);
+	bool is_in_place = next_chunk && data.at == next_chunk->data;
+	struct output_chunk *chunk;
+	if (is_in_place && data.len > AGENT_CHUNK_MAX / 2) {
+		chunk = begin_chunk(log, stream, take(next_chunk), data.len);
 	} else {
-		chunk = xrealloc(is_in_place ? take(spare) : NULL, sizeof(*chunk) + data.len);
-		*chunk = (struct output_chunk){ .number = ++log->newest, .stream = stream };
-	}
-	if (!is_in_place)
+		chunk = chunk_with_room(log, stream, data.len);
 		memcpy(chunk->data + chunk->length, data.at, data.len);
+	}
 	chunk->length += data.len;
 	link_chunk(log, chunk);
 	make_room(log);
 }
 
-/* Readers are near the end, so this walks back from there. */
+/* Also sums up the cost of the chunks that the reader lacks. Readers are near the end, so this
+ * walks back from there. */
 static struct output_chunk *first_unreceived(const struct output_log *log, size_t *ahead)
 {
-	struct output_chunk *first = NULL, *chunk = TAILQ_LAST(&log->chunks, output_chunks);
+	struct output_chunk *first = NULL;
+	struct output_chunk *chunk = TAILQ_LAST(&log->chunks, output_chunks);
 	*ahead = 0;
 	for (; chunk && chunk->number > log->received;
 	     chunk = TAILQ_PREV(chunk, output_chunks, in_log)) {

@@ -35,7 +35,7 @@ void output_log_clear(struct output_log *log);
 void output_log_mark_exited(struct output_log *log);
 
 bool output_log_full(const struct output_log *log);
-/* AGENT_CHUNK_MAX bytes to read into. Much output that is added from here is not copied. */
+/* Lends AGENT_CHUNK_MAX bytes to read into. Large output that is added from there is not copied. */
 uint8_t *output_log_room(void);
 void output_log_add(struct output_log *log, enum agent_field stream, struct bytes data);
 

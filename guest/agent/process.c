@@ -124,7 +124,7 @@ static void on_report(struct source *report)
 	struct process *process = container_of(report, struct process, report);
 	struct spawn_failure failure;
 	if (read(report->fd, &failure, sizeof(failure)) == sizeof(failure)) {
-		link_fail(process->spawn_tag, failure.step, failure.number);
+		link_fail(process->spawn_tag, failure.step, failure.errnum);
 		forget(process);
 	} else {
 		loop_close(report);
@@ -136,9 +136,12 @@ static void record_exit(struct process *process, int status)
 {
 	bool killed = WIFSIGNALED(status);
 	process->code = killed ? WTERMSIG(status) : WEXITSTATUS(status);
-	process->outcome = !killed              ? OUTCOME_EXITED
-			   : process->timed_out ? OUTCOME_TIMED_OUT
-						: OUTCOME_SIGNALED;
+	if (!killed)
+		process->outcome = OUTCOME_EXITED;
+	else if (process->timed_out)
+		process->outcome = OUTCOME_TIMED_OUT;
+	else
+		process->outcome = OUTCOME_SIGNALED;
 	process->oom_killed = cgroup_saw_oom_kill(process->cgroup);
 	process->ended_ms = wall_ms();
 	process->kill_at = NEVER;
@@ -150,9 +153,21 @@ static void record_exit(struct process *process, int status)
 	TAILQ_INSERT_TAIL(&processes, process, by_age);
 	output_log_mark_exited(&process->output.log);
 	input_close(&process->input);
-	(process->has_terminal ? output_finish_terminal : output_finish)(&process->output);
+	if (process->has_terminal)
+		output_finish_terminal(&process->output);
+	else
+		output_finish(&process->output);
 	serve_reader(process);
 	cgroup_retire(process->cgroup);
+}
+
+static struct process *find_running(pid_t pid)
+{
+	struct process *process;
+	TAILQ_FOREACH(process, &processes, by_age)
+		if (process->pid == pid && process->outcome == OUTCOME_RUNNING)
+			return process;
+	return NULL;
 }
 
 /* As init we also reap every orphan. */
@@ -167,10 +182,7 @@ static void on_child_signal(struct source *signals)
 		pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
 		if (pid <= 0)
 			return;
-		struct process *process;
-		TAILQ_FOREACH(process, &processes, by_age)
-			if (process->pid == pid && process->outcome == OUTCOME_RUNNING)
-				break;
+		struct process *process = find_running(pid);
 		if (process)
 			record_exit(process, status);
 	}
@@ -183,11 +195,8 @@ int processes_init(struct error *err)
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &set, NULL);
-	child_signals = (struct source){
-		signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC),
-		on_child_signal,
-		0,
-	};
+	child_signals.fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+	child_signals.ready = on_child_signal;
 	if (child_signals.fd < 0)
 		return error_sys(err, "watch for exits");
 	loop_want(&child_signals, EPOLLIN);
@@ -199,19 +208,24 @@ static bool has_reader(const struct process *process)
 	return process->output.log.held && process->release_at == NEVER;
 }
 
-int64_t processes_tend(void)
+static void time_out(struct process *process)
 {
-	int64_t now = now_ms(), next_due = NEVER;
+	process->kill_at = NEVER;
+	process->timed_out = true;
+	if (process->spares_children)
+		kill(process->pid, SIGKILL);
+	else
+		cgroup_kill(process->cgroup);
+}
+
+int64_t processes_run_timers(void)
+{
+	int64_t now = now_ms();
+	int64_t next_due = NEVER;
 	for (struct process *process = TAILQ_FIRST(&processes), *next; process; process = next) {
 		next = TAILQ_NEXT(process, by_age);
-		if (process->kill_at <= now) {
-			process->kill_at = NEVER;
-			process->timed_out = true;
-			if (process->spares_children)
-				kill(process->pid, SIGKILL);
-			else
-				cgroup_kill(process->cgroup);
-		}
+		if (process->kill_at <= now)
+			time_out(process);
 		if (process->release_at <= now)
 			hold_output(process, 0);
 		bool spent = process->outcome != OUTCOME_RUNNING && !has_reader(process);
@@ -219,14 +233,14 @@ int64_t processes_tend(void)
 			forget(process);
 			continue;
 		}
-		int64_t due =
-			lesser(process->release_at, spent ? process->forget_at : process->kill_at);
-		next_due = lesser(next_due, due);
+		int64_t ends_at = spent ? process->forget_at : process->kill_at;
+		next_due = lesser(next_due, ends_at);
+		next_due = lesser(next_due, process->release_at);
 	}
 	return next_due;
 }
 
-void processes_void_requests(void)
+void processes_forget_requests(void)
 {
 	struct process *process;
 	TAILQ_FOREACH(process, &processes, by_age)
@@ -236,11 +250,11 @@ void processes_void_requests(void)
 /* While the daemon is away nobody can read, so output that had a reader stays held. */
 void processes_note_presence(bool daemon_is_there)
 {
+	int64_t until = daemon_is_there ? deadline_in(RECONNECT_GRACE) : NEVER;
 	struct process *process;
 	TAILQ_FOREACH(process, &processes, by_age)
 		if (process->output.log.held && !process->read_tag)
-			hold_output(process,
-				    daemon_is_there ? deadline_in(RECONNECT_GRACE) : NEVER);
+			hold_output(process, until);
 }
 
 struct process *process_find(const char *id)
@@ -252,6 +266,7 @@ struct process *process_find(const char *id)
 	return NULL;
 }
 
+/* Returns NULL with errno set. */
 static struct process *create(const char *id, struct bytes request)
 {
 	if (running_count >= AGENT_RUNNING_MAX) {
@@ -262,9 +277,9 @@ static struct process *create(const char *id, struct bytes request)
 	struct child child;
 	auto_fd int cgroup_fd = cgroup_open_fresh(&cgroup);
 	if (cgroup_fd < 0 || spawn(request, cgroup_fd, &child) < 0) {
-		int number = errno;
+		int errnum = errno;
 		cgroup_retire(cgroup);
-		errno = number;
+		errno = errnum;
 		return NULL;
 	}
 	uint64_t timeout = field_get_u64(request, AF_TIMEOUT_MS);
@@ -291,9 +306,13 @@ static struct process *create(const char *id, struct bytes request)
 void process_start(uint32_t tag, struct bytes request)
 {
 	const char *id = field_get_text(request, AF_ID);
+	if (!id) {
+		link_fail(tag, STEP_FORK, EINVAL);
+		return;
+	}
+	/* The request is repeated if the link broke before it was answered. */
 	struct process *process = process_find(id);
-	errno = EINVAL;
-	if (!process && id)
+	if (!process)
 		process = create(id, request);
 	if (!process) {
 		link_fail(tag, STEP_FORK, errno);
@@ -329,29 +348,45 @@ void process_input(struct process *process, uint32_t tag, struct bytes request)
 	input_feed(&process->input, tag, request);
 }
 
+static int terminal_of(const struct process *process)
+{
+	return process->output.pipes[0].source.fd;
+}
+
 void process_resize(struct process *process, uint32_t tag, struct bytes request)
 {
 	if (process->has_terminal)
-		terminal_resize(process->output.pipes[0].source.fd, request);
+		terminal_resize(terminal_of(process), request);
 	link_reply(tag, NULL);
 }
 
-/* On a terminal it is the job in the foreground that is meant, unless the session is to end. */
-static void send_signal(const struct process *process, int number)
+static void hang_up(int terminal)
 {
-	pid_t job = process->has_terminal ? tcgetpgrp(process->output.pipes[0].source.fd) : 0;
+	auto_fd int peer = ioctl(terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY);
+	if (peer >= 0)
+		ioctl(peer, TIOCVHANGUP);
+}
+
+/* On a terminal it is the job in the foreground that is meant, unless the session is to end. */
+static void signal_terminal(const struct process *process, int number)
+{
+	pid_t job = tcgetpgrp(terminal_of(process));
 	bool has_job = job > 1 && job != process->pid;
 	if (has_job)
 		kill(-job, number);
 	if (!has_job || number == SIGHUP || number == SIGKILL)
 		kill(-process->pid, number);
 	/* A shell can miss the signal on its way into a read, but not the end of its input. */
-	auto_fd int terminal =
-		process->has_terminal && number == SIGHUP
-			? ioctl(process->output.pipes[0].source.fd, TIOCGPTPEER, O_RDWR | O_NOCTTY)
-			: -1;
-	if (terminal >= 0)
-		ioctl(terminal, TIOCVHANGUP);
+	if (number == SIGHUP)
+		hang_up(terminal_of(process));
+}
+
+static void send_signal(const struct process *process, int number)
+{
+	if (process->has_terminal)
+		signal_terminal(process, number);
+	else
+		kill(-process->pid, number);
 }
 
 void process_signal(struct process *process, uint32_t tag, struct bytes request)

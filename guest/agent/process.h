@@ -8,8 +8,8 @@
 struct process;
 
 int processes_init(struct error *err);
-int64_t processes_tend(void); /* does what is due; returns when to call again */
-void processes_void_requests(void);
+int64_t processes_run_timers(void); /* does what is due; returns when to call again */
+void processes_forget_requests(void);
 void processes_note_presence(bool daemon_is_there);
 void processes_describe(uint32_t tag);
 

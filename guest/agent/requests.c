@@ -11,20 +11,6 @@
 #include "agent/usage.h"
 #include "wire/fields.h"
 
-static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
-	[AGENT_READ] = process_read,         [AGENT_DETACH] = process_detach,
-	[AGENT_INPUT] = process_input,       [AGENT_SIGNAL] = process_signal,
-	[AGENT_DESCRIBE] = process_describe, [AGENT_RESIZE] = process_resize,
-};
-
-static void (*const conduit_requests[])(uint32_t, struct bytes) = {
-	[AGENT_OPEN] = conduit_open,
-	[AGENT_PULL] = conduit_pull,
-	[AGENT_PUSH] = conduit_push,
-	[AGENT_CLOSE] = conduit_close,
-	[AGENT_KEEP_ONLY] = conduits_keep_only,
-};
-
 static void answer(uint32_t tag, int result)
 {
 	if (result < 0)
@@ -35,8 +21,8 @@ static void answer(uint32_t tag, int result)
 
 static int refresh(struct bytes request)
 {
-	if (identity_refresh(field_get(request, AF_ENTROPY), field_get_u64(request, AF_TIME_NS)) <
-	    0)
+	struct bytes entropy = field_get(request, AF_ENTROPY);
+	if (identity_refresh(entropy, field_get_u64(request, AF_TIME_NS)) < 0)
 		return -1;
 	trust_install(field_get_text(request, AF_ROOT_CERTIFICATE));
 	if (field_get_u64(request, AF_NEW_GATEWAY))
@@ -46,40 +32,75 @@ static int refresh(struct bytes request)
 	if (!host_name || !machine_id)
 		return 0;
 	usage_forget();
-	return identity_assume(host_name, machine_id);
+	return identity_set_names(host_name, machine_id);
+}
+
+static void on_refresh(uint32_t tag, struct bytes request)
+{
+	answer(tag, refresh(request));
+}
+
+static void on_sync(uint32_t tag, struct bytes request)
+{
+	answer(tag, disk_sync());
+}
+
+static void on_usage(uint32_t tag, struct bytes request)
+{
+	usage_report(tag);
+}
+
+static void (*const guest_requests[])(uint32_t, struct bytes) = {
+	[AGENT_REFRESH] = on_refresh,
+	[AGENT_SYNC] = on_sync,
+	[AGENT_USAGE] = on_usage,
+	[AGENT_SPAWN] = process_start,
+	[AGENT_OPEN] = guest_stream_open,
+	[AGENT_PULL] = guest_stream_pull,
+	[AGENT_PUSH] = guest_stream_push,
+	[AGENT_CLOSE] = guest_stream_close,
+	[AGENT_KEEP_ONLY] = guest_streams_keep_only,
+};
+
+static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
+	[AGENT_READ] = process_read,         [AGENT_DETACH] = process_detach,
+	[AGENT_INPUT] = process_input,       [AGENT_SIGNAL] = process_signal,
+	[AGENT_DESCRIBE] = process_describe, [AGENT_RESIZE] = process_resize,
+};
+
+static void on_process_request(const struct frame *request)
+{
+	const char *id = field_get_text(request->fields, AF_ID);
+	if (request->type == AGENT_DESCRIBE && !id) {
+		processes_describe(request->tag);
+		return;
+	}
+	struct process *process = process_find(id);
+	if (process)
+		process_requests[request->type](process, request->tag, request->fields);
+	else
+		link_fail(request->tag, STEP_FIND_PROCESS, ESRCH);
 }
 
 static void on_request(const struct frame *request)
 {
-	uint32_t tag = request->tag, type = request->type;
-	const char *id = field_get_text(request->fields, AF_ID);
-	struct process *process = process_find(id);
-
-	if (type == AGENT_REFRESH)
-		answer(tag, refresh(request->fields));
-	else if (type == AGENT_SYNC)
-		answer(tag, disk_sync());
-	else if (type == AGENT_USAGE)
-		usage_report(tag);
-	else if (type == AGENT_SPAWN)
-		process_start(tag, request->fields);
-	else if (type == AGENT_DESCRIBE && !id)
-		processes_describe(tag);
-	else if (type < COUNT(conduit_requests) && conduit_requests[type])
-		conduit_requests[type](tag, request->fields);
-	else if (type >= COUNT(process_requests) || !process_requests[type])
-		link_fail(tag, STEP_OTHER, ENOSYS);
-	else if (!process)
-		link_fail(tag, STEP_FIND_PROCESS, ESRCH);
-	else
-		process_requests[type](process, tag, request->fields);
+	uint32_t type = request->type;
+	if (type < COUNT(guest_requests) && guest_requests[type])
+		guest_requests[type](request->tag, request->fields);
+	else if (type < COUNT(process_requests) && process_requests[type])
+		on_process_request(request);
+	else /* a later daemon's, which finds this agent in a snapshot */
+		link_fail(request->tag, STEP_OTHER, ENOSYS);
 }
 
-static void void_requests(void)
+static void forget_requests(void)
 {
-	processes_void_requests();
-	conduits_void_requests();
+	processes_forget_requests();
+	guest_streams_forget_requests();
 }
 
-const struct link_handlers request_handlers = { on_request, void_requests,
-						processes_note_presence };
+const struct link_handlers request_handlers = {
+	.request = on_request,
+	.greeted = forget_requests,
+	.presence = processes_note_presence,
+};

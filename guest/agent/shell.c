@@ -24,6 +24,6 @@ bool shell_is_idle(pid_t pid, unsigned cgroup)
 {
 	if (!cgroup_holds_only(cgroup, pid) || !is_sleeping_shell(pid))
 		return false;
-	/* It may have started a child since the first look, and be sleeping for that. */
+	/* The shell may have started a child since the first look, and be sleeping for that. */
 	return cgroup_holds_only(cgroup, pid);
 }

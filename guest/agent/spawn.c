@@ -15,8 +15,10 @@
 /* The user must own the pipes to open them again as /dev/stdout and its like. */
 static int hand_over_stdio(const struct passwd *user)
 {
+	if (user->pw_uid == 0)
+		return 0;
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (user->pw_uid && fchown(fd, user->pw_uid, (gid_t)-1) < 0)
+		if (fchown(fd, user->pw_uid, (gid_t)-1) < 0)
 			return -1;
 	return 0;
 }
@@ -36,8 +38,7 @@ static void set_environment(const struct passwd *user, const struct strings *var
 		putenv(variables->items[i]);
 }
 
-/* Runs in the child, so that a file system which hangs holds up the command, not the agent. */
-static enum agent_step execute(struct bytes request, const int stdio[3])
+static int begin_session(const int stdio[3], bool has_terminal)
 {
 	sigset_t none;
 	sigemptyset(&none);
@@ -46,24 +47,36 @@ static enum agent_step execute(struct bytes request, const int stdio[3])
 	setsid();
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
 		if (dup2(stdio[fd], fd) < 0 || fcntl(fd, F_SETFL, 0) < 0)
-			return STEP_FORK;
+			return -1;
+	if (has_terminal)
+		return ioctl(STDIN_FILENO, TIOCSCTTY, 0);
+	return 0;
+}
 
-	if (field_get_u64(request, AF_COLUMNS) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+/* Runs in the child, so that a file system which hangs holds up the command, not the agent. It
+ * returns only the step that has failed, with errno set. */
+static enum agent_step execute(struct bytes request, const int stdio[3])
+{
+	if (begin_session(stdio, field_get_u64(request, AF_COLUMNS)) < 0)
 		return STEP_FORK;
 
 	const struct passwd *user = user_find(field_get_text(request, AF_USER));
-	errno = ENOENT;
-	if (!user || hand_over_stdio(user) < 0 || user_become(user) < 0)
+	if (!user) {
+		errno = ENOENT;
+		return STEP_USER;
+	}
+	if (hand_over_stdio(user) < 0 || user_become(user) < 0)
 		return STEP_USER;
 	const char *cwd = field_get_text(request, AF_CWD);
 	if (cwd && chdir(cwd) < 0)
 		return STEP_CWD;
 
 	scoped(strings) argv = { 0 }, variables = { 0 };
-	errno = EINVAL;
-	if (!field_get_texts(request, AF_ARG, &argv) || !argv.count ||
-	    !field_get_texts(request, AF_ENV, &variables))
+	bool has_program = field_get_texts(request, AF_ARG, &argv) && argv.count;
+	if (!has_program || !field_get_texts(request, AF_ENV, &variables)) {
+		errno = EINVAL;
 		return STEP_OTHER;
+	}
 	set_environment(user, &variables);
 	execvp(argv.items[0], argv.items);
 	return STEP_EXEC;
@@ -86,39 +99,52 @@ static void child_clear(struct child *ends)
 
 static int open_terminal(struct bytes request, struct child *ours, struct child *its)
 {
-	struct termios modes;
 	ours->output = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-	if (ours->output < 0 || unlockpt(ours->output) < 0 ||
-	    terminal_resize(ours->output, request) < 0 || tcgetattr(ours->output, &modes) < 0)
+	if (ours->output < 0 || unlockpt(ours->output) < 0)
+		return -1;
+	if (terminal_resize(ours->output, request) < 0)
+		return -1;
+	struct termios modes;
+	if (tcgetattr(ours->output, &modes) < 0)
 		return -1;
 	modes.c_iflag |= IUTF8;
 	ours->input = fcntl(ours->output, F_DUPFD_CLOEXEC, 0);
+	if (ours->input < 0)
+		return -1;
 	int *const ends[] = { &its->input, &its->output, &its->errors };
 	FOREACH(end, ends) {
 		**end = ioctl(ours->output, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
 		if (**end < 0)
 			return -1;
 	}
-	return ours->input < 0 ? -1 : tcsetattr(ours->output, TCSANOW, &modes);
+	return tcsetattr(ours->output, TCSANOW, &modes);
 }
 
 static int open_pipes(struct bytes request, struct child *ours, struct child *its)
 {
-	if (fd_open_pipe(&its->input, &ours->input) < 0 ||
-	    fd_open_pipe(&ours->output, &its->output) < 0)
+	if (fd_open_pipe(&its->input, &ours->input) < 0)
+		return -1;
+	if (fd_open_pipe(&ours->output, &its->output) < 0)
 		return -1;
 	if (!field_get_u64(request, AF_STDIN))
 		fd_close(&ours->input);
 	return fd_open_pipe(&ours->errors, &its->errors);
 }
 
+static int open_stdio(struct bytes request, struct child *ours, struct child *its)
+{
+	if (field_get_u64(request, AF_COLUMNS))
+		return open_terminal(request, ours, its);
+	return open_pipes(request, ours, its);
+}
+
 int spawn(struct bytes request, int cgroup, struct child *child)
 {
 	const struct child none = { 0, -1, -1, -1, -1 };
 	scoped(child) ours = none, its = none;
-	if ((field_get_u64(request, AF_COLUMNS) ? open_terminal : open_pipes)(request, &ours,
-									      &its) < 0 ||
-	    fd_open_pipe(&ours.report, &its.report) < 0)
+	if (open_stdio(request, &ours, &its) < 0)
+		return -1;
+	if (fd_open_pipe(&ours.report, &its.report) < 0)
 		return -1;
 	ours.pid = cgroup_fork(cgroup);
 	if (ours.pid < 0)
@@ -126,7 +152,7 @@ int spawn(struct bytes request, int cgroup, struct child *child)
 	if (ours.pid == 0) {
 		struct spawn_failure failure;
 		failure.step = execute(request, (int[]){ its.input, its.output, its.errors });
-		failure.number = errno;
+		failure.errnum = errno;
 		fd_write_all(its.report, bytes_of(&failure, sizeof(failure)));
 		_exit(127);
 	}

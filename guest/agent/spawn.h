@@ -9,10 +9,10 @@
 /* What the child writes to `report` when it gets no further. End of file means it has exec'd. */
 struct spawn_failure {
 	enum agent_step step;
-	int number;
+	int errnum;
 };
 
-/* Our ends of its pipes or its terminal, all non-blocking. */
+/* Our ends of a child's pipes or terminal, all non-blocking. */
 struct child {
 	pid_t pid;
 	int input;          /* -1 unless AF_STDIN was set */

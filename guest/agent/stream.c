@@ -16,7 +16,7 @@
 #include "base/fd.h"
 #include "wire/fields.h"
 
-struct conduit {
+struct guest_stream {
 	uint64_t id;
 	struct input input;
 	struct source output;
@@ -27,226 +27,257 @@ struct conduit {
 	size_t addresses_tried;
 
 	/* What the daemon was last sent, kept until it asks for what follows. */
-	struct bytes held; /* in one of these two */
-	struct shelf shelf;
+	struct bytes held; /* in `ring` for the file service, else in `from_port` */
+	struct ring ring;
 	struct buffer from_port;
 	uint64_t held_from;
 	size_t wanted;
 	bool ended;
-	struct conduit *prev, *next;
+	struct guest_stream *prev, *next;
 };
 
-static struct conduit *conduits;
+static struct guest_stream *streams;
 
 /* A server may listen on any one of these alone. */
 static const char *const own_addresses[] = { "127.0.0.1", "::1", GUEST_ADDRESS };
 
-static struct conduit *find(struct bytes request)
+static struct guest_stream *find(struct bytes request)
 {
-	struct conduit *conduit;
+	struct guest_stream *stream;
 	uint64_t id = field_get_u64(request, AF_STREAM);
-	DL_SEARCH_SCALAR(conduits, conduit, id, id);
-	return conduit;
+	DL_SEARCH_SCALAR(streams, stream, id, id);
+	return stream;
 }
 
-static void discard(struct conduit *conduit, int number)
+static void discard(struct guest_stream *stream, int errnum)
 {
-	link_fail(conduit->open_tag, STEP_OTHER, number);
-	link_fail(conduit->pull_tag, STEP_OTHER, number);
-	input_close(&conduit->input);
-	loop_close(&conduit->output);
-	shelf_clear(&conduit->shelf);
-	buffer_clear(&conduit->from_port);
-	DL_DELETE(conduits, conduit);
-	free(conduit);
+	link_fail(stream->open_tag, STEP_OTHER, errnum);
+	link_fail(stream->pull_tag, STEP_OTHER, errnum);
+	input_close(&stream->input);
+	loop_close(&stream->output);
+	ring_clear(&stream->ring);
+	buffer_clear(&stream->from_port);
+	DL_DELETE(streams, stream);
+	free(stream);
 }
 
-static ssize_t read_piece(struct conduit *conduit)
+static ssize_t read_piece(struct guest_stream *stream)
 {
-	if (conduit->port == FILE_SERVICE_PORT)
-		return shelf_take(&conduit->shelf, conduit->output.fd, conduit->wanted,
-				  &conduit->held);
-	uint8_t *room = buffer_room(&conduit->from_port, conduit->wanted);
-	ssize_t n = read(conduit->output.fd, room, conduit->wanted);
-	conduit->held = bytes_of(room, (size_t)greater(n, 0));
+	if (stream->port == FILE_SERVICE_PORT)
+		return ring_take(&stream->ring, stream->output.fd, stream->wanted, &stream->held);
+	uint8_t *room = buffer_room(&stream->from_port, stream->wanted);
+	ssize_t n = read(stream->output.fd, room, stream->wanted);
+	stream->held = bytes_of(room, (size_t)greater(n, 0));
 	return n;
 }
 
-static void serve_pull(struct conduit *conduit)
+/* Answers the pull that waits, or has the loop call again once there is something to answer with.
+ */
+static void serve_pull(struct guest_stream *stream)
 {
-	const struct bytes *held = &conduit->held;
-	if (!held->len && !conduit->ended) {
-		ssize_t n = read_piece(conduit);
-		conduit->ended = n == 0;
+	if (!stream->held.len && !stream->ended) {
+		ssize_t n = read_piece(stream);
 		if (n < 0 && errno != EAGAIN) {
-			discard(conduit, ECONNRESET);
+			discard(stream, ECONNRESET);
 			return;
 		}
+		stream->ended = n == 0;
 	}
-	bool has_news = held->len || conduit->ended;
-	loop_want(&conduit->output, has_news ? 0 : EPOLLIN);
-	if (has_news)
-		link_reply_with_data(conduit->pull_tag, *held);
-	else
-		buffer_clear(&conduit->from_port);
-	conduit->pull_tag = has_news ? 0 : conduit->pull_tag;
+	if (!stream->held.len && !stream->ended) {
+		loop_want(&stream->output, EPOLLIN);
+		buffer_clear(&stream->from_port);
+		return;
+	}
+	loop_want(&stream->output, 0);
+	link_reply_with_data(stream->pull_tag, stream->held);
+	stream->pull_tag = 0;
 }
 
-static int dial(const char *address, uint16_t port)
+static int begin_connect(const struct sockaddr *address, socklen_t size)
 {
-	struct sockaddr_in v4 = { AF_INET, htons(port) };
-	struct sockaddr_in6 v6 = { AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT };
-	bool is_v4 = inet_pton(AF_INET, address, &v4.sin_addr) == 1;
-	auto_fd int fd =
-		socket(is_v4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-	    (connect(fd, is_v4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6,
-		     is_v4 ? sizeof(v4) : sizeof(v6)) < 0 &&
-	     errno != EINPROGRESS))
+	auto_fd int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -1;
+	if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0)
+		return -1;
+	if (connect(fd, address, size) < 0 && errno != EINPROGRESS)
 		return -1;
 	return fd_take(&fd);
 }
 
-static void dial_next(struct conduit *conduit)
+/* `address` is one of own_addresses. */
+static int dial(const char *address, uint16_t port)
 {
-	loop_close(&conduit->output);
-	while (conduit->output.fd < 0 && conduit->addresses_tried < COUNT(own_addresses))
-		conduit->output.fd = dial(own_addresses[conduit->addresses_tried++], conduit->port);
-	if (conduit->output.fd < 0)
-		discard(conduit, ECONNREFUSED);
-	else
-		loop_want(&conduit->output, EPOLLOUT);
+	struct sockaddr_in v4 = { AF_INET, htons(port) };
+	if (inet_pton(AF_INET, address, &v4.sin_addr) == 1)
+		return begin_connect((struct sockaddr *)&v4, sizeof(v4));
+	struct sockaddr_in6 v6 = { AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT };
+	return begin_connect((struct sockaddr *)&v6, sizeof(v6));
 }
 
-static void finish_dialing(struct conduit *conduit)
+static void dial_next(struct guest_stream *stream)
 {
-	int number = ECONNREFUSED;
-	getsockopt(conduit->output.fd, SOL_SOCKET, SO_ERROR, &number,
-		   &(socklen_t){ sizeof(number) });
-	if (number) {
-		dial_next(conduit);
+	loop_close(&stream->output);
+	while (stream->output.fd < 0 && stream->addresses_tried < COUNT(own_addresses))
+		stream->output.fd = dial(own_addresses[stream->addresses_tried++], stream->port);
+	if (stream->output.fd < 0)
+		discard(stream, ECONNREFUSED);
+	else
+		loop_want(&stream->output, EPOLLOUT);
+}
+
+static void finish_dialing(struct guest_stream *stream)
+{
+	int errnum = ECONNREFUSED;
+	getsockopt(stream->output.fd, SOL_SOCKET, SO_ERROR, &errnum,
+		   &(socklen_t){ sizeof(errnum) });
+	if (errnum) {
+		dial_next(stream);
 		return;
 	}
-	conduit->connecting = false;
-	loop_want(&conduit->output, 0);
-	input_init(&conduit->input, fcntl(conduit->output.fd, F_DUPFD_CLOEXEC, 0));
-	link_reply(conduit->open_tag, NULL);
-	conduit->open_tag = 0;
+	stream->connecting = false;
+	loop_want(&stream->output, 0);
+	input_init(&stream->input, fcntl(stream->output.fd, F_DUPFD_CLOEXEC, 0));
+	link_reply(stream->open_tag, NULL);
+	stream->open_tag = 0;
 }
 
 static void on_output(struct source *output)
 {
-	struct conduit *conduit = container_of(output, struct conduit, output);
-	(conduit->connecting ? finish_dialing : serve_pull)(conduit);
+	struct guest_stream *stream = container_of(output, struct guest_stream, output);
+	if (stream->connecting)
+		finish_dialing(stream);
+	else
+		serve_pull(stream);
 }
 
-/* A process for each, so that a file system which hangs holds up nothing else, and so that the
- * kernel checks the user's rights. */
-static int start_file_service(struct conduit *conduit)
+/* Each stream gets a process of its own, so that a file system which hangs holds up nothing else,
+ * and so that the kernel checks the user's rights. */
+static int start_file_service(struct guest_stream *stream)
 {
-	int ends[2];
-	auto_fd int its_input = -1, cgroup = cgroup_open_for_files();
-	if (cgroup < 0 || fd_open_pipe(&its_input, &conduit->input.pipe.fd) < 0 ||
-	    shelf_open(&conduit->shelf) < 0 ||
-	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+	auto_fd int cgroup = cgroup_open_for_files();
+	if (cgroup < 0)
 		return -1;
+	auto_fd int its_input = -1;
+	if (fd_open_pipe(&its_input, &stream->input.pipe.fd) < 0)
+		return -1;
+	if (ring_open(&stream->ring) < 0)
+		return -1;
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+		return -1;
+	stream->output.fd = ends[0];
 	auto_fd int its_output = ends[1];
-	conduit->output.fd = ends[0];
+
 	pid_t pid = cgroup_fork(cgroup);
+	if (pid < 0)
+		return -1;
 	if (pid == 0)
-		file_service_run(its_input, its_output, &conduit->shelf);
-	shelf_keep_from_children(&conduit->shelf);
-	return lesser(pid, 0);
+		file_service_run(its_input, its_output, &stream->ring);
+	ring_keep_from_children(&stream->ring);
+	return 0;
 }
 
-void conduit_open(uint32_t tag, struct bytes request)
+static void create(uint32_t tag, struct bytes request)
 {
-	struct conduit *conduit = find(request);
-	bool is_new = !conduit;
-	if (is_new) {
-		uint16_t port = (uint16_t)field_get_u64(request, AF_PORT);
-		conduit = xzalloc(sizeof(*conduit));
-		*conduit = (struct conduit){
-			.id = field_get_u64(request, AF_STREAM),
-			.output = { .fd = -1, .ready = on_output },
-			.port = port,
-			.connecting = port != FILE_SERVICE_PORT,
-		};
-		input_init(&conduit->input, -1);
-		DL_APPEND(conduits, conduit);
+	struct guest_stream *stream = xzalloc(sizeof(*stream));
+	*stream = (struct guest_stream){
+		.id = field_get_u64(request, AF_STREAM),
+		.output = { .fd = -1, .ready = on_output },
+		.open_tag = tag,
+		.port = (uint16_t)field_get_u64(request, AF_PORT),
+	};
+	input_init(&stream->input, -1);
+	DL_APPEND(streams, stream);
+
+	if (stream->port != FILE_SERVICE_PORT) {
+		stream->connecting = true;
+		dial_next(stream);
+		return;
 	}
-	conduit->open_tag = tag;
-	if (conduit->connecting) {
-		if (is_new)
-			dial_next(conduit);
-	} else if (is_new && start_file_service(conduit) < 0) {
-		discard(conduit, errno);
-	} else {
-		conduit->open_tag = 0;
+	if (start_file_service(stream) < 0) {
+		discard(stream, errno);
+		return;
+	}
+	stream->open_tag = 0;
+	link_reply(tag, NULL);
+}
+
+/* The request is repeated if the link broke before it was answered. */
+void guest_stream_open(uint32_t tag, struct bytes request)
+{
+	struct guest_stream *stream = find(request);
+	if (!stream)
+		create(tag, request);
+	else if (stream->connecting)
+		stream->open_tag = tag;
+	else
 		link_reply(tag, NULL);
-	}
 }
 
-static struct conduit *find_open(uint32_t tag, struct bytes request)
+static struct guest_stream *find_open(uint32_t tag, struct bytes request)
 {
-	struct conduit *conduit = find(request);
-	if (conduit && !conduit->connecting)
-		return conduit;
+	struct guest_stream *stream = find(request);
+	if (stream && !stream->connecting)
+		return stream;
 	link_fail(tag, STEP_OTHER, ENOTCONN);
 	return NULL;
 }
 
-void conduit_pull(uint32_t tag, struct bytes request)
+void guest_stream_pull(uint32_t tag, struct bytes request)
 {
-	struct conduit *conduit = find_open(tag, request);
-	if (!conduit)
+	struct guest_stream *stream = find_open(tag, request);
+	if (!stream)
 		return;
-	if (field_get_u64(request, AF_OFFSET) > conduit->held_from) {
-		conduit->held_from += conduit->held.len;
-		conduit->held.len = 0;
+	if (field_get_u64(request, AF_OFFSET) > stream->held_from) {
+		stream->held_from += stream->held.len;
+		stream->held.len = 0;
 	}
-	conduit->wanted = lesser(greater(field_get_u64(request, AF_LENGTH), 1), AGENT_READ_MAX);
-	conduit->pull_tag = tag;
-	serve_pull(conduit);
+	uint64_t length = field_get_u64(request, AF_LENGTH);
+	stream->wanted = lesser(greater(length, 1), AGENT_READ_MAX);
+	stream->pull_tag = tag;
+	serve_pull(stream);
 }
 
-void conduit_push(uint32_t tag, struct bytes request)
+void guest_stream_push(uint32_t tag, struct bytes request)
 {
-	struct conduit *conduit = find_open(tag, request);
-	if (conduit)
-		input_feed(&conduit->input, tag, request);
+	struct guest_stream *stream = find_open(tag, request);
+	if (stream)
+		input_feed(&stream->input, tag, request);
 }
 
-void conduit_close(uint32_t tag, struct bytes request)
+void guest_stream_close(uint32_t tag, struct bytes request)
 {
-	struct conduit *conduit = find(request);
-	if (conduit)
-		discard(conduit, ENOTCONN);
+	struct guest_stream *stream = find(request);
+	if (stream)
+		discard(stream, ENOTCONN);
 	link_reply(tag, NULL);
 }
 
 static bool is_listed(struct bytes request, uint64_t id)
 {
-	uint64_t listed;
-	for (struct field field; field_next(&request, &field);)
-		if (field.number == AF_STREAM && bytes_split_uint(&field.value, 8, &listed) &&
-		    listed == id)
+	for (struct field field; field_next(&request, &field);) {
+		uint64_t listed;
+		if (field.number != AF_STREAM || !bytes_split_uint(&field.value, 8, &listed))
+			continue;
+		if (listed == id)
 			return true;
+	}
 	return false;
 }
 
-void conduits_keep_only(uint32_t tag, struct bytes request)
+void guest_streams_keep_only(uint32_t tag, struct bytes request)
 {
-	for (struct conduit *conduit = conduits, *next; conduit; conduit = next) {
-		next = conduit->next;
-		if (!is_listed(request, conduit->id))
-			discard(conduit, ENOTCONN);
+	for (struct guest_stream *stream = streams, *next; stream; stream = next) {
+		next = stream->next;
+		if (!is_listed(request, stream->id))
+			discard(stream, ENOTCONN);
 	}
 	link_reply(tag, NULL);
 }
 
-void conduits_void_requests(void)
+void guest_streams_forget_requests(void)
 {
-	for (struct conduit *conduit = conduits; conduit; conduit = conduit->next)
-		conduit->open_tag = conduit->pull_tag = conduit->input.tag = 0;
+	for (struct guest_stream *stream = streams; stream; stream = stream->next)
+		stream->open_tag = stream->pull_tag = stream->input.tag = 0;
 }

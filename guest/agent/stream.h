@@ -1,12 +1,12 @@
 /* Two-way byte streams for the daemon: to a port of this guest, or to a process of the file
- * service. Bytes are addressed by offset, so a conduit outlives a break in the link. */
+ * service. Bytes are addressed by offset, so a guest stream outlives a break in the link. */
 #pragma once
 
 #include "base/bytes.h"
 
-void conduit_open(uint32_t tag, struct bytes request);
-void conduit_pull(uint32_t tag, struct bytes request);
-void conduit_push(uint32_t tag, struct bytes request);
-void conduit_close(uint32_t tag, struct bytes request);
-void conduits_keep_only(uint32_t tag, struct bytes request);
-void conduits_void_requests(void);
+void guest_stream_open(uint32_t tag, struct bytes request);
+void guest_stream_pull(uint32_t tag, struct bytes request);
+void guest_stream_push(uint32_t tag, struct bytes request);
+void guest_stream_close(uint32_t tag, struct bytes request);
+void guest_streams_keep_only(uint32_t tag, struct bytes request);
+void guest_streams_forget_requests(void);

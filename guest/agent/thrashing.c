@@ -24,16 +24,20 @@ static int64_t look_at = NEVER;
 static uint64_t counter(const char *text, const char *name)
 {
 	const char *line = strstr(text, name);
-	return line ? strtoull(line + strlen(name), NULL, 10) : 0;
+	if (!line)
+		return 0;
+	return strtoull(line + strlen(name), NULL, 10);
 }
 
 static bool is_starved(void)
 {
 	scoped(buffer) max = { 0 }, current = { 0 }, stat = { 0 };
 	struct error err;
-	if (file_read(AT_FDCWD, COMMANDS_CGROUP "/memory.max", &max, &err) < 0 ||
-	    file_read(AT_FDCWD, COMMANDS_CGROUP "/memory.current", &current, &err) < 0 ||
-	    file_read(AT_FDCWD, COMMANDS_CGROUP "/memory.stat", &stat, &err) < 0)
+	if (file_read(AT_FDCWD, COMMANDS_CGROUP "/memory.max", &max, &err) < 0)
+		return false;
+	if (file_read(AT_FDCWD, COMMANDS_CGROUP "/memory.current", &current, &err) < 0)
+		return false;
+	if (file_read(AT_FDCWD, COMMANDS_CGROUP "/memory.stat", &stat, &err) < 0)
 		return false;
 	uint64_t limit = strtoull(buffer_text(&max), NULL, 10); /* 0 if a user has lifted it */
 	uint64_t used = strtoull(buffer_text(&current), NULL, 10);
@@ -73,15 +77,21 @@ int thrashing_init(struct error *err)
 	return 0;
 }
 
-int64_t thrashing_tend(void)
+/* The kernel chooses the one victim, and counts it in the victim's cgroup. */
+static void call_oom_killer(void)
+{
+	struct error ignored;
+	file_set(AT_FDCWD, "/proc/sysrq-trigger", &ignored, "f");
+}
+
+int64_t thrashing_run_timer(void)
 {
 	if (now_ms() < look_at)
 		return look_at;
 	struct look now = look();
 	bool still_at_limit = now.limit_hits != last.limit_hits;
 	if (still_at_limit && now.starved && last.starved && now.kills == last.kills)
-		/* The kernel chooses the one victim, and counts it in the victim's cgroup. */
-		file_set(AT_FDCWD, "/proc/sysrq-trigger", &(struct error){ 0 }, "f");
+		call_oom_killer();
 	last = now;
 	look_at = still_at_limit ? deadline_in(LOOK_EVERY) : NEVER;
 	loop_want(&events, still_at_limit ? 0 : EPOLLPRI);

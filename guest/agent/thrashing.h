@@ -8,4 +8,4 @@
 #include "base/error.h"
 
 int thrashing_init(struct error *err);
-int64_t thrashing_tend(void); /* returns when it next wants to be called */
+int64_t thrashing_run_timer(void); /* returns when it next wants to be called */

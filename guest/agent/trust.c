@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 
-/* From here update-ca-certificates puts it back into the bundle. */
+/* From here, update-ca-certificates puts our root back into the bundle. */
 #define ROOT_FILE "/usr/local/share/ca-certificates/airlock.crt"
 
 static const char *const bundles[] = {
@@ -21,11 +21,16 @@ static const char *const bundles[] = {
 static char *installed;
 static const char *bundle;
 
+static void make_parents(const char *path)
+{
+	for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
+		mkdir(path_of("%.*s", (int)(slash - path), path).text, 0755);
+}
+
+/* Appends `text` to the file, on a line of its own, unless the file has it already. */
 static int ensure_holds(const char *path, const char *text, struct error *err)
 {
-	for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
-		mkdir(path_of("%.*s", (int)(slash - path), path).text, 0755);
-
+	make_parents(path);
 	scoped(buffer) old = { 0 };
 	auto_fd int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0644);
 	if (fd < 0 || fd_read_all(fd, &old, MIB(8)) < 0)
@@ -33,8 +38,9 @@ static int ensure_holds(const char *path, const char *text, struct error *err)
 	if (bytes_find(buffer_bytes(&old), bytes_of_text(text), &(size_t){ 0 }))
 		return 0;
 	bool mid_line = old.len && old.at[old.len - 1] != '\n';
-	if (fd_write_all(fd, bytes_of("\n", mid_line)) < 0 ||
-	    fd_write_all(fd, bytes_of_text(text)) < 0)
+	if (mid_line && fd_write_all(fd, bytes_of_text("\n")) < 0)
+		return error_sys(err, "write %s", path);
+	if (fd_write_all(fd, bytes_of_text(text)) < 0)
 		return error_sys(err, "write %s", path);
 	return 0;
 }
@@ -44,9 +50,9 @@ static void tell_browsers(const char *pem)
 {
 	static const char *const folders[] = { "/etc/chromium", "/etc/opt/chrome" };
 	scoped(buffer) policy = { 0 };
-	struct bytes rest = bytes_of_text(pem), line;
+	struct bytes rest = bytes_of_text(pem);
 	buffer_add_text(&policy, "{\"CACertificates\": [\"");
-	while (bytes_split_at(&rest, "\n", &line))
+	for (struct bytes line; bytes_split_at(&rest, "\n", &line);)
 		if (line.len && line.at[0] != '-')
 			buffer_add(&policy, line);
 	buffer_add_text(&policy, "\"]}\n");
@@ -55,8 +61,17 @@ static void tell_browsers(const char *pem)
 		if (!file_exists(AT_FDCWD, *folder))
 			continue;
 		unlink(path.text);
-		ensure_holds(path.text, buffer_text(&policy), &(struct error){ 0 });
+		struct error ignored;
+		ensure_holds(path.text, buffer_text(&policy), &ignored);
 	}
+}
+
+static const char *choose_bundle(void)
+{
+	FOREACH(path, bundles)
+		if (file_exists(AT_FDCWD, *path))
+			return *path;
+	return bundles[0];
 }
 
 void trust_install(const char *root_certificate)
@@ -67,9 +82,7 @@ void trust_install(const char *root_certificate)
 	installed = xstrdup(root_certificate);
 
 	tell_browsers(installed);
-	bundle = bundles[0];
-	for (size_t i = COUNT(bundles); i-- > 0;)
-		bundle = file_exists(AT_FDCWD, bundles[i]) ? bundles[i] : bundle;
+	bundle = choose_bundle();
 	struct error err;
 	if (ensure_holds(ROOT_FILE, installed, &err) < 0 ||
 	    ensure_holds(bundle, installed, &err) < 0)

@@ -18,16 +18,20 @@ static int64_t taken_at;
 static uint64_t meminfo_bytes(const struct buffer *meminfo, const char *name)
 {
 	const char *line = strstr(buffer_text(meminfo), name);
-	return line ? KIB(strtoull(line + strlen(name), NULL, 10)) : 0;
+	if (!line)
+		return 0;
+	return KIB(strtoull(line + strlen(name), NULL, 10));
 }
 
-/* Since the last call, in hundredths of a per cent of all processors. */
+/* The processors' busy time since the last call, in hundredths of a per cent of all processors. */
 static uint64_t processor_share(void)
 {
 	static uint64_t last_busy, last_all;
 	scoped(buffer) stat = { 0 };
-	if (file_read(AT_FDCWD, "/proc/stat", &stat, &(struct error){ 0 }) < 0 ||
-	    !text_after(buffer_text(&stat), "cpu"))
+	struct error ignored;
+	if (file_read(AT_FDCWD, "/proc/stat", &stat, &ignored) < 0)
+		return 0;
+	if (!text_after(buffer_text(&stat), "cpu"))
 		return 0;
 	enum { IDLE = 3, WAITING = 4, COLUMNS = 8 };
 	uint64_t busy = 0, all = 0;
@@ -35,7 +39,8 @@ static uint64_t processor_share(void)
 	for (int column = 0; column < COLUMNS; column++) {
 		uint64_t ticks = strtoull(at, &at, 10);
 		all += ticks;
-		busy += column == IDLE || column == WAITING ? 0 : ticks;
+		if (column != IDLE && column != WAITING)
+			busy += ticks;
 	}
 	uint64_t share = all > last_all ? 10000 * (busy - last_busy) / (all - last_all) : 0;
 	last_busy = busy;
@@ -47,7 +52,8 @@ static void take_sample(void)
 {
 	scoped(buffer) meminfo = { 0 };
 	struct statvfs disk = { 0 };
-	file_read(AT_FDCWD, "/proc/meminfo", &meminfo, &(struct error){ 0 });
+	struct error ignored;
+	file_read(AT_FDCWD, "/proc/meminfo", &meminfo, &ignored);
 	statvfs("/", &disk);
 	uint64_t memory = meminfo_bytes(&meminfo, "MemTotal:");
 	taken_at = now_ms();
@@ -62,7 +68,7 @@ static void take_sample(void)
 	};
 }
 
-int64_t usage_tend(void)
+int64_t usage_run_timer(void)
 {
 	if (now_ms() >= taken_at + SAMPLED_EVERY)
 		take_sample();

@@ -3,6 +3,6 @@
 
 #include <stdint.h>
 
-int64_t usage_tend(void); /* returns when it is next due */
+int64_t usage_run_timer(void); /* returns when it is next due */
 void usage_forget(void);
 void usage_report(uint32_t tag);

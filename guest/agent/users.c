@@ -8,6 +8,9 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "wire/agent_protocol.h"
+
+#define SPEC_SIZE 257
 
 static bool read_id(const char *text, uint32_t *id)
 {
@@ -17,63 +20,112 @@ static bool read_id(const char *text, uint32_t *id)
 	return numeric;
 }
 
+static void file_leaves_scope(FILE **file)
+{
+	if (*file)
+		fclose(*file);
+}
+#define auto_file __attribute__((cleanup(file_leaves_scope)))
+
+/* An image need not have these files, so a NULL one reads as empty. */
+static struct group *next_group(FILE *file)
+{
+	return file ? fgetgrent(file) : NULL;
+}
+
+static struct passwd *next_user(FILE *file)
+{
+	return file ? fgetpwent(file) : NULL;
+}
+
 static bool find_group(const char *name, gid_t *gid)
 {
 	if (read_id(name, gid))
 		return true;
-	FILE *file = fopen("/etc/group", "re");
-	struct group *group = NULL;
-	while (file && (group = fgetgrent(file)) && !text_equal(group->gr_name, name))
-		continue;
-	if (file)
-		fclose(file);
-	*gid = group ? group->gr_gid : 0;
-	return group || text_equal(name, "root");
+	auto_file FILE *file = fopen("/etc/group", "re");
+	for (struct group *group = next_group(file); group; group = next_group(file)) {
+		if (text_equal(group->gr_name, name)) {
+			*gid = group->gr_gid;
+			return true;
+		}
+	}
+	*gid = 0;
+	return text_equal(name, "root");
+}
+
+/* A number, and root, need no entry in /etc/passwd. The result may point to `name`. */
+static struct passwd *find_user(char *name)
+{
+	uid_t uid;
+	bool is_number = read_id(name, &uid);
+	auto_file FILE *file = fopen("/etc/passwd", "re");
+	for (struct passwd *user = next_user(file); user; user = next_user(file)) {
+		if (is_number && user->pw_uid == uid)
+			return user;
+		if (!is_number && text_equal(user->pw_name, name))
+			return user;
+	}
+	if (!is_number && !text_equal(name, "root"))
+		return NULL;
+	static struct passwd unlisted;
+	unlisted = (struct passwd){ .pw_name = name, .pw_uid = uid, .pw_gid = uid, .pw_dir = "/" };
+	return &unlisted;
+}
+
+static const struct passwd *find_user_and_group(const char *spec)
+{
+	static char name[SPEC_SIZE];
+	text_copy(name, spec);
+	char *group = name;
+	strsep(&group, ":");
+	struct passwd *user = find_user(name);
+	if (!user)
+		return NULL;
+	if (group && !find_group(group, &user->pw_gid))
+		return NULL;
+	return user;
 }
 
 const struct passwd *user_find(const char *spec)
 {
-	static char name[257];
-	static struct passwd nameless = { .pw_name = name, .pw_dir = "/" };
-	text_copy(name, spec ? spec : "root");
-	char *mark = strrchr(name, '?');
-	if (mark && !mark[1]) {
-		*mark = 0;
-		auto_free char *wished = xstrdup(name);
-		const struct passwd *found = strchr(wished, '?') ? NULL : user_find(wished);
-		return found ? found : user_find(NULL);
-	}
-	char *group = name;
-	strsep(&group, ":");
-	bool numeric = read_id(name, &nameless.pw_uid);
-	nameless.pw_gid = nameless.pw_uid;
+	char wanted[SPEC_SIZE];
+	text_copy(wanted, spec ? spec : "root");
+	char *mark = strrchr(wanted, OR_ELSE_ROOT[0]);
+	if (!text_equal(mark, OR_ELSE_ROOT))
+		return find_user_and_group(wanted);
 
-	FILE *file = fopen("/etc/passwd", "re");
-	struct passwd *user = NULL;
-	while (file && (user = fgetpwent(file)))
-		if (numeric ? user->pw_uid == nameless.pw_uid : text_equal(user->pw_name, name))
-			break;
-	if (file)
-		fclose(file);
-	if (!user && (numeric || text_equal(name, "root")))
-		user = &nameless;
-	return user && (!group || find_group(group, &user->pw_gid)) ? user : NULL;
+	*mark = 0;
+	const struct passwd *user = NULL;
+	if (!strchr(wanted, OR_ELSE_ROOT[0]))
+		user = find_user_and_group(wanted);
+	if (user)
+		return user;
+	return find_user_and_group("root");
+}
+
+static int join_groups(const struct passwd *user)
+{
+	gid_t groups[256] = { user->pw_gid };
+	size_t count = 1;
+	auto_file FILE *file = fopen("/etc/group", "re");
+	for (struct group *group = next_group(file); group; group = next_group(file))
+		for (char **member = group->gr_mem; *member && count < COUNT(groups); member++)
+			if (text_equal(*member, user->pw_name))
+				groups[count++] = group->gr_gid;
+	return setgroups(count, groups);
 }
 
 int user_become(const struct passwd *user)
 {
-	gid_t groups[256] = { user->pw_gid };
-	size_t count = 1;
-	FILE *file = fopen("/etc/group", "re");
-	for (struct group *group; file && (group = fgetgrent(file));)
-		for (char **member = group->gr_mem; *member && count < COUNT(groups); member++)
-			if (text_equal(*member, user->pw_name))
-				groups[count++] = group->gr_gid;
-	if (file)
-		fclose(file);
-	if (setgroups(count, groups) < 0 || setgid(user->pw_gid) < 0 || setuid(user->pw_uid) < 0)
+	if (join_groups(user) < 0)
 		return -1;
-	return chdir(user->pw_dir) < 0 ? chdir("/") : 0;
+	if (setgid(user->pw_gid) < 0)
+		return -1;
+	if (setuid(user->pw_uid) < 0)
+		return -1;
+	if (chdir(user->pw_dir) == 0)
+		return 0;
+	return chdir("/");
 }
 
 struct known_name {
@@ -82,21 +134,30 @@ struct known_name {
 	char *name;
 };
 
-/* Both files begin their lines with NAME:PASSWORD:ID. Most files of a listing have one owner. */
+/* /etc/passwd and /etc/group both begin their lines with NAME:PASSWORD:ID. The caller frees. */
+static char *read_name_of(const char *path, uint32_t id)
+{
+	scoped(buffer) text = { 0 };
+	struct error ignored;
+	file_read(AT_FDCWD, path, &text, &ignored);
+	for (char *rest = (char *)text.at; rest;) {
+		char *line = strsep(&rest, "\n");
+		const char *name = strsep(&line, ":");
+		strsep(&line, ":");
+		const char *id_text = strsep(&line, ":");
+		uint32_t its_id;
+		if (id_text && read_id(id_text, &its_id) && its_id == id)
+			return xstrdup(name);
+	}
+	return NULL;
+}
+
+/* The last answer is kept, because most files of a listing have one owner. */
 static const char *look_up(const char *path, uint32_t id, struct known_name *last)
 {
-	if (last->is_set && last->id == id)
-		return last->name;
-	free(last->name);
-	*last = (struct known_name){ true, id };
-	scoped(buffer) text = { 0 };
-	file_read(AT_FDCWD, path, &text, &(struct error){ 0 });
-	for (char *rest = (char *)text.at, *line; !last->name && (line = strsep(&rest, "\n"));) {
-		const char *name = strsep(&line, ":");
-		uint32_t its_id;
-		if (strsep(&line, ":") && line && read_id(strsep(&line, ":"), &its_id) &&
-		    its_id == id)
-			last->name = xstrdup(name);
+	if (!last->is_set || last->id != id) {
+		free(last->name);
+		*last = (struct known_name){ true, id, read_name_of(path, id) };
 	}
 	return last->name;
 }

@@ -3,13 +3,13 @@
 
 #include <pwd.h>
 
-/* USER or USER:GROUP, each a name or a number; NULL is root. A number needs no entry. The answer
- * lasts until the next call. */
+/* `spec` is USER or USER:GROUP, each a name or a number, and may end with OR_ELSE_ROOT. NULL is
+ * root. A number needs no entry. The answer lasts until the next call. */
 const struct passwd *user_find(const char *spec);
 
-/* It also enters the user's home, or else the root. Returns -1 with errno set. */
+/* Also enters the user's home, or else the root. Returns -1 with errno set. */
 int user_become(const struct passwd *user);
 
-/* NULL if it has none. Each lasts until the next call. */
+/* NULL for an id that has no name. Each lasts until the next call. */
 const char *user_name_of(uid_t uid);
 const char *group_name_of(gid_t gid);

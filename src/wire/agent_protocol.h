@@ -25,7 +25,7 @@
 #define AGENT_CHUNK_MAX KIB(64)
 #define AGENT_READ_MAX MIB(1)
 #define AGENT_INPUT_MAX KIB(256)
-#define FILE_SERVICE_PORT 0 /* a conduit to it speaks file_protocol.h */
+#define FILE_SERVICE_PORT 0 /* a guest stream to it speaks file_protocol.h */
 #define AGENT_RUNNING_MAX 512
 #define AGENT_EXITED_MAX 256
 #define AGENT_SAMPLES_MAX 720
@@ -47,11 +47,11 @@ enum agent_message {
 	AGENT_DESCRIBE = 9, /* ID, or none for all -> PROCESS... */
 	AGENT_SYNC = 10,
 	AGENT_RESIZE = 11,    /* ID, COLUMNS, ROWS */
-	AGENT_OPEN = 12,      /* CONDUIT, PORT */
-	AGENT_PULL = 13,      /* CONDUIT, OFFSET, LENGTH -> DATA, which is empty at the end */
-	AGENT_PUSH = 14,      /* CONDUIT, and as AGENT_INPUT */
-	AGENT_CLOSE = 15,     /* CONDUIT */
-	AGENT_KEEP_ONLY = 16, /* CONDUIT...: the others are an earlier daemon's, or a parent's */
+	AGENT_OPEN = 12,      /* STREAM, PORT */
+	AGENT_PULL = 13,      /* STREAM, OFFSET, LENGTH -> DATA, which is empty at the end */
+	AGENT_PUSH = 14,      /* STREAM, and as AGENT_INPUT */
+	AGENT_CLOSE = 15,     /* STREAM */
+	AGENT_KEEP_ONLY = 16, /* STREAM...: the others are an earlier daemon's, or a parent's */
 	AGENT_USAGE = 17,     /* -> SAMPLE..., from the oldest */
 };
 
@@ -96,7 +96,8 @@ enum agent_field {
 	AF_IDLE_SINCE_MS = 38, /* in the PROCESS of a terminal whose shell runs nothing */
 };
 
-/* As it is in memory. Sizes are bytes; the share is of all processors, and at most 10000. */
+/* A sample travels as it is in memory. Sizes are bytes; the share is of all processors, and at most
+ * 10000. */
 struct usage_sample {
 	uint64_t time_ms, processor_share, memory, memory_used, memory_cached, disk, disk_used;
 };

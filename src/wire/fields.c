@@ -31,24 +31,38 @@ void field_put_texts(struct buffer *out, unsigned number, const struct strings *
 		field_put_text(out, number, texts->items[i]);
 }
 
+bool field_split_head(struct bytes *in, unsigned *number, size_t *length)
+{
+	struct bytes head;
+	if (!bytes_split(in, FIELD_OVERHEAD, &head))
+		return false;
+	uint64_t first = 0, second = 0;
+	bytes_split_uint(&head, 2, &first);
+	bytes_split_uint(&head, 4, &second);
+	*number = (unsigned)first;
+	*length = second;
+	return true;
+}
+
 bool field_next(struct bytes *fields, struct field *field)
 {
 	struct bytes in = *fields;
-	uint64_t number, length;
-	if (!bytes_split_uint(&in, 2, &number) || !bytes_split_uint(&in, 4, &length) ||
-	    !bytes_split(&in, length, &field->value))
+	size_t length;
+	if (!field_split_head(&in, &field->number, &length))
 		return false;
-	field->number = (unsigned)number;
+	if (!bytes_split(&in, length, &field->value))
+		return false;
 	*fields = in;
 	return true;
 }
 
 size_t field_size(struct bytes start)
 {
-	uint64_t length;
-	if (bytes_split(&start, 2, NULL) && bytes_split_uint(&start, 4, &length))
-		return FIELD_OVERHEAD + length;
-	return 0;
+	unsigned number;
+	size_t length;
+	if (!field_split_head(&start, &number, &length))
+		return 0;
+	return FIELD_OVERHEAD + length;
 }
 
 bool fields_well_formed(struct bytes fields)
@@ -72,13 +86,17 @@ uint64_t field_get_u64(struct bytes fields, unsigned number)
 {
 	struct bytes value = field_get(fields, number);
 	uint64_t result;
-	return value.len == 8 && bytes_split_uint(&value, 8, &result) ? result : 0;
+	if (value.len != 8 || !bytes_split_uint(&value, 8, &result))
+		return 0;
+	return result;
 }
 
 static const char *as_text(struct bytes value)
 {
 	const char *text = (const char *)value.at;
-	return value.len && strnlen(text, value.len) == value.len - 1 ? text : NULL;
+	if (!value.len || strnlen(text, value.len) != value.len - 1)
+		return NULL;
+	return text;
 }
 
 const char *field_get_text(struct bytes fields, unsigned number)
@@ -91,9 +109,10 @@ bool field_get_texts(struct bytes fields, unsigned number, struct strings *texts
 	for (struct field field; field_next(&fields, &field);) {
 		if (field.number != number)
 			continue;
-		if (!as_text(field.value))
+		const char *text = as_text(field.value);
+		if (!text)
 			return false;
-		strings_add(texts, "%s", as_text(field.value));
+		strings_add(texts, "%s", text);
 	}
 	return true;
 }

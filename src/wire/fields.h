@@ -20,6 +20,7 @@ void field_put_text(struct buffer *out, unsigned number, const char *text); /* N
 void field_put_texts(struct buffer *out, unsigned number, const struct strings *texts);
 
 bool field_next(struct bytes *fields, struct field *field);
+bool field_split_head(struct bytes *in, unsigned *number, size_t *length); /* the value follows */
 size_t field_size(struct bytes start); /* of a partial field, or 0 if that does not say yet */
 bool fields_well_formed(struct bytes fields);
 

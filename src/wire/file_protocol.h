@@ -1,5 +1,5 @@
-/* What is said on a conduit to a guest's file service. Agents freeze into snapshots, so no number
- * here ever changes its meaning.
+/* What is said on a guest stream to a guest's file service. Agents freeze into snapshots, so no
+ * number here ever changes its meaning.
  *
  * Both sides send records, which are framed as fields are. The daemon sends FR_REQUEST, and the
  * service's answer ends with FR_END or FR_FAILED. Then another request may follow, as the same
@@ -78,10 +78,10 @@ enum file_field {
 	FF_CURSOR = 28,
 	FF_OVERFLOWED = 29,
 	FF_BARE_ROOT = 30, /* in the first request: see the root without what is mounted on it */
-	/* Likewise: the user only owns what is written, and has root's rights. */
+	/* In the first request: the user only owns what is written, and has root's rights. */
 	FF_PRIVILEGED = 31,
-	/* Likewise: an entry also has the next four and a resolved TARGET, and a change has an
-	 * ENTRY. */
+	/* In the first request: an entry also has the next four and a resolved TARGET, and a change
+	 * has an ENTRY. */
 	FF_DETAILED = 32,
 	FF_OWNER = 33,
 	FF_GROUP = 34,

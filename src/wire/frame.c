@@ -2,7 +2,7 @@
 
 #include "wire/fields.h"
 
-/* It cannot occur in text, since it holds NULs, and no field is long enough to spell it. */
+/* The marker cannot occur in text, since it holds NULs, and no field is long enough to spell it. */
 static const uint8_t marker[16] = "\xff\x00\xff\xff\xff\xff\xff"
 				  "airlock\x00\xfe";
 const struct bytes greeting_marker = { marker, sizeof(marker) };
@@ -18,10 +18,11 @@ void greeting_put(struct buffer *out, const struct greeting *greeting)
 static bool greeting_at_start(struct bytes in, struct greeting *greeting)
 {
 	struct bytes start;
+	if (!bytes_split(&in, greeting_marker.len, &start) || !bytes_equal(start, greeting_marker))
+		return false;
 	uint64_t epoch, oldest, newest;
-	if (!bytes_split(&in, greeting_marker.len, &start) ||
-	    !bytes_equal(start, greeting_marker) || !bytes_split_uint(&in, 8, &epoch) ||
-	    !bytes_split_uint(&in, 4, &oldest) || !bytes_split_uint(&in, 4, &newest))
+	if (!bytes_split_uint(&in, 8, &epoch) || !bytes_split_uint(&in, 4, &oldest) ||
+	    !bytes_split_uint(&in, 4, &newest))
 		return false;
 	*greeting = (struct greeting){ epoch, (uint32_t)oldest, (uint32_t)newest };
 	return true;
@@ -29,8 +30,10 @@ static bool greeting_at_start(struct bytes in, struct greeting *greeting)
 
 bool greeting_at_end(struct bytes in, struct greeting *greeting)
 {
-	return in.len >= GREETING_SIZE && bytes_split(&in, in.len - GREETING_SIZE, NULL) &&
-	       greeting_at_start(in, greeting);
+	if (in.len < GREETING_SIZE)
+		return false;
+	bytes_split(&in, in.len - GREETING_SIZE, NULL);
+	return greeting_at_start(in, greeting);
 }
 
 bool greeting_find_echo(struct bytes *in, uint64_t epoch, struct greeting *echo)
@@ -44,7 +47,9 @@ bool greeting_find_echo(struct bytes *in, uint64_t epoch, struct greeting *echo)
 size_t marker_free_length(struct bytes data)
 {
 	size_t offset;
-	return bytes_find(data, greeting_marker, &offset) ? offset + 1 : data.len;
+	if (!bytes_find(data, greeting_marker, &offset))
+		return data.len;
+	return offset + 1; /* the frame ends within the marker */
 }
 
 void frame_put_head(struct buffer *out, uint32_t tag, uint32_t type, size_t length)

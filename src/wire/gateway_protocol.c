@@ -17,7 +17,9 @@ int gateway_message_await(struct stream *stream, size_t max, struct field *messa
 	while (!gateway_message_take(stream, message)) {
 		if (stream_peek(stream).len > max)
 			return error_set(err, ERR_TOO_LARGE, "a message is over %zu bytes", max);
-		if (stream_await(stream, NEVER, err) < 0 || stream_require(stream, NEVER, err) < 0)
+		if (stream_await(stream, NEVER, err) < 0)
+			return -1;
+		if (stream_require(stream, NEVER, err) < 0)
 			return -1;
 	}
 	return 0;

@@ -1,5 +1,5 @@
 /* What is said to airlock-imager, which turns layers into a disk image inside a cell. Records are
- * framed as fields are. It answers once, and may do so early. */
+ * framed as fields are. The imager answers once, and may do so early. */
 #pragma once
 
 #include "base/macros.h"

@@ -37,7 +37,9 @@ int packet_send(int socket, const struct packet *packet)
 		.msg_control = &rights,
 		.msg_controllen = fd_bytes ? CMSG_SPACE(fd_bytes) : 0,
 	};
-	return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? -1 : 0;
+	if (TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0)
+		return -1;
+	return 0;
 }
 
 int packet_receive(int socket, struct packet *packet)
@@ -57,9 +59,14 @@ int packet_receive(int socket, struct packet *packet)
 		packet->fd_count = (rights.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
 		memcpy(packet->fds, rights.space + CMSG_LEN(0), packet->fd_count * sizeof(int));
 	}
-	bool cut = message.msg_flags & (MSG_TRUNC | MSG_CTRUNC);
-	if (n > 0 && !cut && fields_well_formed(buffer_bytes(&packet->fields)))
-		return 0;
-	errno = n == 0 ? EPIPE : EBADMSG;
-	return -1;
+	if (n == 0) {
+		errno = EPIPE;
+		return -1;
+	}
+	bool is_cut = message.msg_flags & (MSG_TRUNC | MSG_CTRUNC);
+	if (is_cut || !fields_well_formed(buffer_bytes(&packet->fields))) {
+		errno = EBADMSG;
+		return -1;
+	}
+	return 0;
 }

@@ -1,10 +1,11 @@
-/* Describes a file. */
+#include "agent/files/entries.h"
+
 #include <stdlib.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #include "agent/files/records.h"
-#include "agent/files/verbs.h"
+#include "agent/files/session.h"
 #include "agent/users.h"
 
 static void put_attributes(struct buffer *fields, const char *path)
@@ -13,23 +14,29 @@ static void put_attributes(struct buffer *fields, const char *path)
 	ssize_t length = listxattr(path, names, sizeof(names));
 	for (const char *name = names; name < names + greater(length, 0);
 	     name += strlen(name) + 1) {
-		ssize_t size =
-			text_after(name, "user.") ? getxattr(path, name, value, sizeof(value)) : -1;
+		if (!text_after(name, "user."))
+			continue;
+		ssize_t size = getxattr(path, name, value, sizeof(value));
 		if (size >= 0)
 			field_put_text(fields, FF_ATTRIBUTE,
 				       path_of("%s=%.*s", name, (int)size, value).text);
 	}
 }
 
-static void put_details(struct buffer *fields, const char *path, const struct stat *status)
+static void put_resolved_target(struct buffer *fields, const char *path)
 {
 	struct path real;
 	struct stat target;
-	if (S_ISLNK(status->st_mode) && realpath(path, real.text) &&
-	    stat(real.text, &target) == 0) {
-		field_put_text(fields, FF_TARGET, real.text);
-		field_put_u64(fields, FF_TARGET_MODE, target.st_mode);
-	}
+	if (!realpath(path, real.text) || stat(real.text, &target) < 0)
+		return;
+	field_put_text(fields, FF_TARGET, real.text);
+	field_put_u64(fields, FF_TARGET_MODE, target.st_mode);
+}
+
+static void put_details(struct buffer *fields, const char *path, const struct stat *status)
+{
+	if (S_ISLNK(status->st_mode))
+		put_resolved_target(fields, path);
 	field_put_text(fields, FF_OWNER, user_name_of(status->st_uid));
 	field_put_text(fields, FF_GROUP, group_name_of(status->st_gid));
 	put_attributes(fields, path);
@@ -38,7 +45,8 @@ static void put_details(struct buffer *fields, const char *path, const struct st
 void put_entry(struct buffer *fields, const char *path, const struct stat *status)
 {
 	struct path target = { 0 };
-	if (service.is_detailed) /* first, so that its target is the one that is read */
+	/* Details come first, because a reader takes the first of two targets. */
+	if (session_is_detailed())
 		put_details(fields, path, status);
 	if (S_ISLNK(status->st_mode) && readlink(path, target.text, sizeof(target.text) - 1) > 0)
 		field_put_text(fields, FF_TARGET, target.text);

@@ -1,16 +1,19 @@
-/* The verbs that leave a file's contents alone. */
+#include "agent/files/names.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "agent/files/verbs.h"
+#include "agent/files/entries.h"
+#include "agent/files/records.h"
 #include "base/alloc.h"
 #include "base/temp_file.h"
 
 int serve_stat(const char *path, struct bytes request, struct error *err)
 {
 	struct stat status;
-	if ((field_get_u64(request, FF_FOLLOW) ? stat : lstat)(path, &status) < 0)
+	bool follows = field_get_u64(request, FF_FOLLOW);
+	if (fstatat(AT_FDCWD, path, &status, follows ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
 		return error_sys(err, "stat");
 	send_entry(path, &status, false);
 	return 0;
@@ -21,7 +24,7 @@ struct listing {
 	uint64_t limit, count;
 };
 
-/* One more than the limit is sent, so that the daemon can tell. */
+/* One entry more than the limit is sent, so that the daemon can tell that the list was cut. */
 static int list(const char *path, uint64_t depth, struct listing *listing, struct error *err)
 {
 	scoped(strings) names = { 0 };
@@ -38,9 +41,12 @@ static int list(const char *path, uint64_t depth, struct listing *listing, struc
 			continue;
 		send_entry(inner, &status, false);
 		listing->count++;
-		if (S_ISDIR(status.st_mode) && depth > 1 &&
-		    list(inner, depth - 1, listing, err) < 0 && err->errnum != EACCES &&
-		    err->errnum != ENOENT)
+		if (!S_ISDIR(status.st_mode) || depth <= 1)
+			continue;
+		if (list(inner, depth - 1, listing, err) == 0)
+			continue;
+		/* A folder below that is closed to the user, or has gone, is only left out. */
+		if (err->errnum != EACCES && err->errnum != ENOENT)
 			return -1;
 	}
 	return 0;
@@ -62,19 +68,21 @@ static int make_folder(const char *path, struct error *err)
 	struct stat status;
 	if (mkdir(path, 0777) == 0)
 		return 0;
-	int number = errno;
+	int errnum = errno;
 	if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
 		return 0;
-	errno = number;
+	errno = errnum;
 	return error_sys(err, "create %s", path);
 }
 
 int make_folders(const char *path, size_t length, struct error *err)
 {
-	for (size_t end = 1; end <= length; end++)
-		if ((end == length || path[end] == '/') &&
-		    make_folder(path_of("%.*s", (int)end, path).text, err) < 0)
+	for (size_t end = 1; end <= length; end++) {
+		if (end < length && path[end] != '/')
+			continue;
+		if (make_folder(path_of("%.*s", (int)end, path).text, err) < 0)
 			return -1;
+	}
 	return 0;
 }
 
@@ -87,7 +95,7 @@ int serve_mkdir(const char *path, struct bytes request, struct error *err)
 
 int serve_remove(const char *path, struct bytes request, struct error *err)
 {
-	/* As rm(1) refuses them: the folder would be emptied, and then stay. */
+	/* These names are refused, as by rm(1): the folder would be emptied, and then stay. */
 	if (text_among(strrchr(path, '/'), STRINGS("/", "/.", "/..")))
 		return error_set(err, ERR_INVALID, "remove");
 	if (field_get_u64(request, FF_RECURSIVE))
@@ -100,7 +108,7 @@ int serve_remove(const char *path, struct bytes request, struct error *err)
 int serve_rename(const char *path, struct bytes request, struct error *err)
 {
 	const char *target = field_get_text(request, FF_TARGET);
-	if (rename(path, path_resolve(target ? target : "").text) < 0)
+	if (rename(path, session_resolve(target ? target : "").text) < 0)
 		return error_sys(err, "rename");
 	return 0;
 }

@@ -5,32 +5,35 @@
 
 #define WORTH_A_READ KIB(64)
 
-static struct shelf shelf;
+static struct ring ring;
 static bool daemon_is_gone;
 
-void records_open(const struct shelf *for_answers)
+void records_open(const struct ring *for_answers)
 {
-	shelf = *for_answers;
+	ring = *for_answers;
 }
 
 int records_flush(struct error *err)
 {
-	daemon_is_gone = daemon_is_gone || shelf_hand_over(&shelf, STDOUT_FILENO) < 0;
-	if (!daemon_is_gone)
+	if (!daemon_is_gone && ring_publish(&ring, STDOUT_FILENO) == 0)
 		return 0;
+	daemon_is_gone = true;
 	errno = EPIPE;
 	return error_sys(err, "answer");
 }
 
-/* Where a record's value goes; NULL once the daemon has gone. */
+/* Returns where a record's value goes, and the room there. NULL once the daemon has gone. */
 static uint8_t *begin_record(size_t at_least, size_t *size)
 {
-	uint8_t *room =
-		daemon_is_gone ? NULL
-			       : shelf_room(&shelf, STDOUT_FILENO, FIELD_OVERHEAD + at_least, size);
-	daemon_is_gone = !room;
-	*size = room ? *size - FIELD_OVERHEAD : 0;
-	return room ? room + FIELD_OVERHEAD : NULL;
+	if (daemon_is_gone)
+		return NULL;
+	uint8_t *room = ring_room(&ring, STDOUT_FILENO, FIELD_OVERHEAD + at_least, size);
+	if (!room) {
+		daemon_is_gone = true;
+		return NULL;
+	}
+	*size -= FIELD_OVERHEAD;
+	return room + FIELD_OVERHEAD;
 }
 
 static void end_record(enum file_record type, uint8_t *value, size_t length)
@@ -38,12 +41,13 @@ static void end_record(enum file_record type, uint8_t *value, size_t length)
 	scoped(buffer) head = { 0 };
 	field_put_head(&head, type, length);
 	memcpy(value - head.len, head.at, head.len);
-	shelf.used += head.len + length;
+	ring.used += head.len + length;
 }
 
 void record_send(enum file_record type, struct bytes value)
 {
-	uint8_t *room = begin_record(value.len, &(size_t){ 0 });
+	size_t size;
+	uint8_t *room = begin_record(value.len, &size);
 	if (!room)
 		return;
 	if (value.len)
@@ -70,47 +74,47 @@ static int read_exactly(struct buffer *into, size_t size, struct error *err)
 	return 0;
 }
 
-static int read_head(uint64_t *type, uint64_t *length, struct error *err)
+static int read_head(unsigned *type, size_t *length, struct error *err)
 {
 	static struct buffer head;
-	if (records_flush(err) < 0 || read_exactly(&head, FIELD_OVERHEAD, err) < 0)
+	if (records_flush(err) < 0)
+		return -1;
+	if (read_exactly(&head, FIELD_OVERHEAD, err) < 0)
 		return -1;
 	struct bytes in = buffer_bytes(&head);
-	if (bytes_split_uint(&in, 2, type) && bytes_split_uint(&in, 4, length) &&
-	    *length <= FILE_RECORD_MAX)
-		return 0;
-	return cut_short(err);
+	if (!field_split_head(&in, type, length) || *length > FILE_RECORD_MAX)
+		return cut_short(err);
+	return 0;
 }
 
 int record_expect(enum file_record type, struct buffer *value, struct error *err)
 {
-	uint64_t found, length;
+	unsigned found;
+	size_t length;
 	if (read_head(&found, &length, err) < 0)
 		return -1;
-	if (found == type)
-		return read_exactly(value, length, err);
-	return cut_short(err);
+	if (found != type)
+		return cut_short(err);
+	return read_exactly(value, length, err);
 }
 
-/* `length` becomes 0 at FR_END. */
-static int read_data_head(uint64_t *length, struct error *err)
-{
-	uint64_t type;
-	if (read_head(&type, length, err) < 0)
-		return -1;
-	if (type == (*length ? FR_DATA : FR_END))
-		return 0;
-	return cut_short(err);
-}
-
-static int next_data(void *has_ended, struct bytes *piece, struct error *err)
+/* An FR_DATA record is never empty, and FR_END always is. */
+static int next_data(void *context, struct bytes *piece, struct error *err)
 {
 	static struct buffer data;
-	uint64_t length = 0;
-	if ((!*(bool *)has_ended && read_data_head(&length, err) < 0) ||
-	    read_exactly(&data, length, err) < 0)
+	bool *has_ended = context;
+	*piece = bytes_of("", 0);
+	if (*has_ended)
+		return 0;
+	unsigned type;
+	size_t length;
+	if (read_head(&type, &length, err) < 0)
 		return -1;
-	*(bool *)has_ended = !length;
+	if (type != (length ? FR_DATA : FR_END))
+		return cut_short(err);
+	if (read_exactly(&data, length, err) < 0)
+		return -1;
+	*has_ended = type == FR_END;
 	*piece = buffer_bytes(&data);
 	return 0;
 }
@@ -122,9 +126,11 @@ struct byte_source records_as_source(bool *has_ended)
 
 static int put_data(void *unused, struct bytes data, struct error *err)
 {
-	for (struct bytes piece;
-	     data.len && bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);)
+	while (data.len) {
+		struct bytes piece;
+		bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);
 		record_send(FR_DATA, piece);
+	}
 	if (daemon_is_gone)
 		return records_flush(err);
 	return 0;
@@ -134,18 +140,19 @@ const struct byte_sink data_records_out = { put_data };
 
 int records_from_file(int fd, uint64_t most, struct error *err)
 {
-	for (ssize_t n; most; most -= (uint64_t)n) {
+	while (most) {
 		size_t size;
 		uint8_t *room = begin_record(WORTH_A_READ, &size);
 		if (!room)
 			return records_flush(err);
-		n = read(fd, room, lesser(lesser(size, FILE_RECORD_MAX), most));
-		if (n <= 0) {
-			if (n < 0)
-				return error_sys(err, "read");
-			return 0;
-		}
+		size = lesser(size, FILE_RECORD_MAX);
+		ssize_t n = read(fd, room, lesser(size, most));
+		if (n < 0)
+			return error_sys(err, "read");
+		if (n == 0)
+			break;
 		end_record(FR_DATA, room, (size_t)n);
+		most -= (uint64_t)n;
 	}
 	return 0;
 }

@@ -6,16 +6,16 @@
 #include "wire/fields.h"
 #include "wire/file_protocol.h"
 
-void records_open(const struct shelf *for_answers);
+void records_open(const struct ring *for_answers);
 
-/* It is held back until much has gathered, or until a flush or a read. */
+/* A record is held back until much has gathered, or until a flush or a read. */
 void record_send(enum file_record type, struct bytes value);
 int records_flush(struct error *err);
 int record_expect(enum file_record type, struct buffer *value, struct error *err);
 
-/* FR_DATA, up to FR_END. */
+/* Reads FR_DATA records up to FR_END. `*has_ended` starts as false, and is the source's state. */
 struct byte_source records_as_source(bool *has_ended);
 extern const struct byte_sink data_records_out;
 
-/* Likewise, but with no copy of its own. */
+/* Sends up to `most` bytes of a file as FR_DATA, reading them straight into the ring. */
 int records_from_file(int fd, uint64_t most, struct error *err);

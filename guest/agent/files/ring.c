@@ -10,64 +10,73 @@
 #define SLOTS 2
 #define SLOT_SIZE AGENT_READ_MAX
 
-int shelf_open(struct shelf *shelf)
+int ring_open(struct ring *ring)
 {
 	void *slots = mmap(NULL, SLOTS * SLOT_SIZE, PROT_READ | PROT_WRITE,
 			   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	*shelf = (struct shelf){ slots == MAP_FAILED ? NULL : slots };
-	return shelf->slots ? 0 : -1;
+	if (slots == MAP_FAILED)
+		return -1;
+	*ring = (struct ring){ .slots = slots };
+	return 0;
 }
 
-void shelf_keep_from_children(struct shelf *shelf)
+void ring_keep_from_children(struct ring *ring)
 {
-	madvise(shelf->slots, SLOTS * SLOT_SIZE, MADV_DONTFORK);
+	madvise(ring->slots, SLOTS * SLOT_SIZE, MADV_DONTFORK);
 }
 
-void shelf_clear(struct shelf *shelf)
+void ring_clear(struct ring *ring)
 {
-	if (shelf->slots)
-		munmap(take(shelf->slots), SLOTS * SLOT_SIZE);
+	if (ring->slots)
+		munmap(take(ring->slots), SLOTS * SLOT_SIZE);
 }
 
-static uint8_t *current_slot(const struct shelf *shelf)
+static uint8_t *current_slot(const struct ring *ring)
 {
-	return shelf->slots + shelf->filled % SLOTS * SLOT_SIZE;
+	return ring->slots + ring->filled % SLOTS * SLOT_SIZE;
 }
 
-int shelf_hand_over(struct shelf *shelf, int socket)
+int ring_publish(struct ring *ring, int socket)
 {
-	size_t length = shelf->used;
-	shelf->filled += length > 0;
-	shelf->used = 0;
-	return !length || write(socket, &length, sizeof(length)) == sizeof(length) ? 0 : -1;
+	size_t length = ring->used;
+	if (!length)
+		return 0;
+	ring->filled++;
+	ring->used = 0;
+	if (write(socket, &length, sizeof(length)) != sizeof(length))
+		return -1;
+	return 0;
 }
 
-uint8_t *shelf_room(struct shelf *shelf, int socket, size_t at_least, size_t *size)
+uint8_t *ring_room(struct ring *ring, int socket, size_t at_least, size_t *size)
 {
-	if (SLOT_SIZE - shelf->used < at_least && shelf_hand_over(shelf, socket) < 0)
+	if (SLOT_SIZE - ring->used < at_least && ring_publish(ring, socket) < 0)
 		return NULL;
-	if (shelf->filled - shelf->freed == SLOTS) {
-		if (read(socket, &(char){ 0 }, 1) != 1)
+	if (ring->filled - ring->freed == SLOTS) {
+		char freed;
+		if (read(socket, &freed, 1) != 1)
 			return NULL;
-		shelf->freed++;
+		ring->freed++;
 	}
-	*size = SLOT_SIZE - shelf->used;
-	return current_slot(shelf) + shelf->used;
+	*size = SLOT_SIZE - ring->used;
+	return current_slot(ring) + ring->used;
 }
 
-ssize_t shelf_take(struct shelf *shelf, int socket, size_t most, struct bytes *piece)
+ssize_t ring_take(struct ring *ring, int socket, size_t most, struct bytes *piece)
 {
-	if (!shelf->unsent.len) {
+	if (!ring->unsent.len) {
 		size_t length;
-		if (shelf->freed != shelf->filled && write(socket, "", 1) == 1)
-			shelf->freed++;
+		if (ring->freed != ring->filled && write(socket, "", 1) == 1)
+			ring->freed++;
 		/* A service that exits before it has read all our bytes resets the socket. */
 		ssize_t n = read(socket, &length, sizeof(length));
+		if (n < 0 && errno == EAGAIN)
+			return -1;
 		if (n != sizeof(length))
-			return n < 0 && errno == EAGAIN ? -1 : 0;
-		shelf->unsent = bytes_of(current_slot(shelf), lesser(length, SLOT_SIZE));
-		shelf->filled++;
+			return 0;
+		ring->unsent = bytes_of(current_slot(ring), lesser(length, SLOT_SIZE));
+		ring->filled++;
 	}
-	bytes_split(&shelf->unsent, lesser(shelf->unsent.len, most), piece);
+	bytes_split(&ring->unsent, lesser(ring->unsent.len, most), piece);
 	return (ssize_t)piece->len;
 }

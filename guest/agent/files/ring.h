@@ -1,27 +1,28 @@
-/* Memory that a file service shares with the agent, for its answers: a pipe would lock once for
- * every page. The service fills one slot while the agent sends another. On a socket between them
- * go the length of each filled slot, and a byte back for each that is free again. */
+/* A ring buffer of two slots that a file service shares with the agent, for its answers: a pipe
+ * would lock once for every page. The service fills one slot while the agent sends another. On a
+ * socket between them go the length of each filled slot, and a byte back for each that is free
+ * again. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/bytes.h"
 
-struct shelf {
+struct ring {
 	uint8_t *slots;
 	unsigned filled, freed; /* slots so far */
 	size_t used;            /* of the slot being filled */
 	struct bytes unsent;    /* of the one being taken */
 };
 
-/* Only the next child that is forked shares it. */
-int shelf_open(struct shelf *shelf);
-void shelf_keep_from_children(struct shelf *shelf);
-void shelf_clear(struct shelf *shelf);
+/* The ring is to be shared with one child: open it, fork, and then keep it from later children. */
+int ring_open(struct ring *ring);
+void ring_keep_from_children(struct ring *ring);
+void ring_clear(struct ring *ring);
 
-/* The service's side. It blocks, and fails only once the agent has gone. */
-uint8_t *shelf_room(struct shelf *shelf, int socket, size_t at_least, size_t *size);
-int shelf_hand_over(struct shelf *shelf, int socket);
+/* The service's side. Both calls block, and fail only once the agent has gone. */
+uint8_t *ring_room(struct ring *ring, int socket, size_t at_least, size_t *size);
+int ring_publish(struct ring *ring, int socket);
 
 /* The agent's side, which returns as read(2) does. The piece lasts until the next call. */
-ssize_t shelf_take(struct shelf *shelf, int socket, size_t most, struct bytes *piece);
+ssize_t ring_take(struct ring *ring, int socket, size_t most, struct bytes *piece);

@@ -16,14 +16,25 @@ struct filling {
 	size_t cached, gathered;
 };
 
-/* A file system that has no direct writes refuses the flag or the write, and gets a plain one. */
+/* Moves `data` past what was written. A file system that has no direct writes refuses the flag or
+ * the write, which is no failure. */
+static int write_direct(int fd, struct bytes *data)
+{
+	if (fcntl(fd, F_SETFL, O_DIRECT) < 0)
+		return 0;
+	ssize_t n = write(fd, data->at, data->len);
+	if (n < 0 && errno != EINVAL)
+		return -1;
+	if (n > 0)
+		bytes_split(data, (size_t)n, NULL);
+	return fcntl(fd, F_SETFL, 0);
+}
+
 static int write_block(int fd)
 {
 	struct bytes rest = bytes_of(block, sizeof(block));
-	ssize_t n = fcntl(fd, F_SETFL, O_DIRECT) < 0 ? 0 : write(fd, rest.at, rest.len);
-	if ((n < 0 && errno != EINVAL) || fcntl(fd, F_SETFL, 0) < 0)
+	if (write_direct(fd, &rest) < 0)
 		return -1;
-	bytes_split(&rest, (size_t)greater(n, 0), NULL);
 	return fd_write_all(fd, rest);
 }
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <uthash.h>
 
-#include "agent/files/verbs.h"
+#include "agent/files/session.h"
 #include "base/alloc.h"
 #include "base/temp_file.h"
 
@@ -45,6 +45,11 @@ static void remember(struct watcher *watcher, int number, const char *path)
 	folder->path = xstrdup(path);
 }
 
+static bool is_skipped(const struct watcher *watcher, const char *path)
+{
+	return watcher->skips && watcher->skips(watcher->context, path);
+}
+
 /* A new folder may have been filled before its watch was in place, so what is in it is reported. */
 static int add_tree(struct watcher *watcher, const char *path, bool is_new, struct error *err)
 {
@@ -64,14 +69,15 @@ static int add_tree(struct watcher *watcher, const char *path, bool is_new, stru
 		auto_free char *inner = watcher_join(path, names.items[i]);
 		if (is_new && !text_after(names.items[i], TEMP_FILE_PREFIX))
 			watcher->changed(watcher->context, inner, CHANGE_CREATED);
-		if (!(watcher->skips && watcher->skips(watcher->context, inner)) &&
-		    add_tree(watcher, inner, is_new, err) < 0)
+		if (is_skipped(watcher, inner))
+			continue;
+		if (add_tree(watcher, inner, is_new, err) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-/* Its watches would go on reporting under the old name, wherever it has gone. */
+/* For a folder that has been renamed: its watches would go on reporting under the old name. */
 static void drop_tree(struct watcher *watcher, const char *path)
 {
 	for (struct watched_folder *folder = watcher->folders; folder; folder = folder->hh.next) {
@@ -104,44 +110,75 @@ static enum change_kind kind_of(uint32_t mask)
 	return CHANGE_CHMOD;
 }
 
+/* The file service writes a temporary file and renames it. The two halves of a rename share a
+ * cookie, by which the second is recognised. */
+static struct {
+	uint32_t of_new_file, of_replacement;
+} cookies;
+
+static void note_temp_file(const struct inotify_event *event)
+{
+	if (!(event->mask & IN_MOVED_FROM))
+		return;
+	if (text_after(event->name, TEMP_FILE_REPLACEMENT))
+		cookies.of_replacement = event->cookie;
+	else
+		cookies.of_new_file = event->cookie;
+}
+
+static bool has_cookie(const struct inotify_event *event, uint32_t cookie)
+{
+	return event->cookie && event->cookie == cookie;
+}
+
+/* Keeps the watches in step with a folder that has come or gone. */
+static void follow_folder(struct watcher *watcher, const char *path, enum change_kind kind)
+{
+	if (kind == CHANGE_RENAMED)
+		drop_tree(watcher, path);
+	if (kind != CHANGE_CREATED || is_skipped(watcher, path))
+		return;
+	struct error ignored;
+	if (add_tree(watcher, path, true, &ignored) < 0)
+		watcher->changed(watcher->context, "", CHANGE_MISSED);
+}
+
 static void report(struct watcher *watcher, const char *folder, const struct inotify_event *event)
 {
-	static uint32_t temp_cookie, replacement_cookie;
 	const char *name = event->len ? event->name : "";
-	if (text_after(name, TEMP_FILE_REPLACEMENT) && event->mask & IN_MOVED_FROM)
-		replacement_cookie = event->cookie;
-	else if (text_after(name, TEMP_FILE_PREFIX) && event->mask & IN_MOVED_FROM)
-		temp_cookie = event->cookie;
-	/* Below the root, a folder's parent tells of it too. */
-	if (text_after(name, TEMP_FILE_PREFIX) || (!*name && *folder))
+	if (text_after(name, TEMP_FILE_PREFIX)) {
+		note_temp_file(event);
 		return;
+	}
+	/* Below the root, what happens to a folder itself is reported by its parent too. */
+	if (!*name && *folder)
+		return;
+
 	auto_free char *path = watcher_join(folder, name);
-	bool is_replaced = event->cookie && event->cookie == replacement_cookie;
-	enum change_kind kind = is_replaced ? CHANGE_MODIFIED : kind_of(event->mask);
+	enum change_kind kind = kind_of(event->mask);
+	if (has_cookie(event, cookies.of_replacement))
+		kind = CHANGE_MODIFIED;
 	watcher->changed(watcher->context, path, kind);
-	/* A draft got its owner and its contents under another name. */
-	if (service.is_detailed && kind == CHANGE_CREATED && event->cookie &&
-	    event->cookie == temp_cookie) {
+	/* A new file got its owner and its contents under its temporary name. */
+	if (session_is_detailed() && kind == CHANGE_CREATED &&
+	    has_cookie(event, cookies.of_new_file)) {
 		watcher->changed(watcher->context, path, CHANGE_CHMOD);
 		watcher->changed(watcher->context, path, CHANGE_MODIFIED);
 	}
-	if (!*name)
-		watcher->root_is_gone =
-			watcher->root_is_gone || kind == CHANGE_REMOVED || kind == CHANGE_RENAMED;
-	if (!*name || !(event->mask & IN_ISDIR) || !watcher->recursive)
-		return;
-	if (kind == CHANGE_RENAMED)
-		drop_tree(watcher, path);
-	if (kind == CHANGE_CREATED && !(watcher->skips && watcher->skips(watcher->context, path)) &&
-	    add_tree(watcher, path, true, &(struct error){ 0 }) < 0)
-		watcher->changed(watcher->context, "", CHANGE_MISSED);
+
+	bool is_root = !*name;
+	if (is_root && (kind == CHANGE_REMOVED || kind == CHANGE_RENAMED))
+		watcher->root_is_gone = true;
+	if (!is_root && event->mask & IN_ISDIR && watcher->recursive)
+		follow_folder(watcher, path, kind);
 }
 
 static void handle(struct watcher *watcher, const struct inotify_event *event)
 {
 	struct watched_folder *folder = find(watcher, event->wd);
 	if (event->mask & IN_Q_OVERFLOW) {
-		add_tree(watcher, "", false, &(struct error){ 0 });
+		struct error ignored;
+		add_tree(watcher, "", false, &ignored);
 		watcher->changed(watcher->context, "", CHANGE_MISSED);
 	} else if (folder && event->mask & IN_IGNORED) {
 		HASH_DEL(watcher->folders, folder);
@@ -152,14 +189,17 @@ static void handle(struct watcher *watcher, const struct inotify_event *event)
 	}
 }
 
-/* Only what is there now, or a busy guest would keep us here. */
+/* Reads only the events that are there now, or a busy guest would keep us here. */
 void watcher_drain(struct watcher *watcher)
 {
 	static _Alignas(struct inotify_event) char space[KIB(64)];
 	int waiting = 0;
 	ioctl(watcher->fd, FIONREAD, &waiting);
-	for (ssize_t n; waiting > 0 && (n = read(watcher->fd, space, sizeof(space))) > 0;
-	     waiting -= (int)n) {
+	while (waiting > 0) {
+		ssize_t n = read(watcher->fd, space, sizeof(space));
+		if (n <= 0)
+			return;
+		waiting -= (int)n;
 		for (char *at = space; at < space + n;) {
 			const struct inotify_event *event = (void *)at;
 			handle(watcher, event);
