@@ -13,10 +13,16 @@
 
 static ext2_filsys fs;
 
+static int too_large(struct error *err)
+{
+	return error_set(err, ERR_TOO_LARGE, "the image is over %d GiB", IMAGE_GIB_MAX);
+}
+
+/* Turns a result of libext2fs into ours. */
 static int check(errcode_t code, const char *doing, struct error *err)
 {
 	if (code == EXT2_ET_BLOCK_ALLOC_FAIL)
-		return error_set(err, ERR_TOO_LARGE, "the image is over %d GiB", IMAGE_GIB_MAX);
+		return too_large(err);
 	if (code)
 		return error_set(err, ERR_INVALID, "%s: %s", doing, error_message(code));
 	return 0;
@@ -34,11 +40,24 @@ static int store(uint32_t number, struct ext2_inode_large *inode, struct error *
 		     "write an inode", err);
 }
 
+/* A short symbolic link keeps its target in the inode. */
 static bool has_blocks(const struct tar_entry *entry)
 {
-	return entry->type == TAR_FILE || entry->type == TAR_FOLDER ||
-	       (entry->type == TAR_SYMLINK &&
-		strlen(entry->link) >= EXT2_N_BLOCKS * sizeof(uint32_t));
+	if (entry->type == TAR_SYMLINK)
+		return strlen(entry->link) >= EXT2_N_BLOCKS * sizeof(uint32_t);
+	return entry->type == TAR_FILE || entry->type == TAR_FOLDER;
+}
+
+/* The guest's overlay would obey attributes of its own, and ext4 has no other namespaces. */
+static bool is_attribute_kept(const char *name)
+{
+	static const char *const kept[] = { "user.", "security.", "system.posix_acl_", "trusted." };
+	if (text_after(name, "trusted.overlay."))
+		return false;
+	FOREACH(prefix, kept)
+		if (text_after(name, *prefix))
+			return true;
+	return false;
 }
 
 static int set_attributes(uint32_t number, struct bytes attributes, struct error *err)
@@ -47,64 +66,74 @@ static int set_attributes(uint32_t number, struct bytes attributes, struct error
 	if (check(ext2fs_xattrs_open(fs, number, &handle), "set attributes", err) < 0)
 		return -1;
 	errcode_t code = ext2fs_xattrs_read(handle);
+	const char *name;
 	struct bytes value;
-	/* The guest's overlay would obey its own, and ext4 has no other namespaces. */
-	for (const char *name; !code && tar_next_attribute(&attributes, &name, &value);)
-		if (text_after(name, "user.") || text_after(name, "security.") ||
-		    text_after(name, "system.posix_acl_") ||
-		    (text_after(name, "trusted.") && !text_after(name, "trusted.overlay.")))
+	while (!code && tar_next_attribute(&attributes, &name, &value))
+		if (is_attribute_kept(name))
 			code = ext2fs_xattr_set(handle, name, value.at, value.len);
 	ext2fs_xattrs_close(&handle);
 	return check(code, "set its extended attributes", err);
 }
 
-static int describe(uint32_t number, const struct tar_entry *entry, struct error *err)
+/* ext4's seconds are signed, and two more bits count the times that they have wrapped. */
+static void set_times(struct ext2_inode_large *inode, struct timespec time)
+{
+	uint64_t seconds = lesser((uint64_t)time.tv_sec, 3ULL << 32);
+	uint64_t epoch = (seconds + (1ULL << 31)) >> 32;
+	uint32_t extra = (uint32_t)(epoch | (uint64_t)time.tv_nsec << EXT4_EPOCH_BITS);
+	inode->i_atime = inode->i_ctime = inode->i_mtime = (uint32_t)seconds;
+	inode->i_atime_extra = inode->i_ctime_extra = inode->i_mtime_extra = extra;
+}
+
+static int set_metadata(uint32_t number, const struct tar_entry *entry, struct error *err)
 {
 	struct ext2_inode_large inode;
 	if (load(number, &inode, err) < 0)
 		return -1;
-	inode.i_mode = (uint16_t)(tar_file_type(entry->type) |
-				  (entry->type == TAR_SYMLINK ? 0777 : entry->mode));
+	mode_t permissions = entry->type == TAR_SYMLINK ? 0777 : entry->mode;
+	inode.i_mode = (uint16_t)(tar_file_type(entry->type) | permissions);
 	inode.i_uid = (uint16_t)entry->uid;
 	inode.i_gid = (uint16_t)entry->gid;
 	ext2fs_set_i_uid_high(inode, (uint16_t)(entry->uid >> 16));
 	ext2fs_set_i_gid_high(inode, (uint16_t)(entry->gid >> 16));
-	/* The seconds are signed, and two more bits count the times that they have wrapped. */
-	uint64_t seconds = lesser((uint64_t)entry->modified.tv_sec, 3ULL << 32);
-	inode.i_atime = inode.i_ctime = inode.i_mtime = (uint32_t)seconds;
-	inode.i_atime_extra = inode.i_ctime_extra = inode.i_mtime_extra =
-		(uint32_t)((seconds + (1ULL << 31)) >> 32 | (uint64_t)entry->modified.tv_nsec
-								    << EXT4_EPOCH_BITS);
+	set_times(&inode, entry->modified);
 	if (store(number, &inode, err) < 0)
 		return -1;
-	if (entry->attributes.len)
-		return set_attributes(number, buffer_bytes(&entry->attributes), err);
-	return 0;
+	if (!entry->attributes.len)
+		return 0;
+	return set_attributes(number, buffer_bytes(&entry->attributes), err);
+}
+
+/* As the kernel's new_encode_dev. */
+static uint32_t device_number(const struct tar_entry *entry)
+{
+	return (uint32_t)((entry->minor & 0xff) | (entry->major & 0xfff) << 8 |
+			  (entry->minor & ~0xffU) << 12);
 }
 
 static int begin_inode(uint32_t number, const struct tar_entry *entry, struct error *err)
 {
-	struct ext2_inode_large inode = { .i_mode = (uint16_t)tar_file_type(entry->type),
-					  .i_links_count = 1,
-					  .i_extra_isize =
-						  sizeof(inode) - EXT2_GOOD_OLD_INODE_SIZE };
+	struct ext2_inode_large inode = {
+		.i_mode = (uint16_t)tar_file_type(entry->type),
+		.i_links_count = 1,
+		.i_extra_isize = sizeof(inode) - EXT2_GOOD_OLD_INODE_SIZE,
+	};
 	ext2fs_inode_alloc_stats2(fs, number, 1, entry->type == TAR_FOLDER);
 	if (has_blocks(entry)) {
 		ext2_extent_handle_t extents; /* opening them makes their header */
-		if (check(ext2fs_extent_open2(fs, number, EXT2_INODE(&inode), &extents),
-			  "make an inode", err) < 0)
+		errcode_t code = ext2fs_extent_open2(fs, number, EXT2_INODE(&inode), &extents);
+		if (check(code, "make an inode", err) < 0)
 			return -1;
 		ext2fs_extent_free(extents);
 	} else if (entry->type == TAR_SYMLINK) {
 		inode.i_size = (uint32_t)strlen(entry->link);
 		memcpy(inode.i_block, entry->link, inode.i_size);
 	} else if (entry->type != TAR_FIFO) {
-		inode.i_block[1] = (uint32_t)((entry->minor & 0xff) | (entry->major & 0xfff) << 8 |
-					      (entry->minor & ~0xffU) << 12);
+		inode.i_block[1] = device_number(entry);
 	}
 	if (store(number, &inode, err) < 0)
 		return -1;
-	return describe(number, entry, err);
+	return set_metadata(number, entry, err);
 }
 
 int ext4_create(const char *path, struct error *err)
@@ -143,19 +172,34 @@ int ext4_close(struct error *err)
 }
 
 /* What is all zeros becomes a hole, so the image does not depend on how its layers were cut up. */
+static errcode_t write_or_skip(ext2_file_t file, struct bytes part)
+{
+	bool is_zeros = !part.at[0] && memcmp(part.at, part.at + 1, part.len - 1) == 0;
+	if (is_zeros)
+		return ext2fs_file_llseek(file, part.len, EXT2_SEEK_CUR, NULL);
+	return ext2fs_file_write(file, part.at, (unsigned)part.len, NULL);
+}
+
 static int put_piece(void *file, struct bytes data, struct error *err)
 {
-	for (struct bytes part; data.len;) {
+	while (data.len) {
 		__u64 at;
 		ext2fs_file_llseek(file, 0, EXT2_SEEK_CUR, &at);
-		bytes_split(&data, lesser(data.len, BLOCK - at % BLOCK), &part);
-		bool is_zeros = !part.at[0] && memcmp(part.at, part.at + 1, part.len - 1) == 0;
-		if (check(is_zeros ? ext2fs_file_llseek(file, part.len, EXT2_SEEK_CUR, NULL)
-				   : ext2fs_file_write(file, part.at, (unsigned)part.len, NULL),
-			  "write", err) < 0)
+		struct bytes within_block;
+		bytes_split(&data, lesser(data.len, BLOCK - at % BLOCK), &within_block);
+		if (check(write_or_skip(file, within_block), "write", err) < 0)
 			return -1;
 	}
 	return 0;
+}
+
+static int write_contents(ext2_file_t file, const struct byte_source *contents, uint64_t size,
+			  struct error *err)
+{
+	/* With its size set, the inode is not written again for each block. */
+	if (check(ext2fs_file_set_size2(file, (ext2_off64_t)size), "size", err) < 0)
+		return -1;
+	return flow_copy(contents, &(struct byte_sink){ put_piece, file }, err);
 }
 
 static int fill(uint32_t number, const struct byte_source *contents, uint64_t size,
@@ -164,12 +208,9 @@ static int fill(uint32_t number, const struct byte_source *contents, uint64_t si
 	ext2_file_t file;
 	if (check(ext2fs_file_open(fs, number, EXT2_FILE_WRITE, &file), "open", err) < 0)
 		return -1;
-	/* With its size set, the inode is not written again for each block. */
-	int result = check(ext2fs_file_set_size2(file, (ext2_off64_t)size), "size", err) < 0
-			     ? -1
-			     : flow_copy(contents, &(struct byte_sink){ put_piece, file }, err);
+	int written = write_contents(file, contents, size, err);
 	errcode_t closed = ext2fs_file_close(file);
-	if (result < 0)
+	if (written < 0)
 		return -1;
 	return check(closed, "write", err);
 }
@@ -184,9 +225,10 @@ int ext4_add(const struct tar_entry *entry, const struct byte_source *contents, 
 	     struct error *err)
 {
 	if (entry->size > IMAGE_BYTES_MAX)
-		return check(EXT2_ET_BLOCK_ALLOC_FAIL, "", err);
-	if (check(ext2fs_new_inode(fs, EXT4_ROOT, 0, NULL, inode), "make an inode", err) < 0 ||
-	    begin_inode(*inode, entry, err) < 0)
+		return too_large(err);
+	if (check(ext2fs_new_inode(fs, EXT4_ROOT, 0, NULL, inode), "make an inode", err) < 0)
+		return -1;
+	if (begin_inode(*inode, entry, err) < 0)
 		return -1;
 	if (entry->type == TAR_SYMLINK && has_blocks(entry))
 		return fill_with(*inode, bytes_of_text(entry->link), err);
@@ -201,20 +243,21 @@ static int note_name(char *name, char *value, size_t length, void *names)
 	return 0;
 }
 
-int ext4_redescribe(uint32_t number, const struct tar_entry *entry, struct error *err)
+int ext4_replace_metadata(uint32_t number, const struct tar_entry *entry, struct error *err)
 {
 	struct ext2_xattr_handle *handle;
 	if (check(ext2fs_xattrs_open(fs, number, &handle), "read attributes", err) < 0)
 		return -1;
 	scoped(strings) names = { 0 };
-	errcode_t code =
-		ext2fs_xattrs_read(handle) ?: ext2fs_xattrs_iterate(handle, note_name, &names);
+	errcode_t code = ext2fs_xattrs_read(handle);
+	if (!code)
+		code = ext2fs_xattrs_iterate(handle, note_name, &names);
 	for (size_t i = 0; !code && i < names.count; i++)
 		code = ext2fs_xattr_remove(handle, names.items[i]);
 	ext2fs_xattrs_close(&handle);
 	if (check(code, "remove its extended attributes", err) < 0)
 		return -1;
-	return describe(number, entry, err);
+	return set_metadata(number, entry, err);
 }
 
 int ext4_set_links(uint32_t number, uint32_t count, struct error *err)
@@ -224,6 +267,7 @@ int ext4_set_links(uint32_t number, uint32_t count, struct error *err)
 		return -1;
 	if (count > EXT2_LINK_MAX && !LINUX_S_ISDIR(inode.i_mode))
 		return error_set(err, ERR_TOO_LARGE, "it has over %d links", EXT2_LINK_MAX);
+	/* For a folder, 1 stands for more links than can be counted. */
 	inode.i_links_count = count > EXT2_LINK_MAX ? 1 : (uint16_t)count;
 	return store(number, &inode, err);
 }
@@ -231,12 +275,15 @@ int ext4_set_links(uint32_t number, uint32_t count, struct error *err)
 int ext4_remove(uint32_t number, enum tar_type type, struct error *err)
 {
 	struct ext2_inode_large inode;
-	if (load(number, &inode, err) < 0 ||
-	    check(ext2fs_free_ext_attr(fs, number, &inode), "remove", err) < 0 ||
-	    (inode.i_flags & EXT4_EXTENTS_FL &&
-	     check(ext2fs_punch(fs, number, EXT2_INODE(&inode), NULL, 0, ~0ULL), "remove", err) <
-		     0))
+	if (load(number, &inode, err) < 0)
 		return -1;
+	if (check(ext2fs_free_ext_attr(fs, number, &inode), "remove", err) < 0)
+		return -1;
+	if (inode.i_flags & EXT4_EXTENTS_FL) {
+		errcode_t code = ext2fs_punch(fs, number, EXT2_INODE(&inode), NULL, 0, ~0ULL);
+		if (check(code, "remove", err) < 0)
+			return -1;
+	}
 	ext2fs_inode_alloc_stats2(fs, number, -1, type == TAR_FOLDER);
 	uint8_t nothing[INODE_SIZE] = { 0 };
 	return check(ext2fs_write_inode_full(fs, number, (struct ext2_inode *)nothing, INODE_SIZE),
@@ -258,7 +305,8 @@ void listing_add(struct listing *listing, const char *name, uint32_t inode, enum
 					 EXT2_FT_CHRDEV,   EXT2_FT_BLKDEV,   EXT2_FT_DIR,
 					 EXT2_FT_FIFO };
 	struct buffer *out = &listing->blocks;
-	size_t length = strlen(name), size = EXT2_DIR_REC_LEN(length);
+	size_t length = strlen(name);
+	size_t size = EXT2_DIR_REC_LEN(length);
 	if (out->len % BLOCK + size > BLOCK)
 		end_block(listing);
 	listing->last = out->len;

@@ -12,8 +12,8 @@ int ext4_close(struct error *err);
 /* `contents` is only read for a plain file. */
 int ext4_add(const struct tar_entry *entry, const struct byte_source *contents, uint32_t *inode,
 	     struct error *err);
-/* Replaces its owner, mode, time and attributes. */
-int ext4_redescribe(uint32_t inode, const struct tar_entry *entry, struct error *err);
+/* Replaces an inode's owner, mode, time and attributes. */
+int ext4_replace_metadata(uint32_t inode, const struct tar_entry *entry, struct error *err);
 int ext4_set_links(uint32_t inode, uint32_t count, struct error *err);
 int ext4_remove(uint32_t inode, enum tar_type type, struct error *err);
 

@@ -101,10 +101,14 @@ static int create(struct inode *folder, const char *text, const struct tar_entry
 		return -1;
 	struct inode *inode = xzalloc(sizeof(*inode));
 	*inode = (struct inode){
-		number,      1,
-		entry->type, entry->type == TAR_SYMLINK ? xstrdup(entry->link) : NULL,
-		folder,      .depth = folder->depth + 1
+		.number = number,
+		.links = 1,
+		.type = entry->type,
+		.parent = folder,
+		.depth = folder->depth + 1,
 	};
+	if (entry->type == TAR_SYMLINK)
+		inode->target = xstrdup(entry->link);
 	return add_name(folder, text, inode, err);
 }
 
@@ -114,61 +118,127 @@ struct walk {
 };
 
 static struct inode *enter(struct inode *folder, const char *path, struct walk *walk,
-			   struct error *err)
+			   struct error *err);
+
+static bool may_follow(const struct name *link, const struct walk *walk)
+{
+	/* A whiteout is about the layers below, where this layer's links lead nowhere. */
+	if (walk->is_for_whiteout && link->layer == layer)
+		return false;
+	return walk->links_followed < LINKS_FOLLOWED_MAX;
+}
+
+/* Takes one step of a path. */
+static struct inode *enter_child(struct inode *folder, const char *text, struct walk *walk,
+				 struct error *err)
 {
 	static const struct tar_entry implied = { TAR_FOLDER, .mode = 0755 };
-	auto_free char *copy = xstrdup(path);
-	folder = path[0] == '/' ? &root : folder;
-	for (char *rest = copy, *text; folder && (text = strsep(&rest, "/"));) {
-		if (text_among(text, STRINGS("", ".", ".."))) {
-			folder = text_equal(text, "..") ? folder->parent : folder;
-			continue;
-		}
-		if (walk->makes_folders && !find(folder, text) &&
-		    create(folder, text, &implied, NULL, err) < 0)
+	if (text_among(text, STRINGS("", ".")))
+		return folder;
+	if (text_equal(text, ".."))
+		return folder->parent;
+	if (walk->makes_folders && !find(folder, text)) {
+		if (create(folder, text, &implied, NULL, err) < 0)
 			return NULL;
-		struct name *name = find(folder, text);
-		/* A whiteout is about the layers below, where this layer's links lead nowhere. */
-		if (name && name->inode->target &&
-		    !(walk->is_for_whiteout && name->layer == layer) &&
-		    walk->links_followed++ < LINKS_FOLLOWED_MAX) {
-			folder = enter(folder, name->inode->target, walk, err);
-		} else if (name && name->inode->type == TAR_FOLDER) {
-			name->layer = walk->makes_folders ? layer : name->layer;
-			folder = name->inode;
-		} else {
-			error_set(err, ERR_NOT_FOUND, "%.200s is not a folder", text);
-			return NULL;
-		}
 	}
+
+	struct name *name = find(folder, text);
+	if (name && name->inode->type == TAR_FOLDER) {
+		if (walk->makes_folders)
+			name->layer = layer;
+		return name->inode;
+	}
+	if (name && name->inode->target && may_follow(name, walk)) {
+		walk->links_followed++;
+		return enter(folder, name->inode->target, walk, err);
+	}
+	error_set(err, ERR_NOT_FOUND, "%.200s is not a folder", text);
+	return NULL;
+}
+
+static struct inode *enter(struct inode *folder, const char *path, struct walk *walk,
+			   struct error *err)
+{
+	if (path[0] == '/')
+		folder = &root;
+	auto_free char *copy = xstrdup(path);
+	for (char *rest = copy; folder && rest;)
+		folder = enter_child(folder, strsep(&rest, "/"), walk, err);
 	return folder;
 }
 
+/* Returns the folder that a path's last part, `*last`, is in. */
 static struct inode *enter_parent(const char *path, bool makes_folders, const char **last,
 				  struct error *err)
 {
 	const char *slash = strrchr(path, '/');
 	*last = slash ? slash + 1 : path;
 	auto_free char *parent = xformat("%.*s", (int)(*last - path), path);
-	return enter(&root, parent,
-		     &(struct walk){ makes_folders, text_after(*last, WHITEOUT) != NULL }, err);
+	struct walk walk = {
+		.makes_folders = makes_folders,
+		.is_for_whiteout = text_after(*last, WHITEOUT) != NULL,
+	};
+	return enter(&root, parent, &walk, err);
+}
+
+/* Finds what a hard link names. NULL if that is nothing, or a folder. */
+static struct inode *find_original(struct tar_entry *link)
+{
+	if (!tar_name_tidy(link->link))
+		return NULL;
+	const char *last;
+	struct error ignored;
+	struct inode *folder = enter_parent(link->link, false, &last, &ignored);
+	if (!folder)
+		return NULL;
+	struct name *name = find(folder, last);
+	if (!name || name->inode->type == TAR_FOLDER)
+		return NULL;
+	return name->inode;
 }
 
 static int add_hard_link(struct inode *folder, const char *text, struct tar_entry *entry,
 			 struct error *err)
 {
-	const char *last;
-	struct inode *there =
-		tar_name_tidy(entry->link) ? enter_parent(entry->link, false, &last, err) : NULL;
-	struct name *original = there ? find(there, last) : NULL, *old = find(folder, text);
-	if (!original || original->inode->type == TAR_FOLDER)
+	struct inode *inode = find_original(entry);
+	if (!inode)
 		return error_set(err, ERR_INVALID, "it is a link to no file");
-	struct inode *inode = original->inode;
-	if (ext4_set_links(inode->number, ++inode->links, err) < 0 ||
-	    (old && remove_name(folder, old, err) < 0))
+	inode->links++;
+	if (ext4_set_links(inode->number, inode->links, err) < 0)
+		return -1;
+	struct name *old = find(folder, text);
+	if (old && remove_name(folder, old, err) < 0)
 		return -1;
 	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it has a link more
 	return add_name(folder, text, inode, err);
+}
+
+/* Returns the name that an entry takes away, or NULL if it is no whiteout. */
+static const char *name_hidden_by(const struct tar_entry *entry, const char *text)
+{
+	const char *hidden = text_after(text, WHITEOUT);
+	if (hidden)
+		return hidden;
+	/* This is how overlayfs writes a whiteout, and how the guest would read it. */
+	if (entry->type == TAR_CHARACTER_DEVICE && !entry->major && !entry->minor)
+		return text;
+	return NULL;
+}
+
+/* A folder is merged with one of its name. Anything else replaces what has that name. */
+static int add_entry(struct inode *folder, const char *text, struct tar_entry *entry,
+		     const struct byte_source *contents, struct error *err)
+{
+	if (entry->type == TAR_HARD_LINK)
+		return add_hard_link(folder, text, entry, err);
+	struct name *old = find(folder, text);
+	if (old && old->inode->type == TAR_FOLDER && entry->type == TAR_FOLDER) {
+		old->layer = layer;
+		return ext4_replace_metadata(old->inode->number, entry, err);
+	}
+	if (old && remove_name(folder, old, err) < 0)
+		return -1;
+	return create(folder, text, entry, contents, err);
 }
 
 static int apply(struct tar_entry *entry, const struct byte_source *contents, struct error *err)
@@ -178,37 +248,28 @@ static int apply(struct tar_entry *entry, const struct byte_source *contents, st
 	if (!entry->name[0]) {
 		if (entry->type != TAR_FOLDER)
 			return error_set(err, ERR_INVALID, "the root is not a folder");
-		return ext4_redescribe(EXT4_ROOT, entry, err);
+		return ext4_replace_metadata(EXT4_ROOT, entry, err);
 	}
 	if (entry->type == TAR_SYMLINK && !entry->link[0])
 		return error_set(err, ERR_INVALID, "it is a link to nothing");
+
 	const char *text;
 	struct inode *folder = enter_parent(entry->name, true, &text, err);
-	/* Below what is no folder, or no longer one, there is nothing to hide. */
-	if (!folder)
-		return err->kind == ERR_NOT_FOUND && text_after(text, WHITEOUT) ? 0 : -1;
+	if (!folder) {
+		/* Below what is no folder, a whiteout has nothing to hide. */
+		if (err->kind == ERR_NOT_FOUND && text_after(text, WHITEOUT))
+			return 0;
+		return -1;
+	}
 	if (text_equal(text, OPAQUE))
 		return hide_children(folder, err);
-
-	/* The second is how overlayfs writes a whiteout, and how the guest would read it. */
-	bool hides = text_after(text, WHITEOUT) ||
-		     (entry->type == TAR_CHARACTER_DEVICE && !entry->major && !entry->minor);
-	struct name *old =
-		find(folder, text_after(text, WHITEOUT) ? text + strlen(WHITEOUT) : text);
-	if (hides) {
-		if (old)
-			return hide(folder, old, err);
+	const char *hidden = name_hidden_by(entry, text);
+	if (!hidden)
+		return add_entry(folder, text, entry, contents, err);
+	struct name *old = find(folder, hidden);
+	if (!old)
 		return 0;
-	}
-	if (entry->type == TAR_HARD_LINK)
-		return add_hard_link(folder, text, entry, err);
-	if (old && old->inode->type == TAR_FOLDER && entry->type == TAR_FOLDER) {
-		old->layer = layer;
-		return ext4_redescribe(old->inode->number, entry, err);
-	}
-	if (old && remove_name(folder, old, err) < 0)
-		return -1;
-	return create(folder, text, entry, contents, err);
+	return hide(folder, old, err);
 }
 
 int layers_add(const struct byte_source *archive, struct error *err)
@@ -216,14 +277,16 @@ int layers_add(const struct byte_source *archive, struct error *err)
 	struct tar_reader reader = { *archive };
 	struct byte_source contents = tar_contents(&reader);
 	scoped(tar_entry) entry = { 0 };
-	int found;
 	layer++;
-	while ((found = tar_next(&reader, &entry, err)) > 0)
+	for (;;) {
+		int found = tar_next(&reader, &entry, err);
+		if (found < 0)
+			return -1;
+		if (!found)
+			return flow_drain(archive, err);
 		if (apply(&entry, &contents, err) < 0)
 			return error_wrap(err, "%.200s", entry.name);
-	if (found < 0)
-		return -1;
-	return flow_drain(archive, err);
+	}
 }
 
 static int write_folder(const struct inode *folder, struct error *err)
@@ -234,8 +297,10 @@ static int write_folder(const struct inode *folder, struct error *err)
 	listing_add(&listing, "..", folder->parent->number, TAR_FOLDER);
 	for (const struct name *name = folder->children; name; name = name->hh.next) {
 		listing_add(&listing, name->text, name->inode->number, name->inode->type);
-		links += name->inode->type == TAR_FOLDER;
-		if (name->inode->type == TAR_FOLDER && write_folder(name->inode, err) < 0)
+		if (name->inode->type != TAR_FOLDER)
+			continue;
+		links++;
+		if (write_folder(name->inode, err) < 0)
 			return -1;
 	}
 	if (ext4_fill_folder(folder->number, &listing, err) < 0)

@@ -19,8 +19,9 @@ static int accept_daemon(struct error *err)
 {
 	struct sockaddr_un address = { AF_UNIX, CELL_RUN "/" IMAGER_SOCKET };
 	auto_fd int listener = socket(AF_UNIX, SOCK_STREAM, 0);
-	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(listener, 1) < 0)
+	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0)
+		return error_sys(err, "listen");
+	if (listen(listener, 1) < 0)
 		return error_sys(err, "listen");
 	daemon_link = accept(listener, NULL, NULL);
 	if (daemon_link < 0)
@@ -28,18 +29,25 @@ static int accept_daemon(struct error *err)
 	return 0;
 }
 
+static int receive_exactly(uint8_t *into, size_t length, struct error *err)
+{
+	if (length && recv(daemon_link, into, length, MSG_WAITALL) != (ssize_t)length)
+		return error_set(err, ERR_UNAVAILABLE, "the daemon has gone");
+	return 0;
+}
+
+/* The record's value lasts until the next call. */
 static int read_record(struct field *record, struct error *err)
 {
 	static uint8_t space[IMAGER_RECORD_MAX];
+	if (receive_exactly(space, FIELD_OVERHEAD, err) < 0)
+		return -1;
 	struct bytes head = bytes_of(space, FIELD_OVERHEAD);
-	uint64_t type, length;
-	if (recv(daemon_link, space, head.len, MSG_WAITALL) != FIELD_OVERHEAD ||
-	    !bytes_split_uint(&head, 2, &type) || !bytes_split_uint(&head, 4, &length) ||
-	    length > sizeof(space) ||
-	    (length && recv(daemon_link, space, length, MSG_WAITALL) != (ssize_t)length))
+	size_t length;
+	if (!field_split_head(&head, &record->number, &length) || length > sizeof(space))
 		return error_set(err, ERR_UNAVAILABLE, "the daemon has gone");
-	*record = (struct field){ (unsigned)type, bytes_of(space, length) };
-	return 0;
+	record->value = bytes_of(space, length);
+	return receive_exactly(space, length, err);
 }
 
 struct layer {
@@ -57,19 +65,15 @@ static int next_of_layer(void *context, struct bytes *piece, struct error *err)
 	return 0;
 }
 
-static int make_image(struct error *err)
+/* Adds layers until the daemon says that there are no more. */
+static int add_layers(struct error *err)
 {
-	if (ext4_create("/" IMAGER_OUTPUT, err) < 0)
-		return -1;
 	for (unsigned number = 1;; number++) {
 		struct layer layer = { .is_unread = true };
 		if (read_record(&layer.record, err) < 0)
 			return -1;
-		if (layer.record.number == IMAGER_FINISH) {
-			if (layers_finish(err) < 0)
-				return -1;
-			return ext4_close(err);
-		}
+		if (layer.record.number == IMAGER_FINISH)
+			return 0;
 		owned(decompressor) decompressor =
 			decompressor_new((struct byte_source){ next_of_layer, &layer });
 		struct byte_source archive = decompressor_source(decompressor);
@@ -78,13 +82,29 @@ static int make_image(struct error *err)
 	}
 }
 
+static int make_image(struct error *err)
+{
+	if (ext4_create("/" IMAGER_OUTPUT, err) < 0)
+		return -1;
+	if (add_layers(err) < 0)
+		return -1;
+	if (layers_finish(err) < 0)
+		return -1;
+	return ext4_close(err);
+}
+
 int main(void)
 {
 	struct error err;
-	if (accept_daemon(&err) < 0)
-		return fprintf(stderr, IMAGER_PROGRAM ": %s\n", err.text), 1;
+	if (accept_daemon(&err) < 0) {
+		fprintf(stderr, IMAGER_PROGRAM ": %s\n", err.text);
+		return 1;
+	}
 	scoped(buffer) answer = { 0 };
-	bool is_done = make_image(&err) == 0;
-	field_put_text(&answer, is_done ? IMAGER_DONE : IMAGER_FAILED, is_done ? "" : err.text);
-	_exit(fd_write_all(daemon_link, buffer_bytes(&answer)) < 0);
+	if (make_image(&err) == 0)
+		field_put_text(&answer, IMAGER_DONE, "");
+	else
+		field_put_text(&answer, IMAGER_FAILED, err.text);
+	bool has_answered = fd_write_all(daemon_link, buffer_bytes(&answer)) == 0;
+	_exit(has_answered ? 0 : 1);
 }

@@ -11,7 +11,11 @@ int privilege_drop(uid_t id, struct error *err)
 	for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
 		if (prctl(PR_CAPBSET_DROP, capability) < 0)
 			return error_sys(err, "drop capabilities");
-	if (setgroups(0, NULL) < 0 || setresgid(id, id, id) < 0 || setresuid(id, id, id) < 0)
+	if (setgroups(0, NULL) < 0)
+		return error_sys(err, "become user %u", id);
+	if (setresgid(id, id, id) < 0)
+		return error_sys(err, "become user %u", id);
+	if (setresuid(id, id, id) < 0)
 		return error_sys(err, "become user %u", id);
 
 	/* Changing user keeps the inheritable set, and under some securebits all of them. */

@@ -41,7 +41,7 @@ static const char *const vmm_calls[] = {
 	NULL,
 };
 
-/* No thread, no file to create, no port to listen on. */
+/* A gateway starts no thread, creates no file, and listens on no port. */
 static const char *const gateway_calls[] = {
 	"execve", "arch_prctl", "set_tid_address", "set_robust_list", "rseq", "getrlimit", "prlimit64",
 	"getrandom", "exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid",
@@ -63,17 +63,24 @@ struct restricted {
 	struct scmp_arg_cmp conditions[2];
 };
 
+/* As libseccomp's own functions do, this and the following three return 0 or a negative errno. */
 static int add_rules(scmp_filter_ctx filter, const char *const *names,
 		     const struct restricted *rules, size_t count)
 {
-	int status = 0;
-	for (; *names && status == 0; names++)
-		status = seccomp_rule_add(filter, SCMP_ACT_ALLOW,
-					  seccomp_syscall_resolve_name(*names), 0);
-	for (const struct restricted *rule = rules; rule < rules + count && status == 0; rule++)
-		status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call,
-						rule->conditions[1].op ? 2 : 1, rule->conditions);
-	return status;
+	for (; *names; names++) {
+		int call = seccomp_syscall_resolve_name(*names);
+		int status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
+		if (status < 0)
+			return status;
+	}
+	for (const struct restricted *rule = rules; rule < rules + count; rule++) {
+		unsigned conditions = rule->conditions[1].op ? 2 : 1;
+		int status = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, conditions,
+						    rule->conditions);
+		if (status < 0)
+			return status;
+	}
+	return 0;
 }
 
 static int allow_vmm_calls(scmp_filter_ctx filter)
@@ -90,7 +97,7 @@ static int allow_vmm_calls(scmp_filter_ctx filter)
 	return add_rules(filter, vmm_calls, rules, COUNT(rules));
 }
 
-/* It is in the host's network, where a Unix socket would reach those with abstract names. */
+/* A gateway is in the host's network, where a Unix socket would reach those with abstract names. */
 static int allow_gateway_calls(scmp_filter_ctx filter)
 {
 	const struct restricted rules[] = {
@@ -103,21 +110,31 @@ static int allow_gateway_calls(scmp_filter_ctx filter)
 	return add_rules(filter, gateway_calls, rules, COUNT(rules));
 }
 
+static int export_filter(int (*allow)(scmp_filter_ctx), int fd)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
+	if (!filter)
+		return -ENOMEM;
+	int status = allow(filter);
+	if (status == 0)
+		status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+	if (status == 0)
+		status = seccomp_export_bpf(filter, fd);
+	seccomp_release(filter);
+	return status;
+}
+
 static int compile(int (*allow)(scmp_filter_ctx), struct buffer *program, struct error *err)
 {
 	auto_fd int exported = memfd_create("filter", MFD_CLOEXEC);
 	if (exported < 0)
 		return error_sys(err, "compile the seccomp filter");
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-	int status = filter ? allow(filter) : -ENOMEM;
-	if (status == 0)
-		status = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-	if (status == 0)
-		status = seccomp_export_bpf(filter, exported);
-	seccomp_release(filter);
-	errno = -status;
-	if (status < 0 || lseek(exported, 0, SEEK_SET) < 0 ||
-	    fd_read_all(exported, program, KIB(32)) < 0)
+	int status = export_filter(allow, exported);
+	if (status < 0) {
+		errno = -status;
+		return error_sys(err, "compile the seccomp filter");
+	}
+	if (lseek(exported, 0, SEEK_SET) < 0 || fd_read_all(exported, program, KIB(32)) < 0)
 		return error_sys(err, "compile the seccomp filter");
 	return 0;
 }

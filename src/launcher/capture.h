@@ -1,4 +1,4 @@
-/* Turns whatever a guest sends towards its gateway's sockets, or drops it. */
+/* Redirects whatever a guest sends to its gateway's sockets, or drops it. */
 #pragma once
 
 #include "base/error.h"
@@ -7,6 +7,11 @@
  * execute another program or exit, which frees what this allocates. */
 int capture_load_rules(struct error *err);
 
-/* Visits the network namespace of that process to load the firewall there, and to open the TCP
- * listener, the UDP listener and the raw socket that UDP replies are sent by. */
-int capture_traffic(int vmm_pidfd, int sockets[static 3], struct error *err);
+struct capture_sockets {
+	int tcp, udp; /* listeners */
+	int raw;      /* sends the replies to UDP */
+};
+
+/* Visits the network namespace of that process to load the firewall there, and to open the
+ * gateway's sockets. After a failure the caller must exit: it may still be in that namespace. */
+int capture_traffic(int vmm_pidfd, struct capture_sockets *sockets, struct error *err);

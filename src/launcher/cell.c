@@ -15,7 +15,7 @@
 #define VMM_FILES_MAX 1024
 #define GATEWAY_FILES_MAX 8192
 #define GATEWAY_FILE_BYTES MIB(1)
-#define SPARE_FDS_FROM 64
+#define HIGH_FDS_FROM 64
 #define HOST_NAME "cell"
 
 /* A program's libraries, and QEMU's loadable parts, are granted as /lib. */
@@ -28,10 +28,8 @@ void cell_plan_clear(struct cell_plan *plan)
 		fd_close(&plan->grants[i].mount);
 }
 
-static int leave_the_launcher(rlim_t file_bytes, rlim_t files, int last_fd_kept, struct error *err)
+static int limit_resources(rlim_t file_bytes, rlim_t files, struct error *err)
 {
-	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
 	const struct {
 		int resource;
 		rlim_t most;
@@ -48,27 +46,46 @@ static int leave_the_launcher(rlim_t file_bytes, rlim_t files, int last_fd_kept,
 		if (setrlimit(limit->resource, &(struct rlimit){ most, most }) < 0)
 			return error_sys(err, "set resource limits");
 	}
-	if (setsid() < 0 || unshare(CLONE_NEWCGROUP) < 0 ||
-	    sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 ||
-	    close_range((unsigned)last_fd_kept + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+	return 0;
+}
+
+/* Sheds what a child would otherwise inherit from the launcher. */
+static int leave_the_launcher(int last_fd_kept, struct error *err)
+{
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	if (setsid() < 0)
+		return error_sys(err, "leave the launcher");
+	if (unshare(CLONE_NEWCGROUP) < 0)
+		return error_sys(err, "leave the launcher");
+	if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+		return error_sys(err, "leave the launcher");
+	if (close_range((unsigned)last_fd_kept + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
 		return error_sys(err, "leave the launcher");
 	return 0;
 }
 
 static int prepare_vmm(const struct cell_plan *plan, struct error *err)
 {
-	if (cell_network_build(plan->uid, err) < 0 || cell_root_begin(err) < 0 ||
-	    cell_root_equip_vmm(plan->uid, plan->kvm, err) < 0 ||
-	    cell_root_enter(plan->grants, plan->grant_count, err) < 0)
+	if (cell_network_build(plan->uid, err) < 0)
 		return -1;
-	return leave_the_launcher(plan->file_bytes, VMM_FILES_MAX, STDERR_FILENO, err);
+	if (cell_root_begin(err) < 0)
+		return -1;
+	if (cell_root_equip_vmm(plan->uid, plan->kvm, err) < 0)
+		return -1;
+	if (cell_root_enter(plan->grants, plan->grant_count, err) < 0)
+		return -1;
+	if (limit_resources(plan->file_bytes, VMM_FILES_MAX, err) < 0)
+		return -1;
+	return leave_the_launcher(STDERR_FILENO, err);
 }
 
-/* Each goes by way of a high number, because its place may hold another of them. */
+/* Makes `fds[i]` descriptor number i. Each goes by way of a high number, because its place may hold
+ * another of them. */
 static int arrange_descriptors(int *fds, int count, struct error *err)
 {
 	for (int i = 0; i < count; i++)
-		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, SPARE_FDS_FROM);
+		fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, HIGH_FDS_FROM);
 	for (int i = 0; i < count; i++)
 		if (fds[i] < 0 || dup2(fds[i], i) < 0)
 			return error_sys(err, "pass descriptors");
@@ -77,42 +94,86 @@ static int arrange_descriptors(int *fds, int count, struct error *err)
 
 static int prepare_gateway(const struct cell_plan *plan, struct error *err)
 {
-	const int *passed = plan->passed_fds;
-	int fds[GATEWAY_RAW_FD + 1] = { passed[0], passed[0], passed[0], passed[1], passed[2] };
 	/* When the cell's memory runs out, it is the gateway that goes, and comes back. */
-	if (file_set(AT_FDCWD, "/proc/self/oom_score_adj", err, "1000") < 0 ||
-	    capture_traffic(plan->vmm_pidfd, fds + GATEWAY_TCP_FD, err) < 0 ||
-	    cell_root_begin(err) < 0 || cell_root_enter(plan->grants, plan->grant_count, err) < 0 ||
-	    arrange_descriptors(fds, COUNT(fds), err) < 0)
+	if (file_set(AT_FDCWD, "/proc/self/oom_score_adj", err, "1000") < 0)
 		return -1;
-	return leave_the_launcher(GATEWAY_FILE_BYTES, GATEWAY_FILES_MAX, GATEWAY_RAW_FD, err);
+	struct capture_sockets sockets;
+	if (capture_traffic(plan->vmm_pidfd, &sockets, err) < 0)
+		return -1;
+	if (cell_root_begin(err) < 0)
+		return -1;
+	if (cell_root_enter(plan->grants, plan->grant_count, err) < 0)
+		return -1;
+
+	int fds[] = {
+		[STDIN_FILENO] = plan->passed_fds[0],
+		[STDOUT_FILENO] = plan->passed_fds[0],
+		[GATEWAY_LOG_FD] = plan->passed_fds[0],
+		[GATEWAY_CONTROL_FD] = plan->passed_fds[1],
+		[GATEWAY_DNS_BINDINGS_FD] = plan->passed_fds[2],
+		[GATEWAY_TCP_FD] = sockets.tcp,
+		[GATEWAY_UDP_FD] = sockets.udp,
+		[GATEWAY_RAW_FD] = sockets.raw,
+	};
+	if (arrange_descriptors(fds, COUNT(fds), err) < 0)
+		return -1;
+	if (limit_resources(GATEWAY_FILE_BYTES, GATEWAY_FILES_MAX, err) < 0)
+		return -1;
+	return leave_the_launcher(GATEWAY_RAW_FD, err);
 }
 
-static int start(struct cell_plan *plan, const struct cgroups *cgroups, uint64_t namespaces,
-		 int (*prepare)(const struct cell_plan *, struct error *), struct bytes filter,
-		 struct error *err)
+/* How one of a cell's two programs is confined. */
+struct confinement {
+	const struct cgroups *cgroups;
+	uint64_t namespaces;
+	int (*prepare)(const struct cell_plan *, struct error *);
+	struct bytes filter;
+};
+
+/* Runs in the child, and returns only if it has failed. */
+static void confine_and_execute(const struct cell_plan *plan, const struct confinement *how,
+				struct error *err)
+{
+	if (cgroup_finish_fork(how->cgroups, plan->cgroup_name, err) < 0)
+		return;
+	if (how->prepare(plan, err) < 0)
+		return;
+	if (privilege_drop(plan->uid, err) < 0)
+		return;
+	if (seccomp_install(how->filter, err) < 0)
+		return;
+	execve(plan->argv.items[0], plan->argv.items, environment);
+	error_sys(err, "execute %s", plan->argv.items[0]);
+}
+
+/* The child's end gets a high number, out of the way of the descriptors that the child arranges. */
+static int open_report_pipe(int *ours, int *childs, struct error *err)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_sys(err, "create a pipe");
+	*ours = ends[0];
+	auto_fd int low = ends[1];
+	*childs = fcntl(low, F_DUPFD_CLOEXEC, HIGH_FDS_FROM);
+	if (*childs < 0)
+		return error_sys(err, "create a pipe");
+	return 0;
+}
+
+static int start(struct cell_plan *plan, const struct confinement *how, struct error *err)
 {
 	for (size_t i = 0; i < plan->grant_count; i++)
 		if (grant_prepare(&plan->grants[i], plan->daemon_uid, plan->uid, err) < 0)
 			return -1;
 
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_sys(err, "create a pipe");
-	auto_fd int report = ends[0],
-		    childs_report = fcntl(ends[1], F_DUPFD_CLOEXEC, SPARE_FDS_FROM);
-	close(ends[1]);
-	pid_t pid = childs_report < 0 ? error_sys(err, "create a pipe")
-				      : cgroup_fork(cgroups, plan->cgroup_name, namespaces, err);
+	auto_fd int report = -1, childs_report = -1;
+	if (open_report_pipe(&report, &childs_report, err) < 0)
+		return -1;
+	pid_t pid = cgroup_fork(how->cgroups, plan->cgroup_name, how->namespaces, err);
 	if (pid < 0)
 		return -1;
 	if (pid == 0) {
-		if (cgroup_finish_fork(cgroups, plan->cgroup_name, err) == 0 &&
-		    prepare(plan, err) == 0 && privilege_drop(plan->uid, err) == 0 &&
-		    seccomp_install(filter, err) == 0) {
-			execve(plan->argv.items[0], plan->argv.items, environment);
-			error_sys(err, "execute %s", plan->argv.items[0]);
-		}
+		confine_and_execute(plan, how, err);
 		/* The pipe closes on exec, so only our own code ever writes to it. */
 		fd_write_all(childs_report, bytes_of(err, sizeof(*err)));
 		_exit(1);
@@ -128,11 +189,13 @@ int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct byt
 {
 	if (cgroup_create(cgroups, plan->cgroup_name, &plan->limits, err) < 0)
 		return -1;
-	return start(plan, cgroups, NAMESPACES | CLONE_NEWNET, prepare_vmm, filter, err);
+	const struct confinement how = { cgroups, NAMESPACES | CLONE_NEWNET, prepare_vmm, filter };
+	return start(plan, &how, err);
 }
 
 int cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
 		       struct error *err)
 {
-	return start(plan, cgroups, NAMESPACES, prepare_gateway, filter, err);
+	const struct confinement how = { cgroups, NAMESPACES, prepare_gateway, filter };
+	return start(plan, &how, err);
 }

@@ -3,7 +3,7 @@
  * Each is process 1 of new PID, mount, IPC, UTS and cgroup namespaces. The VMM has the cell's
  * network; the gateway has the host's, and only sockets in the cell's. Each has a user
  * id of its own, no capability, a seccomp filter and resource limits before its first instruction
- * runs. It inherits nothing by chance, and does not depend on the launcher living. */
+ * runs. Neither inherits anything by chance, or depends on the launcher living. */
 #pragma once
 
 #include "base/bytes.h"

@@ -18,6 +18,6 @@ int grant_prepare(struct grant *grant, uid_t daemon, uid_t user, struct error *e
 
 /* In a new mount namespace: begin, add what a VMM needs if it is one, and enter. */
 int cell_root_begin(struct error *err);
-/* Devices and CELL_RUN. Standard output and error become the console file. */
+/* Adds devices and CELL_RUN. Standard output and error become the console file. */
 int cell_root_equip_vmm(uid_t vmm, bool kvm, struct error *err);
 int cell_root_enter(const struct grant *grants, size_t count, struct error *err);

@@ -28,31 +28,59 @@ static bool mounted(const char *path, long type)
 static bool lists_word(const char *list, const char *word)
 {
 	size_t length = strlen(word);
-	for (const char *at = list; (at = strstr(at, word)); at += length)
-		if ((at == list || at[-1] == ' ') && strchr(" \n", at[length]))
+	for (const char *at = strstr(list, word); at; at = strstr(at + length, word)) {
+		bool starts_word = at == list || at[-1] == ' ';
+		if (starts_word && strchr(" \n", at[length]))
 			return true;
+	}
 	return false;
+}
+
+static int missing_controller(const char *name, struct error *err)
+{
+	return error_set(err, ERR_PRECONDITION, ROOT " has no %s controller", name);
+}
+
+static int check_version_2(struct error *err)
+{
+	scoped(buffer) offered = { 0 };
+	if (file_read(AT_FDCWD, ROOT "/cgroup.controllers", &offered, err) < 0)
+		return -1;
+	FOREACH(name, controllers)
+		if (!lists_word(buffer_text(&offered), *name))
+			return missing_controller(*name, err);
+	return 0;
+}
+
+static int check_version_1(struct error *err)
+{
+	size_t found = 0;
+	const char *first_missing = NULL;
+	FOREACH(name, controllers) {
+		if (mounted(path_of(ROOT "/%s", *name).text, CGROUP_SUPER_MAGIC))
+			found++;
+		else if (!first_missing)
+			first_missing = *name;
+	}
+	if (!found)
+		return error_set(err, ERR_PRECONDITION,
+				 "no cgroups are mounted at " ROOT
+				 " (`ip netns exec` hides them; `nsenter --net` does not)");
+	if (first_missing)
+		return missing_controller(first_missing, err);
+	return 0;
 }
 
 int cgroups_version(struct error *err)
 {
-	bool unified = mounted(ROOT, CGROUP2_SUPER_MAGIC);
-	size_t hierarchies = unified;
-	FOREACH(name, controllers)
-		hierarchies += mounted(path_of(ROOT "/%s", *name).text, CGROUP_SUPER_MAGIC);
-	if (!hierarchies)
-		return error_set(err, ERR_PRECONDITION,
-				 "no cgroups are mounted at " ROOT
-				 " (`ip netns exec` hides them; `nsenter --net` does not)");
-	scoped(buffer) offered = { 0 };
-	if (unified && file_read(AT_FDCWD, ROOT "/cgroup.controllers", &offered, err) < 0)
+	if (mounted(ROOT, CGROUP2_SUPER_MAGIC)) {
+		if (check_version_2(err) < 0)
+			return -1;
+		return 2;
+	}
+	if (check_version_1(err) < 0)
 		return -1;
-	FOREACH(name, controllers)
-		if (unified ? !lists_word(buffer_text(&offered), *name)
-			    : !mounted(path_of(ROOT "/%s", *name).text, CGROUP_SUPER_MAGIC))
-			return error_set(err, ERR_PRECONDITION, ROOT " has no %s controller",
-					 *name);
-	return unified ? 2 : 1;
+	return 1;
 }
 
 static struct path installation_path(const struct cgroups *all, size_t controller)
@@ -154,53 +182,71 @@ int cgroup_remove(const struct cgroups *all, const char *name, struct error *err
 	return 0;
 }
 
-int cgroup_measure(const struct cgroups *all, const char *name, struct cgroup_usage *usage,
-		   struct error *err)
+static int read_number(int dir, const char *name, const char *file, uint64_t *number,
+		       struct error *err)
 {
-	scoped(buffer) memory = { 0 }, tasks = { 0 };
-	const char *memory_file = all->version == 1 ? "memory.usage_in_bytes" : "memory.current";
-	if (file_read(all->dirs[MEMORY], path_of("%s/%s", name, memory_file).text, &memory, err) <
-		    0 ||
-	    file_read(all->dirs[PIDS], path_of("%s/pids.current", name).text, &tasks, err) < 0)
+	scoped(buffer) text = { 0 };
+	if (file_read(dir, path_of("%s/%s", name, file).text, &text, err) < 0)
 		return -1;
-	*usage = (struct cgroup_usage){ strtoull(buffer_text(&memory), NULL, 10),
-					strtoull(buffer_text(&tasks), NULL, 10) };
+	*number = strtoull(buffer_text(&text), NULL, 10);
 	return 0;
 }
 
-/* KVM puts kernel threads of its own into a VMM's cgroup. */
+int cgroup_measure(const struct cgroups *all, const char *name, struct cgroup_usage *usage,
+		   struct error *err)
+{
+	const char *memory_file = all->version == 1 ? "memory.usage_in_bytes" : "memory.current";
+	if (read_number(all->dirs[MEMORY], name, memory_file, &usage->memory_bytes, err) < 0)
+		return -1;
+	return read_number(all->dirs[PIDS], name, "pids.current", &usage->tasks, err);
+}
+
+static bool runs_as(pid_t pid, uid_t user)
+{
+	scoped(buffer) status = { 0 };
+	struct error ignored;
+	if (file_read(AT_FDCWD, path_of("/proc/%d/status", pid).text, &status, &ignored) < 0)
+		return false;
+	return strstr(buffer_text(&status), path_of("\nUid:\t%u\t", user).text);
+}
+
+/* The user tells a VMM from its gateway, and from the kernel threads that KVM puts in its cgroup.
+ */
 pid_t cgroup_process_of(const struct cgroups *all, const char *name, uid_t user)
 {
 	scoped(buffer) list = { 0 };
-	struct error err;
-	if (file_read(all->dirs[CPU], path_of("%s/cgroup.procs", name).text, &list, &err) < 0)
+	struct error ignored;
+	if (file_read(all->dirs[CPU], path_of("%s/cgroup.procs", name).text, &list, &ignored) < 0)
 		return 0;
-	char *rest = (char *)list.at;
-	for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10)) > 0;) {
-		scoped(buffer) status = { 0 };
-		if (file_read(AT_FDCWD, path_of("/proc/%d/status", pid).text, &status, &err) == 0 &&
-		    strstr(buffer_text(&status), path_of("\nUid:\t%u\t", user).text))
+	for (char *rest = (char *)list.at;;) {
+		pid_t pid = (pid_t)strtol(rest, &rest, 10);
+		if (pid <= 0)
+			return 0;
+		if (runs_as(pid, user))
 			return pid;
 	}
-	return 0;
+}
+
+/* Returns -1 with errno set. */
+static pid_t clone_into(const struct cgroups *all, const char *name, uint64_t namespaces)
+{
+	if (all->version == 1)
+		return (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0);
+	auto_fd int group = openat(all->dirs[CPU], name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (group < 0)
+		return -1;
+	struct clone_args how = {
+		.flags = namespaces | CLONE_INTO_CGROUP,
+		.exit_signal = SIGCHLD,
+		.cgroup = (uint64_t)group,
+	};
+	return (pid_t)syscall(SYS_clone3, &how, sizeof(how));
 }
 
 pid_t cgroup_fork(const struct cgroups *all, const char *name, uint64_t namespaces,
 		  struct error *err)
 {
-	pid_t pid;
-	if (all->version == 1) {
-		pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, NULL, NULL, NULL, 0);
-	} else {
-		auto_fd int group =
-			openat(all->dirs[CPU], name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		struct clone_args how = {
-			.flags = namespaces | CLONE_INTO_CGROUP,
-			.exit_signal = SIGCHLD,
-			.cgroup = (uint64_t)group,
-		};
-		pid = group < 0 ? -1 : (pid_t)syscall(SYS_clone3, &how, sizeof(how));
-	}
+	pid_t pid = clone_into(all, name, namespaces);
 	if (pid < 0)
 		return error_sys(err, "create namespaces");
 	return pid;
@@ -208,10 +254,11 @@ pid_t cgroup_fork(const struct cgroups *all, const char *name, uint64_t namespac
 
 int cgroup_finish_fork(const struct cgroups *all, const char *name, struct error *err)
 {
+	if (all->version == 2)
+		return 0;
 	/* A thread that moves itself takes no global lock; cgroup.procs would cost milliseconds. */
 	FOREACH(dir, all->dirs)
-		if (all->version == 1 &&
-		    file_set(*dir, path_of("%s/tasks", name).text, err, "0") < 0)
+		if (file_set(*dir, path_of("%s/tasks", name).text, err, "0") < 0)
 			return -1;
 	return 0;
 }

@@ -12,22 +12,30 @@
 #include "launcher/requests.h"
 #include "wire/fields.h"
 
+static void put_failure(struct packet *reply, const struct error *why)
+{
+	packet_clear(reply);
+	field_put_text(&reply->fields, LF_ERROR, why->text);
+	field_put_u64(&reply->fields, LF_ERRNO, (uint64_t)why->errnum);
+}
+
+/* Returns false once the daemon has gone. A launcher that could not be opened answers every request
+ * with the reason, `broken`. */
 static bool serve_one(struct launcher *launcher, const struct error *broken)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };
-	struct error err;
-	int result = packet_receive(LAUNCHER_SOCKET_FD, &request);
-	if (result < 0 && errno != EBADMSG)
+	bool is_malformed = packet_receive(LAUNCHER_SOCKET_FD, &request) < 0;
+	if (is_malformed && errno != EBADMSG)
 		return false;
-	if (result < 0)
+
+	struct error err;
+	if (broken) {
+		put_failure(&reply, broken);
+	} else if (is_malformed) {
 		error_sys(&err, "read a request");
-	else if (!broken)
-		result = launcher_serve(launcher, &request, &reply, &err);
-	if (result < 0 || broken) {
-		const struct error *why = broken ? broken : &err;
-		packet_clear(&reply);
-		field_put_text(&reply.fields, LF_ERROR, why->text);
-		field_put_u64(&reply.fields, LF_ERRNO, (uint64_t)why->errnum);
+		put_failure(&reply, &err);
+	} else if (launcher_serve(launcher, &request, &reply, &err) < 0) {
+		put_failure(&reply, &err);
 	}
 	/* An empty packet would read as the end of the connection. */
 	field_put_u64(&reply.fields, LF_REQUEST, 0);
@@ -47,10 +55,20 @@ static int try_network(struct error *err)
 static _Noreturn void report_on_network(void)
 {
 	struct error err;
-	int result = try_network(&err);
-	if (result < 0)
-		fputs(err.text, stderr);
-	_exit(result < 0);
+	if (try_network(&err) == 0)
+		_exit(0);
+	fputs(err.text, stderr);
+	_exit(1);
+}
+
+/* The daemon passes its installation's slot, and two descriptors that no cell may inherit. */
+static bool take_arguments(int argc, char **argv, uint64_t *slot)
+{
+	if (argc != 2 || !text_to_u64(argv[1], slot) || *slot >= SLOT_COUNT)
+		return false;
+	if (fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0)
+		return false;
+	return fcntl(LAUNCHER_LOCK_FD, F_SETFD, FD_CLOEXEC) == 0;
 }
 
 int main(int argc, char **argv)
@@ -58,9 +76,7 @@ int main(int argc, char **argv)
 	if (argc == 2 && text_equal(argv[1], "--try-network"))
 		report_on_network();
 	uint64_t slot;
-	if (argc != 2 || !text_to_u64(argv[1], &slot) || slot >= SLOT_COUNT ||
-	    fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
-	    fcntl(LAUNCHER_LOCK_FD, F_SETFD, FD_CLOEXEC) < 0) {
+	if (!take_arguments(argc, argv, &slot)) {
 		fputs("airlock-launcher: only `airlock serve` starts this program\n", stderr);
 		return 2;
 	}
@@ -75,6 +91,7 @@ int main(int argc, char **argv)
 	bool opened = launcher_open(&launcher, (unsigned)slot, &err) == 0;
 	while (serve_one(&launcher, opened ? NULL : &err))
 		continue;
+	/* The slot stays claimed for as long as a cell runs under its user ids. */
 	if (launcher.cgroups.version <= 0 || cgroups_remove_if_empty(&launcher.cgroups))
 		installation_release((unsigned)slot);
 	return 0;

@@ -32,6 +32,8 @@ static struct path cgroup_name(const struct call *call)
 
 static bool find_cell(const struct launcher *launcher, const char *id, unsigned *index)
 {
+	if (!id_acceptable(id))
+		return false;
 	for (*index = 0; *index < CELLS_MAX; ++*index)
 		if (text_equal(launcher->cells[*index], id))
 			return true;
@@ -42,10 +44,13 @@ int launcher_open(struct launcher *launcher, unsigned slot, struct error *err)
 {
 	launcher->slot = slot;
 	scoped(strings) names = { 0 };
-	if (seccomp_compile_for_vmm(&launcher->vmm_filter, err) < 0 ||
-	    seccomp_compile_for_gateway(&launcher->gateway_filter, err) < 0 ||
-	    cgroups_open(&launcher->cgroups, slot, err) < 0 ||
-	    cgroups_list(&launcher->cgroups, &names, err) < 0)
+	if (seccomp_compile_for_vmm(&launcher->vmm_filter, err) < 0)
+		return -1;
+	if (seccomp_compile_for_gateway(&launcher->gateway_filter, err) < 0)
+		return -1;
+	if (cgroups_open(&launcher->cgroups, slot, err) < 0)
+		return -1;
+	if (cgroups_list(&launcher->cgroups, &names, err) < 0)
 		return -1;
 	for (size_t i = 0; i < names.count; i++) {
 		char *number = names.items[i];
@@ -105,6 +110,17 @@ static int read_plan(const struct call *call, struct cell_plan *plan, struct err
 	return 0;
 }
 
+/* Going round keeps a user id unused for as long as possible. */
+static bool find_free_place(struct launcher *launcher, unsigned *index)
+{
+	for (unsigned tried = 0; tried < CELLS_MAX; tried++) {
+		*index = launcher->next_index++ % CELLS_MAX;
+		if (!launcher->cells[*index][0])
+			return true;
+	}
+	return false;
+}
+
 /* A cell that fails to start stays on the list, to be released like any other. */
 static int start(struct call *call, struct error *err)
 {
@@ -112,14 +128,8 @@ static int start(struct call *call, struct error *err)
 	const char *id = field_get_text(call->fields, LF_ID);
 	if (!id_acceptable(id) || find_cell(launcher, id, &call->index))
 		return error_set(err, ERR_INVALID, "that cell id is malformed or in use");
-	/* Going round keeps a user id unused for as long as possible. */
-	for (unsigned tried = 0;; tried++) {
-		call->index = launcher->next_index++ % CELLS_MAX;
-		if (!launcher->cells[call->index][0])
-			break;
-		if (tried == CELLS_MAX)
-			return error_set(err, ERR_CAPACITY, "all %d cells are in use", CELLS_MAX);
-	}
+	if (!find_free_place(launcher, &call->index))
+		return error_set(err, ERR_CAPACITY, "all %d cells are in use", CELLS_MAX);
 	scoped(cell_plan) plan = {
 		.daemon_uid = installation_daemon_uid(launcher->slot),
 		.uid = installation_vmm_uid(launcher->slot, call->index),
@@ -132,11 +142,11 @@ static int start(struct call *call, struct error *err)
 	return cell_start(&plan, &launcher->cgroups, buffer_bytes(&launcher->vmm_filter), err);
 }
 
-struct vmm_process {
+struct process_handles {
 	int pidfd, proc;
 };
 
-static void vmm_process_clear(struct vmm_process *process)
+static void process_handles_clear(struct process_handles *process)
 {
 	fd_close(&process->pidfd);
 	fd_close(&process->proc);
@@ -148,24 +158,30 @@ static pid_t vmm_pid(const struct call *call)
 				 installation_vmm_uid(call->launcher->slot, call->index));
 }
 
-/* Looking again, once both handles are open, rules out that the number has been reused. */
-static int open_process(const struct call *call, struct vmm_process *process, struct error *err)
+static int no_process(struct error *err)
+{
+	errno = ESRCH;
+	return error_sys(err, "find the VMM");
+}
+
+static int open_process(const struct call *call, struct process_handles *process, struct error *err)
 {
 	pid_t pid = vmm_pid(call);
-	errno = ESRCH;
-	process->pidfd = pid ? pidfd_open(pid, 0) : -1;
-	if (process->pidfd >= 0)
-		process->proc =
-			open(path_of("/proc/%d", pid).text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (!pid)
+		return no_process(err);
+	process->pidfd = pidfd_open(pid, 0);
+	if (process->pidfd < 0)
+		return error_sys(err, "find the VMM");
+	process->proc = open(path_of("/proc/%d", pid).text, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (process->proc < 0)
 		return error_sys(err, "find the VMM");
-	errno = ESRCH;
+	/* Looking again, once both handles are open, rules out that the number has been reused. */
 	if (vmm_pid(call) != pid)
-		return error_sys(err, "find the VMM");
+		return no_process(err);
 	return 0;
 }
 
-static int hand_over(struct call *call, int dir, const char *path, int flags, struct error *err)
+static int pass_file(struct call *call, int dir, const char *path, int flags, struct error *err)
 {
 	int fd = openat(dir, path, flags | O_CLOEXEC);
 	if (fd < 0)
@@ -176,33 +192,35 @@ static int hand_over(struct call *call, int dir, const char *path, int flags, st
 
 static int open_cell(struct call *call, struct error *err)
 {
-	scoped(vmm_process) process = { -1, -1 };
+	scoped(process_handles) process = { -1, -1 };
 	if (open_process(call, &process, err) < 0)
 		return -1;
 	packet_add_fd(call->reply, fd_take(&process.pidfd));
-	return hand_over(call, process.proc, "root" CELL_RUN, O_PATH | O_DIRECTORY, err);
+	return pass_file(call, process.proc, "root" CELL_RUN, O_PATH | O_DIRECTORY, err);
 }
 
 static int open_memory(struct call *call, struct error *err)
 {
-	scoped(vmm_process) process = { -1, -1 };
-	if (open_process(call, &process, err) < 0 ||
-	    hand_over(call, process.proc, "maps", O_RDONLY, err) < 0 ||
-	    hand_over(call, process.proc, "pagemap", O_RDONLY, err) < 0)
+	scoped(process_handles) process = { -1, -1 };
+	if (open_process(call, &process, err) < 0)
 		return -1;
-	return hand_over(call, process.proc, "mem", O_RDONLY, err);
+	if (pass_file(call, process.proc, "maps", O_RDONLY, err) < 0)
+		return -1;
+	if (pass_file(call, process.proc, "pagemap", O_RDONLY, err) < 0)
+		return -1;
+	return pass_file(call, process.proc, "mem", O_RDONLY, err);
 }
 
 static int measure(struct call *call, struct error *err)
 {
-	scoped(vmm_process) process = { -1, -1 };
+	scoped(process_handles) process = { -1, -1 };
 	if (open_process(call, &process, err) < 0)
 		return -1;
 	return usage_describe(&call->launcher->cgroups, cgroup_name(call).text, process.proc,
 			      &call->reply->fields, err);
 }
 
-static int weigh(struct call *call, struct error *err)
+static int set_yielding(struct call *call, struct error *err)
 {
 	return cgroup_set_yielding(&call->launcher->cgroups, cgroup_name(call).text,
 				   field_get_u64(call->fields, LF_YIELDS), err);
@@ -214,14 +232,16 @@ static pid_t gateway_pid(const struct call *call)
 				 installation_gateway_uid(call->launcher->slot, call->index));
 }
 
-/* False if there was none. */
+/* Returns false if the cell has no gateway. */
 static bool kill_gateway(const struct call *call)
 {
 	pid_t pid = gateway_pid(call);
-	auto_fd int pidfd = pid ? pidfd_open(pid, 0) : -1;
+	if (!pid)
+		return false;
+	auto_fd int pidfd = pidfd_open(pid, 0);
 	if (pidfd >= 0 && gateway_pid(call) == pid)
 		pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
-	return pid;
+	return true;
 }
 
 static int start_gateway(struct call *call, struct error *err)
@@ -232,13 +252,15 @@ static int start_gateway(struct call *call, struct error *err)
 	}
 	struct launcher *launcher = call->launcher;
 	struct path name = cgroup_name(call);
-	scoped(vmm_process) vmm = { -1, -1 };
+	scoped(process_handles) vmm = { -1, -1 };
 	scoped(cell_plan) plan = {
 		.cgroup_name = name.text,
 		.daemon_uid = installation_daemon_uid(launcher->slot),
 		.uid = installation_gateway_uid(launcher->slot, call->index),
 	};
-	if (read_plan(call, &plan, err) < 0 || open_process(call, &vmm, err) < 0)
+	if (read_plan(call, &plan, err) < 0)
+		return -1;
+	if (open_process(call, &vmm, err) < 0)
 		return -1;
 	if (call->request->fd_count != plan.grant_count + GATEWAY_PASSED_FDS)
 		return error_set(err, ERR_INVALID, "a gateway needs %d descriptors",
@@ -252,7 +274,7 @@ static int start_gateway(struct call *call, struct error *err)
 static int kill_cell(struct call *call, struct error *err)
 {
 	kill_gateway(call);
-	scoped(vmm_process) process = { -1, -1 };
+	scoped(process_handles) process = { -1, -1 };
 	if (open_process(call, &process, err) == 0)
 		pidfd_send_signal(process.pidfd, SIGKILL, NULL, 0);
 	return 0;
@@ -274,7 +296,7 @@ static const struct {
 	[LAUNCHER_START] = { start, false },       [LAUNCHER_OPEN] = { open_cell, true },
 	[LAUNCHER_MEMORY] = { open_memory, true }, [LAUNCHER_KILL] = { kill_cell, true },
 	[LAUNCHER_RELEASE] = { release, true },    [LAUNCHER_GATEWAY] = { start_gateway, true },
-	[LAUNCHER_USAGE] = { measure, true },      [LAUNCHER_WEIGH] = { weigh, true },
+	[LAUNCHER_USAGE] = { measure, true },      [LAUNCHER_WEIGH] = { set_yielding, true },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,
@@ -285,8 +307,7 @@ int launcher_serve(struct launcher *launcher, const struct packet *request, stru
 	if (type >= COUNT(requests) || !requests[type].serve)
 		return error_set(err, ERR_INVALID, "unknown request");
 	const char *id = field_get_text(call.fields, LF_ID);
-	if (requests[type].names_a_cell &&
-	    (!id_acceptable(id) || !find_cell(launcher, id, &call.index))) {
+	if (requests[type].names_a_cell && !find_cell(launcher, id, &call.index)) {
 		errno = ENXIO;
 		return error_sys(err, "find the cell");
 	}

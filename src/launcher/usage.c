@@ -7,14 +7,16 @@
 #include "wire/fields.h"
 #include "wire/launcher_protocol.h"
 
-/* Counted from 0, among the blank-separated words of `text`, which may be NULL. */
+/* Reads a word of `text` as a number. Words are counted from 0, and a NULL text has only zeros. */
 static uint64_t number_at(const char *text, int index)
 {
-	for (int i = 0; text && i < index; i++) {
+	if (!text)
+		return 0;
+	for (int i = 0; i < index; i++) {
 		text += strspn(text, " ");
 		text += strcspn(text, " ");
 	}
-	return text ? strtoull(text, NULL, 10) : 0;
+	return strtoull(text, NULL, 10);
 }
 
 int usage_describe(const struct cgroups *cgroups, const char *name, int proc, struct buffer *fields,
@@ -22,9 +24,11 @@ int usage_describe(const struct cgroups *cgroups, const char *name, int proc, st
 {
 	scoped(buffer) stat = { 0 }, devices = { 0 };
 	struct cgroup_usage used;
-	if (cgroup_measure(cgroups, name, &used, err) < 0 ||
-	    file_read(proc, "stat", &stat, err) < 0 ||
-	    file_read(proc, "net/dev", &devices, err) < 0)
+	if (cgroup_measure(cgroups, name, &used, err) < 0)
+		return -1;
+	if (file_read(proc, "stat", &stat, err) < 0)
+		return -1;
+	if (file_read(proc, "net/dev", &devices, err) < 0)
 		return -1;
 
 	/* proc(5): user and system time follow the program's name, as the 12th and 13th word. */

@@ -111,7 +111,7 @@ struct node_usage {
 	struct flow_counters flows;
 };
 
-/* The guest's own word. */
+/* As the guest reports it, which may be untrue. */
 struct usage_history {
 	struct usage_sample samples[AGENT_SAMPLES_MAX];
 	size_t count;
@@ -133,7 +133,7 @@ struct process_spec {
 	struct terminal_size terminal; /* zero for pipes */
 };
 
-/* All of it is the guest's word. */
+/* As the guest reports it, which may be untrue. */
 struct process_status {
 	char id[ID_SIZE];
 	uint32_t pid;
@@ -229,8 +229,8 @@ struct node_ops {
 	void (*count_spares)(struct node *, const struct spare_order *, struct spare_counts *);
 	bool (*claim)(struct node *, const struct spare_order *, struct id *id);
 
-	/* A refusal for lack of memory has the errnum ENOMEM. This then gives up spares, and says
-	 * whether a sandbox of that size would fit once those that are leaving have left memory. */
+	/* Follows a refusal for lack of memory, whose errnum is ENOMEM. Gives up spares, and says
+	 * whether a sandbox of that size would fit once those in `leaving` have left memory. */
 	bool (*make_room)(struct node *, const struct vm_size *, const struct strings *leaving);
 	/* Holds capacity for a create that is to come; NODE_DESTROY gives it back. */
 	int (*reserve)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
@@ -241,17 +241,17 @@ struct node_ops {
 		      struct error *);
 	int (*change)(struct node *, const char *sandbox, enum node_change, struct error *);
 	int (*measure)(struct node *, const char *sandbox, struct node_usage *, struct error *);
-	/* Any bytes that the guest likes, and at most CONSOLE_MAX. */
+	/* Adds at most CONSOLE_MAX bytes, which are whatever the guest has printed. */
 	int (*read_console)(struct node *, const char *sandbox, struct buffer *, struct error *);
 
 	/* A snapshot is on disk when this returns, and depends on no sandbox. */
 	int (*snapshot)(struct node *, const char *sandbox, const struct snapshot_order *,
 			struct snapshot_report *, struct error *);
-	/* Leaves it suspended or stopped, as the snapshot is; or as it was, if that is unusable. */
+	/* The sandbox ends up suspended or stopped, as the snapshot is, unless that is unusable. */
 	int (*roll_back)(struct node *, const char *sandbox, const char *snapshot, struct error *);
 	int (*drop_snapshot)(struct node *, const char *snapshot, struct error *);
 
-	/* An image that no start of the node is told to keep goes then, if not before. */
+	/* The image lasts until it is dropped, or the node starts and is not told to keep it. */
 	int (*make_image)(struct node *, const struct layer_feed *, struct image_report *,
 			  struct error *);
 	int (*drop_image)(struct node *, const char *digest, struct error *);
@@ -273,14 +273,14 @@ struct node_ops {
 	int (*resize)(struct node *, struct process_ref, struct terminal_size, struct error *);
 	int (*signal)(struct node *, struct process_ref, int number, bool whole_tree,
 		      struct error *);
-	/* One process, or with no process named, all that the guest remembers. */
+	/* Describes one process or, with none named, all that the guest remembers. */
 	int (*processes)(struct node *, struct process_ref, struct process_list *, struct error *);
 
 	int (*recall_usage)(struct node *, const char *sandbox, struct usage_history *,
 			    struct error *);
 
-	/* To a TCP port in the guest, or to FILE_SERVICE_PORT. ERR_UPSTREAM if nothing listens. The
-	 * stream ends when the sandbox leaves memory. */
+	/* Opens a guest stream to a TCP port in the guest, or to FILE_SERVICE_PORT. It fails with
+	 * ERR_UPSTREAM if nothing listens. The stream ends when the sandbox leaves memory. */
 	struct stream *(*connect)(struct node *, const char *sandbox, uint16_t port,
 				  struct error *);
 };

@@ -89,7 +89,7 @@ static int roll_back(struct node *node, const char *sandbox, const char *snapsho
 	return refuse(err);
 }
 
-/* It has no files, so there is nothing to drop. */
+/* This node has no files, so there is nothing to drop. */
 static int drop(struct node *node, const char *name, struct error *err)
 {
 	return 0;

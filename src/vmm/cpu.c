@@ -20,8 +20,13 @@ static struct leaf leaf(unsigned number, unsigned subleaf)
 
 struct cpu_identity cpu_identity(void)
 {
-	struct leaf maker = leaf(0, 0), basic = leaf(1, 0), extended = leaf(0x80000001, 0);
-	struct leaf structured = leaf(7, 0), saved_state = leaf(0xd, 0);
+	struct leaf maker = leaf(0, 0);
+	struct leaf basic = leaf(1, 0);
+	struct leaf extended = leaf(0x80000001, 0);
+	struct leaf structured = leaf(7, 0);
+	struct leaf further = leaf(7, 1);
+	struct leaf saved_state = leaf(0xd, 0);
+
 	unsigned vendor[] = { maker.b, maker.d, maker.c, 0 };
 	unsigned family = (basic.a >> 8 & 0xf) + (basic.a >> 20 & 0xff);
 	unsigned model = (basic.a >> 4 & 0xf) | (basic.a >> 12 & 0xf0);
@@ -29,7 +34,6 @@ struct cpu_identity cpu_identity(void)
 	unsigned features[] = {
 		basic.c, basic.d, extended.c, extended.d, structured.b, structured.c, saved_state.a,
 	};
-	struct leaf further = leaf(7, 1);
 	unsigned further_features[] = { further.a, further.d };
 	struct cpu_identity identity;
 	text_print(identity.text, "%s-%u-%u-%.12s+%.8s", (const char *)vendor, family, model,
@@ -40,7 +44,9 @@ struct cpu_identity cpu_identity(void)
 
 bool cpu_identity_fits(const char *saved, const char *here)
 {
-	const char *rest = here ? text_after(here, saved) : NULL;
+	if (!here)
+		return false;
+	const char *rest = text_after(here, saved);
 	return rest && (!*rest || *rest == '+');
 }
 
@@ -79,7 +85,8 @@ struct reading {
 	uint64_t ticks, ns;
 };
 
-/* The tightest of a few tries, since any one may be interrupted. */
+/* Reads the TSC and the monotonic clock together. The tightest of a few tries counts, since any one
+ * may be interrupted. */
 static struct reading read_both_clocks(void)
 {
 	struct reading best = { 0 };

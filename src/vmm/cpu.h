@@ -23,7 +23,8 @@ struct cpu_features {
 };
 
 /* What Firecracker is told to hide from a guest that it boots. A snapshot keeps the CPUID that it
- * was saved with, so templates are keyed by cpu_mask_write. It ends with a row of no bits. */
+ * was saved with, so templates are keyed by cpu_mask_write. The table ends with a row of no bits.
+ */
 extern const struct cpu_features cpu_mask[];
 void cpu_mask_write(struct buffer *out);
 bool cpu_has_leaf(unsigned number, unsigned subleaf);

@@ -46,12 +46,17 @@ static int exchange(struct vm *vm, const struct http_request *request, int64_t d
 {
 	if (!vm->control)
 		vm->control = vm_dial(vm, API_SOCKET, deadline, err);
-	scoped(h1_head) head = { 0 };
-	scoped(buffer) body = { 0 };
-	if (!vm->control || http_ask(vm->control, request, &head, deadline, err) < 0 ||
-	    http_read_all(vm->control, &head.body, VMM_REPLY_MAX, &body, deadline, err) < 0)
+	if (!vm->control)
 		return -1;
-	json_auto_t *json = body.len ? json_parse(buffer_bytes(&body), err) : NULL;
+	scoped(h1_head) head = { 0 };
+	if (http_ask(vm->control, request, &head, deadline, err) < 0)
+		return -1;
+	scoped(buffer) body = { 0 };
+	if (http_read_all(vm->control, &head.body, VMM_REPLY_MAX, &body, deadline, err) < 0)
+		return -1;
+	json_auto_t *json = NULL;
+	if (body.len)
+		json = json_parse(buffer_bytes(&body), err);
 	const char *fault = json_get_text(json, "fault_message");
 	if (head.status >= 300)
 		return error_set(err, ERR_INTERNAL, "%s", fault ? fault : "refused");
@@ -60,7 +65,7 @@ static int exchange(struct vm *vm, const struct http_request *request, int64_t d
 	return 0;
 }
 
-/* Takes `body`. It and `reply` may be NULL. */
+/* Takes `body`, which may be NULL, as may `reply`. */
 static int call(struct vm *vm, const char *method, const char *path, json_t *body, json_t **reply,
 		struct error *err)
 {
@@ -75,8 +80,8 @@ static int call(struct vm *vm, const char *method, const char *path, json_t *bod
 		.content_type = owned_body ? "application/json" : NULL,
 		.body = buffer_bytes(&text),
 	};
-	int64_t timeout =
-		text_equal(path, "/snapshot/create") ? VMM_SAVE_TIMEOUT : VMM_REPLY_TIMEOUT;
+	bool is_save = text_equal(path, "/snapshot/create");
+	int64_t timeout = is_save ? VMM_SAVE_TIMEOUT : VMM_REPLY_TIMEOUT;
 	if (exchange(vm, &request, deadline_in(timeout), reply, err) == 0)
 		return 0;
 	/* A late reply could be taken for the next one's, so the connection goes. */
@@ -89,7 +94,12 @@ static int put(struct vm *vm, const char *path, json_t *body, struct error *err)
 	return call(vm, "PUT", path, body, NULL, err);
 }
 
-/* A bucket of size 0 is no limit. */
+static int patch(struct vm *vm, const char *path, json_t *body, struct error *err)
+{
+	return call(vm, "PATCH", path, body, NULL, err);
+}
+
+/* A token bucket of size 0 is no limit. */
 static json_t *bucket(uint64_t per_second)
 {
 	return json_pack("{sI si}", "size", (json_int_t)per_second, "refill_time", 1000);
@@ -102,15 +112,14 @@ static int apply_rates(struct vm *vm, struct error *err)
 		json_t *limits = json_pack("{ss s{so so}}", "drive_id", drive->name, "rate_limiter",
 					   "bandwidth", bucket(MIB(vm->rates.disk_mib_per_s)),
 					   "ops", bucket(vm->rates.disk_iops));
-		if (call(vm, "PATCH", path_of("/drives/%s", drive->name).text, limits, NULL, err) <
-		    0)
+		if (patch(vm, path_of("/drives/%s", drive->name).text, limits, err) < 0)
 			return -1;
 	}
 	json_auto_t *each_way =
 		json_pack("{so}", "bandwidth", bucket(MIB(vm->rates.network_mib_per_s)));
 	json_t *limits = json_pack("{ss sO sO}", "iface_id", INTERFACE, "rx_rate_limiter", each_way,
 				   "tx_rate_limiter", each_way);
-	return call(vm, "PATCH", "/network-interfaces/" INTERFACE, limits, NULL, err);
+	return patch(vm, "/network-interfaces/" INTERFACE, limits, err);
 }
 
 // clang-format off
@@ -160,29 +169,54 @@ static int add_balloon(struct vm *vm, struct error *err)
 			"amount_mib", 0, "deflate_on_oom", false, "free_page_reporting", true), err);
 }
 
-static int boot(struct vm *vm, struct error *err)
+static int set_size(struct vm *vm, struct error *err)
 {
-	if (put(vm, "/machine-config", json_pack("{sI sI sb sb}",
+	return put(vm, "/machine-config", json_pack("{sI sI sb sb}",
 			"vcpu_count", (json_int_t)vm->size.vcpu,
 			"mem_size_mib", (json_int_t)vm->size.memory_mib,
 			"smt", false,
-			"track_dirty_pages", true), err) < 0 ||
-	    put(vm, "/boot-source", json_pack("{ss ss ss}",
+			"track_dirty_pages", true), err);
+}
+
+static int set_boot_source(struct vm *vm, struct error *err)
+{
+	return put(vm, "/boot-source", json_pack("{ss ss ss}",
 			"kernel_image_path", "/" VM_KERNEL,
 			"initrd_path", "/" VM_INITRAMFS,
 			"boot_args", GUEST_KERNEL_ARGUMENTS
-				" reboot=k airlock_link=vsock airlock_disk=retry"), err) < 0 ||
-	    mask_cpu(vm, err) < 0 || add_drives(vm, err) < 0 || add_balloon(vm, err) < 0 ||
-	    put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
+				" reboot=k airlock_link=vsock airlock_disk=retry"), err);
+}
+
+static int add_network(struct vm *vm, struct error *err)
+{
+	return put(vm, "/network-interfaces/" INTERFACE, json_pack("{ss ss ss}",
 			"iface_id", INTERFACE,
 			"host_dev_name", CELL_TAP,
-			"guest_mac", VM_MAC), err) < 0 ||
-	    put(vm, "/vsock", json_pack("{si ss}",
+			"guest_mac", VM_MAC), err);
+}
+
+static int add_vsock(struct vm *vm, struct error *err)
+{
+	return put(vm, "/vsock", json_pack("{si ss}",
 			"guest_cid", GUEST_CID,
-			"uds_path", CELL_RUN "/" VSOCK_SOCKET), err) < 0 ||
-	    put(vm, "/actions", json_pack("{ss}", "action_type", "InstanceStart"), err) < 0)
-		return -1;
-	return apply_rates(vm, err);
+			"uds_path", CELL_RUN "/" VSOCK_SOCKET), err);
+}
+
+static int start_instance(struct vm *vm, struct error *err)
+{
+	return put(vm, "/actions", json_pack("{ss}", "action_type", "InstanceStart"), err);
+}
+
+static int boot(struct vm *vm, struct error *err)
+{
+	static int (*const steps[])(struct vm *, struct error *) = {
+		set_size, set_boot_source, mask_cpu, add_drives, add_balloon, add_network, add_vsock,
+		start_instance, apply_rates,
+	};
+	FOREACH(step, steps)
+		if ((*step)(vm, err) < 0)
+			return -1;
+	return 0;
 }
 
 /* Without tracking, a later diff would hold every page that is in the host's cache. */
@@ -227,7 +261,7 @@ static int prepare_save(struct vm *vm, struct vm_memory *memory, struct error *e
  * virtio's registers do not change when read, and at worst the console repeats a character. */
 static int pause_vm(struct vm *vm, struct error *err)
 {
-	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Paused"), NULL, err);
+	return patch(vm, "/vm", json_pack("{ss}", "state", "Paused"), err);
 }
 
 /* After every resume, Firecracker 1.16 holds back vsock data until the guest has acknowledged a
@@ -248,7 +282,7 @@ static int resume_vm(struct vm *vm, struct error *err)
 	if (!vm->just_loaded && provoke_vsock_reset(vm, err) < 0)
 		return -1;
 	vm->just_loaded = false;
-	return call(vm, "PATCH", "/vm", json_pack("{ss}", "state", "Resumed"), NULL, err);
+	return patch(vm, "/vm", json_pack("{ss}", "state", "Resumed"), err);
 }
 
 static int status(struct vm *vm, enum vm_status *result, struct error *err)
@@ -257,9 +291,12 @@ static int status(struct vm *vm, enum vm_status *result, struct error *err)
 	if (call(vm, "GET", "/", NULL, &instance, err) < 0)
 		return -1;
 	const char *state = json_get_text(instance, "state");
-	*result = text_equal(state, "Running")  ? VM_RUNNING
-		  : text_equal(state, "Paused") ? VM_PAUSED
-						: VM_UNSTARTED;
+	if (text_equal(state, "Running"))
+		*result = VM_RUNNING;
+	else if (text_equal(state, "Paused"))
+		*result = VM_PAUSED;
+	else
+		*result = VM_UNSTARTED;
 	return 0;
 }
 
@@ -271,10 +308,11 @@ static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
 /* Firecracker answers "OK PORT" once the guest has accepted, and hangs up if nothing listens. */
 static int ask_for_agent(struct stream *stream, int64_t deadline, struct error *err)
 {
+	struct path request = path_of("CONNECT %d\n", AGENT_VSOCK_PORT);
+	if (stream_write(stream, bytes_of_text(request.text), deadline, err) < 0)
+		return -1;
 	struct bytes answer;
-	if (stream_write(stream, bytes_of_text(path_of("CONNECT %d\n", AGENT_VSOCK_PORT).text),
-			 deadline, err) < 0 ||
-	    stream_read_line(stream, "\n", 32, &answer, deadline, err) < 0)
+	if (stream_read_line(stream, "\n", 32, &answer, deadline, err) < 0)
 		return -1;
 	if (answer.len <= 3 || memcmp(answer.at, "OK ", 3) != 0)
 		return error_set(err, ERR_UNAVAILABLE, "refused");

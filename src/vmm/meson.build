@@ -1,3 +1,9 @@
 vmm_sources = files(
-  'cpu.c', 'firecracker.c', 'private_pages.c', 'qemu.c', 'qmp.c', 'vmm.c',
+  'cpu.c',
+  'driver.c',
+  'firecracker.c',
+  'private_pages.c',
+  'qemu.c',
+  'qmp.c',
+  'vmm.c',
 )

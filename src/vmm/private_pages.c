@@ -24,7 +24,8 @@ static bool is_private(uint64_t entry)
 	return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_OF_FILE);
 }
 
-/* What fails here only makes the copy slower, or fails there too. */
+/* Allocates the pages that a run will be copied to. A failure only makes that copy slower, or shows
+ * there too. */
 static int make_room(const struct vm_memory *memory, uint64_t address, uint64_t offset,
 		     size_t length)
 {
@@ -39,65 +40,88 @@ static int copy_run(const struct vm_memory *memory, uint64_t address, uint64_t o
 	errno = EIO;
 	if (pread(memory->mem, memory->mapped + offset, length, (off_t)address) == (ssize_t)length)
 		return 0;
-	errno = errno == EFAULT ? ENOSPC : errno;
+	if (errno == EFAULT)
+		errno = ENOSPC;
 	return -1;
 }
 
+/* Visits each run of private pages among `pages` pages. Returns -1 with errno set. */
 static int visit_batch(const struct job *job, uint64_t address, uint64_t offset, size_t pages)
 {
 	uint64_t entries[BATCH_PAGES];
 	size_t size = pages * sizeof(*entries);
-	errno = EIO;
-	if (pread(job->memory->pagemap, entries, size,
-		  (off_t)(address / PAGE * sizeof(*entries))) != (ssize_t)size)
+	off_t first_entry = (off_t)(address / PAGE * sizeof(*entries));
+	errno = EIO; /* for a short read */
+	if (pread(job->memory->pagemap, entries, size, first_entry) != (ssize_t)size)
 		return -1;
-	for (size_t first = 0, end; first < pages; first = end + 1) {
-		for (end = first; end < pages && is_private(entries[end]);)
+	for (size_t first = 0; first < pages;) {
+		size_t end = first;
+		while (end < pages && is_private(entries[end]))
 			end++;
-		if (end > first && job->visit(job->memory, address + first * PAGE,
-					      offset + first * PAGE, (end - first) * PAGE) < 0)
+		uint64_t skipped = first * PAGE;
+		size_t length = (end - first) * PAGE;
+		if (length &&
+		    job->visit(job->memory, address + skipped, offset + skipped, length) < 0)
+			return -1;
+		first = end + 1;
+	}
+	return 0;
+}
+
+struct mapping {
+	uint64_t address, length, offset;
+};
+
+static int visit_mapping(const struct job *job, const struct mapping *mapping)
+{
+	for (uint64_t done = 0; done < mapping->length; done += BATCH_PAGES * PAGE) {
+		size_t pages = lesser(BATCH_PAGES, (mapping->length - done) / PAGE);
+		if (visit_batch(job, mapping->address + done, mapping->offset + done, pages) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-/* A line of maps: "start-end permissions offset device inode path". */
-static bool maps_guest_memory(const char *line, uint64_t *start, uint64_t *length, uint64_t *offset)
+/* Parses a line of maps, "start-end permissions offset device inode path", if it is the guest's
+ * memory. */
+static bool parse_guest_mapping(const char *line, struct mapping *mapping)
 {
 	const char *path = strchr(line, '/');
 	if (!text_equal(path, "/" VM_MEMORY) && !text_equal(path, "/" VM_MEMORY " (deleted)"))
 		return false;
 	char *at;
-	*start = strtoull(line, &at, 16);
-	*length = strtoull(at + 1, &at, 16) - *start;
-	*offset = strtoull(at + strlen(" rw-p "), NULL, 16);
+	mapping->address = strtoull(line, &at, 16);
+	mapping->length = strtoull(at + 1, &at, 16) - mapping->address;
+	mapping->offset = strtoull(at + strlen(" rw-p "), NULL, 16);
 	return true;
 }
 
+/* The mappings must cover the guest's memory exactly once, and in order. */
 static int visit_private_pages(void *arg, struct error *err)
 {
 	const struct job *job = arg;
-	uint64_t size = job->memory->mapped_size;
-	scoped(buffer) maps = { 0 };
-	if (lseek(job->memory->maps, 0, SEEK_SET) < 0 ||
-	    fd_read_all(job->memory->maps, &maps, MIB(16)) < 0)
+	if (lseek(job->memory->maps, 0, SEEK_SET) < 0)
 		return error_sys(err, "read the VMM's memory map");
-	uint64_t seen = 0, start, length, offset;
-	char *rest = (char *)maps.at;
-	for (const char *line; (line = strsep(&rest, "\n"));) {
-		if (!maps_guest_memory(line, &start, &length, &offset))
+	scoped(buffer) maps = { 0 };
+	if (fd_read_all(job->memory->maps, &maps, MIB(16)) < 0)
+		return error_sys(err, "read the VMM's memory map");
+
+	uint64_t size = job->memory->mapped_size;
+	uint64_t seen = 0;
+	for (char *rest = (char *)maps.at; rest;) {
+		struct mapping mapping;
+		if (!parse_guest_mapping(strsep(&rest, "\n"), &mapping))
 			continue;
-		if (offset != seen || length > size - seen)
+		if (mapping.offset != seen || mapping.length > size - seen)
 			break;
-		for (uint64_t done = 0; done < length; done += BATCH_PAGES * PAGE)
-			if (visit_batch(job, start + done, offset + done,
-					lesser(BATCH_PAGES, (length - done) / PAGE)) < 0)
-				return error_sys(err, "save the guest's memory");
-		seen += length;
+		if (visit_mapping(job, &mapping) < 0)
+			return error_sys(err, "save the guest's memory");
+		seen += mapping.length;
 	}
-	if (seen == size)
-		return 0;
-	return error_set(err, ERR_INTERNAL, "the VMM does not map the guest's memory as expected");
+	if (seen != size)
+		return error_set(err, ERR_INTERNAL,
+				 "the VMM does not map the guest's memory as expected");
+	return 0;
 }
 
 int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error *err)

@@ -6,5 +6,5 @@
 
 /* Most of a copy's cost is finding room for it, which this does while the guest still runs. */
 int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error *err);
-/* Writes each at its offset in `memory->next`. The guest must be paused. */
+/* Writes each page at its offset in `memory->next`. The guest must be paused. */
 int private_pages_save(const struct vm_memory *memory, struct error *err);

@@ -99,9 +99,12 @@ static int status(struct vm *vm, enum vm_status *result, struct error *err)
 		*result = VM_UNSTARTED;
 	else if (text_equal(name, "io-error"))
 		*result = VM_STALLED;
+	else if (json_get_bool(reply, "running"))
+		*result = VM_RUNNING;
 	else
-		*result = json_get_bool(reply, "running") ? VM_RUNNING : VM_PAUSED;
-	vm->has_failed_write = vm->has_failed_write || *result == VM_STALLED;
+		*result = VM_PAUSED;
+	if (*result == VM_STALLED)
+		vm->has_failed_write = true;
 	return 0;
 }
 
@@ -110,8 +113,9 @@ static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
 {
 	if (!vm->control)
 		return disk_is_low;
-	return vm->has_failed_write || stream_peek(vm->control).len ||
-	       !stream_is_quiet(vm->control);
+	if (vm->has_failed_write)
+		return true;
+	return stream_peek(vm->control).len || !stream_is_quiet(vm->control);
 }
 
 /* QEMU boots by itself; its first answer shows that it has accepted the machine. */

@@ -25,32 +25,45 @@ static int send_command(struct vm *vm, const char *command, json_t *arguments, i
 	return stream_write(vm->control, buffer_bytes(&text), deadline, err);
 }
 
-/* 1 for the command's success. 0 for an event, the greeting, or the late reply to a command of an
- * earlier connection. */
-static int classify(const struct vm *vm, const json_t *message, struct error *err)
+enum message_kind {
+	MESSAGE_FAILURE = -1,
+	MESSAGE_OTHER, /* an event, the greeting, or a late reply to an earlier connection */
+	MESSAGE_SUCCESS,
+};
+
+/* Tells what a message says about the command under way. NULL is one that could not be read. */
+static enum message_kind classify(const struct vm *vm, const json_t *message, struct error *err)
 {
 	if (!message)
-		return -1;
+		return MESSAGE_FAILURE;
 	if (json_object_get(message, "id") && json_get_int(message, "id") != vm->command_id)
-		return 0;
-	const char *why = json_get_text(json_object_get(message, "error"), "desc");
-	if (json_object_get(message, "error"))
-		return error_set(err, ERR_INTERNAL, "%s", why ? why : "refused");
-	return json_object_get(message, "return") != NULL;
+		return MESSAGE_OTHER;
+	const json_t *error = json_object_get(message, "error");
+	if (error) {
+		const char *why = json_get_text(error, "desc");
+		error_set(err, ERR_INTERNAL, "%s", why ? why : "refused");
+		return MESSAGE_FAILURE;
+	}
+	if (json_object_get(message, "return"))
+		return MESSAGE_SUCCESS;
+	return MESSAGE_OTHER;
 }
 
-static int converse(struct vm *vm, const char *command, json_t *arguments, json_t **result,
-		    int64_t deadline, struct error *err)
+static int run_command(struct vm *vm, const char *command, json_t *arguments, json_t **result,
+		       int64_t deadline, struct error *err)
 {
 	if (send_command(vm, command, arguments, deadline, err) < 0)
 		return -1;
 	for (;;) {
 		json_auto_t *message = next_message(vm, deadline, err);
-		int answered = classify(vm, message, err);
-		if (answered > 0 && result)
+		enum message_kind kind = classify(vm, message, err);
+		if (kind == MESSAGE_FAILURE)
+			return -1;
+		if (kind == MESSAGE_OTHER)
+			continue;
+		if (result)
 			*result = json_incref(json_object_get(message, "return"));
-		if (answered)
-			return lesser(answered, 0);
+		return 0;
 	}
 }
 
@@ -61,10 +74,10 @@ static int ensure_connected(struct vm *vm, int64_t deadline, struct error *err)
 	vm->control = vm_dial(vm, QMP_SOCKET, deadline, err);
 	if (!vm->control)
 		return -1;
-	return converse(vm, "qmp_capabilities", NULL, NULL, deadline, err);
+	return run_command(vm, "qmp_capabilities", NULL, NULL, deadline, err);
 }
 
-/* A failure may have left half a message on the connection, so that goes. */
+/* A failure may have left half a message on the connection, which is therefore closed. */
 static int give_up(struct vm *vm, const char *command, struct error *err)
 {
 	stream_free(take(vm->control));
@@ -76,8 +89,9 @@ int qmp_execute(struct vm *vm, const char *command, json_t *arguments, json_t **
 {
 	json_auto_t *owned_arguments = arguments;
 	int64_t deadline = deadline_in(VMM_REPLY_TIMEOUT);
-	if (ensure_connected(vm, deadline, err) < 0 ||
-	    converse(vm, command, owned_arguments, result, deadline, err) < 0)
+	if (ensure_connected(vm, deadline, err) < 0)
+		return give_up(vm, command, err);
+	if (run_command(vm, command, owned_arguments, result, deadline, err) < 0)
 		return give_up(vm, command, err);
 	return 0;
 }
@@ -88,16 +102,19 @@ static int load_state(struct vm *vm, int64_t deadline, struct error *err)
 	json_auto_t *source = json_pack("{ss}", "uri", "file:/" VM_STATE);
 	if (send_command(vm, "migrate-incoming", source, deadline, err) < 0)
 		return -1;
-	for (bool answered = false, loaded = false; !answered || !loaded;) {
+	bool answered = false, loaded = false;
+	while (!answered || !loaded) {
 		json_auto_t *message = next_message(vm, deadline, err);
-		int kind = classify(vm, message, err);
-		if (kind < 0)
+		enum message_kind kind = classify(vm, message, err);
+		if (kind == MESSAGE_FAILURE)
 			return -1;
 		const char *status = json_get_text(json_object_get(message, "data"), "status");
 		if (text_equal(status, "failed"))
 			return error_set(err, ERR_INTERNAL, "the snapshot was refused");
-		answered = answered || kind;
-		loaded = loaded || text_equal(status, "completed");
+		if (kind == MESSAGE_SUCCESS)
+			answered = true;
+		if (text_equal(status, "completed"))
+			loaded = true;
 	}
 	return 0;
 }

@@ -1,12 +1,9 @@
-#include "vmm/driver.h"
+#include "vmm/vmm.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 
 #include "base/file.h"
 #include "base/subprocess.h"
-#include "net/socket.h"
 #include "vmm/cpu.h"
 
 const struct vmm_driver *const vmm_drivers[] = { &firecracker_driver, &qemu_driver, NULL };
@@ -62,35 +59,4 @@ void vm_disconnect(struct vm *vm)
 bool vm_alive(const struct vm *vm)
 {
 	return poll(&(struct pollfd){ .fd = vm->pidfd, .events = POLLIN }, 1, 0) <= 0;
-}
-
-int vm_wait_to_retry(const struct vm *vm, int64_t started, int64_t deadline, struct error *err)
-{
-	if (!vm_alive(vm))
-		return error_set(err, ERR_UNAVAILABLE, "the VMM has exited");
-	if (now_ms() >= deadline || !fiber_sleep(lesser(1 + (now_ms() - started) / 50, 100)))
-		return error_set(err, ERR_TIMEOUT, "timed out");
-	return 0;
-}
-
-struct stream *vm_dial(const struct vm *vm, const char *name, int64_t deadline, struct error *err)
-{
-	for (int64_t started = now_ms();;) {
-		struct stream *stream = unix_connect_at(vm->run_dir, name, err);
-		if (stream ||
-		    (err->errnum != ENOENT && err->errnum != ECONNREFUSED && err->errnum != EAGAIN))
-			return stream;
-		if (vm_wait_to_retry(vm, started, deadline, err) < 0)
-			return NULL;
-	}
-}
-
-unsigned version_after(const char *output, const char *prefix, char *version, size_t size)
-{
-	const char *at = text_after(output, prefix);
-	at = at ? at : "";
-	text_format(version, size, "%.*s", (int)strspn(at, DIGITS LETTERS ".-"), at);
-	char *end;
-	unsigned long major = strtoul(version, &end, 10);
-	return *end == '.' ? (unsigned)(major * 1000 + strtoul(end + 1, NULL, 10)) : 0;
 }

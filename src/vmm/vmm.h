@@ -85,8 +85,8 @@ struct vmm_driver {
 
 	/* Does whatever part of a save can be done before the pause. */
 	int (*prepare_save)(struct vm *vm, struct vm_memory *memory, struct error *err);
-	/* Of a paused VM. Writes VM_NEXT_STATE and brings VM_NEXT_MEMORY up to date. It may cut the
-	 * agent's stream. */
+	/* For a paused VM: writes VM_NEXT_STATE and brings VM_NEXT_MEMORY up to date. It may cut
+	 * the agent's stream. */
 	int (*save)(struct vm *vm, const struct vm_memory *memory, struct error *err);
 
 	/* Waits for the agent if the guest is still booting. */
@@ -97,7 +97,8 @@ extern const struct vmm_driver firecracker_driver, qemu_driver;
 extern const struct vmm_driver *const vmm_drivers[]; /* the best first; ends with NULL */
 
 const struct vmm_driver *vmm_driver_named(const char *name);
-/* Both say what is wrong and what to do about it. The second runs the program, and blocks. */
+
+/* The errors of these two say what to do about them. The second runs the program, and blocks. */
 int kvm_check(struct error *err); /* only a boot proves that it works */
 int vmm_check_version(const struct vmm_driver *driver, const char *program, char *version,
 		      size_t size, struct error *err);

@@ -71,7 +71,9 @@ static int copy_in(int fd, const char *draft, struct digest *digest, struct erro
 	auto_fd int copy = open(draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (copy < 0)
 		return error_sys(err, "create %s", draft);
-	if (file_clone(fd, copy, err) < 0 || digest_of_file(copy, digest, err) < 0)
+	if (file_clone(fd, copy, err) < 0)
+		return -1;
+	if (digest_of_file(copy, digest, err) < 0)
 		return -1;
 	return move_in(copy, draft, digest, err);
 }
@@ -84,8 +86,9 @@ int artifact_import(int fd, struct digest *digest, struct error *err)
 	struct path memo = memo_path(&status);
 	if (read_memo(memo.text, status.st_size, digest))
 		return 0;
-	if (folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0 ||
-	    folder_ensure(AT_FDCWD, SEEN, 0700, err) < 0)
+	if (folder_ensure(AT_FDCWD, ARTIFACTS, 0700, err) < 0)
+		return -1;
+	if (folder_ensure(AT_FDCWD, SEEN, 0700, err) < 0)
 		return -1;
 
 	struct path draft = draft_path();
