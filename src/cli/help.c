@@ -90,6 +90,6 @@ void help_suggest(const char *group, const char *word)
 	struct error err;
 	error_set(&err, ERR_INVALID, "unknown command '%s%s%.100s'%s%s", group, blank, word,
 		  buffer_text(&guess), guess.len ? "?" : "");
-	print_error(&err);
+	report_error(&err);
 	fprintf(stderr, "`airlock help%s%s` lists the commands.\n", blank, group);
 }

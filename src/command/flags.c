@@ -43,7 +43,7 @@ static _Noreturn void exit_with_usage(const struct usage *usage, const char *for
 	va_start(args, format);
 	vsnprintf(err.text, sizeof(err.text), format, args);
 	va_end(args);
-	print_error(&err);
+	report_error(&err);
 	fprintf(stderr, "Usage: airlock %s\nAdd --help for more.\n", usage->synopsis);
 	exit(EXIT_AIRLOCK);
 }

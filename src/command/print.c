@@ -82,7 +82,7 @@ void print_table(const json_t *rows, const struct table_column *columns)
 	print_aligned(&cells, across);
 }
 
-void print_error(const struct error *err)
+void report_error(const struct error *err)
 {
 	scoped(buffer) message = { 0 };
 	buffer_add_text(&message, err->text);
@@ -105,6 +105,6 @@ void print_warning(const char *format, ...)
 
 int fail(const struct error *err, int status)
 {
-	print_error(err);
+	report_error(err);
 	return status;
 }

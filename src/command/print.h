@@ -17,7 +17,7 @@ struct table_column {
 /* `columns` ends with one that has no title. */
 void print_table(const json_t *rows, const struct table_column *columns);
 
-void print_error(const struct error *err); /* with advice in the command line's terms */
+void report_error(const struct error *err); /* with advice in the command line's terms */
 PRINTF(1, 2) void print_warning(const char *format, ...);
 
 /* Prints the error, and returns `status` for the command to exit with. */

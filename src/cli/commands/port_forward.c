@@ -74,7 +74,7 @@ static void tunnel_connection(void *arg)
 	scoped(client_response) response = { 0 };
 	struct error err;
 	if (open_socket(connection->forward, &response, &err) < 0) {
-		print_error(&err);
+		report_error(&err);
 		stream_reset(stream);
 		return;
 	}

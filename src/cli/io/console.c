@@ -122,12 +122,12 @@ static void forward_input(void *arg)
 		if (stdio_read(console->stdio, &block, &err) < 0) {
 			if (console->is_over)
 				break;
-			print_error(&err);
+			report_error(&err);
 		}
 		/* A conflict means that the command has closed its input, which is no error. */
 		if (send_input(console, offset, buffer_bytes(&block), &err) < 0) {
 			if (!console->is_over && err.kind != ERR_CONFLICT)
-				print_error(&err);
+				report_error(&err);
 			break;
 		}
 		if (!block.len)

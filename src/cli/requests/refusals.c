@@ -28,6 +28,6 @@ void print_refusals(struct client *client, const char *sandbox_id)
 		}
 		strings_add(&shown, "%s", reason);
 		error_set(&err, ERR_FORBIDDEN, "%s", reason);
-		print_error(&err);
+		report_error(&err);
 	}
 }
