@@ -20,7 +20,7 @@ static json_t *empty;
 /* What the last call has found. */
 static struct records rows;
 static struct strings texts;
-static int64_t number;
+static int64_t number __attribute__((unused));
 
 static inline bool texts_are(const char *expected)
 {
