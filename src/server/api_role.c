@@ -40,7 +40,7 @@ static int open_parts(struct api_role *role, struct fleet *fleet,
 	return parts_open(&role->parts, &own, options, err);
 }
 
-static void wire_cluster(struct api_role *role, struct fleet *fleet, struct node_links *links)
+static void wire_cluster(struct api_role *role, struct fleet *fleet)
 {
 	struct parts *parts = &role->parts;
 	role->orphans = (struct orphans){ parts->db, fleet, parts->notifier, parts->collector };
@@ -64,7 +64,7 @@ static void wire_cluster(struct api_role *role, struct fleet *fleet, struct node
 	};
 
 	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet);
-	parts->services.relay = relay_to_nodes(&role->locator, links);
+	parts->services.relay = relay_to_nodes(&role->locator, role->links);
 	parts->services.write_metrics = write_metrics;
 	parts->services.metrics_context = parts;
 }
@@ -72,10 +72,10 @@ static void wire_cluster(struct api_role *role, struct fleet *fleet, struct node
 int api_role_start(struct api_role *role, const struct server_options *options, struct error *err)
 {
 	struct fleet *fleet = fleet_new(role->membership->db);
-	struct node_links *links = node_links_open(fleet, role->identity, err);
-	if (!links || open_parts(role, fleet, options, err) < 0)
+	role->links = node_links_open(fleet, role->identity, err);
+	if (!role->links || open_parts(role, fleet, options, err) < 0)
 		return -1;
-	wire_cluster(role, fleet, links);
+	wire_cluster(role, fleet);
 
 	if (parts_keep_records(&role->parts, COLLECTOR_PAUSE, err) < 0 ||
 	    membership_begin(role->membership, &member_hooks_none, err) < 0 ||
