@@ -23,10 +23,13 @@ bool bytes_equal(struct bytes a, struct bytes b)
 
 bool bytes_find(struct bytes in, struct bytes needle, size_t *offset)
 {
-	const uint8_t *found = in.len ? memmem(in.at, in.len, needle.at, needle.len) : NULL;
-	if (found)
-		*offset = (size_t)(found - in.at);
-	return found;
+	if (!in.len)
+		return false;
+	const uint8_t *found = memmem(in.at, in.len, needle.at, needle.len);
+	if (!found)
+		return false;
+	*offset = (size_t)(found - in.at);
+	return true;
 }
 
 bool bytes_split(struct bytes *in, size_t n, struct bytes *head)
@@ -43,8 +46,11 @@ bool bytes_split(struct bytes *in, size_t n, struct bytes *head)
 bool bytes_split_at(struct bytes *in, const char *separator, struct bytes *head)
 {
 	size_t offset;
-	return bytes_find(*in, bytes_of_text(separator), &offset) &&
-	       bytes_split(in, offset, head) && bytes_split(in, strlen(separator), NULL);
+	if (!bytes_find(*in, bytes_of_text(separator), &offset))
+		return false;
+	bytes_split(in, offset, head);
+	bytes_split(in, strlen(separator), NULL);
+	return true;
 }
 
 bool bytes_split_uint(struct bytes *in, size_t width, uint64_t *value)

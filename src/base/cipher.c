@@ -9,45 +9,68 @@
 #define NONCE_SIZE 12
 #define TAG_SIZE (CIPHER_OVERHEAD - NONCE_SIZE)
 
-static bool run_cipher(const uint8_t *key, bool sealing, const char *purpose, const uint8_t *nonce,
-		       struct bytes in, struct buffer *out, uint8_t tag[static TAG_SIZE])
+/* One run of the cipher, in either direction. */
+struct pass {
+	bool encrypts;
+	const uint8_t *key, *nonce;
+	const char *purpose;
+	uint8_t tag[TAG_SIZE]; /* made by an encryption, checked by a decryption */
+};
+
+static bool transform(EVP_CIPHER_CTX *cipher, struct pass *pass, struct bytes in, uint8_t *out)
+{
+	struct bytes purpose = bytes_of_text(pass->purpose);
+	int length;
+	if (!EVP_CipherInit(cipher, EVP_aes_256_gcm(), pass->key, pass->nonce, pass->encrypts))
+		return false;
+	if (!EVP_CipherUpdate(cipher, NULL, &length, purpose.at, (int)purpose.len))
+		return false;
+	if (!EVP_CipherUpdate(cipher, out, &length, in.at, (int)in.len))
+		return false;
+	if (!pass->encrypts &&
+	    !EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, pass->tag))
+		return false;
+	if (!EVP_CipherFinal(cipher, out + in.len, &length))
+		return false;
+	if (!pass->encrypts)
+		return true;
+	return EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, pass->tag);
+}
+
+static bool run_cipher(struct pass *pass, struct bytes in, struct buffer *out)
 {
 	EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-	uint8_t *room = buffer_room(out, in.len + TAG_SIZE);
-	int length;
-	bool done = cipher && EVP_CipherInit(cipher, EVP_aes_256_gcm(), key, nonce, sealing) &&
-		    EVP_CipherUpdate(cipher, NULL, &length, (const uint8_t *)purpose,
-				     (int)strlen(purpose)) &&
-		    EVP_CipherUpdate(cipher, room, &length, in.at, (int)in.len) &&
-		    (sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, tag)) &&
-		    EVP_CipherFinal(cipher, room + in.len, &length) &&
-		    (!sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, tag));
+	if (!cipher)
+		return false;
+	bool is_done = transform(cipher, pass, in, buffer_room(out, in.len + TAG_SIZE));
 	EVP_CIPHER_CTX_free(cipher);
-	buffer_grew(out, done ? in.len : 0);
-	return done;
+	buffer_grew(out, is_done ? in.len : 0);
+	return is_done;
 }
 
 void cipher_seal(const uint8_t key[static CIPHER_KEY_SIZE], const char *purpose, struct bytes plain,
 		 struct buffer *out)
 {
-	uint8_t nonce[NONCE_SIZE], tag[TAG_SIZE];
+	uint8_t nonce[NONCE_SIZE];
 	random_fill(nonce, sizeof(nonce));
 	buffer_add(out, bytes_of(nonce, sizeof(nonce)));
-	if (!run_cipher(key, true, purpose, nonce, plain, out, tag))
+	struct pass pass = { .encrypts = true, key, nonce, purpose };
+	if (!run_cipher(&pass, plain, out))
 		abort();
-	buffer_add(out, bytes_of(tag, sizeof(tag)));
+	buffer_add(out, bytes_of(pass.tag, TAG_SIZE));
 }
 
 bool cipher_unseal(const uint8_t key[static CIPHER_KEY_SIZE], const char *purpose,
 		   struct bytes sealed, struct buffer *out)
 {
 	struct bytes nonce, text;
-	uint8_t tag[TAG_SIZE];
-	if (sealed.len < CIPHER_OVERHEAD || !bytes_split(&sealed, NONCE_SIZE, &nonce) ||
-	    !bytes_split(&sealed, sealed.len - TAG_SIZE, &text))
+	if (sealed.len < CIPHER_OVERHEAD)
 		return false;
-	memcpy(tag, sealed.at, TAG_SIZE);
-	return run_cipher(key, false, purpose, nonce.at, text, out, tag);
+	bytes_split(&sealed, NONCE_SIZE, &nonce);
+	bytes_split(&sealed, sealed.len - TAG_SIZE, &text);
+	struct pass pass = { .encrypts = false, key, nonce.at, purpose };
+	memcpy(pass.tag, sealed.at, TAG_SIZE);
+	return run_cipher(&pass, text, out);
 }
 
 struct mac mac_of(struct bytes key, const char *text)

@@ -6,7 +6,8 @@
 #define CIPHER_KEY_SIZE 32
 #define CIPHER_OVERHEAD 28
 
-/* `purpose` is not stored, but only the same one unseals it again. Both add to `out`. */
+/* A value unseals only for the `purpose` that it was sealed for, which is not stored. Both add to
+ * `out`. */
 void cipher_seal(const uint8_t key[static CIPHER_KEY_SIZE], const char *purpose, struct bytes plain,
 		 struct buffer *out);
 bool cipher_unseal(const uint8_t key[static CIPHER_KEY_SIZE], const char *purpose,

@@ -45,13 +45,17 @@ bool timestamp_parse(const char *text, int64_t *unix_ms)
 {
 	struct tm time = { 0 }, zone = { 0 };
 	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &time);
+	if (!rest)
+		return false;
 	int64_t ms = 0;
-	if (rest && *rest == '.') {
+	if (*rest == '.') {
 		rest++;
 		for (int64_t unit = 100; *rest >= '0' && *rest <= '9'; unit /= 10)
 			ms += unit * (*rest++ - '0');
 	}
-	rest = rest ? strptime(rest, "%z", &zone) : NULL;
+	rest = strptime(rest, "%z", &zone);
+	if (!rest || *rest)
+		return false;
 	*unix_ms = SECONDS(timegm(&time) - zone.tm_gmtoff) + ms;
-	return rest && !*rest;
+	return true;
 }

@@ -2,26 +2,46 @@
 
 #include "base/text.h"
 
+#define DURATION_TEXT_MAX 24
+#define WHOLE_DIGITS_MAX 9
+#define NS_PER_MS 1000000
+#define NS_PER_SECOND 1000000000ULL
+
+/* Returns 0 for anything but a unit. */
+static unsigned seconds_in(const char *unit)
+{
+	static const struct {
+		const char *name;
+		unsigned seconds;
+	} units[] = { { "s", 1 }, { "m", 60 }, { "h", 3600 }, { "d", 86400 } };
+	FOREACH(each, units)
+		if (text_equal(unit, each->name))
+			return each->seconds;
+	return 0;
+}
+
 bool duration_parse(const char *text, int64_t *ms)
 {
-	static const char units[] = "smhd";
-	static const unsigned seconds_in[] = { 1, 60, 3600, 86400 };
-
 	size_t whole = strspn(text, DIGITS);
-	bool pointed = text[whole] == '.';
-	size_t places = pointed ? strspn(text + whole + 1, DIGITS) : 0;
-	const char *unit = text + whole + pointed + places;
-	if (strlen(text) > 24 || whole < 1 || whole > 9 || (pointed && !places) ||
-	    !text_made_of(unit, units, 1, 1))
+	if (strlen(text) > DURATION_TEXT_MAX || whole < 1 || whole > WHOLE_DIGITS_MAX)
+		return false;
+	bool has_point = text[whole] == '.';
+	size_t places = has_point ? strspn(text + whole + 1, DIGITS) : 0;
+	if (has_point && !places)
+		return false;
+	const char *unit = text + whole + has_point + places;
+	unsigned seconds = seconds_in(unit);
+	if (!seconds)
 		return false;
 
 	/* At most 22 digits, times at most 8.64e13, fit. */
 	unsigned __int128 ns = 0, scale = 1;
 	for (const char *at = text; at < unit; at++)
-		ns = *at == '.' ? ns : ns * 10 + (unsigned)(*at - '0');
+		if (*at != '.')
+			ns = ns * 10 + (unsigned)(*at - '0');
 	for (size_t i = 0; i < places; i++)
 		scale *= 10;
-	ns *= seconds_in[strchr(units, *unit) - units] * 1000000000ULL;
-	*ms = (int64_t)((ns / scale + 999999) / 1000000);
+	ns *= seconds * NS_PER_SECOND;
+	*ms = (int64_t)((ns / scale + NS_PER_MS - 1) / NS_PER_MS);
 	return ns && ns % scale == 0;
 }

@@ -33,9 +33,9 @@ bool base64_decode(struct bytes in, struct buffer *out)
 	if (bytes_find(bytes_of(in.at, in.len - padding), bytes_of_text("="), &(size_t){ 0 }))
 		return false;
 	int length = EVP_DecodeBlock(buffer_room(out, in.len), in.at, (int)in.len);
-	bool is_sound = length >= 0 && (size_t)length == in.len / 4 * 3;
-	buffer_grew(out, is_sound ? (size_t)length - padding : 0);
-	return is_sound;
+	bool is_valid = length >= 0 && (size_t)length == in.len / 4 * 3;
+	buffer_grew(out, is_valid ? (size_t)length - padding : 0);
+	return is_valid;
 }
 
 static struct digest digest_from(const uint8_t raw[SHA256_DIGEST_LENGTH])
@@ -84,11 +84,15 @@ int digest_of_file(int fd, struct digest *digest, struct error *err)
 {
 	auto_free uint8_t *block = xzalloc(MIB(1));
 	owned(digester) sum = digester_new();
-	ssize_t n;
-	for (off_t at = 0; (n = pread(fd, block, MIB(1), at)) > 0; at += n)
+	for (off_t at = 0;;) {
+		ssize_t n = pread(fd, block, MIB(1), at);
+		if (n < 0)
+			return error_sys(err, "compute a digest");
+		if (n == 0)
+			break;
 		digester_add(sum, bytes_of(block, (size_t)n));
-	if (n < 0)
-		return error_sys(err, "compute a digest");
+		at += n;
+	}
 	*digest = digester_result(sum);
 	return 0;
 }

@@ -22,8 +22,8 @@ enum error_kind {
 	ERR_CAPACITY,
 	ERR_UNAVAILABLE,
 	ERR_TIMEOUT,
-	ERR_STALLED,  /* the client, not we, took too long */
-	ERR_UPSTREAM, /* a server in the guest has failed, not we */
+	ERR_STALLED,  /* the client took too long */
+	ERR_UPSTREAM, /* a server in the guest has failed */
 	ERR_OUT_OF_RANGE,
 	ERR_KIND_COUNT,
 };
@@ -54,7 +54,7 @@ PRINTF(2, 3) void error_prefix(struct error *err, const char *format, ...);
 PRINTF(3, 4) void error_add_detail(struct error *err, const char *key, const char *format, ...);
 void error_rekind(struct error *err, enum error_kind kind);
 
-/* These yield -1, in the open so that compilers and analysers follow the failing path. */
+/* The macros below yield -1 inline, so that compilers and analysers follow the failing path. */
 static inline int error_result(void)
 {
 	return -1;

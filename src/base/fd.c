@@ -42,6 +42,20 @@ int fd_write_all(int fd, struct bytes data)
 	return 0;
 }
 
+int fd_write_at(int fd, struct bytes data, uint64_t offset)
+{
+	while (data.len) {
+		ssize_t n = pwrite(fd, data.at, data.len, (off_t)offset);
+		if (n < 0 && errno == EINTR)
+			continue;
+		if (n < 0)
+			return -1;
+		bytes_split(&data, (size_t)n, NULL);
+		offset += (uint64_t)n;
+	}
+	return 0;
+}
+
 int fd_read_all(int fd, struct buffer *out, size_t max)
 {
 	while (out->len <= max) {

@@ -13,4 +13,5 @@ int fd_take(int *fd);
 /* These return -1 with errno set. */
 int fd_open_pipe(int *reading, int *writing); /* neither end blocks */
 int fd_write_all(int fd, struct bytes data);
+int fd_write_at(int fd, struct bytes data, uint64_t offset);
 int fd_read_all(int fd, struct buffer *out, size_t max); /* EFBIG past max */

@@ -224,7 +224,7 @@ int fiber_run(int (*main)(void *), void *arg)
 		if (scheduler.sharing.first)
 			move_to(scheduler.sharing.first, &scheduler.ready);
 	}
-	/* libuv waits for workers too, but only after exit has freed OpenSSL under their feet. */
+	/* libuv waits for workers too, but only after exit has freed OpenSSL while they use it. */
 	while (scheduler.unfinished_offloads)
 		uv_sleep(1);
 	return first.result;
@@ -338,17 +338,16 @@ int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct erro
 
 struct semaphore *semaphore_acquire(struct semaphore *semaphore)
 {
-	if (semaphore->inside < greater(semaphore->width, 1)) {
+	if (semaphore->inside < greater(semaphore->width, 1))
 		semaphore->inside++;
-	} else {
+	else
 		waitq_wait_regardless(&semaphore->waiting);
-	}
 	return semaphore;
 }
 
 void semaphore_release(struct semaphore *semaphore)
 {
-	if (semaphore->waiting.first) /* it takes over our place */
+	if (semaphore->waiting.first) /* the first waiter takes over our permit */
 		make_ready(semaphore->waiting.first, true);
 	else
 		semaphore->inside--;

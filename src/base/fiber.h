@@ -22,7 +22,7 @@ void fiber_drop_spare_stacks(void);
 bool fiber_sleep(int64_t ms); /* false if interrupted */
 
 void fiber_yield(void); /* lets every fiber that is ready have its turn first */
-void fiber_share(void); /* yields if this one has had the thread for long; for loops over input */
+void fiber_share(void); /* yields if the caller has had the thread for long; for loops over input */
 
 /* Runs blocking work on a worker thread. It cannot be interrupted. */
 int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct error *err);
@@ -31,7 +31,8 @@ int fiber_offload(int (*work)(void *arg, struct error *), void *arg, struct erro
 void fiber_interrupt(struct fiber *fiber);
 bool fiber_interrupted(void);
 void fiber_clear_interrupt(void);
-/* For long loops: shares the thread, and fails if interrupted. */
+
+/* For long loops: calls fiber_share, and then fails if the fiber is interrupted. */
 int fiber_check_interrupt(struct error *err);
 
 /* Fibers that wait for something to change. Zero is the empty queue. */
@@ -39,10 +40,10 @@ struct waitq {
 	struct fiber *first;
 };
 bool waitq_wait(struct waitq *queue, int64_t deadline); /* false on a time-out or interrupt */
-void waitq_wait_regardless(struct waitq *queue);        /* of interrupts: for cleaning up */
+void waitq_wait_regardless(struct waitq *queue);        /* ignores interrupts, as clean-up must */
 void waitq_wake(struct waitq *queue);
 
-/* Lets `width` fibers through at a time, in order of arrival. Zero is a lock. */
+/* Admits `width` fibers at a time, in order of arrival. A zeroed semaphore is a lock. */
 struct semaphore {
 	unsigned width;
 	unsigned inside;

@@ -56,13 +56,25 @@ int file_set(int dir, const char *path, struct error *err, const char *format, .
 	return 0;
 }
 
+static int write_new(int dir, const char *name, struct bytes data, mode_t mode)
+{
+	auto_fd int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (fd < 0)
+		return -1;
+	if (fchmod(fd, mode) < 0)
+		return -1;
+	if (fd_write_all(fd, data) < 0)
+		return -1;
+	return fsync(fd);
+}
+
 int file_replace(int dir, const char *name, struct bytes data, mode_t mode, struct error *err)
 {
-	struct path draft = path_of(".%s.new", name);
-	unlinkat(dir, draft.text, 0);
-	auto_fd int fd = openat(dir, draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	if (fd < 0 || fchmod(fd, mode) < 0 || fd_write_all(fd, data) < 0 || fsync(fd) < 0 ||
-	    renameat(dir, draft.text, dir, name) < 0)
+	struct path temp = path_of(".%s.new", name);
+	unlinkat(dir, temp.text, 0);
+	if (write_new(dir, temp.text, data, mode) < 0)
+		return error_sys(err, "write %s", name);
+	if (renameat(dir, temp.text, dir, name) < 0)
 		return error_sys(err, "write %s", name);
 	return file_sync(dir, ".", err);
 }
@@ -82,9 +94,9 @@ static int copy_through_memory(int from, int to, off_t at, off_t end)
 		ssize_t n = pread(from, block, lesser(MIB(1), (size_t)(end - at)), at);
 		if (n == 0)
 			errno = ENODATA;
-		if (n > 0)
-			n = pwrite(to, block, (size_t)n, at);
 		if (n <= 0)
+			return -1;
+		if (fd_write_at(to, bytes_of(block, (size_t)n), (uint64_t)at) < 0)
 			return -1;
 		at += n;
 	}
@@ -101,31 +113,46 @@ static int copy_range(int from, int to, off_t at, off_t end)
 	return 0;
 }
 
+static int copy_sparsely(int from, int to)
+{
+	struct stat status;
+	if (fstat(from, &status) < 0)
+		return -1;
+	for (off_t end = 0; end < status.st_size;) {
+		off_t start = lseek(from, end, SEEK_DATA);
+		if (start < 0 && errno == ENXIO) /* the rest is a hole */
+			break;
+		if (start < 0)
+			return -1;
+		end = lseek(from, start, SEEK_HOLE);
+		if (end < 0)
+			return -1;
+		if (copy_range(from, to, start, end) < 0)
+			return -1;
+	}
+	return ftruncate(to, status.st_size);
+}
+
 int file_clone(int from, int to, struct error *err)
 {
 	if (ioctl(to, FICLONE, from) == 0)
 		return 0;
-	struct stat status;
-	if (fstat(from, &status) < 0)
-		return error_sys(err, "copy");
-	for (off_t at = 0; at < status.st_size;) {
-		off_t start = lseek(from, at, SEEK_DATA);
-		if (start < 0 && errno == ENXIO)
-			break;
-		at = start < 0 ? -1 : lseek(from, start, SEEK_HOLE);
-		if (at < 0 || copy_range(from, to, start, at) < 0)
-			return error_sys(err, "copy");
-	}
-	if (ftruncate(to, status.st_size) < 0)
+	if (copy_sparsely(from, to) < 0)
 		return error_sys(err, "copy");
 	return 0;
 }
 
-int folder_has_reflinks(const char *path)
+enum reflinks folder_has_reflinks(const char *path)
 {
 	auto_fd int from = open(path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	auto_fd int to = from < 0 ? -1 : open(path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	return to < 0 ? -1 : ioctl(to, FICLONE, from) == 0;
+	if (from < 0)
+		return REFLINKS_UNKNOWN;
+	auto_fd int to = open(path, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (to < 0)
+		return REFLINKS_UNKNOWN;
+	if (ioctl(to, FICLONE, from) < 0)
+		return REFLINKS_UNSUPPORTED;
+	return REFLINKS_SUPPORTED;
 }
 
 int folder_ensure(int dir, const char *path, mode_t mode, struct error *err)
@@ -135,18 +162,30 @@ int folder_ensure(int dir, const char *path, mode_t mode, struct error *err)
 	return 0;
 }
 
+static int read_names(DIR *folder, const char *path, struct strings *names, struct error *err)
+{
+	for (;;) {
+		errno = 0;
+		const struct dirent *entry = readdir(folder);
+		if (!entry && errno)
+			return error_sys(err, "list %s", path);
+		if (!entry)
+			return 0;
+		if (!text_among(entry->d_name, STRINGS(".", "..")))
+			strings_add(names, "%s", entry->d_name);
+	}
+}
+
 int folder_list(int dir, const char *path, struct strings *names, struct error *err)
 {
 	auto_fd int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	if (fd < 0)
+		return error_sys(err, "list %s", path);
+	DIR *folder = fdopendir(fd);
 	if (!folder)
 		return error_sys(err, "list %s", path);
 	fd_take(&fd);
-	struct dirent *entry;
-	while (errno = 0, (entry = readdir(folder)))
-		if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
-			strings_add(names, "%s", entry->d_name);
-	int result = errno ? error_sys(err, "list %s", path) : 0;
+	int result = read_names(folder, path, names, err);
 	closedir(folder);
 	return result;
 }
@@ -179,8 +218,8 @@ bool program_find(const char *name, struct path *found)
 	}
 	const char *path = getenv("PATH");
 	auto_free char *folders = xformat("%s:/usr/sbin:/sbin", path ? path : "/usr/bin:/bin");
-	char *rest = folders;
-	for (char *folder; (folder = strsep(&rest, ":"));) {
+	for (char *rest = folders; rest;) {
+		const char *folder = strsep(&rest, ":");
 		*found = path_of("%s/%s", folder, name);
 		if (folder[0] == '/' && access(found->text, X_OK) == 0)
 			return true;

@@ -12,9 +12,9 @@ struct path {
 };
 PRINTF(1, 2) struct path path_of(const char *format, ...);
 
-/* Each is true only if it is certain: of a file that cannot be looked at, both are false. Whatever
- * would create, replace or remove something because a file is not there must ask the second, which
- * leaves errno set if the look has failed. */
+/* Each of these is true only if it is certain, so both are false for a file that cannot be
+ * examined. Code that creates, replaces or removes something because a file is not there must ask
+ * file_is_absent, which leaves errno set if the examination has failed. */
 bool file_exists(int dir, const char *path);
 bool file_is_absent(int dir, const char *path);
 
@@ -31,7 +31,9 @@ int file_sync(int dir, const char *path, struct error *err); /* a file or a fold
  * its full size last, so a copy that was cut short can be told. */
 int file_clone(int from, int to, struct error *err);
 
-int folder_has_reflinks(const char *path); /* 1 or 0; -1 with errno if it cannot be written */
+/* The answer is unknown, with errno set, if the folder cannot be written to. */
+enum reflinks { REFLINKS_UNKNOWN = -1, REFLINKS_UNSUPPORTED, REFLINKS_SUPPORTED };
+enum reflinks folder_has_reflinks(const char *path);
 
 int folder_ensure(int dir, const char *path, mode_t mode, struct error *err);
 int folder_list(int dir, const char *path, struct strings *names, struct error *err);

@@ -14,9 +14,11 @@ static const char *after_name(const char *path)
 static bool first_name_matches(const char *pattern, const char *path)
 {
 	char wanted[PATH_MAX], name[PATH_MAX];
-	return text_print(wanted, "%.*s", (int)strcspn(pattern, "/"), pattern) &&
-	       text_print(name, "%.*s", (int)strcspn(path, "/"), path) &&
-	       fnmatch(wanted, name, 0) == 0;
+	if (!text_print(wanted, "%.*s", (int)strcspn(pattern, "/"), pattern))
+		return false;
+	if (!text_print(name, "%.*s", (int)strcspn(path, "/"), path))
+		return false;
+	return fnmatch(wanted, name, 0) == 0;
 }
 
 /* Only the last `**` is ever tried again, so the time is at most the product of the lengths. */

@@ -14,7 +14,7 @@ void random_fill(void *out, size_t size)
 		abort();
 }
 
-/* Milliseconds and a 12-bit counter: RFC 9562, section 6.2, method 1. */
+/* The newest id's milliseconds and 12-bit counter: RFC 9562, section 6.2, method 1. */
 static uint64_t last;
 
 void id_catch_up(const char *id)
@@ -65,7 +65,8 @@ struct secret secret_new(const char *prefix)
 struct id id_digits(const char *id)
 {
 	struct id digits = { 0 };
-	const char *at = strchr(id, '_') ? strchr(id, '_') + 1 : id;
+	const char *underscore = strchr(id, '_');
+	const char *at = underscore ? underscore + 1 : id;
 	for (size_t length = 0; *at && length < ID_DIGITS; at++)
 		if (*at != '-')
 			digits.text[length++] = *at;
@@ -75,8 +76,10 @@ struct id id_digits(const char *id)
 bool id_of_digits(const char *prefix, struct bytes digits, struct id *id)
 {
 	const char *at = (const char *)digits.at;
-	return digits.len == ID_DIGITS &&
-	       text_print(id->text, "%s%.8s-%.4s-%.4s-%.4s-%.12s", prefix, at, at + 8, at + 12,
-			  at + 16, at + 20) &&
-	       id_valid(id->text, prefix);
+	if (digits.len != ID_DIGITS)
+		return false;
+	if (!text_print(id->text, "%s%.8s-%.4s-%.4s-%.4s-%.12s", prefix, at, at + 8, at + 12,
+			at + 16, at + 20))
+		return false;
+	return id_valid(id->text, prefix);
 }

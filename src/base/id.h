@@ -12,8 +12,10 @@ struct id {
 	char text[ID_SIZE];
 };
 struct id id_new(const char *prefix);
-void id_catch_up(const char *id); /* new ones sort after this one of another process's */
 bool id_valid(const char *text, const char *prefix);
+
+/* Makes this process's new ids sort after an id that another process has made. */
+void id_catch_up(const char *id);
 
 /* An id without its prefix and its hyphens, and the way back. */
 #define ID_DIGITS ((size_t)32)

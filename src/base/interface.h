@@ -3,5 +3,5 @@
 
 #include "base/error.h"
 
-/* Brings it up, with this IPv4 address unless that is NULL. */
+/* Brings the interface up, with this IPv4 address unless that is NULL. */
 int interface_up(const char *name, const char *address, const char *netmask, struct error *err);

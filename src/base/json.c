@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 /* Jansson quotes the text at the fault, which may be a secret. */
-static const char *complaint(json_error_t *why)
+static const char *reason_without_quote(json_error_t *why)
 {
 	char *quote = strstr(why->text, " near '");
 	if (quote)
@@ -22,12 +22,14 @@ json_t *json_parse(struct bytes text, struct error *err)
 	json_error_t why;
 	json_t *value = json_loadb((const char *)text.at, text.len,
 				   JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &why);
-	if (!value && json_error_code(&why) == json_error_null_character)
-		error_set(err, ERR_INVALID, "a JSON string holds NUL at byte %d", why.position);
-	else if (!value)
-		error_set(err, ERR_INVALID, "bad JSON at byte %d: %s", why.position,
-			  complaint(&why));
-	return value;
+	if (value)
+		return value;
+	if (json_error_code(&why) == json_error_null_character)
+		error_fill(err, ERR_INVALID, "a JSON string holds NUL at byte %d", why.position);
+	else
+		error_fill(err, ERR_INVALID, "bad JSON at byte %d: %s", why.position,
+			   reason_without_quote(&why));
+	return NULL;
 }
 
 json_t *json_read_file(const char *path, struct error *err)
@@ -90,13 +92,18 @@ bool json_get_bool(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
+json_t *json_text(const char *text)
+{
+	auto_free char *repaired = xstrdup(text);
+	text_make_utf8(repaired);
+	return json_string(repaired);
+}
+
 json_t *json_text_or_null(const char *text)
 {
 	if (!text || !*text)
 		return json_null();
-	auto_free char *mended = xstrdup(text);
-	text_make_utf8(mended);
-	return json_string(mended);
+	return json_text(text);
 }
 
 json_t *json_int_or_null(int64_t number)
@@ -120,7 +127,8 @@ int member_of_type(const json_t *object, const char *key, json_type type, json_t
 	json_t *member = json_object_get(object, key);
 	if (!member || json_is_null(member))
 		return 0;
-	if ((json_is_false(member) ? JSON_TRUE : json_typeof(member)) != type)
+	json_type actual = json_is_boolean(member) ? JSON_TRUE : json_typeof(member);
+	if (actual != type)
 		return error_set(err, ERR_WRONG_SHAPE, "%s must be %s", key, nouns[type]);
 	*value = member;
 	return 0;
@@ -170,9 +178,9 @@ int member_texts(const json_t *object, const char *key, struct strings *texts, s
 int member_required(const json_t *object, const char *key, struct error *err)
 {
 	json_t *member = json_object_get(object, key);
-	if (member && !json_is_null(member))
-		return 0;
-	return error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
+	if (!member || json_is_null(member))
+		return error_set(err, ERR_WRONG_SHAPE, "%s is required", key);
+	return 0;
 }
 
 int members_known(const json_t *object, const char *const *keys, struct error *err)
@@ -185,11 +193,6 @@ int members_known(const json_t *object, const char *const *keys, struct error *e
 		if (!text_among(key, keys))
 			return error_set(err, ERR_WRONG_SHAPE, "unknown field '%.100s'", key);
 	return 0;
-}
-
-json_t *json_text(const char *text)
-{
-	return *text ? json_text_or_null(text) : json_string("");
 }
 
 struct digest digest_of_json(json_t *value)

@@ -9,8 +9,9 @@
 #include "base/text.h"
 
 json_t *json_parse(struct bytes text, struct error *err);
-json_t *json_read_file(const char *path, struct error *err); /* as people write them; it blocks */
-/* About how many values it holds. Each costs far more memory, once parsed, than its text. */
+json_t *json_read_file(const char *path, struct error *err); /* skips a byte order mark; blocks */
+
+/* Estimates how many values a text holds. Once parsed, each costs far more memory than its text. */
 size_t json_count_values(struct bytes text);
 void json_write(const json_t *value, struct buffer *out); /* on one line, keys in order */
 
@@ -20,7 +21,7 @@ int64_t json_get_int(const json_t *object, const char *key);
 bool json_get_bool(const json_t *object, const char *key);
 
 /* JSON null for NULL, "" or 0. */
-json_t *json_text_or_null(const char *text); /* mends bad UTF-8 */
+json_t *json_text_or_null(const char *text); /* repairs bad UTF-8 */
 json_t *json_text(const char *text);         /* likewise, but "" stays a string */
 json_t *json_int_or_null(int64_t number);
 json_t *json_time_or_null(int64_t unix_ms);
@@ -32,10 +33,11 @@ int member_bool(const json_t *object, const char *key, bool *value, struct error
 int member_of_type(const json_t *object, const char *key, json_type type, json_t **value,
 		   struct error *err);
 
-/* Adds copies of an array's strings. */
+/* Adds copies of the strings in a member that is an array. */
 int member_texts(const json_t *object, const char *key, struct strings *texts, struct error *err);
 int member_required(const json_t *object, const char *key, struct error *err);
-/* For objects in which a misspelt field could allow more than was meant. */
+
+/* Refuses unknown members, for objects in which a misspelt one could allow more than was meant. */
 int members_known(const json_t *object, const char *const *keys, struct error *err);
 
 struct digest digest_of_json(json_t *value);    /* takes it; the order of keys does not count */

@@ -34,29 +34,49 @@ static void put_value(struct buffer *line, const char *value, bool quoted)
 	buffer_add_text(line, "\"");
 }
 
-static void put_field(struct buffer *line, const struct log_field *field)
+static bool is_empty(const struct log_field *field)
 {
-	if (!field->value || !*field->value)
+	return !field->value || !*field->value;
+}
+
+static void put_json_field(struct buffer *line, const struct log_field *field)
+{
+	if (is_empty(field))
 		return;
-	buffer_printf(line, is_json ? ",\"%s\":" : " %s=", field->name);
-	put_value(line, field->value,
-		  is_json ? !field->is_number : strpbrk(field->value, " \"") != NULL);
+	buffer_printf(line, ",\"%s\":", field->name);
+	put_value(line, field->value, !field->is_number);
+}
+
+static void put_text_field(struct buffer *line, const struct log_field *field)
+{
+	if (is_empty(field))
+		return;
+	buffer_printf(line, " %s=", field->name);
+	put_value(line, field->value, strpbrk(field->value, " \"") != NULL);
 }
 
 void log_event(const char *level, const char *request_id, const char *message,
 	       const struct log_field *fields)
 {
 	scoped(buffer) line = { 0 };
-	buffer_printf(&line, is_json ? "{\"time\":\"%s\",\"level\":\"%s\",\"message\":" : "%s %s: ",
-		      timestamp_of(wall_ms()).text, level);
-	if (request_id && !is_json)
-		buffer_printf(&line, "request %s: ", request_id);
-	put_value(&line, message, is_json);
-	if (is_json)
-		put_field(&line, &(struct log_field){ "request_id", request_id });
-	for (; fields && fields->name; fields++)
-		put_field(&line, fields);
-	buffer_add_text(&line, is_json ? "}\n" : "\n");
+	struct timestamp time = timestamp_of(wall_ms());
+	if (is_json) {
+		buffer_printf(&line, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":", time.text,
+			      level);
+		put_value(&line, message, true);
+		put_json_field(&line, &(struct log_field){ "request_id", request_id });
+		for (; fields && fields->name; fields++)
+			put_json_field(&line, fields);
+		buffer_add_text(&line, "}");
+	} else {
+		buffer_printf(&line, "%s %s: ", time.text, level);
+		if (request_id)
+			buffer_printf(&line, "request %s: ", request_id);
+		put_value(&line, message, false);
+		for (; fields && fields->name; fields++)
+			put_text_field(&line, fields);
+	}
+	buffer_add_text(&line, "\n");
 	fputs(buffer_text(&line), stderr);
 }
 

@@ -14,7 +14,7 @@ PRINTF(3, 4) void metric_add(struct metric *counter, uint64_t amount, const char
 PRINTF(3, 4) void metric_observe(struct metric *histogram, int64_t us, const char *labels, ...);
 void metric_write(const struct metric *metric, struct buffer *out);
 
-/* For what is read rather than counted. */
+/* Gauges are read when they are written, and keep no series. */
 void gauge_write(const char *name, const char *help, uint64_t value, struct buffer *out);
 /* One series for each of `values`, which ends with NULL. */
 void gauges_write(const char *name, const char *help, const char *label, const char *const *values,

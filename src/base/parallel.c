@@ -2,53 +2,52 @@
 
 #include "base/task.h"
 
-struct crew {
-	int (*step)(void *, struct error *);
+struct job {
+	parallel_stepper *step;
 	void *context;
-	struct error *err;
+	struct error *err; /* the first failure */
 	size_t working;
 	bool has_failed;
 	struct waitq changed;
 };
 
-static void fail(struct crew *crew, const struct error *why)
+static void fail(struct job *job, const struct error *why)
 {
-	if (!crew->has_failed)
-		*crew->err = *why;
-	crew->has_failed = true;
+	if (!job->has_failed)
+		*job->err = *why;
+	job->has_failed = true;
 }
 
 static void work(void *arg)
 {
-	struct crew *crew = arg;
+	struct job *job = arg;
 	struct error err;
-	int result = 1;
-	while (result > 0 && !crew->has_failed)
-		result = crew->step(crew->context, &err);
-	if (result < 0)
-		fail(crew, &err);
-	crew->working--;
-	waitq_wake(&crew->changed);
+	enum parallel_step step = PARALLEL_STEP_DONE;
+	while (step == PARALLEL_STEP_DONE && !job->has_failed)
+		step = job->step(job->context, &err);
+	if (step == PARALLEL_FAILED)
+		fail(job, &err);
+	job->working--;
+	waitq_wake(&job->changed);
 }
 
-int parallel_run(size_t size, int (*step)(void *context, struct error *), void *context,
-		 struct error *err)
+int parallel_run(size_t width, parallel_stepper *step, void *context, struct error *err)
 {
-	struct crew crew = { step, context, err, lesser(size, PARALLEL_MAX) };
-	struct task members[PARALLEL_MAX] = { 0 };
+	struct job job = { step, context, err, .working = lesser(width, PARALLEL_MAX) };
+	struct task tasks[PARALLEL_MAX] = { 0 };
 	struct error why;
-	for (size_t i = 0; i < crew.working; i++)
-		if (task_start(&members[i], work, &crew, &why) < 0)
-			fail(&crew, &why);
-	while (crew.working && !crew.has_failed) {
-		waitq_wait(&crew.changed, NEVER);
+	for (size_t i = 0; i < job.working; i++)
+		if (task_start(&tasks[i], work, &job, &why) < 0)
+			fail(&job, &why);
+	while (job.working && !job.has_failed) {
+		waitq_wait(&job.changed, NEVER);
 		if (fiber_check_interrupt(&why) < 0)
-			fail(&crew, &why);
+			fail(&job, &why);
 	}
-	FOREACH(member, members)
-		if (member->is_running && member->fiber)
-			fiber_interrupt(member->fiber);
-	FOREACH(member, members)
-		task_clear(member);
-	return crew.has_failed ? -1 : 0;
+	FOREACH(task, tasks)
+		if (task->is_running && task->fiber)
+			fiber_interrupt(task->fiber);
+	FOREACH(task, tasks)
+		task_clear(task);
+	return job.has_failed ? -1 : 0;
 }

@@ -16,12 +16,18 @@ static void on_signal(uv_signal_t *handle, int number)
 	waitq_wake(&signals.arrived);
 }
 
+static bool is_ignored(int number)
+{
+	struct sigaction inherited;
+	if (sigaction(number, NULL, &inherited) < 0)
+		return false;
+	return inherited.sa_handler == SIG_IGN;
+}
+
 void signals_catch(const int *numbers)
 {
 	for (size_t i = 0; i < COUNT(signals.handles) && numbers[i]; i++) {
-		struct sigaction inherited;
-		if (numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &inherited) == 0 &&
-		    inherited.sa_handler == SIG_IGN)
+		if (numbers[i] == SIGHUP && is_ignored(SIGHUP))
 			continue; /* we were started by nohup */
 		uv_signal_init(fiber_loop(), &signals.handles[i]);
 		uv_signal_start(&signals.handles[i], on_signal, numbers[i]);

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
-/* Without an input, it runs apart from us: no environment, and its errors go to `output` too. */
+/* A program without an input gets no environment either, and its errors go to `output` too. */
 static int start(const char *const *argv, int input, int output, pid_t *pid)
 {
 	char *no_variables[] = { NULL };
@@ -34,7 +34,10 @@ static int start(const char *const *argv, int input, int output, pid_t *pid)
 static bool read_to_end(int fd, struct buffer *output)
 {
 	int64_t deadline = deadline_in(MINUTES(1));
-	for (int64_t left; (left = deadline - now_ms()) > 0 && output->len < MIB(1);) {
+	while (output->len < MIB(1)) {
+		int64_t left = deadline - now_ms();
+		if (left <= 0)
+			return false;
 		if (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, (int)left) <= 0)
 			continue;
 		ssize_t n = read(fd, buffer_room(output, 4096), 4096);

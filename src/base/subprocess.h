@@ -4,8 +4,8 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* Its environment is empty, and `output` gets both streams. Anything but exit status 0 within a
- * minute is an error. */
+/* The program's environment is empty, and `output` gets both streams. Anything but exit status 0
+ * within a minute is an error. */
 int subprocess_run(const char *const *argv, struct buffer *output, struct error *err);
 
 /* For a program of the user's, which keeps our environment and standard error. It reads the short

@@ -13,8 +13,10 @@ static void run(void *arg)
 int task_start(struct task *task, void (*body)(void *), void *arg, struct error *err)
 {
 	*task = (struct task){ body, arg };
-	task->is_running = fiber_spawn(run, task, err) == 0;
-	return task->is_running ? 0 : -1;
+	if (fiber_spawn(run, task, err) < 0)
+		return -1;
+	task->is_running = true;
+	return 0;
 }
 
 bool task_await(struct task *task, int64_t deadline)

@@ -3,7 +3,7 @@
 
 #include "base/fiber.h"
 
-/* Zero is one that does not run. */
+/* A zeroed task is not running. */
 struct task {
 	void (*body)(void *);
 	void *arg;

@@ -25,11 +25,12 @@ int temp_file_commit(struct temp_file *temp)
 	return renameat(temp->dir, temp->temp_name, temp->dir, temp->name);
 }
 
-/* Even after a commit: renaming a hard link over its twin leaves both. */
+/* This unlinks even after a commit, because renaming a hard link over another to the same file
+ * leaves both. */
 void temp_file_clear(struct temp_file *temp)
 {
-	int number = errno;
+	int saved = errno;
 	if (temp->temp_name[0])
 		unlinkat(temp->dir, temp->temp_name, 0);
-	errno = number;
+	errno = saved;
 }

@@ -1,16 +1,16 @@
-/* A file, link or node that is made under a passing name, and then takes its place in one step. */
+/* A file, link or node that is made under a temporary name, and then renamed into place. */
 #pragma once
 
 #include <stdbool.h>
 
-/* The passing names, so that a watcher can pass them over and tell what the rename means. */
+/* How temporary names begin, so that a watcher can skip them and tell what the rename means. */
 #define TEMP_FILE_PREFIX ".airlock-draft-"
 #define TEMP_FILE_NEW TEMP_FILE_PREFIX "new-"
 #define TEMP_FILE_REPLACEMENT TEMP_FILE_PREFIX "over-"
 
 struct temp_file {
-	int dir;            /* borrowed, as is the name */
-	const char *name;   /* directly in it */
+	int dir;            /* borrowed */
+	const char *name;   /* the final one, directly in `dir`; borrowed */
 	char temp_name[48]; /* for the caller to create */
 };
 

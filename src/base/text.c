@@ -9,7 +9,9 @@
 const char *text_after(const char *text, const char *prefix)
 {
 	size_t length = strlen(prefix);
-	return text && strncmp(text, prefix, length) == 0 ? text + length : NULL;
+	if (!text || strncmp(text, prefix, length) != 0)
+		return NULL;
+	return text + length;
 }
 
 bool text_made_of(const char *text, const char *alphabet, size_t min, size_t max)
@@ -59,17 +61,24 @@ bool utf8_continues(uint8_t byte)
 	return (byte & 0xc0) == 0x80;
 }
 
+/* The length of the sequence that starts with this byte; 1 if none can. */
+static size_t announced_length(uint8_t lead)
+{
+	if (lead < 0xc0 || lead >= 0xf8)
+		return 1;
+	if (lead < 0xe0)
+		return 2;
+	if (lead < 0xf0)
+		return 3;
+	return 4;
+}
+
 size_t utf8_whole_length(const uint8_t *text, size_t length)
 {
 	for (size_t back = 1; back <= 3 && back <= length; back++) {
 		uint8_t byte = text[length - back];
-		size_t size = byte >= 0xf8   ? 1
-			      : byte >= 0xf0 ? 4
-			      : byte >= 0xe0 ? 3
-			      : byte >= 0xc0 ? 2
-					     : 1;
 		if (!utf8_continues(byte))
-			return size > back ? length - back : length;
+			return announced_length(byte) > back ? length - back : length;
 	}
 	return length;
 }
@@ -92,6 +101,26 @@ bool text_format(char *out, size_t size, const char *format, ...)
 	return length >= 0 && (size_t)length < size;
 }
 
+/* Four first bytes narrow the second, which rules out overlong forms, surrogates and what lies past
+ * U+10FFFF. */
+static bool may_follow(uint8_t lead, uint8_t second)
+{
+	if (!utf8_continues(second))
+		return false;
+	switch (lead) {
+	case 0xe0:
+		return second >= 0xa0;
+	case 0xed:
+		return second <= 0x9f;
+	case 0xf0:
+		return second >= 0x90;
+	case 0xf4:
+		return second <= 0x8f;
+	default:
+		return true;
+	}
+}
+
 /* The length of the UTF-8 sequence at `at` (RFC 3629, section 4), or 0 if it is malformed. */
 static size_t sequence_length(const unsigned char *at)
 {
@@ -99,11 +128,9 @@ static size_t sequence_length(const unsigned char *at)
 		return 1;
 	if (at[0] < 0xc2 || at[0] > 0xf4)
 		return 0;
-	unsigned low = at[0] == 0xe0 ? 0xa0 : at[0] == 0xf0 ? 0x90 : 0x80;
-	unsigned high = at[0] == 0xed ? 0x9f : at[0] == 0xf4 ? 0x8f : 0xbf;
-	if (at[1] < low || at[1] > high)
+	if (!may_follow(at[0], at[1]))
 		return 0;
-	size_t length = at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
+	size_t length = announced_length(at[0]);
 	for (size_t i = 2; i < length; i++)
 		if (!utf8_continues(at[i]))
 			return 0;

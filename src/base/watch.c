@@ -16,10 +16,15 @@ struct watch {
 
 static void on_event(uv_poll_t *poll, int status, int events);
 
+/* Polls for these events, and for whatever somebody waits for. */
 static void arm(struct watch *watch, int events)
 {
-	events |= (watch->readers.first || watch->partner ? UV_READABLE : 0) |
-		  (watch->writers.first ? UV_WRITABLE : 0) | (watch->on_hangup ? UV_DISCONNECT : 0);
+	if (watch->readers.first || watch->partner)
+		events |= UV_READABLE;
+	if (watch->writers.first)
+		events |= UV_WRITABLE;
+	if (watch->on_hangup)
+		events |= UV_DISCONNECT;
 	if (events != watch->armed)
 		uv_poll_start(&watch->poll, events, on_event);
 	watch->armed = events;
@@ -33,9 +38,8 @@ static void on_event(uv_poll_t *poll, int status, int events)
 		events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
 	}
 	/* A reader is likely to be back, and staying armed for it saves two system calls. */
-	int kept = status == 0 && (watch->readers.first || !(events & UV_READABLE))
-			   ? watch->armed & UV_READABLE
-			   : 0;
+	bool is_input_unwanted = events & UV_READABLE && !watch->readers.first;
+	int kept = is_input_unwanted ? 0 : watch->armed & UV_READABLE;
 	if (events & UV_READABLE && watch->partner)
 		waitq_wake(&take(watch->partner)->readers);
 	if (events & UV_READABLE)
@@ -52,13 +56,14 @@ struct watch *watch_new(int fd, struct error *err)
 	struct watch *watch = xzalloc(sizeof(*watch));
 	watch->fd = fd;
 	int status = uv_poll_init(fiber_loop(), &watch->poll, fd);
-	if (status == 0)
-		return watch;
-	errno = -status;
-	error_sys(err, "watch a descriptor");
-	fd_close(&fd);
-	free(watch);
-	return NULL;
+	if (status < 0) {
+		errno = -status;
+		error_fill_errno(err, "watch a descriptor");
+		fd_close(&fd);
+		free(watch);
+		return NULL;
+	}
+	return watch;
 }
 
 static void on_closed(uv_handle_t *poll)
