@@ -10,6 +10,7 @@
 
 #define MAGIC_MAX 10
 #define WINDOW_LOG_MAX 27
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS) /* zlib's way to ask for a gzip header */
 
 enum progress { BROKEN, UNDER_WAY, AT_END_OF_FRAME };
 
@@ -24,7 +25,7 @@ struct decompressor {
 	ZSTD_DCtx *zstd;
 	lzma_stream xz;
 	bz_stream bzip2;
-	size_t made;
+	size_t made; /* by the last step, in `out` */
 	uint8_t out[KIB(256)];
 };
 
@@ -34,11 +35,17 @@ static void note_step(struct decompressor *d, size_t in_left, size_t out_left)
 	d->made = sizeof(d->out) - out_left;
 }
 
+static int begin_gzip_frame(z_stream *z)
+{
+	if (z->state)
+		return inflateReset(z);
+	return inflateInit2(z, GZIP_WINDOW_BITS);
+}
+
 static enum progress step_gzip(struct decompressor *d)
 {
 	z_stream *z = &d->gzip;
-	if (!d->is_in_frame &&
-	    (z->state ? inflateReset(z) : inflateInit2(z, 16 + MAX_WBITS)) != Z_OK)
+	if (!d->is_in_frame && begin_gzip_frame(z) != Z_OK)
 		return BROKEN;
 	z->next_in = (uint8_t *)d->in.at;
 	z->avail_in = (unsigned)d->in.len;
@@ -46,19 +53,24 @@ static enum progress step_gzip(struct decompressor *d)
 	z->avail_out = sizeof(d->out);
 	int status = inflate(z, Z_NO_FLUSH);
 	note_step(d, z->avail_in, z->avail_out);
-	return status == Z_STREAM_END ? AT_END_OF_FRAME : status == Z_OK ? UNDER_WAY : BROKEN;
+	if (status == Z_STREAM_END)
+		return AT_END_OF_FRAME;
+	return status == Z_OK ? UNDER_WAY : BROKEN;
 }
 
 static enum progress step_zstd(struct decompressor *d)
 {
-	d->zstd = d->zstd ? d->zstd : ZSTD_createDCtx();
+	if (!d->zstd)
+		d->zstd = ZSTD_createDCtx();
 	if (!d->zstd)
 		return BROKEN;
 	ZSTD_inBuffer in = { d->in.at, d->in.len, 0 };
 	ZSTD_outBuffer out = { d->out, sizeof(d->out), 0 };
 	size_t status = ZSTD_decompressStream(d->zstd, &out, &in);
 	note_step(d, in.size - in.pos, out.size - out.pos);
-	return ZSTD_isError(status) ? BROKEN : status ? UNDER_WAY : AT_END_OF_FRAME;
+	if (ZSTD_isError(status))
+		return BROKEN;
+	return status ? UNDER_WAY : AT_END_OF_FRAME;
 }
 
 static enum progress step_xz(struct decompressor *d)
@@ -72,21 +84,28 @@ static enum progress step_xz(struct decompressor *d)
 	z->avail_out = sizeof(d->out);
 	lzma_ret status = lzma_code(z, LZMA_RUN);
 	note_step(d, z->avail_in, z->avail_out);
-	return status == LZMA_STREAM_END ? AT_END_OF_FRAME : status == LZMA_OK ? UNDER_WAY : BROKEN;
+	if (status == LZMA_STREAM_END)
+		return AT_END_OF_FRAME;
+	return status == LZMA_OK ? UNDER_WAY : BROKEN;
 }
 
 static enum progress step_bzip2(struct decompressor *d)
 {
 	bz_stream *z = &d->bzip2;
-	if (!d->is_in_frame && (BZ2_bzDecompressEnd(z), BZ2_bzDecompressInit(z, 0, 0)) != BZ_OK)
-		return BROKEN;
+	if (!d->is_in_frame) {
+		BZ2_bzDecompressEnd(z);
+		if (BZ2_bzDecompressInit(z, 0, 0) != BZ_OK)
+			return BROKEN;
+	}
 	z->next_in = (char *)d->in.at;
 	z->avail_in = (unsigned)d->in.len;
 	z->next_out = (char *)d->out;
 	z->avail_out = sizeof(d->out);
 	int status = BZ2_bzDecompress(z);
 	note_step(d, z->avail_in, z->avail_out);
-	return status == BZ_STREAM_END ? AT_END_OF_FRAME : status == BZ_OK ? UNDER_WAY : BROKEN;
+	if (status == BZ_STREAM_END)
+		return AT_END_OF_FRAME;
+	return status == BZ_OK ? UNDER_WAY : BROKEN;
 }
 
 static const struct format {
@@ -129,12 +148,13 @@ static int refill(struct decompressor *d, struct error *err)
 	return 0;
 }
 
-static int begin(struct decompressor *d, struct error *err)
+static int detect_format(struct decompressor *d, struct error *err)
 {
-	for (; d->start.len < MAGIC_MAX && !d->has_ended; d->in.len = 0) {
+	while (d->start.len < MAGIC_MAX && !d->has_ended) {
 		if (refill(d, err) < 0)
 			return -1;
 		buffer_add(&d->start, d->in);
+		d->in.len = 0;
 	}
 	d->in = buffer_bytes(&d->start);
 	d->has_begun = true;
@@ -148,7 +168,7 @@ static int begin(struct decompressor *d, struct error *err)
 static int next_piece(void *context, struct bytes *piece, struct error *err)
 {
 	struct decompressor *d = context;
-	if (!d->has_begun && begin(d, err) < 0)
+	if (!d->has_begun && detect_format(d, err) < 0)
 		return -1;
 	for (d->made = 0; !d->made;) {
 		if (refill(d, err) < 0)
@@ -163,8 +183,8 @@ static int next_piece(void *context, struct bytes *piece, struct error *err)
 		}
 		enum progress progress = d->format->step(d);
 		d->is_in_frame = progress == UNDER_WAY;
-		if (progress == BROKEN ||
-		    (d->is_in_frame && d->has_ended && !d->in.len && !d->made))
+		bool is_cut_short = d->is_in_frame && d->has_ended && !d->in.len && !d->made;
+		if (progress == BROKEN || is_cut_short)
 			return error_set(err, ERR_INVALID, "its %s data is damaged or cut short",
 					 d->format->name);
 	}

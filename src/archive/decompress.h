@@ -5,7 +5,7 @@
 #include "base/flow.h"
 #include "base/macros.h"
 
-/* What comes out may be this much, and this many times what has gone in. */
+/* The output may be EXPANSION_FREE bytes, plus EXPANSION_FACTOR times the input. */
 #define EXPANSION_FREE MIB(1024)
 #define EXPANSION_FACTOR 100
 

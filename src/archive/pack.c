@@ -47,26 +47,31 @@ static void link_if_seen(struct packer *packer, const struct stat *status, struc
 	HASH_ADD(hh, packer->inodes, key, sizeof(key), inode);
 }
 
+/* SELinux labels are the host's own business, and an overlay's attributes are that overlay's. */
+static bool is_portable(const char *attribute)
+{
+	return !text_equal(attribute, "security.selinux") &&
+	       !text_after(attribute, "trusted.overlay.");
+}
+
 static void read_attributes(int fd, struct tar_entry *entry)
 {
 	if (flistxattr(fd, NULL, 0) <= 0)
 		return;
-	auto_free char *names = xrealloc(NULL, XATTR_LIST_MAX),
-		       *value = xrealloc(NULL, XATTR_SIZE_MAX);
+	auto_free char *names = xrealloc(NULL, XATTR_LIST_MAX);
+	auto_free char *value = xrealloc(NULL, XATTR_SIZE_MAX);
 	ssize_t size = flistxattr(fd, names, XATTR_LIST_MAX);
 	for (const char *name = names; name < names + greater(size, 0); name += strlen(name) + 1) {
-		/* The one is the host's own business, and the other an overlay's. */
-		ssize_t length =
-			text_equal(name, "security.selinux") || text_after(name, "trusted.overlay.")
-				? -1
-				: fgetxattr(fd, name, value, XATTR_SIZE_MAX);
+		if (!is_portable(name))
+			continue;
+		ssize_t length = fgetxattr(fd, name, value, XATTR_SIZE_MAX);
 		if (length >= 0)
 			tar_add_attribute(entry, bytes_of_text(name),
 					  bytes_of(value, (size_t)length));
 	}
 }
 
-static bool describe(const struct stat *status, struct tar_entry *entry)
+static void describe(const struct stat *status, struct tar_entry *entry)
 {
 	*entry = (struct tar_entry){
 		.type = TAR_FILE,
@@ -80,7 +85,6 @@ static bool describe(const struct stat *status, struct tar_entry *entry)
 	};
 	while (entry->type < TAR_FIFO && tar_file_type(entry->type) != (status->st_mode & S_IFMT))
 		entry->type++;
-	return !S_ISSOCK(status->st_mode);
 }
 
 static int put_entry(struct packer *packer, int dir, const char *path, const struct stat *status,
@@ -95,7 +99,8 @@ static int put_entry(struct packer *packer, int dir, const char *path, const str
 	auto_fd int fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0)
 		return error_sys(err, "open");
-	/* Only now, or a later link could name a file that has gone before it was packed. */
+	/* An inode counts as seen only once it is open, or a later link could name a file that
+	 * vanished before it was packed. */
 	if (entry->type == TAR_FILE && status->st_nlink > 1)
 		link_if_seen(packer, status, entry);
 	if (entry->type == TAR_HARD_LINK)
@@ -107,36 +112,44 @@ static int put_entry(struct packer *packer, int dir, const char *path, const str
 	return tar_put(&packer->sink, entry, &contents, err);
 }
 
-/* Returns 1 for a folder to go into. */
-static int visit(struct packer *packer, int dir, const char *path, const char *name,
-		 struct error *err)
+enum visit { VISIT_FAILED = -1, VISIT_DONE, VISIT_DESCEND };
+
+static enum visit visit(struct packer *packer, int dir, const char *path, const char *name,
+			struct error *err)
 {
 	struct stat status;
-	scoped(tar_entry) entry = { 0 };
 	if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return error_sys(err, "%s", name);
-	if (!describe(&status, &entry))
-		return 0;
+	if (S_ISSOCK(status.st_mode))
+		return VISIT_DONE;
+	scoped(tar_entry) entry = { 0 };
+	describe(&status, &entry);
 	if (!text_copy(entry.name, name))
 		return error_set(err, ERR_INVALID, "%.100s...: the name is too long", name);
-	enum pack_choice choice =
-		packer->choose ? packer->choose(packer->context, &entry) : PACK_IT;
+	enum pack_choice choice = PACK_IT;
+	if (packer->choose)
+		choice = packer->choose(packer->context, &entry);
+	if (choice == PACK_NOTHING)
+		return VISIT_DONE;
 	if (choice == PACK_IT && put_entry(packer, dir, path, &status, &entry, err) < 0)
 		return error_wrap(err, "%s", name);
-	return choice != PACK_NOTHING && S_ISDIR(status.st_mode);
+	return S_ISDIR(status.st_mode) ? VISIT_DESCEND : VISIT_DONE;
 }
 
 int pack_one(struct packer *packer, int dir, const char *path, const char *name, struct error *err)
 {
-	int result = visit(packer, dir, path, name, err);
-	return lesser(result, 0);
+	if (visit(packer, dir, path, name, err) == VISIT_FAILED)
+		return -1;
+	return 0;
 }
 
 int pack_tree(struct packer *packer, int dir, const char *path, const char *name, struct error *err)
 {
-	int is_folder = visit(packer, dir, path, name, err);
-	if (is_folder <= 0)
-		return is_folder;
+	enum visit visited = visit(packer, dir, path, name, err);
+	if (visited == VISIT_FAILED)
+		return -1;
+	if (visited == VISIT_DONE)
+		return 0;
 	scoped(strings) names = { 0 };
 	auto_fd int folder = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (folder < 0)
@@ -146,7 +159,7 @@ int pack_tree(struct packer *packer, int dir, const char *path, const char *name
 	strings_sort(&names);
 	for (size_t i = 0; i < names.count; i++) {
 		auto_free char *inner = xformat("%s/%s", name, names.items[i]);
-		/* What has gone since the listing has left no trace in the archive. */
+		/* A file that has vanished since the listing has left no trace in the archive. */
 		if (pack_tree(packer, folder, names.items[i], inner, err) < 0 &&
 		    err->errnum != ENOENT)
 			return -1;

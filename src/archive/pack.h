@@ -7,10 +7,10 @@
 
 enum pack_choice { PACK_IT, PACK_ONLY_BELOW, PACK_NOTHING };
 
-/* Set what comes before `inodes`. */
+/* The caller sets every member but `inodes`, which starts as NULL. */
 struct packer {
 	struct byte_sink sink;
-	/* May be NULL. It may change the entry. */
+	/* Decides on each entry, and may change it. Without it everything is packed. */
 	enum pack_choice (*choose)(void *context, struct tar_entry *entry);
 	void *context;
 	struct packed_inode *inodes;
@@ -19,7 +19,7 @@ struct packer {
 void packer_clear(struct packer *packer);
 
 /* `path`, from `dir`, goes in as `name`. No link is followed at its end, and sockets are left
- * out. The first takes a folder without what is in it. */
+ * out. pack_one takes a folder without its contents. */
 int pack_one(struct packer *packer, int dir, const char *path, const char *name, struct error *err);
 int pack_tree(struct packer *packer, int dir, const char *path, const char *name,
 	      struct error *err);

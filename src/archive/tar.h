@@ -33,18 +33,19 @@ void tar_add_attribute(struct tar_entry *entry, struct bytes name, struct bytes 
 bool tar_next_attribute(struct bytes *attributes, const char **name, struct bytes *value);
 unsigned tar_file_type(enum tar_type type); /* S_IFREG and the like */
 
-/* Drops empty names and dots, which leaves "" for the top. False if it holds `..`. */
+/* Drops a path's empty names and dots, which leaves "" for the top. False if it holds `..`. */
 bool tar_name_tidy(char *name);
 
-/* Start with all but `source` zero. */
+/* A new reader has a `source`, and is otherwise zero. */
 struct tar_reader {
 	struct byte_source source;
 	struct bytes pending;
 	uint64_t left, padding; /* of the current entry */
 };
 
-/* 1 with the next entry, 0 at the end. Whatever is left of the last one is skipped. */
-int tar_next(struct tar_reader *reader, struct tar_entry *entry, struct error *err);
+/* Reads the next entry. Whatever is left of the previous one's contents is skipped. */
+enum tar_result { TAR_FAILED = -1, TAR_END, TAR_ENTRY };
+enum tar_result tar_next(struct tar_reader *reader, struct tar_entry *entry, struct error *err);
 struct byte_source tar_contents(struct tar_reader *reader); /* of the current entry */
 
 /* `contents` must give exactly the entry's size, and may be NULL if that is 0. */

@@ -17,14 +17,21 @@ void tar_add_attribute(struct tar_entry *entry, struct bytes name, struct bytes 
 	buffer_add(&entry->attributes, value);
 }
 
+static bool split_counted(struct bytes *in, struct bytes *field)
+{
+	uint64_t length;
+	if (!bytes_split_uint(in, 4, &length))
+		return false;
+	return bytes_split(in, length, field);
+}
+
 bool tar_next_attribute(struct bytes *attributes, const char **name, struct bytes *value)
 {
 	struct bytes text;
-	uint64_t length;
-	if (!bytes_split_uint(attributes, 4, &length) || !bytes_split(attributes, length, &text))
+	if (!split_counted(attributes, &text))
 		return false;
 	*name = (const char *)text.at;
-	return bytes_split_uint(attributes, 4, &length) && bytes_split(attributes, length, value);
+	return split_counted(attributes, value);
 }
 
 unsigned tar_file_type(enum tar_type type)
@@ -37,14 +44,15 @@ unsigned tar_file_type(enum tar_type type)
 bool tar_name_tidy(char *name)
 {
 	char *out = name;
-	for (const char *at = name; *(at += strspn(at, "/"));) {
+	for (const char *at = name + strspn(name, "/"); *at; at += strspn(at, "/")) {
 		size_t length = strcspn(at, "/");
 		if (length == 2 && text_after(at, ".."))
 			return false;
 		if (length > 1 || *at != '.') {
 			if (out > name)
 				*out++ = '/';
-			out = (char *)memmove(out, at, length) + length;
+			memmove(out, at, length);
+			out += length;
 		}
 		at += length;
 	}

@@ -6,6 +6,8 @@
 
 #define PAX_ATTRIBUTE "SCHILY.xattr."
 
+#define malformed(err, ...) error_set(err, ERR_INVALID, "bad tar archive: " __VA_ARGS__)
+
 struct tar_header {
 	char name[100], mode[8], uid[8], gid[8], size[12], modified[12], checksum[8];
 	char type;

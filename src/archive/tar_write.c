@@ -94,9 +94,9 @@ int tar_put(const struct byte_sink *sink, const struct tar_entry *entry,
 			return -1;
 	}
 	size_t padding = tar_padding(entry->size);
-	if (padding)
-		return sink->put(sink->context, bytes_of(zeros, padding), err);
-	return 0;
+	if (!padding)
+		return 0;
+	return sink->put(sink->context, bytes_of(zeros, padding), err);
 }
 
 int tar_put_end(const struct byte_sink *sink, struct error *err)

@@ -13,13 +13,15 @@
 #include "base/temp_file.h"
 
 #define FOLDERS_MAX 1000000
+#define FOLDER_NAMES_MAX MIB(256)
+#define FOLDERS_PER_GROWTH 1024
 
 struct unpacker {
 	int dir;
 	const struct unpack_options *options;
 	struct tar_reader reader;
 	/* A folder gets its mode and time last: filling it needs the one and changes the other. */
-	struct late_folder {
+	struct deferred_folder {
 		char *name;
 		mode_t mode;
 		struct timespec modified;
@@ -34,7 +36,7 @@ static void unpacker_clear(struct unpacker *unpacker)
 	free(unpacker->folders);
 }
 
-static int settle_name(const struct unpack_options *options, char *name, struct error *err)
+static int resolve_name(const struct unpack_options *options, char *name, struct error *err)
 {
 	if (!tar_name_tidy(name))
 		return error_set(err, ERR_INVALID, "the archive has a name with '..' in it");
@@ -51,17 +53,33 @@ static int settle_name(const struct unpack_options *options, char *name, struct 
 	return 0;
 }
 
-/* One name at a time, so that no link is followed unseen. What is missing is made. */
+static int open_flags(const struct unpacker *unpacker)
+{
+	return O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
+}
+
+static int open_or_create(int parent, const char *name, int flags)
+{
+	int folder = openat(parent, name, flags);
+	if (folder >= 0 || errno != ENOENT)
+		return folder;
+	if (mkdirat(parent, name, 0777) < 0)
+		return -1;
+	return openat(parent, name, flags);
+}
+
+/* Walks a path one name at a time, so that no link is followed unseen, and creates the folders
+ * that are missing. */
 static int open_folder(const struct unpacker *unpacker, const char *path, size_t length)
 {
-	int flags =
-		O_PATH | O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
+	int flags = O_PATH | open_flags(unpacker);
 	struct path names = path_of("%.*s", (int)length, path);
 	auto_fd int folder = openat(unpacker->dir, ".", flags);
-	for (char *rest = names.text, *name; folder >= 0 && (name = strsep(&rest, "/")) && *name;) {
-		int inner = openat(folder, name, flags);
-		if (inner < 0 && errno == ENOENT && mkdirat(folder, name, 0777) == 0)
-			inner = openat(folder, name, flags);
+	for (char *rest = names.text; rest && folder >= 0;) {
+		const char *name = strsep(&rest, "/");
+		if (!*name)
+			break;
+		int inner = open_or_create(folder, name, flags);
 		fd_close(&folder);
 		folder = inner;
 	}
@@ -87,35 +105,51 @@ static int set_owner_and_attributes(const struct unpacker *unpacker, int fd,
 {
 	if (unpacker->options->keep_owners && fchown(fd, (uid_t)entry->uid, (gid_t)entry->gid) < 0)
 		return -1;
+	if (unpacker->options->confined)
+		return 0;
 	struct bytes attributes = buffer_bytes(&entry->attributes), value;
-	for (const char *name;
-	     !unpacker->options->confined && tar_next_attribute(&attributes, &name, &value);)
+	for (const char *name; tar_next_attribute(&attributes, &name, &value);)
 		if (fsetxattr(fd, name, value.at, value.len, 0) < 0 && errno == ENOSPC)
 			return -1;
+	return 0;
+}
+
+static int defer_folder(struct unpacker *unpacker, const struct tar_entry *entry, struct error *err)
+{
+	unpacker->folder_bytes += strlen(entry->name);
+	if (unpacker->folder_count == FOLDERS_MAX || unpacker->folder_bytes > FOLDER_NAMES_MAX)
+		return error_set(err, ERR_INVALID, "the archive has too many folders");
+	if (unpacker->folder_count % FOLDERS_PER_GROWTH == 0) {
+		size_t capacity = unpacker->folder_count + FOLDERS_PER_GROWTH;
+		unpacker->folders =
+			xrealloc(unpacker->folders, capacity * sizeof(*unpacker->folders));
+	}
+	unpacker->folders[unpacker->folder_count++] = (struct deferred_folder){
+		.name = xstrdup(entry->name),
+		.mode = mode_of(unpacker, entry),
+		.modified = entry->modified,
+	};
 	return 0;
 }
 
 static int make_folder(struct unpacker *unpacker, int parent, const char *name,
 		       const struct tar_entry *entry, struct error *err)
 {
-	int flags =
-		O_RDONLY | O_DIRECTORY | O_CLOEXEC | (unpacker->options->confined ? O_NOFOLLOW : 0);
 	if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
 		return error_sys(err, "create");
-	auto_fd int folder = openat(parent, name, flags);
+	auto_fd int folder = openat(parent, name, O_RDONLY | open_flags(unpacker));
 	if (folder < 0 || set_owner_and_attributes(unpacker, folder, entry) < 0)
 		return error_sys(err, "create");
+	return defer_folder(unpacker, entry, err);
+}
 
-	unpacker->folder_bytes += strlen(entry->name);
-	if (unpacker->folder_count == FOLDERS_MAX || unpacker->folder_bytes > MIB(256))
-		return error_set(err, ERR_INVALID, "the archive has too many folders");
-	if (unpacker->folder_count % 1024 == 0)
-		unpacker->folders = xrealloc(unpacker->folders, (unpacker->folder_count + 1024) *
-									sizeof(*unpacker->folders));
-	unpacker->folders[unpacker->folder_count++] =
-		(struct late_folder){ xstrdup(entry->name), mode_of(unpacker, entry),
-				      entry->modified };
-	return 0;
+static int set_file_metadata(const struct unpacker *unpacker, int fd, const struct tar_entry *entry)
+{
+	if (set_owner_and_attributes(unpacker, fd, entry) < 0)
+		return -1;
+	if (fchmod(fd, mode_of(unpacker, entry)) < 0)
+		return -1;
+	return futimens(fd, (struct timespec[]){ entry->modified, entry->modified });
 }
 
 static int make_file(struct unpacker *unpacker, const struct temp_file *temp,
@@ -123,16 +157,15 @@ static int make_file(struct unpacker *unpacker, const struct temp_file *temp,
 {
 	auto_fd int fd =
 		openat(temp->dir, temp->temp_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	struct byte_source contents = tar_contents(&unpacker->reader);
-	file_filler *fill = unpacker->options->fill ? unpacker->options->fill : flow_to_file;
 	if (fd < 0)
 		return error_sys(err, "create");
+	struct byte_source contents = tar_contents(&unpacker->reader);
+	file_filler *fill = unpacker->options->fill ?: flow_to_file;
 	if (fill(&contents, fd, err) < 0)
 		return -1;
-	if (set_owner_and_attributes(unpacker, fd, entry) < 0 ||
-	    fchmod(fd, mode_of(unpacker, entry)) < 0 ||
-	    futimens(fd, (struct timespec[]){ entry->modified, entry->modified }) < 0 ||
-	    close(fd_take(&fd)) < 0)
+	if (set_file_metadata(unpacker, fd, entry) < 0)
+		return error_sys(err, "write");
+	if (close(fd_take(&fd)) < 0)
 		return error_sys(err, "write");
 	return 0;
 }
@@ -140,7 +173,7 @@ static int make_file(struct unpacker *unpacker, const struct temp_file *temp,
 static int make_hard_link(const struct unpacker *unpacker, const struct temp_file *temp,
 			  struct tar_entry *entry, struct error *err)
 {
-	if (settle_name(unpacker->options, entry->link, err) < 0)
+	if (resolve_name(unpacker->options, entry->link, err) < 0)
 		return -1;
 	const char *name;
 	auto_fd int parent = open_parent(unpacker, entry->link, &name);
@@ -149,21 +182,48 @@ static int make_hard_link(const struct unpacker *unpacker, const struct temp_fil
 	return 0;
 }
 
+static int create_node(int dir, const char *name, const struct tar_entry *entry)
+{
+	if (entry->type == TAR_SYMLINK)
+		return symlinkat(entry->link, dir, name);
+	return mknodat(dir, name, tar_file_type(entry->type) | 0600,
+		       makedev(entry->major, entry->minor));
+}
+
+static int set_node_metadata(const struct unpacker *unpacker, int dir, const char *name,
+			     const struct tar_entry *entry)
+{
+	if (unpacker->options->keep_owners &&
+	    fchownat(dir, name, (uid_t)entry->uid, (gid_t)entry->gid, AT_SYMLINK_NOFOLLOW) < 0)
+		return -1;
+	if (entry->type != TAR_SYMLINK && fchmodat(dir, name, mode_of(unpacker, entry), 0) < 0)
+		return -1;
+	return utimensat(dir, name, (struct timespec[]){ entry->modified, entry->modified },
+			 AT_SYMLINK_NOFOLLOW);
+}
+
+/* Makes a symbolic link, a device or a FIFO. */
 static int make_node(const struct unpacker *unpacker, const struct temp_file *temp,
 		     const struct tar_entry *entry, struct error *err)
 {
-	int dir = temp->dir;
-	const char *name = temp->temp_name;
-	if ((entry->type == TAR_SYMLINK ? symlinkat(entry->link, dir, name)
-					: mknodat(dir, name, tar_file_type(entry->type) | 0600,
-						  makedev(entry->major, entry->minor))) < 0 ||
-	    (unpacker->options->keep_owners &&
-	     fchownat(dir, name, (uid_t)entry->uid, (gid_t)entry->gid, AT_SYMLINK_NOFOLLOW) < 0) ||
-	    (entry->type != TAR_SYMLINK && fchmodat(dir, name, mode_of(unpacker, entry), 0) < 0) ||
-	    utimensat(dir, name, (struct timespec[]){ entry->modified, entry->modified },
-		      AT_SYMLINK_NOFOLLOW) < 0)
+	if (create_node(temp->dir, temp->temp_name, entry) < 0)
+		return error_sys(err, "create");
+	if (set_node_metadata(unpacker, temp->dir, temp->temp_name, entry) < 0)
 		return error_sys(err, "create");
 	return 0;
+}
+
+static int make_temp(struct unpacker *unpacker, const struct temp_file *temp,
+		     struct tar_entry *entry, struct error *err)
+{
+	switch (entry->type) {
+	case TAR_FILE:
+		return make_file(unpacker, temp, entry, err);
+	case TAR_HARD_LINK:
+		return make_hard_link(unpacker, temp, entry, err);
+	default:
+		return make_node(unpacker, temp, entry, err);
+	}
 }
 
 static int make_entry(struct unpacker *unpacker, struct tar_entry *entry, struct error *err)
@@ -182,10 +242,7 @@ static int make_entry(struct unpacker *unpacker, struct tar_entry *entry, struct
 		return make_folder(unpacker, parent, name, entry, err);
 
 	scoped(temp_file) temp = temp_file_for(parent, name);
-	int made = entry->type == TAR_FILE        ? make_file(unpacker, &temp, entry, err)
-		   : entry->type == TAR_HARD_LINK ? make_hard_link(unpacker, &temp, entry, err)
-						  : make_node(unpacker, &temp, entry, err);
-	if (made < 0)
+	if (make_temp(unpacker, &temp, entry, err) < 0)
 		return -1;
 	if (temp_file_commit(&temp) < 0)
 		return error_sys(err, "replace");
@@ -196,11 +253,30 @@ static int make_entry(struct unpacker *unpacker, struct tar_entry *entry, struct
 static void finish_folders(const struct unpacker *unpacker)
 {
 	for (size_t i = unpacker->folder_count; i-- > 0;) {
-		const struct late_folder *late = &unpacker->folders[i];
-		auto_fd int place = open_folder(unpacker, late->name, strlen(late->name));
-		auto_fd int folder = place < 0 ? -1 : openat(place, ".", O_RDONLY | O_CLOEXEC);
-		if (folder >= 0 && fchmod(folder, late->mode) == 0)
-			futimens(folder, (struct timespec[]){ late->modified, late->modified });
+		const struct deferred_folder *deferred = &unpacker->folders[i];
+		auto_fd int place = open_folder(unpacker, deferred->name, strlen(deferred->name));
+		if (place < 0)
+			continue;
+		auto_fd int folder = openat(place, ".", O_RDONLY | O_CLOEXEC);
+		if (folder >= 0 && fchmod(folder, deferred->mode) == 0)
+			futimens(folder,
+				 (struct timespec[]){ deferred->modified, deferred->modified });
+	}
+}
+
+static int make_entries(struct unpacker *unpacker, struct error *err)
+{
+	scoped(tar_entry) entry = { 0 };
+	for (;;) {
+		enum tar_result found = tar_next(&unpacker->reader, &entry, err);
+		if (found == TAR_FAILED)
+			return -1;
+		if (found == TAR_END)
+			return 0;
+		if (resolve_name(unpacker->options, entry.name, err) < 0)
+			return -1;
+		if (make_entry(unpacker, &entry, err) < 0)
+			return error_wrap(err, "%.300s", entry.name[0] ? entry.name : ".");
 	}
 }
 
@@ -208,18 +284,10 @@ int unpack_archive(const struct byte_source *archive, int dir, const struct unpa
 		   struct error *err)
 {
 	scoped(unpacker) unpacker = { dir, options, { *archive } };
-	scoped(tar_entry) entry = { 0 };
-	int found;
-	while ((found = tar_next(&unpacker.reader, &entry, err)) > 0) {
-		found = settle_name(options, entry.name, err);
-		if (found == 0 && make_entry(&unpacker, &entry, err) < 0)
-			found = error_wrap(err, "%.300s", entry.name[0] ? entry.name : ".");
-		if (found < 0)
-			break;
-	}
+	int result = make_entries(&unpacker, err);
 	finish_folders(&unpacker);
-	/* Only the source's own end shows that nothing was cut off. */
-	if (found < 0)
+	if (result < 0)
 		return -1;
+	/* Only the source's own end shows that nothing was cut off. */
 	return flow_drain(archive, err);
 }
