@@ -21,6 +21,8 @@ store_sources = files(
   'sql/sealing.c',
   'sql/sqlite.c',
   'sql/sqlite_connection.c',
+  'sql/sqlite_vfs.c',
+  'sql/sqlite_wal_index.c',
   'sql/table.c',
   'tables/accounts.c',
   'tables/audit.c',

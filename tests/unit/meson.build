@@ -31,11 +31,13 @@ units = {
   'tar': [],
   'timers': fake_server,
   'values': [],
+  'wal_index': files('scratch.c'),
 }
+link_args = {'wal_index': ['-Wl,--wrap=fd_write_at']}
 foreach name, extra : units
   program = executable('test_' + name, 'test_' + name + '.c', 'unit.c', extra,
     include_directories: includes, dependencies: [daemon, gateway, cmocka],
-    build_by_default: sanitized)
+    link_args: link_args.get(name, []), build_by_default: sanitized)
   if name in ['audit', 'engines', 'postgres', 'slow_queries', 'store']
     test(name, find_program('../postgres'), args: ['with', program], timeout: 300)
   else

@@ -87,7 +87,7 @@ int transaction_begin_about(struct transaction *transaction, struct db *db,
 			    enum durability durability, const char *subject, struct error *err);
 
 /* A commit may fail because a statement has. A failed commit has rolled back, unless the database
- * went away meanwhile: then either may have happened. */
+ * went away or its disk failed meanwhile: then either may have happened. */
 int transaction_commit(struct transaction *transaction, struct error *err);
 void transaction_clear(struct transaction *transaction);
 

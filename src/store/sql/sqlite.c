@@ -1,4 +1,4 @@
-/* The SQLite engine. In WAL mode readers never wait, so a read starts on the loop's thread, through
+/* In WAL mode readers never wait, so a read starts on the loop's thread, through
  * a connection of its own. One that turns out to be slow starts over on a worker. A slow write
  * cannot start over, so it shares the thread as it goes. Commits, which wait for the disk, go to a
  * worker too. */
@@ -15,6 +15,10 @@
 #define CHECKPOINT_AT_PAGES 250 /* writers wait for a checkpoint, so it is kept short */
 #define LOG_OVERGROWN_AT_PAGES 4000
 #define LOG_ROOM MIB(16)
+#define INDEX_REPAIRS_MAX 3
+
+/* Any read opens the log, and a writer's builds the log's index if that is not whole. */
+#define TRIVIAL_READ "SELECT 1 FROM sqlite_schema LIMIT 1"
 
 struct sqlite_db {
 	struct db db;
@@ -45,25 +49,24 @@ static int share_if_slow(void *first_check_us)
 	return 0;
 }
 
-static int run_on_loop(struct connection *connection, struct query *query, int (*check)(void *),
-		       struct error *err)
+static int run_on_loop(struct connection *connection, struct query *query,
+		       int (*should_stop)(void *), struct error *err)
 {
 	int64_t first_check_us = 0;
 	query->connection = connection;
-	return query_run(query, check, &first_check_us, err);
+	return query_run(query, should_stop, &first_check_us, err);
 }
 
-/* SQLite's own hook, which this replaces, does not tell the log's size. */
-static int after_commit(void *context, sqlite3 *writer, const char *schema, int log_pages)
+/* This replaces SQLite's own hook, which would run checkpoints without telling the log's size. */
+static int note_log_size(void *context, sqlite3 *writer, const char *schema, int log_pages)
 {
 	struct sqlite_db *sqlite = context;
 	sqlite->log_pages = log_pages;
-	if (log_pages >= CHECKPOINT_AT_PAGES)
-		sqlite3_wal_checkpoint(writer, schema);
 	return SQLITE_OK;
 }
 
-static int checkpoint_on_worker(void *writer, struct error *err)
+/* Copies the log into the database, as far as readers allow. It blocks, and waits for nobody. */
+static int checkpoint(void *writer, struct error *err)
 {
 	return connection_execute(writer, "PRAGMA wal_checkpoint(PASSIVE)", err);
 }
@@ -74,7 +77,7 @@ static void let_log_start_over(struct sqlite_db *sqlite)
 {
 	HOLD_SEMAPHORE(&sqlite->writing);
 	struct error tried_again_later;
-	fiber_offload(checkpoint_on_worker, &sqlite->writer, &tried_again_later);
+	fiber_offload(checkpoint, &sqlite->writer, &tried_again_later);
 	sqlite->log_pages = 0;
 }
 
@@ -83,7 +86,7 @@ static int query_on_worker(void *query, struct error *err)
 	return query_run(query, NULL, NULL, err);
 }
 
-static int read_committed(struct sqlite_db *sqlite, struct query *query, struct error *err)
+static int try_read(struct sqlite_db *sqlite, struct query *query, struct error *err)
 {
 	if (run_on_loop(&sqlite->reader, query, is_slow, err) == 0)
 		return 0;
@@ -97,8 +100,31 @@ static int read_committed(struct sqlite_db *sqlite, struct query *query, struct 
 	return fiber_offload(query_on_worker, query, err);
 }
 
-static int hand_rows(const struct query *query, row_reader *reader, void *context,
-		     struct error *err)
+static int repair_index_on_worker(void *writer, struct error *err)
+{
+	return connection_execute(writer, TRIVIAL_READ, err);
+}
+
+static int repair_index(struct sqlite_db *sqlite, struct error *err)
+{
+	HOLD_SEMAPHORE(&sqlite->writing);
+	return fiber_offload(repair_index_on_worker, &sqlite->writer, err);
+}
+
+/* A reader that finds the index torn has met a commit under way, or one whose process has died. */
+static int read_committed(struct sqlite_db *sqlite, struct query *query, struct error *err)
+{
+	for (int repairs = 0; try_read(sqlite, query, err) < 0; repairs++) {
+		if (err->cause != &sqlite_torn_index || repairs == INDEX_REPAIRS_MAX)
+			return -1;
+		if (repair_index(sqlite, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int deliver_rows(const struct query *query, row_reader *reader, void *context,
+			struct error *err)
 {
 	struct value columns[DB_COLUMNS_MAX] = { 0 };
 	int64_t first_check_us = 0;
@@ -116,12 +142,14 @@ static int run(struct db *db, const char *sql, const struct value *params, row_r
 {
 	struct sqlite_db *sqlite = sqlite_of(db);
 	scoped(query) query = { .sql = sql, .params = params };
-	int result = sqlite->in_transaction == fiber_self()
-			     ? run_on_loop(&sqlite->writer, &query, share_if_slow, err)
-			     : read_committed(sqlite, &query, err);
+	int result;
+	if (sqlite->in_transaction == fiber_self())
+		result = run_on_loop(&sqlite->writer, &query, share_if_slow, err);
+	else
+		result = read_committed(sqlite, &query, err);
 	if (result < 0 || !reader)
 		return result;
-	return hand_rows(&query, reader, context, err);
+	return deliver_rows(&query, reader, context, err);
 }
 
 static void rollback(struct db *db)
@@ -141,20 +169,27 @@ static int begin(struct db *db, enum durability durability, const char *subject,
 	sqlite->in_transaction = fiber_self();
 	const char *sql = durability == DURABLE ? "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"
 						: "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE";
-	if (connection_execute(&sqlite->writer, sql, err) == 0)
-		return 0;
-	rollback(db);
-	return -1;
+	if (connection_execute(&sqlite->writer, sql, err) < 0) {
+		rollback(db);
+		return -1;
+	}
+	return 0;
 }
 
-static int commit_on_worker(void *writer, struct error *err)
+static int commit_on_worker(void *context, struct error *err)
 {
-	return connection_execute(writer, "COMMIT", err);
+	struct sqlite_db *sqlite = context;
+	if (connection_execute(&sqlite->writer, "COMMIT", err) < 0)
+		return -1;
+	struct error tried_again_later;
+	if (sqlite->log_pages >= CHECKPOINT_AT_PAGES)
+		checkpoint(&sqlite->writer, &tried_again_later);
+	return 0;
 }
 
 static int commit(struct db *db, struct error *err)
 {
-	int result = fiber_offload(commit_on_worker, &sqlite_of(db)->writer, err);
+	int result = fiber_offload(commit_on_worker, sqlite_of(db), err);
 	rollback(db);
 	return result;
 }
@@ -199,33 +234,41 @@ static const struct db_ops sqlite_ops = {
 	.erase_old_pages = erase_old_pages,
 };
 
+/* Each connection opens the log at once, which had better not wait until descriptors are short. The
+ * writer comes first, because readers cannot build the log's index. */
 static int connect_all(struct sqlite_db *sqlite, const char *path, struct error *err)
 {
-	/* The first read opens the log, which had better not wait until descriptors are short. */
-	static const char to_read[] = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY; "
-				      "SELECT 1 FROM sqlite_schema LIMIT 1";
-	static const char to_write[] = "PRAGMA busy_timeout = 1000; PRAGMA journal_mode = WAL; "
-				       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; "
-				       "PRAGMA secure_delete = ON";
-	if (connection_open(&sqlite->writer, path, to_write, err) < 0 ||
-	    connection_open(&sqlite->reader, path, to_read, err) < 0 ||
-	    connection_open(&sqlite->slow_reader, path, to_read, err) < 0)
+	static const char writer_setup[] = "PRAGMA busy_timeout = 1000; PRAGMA journal_mode = WAL; "
+					   "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; "
+					   "PRAGMA secure_delete = ON; " TRIVIAL_READ;
+	static const char reader_setup[] = "PRAGMA temp_store = MEMORY; " TRIVIAL_READ;
+	if (connection_open(&sqlite->writer, path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+			    writer_setup, err) < 0)
 		return -1;
-	sqlite3_wal_hook(sqlite->writer.handle, after_commit, sqlite);
-	return 0;
+	sqlite3_wal_hook(sqlite->writer.handle, note_log_size, sqlite);
+	if (connection_open(&sqlite->reader, path, SQLITE_OPEN_READONLY, reader_setup, err) < 0)
+		return -1;
+	return connection_open(&sqlite->slow_reader, path, SQLITE_OPEN_READONLY, reader_setup, err);
+}
+
+/* The writer goes last, since closing it drops the whole process's locks on the log's index. */
+static void disconnect_all(struct sqlite_db *sqlite)
+{
+	sqlite3_close(sqlite->reader.handle);
+	sqlite3_close(sqlite->slow_reader.handle);
+	sqlite3_close(sqlite->writer.handle);
 }
 
 struct db *sqlite_open(const char *path, struct error *err)
 {
 	auto_free struct sqlite_db *sqlite = xzalloc(sizeof(*sqlite));
 	sqlite->db = (struct db){ .ops = &sqlite_ops, .bytewise_collation = "" };
-	if (connect_all(sqlite, path, err) == 0)
-		return &take(sqlite)->db;
-	sqlite3_close(sqlite->writer.handle);
-	sqlite3_close(sqlite->reader.handle);
-	sqlite3_close(sqlite->slow_reader.handle);
-	error_wrap(err, "open %s", path);
-	return NULL;
+	if (connect_all(sqlite, path, err) < 0) {
+		disconnect_all(sqlite);
+		error_prefix(err, "open %s", path);
+		return NULL;
+	}
+	return &take(sqlite)->db;
 }
 
 uint64_t sqlite_heap_bytes(void)

@@ -3,126 +3,172 @@
 #include <uthash.h>
 
 #include "base/alloc.h"
+#include "store/sql/sqlite_vfs.h"
 
 #define STEPS_BETWEEN_CHECKS 100
+
+const struct error_cause sqlite_torn_index = { "the WAL index is half written" };
 
 struct statement {
 	sqlite3_stmt *prepared;
 	UT_hash_handle hh;
 };
 
-static int failure(const struct connection *connection, struct error *err)
+static enum error_kind kind_of(int status)
 {
-	int code = sqlite3_errcode(connection->handle) & 0xff;
-	enum error_kind kind = code == SQLITE_FULL        ? ERR_CAPACITY
-			       : code == SQLITE_BUSY      ? ERR_UNAVAILABLE
-			       : code == SQLITE_INTERRUPT ? ERR_TIMEOUT
-							  : ERR_INTERNAL;
-	return error_set(err, kind, "database: %s", sqlite3_errmsg(connection->handle));
+	switch (status & 0xff) {
+	case SQLITE_FULL:
+		return ERR_CAPACITY;
+	case SQLITE_BUSY:
+		return ERR_UNAVAILABLE;
+	case SQLITE_INTERRUPT:
+		return ERR_TIMEOUT;
+	default:
+		return ERR_INTERNAL;
+	}
+}
+
+static int explain(sqlite3 *handle, struct error *err)
+{
+	int status = sqlite3_extended_errcode(handle);
+	error_fill(err, kind_of(status), "database: %s", sqlite3_errmsg(handle));
+	if (status == SQLITE_READONLY_RECOVERY)
+		err->cause = &sqlite_torn_index;
+	return -1;
+}
+
+/* Ends every use of a connection. `status` is what SQLite has made of it. */
+static int finish(sqlite3 *handle, int status, struct error *err)
+{
+	int index_status = vfs_take_error(handle);
+	if (index_status != SQLITE_OK)
+		return error_set(err, kind_of(index_status), "database: %s",
+				 sqlite3_errstr(index_status));
+	if (status != SQLITE_OK)
+		return explain(handle, err);
+	return 0;
 }
 
 int connection_execute(const struct connection *connection, const char *sql, struct error *err)
 {
-	if (sqlite3_exec(connection->handle, sql, NULL, NULL, NULL) == SQLITE_OK)
-		return 0;
-	return failure(connection, err);
+	int status = sqlite3_exec(connection->handle, sql, NULL, NULL, NULL);
+	return finish(connection->handle, status, err);
 }
 
-static sqlite3_stmt *prepare(struct connection *connection, const char *sql)
+int connection_open(struct connection *connection, const char *path, int flags, const char *setup,
+		    struct error *err)
+{
+	flags |= SQLITE_OPEN_NOMUTEX;
+	if (sqlite3_open_v2(path, &connection->handle, flags, vfs_name()) != SQLITE_OK)
+		return explain(connection->handle, err);
+	return connection_execute(connection, setup, err);
+}
+
+static int prepare(struct connection *connection, const char *sql, sqlite3_stmt **prepared)
 {
 	struct statement *statement;
 	HASH_FIND_STR(connection->statements, sql, statement);
-	if (statement)
-		return statement->prepared;
-	sqlite3_stmt *prepared;
-	if (sqlite3_prepare_v3(connection->handle, sql, -1, SQLITE_PREPARE_PERSISTENT, &prepared,
-			       NULL) != SQLITE_OK)
-		return NULL;
+	if (statement) {
+		*prepared = statement->prepared;
+		return SQLITE_OK;
+	}
+	int status = sqlite3_prepare_v3(connection->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
+					prepared, NULL);
+	if (status != SQLITE_OK)
+		return status;
 	statement = xzalloc(sizeof(*statement));
-	statement->prepared = prepared;
-	const char *key = sqlite3_sql(prepared);
+	statement->prepared = *prepared;
+	const char *key = sqlite3_sql(*prepared);
 	HASH_ADD_KEYPTR(hh, connection->statements, key, strlen(key), statement);
-	return prepared;
+	return SQLITE_OK;
 }
 
-static bool bind_all(sqlite3_stmt *statement, const struct value *params)
+/* A statement need not use every parameter. */
+static int bind_one(sqlite3_stmt *statement, int number, const struct value *param)
+{
+	char name[16];
+	text_print(name, "$%d", number);
+	int index = sqlite3_bind_parameter_index(statement, name);
+	if (!index)
+		return SQLITE_OK;
+	if (param->type == VALUE_INT)
+		return sqlite3_bind_int64(statement, index, param->number);
+	return sqlite3_bind_text(statement, index, param->text, -1, SQLITE_STATIC);
+}
+
+static int bind_all(sqlite3_stmt *statement, const struct value *params)
 {
 	for (int i = 0; params && params[i].type != VALUE_END; i++) {
-		char name[16];
-		text_print(name, "$%d", i + 1);
-		int index = sqlite3_bind_parameter_index(statement, name);
-		if (!index)
-			continue;
-		int status = params[i].type == VALUE_INT
-				     ? sqlite3_bind_int64(statement, index, params[i].number)
-				     : sqlite3_bind_text(statement, index, params[i].text, -1,
-							 SQLITE_STATIC);
+		int status = bind_one(statement, i + 1, &params[i]);
 		if (status != SQLITE_OK)
-			return false;
+			return status;
 	}
-	return true;
+	return SQLITE_OK;
 }
 
-/* Each value is its type, its number or the size of its text, and that text with its NUL. */
-static void copy_row(sqlite3_stmt *statement, struct query *query)
+/* A copied value is its type, its number or the size of its text, and that text with its NUL. */
+static void copy_value(sqlite3_stmt *statement, int column, struct buffer *rows)
 {
-	for (int i = 0; i < query->width; i++) {
-		int type = sqlite3_column_type(statement, i);
-		if (type == SQLITE_NULL || type == SQLITE_INTEGER) {
-			buffer_add_uint(&query->rows, 1,
-					type == SQLITE_NULL ? VALUE_NULL : VALUE_INT);
-			buffer_add_uint(&query->rows, 8,
-					(uint64_t)sqlite3_column_int64(statement, i));
-			continue;
-		}
-		const char *text = (const char *)sqlite3_column_text(statement, i) ?: "";
-		size_t size = strlen(text) + 1;
-		buffer_add_uint(&query->rows, 1, VALUE_TEXT);
-		buffer_add_uint(&query->rows, 8, size);
-		buffer_add(&query->rows, bytes_of(text, size));
+	int type = sqlite3_column_type(statement, column);
+	if (type == SQLITE_NULL || type == SQLITE_INTEGER) {
+		buffer_add_uint(rows, 1, type == SQLITE_NULL ? VALUE_NULL : VALUE_INT);
+		buffer_add_uint(rows, 8, (uint64_t)sqlite3_column_int64(statement, column));
+		return;
 	}
+	const char *text = (const char *)sqlite3_column_text(statement, column) ?: "";
+	size_t size = strlen(text) + 1;
+	buffer_add_uint(rows, 1, VALUE_TEXT);
+	buffer_add_uint(rows, 8, size);
+	buffer_add(rows, bytes_of(text, size));
+}
+
+static struct value split_value(struct bytes *rows)
+{
+	uint64_t type = VALUE_NULL, number = 0;
+	bytes_split_uint(rows, 1, &type);
+	bytes_split_uint(rows, 8, &number);
+	if (type != VALUE_TEXT)
+		return (struct value){ type, (int64_t)number };
+	struct bytes text = { 0 };
+	bytes_split(rows, number, &text);
+	return TEXT((const char *)text.at);
 }
 
 void query_split_row(const struct query *query, struct bytes *rows, struct value *columns)
 {
-	for (int i = 0; i < query->width; i++) {
-		uint64_t type = VALUE_NULL, number = 0;
-		struct bytes text = { 0 };
-		bytes_split_uint(rows, 1, &type);
-		bytes_split_uint(rows, 8, &number);
-		if (type == VALUE_TEXT) {
-			bytes_split(rows, number, &text);
-			columns[i] = TEXT((const char *)text.at);
-		} else {
-			columns[i] = (struct value){ type, (int64_t)number };
-		}
-	}
+	for (int i = 0; i < query->width; i++)
+		columns[i] = split_value(rows);
 }
 
-static int copy_rows(sqlite3_stmt *statement, struct query *query, struct error *err)
+static int copy_rows(sqlite3_stmt *statement, struct query *query)
 {
-	if (!bind_all(statement, query->params))
-		return failure(query->connection, err);
-	int status;
-	while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
+	int status = bind_all(statement, query->params);
+	if (status != SQLITE_OK)
+		return status;
+	for (;;) {
+		status = sqlite3_step(statement);
+		if (status != SQLITE_ROW)
+			return status == SQLITE_DONE ? SQLITE_OK : status;
 		query->width = lesser(sqlite3_column_count(statement), DB_COLUMNS_MAX);
-		copy_row(statement, query);
+		for (int i = 0; i < query->width; i++)
+			copy_value(statement, i, &query->rows);
 	}
-	if (status == SQLITE_DONE)
-		return 0;
-	return failure(query->connection, err);
 }
 
-int query_run(struct query *query, int (*check)(void *), void *context, struct error *err)
+int query_run(struct query *query, int (*should_stop)(void *), void *context, struct error *err)
 {
+	sqlite3 *handle = query->connection->handle;
 	buffer_clear(&query->rows);
-	sqlite3_stmt *statement = prepare(query->connection, query->sql);
-	if (!statement)
-		return failure(query->connection, err);
+	sqlite3_stmt *statement;
+	int status = prepare(query->connection, query->sql, &statement);
+	if (status != SQLITE_OK)
+		return finish(handle, status, err);
+
 	/* Not during `prepare`, which may have to read the schema and would never get through. */
-	sqlite3_progress_handler(query->connection->handle, STEPS_BETWEEN_CHECKS, check, context);
-	int result = copy_rows(statement, query, err);
-	sqlite3_progress_handler(query->connection->handle, 0, NULL, NULL);
+	sqlite3_progress_handler(handle, STEPS_BETWEEN_CHECKS, should_stop, context);
+	status = copy_rows(statement, query);
+	sqlite3_progress_handler(handle, 0, NULL, NULL);
+	int result = finish(handle, status, err);
 	sqlite3_reset(statement);
 	sqlite3_clear_bindings(statement);
 	return result;
@@ -131,26 +177,4 @@ int query_run(struct query *query, int (*check)(void *), void *context, struct e
 void query_clear(struct query *query)
 {
 	buffer_clear(&query->rows);
-}
-
-/* The daemon may not search the folders above its own, so the path must stay relative. */
-static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
-{
-	return text_format(out, (size_t)size, "%s", path) ? SQLITE_OK : SQLITE_CANTOPEN;
-}
-
-int connection_open(struct connection *connection, const char *path, const char *setup,
-		    struct error *err)
-{
-	static sqlite3_vfs relative;
-	if (!relative.zName) {
-		relative = *sqlite3_vfs_find(NULL);
-		relative.zName = "relative";
-		relative.xFullPathname = keep_path;
-		sqlite3_vfs_register(&relative, false);
-	}
-	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-	if (sqlite3_open_v2(path, &connection->handle, flags, relative.zName) != SQLITE_OK)
-		return failure(connection, err);
-	return connection_execute(connection, setup, err);
 }

@@ -3,9 +3,10 @@
 import json
 import re
 import signal
+import sqlite3
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from durable import assert_no_orphans, delete_all, filled, listed, mark, marks, mounted
@@ -128,6 +129,30 @@ def test_a_guest_that_writes_to_a_full_disk_waits_and_loses_nothing(volume, serv
     assert "EXT4-fs error" not in sandbox.sh("sync; echo 3 > /proc/sys/vm/drop_caches; dmesg")
     checked = sandbox.sh("cd /root/new; md5sum -c sums").splitlines()
     assert len(checked) == int(result.stdout.split()[-1])
+
+
+def test_the_database_is_read_on_a_full_disk_after_a_write_back(volume, server, api):
+    """After a commit, SQLite's next reader would store a read mark in the mapped WAL index. Once
+    that page has been written back, btrfs needs room for the store, or else sends SIGBUS."""
+    before, ballast = api.sandbox_ids(), server.state / "ballast"
+    eventually(ballast.exists)
+    with ExitStack() as stack:
+        stack.enter_context(ballast.open())  # so that deleting it makes no room
+        db = stack.enter_context(closing(sqlite3.connect(server.state / "airlock.db")))
+        db.execute("UPDATE api_keys SET name = name || '.'")
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            db.commit()
+            stack.enter_context(filled(volume, leaving=0))
+            subprocess.run(["sync", "-f", volume.path], check=True)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        assert api.sandbox_ids() == before
+        eventually(lambda: not ballast.exists())
+        expect(api.post("/v1/sandboxes", json={}), 503)
+        assert api.sandbox_ids() == before
+    assert server.sql("PRAGMA integrity_check") == [("ok",)]
+    eventually(lambda: api.post("/v1/sandboxes", json={}, headers=WAIT).status_code == 202)
 
 
 def test_what_will_write_claims_its_room_first(volume, api):
