@@ -7,8 +7,8 @@
 #include "fuzz.h"
 #include "node/storage/checksums.h"
 #include "node/storage/manifest.h"
+#include "store/bucket/archive_objects.h"
 #include "store/bucket/archive_pages.h"
-#include "store/bucket/archive_private.h"
 #include "store/bucket/s3_xml.h"
 
 static void fuzz_manifest(struct bytes input)
@@ -53,7 +53,7 @@ static void fuzz_index(struct bytes input)
 	struct bytes master_key = bytes_of_text("0123456789abcdef0123456789abcdef");
 	struct archives *archives = archives_open(&bucket.blobs, master_key);
 	struct mac check = mac_of(master_key, "airlock parcel check"),
-		   key = archive_key(archives, "a");
+		   key = archive_key(master_key, "a");
 	struct bytes index = next_part(&input);
 	buffer_add(&bucket.contents, input);
 	if (!input.len) {

@@ -95,11 +95,11 @@ static int get(struct blobs *blobs, const char *key, size_t max, struct buffer *
 	return 0;
 }
 
-static int exists(struct blobs *blobs, const char *key, struct error *err)
+static enum lookup exists(struct blobs *blobs, const char *key, struct error *err)
 {
-	return begin(bucket_of(blobs), "exists", key, err) < 0
-		       ? -1
-		       : find_exactly(bucket_of(blobs), key) != NULL;
+	if (begin(bucket_of(blobs), "exists", key, err) < 0)
+		return LOOKUP_FAILED;
+	return find_exactly(bucket_of(blobs), key) ? LOOKUP_FOUND : LOOKUP_ABSENT;
 }
 
 static int list(struct blobs *blobs, const char *prefix, const char *from, struct blob_page *page,
@@ -129,9 +129,14 @@ static int remove_object(struct blobs *blobs, const char *key, struct error *err
 	return 0;
 }
 
+static void free_objects(struct blobs *blobs)
+{
+	bucket_clear(bucket_of(blobs));
+}
+
 void bucket_open(struct bucket *bucket)
 {
-	static const struct blobs_ops ops = { put, get, exists, list, remove_object };
+	static const struct blobs_ops ops = { put, get, exists, list, remove_object, free_objects };
 	*bucket = (struct bucket){ .blobs.ops = &ops, .clock_ms = HOURS(1000) };
 }
 

@@ -1,11 +1,13 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/task.h"
 #include "bucket.h"
 #include "scratch.h"
+#include "store/bucket/archive_objects.h"
 #include "store/bucket/archive_pages.h"
-#include "store/bucket/archive_private.h"
+#include "store/bucket/archives.h"
 #include "unit.h"
 
 #define PAGE ARCHIVE_PAGE
@@ -246,10 +248,16 @@ static void a_run_must_lie_within_its_file(void **state)
 {
 	static const struct {
 		uint64_t first, count, kind, pages;
-		int want;
+		enum piece_result want;
 	} cases[] = {
-		{ 1, 1, 1, 1, 1 }, { 0, 2, 0, 0, 1 }, { 2, 1, 1, 1, 0 },          { 1, 2, 0, 0, 0 },
-		{ 0, 0, 0, 0, 0 }, { 0, 2, 1, 1, 0 }, { UINT64_MAX, 2, 0, 0, 0 }, { 0, 1, 2, 2, 0 },
+		{ 1, 1, 1, 1, PIECE_WRITTEN },
+		{ 0, 2, 0, 0, PIECE_WRITTEN },
+		{ 2, 1, 1, 1, PIECE_MALFORMED },
+		{ 1, 2, 0, 0, PIECE_MALFORMED },
+		{ 0, 0, 0, 0, PIECE_MALFORMED },
+		{ 0, 2, 1, 1, PIECE_MALFORMED },
+		{ UINT64_MAX, 2, 0, 0, PIECE_MALFORMED },
+		{ 0, 1, 2, 2, PIECE_MALFORMED },
 	};
 	static const uint8_t pages[2 * PAGE];
 	auto_fd int fd = open("copy", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -472,7 +480,7 @@ static void a_put_notices_that_a_piece_was_swept(void **state)
 	bucket.before = lose_a_piece;
 	assert_fails(put_with(archives, "a", NULL), ERR_UNAVAILABLE, "left the bucket");
 	scoped(archive) archive = archive_named("a");
-	assert_int_equal(archive_renew(archives, &archive, &err), 0);
+	assert_int_equal(archive_renew(archives, &archive, &err), LOOKUP_ABSENT);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

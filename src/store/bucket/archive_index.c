@@ -1,8 +1,10 @@
-/* Writes, reads and renews an archive's index. */
+#include "store/bucket/archive_index.h"
+
 #include <sys/stat.h>
 
 #include "base/json.h"
-#include "store/bucket/archive_private.h"
+#include "store/bucket/archive_objects.h"
+#include "store/bucket/archives.h"
 
 #define MAGIC "ALPARCEL"
 #define CHECK_SIZE 8
@@ -10,6 +12,7 @@
 #define FILES_MAX 1024
 #define FILE_SIZE_MAX ((int64_t)1 << 50)
 
+/* An archive and its index object, for a worker that turns either into the other. */
 struct coding {
 	const struct archives *archives;
 	struct archive *archive;
@@ -21,9 +24,9 @@ static void coding_clear(struct coding *coding)
 	buffer_clear(&coding->object);
 }
 
-static struct mac check_of(const struct archives *archives)
+static struct mac key_check(const struct archives *archives)
 {
-	return mac_of(buffer_bytes(&archives->master_key), "airlock parcel check");
+	return mac_of(archives_master_key(archives), "airlock parcel check");
 }
 
 static json_t *array_of(const struct strings *texts)
@@ -53,10 +56,11 @@ static int encode(void *arg, struct error *err)
 	scoped(buffer) text = { 0 };
 	json_write(index, &text);
 	if (text.len > INDEX_MAX || archive->file_count > FILES_MAX)
-		return error_set(err, ERR_TOO_LARGE, "%s is too large for a parcel", archive->name);
+		return error_set(err, ERR_TOO_LARGE, "%s is too large for an archive",
+				 archive->name);
 
-	struct mac check = check_of(coding->archives),
-		   key = archive_key(coding->archives, archive->name);
+	struct mac check = key_check(coding->archives);
+	struct mac key = archive_key(archives_master_key(coding->archives), archive->name);
 	buffer_add_text(&coding->object, MAGIC);
 	buffer_add_uint(&coding->object, 4, ARCHIVE_FORMAT);
 	buffer_add(&coding->object, bytes_of(check.bytes, CHECK_SIZE));
@@ -87,16 +91,18 @@ static bool read_file(const json_t *entry, struct archive *archive)
 	file->mode = (mode_t)json_get_int(entry, "mode") & ACCESSPERMS;
 	file->size = (uint64_t)json_get_int(entry, "size");
 	file->bytes = (uint64_t)json_get_int(entry, "bytes");
-	return file->size <= FILE_SIZE_MAX && file->bytes <= FILE_SIZE_MAX &&
-	       read_texts(json_object_get(entry, "pieces"), digest_valid, &file->pieces);
+	if (file->size > FILE_SIZE_MAX || file->bytes > FILE_SIZE_MAX)
+		return false;
+	return read_texts(json_object_get(entry, "pieces"), digest_valid, &file->pieces);
 }
 
 static bool read_contents(struct bytes text, struct archive *archive)
 {
 	json_auto_t *index = json_parse(text, &(struct error){ 0 });
 	const json_t *files = json_object_get(index, "files");
-	if (!read_texts(json_object_get(index, "needs"), archive_name_valid, &archive->needs) ||
-	    !json_is_array(files) || json_array_size(files) > FILES_MAX)
+	if (!read_texts(json_object_get(index, "needs"), archive_name_valid, &archive->needs))
+		return false;
+	if (!json_is_array(files) || json_array_size(files) > FILES_MAX)
 		return false;
 	for (size_t i = 0; i < json_array_size(files); i++)
 		if (!read_file(json_array_get(files, i), archive))
@@ -104,27 +110,41 @@ static bool read_contents(struct bytes text, struct archive *archive)
 	return true;
 }
 
+/* Takes the part that is in the clear off an index. Returns what is wrong with it, or NULL. */
+static const struct error_cause *split_preamble(const struct archives *archives,
+						struct bytes *index)
+{
+	struct bytes magic, check;
+	uint64_t format;
+	if (!bytes_split(index, strlen(MAGIC), &magic) || !bytes_equal(magic, bytes_of_text(MAGIC)))
+		return &archive_damaged;
+	if (!bytes_split_uint(index, 4, &format))
+		return &archive_damaged;
+	if (format > ARCHIVE_FORMAT)
+		return &archive_too_new;
+	if (format != ARCHIVE_FORMAT || !bytes_split(index, CHECK_SIZE, &check))
+		return &archive_damaged;
+	struct mac expected = key_check(archives);
+	if (!bytes_equal(check, bytes_of(expected.bytes, CHECK_SIZE)))
+		return &archive_foreign;
+	return NULL;
+}
+
 static int decode(void *arg, struct error *err)
 {
 	struct coding *coding = arg;
 	const char *name = coding->archive->name;
-	struct mac check = check_of(coding->archives), key = archive_key(coding->archives, name);
-	struct bytes rest = buffer_bytes(&coding->object), magic, its_check;
-	uint64_t format;
-	if (!bytes_split(&rest, strlen(MAGIC), &magic) ||
-	    !bytes_equal(magic, bytes_of_text(MAGIC)) || !bytes_split_uint(&rest, 4, &format))
-		return archive_fail(name, ARCHIVE_DAMAGED, err);
-	if (format > ARCHIVE_FORMAT)
-		return archive_fail(name, ARCHIVE_NEWER, err);
-	if (format != ARCHIVE_FORMAT || !bytes_split(&rest, CHECK_SIZE, &its_check))
-		return archive_fail(name, ARCHIVE_DAMAGED, err);
-	if (!bytes_equal(its_check, bytes_of(check.bytes, CHECK_SIZE)))
-		return archive_fail(name, ARCHIVE_FOREIGN, err);
+	struct bytes sealed = buffer_bytes(&coding->object);
+	const struct error_cause *fault = split_preamble(coding->archives, &sealed);
+	if (fault)
+		return archive_fail(name, fault, err);
+	struct mac key = archive_key(archives_master_key(coding->archives), name);
 	scoped(buffer) text = { 0 };
-	if (!archive_unseal(&key, archive_object(name, ARCHIVE_INDEX).text, rest, INDEX_MAX,
-			    &text) ||
-	    !read_contents(buffer_bytes(&text), coding->archive))
-		return archive_fail(name, ARCHIVE_DAMAGED, err);
+	if (!archive_unseal(&key, archive_object(name, ARCHIVE_INDEX).text, sealed, INDEX_MAX,
+			    &text))
+		return archive_fail(name, &archive_damaged, err);
+	if (!read_contents(buffer_bytes(&text), coding->archive))
+		return archive_fail(name, &archive_damaged, err);
 	return 0;
 }
 
@@ -132,47 +152,50 @@ static int fetch(struct coding *coding, struct error *err)
 {
 	const char *name = coding->archive->name;
 	if (!name[0])
-		return error_set(err, ERR_INVALID, "a parcel has a bad name");
-	if (blobs_get(coding->archives->blobs, archive_object(name, ARCHIVE_INDEX).text, INDEX_MAX,
-		      &coding->object, err) == 0)
-		return fiber_offload(decode, coding, err);
-	if (err->kind == ERR_NOT_FOUND || err->kind == ERR_TOO_LARGE)
-		archive_fail(name, err->kind == ERR_NOT_FOUND ? ARCHIVE_MISSING : ARCHIVE_DAMAGED,
-			     err);
-	return -1;
+		return error_set(err, ERR_INVALID, "an archive has a bad name");
+	struct object_key object = archive_object(name, ARCHIVE_INDEX);
+	if (blobs_get(coding->archives->blobs, object.text, INDEX_MAX, &coding->object, err) < 0) {
+		if (err->kind == ERR_NOT_FOUND)
+			return archive_fail(name, &archive_missing, err);
+		if (err->kind == ERR_TOO_LARGE)
+			return archive_fail(name, &archive_damaged, err);
+		return -1;
+	}
+	return fiber_offload(decode, coding, err);
 }
 
-static int is_whole(const struct archives *archives, const struct archive *archive,
-		    struct error *err)
+static enum lookup find_all_objects(const struct archives *archives, const struct archive *archive,
+				    struct error *err)
 {
 	scoped(strings) wanted = { 0 };
+	archive_list_objects(archives_master_key(archives), archive, &wanted);
+	struct object_key prefix = archive_object(archive->name, "");
 	scoped(blob_page) page = { 0 };
 	size_t found = 0;
-	archive_list_objects(archives, archive, &wanted);
 	do {
-		if (blobs_list(archives->blobs, archive_object(archive->name, "").text, &page,
-			       err) < 0)
-			return -1;
+		if (blobs_list(archives->blobs, prefix.text, &page, err) < 0)
+			return LOOKUP_FAILED;
 		for (size_t i = 0; i < page.count; i++)
-			found += sorted_contain(&wanted, page.items[i].key);
+			if (strings_contain_sorted(&wanted, page.items[i].key))
+				found++;
 	} while (page.next);
-	return found == wanted.count;
+	return found == wanted.count ? LOOKUP_FOUND : LOOKUP_ABSENT;
 }
 
-static int store(const struct coding *coding, struct error *err)
+static enum lookup store(const struct coding *coding, struct error *err)
 {
-	if (blobs_put(coding->archives->blobs,
-		      archive_object(coding->archive->name, ARCHIVE_INDEX).text,
-		      buffer_bytes(&coding->object), err) < 0)
-		return -1;
-	return is_whole(coding->archives, coding->archive, err);
+	struct object_key object = archive_object(coding->archive->name, ARCHIVE_INDEX);
+	if (blobs_put(coding->archives->blobs, object.text, buffer_bytes(&coding->object), err) < 0)
+		return LOOKUP_FAILED;
+	return find_all_objects(coding->archives, coding->archive, err);
 }
 
-int archive_write_index(struct archives *archives, const struct archive *archive, struct error *err)
+enum lookup archive_write_index(struct archives *archives, const struct archive *archive,
+				struct error *err)
 {
 	scoped(coding) coding = { archives, (struct archive *)archive };
 	if (fiber_offload(encode, &coding, err) < 0)
-		return -1;
+		return LOOKUP_FAILED;
 	return store(&coding, err);
 }
 
@@ -183,17 +206,17 @@ int archive_read_index(struct archives *archives, struct archive *archive, struc
 }
 
 /* The same bytes go back, so that members which only a later release knows are kept. */
-int archive_renew(struct archives *archives, struct archive *archive, struct error *err)
+enum lookup archive_renew(struct archives *archives, struct archive *archive, struct error *err)
 {
 	scoped(coding) coding = { archives, archive };
 	if (fetch(&coding, err) == 0)
 		return store(&coding, err);
-	if (!archive_failed_as(err, ARCHIVE_MISSING) && !archive_failed_as(err, ARCHIVE_DAMAGED))
-		return -1;
-	return 0;
+	if (err->cause == &archive_missing || err->cause == &archive_damaged)
+		return LOOKUP_ABSENT;
+	return LOOKUP_FAILED;
 }
 
-int archive_exists(struct archives *archives, const char *name, struct error *err)
+enum lookup archive_exists(struct archives *archives, const char *name, struct error *err)
 {
 	return blobs_exists(archives->blobs, archive_object(name, ARCHIVE_INDEX).text, err);
 }

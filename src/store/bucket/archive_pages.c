@@ -1,9 +1,9 @@
 #include "store/bucket/archive_pages.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <errno.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
 
 #define READ_AT_ONCE KIB(256)
 #define RUN_PAGES_MAX UINT32_MAX
@@ -21,8 +21,9 @@ static void add_page(struct cutter *cutter, uint64_t number, const uint8_t *page
 {
 	struct buffer *piece = cutter->piece;
 	bool has_data = memcmp(page, zeros, ARCHIVE_PAGE) != 0;
-	if (!piece->len || number != cutter->next_page || has_data != cutter->has_data ||
-	    cutter->count == RUN_PAGES_MAX) {
+	bool extends_run = piece->len && number == cutter->next_page &&
+			   has_data == cutter->has_data && cutter->count < RUN_PAGES_MAX;
+	if (!extends_run) {
 		buffer_add_uint(piece, 8, number);
 		*cutter = (struct cutter){ piece, piece->len, .has_data = has_data };
 		buffer_add_uint(piece, 4, 0);
@@ -48,14 +49,17 @@ static int find_data(int fd, uint64_t from, uint64_t *first)
 	return 0;
 }
 
-/* The block is zero past `size` bytes, and past the file's end. */
+/* The block is zero past `size` bytes and past the file's end, and all zero if `fd` is -1. */
 static int read_block(int fd, uint64_t at, size_t size, uint8_t block[static READ_AT_ONCE])
 {
 	size_t done = 0;
-	for (ssize_t n = fd >= 0; n && done < size; done += (size_t)n) {
-		n = pread(fd, block + done, size - done, (off_t)(at + done));
+	while (fd >= 0 && done < size) {
+		ssize_t n = pread(fd, block + done, size - done, (off_t)(at + done));
 		if (n < 0)
 			return -1;
+		if (n == 0)
+			break;
+		done += (size_t)n;
 	}
 	memset(block + done, 0, READ_AT_ONCE - done);
 	return 0;
@@ -85,18 +89,6 @@ int pages_cut(const struct archive_file *file, uint64_t *at, struct buffer *piec
 	return 0;
 }
 
-static int write_at(int fd, struct bytes data, uint64_t at)
-{
-	while (data.len) {
-		ssize_t n = pwrite(fd, data.at, data.len, (off_t)at);
-		if (n < 0)
-			return -1;
-		bytes_split(&data, (size_t)n, NULL);
-		at += (uint64_t)n;
-	}
-	return 0;
-}
-
 static int write_zeros(int fd, uint64_t at, uint64_t size)
 {
 	if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)at, (off_t)size) == 0)
@@ -104,27 +96,49 @@ static int write_zeros(int fd, uint64_t at, uint64_t size)
 	if (errno != EOPNOTSUPP)
 		return -1;
 	for (uint64_t done = 0; done < size; done += ARCHIVE_PAGE)
-		if (write_at(fd, bytes_of(zeros, lesser(ARCHIVE_PAGE, size - done)), at + done) < 0)
+		if (fd_write_at(fd, bytes_of(zeros, lesser(ARCHIVE_PAGE, size - done)), at + done) <
+		    0)
 			return -1;
 	return 0;
 }
 
-int pages_write(const struct archive_file *file, struct bytes piece, struct error *err)
+struct run {
+	uint64_t first, count, has_data;
+	struct bytes data;
+};
+
+/* False unless the run is whole, and lies within a file of that many pages. */
+static bool split_run(struct bytes *piece, uint64_t pages, struct run *run)
+{
+	if (!bytes_split_uint(piece, 8, &run->first) || run->first >= pages)
+		return false;
+	if (!bytes_split_uint(piece, 4, &run->count) || !run->count ||
+	    run->count > pages - run->first)
+		return false;
+	if (!bytes_split_uint(piece, 1, &run->has_data) || run->has_data > 1)
+		return false;
+	return bytes_split(piece, run->has_data ? run->count * ARCHIVE_PAGE : 0, &run->data);
+}
+
+static int write_run(const struct archive_file *file, const struct run *run)
+{
+	uint64_t at = run->first * ARCHIVE_PAGE;
+	uint64_t size = lesser(run->count * ARCHIVE_PAGE, file->size - at);
+	if (!run->has_data)
+		return write_zeros(file->fd, at, size);
+	return fd_write_at(file->fd, bytes_of(run->data.at, size), at);
+}
+
+enum piece_result pages_write(const struct archive_file *file, struct bytes piece,
+			      struct error *err)
 {
 	uint64_t pages = (file->size + ARCHIVE_PAGE - 1) / ARCHIVE_PAGE;
 	while (piece.len) {
-		uint64_t first, count, has_data;
-		struct bytes data;
-		if (!bytes_split_uint(&piece, 8, &first) || !bytes_split_uint(&piece, 4, &count) ||
-		    !bytes_split_uint(&piece, 1, &has_data) || has_data > 1 || first >= pages ||
-		    !count || count > pages - first ||
-		    !bytes_split(&piece, has_data * count * ARCHIVE_PAGE, &data))
-			return 0;
-		uint64_t at = first * ARCHIVE_PAGE,
-			 size = lesser(count * ARCHIVE_PAGE, file->size - at);
-		if (has_data ? write_at(file->fd, bytes_of(data.at, size), at) < 0
-			     : write_zeros(file->fd, at, size) < 0)
+		struct run run;
+		if (!split_run(&piece, pages, &run))
+			return PIECE_MALFORMED;
+		if (write_run(file, &run) < 0)
 			return error_sys(err, "write %s", file->name);
 	}
-	return 1;
+	return PIECE_WRITTEN;
 }

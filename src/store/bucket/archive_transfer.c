@@ -2,10 +2,13 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/parallel.h"
+#include "store/bucket/archive_index.h"
+#include "store/bucket/archive_objects.h"
 #include "store/bucket/archive_pages.h"
-#include "store/bucket/archive_private.h"
+#include "store/bucket/archives.h"
 
 #define PIECES_AT_ONCE 4 /* of one archive, so that a large one leaves room for others */
 #define SEALED_MAX (ZSTD_COMPRESSBOUND(PIECE_MAX) + CIPHER_OVERHEAD)
@@ -14,10 +17,10 @@ struct transfer {
 	struct archives *archives;
 	struct archive *archive;
 	struct mac key;
-	int dir;
+	int dir; /* that a download goes into */
 	struct semaphore cutting;
 	size_t file;   /* that the next piece is of */
-	uint64_t next; /* in it: an offset on the way up, a piece's number on the way down */
+	uint64_t next; /* in that file: an offset in an upload, a piece's number in a download */
 };
 
 struct piece {
@@ -34,6 +37,23 @@ static void piece_clear(struct piece *piece)
 	buffer_clear(&piece->sealed);
 }
 
+static struct transfer transfer_of(struct archives *archives, struct archive *archive, int dir)
+{
+	struct mac key = archive_key(archives_master_key(archives), archive->name);
+	return (struct transfer){ archives, archive, key, dir };
+}
+
+static bool has_file_left(const struct transfer *transfer)
+{
+	return transfer->file < transfer->archive->file_count;
+}
+
+static void go_to_next_file(struct transfer *transfer)
+{
+	transfer->file++;
+	transfer->next = 0;
+}
+
 static void name_piece(struct piece *piece)
 {
 	const struct transfer *transfer = piece->transfer;
@@ -47,17 +67,19 @@ static int cut(void *arg, struct error *err)
 	return pages_cut(piece->file, &piece->transfer->next, &piece->plain, err);
 }
 
+/* The piece stays empty once every file has been cut. */
 static int cut_next(struct piece *piece, struct error *err)
 {
 	struct transfer *transfer = piece->transfer;
 	HOLD_SEMAPHORE(&transfer->cutting);
-	for (; transfer->file < transfer->archive->file_count;
-	     transfer->file++, transfer->next = 0) {
+	for (; has_file_left(transfer); go_to_next_file(transfer)) {
 		piece->file = &transfer->archive->files[transfer->file];
-		if (fiber_check_interrupt(err) < 0 || fiber_offload(cut, piece, err) < 0)
+		if (fiber_check_interrupt(err) < 0)
+			return -1;
+		if (fiber_offload(cut, piece, err) < 0)
 			return -1;
 		if (piece->plain.len)
-			return 1;
+			break;
 	}
 	return 0;
 }
@@ -72,40 +94,45 @@ static int seal(void *arg, struct error *err)
 	return 0;
 }
 
-static int put_next(void *context, struct error *err)
+static enum parallel_step put_next(void *context, struct error *err)
 {
 	struct transfer *transfer = context;
 	struct blobs *blobs = transfer->archives->blobs;
 	uint64_t outages = blobs->outages;
-	if (transfer->file == transfer->archive->file_count)
-		return 0;
+	if (!has_file_left(transfer))
+		return PARALLEL_NONE_LEFT;
 	HOLD_SEMAPHORE(&transfer->archives->in_flight);
+	if (blobs_check_since(blobs, outages, err) < 0)
+		return PARALLEL_FAILED;
 	scoped(piece) piece = { transfer };
-	int found = blobs_check_since(blobs, outages, err) < 0 ? -1 : cut_next(&piece, err);
-	if (found <= 0)
-		return found;
+	if (cut_next(&piece, err) < 0)
+		return PARALLEL_FAILED;
+	if (!piece.plain.len)
+		return PARALLEL_NONE_LEFT;
 	fiber_offload(seal, &piece, err);
 	strings_add(&piece.file->pieces, "%s", piece.digest.hex);
 	piece.file->bytes += piece.plain.len;
 	buffer_clear(&piece.plain);
 	if (blobs_put(blobs, piece.object.text, buffer_bytes(&piece.sealed), err) < 0)
-		return -1;
-	return 1;
+		return PARALLEL_FAILED;
+	return PARALLEL_STEP_DONE;
 }
 
 int archive_put(struct archives *archives, struct archive *archive, struct error *err)
 {
 	if (!archive->name[0])
-		return error_set(err, ERR_INVALID, "a parcel has a bad name");
-	struct transfer transfer = { archives, archive, archive_key(archives, archive->name) };
+		return error_set(err, ERR_INVALID, "an archive has a bad name");
+	struct transfer transfer = transfer_of(archives, archive, -1);
 	if (parallel_run(PIECES_AT_ONCE, put_next, &transfer, err) < 0)
 		return -1;
-	int is_whole = archive_write_index(archives, archive, err);
-	if (!is_whole)
+	enum lookup stored = archive_write_index(archives, archive, err);
+	if (stored == LOOKUP_FAILED)
+		return -1;
+	if (stored == LOOKUP_ABSENT)
 		return error_set(err, ERR_UNAVAILABLE,
 				 "pieces of %s left the bucket while it was being put",
 				 archive->name);
-	return lesser(is_whole, 0);
+	return 0;
 }
 
 static int create_file(int dir, struct archive_file *file, struct error *err)
@@ -134,7 +161,7 @@ static int create_files(void *arg, struct error *err)
 	return 0;
 }
 
-/* They are closed too: a program that is open for writing cannot run. */
+/* The files are closed too, because a program that is open for writing cannot run. */
 static int finish_files(void *arg, struct error *err)
 {
 	const struct transfer *transfer = arg;
@@ -147,58 +174,75 @@ static int finish_files(void *arg, struct error *err)
 	return file_sync(transfer->dir, ".", err);
 }
 
+static bool unseal(struct piece *piece)
+{
+	if (!archive_unseal(&piece->transfer->key, piece->object.text, buffer_bytes(&piece->sealed),
+			    PIECE_MAX, &piece->plain))
+		return false;
+	return text_equal(digest_of(buffer_bytes(&piece->plain)).hex, piece->digest.hex);
+}
+
 static int unseal_and_write(void *arg, struct error *err)
 {
 	struct piece *piece = arg;
-	int written = 0;
-	if (archive_unseal(&piece->transfer->key, piece->object.text, buffer_bytes(&piece->sealed),
-			   PIECE_MAX, &piece->plain) &&
-	    text_equal(digest_of(buffer_bytes(&piece->plain)).hex, piece->digest.hex))
-		written = pages_write(piece->file, buffer_bytes(&piece->plain), err);
-	if (written)
-		return lesser(written, 0);
-	return archive_fail(piece->transfer->archive->name, ARCHIVE_DAMAGED, err);
+	const char *name = piece->transfer->archive->name;
+	if (!unseal(piece))
+		return archive_fail(name, &archive_damaged, err);
+	enum piece_result result = pages_write(piece->file, buffer_bytes(&piece->plain), err);
+	if (result == PIECE_FAILED)
+		return -1;
+	if (result == PIECE_MALFORMED)
+		return archive_fail(name, &archive_damaged, err);
+	return 0;
 }
 
 static bool choose_next(struct piece *piece)
 {
 	struct transfer *transfer = piece->transfer;
-	for (; transfer->file < transfer->archive->file_count;
-	     transfer->file++, transfer->next = 0) {
+	for (; has_file_left(transfer); go_to_next_file(transfer)) {
 		piece->file = &transfer->archive->files[transfer->file];
-		if (transfer->next < piece->file->pieces.count)
-			return text_copy(piece->digest.hex,
-					 piece->file->pieces.items[transfer->next++]);
+		if (transfer->next < piece->file->pieces.count) {
+			text_copy(piece->digest.hex, piece->file->pieces.items[transfer->next++]);
+			name_piece(piece);
+			return true;
+		}
 	}
 	return false;
 }
 
-static int get_next(void *context, struct error *err)
+static int download(struct blobs *blobs, struct piece *piece, struct error *err)
+{
+	if (blobs_get(blobs, piece->object.text, SEALED_MAX, &piece->sealed, err) == 0)
+		return 0;
+	if (err->kind == ERR_NOT_FOUND || err->kind == ERR_TOO_LARGE)
+		return archive_fail(piece->transfer->archive->name, &archive_damaged, err);
+	return -1;
+}
+
+static enum parallel_step get_next(void *context, struct error *err)
 {
 	struct transfer *transfer = context;
 	struct blobs *blobs = transfer->archives->blobs;
 	uint64_t outages = blobs->outages;
 	scoped(piece) piece = { transfer };
 	if (!choose_next(&piece))
-		return 0;
-	name_piece(&piece);
+		return PARALLEL_NONE_LEFT;
 	HOLD_SEMAPHORE(&transfer->archives->in_flight);
-	if (blobs_check_since(blobs, outages, err) == 0 &&
-	    blobs_get(blobs, piece.object.text, SEALED_MAX, &piece.sealed, err) == 0) {
-		if (fiber_offload(unseal_and_write, &piece, err) < 0)
-			return -1;
-		return 1;
-	}
-	if (err->kind == ERR_NOT_FOUND || err->kind == ERR_TOO_LARGE)
-		archive_fail(transfer->archive->name, ARCHIVE_DAMAGED, err);
-	return -1;
+	if (blobs_check_since(blobs, outages, err) < 0)
+		return PARALLEL_FAILED;
+	if (download(blobs, &piece, err) < 0)
+		return PARALLEL_FAILED;
+	if (fiber_offload(unseal_and_write, &piece, err) < 0)
+		return PARALLEL_FAILED;
+	return PARALLEL_STEP_DONE;
 }
 
 int archive_get(struct archives *archives, struct archive *archive, int dir, struct error *err)
 {
-	struct transfer transfer = { archives, archive, archive_key(archives, archive->name), dir };
-	if (fiber_offload(create_files, &transfer, err) < 0 ||
-	    parallel_run(PIECES_AT_ONCE, get_next, &transfer, err) < 0)
+	struct transfer transfer = transfer_of(archives, archive, dir);
+	if (fiber_offload(create_files, &transfer, err) < 0)
+		return -1;
+	if (parallel_run(PIECES_AT_ONCE, get_next, &transfer, err) < 0)
 		return -1;
 	return fiber_offload(finish_files, &transfer, err);
 }

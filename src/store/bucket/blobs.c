@@ -24,7 +24,7 @@ void blobs_free(struct blobs *blobs)
 		blobs->ops->free(blobs);
 }
 
-static int note(struct blobs *blobs, int result, const struct error *err)
+static int note_outage(struct blobs *blobs, int result, const struct error *err)
 {
 	if (result < 0 && err->kind == ERR_UNAVAILABLE && !fiber_interrupted()) {
 		blobs->outages++;
@@ -35,30 +35,30 @@ static int note(struct blobs *blobs, int result, const struct error *err)
 
 int blobs_put(struct blobs *blobs, const char *key, struct bytes data, struct error *err)
 {
-	return note(blobs, blobs->ops->put(blobs, key, data, err), err);
+	return note_outage(blobs, blobs->ops->put(blobs, key, data, err), err);
 }
 
 int blobs_get(struct blobs *blobs, const char *key, size_t max, struct buffer *out,
 	      struct error *err)
 {
-	return note(blobs, blobs->ops->get(blobs, key, max, out, err), err);
+	return note_outage(blobs, blobs->ops->get(blobs, key, max, out, err), err);
 }
 
-int blobs_exists(struct blobs *blobs, const char *key, struct error *err)
+enum lookup blobs_exists(struct blobs *blobs, const char *key, struct error *err)
 {
-	return note(blobs, blobs->ops->exists(blobs, key, err), err);
+	return note_outage(blobs, blobs->ops->exists(blobs, key, err), err);
 }
 
 int blobs_list(struct blobs *blobs, const char *prefix, struct blob_page *page, struct error *err)
 {
 	auto_free char *from = take(page->next);
 	blob_page_clear(page);
-	return note(blobs, blobs->ops->list(blobs, prefix, from, page, err), err);
+	return note_outage(blobs, blobs->ops->list(blobs, prefix, from, page, err), err);
 }
 
 int blobs_remove(struct blobs *blobs, const char *key, struct error *err)
 {
-	return note(blobs, blobs->ops->remove(blobs, key, err), err);
+	return note_outage(blobs, blobs->ops->remove(blobs, key, err), err);
 }
 
 int blobs_check_since(const struct blobs *blobs, uint64_t outages, struct error *err)

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/lookup.h"
 
 struct blob {
 	char *key;
@@ -11,7 +12,7 @@ struct blob {
 	int64_t modified_ms;
 };
 
-/* Zero asks for the first page, and a page for the one after it. */
+/* A page of a listing. blobs_list replaces a zeroed one by the first, and any other by the next. */
 struct blob_page {
 	struct blob *items;
 	size_t count;
@@ -27,10 +28,11 @@ struct blobs {
 	struct error last_outage;
 };
 
+/* A bucket implements all of these. */
 struct blobs_ops {
 	int (*put)(struct blobs *, const char *key, struct bytes data, struct error *);
 	int (*get)(struct blobs *, const char *key, size_t max, struct buffer *out, struct error *);
-	int (*exists)(struct blobs *, const char *key, struct error *);
+	enum lookup (*exists)(struct blobs *, const char *key, struct error *);
 	/* Fills an empty page. `from` is NULL, or the `next` of the page before. */
 	int (*list)(struct blobs *, const char *prefix, const char *from, struct blob_page *,
 		    struct error *);
@@ -46,13 +48,13 @@ void blobs_free(struct blobs *blobs);
 DEFINE_OWNED(blobs, blobs_free);
 
 int blobs_put(struct blobs *blobs, const char *key, struct bytes data, struct error *err);
-/* Into an empty buffer. What is absent is ERR_NOT_FOUND, and what is over `max` ERR_TOO_LARGE. */
+/* Fills an empty buffer. An absent object is ERR_NOT_FOUND, and one over `max` ERR_TOO_LARGE. */
 int blobs_get(struct blobs *blobs, const char *key, size_t max, struct buffer *out,
 	      struct error *err);
-int blobs_exists(struct blobs *blobs, const char *key, struct error *err); /* 1 or 0 */
+enum lookup blobs_exists(struct blobs *blobs, const char *key, struct error *err);
 int blobs_list(struct blobs *blobs, const char *prefix, struct blob_page *page, struct error *err);
 int blobs_remove(struct blobs *blobs, const char *key, struct error *err); /* absent is fine */
 
-/* For whoever has stood in a queue since the count was `outages`. It fails if those in front found
- * the bucket away, so that the queue's time-outs do not add up. */
+/* For a caller that has waited in a queue since `blobs->outages` had this value. It fails if those
+ * in front found the bucket away, so that the time-outs of a whole queue do not add up. */
 int blobs_check_since(const struct blobs *blobs, uint64_t outages, struct error *err);

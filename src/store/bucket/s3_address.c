@@ -30,16 +30,22 @@ static int read_variable(const char *name, bool is_required, char *value, size_t
 #define READ_VARIABLE(name, is_required, array, err) \
 	read_variable(name, is_required, array, sizeof(array), err)
 
+static const char *default_region(void)
+{
+	const char *region = getenv("AWS_REGION");
+	return region && *region ? region : "us-east-1";
+}
+
 static int read_identity(const struct buffer *region, struct s3_identity *identity,
 			 struct error *err)
 {
-	const char *usual = getenv("AWS_REGION");
-	usual = usual && *usual ? usual : "us-east-1";
-	if (!text_copy(identity->region, region->len ? buffer_text(region) : usual) ||
+	const char *name = region->len ? buffer_text(region) : default_region();
+	if (!text_copy(identity->region, name) ||
 	    !text_made_of(identity->region, LETTERS DIGITS "-_", 1, SIZE_MAX))
 		return error_set(err, ERR_INVALID, "the region has a bad name");
-	if (READ_VARIABLE("AWS_ACCESS_KEY_ID", true, identity->key_id, err) < 0 ||
-	    READ_VARIABLE("AWS_SECRET_ACCESS_KEY", true, identity->secret, err) < 0)
+	if (READ_VARIABLE("AWS_ACCESS_KEY_ID", true, identity->key_id, err) < 0)
+		return -1;
+	if (READ_VARIABLE("AWS_SECRET_ACCESS_KEY", true, identity->secret, err) < 0)
 		return -1;
 	return READ_VARIABLE("AWS_SESSION_TOKEN", false, identity->token, err);
 }
@@ -59,16 +65,26 @@ static bool read_root(const char *path, struct s3_address *address)
 	       !strstr(whole, "/./") && !strstr(whole, "/../");
 }
 
+static bool read_host(const char *url, struct s3_address *address)
+{
+	address->is_secure = text_after(url, "https://");
+	const char *host = text_after(url, address->is_secure ? "https://" : "http://");
+	if (!host)
+		return false;
+	int length = (int)strcspn(host, "/");
+	if (!length || !text_among(host + length, STRINGS("", "/")))
+		return false;
+	if (!text_print(address->host, "%.*s", length, host))
+		return false;
+	const char *default_port = address->is_secure ? "443" : "80";
+	struct error unused;
+	return endpoint_parse(address->host, default_port, &address->endpoint, &unused) == 0;
+}
+
 static int use_endpoint(const char *url, const char *bucket, struct s3_address *address,
 			struct error *err)
 {
-	address->is_secure = text_after(url, "https://");
-	const char *rest = text_after(url, address->is_secure ? "https://" : "http://");
-	int length = rest ? (int)strcspn(rest, "/") : 0;
-	if (!length || !text_among(rest + length, STRINGS("", "/")) ||
-	    !text_print(address->host, "%.*s", length, rest) ||
-	    endpoint_parse(address->host, address->is_secure ? "443" : "80", &address->endpoint,
-			   err) < 0)
+	if (!read_host(url, address))
 		return error_set(err, ERR_INVALID, "the endpoint must be http[s]://HOST[:PORT]");
 	text_print(address->bucket_path, "/%s", bucket);
 	return 0;
@@ -90,26 +106,39 @@ static int use_aws(const char *bucket, struct s3_address *address, struct error 
 /* A misspelt or empty endpoint would send requests to AWS. */
 static bool has_only_known_parameters(const char *query)
 {
-	for (const char *at = query; *at; at += *at == '&') {
-		const char *value = text_after(at, "region=");
-		value = value ? value : text_after(at, "endpoint=");
+	for (const char *at = query; *at;) {
+		const char *value = text_after(at, "region=") ?: text_after(at, "endpoint=");
 		if (!value || !*value || *value == '&')
 			return false;
 		at += strcspn(at, "&");
+		if (*at == '&')
+			at++;
 	}
 	return true;
+}
+
+static bool read_query(const char *query, struct buffer *region, struct buffer *endpoint)
+{
+	struct error unused;
+	if (!query)
+		return true;
+	if (!has_only_known_parameters(query))
+		return false;
+	if (query_get(query, "region", region, &unused) < 0)
+		return false;
+	return query_get(query, "endpoint", endpoint, &unused) >= 0;
 }
 
 int s3_address_parse(const char *url, struct s3_address *address, struct error *err)
 {
 	*address = (struct s3_address){ 0 };
 	auto_free char *copy = xstrdup(text_after(url, "s3://"));
-	char *query = copy, *prefix = strsep(&query, "?"), *bucket = strsep(&prefix, "/");
+	char *query = copy;
+	char *prefix = strsep(&query, "?");
+	const char *bucket = strsep(&prefix, "/");
 	scoped(buffer) region = { 0 }, endpoint = { 0 };
 	if (!text_made_of(bucket, LETTERS DIGITS "._-", 3, 63) ||
-	    (query &&
-	     (!has_only_known_parameters(query) || query_get(query, "region", &region, err) < 0 ||
-	      query_get(query, "endpoint", &endpoint, err) < 0)))
+	    !read_query(query, &region, &endpoint))
 		return error_set(err, ERR_INVALID,
 				 "a bucket is s3://BUCKET[/PREFIX][?region=R][&endpoint=URL]");
 	if (prefix && !read_root(prefix, address))

@@ -18,7 +18,8 @@ struct s3_signed {
 	int64_t time_ms;
 };
 
-/* Each byte once, but for the slashes. Unlike other services, S3 normalises nothing. */
+/* Percent-encodes a path once, and leaves its slashes. Unlike other services, S3 normalises
+ * nothing. */
 void s3_encode_path(const char *path, struct buffer *out);
 
 /* Adds Host, the x-amz fields and Authorization to a request's head. */

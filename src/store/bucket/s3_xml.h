@@ -8,5 +8,5 @@
 /* Adds the text of the first such element, with its references resolved. */
 bool s3_xml_text(struct bytes xml, const char *element, struct buffer *text);
 
-/* A reply to ListObjectsV2. Each key must start with `root`, and loses it. */
+/* Reads a reply to ListObjectsV2. Each key must start with `root`, and loses it. */
 bool s3_xml_listing(struct bytes xml, const char *root, struct blob_page *page);

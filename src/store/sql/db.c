@@ -120,10 +120,12 @@ static int execute_for_each(struct db *db, const char *sql, struct value paramet
 	scoped(transaction) transaction = { 0 };
 	if (transaction_begin(&transaction, db, LAZY, err) < 0)
 		return -1;
-	for (size_t i = 0; i < ids->count; i++)
-		if (transaction_share(&transaction, err) < 0 ||
-		    db_execute(db, sql, PARAMS(parameter, TEXT(ids->items[i])), err) < 0)
+	for (size_t i = 0; i < ids->count; i++) {
+		if (transaction_share(&transaction, err) < 0)
 			return -1;
+		if (db_execute(db, sql, PARAMS(parameter, TEXT(ids->items[i])), err) < 0)
+			return -1;
+	}
 	return transaction_commit(&transaction, err);
 }
 

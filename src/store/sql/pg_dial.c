@@ -1,6 +1,5 @@
 #include "store/sql/pg_dial.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,6 +7,8 @@
 #include "base/text.h"
 
 #define OLDEST_VERSION 15
+
+const struct error_cause pg_server_full = { "the server has no room for another connection" };
 
 int pg_unavailable(const char *message, struct error *err)
 {
@@ -20,7 +21,9 @@ int pg_unavailable(const char *message, struct error *err)
 static const char *default_certificate(void)
 {
 	const char *home = getenv("HOME");
-	return home && access(home, X_OK) < 0 && !getenv("PGSSLCERT") ? "/dev/null/none" : NULL;
+	if (!home || getenv("PGSSLCERT") || access(home, X_OK) == 0)
+		return NULL;
+	return "/dev/null/none";
 }
 
 struct dialling {
@@ -28,14 +31,9 @@ struct dialling {
 	PGconn *connection;
 };
 
-static int dial_on_worker(void *arg, struct error *err)
+static PGconn *connect_with(const struct pg_target *target, const struct pg_paths *files)
 {
-	struct dialling *dialling = arg;
-	const struct pg_target *target = dialling->target;
-	scoped(pg_paths) files = { 0 };
-	if (pg_paths_open(&files, target, err) < 0)
-		return -1;
-	/* Each overrides what comes before it, unless it is NULL. */
+	/* Each option overrides what comes before it, unless it is NULL. */
 	const char *const options[][2] = {
 		{ "fallback_application_name", "airlock" },
 		{ "connect_timeout", "3" },
@@ -56,16 +54,25 @@ static int dial_on_worker(void *arg, struct error *err)
 	}
 	for (size_t i = 0; i < PG_TARGET_FILES; i++) {
 		names[COUNT(options) + i] = target->files[i].option;
-		values[COUNT(options) + i] = files.paths[i];
+		values[COUNT(options) + i] = files->paths[i];
 	}
-	dialling->connection = pq.connectdbParams(names, values, true);
+	return pq.connectdbParams(names, values, true);
+}
+
+static int dial_on_worker(void *arg, struct error *err)
+{
+	struct dialling *dialling = arg;
+	scoped(pg_paths) files = { 0 };
+	if (pg_paths_open(&files, dialling->target, err) < 0)
+		return -1;
+	dialling->connection = connect_with(dialling->target, &files);
 	if (pq.status(dialling->connection) == CONNECTION_OK)
 		return 0;
 	const char *message = pq.errorMessage(dialling->connection);
 	pg_unavailable(message, err);
 	/* libpq does not pass on the SQLSTATE of a failed connection. */
 	if (strstr(message, "too many c") || strstr(message, "connection slots"))
-		err->errnum = EUSERS;
+		err->cause = &pg_server_full;
 	return -1;
 }
 
@@ -84,12 +91,19 @@ static int check_server(const PGconn *connection, struct error *err)
 	return 0;
 }
 
+static int dial(struct dialling *dialling, struct error *err)
+{
+	if (fiber_offload(dial_on_worker, dialling, err) < 0)
+		return -1;
+	return check_server(dialling->connection, err);
+}
+
 PGconn *pg_dial(const struct pg_target *target, struct error *err)
 {
 	struct dialling dialling = { target };
-	if (fiber_offload(dial_on_worker, &dialling, err) == 0 &&
-	    check_server(dialling.connection, err) == 0)
-		return dialling.connection;
-	pq.finish(dialling.connection);
-	return NULL;
+	if (dial(&dialling, err) < 0) {
+		pq.finish(dialling.connection);
+		return NULL;
+	}
+	return dialling.connection;
 }

@@ -4,8 +4,10 @@
 #include "store/sql/libpq.h"
 #include "store/sql/pg_target.h"
 
-/* A server that is there but has no room for another connection sets `err->errnum` to EUSERS. */
+/* The cause of a failed dial when the server is up, but has no room for another connection. */
+extern const struct error_cause pg_server_full;
+
 PGconn *pg_dial(const struct pg_target *target, struct error *err);
 
-/* Puts libpq's message, which may have several lines, on one. */
+/* Makes an ERR_UNAVAILABLE of the first line of libpq's message. */
 int pg_unavailable(const char *message, struct error *err);

@@ -8,19 +8,11 @@
 #include "base/alloc.h"
 #include "base/watch.h"
 #include "store/sql/pg_dial.h"
+#include "store/sql/pg_values.h"
 
 #define PREPARED_MAX 512
-#define PATIENCE_MS SECONDS(20)
-#define GLANCE_MS 100
-
-enum {
-	OID_BOOL = 16,
-	OID_INT8 = 20,
-	OID_INT2 = 21,
-	OID_INT4 = 23,
-	OID_TEXT = 25,
-	OID_NUMERIC = 1700
-};
+#define DEFAULT_TIMEOUT_MS SECONDS(20)
+#define POLL_MS 100
 
 /* Whoever waits for a lock outlasts a holder that is frozen or cut off. A statement must see what
  * was committed while its transaction waited for the lock, hence the isolation level. */
@@ -44,7 +36,7 @@ struct prepared {
 struct pg_link {
 	PGconn *connection;
 	struct watch *watch;
-	struct pg_pulse *pulse;
+	struct pg_liveness *liveness;
 	struct prepared *prepared;
 	uint64_t names_used;
 	int64_t opened_at;
@@ -57,44 +49,9 @@ static int break_link(struct pg_link *link, struct error *err)
 	return pg_unavailable(pq.errorMessage(link->connection), err);
 }
 
-/* Parameters as libpq takes them. */
-struct arguments {
-	int count;
-	Oid *types;
-	const char **texts;
-	char (*digits)[24];
-};
-
-static void arguments_clear(struct arguments *arguments)
-{
-	free(arguments->types);
-	free(arguments->texts);
-	free(arguments->digits);
-}
-
-static void arguments_fill(struct arguments *arguments, const struct value *params)
-{
-	size_t count = 0;
-	while (params && params[count].type != VALUE_END)
-		count++;
-	*arguments = (struct arguments){ (int)count, xzalloc((count + 1) * sizeof(Oid)),
-					 xzalloc((count + 1) * sizeof(char *)),
-					 xzalloc((count + 1) * sizeof(*arguments->digits)) };
-	for (size_t i = 0; i < count; i++) {
-		if (params[i].type == VALUE_INT) {
-			text_print(arguments->digits[i], "%" PRId64, params[i].number);
-			arguments->types[i] = OID_INT8;
-			arguments->texts[i] = arguments->digits[i];
-		} else if (params[i].type == VALUE_TEXT) {
-			arguments->types[i] = OID_TEXT;
-			arguments->texts[i] = params[i].text;
-		}
-	}
-}
-
-/* NULL if there is no room for another. */
+/* Finds or names the prepared form of a statement. NULL if there is no room for another. */
 static struct prepared *prepared_for(struct pg_link *link, const char *sql,
-				     const struct arguments *arguments)
+				     const struct pg_arguments *arguments)
 {
 	scoped(buffer) key = { 0 };
 	for (int i = 0; i < arguments->count; i++)
@@ -129,8 +86,8 @@ static void exchange_clear(struct exchange *exchange)
 static bool enqueue(struct exchange *exchange, const struct pg_statement *statement)
 {
 	PGconn *connection = exchange->link->connection;
-	scoped(arguments) arguments = { 0 };
-	arguments_fill(&arguments, statement->params);
+	scoped(pg_arguments) arguments = { 0 };
+	pg_arguments_fill(&arguments, statement->params);
 	struct prepared *prepared = prepared_for(exchange->link, statement->sql, &arguments);
 	if (prepared && !prepared->is_accepted) {
 		exchange->preparing[exchange->due++] = prepared;
@@ -146,31 +103,32 @@ static bool enqueue(struct exchange *exchange, const struct pg_statement *statem
 				  arguments.texts, NULL, NULL, 0);
 }
 
-static void glance(struct watch *watch, bool (*wait)(struct watch *, int64_t))
+/* An interrupt does not end the wait, and stays set. */
+static void wait_briefly(struct watch *watch, bool (*wait)(struct watch *, int64_t))
 {
 	bool was_interrupted = fiber_interrupted();
 	fiber_clear_interrupt();
-	wait(watch, deadline_in(GLANCE_MS));
+	wait(watch, deadline_in(POLL_MS));
 	if (was_interrupted)
 		fiber_interrupt(fiber_self());
 }
 
-static int check_patience(const struct exchange *exchange, struct error *err)
+static int check_still_answering(const struct exchange *exchange, struct error *err)
 {
-	struct pg_pulse *pulse = exchange->link->pulse;
+	struct pg_liveness *liveness = exchange->link->liveness;
 	if (now_ms() >= exchange->deadline)
 		return error_set(err, ERR_UNAVAILABLE, "database: no answer in time");
-	if (pulse && now_ms() - exchange->began_at >= PG_SILENCE_MS)
-		return pulse->check(pulse, err);
+	if (liveness && now_ms() - exchange->began_at >= PG_SILENCE_MS)
+		return liveness->check(liveness, err);
 	return 0;
 }
 
-/* Until libpq can give its next result without waiting. */
+/* Waits until libpq can give its next result without waiting. */
 static int await_result(struct exchange *exchange, struct error *err)
 {
 	struct pg_link *link = exchange->link;
 	for (bool has_waited = false; pq.isBusy(link->connection); has_waited = true) {
-		if (has_waited && check_patience(exchange, err) < 0) {
+		if (has_waited && check_still_answering(exchange, err) < 0) {
 			link->is_broken = true;
 			return -1;
 		}
@@ -179,13 +137,13 @@ static int await_result(struct exchange *exchange, struct error *err)
 			return break_link(link, err);
 		if (!pq.isBusy(link->connection)) /* a flush may read too */
 			break;
-		glance(link->watch, unsent ? watch_writable : watch_readable);
+		wait_briefly(link->watch, unsent ? watch_writable : watch_readable);
 		if (!pq.consumeInput(link->connection))
 			return break_link(link, err);
 	}
-	if (pq.status(link->connection) == CONNECTION_OK)
-		return 0;
-	return break_link(link, err);
+	if (pq.status(link->connection) != CONNECTION_OK)
+		return break_link(link, err);
+	return 0;
 }
 
 static bool succeeded(const PGresult *result)
@@ -220,84 +178,10 @@ static int collect(struct exchange *exchange, struct error *err)
 	return break_link(exchange->link, err);
 }
 
-/* By the start of the SQLSTATE; the first that fits counts. */
-static const struct {
-	const char *state;
-	enum error_kind kind;
-	const struct error_cause *cause;
-	bool ends_link;
-} failures[] = {
-	{ "08", ERR_UNAVAILABLE, .ends_link = true },
-	{ "22021", ERR_INVALID },                        /* not UTF-8 */
-	{ "25006", ERR_UNAVAILABLE, .ends_link = true }, /* it has become read-only */
-	{ "25P03", ERR_UNAVAILABLE, .ends_link = true }, /* we have held a lock for too long */
-	{ "40", ERR_UNAVAILABLE },                       /* a deadlock */
-	{ "53100", ERR_CAPACITY },                       /* its disk is full */
-	{ "53", ERR_UNAVAILABLE },
-	{ "54000", ERR_INVALID }, /* too long for an index */
-	{ "55P03", ERR_UNAVAILABLE, &db_lock_timeout },
-	{ "57P", ERR_UNAVAILABLE, .ends_link = true }, /* it shuts down */
-	{ "57", ERR_UNAVAILABLE },                     /* the statement took too long */
-	{ "58", ERR_UNAVAILABLE },
-};
-
-/* Without the error's detail, which may quote a row. */
-static int explain(struct pg_link *link, const PGresult *result, struct error *err)
-{
-	const char *state = pq.resultErrorField(result, PG_DIAG_SQLSTATE);
-	if (!state) { /* libpq's own */
-		link->is_broken = true;
-		return pg_unavailable(pq.resultErrorMessage(result), err);
-	}
-	error_fill(err, ERR_INTERNAL, "database: %s",
-		   pq.resultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) ?: state);
-	FOREACH(failure, failures) {
-		if (!text_after(state, failure->state))
-			continue;
-		link->is_broken |= failure->ends_link;
-		err->cause = failure->cause;
-		return error_as(err, failure->kind);
-	}
-	return -1;
-}
-
-static struct value value_at(const PGresult *result, int row, int column)
-{
-	if (pq.getisnull(result, row, column))
-		return (struct value){ .type = VALUE_NULL };
-	const char *text = pq.getvalue(result, row, column);
-	switch (pq.ftype(result, column)) {
-	case OID_BOOL:
-		return INT(*text == 't');
-	case OID_INT2:
-	case OID_INT4:
-	case OID_INT8:
-	case OID_NUMERIC:
-		return INT(strtoll(text, NULL, 10));
-	default:
-		return TEXT(text);
-	}
-}
-
-static int hand_rows(const PGresult *result, const struct pg_request *request, struct error *err)
-{
-	struct value columns[DB_COLUMNS_MAX] = { 0 };
-	int width = lesser(pq.nfields(result), DB_COLUMNS_MAX);
-	for (int row = 0; request->reader && row < pq.ntuples(result); row++) {
-		if (row) /* a reader may parse long JSON */
-			fiber_share();
-		for (int column = 0; column < width; column++)
-			columns[column] = value_at(result, row, column);
-		if (request->reader(request->context, columns, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
 int pg_link_run(struct pg_link *link, const struct pg_request *request, struct error *err)
 {
-	scoped(exchange)
-		exchange = { link, now_ms(), deadline_in(request->patience_ms ?: PATIENCE_MS) };
+	int64_t deadline = deadline_in(request->timeout_ms ?: DEFAULT_TIMEOUT_MS);
+	scoped(exchange) exchange = { link, now_ms(), deadline };
 	if (link->is_broken)
 		return pg_unavailable("", err);
 	FOREACH(statement, request->statements)
@@ -307,11 +191,15 @@ int pg_link_run(struct pg_link *link, const struct pg_request *request, struct e
 		return break_link(link, err);
 	if (collect(&exchange, err) < 0)
 		return -1;
-	if (link->pulse)
-		link->pulse->heard_at = now_ms();
-	if (succeeded(exchange.outcome))
-		return hand_rows(exchange.outcome, request, err);
-	return explain(link, exchange.outcome, err);
+	if (link->liveness)
+		link->liveness->heard_at = now_ms();
+	if (!succeeded(exchange.outcome)) {
+		link->is_broken = !pg_explain(exchange.outcome, err);
+		return -1;
+	}
+	if (!request->reader)
+		return 0;
+	return pg_deliver_rows(exchange.outcome, request->reader, request->context, err);
 }
 
 int pg_link_read_notices(struct pg_link *link, int64_t deadline,
@@ -339,20 +227,23 @@ bool pg_link_broken(const struct pg_link *link)
 
 bool pg_link_usable(const struct pg_link *link, int64_t outage_at)
 {
-	/* All that a server says unasked is goodbye. */
+	if (link->is_broken || link->opened_at <= outage_at)
+		return false;
+	/* A server sends an idle link nothing, unless it is closing it. */
 	struct pollfd input = { watch_fd(link->watch), POLLIN };
-	return !link->is_broken && link->opened_at > outage_at && poll(&input, 1, 0) == 0;
+	return poll(&input, 1, 0) == 0;
 }
 
-static void ignore_remark(void *context, const char *message)
+static void ignore_server_message(void *context, const char *message)
 {
 }
 
 static int set_up(struct pg_link *link, struct error *err)
 {
-	pq.setNoticeProcessor(link->connection, ignore_remark, NULL);
-	if (pq.setnonblocking(link->connection, true) < 0 ||
-	    !pq.enterPipelineMode(link->connection))
+	pq.setNoticeProcessor(link->connection, ignore_server_message, NULL);
+	if (pq.setnonblocking(link->connection, true) < 0)
+		return break_link(link, err);
+	if (!pq.enterPipelineMode(link->connection))
 		return break_link(link, err);
 	/* libpq closes its own descriptor. */
 	int copy = fcntl(pq.socket(link->connection), F_DUPFD_CLOEXEC, 0);
@@ -361,19 +252,20 @@ static int set_up(struct pg_link *link, struct error *err)
 	link->watch = watch_new(copy, err);
 	if (!link->watch)
 		return -1;
-	return pg_link_run(
-		link, &(struct pg_request){ { { SETTINGS } }, .patience_ms = SECONDS(3) }, err);
+	return pg_link_run(link, &(struct pg_request){ { { SETTINGS } }, .timeout_ms = SECONDS(3) },
+			   err);
 }
 
-struct pg_link *pg_link_open(const struct pg_target *target, struct pg_pulse *pulse,
+struct pg_link *pg_link_open(const struct pg_target *target, struct pg_liveness *liveness,
 			     struct error *err)
 {
 	owned(pg_link) link = xzalloc(sizeof(*link));
 	link->connection = pg_dial(target, err);
 	if (!link->connection || set_up(link, err) < 0)
 		return NULL;
-	link->pulse = pulse;
-	link->opened_at = pulse->heard_at = now_ms();
+	link->liveness = liveness;
+	link->opened_at = now_ms();
+	liveness->heard_at = link->opened_at;
 	return take(link);
 }
 

@@ -6,21 +6,22 @@
 #include "store/sql/pg_target.h"
 
 /* How a link learns whether a server that is slow to answer is still there. */
-struct pg_pulse {
+struct pg_liveness {
 	int64_t heard_at; /* on any link */
-	int (*check)(struct pg_pulse *, struct error *);
+	int (*check)(struct pg_liveness *, struct error *);
 };
-#define PG_SILENCE_MS 750 /* before it asks */
+#define PG_SILENCE_MS 750 /* before a link asks */
 
 struct pg_link;
 
-struct pg_link *pg_link_open(const struct pg_target *target, struct pg_pulse *pulse,
+struct pg_link *pg_link_open(const struct pg_target *target, struct pg_liveness *liveness,
 			     struct error *err);
 void pg_link_free(struct pg_link *link);
 DEFINE_OWNED(pg_link, pg_link_free);
 
 bool pg_link_broken(const struct pg_link *link);
-/* Of one that is idle: false if the server has closed it, or it is no younger than `outage_at`. */
+
+/* False if the server has closed this idle link, or if it was opened before `outage_at`. */
 bool pg_link_usable(const struct pg_link *link, int64_t outage_at);
 
 struct pg_statement {
@@ -33,11 +34,11 @@ struct pg_request {
 	struct pg_statement statements[PG_PIPELINE_MAX]; /* sent together, up to the first gap */
 	row_reader *reader;                              /* of the last one's rows */
 	void *context;
-	int64_t patience_ms; /* 0 for a little longer than the server lets a statement take */
+	int64_t timeout_ms; /* 0 for a little longer than the server lets a statement take */
 };
 
-/* The reader sees no row unless all statements have succeeded. A lock that was not to be had sets
- * `err->errnum` to EBUSY. */
+/* The reader sees no row unless all statements have succeeded. Waiting in vain for a lock fails
+ * with the cause `db_lock_timeout`. */
 int pg_link_run(struct pg_link *link, const struct pg_request *request, struct error *err);
 
 /* Hands over the notices that have come or, if there are none, that come by the deadline. */

@@ -90,19 +90,19 @@ struct listener {
 	void *context;
 };
 
-static int say(struct pg_link *link, const char *sql, struct error *err)
+static int run_on_listener(struct pg_link *link, const char *sql, struct error *err)
 {
-	return pg_link_run(link, &(struct pg_request){ { { sql } }, .patience_ms = PING_MS }, err);
+	return pg_link_run(link, &(struct pg_request){ { { sql } }, .timeout_ms = PING_MS }, err);
 }
 
-static void listen_until_cut(struct listener *listener)
+static void listen_until_disconnected(struct listener *listener)
 {
 	struct error err;
 	owned(pg_link) link = pg_server_connect(listener->server, &err);
 	if (!link)
 		return;
 	for (size_t i = 0; i < listener->statements.count; i++)
-		if (say(link, listener->statements.items[i], &err) < 0)
+		if (run_on_listener(link, listener->statements.items[i], &err) < 0)
 			return;
 	listener->reader(listener->context, NULL);
 	do {
@@ -110,16 +110,16 @@ static void listen_until_cut(struct listener *listener)
 			if (pg_link_read_notices(link, ping_at, listener->reader, listener->context,
 						 &err) < 0)
 				return;
-	} while (say(link, "SELECT 1", &err) == 0);
+	} while (run_on_listener(link, "SELECT 1", &err) == 0);
 }
 
 static void listen_for_ever(void *arg)
 {
 	struct listener *listener = arg;
-	/* While the server is away an attempt costs it nothing; otherwise, a process. */
+	/* An attempt costs a server that is up a process, so the pause is longer then. */
 	do
-		listen_until_cut(listener);
-	while (fiber_sleep(listener->server->is_away ? PAUSE_MS : 5 * PAUSE_MS));
+		listen_until_disconnected(listener);
+	while (fiber_sleep(listener->server->is_down ? PAUSE_MS : 5 * PAUSE_MS));
 }
 
 int pg_listen(struct pg_server *server, const char *const *channels, notice_reader *reader,
@@ -132,8 +132,8 @@ int pg_listen(struct pg_server *server, const char *const *channels, notice_read
 	*listener = (struct listener){ server, .reader = reader, .context = context };
 	if (fiber_spawn(listen_for_ever, listener, err) < 0)
 		return -1;
-	struct strings *statements = &take(listener)->statements;
+	struct listener *running = take(listener);
 	for (; *channels; channels++)
-		strings_add(statements, "LISTEN \"%s\"", *channels);
+		strings_add(&running->statements, "LISTEN \"%s\"", *channels);
 	return 0;
 }

@@ -1,10 +1,11 @@
 #include "store/sql/pg_pool.h"
 
-#include <errno.h>
+#include "store/sql/pg_dial.h"
 
 #define IDLE_MS SECONDS(15)
-#define CROWDED_MS SECONDS(5)
+#define SERVER_FULL_MS SECONDS(5)
 
+/* Closes the links that have been idle for long, but for one. */
 static void trim(void *arg)
 {
 	struct pg_pool *pool = arg;
@@ -15,7 +16,8 @@ static void trim(void *arg)
 			continue;
 		}
 		pg_link_free(pool->idle[0].link);
-		memmove(pool->idle, pool->idle + 1, --pool->idle_count * sizeof(*pool->idle));
+		pool->idle_count--;
+		memmove(pool->idle, pool->idle + 1, pool->idle_count * sizeof(*pool->idle));
 	}
 	pool->is_trimming = false;
 }
@@ -33,18 +35,21 @@ static struct pg_link *take_idle(struct pg_pool *pool)
 /* If the server has no room for another connection, those that we have must do. */
 static struct pg_link *borrow(struct pg_pool *pool, struct error *err)
 {
-	while (pg_server_present(pool->server, err) == 0) {
+	while (pg_server_check_up(pool->server, err) == 0) {
 		struct pg_link *link = take_idle(pool);
 		if (link)
 			return link;
-		if (pool->busy_count && now_ms() < pool->crowded_until) {
+		if (pool->busy_count && now_ms() < pool->server_full_until) {
 			waitq_wait_regardless(&pool->returned);
 			continue;
 		}
 		link = pg_server_connect(pool->server, err);
-		if (link || err->errnum != EUSERS || !(pool->busy_count + pool->idle_count))
+		if (link)
 			return link;
-		pool->crowded_until = deadline_in(CROWDED_MS);
+		bool has_links = pool->busy_count || pool->idle_count;
+		if (err->cause != &pg_server_full || !has_links)
+			return NULL;
+		pool->server_full_until = deadline_in(SERVER_FULL_MS);
 	}
 	return NULL;
 }
@@ -56,12 +61,12 @@ static void give_back(struct pg_pool *pool, struct pg_link *link)
 	if (pg_link_broken(link) || pool->idle_count == COUNT(pool->idle))
 		pg_link_free(link);
 	else
-		pool->idle[pool->idle_count++] = (struct pg_idler){ link, now_ms() };
+		pool->idle[pool->idle_count++] = (struct pg_idle_link){ link, now_ms() };
 	if (pool->idle_count > 1 && !pool->is_trimming)
 		pool->is_trimming = fiber_spawn(trim, pool, &harmless) == 0;
 }
 
-/* Whatever has cut one connection without a word has probably cut its neighbours. */
+/* Whatever has silently cut one connection has probably cut the idle ones too. */
 static void drop_idle(struct pg_pool *pool)
 {
 	while (pool->idle_count)
@@ -86,13 +91,13 @@ static int run_once(struct pg_pool *pool, const struct pg_request *request, bool
 
 int pg_pool_run(struct pg_pool *pool, const struct pg_request *request, struct error *err)
 {
-	if (pg_server_present(pool->server, err) < 0)
+	if (pg_server_check_up(pool->server, err) < 0)
 		return -1;
-	HOLD_SEMAPHORE(&pool->turns);
+	HOLD_SEMAPHORE(&pool->slots);
 	bool has_broken = false;
 	if (run_once(pool, request, &has_broken, err) == 0)
 		return 0;
-	/* Any other statement may have been carried out. */
+	/* Only a read is tried again, because a write may have been carried out. */
 	bool only_reads = text_after(request->statements[0].sql, "SELECT ");
 	if (!has_broken || !only_reads)
 		return -1;

@@ -7,14 +7,14 @@
 
 struct pg_pool {
 	struct pg_server *server;
-	struct semaphore turns;
-	struct pg_idler {
+	struct semaphore slots;
+	struct pg_idle_link {
 		struct pg_link *link;
 		int64_t since;
 	} idle[PG_POOL_SIZE]; /* the longest idle first */
 	size_t idle_count, busy_count;
 	struct waitq returned;
-	int64_t crowded_until; /* the server has had no room for one more */
+	int64_t server_full_until; /* the server has had no room for one more */
 	bool is_trimming;
 };
 

@@ -21,11 +21,13 @@ static const char *const file_options[PG_TARGET_FILES] = {
 static bool has_stray_at_sign(const char *url)
 {
 	const char *rest = text_after(url, "postgres://") ?: text_after(url, "postgresql://");
-	const char *last = rest ? strrchr(rest, '@') : NULL;
+	if (!rest)
+		return false;
+	const char *last = strrchr(rest, '@');
 	return last && last != rest + strcspn(rest, "@/");
 }
 
-/* From the URL, or else from the option's variable. NULL if it is unset or empty. */
+/* An option's value from the URL, or else from its variable. NULL if it is unset or empty. */
 static const char *value_of(const PQconninfoOption *options, const char *name)
 {
 	while (options->keyword && !text_equal(options->keyword, name))

@@ -1,5 +1,5 @@
-/* Transactions take turns through advisory locks: all share one, which those without a subject
- * take for themselves, and each subject has its own. */
+/* Advisory locks serialise transactions. A transaction without a subject holds one global lock
+ * exclusively. One with a subject shares that lock, and holds the subject's own exclusively. */
 #include "store/sql/postgres.h"
 
 #include <xxhash.h>
@@ -10,7 +10,7 @@
 
 /* Keys of two numbers never collide with a subject's, which is one. */
 #define EVERYTHING "(1634300524, 1)"
-#define LONG_PATIENCE_MS MINUTES(31)
+#define EXTENDED_TIMEOUT_MS MINUTES(31)
 
 struct postgres_db {
 	struct db db;
@@ -23,7 +23,7 @@ struct postgres_db {
 	uint64_t lock_timeouts;
 
 	struct fiber *in_transaction;
-	int64_t patience_ms;
+	int64_t timeout_ms;
 	bool has_failed;
 	struct error failure; /* the transaction's first */
 };
@@ -37,11 +37,12 @@ static struct postgres_db *postgres_of(struct db *db)
 static int run_in_transaction(struct postgres_db *postgres, struct pg_request *request,
 			      struct error *err)
 {
-	request->patience_ms = postgres->patience_ms;
-	if (!postgres->has_failed &&
-	    pg_link_run(postgres->writer, request, &postgres->failure) == 0)
+	request->timeout_ms = postgres->timeout_ms;
+	if (!postgres->has_failed)
+		postgres->has_failed =
+			pg_link_run(postgres->writer, request, &postgres->failure) < 0;
+	if (!postgres->has_failed)
 		return 0;
-	postgres->has_failed = true;
 	*err = postgres->failure;
 	return -1;
 }
@@ -56,26 +57,31 @@ static int run(struct db *db, const char *sql, const struct value *params, row_r
 	return pg_pool_run(&postgres->pool, &request, err);
 }
 
-static void end_turn(struct postgres_db *postgres)
+static void end_transaction(struct postgres_db *postgres)
 {
 	if (postgres->writer && pg_link_broken(postgres->writer))
 		pg_link_free(take(postgres->writer));
 	postgres->in_transaction = NULL;
 	postgres->has_failed = false;
-	postgres->patience_ms = 0;
+	postgres->timeout_ms = 0;
 	pg_outbox_hold(&postgres->outbox, false);
 	semaphore_release(&postgres->writing);
+}
+
+static int send_rollback(struct postgres_db *postgres, struct error *err)
+{
+	if (pg_server_check_up(&postgres->server, err) < 0)
+		return -1;
+	return pg_link_run(postgres->writer, &(struct pg_request){ { { "ROLLBACK" } } }, err);
 }
 
 static void rollback(struct db *db)
 {
 	struct postgres_db *postgres = postgres_of(db);
 	struct error err;
-	if (postgres->writer &&
-	    (pg_server_present(&postgres->server, &err) < 0 ||
-	     pg_link_run(postgres->writer, &(struct pg_request){ { { "ROLLBACK" } } }, &err) < 0))
+	if (postgres->writer && send_rollback(postgres, &err) < 0)
 		pg_link_free(take(postgres->writer)); /* which ends the transaction as well */
-	end_turn(postgres);
+	end_transaction(postgres);
 }
 
 static int commit(struct db *db, struct error *err)
@@ -85,14 +91,15 @@ static int commit(struct db *db, struct error *err)
 		rollback(db);
 		return -1;
 	}
-	end_turn(postgres);
+	end_transaction(postgres);
 	return 0;
 }
 
+/* Tries the link that is there, and a new one if that turns out to be broken. */
 static int run_on_writer(struct postgres_db *postgres, const struct pg_request *request,
 			 struct error *err)
 {
-	if (pg_server_present(&postgres->server, err) < 0)
+	if (pg_server_check_up(&postgres->server, err) < 0)
 		return -1;
 	if (postgres->writer && pg_link_usable(postgres->writer, postgres->server.outage_at)) {
 		int result = pg_link_run(postgres->writer, request, err);
@@ -109,16 +116,17 @@ static int run_on_writer(struct postgres_db *postgres, const struct pg_request *
 static int take_locks(struct postgres_db *postgres, enum durability durability, const char *subject,
 		      struct error *err)
 {
-	const struct value *key = PARAMS(INT(subject ? XXH64(subject, strlen(subject), 0) : 0));
 	struct pg_request request = { { { "BEGIN" } } };
-	struct pg_statement *next = request.statements + 1;
+	size_t count = 1;
 	if (durability == LAZY)
-		next++->sql = "SET LOCAL synchronous_commit = off";
+		request.statements[count++].sql = "SET LOCAL synchronous_commit = off";
+	const struct value *key = PARAMS(INT(subject ? XXH64(subject, strlen(subject), 0) : 0));
 	if (subject) {
-		next++->sql = "SELECT pg_advisory_xact_lock_shared" EVERYTHING;
-		*next = (struct pg_statement){ "SELECT pg_advisory_xact_lock($1)", key };
+		request.statements[count++].sql = "SELECT pg_advisory_xact_lock_shared" EVERYTHING;
+		request.statements[count] =
+			(struct pg_statement){ "SELECT pg_advisory_xact_lock($1)", key };
 	} else {
-		next->sql = "SELECT pg_advisory_xact_lock" EVERYTHING;
+		request.statements[count].sql = "SELECT pg_advisory_xact_lock" EVERYTHING;
 	}
 	if (run_on_writer(postgres, &request, err) == 0)
 		return 0;
@@ -131,12 +139,12 @@ static int begin(struct db *db, enum durability durability, const char *subject,
 {
 	struct postgres_db *postgres = postgres_of(db);
 	uint64_t lock_timeouts = postgres->lock_timeouts;
-	if (pg_server_present(&postgres->server, err) < 0)
+	if (pg_server_check_up(&postgres->server, err) < 0)
 		return -1;
 	semaphore_acquire(&postgres->writing);
-	/* One ahead of us has waited in vain, and so would each in the queue. */
+	/* A fiber ahead of us has waited in vain for the lock, and so would each in the queue. */
 	if (postgres->lock_timeouts != lock_timeouts) {
-		end_turn(postgres);
+		end_transaction(postgres);
 		error_fill(err, ERR_UNAVAILABLE, "database: %s", db_lock_timeout.description);
 		err->cause = &db_lock_timeout;
 		return -1;
@@ -154,7 +162,7 @@ static int extend_timeouts(struct db *db, struct error *err)
 	struct postgres_db *postgres = postgres_of(db);
 	if (postgres->in_transaction != fiber_self())
 		return error_set(err, ERR_INTERNAL, "database: no transaction is open");
-	postgres->patience_ms = LONG_PATIENCE_MS;
+	postgres->timeout_ms = EXTENDED_TIMEOUT_MS;
 	struct pg_request request = { {
 		{ "SET LOCAL statement_timeout = '30min'" },
 		{ "SET LOCAL lock_timeout = '1min'" },
@@ -180,8 +188,10 @@ static const struct db_ops postgres_ops = {
 
 struct db *postgres_open(const char *url, struct error *err)
 {
+	if (libpq_load(err) < 0)
+		return NULL;
 	struct pg_target target = { 0 };
-	if (libpq_load(err) < 0 || pg_target_init(&target, url, err) < 0) {
+	if (pg_target_init(&target, url, err) < 0) {
 		pg_target_clear(&target);
 		return NULL;
 	}

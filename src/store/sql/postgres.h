@@ -5,12 +5,12 @@
 
 #include "store/sql/db.h"
 
-/* It connects when it is first used, and again whenever it has to. */
+/* The engine connects when it is first used, and again whenever it has to. */
 struct db *postgres_open(const char *url, struct error *err);
 
-/* Does not wait, and may be lost. Equal notices that are close together may arrive as one. One
- * from inside a transaction leaves when that has ended. A channel is up to 63 letters, digits and
- * `_-.:`, and a text less than 8000 bytes of UTF-8. */
+/* Sends a notice without waiting, so it may be lost. Equal notices that are close together may
+ * arrive as one. One from inside a transaction leaves when that has ended. A channel is up to 63
+ * letters, digits and `_-.:`, and a text less than 8000 bytes of UTF-8. */
 void postgres_notify(struct db *db, const char *channel, const char *text);
 
 /* `text` is NULL each time the listening has begun, since notices may have been missed before. It

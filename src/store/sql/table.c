@@ -40,9 +40,12 @@ struct reading {
 
 static bool read_enum(const struct column *column, const char *text, int *member)
 {
-	for (*member = 0; column->names[*member]; ++*member)
-		if (text_equal(column->names[*member], text))
+	for (int value = 0; column->names[value]; value++) {
+		if (text_equal(column->names[value], text)) {
+			*member = value;
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -58,7 +61,7 @@ static int parse(void *context, struct error *err)
 	return 0;
 }
 
-/* The longest command takes milliseconds to parse. NULL if the text is not JSON. */
+/* NULL if the text is not JSON. A long one takes milliseconds, so a worker parses it. */
 static json_t *read_json(const char *text, struct error *err)
 {
 	if (strlen(text) < LONG_JSON_BYTES)
@@ -71,7 +74,8 @@ static json_t *read_json(const char *text, struct error *err)
 static int read_member(const struct reading *reading, const struct column *column,
 		       const struct value *value, void *member, struct error *err)
 {
-	const char *table = reading->records->table->name, *text = value->text ? value->text : "";
+	const char *table = reading->records->table->name;
+	const char *text = value->text ? value->text : "";
 	bool is_good = true;
 	switch (column->kind) {
 	case COLUMN_ARRAY:
@@ -100,15 +104,21 @@ static int read_member(const struct reading *reading, const struct column *colum
 	return 0;
 }
 
-static int read_row(void *context, const struct value *values, struct error *err)
+static char *append_record(struct records *records)
 {
-	const struct reading *reading = context;
-	struct records *records = reading->records;
 	size_t size = records->table->record_size;
 	if ((records->count & (records->count + 1)) == 0) /* doubles at 0, 1, 3, 7, ... */
 		records->items = xrealloc(records->items, (2 * records->count + 1) * size);
-	char *record = memset((char *)records->items + records->count++ * size, 0, size);
-	FOREACH_COLUMN(column, records->table)
+	char *record = (char *)records->items + records->count * size;
+	records->count++;
+	return memset(record, 0, size);
+}
+
+static int read_row(void *context, const struct value *values, struct error *err)
+{
+	const struct reading *reading = context;
+	char *record = append_record(reading->records);
+	FOREACH_COLUMN(column, reading->records->table)
 		if (read_member(reading, column, values++, record + column->offset, err) < 0)
 			return -1;
 	return 0;
@@ -148,69 +158,105 @@ int table_find(struct db *db, const struct table *table, const char *tail,
 	return 0;
 }
 
+/* The parameters of one INSERT, and the texts that had to be made for them. */
+struct writing {
+	const struct db *db;
+	const struct table *table;
+	struct value *params;
+	struct strings texts;
+};
+
+static void writing_clear(struct writing *writing)
+{
+	free(writing->params);
+	strings_clear(&writing->texts);
+}
+
+static char *keep_copy(struct writing *writing, const char *text)
+{
+	strings_add(&writing->texts, "%s", text);
+	return writing->texts.items[writing->texts.count - 1];
+}
+
 /* A message may have been cut in mid-character, and PostgreSQL stores only UTF-8. */
-static struct value storable(const char *text, struct strings *keep)
+static struct value text_value(struct writing *writing, const char *text)
 {
 	if (!text || text_is_utf8(text))
 		return TEXT(text);
-	strings_add(keep, "%s", text);
-	text_make_utf8(keep->items[keep->count - 1]);
-	return TEXT(keep->items[keep->count - 1]);
+	char *repaired = keep_copy(writing, text);
+	text_make_utf8(repaired);
+	return TEXT(repaired);
 }
 
-static int write_member(const struct db *db, const struct table *table, const struct column *column,
-			const void *member, struct strings *keep, struct value *value,
-			struct error *err)
+static struct value json_value(struct writing *writing, const json_t *json)
 {
-	scoped(buffer) json = { 0 };
-	auto_free char *sealed = NULL;
+	scoped(buffer) text = { 0 };
+	json_write(json, &text);
+	return TEXT(keep_copy(writing, buffer_text(&text)));
+}
+
+static int seal_value(struct writing *writing, const struct column *column, const json_t *json,
+		      struct value *value, struct error *err)
+{
+	auto_free char *sealed =
+		sealing_seal(writing->db, writing->table->name, column->name, json, err);
+	if (!sealed)
+		return -1;
+	*value = TEXT(keep_copy(writing, sealed));
+	return 0;
+}
+
+static int write_member(struct writing *writing, const struct column *column, const void *member,
+			struct value *value, struct error *err)
+{
 	switch (column->kind) {
 	case COLUMN_ARRAY:
-		*value = storable(*(const char *)member ? member : NULL, keep);
-		return 0;
+		*value = text_value(writing, *(const char *)member ? member : NULL);
+		break;
 	case COLUMN_TEXT:
-		*value = storable(*(char *const *)member, keep);
-		return 0;
+		*value = text_value(writing, *(char *const *)member);
+		break;
 	case COLUMN_INT:
 		*value = INT(*(const int64_t *)member);
-		return 0;
+		break;
 	case COLUMN_ENUM:
 		*value = TEXT(column->names[*(const int *)member]);
-		return 0;
+		break;
 	case COLUMN_JSON:
-		json_write(*(json_t *const *)member, &json);
-		strings_add(keep, "%s", buffer_text(&json));
+		*value = json_value(writing, *(json_t *const *)member);
 		break;
 	case COLUMN_SEALED_JSON:
-		sealed = sealing_seal(db, table->name, column->name, *(json_t *const *)member, err);
-		if (!sealed)
-			return -1;
-		strings_add(keep, "%s", sealed);
-		break;
+		return seal_value(writing, column, *(json_t *const *)member, value, err);
 	}
-	*value = TEXT(keep->items[keep->count - 1]);
 	return 0;
+}
+
+/* INSERT INTO t (a, b) VALUES ($1, $2) ON CONFLICT (a) DO UPDATE SET b = $2 */
+static void put_upsert(const struct table *table, struct buffer *sql)
+{
+	size_t keys = 1 + table->further_key_columns;
+	buffer_printf(sql, "INSERT INTO %s (", table->name);
+	put_column_names(table, sql);
+	for (size_t i = 0; i < table->column_count; i++)
+		buffer_printf(sql, "%s$%zu", i ? ", " : ") VALUES (", i + 1);
+	for (size_t i = 0; i < keys; i++)
+		buffer_printf(sql, "%s%s", i ? ", " : ") ON CONFLICT (", table->columns[i].name);
+	for (size_t i = keys; i < table->column_count; i++)
+		buffer_printf(sql, "%s %s = $%zu", i > keys ? "," : ") DO UPDATE SET",
+			      table->columns[i].name, i + 1);
 }
 
 int table_put(struct db *db, const struct table *table, const void *record, struct error *err)
 {
-	scoped(buffer) sql = { 0 };
-	scoped(strings) keep = { 0 };
-	auto_free struct value *params = xzalloc((table->column_count + 1) * sizeof(*params));
-	buffer_printf(&sql, "INSERT INTO %s (", table->name);
-	put_column_names(table, &sql);
+	scoped(writing) writing = { db, table };
+	writing.params = xzalloc((table->column_count + 1) * sizeof(*writing.params));
 	for (size_t i = 0; i < table->column_count; i++) {
-		buffer_printf(&sql, "%s$%zu", i ? ", " : ") VALUES (", i + 1);
 		const struct column *column = &table->columns[i];
-		if (write_member(db, table, column, (const char *)record + column->offset, &keep,
-				 &params[i], err) < 0)
+		const void *member = (const char *)record + column->offset;
+		if (write_member(&writing, column, member, &writing.params[i], err) < 0)
 			return -1;
 	}
-	size_t keys = 1 + table->further_key_columns;
-	for (size_t i = 0; i < keys; i++)
-		buffer_printf(&sql, "%s%s", i ? ", " : ") ON CONFLICT (", table->columns[i].name);
-	for (size_t i = keys; i < table->column_count; i++)
-		buffer_printf(&sql, "%s %s = $%zu", i > keys ? "," : ") DO UPDATE SET",
-			      table->columns[i].name, i + 1);
-	return db_execute(db, buffer_text(&sql), params, err);
+	scoped(buffer) sql = { 0 };
+	put_upsert(table, &sql);
+	return db_execute(db, buffer_text(&sql), writing.params, err);
 }

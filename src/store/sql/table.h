@@ -22,16 +22,17 @@ struct column {
 #define MEMBER(type, member) offsetof(struct type, member), sizeof(((struct type *)0)->member)
 #define POINTER(type, member) offsetof(struct type, member), sizeof(void *)
 
-/* Its columns are the array `type_columns`. */
+/* Describes a table of `struct type`, whose columns are the array `type_columns`. */
 #define TABLE(name, noun, type, ...) \
 	{ name, noun, sizeof(struct type), type##_columns, COUNT(type##_columns), __VA_ARGS__ }
 
 struct table {
-	const char *name, *noun;
+	const char *name;
+	const char *noun; /* for "no such ..." */
 	size_t record_size;
 	const struct column *columns;
 	size_t column_count;
-	size_t further_key_columns;
+	size_t further_key_columns; /* of a primary key that has more than the first */
 };
 
 struct records {

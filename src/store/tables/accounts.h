@@ -19,9 +19,11 @@ struct scope {
 
 static inline bool scope_contains(const struct scope *outer, const struct scope *inner)
 {
-	return (!outer->project[0] && !outer->user[0]) ||
-	       (text_equal(outer->project, inner->project) &&
-		(!outer->user[0] || text_equal(outer->user, inner->user)));
+	if (!outer->project[0] && !outer->user[0])
+		return true;
+	if (!text_equal(outer->project, inner->project))
+		return false;
+	return !outer->user[0] || text_equal(outer->user, inner->user);
 }
 
 #define SCOPE_COLUMNS(type, member)                                  \
@@ -29,7 +31,8 @@ static inline bool scope_contains(const struct scope *outer, const struct scope 
 	{                                                            \
 		"user_name", COLUMN_ARRAY, MEMBER(type, member.user) \
 	}
-/* For rows within the scope that is parameters 2 and 3. */
+
+/* The condition that a row lies within the scope whose project is $2 and whose user is $3. */
 #define WITHIN_SCOPE \
 	"($2 = '' AND $3 = '' OR coalesce(project, '') = $2 AND ($3 = '' OR user_name = $3))"
 

@@ -20,7 +20,7 @@ enum audit_share {
 	AUDIT_SHARE_COUNT,
 };
 
-/* It counts `events`, from `created_at` to `last_at`. */
+/* A record stands for `events` events, from `created_at` to `last_at`. */
 struct audit_record {
 	char id[ID_SIZE];
 	struct audit_subject who;
@@ -34,7 +34,7 @@ struct audit_record {
 };
 extern const struct table audit_table;
 
-/* What is NULL or 0 is not filtered by. */
+/* A member that is NULL or 0 lets every record through. */
 struct audit_filter {
 	const char *sandbox_id, *kind, *decision, *host, *secret;
 	const char *sandbox;    /* its name, or either end of its id */

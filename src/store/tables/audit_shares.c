@@ -27,9 +27,10 @@ static int share_find(struct db *db, const char *sandbox_id, int64_t number, str
 {
 	*share = (struct share){ .number = number };
 	text_copy(share->sandbox_id, sandbox_id);
-	int found = table_find(db, &shares, "WHERE " OF_SHARE,
-			       PARAMS(TEXT(sandbox_id), INT(number)), share, err);
-	return found < 0 && err->kind != ERR_NOT_FOUND ? -1 : 0;
+	if (table_find(db, &shares, "WHERE " OF_SHARE, PARAMS(TEXT(sandbox_id), INT(number)), share,
+		       err) < 0)
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	return 0;
 }
 
 static int share_put(struct db *db, const struct share *share, struct error *err)
@@ -53,7 +54,7 @@ static int remove_oldest(struct db *db, struct share *share, int64_t count, stru
 
 /* The summaries that a batch of records changes, and their shares. Most of a flood goes to a few,
  * so each is read and written once. */
-struct tally {
+struct summary_batch {
 	struct db *db;
 	struct audit_record summaries[AUDIT_BATCH_MAX];
 	size_t count;
@@ -67,21 +68,21 @@ static enum audit_share summary_share_of(const struct audit_record *record)
 	return record->share == AUDIT_SECRETS ? AUDIT_SECRET_SUMMARIES : AUDIT_ALLOWED_SUMMARIES;
 }
 
-/* ERR_NOT_FOUND if there is none yet. */
-static struct audit_record *find_summary(struct tally *tally, const struct digest *key,
+/* Loads the summary with this key into the batch. ERR_NOT_FOUND if there is none yet. */
+static struct audit_record *find_summary(struct summary_batch *batch, const struct digest *key,
 					 struct error *err)
 {
-	for (size_t i = 0; i < tally->count; i++)
-		if (text_equal(tally->summaries[i].summary_key.hex, key->hex))
-			return &tally->summaries[i];
-	if (table_find(tally->db, &audit_table, "WHERE summary_key = $1", PARAMS(TEXT(key->hex)),
-		       &tally->summaries[tally->count], err) < 0)
+	for (size_t i = 0; i < batch->count; i++)
+		if (text_equal(batch->summaries[i].summary_key.hex, key->hex))
+			return &batch->summaries[i];
+	if (table_find(batch->db, &audit_table, "WHERE summary_key = $1", PARAMS(TEXT(key->hex)),
+		       &batch->summaries[batch->count], err) < 0)
 		return NULL;
-	return &tally->summaries[tally->count++];
+	return &batch->summaries[batch->count++];
 }
 
 /* Summaries that exist keep their place, so later events lose detail and earlier ones do not. */
-static int summarise(struct tally *tally, struct audit_record *record,
+static int summarise(struct summary_batch *batch, struct audit_record *record,
 		     const struct audit_limits *limits, struct error *err)
 {
 	const int64_t room[] = {
@@ -91,9 +92,9 @@ static int summarise(struct tally *tally, struct audit_record *record,
 		[LEVEL_DECISION] = INT64_MAX,
 	};
 	record->share = summary_share_of(record);
-	struct share *share = &tally->shares[record->share];
+	struct share *share = &batch->shares[record->share];
 	if (!share->sandbox_id[0] &&
-	    share_find(tally->db, record->who.sandbox_id, record->share, share, err) < 0)
+	    share_find(batch->db, record->who.sandbox_id, record->share, share, err) < 0)
 		return -1;
 
 	scoped(buffer) key = { 0 };
@@ -101,7 +102,7 @@ static int summarise(struct tally *tally, struct audit_record *record,
 		audit_reduce(record, level);
 		audit_key(record, &key);
 		record->summary_key = digest_of(buffer_bytes(&key));
-		struct audit_record *summary = find_summary(tally, &record->summary_key, err);
+		struct audit_record *summary = find_summary(batch, &record->summary_key, err);
 		if (summary) {
 			audit_merge(summary, record);
 			summary->dropped |= 1 << DETAIL_TIMES;
@@ -112,19 +113,19 @@ static int summarise(struct tally *tally, struct audit_record *record,
 		if (share->records < room[level])
 			break;
 	}
-	tally->summaries[tally->count++] = *record;
+	batch->summaries[batch->count++] = *record;
 	share->records++;
 	return 0;
 }
 
-static int write_tally(struct tally *tally, int64_t updated_at, struct error *err)
+static int write_summaries(struct summary_batch *batch, int64_t updated_at, struct error *err)
 {
-	for (size_t i = 0; i < tally->count; i++)
-		if (table_put(tally->db, &audit_table, &tally->summaries[i], err) < 0)
+	for (size_t i = 0; i < batch->count; i++)
+		if (table_put(batch->db, &audit_table, &batch->summaries[i], err) < 0)
 			return -1;
-	FOREACH(share, tally->shares) {
+	FOREACH(share, batch->shares) {
 		share->updated_at = greater(share->updated_at, updated_at);
-		if (share->records && share_put(tally->db, share, err) < 0)
+		if (share->records && share_put(batch->db, share, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -140,13 +141,13 @@ static int summarise_oldest(struct db *db, struct share *share, int64_t count,
 		return -1;
 	if (remove_oldest(db, share, count, err) < 0)
 		return -1;
-	auto_free struct tally *tally = xzalloc(sizeof(*tally));
-	tally->db = db;
+	auto_free struct summary_batch *batch = xzalloc(sizeof(*batch));
+	batch->db = db;
 	struct audit_record *records = oldest.items;
 	for (size_t i = 0; i < oldest.count; i++)
-		if (summarise(tally, &records[i], limits, err) < 0)
+		if (summarise(batch, &records[i], limits, err) < 0)
 			return -1;
-	return write_tally(tally, share->updated_at, err);
+	return write_summaries(batch, share->updated_at, err);
 }
 
 static int grow_share(struct db *db, const char *sandbox_id, enum audit_share number, int64_t added,
@@ -204,15 +205,16 @@ int audit_trim(struct db *db, const struct audit_limits *limits, struct error *e
 			return -1;
 		int64_t count = lesser(excess, largest.records / 10 + 1);
 		count = lesser(count, AUDIT_BATCH_MAX);
-		if (summarise_oldest(db, &largest, count, limits, err) < 0 ||
-		    transaction_share(&transaction, err) < 0)
+		if (summarise_oldest(db, &largest, count, limits, err) < 0)
+			return -1;
+		if (transaction_share(&transaction, err) < 0)
 			return -1;
 		excess -= count;
 	}
 	return transaction_commit(&transaction, err);
 }
 
-/* It stops if the sandbox has written again meanwhile. */
+/* Removes a sandbox's records, and stops if it has written again meanwhile. */
 static int purge_sandbox(struct transaction *transaction, const char *sandbox_id, int64_t before,
 			 struct error *err)
 {
@@ -225,8 +227,9 @@ static int purge_sandbox(struct transaction *transaction, const char *sandbox_id
 			return err->kind == ERR_NOT_FOUND ? 0 : -1;
 		if (newest.updated_at >= before)
 			return 0;
-		if (remove_oldest(db, &newest, PURGED_AT_ONCE, err) < 0 ||
-		    transaction_share(transaction, err) < 0)
+		if (remove_oldest(db, &newest, PURGED_AT_ONCE, err) < 0)
+			return -1;
+		if (transaction_share(transaction, err) < 0)
 			return -1;
 	}
 }

@@ -9,8 +9,8 @@
 
 struct audit_limits {
 	int64_t per_share, in_all; /* of whole records */
-	/* Per share. Up to 1.5 times as many keep their host, and up to twice as many their rule.
-	 */
+	/* Summaries in each share that keep their endpoint. Up to 1.5 times as many keep their
+	 * host, and up to twice as many their rule. */
 	int64_t summaries;
 };
 

@@ -7,7 +7,7 @@
 #define BATCH_ROWS 128
 #define BATCH_BYTES MIB(4)
 
-/* The rows of one table that are on their way. */
+/* The rows of one table that have been read, and are yet to be written. */
 struct batch {
 	const char *table;
 	struct strings columns, types;
@@ -108,18 +108,19 @@ static int copy_table(struct db *from, struct db *to, const char *table, struct 
 		return -1;
 	batch.values = xzalloc((BATCH_ROWS * batch.columns.count + 1) * sizeof(*batch.values));
 	do {
-		if (read_batch(from, &batch, err) < 0 ||
-		    (batch.rows && write_batch(to, &batch, err) < 0))
+		if (read_batch(from, &batch, err) < 0)
+			return -1;
+		if (batch.rows && write_batch(to, &batch, err) < 0)
 			return -1;
 	} while (batch.rows);
-	/* The planner would take the table for empty until the server gets round to it. */
-	auto_free char *analyze = xformat("ANALYZE \"%s\"", table);
 	if (batch.last_rowid == INT64_MIN)
 		return 0;
+	/* The planner would take the table for empty until the server analyses it by itself. */
+	auto_free char *analyze = xformat("ANALYZE \"%s\"", table);
 	return db_execute(to, analyze, NULL, err);
 }
 
-/* Each after those that it refers to. */
+/* Lists each table after those that it refers to. */
 static int list_tables(struct db *from, struct strings *tables, struct error *err)
 {
 	return db_texts(from,
@@ -137,9 +138,11 @@ static int check_target(struct db *from, struct db *to, struct error *err)
 {
 	static const char version[] = "SELECT max(version) FROM migrations";
 	int64_t ours, theirs, organisations;
-	if (db_number(from, version, NULL, &ours, err) < 0 ||
-	    db_number(to, version, NULL, &theirs, err) < 0 ||
-	    db_number(to, "SELECT count(*) FROM organisations", NULL, &organisations, err) < 0)
+	if (db_number(from, version, NULL, &ours, err) < 0)
+		return -1;
+	if (db_number(to, version, NULL, &theirs, err) < 0)
+		return -1;
+	if (db_number(to, "SELECT count(*) FROM organisations", NULL, &organisations, err) < 0)
 		return -1;
 	if (ours != theirs)
 		return error_set(err, ERR_PRECONDITION,
@@ -154,9 +157,11 @@ static int check_target(struct db *from, struct db *to, struct error *err)
 int db_copy(struct db *from_sqlite, struct db *to_postgres, struct error *err)
 {
 	scoped(strings) tables = { 0 };
-	if (db_extend_timeouts(to_postgres, err) < 0 ||
-	    check_target(from_sqlite, to_postgres, err) < 0 ||
-	    list_tables(from_sqlite, &tables, err) < 0)
+	if (db_extend_timeouts(to_postgres, err) < 0)
+		return -1;
+	if (check_target(from_sqlite, to_postgres, err) < 0)
+		return -1;
+	if (list_tables(from_sqlite, &tables, err) < 0)
 		return -1;
 	for (size_t i = 0; i < tables.count; i++)
 		if (copy_table(from_sqlite, to_postgres, tables.items[i], err) < 0)

@@ -18,12 +18,14 @@ struct member {
 
 void member_clear(struct member *member);
 int member_find(struct db *db, const char *id, struct member *member, struct error *err);
-int member_list(struct db *db, enum role role, struct records *members,
-		struct error *err); /* by id */
-int member_remove(struct db *db, const char *id,
-		  struct error *err); /* its sandboxes have no node then */
 
-/* It is no longer lost, but drains if it did. */
+/* Lists the members by id. */
+int member_list(struct db *db, enum role role, struct records *members, struct error *err);
+
+/* The member's sandboxes are left without a node. */
+int member_remove(struct db *db, const char *id, struct error *err);
+
+/* Adds a member, or takes back one that was lost. One that was draining goes on doing so. */
 int member_enter(struct db *db, const struct member *member, struct error *err);
 int member_set_draining(struct db *db, const char *id, bool is_draining, struct error *err);
 

@@ -1,4 +1,4 @@
-/* The queue of changes to sandboxes, and the memory of requests that must not run twice. */
+/* The queue of changes to sandboxes, and the records of requests that must not run twice. */
 #pragma once
 
 #include "store/tables/accounts.h"

@@ -8,7 +8,7 @@
 	"UNION SELECT digest FROM images"
 #define LOST_NODES "(SELECT id FROM members WHERE is_lost = 1)"
 
-int sandboxes_of_node(struct db *db, const char *node_id, enum node_selection share,
+int sandboxes_of_node(struct db *db, const char *node_id, enum node_selection selection,
 		      struct strings *ids, struct error *err)
 {
 	static const char *const conditions[] = {
@@ -20,8 +20,8 @@ int sandboxes_of_node(struct db *db, const char *node_id, enum node_selection sh
 	};
 	scoped(buffer) sql = { 0 };
 	buffer_printf(&sql, "SELECT id FROM sandboxes WHERE %s %s",
-		      *node_id ? "node_id = $1" : "$1 = ''", conditions[share]);
-	if (!*node_id && share == ON_NODE_ACTIVE)
+		      *node_id ? "node_id = $1" : "$1 = ''", conditions[selection]);
+	if (!*node_id && selection == ON_NODE_ACTIVE)
 		buffer_add_text(&sql,
 				" UNION SELECT sandbox_id FROM operations WHERE completed_at = 0");
 	return db_texts(db, buffer_text(&sql), PARAMS(TEXT(node_id)), ids, err);

@@ -1,32 +1,33 @@
-/* Which node has what. On one machine the node's id is "". */
+/* Queries about which node holds which sandbox. On one machine the node's id is "". */
 #pragma once
 
 #include "store/sql/db.h"
 
 enum node_selection {
 	ON_NODE_ALL,
-	ON_NODE_ACTIVE,     /* it should be running them, or they have an unfinished operation */
-	ON_NODE_QUEUED,     /* only the latter */
+	ON_NODE_ACTIVE,     /* those that should be running, or have an unfinished operation */
+	ON_NODE_QUEUED,     /* those that have an unfinished operation */
 	ON_NODE_UNARCHIVED, /* at rest, and not in the bucket */
 };
-int sandboxes_of_node(struct db *db, const char *node_id, enum node_selection share,
+int sandboxes_of_node(struct db *db, const char *node_id, enum node_selection selection,
 		      struct strings *ids, struct error *err);
-/* Whether its row names that node and is as of `updated_at`, and the node is not lost. */
+
+/* Whether the sandbox's row names that node and is as of `updated_at`, and the node is not lost. */
 int sandbox_is_held(struct db *db, const char *id, const char *live_node_id, int64_t updated_at,
 		    int64_t *is_held, struct error *err);
 json_t *sandbox_counts_by_node(struct db *db, struct error *err);
 json_t *sandbox_counts_by_state(struct db *db, const char *node_id,
 				struct error *err); /* NULL: all */
 
-/* Those with no live node that are yet to be marked, or have an operation waiting; and if asked,
- * all that could go to another. */
+/* Lists the sandboxes without a live node that are yet to be marked as failed, or have an operation
+ * waiting. `with_archived` adds all that could move to another node. */
 int orphans_list(struct db *db, bool with_archived, struct strings *ids, struct error *err);
 
 /* Fails what a lost node was doing that belongs to no sandbox: builds, and operations behind the
  * one that removed theirs. */
 int orphans_fail_work(struct db *db, struct error *err);
 
-/* The sandbox whose session that token opens; else the one that was last given a token for a
+/* Finds the sandbox whose session that token opens; else the one that was last given a token for a
  * session of that id, which forks share. */
 int session_locate(struct db *db, const char *id, const char *token_digest,
 		   struct strings *sandbox_id, struct error *err);

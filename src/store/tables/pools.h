@@ -3,7 +3,7 @@
 
 #include "store/tables/templates.h"
 
-/* It follows its template's tag, or stays with one digest. */
+/* A pool follows its template's tag, or stays with one digest. */
 struct warm_pool {
 	char id[ID_SIZE], template_id[ID_SIZE], template_name[256], tag[129],
 		hex_prefix[DIGEST_SIZE];

@@ -14,13 +14,13 @@ int quota_put(struct db *db, const struct quota *quota, struct error *err)
 	return table_put(db, &quotas, quota, err);
 }
 
-int quota_find(struct db *db, const char *org_id, struct quota *quota, struct error *err)
+enum lookup quota_find(struct db *db, const char *org_id, struct quota *quota, struct error *err)
 {
 	*quota = (struct quota){ .most = { NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT } };
 	text_copy(quota->org_id, org_id);
 	if (table_find(db, &quotas, "WHERE org_id = $1", PARAMS(TEXT(org_id)), quota, err) == 0)
-		return 1;
-	return err->kind == ERR_NOT_FOUND ? 0 : -1;
+		return LOOKUP_FOUND;
+	return err->kind == ERR_NOT_FOUND ? LOOKUP_ABSENT : LOOKUP_FAILED;
 }
 
 static int read_amounts(void *used, const struct value *columns, struct error *err)

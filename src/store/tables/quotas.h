@@ -2,9 +2,10 @@
 #pragma once
 
 #include "base/id.h"
+#include "base/lookup.h"
 #include "store/sql/table.h"
 
-/* All but `sandboxes` count only those that are in memory, or on their way there. */
+/* All but `sandboxes` count only the sandboxes that are in memory, or on their way there. */
 struct amounts {
 	int64_t sandboxes, running, vcpu, memory_mib;
 };
@@ -16,6 +17,7 @@ struct quota {
 };
 
 int quota_put(struct db *db, const struct quota *quota, struct error *err);
-int quota_find(struct db *db, const char *org_id, struct quota *quota,
-	       struct error *err); /* 0 if it has none */
+
+/* An organisation whose quota is absent gets one without limits. */
+enum lookup quota_find(struct db *db, const char *org_id, struct quota *quota, struct error *err);
 int quota_measure(struct db *db, const char *org_id, struct amounts *used, struct error *err);

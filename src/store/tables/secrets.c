@@ -97,12 +97,14 @@ int secret_count(struct db *db, const char *org_id, int64_t *count, struct error
 #define NOW_NS "CAST(extract(epoch FROM statement_timestamp()) * 1000000000 AS BIGINT)"
 #define SAME_RATE "(pace.rate_requests = $2 AND pace.rate_seconds = $3)"
 
-/* The row holds the time at which the bucket is full again; $4 is what one use takes of $5. */
+/* A token bucket, whose row holds the time at which it is full again. One use takes $4 of the
+ * window $5. */
 int secret_take_turn(struct db *db, const struct stored_secret *secret, int64_t *wait_ns,
 		     struct error *err)
 {
-	int64_t window = secret->rate_seconds * 1000000000, step = window / secret->rate_requests,
-		granted;
+	int64_t window = secret->rate_seconds * 1000000000;
+	int64_t step = window / secret->rate_requests;
+	int64_t granted;
 	*wait_ns = 0;
 	if (db_number(db,
 		      "INSERT INTO secret_paces AS pace VALUES ($1, $2, $3, " NOW_NS " + $4) "

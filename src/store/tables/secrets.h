@@ -1,4 +1,4 @@
-/* Secrets, which get here sealed, and the installation's own settings. */
+/* Secrets, which are sealed before they get here, and the installation's own settings. */
 #pragma once
 
 #include "store/tables/accounts.h"
@@ -16,19 +16,20 @@ struct stored_secret {
 
 void stored_secret_clear(struct stored_secret *secret);
 int secret_put(struct db *db, const struct stored_secret *secret, struct error *err);
-/* To the children that are being created from that snapshot. */
+
+/* Gives the parent's own secrets to the forks that are being created from that snapshot. */
 int secret_copy_to_forks(struct db *db, const char *parent_id, const char *snapshot_id,
 			 struct error *err);
 int secret_remove(struct db *db, const char *id, struct error *err);
 int secret_find(struct db *db, const char *org_id, const char *id, struct stored_secret *secret,
 		struct error *err);
 
-/* Of those with that id or name whose scope contains this one, the narrowest. */
+/* Finds the narrowest of the secrets with that id or name whose scope contains this one. */
 int secret_find_for(struct db *db, const char *org_id, const struct scope *scope,
 		    const char *sandbox_id, const char *id_or_name, struct stored_secret *secret,
 		    struct error *err);
 
-/* Those within the scope, and those whose scope contains it. `name` may be empty. */
+/* Lists the secrets within the scope, and those whose scope contains it. `name` may be empty. */
 int secret_list(struct db *db, const char *org_id, const struct scope *scope, const char *name,
 		const struct page *page, struct records *secrets, struct error *err);
 int secret_count(struct db *db, const char *org_id, int64_t *count, struct error *err);

@@ -31,8 +31,8 @@ struct session {
 	json_t *argv, *env;
 	char *cwd, *user;
 	int64_t timeout_ms, pid;
-	int64_t interactive,
-		socket_stdin;  /* its input stays open: always, or if a WebSocket starts it */
+	int64_t interactive;   /* its input stays open */
+	int64_t socket_stdin;  /* its input stays open if a WebSocket starts it */
 	int64_t columns, rows; /* of its terminal, if it has one */
 	int64_t port;
 	enum port_protocol protocol;
@@ -63,7 +63,8 @@ int session_find_by_token(struct db *db, const char *digest, struct session *ses
 			  struct error *err);
 int session_find_by_pid(struct db *db, const char *sandbox_id, int64_t pid, struct session *session,
 			struct error *err); /* the newest */
-/* Without `argv` and `env`, which may be long. */
+
+/* Lists sessions without `argv` and `env`, which may be long. */
 int session_list(struct db *db, const char *sandbox_id, const char *kind, const struct page *page,
 		 struct records *found, struct error *err);
 int session_revoked_at(struct db *db, const char *sandbox_id, const char *id, int64_t *when,
@@ -80,12 +81,13 @@ int session_remove(struct db *db, const char *sandbox_id, const char *id, struct
 int session_copy_open(struct db *db, const char *from_id, const char *to_id, struct error *err);
 int session_remove_all(struct db *db, const char *owner_id, struct error *err);
 
-/* The ids of those that no token can still start, but for the newest `spared`. */
+/* Lists the sessions that no token can still start, but for the newest `spared`. */
 int session_list_old(struct db *db, const char *sandbox_id, int64_t now, size_t spared,
 		     struct strings *ids, struct error *err);
 
-/* Those stay whose process may still run. */
+/* A session whose process may still run is kept. */
 int session_purge(struct db *db, int64_t updated_before, struct error *err);
 
-/* In short transactions of its own, ahead of the one that removes their sandbox or snapshot. */
+/* Removes all the sessions of a sandbox or a snapshot, in short transactions of its own. Call it
+ * before the transaction that removes their owner. */
 int session_purge_all(struct db *db, const char *owner_id, struct error *err);

@@ -50,9 +50,13 @@ int snapshot_last_periodic(struct db *db, const char *sandbox_id, int64_t *creat
 			   struct error *err);
 
 int snapshot_mark_deleted(struct db *db, const char *id, struct error *err);
-/* Of that tier: all but the newest `kept` good ones, and the failures before `newest_id`. */
+
+/* Marks the tier's snapshots before `newest_id` as deleted, but for the newest `kept` that are
+ * ready. */
 int snapshot_mark_old_deleted(struct db *db, const char *sandbox_id, enum snapshot_tier tier,
 			      const char *newest_id, int64_t kept, struct error *err);
+
+/* Lists the deleted snapshots that nothing needs any more. */
 int snapshot_list_collectable(struct db *db, struct strings *ids, struct error *err);
 int snapshot_fail_unless_taken(struct db *db, const char *id, const char *sandbox_id,
 			       struct error *err);

@@ -32,13 +32,14 @@ int template_find(struct db *db, const struct owner *owner, const char *name,
 int template_remove(struct db *db, const char *id, struct error *err);
 int template_count(struct db *db, const char *org_id, int64_t *count, struct error *err);
 
-/* Of that scope, those around it, and the shared ones. The nearest wins. */
+/* A scope sees its own templates, those of the scopes around it, and the shared ones. Of several
+ * with one name, the nearest wins. */
 int template_find_visible(struct db *db, const char *org_id, const struct scope *scope,
 			  const char *name, struct template *template, struct error *err);
 int template_list_visible(struct db *db, const char *org_id, const struct scope *scope,
 			  const struct page *page, struct records *found, struct error *err);
 
-/* Those that are visible from the scope, and those of the scopes inside it. */
+/* Related templates are those that the scope sees, and those of the scopes inside it. */
 int template_find_related(struct db *db, const char *org_id, const struct scope *scope,
 			  const char *id_or_name, struct template *template, struct error *err);
 int template_list_related(struct db *db, const char *org_id, const struct scope *scope,
@@ -65,7 +66,8 @@ int tag_put(struct db *db, const char *template_id, const char *tag, const char 
 int tag_list(struct db *db, const char *template_id, const char *digest, struct strings *tags,
 	     struct error *err);
 int tag_count(struct db *db, const char *template_id, int64_t *count, struct error *err);
-/* By `tag`, or if that is empty by the start of the digest. */
+
+/* Finds a variant by `tag`, or if that is empty by the start of the digest. */
 int tag_resolve(struct db *db, const char *template_id, const char *tag, const char *hex_prefix,
 		struct variant *variant, struct error *err);
 int tag_remove(struct db *db, const char *template_id, const char *tag, struct error *err);

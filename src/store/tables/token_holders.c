@@ -4,7 +4,7 @@ static const struct column token_holder_columns[] = {
 	{ "sandbox_id", COLUMN_ARRAY, MEMBER(token_holder, sandbox_id) },
 	{ "key_id", COLUMN_ARRAY, MEMBER(token_holder, key_id) },
 };
-static const struct table holders_table = TABLE("ticket_holders", "ticket", token_holder);
+static const struct table holders_table = TABLE("ticket_holders", "token", token_holder);
 
 int token_holder_put(struct db *db, const struct token_holder *holder, struct error *err)
 {

@@ -1,4 +1,4 @@
-/* Which API keys have been given tickets for which sandboxes. The tickets are not stored. */
+/* Which API keys have been given tokens for which sandboxes. The tokens are not stored. */
 #pragma once
 
 #include "base/id.h"
@@ -13,6 +13,6 @@ int token_holder_put(struct db *db, const struct token_holder *holder, struct er
 /* All ids sort before "z". */
 #define BEFORE_FIRST_HOLDER ((struct token_holder){ "z", "z" })
 
-/* Of one sandbox, or with "" of all: those that follow `last`, the newest sandbox first. */
+/* Lists the holders that follow `last`, the newest sandbox first. `sandbox_id` is "" for all. */
 int token_holder_list(struct db *db, const char *sandbox_id, const struct token_holder *last,
 		      size_t limit, struct records *holders, struct error *err);
