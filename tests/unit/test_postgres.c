@@ -17,7 +17,7 @@
 	for (int64_t until = deadline_in(SECONDS(60)); !(condition); fiber_sleep(10)) \
 	require(now_ms() < until)
 
-static char name[16];
+static char name[32];
 static struct db *one, *two;
 
 static int run(struct db *db, const char *sql)
