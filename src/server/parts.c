@@ -21,15 +21,15 @@ static void kick_runner(void *runners, const char *sandbox_id)
 	runners_kick(runners, sandbox_id);
 }
 
-static void make_accounts(struct parts *parts, const struct role_parts *role)
+static void make_accounts(struct parts *parts)
 {
-	parts->accounts = (struct accounts){ parts->db, role->peers, review_connections, parts };
+	parts->accounts =
+		(struct accounts){ parts->db, parts->role.peers, review_connections, parts };
 	parts->quotas = (struct quotas){ parts->db };
 	parts->guest_calls = (struct guest_calls){ parts->db, parts->started_at };
 }
 
-static int open_egress(struct parts *parts, const struct role_parts *role,
-		       const struct server_options *options, struct error *err)
+static int open_egress(struct parts *parts, const struct server_options *options, struct error *err)
 {
 	struct db *db = parts->db;
 	parts->policies = (struct policies){ db, options->profiles, options->eligible };
@@ -42,21 +42,21 @@ static int open_egress(struct parts *parts, const struct role_parts *role,
 	db->sealing_key = options->master_key.bytes;
 	if (upgrade_seal_columns(db, err) < 0)
 		return -1;
-	parts->audit = audit_log_open(db, role->peers, role->audit_lag_ms, err);
+	parts->audit = audit_log_open(db, parts->role.peers, parts->role.audit_lag_ms, err);
 	if (!parts->audit)
 		return -1;
-	parts->secrets =
-		(struct secrets){ db, &options->master_key, role->secret_usage, role->secret_sync };
+	parts->secrets = (struct secrets){ db, &options->master_key, parts->role.secret_usage,
+					   parts->role.secret_sync };
 	parts->egress = egress_contexts_new(db, parts->notifier, &parts->policies);
 	parts->gateways =
 		(struct gateways){ parts->egress, &parts->secrets, authority, parts->audit };
 	return 0;
 }
 
-static void make_templates(struct parts *parts, const struct role_parts *role)
+static void make_templates(struct parts *parts)
 {
-	parts->images = images_new(parts->db, parts->node, role->publisher);
-	parts->collector = collector_new(parts->db, parts->images, role->peers);
+	parts->images = images_new(parts->db, parts->node, parts->role.publisher);
+	parts->collector = collector_new(parts->db, parts->images, parts->role.peers);
 	parts->templates = (struct templates){ parts->db, &parts->policies, parts->collector };
 }
 
@@ -74,13 +74,13 @@ static void make_sessions(struct parts *parts)
 	parts->watchers = watchers_new(parts->db, parts->sessions.connections);
 }
 
-static void make_executor(struct parts *parts, const struct role_parts *role,
-			  struct sandbox_clients *clients)
+static void make_executor(struct parts *parts, struct sandbox_clients *clients)
 {
 	struct db *db = parts->db;
 	struct node *node = parts->node;
-	const char *node_id = role->handoff->node_id;
-	parts->runners = runners_new(executor_step, &parts->executor, role->retries_failed_steps);
+	const char *node_id = parts->role.handoff->node_id;
+	parts->runners =
+		runners_new(executor_step, &parts->executor, parts->role.retries_failed_steps);
 	parts->operations = (struct operations){ db, parts->runners, parts->notifier, node_id };
 	parts->idleness = (struct idleness){ db, node, clients };
 	parts->reclaimer = (struct reclaimer){ db, node, &parts->operations, &parts->idleness };
@@ -88,7 +88,7 @@ static void make_executor(struct parts *parts, const struct role_parts *role,
 	parts->executor = (struct executor){
 		.db = db,
 		.node = node,
-		.handoff = role->handoff,
+		.handoff = parts->role.handoff,
 		.runners = parts->runners,
 		.notifier = parts->notifier,
 		.timers = &parts->timers,
@@ -101,21 +101,20 @@ static void make_executor(struct parts *parts, const struct role_parts *role,
 	};
 }
 
-static void make_sandboxes(struct parts *parts, const struct role_parts *role,
-			   const struct server_options *options)
+static void make_sandboxes(struct parts *parts, const struct server_options *options)
 {
 	parts->pools = pools_new(&(struct pools_options){
 		.db = parts->db,
 		.node = parts->node,
-		.handoff = role->handoff,
+		.handoff = parts->role.handoff,
 		.templates = &parts->templates,
-		.peers = role->peers,
+		.peers = parts->role.peers,
 		.seed_spares = options->pool_size,
 	});
 	parts->sandboxes = (struct sandboxes){
 		.db = parts->db,
 		.node = parts->node,
-		.handoff = role->handoff,
+		.handoff = parts->role.handoff,
 		.operations = &parts->operations,
 		.reclaimer = &parts->reclaimer,
 		.pools = parts->pools,
@@ -180,19 +179,19 @@ static void make_services(struct parts *parts, const struct server_options *opti
 int parts_open(struct parts *parts, const struct role_parts *role,
 	       const struct server_options *options, struct error *err)
 {
+	parts->role = *role;
 	parts->db = role->db;
 	parts->node = role->node;
 	parts->started_at = wall_ms();
 	parts->notifier = notifier_new(role->peers, role->change_poll_ms);
-	make_accounts(parts, role);
-	if (open_egress(parts, role, options, err) < 0)
+	make_accounts(parts);
+	if (open_egress(parts, options, err) < 0)
 		return -1;
-	make_templates(parts, role);
+	make_templates(parts);
 	make_sessions(parts);
-	make_executor(
-		parts, role,
-		sandbox_clients_new(parts->sessions.attachments, parts->sessions.connections));
-	make_sandboxes(parts, role, options);
+	make_executor(parts, sandbox_clients_new(parts->sessions.attachments,
+						 parts->sessions.connections));
+	make_sandboxes(parts, options);
 	make_builds(parts);
 	make_services(parts, options);
 

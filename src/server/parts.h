@@ -31,6 +31,7 @@ struct role_parts {
 
 /* From the bottom up: a part is handed only those above it here, or an interface. */
 struct parts {
+	struct role_parts role;
 	struct db *db;
 	struct node *node;
 	int64_t started_at;
