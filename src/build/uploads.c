@@ -67,9 +67,8 @@ static struct indexed *find_indexed(const struct uploads *uploads, const char *i
 	return each;
 }
 
-static void forget_index(struct uploads *uploads, const char *id)
+static void forget_index(struct uploads *uploads, struct indexed *indexed)
 {
-	struct indexed *indexed = find_indexed(uploads, id);
 	if (!indexed)
 		return;
 	DL_DELETE(uploads->indexed, indexed);
@@ -79,7 +78,7 @@ static void forget_index(struct uploads *uploads, const char *id)
 
 static void keep_index(struct uploads *uploads, const char *id, struct bundle *files)
 {
-	forget_index(uploads, id);
+	forget_index(uploads, find_indexed(uploads, id));
 	struct indexed *indexed = xzalloc(sizeof(*indexed));
 	text_copy(indexed->upload_id.text, id);
 	indexed->files = bundle_share(files);
@@ -350,12 +349,11 @@ static int sweep(struct uploads *uploads, struct error *err)
 		struct path path = path_of_upload(name, "");
 		if (fiber_offload(remove_file, path.text, err) < 0)
 			return -1;
-		forget_index(uploads, name);
 	}
 	for (struct indexed *each = uploads->indexed, *next; each; each = next) {
 		next = each->next;
 		if (!is_listed(&current, each->upload_id.text))
-			forget_index(uploads, each->upload_id.text);
+			forget_index(uploads, each);
 	}
 	return 0;
 }
