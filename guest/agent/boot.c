@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <net/route.h>
+#include <linux/route.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -20,14 +20,13 @@ static bool read_id(const char *text, uint32_t *id)
 	return numeric;
 }
 
-static void file_leaves_scope(FILE **file)
+/* An image need not have /etc/passwd or /etc/group, so a NULL file reads as empty. */
+static void close_if_open(FILE *file)
 {
-	if (*file)
-		fclose(*file);
+	if (file)
+		fclose(file);
 }
-#define auto_file __attribute__((cleanup(file_leaves_scope)))
 
-/* An image need not have these files, so a NULL one reads as empty. */
 static struct group *next_group(FILE *file)
 {
 	return file ? fgetgrent(file) : NULL;
@@ -42,15 +41,13 @@ static bool find_group(const char *name, gid_t *gid)
 {
 	if (read_id(name, gid))
 		return true;
-	auto_file FILE *file = fopen("/etc/group", "re");
-	for (struct group *group = next_group(file); group; group = next_group(file)) {
-		if (text_equal(group->gr_name, name)) {
-			*gid = group->gr_gid;
-			return true;
-		}
-	}
-	*gid = 0;
-	return text_equal(name, "root");
+	FILE *file = fopen("/etc/group", "re");
+	struct group *group = next_group(file);
+	while (group && !text_equal(group->gr_name, name))
+		group = next_group(file);
+	close_if_open(file);
+	*gid = group ? group->gr_gid : 0;
+	return group || text_equal(name, "root");
 }
 
 /* A number, and root, need no entry in /etc/passwd. The result may point to `name`. */
@@ -58,13 +55,17 @@ static struct passwd *find_user(char *name)
 {
 	uid_t uid;
 	bool is_number = read_id(name, &uid);
-	auto_file FILE *file = fopen("/etc/passwd", "re");
-	for (struct passwd *user = next_user(file); user; user = next_user(file)) {
+	FILE *file = fopen("/etc/passwd", "re");
+	struct passwd *user = next_user(file);
+	for (; user; user = next_user(file)) {
 		if (is_number && user->pw_uid == uid)
-			return user;
+			break;
 		if (!is_number && text_equal(user->pw_name, name))
-			return user;
+			break;
 	}
+	close_if_open(file);
+	if (user)
+		return user;
 	if (!is_number && !text_equal(name, "root"))
 		return NULL;
 	static struct passwd unlisted;
@@ -107,11 +108,12 @@ static int join_groups(const struct passwd *user)
 {
 	gid_t groups[256] = { user->pw_gid };
 	size_t count = 1;
-	auto_file FILE *file = fopen("/etc/group", "re");
+	FILE *file = fopen("/etc/group", "re");
 	for (struct group *group = next_group(file); group; group = next_group(file))
 		for (char **member = group->gr_mem; *member && count < COUNT(groups); member++)
 			if (text_equal(*member, user->pw_name))
 				groups[count++] = group->gr_gid;
+	close_if_open(file);
 	return setgroups(count, groups);
 }
 

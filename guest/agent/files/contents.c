@@ -194,7 +194,9 @@ static int replace(const char *path, struct bytes request, struct error *err)
 	/* The old file is not opened for writing, for which an overlay would first copy it. */
 	auto_fd int old = open(real.text, O_PATH);
 	struct stat status;
-	if (fstat(old, &status) < 0 || access(real.text, W_OK) < 0)
+	if (old < 0 || fstat(old, &status) < 0)
+		return error_sys(err, "open");
+	if (access(real.text, W_OK) < 0)
 		return error_sys(err, "open");
 	if (!S_ISREG(status.st_mode) || is_synthetic(old) || is_mount_point(old))
 		return write_in_place(real.text, 0, request, err);
