@@ -79,8 +79,8 @@ int pg_deliver_rows(const PGresult *result, row_reader *reader, void *context, s
 static const struct failure {
 	const char *state;
 	enum error_kind kind;
-	const struct error_cause *cause;
 	bool ends_link;
+	const struct error_cause *cause;
 } failures[] = {
 	{ "08", ERR_UNAVAILABLE, .ends_link = true },
 	{ "22021", ERR_INVALID },                        /* not UTF-8 */
@@ -90,7 +90,7 @@ static const struct failure {
 	{ "53100", ERR_CAPACITY },                       /* its disk is full */
 	{ "53", ERR_UNAVAILABLE },
 	{ "54000", ERR_INVALID }, /* too long for an index */
-	{ "55P03", ERR_UNAVAILABLE, &db_lock_timeout },
+	{ "55P03", ERR_UNAVAILABLE, .cause = &db_lock_timeout },
 	{ "57P", ERR_UNAVAILABLE, .ends_link = true }, /* it shuts down */
 	{ "57", ERR_UNAVAILABLE },                     /* the statement took too long */
 	{ "58", ERR_UNAVAILABLE },
