@@ -11,26 +11,23 @@ struct exchange {
 	struct channel *guest;
 	struct h1_channel *h1; /* `guest` again, or NULL on HTTP/2 */
 	struct envelope *request;
-	bool is_websocket;
 	struct destination to;
 	struct verdict verdict;
 	struct pooled_connection origin;
-	int64_t last_progress;
-
 	struct credential_watch credentials;
-	bool is_cut; /* because one of them is no longer allowed */
-	struct error why_cut;
-
-	bool is_redacted;
 	struct redactor redactor;
-	bool body_has_ended; /* the reply's, already during the preview */
-	bool replied;        /* so it is too late for an error reply */
+	int64_t last_progress;
 
 	/* The request's body is sent by a task, while the main fiber passes the reply. */
 	struct fiber *main;
 	struct task upload;
-	bool upload_broken; /* on the guest's side */
-	struct error upload_error;
+
+	bool is_websocket, is_redacted;
+	bool body_has_ended; /* the reply's, already during the preview */
+	bool replied;        /* so it is too late for an error reply */
+	bool is_cut;         /* because a credential is no longer allowed */
+	bool upload_broken;  /* on the guest's side */
+	struct error why_cut, upload_error;
 };
 
 int exchange_check_not_cut(const struct exchange *exchange, struct error *err);

@@ -30,7 +30,7 @@ struct channel_ops {
 	bool (*peer_has_left)(struct channel *);
 };
 
-enum channel_result { CHANNEL_WRITE_FAILED = -2, CHANNEL_READ_FAILED = -1, CHANNEL_OK };
+enum channel_result { CHANNEL_WRITE_FAILED = -2, CHANNEL_READ_FAILED = -1, CHANNEL_OK = 0 };
 
 /* Copies a whole body, and ends the output. Flushes `to` before each wait for input. */
 enum channel_result channel_pass_body(struct channel *from, struct channel *to, struct error *err);
