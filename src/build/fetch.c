@@ -5,8 +5,8 @@
 
 #include "base/alloc.h"
 #include "http/tls.h"
+#include "net/own_address.h"
 #include "net/resolver.h"
-#include "net/route.h"
 #include "policy/verdict.h"
 
 #define REDIRECTS_MAX 8

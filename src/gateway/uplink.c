@@ -10,8 +10,8 @@
 #include "gateway/report.h"
 #include "http/message.h"
 #include "http/tls.h"
+#include "net/own_address.h"
 #include "net/resolver.h"
-#include "net/route.h"
 
 #define UPLINKS_MAX 2048
 #define CONNECT_TIMEOUT SECONDS(10)

@@ -1,4 +1,4 @@
-#include "net/route.h"
+#include "net/own_address.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
