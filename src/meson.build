@@ -1,6 +1,6 @@
 foreach folder : ['api', 'archive', 'base', 'build', 'cli', 'client', 'cluster', 'command', 'control',
   'gateway', 'http',
-  'image', 'jail', 'launcher', 'mcp', 'net', 'node', 'policy', 'server', 'store', 'vmm', 'wire']
+  'image', 'jail', 'launcher', 'mcp', 'net', 'node', 'policy', 'schema', 'server', 'store', 'vmm', 'wire']
   subdir(folder)
 endforeach
 
@@ -26,7 +26,7 @@ imager_libraries = [decompress, dependency('ext2fs'), dependency('com_err')]
 
 # What the daemon shares with the gateway.
 common = static_library('common', base_sources, http_sources, net_sources, policy_sources,
-  wire_sources, include_directories: includes, dependencies: libraries)
+  schema_sources, wire_sources, include_directories: includes, dependencies: libraries)
 
 gateway_libraries = [libraries, dependency('libnghttp2'), dependency('zlib'),
   dependency('libbrotlidec'), dependency('libzstd')]
@@ -46,7 +46,6 @@ embedded = []
 foreach name, path : {
   'llms_txt': 'api/native/llms.txt',
   'mcp_tools_json': 'mcp/tools.json',
-  'openapi_json': 'api/native/openapi.json',
 }
   embedded += custom_target(name, input: path, output: name + '.c',
     command: ['xxd', '-i', '-n', name, '@INPUT@', '@OUTPUT@'])

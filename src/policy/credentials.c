@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "policy/schemas.h"
 
-#define RULES_MAX 256
 #define BINDINGS_MAX 16
 
 #define invalid(err, ...) error_set(err, ERR_INVALID, __VA_ARGS__)
@@ -110,10 +110,8 @@ static bool path_is_plain(const char *path)
 
 static int read_reference(const json_t *object, struct binding *binding, struct error *err)
 {
-	const char *name = NULL, *id = NULL;
-	if (member_text(object, "secret", &name, err) < 0 ||
-	    member_text(object, "credential_reference_id", &id, err) < 0)
-		return -1;
+	const char *name = json_get_text(object, "secret");
+	const char *id = json_get_text(object, "credential_reference_id");
 	if (!name == !id)
 		return error_set(err, ERR_WRONG_SHAPE,
 				 "give either secret or credential_reference_id");
@@ -128,16 +126,11 @@ static int read_reference(const json_t *object, struct binding *binding, struct 
 
 static int read_header_binding(const json_t *object, struct binding *binding, struct error *err)
 {
-	if (members_known(object,
-			  STRINGS("header_name", "secret", "credential_reference_id",
-				  "value_template", "basic_username", "value"),
-			  err) < 0 ||
-	    member_text(object, "value", &binding->value, err) < 0 ||
-	    (!binding->value && read_reference(object, binding, err) < 0) ||
-	    member_required(object, "header_name", err) < 0 ||
-	    member_text(object, "header_name", &binding->header, err) < 0 ||
-	    member_text(object, "value_template", &binding->template, err) < 0 ||
-	    member_text(object, "basic_username", &binding->basic_user, err) < 0)
+	binding->header = json_get_text(object, "header_name");
+	binding->value = json_get_text(object, "value");
+	binding->template = json_get_text(object, "value_template");
+	binding->basic_user = json_get_text(object, "basic_username");
+	if (!binding->value && read_reference(object, binding, err) < 0)
 		return -1;
 
 	const char *header = binding->header, *template = binding->template,
@@ -165,9 +158,8 @@ static int read_header_binding(const json_t *object, struct binding *binding, st
 
 static int read_placeholder(const json_t *object, struct binding *binding, struct error *err)
 {
-	if (members_known(object, STRINGS("env", "secret", "credential_reference_id"), err) < 0 ||
-	    read_reference(object, binding, err) < 0 ||
-	    member_text(object, "env", &binding->variable, err) < 0)
+	binding->variable = json_get_text(object, "env");
+	if (read_reference(object, binding, err) < 0)
 		return -1;
 	if (!text_made_of(binding->variable, LETTERS DIGITS "_", 1, 128) ||
 	    strchr(DIGITS, *binding->variable))
@@ -179,10 +171,8 @@ static int read_placeholder(const json_t *object, struct binding *binding, struc
 
 static int read_bindings(const json_t *object, struct credential_rule *rule, struct error *err)
 {
-	json_t *headers = NULL, *placeholders = NULL;
-	if (member_of_type(object, "credential_header_bindings", JSON_ARRAY, &headers, err) < 0 ||
-	    member_of_type(object, "credential_placeholders", JSON_ARRAY, &placeholders, err) < 0)
-		return -1;
+	const json_t *headers = json_object_get(object, "credential_header_bindings");
+	const json_t *placeholders = json_object_get(object, "credential_placeholders");
 	size_t header_count = json_array_size(headers),
 	       count = header_count + json_array_size(placeholders);
 	if (!count && rule->is_final)
@@ -210,17 +200,11 @@ static int read_bindings(const json_t *object, struct credential_rule *rule, str
 
 static int read_destination(const json_t *object, struct credential_rule *rule, struct error *err)
 {
-	const char *exact = NULL, *wildcard = NULL;
-	json_t *port = NULL;
-	rule->port = 443;
-	if (members_known(object, STRINGS("exact_host", "wildcard_host", "port", "path_prefix"),
-			  err) < 0 ||
-	    member_text(object, "exact_host", &exact, err) < 0 ||
-	    member_text(object, "wildcard_host", &wildcard, err) < 0 ||
-	    member_text(object, "path_prefix", &rule->path_prefix, err) < 0 ||
-	    member_of_type(object, "port", JSON_INTEGER, &port, err) < 0 ||
-	    (port && port_parse(port, &rule->port, err) < 0))
-		return -1;
+	const char *exact = json_get_text(object, "exact_host");
+	const char *wildcard = json_get_text(object, "wildcard_host");
+	int64_t port = json_get_int(object, "port");
+	rule->port = port ? (uint16_t)port : 443;
+	rule->path_prefix = json_get_text(object, "path_prefix");
 	if (!exact == !wildcard)
 		return error_set(err, ERR_WRONG_SHAPE, "give either exact_host or wildcard_host");
 	if (pattern_parse(exact ? exact : wildcard, rule->host, err) < 0)
@@ -238,22 +222,15 @@ static int read_destination(const json_t *object, struct credential_rule *rule, 
 
 static int read_rule(const json_t *object, struct credential_rule *rule, struct error *err)
 {
-	if (members_known(object,
-			  STRINGS("rule_id", "destination", "supported_http_methods",
-				  "credential_header_bindings", "credential_placeholders", "final"),
-			  err) < 0 ||
-	    member_bool(object, "final", &rule->is_final, err) < 0 ||
-	    member_required(object, "rule_id", err) < 0 ||
-	    member_text(object, "rule_id", &rule->id, err) < 0 ||
-	    member_of_type(object, "supported_http_methods", JSON_ARRAY, &rule->methods, err) < 0)
-		return -1;
-	if (!*rule->id || strlen(rule->id) > 128)
-		return invalid(err, "rule_id must have 1 to 128 bytes");
+	json_t *listed = json_object_get(object, "supported_http_methods");
+	rule->id = json_get_text(object, "rule_id");
+	rule->is_final = json_get_bool(object, "final");
+	rule->methods = json_is_array(listed) ? listed : NULL;
 	if (read_destination(json_object_get(object, "destination"), rule, err) < 0)
 		return error_wrap(err, "destination");
 
 	size_t methods = json_array_size(rule->methods);
-	bool good = !rule->methods || (methods && methods <= 32);
+	bool good = !rule->methods || (methods && methods <= RULE_METHODS_MAX);
 	for (size_t i = 0; good && i < methods; i++)
 		good = text_made_of(json_string_value(json_array_get(rule->methods, i)),
 				    "ABCDEFGHIJKLMNOPQRSTUVWXYZ-", 1, 32);
@@ -265,8 +242,7 @@ static int read_rule(const json_t *object, struct credential_rule *rule, struct 
 int credential_rules_parse(const json_t *array, struct credential_rules *rules, struct error *err)
 {
 	size_t count = json_array_size(array);
-	if (count > RULES_MAX)
-		return invalid(err, "there are over %d network_credential_rules", RULES_MAX);
+
 	*rules = (struct credential_rules){ count ? xzalloc(count * sizeof(*rules->items)) : NULL,
 					    count };
 	for (size_t i = 0; i < count; i++)

@@ -1,1 +1,1 @@
-policy_sources = files('address.c', 'credentials.c', 'policy.c', 'selector.c', 'verdict.c')
+policy_sources = files('address.c', 'credentials.c', 'policy.c', 'schemas.c', 'selector.c', 'verdict.c')

@@ -2,45 +2,25 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/schemas.h"
 
 #define EXEMPTIONS "tls_interception_exemptions"
 
-/* Leaves `value` alone if the member is absent. */
-static int read_switch(const json_t *object, const char *key, const char *yes, const char *no,
-		       bool *value, struct error *err)
-{
-	const char *text = NULL;
-	if (member_text(object, key, &text, err) < 0)
-		return -1;
-	if (text && !text_among(text, STRINGS(yes, no)))
-		return error_set(err, ERR_WRONG_SHAPE, "%s must be %s or %s", key, yes, no);
-	*value = text ? text_equal(text, yes) : *value;
-	return 0;
-}
-
 static int read_own(struct policy *policy, const json_t *own, struct error *err)
 {
-	const char *version = "v1";
-	json_t *egress = NULL, *rules = NULL;
-	if (members_known(own,
-			  STRINGS("version", "egress", "tls_interception", EXEMPTIONS,
-				  "network_credential_rules", "profiles"),
-			  err) < 0 ||
-	    member_text(own, "version", &version, err) < 0 ||
-	    member_of_type(own, "egress", JSON_OBJECT, &egress, err) < 0 ||
-	    (egress &&
-	     members_known(egress, STRINGS("default_action", "allow", "deny"), err) < 0) ||
-	    read_switch(egress, "default_action", "allow", "deny", &policy->allows_by_default,
-			err) < 0 ||
-	    selectors_add(&policy->allow, egress, "allow", err) < 0 ||
+	if (schema_check(&network_policy_schema, NULL, own ? own : json_null(), err) < 0) {
+		err->detail_count = 0; /* the caller names the whole policy as the field at fault */
+		return -1;
+	}
+	const json_t *egress = json_object_get(own, "egress");
+	const json_t *rules = json_object_get(own, "network_credential_rules");
+	policy->allows_by_default = text_equal(json_get_text(egress, "default_action"), "allow");
+	policy->intercepts = !text_equal(json_get_text(own, "tls_interception"), "off");
+	if (selectors_add(&policy->allow, egress, "allow", err) < 0 ||
 	    selectors_add(&policy->deny, egress, "deny", err) < 0 ||
-	    read_switch(own, "tls_interception", "on", "off", &policy->intercepts, err) < 0 ||
 	    selectors_add(&policy->exempt, own, EXEMPTIONS, err) < 0 ||
-	    member_of_type(own, "network_credential_rules", JSON_ARRAY, &rules, err) < 0 ||
 	    credential_rules_parse(rules, &policy->credentials, err) < 0)
 		return -1;
-	if (!text_equal(version, "v1"))
-		return error_set(err, ERR_WRONG_SHAPE, "version must be v1");
 	if (policy->credentials.count && !policy->intercepts)
 		return error_set(err, ERR_INVALID,
 				 "network_credential_rules need tls_interception on");
@@ -49,16 +29,11 @@ static int read_own(struct policy *policy, const json_t *own, struct error *err)
 
 static int read_limits(struct policy *policy, const json_t *profile, struct error *err)
 {
-	bool mandatory, insists = false;
-	if (members_known(
-		    profile,
-		    STRINGS("mandatory", "allow", "deny", "only", "tls_interception", EXEMPTIONS),
-		    err) < 0 ||
-	    member_bool(profile, "mandatory", &mandatory, err) < 0 ||
-	    read_switch(profile, "tls_interception", "on", "off", &insists, err) < 0 ||
+	if (schema_check(&profile_schema, NULL, profile, err) < 0 ||
 	    selectors_add(&policy->deny, profile, "deny", err) < 0)
 		return -1;
 
+	bool insists = text_equal(json_get_text(profile, "tls_interception"), "on");
 	const json_t *only = json_object_get(profile, "only");
 	bool has_ceiling = only && !json_is_null(only);
 	if (insists || has_ceiling) {
@@ -90,11 +65,11 @@ static int read_profiles(struct policy *policy, const json_t *profiles, struct e
 struct policy *policy_parse(json_t *source, struct error *err)
 {
 	owned(policy) policy = xzalloc(sizeof(*policy));
-	*policy = (struct policy){ .references = 1,
-				   .source = json_incref(source),
-				   .intercepts = true };
+	*policy = (struct policy){ .references = 1, .source = json_incref(source) };
 	if (read_own(policy, json_object_get(source, "policy"), err) < 0 ||
 	    read_profiles(policy, json_object_get(source, "profiles"), err) < 0 ||
+	    schema_check(&selectors_schema, "eligible", json_object_get(source, "eligible"), err) <
+		    0 ||
 	    selectors_add(&policy->eligible, source, "eligible", err) < 0)
 		return NULL;
 	return take(policy);

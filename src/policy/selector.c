@@ -2,9 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-
-#define SELECTORS_MAX 1024
-#define PORTS_MAX 64
+#include "policy/schemas.h"
 
 static bool is_label_byte(char byte)
 {
@@ -65,14 +63,14 @@ int port_parse(const json_t *value, uint16_t *port, struct error *err)
 /* SPACE gives an exemption a single `port`. */
 static int read_ports(const json_t *object, struct selector *selector, struct error *err)
 {
-	json_t *one = NULL, *many = NULL;
-	if (member_of_type(object, "port", JSON_INTEGER, &one, err) < 0 ||
-	    member_of_type(object, "ports", JSON_ARRAY, &many, err) < 0)
-		return -1;
+	const json_t *one = json_object_get(object, "port"),
+		     *many = json_object_get(object, "ports");
+	one = json_is_integer(one) ? one : NULL;
+	many = json_is_array(many) ? many : NULL;
 	size_t count = many ? json_array_size(many) : one != NULL;
-	if (many && (one || !count || count > PORTS_MAX))
+	if (many && (one || !count || count > SELECTOR_PORTS_MAX))
 		return error_set(err, ERR_INVALID, "give either a port, or 1 to %d ports",
-				 PORTS_MAX);
+				 SELECTOR_PORTS_MAX);
 	selector->ports = count ? xzalloc(count * sizeof(*selector->ports)) : NULL;
 	for (size_t i = 0; i < count; i++)
 		if (port_parse(many ? json_array_get(many, i) : one, &selector->ports[i], err) < 0)
@@ -104,14 +102,13 @@ static int read_target(const char *key, const char *text, struct selector *selec
 
 static int read_selector(const json_t *object, struct selector *selector, struct error *err)
 {
-	static const char *const keys[] = { "port", "ports", "domain", "wildcard_domain",
-					    "ip",   "cidr",  NULL };
-	if (members_known(object, keys, err) < 0 || read_ports(object, selector, err) < 0)
+	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr" };
+	if (read_ports(object, selector, err) < 0)
 		return -1;
 
 	const char *kind = NULL, *text = NULL;
 	size_t kinds = 0;
-	for (const char *const *key = keys + 2; *key; key++) {
+	FOREACH(key, keys) {
 		if (json_object_get(object, *key)) {
 			kind = *key;
 			text = json_get_text(object, kind);
@@ -126,12 +123,9 @@ static int read_selector(const json_t *object, struct selector *selector, struct
 
 int selectors_add(struct selectors *list, const json_t *object, const char *key, struct error *err)
 {
-	json_t *array = NULL;
-	if (member_of_type(object, key, JSON_ARRAY, &array, err) < 0)
-		return -1;
+	const json_t *array = json_object_get(object, key);
 	size_t count = json_array_size(array);
-	if (count > SELECTORS_MAX)
-		return error_set(err, ERR_INVALID, "%s has over %d selectors", key, SELECTORS_MAX);
+
 	if (count)
 		list->items = xrealloc(list->items, (list->count + count) * sizeof(*list->items));
 	for (size_t i = 0; i < count; i++) {

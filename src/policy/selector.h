@@ -28,7 +28,7 @@ struct selectors {
 	size_t count;
 };
 
-/* Adds those that `object` lists under `key`, if any. */
+/* Adds those that `object` lists under `key`, if any. The list has passed selectors_schema. */
 int selectors_add(struct selectors *list, const json_t *object, const char *key, struct error *err);
 void selectors_clear(struct selectors *list);
 bool selector_lists_port(const struct selector *selector, uint16_t port);

@@ -22,6 +22,7 @@ units = {
   'qmp': [],
   's3': [],
   's3_server': files('scratch.c'),
+  'schema': [],
   'seccomp': [],
   'slow_queries': [],
   'store': files(

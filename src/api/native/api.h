@@ -1,5 +1,5 @@
 /* The native API: SPACE's, with additions. It translates HTTP into calls on `control`. Its
- * contract is openapi.json, beside this file. */
+ * routes are rows of tables (route.h), from which /openapi.json is generated. */
 #pragma once
 
 #include "http/server.h"

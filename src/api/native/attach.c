@@ -1,13 +1,14 @@
 /* A session over a WebSocket: its events one way, and input the other. */
+#include "api/native/command_body.h"
 #include "api/native/feed.h"
-#include "api/native/handlers.h"
-#include "api/native/sessions.h"
+#include "api/native/messages.h"
+#include "api/native/query.h"
+#include "api/native/route.h"
 #include "base/encoding.h"
 #include "base/task.h"
 #include "control/sessions/connections.h"
 #include "control/sessions/sessions.h"
 #include "http/tunnel.h"
-#include "http/url.h"
 
 #define FIRST_MESSAGE_TIMEOUT SECONDS(5)
 #define CLOSE_AWAITED SECONDS(2)
@@ -17,7 +18,7 @@
 #define MESSAGE_COST KIB(1)
 #define BACKLOG_AWAITED SECONDS(1)
 
-struct conversation {
+struct socket_client {
 	struct feed feed;
 	struct fiber *follower;
 	struct attachment *attachment; /* of a process or a watch, or else */
@@ -30,13 +31,13 @@ struct conversation {
 	struct waitq backlog_changed;
 };
 
-static void conversation_clear(struct conversation *conversation)
+static void socket_client_clear(struct socket_client *client)
 {
-	attachment_close(conversation->attachment);
-	guest_connection_clear(&conversation->connection);
-	json_decref(conversation->backlog);
-	websocket_free(conversation->feed.socket);
-	feed_clear(&conversation->feed);
+	attachment_close(client->attachment);
+	guest_connection_clear(&client->connection);
+	json_decref(client->backlog);
+	websocket_free(client->feed.socket);
+	feed_clear(&client->feed);
 }
 
 static json_t *parse_message(const struct websocket_message *message, struct error *err)
@@ -81,47 +82,51 @@ static int take_resize(struct attachment *attachment, const json_t *message, str
 // clang-format off
 static const struct control_message {
 	const char *type;
-	int (*carry_out)(struct attachment *, const json_t *message, struct error *);
+	int (*apply)(struct attachment *, const json_t *message, struct error *);
 	const char *reply, *if_invalid, *if_refused;
-} orders[] = {
-	{ "input",       take_input,        "input_accepted",   "attach_frame_invalid", "input_not_supported" },
-	{ "close_stdin", take_end_of_input, "control_accepted", "attach_frame_invalid", "input_not_supported" },
-	{ "signal",      take_signal,       "control_accepted", "attach_frame_invalid", "input_not_supported" },
-	{ "resize",      take_resize,       NULL,               "invalid_resize",       "resize_not_supported" },
+} control_messages[] = {
+	{ "input",       take_input,        "input_accepted",   "attach_frame_invalid",
+	  "input_not_supported" },
+	{ "close_stdin", take_end_of_input, "control_accepted", "attach_frame_invalid",
+	  "input_not_supported" },
+	{ "signal",      take_signal,       "control_accepted", "attach_frame_invalid",
+	  "input_not_supported" },
+	{ "resize",      take_resize,       NULL,               "invalid_resize",
+	        "resize_not_supported" },
 	{ "heartbeat",   NULL,              "control_accepted" },
 };
 // clang-format on
 
-static void obey(struct conversation *conversation, const struct control_message *order,
+static void handle_control(struct socket_client *client, const struct control_message *control,
 		 const json_t *message)
 {
-	struct feed *feed = &conversation->feed;
+	struct feed *feed = &client->feed;
 	struct error err;
 	error_set(&err, ERR_CONFLICT, "a watch takes no input");
-	bool is_process = session_has_process(attachment_session(conversation->attachment));
+	bool is_process = session_has_process(attachment_session(client->attachment));
 	while (is_process && !feed->has_started)
 		if (!waitq_wait(&feed->started, NEVER))
 			return;
-	if (!order->carry_out ||
-	    (is_process && order->carry_out(conversation->attachment, message, &err) == 0)) {
-		if (order->reply)
+	if (!control->apply ||
+	    (is_process && control->apply(client->attachment, message, &err) == 0)) {
+		if (control->reply)
 			feed_put(
-				feed, order->reply, 0,
+				feed, control->reply, 0,
 				json_pack("{sI}", "seq", (json_int_t)json_get_int(message, "seq")));
 	} else if (!fiber_interrupted()) {
 		feed_put_error(feed,
-			       err.kind == ERR_INVALID    ? order->if_invalid
-			       : err.kind == ERR_CONFLICT ? order->if_refused
+			       err.kind == ERR_INVALID    ? control->if_invalid
+			       : err.kind == ERR_CONFLICT ? control->if_refused
 							  : "backend_stream_error",
 			       &err);
 	}
 }
 
-static const struct control_message *order_named(const char *type)
+static const struct control_message *control_message_named(const char *type)
 {
-	FOREACH(order, orders)
-		if (text_equal(type, order->type))
-			return order;
+	FOREACH(control, control_messages)
+		if (text_equal(type, control->type))
+			return control;
 	return NULL;
 }
 
@@ -132,60 +137,60 @@ static size_t cost_of(const json_t *message)
 
 static void work_off_backlog(void *arg)
 {
-	struct conversation *conversation = arg;
+	struct socket_client *client = arg;
 	while (!fiber_interrupted()) {
-		const json_t *message = json_array_get(conversation->backlog, 0);
+		const json_t *message = json_array_get(client->backlog, 0);
 		if (!message) {
-			waitq_wait(&conversation->backlog_changed, NEVER);
+			waitq_wait(&client->backlog_changed, NEVER);
 			continue;
 		}
-		obey(conversation, order_named(json_get_text(message, "type")), message);
-		conversation->backlog_cost -= cost_of(message);
-		json_array_remove(conversation->backlog, 0);
-		waitq_wake(&conversation->backlog_changed);
-		feed_flush(&conversation->feed);
+		handle_control(client, control_message_named(json_get_text(message, "type")), message);
+		client->backlog_cost -= cost_of(message);
+		json_array_remove(client->backlog, 0);
+		waitq_wake(&client->backlog_changed);
+		feed_flush(&client->feed);
 	}
 }
 
-static void await_backlog(struct conversation *conversation, size_t most, int64_t deadline)
+static void await_backlog(struct socket_client *client, size_t most, int64_t deadline)
 {
-	while (conversation->backlog_cost > most &&
-	       waitq_wait(&conversation->backlog_changed, deadline))
+	while (client->backlog_cost > most &&
+	       waitq_wait(&client->backlog_changed, deadline))
 		continue;
 }
 
-static void add_to_backlog(struct conversation *conversation, const json_t *message)
+static void add_to_backlog(struct socket_client *client, const json_t *message)
 {
 	json_t *needed = json_pack("{ss sI ss*}", "type", json_get_text(message, "type"), "seq",
 				   (json_int_t)json_get_int(message, "seq"), "data_base64",
 				   json_get_text(message, "data_base64"));
-	await_backlog(conversation, BACKLOG_MAX, NEVER);
-	conversation->backlog_cost += cost_of(message);
-	json_array_append_new(conversation->backlog, needed);
-	waitq_wake(&conversation->backlog_changed);
+	await_backlog(client, BACKLOG_MAX, NEVER);
+	client->backlog_cost += cost_of(message);
+	json_array_append_new(client->backlog, needed);
+	waitq_wake(&client->backlog_changed);
 }
 
-/* False if it ends the conversation. A bad message is answered, and ends nothing. */
-static bool take_message(struct conversation *conversation, const struct websocket_message *raw)
+/* False if it ends the connection. A bad message is answered, and ends nothing. */
+static bool take_message(struct socket_client *client, const struct websocket_message *raw)
 {
 	struct error err;
 	json_auto_t *message = parse_message(raw, &err);
 	const char *type = raw->is_binary ? NULL : json_get_text(message, "type");
 	if (text_among(type, STRINGS("input", "close_stdin"))) {
-		add_to_backlog(conversation, message);
+		add_to_backlog(client, message);
 		return !fiber_interrupted();
 	}
 	/* The others keep their place behind input, unless that is stuck. */
-	await_backlog(conversation, 0, deadline_in(BACKLOG_AWAITED));
+	await_backlog(client, 0, deadline_in(BACKLOG_AWAITED));
 	if (text_equal(type, "close"))
 		return false;
-	if (order_named(type)) {
-		obey(conversation, order_named(type), message);
+	if (control_message_named(type)) {
+		handle_control(client, control_message_named(type), message);
 		return true;
 	}
 	if (message)
 		error_set(&err, ERR_INVALID, "no message of that type is expected");
-	feed_put_error(&conversation->feed,
+	feed_put_error(&client->feed,
 		       raw->is_binary               ? "binary_client_frames_not_supported"
 		       : text_equal(type, "attach") ? "already_attached"
 						    : "attach_frame_invalid",
@@ -195,44 +200,45 @@ static bool take_message(struct conversation *conversation, const struct websock
 
 static void listen_to_client(void *arg)
 {
-	struct conversation *conversation = arg;
-	struct feed *feed = &conversation->feed;
+	struct socket_client *client = arg;
+	struct feed *feed = &client->feed;
 	struct websocket_message message;
 	while (!feed->client_gone &&
 	       websocket_receive(feed->socket, &message, NEVER, &(struct error){ 0 }) > 0 &&
-	       take_message(conversation, &message))
+	       take_message(client, &message))
 		feed_flush(feed);
-	await_backlog(conversation, 0, deadline_in(BACKLOG_AWAITED));
+	await_backlog(client, 0, deadline_in(BACKLOG_AWAITED));
 	feed->client_is_leaving = true;
-	if (conversation->follower)
-		fiber_interrupt(conversation->follower);
+	if (client->follower)
+		fiber_interrupt(client->follower);
 }
 
-static int enter(struct conversation *conversation, const char *token, struct error *err)
+static int enter(struct socket_client *client, const char *token, struct error *err)
 {
-	const struct services *services = conversation->feed.request->services;
+	const struct services *services = client->feed.request->services;
 	scoped(session) session = { 0 };
-	if (sessions_authenticate(services->sessions, conversation->feed.session_id, token,
+	if (sessions_authenticate(services->sessions, client->feed.session_id, token,
 				  &session, err) < 0)
 		return -1;
 	if (!session_has_port(&session)) {
 		enum attachment_role role =
-			conversation->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
-		conversation->attachment =
+			client->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
+		client->attachment =
 			attachment_open(services->attachments, session.id, token, role, err);
-		return conversation->attachment ? 0 : -1;
+		return client->attachment ? 0 : -1;
 	}
 	if (session.protocol != PROTOCOL_TCP)
 		return error_set(err, ERR_INVALID,
 				 "this session is reached through its attach.url");
-	if (!conversation->may_wake)
+	if (!client->may_wake)
 		return error_field(err, "wake", "a port's session always wakes its sandbox");
 	struct grant grant = grant_of_session(&session);
-	return guest_connection_open(&conversation->connection, services->connections, &grant, err);
+	return guest_connection_open(&client->connection, services->connections, &grant,
+				     err);
 }
 
 /* Returns the code of what went wrong, or NULL. */
-static const char *enter_by_first_message(struct conversation *conversation, struct error *err)
+static const char *enter_by_first_message(struct socket_client *client, struct error *err)
 {
 	static const char *const codes[ERR_KIND_COUNT] = {
 		[ERR_UNAUTHORIZED] = "invalid_token",
@@ -250,7 +256,7 @@ static const char *enter_by_first_message(struct conversation *conversation, str
 		return "too_many_unauthenticated_sockets";
 	struct websocket_message raw;
 	nameless++;
-	int got = websocket_receive(conversation->feed.socket, &raw,
+	int got = websocket_receive(client->feed.socket, &raw,
 				    deadline_in(FIRST_MESSAGE_TIMEOUT), err);
 	nameless--;
 	json_auto_t *message = got > 0 ? parse_message(&raw, err) : NULL;
@@ -263,7 +269,7 @@ static const char *enter_by_first_message(struct conversation *conversation, str
 		       : message ? "attach_required"
 				 : "attach_frame_invalid";
 	}
-	if (enter(conversation, token, err) == 0)
+	if (enter(client, token, err) == 0)
 		return NULL;
 	return codes[err->kind] ? codes[err->kind] : "session_not_ready";
 }
@@ -283,21 +289,21 @@ static struct websocket *shake_hands(struct request *request, struct error *err)
 	return stream ? websocket_new(stream, false) : NULL;
 }
 
-static void converse(struct conversation *conversation)
+static void converse(struct socket_client *client)
 {
-	struct feed *feed = &conversation->feed;
+	struct feed *feed = &client->feed;
 	struct task listener = { 0 }, typist = { 0 };
 	struct error err;
-	conversation->backlog = json_array();
-	conversation->follower = fiber_self();
+	client->backlog = json_array();
+	client->follower = fiber_self();
 	http_call_interrupt_on_hangup(feed->request->call); /* the listener may be stuck on input */
-	if (task_start(&listener, listen_to_client, conversation, &err) == 0 &&
-	    task_start(&typist, work_off_backlog, conversation, &err) == 0)
-		feed_follow(feed, conversation->attachment);
-	conversation->follower = NULL;
+	if (task_start(&listener, listen_to_client, client, &err) == 0 &&
+	    task_start(&typist, work_off_backlog, client, &err) == 0)
+		feed_follow(feed, client->attachment);
+	client->follower = NULL;
 	task_clear(&listener);
 	task_clear(&typist);
-	attachment_close(take(conversation->attachment));
+	attachment_close(take(client->attachment));
 }
 
 static void take_leave(struct websocket *socket, enum websocket_status status)
@@ -311,38 +317,70 @@ static void take_leave(struct websocket *socket, enum websocket_status status)
 		got = websocket_receive(socket, &ignored, deadline, &err);
 }
 
-int attach_socket(struct request *request, struct error *err)
+struct attach_query {
+	bool half_close, may_wake;
+	int64_t after;
+};
+
+// clang-format off
+static const struct schema query_schema = { TYPE_OBJECT, FIELDS(
+	{ "half_close", BOOLEAN,
+	  "For a tcp session: when the guest stops sending, the server sends a text message of the "
+	  "type `close_stdout` and goes on taking data, rather than close.",
+	  INTO(attach_query, half_close) },
+	{ "after_seq", RANGE(0, CHUNK_NUMBER_MAX),
+	  "Continues after the output with this `seq`.", INTO(attach_query, after) },
+	{ "wake", BOOLEAN,
+	  "With false, attaching and resizing fail rather than wake the sandbox. Input and signals "
+	  "still wake it. This does not apply to a port.", .preset = "true",
+	  INTO(attach_query, may_wake) },
+) };
+// clang-format on
+
+static int attach_socket(struct request *request, struct error *err)
 {
-	scoped(conversation)
-		conversation = { .feed = { request, request->params[0] }, .may_wake = true };
-	struct feed *feed = &conversation.feed;
-	bool half_close = false;
+	struct attach_query query = { 0 };
 	if (websocket_check_request(request->head, err) < 0 ||
-	    query_get_bool(request->query, "half_close", &half_close, err) < 0 ||
-	    query_get_bool(request->query, "wake", &conversation.may_wake, err) < 0 ||
-	    request_query_number(request, "after_seq", CHUNK_NUMBER_MAX, "the seq of an event",
-				 &feed->after, err) < 0 ||
-	    (request->bearer && enter(&conversation, request->bearer, err) < 0))
+	    request_read_query(request, &query, err) < 0)
+		return -1;
+	scoped(socket_client) client = { .feed = { request, request->params[0] },
+						.may_wake = query.may_wake };
+	struct feed *feed = &client.feed;
+	feed->after = (uint64_t)query.after;
+	if (request->bearer && enter(&client, request->bearer, err) < 0)
 		return -1;
 	feed->socket = shake_hands(request, err);
 	if (!feed->socket)
 		return 0;
 
-	const char *refusal = request->bearer ? NULL : enter_by_first_message(&conversation, err);
+	const char *refusal = request->bearer ? NULL : enter_by_first_message(&client, err);
 	if (refusal) {
 		feed_put_error(feed, refusal, err);
-	} else if (conversation.attachment) {
+	} else if (client.attachment) {
 		feed->foreign_cursor =
 			feed->after &&
-			!session_has_process(attachment_session(conversation.attachment));
-		converse(&conversation);
+			!session_has_process(attachment_session(client.attachment));
+		converse(&client);
 	} else {
 		feed_put_attached(feed);
 		feed_flush(feed);
-		tunnel_run(feed->socket, conversation.connection.stream,
-			   half_close ? TUNNEL_HALF_CLOSING_SERVER : TUNNEL_SERVER);
+		tunnel_run(feed->socket, client.connection.stream,
+			   query.half_close ? TUNNEL_HALF_CLOSING_SERVER : TUNNEL_SERVER);
 		return 0;
 	}
 	take_leave(feed->socket, refusal ? WS_POLICY_VIOLATION : WS_NORMAL);
 	return 0;
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET", SESSION "/attach", LATER_TOKEN, attach_socket, .served_at = AT_SESSION,
+	  DOC("attachWebSocket", "Attach to a session by WebSocket"),
+	  .details = "The server sends an `Event` and takes a `ClientMessage` in each text "
+	    "message. A tcp port's session carries binary messages after `attached`.",
+	  .query = &query_schema, .client_messages = &client_message_schema,
+	  REPLY(101, "The WebSocket is open.") },
+};
+// clang-format on
+
+const struct route_table attach_routes = { "Sessions", routes, COUNT(routes) };

@@ -1,10 +1,42 @@
 /* The route of the audit log. */
 #include "control/egress/audit.h"
 
-#include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "http/url.h"
+#include "api/native/query.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
 #include "store/tables/audit_detail.h"
+
+// clang-format off
+#define KIND CHOICE("dns", "tcp", "udp", "http", "secret", "lost")
+#define DECISION CHOICE("allow", "deny")
+
+static const struct schema record_schema = { TYPE_VIEW, "AuditRecord",
+	"One decision of the gateway, or several that were alike.", FIELDS(
+	{ "id", STRING, "The record's id." },
+	{ "time", TIME, "The time of the first event that the record counts." },
+	{ "last_time", TIME, "The time of the last event that the record counts." },
+	{ "count", INTEGER, "How many events the record counts." },
+	{ "sandbox_id", &sandbox_id_schema, "The sandbox's id." },
+	{ "sandbox_name", STRING, "The sandbox's name, if it had one.", NULLABLE },
+	{ "key_id", STRING, "The API key that created the sandbox.", NULLABLE },
+	{ "project", STRING, "The sandbox's project, if any.", NULLABLE },
+	{ "user", STRING, "The sandbox's user, if any.", NULLABLE },
+	{ "kind", KIND, "What was decided on. `lost` counts events that could not be recorded." },
+	{ "decision", DECISION, "Whether the gateway allowed it." },
+	{ "host", STRING, "The destination's name or address.", NULLABLE },
+	{ "port", INTEGER, "The destination's port.", NULLABLE },
+	{ "method", STRING, "The HTTP method, or the record type of a DNS lookup.", NULLABLE },
+	{ "path", STRING, "The path of an HTTP request.", NULLABLE },
+	{ "rule", STRING, "The rule of the policy that decided.", NULLABLE },
+	{ "reason", STRING, "Why the gateway decided so.", NULLABLE },
+	{ "secret_id", STRING, "The id of the secret that was concerned.", NULLABLE },
+	{ "secret_name", STRING, "The name of that secret.", NULLABLE },
+	{ "dropped",
+	  ARRAY_OF(CHOICE("times", "path", "reason", "port", "method", "host", "rule", "secret")),
+	  "The details that were not kept for these events. It is empty for a whole record." },
+) };
+// clang-format on
 
 static json_t *dropped_view(const struct audit_record *record)
 {
@@ -43,51 +75,59 @@ static json_t *record_view(const void *row)
 }
 // clang-format on
 
-/* The filter's texts are kept in `values`. */
-static int read_filter(const char *query, struct audit_filter *filter, struct page *page,
-		       struct strings *values, struct error *err)
+struct audit_query {
+	struct audit_filter filter;
+	const char *order, *after;
+};
+
+// clang-format off
+static const struct schema query_schema = { TYPE_OBJECT, FIELDS(
+	{ "after", STRING,
+	  "Starts after the record with this id.", EMPTY_IS_ABSENT, INTO(audit_query, after) },
+	{ "order", CHOICE("asc", "desc"),
+	  "`desc` lists the newest first. By default the oldest come first.", EMPTY_IS_ABSENT,
+	  INTO(audit_query, order) },
+	{ "sandbox_id", STRING,
+	  "Lists only records of the sandbox with this id.", EMPTY_IS_ABSENT,
+	  INTO(audit_query, filter.sandbox_id) },
+	{ "kind", KIND,
+	  "Lists only records of this kind.", EMPTY_IS_ABSENT, INTO(audit_query, filter.kind) },
+	{ "decision", DECISION,
+	  "Lists only records with this decision.", EMPTY_IS_ABSENT,
+	  INTO(audit_query, filter.decision) },
+	{ "host", STRING,
+	  "Lists only records about this host.", EMPTY_IS_ABSENT, INTO(audit_query, filter.host) },
+	{ "secret", STRING,
+	  "Lists only records about the secret with this name or id.", EMPTY_IS_ABSENT,
+	  INTO(audit_query, filter.secret) },
+	{ "sandbox", STRING,
+	  "Like `sandbox_id`, but takes a name, or at least 5 characters of either end of an id. "
+	  "The sandbox may have been deleted.", EMPTY_IS_ABSENT,
+	  INTO(audit_query, filter.sandbox) },
+	{ "since", TIME,
+	  "Lists only records with an event at or after this time.", EMPTY_IS_ABSENT,
+	  INTO(audit_query, filter.since) },
+) };
+// clang-format on
+
+static int read_filter(struct request *request, struct audit_filter *filter, struct page *page,
+		       struct error *err)
 {
-	const char *order = NULL, *after = NULL, *since = NULL;
-	const struct {
-		const char *name, **value, *const *choices;
-	} parameters[] = {
-		{ "sandbox_id", &filter->sandbox_id },
-		{ "sandbox", &filter->sandbox },
-		{ "since", &since },
-		{ "kind", &filter->kind, STRINGS("dns", "tcp", "udp", "http", "secret", "lost") },
-		{ "decision", &filter->decision, STRINGS("allow", "deny") },
-		{ "host", &filter->host },
-		{ "secret", &filter->secret },
-		{ "order", &order, STRINGS("asc", "desc") },
-		{ "after", &after },
-	};
-	FOREACH(parameter, parameters) {
-		scoped(buffer) value = { 0 };
-		if (query_get(query, parameter->name, &value, err) < 0)
-			return -1;
-		if (!value.len)
-			continue;
-		if (parameter->choices && !text_among(buffer_text(&value), parameter->choices))
-			return error_field(err, parameter->name, "there is no such %s",
-					   parameter->name);
-		strings_add(values, "%s", buffer_text(&value));
-		*parameter->value = values->items[values->count - 1];
-	}
-	filter->newest_first = text_equal(order, "desc");
-	if (since && !timestamp_parse(since, &filter->since))
-		return error_field(err, "since",
-				   "since must be an RFC 3339 time, such as 2026-01-31T12:00:00Z");
-	if (after && !id_valid(after, "aud_"))
+	struct audit_query query = { 0 };
+	if (request_read_query(request, &query, err) < 0)
+		return -1;
+	if (query.after && !id_valid(query.after, "aud_"))
 		return error_field(err, "after", "after must be the id of a record");
-	if (after && !page->after[0])
-		text_copy(page->after, after);
+	if (query.after && !page->after[0])
+		text_copy(page->after, query.after);
+	*filter = query.filter;
+	filter->newest_first = text_equal(query.order, "desc");
 	return 0;
 }
 
-int list_audit(struct request *request, struct error *err)
+static int list_audit(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
-	scoped(strings) values = { 0 };
 	scoped(records) found = { 0 };
 	struct audit_filter filter = { 0 };
 	int64_t deadline;
@@ -95,7 +135,7 @@ int list_audit(struct request *request, struct error *err)
 	if (request_read_page(request, "audit", request->caller.org_id, &pager, err) < 0)
 		return -1;
 	bool is_first_page = !pager.page.after[0];
-	if (read_filter(request->query, &filter, &pager.page, &values, err) < 0)
+	if (read_filter(request, &filter, &pager.page, err) < 0)
 		return -1;
 	/* One who follows the log is woken by the next write, and need not bring it forward. */
 	if (is_first_page && deadline <= now_ms())
@@ -105,3 +145,14 @@ int list_audit(struct request *request, struct error *err)
 		return -1;
 	return reply_page_of_records(request, &pager, &found, record_view);
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET", "/v1/audit", KEY, list_audit,
+	  DOC("listAudit", "List audit records"),
+	  .details = "With `Prefer: wait`, a request that finds no record waits for one.",
+	  .query = &query_schema, HEADERS(PREFER_WAIT), REPLY_PAGE(&record_schema) },
+};
+// clang-format on
+
+const struct route_table audit_routes = { "Secrets and the audit log", routes, COUNT(routes) };

@@ -1,81 +1,129 @@
 /* Routes for builds. */
 #include "build/builds.h"
 
-#include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "base/duration.h"
+#include "api/native/query.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
 #include "control/common/limits.h"
+#include "policy/schemas.h"
 
-#define READY_TIMEOUT "5m"
+enum { OWN_TEMPLATE, SHARED_TEMPLATE };
 
-static int read_mib(const json_t *config, const char *key, int64_t *mib, struct error *err)
+struct build_body {
+	struct build_request build;
+	int64_t memory_bytes, disk_bytes; /* from a recipe */
+};
+
+// clang-format off
+/* build/recipe.c reads the rest of it. */
+static const struct schema recipe_schema = { TYPE_OBJECT, FIELDS(
+	{ "metadata", OBJECT(
+		{ "description", STRING,
+		  "The template's description.", INTO(build_body, build.description) },
+	  ), "Facts about the template." },
+	{ "build_config", OBJECT(
+		{ "vcpu", INTEGER,
+		  "The number of virtual CPUs.", INTO(build_body, build.size.vcpu) },
+		{ "memory_bytes", INTEGER,
+		  "The memory, in bytes.", INTO(build_body, memory_bytes) },
+		{ "disk_bytes", INTEGER, "The disk, in bytes.", INTO(build_body, disk_bytes) },
+	  ), "The size of the build's sandbox, which overrides `resources`." },
+) };
+
+/* `recipe` follows `resources`, so that it overrides them. */
+static const struct schema start_schema = { TYPE_STRICT_OBJECT, "StartBuild",
+	"What to build. Give one of `dockerfile`, `recipe`, `image`, `image_archive` and "
+	"`sandbox_id`.", FIELDS(
+	{ "resources", &resources_schema,
+	  "The size of the build's sandbox.", CHECK_SHAPE_ONLY, INTO(build_body, build.size) },
+	{ "dockerfile", STRING, "The text of a Dockerfile.", INTO(build_body, build.dockerfile) },
+	{ "recipe", &recipe_schema,
+	  "A recipe in SPACE's format, which has more fields than those shown here.",
+	  INTO(build_body, build.recipe) },
+	{ "image", STRING,
+	  "An image in a registry or, with `image_archive`, the tag of one in the archive.",
+	  INTO(build_body, build.image) },
+	{ "image_archive", BOOLEAN,
+	  "Whether the context is an image, from `docker save` or in the OCI layout.",
+	  INTO(build_body, build.is_archive) },
+	{ "sandbox_id", &sandbox_id_schema,
+	  "A sandbox whose files become the new variant.", INTO(build_body, build.sandbox_id) },
+	{ "context", BOOLEAN,
+	  "Whether the build waits for its context to be uploaded.",
+	  INTO(build_body, build.has_context) },
+	{ "publish_tags", ARRAY_OF(STRING, LIMITS(0, 16)),
+	  "The tags to point at the result. The default is `latest`, and none under /admin.",
+	  CHECK_TYPE_ONLY, INTO(build_body, build.tags) },
+	{ "force", BOOLEAN,
+	  "Whether to use nothing from the build cache.", INTO(build_body, build.ignores_cache) },
+	{ "target", STRING,
+	  "The stage of the Dockerfile to build.", INTO(build_body, build.target) },
+	{ "build_args", &env_schema,
+	  "Values for the Dockerfile's ARG instructions.", INTO(build_body, build.arguments) },
+	{ "network_policy", &network_policy_schema,
+	  "What the build may connect to.", CHECK_TYPE_ONLY,
+	  INTO(build_body, build.network_policy) },
+	{ "secrets", MAP_OF(OBJECT(
+		{ "value", STRING, "The secret's value.", REQUIRED },
+		{ "hosts", ARRAY_OF(STRING), "The hosts that it may be sent to.", REQUIRED },
+	  )), "Secrets for this build alone, by name.", CHECK_TYPE_ONLY, INTO(build_body,
+	    build.secrets) },
+	{ "registry_logins", MAP_OF(OBJECT(
+		{ "username", STRING, "The user's name at the registry.", REQUIRED },
+		{ "password", STRING, "The user's password or token.", REQUIRED },
+	  )), "Logins to image registries, by host.", CHECK_TYPE_ONLY, INTO(build_body,
+	    build.logins) },
+	{ "start_command", STRING,
+	  "A shell command that starts the template's service.",
+	  INTO(build_body, build.start_command) },
+	{ "ready_command", STRING,
+	  "A shell command that succeeds once the service is ready.",
+	  INTO(build_body, build.ready_command) },
+	{ "ready_timeout", DURATION,
+	  "How long services have to become ready.", .preset = "5m",
+	  INTO(build_body, build.ready_timeout_ms) },
+) };
+// clang-format on
+
+static int read_build(struct request *request, struct build_request *build, struct error *err)
 {
-	int64_t bytes = UNSET;
-	if (member_int(config, key, &bytes, err) < 0)
+	struct build_body body = { .build.size = { UNSET, UNSET, UNSET }, UNSET, UNSET };
+	if (request_read_body(request, &body, err) < 0)
 		return -1;
-	*mib = bytes == UNSET ? *mib : bytes / (int64_t)MIB(1);
-	return 0;
-}
-
-static int read_recipe_settings(struct build_request *wish, struct error *err)
-{
-	json_t *metadata = NULL, *config = NULL;
-	if (member_of_type(wish->recipe, "metadata", JSON_OBJECT, &metadata, err) < 0 ||
-	    member_text(metadata, "description", &wish->description, err) < 0 ||
-	    member_of_type(wish->recipe, "build_config", JSON_OBJECT, &config, err) < 0 ||
-	    member_int(config, "vcpu", &wish->size.vcpu, err) < 0 ||
-	    read_mib(config, "memory_bytes", &wish->size.memory_mib, err) < 0)
-		return -1;
-	return read_mib(config, "disk_bytes", &wish->size.disk_mib, err);
-}
-
-static int read_wish(json_t *body, struct build_request *wish, struct error *err)
-{
-	const struct {
-		const char *key, **value;
-	} texts[] = {
-		{ "dockerfile", &wish->dockerfile },
-		{ "image", &wish->image },
-		{ "sandbox_id", &wish->sandbox_id },
-		{ "target", &wish->target },
-		{ "start_command", &wish->start_command },
-		{ "ready_command", &wish->ready_command },
-	};
-	const struct {
-		const char *key;
-		json_t **value;
-	} objects[] = {
-		{ "recipe", &wish->recipe },
-		{ "build_args", &wish->arguments },
-		{ "network_policy", &wish->network_policy },
-		{ "secrets", &wish->secrets },
-		{ "registry_logins", &wish->logins },
-	};
-	FOREACH(text, texts)
-		if (member_text(body, text->key, text->value, err) < 0)
-			return -1;
-	FOREACH(object, objects)
-		if (member_of_type(body, object->key, JSON_OBJECT, object->value, err) < 0)
-			return -1;
+	*build = body.build;
+	build->holder = request->body;
+	build->is_shared = request->route->argument == SHARED_TEMPLATE;
+	build->has_context = build->has_context || build->is_archive;
+	if (body.memory_bytes != UNSET)
+		build->size.memory_mib = body.memory_bytes / (int64_t)MIB(1);
+	if (body.disk_bytes != UNSET)
+		build->size.disk_mib = body.disk_bytes / (int64_t)MIB(1);
 	/* As in SPACE, a shared template's build is tagged only if that is asked for. */
-	if (!wish->is_shared && !json_object_get(body, "publish_tags"))
-		json_object_set_new(body, "publish_tags", json_pack("[s]", LATEST_TAG));
-	const char *timeout = READY_TIMEOUT;
-	if (member_of_type(body, "publish_tags", JSON_ARRAY, &wish->tags, err) < 0 ||
-	    member_bool(body, "force", &wish->ignores_cache, err) < 0 ||
-	    member_bool(body, "context", &wish->has_context, err) < 0 ||
-	    member_bool(body, "image_archive", &wish->is_archive, err) < 0 ||
-	    member_text(body, "ready_timeout", &timeout, err) < 0 ||
-	    read_resources(body, &wish->size, err) < 0 || read_recipe_settings(wish, err) < 0)
-		return -1;
-	wish->has_context = wish->has_context || wish->is_archive;
-	if (!duration_parse(timeout, &wish->ready_timeout_ms))
-		return error_field(err, "ready_timeout",
-				   "ready_timeout must be a time such as 30s or 5m");
+	if (!build->is_shared && !json_object_get(request->body, "publish_tags")) {
+		build->tags = json_pack("[s]", LATEST_TAG);
+		json_object_set_new(request->body, "publish_tags", build->tags);
+	}
 	return 0;
 }
 
 // clang-format off
+static const struct schema build_schema = { TYPE_VIEW, "Build",
+	"A job that makes a new variant of a template.", FIELDS(
+	{ "job_id", STRING, "The build's id." },
+	{ "template_name", STRING, "The template's name." },
+	{ "scope", &scope_view_schema, "The project and user that own the build." },
+	{ "state", CHOICE_AMONG(build_state_names), "How far it has got." },
+	{ "content_hash", STRING, "The hash of the new variant, once there is one.", NULLABLE },
+	{ "error", STRING, "Why it failed, if it did.", NULLABLE },
+	{ "refused_hosts", ARRAY_OF(STRING, LIMITS(0, 16)),
+	  "What the network policy refused to the build, as HOST or HOST:PORT." },
+	{ "log", STRING, "The log from the request's `log_offset` on, and otherwise empty." },
+	{ "log_offset", INTEGER, "The `log_offset` with which to get the rest of the log." },
+	{ "created_at", TIME, "When it was asked for.", NULLABLE },
+	{ "completed_at", TIME, "When it ended.", NULLABLE },
+) };
+
 static json_t *build_view(const void *row)
 {
 	const struct build_record *build = row;
@@ -111,26 +159,18 @@ static int reply_build(struct request *request, int status, const char *id, int6
 	return reply_json(request, status, build_view(&build));
 }
 
-int start_build(struct request *request, struct error *err)
+static int start_build(struct request *request, struct error *err)
 {
 	struct id id;
-	if (request_read_strict_json(request,
-				     STRINGS("dockerfile", "recipe", "image", "image_archive",
-					     "sandbox_id", "context", "publish_tags", "force",
-					     "target", "build_args", "network_policy", "secrets",
-					     "registry_logins", "resources", "start_command",
-					     "ready_command", "ready_timeout"),
-				     err) < 0)
-		return -1;
-	struct build_request wish = { request->body, request->argument == SHARED_TEMPLATE };
-	if (read_wish(request->body, &wish, err) < 0 ||
-	    builds_start(request->services->builds, &request->caller, request->params[0], &wish,
+	struct build_request build;
+	if (read_build(request, &build, err) < 0 ||
+	    builds_start(request->services->builds, &request->caller, request->params[0], &build,
 			 &id, err) < 0)
 		return -1;
 	return reply_build(request, 202, id.text, -1, err);
 }
 
-int list_builds(struct request *request, struct error *err)
+static int list_builds(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
@@ -140,18 +180,27 @@ int list_builds(struct request *request, struct error *err)
 	return reply_page_of_records(request, &pager, &found, build_view);
 }
 
-int get_build(struct request *request, struct error *err)
+struct log_query {
+	int64_t offset;
+};
+
+// clang-format off
+static const struct schema log_schema = { TYPE_OBJECT, FIELDS(
+	{ "log_offset", RANGE(0, NO_MAX),
+	  "Returns the log from here: 0, or an earlier reply's `log_offset`. With `Prefer: wait`, "
+	  "new lines end the wait.", INTO(log_query, offset) },
+) };
+// clang-format on
+
+static int get_build(struct request *request, struct error *err)
 {
-	uint64_t from = 0;
-	int found = request_query_number(request, "log_offset", INT64_MAX,
-					 "0, or that of an earlier reply", &from, err);
-	if (found < 0)
+	struct log_query query = { .offset = -1 };
+	if (request_read_query(request, &query, err) < 0)
 		return -1;
-	return reply_build(request, 200, request->params[request->argument == SHARED_TEMPLATE],
-			   found ? (int64_t)from : -1, err);
+	return reply_build(request, 200, request_last_param(request), query.offset, err);
 }
 
-int upload_context(struct request *request, struct error *err)
+static int upload_context(struct request *request, struct error *err)
 {
 	if (builds_give_context(request->services->builds, &request->caller, request->params[0],
 				http_call_source(request->call), err) < 0)
@@ -159,10 +208,40 @@ int upload_context(struct request *request, struct error *err)
 	return reply_ok(request);
 }
 
-int cancel_build(struct request *request, struct error *err)
+static int cancel_build(struct request *request, struct error *err)
 {
 	const char *id = request->params[0];
 	if (builds_cancel(request->services->builds, &request->caller, id, err) < 0)
 		return -1;
 	return reply_build(request, 202, id, -1, err);
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", TEMPLATE "/builds", KEY, start_build, .served_at = AT_BUILDER,
+	  DOC("startBuild", "Build, import or save a new variant of a template"),
+	  HEADERS(PREFER_WAIT), BODY(&start_schema), REPLY(202, "The build.", &build_schema) },
+	{ "GET", "/v1/builds", KEY, list_builds,
+	  DOC("listBuilds", "List builds, the newest first, with empty logs"),
+	  REPLY_PAGE(&build_schema) },
+	{ "GET", "/v1/builds/{bld_}", KEY, get_build, .served_at = AT_BUILD,
+	  DOC("getBuild", "Get a build and its log"),
+	  .query = &log_schema, HEADERS(PREFER_WAIT), REPLY(200, "The build.", &build_schema) },
+	{ "PUT", "/v1/builds/{bld_}/context", KEY, upload_context, .served_at = AT_BUILD,
+	  DOC("uploadContext", "Send a build's context, as a tar archive that may be compressed"),
+	  .body.media_type = "application/x-tar",
+	    REPLY(200, "The context is stored.", &ok_schema) },
+	{ "POST", "/v1/builds/{bld_}:cancel", KEY, cancel_build, .served_at = AT_BUILD,
+	  DOC("cancelBuild", "Cancel a build"),
+	  HEADERS(PREFER_WAIT), REPLY(202, "The build.", &build_schema) },
+
+	{ "POST", ADMIN TEMPLATE "/builds", ADMIN_KEY, start_build, SHARED_TEMPLATE, AT_BUILDER,
+	  DOC("startSharedBuild", "Build, import or save a new variant of a shared template"),
+	  HEADERS(PREFER_WAIT), BODY(&start_schema), REPLY(202, "The build.", &build_schema) },
+	{ "GET", ADMIN TEMPLATE "/builds/{bld_}", ADMIN_KEY, get_build, .served_at = AT_BUILD,
+	  DOC("getSharedBuild", "Get a shared template's build and its log"),
+	  .query = &log_schema, HEADERS(PREFER_WAIT), REPLY(200, "The build.", &build_schema) },
+};
+// clang-format on
+
+const struct route_table build_routes = { "Builds", routes, COUNT(routes) };

@@ -1,13 +1,36 @@
 /* Routes for commands and their processes. */
+#include "api/native/command_body.h"
 #include "api/native/exit_status.h"
-#include "api/native/handlers.h"
+#include "api/native/messages.h"
 #include "api/native/paging.h"
-#include "api/native/sessions.h"
+#include "api/native/query.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
+#include "api/native/session_events.h"
+#include "api/native/session_view.h"
+#include "control/common/limits.h"
 #include "control/sessions/processes.h"
 #include "control/sessions/sessions.h"
-#include "http/url.h"
 
 // clang-format off
+static const struct schema process_schema = { TYPE_VIEW, "Process",
+	"The first process of a command. The optional fields appear once it has ended.", FIELDS(
+	{ "process_id", STRING, "The process's id, which is also its session's." },
+	{ "pid", INTEGER, "Its process number in the guest." },
+	{ "command", ARRAY_OF(STRING), "The program and its arguments." },
+	{ "cwd", STRING, "The working directory that was asked for, if any.", NULLABLE },
+	{ "user", STRING, "The user that was asked for, if any.", NULLABLE },
+	{ "tag", ALWAYS_NULL, "Present for SPACE's clients." },
+	{ "state", CHOICE("exited"), "Says that it has ended.", OPTIONAL },
+	{ "exit_code", INTEGER,
+	  "Its own code, 128 plus the signal's number, or 124 after a timeout.", OPTIONAL },
+	{ "exit_status", &exit_status_schema, "How it ended.", OPTIONAL },
+	{ "signal", INTEGER, "The signal that ended it, if one did.", OPTIONAL },
+	{ "oom_killed", BOOLEAN,
+	  "Whether a process of this command was killed for lack of memory.", OPTIONAL },
+	{ "ended_at", TIME, "When it ended.", OPTIONAL },
+) };
+
 static json_t *command_view(const struct session *session, const struct secret *token)
 {
 	return json_pack("{ss ss ss ss so so so so}",
@@ -43,13 +66,13 @@ static json_t *process_view(const struct process *process)
 }
 // clang-format on
 
-int create_command(struct request *request, struct error *err)
+static int create_command(struct request *request, struct error *err)
 {
-	scoped(session) session = session_wish(request, SESSION_PROCESS);
+	scoped(session) session = session_in_sandbox(request, SESSION_PROCESS);
 	struct secret token;
 	bool streams = session.starts_at_once =
 		h1_has_item(request->head, "Accept", "text/event-stream");
-	if (request_read_json(request, err) < 0 || read_command(request->body, &session, err) < 0 ||
+	if (read_command(request, &session, err) < 0 ||
 	    sessions_create(request->services->sessions, &request->caller, &request->idempotency,
 			    &session, &token, err) < 0)
 		return -1;
@@ -60,7 +83,7 @@ int create_command(struct request *request, struct error *err)
 	return reply_json(request, 201, json_incref(command));
 }
 
-int renew_attach(struct request *request, struct error *err)
+static int renew_attach(struct request *request, struct error *err)
 {
 	scoped(session) session = { 0 };
 	struct secret token;
@@ -75,7 +98,7 @@ static bool add_to_page(void *pager, const struct process *process)
 	return pager_add(pager, process->session.id, process_view(process));
 }
 
-int list_processes(struct request *request, struct error *err)
+static int list_processes(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	if (request_read_page(request, "processes", request->params[0], &pager, err) < 0 ||
@@ -85,7 +108,7 @@ int list_processes(struct request *request, struct error *err)
 	return reply_page(request, &pager);
 }
 
-int get_process(struct request *request, struct error *err)
+static int get_process(struct request *request, struct error *err)
 {
 	scoped(process) process = { 0 };
 	if (processes_get(request->services->sessions, &request->caller, process_in_path(request),
@@ -94,7 +117,7 @@ int get_process(struct request *request, struct error *err)
 	return reply_json(request, 200, process_view(&process));
 }
 
-int kill_process(struct request *request, struct error *err)
+static int kill_process(struct request *request, struct error *err)
 {
 	if (processes_kill(request->services->sessions, &request->caller, process_in_path(request),
 			   err) < 0)
@@ -102,37 +125,75 @@ int kill_process(struct request *request, struct error *err)
 	return reply_ok(request);
 }
 
-int signal_process(struct request *request, struct error *err)
+struct signal_body {
+	int64_t number;
+};
+
+// clang-format off
+static const struct schema signal_body_schema = { TYPE_OBJECT, FIELDS(
+	{ "signal", &signal_schema, "The signal's number.", REQUIRED, INTO(signal_body, number) },
+) };
+// clang-format on
+
+static int signal_process(struct request *request, struct error *err)
 {
-	int64_t number = 0;
-	if (request_read_json(request, err) < 0 ||
-	    member_required(request->body, "signal", err) < 0 ||
-	    member_int(request->body, "signal", &number, err) < 0 ||
+	struct signal_body body = { 0 };
+	if (request_read_body(request, &body, err) < 0 ||
 	    processes_signal(request->services->sessions, &request->caller,
-			     process_in_path(request), number, err) < 0)
+			     process_in_path(request), body.number, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
 
-static int read_input_query(const struct request *request, struct process_input *input,
-			    struct error *err)
-{
-	uint64_t offset = 0;
-	int addressed = request_query_number(request, "offset", INT64_MAX / 2, "a number of bytes",
-					     &offset, err);
-	if (addressed < 0)
-		return -1;
-	input->offset = addressed ? (int64_t)offset : -1;
-	return query_get_bool(request->query, "close", &input->close, err);
-}
+// clang-format off
+static const struct schema input_query = { TYPE_OBJECT, FIELDS(
+	{ "offset", RANGE(0, INT64_MAX / 2),
+	  "Where the body belongs in the input. With it, a retry writes nothing twice.",
+	  INTO(process_input, offset) },
+	{ "close", BOOLEAN,
+	  "Whether to close standard input afterwards.", INTO(process_input, close) },
+) };
+// clang-format on
 
-int write_process(struct request *request, struct error *err)
+static int write_process(struct request *request, struct error *err)
 {
-	struct process_input input = { 0 };
-	if (read_input_query(request, &input, err) < 0 ||
+	struct process_input input = { .offset = -1 };
+	if (request_read_query(request, &input, err) < 0 ||
 	    http_call_body(request->call, BODY_MAX, &input.data, err) < 0 ||
 	    processes_write(request->services->sessions, &request->caller, process_in_path(request),
 			    &input, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
+
+#define PROCESS SANDBOX "/processes/{}"
+
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", SANDBOX "/commands", KEY, create_command, .served_at = AT_SANDBOX,
+	  DOC("createCommand", "Create a command, which starts when its stream is attached"),
+	  HEADERS(IDEMPOTENCY_KEY), BODY(&command_body_schema),
+	  REPLY(201, "The command, or with `Accept: text/event-stream` its stream.",
+	    &command_schema, EVENTS(&session_event_schema)) },
+	{ "GET", SANDBOX "/processes", KEY, list_processes, .served_at = AT_SANDBOX,
+	  DOC("listProcesses", "List the commands that are running"), REPLY_PAGE(&process_schema) },
+	{ "GET", PROCESS, KEY, get_process, .served_at = AT_SANDBOX,
+	  DOC("getProcess", "Get a process, up to 15 minutes after its exit"),
+	  REPLY(200, "The process.", &process_schema) },
+	{ "POST", PROCESS ":kill", KEY, kill_process, .served_at = AT_SANDBOX,
+	  DOC("killProcess", "Kill a process and all its descendants"),
+	  REPLY(200, "The kill is sent.", &ok_schema) },
+	{ "POST", PROCESS ":signal", KEY, signal_process, .served_at = AT_SANDBOX,
+	  DOC("signalProcess", "Signal a process's group"),
+	  BODY(&signal_body_schema), REPLY(200, "The signal is sent.", &ok_schema) },
+	{ "POST", PROCESS ":input", KEY, write_process, .served_at = AT_SANDBOX,
+	  DOC("writeInput", "Write to an interactive command's standard input"),
+	  .query = &input_query, .body.media_type = "application/octet-stream",
+	  .body_is_optional = true, REPLY(200, "The input is accepted.", &ok_schema) },
+	{ "POST", PROCESS ":attach", KEY, renew_attach, .served_at = AT_SANDBOX,
+	  DOC("renewAttach", "Replace a command's session token with a fresh one"),
+	  REPLY(200, "The command.", &command_schema) },
+};
+// clang-format on
+
+const struct route_table command_routes = { "Commands", routes, COUNT(routes) };

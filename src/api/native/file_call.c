@@ -8,20 +8,12 @@ int file_call_open(struct request *request, const char *user, struct file_link *
 			      request->params[0], user, err);
 }
 
-int file_call_open_for_body(struct request *request, struct file_link *link, struct error *err)
-{
-	const char *user = NULL;
-	if (member_text(request->body, "user", &user, err) < 0)
-		return -1;
-	return file_call_open(request, user, link, err);
-}
-
-int file_call_change(struct request *request, enum repetition repetition, file_deed *deed,
-		     void *context, struct error *err)
+int file_call_change(struct request *request, const char *user, enum repetition repetition,
+		     file_change_fn *change, void *context, struct error *err)
 {
 	scoped(file_link) link = { 0 };
 	struct idempotency_record record;
-	if (file_call_open_for_body(request, &link, err) < 0)
+	if (file_call_open(request, user, &link, err) < 0)
 		return -1;
 	enum request_status status = guest_calls_begin(
 		request->services->guest_calls, &request->caller, &request->idempotency,
@@ -32,7 +24,7 @@ int file_call_change(struct request *request, enum repetition repetition, file_d
 	/* A client that gives up will ask again, and must then find out how it went. */
 	if (request->idempotency.key)
 		http_call_ignore_hangup(request->call);
-	int result = deed(&link, context, err);
+	int result = change(&link, context, err);
 	guest_calls_end(request->services->guest_calls, &record,
 			result == 0 && repetition == RUNS_ONCE);
 	return result;

@@ -5,7 +5,30 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/json.h"
-#include "control/common/limits.h"
+#include "schema/tables.h"
+
+// clang-format off
+const struct schema path_base64_schema = { TYPE_TEXT, "PathBase64",
+	"The exact bytes of a path, in base64. It wins over the text beside it.",
+	.is_base64 = true };
+
+const struct schema file_schema = { TYPE_VIEW, "FileInfo", "A file, folder or link in the guest.",
+	FIELDS(
+	PATH_VIEW_FIELDS("path", "Its absolute path."),
+	PATH_VIEW_FIELDS("name", "The last part of its path."),
+	{ "file_type", CHOICE("file", "directory", "symlink", "other"), "What it is." },
+	{ "size_bytes", INTEGER, "Its size." },
+	{ "mode", INTEGER, "Its permission bits." },
+	{ "owner_uid", INTEGER, "The number of its user." },
+	{ "owner_gid", INTEGER, "The number of its group." },
+	{ "link_count", INTEGER, "The number of hard links to it." },
+	{ "modified_at", TIME, "When its content last changed." },
+	PATH_VIEW_FIELDS("symlink_target", "What a symbolic link points to.", NULLABLE),
+) };
+
+const struct schema change_kind_schema = { TYPE_TEXT, "ChangeKind", "What happened to a file.",
+	.choices = STRINGS("created", "modified", "removed", "renamed", "chmod", "unknown") };
+// clang-format on
 
 static struct id encoded_key(const char *key)
 {
@@ -14,21 +37,25 @@ static struct id encoded_key(const char *key)
 	return name;
 }
 
-int member_path(const json_t *object, const char *key, struct path *path, struct error *err)
+static int decode_path(const char *key, const char *encoded, struct path *path, struct error *err)
 {
-	struct id other = encoded_key(key);
-	const char *text = NULL, *encoded = NULL;
 	scoped(buffer) raw = { 0 };
-	if (member_text(object, key, &text, err) < 0 ||
-	    member_text(object, other.text, &encoded, err) < 0 ||
-	    (!encoded &&
-	     (member_required(object, key, err) < 0 || check_guest_path(key, text, err) < 0)))
+	struct id name = encoded_key(key);
+	if (!base64_decode(bytes_of_text(encoded), &raw) || strlen(buffer_text(&raw)) != raw.len)
+		return error_field(err, name.text, "%s must be base64, of a path without NUL",
+				   name.text);
+	text_copy(path->text, buffer_text(&raw));
+	return check_length(key, buffer_text(&raw), 1, sizeof(path->text) - 1, err);
+}
+
+int read_path(const json_t *object, const char *key, struct path *path, struct error *err)
+{
+	const char *encoded = json_get_text(object, encoded_key(key).text);
+	if (encoded)
+		return decode_path(key, encoded, path, err);
+	const char *text = json_get_text(object, key);
+	if (member_required(object, key, err) < 0 || check_guest_path(key, text, err) < 0)
 		return -1;
-	if (encoded &&
-	    (!base64_decode(bytes_of_text(encoded), &raw) || strlen(buffer_text(&raw)) != raw.len))
-		return error_field(err, other.text, "%s must be base64, of a path without NUL",
-				   other.text);
-	text = encoded ? buffer_text(&raw) : text;
 	text_copy(path->text, text);
 	return check_length(key, text, 1, sizeof(path->text) - 1, err);
 }

@@ -1,43 +1,64 @@
-/* SPACE's verbs for files. */
+/* Routes that describe, list, make, remove and rename files and folders. */
 #include "api/native/file_call.h"
 #include "api/native/file_views.h"
-#include "api/native/handlers.h"
-#include "base/alloc.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
 #include "base/encoding.h"
 
-#define WRITE_MAX MIB(16)
-#define BATCH_ENTRIES_MAX 256
-#define BATCH_BYTES_MAX MIB(3)
+struct stat_body {
+	const char *user;
+	bool follows;
+};
 
-static int read_option(const json_t *object, const char *key, enum file_option option,
-		       unsigned *options, struct error *err)
-{
-	bool is_on = *options & option;
-	int result = member_bool(object, key, &is_on, err);
-	*options = is_on ? *options | option : *options & ~option;
-	return result;
-}
+// clang-format off
+static const struct schema stat_schema = { TYPE_OBJECT, FIELDS(
+	PATH_FIELDS("path", "The file to describe."),
+	{ "follow", BOOLEAN,
+	  "Whether to describe what a symbolic link points to.", .preset = "false",
+	  INTO(stat_body, follows) },
+	USER_FIELD(stat_body),
+) };
+// clang-format on
 
-static int read_path(struct request *request, struct path *path, struct error *err)
-{
-	if (request_read_json(request, err) < 0)
-		return -1;
-	return member_path(request->body, "path", path, err);
-}
-
-int stat_file(struct request *request, struct error *err)
+static int stat_file(struct request *request, struct error *err)
 {
 	scoped(file_link) link = { 0 };
+	struct stat_body body = { 0 };
 	struct path path;
 	struct file_info info;
-	unsigned options = 0;
-	if (read_path(request, &path, err) < 0 ||
-	    read_option(request->body, "follow", FOLLOW_LINK, &options, err) < 0 ||
-	    file_call_open_for_body(request, &link, err) < 0 ||
-	    guest_stat(&link, path.text, options, &info, err) < 0)
+	if (request_read_body(request, &body, err) < 0 ||
+	    read_path(request->body, "path", &path, err) < 0 ||
+	    file_call_open(request, body.user, &link, err) < 0 ||
+	    guest_stat(&link, path.text, body.follows ? FOLLOW_LINK : 0, &info, err) < 0)
 		return -1;
 	return reply_json(request, 200, json_pack("{so}", "entry", file_view(&info)));
 }
+
+struct list_body {
+	const char *user, *cursor, *contains;
+	int64_t depth, limit;
+};
+
+// clang-format off
+static const struct schema list_schema = { TYPE_OBJECT, FIELDS(
+	PATH_FIELDS("path", "The folder to list."),
+	{ "depth", &list_depth_schema,
+	  "How many levels of folders to list.", .preset = "1", INTO(list_body, depth) },
+	{ "limit", &list_limit_schema,
+	  "The most entries on a page. A page is of one folder, so `depth` must be 1.",
+	  INTO(list_body, limit) },
+	{ "cursor", STRING, "The `next_cursor` of the page before.", INTO(list_body, cursor) },
+	{ "contains", &name_part_schema,
+	  "Lists only names that contain this text, in any ASCII case.",
+	  INTO(list_body, contains) },
+	USER_FIELD(list_body),
+) };
+
+static const struct schema entries_schema = { TYPE_VIEW, FIELDS(
+	{ "entries", ARRAY_OF(&file_schema), "The entries, in the order of their names." },
+	{ "next_cursor", STRING, "The `cursor` for the next page, or null on the last.", NULLABLE },
+) };
+// clang-format on
 
 static void add_entry(void *entries, const struct file_info *info)
 {
@@ -45,12 +66,9 @@ static void add_entry(void *entries, const struct file_info *info)
 }
 
 /* A cursor is the last name of the page before, in base64. */
-static int read_cursor(const json_t *body, struct path *after, struct error *err)
+static int read_cursor(const char *cursor, struct path *after, struct error *err)
 {
-	const char *cursor = "";
 	scoped(buffer) name = { 0 };
-	if (member_text(body, "cursor", &cursor, err) < 0)
-		return -1;
 	if (!base64_decode(bytes_of_text(cursor), &name) ||
 	    !text_copy(after->text, buffer_text(&name)))
 		return error_field(err, "cursor", "cursor must be the next_cursor of a list");
@@ -66,187 +84,131 @@ static json_t *cursor_view(const struct folder_page *page)
 	return json_string(buffer_text(&cursor));
 }
 
-static bool asks_for_page(const json_t *body)
+static int list_files(struct request *request, struct error *err)
 {
-	static const char *const keys[] = { "limit", "cursor", "contains" };
-	FOREACH(key, keys) {
-		const json_t *value = json_object_get(body, *key);
-		if (value && !json_is_null(value))
-			return true;
-	}
-	return false;
-}
+	struct list_body body = { 0 };
+	struct path path;
+	if (request_read_body(request, &body, err) < 0 ||
+	    read_path(request->body, "path", &path, err) < 0)
+		return -1;
+	struct folder_page page = { body.contains, body.limit ? body.limit : FILE_LIST_MAX };
+	if (body.cursor && read_cursor(body.cursor, &page.after, err) < 0)
+		return -1;
+	bool is_paged = body.limit || body.cursor || body.contains;
+	if (is_paged && body.depth != 1)
+		return error_field(err, "depth", "depth must be 1 with limit, cursor or contains");
 
-int list_files(struct request *request, struct error *err)
-{
 	scoped(file_link) link = { 0 };
 	json_auto_t *entries = json_array();
-	struct path path;
-	struct folder_page page = { .limit = FILE_LIST_MAX };
-	int64_t depth = 1;
-	if (read_path(request, &path, err) < 0 ||
-	    member_int(request->body, "depth", &depth, err) < 0 ||
-	    member_int(request->body, "limit", &page.limit, err) < 0 ||
-	    member_text(request->body, "contains", &page.contains, err) < 0 ||
-	    read_cursor(request->body, &page.after, err) < 0)
-		return -1;
-	bool is_paged = asks_for_page(request->body);
-	if (is_paged && depth != 1)
-		return error_field(err, "depth", "depth must be 1 with limit, cursor or contains");
-	if (file_call_open_for_body(request, &link, err) < 0)
+	if (file_call_open(request, body.user, &link, err) < 0)
 		return -1;
 	if (is_paged && guest_list_page(&link, path.text, &page, add_entry, entries, err) < 0)
 		return -1;
-	if (!is_paged && guest_list(&link, path.text, depth, add_entry, entries, err) < 0)
+	if (!is_paged && guest_list(&link, path.text, body.depth, add_entry, entries, err) < 0)
 		return -1;
 	return reply_json(
 		request, 200,
 		json_pack("{sO so}", "entries", entries, "next_cursor", cursor_view(&page)));
 }
 
-struct writes {
-	struct write {
-		char *path;
-		struct buffer data;
-		unsigned options;
-	} items[BATCH_ENTRIES_MAX];
-	size_t count, bytes;
-};
-
-static void writes_clear(struct writes *writes)
-{
-	for (size_t i = 0; i < writes->count; i++) {
-		free(writes->items[i].path);
-		buffer_clear(&writes->items[i].data);
-	}
-}
-
-static int add_write(const json_t *body, const json_t *entry, struct writes *writes,
-		     struct error *err)
-{
-	struct write *write = &writes->items[writes->count++];
-	struct path path;
-	const char *encoded;
-	if (member_path(entry, "path", &path, err) < 0 ||
-	    member_required(entry, "data_base64", err) < 0 ||
-	    member_text(entry, "data_base64", &encoded, err) < 0 ||
-	    read_option(entry, "append", APPEND, &write->options, err) < 0 ||
-	    read_option(body, "parents", MAKE_PARENTS, &write->options, err) < 0)
-		return -1;
-	if (!base64_decode(bytes_of_text(encoded), &write->data))
-		return error_field(err, "data_base64", "data_base64 is not base64");
-	write->path = xstrdup(path.text);
-	writes->bytes += write->data.len + strlen(path.text);
-	return 0;
-}
-
-static int write_all(struct file_link *link, void *context, struct error *err)
-{
-	const struct writes *writes = context;
-	for (size_t i = 0; i < writes->count; i++) {
-		const struct write *write = &writes->items[i];
-		struct bytes data = buffer_bytes(&write->data);
-		struct byte_source source = source_of_bytes(&data);
-		struct file_info info;
-		if (guest_write(link, write->path, write->options, KEEP_MODE, &source, &info, err) <
-		    0) {
-			if (i)
-				error_add_detail(err, "files_written", "%zu", i);
-			return -1;
-		}
-	}
-	return 0;
-}
-
-int write_file(struct request *request, struct error *err)
-{
-	scoped(writes) writes = { 0 };
-	if (request_read_large_json(request, WRITE_MAX / 3 * 4 + KIB(64), err) < 0 ||
-	    add_write(request->body, request->body, &writes, err) < 0)
-		return -1;
-	if (writes.items[0].data.len > WRITE_MAX)
-		return error_field(err, "data_base64",
-				   "that is over 16 MiB; PUT files/content takes any size");
-	if (file_call_change(request, RUNS_ONCE, write_all, &writes, err) < 0)
-		return -1;
-	return reply_json(request, 200,
-			  json_pack("{sI}", "bytes_written", (json_int_t)writes.items[0].data.len));
-}
-
-int write_files(struct request *request, struct error *err)
-{
-	scoped(writes) writes = { 0 };
-	json_t *entries;
-	if (request_read_large_json(request, 2 * BATCH_BYTES_MAX, err) < 0 ||
-	    member_required(request->body, "entries", err) < 0 ||
-	    member_of_type(request->body, "entries", JSON_ARRAY, &entries, err) < 0)
-		return -1;
-	if (json_array_size(entries) > BATCH_ENTRIES_MAX)
-		return error_field(err, "entries", "entries may have %d items", BATCH_ENTRIES_MAX);
-	for (size_t i = 0; i < json_array_size(entries); i++)
-		if (add_write(request->body, json_array_get(entries, i), &writes, err) < 0)
-			return error_wrap(err, "entry %zu", i);
-	if (writes.bytes > BATCH_BYTES_MAX)
-		return error_field(err, "entries", "entries may hold 3 MiB of data and paths");
-	if (file_call_change(request, RUNS_ONCE, write_all, &writes, err) < 0)
-		return -1;
-	return reply_json(request, 200,
-			  json_pack("{sI}", "files_written", (json_int_t)writes.count));
-}
-
-struct change_of_name {
+struct name_change {
+	const char *user;
 	struct path path, new_path;
-	unsigned options;
+	bool makes_parents, is_recursive;
 };
+
+// clang-format off
+static const struct schema mkdir_schema = { TYPE_OBJECT, FIELDS(
+	PATH_FIELDS("path", "The folder to make."),
+	{ "parents", BOOLEAN,
+	  "Whether to make missing folders on the way.", .preset = "true",
+	  INTO(name_change, makes_parents) },
+	USER_FIELD(name_change),
+) };
+
+static const struct schema remove_schema = { TYPE_OBJECT, FIELDS(
+	PATH_FIELDS("path", "The file or folder to remove."),
+	{ "recursive", BOOLEAN,
+	  "Whether to remove a folder with everything in it.", .preset = "false",
+	  INTO(name_change, is_recursive) },
+	USER_FIELD(name_change),
+) };
+
+static const struct schema rename_schema = { TYPE_OBJECT, FIELDS(
+	PATH_FIELDS("old_path", "The file or folder to rename."),
+	PATH_FIELDS("new_path", "Its new path."),
+	USER_FIELD(name_change),
+) };
+// clang-format on
 
 static int make_folder(struct file_link *link, void *context, struct error *err)
 {
-	const struct change_of_name *change = context;
-	return guest_mkdir(link, change->path.text, change->options, err);
+	const struct name_change *change = context;
+	return guest_mkdir(link, change->path.text, change->makes_parents ? MAKE_PARENTS : 0, err);
 }
 
-int mkdir_file(struct request *request, struct error *err)
+static int mkdir_file(struct request *request, struct error *err)
 {
-	struct change_of_name change = { .options = MAKE_PARENTS };
-	if (read_path(request, &change.path, err) < 0 ||
-	    read_option(request->body, "parents", MAKE_PARENTS, &change.options, err) < 0)
-		return -1;
-	if (file_call_change(request, RUNS_AGAIN, make_folder, &change, err) < 0)
+	struct name_change change = { 0 };
+	if (request_read_body(request, &change, err) < 0 ||
+	    read_path(request->body, "path", &change.path, err) < 0 ||
+	    file_call_change(request, change.user, RUNS_AGAIN, make_folder, &change, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
 
 static int remove_path(struct file_link *link, void *context, struct error *err)
 {
-	const struct change_of_name *change = context;
-	return guest_remove(link, change->path.text, change->options, err);
+	const struct name_change *change = context;
+	return guest_remove(link, change->path.text, change->is_recursive ? RECURSIVE : 0, err);
 }
 
-int remove_file(struct request *request, struct error *err)
+static int remove_file(struct request *request, struct error *err)
 {
-	struct change_of_name change = { 0 };
-	if (read_path(request, &change.path, err) < 0 ||
-	    read_option(request->body, "recursive", RECURSIVE, &change.options, err) < 0)
-		return -1;
-	if (file_call_change(request, RUNS_AGAIN, remove_path, &change, err) < 0)
+	struct name_change change = { 0 };
+	if (request_read_body(request, &change, err) < 0 ||
+	    read_path(request->body, "path", &change.path, err) < 0 ||
+	    file_call_change(request, change.user, RUNS_AGAIN, remove_path, &change, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
 
 static int rename_path(struct file_link *link, void *context, struct error *err)
 {
-	const struct change_of_name *change = context;
+	const struct name_change *change = context;
 	return guest_rename(link, change->path.text, change->new_path.text, err);
 }
 
-int rename_file(struct request *request, struct error *err)
+static int rename_file(struct request *request, struct error *err)
 {
-	struct change_of_name change = { 0 };
-	if (request_read_json(request, err) < 0 ||
-	    member_path(request->body, "old_path", &change.path, err) < 0 ||
-	    member_path(request->body, "new_path", &change.new_path, err) < 0)
-		return -1;
-	if (file_call_change(request, RUNS_ONCE, rename_path, &change, err) < 0)
+	struct name_change change = { 0 };
+	if (request_read_body(request, &change, err) < 0 ||
+	    read_path(request->body, "old_path", &change.path, err) < 0 ||
+	    read_path(request->body, "new_path", &change.new_path, err) < 0 ||
+	    file_call_change(request, change.user, RUNS_ONCE, rename_path, &change, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", FILES ":stat", KEY, stat_file, .served_at = AT_SANDBOX,
+	  DOC("statFile", "Describe a file"), BODY(&stat_schema),
+	  REPLY(200, "The file's description.", VIEW({ "entry", &file_schema, "The file." }, )) },
+	{ "POST", FILES ":list", KEY, list_files, .served_at = AT_SANDBOX,
+	  DOC("listFiles", "List a folder"),
+	  .details = "Without `limit`, a list of over 10000 entries is an error.",
+	  BODY(&list_schema), REPLY(200, "The folder's entries.", &entries_schema) },
+	{ "POST", FILES ":mkdir", KEY, mkdir_file, .served_at = AT_SANDBOX,
+	  DOC("makeFolder", "Make a folder, unless it is there"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&mkdir_schema), REPLY(200, "The folder exists.", &ok_schema) },
+	{ "POST", FILES ":remove", KEY, remove_file, .served_at = AT_SANDBOX,
+	  DOC("removeFile", "Remove a file or folder, if it is there"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&remove_schema), REPLY(200, "It is gone.", &ok_schema) },
+	{ "POST", FILES ":rename", KEY, rename_file, .served_at = AT_SANDBOX,
+	  DOC("renameFile", "Rename a file or folder"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&rename_schema), REPLY(200, "It is renamed.", &ok_schema) },
+};
+// clang-format on
+
+const struct route_table file_routes = { "Files", routes, COUNT(routes) };

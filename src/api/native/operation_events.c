@@ -1,8 +1,9 @@
 /* Routes for the events of operations. Events are not stored; an operation's record tells which of
  * its three it has had. */
 #include "api/native/event_stream.h"
-#include "api/native/handlers.h"
 #include "api/native/paging.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
 #include "control/common/notifier.h"
 #include "control/sandboxes/sandboxes.h"
 #include "http/url.h"
@@ -19,6 +20,32 @@ static const char *event_type(const struct operation *operation, int64_t step)
 						       : "operation.failed";
 }
 
+// clang-format off
+static const struct schema event_schema = { TYPE_VIEW, "OperationEvent",
+	"One step in the life of an operation.", FIELDS(
+	{ "operation_id", &operation_id_schema, "The operation's id." },
+	{ "sequence", INTEGER, "The event's id, which rises within one list or stream." },
+	{ "event_type", CHOICE("operation.created", "operation.claimed", "operation.completed",
+	  "operation.failed", "operation.expired"),
+	  "The step. An operation is claimed when it begins to run." },
+	{ "event", VIEW(
+		{ "kind", STRING, "The operation's kind." },
+		{ "sandbox_id", &sandbox_id_schema, "The sandbox's id." },
+		{ "automatic", BOOLEAN, "Whether the server queued the operation by itself." },
+		{ "sandbox_state", &sandbox_state_schema,
+		  "The state in which the operation left the sandbox.", OPTIONAL },
+		{ "error_code", STRING, "The code of the operation's error.", OPTIONAL },
+		{ "message", STRING, "What went wrong, for people.", OPTIONAL },
+	  ), "What happened." },
+	{ "created_at", TIME, "When it happened." },
+) };
+
+static const struct schema lifecycle_query = { TYPE_OBJECT, FIELDS(
+	{ "follow", BOOLEAN,
+	  "With false, the stream ends after the events so far.", .preset = "true" },
+) };
+// clang-format on
+
 /* NULL if it has not happened, or not yet. */
 // clang-format off
 static json_t *event_view(const struct operation *operation, int64_t step, int64_t sequence)
@@ -26,6 +53,7 @@ static json_t *event_view(const struct operation *operation, int64_t step, int64
 	int64_t time = step == CREATED ? operation->created_at
 		     : step == CLAIMED ? operation->started_at : operation->completed_at;
 	bool failed = step == ENDED && operation->error_code[0];
+	bool has_state = step == ENDED && operation->final_state[0];
 	if (!time)
 		return NULL;
 	return json_pack("{ss sI ss s{so ss sb ss* ss* so*} so}",
@@ -36,7 +64,7 @@ static json_t *event_view(const struct operation *operation, int64_t step, int64
 			"kind", json_sprintf("%s_sandbox", verb_names[operation->verb]),
 			"sandbox_id", operation->sandbox_id,
 			"automatic", operation->automatic != 0,
-			"sandbox_state", step == ENDED && operation->final_state[0] ? operation->final_state : NULL,
+			"sandbox_state", has_state ? operation->final_state : NULL,
 			"error_code", failed ? operation->error_code : NULL,
 			"message", failed ? json_text_or_null(operation->error_message) : NULL,
 		"created_at", json_time_or_null(time));
@@ -73,7 +101,7 @@ static int stream_operation(struct request *request, struct operation *operation
 	}
 }
 
-int get_operation_events(struct request *request, struct error *err)
+static int get_operation_events(struct request *request, struct error *err)
 {
 	struct operation operation = { 0 };
 	if (operations_get(request->services->operations, &request->caller, request->params[0], 0,
@@ -111,7 +139,7 @@ static int put_sandbox(struct event_stream *stream, struct error *err)
 	return 0;
 }
 
-int stream_lifecycle(struct request *request, struct error *err)
+static int stream_lifecycle(struct request *request, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
 	scoped(event_stream) stream = { request };
@@ -144,3 +172,19 @@ int stream_lifecycle(struct request *request, struct error *err)
 			notifier_wait(request->services->notifier, mark, stream.next_heartbeat);
 	}
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET", "/v1/operations/{op_}/events", KEY, get_operation_events,
+	  DOC("getOperationEvents", "Get an operation's events"),
+	  .is_paged = true, HEADERS(LAST_EVENT_ID),
+	  REPLY(200, "A page, or with `Accept: text/event-stream` a stream.",
+	    PAGE_OF(&event_schema), EVENTS(&event_schema)) },
+	{ "GET", SANDBOX "/lifecycle-events", KEY, stream_lifecycle,
+	  DOC("streamLifecycle", "Follow the events of all of a sandbox's operations"),
+	  .query = &lifecycle_query, HEADERS(LAST_EVENT_ID),
+	  REPLY(200, "The stream.", EVENTS(&event_schema)) },
+};
+// clang-format on
+
+const struct route_table operation_event_routes = { "Operations", routes, COUNT(routes) };

@@ -1,7 +1,56 @@
-/* Operations, as the replies to changes and on their own route. */
-#include "api/native/handlers.h"
+#include "api/native/operations.h"
+
+#include "api/native/schemas.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/sandboxes.h"
+
+// clang-format off
+static const struct schema operation_schema = { TYPE_VIEW, "Operation",
+	"One queued change to a sandbox.", FIELDS(
+	{ "id", &operation_id_schema, "The operation's id." },
+	{ "kind", CHOICE("create_sandbox", "delete_sandbox", "pause_sandbox", "resume_sandbox",
+	  "suspend_sandbox", "restore_sandbox", "wake_sandbox", "stop_sandbox", "kill_sandbox",
+	  "start_sandbox", "update_sandbox", "fork_sandbox", "snapshot_sandbox",
+	  "checkpoint_sandbox", "rollback_sandbox", "enable_snapshots_sandbox",
+	  "disable_snapshots_sandbox", "monitor_sandbox"), "What the operation does." },
+	{ "state", CHOICE_AMONG(operation_state_names),
+	  "How far it has got. All states but `queued` and `running` are final." },
+	{ "target_type", CHOICE("sandbox"), "The kind of thing that it changes." },
+	{ "target_id", &sandbox_id_schema, "The sandbox that it changes." },
+	{ "progress_message", STRING, "The same as `state`." },
+	{ "terminal_error_code", STRING,
+	  "The code of its error, if it has not succeeded.", NULLABLE },
+	{ "terminal_error", VIEW(
+		{ "operation_id", &operation_id_schema, "The operation's id." },
+		{ "kind", STRING, "The operation's kind." },
+		{ "message", STRING, "What went wrong, for people." },
+	  ), "Its error, if it has not succeeded.", NULLABLE },
+	{ "result", VIEW(
+		{ "type", CHOICE("sandbox"), "The kind of result." },
+		{ "sandbox_id", &sandbox_id_schema, "The sandbox's id." },
+		{ "state", &sandbox_state_schema, "The state in which it left the sandbox." },
+		{ "action", STRING,
+		  "What was done, such as `pause`. It is null for a create.", NULLABLE },
+		{ "snapshot_id", STRING,
+		  "The snapshot that was taken or rolled back to.", OPTIONAL },
+		{ "controller_response", ALWAYS_NULL, "Present for SPACE's clients." },
+	  ), "Its result, once it has succeeded.", NULLABLE },
+	{ "created_at", TIME, "When it was queued." },
+	{ "started_at", TIME, "When it began to run.", NULLABLE },
+	{ "completed_at", TIME, "When it became final.", NULLABLE },
+	{ "updated_at", TIME, "When it last changed." },
+) };
+
+const struct schema accepted_schema = { TYPE_VIEW, "Accepted",
+	"The reply to a request that queues an operation.", FIELDS(
+	{ "operation_id", &operation_id_schema, "The operation's id." },
+	{ "sandbox_id", &sandbox_id_schema, "The sandbox that it creates or changes." },
+	{ "snapshot_id", STRING, "The snapshot that it takes or rolls back to.", OPTIONAL },
+	{ "sandbox_ids", ARRAY_OF(&sandbox_id_schema), "The children of a fork.", OPTIONAL },
+	{ "operation", &operation_schema,
+	  "The operation, if it is final or if the request had `Prefer: wait`.", OPTIONAL },
+) };
+// clang-format on
 
 static const char *shown_snapshot(const struct operation *operation)
 {
@@ -66,7 +115,7 @@ int reply_accepted(struct request *request, const struct operation *accepted, js
 				    "sandbox_ids", children, "operation", embedded));
 }
 
-int get_operation(struct request *request, struct error *err)
+static int get_operation(struct request *request, struct error *err)
 {
 	int64_t deadline;
 	request_wait_deadline(request, &deadline);
@@ -76,3 +125,13 @@ int get_operation(struct request *request, struct error *err)
 		return -1;
 	return reply_json(request, 200, operation_view(&operation));
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET", "/v1/operations/{op_}", KEY, get_operation,
+	  DOC("getOperation", "Get an operation"), HEADERS(PREFER_WAIT),
+	  REPLY(200, "The operation.", &operation_schema) },
+};
+// clang-format on
+
+const struct route_table operation_routes = { "Operations", routes, COUNT(routes) };

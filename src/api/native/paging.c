@@ -1,10 +1,26 @@
 #include "api/native/paging.h"
 
+#include "api/native/query.h"
 #include "base/file.h"
-#include "http/url.h"
+#include "schema/tables.h"
 
 #define DEFAULT_LIMIT 100
 #define LIMIT_MAX 1000
+
+struct page_query {
+	int64_t limit;
+	const char *cursor;
+};
+
+// clang-format off
+const struct schema page_query_schema = { TYPE_OBJECT, FIELDS(
+	{ "limit", RANGE(0, 65535),
+	  "The most items on the page. 0 or absent means 100, and no page has over 1000.",
+	  INTO(page_query, limit) },
+	{ "cursor", STRING,
+	  "The `next_cursor` of the page before.", EMPTY_IS_ABSENT, INTO(page_query, cursor) },
+) };
+// clang-format on
 
 static int refuse_cursor(struct error *err)
 {
@@ -17,17 +33,16 @@ int request_read_page(struct request *request, const char *collection, const cha
 	text_print(request->cursor_prefix, "pc1_%.16s.",
 		   digest_of(bytes_of_text(path_of("%s %s", collection, owner).text)).hex);
 
-	scoped(buffer) cursor = { 0 };
-	uint64_t limit = 0;
-	if (request_query_number(request, "limit", 65535, "from 0 to 65535", &limit, err) < 0 ||
-	    query_get(request->query, "cursor", &cursor, err) < 0)
+	struct page_query query = { 0 };
+	if (request_read_query_as(request, &page_query_schema, &query, sizeof(query), err) < 0)
 		return -1;
 
 	/* The cursor needs no signature: every query is confined to its owner anyway. */
-	const char *after = text_after(buffer_text(&cursor), request->cursor_prefix);
-	if (cursor.len && !text_made_of(after, LETTERS DIGITS "_-", 1, ID_SIZE - 1))
+	const char *after = query.cursor ? text_after(query.cursor, request->cursor_prefix) : "";
+	if (query.cursor && !text_made_of(after, LETTERS DIGITS "_-", 1, ID_SIZE - 1))
 		return refuse_cursor(err);
-	pager_start(pager, limit ? lesser(limit, LIMIT_MAX) : DEFAULT_LIMIT, after ? after : "");
+	pager_start(pager, query.limit ? (size_t)lesser(query.limit, LIMIT_MAX) : DEFAULT_LIMIT,
+		    after);
 	return 0;
 }
 
@@ -60,11 +75,11 @@ int reply_page_of_array(struct request *request, const char *collection, const j
 			struct error *err)
 {
 	scoped(pager) pager = { 0 };
-	scoped(buffer) limit = { 0 };
+
 	uint64_t first = 0;
 	if (request_read_page(request, collection, "", &pager, err) < 0)
 		return -1;
-	if (query_get(request->query, "limit", &limit, err) == 0)
+	if (!json_object_get(request->query_values, "limit"))
 		pager.limit = SIZE_MAX;
 	if (pager.page.after[0] && !text_to_u64(pager.page.after, &first))
 		return refuse_cursor(err);

@@ -3,6 +3,9 @@
 
 #include "api/native/request.h"
 #include "api/pager.h"
+#include "schema/schema.h"
+
+extern const struct schema page_query_schema;
 
 /* Starts the pager. A cursor is good only for the collection of that name and owner. */
 int request_read_page(struct request *request, const char *collection, const char *owner,

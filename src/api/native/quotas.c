@@ -1,15 +1,38 @@
 /* Routes for an organisation's quota. */
 #include "control/accounts/quotas.h"
 
-#include "api/native/handlers.h"
-#include "control/common/limits.h"
+#include "api/native/route.h"
+
+// clang-format off
+#define QUOTA_FIELD(name, about, member) \
+	{ name, RANGE(0, INT32_MAX), about, NULLABLE, INTO(amounts, member) }
+#define QUOTA_FIELDS                                                                 \
+	QUOTA_FIELD("max_sandboxes", "The most sandboxes in any state.", sandboxes), \
+	QUOTA_FIELD("max_running", "The most sandboxes in memory.", running),        \
+	QUOTA_FIELD("max_vcpu", "The most vCPUs of sandboxes in memory.", vcpu),     \
+	QUOTA_FIELD("max_memory_mib", "The most MiB of sandboxes in memory.", memory_mib)
+
+static const struct schema settings_schema = { TYPE_STRICT_OBJECT, "QuotaSettings",
+	"An organisation's limits. Null or absent means no limit.", FIELDS(QUOTA_FIELDS, ) };
+
+static const struct schema quota_schema = { TYPE_VIEW, "Quota",
+	"An organisation's limits, and what it uses. Null means no limit.", FIELDS(
+	QUOTA_FIELDS,
+	{ "used", VIEW(
+		{ "sandboxes", INTEGER, "The number of sandboxes in any state." },
+		{ "running", INTEGER, "The number of sandboxes in memory." },
+		{ "vcpu", INTEGER, "The vCPUs of those in memory." },
+		{ "memory_mib", INTEGER, "The MiB of those in memory." },
+	  ), "What counts against the limits." },
+) };
+// clang-format on
 
 static json_t *limit_view(int64_t most)
 {
 	return most == NO_LIMIT ? json_null() : json_integer(most);
 }
 
-int get_quota(struct request *request, struct error *err)
+static int get_quota(struct request *request, struct error *err)
 {
 	struct quota quota;
 	struct amounts used;
@@ -29,27 +52,24 @@ int get_quota(struct request *request, struct error *err)
 	// clang-format on
 }
 
-static int read_limit(const json_t *body, const char *key, int64_t *most, struct error *err)
+static int put_quota(struct request *request, struct error *err)
 {
-	*most = UNSET;
-	if (member_int(body, key, most, err) < 0 ||
-	    (*most != UNSET && check_range(key, *most, 0, INT32_MAX, err) < 0))
-		return -1;
-	*most = *most == UNSET ? NO_LIMIT : *most;
-	return 0;
-}
-
-int put_quota(struct request *request, struct error *err)
-{
-	struct amounts most;
-	if (request_read_strict_json(
-		    request, STRINGS("max_sandboxes", "max_running", "max_vcpu", "max_memory_mib"),
-		    err) < 0 ||
-	    read_limit(request->body, "max_sandboxes", &most.sandboxes, err) < 0 ||
-	    read_limit(request->body, "max_running", &most.running, err) < 0 ||
-	    read_limit(request->body, "max_vcpu", &most.vcpu, err) < 0 ||
-	    read_limit(request->body, "max_memory_mib", &most.memory_mib, err) < 0 ||
+	struct amounts most = { NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT };
+	if (request_read_body(request, &most, err) < 0 ||
 	    quotas_set(request->services->quotas, request->params[0], &most, err) < 0)
 		return -1;
 	return get_quota(request, err);
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET", ADMIN "/v1/orgs/{}/quota", ADMIN_KEY, get_quota,
+	  DOC("getQuota", "Get an organisation's quota, and what it uses"),
+	  REPLY(200, "The quota.", &quota_schema) },
+	{ "PUT", ADMIN "/v1/orgs/{}/quota", ADMIN_KEY, put_quota,
+	  DOC("putQuota", "Replace an organisation's quota"),
+	  BODY(&settings_schema), REPLY(200, "The quota.", &quota_schema) },
+};
+// clang-format on
+
+const struct route_table quota_routes = { "Organisations and API keys", routes, COUNT(routes) };

@@ -3,41 +3,34 @@
 #include <strings.h>
 
 #include "api/ingress/rewrite.h"
+#include "api/native/route.h"
 #include "control/common/error_codes.h"
-#include "http/url.h"
 
 #define WAIT_MAX_SECONDS 300
 
-int request_read_large_json(struct request *request, size_t max, struct error *err)
+void request_clear(struct request *request)
+{
+	router_clear(&request->router);
+	json_decref(request->body);
+	json_decref(request->query_values);
+}
+
+const char *request_last_param(const struct request *request)
+{
+	return request->params[*request->params[1] ? 1 : 0];
+}
+
+int request_read_body_sized(struct request *request, size_t max, void *out, size_t size,
+			    struct error *err)
 {
 	bool is_absent =
 		!h1_get(request->head, "Content-Type") && h1_body_done(&request->head->body);
 	request->body = is_absent ? json_object() : api_read_object(request->call, max, err);
-	return request->body ? 0 : -1;
-}
-
-int request_read_json(struct request *request, struct error *err)
-{
-	int result = request_read_large_json(request, BODY_MAX, err);
-	http_call_drop_body(request->call);
-	return result;
-}
-
-int request_read_strict_json(struct request *request, const char *const *known, struct error *err)
-{
-	if (request_read_json(request, err) < 0)
+	if (max <= BODY_MAX)
+		http_call_drop_body(request->call);
+	if (!request->body)
 		return -1;
-	return members_known(request->body, known, err);
-}
-
-int request_query_number(const struct request *request, const char *name, uint64_t most,
-			 const char *meaning, uint64_t *number, struct error *err)
-{
-	scoped(buffer) text = { 0 };
-	int found = query_get(request->query, name, &text, err);
-	if (found > 0 && (!text_to_u64(buffer_text(&text), number) || *number > most))
-		return error_field(err, name, "%s must be %s", name, meaning);
-	return found;
+	return schema_read_sized(request->route->body.json, request->body, out, size, err);
 }
 
 const char *request_find_token(struct request *request, bool only_if_it_looks_ours)
@@ -53,39 +46,6 @@ const char *request_find_token(struct request *request, bool only_if_it_looks_ou
 		return token ? token : request->subprotocol_token.text;
 	token = api_bearer(request->head, "Authorization");
 	return token && (!only_if_it_looks_ours || holds_our_token(token)) ? token : NULL;
-}
-
-static int read_scope_part(const json_t *object, const char *key, char *out, size_t size,
-			   struct error *err)
-{
-	const char *text = NULL;
-	if (member_text(object, key, &text, err) < 0)
-		return -1;
-	if (text && !text_made_of(text, LETTERS DIGITS "._-@+", 1, size - 1))
-		return error_field(err, key, "%s must be 1 to %zu letters, digits or . _ - @ +",
-				   key, size - 1);
-	text_format(out, size, "%s", text ? text : "");
-	return 0;
-}
-
-int read_scope(const json_t *object, struct scope *scope, struct error *err)
-{
-	if (read_scope_part(object, "project", scope->project, sizeof(scope->project), err) < 0)
-		return -1;
-	return read_scope_part(object, "user", scope->user, sizeof(scope->user), err);
-}
-
-int members_unsupported(const json_t *object, const char *const *keys, struct error *err)
-{
-	for (; *keys; keys++) {
-		json_t *member = json_object_get(object, *keys);
-		bool empty = !member || json_is_null(member) ||
-			     (json_is_object(member) && !json_object_size(member)) ||
-			     (json_is_array(member) && !json_array_size(member));
-		if (!empty)
-			return error_field(err, *keys, "this server does not support %s", *keys);
-	}
-	return 0;
 }
 
 /* RFC 7240: a preference that is not understood is ignored. */

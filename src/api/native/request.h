@@ -24,29 +24,27 @@ struct request {
 	const char *params[ROUTE_PARAMS_MAX]; /* the path's variable parts */
 	char cursor_prefix[32];
 	const char *query;
-	long argument;   /* from the route, for a handler that serves several */
+	const struct route *route;
 	bool data_plane; /* its errors have another shape */
-	json_t *body;
+	json_t *body, *query_values;
 };
 
-/* Parses the body, a JSON object, into `request->body`. No body at all counts as {}. */
-int request_read_json(struct request *request, struct error *err);
+void request_clear(struct request *request);
+const char *request_last_param(const struct request *request);
 
-int request_read_large_json(struct request *request, size_t max, struct error *err);
-int request_read_strict_json(struct request *request, const char *const *known, struct error *err);
-
-/* 1 with the parameter's value, 0 if it is absent. A refusal reads "NAME must be MEANING". */
-int request_query_number(const struct request *request, const char *name, uint64_t most,
-			 const char *meaning, uint64_t *number, struct error *err);
+/* Parses the body into `request->body`, checks it against the route's table, and reads it into the
+ * struct at `out`, which borrows from the body. No body at all counts as {}. */
+#define request_read_body(request, out, err) \
+	request_read_body_sized(request, BODY_MAX, out, sizeof(*(out)), err)
+/* Likewise for a body of up to `max` bytes, whose text keeps counting against the server's budget.
+ */
+#define request_read_large_body(request, max, out, err) \
+	request_read_body_sized(request, max, out, sizeof(*(out)), err)
+int request_read_body_sized(struct request *request, size_t max, void *out, size_t size,
+			    struct error *err);
 
 /* A token, wherever a client of the data plane may put it; or NULL. */
 const char *request_find_token(struct request *request, bool only_if_it_looks_ours);
-
-/* The members `project` and `user`. */
-int read_scope(const json_t *object, struct scope *scope, struct error *err);
-
-/* Refuses members that SPACE knows and we cannot honour, rather than ignore them. */
-int members_unsupported(const json_t *object, const char *const *keys, struct error *err);
 
 /* The deadline that `Prefer: wait=N` asks for. False, with the present, if it is not there. */
 bool request_wait_deadline(struct request *request, int64_t *deadline);

@@ -1,217 +1,207 @@
-/* Routes for sandboxes. */
-#include <inttypes.h>
-
-#include "control/sandboxes/settings.h"
-
-#include "api/native/handlers.h"
-#include "api/native/paging.h"
-#include "api/native/sandbox_filter.h"
+/* Routes that create, show and change one sandbox. */
+#include "api/native/operations.h"
+#include "api/native/route.h"
+#include "api/native/sandbox_view.h"
+#include "api/native/schemas.h"
 #include "api/relay/relay.h"
-
+#include "control/common/limits.h"
 #include "control/sandboxes/idle_policy.h"
+#include "control/sandboxes/settings.h"
+#include "policy/schemas.h"
+
+struct create_body {
+	struct sandbox_request sandbox;
+	const char *runtime, *idle_timeout, *idle_action;
+};
 
 // clang-format off
-json_t *resources_view(const struct resources *resources)
-{
-	return json_pack("{so so so}",
-		"vcpu", json_int_or_null(resources->vcpu),
-		"memory_mib", json_int_or_null(resources->memory_mib),
-		"disk_mib", json_int_or_null(resources->disk_mib));
-}
-
-static json_t *condition_view(const char *type, const char *status, const char *state)
-{
-	return json_pack("{ss ss ss so}",
-		"condition_type", type,
-		"status", status,
-		"reason", state,
-		"message", json_sprintf("the sandbox is %s", state));
-}
-
-static json_t *reason_view(const struct sandbox *sandbox)
-{
-	if (!sandbox->reason_code[0])
-		return json_null();
-	return json_pack("{ss so}",
-		"code", sandbox->reason_code,
-		"message", json_text_or_null(sandbox->reason));
-}
-
-static json_t *timeout_view(const struct idle_timeout *idle)
-{
-	return idle->after_ms ? json_sprintf("%" PRId64 "s", (idle->after_ms + 999) / 1000) : json_null();
-}
-
-static json_t *sandbox_view(const struct services *services, const struct sandbox *sandbox)
-{
-	struct idle_timeout idle = sandboxes_timeout(services->sandboxes, sandbox);
-	const char *state = sandbox_state_names[sandbox->state];
-	bool running = sandbox->state == SANDBOX_RUNNING;
-	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so sO so so so sO sO so so ss? so}",
-		"id", sandbox->id,
-		"name", sandbox->name,
-		"project", json_text_or_null(sandbox->scope.project),
-		"user", json_text_or_null(sandbox->scope.user),
-		"state", state,
-		"state_reason", reason_view(sandbox),
-		"failure_code", sandbox->state == SANDBOX_FAILED ? "runtime_failure" : NULL,
-		"conditions",
-			condition_view("ready", running ? "true" : "false", state),
-			condition_view("network_ready", placed ? "true" : "unknown", state),
-		"template", sandbox->template,
-		"template_digest", json_sprintf("sha256:%s", sandbox->template_digest.hex),
-		"resources", resources_view(&sandbox->requested),
-		"resolved_resources", resources_view(&sandbox->resolved),
-		"vmm", json_text_or_null(sandbox->vmm),
-		"accelerator", json_text_or_null(sandbox->accelerator),
-		"metadata", sandbox->metadata,
-		"created_at", json_time_or_null(sandbox->created_at),
-		"updated_at", json_time_or_null(sandbox->updated_at),
-		"parent_id", json_text_or_null(sandbox->parent_id),
-		"ancestors", sandbox->ancestors,
-		"auto_lifecycle", sandbox->idle_policy,
-		"expires_at", json_time_or_null(idle.expires_at),
-		"idle_timeout", timeout_view(&idle),
-		"idle_action", idle.action,
-		"node_id", json_text_or_null(sandbox->node_id[0] ? sandbox->node_id : services->nodes->default_id));
-}
+static const struct schema create_schema = { TYPE_OBJECT, "CreateSandbox",
+	"The settings of a new sandbox.", FIELDS(
+	{ "template", STRING,
+	  "The template to start from, as NAME, NAME:TAG or NAME@sha256:HEX.", CHECK_TYPE_ONLY,
+	  .preset = "seed", INTO(create_body, sandbox.template) },
+	{ "snapshot", STRING,
+	  "The id or label of a snapshot to start from, in place of `template` and `resources`.",
+	  INTO(create_body, sandbox.snapshot) },
+	{ "name", &sandbox_name_schema,
+	  "A name for the sandbox.", INTO(create_body, sandbox.name) },
+	{ "env", &env_schema,
+	  "Environment variables for every command.", INTO(create_body, sandbox.env) },
+	{ "metadata", &metadata_schema,
+	  "Your own labels, by which lists can be filtered.", INTO(create_body, sandbox.metadata) },
+	{ "resources", &resources_schema,
+	  "Its size. What is left out comes from the template.",
+	  INTO(create_body, sandbox.resources) },
+	{ "network_policy", &network_policy_schema,
+	  "What it may connect to. By default the template's policy applies.", CHECK_TYPE_ONLY,
+	  INTO(create_body, sandbox.network_policy) },
+	{ "project", &scope_name_schema,
+	  "The project that it belongs to.", INTO(create_body, sandbox.scope.project) },
+	{ "user", &scope_name_schema,
+	  "The user that it belongs to.", INTO(create_body, sandbox.scope.user) },
+	{ "idle_timeout", DURATION,
+	  "How long it may go unused, in whole seconds, such as `30s` or `2h`.",
+	  INTO(create_body, idle_timeout) },
+	{ "idle_action", CHOICE("suspend", "delete"),
+	  "What happens when `idle_timeout` ends. By default the sandbox is suspended.",
+	  INTO(create_body, idle_action) },
+	{ "auto_lifecycle", &idle_policy_schema,
+	  "A whole idle policy, in place of `idle_timeout` and `idle_action`.",
+	  INTO(create_body, sandbox.idle_policy) },
+	{ "runtime", CHOICE("fc", "firecracker"),
+	  "Stands for the server's VMM, whichever that is.", CHECK_TYPE_ONLY,
+	  INTO(create_body, runtime) },
+	{ "volume_mounts", SCHEMA(TYPE_ANY), "SPACE's volumes.", UNSUPPORTED },
+) };
 // clang-format on
 
 /* Firecracker's name stands for whichever VMM the node has, so that SPACE clients run anywhere. */
-static int check_runtime(const json_t *body, struct error *err)
+static int check_runtime(const char *runtime, struct error *err)
 {
-	const char *runtime = "fc";
-	if (member_text(body, "runtime", &runtime, err) < 0)
-		return -1;
-	if (text_equal(runtime, "fc") || text_equal(runtime, "firecracker"))
+	if (!runtime || text_among(runtime, STRINGS("fc", "firecracker")))
 		return 0;
-	static const char *const others[] = { "cloud-hypervisor", "ch", "gvisor", "gv" };
-	FOREACH(other, others)
-		if (text_equal(runtime, *other))
-			return error_field(err, "runtime",
-					   "this server does not have the runtime %s", *other);
+	if (text_among(runtime, STRINGS("cloud-hypervisor", "ch", "gvisor", "gv")))
+		return error_field(err, "runtime", "this server does not have the runtime %s",
+				   runtime);
 	return error_set(err, ERR_WRONG_SHAPE, "runtime must be fc or firecracker");
 }
 
-static int read_idle_policy(const json_t *body, json_t **policy, struct error *err)
+/* Leaves `policy` NULL if the body has no timeout. */
+static int policy_of_timeout(const struct create_body *body, json_t **policy, struct error *err)
 {
-	const char *timeout = NULL, *action = NULL;
-	json_t *whole = NULL;
-	if (member_of_type(body, "auto_lifecycle", JSON_OBJECT, &whole, err) < 0 ||
-	    member_text(body, "idle_timeout", &timeout, err) < 0 ||
-	    member_text(body, "idle_action", &action, err) < 0)
-		return -1;
-	if (whole && (timeout || action))
+	if (!body->idle_timeout && !body->idle_action)
+		return 0;
+	if (body->sandbox.idle_policy)
 		return error_field(err, "auto_lifecycle",
 				   "give auto_lifecycle or idle_timeout, not both");
-	*policy = timeout || action ? idle_policy_of_timeout(timeout, action, err)
-				    : json_incref(whole);
-	return *policy || !(timeout || action) ? 0 : -1;
+	*policy = idle_policy_of_timeout(body->idle_timeout, body->idle_action, err);
+	return *policy ? 0 : -1;
 }
 
-int read_resources(const json_t *body, struct resources *size, struct error *err)
+static int create_sandbox(struct request *request, struct error *err)
 {
-	json_t *given = NULL;
-	*size = (struct resources){ UNSET, UNSET, UNSET };
-	if (member_of_type(body, "resources", JSON_OBJECT, &given, err) < 0 ||
-	    member_int(given, "vcpu", &size->vcpu, err) < 0 ||
-	    member_int(given, "memory_mib", &size->memory_mib, err) < 0)
+	struct create_body body = { .sandbox.resources = { UNSET, UNSET, UNSET } };
+	json_auto_t *timeout_policy = NULL;
+	if (request_read_body(request, &body, err) < 0 ||
+	    policy_of_timeout(&body, &timeout_policy, err) < 0 ||
+	    check_runtime(body.runtime, err) < 0)
 		return -1;
-	return member_int(given, "disk_mib", &size->disk_mib, err);
-}
+	if (timeout_policy)
+		body.sandbox.idle_policy = timeout_policy;
 
-int create_sandbox(struct request *request, struct error *err)
-{
-	if (request_read_json(request, err) < 0)
-		return -1;
-	const json_t *body = request->body;
-	struct sandbox_request wish = { 0 };
+	struct relay *relay = request->services->relay;
+	enum relayed relayed = relay->ops->create(relay, request->call, &request->caller,
+						  &body.sandbox, request->body, err);
+	if (relayed != SERVE_HERE)
+		return relayed == RELAYED ? 0 : -1;
 	struct operation operation = { 0 };
-	json_auto_t *idle_policy = NULL;
-	if (read_idle_policy(body, &idle_policy, err) < 0)
-		return -1;
-	wish.idle_policy = idle_policy;
-	if (member_text(body, "snapshot", &wish.snapshot, err) < 0 ||
-	    member_text(body, "template", &wish.template, err) < 0 ||
-	    member_text(body, "name", &wish.name, err) < 0 ||
-	    member_of_type(body, "env", JSON_OBJECT, &wish.env, err) < 0 ||
-	    member_of_type(body, "metadata", JSON_OBJECT, &wish.metadata, err) < 0 ||
-	    read_resources(body, &wish.resources, err) < 0 ||
-	    member_of_type(body, "network_policy", JSON_OBJECT, &wish.network_policy, err) < 0 ||
-	    read_scope(body, &wish.scope, err) < 0 || check_runtime(body, err) < 0 ||
-	    members_unsupported(body, STRINGS("volume_mounts"), err) < 0)
-		return -1;
-	int relayed = request->services->relay->ops->create(request->services->relay, request->call,
-							    &request->caller, &wish, body, err);
-	if (relayed)
-		return relayed;
 	if (sandboxes_create(request->services->sandboxes, &request->caller, &request->idempotency,
-			     &wish, &operation, err) < 0)
+			     &body.sandbox, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
 
-int change_sandbox(struct request *request, struct error *err)
+static int change_sandbox(struct request *request, struct error *err)
 {
 	struct operation operation = { 0 };
 	if (sandboxes_change(request->services->sandboxes, &request->caller, &request->idempotency,
-			     request->params[0], (enum verb)request->argument, &operation, err) < 0)
+			     request->params[0], (enum verb)request->route->argument, &operation,
+			     err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
 
-/* `{mode: "set", policy}` or `{mode: "inherit_template_default"}` */
-static int read_change(const json_t *body, const char *key, json_t **policy, bool *inherit,
-		       struct error *err)
+struct update_body {
+	json_t *metadata;
+	struct policy_change {
+		const char *mode;
+		json_t *policy;
+	} network, idle;
+};
+
+// clang-format off
+#define POLICY_CHANGE(schema) STRICT_OBJECT(                                         \
+	{ "mode", CHOICE("set", "inherit_template_default"),                         \
+	  "Whether to set `policy`, or to go back to the default.", REQUIRED,        \
+	  INTO(policy_change, mode) },                                               \
+	{ "policy", schema, "The new policy, which goes with the mode `set` alone.", \
+	  CHECK_TYPE_ONLY, INTO(policy_change, policy) }, )
+
+static const struct schema update_schema = { TYPE_STRICT_OBJECT, FIELDS(
+	{ "metadata", &metadata_schema,
+	  "Replaces all of the metadata.", INTO(update_body, metadata) },
+	{ "network_policy", POLICY_CHANGE(&network_policy_schema),
+	  "Replaces the network policy.", INTO(update_body, network) },
+	{ "auto_lifecycle", POLICY_CHANGE(&idle_policy_schema),
+	  "Replaces the idle policy.", INTO(update_body, idle) },
+	{ "resources", SCHEMA(TYPE_ANY), "A sandbox keeps its size.", UNSUPPORTED },
+) };
+// clang-format on
+
+static int check_change(const char *name, const struct policy_change *change, struct error *err)
 {
-	json_t *change = NULL;
-	if (member_of_type(body, key, JSON_OBJECT, &change, err) < 0 ||
-	    (change && members_known(change, STRINGS("mode", "policy"), err) < 0) ||
-	    member_of_type(change, "policy", JSON_OBJECT, policy, err) < 0)
-		return -1;
-	const char *mode = json_get_text(change, "mode");
-	*inherit = text_equal(mode, "inherit_template_default");
-	if (!change || (*policy ? text_equal(mode, "set") : *inherit))
+	if (text_equal(change->mode, "set") == (change->policy != NULL))
 		return 0;
 	return error_set(err, ERR_WRONG_SHAPE,
 			 "%s has the mode set and a policy, or the mode inherit_template_default",
-			 key);
+			 name);
 }
 
-int update_sandbox(struct request *request, struct error *err)
+static bool restores_default(const struct policy_change *change)
 {
-	struct sandbox_update update = { .policy_tag = h1_get(request->head, "If-Match") };
-	struct operation operation = { 0 };
-	bool default_idle_policy;
-	if (request_read_strict_json(
-		    request, STRINGS("metadata", "network_policy", "resources", "auto_lifecycle"),
-		    err) < 0 ||
-	    member_of_type(request->body, "metadata", JSON_OBJECT, &update.metadata, err) < 0 ||
-	    read_change(request->body, "network_policy", &update.network_policy,
-			&update.inherit_policy, err) < 0 ||
-	    read_change(request->body, "auto_lifecycle", &update.idle_policy, &default_idle_policy,
-			err) < 0 ||
-	    members_unsupported(request->body, STRINGS("resources"), err) < 0)
+	return change->mode && !change->policy;
+}
+
+static int update_sandbox(struct request *request, struct error *err)
+{
+	struct update_body body = { 0 };
+	if (request_read_body(request, &body, err) < 0 ||
+	    check_change("network_policy", &body.network, err) < 0 ||
+	    check_change("auto_lifecycle", &body.idle, err) < 0)
 		return -1;
-	json_auto_t *standard = default_idle_policy ? idle_policy_default() : NULL;
-	update.idle_policy = standard ? standard : update.idle_policy;
+	json_auto_t *default_idle_policy =
+		restores_default(&body.idle) ? idle_policy_default() : NULL;
+	struct sandbox_update update = {
+		.metadata = body.metadata,
+		.network_policy = body.network.policy,
+		.inherit_policy = restores_default(&body.network),
+		.idle_policy = default_idle_policy ? default_idle_policy : body.idle.policy,
+		.policy_tag = h1_get(request->head, "If-Match"),
+	};
+	struct operation operation = { 0 };
 	if (sandboxes_update(request->services->sandboxes, &request->caller, &request->idempotency,
 			     request->params[0], &update, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
 
-int set_timeout(struct request *request, struct error *err)
+struct timeout_body {
+	const char *timeout;
+};
+
+// clang-format off
+static const struct schema timeout_schema = { TYPE_OBJECT, FIELDS(
+	{ "timeout", DURATION,
+	  "How long the sandbox may go unused, in whole seconds, such as `30s` or `2h`.",
+	  REQUIRED | CHECK_TYPE_ONLY, INTO(timeout_body, timeout) },
+) };
+
+static const struct schema timeout_reply_schema = { TYPE_VIEW, FIELDS(
+	{ "sandbox_id", &sandbox_id_schema, "The sandbox's id." },
+	{ "idle_timeout", STRING, "The timeout that is in force.", NULLABLE },
+	{ "expires_at", TIME, "When the timeout will delete the sandbox, if it does.", NULLABLE },
+) };
+// clang-format on
+
+static int set_timeout(struct request *request, struct error *err)
 {
-	const char *timeout = NULL, *id = request->params[0];
+	const char *id = request->params[0];
+	struct timeout_body body = { 0 };
 	struct operation queued = { 0 }, operation = { 0 };
 	scoped(sandbox) sandbox = { 0 };
-	if (request_read_json(request, err) < 0 ||
-	    member_required(request->body, "timeout", err) < 0 ||
-	    member_text(request->body, "timeout", &timeout, err) < 0 ||
+	if (request_read_body(request, &body, err) < 0 ||
 	    sandboxes_set_timeout(request->services->sandboxes, &request->caller,
-				  &request->idempotency, id, timeout, &queued, err) < 0 ||
+				  &request->idempotency, id, body.timeout, &queued, err) < 0 ||
 	    operations_get(request->services->operations, &request->caller, queued.id,
 			   deadline_in(MINUTES(1)), &operation, err) < 0 ||
 	    sandboxes_get(request->services->sandboxes, &request->caller, id, &sandbox, err) < 0)
@@ -226,7 +216,7 @@ int set_timeout(struct request *request, struct error *err)
 				    json_time_or_null(now.expires_at)));
 }
 
-int get_sandbox(struct request *request, struct error *err)
+static int get_sandbox(struct request *request, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
 	if (sandboxes_get(request->services->sandboxes, &request->caller, request->params[0],
@@ -235,44 +225,45 @@ int get_sandbox(struct request *request, struct error *err)
 	return reply_json(request, 200, sandbox_view(request->services, &sandbox));
 }
 
-struct sandbox_listing {
-	struct request *request;
-	struct sandbox_filter filter;
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", "/v1/sandboxes", KEY, create_sandbox,
+	  DOC("createSandbox", "Create a sandbox"),
+	  OPTIONAL_BODY(&create_schema), STARTS_OPERATION },
+	{ "GET", SANDBOX, KEY, get_sandbox,
+	  DOC("getSandbox", "Get a sandbox"),
+	  REPLY(200, "The sandbox.", &sandbox_schema) },
+	{ "PATCH", SANDBOX, KEY, update_sandbox,
+	  DOC("updateSandbox", "Replace a sandbox's metadata or policies"),
+	  .details = "The operation succeeds once the new policies are enforced.",
+	  HEADERS(IDEMPOTENCY_KEY, PREFER_WAIT,
+		  { "If-Match", STRING,
+		    "Refuses the change unless the network policy has this ETag." }),
+	  BODY(&update_schema), REPLY_ACCEPTED },
+	{ "DELETE", SANDBOX, KEY, change_sandbox, VERB_DELETE,
+	  DOC("deleteSandbox", "Delete a sandbox"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":pause", KEY, change_sandbox, VERB_PAUSE,
+	  DOC("pauseSandbox", "Freeze a running sandbox in memory"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":resume", KEY, change_sandbox, VERB_RESUME,
+	  DOC("resumeSandbox", "Let a paused sandbox run on"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":suspend", KEY, change_sandbox, VERB_SUSPEND,
+	  DOC("suspendSandbox", "Save a sandbox's memory to disk and free it"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":restore", KEY, change_sandbox, VERB_RESTORE,
+	  DOC("restoreSandbox", "Let a suspended sandbox run on"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":wake", KEY, change_sandbox, VERB_WAKE,
+	  DOC("wakeSandbox", "Resume or restore a sandbox, whichever applies"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":stop", KEY, change_sandbox, VERB_STOP,
+	  DOC("stopSandbox", "Flush a sandbox's disk and drop its memory"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":kill", KEY, change_sandbox, VERB_KILL,
+	  DOC("killSandbox", "Drop a sandbox's memory without flushing its disk"),
+	    STARTS_OPERATION },
+	{ "POST", SANDBOX ":start", KEY, change_sandbox, VERB_START,
+	  DOC("startSandbox", "Boot a stopped or failed sandbox from its disk"), STARTS_OPERATION },
+	{ "POST", SANDBOX ":set_timeout", KEY, set_timeout,
+	  DOC("setTimeout", "Set a sandbox's idle timeout, and restart its clock"),
+	  HEADERS(IDEMPOTENCY_KEY), BODY(&timeout_schema),
+	  REPLY(200, "The new timeout.", &timeout_reply_schema) },
 };
+// clang-format on
 
-static void sandbox_listing_clear(struct sandbox_listing *listing)
-{
-	sandbox_filter_clear(&listing->filter);
-}
-
-static int fetch_batch(void *context, const struct page *page, struct records *batch,
-		       struct error *err)
-{
-	const struct request *request = ((struct sandbox_listing *)context)->request;
-	return sandboxes_list(request->services->sandboxes, &request->caller, page, batch, err);
-}
-
-static int show_match(void *context, const void *sandbox, json_t **view, struct error *err)
-{
-	const struct sandbox_listing *listing = context;
-	if (sandbox_filter_passes(&listing->filter, sandbox))
-		*view = sandbox_view(listing->request->services, sandbox);
-	return 0;
-}
-
-static const char *place_of(const void *sandbox)
-{
-	return sandbox_place(sandbox);
-}
-
-int list_sandboxes(struct request *request, struct error *err)
-{
-	scoped(pager) pager = { 0 };
-	scoped(sandbox_listing) context = { request };
-	struct listing listing = { fetch_batch, show_match, &context, place_of };
-	if (request_read_page(request, "sandboxes", request->caller.org_id, &pager, err) < 0 ||
-	    sandbox_filter_parse(request->query, &context.filter, err) < 0 ||
-	    pager_fill(&pager, &listing, err) < 0)
-		return -1;
-	return reply_page(request, &pager);
-}
+const struct route_table sandbox_routes = { "Sandboxes", routes, COUNT(routes) };

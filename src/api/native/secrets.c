@@ -1,11 +1,39 @@
 /* Routes for secrets. No reply holds a value. */
 #include "control/egress/secrets.h"
 
-#include "api/native/handlers.h"
 #include "api/native/paging.h"
-#include "http/url.h"
+#include "api/native/query.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
+#include "control/common/limits.h"
+#include "policy/credentials.h"
 
 // clang-format off
+static const struct schema rate_limit_schema = { TYPE_STRICT_OBJECT, "RateLimit",
+	"How often the gateway may put a secret into a request.", FIELDS(
+	{ "requests", &rate_requests_schema,
+	  "The most requests in one period.", NEEDED,
+	  INTO(secret_request, rate_requests) },
+	{ "per_seconds", &rate_seconds_schema,
+	  "The period, in seconds.", .preset = "60", INTO(secret_request, rate_seconds) },
+) };
+
+static const struct schema secret_schema = { TYPE_VIEW, "Secret",
+	"A stored secret, without its value.", FIELDS(
+	{ "id", UUID, "The secret's id." },
+	{ "name", STRING, "The name by which network policies refer to it." },
+	{ "hosts", ARRAY_OF(STRING), "The hosts that it may be sent to." },
+	{ "scope", VIEW(
+		{ "project", STRING, "The project, if there is one.", NULLABLE },
+		{ "user", STRING, "The user, if there is one.", NULLABLE },
+		{ "sandbox_id", STRING, "The single sandbox, if there is one.", NULLABLE },
+	  ), "The sandboxes that may use it." },
+	{ "rate_limit", &rate_limit_schema, "Its rate limit, if it has one.", NULLABLE },
+	{ "version", INTEGER, "A number that rises with each rotation." },
+	{ "created_at", TIME, "When it was stored." },
+	{ "updated_at", TIME, "When it last changed." },
+) };
+
 static json_t *secret_view(const void *row)
 {
 	const struct stored_secret *secret = row;
@@ -25,72 +53,77 @@ static json_t *secret_view(const void *row)
 		"created_at", json_time_or_null(secret->created_at),
 		"updated_at", json_time_or_null(secret->updated_at));
 }
+
+static const struct schema create_schema = { TYPE_STRICT_OBJECT, FIELDS(
+	{ "name", LENGTH(1, SECRET_NAME_SIZE - 1, .charset = "A-Za-z0-9._-"),
+	  "The name by which network policies refer to it. It may not be a UUID.", REQUIRED,
+	  INTO(secret_request, name) },
+	{ "value", &secret_value_schema,
+	  "The value, with no control character and no blank at either end.", REQUIRED,
+	  INTO(secret_request, value) },
+	{ "hosts", &secret_hosts_schema,
+	  "The hosts that it may be sent to, such as `api.example.com` or `*.example.com`.",
+	  NEEDED,
+	  INTO(secret_request, hosts) },
+	{ "rate_limit", &rate_limit_schema, "Limits how often it is used.", NULLABLE },
+	{ "scope", STRICT_OBJECT(
+		{ "project", &scope_name_schema,
+		  "Only sandboxes of this project.", INTO(secret_request, scope.project) },
+		{ "user", &scope_name_schema,
+		  "Only sandboxes of this user.", INTO(secret_request, scope.user) },
+		{ "sandbox_id", &sandbox_id_schema,
+		  "Only this sandbox.", INTO(secret_request, sandbox_id) },
+	  ), "The sandboxes that may use it. By default it has the key's scope." },
+) };
+
+static const struct schema rotate_schema = { TYPE_STRICT_OBJECT, FIELDS(
+	{ "value", &secret_value_schema, "The new value.", REQUIRED, INTO(secret_request, value) },
+	{ "hosts", &secret_hosts_schema,
+	  "Replaces the hosts that it may be sent to.", INTO(secret_request, hosts) },
+	{ "rate_limit", &rate_limit_schema, "Replaces the rate limit. Null removes it.", NULLABLE },
+) };
 // clang-format on
 
-static int read_secret(struct request *request, const char *const *known,
-		       struct secret_request *wish, struct error *err)
+static int read_secret(struct request *request, struct secret_request *wanted, struct error *err)
 {
-	if (request_read_strict_json(request, known, err) < 0)
+	if (request_read_body(request, wanted, err) < 0)
 		return -1;
-
-	const json_t *body = request->body;
-	json_t *rate = NULL;
-	wish->sets_rate = json_object_get(body, "rate_limit");
-	if (member_required(body, "value", err) < 0 ||
-	    member_text(body, "value", &wish->value, err) < 0 ||
-	    member_of_type(body, "hosts", JSON_ARRAY, &wish->hosts, err) < 0 ||
-	    member_of_type(body, "rate_limit", JSON_OBJECT, &rate, err) < 0 ||
-	    (rate && members_known(rate, STRINGS("requests", "per_seconds"), err) < 0))
-		return -1;
-	wish->rate_seconds = rate ? 60 : 0;
-	if (member_int(rate, "requests", &wish->rate_requests, err) < 0 ||
-	    member_int(rate, "per_seconds", &wish->rate_seconds, err) < 0)
-		return -1;
-	if (rate && !wish->rate_requests)
-		return error_field(err, "rate_limit.requests",
-				   "rate_limit.requests must be 1 or more");
+	/* Here null is not the same as absent: it removes the limit. */
+	wanted->sets_rate = json_object_get(request->body, "rate_limit") != NULL;
 	return 0;
 }
 
-int create_secret(struct request *request, struct error *err)
+static int create_secret(struct request *request, struct error *err)
 {
-	struct secret_request wish = { 0 };
+	struct secret_request wanted = { 0 };
 	scoped(stored_secret) secret = { 0 };
-	json_t *scope = NULL;
-	if (read_secret(request, STRINGS("name", "value", "hosts", "scope", "rate_limit"), &wish,
-			err) < 0 ||
-	    member_required(request->body, "name", err) < 0 ||
-	    member_text(request->body, "name", &wish.name, err) < 0 ||
-	    member_of_type(request->body, "scope", JSON_OBJECT, &scope, err) < 0 ||
-	    (scope && members_known(scope, STRINGS("project", "user", "sandbox_id"), err) < 0) ||
-	    read_scope(scope, &wish.scope, err) < 0 ||
-	    member_text(scope, "sandbox_id", &wish.sandbox_id, err) < 0 ||
+	if (read_secret(request, &wanted, err) < 0 ||
 	    secrets_create(request->services->secrets, &request->caller, &request->idempotency,
-			   &wish, &secret, err) < 0)
+			   &wanted, &secret, err) < 0)
 		return -1;
 	return reply_json(request, 201, secret_view(&secret));
 }
 
-int rotate_secret(struct request *request, struct error *err)
+static int rotate_secret(struct request *request, struct error *err)
 {
-	struct secret_request wish = { 0 };
+	struct secret_request wanted = { 0 };
 	scoped(stored_secret) secret = { 0 };
-	if (read_secret(request, STRINGS("value", "hosts", "rate_limit"), &wish, err) < 0 ||
-	    secrets_rotate(request->services->secrets, &request->caller, request->params[0], &wish,
-			   &secret, err) < 0)
+	if (read_secret(request, &wanted, err) < 0 ||
+	    secrets_rotate(request->services->secrets, &request->caller, request->params[0],
+			   &wanted, &secret, err) < 0)
 		return -1;
 	return reply_json(request, 200, secret_view(&secret));
 }
 
-int revoke_secret(struct request *request, struct error *err)
+static int revoke_secret(struct request *request, struct error *err)
 {
 	if (secrets_revoke(request->services->secrets, &request->caller, request->params[0],
-			   (enum revocation)request->argument, err) < 0)
+			   (enum revocation)request->route->argument, err) < 0)
 		return -1;
 	return reply_no_content(request);
 }
 
-int get_secret(struct request *request, struct error *err)
+static int get_secret(struct request *request, struct error *err)
 {
 	scoped(stored_secret) secret = { 0 };
 	if (secrets_get(request->services->secrets, &request->caller, request->params[0], &secret,
@@ -99,22 +132,58 @@ int get_secret(struct request *request, struct error *err)
 	return reply_json(request, 200, secret_view(&secret));
 }
 
-int list_secrets(struct request *request, struct error *err)
+struct list_query {
+	const char *name;
+};
+
+// clang-format off
+static const struct schema list_schema = { TYPE_OBJECT, FIELDS(
+	{ "name", STRING, "Lists only secrets with this name.", INTO(list_query, name) },
+) };
+// clang-format on
+
+static int list_secrets(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
-	scoped(buffer) name = { 0 };
+	struct list_query query = { .name = "" };
 	scoped(records) found = { 0 };
 	if (request_read_page(request, "secrets", request->caller.org_id, &pager, err) < 0 ||
-	    query_get(request->query, "name", &name, err) < 0 ||
-	    secrets_list(request->services->secrets, &request->caller, buffer_text(&name),
-			 &pager.page, &found, err) < 0)
+	    request_read_query(request, &query, err) < 0 ||
+	    secrets_list(request->services->secrets, &request->caller, query.name, &pager.page,
+			 &found, err) < 0)
 		return -1;
 	return reply_page_of_records(request, &pager, &found, secret_view);
 }
 
-int refuse_reference(struct request *request, struct error *err)
+static int refuse_reference(struct request *request, struct error *err)
 {
 	return error_field(err, "provider",
 			   "this server keeps secrets itself: POST /v1/secrets, and use the id as "
 			   "credential_reference_id");
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", "/v1/secrets", KEY, create_secret,
+	  DOC("createSecret", "Store a secret"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&create_schema), REPLY(201, "The secret.", &secret_schema) },
+	{ "GET", "/v1/secrets", KEY, list_secrets,
+	  DOC("listSecrets", "List secrets"), .query = &list_schema, REPLY_PAGE(&secret_schema) },
+	{ "GET", "/v1/secrets/{}", KEY, get_secret,
+	  DOC("getSecret", "Get everything about a secret but its value"),
+	  REPLY(200, "The secret.", &secret_schema) },
+	{ "POST", "/v1/secrets/{}:rotate", KEY, rotate_secret,
+	  DOC("rotateSecret", "Give a secret a new value"),
+	  BODY(&rotate_schema), REPLY(200, "The secret.", &secret_schema) },
+	{ "DELETE", "/v1/secrets/{}", KEY, revoke_secret, EVEN_IF_USED,
+	  DOC("revokeSecret", "Revoke a secret"), REPLY(204, "The secret is revoked.") },
+	{ "POST", "/v1/credential-references", KEY, refuse_reference,
+	  DOC("createCredentialReference", "Refer to a secret in an outside store"),
+	  .details = "This route of SPACE's is always refused. Use `POST /v1/secrets`." },
+	{ "DELETE", "/v1/credential-references/{}", KEY, revoke_secret, ONLY_IF_UNUSED,
+	  DOC("deleteCredentialReference", "Revoke a secret, unless a policy names its id"),
+	  REPLY(204, "The secret is revoked.") },
+};
+// clang-format on
+
+const struct route_table secret_routes = { "Secrets and the audit log", routes, COUNT(routes) };

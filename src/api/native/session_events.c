@@ -1,9 +1,12 @@
 /* What a command or a watch tells its reader. Output is fetched only as fast as the client takes
  * it, so a stream holds one answer of the agent's at a time. */
+#include "api/native/session_events.h"
+
 #include "api/native/exit_status.h"
 #include "api/native/feed.h"
 #include "api/native/file_views.h"
-#include "api/native/handlers.h"
+#include "api/native/messages.h"
+#include "api/native/route.h"
 #include "control/sessions/file_changes.h"
 
 /* SPACE's event ids for output, which stay below 2^53 for JavaScript's sake. */
@@ -83,12 +86,12 @@ static int follow_watch(struct feed *feed, struct file_watch *watch, struct erro
 		put_resync(feed, ++feed->after, "cursor_replay_unavailable");
 	for (feed_flush(feed); !feed->client_gone; feed_flush(feed)) {
 		struct file_change change;
-		enum watch_event news = file_watch_next(watch, &change, err);
-		if (news == WATCH_FAILED || news == WATCH_ENDED)
-			return news == WATCH_FAILED ? -1 : 0;
-		if (news == WATCH_CHANGE)
+		enum watch_event event = file_watch_next(watch, &change, err);
+		if (event == WATCH_FAILED || event == WATCH_ENDED)
+			return event == WATCH_FAILED ? -1 : 0;
+		if (event == WATCH_CHANGE)
 			put_change(feed, &change);
-		else if (news == WATCH_RESTARTED)
+		else if (event == WATCH_RESTARTED)
 			put_resync(feed, ++feed->after, "file_watch_restarted");
 		else
 			feed_put_heartbeat(feed);
@@ -163,7 +166,7 @@ static int run_stream(struct feed *feed, const char *token, int status, struct e
 	return 0;
 }
 
-int stream_events(struct request *request, struct error *err)
+static int stream_events(struct request *request, struct error *err)
 {
 	scoped(feed) feed = { request, request->params[0] };
 	return run_stream(&feed, request->bearer, 200, err);
@@ -177,3 +180,15 @@ bool stream_new_command(struct request *request, const char *session_id, const c
 	struct error later; /* the client meets it again when it attaches by itself */
 	return run_stream(&feed, token, 201, &later) == 0;
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "GET", SESSION "/events", STREAM_TOKEN, stream_events, .served_at = AT_SESSION,
+	  DOC("streamEvents", "Follow a session's events, and start its command if need be"),
+	  HEADERS({ "Last-Event-ID", MATCHING("^[0-9]+$"),
+	    "Continues after the event with this id." }),
+	  REPLY(200, "The stream.", EVENTS(&session_event_schema)) },
+};
+// clang-format on
+
+const struct route_table session_event_routes = { "Sessions", routes, COUNT(routes) };

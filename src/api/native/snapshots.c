@@ -2,11 +2,37 @@
 #include "control/sandboxes/snapshots.h"
 #include "control/sandboxes/forks.h"
 
-#include "api/native/handlers.h"
+#include "api/native/operations.h"
 #include "api/native/paging.h"
-#include "base/duration.h"
+#include "api/native/route.h"
+#include "api/native/sandbox_view.h"
+#include "api/native/schemas.h"
+#include "control/common/limits.h"
 
 // clang-format off
+#define SNAPSHOT_TYPE CHOICE("full", "disk")
+
+static const struct schema snapshot_schema = { TYPE_VIEW, "Snapshot", "A saved copy of a sandbox.",
+	FIELDS(
+	{ "id", STRING, "The snapshot's id." },
+	{ "sandbox_id", &sandbox_id_schema, "The sandbox that it was taken of." },
+	{ "snapshot_type", SNAPSHOT_TYPE,
+	  "`full` has the memory and the disk, and `disk` only the disk." },
+	{ "state", CHOICE_AMONG(snapshot_state_names), "Whether it can be used yet." },
+	{ "label", STRING, "The label that it was given, if any.", NULLABLE },
+	{ "retention_tier", CHOICE("periodic", "ephemeral", "checkpoint"),
+	  "The rule by which the server deletes it. If null, it stays until you delete it.",
+	  NULLABLE },
+	{ "size_bytes", INTEGER, "The space that it takes, once it is ready.", NULLABLE },
+	{ "paused_ms", INTEGER,
+	  "How long the sandbox was paused for it, once it is ready.", NULLABLE },
+	{ "resources", &resources_schema, "The sandbox's size." },
+	{ "template", STRING, "The sandbox's template." },
+	{ "template_digest", STRING, "The hash of that template's variant." },
+	{ "failure_reason", STRING, "Why it failed, if it did.", NULLABLE },
+	{ "created_at", TIME, "When it was asked for." },
+) };
+
 static json_t *snapshot_view(const void *row)
 {
 	const struct snapshot *snapshot = row;
@@ -17,7 +43,8 @@ static json_t *snapshot_view(const void *row)
 		"snapshot_type", snapshot->has_memory ? "full" : "disk",
 		"state", snapshot_state_names[snapshot->state],
 		"label", json_text_or_null(snapshot->label),
-		"retention_tier", snapshot->tier == TIER_MANUAL ? NULL : snapshot_tier_names[snapshot->tier],
+		"retention_tier",
+		  snapshot->tier == TIER_MANUAL ? NULL : snapshot_tier_names[snapshot->tier],
 		"size_bytes", ready ? json_integer(snapshot->size_bytes) : NULL,
 		"paused_ms", ready ? json_integer(snapshot->paused_ms) : NULL,
 		"resources", resources_view(&snapshot->size),
@@ -28,116 +55,170 @@ static json_t *snapshot_view(const void *row)
 }
 // clang-format on
 
-static int read_type(const json_t *body, bool *with_memory, struct error *err)
-{
-	const char *type = NULL;
-	if (member_text(body, "snapshot_type", &type, err) < 0)
-		return -1;
-	if (type && !text_among(type, STRINGS("full", "disk")))
-		return error_set(err, ERR_WRONG_SHAPE, "snapshot_type must be full or disk");
-	*with_memory = type ? text_equal(type, "full") : *with_memory;
-	return 0;
-}
+struct snapshot_body {
+	const char *label, *name, *type;
+	bool is_ephemeral;
+};
 
-int create_snapshot(struct request *request, struct error *err)
+// clang-format off
+static const struct schema create_schema = { TYPE_OBJECT, FIELDS(
+	{ "label", &snapshot_label_schema,
+	  "A name that can be used in place of the snapshot's id.", INTO(snapshot_body, label) },
+	{ "name", STRING, "The same as `label`.", INTO(snapshot_body, name) },
+	{ "ephemeral", BOOLEAN,
+	  "Deletes the snapshot with its sandbox, which keeps the newest 16 of this kind.",
+	  INTO(snapshot_body, is_ephemeral) },
+	{ "snapshot_type", SNAPSHOT_TYPE,
+	  "`full` saves the memory and the disk, and `disk` only the disk.", .preset = "full",
+	  INTO(snapshot_body, type) },
+) };
+// clang-format on
+
+static int take_snapshot(struct request *request, const struct snapshot_request *snapshot,
+			 struct error *err)
 {
-	struct snapshot_request wish = { (enum snapshot_tier)request->argument,
-					 .with_memory = true };
 	struct operation operation = { 0 };
-	bool is_ephemeral = false;
-	if (wish.tier == TIER_MANUAL &&
-	    (request_read_json(request, err) < 0 ||
-	     member_text(request->body, "name", &wish.label, err) < 0 ||
-	     member_text(request->body, "label", &wish.label, err) < 0 ||
-	     member_bool(request->body, "ephemeral", &is_ephemeral, err) < 0 ||
-	     read_type(request->body, &wish.with_memory, err) < 0))
-		return -1;
-	wish.tier = is_ephemeral ? TIER_EPHEMERAL : wish.tier;
 	if (snapshots_take(request->services->sandboxes, &request->caller, &request->idempotency,
-			   request->params[0], &wish, &operation, err) < 0)
+			   request->params[0], snapshot, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
 
-int fork_sandbox(struct request *request, struct error *err)
+static int create_snapshot(struct request *request, struct error *err)
 {
-	struct fork_request fork = { .count = 1 };
+	struct snapshot_body body = { 0 };
+	if (request_read_body(request, &body, err) < 0)
+		return -1;
+	struct snapshot_request snapshot = {
+		.tier = body.is_ephemeral ? TIER_EPHEMERAL : TIER_MANUAL,
+		.label = body.label ? body.label : body.name,
+		.with_memory = text_equal(body.type, "full"),
+	};
+	return take_snapshot(request, &snapshot, err);
+}
+
+static int create_checkpoint(struct request *request, struct error *err)
+{
+	struct snapshot_request snapshot = { TIER_CHECKPOINT, .with_memory = true };
+	return take_snapshot(request, &snapshot, err);
+}
+
+// clang-format off
+static const struct schema fork_schema = { TYPE_OBJECT, FIELDS(
+	{ "count", &fork_count_schema,
+	  "How many children to make.", .preset = "1", INTO(fork_request, count) },
+	{ "metadata", &metadata_schema,
+	  "The children's metadata, in place of their parent's.", INTO(fork_request, metadata) },
+) };
+// clang-format on
+
+static int fork_sandbox(struct request *request, struct error *err)
+{
+	struct fork_request fork = { 0 };
 	struct operation operation = { 0 };
 	json_auto_t *children = NULL;
-	if (request_read_json(request, err) < 0 ||
-	    member_int(request->body, "count", &fork.count, err) < 0 ||
-	    member_of_type(request->body, "metadata", JSON_OBJECT, &fork.metadata, err) < 0 ||
+	if (request_read_body(request, &fork, err) < 0 ||
 	    sandboxes_fork(request->services->sandboxes, &request->caller, &request->idempotency,
 			   request->params[0], &fork, &operation, &children, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, children, err);
 }
 
-int roll_back(struct request *request, struct error *err)
+struct rollback_body {
+	const char *snapshot;
+	bool restarts;
+};
+
+// clang-format off
+static const struct schema rollback_schema = { TYPE_OBJECT, FIELDS(
+	{ "snapshot_name", STRING,
+	  "The snapshot's id or label.", REQUIRED, INTO(rollback_body, snapshot) },
+	{ "auto_restart", BOOLEAN,
+	  "If true, the sandbox runs afterwards in every case.", INTO(rollback_body, restarts) },
+) };
+// clang-format on
+
+static int roll_back(struct request *request, struct error *err)
 {
-	const char *name = "";
-	bool restart = false;
+	struct rollback_body body = { 0 };
 	struct operation operation = { 0 };
-	if (request_read_json(request, err) < 0 ||
-	    member_required(request->body, "snapshot_name", err) < 0 ||
-	    member_text(request->body, "snapshot_name", &name, err) < 0 ||
-	    member_bool(request->body, "auto_restart", &restart, err) < 0 ||
+	if (request_read_body(request, &body, err) < 0 ||
 	    snapshots_roll_back(request->services->sandboxes, &request->caller,
-				&request->idempotency, request->params[0], name, restart,
-				&operation, err) < 0)
+				&request->idempotency, request->params[0], body.snapshot,
+				body.restarts, &operation, err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
 
-int schedule_snapshots(struct request *request, struct error *err)
+struct schedule_body {
+	struct snapshot_schedule schedule;
+	const char *type;
+};
+
+// clang-format off
+static const struct schema schedule_schema = { TYPE_OBJECT, FIELDS(
+	{ "interval", DURATION,
+	  "The time between snapshots, which is at least `1s`.", .preset = "1h",
+	  INTO(schedule_body, schedule.interval_ms) },
+	{ "keep", &snapshots_kept_schema,
+	  "How many of the newest periodic snapshots are kept.", .preset = "24",
+	  INTO(schedule_body, schedule.keep) },
+	{ "snapshot_type", SNAPSHOT_TYPE,
+	  "`full` saves the memory and the disk, and `disk` only the disk.", .preset = "disk",
+	  INTO(schedule_body, type) },
+) };
+// clang-format on
+
+static int set_schedule(struct request *request, const struct snapshot_schedule *schedule,
+			struct error *err)
 {
-	struct snapshot_schedule schedule = { .keep = 24 };
 	struct operation operation = { 0 };
-	const char *interval = "1h";
-	bool enable = request->argument == VERB_ENABLE_SNAPSHOTS;
-	if (enable && (request_read_json(request, err) < 0 ||
-		       member_text(request->body, "interval", &interval, err) < 0 ||
-		       member_int(request->body, "keep", &schedule.keep, err) < 0 ||
-		       read_type(request->body, &schedule.with_memory, err) < 0))
-		return -1;
-	if (!duration_parse(interval, &schedule.interval_ms))
-		return error_field(err, "interval",
-				   "interval must be a duration, such as 30m or 2h");
 	if (snapshots_schedule(request->services->sandboxes, &request->caller,
-			       &request->idempotency, request->params[0], enable ? &schedule : NULL,
-			       &operation, err) < 0)
+			       &request->idempotency, request->params[0], schedule, &operation,
+			       err) < 0)
 		return -1;
 	return reply_accepted(request, &operation, NULL, err);
 }
+
+static int enable_snapshots(struct request *request, struct error *err)
+{
+	struct schedule_body body = { 0 };
+	if (request_read_body(request, &body, err) < 0)
+		return -1;
+	body.schedule.with_memory = text_equal(body.type, "full");
+	return set_schedule(request, &body.schedule, err);
+}
+
+static int disable_snapshots(struct request *request, struct error *err)
+{
+	return set_schedule(request, NULL, err);
+}
+
+enum { OF_ANY_SANDBOX, OF_ONE_SANDBOX };
 
 static const char *sandbox_in_path(const struct request *request)
 {
-	return request->argument == OF_ONE_SANDBOX ? request->params[0] : "";
+	return request->route->argument == OF_ONE_SANDBOX ? request->params[0] : "";
 }
 
-static const char *snapshot_in_path(const struct request *request)
-{
-	return request->params[request->argument == OF_ONE_SANDBOX];
-}
-
-int get_snapshot(struct request *request, struct error *err)
+static int get_snapshot(struct request *request, struct error *err)
 {
 	scoped(snapshot) snapshot = { 0 };
 	if (snapshots_get(request->services->sandboxes, &request->caller, sandbox_in_path(request),
-			  snapshot_in_path(request), &snapshot, err) < 0)
+			  request_last_param(request), &snapshot, err) < 0)
 		return -1;
 	return reply_json(request, 200, snapshot_view(&snapshot));
 }
 
-int delete_snapshot(struct request *request, struct error *err)
+static int delete_snapshot(struct request *request, struct error *err)
 {
 	if (snapshots_delete(request->services->sandboxes, &request->caller,
-			     sandbox_in_path(request), snapshot_in_path(request), err) < 0)
+			     sandbox_in_path(request), request_last_param(request), err) < 0)
 		return -1;
 	return reply_no_content(request);
 }
 
-int list_snapshots(struct request *request, struct error *err)
+static int list_snapshots(struct request *request, struct error *err)
 {
 	scoped(pager) pager = { 0 };
 	scoped(records) found = { 0 };
@@ -147,3 +228,45 @@ int list_snapshots(struct request *request, struct error *err)
 		return -1;
 	return reply_page_of_records(request, &pager, &found, snapshot_view);
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", SANDBOX ":fork", KEY, fork_sandbox, .served_at = AT_SANDBOX,
+	  DOC("forkSandbox", "Make running copies of a sandbox, with its memory"),
+	  OPTIONAL_BODY(&fork_schema), STARTS_OPERATION },
+	{ "POST", SANDBOX ":rollback", KEY, roll_back,
+	  DOC("rollBackSandbox", "Put a sandbox back as it was in a snapshot"),
+	  BODY(&rollback_schema), STARTS_OPERATION },
+	{ "POST", SANDBOX ":checkpoint", KEY, create_checkpoint,
+	  DOC("checkpointSandbox", "Replace a sandbox's checkpoint, its one unlisted snapshot"),
+	  STARTS_OPERATION },
+	{ "POST", SANDBOX ":enable_snapshots", KEY, enable_snapshots,
+	  DOC("enableSnapshots", "Take snapshots of a sandbox periodically"),
+	  OPTIONAL_BODY(&schedule_schema), STARTS_OPERATION },
+	{ "POST", SANDBOX ":disable_snapshots", KEY, disable_snapshots,
+	  DOC("disableSnapshots", "Stop taking periodic snapshots"), STARTS_OPERATION },
+	{ "POST", SANDBOX "/snapshots", KEY, create_snapshot,
+	  DOC("createSnapshot", "Take a snapshot"),
+	  OPTIONAL_BODY(&create_schema), STARTS_OPERATION },
+	{ "GET", SANDBOX "/snapshots", KEY, list_snapshots, OF_ONE_SANDBOX,
+	  DOC("listSandboxSnapshots", "List a sandbox's snapshots, the newest first"),
+	  REPLY_PAGE(&snapshot_schema) },
+	{ "GET", SANDBOX "/snapshots/{}", KEY, get_snapshot, OF_ONE_SANDBOX,
+	  DOC("getSandboxSnapshot", "Get one of a sandbox's snapshots"),
+	  REPLY(200, "The snapshot.", &snapshot_schema) },
+	{ "DELETE", SANDBOX "/snapshots/{}", KEY, delete_snapshot, OF_ONE_SANDBOX,
+	  DOC("deleteSandboxSnapshot", "Delete one of a sandbox's snapshots"),
+	  REPLY(204, "The snapshot is deleted.") },
+	{ "GET", "/v1/snapshots", KEY, list_snapshots, OF_ANY_SANDBOX,
+	  DOC("listSnapshots", "List the snapshots of all sandboxes, the newest first"),
+	  REPLY_PAGE(&snapshot_schema) },
+	{ "GET", "/v1/snapshots/{}", KEY, get_snapshot, OF_ANY_SANDBOX,
+	  DOC("getSnapshot", "Get a snapshot"),
+	  REPLY(200, "The snapshot.", &snapshot_schema) },
+	{ "DELETE", "/v1/snapshots/{}", KEY, delete_snapshot, OF_ANY_SANDBOX,
+	  DOC("deleteSnapshot", "Delete a snapshot"),
+	  REPLY(204, "The snapshot is deleted.") },
+};
+// clang-format on
+
+const struct route_table snapshot_routes = { "Snapshots and forks", routes, COUNT(routes) };

@@ -2,132 +2,192 @@
 #include "api/download.h"
 #include "api/native/file_call.h"
 #include "api/native/file_views.h"
-#include "api/native/handlers.h"
-#include "control/common/limits.h"
-#include "http/url.h"
+#include "api/native/query.h"
+#include "api/native/route.h"
+#include "api/native/schemas.h"
 
 #define READ_MAX MIB(16)
+#define TAR "application/x-tar"
 
 struct transfer {
-	struct buffer path, user;
-	unsigned options;
+	const char *path, *user, *mode;
+	bool follows, appends, makes_parents, keeps_owners;
 	struct file_link link;
 };
+
+// clang-format off
+#define TRANSFER_FIELDS                                                           \
+	{ "path", LENGTH(1, sizeof(struct path) - 1),                             \
+	  "The path in the guest: any bytes but NUL, percent-encoded.", REQUIRED, \
+	  INTO(transfer, path) },                                                 \
+	USER_FIELD(transfer)
+#define PARENTS_FIELD                                                                           \
+	{ "parents", BOOLEAN, "Whether to make missing folders on the way.", .preset = "false", \
+	  INTO(transfer, makes_parents) }
+
+static const struct schema download_query = { TYPE_OBJECT, FIELDS(TRANSFER_FIELDS, ) };
+
+static const struct schema range_headers = { TYPE_OBJECT, FIELDS(
+	{ "Range", STRING, "Asks for one range of bytes." },
+	{ "If-Range", STRING, "Applies `Range` only if the file still has this ETag." },
+) };
+
+static const struct schema upload_query = { TYPE_OBJECT, FIELDS(
+	TRANSFER_FIELDS,
+	{ "append", BOOLEAN,
+	  "Whether to add to the file's end.", .preset = "false", INTO(transfer, appends) },
+	PARENTS_FIELD,
+	{ "mode", LENGTH(1, 4, .charset = "0-7"),
+	  "The file's permission bits in octal, such as `644`.", INTO(transfer, mode) },
+) };
+
+static const struct schema pack_query = { TYPE_OBJECT, FIELDS(
+	TRANSFER_FIELDS,
+	{ "follow", BOOLEAN,
+	  "Whether to pack what a symbolic link at `path` points to.", .preset = "false",
+	  INTO(transfer, follows) },
+) };
+
+static const struct schema unpack_query = { TYPE_OBJECT, FIELDS(
+	TRANSFER_FIELDS,
+	PARENTS_FIELD,
+	{ "keep_owners", BOOLEAN,
+	  "Whether files get the owners that the archive names.", .preset = "false",
+	  INTO(transfer, keeps_owners) },
+) };
+// clang-format on
 
 static void transfer_clear(struct transfer *transfer)
 {
 	file_link_clear(&transfer->link);
-	buffer_clear(&transfer->path);
-	buffer_clear(&transfer->user);
 }
 
 static int open_transfer(struct request *request, struct transfer *transfer, struct error *err)
 {
-	static const struct {
-		const char *name;
-		enum file_option option;
-	} switches[] = { { "follow", FOLLOW_LINK },
-			 { "append", APPEND },
-			 { "parents", MAKE_PARENTS },
-			 { "keep_owners", KEEP_OWNERS } };
-	FOREACH(each, switches) {
-		bool is_on = false;
-		if (query_get_bool(request->query, each->name, &is_on, err) < 0)
-			return -1;
-		transfer->options |= is_on ? each->option : 0;
-	}
-	int has_user = query_get(request->query, "user", &transfer->user, err);
-	if (has_user < 0 || query_get(request->query, "path", &transfer->path, err) < 0 ||
-	    check_length("path", buffer_text(&transfer->path), 1, sizeof(struct path) - 1, err) < 0)
+	if (request_read_query(request, transfer, err) < 0)
 		return -1;
-	return file_call_open(request, has_user ? buffer_text(&transfer->user) : NULL,
-			      &transfer->link, err);
+	return file_call_open(request, transfer->user, &transfer->link, err);
 }
 
-int read_file(struct request *request, struct error *err)
+static unsigned options_of(const struct transfer *transfer)
+{
+	return (transfer->follows ? FOLLOW_LINK : 0) | (transfer->appends ? APPEND : 0) |
+	       (transfer->makes_parents ? MAKE_PARENTS : 0) |
+	       (transfer->keeps_owners ? KEEP_OWNERS : 0);
+}
+
+struct read_body {
+	const char *user;
+	int64_t offset, length;
+};
+
+// clang-format off
+static const struct schema read_schema = { TYPE_OBJECT, FIELDS(
+	PATH_FIELDS("path", "The file to read."),
+	{ "offset", RANGE(0, NO_MAX),
+	  "The position of the first byte.", .preset = "0", INTO(read_body, offset) },
+	{ "length", RANGE(1, READ_MAX),
+	  "The most bytes to read.", REQUIRED, INTO(read_body, length) },
+	USER_FIELD(read_body),
+) };
+// clang-format on
+
+static int read_file(struct request *request, struct error *err)
 {
 	scoped(file_link) link = { 0 };
+	struct read_body body = { 0 };
 	struct path path;
 	struct file_info info;
-	int64_t offset = 0, length;
-	if (request_read_json(request, err) < 0 ||
-	    member_path(request->body, "path", &path, err) < 0 ||
-	    member_int(request->body, "offset", &offset, err) < 0 ||
-	    member_required(request->body, "length", err) < 0 ||
-	    member_int(request->body, "length", &length, err) < 0 ||
-	    check_range("offset", offset, 0, INT64_MAX, err) < 0 ||
-	    check_range("length", length, 1, READ_MAX, err) < 0 ||
-	    file_call_open_for_body(request, &link, err) < 0 ||
+	if (request_read_body(request, &body, err) < 0 ||
+	    read_path(request->body, "path", &path, err) < 0 ||
+	    file_call_open(request, body.user, &link, err) < 0 ||
 	    guest_open(&link, path.text, &info, err) < 0)
 		return -1;
 	struct download download = { request->call, request->id, RAW_BYTES, 200 };
-	bool is_past_end = !info.size_unknown && offset > info.size;
-	return download_finish(
-		&download,
-		is_past_end ? 0
-			    : guest_read(&link, (uint64_t)offset, (uint64_t)length,
-					 &(struct byte_sink){ download_put, &download }, err),
-		err);
+	if (!info.size_unknown && body.offset > info.size)
+		return download_finish(&download, 0, err);
+	struct byte_sink sink = { download_put, &download };
+	int result = guest_read(&link, (uint64_t)body.offset, (uint64_t)body.length, &sink, err);
+	return download_finish(&download, result, err);
 }
 
-int download_file(struct request *request, struct error *err)
+static int download_file(struct request *request, struct error *err)
 {
 	scoped(transfer) transfer = { 0 };
 	if (open_transfer(request, &transfer, err) < 0)
 		return -1;
-	return download_guest_file(request->call, request->id, &transfer.link,
-				   buffer_text(&transfer.path), err);
+	return download_guest_file(request->call, request->id, &transfer.link, transfer.path, err);
 }
 
-static int read_mode(const char *query, int *mode, struct error *err)
-{
-	scoped(buffer) text = { 0 };
-	int found = query_get(query, "mode", &text, err);
-	if (found > 0 && !text_made_of(buffer_text(&text), "01234567", 1, 4))
-		return error_field(err, "mode", "mode must be octal, such as 644");
-	*mode = found > 0 ? (int)strtol(buffer_text(&text), NULL, 8) : KEEP_MODE;
-	return lesser(found, 0);
-}
-
-int upload_file(struct request *request, struct error *err)
+static int upload_file(struct request *request, struct error *err)
 {
 	scoped(transfer) transfer = { 0 };
 	struct byte_source body = http_call_source(request->call);
 	struct file_info info;
-	int mode;
 	if (h1_get(request->head, "Content-Range")) /* RFC 9110, section 14.5 */
 		return error_set(err, ERR_INVALID,
 				 "a part cannot be written in place; send the parts in order with "
 				 "append=true");
-	if (read_mode(request->query, &mode, err) < 0 ||
-	    open_transfer(request, &transfer, err) < 0 ||
-	    guest_write(&transfer.link, buffer_text(&transfer.path), transfer.options, mode, &body,
-			&info, err) < 0)
+	if (open_transfer(request, &transfer, err) < 0)
+		return -1;
+	int mode = transfer.mode ? (int)strtol(transfer.mode, NULL, 8) : KEEP_MODE;
+	if (guest_write(&transfer.link, transfer.path, options_of(&transfer), mode, &body, &info,
+			err) < 0)
 		return -1;
 	return reply_json(request, 200, json_pack("{so}", "entry", file_view(&info)));
 }
 
-int download_archive(struct request *request, struct error *err)
+static int download_archive(struct request *request, struct error *err)
 {
 	scoped(transfer) transfer = { 0 };
-	struct download download = { request->call, request->id, "application/x-tar", 200 };
+	struct download download = { request->call, request->id, TAR, 200 };
 	if (open_transfer(request, &transfer, err) < 0 ||
-	    guest_pack(&transfer.link, buffer_text(&transfer.path), transfer.options, err) < 0)
+	    guest_pack(&transfer.link, transfer.path, options_of(&transfer), err) < 0)
 		return -1;
-	return download_finish(
-		&download,
-		file_link_receive_data(&transfer.link,
-				       &(struct byte_sink){ download_put, &download }, err),
-		err);
+	struct byte_sink sink = { download_put, &download };
+	int result = file_link_receive_data(&transfer.link, &sink, err);
+	return download_finish(&download, result, err);
 }
 
-int upload_archive(struct request *request, struct error *err)
+static int upload_archive(struct request *request, struct error *err)
 {
 	scoped(transfer) transfer = { 0 };
 	struct byte_source body = http_call_source(request->call);
 	if (open_transfer(request, &transfer, err) < 0 ||
-	    guest_unpack(&transfer.link, buffer_text(&transfer.path), transfer.options, &body,
-			 err) < 0)
+	    guest_unpack(&transfer.link, transfer.path, options_of(&transfer), &body, err) < 0)
 		return -1;
 	return reply_ok(request);
 }
+
+// clang-format off
+static const struct route routes[] = {
+	{ "POST", FILES ":read", KEY, read_file, .served_at = AT_SANDBOX,
+	  DOC("readFile", "Read part of a file"), BODY(&read_schema),
+	  REPLY(200, "The bytes.", .media_type = RAW_BYTES) },
+	{ "GET", FILES "/content", KEY, download_file, .served_at = AT_SANDBOX,
+	  DOC("downloadFile", "Download a file of any size"),
+	  .query = &download_query, .headers = &range_headers,
+	  .replies = { { 200, "The file.", { .media_type = RAW_BYTES } },
+		       { 206, "The range.", { .media_type = RAW_BYTES } } } },
+	{ "HEAD", FILES "/content", KEY, download_file, .served_at = AT_SANDBOX,
+	  DOC("probeFile", "Get a file's size and ETag"),
+	  .query = &download_query, .headers = &range_headers,
+	  .replies = { { 200, "The headers of the file.", { .media_type = RAW_BYTES } },
+		       { 206, "The headers of the range.", { .media_type = RAW_BYTES } } } },
+	{ "PUT", FILES "/content", KEY, upload_file, .served_at = AT_SANDBOX,
+	  DOC("uploadFile", "Upload a file of any size, all or nothing"),
+	  .query = &upload_query, .body.media_type = RAW_BYTES,
+	  REPLY(200, "The file is written.", VIEW({ "entry", &file_schema, "The file." }, )) },
+	{ "GET", FILES "/archive", KEY, download_archive, .served_at = AT_SANDBOX,
+	  DOC("downloadArchive", "Download a file or folder as a tar archive"),
+	  .details = "Entries lie under the last name in `path`. `FOLDER/.` gives only what is in "
+	    "the folder.",
+	  .query = &pack_query, REPLY(200, "The archive.", .media_type = TAR) },
+	{ "PUT", FILES "/archive", KEY, upload_archive, .served_at = AT_SANDBOX,
+	  DOC("uploadArchive", "Unpack a tar archive in a folder"),
+	  .query = &unpack_query, .body.media_type = TAR,
+	  REPLY(200, "The archive is unpacked.", &ok_schema) },
+};
+// clang-format on
+
+const struct route_table transfer_routes = { "Files", routes, COUNT(routes) };

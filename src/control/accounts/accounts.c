@@ -1,6 +1,7 @@
 #include "control/accounts/accounts.h"
 
 #include "base/clock.h"
+#include "control/common/limits.h"
 
 #define DEFAULT_ORG "default"
 #define USE_RECORDED_EVERY MINUTES(1)
@@ -10,13 +11,10 @@ static int insert_org(struct db *db, const char *name, const char *slug, struct 
 {
 	*org = (struct organisation){ .created_at = wall_ms() };
 	text_copy(org->id, id_new("org_").text);
-	if (!*name || !text_copy(org->name, name))
-		return error_field(err, "name", "name must have 1 to %zu bytes",
-				   sizeof(org->name) - 1);
-	/* Without an underscore a slug is never taken for an id. */
-	if (!text_made_of(slug, "abcdefghijklmnopqrstuvwxyz" DIGITS "-", 1, sizeof(org->slug) - 1))
-		return error_field(err, "slug",
-				   "slug must be 1 to 64 lower-case letters, digits or hyphens");
+	if (schema_check_text(&org_name_schema, "name", name, err) < 0 ||
+	    schema_check_text(&org_slug_schema, "slug", slug, err) < 0)
+		return -1;
+	text_copy(org->name, name);
 	text_copy(org->slug, slug);
 	return organisation_put(db, org, err);
 }

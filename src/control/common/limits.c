@@ -1,44 +1,76 @@
 #include "control/common/limits.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 #include "base/text.h"
 #include "node/node.h"
+#include "policy/credentials.h"
+#include "schema/tables.h"
+#include "wire/file_protocol.h"
 
-struct map_limits {
-	const char *field;
-	size_t entries, key_bytes, value_bytes, total_bytes;
-	bool scalars_allowed;
-};
+// clang-format off
+const struct schema env_schema = { TYPE_MAP, "Env",
+	"Environment variables. A name has up to 128 bytes, and the whole up to 65536.",
+	.items = LENGTH(0, 8192), LIMITS(0, 256), .key_bytes = 128, .total_bytes = 65536,
+	.blame = "env" };
+const struct schema metadata_schema = { TYPE_MAP, "Metadata",
+	"The caller's own labels. A key has up to 128 bytes, and the whole up to 16384.",
+	.items = SCHEMA(TYPE_SCALAR, LIMITS(0, 1024)), LIMITS(0, 64), .key_bytes = 128,
+	.total_bytes = 16384 };
+const struct schema argv_schema = { TYPE_ARRAY, .items = STRING, LIMITS(1, 4096),
+	.total_bytes = 262144 };
 
-static int check_map(const json_t *map, const struct map_limits *limits, struct error *err)
-{
-	const char *field = limits->field, *key;
-	json_t *value;
-	size_t total = 0;
-	json_object_foreach((json_t *)map, key, value) {
-		bool scalar = json_is_integer(value) || json_is_boolean(value);
-		if (!json_is_string(value) && !(scalar && limits->scalars_allowed))
-			return error_set(
-				err, ERR_WRONG_SHAPE, "every value in %s must be a string%s", field,
-				limits->scalars_allowed ? ", an integer or a boolean" : "");
-		if (!*key || strlen(key) > limits->key_bytes)
-			return error_field(err, field, "a key in %s must have 1 to %zu bytes",
-					   field, limits->key_bytes);
-		if (json_string_length(value) > limits->value_bytes)
-			return error_field(err, field, "a value in %s is over %zu bytes", field,
-					   limits->value_bytes);
-		total += strlen(key) + (scalar ? 8 : json_string_length(value));
-	}
-	if (json_object_size(map) > limits->entries || total > limits->total_bytes)
-		return error_field(err, field, "%s may hold %zu entries and %zu bytes in all",
-				   field, limits->entries, limits->total_bytes);
-	return 0;
-}
+const struct schema vcpu_schema = { TYPE_INTEGER, LIMITS(1, 32), .blame = "resources.vcpu" };
+const struct schema memory_mib_schema = { TYPE_INTEGER, LIMITS(MEMORY_MIB_MIN, 8192),
+	.blame = "resources.memory_mib" };
+const struct schema disk_mib_schema = { TYPE_INTEGER, LIMITS(1, 131072),
+	.blame = "resources.disk_mib" };
+const struct schema resources_schema = { TYPE_OBJECT, "Resources", "The size of a sandbox.", FIELDS(
+	{ "vcpu", &vcpu_schema, "The number of virtual CPUs.", NULLABLE, INTO(resources, vcpu) },
+	{ "memory_mib", &memory_mib_schema,
+	  "The memory, in MiB.", NULLABLE, INTO(resources, memory_mib) },
+	{ "disk_mib", &disk_mib_schema,
+	  "The writable disk, in MiB.", NULLABLE, INTO(resources, disk_mib) },
+) };
+
+const struct schema sandbox_name_schema = { TYPE_TEXT, LIMITS(0, 256) };
+const struct schema fork_count_schema = { TYPE_INTEGER, LIMITS(1, 100) };
+const struct schema pool_target_schema = { TYPE_INTEGER, LIMITS(0, 1000) };
+const struct schema snapshot_label_schema = { TYPE_TEXT, LIMITS(1, 128),
+	.charset = "A-Za-z0-9._-" };
+const struct schema snapshots_kept_schema = { TYPE_INTEGER, LIMITS(1, 1000) };
+const struct schema description_schema = { TYPE_TEXT, LIMITS(0, 1024) };
+
+const struct schema guest_path_schema = { TYPE_TEXT, "Path",
+	"A path in the guest. For a file, a relative path starts at the home of `user`.",
+	LIMITS(1, 4096) };
+const struct schema guest_user_schema = { TYPE_TEXT, LIMITS(1, 256) };
+const struct schema port_schema = { TYPE_INTEGER, LIMITS(1, UINT16_MAX) };
+const struct schema signal_schema = { TYPE_INTEGER, LIMITS(1, 64) };
+
+const struct schema list_depth_schema = { TYPE_INTEGER, LIMITS(1, INT32_MAX) };
+const struct schema list_limit_schema = { TYPE_INTEGER, LIMITS(1, FILE_LIST_MAX) };
+const struct schema name_part_schema = { TYPE_TEXT, LIMITS(0, NAME_MAX) };
+const struct schema tracked_roots_schema = { TYPE_ARRAY, .items = LENGTH(1, 1024), LIMITS(0, 32) };
+const struct schema tracked_globs_schema = { TYPE_ARRAY, .items = LENGTH(1, 1024), LIMITS(0, 64) };
+
+const struct schema secret_value_schema = { TYPE_TEXT, LIMITS(1, SECRET_VALUE_MAX),
+	.is_write_only = true };
+const struct schema secret_hosts_schema = { TYPE_ARRAY, .items = STRING, LIMITS(1, 64) };
+const struct schema rate_requests_schema = { TYPE_INTEGER, LIMITS(1, 1000000000),
+	.blame = "rate_limit.requests" };
+const struct schema rate_seconds_schema = { TYPE_INTEGER, LIMITS(1, 86400),
+	.blame = "rate_limit.per_seconds" };
+
+const struct schema org_name_schema = { TYPE_TEXT, LIMITS(1, 128) };
+/* Without an underscore a slug is never taken for an id. */
+const struct schema org_slug_schema = { TYPE_TEXT, LIMITS(1, 64), .charset = "a-z0-9-" };
+// clang-format on
 
 int check_env(const json_t *env, bool shell_names_only, struct error *err)
 {
-	if (check_map(env, &(struct map_limits){ "env", 256, 128, 8192, 65536, false }, err) < 0)
+	if (schema_check(&env_schema, "env", env, err) < 0)
 		return -1;
 	const char *key;
 	json_t *value;
@@ -53,23 +85,13 @@ int check_env(const json_t *env, bool shell_names_only, struct error *err)
 
 int check_metadata(const json_t *metadata, struct error *err)
 {
-	return check_map(metadata, &(struct map_limits){ "metadata", 64, 128, 1024, 16384, true },
-			 err);
+	return schema_check(&metadata_schema, "metadata", metadata, err);
 }
 
 int check_argv(const json_t *argv, struct error *err)
 {
-	size_t index, total = 0;
-	json_t *argument;
-	json_array_foreach(argv, index, argument) {
-		if (!json_is_string(argument))
-			return error_set(err, ERR_WRONG_SHAPE,
-					 "every item in command must be a string");
-		total += json_string_length(argument) + 1;
-	}
-	if (!json_array_size(argv) || json_array_size(argv) > 4096 || total > 262144)
-		return error_field(err, "command",
-				   "command must have 1 to 4096 items and at most 262144 bytes");
+	if (schema_check(&argv_schema, "command", argv, err) < 0)
+		return -1;
 	if (!json_string_length(json_array_get(argv, 0)))
 		return error_field(err, "command", "command's first item must name a program");
 	return 0;
@@ -79,7 +101,7 @@ int check_guest_path(const char *field, const char *path, struct error *err)
 {
 	if (!path)
 		return 0;
-	if (check_length(field, path, 1, 4096, err) < 0)
+	if (schema_check_text(&guest_path_schema, field, path, err) < 0)
 		return -1;
 	for (const char *at = path; *at; at++)
 		if ((uint8_t)*at < ' ' || *at == 0x7f)
@@ -116,15 +138,17 @@ int check_vcpus(int64_t vcpu, uint64_t host_cpus, struct error *err)
 			   vcpu, host_cpus, most);
 }
 
+static int check_resource(const struct schema *schema, int64_t amount, struct error *err)
+{
+	return amount == UNSET ? 0 : schema_check_integer(schema, schema->blame, amount, err);
+}
+
 int check_resources(const struct resources *asked, struct error *err)
 {
-	if ((asked->vcpu != UNSET && check_range("resources.vcpu", asked->vcpu, 1, 32, err) < 0) ||
-	    (asked->memory_mib != UNSET &&
-	     check_range("resources.memory_mib", asked->memory_mib, MEMORY_MIB_MIN, 8192, err) < 0))
+	if (check_resource(&vcpu_schema, asked->vcpu, err) < 0 ||
+	    check_resource(&memory_mib_schema, asked->memory_mib, err) < 0)
 		return -1;
-	if (asked->disk_mib == UNSET)
-		return 0;
-	return check_range("resources.disk_mib", asked->disk_mib, 1, 131072, err);
+	return check_resource(&disk_mib_schema, asked->disk_mib, err);
 }
 
 struct resources resources_over(const struct resources *first, const struct resources *second)

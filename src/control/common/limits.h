@@ -1,13 +1,26 @@
-/* The limits on what callers send. A value of the wrong type is ERR_WRONG_SHAPE; one that is out
- * of bounds is ERR_INVALID and names its field. */
+/* The limits on what callers send. Control enforces these schemas for both APIs, and the native
+ * API's tables and document use the same ones. A value of the wrong type is ERR_WRONG_SHAPE; one
+ * that is out of bounds is ERR_INVALID and names its field. */
 #pragma once
 
 #include "base/json.h"
+#include "schema/schema.h"
 #include "store/tables/sandboxes.h"
 #include "vmm/vmm.h"
 
 #define UNSET INT64_MIN
 #define MEMORY_MIB_MIN 512
+
+extern const struct schema env_schema, metadata_schema, argv_schema, resources_schema;
+extern const struct schema vcpu_schema, memory_mib_schema, disk_mib_schema;
+extern const struct schema sandbox_name_schema, fork_count_schema, pool_target_schema;
+extern const struct schema snapshot_label_schema, snapshots_kept_schema, description_schema;
+extern const struct schema guest_path_schema, guest_user_schema, port_schema, signal_schema;
+extern const struct schema list_depth_schema, list_limit_schema, name_part_schema;
+extern const struct schema tracked_roots_schema, tracked_globs_schema;
+extern const struct schema secret_value_schema, secret_hosts_schema;
+extern const struct schema rate_requests_schema, rate_seconds_schema;
+extern const struct schema org_name_schema, org_slug_schema;
 
 /* More than a few vCPUs for each of the host's processors make a guest too slow to boot. */
 #define VCPUS_PER_CPU 2

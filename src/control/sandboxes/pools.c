@@ -8,7 +8,6 @@
 #include "control/sandboxes/demand.h"
 
 #define POOLS_MAX 64
-#define TARGET_MAX 1000
 #define DEMAND_TIMES_FLAG 4 /* at most */
 
 struct pools {
@@ -233,7 +232,7 @@ int pools_put(struct pools *pools, const struct caller *caller, const struct tem
 {
 	const struct warm_pool wish = pool->settings;
 	if (check_resources(&wish.size, err) < 0 ||
-	    check_range("target_ready_slots", wish.target, 0, TARGET_MAX, err) < 0)
+	    schema_check_integer(&pool_target_schema, "target_ready_slots", wish.target, err) < 0)
 		return -1;
 
 	scoped(transaction) transaction = { 0 };

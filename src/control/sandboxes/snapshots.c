@@ -48,13 +48,13 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 
 static int check_label(const char *label, struct error *err)
 {
-	if (!label || (text_made_of(label, LETTERS DIGITS "._-", 1, 128) &&
-		       !text_after(label, ID_PREFIX) && !text_equal(label, CHECKPOINT_LABEL)))
-		return 0;
-	return error_field(
-		err, "label",
-		"label must be 1 to 128 letters, digits or . _ - and neither " CHECKPOINT_LABEL
-		" nor like an id");
+	if (schema_check_text(&snapshot_label_schema, "label", label, err) < 0)
+		return -1;
+	if (text_after(label, ID_PREFIX) || text_equal(label, CHECKPOINT_LABEL))
+		return error_field(err, "label",
+				   "label may not be " CHECKPOINT_LABEL
+				   ", nor start with " ID_PREFIX);
+	return 0;
 }
 
 int snapshots_take(struct sandboxes *sandboxes, const struct caller *caller,
@@ -142,7 +142,8 @@ int snapshots_schedule(struct sandboxes *sandboxes, const struct caller *caller,
 {
 	if (schedule && schedule->interval_ms < SECONDS(1))
 		return error_field(err, "interval", "interval must be 1s or more");
-	if (schedule && check_range("keep", schedule->keep, 1, 1000, err) < 0)
+	if (schedule &&
+	    schema_check_integer(&snapshots_kept_schema, "keep", schedule->keep, err) < 0)
 		return -1;
 	json_auto_t *settings = schedule_as_json(schedule);
 	scoped(submission) submission = { sandboxes->operations };

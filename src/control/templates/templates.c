@@ -255,7 +255,7 @@ int templates_check_writable(struct templates *templates, const struct template_
 static int apply_settings(struct templates *templates, struct template *template,
 			  const struct template_settings *settings, struct error *err)
 {
-	if (check_length("description", settings->description, 0, 1024, err) < 0 ||
+	if (schema_check_text(&description_schema, "description", settings->description, err) < 0 ||
 	    check_resources(&settings->size, err) < 0)
 		return -1;
 	json_auto_t *policy =

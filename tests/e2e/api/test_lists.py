@@ -24,6 +24,7 @@ def ids(api, query):
     return [each["id"] for each in expect(api.get(f"/v1/sandboxes?{query}"), 200)["data"]]
 
 
+@pytest.mark.main_path
 def test_sandboxes_are_filtered(api):
     dev = api.create(name="dev é", metadata={"team": "a", "n": 7, "a b&c": True})
     other = api.create(name="dev", metadata={"team": "b"})
@@ -98,6 +99,7 @@ def operations_of(document):
             yield method, path, {each["name"] for each in parameters if each["in"] == "query"}
 
 
+@pytest.mark.main_path
 def test_every_route_takes_exactly_its_documented_parameters(server):
     with plain_client(server, server.token) as client:
         for method, path, documented in operations_of(client.get("/openapi.json").json()):

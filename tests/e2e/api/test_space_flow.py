@@ -5,7 +5,8 @@ import json
 import uuid
 from urllib.request import ProxyHandler, Request, build_opener
 
-from harness import ROOT, eventually
+import pytest
+from harness import BUILD, eventually, tool
 from openapi_spec_validator import validate
 
 from client import expect
@@ -13,6 +14,7 @@ from client import expect
 OPENER = build_opener(ProxyHandler({}))
 
 
+@pytest.mark.main_path
 def test_create_command_stream_delete(server):
     def call(method, path, body=None):
         headers = {"Authorization": f"Bearer {server.token}", "Accept": "application/json"}
@@ -50,10 +52,12 @@ def test_create_command_stream_delete(server):
     assert accepted["sandbox_id"] not in server.api.sandbox_ids()
 
 
-def test_the_served_document_is_valid_and_the_kept_one(api):
-    kept = json.loads((ROOT / "src/api/native/openapi.json").read_text())
-    validate(kept)
-    assert expect(api.get("/openapi.json"), 200) == expect(api.get("/openapi-m1.json"), 200) == kept
+@pytest.mark.main_path
+def test_the_served_document_is_valid_and_the_printed_one(api):
+    served = expect(api.get("/openapi.json"), 200)
+    validate(served)
+    assert served == expect(api.get("/openapi-m1.json"), 200)
+    assert served == json.loads(tool(BUILD / "openapi-document"))
 
 
 def test_the_other_root_and_request_ids(api):

@@ -1,12 +1,14 @@
-/* What the routes for commands and for the other sessions share. */
+/* How a session appears in replies, and how a path names one. */
 #pragma once
 
 #include "api/native/request.h"
 #include "control/sessions/sessions.h"
+#include "schema/schema.h"
 
-struct session session_wish(const struct request *request, enum session_kind kind);
-int read_command(const json_t *body, struct session *wish, struct error *err);
-int read_terminal_size(const json_t *object, struct terminal_size *size, struct error *err);
+extern const struct schema session_schema, session_kind_schema, session_state_schema, attach_schema;
+
+/* `token` is NULL but for a new session. */
+json_t *session_view(const struct session *session, const struct secret *token);
 json_t *attach_view(const struct session *session, const struct secret *token);
 
 static inline const char *session_state_name(const struct session *session)

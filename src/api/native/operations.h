@@ -1,0 +1,15 @@
+/* Operations, as the replies to changes and on their own route. */
+#pragma once
+
+#include "api/native/route.h"
+#include "store/tables/operations.h"
+
+extern const struct schema accepted_schema;
+
+/* Parts of the row of a route that answers with reply_accepted. */
+#define REPLY_ACCEPTED REPLY(202, "The operation is queued, and stored durably.", &accepted_schema)
+#define STARTS_OPERATION HEADERS(IDEMPOTENCY_KEY, PREFER_WAIT), REPLY_ACCEPTED
+
+/* The 202, after any wait that was asked for. `children` is NULL but for a fork. */
+int reply_accepted(struct request *request, const struct operation *accepted, json_t *children,
+		   struct error *err);

@@ -1,0 +1,1 @@
+schema_sources = files('check.c', 'json_schema.c', 'read.c')
