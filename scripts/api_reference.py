@@ -12,7 +12,7 @@ INTRODUCTION = """\
 
 This page lists every route and field of the native API. The [API guide](api.md) explains how to use
 them, and a server has the same facts as an OpenAPI document at `/openapi.json`. `make format`
-generates this page from that document, so change the tables in `src/api/native` rather than this file.
+generates this page from that document, so make changes in the tables in `src/api/native`.
 
 A route needs an API key unless it says otherwise. Any route can answer with an [Error](#error), or
 under `/v1/sessions` with a [StreamError](#streamerror). In the tables of fields, `a.b` is the field

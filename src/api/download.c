@@ -30,7 +30,8 @@ int download_finish(struct download *download, int result, struct error *err)
 	if (!download->has_begun) {
 		if (result < 0)
 			return -1;
-		return (download_put(download, bytes_of("", 0), err), 0);
+		download_put(download, bytes_of("", 0), err);
+		return 0;
 	}
 	if (result < 0) {
 		log_for_request("info", download->request_id, "the download broke off: %s",
@@ -49,10 +50,10 @@ static int choose_range(struct http_call *call, const struct file_info *info,
 	http_add_field(call, "ETag", text);
 	http_add_field(call, "Accept-Ranges", "bytes");
 	const char *condition = h1_get(http_call_head(call), "If-Range");
-	enum range_verdict verdict = byte_range_parse(
-		!condition || text_equal(condition, text) ? h1_get(http_call_head(call), "Range")
-							  : NULL,
-		(uint64_t)info->size, range);
+	const char *wanted = h1_get(http_call_head(call), "Range");
+	if (condition && !text_equal(condition, text))
+		wanted = NULL;
+	enum range_verdict verdict = byte_range_parse(wanted, (uint64_t)info->size, range);
 	if (verdict == RANGE_WHOLE)
 		return 0;
 	if (verdict == RANGE_PART)
@@ -83,8 +84,7 @@ int download_guest_file(struct http_call *call, const char *request_id, struct f
 		download_put(&download, bytes_of("", 0), err);
 		return 0;
 	}
-	return download_finish(&download,
-			       guest_read(link, range.offset, range.length,
-					  &(struct byte_sink){ download_put, &download }, err),
-			       err);
+	struct byte_sink sink = { download_put, &download };
+	int result = guest_read(link, range.offset, range.length, &sink, err);
+	return download_finish(&download, result, err);
 }

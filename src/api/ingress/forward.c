@@ -7,7 +7,7 @@
 #include "net/relay.h"
 
 #define INTERIM_REPLIES_MAX 16
-#define REDIAL_AFTER 100
+#define RECONNECT_AFTER 100
 #define DEBUGGER_LIST_MAX KIB(256)
 
 struct exchange {
@@ -86,14 +86,23 @@ static int pass_debugger_list(struct exchange *exchange, struct envelope *reply,
 	return client->ops->write_end(client, NULL, err);
 }
 
-static int carry_out(struct exchange *exchange, const struct envelope *request, struct error *err)
+static int send_request(struct exchange *exchange, const struct envelope *request,
+			struct error *err)
+{
+	struct channel *guest = &exchange->guest.channel;
+	if (guest->ops->write_head(guest, request, err) < 0)
+		return -1;
+	if (request->has_body)
+		return task_start(&exchange->upload, upload, exchange, err);
+	return guest->ops->write_end(guest, NULL, err);
+}
+
+static int run_exchange(struct exchange *exchange, const struct envelope *request,
+			struct error *err)
 {
 	struct channel *guest = &exchange->guest.channel;
 	scoped(envelope) reply = { 0 };
-	if (guest->ops->write_head(guest, request, err) < 0 ||
-	    (request->has_body ? task_start(&exchange->upload, upload, exchange, err)
-			       : guest->ops->write_end(guest, NULL, err)) < 0 ||
-	    await_reply(exchange, &reply, err) < 0)
+	if (send_request(exchange, request, err) < 0 || await_reply(exchange, &reply, err) < 0)
 		return -1;
 	if (exchange->how->is_cdp && reply.has_body && text_after(exchange->how->target, "/json"))
 		return pass_debugger_list(exchange, &reply, err);
@@ -108,12 +117,14 @@ static int carry_out(struct exchange *exchange, const struct envelope *request, 
 	return 0;
 }
 
-static int dial(struct exchange *exchange, struct connections *connections, struct error *err)
+static int connect_to_guest(struct exchange *exchange, struct connections *connections,
+			    struct error *err)
 {
 	const struct forwarding *how = exchange->how;
 	for (int64_t deadline = deadline_in(how->patience_ms);
 	     guest_connection_open(&exchange->connection, connections, &how->grant, err) < 0;)
-		if (err->kind != ERR_UPSTREAM || now_ms() >= deadline || !fiber_sleep(REDIAL_AFTER))
+		if (err->kind != ERR_UPSTREAM || now_ms() >= deadline ||
+		    !fiber_sleep(RECONNECT_AFTER))
 			return -1;
 	if (how->speaks_tls)
 		return tls_connect(exchange->connection.stream, tls_trusting_client_context(),
@@ -128,11 +139,11 @@ int forward_call(struct http_call *call, struct connections *connections,
 	scoped(exchange) exchange = { call, how };
 	http_call_interrupt_on_hangup(call);
 	if (rewrite_request(how, http_call_head(call), came_by_https(call), &request, err) < 0 ||
-	    dial(&exchange, connections, err) < 0)
+	    connect_to_guest(&exchange, connections, err) < 0)
 		return -1;
 	exchange.guest = h1_channel_on(exchange.connection.stream);
 	exchange.client = http_call_take(call);
-	if (carry_out(&exchange, &request, err) == 0 || exchange.has_replied)
+	if (run_exchange(&exchange, &request, err) == 0 || exchange.has_replied)
 		return 0;
 	error_wrap(err, "no proper reply from the sandbox's port %u", how->grant.port);
 	return error_as(err, ERR_UPSTREAM);

@@ -13,7 +13,7 @@ static const struct {
 
 // clang-format off
 static const struct schema org_schema = { TYPE_VIEW, "Organisation",
-	"A tenant of the server, which owns sandboxes, secrets and API keys.", FIELDS(
+	"An account on the server, which owns sandboxes, secrets and API keys.", FIELDS(
 	{ "id", MATCHING(ID_PATTERN("org_")), "The organisation's id." },
 	{ "name", STRING, "Its name, for people." },
 	{ "slug", STRING, "Its short name, which paths take in place of the id." },

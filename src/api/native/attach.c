@@ -12,7 +12,7 @@
 
 #define FIRST_MESSAGE_TIMEOUT SECONDS(5)
 #define CLOSE_AWAITED SECONDS(2)
-#define NAMELESS_MAX 256 /* sockets that have yet to show a token */
+#define UNAUTHENTICATED_MAX 256 /* sockets that have yet to show a token */
 #define MESSAGE_VALUES_MAX 64
 #define BACKLOG_MAX MIB(1)
 #define MESSAGE_COST KIB(1)
@@ -92,34 +92,45 @@ static const struct control_message {
 	{ "signal",      take_signal,       "control_accepted", "attach_frame_invalid",
 	  "input_not_supported" },
 	{ "resize",      take_resize,       NULL,               "invalid_resize",
-	        "resize_not_supported" },
+	  "resize_not_supported" },
 	{ "heartbeat",   NULL,              "control_accepted" },
 };
 // clang-format on
 
+static int apply_control(struct socket_client *client, const struct control_message *control,
+			 const json_t *message, struct error *err)
+{
+	if (!control->apply)
+		return 0;
+	if (!session_has_process(attachment_session(client->attachment)))
+		return error_set(err, ERR_CONFLICT, "a watch takes no input");
+	return control->apply(client->attachment, message, err);
+}
+
+static const char *code_of_failure(const struct control_message *control, const struct error *err)
+{
+	if (err->kind == ERR_INVALID)
+		return control->if_invalid;
+	return err->kind == ERR_CONFLICT ? control->if_refused : "backend_stream_error";
+}
+
 static void handle_control(struct socket_client *client, const struct control_message *control,
-		 const json_t *message)
+			   const json_t *message)
 {
 	struct feed *feed = &client->feed;
-	struct error err;
-	error_set(&err, ERR_CONFLICT, "a watch takes no input");
 	bool is_process = session_has_process(attachment_session(client->attachment));
 	while (is_process && !feed->has_started)
 		if (!waitq_wait(&feed->started, NEVER))
 			return;
-	if (!control->apply ||
-	    (is_process && control->apply(client->attachment, message, &err) == 0)) {
-		if (control->reply)
-			feed_put(
-				feed, control->reply, 0,
-				json_pack("{sI}", "seq", (json_int_t)json_get_int(message, "seq")));
-	} else if (!fiber_interrupted()) {
-		feed_put_error(feed,
-			       err.kind == ERR_INVALID    ? control->if_invalid
-			       : err.kind == ERR_CONFLICT ? control->if_refused
-							  : "backend_stream_error",
-			       &err);
+	struct error err;
+	if (apply_control(client, control, message, &err) < 0) {
+		if (!fiber_interrupted())
+			feed_put_error(feed, code_of_failure(control, &err), &err);
+		return;
 	}
+	if (control->reply)
+		feed_put(feed, control->reply, 0,
+			 json_pack("{sI}", "seq", (json_int_t)json_get_int(message, "seq")));
 }
 
 static const struct control_message *control_message_named(const char *type)
@@ -135,7 +146,7 @@ static size_t cost_of(const json_t *message)
 	return MESSAGE_COST + json_string_length(json_object_get(message, "data_base64"));
 }
 
-static void work_off_backlog(void *arg)
+static void write_backlog(void *arg)
 {
 	struct socket_client *client = arg;
 	while (!fiber_interrupted()) {
@@ -144,7 +155,8 @@ static void work_off_backlog(void *arg)
 			waitq_wait(&client->backlog_changed, NEVER);
 			continue;
 		}
-		handle_control(client, control_message_named(json_get_text(message, "type")), message);
+		handle_control(client, control_message_named(json_get_text(message, "type")),
+			       message);
 		client->backlog_cost -= cost_of(message);
 		json_array_remove(client->backlog, 0);
 		waitq_wake(&client->backlog_changed);
@@ -154,8 +166,7 @@ static void work_off_backlog(void *arg)
 
 static void await_backlog(struct socket_client *client, size_t most, int64_t deadline)
 {
-	while (client->backlog_cost > most &&
-	       waitq_wait(&client->backlog_changed, deadline))
+	while (client->backlog_cost > most && waitq_wait(&client->backlog_changed, deadline))
 		continue;
 }
 
@@ -213,16 +224,15 @@ static void listen_to_client(void *arg)
 		fiber_interrupt(client->follower);
 }
 
-static int enter(struct socket_client *client, const char *token, struct error *err)
+static int authenticate(struct socket_client *client, const char *token, struct error *err)
 {
 	const struct services *services = client->feed.request->services;
 	scoped(session) session = { 0 };
-	if (sessions_authenticate(services->sessions, client->feed.session_id, token,
-				  &session, err) < 0)
+	if (sessions_authenticate(services->sessions, client->feed.session_id, token, &session,
+				  err) < 0)
 		return -1;
 	if (!session_has_port(&session)) {
-		enum attachment_role role =
-			client->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
+		enum attachment_role role = client->may_wake ? ALSO_WRITES : WRITES_WITHOUT_WAKING;
 		client->attachment =
 			attachment_open(services->attachments, session.id, token, role, err);
 		return client->attachment ? 0 : -1;
@@ -233,12 +243,11 @@ static int enter(struct socket_client *client, const char *token, struct error *
 	if (!client->may_wake)
 		return error_field(err, "wake", "a port's session always wakes its sandbox");
 	struct grant grant = grant_of_session(&session);
-	return guest_connection_open(&client->connection, services->connections, &grant,
-				     err);
+	return guest_connection_open(&client->connection, services->connections, &grant, err);
 }
 
 /* Returns the code of what went wrong, or NULL. */
-static const char *enter_by_first_message(struct socket_client *client, struct error *err)
+static const char *authenticate_by_first_message(struct socket_client *client, struct error *err)
 {
 	static const char *const codes[ERR_KIND_COUNT] = {
 		[ERR_UNAUTHORIZED] = "invalid_token",
@@ -250,15 +259,15 @@ static const char *enter_by_first_message(struct socket_client *client, struct e
 		[ERR_INTERNAL] = "internal",
 		[ERR_UPSTREAM] = "backend_stream_error",
 	};
-	static unsigned nameless;
+	static unsigned unauthenticated;
 	error_set(err, ERR_RATE_LIMITED, "too many sockets have yet to show a token");
-	if (nameless >= NAMELESS_MAX)
+	if (unauthenticated >= UNAUTHENTICATED_MAX)
 		return "too_many_unauthenticated_sockets";
 	struct websocket_message raw;
-	nameless++;
-	int got = websocket_receive(client->feed.socket, &raw,
-				    deadline_in(FIRST_MESSAGE_TIMEOUT), err);
-	nameless--;
+	unauthenticated++;
+	int got = websocket_receive(client->feed.socket, &raw, deadline_in(FIRST_MESSAGE_TIMEOUT),
+				    err);
+	unauthenticated--;
 	json_auto_t *message = got > 0 ? parse_message(&raw, err) : NULL;
 	const char *token = json_get_text(message, "token");
 	if (!text_equal(json_get_text(message, "type"), "attach") || !token) {
@@ -269,7 +278,7 @@ static const char *enter_by_first_message(struct socket_client *client, struct e
 		       : message ? "attach_required"
 				 : "attach_frame_invalid";
 	}
-	if (enter(client, token, err) == 0)
+	if (authenticate(client, token, err) == 0)
 		return NULL;
 	return codes[err->kind] ? codes[err->kind] : "session_not_ready";
 }
@@ -289,24 +298,24 @@ static struct websocket *shake_hands(struct request *request, struct error *err)
 	return stream ? websocket_new(stream, false) : NULL;
 }
 
-static void converse(struct socket_client *client)
+static void serve_session(struct socket_client *client)
 {
 	struct feed *feed = &client->feed;
-	struct task listener = { 0 }, typist = { 0 };
+	struct task listener = { 0 }, input_writer = { 0 };
 	struct error err;
 	client->backlog = json_array();
 	client->follower = fiber_self();
 	http_call_interrupt_on_hangup(feed->request->call); /* the listener may be stuck on input */
 	if (task_start(&listener, listen_to_client, client, &err) == 0 &&
-	    task_start(&typist, work_off_backlog, client, &err) == 0)
+	    task_start(&input_writer, write_backlog, client, &err) == 0)
 		feed_follow(feed, client->attachment);
 	client->follower = NULL;
 	task_clear(&listener);
-	task_clear(&typist);
+	task_clear(&input_writer);
 	attachment_close(take(client->attachment));
 }
 
-static void take_leave(struct websocket *socket, enum websocket_status status)
+static void close_socket(struct websocket *socket, enum websocket_status status)
 {
 	struct websocket_message ignored;
 	struct error err;
@@ -343,24 +352,23 @@ static int attach_socket(struct request *request, struct error *err)
 	if (websocket_check_request(request->head, err) < 0 ||
 	    request_read_query(request, &query, err) < 0)
 		return -1;
-	scoped(socket_client) client = { .feed = { request, request->params[0] },
-						.may_wake = query.may_wake };
+	scoped(socket_client)
+		client = { .feed = { request, request->params[0] }, .may_wake = query.may_wake };
 	struct feed *feed = &client.feed;
 	feed->after = (uint64_t)query.after;
-	if (request->bearer && enter(&client, request->bearer, err) < 0)
+	if (request->bearer && authenticate(&client, request->bearer, err) < 0)
 		return -1;
 	feed->socket = shake_hands(request, err);
 	if (!feed->socket)
 		return 0;
 
-	const char *refusal = request->bearer ? NULL : enter_by_first_message(&client, err);
+	const char *refusal = request->bearer ? NULL : authenticate_by_first_message(&client, err);
 	if (refusal) {
 		feed_put_error(feed, refusal, err);
 	} else if (client.attachment) {
 		feed->foreign_cursor =
-			feed->after &&
-			!session_has_process(attachment_session(client.attachment));
-		converse(&client);
+			feed->after && !session_has_process(attachment_session(client.attachment));
+		serve_session(&client);
 	} else {
 		feed_put_attached(feed);
 		feed_flush(feed);
@@ -368,7 +376,7 @@ static int attach_socket(struct request *request, struct error *err)
 			   query.half_close ? TUNNEL_HALF_CLOSING_SERVER : TUNNEL_SERVER);
 		return 0;
 	}
-	take_leave(feed->socket, refusal ? WS_POLICY_VIOLATION : WS_NORMAL);
+	close_socket(feed->socket, refusal ? WS_POLICY_VIOLATION : WS_NORMAL);
 	return 0;
 }
 

@@ -100,14 +100,18 @@ static int follow_watch(struct feed *feed, struct file_watch *watch, struct erro
 }
 
 /* A client may change files as soon as it sees `attached`, so a watch is in place by then. */
+static int start_watch(struct file_watch *watch, struct attachment *attachment, struct error *err)
+{
+	if (file_watch_start(watch, err) < 0)
+		return -1;
+	return attachment_start(attachment, &(uint32_t){ 0 }, err);
+}
+
 static int follow(struct feed *feed, struct attachment *attachment, struct error *err)
 {
 	bool is_process = session_has_process(attachment_session(attachment));
 	scoped(file_watch) watch = { feed->request->services->connections, attachment };
-	int result = is_process || (file_watch_start(&watch, err) == 0 &&
-				    attachment_start(attachment, &(uint32_t){ 0 }, err) == 0)
-			     ? 0
-			     : -1;
+	int result = is_process ? 0 : start_watch(&watch, attachment, err);
 	feed_put_attached(feed);
 	feed_flush(feed);
 	if (result < 0 || feed->client_gone)
