@@ -41,7 +41,7 @@ static const struct schema header_binding_schema = { TYPE_STRICT_OBJECT, FIELDS(
 
 static const struct schema placeholder_schema = { TYPE_STRICT_OBJECT, FIELDS(
 	{ "env", STRING,
-	  "The environment variable that holds the placeholder.", NEEDED },
+	  "The environment variable that holds the placeholder.", NEEDED | CHECK_TYPE_ONLY },
 	{ "secret", STRING, "The name of the secret that replaces the placeholder." },
 	{ "credential_reference_id", UUID, "The secret's id, in place of its name." },
 ) };

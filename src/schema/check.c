@@ -309,11 +309,13 @@ static int check_fields(const struct schema *schema, const json_t *object,
 			const struct location *at, struct error *err)
 {
 	FOREACH_SCHEMA_FIELD(field, schema) {
+		if (field->flags & (CHECK_SHAPE_ONLY | CHECK_TYPE_ONLY | CHECK_NOTHING))
+			continue;
 		const json_t *value = value_of(object, field);
 		struct location inner = { at, field->name, .blame = field->schema->blame };
 		if (!value && field->flags & NEEDED)
 			return refuse(err, ERR_INVALID, &inner, "is required");
-		if (!value || field->flags & (CHECK_SHAPE_ONLY | CHECK_TYPE_ONLY | CHECK_NOTHING))
+		if (!value)
 			continue;
 		if (field->flags & UNSUPPORTED && !is_empty(value))
 			return error_field(err, field->name, "this server does not support %s",
