@@ -366,7 +366,7 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 	text_copy(job->record.template, template);
 	if (template_check_name(template, request->tags, err) < 0 ||
 	    check_resources(&request->size, err) < 0 ||
-	    check_length("description", request->description, 0, 1024, err) < 0 ||
+	    schema_check_text(&description_schema, "description", request->description, err) < 0 ||
 	    check_env(request->arguments, false, err) < 0 ||
 	    check_logins(request->logins, err) < 0 || read_source(request, &job->plan, err) < 0 ||
 	    resolve_sandbox_spec(job, err) < 0 || node_check_disk(builds->parts.node, err) < 0 ||

@@ -15,7 +15,7 @@ json_t *image_state_identity(const struct image_state *state)
 int image_config_check(const json_t *config, struct error *err)
 {
 	if (check_env(json_object_get(config, "env"), false, err) < 0 ||
-	    check_length("user", json_get_text(config, "user"), 1, 256, err) < 0)
+	    schema_check_text(&guest_user_schema, "user", json_get_text(config, "user"), err) < 0)
 		return -1;
 	return check_guest_path("workdir", json_get_text(config, "workdir"), err);
 }

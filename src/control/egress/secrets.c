@@ -6,7 +6,7 @@
 #include "store/tables/policies.h"
 
 #define ANY_HOST "*"
-#define HOSTS_MAX 64
+
 #define SECRETS_PER_ORG 100000
 
 /* Whoever can write to the database still cannot send a secret elsewhere, or hand it to another. */
@@ -40,16 +40,15 @@ bool secret_is_for_host(const struct stored_secret *secret, const char *host)
 
 static int set_hosts(struct stored_secret *secret, const json_t *hosts, struct error *err)
 {
-	if (!json_array_size(hosts) || json_array_size(hosts) > HOSTS_MAX)
-		return error_field(err, "hosts", "hosts must list 1 to %d hosts", HOSTS_MAX);
+	if (!hosts)
+		return error_field(err, "hosts", "hosts is required");
+	if (schema_check(&secret_hosts_schema, "hosts", hosts, err) < 0)
+		return -1;
 	json_decref(secret->hosts);
 	secret->hosts = json_array();
 	for (size_t i = 0; i < json_array_size(hosts); i++) {
 		const char *text = json_string_value(json_array_get(hosts, i));
 		char pattern[PATTERN_SIZE];
-		if (!text)
-			return error_set(err, ERR_WRONG_SHAPE,
-					 "every item in hosts must be a string");
 		if (pattern_parse(text, pattern, err) < 0)
 			return error_field(err, "hosts", "%s", err->text);
 		json_array_append_new(secret->hosts, json_string(pattern));
@@ -60,7 +59,7 @@ static int set_hosts(struct stored_secret *secret, const json_t *hosts, struct e
 /* A server would trim a blank at either end, and echo something that we do not mask. */
 static int check_value(const char *value, struct error *err)
 {
-	if (check_length("value", value, 1, SECRET_VALUE_MAX, err) < 0)
+	if (schema_check_text(&secret_value_schema, "value", value, err) < 0)
 		return -1;
 	bool good = *value != ' ' && value[strlen(value) - 1] != ' ';
 	for (const char *at = value; *at; at++)
@@ -78,9 +77,10 @@ static int apply(const struct master_key *key, const struct secret_request *requ
 	bool limited = request->rate_requests || request->rate_seconds;
 	if (check_value(request->value, err) < 0 || check_metadata(request->metadata, err) < 0 ||
 	    ((request->hosts || !secret->hosts) && set_hosts(secret, request->hosts, err) < 0) ||
-	    (limited &&
-	     (check_range("rate_limit.requests", request->rate_requests, 1, 1000000000, err) < 0 ||
-	      check_range("rate_limit.per_seconds", request->rate_seconds, 1, 86400, err) < 0)))
+	    (limited && (schema_check_integer(&rate_requests_schema, "rate_limit.requests",
+					      request->rate_requests, err) < 0 ||
+			 schema_check_integer(&rate_seconds_schema, "rate_limit.per_seconds",
+					      request->rate_seconds, err) < 0)))
 		return -1;
 	if (request->metadata)
 		json_replace(&secret->metadata, request->metadata);

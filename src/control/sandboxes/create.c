@@ -53,7 +53,7 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	if (caller_complete_scope(caller, &sandbox->scope, err) < 0 ||
 	    idle_policy_parse(sandbox->idle_policy, &(struct idle_policy){ 0 }, err) < 0 ||
 	    check_env(sandbox->env, false, err) < 0 || check_metadata(sandbox->metadata, err) < 0 ||
-	    check_length("name", request->name, 0, 256, err) < 0)
+	    schema_check_text(&sandbox_name_schema, "name", request->name, err) < 0)
 		return -1;
 	return check_resources(&request->resources, err);
 }

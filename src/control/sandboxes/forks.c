@@ -6,8 +6,6 @@
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
 
-#define CHILDREN_MAX 100
-
 struct fork {
 	struct sandboxes *sandboxes;
 	const struct caller *caller;
@@ -96,7 +94,7 @@ int sandboxes_fork(struct sandboxes *sandboxes, const struct caller *caller,
 		   const struct fork_request *request, struct operation *operation,
 		   json_t **children, struct error *err)
 {
-	if (check_range("count", request->count, 1, CHILDREN_MAX, err) < 0 ||
+	if (schema_check_integer(&fork_count_schema, "count", request->count, err) < 0 ||
 	    check_metadata(request->metadata, err) < 0)
 		return -1;
 	scoped(fork) fork = { sandboxes, caller, request, operation, { sandboxes->operations } };

@@ -430,7 +430,7 @@ int attachment_resize(struct attachment *attachment, struct terminal_size size, 
 int attachment_signal(struct attachment *attachment, int64_t number, struct error *err)
 {
 	struct node *node = attachment->owner->node;
-	if (check_range("signal", number, 1, 64, err) < 0 ||
+	if (schema_check_integer(&signal_schema, "signal", number, err) < 0 ||
 	    reach(attachment, PLAIN_ACCESS, err) < 0)
 		return -1;
 	return node->ops->signal(node, ref_of(attachment), (int)number, false, err);

@@ -3,9 +3,6 @@
 #include "control/common/limits.h"
 #include "http/url.h"
 
-#define PATTERNS_MAX 64
-#define PATTERN_BYTES_MAX 1024
-#define ROOTS_MAX 32
 #define CHANGE_BYTES_MAX MIB(48)
 #define QUIET_AFTER SECONDS(10)
 #define RETRY_WAIT 500
@@ -19,12 +16,12 @@ void tracking_request_clear(struct tracking_request *request)
 }
 
 static int put_list(struct buffer *fields, enum file_field field, const char *name,
-		    const struct strings *list, size_t most, struct error *err)
+		    const struct strings *list, const struct schema *schema, struct error *err)
 {
-	if (list->count > most)
-		return error_field(err, name, "%s may have %zu items", name, most);
+	if (list->count > (size_t)schema->max)
+		return error_field(err, name, "%s may have %zu items", name, (size_t)schema->max);
 	for (size_t i = 0; i < list->count; i++)
-		if (check_length(name, list->items[i], 1, PATTERN_BYTES_MAX, err) < 0)
+		if (schema_check_text(schema->items, name, list->items[i], err) < 0)
 			return -1;
 	field_put_texts(fields, field, list);
 	return 0;
@@ -50,11 +47,11 @@ int changes_track(struct file_link *link, const struct tracking_request *request
 	static const char *const noise[] = { ".git", "node_modules", "__pycache__", ".venv",
 					     ".cache" };
 	scoped(buffer) fields = { 0 };
-	if (put_list(&fields, FF_ROOT, "roots", &request->roots, ROOTS_MAX, err) < 0 ||
-	    put_list(&fields, FF_INCLUDE, "include_globs", &request->includes, PATTERNS_MAX, err) <
-		    0 ||
-	    put_list(&fields, FF_EXCLUDE, "exclude_globs", &request->excludes, PATTERNS_MAX, err) <
-		    0)
+	if (put_list(&fields, FF_ROOT, "roots", &request->roots, &tracked_roots_schema, err) < 0 ||
+	    put_list(&fields, FF_INCLUDE, "include_globs", &request->includes,
+		     &tracked_globs_schema, err) < 0 ||
+	    put_list(&fields, FF_EXCLUDE, "exclude_globs", &request->excludes,
+		     &tracked_globs_schema, err) < 0)
 		return -1;
 	FOREACH(name, noise)
 		field_put_text(&fields, FF_EXCLUDE, request->default_excludes ? *name : NULL);

@@ -12,7 +12,7 @@ int file_link_open(struct file_link *link, struct connections *connections,
 		   struct error *err)
 {
 	struct grant grant = { .port = FILE_SERVICE_PORT, .is_passive = link->is_passive };
-	if (check_length("user", user, 1, 256, err) < 0 ||
+	if (schema_check_text(&guest_user_schema, "user", user, err) < 0 ||
 	    connections_authorise(connections, caller, sandbox_id, &grant, err) < 0)
 		return -1;
 	link->user = user;

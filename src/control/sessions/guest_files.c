@@ -104,7 +104,7 @@ int guest_list(struct file_link *link, const char *path, int64_t depth,
 	       struct error *err)
 {
 	scoped(buffer) fields = { 0 };
-	if (check_range("depth", depth, 1, INT32_MAX, err) < 0)
+	if (schema_check_integer(&list_depth_schema, "depth", depth, err) < 0)
 		return -1;
 	field_put_u64(&fields, FF_DEPTH, (uint64_t)depth);
 	file_link_ask(link, FILE_LIST, path, &fields);
@@ -141,9 +141,9 @@ int guest_list_page(struct file_link *link, const char *path, struct folder_page
 		    void (*visit)(void *context, const struct file_info *), void *context,
 		    struct error *err)
 {
-	if (check_range("limit", page->limit, 1, FILE_LIST_MAX, err) < 0)
+	if (schema_check_integer(&list_limit_schema, "limit", page->limit, err) < 0)
 		return -1;
-	if (page->contains && check_length("contains", page->contains, 0, NAME_MAX, err) < 0)
+	if (schema_check_text(&name_part_schema, "contains", page->contains, err) < 0)
 		return -1;
 	ask_for_page(link, path, page);
 	int64_t listed = 0;

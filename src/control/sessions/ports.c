@@ -7,7 +7,7 @@ int ports_set(struct sessions *sessions, const struct caller *caller,
 	scoped(transaction) transaction = { 0 };
 	scoped(sandbox) sandbox = { 0 };
 	struct idempotency_record record;
-	if (check_range("port", exposure->port, 1, UINT16_MAX, err) < 0 ||
+	if (schema_check_integer(&port_schema, "port", exposure->port, err) < 0 ||
 	    transaction_begin(&transaction, db, DURABLE, err) < 0 ||
 	    caller_find_sandbox(sessions->db, caller, exposure->sandbox_id, &sandbox, err) < 0)
 		return -1;

@@ -85,7 +85,7 @@ int processes_signal(struct sessions *sessions, const struct caller *caller, str
 		     int64_t number, struct error *err)
 {
 	scoped(session) session = { 0 };
-	if (check_range("signal", number, 1, 64, err) < 0 ||
+	if (schema_check_integer(&signal_schema, "signal", number, err) < 0 ||
 	    require_process(sessions, caller, ref, &session, err) < 0)
 		return -1;
 	return sessions->node->ops->signal(sessions->node, ref, (int)number, false, err);

@@ -13,10 +13,10 @@
 
 static int check_request(const struct session *session, struct error *err)
 {
-	if (check_length("user", session->user, 1, 256, err) < 0)
+	if (schema_check_text(&guest_user_schema, "user", session->user, err) < 0)
 		return -1;
 	if (session_has_port(session))
-		return check_range("port", session->port, 1, UINT16_MAX, err);
+		return schema_check_integer(&port_schema, "port", session->port, err);
 	if (!session_has_process(session))
 		return 0;
 	if (check_argv(session->argv, err) < 0 || check_env(session->env, true, err) < 0)
