@@ -32,7 +32,8 @@ static int explain(sqlite3 *handle, struct error *err)
 {
 	int status = sqlite3_extended_errcode(handle);
 	error_fill(err, kind_of(status), "database: %s", sqlite3_errmsg(handle));
-	if (status == SQLITE_READONLY_RECOVERY)
+	/* A commit on another thread can also move the last read mark beyond a reader's header. */
+	if (status == SQLITE_READONLY_RECOVERY || status == SQLITE_READONLY_CANTINIT)
 		err->cause = &sqlite_torn_index;
 	return -1;
 }
