@@ -41,4 +41,5 @@ def test_a_watcher_follows_its_sandbox_to_another_node(cluster, api):
             assert e2b.post(f"/sandboxes/{box.id}/connect").status_code == 201
             assert cluster.node_of(api.sandbox(box.native_id)) is not home
         box.sh("touch /tmp/new")
+        assert box.reports_gap(watcher)
         assert [each["name"] for each in box.created_files(watcher)] == ["new"]

@@ -73,6 +73,10 @@ class Envd:
         assert response.status_code == 200, response.text
         return response.json()["watcherId"]
 
+    def reports_gap(self, watcher):
+        response = self.on_files("GetWatcherEvents", watcherId=watcher)
+        return response.status_code == 400 and "may have missed changes" in response.text
+
     def created_files(self, watcher):
         """The events for new files that a watcher has seen since it was last asked."""
         response = self.on_files("GetWatcherEvents", watcherId=watcher)

@@ -33,6 +33,7 @@ struct watcher {
 	unsigned users;
 	bool is_removed;
 	bool has_ended; /* its folder has gone */
+	bool has_gap;   /* another server held it before, and its changes since are lost */
 	bool awaits_mark;
 	struct semaphore turn;
 	struct waitq released;
@@ -240,7 +241,10 @@ static void take_up(struct watchers *watchers, const struct watcher_record *reco
 		.is_recursive = record->is_recursive,
 		.shows_entries = record->shows_entries,
 	};
-	add_watcher(watchers, record->sandbox_id, record->id, &spec, &(struct error){ 0 });
+	struct watcher *watcher =
+		add_watcher(watchers, record->sandbox_id, record->id, &spec, &(struct error){ 0 });
+	if (watcher)
+		watcher->has_gap = true;
 }
 
 static bool needs_reopening(const struct watcher *watcher, const struct sandbox *sandbox)
@@ -320,6 +324,12 @@ static int poll_watcher(struct watcher *watcher, folder_change_visitor *visit, v
 {
 	if (renew_record(watcher, err) < 0)
 		return -1;
+	if (watcher->has_gap) {
+		watcher->has_gap = false;
+		return error_set(err, ERR_PRECONDITION,
+				 "the watcher may have missed changes, because the server "
+				 "restarted or the sandbox moved; it goes on from here");
+	}
 	if (!watcher->has_ended && collect(watcher, err) < 0)
 		return -1;
 	for (const struct held_change *held = watcher->backlog; held; held = held->next) {

@@ -19,7 +19,8 @@ void watchers_reopen(struct watchers *watchers, const struct caller *caller,
 int watchers_create(struct watchers *watchers, const struct caller *caller,
 		    const struct sandbox *sandbox, const struct folder_watch_spec *spec,
 		    struct id *id, struct error *err);
-/* Visits each change since the last poll, up to the last that was made before this call. */
+/* Visits each change since the last poll, up to the last that was made before this call. The first
+ * poll after a restart or a move fails with ERR_PRECONDITION, so that no gap goes unnoticed. */
 int watchers_poll(struct watchers *watchers, const struct sandbox *sandbox, const char *id,
 		  folder_change_visitor *visit, void *context, struct error *err);
 int watchers_remove(struct watchers *watchers, const struct sandbox *sandbox, const char *id,

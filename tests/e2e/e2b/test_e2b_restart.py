@@ -83,6 +83,7 @@ def test_watchers_survive_a_crash(own_server, e2b):
 
     own_server.restart(how=signal.SIGKILL)
     box.sh("touch ~/é/inner/new")
+    assert box.reports_gap(kept)
     [event] = box.created_files(kept)
     assert (event["name"], event["entry"]["path"]) == ("inner/new", "/home/user/é/inner/new")
     assert box.created_files(kept) == []
