@@ -10,6 +10,9 @@ from pathlib import Path
 # The folders of src/, from top to bottom. Folders on one line may not include each other.
 LAYERS = [
     ["cli"],
+    ["cli/commands"],
+    ["cli/requests"],
+    ["cli/io"],
     ["server"],
     ["command"],
     ["api"],

@@ -74,16 +74,16 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 {
 	const struct resources *size = &sandbox->requested;
 	const struct scope *scope = &sandbox->scope;
-	json_t *owner = scope->project[0] || scope->user[0]
-				? json_pack("[ss]", scope->project, scope->user)
-				: NULL;
-	json_t *later = request->snapshot || request->idle_policy
-				? json_pack("[s? O?]", request->snapshot, request->idle_policy)
-				: NULL;
+	json_t *owner = NULL;
+	if (scope->project[0] || scope->user[0])
+		owner = json_pack("[ss]", scope->project, scope->user);
+	json_t *options = NULL;
+	if (request->snapshot || request->idle_policy)
+		options = json_pack("[s? O?]", request->snapshot, request->idle_policy);
 	return json_pack("[s s? O O III O* o* o* o*]", sandbox->template, sandbox->name,
 			 sandbox->env, sandbox->metadata, (json_int_t)size->vcpu,
 			 (json_int_t)size->memory_mib, (json_int_t)size->disk_mib,
-			 sandbox->network_policy, owner, later, meaning_of_terms(request));
+			 sandbox->network_policy, owner, options, meaning_of_terms(request));
 }
 
 /* A copy, so that a fork keeps its ancestry when its parent is deleted. */

@@ -161,13 +161,19 @@ int snapshots_schedule(struct sandboxes *sandboxes, const struct caller *caller,
 	return submission_queue(&submission, operation, arguments, err);
 }
 
+static int find_by_name(struct db *db, const struct caller *caller, const char *sandbox_id,
+			const char *name, struct snapshot *snapshot, struct error *err)
+{
+	if (id_valid(name, ID_PREFIX))
+		return snapshot_find(db, name, snapshot, err);
+	return snapshot_find_by_label(db, caller->org_id, &caller->scope, sandbox_id, name,
+				      snapshot, err);
+}
+
 int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,
 		  const char *name, struct snapshot *snapshot, struct error *err)
 {
-	int found = id_valid(name, ID_PREFIX)
-			    ? snapshot_find(sandboxes->db, name, snapshot, err)
-			    : snapshot_find_by_label(sandboxes->db, caller->org_id, &caller->scope,
-						     sandbox_id, name, snapshot, err);
+	int found = find_by_name(sandboxes->db, caller, sandbox_id, name, snapshot, err);
 	if (found < 0 && err->kind != ERR_NOT_FOUND)
 		return -1;
 	bool visible = found == 0 && !snapshot->is_deleted &&

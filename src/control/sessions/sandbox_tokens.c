@@ -92,8 +92,10 @@ static int take_step(struct search *search, const char *sandbox_id, struct error
 
 /* Anybody may ask for a search of all sandboxes. So those take turns, step by step: together they
  * cost one worker, and a long one delays a short one by little. */
-static int take_step_in_turn(struct search *search, struct error *err)
+static int take_step_in_turn(struct search *search, const char *sandbox_id, struct error *err)
 {
+	if (*sandbox_id)
+		return take_step(search, sandbox_id, err);
 	HOLD_SEMAPHORE(&search->tokens->searching);
 	return take_step(search, "", err);
 }
@@ -104,9 +106,8 @@ int sandbox_tokens_search(struct sandbox_tokens *tokens, const char *sandbox_id,
 {
 	scoped(search) search = { tokens, fits, context, BEFORE_FIRST_HOLDER };
 	do {
-		int result = *sandbox_id ? take_step(&search, sandbox_id, err)
-					 : take_step_in_turn(&search, err);
-		if (result < 0 || fiber_check_interrupt(err) < 0)
+		if (take_step_in_turn(&search, sandbox_id, err) < 0 ||
+		    fiber_check_interrupt(err) < 0)
 			return -1;
 	} while (!search.is_found && search.holders.count == HOLDERS_PER_STEP);
 	if (!search.is_found)

@@ -17,12 +17,19 @@ int templates_resolve(struct templates *templates, const char *org_id, const str
 				     err);
 }
 
+static const char *alias_of(const char *tag)
+{
+	if (text_equal(tag, LATEST_TAG))
+		return DEFAULT_TAG;
+	if (text_equal(tag, DEFAULT_TAG))
+		return LATEST_TAG;
+	return NULL;
+}
+
 int templates_resolve_tag(struct templates *templates, const char *template_id, const char *tag,
 			  const char *hex_prefix, struct variant *variant, struct error *err)
 {
-	const char *other = text_equal(tag, LATEST_TAG)    ? DEFAULT_TAG
-			    : text_equal(tag, DEFAULT_TAG) ? LATEST_TAG
-							   : NULL;
+	const char *other = alias_of(tag);
 	if (tag_resolve(templates->db, template_id, tag, hex_prefix, variant, err) == 0)
 		return 0;
 	if (!other || err->kind != ERR_NOT_FOUND)
@@ -30,12 +37,12 @@ int templates_resolve_tag(struct templates *templates, const char *template_id, 
 	return tag_resolve(templates->db, template_id, other, "", variant, err);
 }
 
-/* Services that are up already fix the size. */
+/* A variant whose services are running has only the size that they were started in. */
 int templates_resolve_size(const struct template *template, const struct variant *variant,
 			   const struct resources *asked, struct resources *size, struct error *err)
 {
-	struct resources usual = resources_over(&template->size, &variant->size),
-			 wished = resources_over(asked, &usual);
+	struct resources usual = resources_over(&template->size, &variant->size);
+	struct resources wished = resources_over(asked, &usual);
 	*size = variant->snapshot_id[0] ? variant->size : resources_or_default(&wished);
 	if (resources_agree(asked, size))
 		return 0;
@@ -186,10 +193,11 @@ static int edit_begin(struct edit *edit, const struct template_key *key, struct 
 	if (key->is_shared ||
 	    owner_is_within(&template->owner, key->caller->org_id, &key->caller->scope))
 		return 0;
-	return error_set(err, ERR_FORBIDDEN,
-			 is_shared(template)
-				 ? "%s is shared: change it under /admin, or with --shared"
-				 : "%s belongs to a wider scope than this key's",
+	if (is_shared(template))
+		return error_set(err, ERR_FORBIDDEN,
+				 "%s is shared: change it under /admin, or with --shared",
+				 template->name);
+	return error_set(err, ERR_FORBIDDEN, "%s belongs to a wider scope than this key's",
 			 template->name);
 }
 
@@ -214,9 +222,9 @@ static int find_or_draft(struct templates *templates, const struct template_key 
 	int64_t count = 0;
 	if (find_own(templates, key, template, err) == 0)
 		return 0;
-	if (err->kind != ERR_NOT_FOUND ||
-	    (!key->is_shared &&
-	     template_count(templates->db, key->caller->org_id, &count, err) < 0))
+	if (err->kind != ERR_NOT_FOUND)
+		return -1;
+	if (!key->is_shared && template_count(templates->db, key->caller->org_id, &count, err) < 0)
 		return -1;
 	if (id_valid(key->name, TEMPLATE_PREFIX))
 		return error_field(err, "name", "%s is an id; give the template's name", key->name);
@@ -314,9 +322,11 @@ int templates_untag(struct templates *templates, const struct template_key *key,
 	scoped(variant) variant = { 0 };
 	const char *id = edit.template.id;
 	if (edit_begin(&edit, key, err) < 0 || refuse_seed(&edit.template, err) < 0 ||
-	    tag_resolve(templates->db, id, what->tag, what->hex_prefix, &variant, err) < 0 ||
-	    (what->tag[0] ? tag_remove(templates->db, id, what->tag, err)
-			  : tag_remove_variant(templates->db, id, variant.digest.hex, err)) < 0)
+	    tag_resolve(templates->db, id, what->tag, what->hex_prefix, &variant, err) < 0)
+		return -1;
+	if (what->tag[0] && tag_remove(templates->db, id, what->tag, err) < 0)
+		return -1;
+	if (!what->tag[0] && tag_remove_variant(templates->db, id, variant.digest.hex, err) < 0)
 		return -1;
 	return edit_commit(&edit, err);
 }
@@ -389,9 +399,9 @@ int templates_publish(struct templates *templates, const struct template_key *ke
 {
 	scoped(variant) known = { 0 };
 	variant->digest = digest_of_variant(variant);
-	variant->created_at = variant_find(templates->db, variant->digest.hex, &known, err) == 0
-				      ? known.created_at
-				      : wall_ms();
+	variant->created_at = wall_ms();
+	if (variant_find(templates->db, variant->digest.hex, &known, err) == 0)
+		variant->created_at = known.created_at;
 	if (image_size(templates->db, variant->image.hex, &variant->size_bytes, err) < 0 ||
 	    variant_put(templates->db, variant, err) < 0)
 		return -1;
