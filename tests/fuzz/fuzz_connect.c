@@ -27,7 +27,7 @@ void fuzz(struct bytes input)
 	for (struct rpc_reader reader = { 0 }; is_stream && rpc_read(&call, &reader, &err) > 0;)
 		ENSURE(json_is_object(call.body));
 	if (!is_stream && rpc_read_request(&call, &err) == 0)
-		ENSURE(json_is_object(call.body) && rpc_patience(&call) > call.sent_at &&
-		       rpc_patience(&call) <= deadline_in(SECONDS(90)));
+		ENSURE(json_is_object(call.body) && rpc_wait_deadline(&call) > call.sent_at &&
+		       rpc_wait_deadline(&call) <= deadline_in(SECONDS(90)));
 	json_decref(call.body);
 }
