@@ -105,8 +105,10 @@ lint: configure tools
 lint-changed: configure tools
 	scripts/lint --changed
 
-format: tools
+format: sanitized tools
 	scripts/lint --fix
+	build/sanitized/openapi-document | build/venv/bin/python -B scripts/api_reference.py >build/api-reference.md
+	mv build/api-reference.md docs/api-reference.md
 
 unit: sanitized
 	@scripts/setup image

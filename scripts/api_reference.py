@@ -108,14 +108,13 @@ def describe_content(lead: str, content: Json) -> Iterator[str]:
 
 
 def access_of(operation: Json) -> str:
-    security = operation.get("security")
-    if security is None:
+    if operation.get("x-admin-only"):
+        return "This route needs an admin key."
+    if "security" not in operation:
         return ""
-    if not security:
-        return "This route needs no key."
-    if "streamToken" in security[0]:
+    if operation["security"]:
         return "This route needs the session's token."
-    return "This route needs an admin key."
+    return "This route needs no key."
 
 
 def describe_operation(method: str, path: str, operation: Json) -> Iterator[str]:

@@ -81,7 +81,8 @@ bool router_match(struct router *router, const char *method, const char *pattern
 			return true;
 		buffer_printf(&router->allowed, "%s%s", router->allowed.len ? ", " : "", method);
 	}
-	router->miss = greater(router->miss, miss);
+	if (miss > router->miss)
+		router->miss = miss;
 	return false;
 }
 

@@ -216,7 +216,9 @@ static int dispatch_probe(struct request *request, struct error *err)
 	const struct route *route = find_route(request, target, err);
 	if (!route)
 		return -1;
-	if (!request->services && !text_equal(target, "/healthz"))
+	if (text_equal(target, "/healthz"))
+		return route->handle(request, err);
+	if (!request->services)
 		return error_set(err, ERR_UNAVAILABLE, "the node has yet to join its cluster");
 	if (authorise(request, route->access, err) < 0)
 		return -1;

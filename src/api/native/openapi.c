@@ -95,14 +95,13 @@ static json_t *security_of(enum access access)
 	switch (access) {
 	case ANYONE:
 		return json_array();
-	case ADMIN_KEY:
-	case METRICS_KEY:
-		return json_pack("[{s[s]}]", "apiKey", "admin");
 	case STREAM_TOKEN:
 		return json_pack("[{s[]}]", "streamToken");
 	case LATER_TOKEN:
 		return json_pack("[{s[]} {}]", "streamToken");
 	case KEY:
+	case ADMIN_KEY:
+	case METRICS_KEY:
 		break;
 	}
 	return NULL; /* the document's own applies */
@@ -140,6 +139,9 @@ static void add_operation(struct schema_writer *writer, const char *section,
 		"responses", responses_of(writer->components, route));
 	// clang-format on
 
+	if (route->access == ADMIN_KEY || route->access == METRICS_KEY)
+		json_object_set_new(operation, "x-admin-only", json_true());
+
 	char method[8];
 	text_copy(method, text_equal(route->method, "*") ? "GET" : route->method);
 	text_make_lower(method);
@@ -170,7 +172,7 @@ json_t *openapi_document(void)
 		"license", "name", "Apache-2.0", "identifier", "Apache-2.0");
 	json_t *schemes = json_pack("{s{ss ss ss} s{ss ss ss}}",
 		"apiKey", "type", "http", "scheme", "bearer",
-			"description", "An API key. The role `admin` means an admin key.",
+			"description", "An API key. A route with x-admin-only needs an admin key.",
 		"streamToken", "type", "http", "scheme", "bearer",
 			"description", "A session's attach.token. It opens that session only: a "
 				"port's for 24 hours, others for 5 minutes.");

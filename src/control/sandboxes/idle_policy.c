@@ -48,12 +48,13 @@ const struct schema idle_policy_schema = { TYPE_STRICT_OBJECT, "AutoLifecycle",
 ) };
 // clang-format on
 
+/* The schema has checked that the name is in the list. */
 static int index_of(const char *const *names, const char *name)
 {
-	for (int i = 0; names[i]; i++)
-		if (text_equal(names[i], name))
-			return i;
-	return -1;
+	int index = 0;
+	while (names[index + 1] && !text_equal(names[index], name))
+		index++;
+	return index;
 }
 
 static void read_wake(const json_t *sources, struct idle_policy *policy)

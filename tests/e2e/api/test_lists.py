@@ -91,11 +91,7 @@ def operations_of(document):
             r"{(\w+)}", lambda part: PREFIXES.get(part[1], "") + str(uuid.uuid4()), template
         )
         for method, operation in operations.items():
-            shared = document["components"]["parameters"]
-            parameters = [
-                shared[each["$ref"].rpartition("/")[2]] if "$ref" in each else each
-                for each in operation.get("parameters", [])
-            ]
+            parameters = operation["parameters"]
             yield method, path, {each["name"] for each in parameters if each["in"] == "query"}
 
 
