@@ -19,7 +19,7 @@ static int builds(void)
 	leaves("SELECT id || state FROM builds", "bld_2succeeded bld_3failed");
 	finds(build_find(db, "bld_3", &found, &err), found.error, "why");
 	require(found.completed_at && text_equal(found.log, AWKWARD));
-	SANDBOX("sbx_2", .parent_id = "bld_3");
+	SANDBOX("sbx_2", .kind = SANDBOX_OF_BUILD, .parent_id = "bld_3");
 	SANDBOX("sbx_3", .parent_id = "sbx_1");
 	names(build_list_sandboxes(db, "", &texts, &err), "sbx_2");
 	return 0;
