@@ -86,7 +86,7 @@ static int copy_records(struct migration *migration, struct error *err)
 	gethostname(node.name, sizeof(node.name) - 1);
 	text_copy(node.address, "127.0.0.1:7443");
 	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
-	    db_copy(migration->old, db, err) < 0 || sandboxes_give_all_to(db, node.id, err) < 0 ||
+	    db_copy(migration->old, db, err) < 0 || node_adopt_all(db, node.id, err) < 0 ||
 	    member_enter(db, &node, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);

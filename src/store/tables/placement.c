@@ -119,7 +119,9 @@ int archives_list_known(struct db *db, struct strings *names, struct error *err)
 			NULL, names, err);
 }
 
-int sandboxes_give_all_to(struct db *db, const char *node_id, struct error *err)
+int node_adopt_all(struct db *db, const char *node_id, struct error *err)
 {
-	return db_execute(db, "UPDATE sandboxes SET node_id = $1", PARAMS(TEXT(node_id)), err);
+	if (db_execute(db, "UPDATE sandboxes SET node_id = $1", PARAMS(TEXT(node_id)), err) < 0)
+		return -1;
+	return db_execute(db, "UPDATE build_uploads SET node_id = $1", PARAMS(TEXT(node_id)), err);
 }

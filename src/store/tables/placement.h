@@ -36,4 +36,5 @@ int session_locate(struct db *db, const char *id, const char *token_digest,
 int images_list_known(struct db *db, struct strings *digests, struct error *err);
 int archives_list_known(struct db *db, struct strings *names, struct error *err);
 
-int sandboxes_give_all_to(struct db *db, const char *node_id, struct error *err);
+/* Gives one node everything that one machine had, when that becomes a cluster. */
+int node_adopt_all(struct db *db, const char *node_id, struct error *err);

@@ -1,5 +1,6 @@
 /* Tests the queries about a cluster's members, and what each node holds. */
 #include "records.h"
+#include "store/tables/build_uploads.h"
 #include "store/tables/expiry.h"
 #include "store/tables/members.h"
 #include "store/tables/placement.h"
@@ -60,7 +61,11 @@ static int orphans(void)
 		&err));
 	SANDBOX("sbx_2", .state = SANDBOX_SUSPENDED, .archive = "par_1");
 	SANDBOX("sbx_3", .state = SANDBOX_FAILED);
-	succeeds(sandboxes_give_all_to(db, "a", &err));
+	const struct build_upload upload = { "up_1",  ORG, "",      "key_1",
+					     { "o" }, "n", { "t" }, .expires_at = NEVER };
+	succeeds(build_upload_put(db, &upload, &err));
+	succeeds(node_adopt_all(db, "a", &err));
+	names(build_upload_list_ids(db, "a", &texts, &err), "up_1");
 	names(orphans_list(db, true, &texts, &err), "");
 	succeeds(member_give_up(db, "a", &err));
 	names(orphans_list(db, false, &texts, &err), "sbx_1");
