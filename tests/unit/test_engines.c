@@ -135,13 +135,18 @@ static int fill_as_the_first_release(void)
 				PARAMS(TEXT(id.text), INT(i > 1), TEXT(i > 1 ? notes : "{}")),
 				&err));
 	}
+	succeeds(db_execute(
+		db, "UPDATE sandboxes SET parent_id = 'bld_1' WHERE id IN ('sbx_2', 'sbx_3')", NULL,
+		&err));
+	succeeds(db_execute(db, "UPDATE sandboxes SET template = 'shared build' WHERE id = 'sbx_3'",
+			    NULL, &err));
 	succeeds(db_execute(db, "INSERT INTO ports VALUES ('sbx_99', 80, 'http', 0, 0, 1, 1)", NULL,
 			    &err));
 	succeeds(transaction_commit(&transaction, &err));
 	return 0;
 }
 
-static int the_first_releases_leases_are_taken_apart(void)
+static int the_first_releases_records_are_carried_over(void)
 {
 	succeeds(transaction_commit(&transaction, &err));
 	const uint8_t *key = db->sealing_key;
@@ -164,6 +169,11 @@ static int the_first_releases_leases_are_taken_apart(void)
 	require(exposure_find(db, "sbx_1", 81, &port, &err) == 0 && !port.is_public);
 	succeeds(sandbox_find(db, "sbx_1", &sandbox, &err));
 	require(json_object_size(sandbox.network_policy) == 1);
+	require(sandbox.kind == SANDBOX_OF_USER && !sandbox.is_admin_only);
+	succeeds(sandbox_find(db, "sbx_2", &sandbox, &err));
+	require(sandbox.kind == SANDBOX_OF_BUILD && !sandbox.is_admin_only);
+	succeeds(sandbox_find(db, "sbx_3", &sandbox, &err));
+	require(sandbox.kind == SANDBOX_OF_BUILD && sandbox.is_admin_only);
 
 	succeeds(expiry_find(db, "sbx_99", &expiry, &err));
 	require(expiry.accessed_at == 11 && expiry.commanded_at == 12 && expiry.ends_at == 22);
@@ -232,7 +242,7 @@ int main(void)
 		FIXTURE_TEST(others_never_see_an_abandoned_transaction),
 		FIXTURE_TEST(a_newer_schema_is_refused),
 		FIXTURE_TEST(what_was_stored_in_the_clear_is_sealed),
-		FIXTURE_TEST(the_first_releases_leases_are_taken_apart),
+		FIXTURE_TEST(the_first_releases_records_are_carried_over),
 		FIXTURE_TEST(a_sealed_value_opens_only_in_its_column_and_with_its_key),
 		FIXTURE_TEST(the_schema_waits_for_members_of_the_first_release),
 	};
