@@ -110,10 +110,11 @@ format: sanitized tools
 	build/sanitized/openapi-document | build/venv/bin/python -B scripts/api_reference.py >build/api-reference.md
 	mv build/api-reference.md docs/api-reference.md
 
+# The longest of these tests only wait for time-outs, so more of them run than there are cores.
 unit: sanitized
 	@scripts/setup image
 	@$(MAKE) --no-print-directory -s build/peers/servers.tar
-	meson test -C build/sanitized --print-errorlogs
+	meson test -C build/sanitized --print-errorlogs --num-processes 4
 
 e2e: image sanitized tools peers
 	$(E2E) $(ARGS)

@@ -39,10 +39,13 @@ foreach name, extra : units
   program = executable('test_' + name, 'test_' + name + '.c', 'unit.c', extra,
     include_directories: includes, dependencies: [daemon, gateway, cmocka],
     link_args: link_args.get(name, []), build_by_default: sanitized)
+  priority = name in ['postgres', 's3'] ? 1 : 0 # the longest start first
   if name in ['audit', 'engines', 'postgres', 'slow_queries', 'store']
-    test(name, find_program('../postgres'), args: ['with', program], timeout: 300)
+    test(name, find_program('../postgres'), args: ['with', program], timeout: 300,
+      priority: priority)
   else
-    test(name, program, timeout: 300)
+    test(name, program, timeout: 300,
+      priority: priority)
   endif
 endforeach
 
