@@ -64,14 +64,14 @@ def copy_records(database: Any, model: str, nodes: int) -> None:
     different nodes, as placement leaves them."""
     own_id = "'sbx_' || CAST(CAST(lpad(to_hex(serial), 32, '0') AS uuid) AS text)"
     changes = {
-        "sandboxes": "'id', sandbox, 'place', sandbox, 'node_id', node, 'parcel', stowed, "
-        "'state', CASE WHEN stowed IS NULL THEN 'running' ELSE 'suspended' END",
+        "sandboxes": "'id', sandbox, 'place', sandbox, 'node_id', node, 'parcel', archive, "
+        "'state', CASE WHEN archive IS NULL THEN 'running' ELSE 'suspended' END",
         "expiry": "'sandbox_id', sandbox",
         "operations": "'sandbox_id', sandbox, 'id', replace(sandbox, 'sbx_', 'op_')",
     }
     database.sql(
         f"CREATE TABLE copies AS SELECT {own_id} AS sandbox, node, "
-        f"CASE WHEN turn > {RUNNING} THEN replace({own_id}, 'sbx_', 'par_') END AS stowed FROM ("
+        f"CASE WHEN turn > {RUNNING} THEN replace({own_id}, 'sbx_', 'par_') END AS archive FROM ("
         "SELECT row_number() OVER (ORDER BY turn, number) AS serial, turn, "
         f"'{NODE_PREFIX}' || lpad(CAST(number AS text), 12, '0') AS node "
         f"FROM generate_series(0, {nodes - 1}) AS number, "

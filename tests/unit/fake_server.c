@@ -85,7 +85,9 @@ static void run_and_expect_status(void (*scenario)(void), int wanted)
 	assert_true(server >= 0);
 	if (server == 0) {
 		/* The log is worth reading only after a failure. */
-		dup2(open(LOG_FILE, O_WRONLY | O_CREAT | O_APPEND, 0600), STDERR_FILENO);
+		int log = open(LOG_FILE, O_WRONLY | O_CREAT | O_APPEND, 0600);
+		expect(log >= 0);
+		dup2(log, STDERR_FILENO);
 		alarm(HANG_AFTER_S);
 		fiber_run(serve, (void *)&scenario);
 	}

@@ -1,6 +1,6 @@
 /**
- * Calls the API. No call waits on the server for news: a browser has six connections to it for all
- * of its tabs, and a few streams would leave none.
+ * Calls the API. No call waits on the server for a change: a browser has six connections to it for
+ * all of its tabs, and a few streams would leave none.
  */
 import { ApiError, errorOf, UnknownOutcome } from "./errors";
 import { signOut, storedKey } from "./key";

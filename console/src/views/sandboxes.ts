@@ -18,7 +18,7 @@ function matches(sandbox: Sandbox, wanted: string): boolean {
   return endOfId !== undefined && id.includes(endOfId);
 }
 
-function census(sandboxes: Sandbox[]): string {
+function countByState(sandboxes: Sandbox[]): string {
   const counts = new Map<string, number>();
   for (const { state } of sandboxes) counts.set(state, (counts.get(state) ?? 0) + 1);
   return Array.from(counts, ([state, count]) => `${count} ${state}`).join(" · ");
@@ -46,7 +46,7 @@ export function sandboxesView(life: AbortSignal): HTMLElement {
     const isWanted = (sandbox: Sandbox): boolean => matches(sandbox, wanted);
     if (wanted) table.show(forkTree(sandboxes, isWanted), `No sandbox matches “${wanted}”.`);
     else table.show(forkTree(sandboxes));
-    fill(summary, census(sandboxes));
+    fill(summary, countByState(sandboxes));
   }
 
   filter.oninput = draw;

@@ -43,9 +43,9 @@ struct list_body {
 static const struct schema list_schema = { TYPE_OBJECT, FIELDS(
 	PATH_FIELDS("path", "The folder to list."),
 	{ "depth", &list_depth_schema,
-	  "How many levels of folders to list.", .preset = "1", INTO(list_body, depth) },
+	  "How many levels of folders to list. With `limit`, `cursor` or `contains` it must be 1.", .preset = "1", INTO(list_body, depth) },
 	{ "limit", &list_limit_schema,
-	  "The most entries on a page. A page is of one folder, so `depth` must be 1.",
+	  "The most entries on a page.",
 	  INTO(list_body, limit) },
 	{ "cursor", STRING, "The `next_cursor` of the page before.", INTO(list_body, cursor) },
 	{ "contains", &name_part_schema,

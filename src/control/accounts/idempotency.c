@@ -61,8 +61,11 @@ enum request_status guest_calls_begin(const struct guest_calls *calls, const str
 		return REQUEST_NEW;
 
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, calls->db, LAZY, err) < 0 ||
-	    idempotency_check(calls->db, caller, idempotency, take(owned_meaning), record, err) < 0)
+	if (transaction_begin(&transaction, calls->db, LAZY, err) < 0)
+		return REQUEST_FAILED;
+	enum request_status status =
+		idempotency_check(calls->db, caller, idempotency, take(owned_meaning), record, err);
+	if (status == REQUEST_FAILED)
 		return REQUEST_FAILED;
 	if (text_equal(record->result_id, CALL_DONE))
 		return REQUEST_REPEATED;

@@ -230,9 +230,9 @@ static int commit_change(struct pools *pools, struct transaction *transaction, s
 int pools_put(struct pools *pools, const struct caller *caller, const struct template_ref *ref,
 	      struct pool_status *pool, struct error *err)
 {
-	const struct warm_pool wish = pool->settings;
-	if (check_resources(&wish.size, err) < 0 ||
-	    schema_check_integer(&pool_target_schema, "target_ready_slots", wish.target, err) < 0)
+	const struct warm_pool wanted = pool->settings;
+	if (check_resources(&wanted.size, err) < 0 ||
+	    schema_check_integer(&pool_target_schema, "target_ready_slots", wanted.target, err) < 0)
 		return -1;
 
 	scoped(transaction) transaction = { 0 };
@@ -242,7 +242,7 @@ int pools_put(struct pools *pools, const struct caller *caller, const struct tem
 	if (transaction_begin(&transaction, pools->options.db, DURABLE, err) < 0 ||
 	    templates_resolve(pools->options.templates, caller->org_id, &caller->scope, ref,
 			      &template, &variant, err) < 0 ||
-	    templates_resolve_size(&template, &variant, &wish.size, &size, err) < 0)
+	    templates_resolve_size(&template, &variant, &wanted.size, &size, err) < 0)
 		return -1;
 	struct node_info info;
 	pools->options.node->ops->describe(pools->options.node, &info);
@@ -250,8 +250,8 @@ int pools_put(struct pools *pools, const struct caller *caller, const struct tem
 		return -1;
 
 	*pool = (struct pool_status){ pool_of(&template, ref, &size), POOL_BY_API };
-	pool->settings.target = wish.target;
-	pool->settings.is_enabled = wish.is_enabled;
+	pool->settings.target = wanted.target;
+	pool->settings.is_enabled = wanted.is_enabled;
 	if (store(pools->options.db, &pool->settings, err) < 0 ||
 	    commit_change(pools, &transaction, err) < 0)
 		return -1;
