@@ -1,6 +1,8 @@
 """Black-box tests of real servers with real VMs. They need root, and move into a network
 namespace of their own, with no route out, before anything else happens."""
 
+import shutil
+
 import pytest
 from accounts import new_client, new_org
 from clusters import AsOneServer
@@ -53,6 +55,9 @@ def own_server(spare_folder):
     """Not yet started. Tests hand its data folder on, which saves booting the template again."""
     with Server(spare_folder) as own:
         yield own
+    # A build leaves its cache behind, which the next test would take for a leak of its own.
+    if any(own.state.glob("snapshots/*")):
+        shutil.rmtree(own.data)
 
 
 @pytest.fixture

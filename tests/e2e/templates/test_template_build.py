@@ -283,7 +283,7 @@ def test_a_bad_dockerfile_is_refused_at_once(api, text, words):
         ("COPY --chown=nobody-at-all a /", "no user 'nobody-at-all'"),
         ("ENV A=${B:?needed}", "line 2: B: needed"),
         ("ENV A='open", "a closing ' is missing"),
-        ("ENV A=aaaaaaaaaaaaaaaa\n" + "ENV A=$A$A\n" * 40, "over 8192 bytes"),
+        ("ENV A=aaaaaaaaaaaaaaaa\n" + "ENV A=$A$A\n" * 40, "0 to 8192 bytes"),
         ("ENV A=" + "${B#a}" * 9, "may trim 8"),
         ("USER ghost\nRUN id", "line 3: cannot become user 'ghost'"),
         ("RUN --mount=type=ssh id", "--mount=type=ssh is not supported"),
