@@ -8,6 +8,7 @@
 #include "base/subprocess.h"
 #include "node/storage/artifacts.h"
 #include "node/storage/checksums.h"
+#include "wire/storage_layout.h"
 
 #define FILE_IN(files, name) (files_path(files, name).text)
 #define FILE_IN_SOURCE(files, name) (path_of("%s/%s", (files)->source_folder, name).text)
@@ -235,17 +236,20 @@ static bool source_has(const struct machine_files *files, const char *name)
 	return !file_is_absent(AT_FDCWD, FILE_IN_SOURCE(files, name));
 }
 
-static int link_from_source(const struct machine_files *files, const char *name, struct error *err)
-{
-	if (link(FILE_IN_SOURCE(files, name), FILE_IN(files, name)) < 0)
-		return error_sys(err, "link %s/%s", files->source_folder, name);
-	return 0;
-}
-
 static int copy_from_source(const struct machine_files *files, const char *name, mode_t mode,
 			    struct error *err)
 {
 	return create_copy(files, name, mode, FILE_IN_SOURCE(files, name), err);
+}
+
+/* A source that is still outside the loop file (loopfs/move.h) cannot be linked to. */
+static int link_from_source(const struct machine_files *files, const char *name, struct error *err)
+{
+	if (link(FILE_IN_SOURCE(files, name), FILE_IN(files, name)) == 0)
+		return 0;
+	if (errno == EXDEV)
+		return copy_from_source(files, name, 0444, err);
+	return error_sys(err, "link %s/%s", files->source_folder, name);
 }
 
 /* Takes over what belongs with the source's memory: its base and its DNS bindings. */
@@ -335,10 +339,23 @@ int files_verify(const struct machine_files *files, struct error *err)
 	return checksums_verify(files->folder, err);
 }
 
+/* The folder of a machine that is still outside the loop file is a link to there. */
+static int remove_link_target(const struct machine_files *files, struct error *err)
+{
+	struct path target = { 0 };
+	if (readlink(files->folder, target.text, sizeof(target.text) - 1) < 0)
+		return 0;
+	if (!text_after(target.text, OUTSIDE_MACHINES_FROM_INSIDE))
+		return 0;
+	return tree_remove(AT_FDCWD, path_of(MACHINES "/%s", target.text).text, err);
+}
+
 int files_remove(const struct machine_files *files, struct error *err)
 {
 	/* The mark goes first, so that half of a folder is never taken to equal its archive. */
 	unlink(FILE_IN(files, ARCHIVE_MARK));
+	if (remove_link_target(files, err) < 0)
+		return -1;
 	if (tree_remove(AT_FDCWD, files->folder, err) < 0)
 		return -1;
 	return file_sync(AT_FDCWD, MACHINES, err);
