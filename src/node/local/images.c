@@ -196,3 +196,8 @@ int local_drop_image(const char *digest, struct error *err)
 		return -1;
 	return fiber_offload(remove_artifact, (void *)digest, err);
 }
+
+bool local_images_share_blocks(struct node *node)
+{
+	return folder_has_reflinks(ARTIFACTS) == REFLINKS_SUPPORTED;
+}

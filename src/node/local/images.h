@@ -9,3 +9,4 @@ int local_make_image(struct host *host, const struct digest *bundle,
 		     const struct layer_feed *layers, struct image_report *report,
 		     struct error *err);
 int local_drop_image(const char *digest, struct error *err); /* with its booted templates */
+bool local_images_share_blocks(struct node *node);
