@@ -49,6 +49,8 @@ executable('airlock-gateway', 'src/gateway/main.c', include_directories: include
   dependencies: gateway)
 executable('airlock-imager', imager_sources, include_directories: includes,
   link_with: core, dependencies: imager_libraries)
+executable('airlock-resizer', 'src/loopfs/main.c', include_directories: includes,
+  link_with: [privileged, core], dependencies: seccomp)
 # The API reference in docs/ is made from what this prints.
 executable('openapi-document', 'src/api/native/print_openapi.c', include_directories: includes,
   dependencies: daemon, build_by_default: sanitized)

@@ -31,6 +31,7 @@ LAYERS = [
     ["node/guest", "node/gateway"],
     ["node/cell", "node/storage"],
     ["node"],
+    ["loopfs"],
     ["vmm", "launcher", "gateway", "image", "store/tables", "store/bucket"],
     ["store/sql"],
     ["http", "wire", "archive"],

@@ -1,6 +1,6 @@
 foreach folder : ['api', 'archive', 'base', 'build', 'cli', 'client', 'cluster', 'command', 'control',
   'gateway', 'http',
-  'image', 'jail', 'launcher', 'mcp', 'net', 'node', 'policy', 'schema', 'server', 'store', 'vmm', 'wire']
+  'image', 'jail', 'launcher', 'loopfs', 'mcp', 'net', 'node', 'policy', 'schema', 'server', 'store', 'vmm', 'wire']
   subdir(folder)
 endforeach
 
@@ -17,8 +17,8 @@ decompressors = [dependency('zlib'), dependency('libzstd'), dependency('liblzma'
 decompress = declare_dependency(dependencies: decompressors,
   link_with: static_library('decompress', decompress_sources, include_directories: includes))
 
-# What the launcher shares with the root phase of `airlock serve`.
-privileged = static_library('privileged', installation_sources, jail_sources,
+# What the launcher and the resizer share with the root phase of `airlock serve`.
+privileged = static_library('privileged', installation_sources, jail_sources, loopfs_sources,
   include_directories: includes, dependencies: seccomp)
 
 launcher_libraries = [dependency('libmnl'), dependency('libnftables'), seccomp]

@@ -130,6 +130,35 @@ bool cgroups_remove_if_empty(const struct cgroups *all)
 	return true;
 }
 
+int cgroups_list_cells(unsigned slot, struct strings *ids, struct error *err)
+{
+	struct cgroups all = { .version = cgroups_version(err), .slot = slot };
+	if (all.version < 0)
+		return -1;
+	struct path path = installation_path(&all, CPU);
+	auto_fd int folder = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return errno == ENOENT ? 0 : error_sys(err, "open %s", path.text);
+	all.dirs[CPU] = folder;
+	scoped(strings) names = { 0 };
+	if (cgroups_list(&all, &names, err) < 0)
+		return -1;
+	for (size_t i = 0; i < names.count; i++)
+		strings_add(ids, "%.*s", (int)strcspn(names.items[i], "."), names.items[i]);
+	return 0;
+}
+
+bool cgroups_have_processes(unsigned slot)
+{
+	struct error ignored;
+	const struct cgroups all = { .version = cgroups_version(&ignored), .slot = slot };
+	struct path counter = path_of("%s/pids.current", installation_path(&all, PIDS).text);
+	scoped(buffer) count = { 0 };
+	if (file_read(AT_FDCWD, counter.text, &count, &ignored) < 0)
+		return false;
+	return strtoull(buffer_text(&count), NULL, 10) > 0;
+}
+
 struct setting {
 	size_t controller;
 	const char *file;

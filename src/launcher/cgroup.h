@@ -23,6 +23,10 @@ int cgroups_open(struct cgroups *all, unsigned slot, struct error *err);
 int cgroups_list(const struct cgroups *all, struct strings *names, struct error *err);
 bool cgroups_remove_if_empty(const struct cgroups *all);
 
+/* These two look at an installation's cgroups, and create none. */
+int cgroups_list_cells(unsigned slot, struct strings *ids, struct error *err);
+bool cgroups_have_processes(unsigned slot);
+
 int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
 		  struct error *err);
 int cgroup_set_yielding(const struct cgroups *all, const char *name, bool yields,

@@ -55,15 +55,26 @@ static void fail_daemon(struct daemon *daemon, const struct error *err)
 	fiber_interrupt(daemon->main);
 }
 
-/* Without root we cannot start another launcher, so we leave that to whoever started us. */
+/* Without root we cannot start another helper, so we leave that to whoever started us. */
+static void watch_helper(struct daemon *daemon, int pidfd, const char *name)
+{
+	struct error err;
+	owned(watch) helper = watch_new(pidfd, &err);
+	if (helper && watch_readable(helper, NEVER))
+		error_set(&err, ERR_INTERNAL, "the %s has exited", name);
+	fail_daemon(daemon, &err);
+}
+
 static void watch_launcher(void *arg)
 {
 	struct daemon *daemon = arg;
-	struct error err;
-	owned(watch) launcher = watch_new(daemon->setup->launcher_pidfd, &err);
-	if (launcher && watch_readable(launcher, NEVER))
-		error_set(&err, ERR_INTERNAL, "the launcher has exited");
-	fail_daemon(daemon, &err);
+	watch_helper(daemon, daemon->setup->launcher_pidfd, "launcher");
+}
+
+static void watch_resizer(void *arg)
+{
+	struct daemon *daemon = arg;
+	watch_helper(daemon, daemon->setup->resizer_pidfd, "resizer");
 }
 
 static int share_seed(void *arg, struct error *err)
@@ -191,6 +202,8 @@ static int open_node(struct daemon *daemon, const char *id, struct error *err)
 static int start_first_sandbox(struct daemon *daemon, struct error *err)
 {
 	if (fiber_spawn(watch_launcher, daemon, err) < 0)
+		return -1;
+	if (daemon->setup->resizer_pidfd >= 0 && fiber_spawn(watch_resizer, daemon, err) < 0)
 		return -1;
 	log_info("listening at %s; starting a first sandbox", daemon->setup->url);
 	return fiber_spawn(become_ready, daemon, err);

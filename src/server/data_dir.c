@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -11,6 +13,7 @@
 #include "control/accounts/accounts.h"
 #include "jail/privilege.h"
 #include "launcher/installation.h"
+#include "wire/storage_layout.h"
 
 #define FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define LOCK_TRIES 300
@@ -47,6 +50,10 @@ static int chown_tree(int folder, uid_t owner, struct error *err)
 	if (folder_list(folder, ".", &names, err) < 0)
 		return -1;
 	for (size_t i = 0; i < names.count; i++) {
+		/* The operator may have mounted the loop file there, whose root must stay root's.
+		 */
+		if (text_equal(names.items[i], STORAGE_MOUNT))
+			continue;
 		auto_fd int inner = openat(folder, names.items[i], FOLDER);
 		if (inner >= 0 && chown_tree(inner, owner, err) < 0)
 			return -1;
@@ -57,6 +64,19 @@ static int chown_tree(int folder, uid_t owner, struct error *err)
 	if (fchown(folder, owner, owner) < 0)
 		return error_sys(err, "give the data to user %u", owner);
 	return 0;
+}
+
+int data_dir_give_to_daemon(const struct data_dir *dir, int parent, const char *name,
+			    struct error *err)
+{
+	struct stat status;
+	auto_fd int folder = openat(parent, name, FOLDER);
+	if (folder < 0 || fstat(folder, &status) < 0)
+		return error_sys(err, "open the folder %s", name);
+	uid_t daemon = installation_daemon_uid(dir->slot);
+	if (status.st_uid == daemon)
+		return 0;
+	return chown_tree(folder, daemon, err);
 }
 
 static int give_token_to_sudo_user(const struct data_dir *dir, struct error *err)
@@ -149,16 +169,26 @@ static int open_state_folder(struct data_dir *dir, const char *path, const char 
 		return error_sys(err, "open %s/private/state", path);
 	if (installation_claim(real_path, status.st_uid, &dir->slot, err) < 0)
 		return -1;
-	uid_t daemon = installation_daemon_uid(dir->slot);
-	if (status.st_uid != daemon && chown_tree(dir->state, daemon, err) < 0) {
+	if (data_dir_give_to_daemon(dir, dir->lock, "state", err) < 0) {
 		installation_release(dir->slot);
 		return -1;
 	}
 	return 0;
 }
 
+/* What the server mounts is then seen by no other program, and goes when the server and its cells
+ * have. The host's later mounts and unmounts still arrive. */
+static int enter_mount_namespace(struct error *err)
+{
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+		return error_sys(err, "create a mount namespace");
+	return 0;
+}
+
 int data_dir_open(struct data_dir *dir, const char *path, struct error *err)
 {
+	if (enter_mount_namespace(err) < 0)
+		return -1;
 	if (make_folders(path, err) < 0)
 		return -1;
 	auto_free char *real_path = realpath(path, NULL);

@@ -5,7 +5,8 @@
  *   private/        root's alone, so that a user id which is given out again reaches nothing
  *   private/token   the digest of the token that root wrote; no other is believed
  *   private/master.key  encrypts what is secret in the database
- *   private/state/  the daemon's, and its current folder */
+ *   private/storage.img the loop file, if there is one (loopfs/loopfs.h)
+ *   private/state/   the daemon's, and its current folder */
 #pragma once
 
 #include <sys/types.h>
@@ -25,7 +26,12 @@ struct data_dir {
 	struct secret admin_key;
 };
 
+/* The process moves into a mount namespace of its own. */
 int data_dir_open(struct data_dir *dir, const char *path, struct error *err);
+
+/* Makes a folder and all in it the daemon's, unless the folder is so already. */
+int data_dir_give_to_daemon(const struct data_dir *dir, int parent, const char *name,
+			    struct error *err);
 
 /* Sets `admin_key` from the token file, which is made if there is none. */
 int data_dir_load_token(struct data_dir *dir, struct error *err);

@@ -1,17 +1,23 @@
 #include "server/doctor.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "base/subprocess.h"
 #include "command/print.h"
 #include "launcher/cgroup.h"
+#include "loopfs/loopfs.h"
 #include "server/data_dir.h"
 #include "server/installed_files.h"
+
+#define COST_OF_COPYING \
+	"each snapshot and each child of a fork takes as much time and room as its sandbox holds"
 
 enum verdict { GOOD, NOTE, MISSING };
 
@@ -125,7 +131,7 @@ static void check_firewall(struct report *report)
 
 static void check_own_programs(struct report *report)
 {
-	static const char *const programs[] = { "launcher", "gateway", "imager" };
+	static const char *const programs[] = { "launcher", "gateway", "imager", "resizer" };
 	FOREACH(name, programs) {
 		struct error err;
 		struct path path;
@@ -243,18 +249,43 @@ static struct path existing_ancestor(const char *path)
 	return folder;
 }
 
+static void check_loop_file(struct report *report, const char *data_dir, const char *folder)
+{
+	struct error why;
+	if (file_exists(AT_FDCWD, path_of("%s/private/" LOOP_FILE, data_dir).text))
+		add(report, "clones", GOOD, "by reflink, in the loop file %s/private/" LOOP_FILE,
+		    data_dir);
+	else if (loopfs_check_host(folder, &why) < 0)
+		add(report, "clones", NOTE, "by sparse copy, in %s: " COST_OF_COPYING "; %s",
+		    folder, why.text);
+	else if (file_exists(AT_FDCWD, path_of("%s/private/state/airlock.db", data_dir).text))
+		add(report, "clones", NOTE,
+		    "by sparse copy, in %s: " COST_OF_COPYING "; the server moves them into a loop "
+		    "file when it next starts, or else logs why it cannot",
+		    folder);
+	else
+		add(report, "clones", GOOD,
+		    "by reflink, in a loop file that the server makes in %s", data_dir);
+}
+
 static void check_clones(struct report *report, const char *data_dir)
 {
 	struct path folder = existing_ancestor(data_dir);
-	int reflinks = folder_has_reflinks(file_exists(AT_FDCWD, folder.text) ? folder.text : ".");
-	if (reflinks < 0)
+	if (!file_exists(AT_FDCWD, folder.text))
+		folder = path_of(".");
+	enum reflinks reflinks = folder_has_reflinks(folder.text);
+	bool has_loop_file = file_exists(AT_FDCWD, path_of("%s/private/" LOOP_FILE, data_dir).text);
+	struct statfs host;
+	if (reflinks == REFLINKS_UNKNOWN || statfs(folder.text, &host) < 0)
 		add(report, "clones", NOTE, "cannot be tried in %s: %m", folder.text);
-	else if (reflinks)
+	else if (has_loop_file || reflinks == REFLINKS_UNSUPPORTED)
+		check_loop_file(report, data_dir, folder.text);
+	else if (host.f_type == BTRFS_SUPER_MAGIC)
 		add(report, "clones", GOOD, "by reflink, in %s", folder.text);
 	else
 		add(report, "clones", NOTE,
-		    "by sparse copy, in %s: on btrfs or XFS, forks and snapshots take less time "
-		    "and room",
+		    "by reflink, in %s; it has no checksums, so each snapshot, wake and rollback "
+		    "reads the whole sandbox, which on XFS `--storage loop` avoids",
 		    folder.text);
 }
 

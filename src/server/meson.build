@@ -6,6 +6,7 @@ server_sources = files(
   'data_dir.c',
   'doctor.c',
   'egress_setup.c',
+  'helpers.c',
   'installed_files.c',
   'key_files.c',
   'metrics.c',
@@ -16,5 +17,6 @@ server_sources = files(
   'serve.c',
   'service.c',
   'single_role.c',
+  'storage.c',
   'sudo_hint.c',
 )

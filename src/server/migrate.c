@@ -14,6 +14,7 @@
 #include "server/data_dir.h"
 #include "server/key_files.h"
 #include "server/node_identity.h"
+#include "server/storage.h"
 #include "store/sql/sqlite.h"
 #include "store/tables/builds.h"
 #include "store/tables/copy.h"
@@ -164,6 +165,9 @@ static int prepare(struct migration *migration, const struct cluster_flags *flag
 	if (cluster_setup_open_storage(flags, &migration->cluster, err) < 0 ||
 	    data_dir_open(&dir, data_dir, err) < 0 ||
 	    read_master_key(master_key, &dir, &migration->key, err) < 0)
+		return -1;
+	scoped(loopfs) fs = LOOPFS_CLOSED;
+	if (storage_open_existing(&dir, &fs, err) < 0)
 		return -1;
 	return data_dir_enter(&dir, err);
 }

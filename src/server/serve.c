@@ -1,10 +1,6 @@
 #include "server/serve.h"
 
-#include <errno.h>
-#include <spawn.h>
-#include <sys/pidfd.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/log.h"
@@ -16,9 +12,11 @@
 #include "server/daemon.h"
 #include "server/data_dir.h"
 #include "server/egress_setup.h"
+#include "server/helpers.h"
 #include "server/installed_files.h"
 #include "server/key_files.h"
 #include "server/service.h"
+#include "server/storage.h"
 #include "server/sudo_hint.h"
 #include "wire/imager_protocol.h"
 #include "wire/launcher_protocol.h"
@@ -26,7 +24,7 @@
 #define NOBODY 65534
 
 struct serve_flags {
-	const char *data_dir, *listen, *domain, *tls_cert, *tls_key, *vmm, *accel;
+	const char *data_dir, *listen, *domain, *tls_cert, *tls_key, *vmm, *accel, *storage;
 	bool allow_emulation;
 	uint64_t pool;
 	struct installed_paths paths;
@@ -43,6 +41,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		.domain = "localhost",
 		.vmm = "auto",
 		.accel = "auto",
+		.storage = "auto",
 		.pool = 4,
 		.cluster = { .lease = 15, .sweep_after = 3600 },
 	};
@@ -51,6 +50,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 	// clang-format off
 	const struct flag own[] = {
 		{ "data-dir", 0, "DIR", "Where everything is kept (default: " DEFAULT_DATA_DIR ")", .text = &flags->data_dir },
+		{ "storage", 0, "NAME", STORAGE_CHOICES ": whether disks go in a loop file (default: auto)", .text = &flags->storage },
 		{ "listen", 0, "HOST:PORT", "Where to serve (default: " DEFAULT_LISTEN ")", .text = &flags->listen },
 		{ "domain", 0, "NAME", "Ports are at PORT-ID.NAME (default: localhost)",
 		  .text = &flags->domain },
@@ -197,34 +197,6 @@ static int open_listener(const struct serve_flags *flags, struct daemon_setup *s
 	return 0;
 }
 
-static int start_launcher(const struct path *program, const struct data_dir *dir,
-			  struct daemon_setup *setup, struct error *err)
-{
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-		return error_sys(err, "start the launcher");
-	setup->node.launcher = ends[0];
-	/* The socket and the lock were opened after the guest's files, so neither is descriptor 3
-	 * or 4, and the first dup2 below cannot overwrite the source of the second. */
-	auto_fd int launcher_end = ends[1];
-	posix_spawn_file_actions_t files;
-	posix_spawn_file_actions_init(&files);
-	posix_spawn_file_actions_adddup2(&files, launcher_end, LAUNCHER_SOCKET_FD);
-	posix_spawn_file_actions_adddup2(&files, dir->lock, LAUNCHER_LOCK_FD);
-	posix_spawn_file_actions_addchdir_np(&files, "/");
-	pid_t pid;
-	errno = posix_spawn(&pid, program->text, &files, NULL,
-			    (char **)STRINGS(program->text, path_of("%u", dir->slot).text),
-			    environ);
-	posix_spawn_file_actions_destroy(&files);
-	if (errno)
-		return error_sys(err, "start %s", program->text);
-	setup->launcher_pidfd = pidfd_open(pid, 0);
-	if (setup->launcher_pidfd < 0)
-		return error_sys(err, "start %s", program->text);
-	return 0;
-}
-
 static int read_admin_key(const char *path, struct secret *key, struct error *err)
 {
 	if (!path)
@@ -270,21 +242,34 @@ static int load_own_keys(const struct serve_flags *flags, struct data_dir *dir,
 	return 0;
 }
 
+static int open_storage(const struct serve_flags *flags, enum storage_choice choice,
+			const struct data_dir *dir, struct daemon_setup *setup, struct error *err)
+{
+	scoped(loopfs) fs = LOOPFS_CLOSED;
+	setup->resizer_pidfd = -1;
+	if (storage_open(dir, choice, setup->node.disk_reserve_mib, &fs, err) < 0)
+		return -1;
+	if (fs.root < 0)
+		return 0;
+	return resizer_start(dir, &fs, flags->service.log_format, setup, err);
+}
+
 /* For the roles that run sandboxes: a single machine, and a node. */
 static int prepare_machine(const struct serve_flags *flags, struct daemon_setup *setup,
 			   struct error *err)
 {
-	struct path launcher;
-	if (open_vmms(flags, &setup->node, err) < 0 ||
-	    find_own_program("airlock-launcher", &launcher, err) < 0 ||
+	enum storage_choice storage;
+	if (storage_choice_parse(flags->storage, &storage, err) < 0 ||
+	    open_vmms(flags, &setup->node, err) < 0 ||
 	    open_own_program(IMAGER_PROGRAM, &setup->node.imager, err) < 0 ||
 	    egress_setup_read(&flags->egress, setup, err) < 0 ||
 	    open_guest(&flags->paths, setup, err) < 0 || open_listener(flags, setup, err) < 0)
 		return -1;
 
 	struct data_dir dir = { 0 };
-	if (data_dir_open(&dir, flags->data_dir, err) < 0 ||
-	    start_launcher(&launcher, &dir, setup, err) < 0)
+	if (data_dir_open(&dir, flags->data_dir, err) < 0 || launcher_start(&dir, setup, err) < 0)
+		return -1;
+	if (open_storage(flags, storage, &dir, setup, err) < 0)
 		return -1;
 	if (!has_role(setup, ROLE_NODE) && load_own_keys(flags, &dir, setup, err) < 0)
 		return -1;

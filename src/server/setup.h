@@ -15,6 +15,7 @@ struct daemon_setup {
 	int listener;
 	SSL_CTX *tls;
 	int launcher_pidfd;
+	int resizer_pidfd; /* -1 without a loop file */
 	char url[320];
 	struct secret admin_key;
 };

@@ -3,7 +3,7 @@ own, with no route out, before anything else happens."""
 
 import pytest
 from clusters import Cluster, Site
-from harness import PATIENCE, leave_the_network, reset_inherited_signals
+from harness import PATIENCE, keep_mounts_private, leave_the_network, reset_inherited_signals
 from lan import Lan
 from origins import fresh_origin
 from outside import Outside
@@ -17,6 +17,7 @@ def pytest_sessionstart():
     reset_inherited_signals()
     try:
         leave_the_network()
+        keep_mounts_private()
     except OSError as error:
         pytest.exit(str(error), 2)
 

@@ -7,7 +7,14 @@ import pytest
 from accounts import new_client, new_org
 from clusters import AsOneServer
 from egress import Plugged
-from harness import PATIENCE, THROUGH_CLUSTER, Server, leave_the_network, reset_inherited_signals
+from harness import (
+    PATIENCE,
+    THROUGH_CLUSTER,
+    Server,
+    keep_mounts_private,
+    leave_the_network,
+    reset_inherited_signals,
+)
 from origins import fresh_origin
 from outside import Outside
 from peers import Peers
@@ -19,6 +26,7 @@ def pytest_sessionstart():
     reset_inherited_signals()
     try:
         leave_the_network()
+        keep_mounts_private()
     except OSError as error:
         pytest.exit(str(error), 2)
 
@@ -56,7 +64,7 @@ def own_server(spare_folder):
     with Server(spare_folder) as own:
         yield own
     # A build leaves its cache behind, which the next test would take for a leak of its own.
-    if any(own.state.glob("snapshots/*")):
+    if (own.state / "airlock.db").exists() and own.sql("SELECT 1 FROM snapshots"):
         shutil.rmtree(own.data)
 
 

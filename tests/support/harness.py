@@ -41,7 +41,7 @@ ENVIRONMENT = {
     "UBSAN_OPTIONS": "print_stacktrace=1:exitcode=99",
 }
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error")
-CLONE_NEWNET = 0x40000000
+CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 
 
 def leave_the_network():
@@ -56,6 +56,15 @@ def leave_the_network():
     # The floods need more descriptors than the usual 1024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def keep_mounts_private():
+    """No mount outlives the tests, or reaches another worker. Servers still follow the tests'
+    mounts and unmounts, as they follow a host's. It comes before any thread."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
+        raise OSError(f"cannot create a mount namespace: {os.strerror(ctypes.get_errno())}")
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    subprocess.run(["mount", "--make-rshared", "/"], check=True)
 
 
 def reset_inherited_signals():
@@ -194,9 +203,12 @@ def holds(path, needles):
 
 
 class Server:
-    def __init__(self, folder, data=None):
+    def __init__(self, folder, data=None, looks_inside=True):
+        """With `looks_inside`, `state` shows what is in the loop file until the `with` ends."""
+        self.looks_inside = looks_inside
         self.data = data or folder / "data"
         self.state = self.data / "private/state"
+        self.loop_file = self.data / "private/storage.img"
         self.log_file = folder / "log"
         self.process = None
         self.api = None
@@ -224,7 +236,19 @@ class Server:
         self.port = int(self.url.rpartition(":")[2])
         self.token = (self.data / "token").read_text().strip()
         self.api = Api(self.url, self.token, 60 * PATIENCE, verify)
+        if self.looks_inside:
+            self.mount_loop_file()
         return self
+
+    def mount_loop_file(self):
+        """As the manual tells an operator to. `mount` uses the server's loop device."""
+        place = self.state / "storage"
+        if self.loop_file.exists() and not place.is_mount():
+            tool("mount", "-o", "loop,nodiscard,noatime,commit=5", self.loop_file, place)
+
+    def unmount_loop_file(self):
+        if (self.state / "storage").is_mount():
+            tool("umount", "--lazy", self.state / "storage")
 
     def refusal(self, *flags):
         """What it says when it will not start with these flags."""
@@ -284,11 +308,19 @@ class Server:
         return self
 
     def __exit__(self, *_):
+        try:
+            self.delete_all_and_stop()
+        finally:
+            self.unmount_loop_file()
+
+    def delete_all_and_stop(self):
         """Cells outlive a server, so one is started if need be to delete the sandboxes."""
         if self.process and self.process.poll() is not None:
             died, self.process = self.log(), None
-            self.__exit__()
+            self.delete_all_and_stop()
             raise AssertionError(f"the server died:\n{died}")
+        if not self.process:
+            self.mount_loop_file()
         if not self.process and any(self.state.glob("machines/sbx_*")):
             self.start()
         if self.process:

@@ -110,10 +110,11 @@ projected:
     {{- end }}
 {{- end }}
 
-{{/* Takes the scheme. None asks /readyz, which fails while there is no room for a sandbox. */}}
+{{/* Takes the scheme. None asks /readyz, which fails while there is no room for a sandbox.
+A node's start may take hours, if it has to move its data folder into the loop file. */}}
 {{- define "airlock.probes" -}}
 {{- $ask := dict "path" "/healthz" "port" "http" "scheme" . | toJson -}}
-startupProbe: {httpGet: {{ $ask }}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 300}
+startupProbe: {httpGet: {{ $ask }}, periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 10800}
 readinessProbe: {httpGet: {{ $ask }}, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 3}
 livenessProbe: {httpGet: {{ $ask }}, periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6}
 {{- end }}

@@ -6,6 +6,7 @@
 #include "node/local/platform_choice.h"
 #include "node/local/takeover.h"
 #include "node/storage/artifacts.h"
+#include "node/storage/snapshot_files.h"
 #include "node/storage/spare_marks.h"
 #include "node/storage/sweep.h"
 #include "node/storage/template_files.h"
@@ -44,7 +45,7 @@ static int open_host(struct local_node *local, const struct local_options *optio
 		.capacity.disk_reserve_mib = options->disk_reserve_mib,
 		.rates = options->rates,
 		.emulation_allowed = options->emulation_allowed,
-		.has_reflinks = folder_has_reflinks(".") > 0,
+		.has_reflinks = folder_has_reflinks(MACHINES) == REFLINKS_SUPPORTED,
 		.booting.width = cores,
 		.restoring.width = 2 * cores,
 	};
@@ -57,6 +58,8 @@ struct node *local_node_open(const struct local_options *options, struct error *
 	static struct local_node local;
 	local.node.ops = &local_node_ops;
 	local.id = options->id;
+	if (folder_ensure(AT_FDCWD, MACHINES, 0700, err) < 0)
+		return NULL;
 	if (open_host(&local, options, err) < 0)
 		return NULL;
 	local.templates = template_cache_new(&local.host);
@@ -73,7 +76,16 @@ struct node *local_node_open(const struct local_options *options, struct error *
 
 bool local_node_has_run(void)
 {
-	return !file_is_absent(AT_FDCWD, MACHINES);
+	static const char *const folders[] = { ARTIFACTS, MACHINES, SNAPSHOTS };
+	FOREACH(folder, folders) {
+		scoped(strings) names = { 0 };
+		struct error err;
+		if (folder_list(AT_FDCWD, *folder, &names, &err) < 0 && err.errnum != ENOENT)
+			return true;
+		if (names.count)
+			return true;
+	}
+	return false;
 }
 
 struct import_job {

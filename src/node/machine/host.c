@@ -1,5 +1,7 @@
 #include "node/machine/host.h"
 
+#include <sys/stat.h>
+
 void host_attach(struct host *host, const struct node_owner *owner)
 {
 	host->owner = owner;
@@ -47,9 +49,18 @@ int host_check_platform(const struct host *host, const struct platform *platform
 	return 0;
 }
 
+/* A machine that ran while the others moved into the loop file is on another file system. */
+static bool is_beside_machines(const struct machine_files *files)
+{
+	struct stat machines, folder;
+	if (stat(MACHINES, &machines) < 0 || stat(files->folder, &folder) < 0)
+		return true;
+	return machines.st_dev == folder.st_dev;
+}
+
 uint64_t host_clone_mib(const struct host *host, const struct machine_files *source)
 {
-	if (host->has_reflinks)
+	if (host->has_reflinks && is_beside_machines(source))
 		return 0;
 	return disk_mib_of(files_bytes(source, VM_DISK));
 }
