@@ -236,3 +236,8 @@ int disk_sync(void)
 {
 	return syncfs(writable_disk);
 }
+
+int disk_folder(void)
+{
+	return writable_disk;
+}
