@@ -1,9 +1,12 @@
 """Times Airlock beside its peers, turn and turn about in one run. `make bench` starts it, and
 `make bench ARGS=PART` only that part."""
 
+import argparse
+import os
 import subprocess
-import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bench import (
@@ -19,9 +22,12 @@ from bench import (
     stalls,
     templates,
     transfer,
+    working,
 )
 
-PARTS = {
+Part = Callable[[Path], None]
+
+PARTS: dict[str, Part] = {
     "create": create.run,
     "command": command.run,
     "density": density.run,
@@ -38,14 +44,20 @@ PARTS = {
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(PARTS)
-    if not set(names) <= set(PARTS):
-        raise SystemExit(f"the benchmark's parts are: {', '.join(PARTS)}")
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    working.add_options(parser.add_argument_group("options of the part `working`"))
+    options = parser.parse_args()
+    parts: dict[str, Part] = {"working": partial(working.run, options), **PARTS}
+    names = options.parts or list(parts)
+    if not set(names) <= set(parts):
+        parser.error(f"the benchmark's parts are: {', '.join(parts)}")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
+    # /tmp is often in memory.
+    with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as work:
         for name in names:
             print(f"==> {name}", flush=True)
-            PARTS[name](Path(work))
+            parts[name](Path(work))
 
 
 main()

@@ -33,7 +33,8 @@ class Server:
             if self.process.poll() is not None:
                 raise SystemExit(self.log.read_text())
             time.sleep(0.1)
-        self.connect(8080, (self.data / "token").read_text().strip())
+        port = int((self.data / "url").read_text().rpartition(":")[2])
+        self.connect(port, (self.data / "token").read_text().strip())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -53,7 +54,7 @@ class Server:
 
     def connect(self, port: int, key: str) -> None:
         self.key, self.connection = key, HTTPConnection("127.0.0.1", port)
-        self.headers = {"Authorization": f"Bearer {key}", "Prefer": "wait=60"}
+        self.headers = {"Authorization": f"Bearer {key}", "Prefer": "wait=300"}
 
     def client(self) -> Self:
         """The same server, over a connection of its own."""
@@ -98,14 +99,18 @@ class Server:
             for sandbox in sandboxes:
                 self.delete(sandbox["id"])
 
-    def operate(self, method: str, path: str) -> str:
-        reply = self.call(method, path)
+    def succeed(self, method: str, path: str, body: object = None) -> Any:
+        """Returns the reply, once its operation has succeeded."""
+        reply = self.call(method, path, body)
         if reply.get("operation", {}).get("state") != "succeeded":
             raise SystemExit(f"{method} {path}: {reply}")
-        return str(reply["sandbox_id"])
+        return reply
 
-    def create(self) -> str:
-        return self.operate("POST", "/v1/sandboxes")
+    def operate(self, method: str, path: str, body: object = None) -> str:
+        return str(self.succeed(method, path, body)["sandbox_id"])
+
+    def create(self, **settings: object) -> str:
+        return self.operate("POST", "/v1/sandboxes", settings or None)
 
     def delete(self, sandbox: str) -> None:
         self.operate("DELETE", f"/v1/sandboxes/{sandbox}")
