@@ -7,6 +7,7 @@
 #include "base/flow.h"
 #include "base/id.h"
 #include "net/stream.h"
+#include "node/layer_feed.h"
 #include "policy/credentials.h"
 #include "vmm/cpu.h"
 #include "vmm/vmm.h"
@@ -41,7 +42,7 @@ enum node_state {
 
 struct node_report {
 	enum node_state state;
-	char cause[200]; /* of the last two states */
+	char cause[200]; /* of the last two states, and of a crash that a damaged file caused */
 	bool lacks_room; /* it runs, and writes to a host's disk that is low: see NODE_HOLD */
 	char vmm[16], accelerator[8];
 	struct cpu_identity cpu;
@@ -90,18 +91,6 @@ struct snapshot_report {
 	bool has_memory;
 	uint64_t size_bytes;
 	int64_t paused_ms;
-};
-
-/* The layers of an image, from the lowest: each is tar, compressed or not. */
-struct layer_feed {
-	size_t count;
-	int (*produce)(void *context, size_t index, const struct byte_sink *, struct error *);
-	void *context;
-};
-
-struct image_report {
-	struct digest digest;
-	uint64_t size_bytes;
 };
 
 struct node_usage {
@@ -213,6 +202,8 @@ struct node_owner {
 	void (*report)(void *context, const char *sandbox, const struct egress_event *);
 };
 
+struct space_survey; /* see node/space.h */
+
 struct node {
 	const struct node_ops *ops;
 };
@@ -255,6 +246,11 @@ struct node_ops {
 	int (*make_image)(struct node *, const struct layer_feed *, struct image_report *,
 			  struct error *);
 	int (*drop_image)(struct node *, const char *digest, struct error *);
+	/* Whether an image that is made on a base takes only the room of what differs. */
+	bool (*images_share_blocks)(struct node *);
+
+	/* Fills in the survey's results. It reads every file's extents, which may take long. */
+	int (*survey_space)(struct node *, struct space_survey *, struct error *);
 
 	/* Returns once no flow of the sandbox's runs under a policy older than the owner's. */
 	int (*enforce)(struct node *, const char *sandbox, struct error *);

@@ -101,6 +101,16 @@ static int make_image(struct node *node, const struct layer_feed *layers,
 	return refuse(err);
 }
 
+static bool images_share_blocks(struct node *node)
+{
+	return false;
+}
+
+static int survey_space(struct node *node, struct space_survey *survey, struct error *err)
+{
+	return refuse(err);
+}
+
 static int enforce(struct node *node, const char *sandbox, struct error *err)
 {
 	return refuse(err);
@@ -178,6 +188,8 @@ const struct node_ops null_node_ops = {
 	.drop_snapshot = drop,
 	.make_image = make_image,
 	.drop_image = drop,
+	.images_share_blocks = images_share_blocks,
+	.survey_space = survey_space,
 	.enforce = enforce,
 	.spawn = spawn,
 	.read = read_output,

@@ -25,6 +25,7 @@ units = {
   'schema': [],
   'seccomp': [],
   'slow_queries': [],
+  'space': files('scratch.c'),
   'store': files(
     'store/accounts.c', 'store/builds.c', 'store/cluster.c', 'store/expiry.c', 'store/sandboxes.c',
     'store/secrets.c', 'store/sessions.c', 'store/snapshots.c', 'store/templates.c',

@@ -8,6 +8,7 @@
 #include "node/local/snapshots.h"
 #include "node/local/states.h"
 #include "node/storage/snapshot_files.h"
+#include "node/storage/space_scan.h"
 
 static struct sandbox_table *table_of(struct node *node)
 {
@@ -157,6 +158,16 @@ static int drop_image(struct node *node, const char *digest, struct error *err)
 	return local_drop_image(digest, err);
 }
 
+static int scan_space(void *survey, struct error *err)
+{
+	return space_scan(survey, err);
+}
+
+static int survey_space(struct node *node, struct space_survey *survey, struct error *err)
+{
+	return fiber_offload(scan_space, survey, err);
+}
+
 static int enforce(struct node *node, const char *sandbox, struct error *err)
 {
 	struct instance *found = sandbox_table_find_instance(table_of(node), sandbox);
@@ -242,6 +253,8 @@ const struct node_ops local_node_ops = {
 	.drop_snapshot = drop_snapshot,
 	.make_image = make_image,
 	.drop_image = drop_image,
+	.images_share_blocks = local_images_share_blocks,
+	.survey_space = survey_space,
 	.enforce = enforce,
 	.spawn = spawn,
 	.read = read_output,
