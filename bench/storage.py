@@ -14,6 +14,10 @@ MIB = 1 << 20
 FILE_SYSTEMS = ("ext4", "btrfs")
 BTRFS_GIB = 32
 SETTLED_MIB = 0.5
+# A loop file has 1 GiB of headroom, beside the database's files. After a burst of writes it keeps
+# more for some seconds.
+LOOP_FILE_SPARE_MIB = 1024 + 128
+SURPLUS_KEPT_S = 6
 
 
 def output_of(*command: str | Path) -> str:
@@ -102,17 +106,20 @@ def bytes_now(server: Server) -> Bytes:
         used = used_mib(server.data)
         return Bytes(used, used)
     host = allocated_mib(server.data)
-    if file_system_of(machines) == "btrfs":
-        return Bytes(host, used_mib(machines))
-    return Bytes(host, host)
+    if file_system_of(machines) != "btrfs":
+        return Bytes(host, host)
+    # The balloon fills the part of the loop file that has been given back.
+    balloon_mib = (machines / "../balloon").stat().st_size / MIB
+    return Bytes(host, used_mib(machines) - balloon_mib)
 
 
-def bytes_settled(server: Server, quiet_s: float = 1) -> Bytes:
-    """Waits until nothing has changed for `quiet_s`. Freed space comes back half a minute late,
-    so after a deletion that is how long to wait."""
+def bytes_settled(server: Server) -> Bytes:
+    """Waits until the figures stand still. That does not cover a deletion, whose space may begin
+    to come back only after half a minute."""
     last = bytes_now(server)
     while True:
-        time.sleep(quiet_s)
+        has_surplus = last.host - last.inner > LOOP_FILE_SPARE_MIB
+        time.sleep(SURPLUS_KEPT_S if has_surplus else 1)
         now = bytes_now(server)
         change = now - last
         if max(abs(change.host), abs(change.inner)) < SETTLED_MIB:
