@@ -2,6 +2,7 @@
 
 PREFIX ?= /usr/local
 JOBS ?= 2
+FIRST_RELEASE := e26a00c
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTHON := build/venv/bin/python
 GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
@@ -71,6 +72,7 @@ test-slow: setup image sanitized tools peers deb
 	@$(MAKE) --no-print-directory -s build/peers/systemd.tar
 	@$(MAKE) --no-print-directory -s build/peers/desktop.tar build/peers/wheels/ready
 	@$(MAKE) --no-print-directory -s build/peers/schemathesis/ready
+	@$(MAKE) --no-print-directory -s build/peers/release/ready
 	$(SUDO) $(PYTHON) -B -m pytest -m slow $(ARGS)
 	@$(if $(ARGS),,$(MAKE) --no-print-directory test-demo)
 
@@ -208,6 +210,16 @@ build/container.tar: build/peers/debian.tar deploy/Containerfile meson.build scr
 		$(shell find console/src guest src templates -type f)
 	echo "==> Building the container image (about 5 minutes at first)"
 	$(SUDO) tests/cluster/build-container $< $@
+
+# Its guests have its own agent, and today's kernel and seed.
+build/peers/release/ready: | $(GUEST)
+	echo "==> Building the first release, to upgrade from (about 2 minutes)"
+	rm -rf $(@D) && mkdir -p $(@D) && git archive $(FIRST_RELEASE) | tar -x -C $(@D)
+	meson setup $(@D)/build $(@D) -Dwerror=false -Db_lto=false -Doptimization=1 >/dev/null
+	ninja -C $(@D)/build $(addprefix airlock,-agent -gateway -imager -launcher) airlock >/dev/null
+	cp -r --sparse=always build/guest/. $(@D)/build/guest
+	$(@D)/scripts/build-image initramfs $(@D)/build/guest $(@D)/build/airlock-agent
+	touch $@
 
 build/peers/promtool:
 	echo "==> Fetching promtool for the tests (about 15 s)"

@@ -8,6 +8,7 @@
 
 #define BALLOON "balloon"
 #define HOST_ROOM_LEFT MIB(32) /* for the database */
+#define ROOM_TO_DEFLATE MIB(64)
 #define INFLATED_AT_ONCE MIB(1024)
 
 /* It is locked, because an old resizer may overlap with a new server. */
@@ -100,7 +101,7 @@ static int deflate(struct balloon *balloon, uint64_t amount, struct error *err)
 	if (ftruncate(balloon->file, (off_t)new_size) < 0)
 		return error_sys(err, "deflate the balloon");
 	balloon->size = new_size;
-	return 0;
+	return btrfs_commit(balloon->fs->root, err);
 }
 
 static int extend(const struct loopfs *fs, struct device_range range, struct error *err)
@@ -112,13 +113,17 @@ static int extend(const struct loopfs *fs, struct device_range range, struct err
 	return btrfs_fill_device(fs->root, err);
 }
 
-static int grow(struct balloon *balloon, uint64_t backed, uint64_t amount, struct error *err)
+static int grow(struct balloon *balloon, const struct btrfs_space *space, uint64_t amount,
+		struct error *err)
 {
 	uint64_t host_free = host_free_bytes(balloon->fs->file);
 	amount = lesser(amount, host_free - lesser(host_free, HOST_ROOM_LEFT));
 	amount -= amount % BALLOON_STEP;
-	uint64_t device_size = backed + balloon->size;
+	uint64_t device_size = space->size + balloon->size;
 	uint64_t from_balloon = lesser(amount, balloon->size);
+	/* Even cutting a file short takes room, and extending the device takes none. */
+	if (space->used + space->pending + ROOM_TO_DEFLATE > space->size)
+		from_balloon = 0;
 	if (from_balloon && deflate(balloon, from_balloon, err) < 0)
 		return -1;
 	if (amount == from_balloon)
@@ -144,7 +149,7 @@ int balloon_resize(const struct loopfs *fs, uint64_t size, struct error *err)
 	if (measure(&balloon, &space, err) < 0)
 		return -1;
 	if (size > space.size)
-		return grow(&balloon, space.size, size - space.size, err);
+		return grow(&balloon, &space, size - space.size, err);
 	/* A large amount goes in parts, so that new writes are noticed in between. */
 	return inflate(&balloon, lesser(space.size - size, INFLATED_AT_ONCE), err);
 }

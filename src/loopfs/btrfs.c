@@ -102,6 +102,16 @@ int btrfs_measure(int root, struct btrfs_space *space, struct error *err)
 	return 0;
 }
 
+int btrfs_commit(int root, struct error *err)
+{
+	uint64_t transaction;
+	if (ioctl(root, BTRFS_IOC_START_SYNC, &transaction) < 0)
+		return error_sys(err, "commit the loop file system");
+	if (ioctl(root, BTRFS_IOC_WAIT_SYNC, &transaction) < 0)
+		return error_sys(err, "commit the loop file system");
+	return 0;
+}
+
 int btrfs_fill_device(int root, struct error *err)
 {
 	struct btrfs_ioctl_vol_args size = { .name = "max" };

@@ -17,6 +17,9 @@ struct btrfs_space {
 };
 int btrfs_measure(int root, struct btrfs_space *space, struct error *err);
 
+/* Makes freed blocks usable. Unlike a sync, it does not wait for data in the page cache. */
+int btrfs_commit(int root, struct error *err);
+
 /* Makes the file system as large as its device. */
 int btrfs_fill_device(int root, struct error *err);
 

@@ -133,6 +133,10 @@ class Node(Member):
     def command(self, *flags):
         return self.machine.command(*self.machine_flags(), *self.member_flags("node"), *flags)
 
+    def await_ready(self):
+        super().await_ready()
+        self.machine.mount_loop_file()
+
     def start_alone(self):
         with self.host.namespace.entered():
             return self.machine.start(*self.machine_flags())
@@ -187,7 +191,7 @@ class Node(Member):
 
     def kill(self):
         """Only the daemon. Its launcher ends by itself, and its cells run on."""
-        launchers = children_of(self.process.pid)
+        launchers = children_of(self.process.pid)[:1]
         self.process.kill()
         self.process.wait()
         self.process = None
@@ -208,6 +212,7 @@ class Node(Member):
             super().close()
         finally:
             self.cut_power()
+            self.machine.unmount_loop_file()
             for cgroup in (*self.cgroups(), *self.cgroups("")):
                 eventually(lambda cgroup=cgroup: removed(cgroup))
             if claim := self.claim():

@@ -110,7 +110,11 @@ def test_the_master_key_is_nowhere_on_a_node(cluster, api, origin):
     assert origin.requests[0]["authorization"] == "Bearer a-value"
     node, key = cluster.node_of(box), cluster.master_key
     # The larger ones are the guests' images, disks and memory, and the VMM.
-    small = [f for f in node.data.rglob("*") if f.is_file() and f.stat().st_size < 64 << 20]
+    small = [
+        f
+        for f in node.data.rglob("*")
+        if f.is_file() and f.name != "balloon" and f.stat().st_size < 64 << 20
+    ]
     assert node.state / "machines" / box.id / "manifest.json" in small
     for file in (*small, node.log_file):
         with suppress(FileNotFoundError):

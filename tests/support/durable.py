@@ -104,7 +104,7 @@ class Volume:
         status = os.statvfs(self.path)
         return status.f_bavail * status.f_frsize
 
-    def lose_power(self):
+    def lose_power(self, server):
         """Drops all that has not reached the image, as xfstests does."""
         fd = os.open(self.path, os.O_RDONLY)
         try:
@@ -113,6 +113,7 @@ class Volume:
             fcntl.ioctl(fd, FS_IOC_SHUTDOWN, struct.pack("I", WITHOUT_FLUSH))
         finally:
             os.close(fd)
+        server.unmount_loop_file()
         self.unmount()
         self.mount()
 

@@ -1,22 +1,19 @@
 """The daemon is killed at each step of each operation, and the next one has to put things right."""
 
 import itertools
-import struct
-import subprocess
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import httpx
 import pytest
+from crashes import CrashPlan
 from durable import assert_no_orphans, delete_all, listed, mark, marks, revive
 from egress import policy
-from harness import ENVIRONMENT, PATIENCE, SANITIZER_REPORT, eventually, is_running
+from harness import PATIENCE, SANITIZER_REPORT, eventually, is_running
 
 from client import expect
 
-PLAN = struct.Struct("i28s")  # as in crash_at.c
 OLD, NEW = 1, 2  # the marks in an earlier snapshot, and in the sandbox
 UPDATE = {"metadata": {"new": 1}, "network_policy": {"mode": "set", "policy": policy("a.test")}}
 
@@ -68,28 +65,14 @@ WAY_TO = {"running": [], "paused": ["pause"], "suspended": ["suspend"], "stopped
 
 class Crasher:
     def __init__(self, server, folder):
-        self.server, self.plan = server, folder / "plan"
-        library, source = folder / "crash_at.so", Path(__file__).with_name("crash_at.c")
-        subprocess.run(
-            ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True
-        )
-        self.env = {
-            "LD_PRELOAD": str(library),
-            "CRASH_AT_FILE": str(self.plan),
-            "ASAN_OPTIONS": ENVIRONMENT["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
-        }
-        self.plan.write_bytes(PLAN.pack(0, b""))
-        server.start(env=self.env)
-
-    def arm(self, step):
-        with self.plan.open("r+b") as plan:
-            plan.write(PLAN.pack(step, b""))
+        self.server, self.plan = server, CrashPlan(folder)
+        server.start(env=self.plan.env)
 
     def crash(self, step, send):
         """Returns the reply, if there was one, and the fatal call, if there were so many steps."""
         server, accepted = self.server, None
         launcher = server.launcher_pid()
-        self.arm(step)
+        self.plan.arm(step)
         with suppress(httpx.TransportError):
             accepted = send()
             server.api.operation(accepted["operation_id"])
@@ -99,9 +82,9 @@ class Crasher:
         eventually(lambda: not is_running(launcher))
         assert status == -9, server.log()
         assert not SANITIZER_REPORT.search(server.log()), server.log()
-        call = PLAN.unpack(self.plan.read_bytes())[1].rstrip(b"\0").decode()
-        self.arm(0)
-        server.start_again(env=self.env)
+        call = self.plan.fatal_call()
+        self.plan.arm(0)
+        server.start_again(env=self.plan.env)
         return accepted, call
 
 

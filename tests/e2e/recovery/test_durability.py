@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from durable import assert_no_orphans, cgroups_under, listed, mark, marks, mounted, revive
 from egress import Plugged, policy
-from harness import (
+from harness import children_of, (
     BUILD,
     ENVIRONMENT,
     Server,
@@ -77,7 +77,7 @@ def test_a_stop_of_the_server_alone_suspends_nothing(own_server):
 
 
 def kill_every_process(server):
-    pids = {server.launcher_pid()}
+    pids = set(children_of(server.process.pid))
     for cgroup in cgroups_under(server):
         pids.update(map(int, (cgroup / "cgroup.procs").read_text().split()))
     server.process.kill()
@@ -102,7 +102,7 @@ def test_a_power_cut_loses_nothing_that_was_acknowledged(tmp_path, kind):
         unsynced.write_text("lost")
 
         kill_every_process(server)
-        volume.lose_power()
+        volume.lose_power(server)
         assert not unsynced.exists() or unsynced.read_text() != "lost"
         server.start_again()
         wanted = {running.id: "stopped", paused.id: "stopped", suspended.id: "suspended"}

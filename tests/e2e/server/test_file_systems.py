@@ -19,16 +19,24 @@ RESERVE = 512 * MIB
 DIGEST = "dd if=/root/data iflag=direct bs=1M status=none | md5sum"
 
 
-@pytest.fixture(scope="module", params=["btrfs", "xfs", "ext4"])
-def volume(request, tmp_path_factory):
-    with mounted(tmp_path_factory.mktemp(request.param), request.param) as made:
+@pytest.fixture(scope="module", params=["btrfs", "xfs", "ext4", "loop"])
+def storage(request):
+    """The last is ext4 with a loop file, and "ext4" is without one."""
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def volume(storage, tmp_path_factory):
+    kind = "ext4" if storage == "loop" else storage
+    with mounted(tmp_path_factory.mktemp(storage), kind) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
-def server(volume):
+def server(storage, volume):
     with Server(volume.path.parent, volume.path / "data") as own:
-        yield own.start("--disk-reserve", f"{RESERVE // MIB}M")
+        choice = "plain" if storage == "ext4" else "auto"
+        yield own.start("--disk-reserve", f"{RESERVE // MIB}M", "--storage", choice)
 
 
 @pytest.fixture
@@ -43,15 +51,16 @@ def shared_bytes(file):
     return 1024 * sum(map(int, re.findall(r"(?m)^ *\d+:[^:]+:[^:]+: *(\d+):.*shared", extents)))
 
 
-def test_doctor_says_how_disks_are_cloned(volume, server):
+def test_doctor_says_how_disks_are_cloned(storage, server):
     flags = ["--data-dir", server.data, "--guest-dir", ROOT / "build/guest"]
     checks = json.loads(airlock("doctor", "--json", *flags).stdout)["checks"]
     (detail,) = [check["detail"] for check in checks if check["check"] == "clones"]
-    assert ("sparse" if volume.kind == "ext4" else "reflink") in detail
-    assert volume.kind == "ext4" or "sparse" not in detail
+    assert ("sparse" if storage == "ext4" else "reflink") in detail
+    assert storage == "ext4" or "sparse" not in detail
+    assert ("in the loop file" in detail) == (storage == "loop")
 
 
-def test_clones_are_reflinks_or_else_sparse_and_go_their_own_ways(volume, server, sandbox):
+def test_clones_are_reflinks_or_else_sparse_and_go_their_own_ways(storage, server, sandbox):
     digest = sandbox.sh(f"head -c 16M /dev/urandom > /root/data; sync; {DIGEST}")
     saved = sandbox.snapshot()
     (child,) = sandbox.fork()
@@ -59,7 +68,7 @@ def test_clones_are_reflinks_or_else_sparse_and_go_their_own_ways(volume, server
     for folder in (f"snapshots/{saved}", f"machines/{child.id}", f"machines/{clone.id}"):
         disk = server.state / folder / "disk"
         assert 16 * MIB <= disk.stat().st_blocks * 512 < disk.stat().st_size / 4
-        assert (shared_bytes(disk) >= 16 * MIB) == (volume.kind != "ext4")
+        assert (shared_bytes(disk) >= 16 * MIB) == (storage != "ext4")
     overwrite = "dd if=/dev/zero of=/root/data bs=1M count=4 conv=notrunc,fsync status=none"
     assert sandbox.sh(f"{overwrite}; {DIGEST}") != digest
     assert child.sh(f"{DIGEST}; {overwrite}") == digest
@@ -155,8 +164,8 @@ def test_the_database_is_read_on_a_full_disk_after_a_write_back(volume, server, 
     eventually(lambda: api.post("/v1/sandboxes", json={}, headers=WAIT).status_code == 202)
 
 
-def test_what_will_write_claims_its_room_first(volume, api):
-    if volume.kind != "ext4":
+def test_what_will_write_claims_its_room_first(storage, volume, api):
+    if storage != "ext4":
         pytest.skip("a reflink takes no room")
     boxes = [api.create() for _ in range(3)]
     for box in boxes:

@@ -53,6 +53,18 @@ int fdatasync(int fd)
 	return (int)syscall(SYS_fdatasync, fd);
 }
 
+int syncfs(int fd)
+{
+	step(__func__);
+	return (int)syscall(SYS_syncfs, fd);
+}
+
+int symlinkat(const char *target, int dir, const char *path)
+{
+	step("symlink");
+	return (int)syscall(SYS_symlinkat, target, dir, path);
+}
+
 int renameat2(int from_dir, const char *from, int to_dir, const char *to, unsigned flags)
 {
 	step("rename");
