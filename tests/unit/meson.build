@@ -24,6 +24,7 @@ units = {
   's3_server': files('scratch.c'),
   'schema': [],
   'seccomp': [],
+  'sizing': [],
   'slow_queries': [],
   'space': files('scratch.c'),
   'store': files(

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 from durable import assert_no_orphans, cgroups_under, listed, mark, marks, mounted, revive
 from egress import Plugged, policy
-from harness import children_of, (
+from harness import (
     BUILD,
     ENVIRONMENT,
     Server,
+    children_of,
     eventually,
     gateway_pid,
     kill_all,

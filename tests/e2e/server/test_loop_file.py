@@ -96,18 +96,16 @@ def test_a_server_without_its_resizer_stops(server):
 def assert_every_free_block_can_be_written(volume, server):
     """On a host disk that has no block left."""
     settled(server)
-    path, written = inside(server) / "data", 0
+    path = inside(server) / "data"
     server.process.send_signal(signal.SIGSTOP)  # or it would give up its ballast
     try:
-        with filled(volume, leaving=0), path.open("wb", buffering=0) as file:
+        with filled(volume, leaving=0):
             with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-                while written < 2 * HEADROOM:
-                    written += file.write(b"x" * MIB)
-            os.fsync(file.fileno())
+                write(path, 2048)
             subprocess.run(["sync", "-f", path], check=True)
     finally:
         server.process.send_signal(signal.SIGCONT)
-    assert written > HEADROOM * 0.8
+    assert path.stat().st_size > HEADROOM * 0.8
     (device,) = devices_of(server)
     tool(
         *("nsenter", "--mount", f"--target={server.process.pid}"),
