@@ -92,6 +92,7 @@ class Volume:
 
     def __init__(self, folder, kind):
         self.kind, self.image, self.path = kind, folder / "image", folder / "mount"
+        self.settle = lambda: None  # waits until no room is about to come free
 
     def mount(self):
         subprocess.run(["mount", "-t", self.kind, "-o", "loop", self.image, self.path], check=True)
@@ -147,6 +148,7 @@ def mounted(folder, kind, gib=6):
 def filled(volume, leaving):
     """Allocates rather than writes, so the image stays sparse."""
     ballast = volume.path / "ballast"
+    volume.settle()
     try:
         with ballast.open("wb") as file:
             subprocess.run(["sync", "-f", ballast], check=True)

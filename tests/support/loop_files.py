@@ -4,8 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from harness import children_of, tool
+from harness import children_of, eventually, tool
 
+HEADROOM = 1 << 30
 STORED = ("artifacts", "templates", "snapshots", "machines")
 
 
@@ -23,6 +24,19 @@ def inside(server):
 def held(server):
     """The bytes of the host's disk that the loop file takes."""
     return server.loop_file.stat().st_blocks * 512
+
+
+def settled(server):
+    """What the loop file takes, once the room for a burst has gone back."""
+
+    def taken():
+        tool("sync", "-f", inside(server))
+        status, allocated = os.statvfs(inside(server)), held(server)
+        contents = (status.f_blocks - status.f_bavail) * status.f_frsize
+        contents -= (inside(server) / "balloon").stat().st_size
+        return abs(allocated - contents - HEADROOM) < 32 << 20 and allocated
+
+    return eventually(taken)
 
 
 def resizer_pid(server):

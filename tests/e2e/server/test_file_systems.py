@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 from durable import assert_no_orphans, delete_all, filled, listed, mark, marks, mounted
 from harness import ROOT, Server, airlock, eventually, vmm_pid
+from loop_files import settled
 
 from client import WAIT, expect
 
@@ -35,6 +36,8 @@ def volume(storage, tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(storage, volume):
     with Server(volume.path.parent, volume.path / "data") as own:
+        if storage == "loop":
+            volume.settle = lambda: settled(own)
         choice = "plain" if storage == "ext4" else "auto"
         yield own.start("--disk-reserve", f"{RESERVE // MIB}M", "--storage", choice)
 

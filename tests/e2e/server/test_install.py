@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from durable import mounted
 from harness import BUILD, PATIENCE, ROOT, children_of, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800 * PATIENCE)]
@@ -58,6 +59,10 @@ class System:
         log = f"journalctl -o cat _SYSTEMD_INVOCATION_ID={latest}; systemctl -q is-active airlock"
         eventually(lambda: "ready at" in self.sh(log), 300)
 
+    def loop_devices(self):
+        loop_file = self.root / "var/lib/airlock/private/storage.img"
+        return run("losetup", "--associated", loop_file).splitlines()
+
     def cell(self, sandbox_id):
         """Its VMM, if it has one, with the cgroups that bound it."""
         return self.sh(
@@ -68,15 +73,17 @@ class System:
 
 @pytest.fixture
 def system(tmp_path):
-    made = System(tmp_path / "root")
-    try:
-        made.boot()
-        yield made
-    finally:
-        if made.process.poll() is None and (init := made.find_init()):
-            print(made.sh("journalctl -u airlock -n 60"))
-            os.kill(init, signal.SIGKILL)
-        made.process.wait(60)
+    """It is on ext4, so its server makes a loop file."""
+    with mounted(tmp_path, "ext4", gib=10) as volume:
+        made = System(volume.path / "root")
+        try:
+            made.boot()
+            yield made
+        finally:
+            if made.process.poll() is None and (init := made.find_init()):
+                print(made.sh("journalctl -u airlock -n 60"))
+                os.kill(init, signal.SIGKILL)
+            made.process.wait(60)
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +133,7 @@ def test_sandboxes_outlive_all_that_happens_to_the_package(system, package):
         eventually(lambda: system.sh("systemctl is-active airlock || :") == "active", 60)
         assert_still_sleeps()
         assert system.cell(box) == cell, change
+    assert len(system.loop_devices()) == 1
     child = system.sh(f"airlock fork {box}")
     assert system.sh(f"airlock exec {child} pgrep -x sleep") == sleeper
     system.sh(f"airlock rm {child}")
@@ -139,6 +147,8 @@ def test_sandboxes_outlive_all_that_happens_to_the_package(system, package):
     system.sh("systemctl stop airlock")
     system.sh("dpkg --purge airlock; test ! -e /usr/lib/airlock -a ! -e /etc/default/airlock")
     assert system.cell(box) == ""
+    eventually(lambda: not system.loop_devices())
+    assert "airlock" not in system.sh("cat /proc/1/mountinfo")
     system.sh("dpkg -i /airlock.deb")
     assert_still_sleeps()
 

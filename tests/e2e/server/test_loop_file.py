@@ -9,9 +9,7 @@ from pathlib import Path
 import pytest
 from durable import MIB, filled, mark, marks, mounted
 from harness import Server, eventually, is_running, tool
-from loop_files import devices_of, held, inside, resizer_pid
-
-HEADROOM = 1024 * MIB
+from loop_files import HEADROOM, devices_of, held, inside, resizer_pid, settled
 
 
 @pytest.fixture(scope="module")
@@ -33,19 +31,6 @@ def write(path, mib):
         for _ in range(mib):
             file.write(b"x" * MIB)
         os.fsync(file.fileno())
-
-
-def settled(server):
-    """What the loop file takes, once the room for a burst has gone back."""
-
-    def taken():
-        subprocess.run(["sync", "-f", inside(server)], check=True)
-        status, allocated = os.statvfs(inside(server)), held(server)
-        contents = (status.f_blocks - status.f_bavail) * status.f_frsize
-        contents -= (inside(server) / "balloon").stat().st_size
-        return abs(allocated - contents - HEADROOM) < 32 * MIB and allocated
-
-    return eventually(taken)
 
 
 @pytest.mark.main_path
