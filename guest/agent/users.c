@@ -8,112 +8,30 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "wire/agent_protocol.h"
+#include "wire/user_spec.h"
 
-#define SPEC_SIZE 257
-
-static bool read_id(const char *text, uint32_t *id)
+static FILE *open_file(const char *path)
 {
-	uint64_t number = 0;
-	bool numeric = text_to_u64(text, &number) && number < UINT32_MAX;
-	*id = numeric ? (uint32_t)number : 0;
-	return numeric;
-}
-
-/* An image need not have /etc/passwd or /etc/group, so a NULL file reads as empty. */
-static void close_if_open(FILE *file)
-{
-	if (file)
-		fclose(file);
-}
-
-static struct group *next_group(FILE *file)
-{
-	return file ? fgetgrent(file) : NULL;
-}
-
-static struct passwd *next_user(FILE *file)
-{
-	return file ? fgetpwent(file) : NULL;
-}
-
-static bool find_group(const char *name, gid_t *gid)
-{
-	if (read_id(name, gid))
-		return true;
-	FILE *file = fopen("/etc/group", "re");
-	struct group *group = next_group(file);
-	while (group && !text_equal(group->gr_name, name))
-		group = next_group(file);
-	close_if_open(file);
-	*gid = group ? group->gr_gid : 0;
-	return group || text_equal(name, "root");
-}
-
-/* A number, and root, need no entry in /etc/passwd. The result may point to `name`. */
-static struct passwd *find_user(char *name)
-{
-	uid_t uid;
-	bool is_number = read_id(name, &uid);
-	FILE *file = fopen("/etc/passwd", "re");
-	struct passwd *user = next_user(file);
-	for (; user; user = next_user(file)) {
-		if (is_number && user->pw_uid == uid)
-			break;
-		if (!is_number && text_equal(user->pw_name, name))
-			break;
-	}
-	close_if_open(file);
-	if (user)
-		return user;
-	if (!is_number && !text_equal(name, "root"))
-		return NULL;
-	static struct passwd unlisted;
-	unlisted = (struct passwd){ .pw_name = name, .pw_uid = uid, .pw_gid = uid, .pw_dir = "/" };
-	return &unlisted;
-}
-
-static const struct passwd *find_user_and_group(const char *spec)
-{
-	static char name[SPEC_SIZE];
-	text_copy(name, spec);
-	char *group = name;
-	strsep(&group, ":");
-	struct passwd *user = find_user(name);
-	if (!user)
-		return NULL;
-	if (group && !find_group(group, &user->pw_gid))
-		return NULL;
-	return user;
+	return fopen(path, "re");
 }
 
 const struct passwd *user_find(const char *spec)
 {
-	char wanted[SPEC_SIZE];
-	text_copy(wanted, spec ? spec : "root");
-	char *mark = strrchr(wanted, OR_ELSE_ROOT[0]);
-	if (!text_equal(mark, OR_ELSE_ROOT))
-		return find_user_and_group(wanted);
-
-	*mark = 0;
-	const struct passwd *user = NULL;
-	if (!strchr(wanted, OR_ELSE_ROOT[0]))
-		user = find_user_and_group(wanted);
-	if (user)
-		return user;
-	return find_user_and_group("root");
+	return user_spec_resolve(spec, open_file);
 }
 
 static int join_groups(const struct passwd *user)
 {
 	gid_t groups[256] = { user->pw_gid };
 	size_t count = 1;
-	FILE *file = fopen("/etc/group", "re");
-	for (struct group *group = next_group(file); group; group = next_group(file))
+	FILE *file = open_file("/etc/group");
+	if (!file)
+		return setgroups(count, groups);
+	for (struct group *group = fgetgrent(file); group; group = fgetgrent(file))
 		for (char **member = group->gr_mem; *member && count < COUNT(groups); member++)
 			if (text_equal(*member, user->pw_name))
 				groups[count++] = group->gr_gid;
-	close_if_open(file);
+	fclose(file);
 	return setgroups(count, groups);
 }
 
@@ -148,7 +66,7 @@ static char *read_name_of(const char *path, uint32_t id)
 		strsep(&line, ":");
 		const char *id_text = strsep(&line, ":");
 		uint32_t its_id;
-		if (id_text && read_id(id_text, &its_id) && its_id == id)
+		if (id_text && user_id_read(id_text, &its_id) && its_id == id)
 			return xstrdup(name);
 	}
 	return NULL;

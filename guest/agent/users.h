@@ -3,8 +3,7 @@
 
 #include <pwd.h>
 
-/* `spec` is USER or USER:GROUP, each a name or a number, and may end with OR_ELSE_ROOT. NULL is
- * root. A number needs no entry. The answer lasts until the next call. */
+/* As user_spec_resolve. */
 const struct passwd *user_find(const char *spec);
 
 /* Also enters the user's home, or else the root. Returns -1 with errno set. */

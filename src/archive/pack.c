@@ -54,7 +54,15 @@ static bool is_portable(const char *attribute)
 	       !text_after(attribute, "trusted.overlay.");
 }
 
-static void read_attributes(int fd, struct tar_entry *entry)
+static bool is_packed(const struct packer *packer, const char *attribute)
+{
+	if (is_portable(attribute))
+		return true;
+	return packer->is_upper_folder &&
+	       text_among(attribute, STRINGS(OVERLAY_OPAQUE, OVERLAY_REDIRECT));
+}
+
+static void read_attributes(const struct packer *packer, int fd, struct tar_entry *entry)
 {
 	if (flistxattr(fd, NULL, 0) <= 0)
 		return;
@@ -62,7 +70,7 @@ static void read_attributes(int fd, struct tar_entry *entry)
 	auto_free char *value = xrealloc(NULL, XATTR_SIZE_MAX);
 	ssize_t size = flistxattr(fd, names, XATTR_LIST_MAX);
 	for (const char *name = names; name < names + greater(size, 0); name += strlen(name) + 1) {
-		if (!is_portable(name))
+		if (!is_packed(packer, name))
 			continue;
 		ssize_t length = fgetxattr(fd, name, value, XATTR_SIZE_MAX);
 		if (length >= 0)
@@ -105,7 +113,7 @@ static int put_entry(struct packer *packer, int dir, const char *path, const str
 		link_if_seen(packer, status, entry);
 	if (entry->type == TAR_HARD_LINK)
 		return tar_put(&packer->sink, entry, NULL, err);
-	read_attributes(fd, entry);
+	read_attributes(packer, fd, entry);
 	auto_free struct fd_source *file = xrealloc(NULL, sizeof(*file));
 	file->fd = fd;
 	struct byte_source contents = source_of_fd(file);
@@ -120,8 +128,12 @@ static enum visit visit(struct packer *packer, int dir, const char *path, const 
 	struct stat status;
 	if (fstatat(dir, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return error_sys(err, "%s", name);
-	if (S_ISSOCK(status.st_mode))
-		return VISIT_DONE;
+	if (S_ISSOCK(status.st_mode)) {
+		if (!packer->is_upper_folder)
+			return VISIT_DONE;
+		/* It is left out, but still hides what lies below it, as a whiteout does. */
+		status = (struct stat){ .st_mode = S_IFCHR };
+	}
 	scoped(tar_entry) entry = { 0 };
 	describe(&status, &entry);
 	if (!text_copy(entry.name, name))

@@ -13,6 +13,8 @@ struct packer {
 	/* Decides on each entry, and may change it. Without it everything is packed. */
 	enum pack_choice (*choose)(void *context, struct tar_entry *entry);
 	void *context;
+	/* The tree is an overlay's upper folder, and what it hides or renames is packed too. */
+	bool is_upper_folder;
 	struct packed_inode *inodes;
 };
 

@@ -9,6 +9,10 @@
 #define TAR_BLOCK 512
 #define TAR_NAME_MAX 4096
 
+/* The attributes by which an overlay's upper folder hides, or renames, a folder below it. */
+#define OVERLAY_OPAQUE "trusted.overlay.opaque"
+#define OVERLAY_REDIRECT "trusted.overlay.redirect"
+
 enum tar_type {
 	TAR_UNREAD = 0,
 	TAR_FILE = '0',

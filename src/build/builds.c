@@ -136,6 +136,8 @@ static int make_variant(struct build_job *job, struct variant *variant, struct e
 	scoped(image_state) state = { 0 };
 	if (make_image(job, &state, err) < 0)
 		return -1;
+	if (images_publish(job->parts->images, &state.files.image, err) < 0)
+		return -1;
 	variant->image = state.files.image;
 	variant->config = json_incref(state.config);
 	variant->size = resources_over(&request->size, &(struct resources){ 0 });

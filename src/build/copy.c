@@ -17,7 +17,9 @@ struct copy {
 	char *owner, *mode; /* empty if not given */
 	uint64_t uid, gid;
 
+	const struct image_draft *draft; /* takes the archive; NULL if the sandbox does */
 	struct file_link link;
+	struct byte_sink archive;
 	json_t *first_names; /* by inode, the name under which a file with hard links was sent */
 };
 
@@ -31,30 +33,61 @@ static void copy_clear(struct copy *copy)
 	json_decref(copy->first_names);
 }
 
-/* Has the guest resolve --chown: a process's folder in /proc belongs to its user. As in Docker, a
- * bare number is the group's id too. */
-static int find_owner(struct copy *copy, struct error *err)
+/* A process's folder in /proc belongs to its user. */
+static int find_owner_in_guest(struct copy *copy, struct error *err)
 {
-	if (!*copy->owner)
-		return 0;
 	const struct step *step = copy->step;
 	scoped(file_link) link = { 0 };
 	struct file_info info = { 0 };
 	if (job_open_files(step->job, &step->stage->sandbox, copy->owner, &link, err) < 0 ||
 	    guest_stat(&link, "/proc/self", FOLLOW_LINK, &info, err) < 0)
 		return -1;
-	bool is_number = text_made_of(copy->owner, DIGITS, 1, SIZE_MAX);
 	copy->uid = info.uid;
-	copy->gid = is_number ? info.uid : info.gid;
+	copy->gid = info.gid;
 	return 0;
 }
 
-/* `type` receives the S_IFMT bits of what is at the path in the guest, or 0 if nothing is. */
+static int find_owner_in_draft(struct copy *copy, struct error *err)
+{
+	struct imager_answer answer;
+	if (copy->draft->ask(copy->draft, IMAGER_ASK_OWNER, copy->owner, &answer, err) < 0)
+		return -1;
+	if (!answer.is_found)
+		return error_set(err, ERR_INVALID, "the image has no user '%.200s'", copy->owner);
+	copy->uid = answer.uid;
+	copy->gid = answer.gid;
+	return 0;
+}
+
+/* Resolves --chown. As in Docker, a bare number is the group's id too. */
+static int find_owner(struct copy *copy, struct error *err)
+{
+	if (!*copy->owner)
+		return 0;
+	int result = copy->draft ? find_owner_in_draft(copy, err) : find_owner_in_guest(copy, err);
+	if (text_made_of(copy->owner, DIGITS, 1, SIZE_MAX))
+		copy->gid = copy->uid;
+	return result;
+}
+
+static int stat_type_in_draft(const struct copy *copy, const char *path, mode_t *type,
+			      struct error *err)
+{
+	struct imager_answer answer;
+	if (copy->draft->ask(copy->draft, IMAGER_ASK_TYPE, path, &answer, err) < 0)
+		return -1;
+	*type = answer.type & S_IFMT;
+	return 0;
+}
+
+/* `type` receives the S_IFMT bits of what is at the path in the stage, or 0 if nothing is. */
 static int stat_type(const struct copy *copy, const char *path, mode_t *type, struct error *err)
 {
+	*type = 0;
+	if (copy->draft)
+		return stat_type_in_draft(copy, path, type, err);
 	scoped(file_link) link = { 0 };
 	struct file_info info;
-	*type = 0;
 	if (job_open_bare_files(copy->step->job, &copy->step->stage->sandbox, &link, err) < 0)
 		return -1;
 	if (guest_stat(&link, path, FOLLOW_LINK, &info, err) < 0)
@@ -82,19 +115,29 @@ static int find_existing_folder(const struct copy *copy, size_t *length, struct 
 	return 0;
 }
 
+static int open_archive(struct copy *copy, struct error *err)
+{
+	if (copy->draft) {
+		copy->archive = copy->draft->sink;
+		return 0;
+	}
+	const struct step *step = copy->step;
+	if (job_open_bare_files(step->job, &step->stage->sandbox, &copy->link, err) < 0)
+		return -1;
+	copy->archive = file_link_data_sink(&copy->link);
+	return guest_begin_unpack(&copy->link, "/", KEEP_OWNERS, err);
+}
+
 /* Begins the archive with the folders that are missing in the first `length` bytes of the target.
  */
 static int begin_archive(struct copy *copy, size_t length, struct error *err)
 {
-	const struct step *step = copy->step;
 	const char *target = copy->target.text;
 	size_t present = length;
-	if (find_existing_folder(copy, &present, err) < 0 ||
-	    job_open_bare_files(step->job, &step->stage->sandbox, &copy->link, err) < 0 ||
-	    guest_begin_unpack(&copy->link, "/", KEEP_OWNERS, err) < 0)
+	if (find_existing_folder(copy, &present, err) < 0)
 		return -1;
-
-	struct byte_sink sink = file_link_data_sink(&copy->link);
+	if (open_archive(copy, err) < 0)
+		return -1;
 	while (present < length) {
 		present += 1 + strcspn(target + present + 1, "/");
 		struct tar_entry entry = {
@@ -105,7 +148,7 @@ static int begin_archive(struct copy *copy, size_t length, struct error *err)
 			.modified = { wall_ms() / 1000 },
 		};
 		text_print(entry.name, "%.*s", (int)present, target);
-		if (tar_put(&sink, &entry, NULL, err) < 0)
+		if (tar_put(&copy->archive, &entry, NULL, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -168,8 +211,7 @@ static int send_item(void *context, const struct copy_source *source,
 
 	scoped(item_reader) reader = item_reader_of(source->bundle, item);
 	struct byte_source contents = item_source(&reader);
-	struct byte_sink sink = file_link_data_sink(&copy->link);
-	return tar_put(&sink, &entry, &contents, err);
+	return tar_put(&copy->archive, &entry, &contents, err);
 }
 
 static int select_sources(struct copy *copy, struct error *err)
@@ -204,9 +246,10 @@ static size_t target_folder_length(const struct copy *copy)
 	return (size_t)(strrchr(target, '/') - target);
 }
 
-static int send_all(void *context, struct error *err)
+static int send_all(void *context, const struct image_draft *draft, struct error *err)
 {
 	struct copy *copy = context;
+	copy->draft = draft;
 	/* Another stage's files are fetched only here, once the cache has missed. */
 	if (copy->step->from_stage && select_sources(copy, err) < 0)
 		return -1;
@@ -220,7 +263,7 @@ static int send_all(void *context, struct error *err)
 	    begin_archive(copy, target_folder_length(copy), err) < 0 ||
 	    selection_visit(&copy->selection, send_item, copy, err) < 0)
 		return -1;
-	return guest_end_unpack(&copy->link, err);
+	return draft ? 0 : guest_end_unpack(&copy->link, err);
 }
 
 /* Modification times stay out of the digest, so that a fresh checkout finds its steps cached. */
@@ -331,14 +374,14 @@ int step_copy(struct step *step, struct error *err)
 	json_t *inputs = json_pack("[o i o b o s]", sources, (int)copy.selection.count,
 				   json_text(copy.target.text), copy.is_into_folder,
 				   json_text(copy.owner), copy.mode);
-	return step_change_files(step, inputs, send_all, &copy, err);
+	return step_copy_files(step, inputs, send_all, &copy, err);
 }
 
 int step_make_folder(struct step *step, const struct path *path, const char *owner,
 		     struct error *err)
 {
 	scoped(copy) copy = { step, .target = *path, .owner = xstrdup(owner ? owner : "") };
-	return send_all(&copy, err);
+	return send_all(&copy, NULL, err);
 }
 
 int step_workdir(struct step *step, struct error *err)
@@ -351,5 +394,5 @@ int step_workdir(struct step *step, struct error *err)
 		return -1;
 	json_object_set_new(config, "workdir", json_text(copy.target.text));
 	json_t *inputs = json_pack("[O s]", json_object_get(config, "workdir"), copy.owner);
-	return step_change_files(step, inputs, send_all, &copy, err);
+	return step_copy_files(step, inputs, send_all, &copy, err);
 }

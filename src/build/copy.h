@@ -1,5 +1,5 @@
-/* Carries out COPY, ADD and WORKDIR. Each becomes one archive for the agent to unpack, so the image
- * needs no program of its own for them. */
+/* Carries out COPY, ADD and WORKDIR. Each becomes one archive for the agent or the imager to
+ * unpack, so the image needs no program of its own for them. */
 #pragma once
 
 #include "build/step.h"

@@ -11,17 +11,19 @@ struct root_source {
 	const struct build_sandbox *sandbox;
 };
 
-/* The first layer is the sandbox's root. The second puts back the resolver's file, which a step may
- * have replaced. */
-static int produce_layer(void *context, size_t index, const struct byte_sink *sink,
+/* The first layer is what the sandbox has changed in its image. The second puts back the resolver's
+ * file, which a step may have replaced. */
+static int produce_layer(void *context, size_t index, const struct image_draft *draft,
 			 struct error *err)
 {
+	const struct byte_sink *sink = &draft->sink;
 	const struct root_source *source = context;
 	if (index > 0)
 		return import_put_resolver(sink, err);
 	scoped(file_link) link = { 0 };
-	if (job_open_bare_files(source->job, source->sandbox, &link, err) < 0 ||
-	    guest_pack(&link, "/", 0, err) < 0)
+	if (job_open_files(source->job, source->sandbox, NULL, &link, err) < 0)
+		return -1;
+	if (guest_pack_upper(&link, err) < 0)
 		return -1;
 	return file_link_receive_data(&link, sink, err);
 }
@@ -56,7 +58,13 @@ static int flatten(struct build_job *job, const struct build_sandbox_spec *spec,
 	if (!sandbox->spec && build_sandbox_open(sandbox, spec, &state->files, err) < 0)
 		return error_wrap(err, "write the image");
 	struct root_source source = { job, sandbox };
-	struct layer_feed layers = { 2, produce_layer, &source };
+	const struct layer_feed layers = {
+		.base = &state->files.image,
+		.kind = LAYER_OF_CHANGES,
+		.end = 2,
+		.produce = produce_layer,
+		.context = &source,
+	};
 	if (images_make(job->parts->images, &layers, &flat, err) < 0)
 		return error_wrap(err, "write the image");
 
@@ -84,7 +92,8 @@ int flatten_stage(struct build_job *job, struct build_sandbox *sandbox, struct i
 	return 0;
 }
 
-/* The files are read from a copy, in which nothing runs to change them. */
+/* The files are read from a copy, in which nothing runs to change them. The copy boots afresh,
+ * so it has this release's agent whatever the sandbox has. */
 int flatten_sandbox(struct build_job *job, struct image_state *state, struct error *err)
 {
 	struct build_sandbox_spec spec = job->sandbox_spec;

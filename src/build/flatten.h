@@ -1,4 +1,5 @@
-/* Writes a snapshot's files out as one image, so that a create has none of them to copy. */
+/* Lays what a snapshot has changed over its image, which gives one image, so that a create has none
+ * of them to copy. */
 #pragma once
 
 #include "build/image_state.h"

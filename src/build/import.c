@@ -115,16 +115,78 @@ static int produce_runtime_layer(const struct import *import, const struct byte_
 	return put_file(sink, path_of("%s/.wh.airlock-nothing", workdir).text, "", err);
 }
 
-static int produce_layer(void *context, size_t index, const struct byte_sink *sink,
+static int produce_layer(void *context, size_t index, const struct image_draft *draft,
 			 struct error *err)
 {
 	struct import *import = context;
+	const struct byte_sink *sink = &draft->sink;
 	const json_t *layer = json_array_get(import->layers, index);
 	if (!layer)
 		return produce_runtime_layer(import, sink, err);
 	job_log_line(import->job, "layer %zu of %zu: %.1f MiB", index + 1,
 		     json_array_size(import->layers), (double)json_get_int(layer, "size") / MIB(1));
 	return image_source_copy_layer(import->source, layer, sink, err);
+}
+
+/* The entry of the image that the lowest `count` layers make. */
+static struct cache_entry entry_of_layers(const struct import *import, size_t count)
+{
+	json_t *digests = json_array();
+	for (size_t i = 0; i < count; i++) {
+		const char *digest = json_get_text(json_array_get(import->layers, i), "digest");
+		json_array_append_new(digests, json_text(digest ? digest : ""));
+	}
+	return build_cache_entry(import->job, json_pack("[s o]", "layers", digests));
+}
+
+/* Finds the most layers that the cache has an image of. `*count` is 0 if it has none. */
+static int recall_layers(const struct import *import, struct cache_entry *lower, size_t *count,
+			 struct error *err)
+{
+	struct build_job *job = import->job;
+	size_t all = json_array_size(import->layers);
+	for (*count = job->request.ignores_cache ? 0 : all; *count; --*count) {
+		*lower = entry_of_layers(import, *count);
+		int found = images_recall(job->parts->images, lower, err);
+		if (found < 0)
+			return -1;
+		if (found)
+			break;
+	}
+	for (size_t i = 0; i < *count; i++)
+		job_log_line(job, "layer %zu of %zu: cached", i + 1, all);
+	return 0;
+}
+
+/* Makes `image` of the layers from `first` to before `end`. `lower` has those below them. */
+static int add_layers(struct import *import, struct digest lower, size_t first, size_t end,
+		      struct cache_entry *image, struct error *err)
+{
+	const struct layer_feed layers = {
+		.base = first ? &lower : NULL,
+		.kind = LAYER_OF_OCI,
+		.first = first,
+		.end = end,
+		.produce = produce_layer,
+		.context = import,
+	};
+	return images_make(import->job->parts->images, &layers, image, err);
+}
+
+/* Each layer's image goes into the cache, for other images to begin with. */
+static int add_layer_by_layer(struct import *import, struct cache_entry *image, struct error *err)
+{
+	struct cache_entry lower = { 0 };
+	size_t done;
+	if (recall_layers(import, &lower, &done, err) < 0)
+		return -1;
+	for (; done < json_array_size(import->layers); done++) {
+		struct cache_entry next = entry_of_layers(import, done + 1);
+		if (add_layers(import, lower.image, done, done + 1, &next, err) < 0)
+			return -1;
+		lower = next;
+	}
+	return add_layers(import, lower.image, done, done + 1, image, err);
 }
 
 static int make_image(struct import *import, struct cache_entry *image, struct error *err)
@@ -137,8 +199,11 @@ static int make_image(struct import *import, struct cache_entry *image, struct e
 		return -1;
 	if (lookup == CACHE_HIT)
 		return 0;
-	struct layer_feed layers = { json_array_size(import->layers) + 1, produce_layer, import };
-	return images_make(job->parts->images, &layers, image, err);
+	if (images_share_blocks(job->parts->images))
+		return add_layer_by_layer(import, image, err);
+	/* Here each layer's image would be a whole copy. */
+	size_t with_runtime_layer = json_array_size(import->layers) + 1;
+	return add_layers(import, (struct digest){ 0 }, 0, with_runtime_layer, image, err);
 }
 
 int import_image(struct build_job *job, const char *name, bool from_context,

@@ -20,6 +20,7 @@ struct builder {
 	json_t *globals; /* the arguments from before the first FROM */
 	struct stage *stages;
 	size_t count;
+	const struct stage *target;
 };
 
 static void builder_clear(struct builder *builder)
@@ -190,6 +191,15 @@ static json_t *variables_for(const struct stage *stage, const struct instruction
 	return variables;
 }
 
+static bool is_after_commands(const struct builder *builder, const struct stage *stage,
+			      const struct instruction *instruction)
+{
+	const struct instruction *end = builder->job->plan.instructions + stage->end;
+	while (instruction < end && instruction->keyword != KEYWORD_RUN)
+		instruction++;
+	return stage == builder->target && instruction == end;
+}
+
 static int run_instruction(struct builder *builder, struct stage *stage,
 			   const struct instruction *instruction, struct error *err)
 {
@@ -217,6 +227,7 @@ static int run_instruction(struct builder *builder, struct stage *stage,
 
 	json_auto_t *variables = variables_for(stage, instruction);
 	struct step step = { job, instruction, stage, .expander = { variables, job->plan.escape } };
+	step.is_after_commands = is_after_commands(builder, stage, instruction);
 	if (instruction->keyword == KEYWORD_ARG)
 		return declare_arguments(job, instruction, &step.expander, builder->globals,
 					 stage->arguments, err);
@@ -332,6 +343,7 @@ int stages_build(struct build_job *job, struct image_state *state, struct error 
 		target = find_stage(&builder, end, job->request.target, false);
 	if (!target)
 		return error_set(err, ERR_INVALID, "there is no stage %.100s", job->request.target);
+	builder.target = target;
 	if (mark_needed(&builder, target, err) < 0)
 		return -1;
 	for (struct stage *stage = builder.stages; stage <= target; stage++)

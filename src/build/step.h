@@ -21,6 +21,7 @@ struct step {
 	struct stage *stage;
 	struct stage *from_stage; /* the one that COPY --from names, or NULL */
 	struct expander expander;
+	bool is_after_commands; /* it is in the target stage, and no RUN follows it */
 };
 
 /* Opens the stage's sandbox, unless it is open. */
@@ -31,6 +32,12 @@ int stage_open(struct build_job *job, struct stage *stage, struct error *err);
 typedef int file_changer(void *context, struct error *);
 int step_change_files(struct step *step, json_t *inputs, file_changer *change, void *context,
 		      struct error *err);
+
+/* Likewise, for a step that only unpacks an archive. Where that is faster, `copy` is handed the
+ * stage's next image to put the archive into, and no sandbox is opened. Otherwise it gets NULL. */
+typedef int file_copier(void *context, const struct image_draft *, struct error *);
+int step_copy_files(struct step *step, json_t *inputs, file_copier *copy, void *context,
+		    struct error *err);
 
 /* Makes a path absolute, from the stage's working directory, and normalises it. */
 int step_path(const struct step *step, const char *path, struct path *absolute, struct error *err);

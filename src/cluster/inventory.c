@@ -12,6 +12,17 @@ struct inventory {
 	bool has_shared_seed;
 };
 
+static int keep(struct image_publisher *publisher, const char *digest, struct error *err)
+{
+	return remote_store_note_image(digest, err);
+}
+
+static int fetch(struct image_publisher *publisher, const char *digest, struct error *err)
+{
+	struct inventory *inventory = container_of(publisher, struct inventory, publisher);
+	return remote_store_get_image(inventory->remote, digest, err);
+}
+
 static int publish(struct image_publisher *publisher, const char *digest, struct error *err)
 {
 	struct inventory *inventory = container_of(publisher, struct inventory, publisher);
@@ -24,7 +35,7 @@ static int publish(struct image_publisher *publisher, const char *digest, struct
 struct inventory *inventory_new(struct remote_store *remote)
 {
 	struct inventory *inventory = xzalloc(sizeof(*inventory));
-	*inventory = (struct inventory){ { publish }, remote, json_object() };
+	*inventory = (struct inventory){ { keep, publish, fetch }, remote, json_object() };
 	return inventory;
 }
 

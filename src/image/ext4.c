@@ -5,13 +5,22 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "image/delta.h"
+#include "image/growth.h"
 #include "wire/imager_protocol.h"
 
-#define BLOCK 4096
+#define BLOCK IMAGE_BLOCK
 #define INODE_SIZE 256
 #define FIXED_TIME 1600000000
 
 static ext2_filsys fs;
+
+/* By the number that a folder's entry has for it. */
+static const mode_t entry_types[EXT2_FT_MAX] = {
+	[EXT2_FT_REG_FILE] = S_IFREG, [EXT2_FT_DIR] = S_IFDIR,  [EXT2_FT_CHRDEV] = S_IFCHR,
+	[EXT2_FT_BLKDEV] = S_IFBLK,   [EXT2_FT_FIFO] = S_IFIFO, [EXT2_FT_SOCK] = S_IFSOCK,
+	[EXT2_FT_SYMLINK] = S_IFLNK,
+};
 
 static int too_large(struct error *err)
 {
@@ -23,6 +32,9 @@ static int check(errcode_t code, const char *doing, struct error *err)
 {
 	if (code == EXT2_ET_BLOCK_ALLOC_FAIL)
 		return too_large(err);
+	if (code == EXT2_ET_INODE_ALLOC_FAIL)
+		return error_set(err, ERR_TOO_LARGE, "the image has over %d files",
+				 IMAGE_FILES_MAX);
 	if (code)
 		return error_set(err, ERR_INVALID, "%s: %s", doing, error_message(code));
 	return 0;
@@ -85,7 +97,16 @@ static void set_times(struct ext2_inode_large *inode, struct timespec time)
 	inode->i_atime_extra = inode->i_ctime_extra = inode->i_mtime_extra = extra;
 }
 
-static int set_metadata(uint32_t number, const struct tar_entry *entry, struct error *err)
+int ext4_set_time(uint32_t number, struct timespec time, struct error *err)
+{
+	struct ext2_inode_large inode;
+	if (load(number, &inode, err) < 0)
+		return -1;
+	set_times(&inode, time);
+	return store(number, &inode, err);
+}
+
+int ext4_set_metadata(uint32_t number, const struct tar_entry *entry, struct error *err)
 {
 	struct ext2_inode_large inode;
 	if (load(number, &inode, err) < 0)
@@ -133,13 +154,13 @@ static int begin_inode(uint32_t number, const struct tar_entry *entry, struct er
 	}
 	if (store(number, &inode, err) < 0)
 		return -1;
-	return set_metadata(number, entry, err);
+	return ext4_set_metadata(number, entry, err);
 }
 
 int ext4_create(const char *path, struct error *err)
 {
 	struct ext2_super_block plan = {
-		.s_blocks_count = IMAGE_BYTES_MAX / BLOCK,
+		.s_blocks_count = IMAGE_BLOCKS,
 		.s_inodes_count = IMAGE_FILES_MAX + BLOCK,
 		.s_log_block_size = 2,
 		.s_log_groups_per_flex = 8,
@@ -166,8 +187,38 @@ int ext4_create(const char *path, struct error *err)
 	return begin_inode(EXT4_ROOT, &(struct tar_entry){ TAR_FOLDER, .mode = 0755 }, err);
 }
 
+/* The imager makes such file systems, and so does mke2fs for the seed. */
+static bool has_known_layout(struct ext2_super_block *super)
+{
+	if (fs->blocksize != BLOCK || super->s_inode_size != INODE_SIZE)
+		return false;
+	if (super->s_blocks_per_group != 8 * BLOCK || ext2fs_blocks_count(super) > IMAGE_BLOCKS)
+		return false;
+	if (ext2fs_has_feature_resize_inode(super) || ext2fs_has_feature_inline_data(super))
+		return false;
+	return ext2fs_has_feature_extents(super) && ext2fs_has_feature_filetype(super);
+}
+
+int ext4_open(const char *base, const char *output, struct error *err)
+{
+	if (delta_open(base, output, err) < 0)
+		return -1;
+	initialize_ext2_error_table();
+	if (check(ext2fs_open(base, EXT2_FLAG_RW | EXT2_FLAG_64BITS, 0, 0, delta_io_manager, &fs),
+		  "open the base image", err) < 0)
+		return -1;
+	if (!has_known_layout(fs->super))
+		return error_set(err, ERR_INVALID, "the base image has an unknown layout");
+	fs->now = FIXED_TIME;
+	if (check(ext2fs_read_bitmaps(fs), "read the base image", err) < 0)
+		return -1;
+	delta_watch(fs);
+	return check(grow_to_full_size(fs), "grow the base image", err);
+}
+
 int ext4_close(struct error *err)
 {
+	delta_end_watch(fs);
 	return check(ext2fs_close_free(&fs), "finish the file system", err);
 }
 
@@ -257,26 +308,30 @@ int ext4_replace_metadata(uint32_t number, const struct tar_entry *entry, struct
 	ext2fs_xattrs_close(&handle);
 	if (check(code, "remove its extended attributes", err) < 0)
 		return -1;
-	return set_metadata(number, entry, err);
+	return ext4_set_metadata(number, entry, err);
 }
 
-int ext4_set_links(uint32_t number, uint32_t count, struct error *err)
+int ext4_link(uint32_t number, struct error *err)
 {
 	struct ext2_inode_large inode;
 	if (load(number, &inode, err) < 0)
 		return -1;
-	if (count > EXT2_LINK_MAX && !LINUX_S_ISDIR(inode.i_mode))
+	if (inode.i_links_count >= EXT2_LINK_MAX)
 		return error_set(err, ERR_TOO_LARGE, "it has over %d links", EXT2_LINK_MAX);
-	/* For a folder, 1 stands for more links than can be counted. */
-	inode.i_links_count = count > EXT2_LINK_MAX ? 1 : (uint16_t)count;
+	inode.i_links_count++;
 	return store(number, &inode, err);
 }
 
-int ext4_remove(uint32_t number, enum tar_type type, struct error *err)
+int ext4_unlink(uint32_t number, struct error *err)
 {
 	struct ext2_inode_large inode;
 	if (load(number, &inode, err) < 0)
 		return -1;
+	bool is_folder = S_ISDIR(inode.i_mode);
+	if (!is_folder && inode.i_links_count > 1) {
+		inode.i_links_count--;
+		return store(number, &inode, err);
+	}
 	if (check(ext2fs_free_ext_attr(fs, number, &inode), "remove", err) < 0)
 		return -1;
 	if (inode.i_flags & EXT4_EXTENTS_FL) {
@@ -284,36 +339,91 @@ int ext4_remove(uint32_t number, enum tar_type type, struct error *err)
 		if (check(code, "remove", err) < 0)
 			return -1;
 	}
-	ext2fs_inode_alloc_stats2(fs, number, -1, type == TAR_FOLDER);
+	ext2fs_inode_alloc_stats2(fs, number, -1, is_folder);
 	uint8_t nothing[INODE_SIZE] = { 0 };
 	return check(ext2fs_write_inode_full(fs, number, (struct ext2_inode *)nothing, INODE_SIZE),
 		     "remove", err);
 }
 
-/* A block's last entry reaches to its end. */
-static void end_block(struct listing *listing)
+int ext4_read(uint32_t number, size_t most, struct buffer *out, struct error *err)
 {
-	size_t rest = -listing->blocks.len % BLOCK;
-	memset(buffer_room(&listing->blocks, rest), 0, rest);
-	buffer_grew(&listing->blocks, rest);
-	((struct ext2_dir_entry *)(listing->blocks.at + listing->last))->rec_len += (uint16_t)rest;
+	struct ext2_inode_large inode;
+	if (load(number, &inode, err) < 0)
+		return -1;
+	size_t length = lesser(EXT2_I_SIZE(&inode), most);
+	if (ext2fs_is_fast_symlink(EXT2_INODE(&inode))) {
+		buffer_add(out, bytes_of(inode.i_block, length));
+		return 0;
+	}
+	ext2_file_t file;
+	if (check(ext2fs_file_open(fs, number, 0, &file), "open", err) < 0)
+		return -1;
+	unsigned got = 0;
+	errcode_t code = ext2fs_file_read(file, buffer_room(out, length), (unsigned)length, &got);
+	buffer_grew(out, got);
+	ext2fs_file_close(file);
+	return check(code, "read", err);
 }
 
-void listing_add(struct listing *listing, const char *name, uint32_t inode, enum tar_type type)
+struct visit {
+	entry_visitor *visit;
+	void *context;
+};
+
+static int visit_entry(struct ext2_dir_entry *entry, int offset, int size, char *block,
+		       void *context)
 {
-	static const uint8_t kinds[] = { EXT2_FT_REG_FILE, EXT2_FT_REG_FILE, EXT2_FT_SYMLINK,
-					 EXT2_FT_CHRDEV,   EXT2_FT_BLKDEV,   EXT2_FT_DIR,
-					 EXT2_FT_FIFO };
+	const struct visit *visit = context;
+	char name[EXT2_NAME_LEN + 1];
+	text_print(name, "%.*s", ext2fs_dirent_name_len(entry), entry->name);
+	mode_t type = entry_types[ext2fs_dirent_file_type(entry) % EXT2_FT_MAX];
+	if (!text_among(name, STRINGS(".", "..")))
+		visit->visit(visit->context, name, entry->inode, type);
+	return 0;
+}
+
+int ext4_list(uint32_t number, entry_visitor *visit, void *context, struct error *err)
+{
+	return check(ext2fs_dir_iterate(fs, number, 0, NULL, visit_entry,
+					&(struct visit){ visit, context }),
+		     "read a folder", err);
+}
+
+/* Where the file system has checksums, each block of a folder ends with one. */
+static size_t tail_size(void)
+{
+	return ext2fs_has_feature_metadata_csum(fs->super) ? sizeof(struct ext2_dir_entry_tail) : 0;
+}
+
+/* A block's last entry reaches to its tail. */
+static void end_block(struct listing *listing)
+{
+	struct buffer *out = &listing->blocks;
+	size_t rest = -out->len % BLOCK;
+	memset(buffer_room(out, rest), 0, rest);
+	buffer_grew(out, rest);
+	((struct ext2_dir_entry *)(out->at + listing->last))->rec_len +=
+		(uint16_t)(rest - tail_size());
+	if (tail_size())
+		ext2fs_initialize_dirent_tail(fs, (void *)(out->at + out->len - tail_size()));
+}
+
+void listing_add(struct listing *listing, const char *name, uint32_t inode, mode_t type)
+{
 	struct buffer *out = &listing->blocks;
 	size_t length = strlen(name);
 	size_t size = EXT2_DIR_REC_LEN(length);
-	if (out->len % BLOCK + size > BLOCK)
+	size_t kind = EXT2_FT_MAX - 1;
+	while (kind && entry_types[kind] != type)
+		kind--;
+	if (out->len % BLOCK + size > BLOCK - tail_size())
 		end_block(listing);
 	listing->last = out->len;
+	listing->folders += S_ISDIR(type);
 	buffer_add_uint(out, 4, inode);
 	buffer_add_uint(out, 2, size);
 	buffer_add_uint(out, 1, length);
-	buffer_add_uint(out, 1, kinds[type - TAR_FILE]);
+	buffer_add_uint(out, 1, kind);
 	buffer_add_text(out, name);
 	buffer_add_uint(out, listing->last + size - out->len, 0);
 }
@@ -323,8 +433,20 @@ void listing_clear(struct listing *listing)
 	buffer_clear(&listing->blocks);
 }
 
-int ext4_fill_folder(uint32_t inode, struct listing *listing, struct error *err)
+int ext4_fill_folder(uint32_t number, struct listing *listing, struct error *err)
 {
+	struct ext2_inode_large inode;
+	if (load(number, &inode, err) < 0)
+		return -1;
+	/* For a folder, 1 stands for more links than can be counted. */
+	inode.i_links_count = listing->folders > EXT2_LINK_MAX ? 1 : (uint16_t)listing->folders;
+	inode.i_flags &= ~(uint32_t)EXT2_INDEX_FL;
+	if (store(number, &inode, err) < 0)
+		return -1;
 	end_block(listing);
-	return fill_with(inode, buffer_bytes(&listing->blocks), err);
+	for (size_t at = 0; at < listing->blocks.len; at += BLOCK)
+		if (check(ext2fs_dir_block_csum_set(fs, number, (void *)(listing->blocks.at + at)),
+			  "write a folder", err) < 0)
+			return -1;
+	return fill_with(number, buffer_bytes(&listing->blocks), err);
 }

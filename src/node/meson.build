@@ -40,6 +40,7 @@ node_sources = files(
   'storage/artifacts.c',
   'storage/block_map.c',
   'storage/checksums.c',
+  'storage/derived_image.c',
   'storage/disk_room.c',
   'storage/file_blocks.c',
   'storage/machine_files.c',

@@ -45,6 +45,9 @@ enum file_verb {
 	FILE_TRACK = 11, /* ROOT..., INCLUDE..., EXCLUDE... -> STATUS */
 	FILE_UNTRACK = 12,
 	FILE_CHANGES = 13, /* TIME_NS or CURSOR -> STATUS, CHANGE... */
+	/* In the first request: -> READY, DATA..., which is the upper folder of the root's overlay
+	 */
+	FILE_PACK_UPPER = 14,
 };
 
 enum file_field {

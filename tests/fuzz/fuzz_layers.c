@@ -6,12 +6,16 @@
 #include "archive/unpack.h"
 #include "base/file.h"
 #include "fuzz.h"
+#include "image/changes.h"
+#include "image/layers.h"
+#include "image/names.h"
 
 /* An imager makes one image and exits, so starting over takes a reach into its state. */
-#include "image/ext4.c"   // NOLINT(bugprone-suspicious-include)
-#include "image/layers.c" // NOLINT(bugprone-suspicious-include)
+#include "image/ext4.c" // NOLINT(bugprone-suspicious-include)
 
 #define UNPACKED_MAX KIB(256)
+
+static enum layer_kind kind;
 
 /* A mutation would hardly ever hit on a header's checksum. */
 static void mend_checksums(struct buffer *archive)
@@ -41,10 +45,20 @@ static int prepare(struct bytes packed, struct buffer *archive, struct error *er
 	return 0;
 }
 
+/* To a layer of changes, the folders so far are its base's. */
+static void count_as_base(struct name *folder)
+{
+	for (struct name *name = folder->children; name; name = name->hh.next) {
+		name->is_from_base = S_ISDIR(name->type);
+		count_as_base(name);
+	}
+}
+
 static int add_layer(struct bytes archive, struct error *err)
 {
+	count_as_base(names_root());
 	struct byte_source source = source_of_bytes(&archive);
-	return layers_add(&source, err);
+	return layers_add(kind, &source, err);
 }
 
 static int unpack(struct bytes archive, struct error *err)
@@ -67,15 +81,12 @@ static int take_each(struct bytes input, int (*use)(struct bytes, struct error *
 }
 
 // NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow uthash's lists
-static void forget_children(struct inode *folder)
+static void forget_children(struct name *folder)
 {
 	for (struct name *name; (name = folder->children); free(name)) {
-		HASH_DEL(folder->children, name);
-		if (--name->inode->links)
-			continue;
-		forget_children(name->inode);
-		free(name->inode->target);
-		free(name->inode);
+		name_detach(name);
+		forget_children(name);
+		free(name->text);
 	}
 }
 // NOLINTEND(clang-analyzer-unix.Malloc)
@@ -85,10 +96,11 @@ static void make_image(struct bytes input)
 	struct error err;
 	write_scratch_file("image", bytes_of("", 0));
 	ENSURE(truncate("image", (off_t)IMAGE_BYTES_MAX) == 0 && ext4_create("image", &err) == 0);
+	ENSURE(names_begin(false, &err) == 0);
 	if (take_each(input, add_layer, &err) == 0)
-		ENSURE(layers_finish(&err) == 0);
-	forget_children(&root);
-	name_count = 0;
+		ENSURE(names_finish(&err) == 0);
+	changes_end(&err);
+	forget_children(names_root());
 	ext2fs_free(take(fs));
 }
 
@@ -114,7 +126,9 @@ static void copy_out(struct bytes input)
 
 void fuzz(struct bytes input)
 {
-	if (next_byte(&input) % 2)
+	unsigned choice = next_byte(&input);
+	kind = choice / 2 % LAYER_KINDS;
+	if (choice % 2)
 		copy_out(input);
 	else
 		make_image(input);

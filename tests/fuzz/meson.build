@@ -11,7 +11,7 @@ targets = {
   'http2': [[], []],
   'launcher': [launcher_sources, ['cell_start', 'cell_start_gateway', 'cgroup_process_of',
     'cgroup_remove', 'cgroup_set_yielding', 'pidfd_send_signal', 'usage_describe']],
-  'layers': [[], []],
+  'layers': [layer_sources, []],
   'mask': [[], []],
   'multipart': [[], []],
   'policy': [[], []],

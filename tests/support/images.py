@@ -120,6 +120,17 @@ def digest_of(api, name):
     return expect(api.get(f"/v1/templates/{name}"), 200)["variants"][0]["content_hash"]
 
 
+def image_of(server, name):
+    """The file of a template's image."""
+    query = "SELECT image FROM variants WHERE digest = ?"
+    [(image,)] = server.sql(query, digest_of(server.api, name).removeprefix("sha256:"))
+    return server.state / "artifacts" / image
+
+
+def assert_sound(image):
+    assert b"? no" not in tool("/sbin/e2fsck", "-fn", image)
+
+
 def start_build(api, name, context=None, **body):
     """Returns its path. `context` is as for archive_of."""
     reply = api.post(f"/v1/templates/{name}/builds", json={"context": context is not None, **body})

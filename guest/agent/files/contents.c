@@ -245,6 +245,15 @@ int serve_pack(const char *path, struct bytes request, struct error *err)
 	return tar_put_end(&packer.sink, err);
 }
 
+int serve_pack_upper(const char *path, struct bytes request, struct error *err)
+{
+	scoped(packer) packer = { .sink = data_records_out, .is_upper_folder = true };
+	record_send(FR_READY, bytes_of("", 0));
+	if (pack_tree(&packer, DISK_FOLDER_FILENO, "upper", ".", err) < 0)
+		return -1;
+	return tar_put_end(&packer.sink, err);
+}
+
 int serve_unpack(const char *path, struct bytes request, struct error *err)
 {
 	if (field_get_u64(request, FF_PARENTS) && make_folders(path, strlen(path), err) < 0)

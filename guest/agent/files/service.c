@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/mount.h>
 
+#include "agent/boot.h"
 #include "agent/files/contents.h"
 #include "agent/files/names.h"
 #include "agent/files/records.h"
@@ -12,11 +13,13 @@
 #define PIPE_SIZE MIB(2)
 
 static verb_handler *const handlers[] = {
-	[FILE_STAT] = serve_stat,       [FILE_LIST] = serve_list,   [FILE_READ] = serve_read,
-	[FILE_WRITE] = serve_write,     [FILE_MKDIR] = serve_mkdir, [FILE_REMOVE] = serve_remove,
-	[FILE_RENAME] = serve_rename,   [FILE_PACK] = serve_pack,   [FILE_UNPACK] = serve_unpack,
-	[FILE_WATCH] = serve_watch,     [FILE_TRACK] = serve_track, [FILE_UNTRACK] = serve_untrack,
-	[FILE_CHANGES] = serve_changes,
+	[FILE_STAT] = serve_stat,       [FILE_LIST] = serve_list,
+	[FILE_READ] = serve_read,       [FILE_WRITE] = serve_write,
+	[FILE_MKDIR] = serve_mkdir,     [FILE_REMOVE] = serve_remove,
+	[FILE_RENAME] = serve_rename,   [FILE_PACK] = serve_pack,
+	[FILE_UNPACK] = serve_unpack,   [FILE_WATCH] = serve_watch,
+	[FILE_TRACK] = serve_track,     [FILE_UNTRACK] = serve_untrack,
+	[FILE_CHANGES] = serve_changes, [FILE_PACK_UPPER] = serve_pack_upper,
 };
 
 static int errno_of(const struct error *why)
@@ -52,6 +55,8 @@ static int enter_bare_root(struct error *err)
 static void begin_or_give_up(struct bytes first_request)
 {
 	struct error err;
+	if (field_get_u64(first_request, FF_VERB) != FILE_PACK_UPPER)
+		close(DISK_FOLDER_FILENO);
 	bool wants_bare_root = field_get_u64(first_request, FF_BARE_ROOT);
 	if (wants_bare_root && enter_bare_root(&err) < 0)
 		give_up(&err, false);
@@ -79,7 +84,8 @@ static int serve(struct bytes request, struct error *err)
 	return handlers[verb](whole.text, request, err);
 }
 
-/* Makes these two, in blocking mode, standard input and output, and closes the agent's own. */
+/* Makes these two, in blocking mode, standard input and output, and closes the agent's own
+ * descriptors but for its disk's. */
 static int take_descriptors(int input, int output)
 {
 	if (dup2(input, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0)
@@ -87,7 +93,9 @@ static int take_descriptors(int input, int output)
 	fcntl(STDIN_FILENO, F_SETFL, 0);
 	fcntl(STDOUT_FILENO, F_SETFL, 0);
 	fcntl(STDIN_FILENO, F_SETPIPE_SZ, (int)PIPE_SIZE);
-	return close_range(STDERR_FILENO + 1, ~0U, 0);
+	if (dup2(disk_folder(), DISK_FOLDER_FILENO) < 0)
+		return -1;
+	return close_range(DISK_FOLDER_FILENO + 1, ~0U, 0);
 }
 
 void file_service_run(int input, int output, const struct ring *ring)

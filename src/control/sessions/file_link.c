@@ -65,6 +65,11 @@ static enum error_kind kind_of(int number)
 	return ERR_PRECONDITION;
 }
 
+static bool is_about_archive(enum file_verb verb)
+{
+	return verb == FILE_PACK || verb == FILE_PACK_UPPER || verb == FILE_UNPACK;
+}
+
 /* Only the guest knows which entry of an archive was at fault; elsewhere the words are ours. */
 static int explain_failure(const struct file_link *link, struct bytes fields, struct error *err)
 {
@@ -73,7 +78,7 @@ static int explain_failure(const struct file_link *link, struct bytes fields, st
 				   link->user ? link->user : "root");
 	int number = (int)(field_get_u64(fields, FF_ERRNO) % 4096);
 	const char *what = field_get_text(fields, FF_WHAT);
-	if (what && (link->verb == FILE_PACK || link->verb == FILE_UNPACK))
+	if (what && is_about_archive(link->verb))
 		error_set(err, kind_of(number), "%s", what);
 	else
 		error_set(err, kind_of(number), "%s: %s", link->subject.text,

@@ -261,6 +261,12 @@ int guest_pack(struct file_link *link, const char *path, unsigned options, struc
 	return file_link_expect(link, FR_READY, NULL, err);
 }
 
+int guest_pack_upper(struct file_link *link, struct error *err)
+{
+	ask(link, FILE_PACK_UPPER, "/", 0);
+	return file_link_expect(link, FR_READY, NULL, err);
+}
+
 int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
 		       struct error *err)
 {

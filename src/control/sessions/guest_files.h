@@ -73,7 +73,11 @@ int guest_pack(struct file_link *link, const char *path, unsigned options, struc
 int guest_unpack(struct file_link *link, const char *folder, unsigned options,
 		 const struct byte_source *archive, struct error *err);
 
-/* Likewise, for an archive that is put into file_link_data_sink between these two. */
+/* Like guest_pack, for all that the guest has changed in its image (LAYER_OF_CHANGES). It must be
+ * the link's first request. Agents of 0.1.0 refuse it. */
+int guest_pack_upper(struct file_link *link, struct error *err);
+
+/* As guest_unpack, for an archive that is put into file_link_data_sink between these two. */
 int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
 		       struct error *err);
 int guest_end_unpack(struct file_link *link, struct error *err);

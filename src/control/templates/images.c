@@ -18,14 +18,14 @@ struct images {
 	json_t *verified_snapshots; /* a set of ids */
 };
 
-static int publish_nowhere(struct image_publisher *publisher, const char *digest, struct error *err)
+static int do_nothing(struct image_publisher *publisher, const char *digest, struct error *err)
 {
 	return 0;
 }
 
 struct image_publisher *image_publisher_none(void)
 {
-	static struct image_publisher none = { publish_nowhere };
+	static struct image_publisher none = { do_nothing, do_nothing, do_nothing };
 	return &none;
 }
 
@@ -72,17 +72,23 @@ void images_end_recording(struct images *images)
 static int make_and_record(struct images *images, const struct layer_feed *layers,
 			   struct cache_entry *entry, struct error *err)
 {
-	struct image_report report;
-	if (images->node->ops->make_image(images->node, layers, &report, err) < 0 ||
-	    images->publisher->publish(images->publisher, report.digest.hex, err) < 0)
+	struct image_publisher *publisher = images->publisher;
+	const char *base = layers->base ? layers->base->hex : "";
+	if (layers->base && publisher->fetch(publisher, base, err) < 0)
 		return -1;
+	struct image_report report;
+	if (images->node->ops->make_image(images->node, layers, &report, err) < 0)
+		return -1;
+	if (publisher->keep(publisher, report.digest.hex, err) < 0)
+		return -1;
+	const struct image_record record = { report.digest.hex, base, (int64_t)report.size_bytes,
+					     (int64_t)report.own_bytes };
 	entry->image = report.digest;
 	entry->snapshot_id[0] = 0;
 
 	scoped(transaction) transaction = { 0 };
 	if (transaction_begin(&transaction, images->db, DURABLE, err) < 0 ||
-	    image_put(images->db, report.digest.hex, (int64_t)report.size_bytes, err) < 0 ||
-	    put_entry(images->db, entry, err) < 0)
+	    image_put(images->db, &record, err) < 0 || put_entry(images->db, entry, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }
@@ -96,7 +102,21 @@ int images_make(struct images *images, const struct layer_feed *layers, struct c
 	return result;
 }
 
-int images_recall(struct images *images, struct cache_entry *entry, struct error *err)
+bool images_share_blocks(const struct images *images)
+{
+	return images->node->ops->images_share_blocks(images->node);
+}
+
+int images_publish(struct images *images, const struct digest *image, struct error *err)
+{
+	struct image_publisher *publisher = images->publisher;
+	if (publisher->fetch(publisher, image->hex, err) < 0)
+		return -1;
+	return publisher->publish(publisher, image->hex, err);
+}
+
+/* Returns 1 if there is an entry of that key, which is then held for the build. */
+static int hold_entry(struct images *images, struct cache_entry *entry, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
 	struct cache_entry found = { 0 };
@@ -107,6 +127,21 @@ int images_recall(struct images *images, struct cache_entry *entry, struct error
 	*entry = found;
 	if (put_entry(images->db, entry, err) < 0 || transaction_commit(&transaction, err) < 0)
 		return -1;
+	return 1;
+}
+
+int images_recall(struct images *images, struct cache_entry *entry, struct error *err)
+{
+	struct cache_entry held = *entry;
+	int found = hold_entry(images, &held, err);
+	if (found <= 0)
+		return found;
+	/* A snapshot is published with its image. An image by itself may be only on another node.
+	 */
+	struct image_publisher *publisher = images->publisher;
+	if (!held.snapshot_id[0] && publisher->fetch(publisher, held.image.hex, err) < 0)
+		return err->kind == ERR_PRECONDITION ? 0 : -1;
+	*entry = held;
 	return 1;
 }
 

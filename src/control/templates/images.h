@@ -5,18 +5,27 @@
 #include "node/node.h"
 #include "store/tables/builds.h"
 
-/* Makes a new image of this node's available to every node that may need it. */
+/* Carries images between this node and the others. */
 struct image_publisher {
+	/* Notes a new image, which only this node has. */
+	int (*keep)(struct image_publisher *, const char *digest, struct error *);
+	/* Makes it available to every node that may need it. */
 	int (*publish)(struct image_publisher *, const char *digest, struct error *);
+	/* Brings an image here. ERR_PRECONDITION if it is neither here nor published. */
+	int (*fetch)(struct image_publisher *, const char *digest, struct error *);
 };
 struct image_publisher *image_publisher_none(void); /* for one machine */
 
 struct images;
 struct images *images_new(struct db *db, struct node *node, struct image_publisher *publisher);
 
-/* `entry` gets the image, and is stored. */
+/* `entry` gets the image, and is stored. The image stays on this node until it is published. */
 int images_make(struct images *images, const struct layer_feed *layers, struct cache_entry *entry,
 		struct error *err);
+
+int images_publish(struct images *images, const struct digest *image, struct error *err);
+/* Whether an image that is made on a base takes only the room and the time of what differs. */
+bool images_share_blocks(const struct images *images);
 
 /* No image is dropped between these two. A new image may have the digest of one that is about to
  * be dropped, so whatever records an image calls them. */

@@ -2,6 +2,7 @@
 
 #include "node/machine/machine.h"
 #include "node/storage/artifacts.h"
+#include "node/storage/derived_image.h"
 #include "node/storage/template_files.h"
 #include "vmm/driver.h"
 #include "wire/imager_protocol.h"
@@ -11,10 +12,13 @@
 #define START_TIMEOUT SECONDS(30)
 #define STALL_TIMEOUT MINUTES(10)
 #define DISK_CHECKED_EVERY 100
+#define DRAFT_FILE "draft"
 
 struct imager {
 	struct machine machine; /* only for its folder and its cell */
+	const struct layer_feed *layers;
 	struct stream *link;
+	struct block_ranges ranges; /* in which the output differs from the base */
 	int64_t disk_checked_at;
 };
 
@@ -24,6 +28,7 @@ static void imager_clear(struct imager *imager)
 	bool was_interrupted = fiber_interrupted();
 	fiber_clear_interrupt();
 	stream_free(imager->link);
+	block_ranges_clear(&imager->ranges);
 	machine_discard(&imager->machine);
 	if (was_interrupted)
 		fiber_interrupt(fiber_self());
@@ -62,6 +67,10 @@ static int start_cell(struct imager *imager, const struct digest *bundle, struct
 	struct path output = output_path(imager);
 	if (cell_request_grant(&request, IMAGER_OUTPUT, output.text, GRANT_WRITE, err) < 0)
 		return -1;
+	const struct digest *base = imager->layers->base;
+	if (base && cell_request_grant(&request, IMAGER_BASE, artifact_path(base->hex).text,
+				       GRANT_READ, err) < 0)
+		return -1;
 	return cells_start(imager->machine.host->cells, &request, err);
 }
 
@@ -79,12 +88,15 @@ static int start(struct imager *imager, const struct digest *bundle, struct erro
 	return imager->link ? 0 : -1;
 }
 
-static bool await_answer(struct imager *imager, struct field *answer)
+/* The record's value is valid until the next call. */
+static bool await_record(struct imager *imager, struct field *record)
 {
 	for (;;) {
 		struct bytes in = stream_peek(imager->link);
-		if (field_next(&in, answer))
+		if (field_next(&in, record)) {
+			stream_keep(imager->link, in);
 			return true;
+		}
 		if (in.len > ANSWER_MAX)
 			return false;
 		struct error ignored;
@@ -93,18 +105,48 @@ static bool await_answer(struct imager *imager, struct field *answer)
 	}
 }
 
-static int read_answer(struct imager *imager, struct error *err)
+/* IMAGER_FAILED becomes the error. */
+static int read_record(struct imager *imager, struct field *record, struct error *err)
 {
-	struct field answer;
-	if (!await_answer(imager, &answer))
+	if (!await_record(imager, record))
 		return error_set(err, ERR_PRECONDITION,
 				 "the layers could not be unpacked within 1 GiB of memory, "
 				 "or in time");
-	if (answer.number == IMAGER_DONE)
+	if (record->number != IMAGER_FAILED)
 		return 0;
-	error_set(err, ERR_INVALID, "%.*s", (int)answer.value.len, answer.value.at);
+	error_set(err, ERR_INVALID, "%.*s", (int)record->value.len, record->value.at);
 	text_make_printable(err->text);
 	return -1;
+}
+
+static int garbled(struct error *err)
+{
+	return error_set(err, ERR_INVALID, IMAGER_PROGRAM " has given a bad answer");
+}
+
+static int copy_value(const struct field *record, enum imager_record wanted, void *into,
+		      size_t size, struct error *err)
+{
+	if (record->number != wanted || record->value.len != size)
+		return garbled(err);
+	memcpy(into, record->value.at, size);
+	return 0;
+}
+
+static int read_result(struct imager *imager, struct error *err)
+{
+	for (;;) {
+		struct field record;
+		if (read_record(imager, &record, err) < 0)
+			return -1;
+		if (record.number == IMAGER_DONE)
+			return 0;
+		struct block_range range;
+		if (copy_value(&record, IMAGER_RANGE, &range, sizeof(range), err) < 0)
+			return -1;
+		if (!block_ranges_add(&imager->ranges, range))
+			return garbled(err);
+	}
 }
 
 static int send_record(struct imager *imager, enum imager_record type, struct bytes value,
@@ -116,7 +158,7 @@ static int send_record(struct imager *imager, enum imager_record type, struct by
 		return 0;
 	/* An imager that has stopped reading has said why. */
 	if (err->kind != ERR_TIMEOUT)
-		read_answer(imager, err);
+		read_record(imager, &(struct field){ 0 }, err);
 	return -1;
 }
 
@@ -142,47 +184,105 @@ static int send_data(void *context, struct bytes data, struct error *err)
 	return 0;
 }
 
-/* An empty record ends each layer. */
-static int unpack(struct imager *imager, const struct layer_feed *layers, struct error *err)
+static int ask(const struct image_draft *draft, enum imager_record question, const char *subject,
+	       struct imager_answer *answer, struct error *err)
 {
-	const struct byte_sink sink = { send_data, imager };
-	for (size_t i = 0; i < layers->count; i++) {
-		if (layers->produce(layers->context, i, &sink, err) < 0)
+	struct imager *imager = draft->sink.context;
+	if (send_record(imager, question, bytes_of_text(subject), err) < 0)
+		return -1;
+	struct field record;
+	if (read_record(imager, &record, err) < 0)
+		return -1;
+	return copy_value(&record, IMAGER_ANSWER, answer, sizeof(*answer), err);
+}
+
+static int send_order(struct imager *imager, struct error *err)
+{
+	scoped(buffer) order = { 0 };
+	field_put_u64(&order, IF_KIND, imager->layers->kind);
+	field_put_u64(&order, IF_FIRST_NUMBER, imager->layers->first + 1);
+	field_put_u64(&order, IF_HAS_BASE, imager->layers->base != NULL);
+	return send_record(imager, IMAGER_BEGIN, buffer_bytes(&order), err);
+}
+
+/* An empty record ends each layer. */
+static int unpack(struct imager *imager, struct error *err)
+{
+	const struct layer_feed *layers = imager->layers;
+	const struct image_draft draft = { { send_data, imager }, ask };
+	if (send_order(imager, err) < 0)
+		return -1;
+	for (size_t i = layers->first; i < layers->end; i++) {
+		if (layers->produce(layers->context, i, &draft, err) < 0)
 			return -1;
 		if (send_record(imager, IMAGER_DATA, bytes_of("", 0), err) < 0)
 			return -1;
 	}
 	if (send_record(imager, IMAGER_FINISH, bytes_of("", 0), err) < 0)
 		return -1;
-	return read_answer(imager, err);
+	return read_result(imager, err);
 }
 
 struct store_job {
-	const char *path;
+	const struct imager *imager;
 	struct image_report *report;
 };
 
-static int store_image(void *arg, struct error *err)
+static int store_whole(void *arg, struct error *err)
 {
 	const struct store_job *job = arg;
-	return artifact_adopt_sparse(job->path, &job->report->digest, &job->report->size_bytes,
+	struct path output = output_path(job->imager);
+	return artifact_adopt_sparse(output.text, &job->report->digest, &job->report->size_bytes,
 				     err);
+}
+
+static int store_derived(void *arg, struct error *err)
+{
+	const struct store_job *job = arg;
+	const struct imager *imager = job->imager;
+	struct path delta = output_path(imager);
+	struct path draft = files_path(&imager->machine.files, DRAFT_FILE);
+	const struct derivation derivation = { imager->layers->base, delta.text, &imager->ranges,
+					       draft.text };
+	return derived_image_store(&derivation, job->report, err);
+}
+
+/* Without reflinks, the base and the changed blocks are both copied. */
+static int claim_room_to_copy(const struct imager *imager, struct disk_claim *claim,
+			      struct error *err)
+{
+	uint64_t bytes = artifact_size(imager->layers->base->hex) + imager->ranges.bytes;
+	return disk_claim_begin(claim, imager->machine.host->capacity.disk_reserve_mib,
+				disk_mib_of(bytes), err);
+}
+
+static int store(const struct imager *imager, struct image_report *report, struct error *err)
+{
+	bool has_base = imager->layers->base;
+	bool shares_blocks = has_base && local_images_share_blocks(NULL);
+	scoped(disk_claim) claim = { 0 };
+	if (has_base && !shares_blocks && claim_room_to_copy(imager, &claim, err) < 0)
+		return -1;
+	struct store_job job = { imager, report };
+	if (fiber_offload(has_base ? store_derived : store_whole, &job, err) < 0)
+		return -1;
+	report->own_bytes = shares_blocks ? imager->ranges.bytes : report->size_bytes;
+	return 0;
 }
 
 int local_make_image(struct host *host, const struct digest *bundle,
 		     const struct layer_feed *layers, struct image_report *report,
 		     struct error *err)
 {
-	scoped(imager) imager = { .machine = machine_of(host, id_new("imager-").text) };
+	scoped(imager) imager = { machine_of(host, id_new("imager-").text), layers };
 	if (start(&imager, bundle, err) < 0)
 		return error_wrap(err, "start " IMAGER_PROGRAM);
-	if (unpack(&imager, layers, err) < 0)
+	if (unpack(&imager, err) < 0)
 		return -1;
 	/* The imager must be gone before the digest is taken, or it could still write. */
 	if (machine_halt(&imager.machine, err) < 0)
 		return -1;
-	struct path output = output_path(&imager);
-	return fiber_offload(store_image, &(struct store_job){ output.text, report }, err);
+	return store(&imager, report, err);
 }
 
 static int remove_artifact(void *digest, struct error *err)

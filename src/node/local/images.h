@@ -1,5 +1,5 @@
 /* The local node's images. Layers are hostile, so they are unpacked in a cell, and what comes out
- * is only ever read by a guest. */
+ * is only ever parsed by a guest or in another such cell. */
 #pragma once
 
 #include "node/machine/host.h"

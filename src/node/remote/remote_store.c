@@ -34,6 +34,11 @@ void remote_store_keep_free(struct remote_store *store, uint64_t disk_reserve_mi
 	store->transfers.disk_reserve_mib = disk_reserve_mib;
 }
 
+int remote_store_note_image(const char *digest, struct error *err)
+{
+	return shared_mark_image(digest, err);
+}
+
 bool remote_store_has_image(const char *digest)
 {
 	return shared_has_artifact(digest);

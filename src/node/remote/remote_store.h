@@ -31,6 +31,8 @@ int remote_store_put_image(struct remote_store *store, const char *digest, struc
 int remote_store_get_image(struct remote_store *store, const char *digest, struct error *err);
 int remote_store_put_snapshot(struct remote_store *store, const char *id, struct error *err);
 int remote_store_get_snapshot(struct remote_store *store, const char *id, struct error *err);
+/* Counts an image that was made here among the holdings, without putting it. */
+int remote_store_note_image(const char *digest, struct error *err);
 bool remote_store_has_image(const char *digest);
 bool remote_store_has_snapshot(const char *id);
 
@@ -42,8 +44,8 @@ int remote_store_put_machine(struct remote_store *store, const char *sandbox_id,
 int remote_store_get_machine(struct remote_store *store, const char *sandbox_id,
 			     const char *archive, struct error *err);
 
-/* What is on this node: the images that have been put or got, snapshots, and sandboxes' folders
- * but for spares. Each list is sorted. It also drops the bases that no folder refers to. */
+/* What is on this node: the images that have been noted, put or got, snapshots, and sandboxes'
+ * folders but for spares. Each list is sorted. It also drops the bases that no folder refers to. */
 struct holdings {
 	struct strings images, snapshots, sandboxes;
 };

@@ -99,7 +99,7 @@ int shared_put_all(struct transfers *transfers, const struct strings *names, con
 	return parallel_run(names->count, put_next, &queue, err);
 }
 
-static int mark_image(const char *digest, struct error *err)
+int shared_mark_image(const char *digest, struct error *err)
 {
 	if (folder_ensure(AT_FDCWD, IMAGE_MARKS, 0700, err) < 0)
 		return -1;
@@ -113,7 +113,7 @@ int shared_put_image(struct transfers *transfers, const char *digest, struct err
 {
 	if (put_shared(transfers, digest, artifact_path(digest).text, IF_STORED_RENEW, err) < 0)
 		return -1;
-	return mark_image(digest, err);
+	return shared_mark_image(digest, err);
 }
 
 static int sync_artifacts(void *unused, struct error *err)
@@ -163,7 +163,7 @@ int shared_get_artifact(struct transfers *transfers, const char *digest, bool is
 		return -1;
 	if (bucket_download_finish(&download, err) < 0)
 		return -1;
-	if (is_image && mark_image(digest, err) < 0)
+	if (is_image && shared_mark_image(digest, err) < 0)
 		return -1;
 	return move_among_artifacts(&download, digest, err);
 }

@@ -1,6 +1,5 @@
 /* Moves the archives that many folders need, and that are uploaded only once: artifacts and, on
- * the way up, bases. An empty file in IMAGE_MARKS marks each artifact that was moved as an image.
- */
+ * the way up, bases. An empty file in IMAGE_MARKS marks each artifact that is an image. */
 #pragma once
 
 #include "node/remote/transfers.h"
@@ -16,6 +15,7 @@ enum if_stored {
 /* `names` are of artifacts, and of bases that `folder` links to. */
 int shared_put_all(struct transfers *transfers, const struct strings *names, const char *folder,
 		   enum if_stored if_stored, struct error *err);
+int shared_mark_image(const char *digest, struct error *err);
 int shared_put_image(struct transfers *transfers, const char *digest, struct error *err);
 
 bool shared_has_artifact(const char *digest); /* on this node */

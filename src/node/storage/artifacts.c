@@ -23,6 +23,13 @@ bool artifact_exists(const char *digest)
 	return file_exists(AT_FDCWD, artifact_path(digest).text);
 }
 
+uint64_t artifact_size(const char *digest)
+{
+	struct stat status = { 0 };
+	stat(artifact_path(digest).text, &status);
+	return (uint64_t)status.st_blocks * S_BLKSIZE;
+}
+
 static struct path draft_path(void)
 {
 	return path_of(ARTIFACTS "/%s", secret_new("draft-").text);
@@ -55,7 +62,7 @@ static bool read_memo(const char *memo, off_t size, struct digest *digest)
 	return has_size(memo, size);
 }
 
-static int move_in(int fd, const char *draft, const struct digest *digest, struct error *err)
+int artifact_adopt(int fd, const char *draft, const struct digest *digest, struct error *err)
 {
 	struct path path = artifact_path(digest->hex);
 	if (has_size(path.text, lseek(fd, 0, SEEK_END)))
@@ -75,7 +82,7 @@ static int copy_in(int fd, const char *draft, struct digest *digest, struct erro
 		return -1;
 	if (digest_of_file(copy, digest, err) < 0)
 		return -1;
-	return move_in(copy, draft, digest, err);
+	return artifact_adopt(copy, draft, digest, err);
 }
 
 int artifact_import(int fd, struct digest *digest, struct error *err)
@@ -134,7 +141,7 @@ int artifact_adopt_sparse(const char *path, struct digest *digest, uint64_t *siz
 		return error_sys(err, "open %s", path);
 	if (digest_sparse(fd, digest, size_bytes, err) < 0)
 		return -1;
-	return move_in(fd, path, digest, err);
+	return artifact_adopt(fd, path, digest, err);
 }
 
 struct bundle {

@@ -9,9 +9,13 @@
 
 struct path artifact_path(const char *digest);
 bool artifact_exists(const char *digest);
+uint64_t artifact_size(const char *digest); /* without its holes; 0 if it is missing */
 
 /* Copies the file in, unless it has been seen before and is unchanged. */
 int artifact_import(int fd, struct digest *digest, struct error *err);
+
+/* Moves in the open file `draft`, unless there is an artifact of that digest. */
+int artifact_adopt(int fd, const char *draft, const struct digest *digest, struct error *err);
 
 /* Moves in a file that is mostly holes. Its digest is of the blocks that are not all zero, each
  * after its offset. */

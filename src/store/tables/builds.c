@@ -127,7 +127,7 @@ int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct e
 		"  WHERE completed_at = 0 AND builds.owner = build_cache.owner "
 		"  AND created_at <= used_at) "
 		"AND (is_transient = 1 OR used_at < $1 OR digest IN (SELECT digest FROM ("
-		"  SELECT entry.digest, sum(coalesce(snapshots.size_bytes, images.size_bytes)) "
+		"  SELECT entry.digest, sum(coalesce(snapshots.size_bytes, images.own_bytes)) "
 		"  OVER (ORDER BY used_at DESC, entry.digest) AS total FROM build_cache AS entry "
 		"  LEFT JOIN snapshots ON snapshots.id = entry.snapshot_id "
 		"  LEFT JOIN images ON images.digest = entry.image "
@@ -135,10 +135,14 @@ int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct e
 		PARAMS(INT(unused_since), INT(most_bytes)), err);
 }
 
-int image_put(struct db *db, const char *digest, int64_t size_bytes, struct error *err)
+int image_put(struct db *db, const struct image_record *image, struct error *err)
 {
-	return db_execute(db, "INSERT INTO images VALUES ($1, $2) ON CONFLICT DO NOTHING",
-			  PARAMS(TEXT(digest), INT(size_bytes)), err);
+	return db_execute(db,
+			  "INSERT INTO images (digest, base, size_bytes, own_bytes) "
+			  "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+			  PARAMS(TEXT(image->digest), TEXT(image->base), INT(image->size_bytes),
+				 INT(image->own_bytes)),
+			  err);
 }
 
 int image_size(struct db *db, const char *digest, int64_t *size_bytes, struct error *err)
@@ -147,8 +151,36 @@ int image_size(struct db *db, const char *digest, int64_t *size_bytes, struct er
 			 PARAMS(TEXT(digest)), size_bytes, err);
 }
 
+/* The blocks of an image live on in those that were made of it. One of these takes its place, with
+ * its bytes and as the base of the others, so that the bytes are still counted, and only once. */
+static int pass_on_bytes(struct db *db, const char *digest, struct error *err)
+{
+	scoped(strings) heirs = { 0 };
+	if (db_texts(db, "SELECT digest FROM images WHERE base = $1 ORDER BY digest LIMIT 1",
+		     PARAMS(TEXT(digest)), &heirs, err) < 0)
+		return -1;
+	if (!heirs.count)
+		return 0;
+	const char *heir = heirs.items[0];
+	if (db_execute(db,
+		       "UPDATE images SET base = (SELECT base FROM images WHERE digest = $1), "
+		       "own_bytes = own_bytes + (SELECT own_bytes FROM images WHERE digest = $1) "
+		       "WHERE digest = $2",
+		       PARAMS(TEXT(digest), TEXT(heir)), err) < 0)
+		return -1;
+	if (db_execute(db,
+		       "UPDATE images SET own_bytes = size_bytes "
+		       "WHERE digest = $1 AND own_bytes > size_bytes",
+		       PARAMS(TEXT(heir)), err) < 0)
+		return -1;
+	return db_execute(db, "UPDATE images SET base = $2 WHERE base = $1",
+			  PARAMS(TEXT(digest), TEXT(heir)), err);
+}
+
 int image_remove(struct db *db, const char *digest, struct error *err)
 {
+	if (pass_on_bytes(db, digest, err) < 0)
+		return -1;
 	return db_execute(db, "DELETE FROM images WHERE digest = $1", PARAMS(TEXT(digest)), err);
 }
 

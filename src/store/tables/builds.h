@@ -53,7 +53,14 @@ int cache_find(struct db *db, const char *key, struct cache_entry *entry,
 int cache_release_all(struct db *db, const struct owner *owner, struct error *err);
 int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct error *err);
 
-int image_put(struct db *db, const char *digest, int64_t size_bytes, struct error *err);
+struct image_record {
+	const char *digest;
+	const char *base; /* the image that it was made of, or "" */
+	int64_t size_bytes;
+	int64_t own_bytes; /* those that the base lacks. The cache's limit counts these */
+};
+
+int image_put(struct db *db, const struct image_record *image, struct error *err);
 int image_size(struct db *db, const char *digest, int64_t *size_bytes, struct error *err);
 int image_remove(struct db *db, const char *digest, struct error *err);
 int image_list_in_use(struct db *db, struct strings *digests, struct error *err);

@@ -309,6 +309,13 @@ static const char *const *const migrations[] = {
 	"  path TEXT NOT NULL, user_name TEXT NOT NULL, is_recursive BIGINT NOT NULL,"
 	"  shows_entries BIGINT NOT NULL, expires_at BIGINT NOT NULL)",
 	"CREATE INDEX watchers_by_sandbox ON watchers (sandbox_id)"),
+
+	/* 10: images that share blocks with their base */
+	STRINGS(
+	"ALTER TABLE images ADD base TEXT",
+	"ALTER TABLE images ADD own_bytes BIGINT NOT NULL DEFAULT 0",
+	"UPDATE images SET own_bytes = size_bytes",
+	"CREATE INDEX images_by_base ON images (base)"),
 };
 // clang-format on
 

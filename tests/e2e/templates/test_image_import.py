@@ -16,9 +16,11 @@ from image_registries import BASIC, LOGIN, blob_for, push, registry, reply, serv
 from images import (
     FOLDER,
     Layout,
+    assert_sound,
     base_layer,
     busybox,
     digest_of,
+    image_of,
     imported,
     layer_of,
     link,
@@ -109,10 +111,7 @@ def test_the_tree_is_what_umoci_makes_of_it(api, sample, tmp_path):
 
 
 def test_the_file_system_is_sound(server, sample):
-    [(image,)] = server.sql(
-        "SELECT image FROM variants WHERE digest = ?", digest_of(server.api, sample[1])[7:]
-    )
-    assert b"? no" not in tool("/sbin/e2fsck", "-fn", server.state / "artifacts" / image)
+    assert_sound(image_of(server, sample[1]))
 
 
 def test_its_settings_apply_and_can_be_overridden(server, api, sample):

@@ -109,7 +109,19 @@ LINKS = tar(
     entry("c/d", tarfile.LNKTYPE, linkname="a/b"),
 )
 NOTES = {"SCHILY.xattr.user.a": "b", "mtime": "1.5", "uid": "70000"}
+
+
+def overlaid(name, attribute, value):
+    headers = {f"SCHILY.xattr.trusted.overlay.{attribute}": value}
+    return entry(name, tarfile.DIRTYPE, pax_headers=headers)
+
+
 ARCHIVES = {
+    "upper": [
+        LINKS,
+        tar(overlaid("a", "opaque", "y"), entry("c", tarfile.CHRTYPE)),
+        tar(overlaid("d", "redirect", "a"), overlaid("d/e", "redirect", "/a")),
+    ],
     "links": [LINKS],
     "notes": [tar(entry(".", tarfile.DIRTYPE), entry("é", data=bytes(9), pax_headers=NOTES))],
     "overrides": [
@@ -140,7 +152,7 @@ ARCHIVES = {
 }
 LAYERS = {
     f"{way}-{name}": [bytes([number]) + first, *rest]
-    for number, way in enumerate(["image", "copy"])
+    for number, way in ((0, "image"), (1, "copy"), (2, "changes"), (4, "copies"))
     for name, (first, *rest) in ARCHIVES.items()
 }
 

@@ -28,7 +28,7 @@ static int builds(void)
 static int build_cache(void)
 {
 	struct cache_entry found = { 0 };
-	succeeds(image_put(db, "i", 100, &err));
+	succeeds(image_put(db, &(struct image_record){ "i", "", 100, 100 }, &err));
 	SNAPSHOT("snp_1", "sbx_1", .size_bytes = 10);
 	BUILD("bld_1", .owner = { "busy" }, .created_at = 1);
 	CACHED("held", "i", { "busy" }, .is_transient = true, 1);
@@ -50,8 +50,9 @@ static int images(void)
 {
 	for (const char *const *image = STRINGS("cached", "image_in_deleted", "unused"); *image;
 	     image++)
-		succeeds(image_put(db, *image, 1LL << 40, &err));
-	succeeds(image_put(db, "cached", 1, &err));
+		succeeds(image_put(db, &(struct image_record){ *image, "", 1LL << 40, 1LL << 40 },
+				   &err));
+	succeeds(image_put(db, &(struct image_record){ "cached", "", 1, 1 }, &err));
 	counts(image_size(db, "cached", &number, &err), 1LL << 40);
 	CACHED("step", "cached", { "o" });
 	SNAPSHOT("snp_1", "sbx_1", .is_deleted = true);
@@ -63,12 +64,36 @@ static int images(void)
 	return 0;
 }
 
+static int shared_bytes_count_once(void)
+{
+	succeeds(image_put(db, &(struct image_record){ "base", "", 100, 100 }, &err));
+	succeeds(image_put(db, &(struct image_record){ "a", "base", 101, 1 }, &err));
+	succeeds(image_put(db, &(struct image_record){ "b", "base", 102, 2 }, &err));
+	CACHED("of_base", "base", { "o" }, .used_at = 1);
+	CACHED("of_a", "a", { "o" }, .used_at = 2);
+	CACHED("of_b", "b", { "o" }, .used_at = 3);
+	succeeds(cache_trim(db, 0, 103, &err));
+	leaves("SELECT digest FROM build_cache", "of_a of_b of_base");
+	succeeds(cache_trim(db, 0, 102, &err));
+	leaves("SELECT digest FROM build_cache", "of_a of_b");
+
+	succeeds(image_remove(db, "base", &err));
+	succeeds(cache_trim(db, 0, 102, &err));
+	leaves("SELECT digest FROM build_cache", "of_b");
+	succeeds(image_remove(db, "a", &err));
+	counts(db_number(db, "SELECT own_bytes FROM images WHERE digest = 'b'", NULL, &number,
+			 &err),
+	       102);
+	return 0;
+}
+
 int test_builds(void)
 {
 	const struct CMUnitTest both[] = {
 		FIXTURE_TEST(builds),
 		FIXTURE_TEST(build_cache),
 		FIXTURE_TEST(images),
+		FIXTURE_TEST(shared_bytes_count_once),
 	};
 	int failed = ON_SQLITE(both);
 	failed += ON_POSTGRES(both);

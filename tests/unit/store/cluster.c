@@ -21,7 +21,7 @@ static int sandboxes_are_listed_by_node(void)
 	succeeds(expiry_note_use(db, "sbx_2", 1, 1, &err));
 	succeeds(expiry_note_use(db, "sbx_5", 1, 1, &err));
 	names(expiry_list_idle_in_memory(db, "b", 1, &texts, &err), "sbx_5");
-	succeeds(image_put(db, "image", 1, &err));
+	succeeds(image_put(db, &(struct image_record){ "image", "", 1, 1 }, &err));
 	names(images_list_known(db, &texts, &err), "image");
 	names(archives_list_known(db, &texts, &err), "image par_1");
 	json_auto_t *by_node = sandbox_counts_by_node(db, &err);
