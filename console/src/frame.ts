@@ -17,6 +17,7 @@ import { sandboxView } from "./views/sandbox";
 import { sandboxesView } from "./views/sandboxes";
 import { secretsView } from "./views/secrets";
 import { snapshotsView } from "./views/snapshots";
+import { storageView } from "./views/storage";
 import { templatesView } from "./views/templates";
 import { guardUploads, uploads } from "./views/uploads";
 
@@ -33,6 +34,7 @@ function routes(caller: Caller): Route[] {
     [/^#\/egress$/, egressView],
     [/^#\/secrets$/, (life) => secretsView(life, caller)],
     [/^#\/snapshots$/, snapshotsView],
+    [/^#\/storage$/, (life) => storageView(life, caller)],
     [/^#\/keys$/, forAdmins((life) => keysView(life, caller))],
     [/^#\/nodes$/, forAdmins(nodesView)],
     [/^#\/sandboxes$/, sandboxesView],
@@ -47,6 +49,7 @@ function navigation(admin: boolean): HTMLElement {
     "Egress",
     "Templates",
     "Secrets",
+    "Storage",
     ...(admin ? ["Keys", "Nodes"] : []),
   ];
   const links = names.map((name) => link(`#/${name.toLowerCase()}`, name));

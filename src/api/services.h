@@ -8,6 +8,7 @@
 #include "control/accounts/quotas.h"
 #include "control/egress/secrets.h"
 #include "control/sandboxes/nodes.h"
+#include "control/sandboxes/storage.h"
 #include "control/sessions/broadcast.h"
 #include "control/sessions/sandbox_tokens.h"
 #include "control/sessions/watchers.h"
@@ -29,6 +30,7 @@ struct services {
 	struct operations *operations;
 	struct notifier *notifier;
 	struct pools *pools;
+	struct storage *storage;
 
 	struct sessions *sessions;
 	struct attachments *attachments;

@@ -37,6 +37,7 @@ const struct command command_table[] = {
 	{ NULL,       "fork",         fork_main,              "Make running copies of a sandbox" },
 	{ NULL,       "rollback",     rollback_main,          "Put a sandbox back as it was in a snapshot" },
 	{ NULL,       "stats",        stats_main,             "Show what a sandbox uses" },
+	{ NULL,       "df",           df_main,                "Show what takes disk space" },
 	{ NULL,       "events",       events_main,            "Show what has happened to a sandbox" },
 	{ NULL,       "logs",         logs_main,              "Print a sandbox's console" },
 	{ "snapshot", "create",       snapshot_create_main,   "Save a sandbox while it runs on" },

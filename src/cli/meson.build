@@ -4,6 +4,7 @@ cli_sources = files(
   'commands/audit.c',
   'commands/builds.c',
   'commands/cp.c',
+  'commands/df.c',
   'commands/e2b.c',
   'commands/files.c',
   'commands/mcp.c',

@@ -23,6 +23,17 @@ void print_line(const char *text)
 	puts(shown);
 }
 
+struct size_text size_text_of(double bytes)
+{
+	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+	size_t unit = 0;
+	for (; bytes >= 1024 && unit + 1 < COUNT(units); unit++)
+		bytes /= 1024;
+	struct size_text size;
+	text_print(size.text, "%.*f %s", unit > 0, bytes, units[unit]);
+	return size;
+}
+
 static void format_value(const json_t *value, struct buffer *text)
 {
 	for (size_t i = 0; i < json_array_size(value); i++) {
@@ -44,7 +55,10 @@ static void add_cell(const json_t *row, const struct table_column *column, struc
 	if (column->inner_key)
 		value = json_object_get(value, column->inner_key);
 	scoped(buffer) text = { 0 };
-	format_value(value, &text);
+	if (column->is_size && json_is_integer(value))
+		buffer_add_text(&text, size_text_of((double)json_integer_value(value)).text);
+	else
+		format_value(value, &text);
 	strings_add(cells, "%s", text.len ? buffer_text(&text) : "-");
 	text_make_printable(cells->items[cells->count - 1]);
 }

@@ -10,9 +10,15 @@ enum { EXIT_AIRLOCK = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 void print_json(const json_t *value);
 void print_line(const char *text); /* NULL prints an empty line */
 
+struct size_text {
+	char text[32];
+};
+struct size_text size_text_of(double bytes); /* such as "1.5 GiB" */
+
 struct table_column {
 	const char *title, *key;
 	const char *inner_key; /* for a member of that member; may be NULL */
+	bool is_size;          /* a number of bytes, which is shown with a unit */
 };
 /* `columns` ends with one that has no title. */
 void print_table(const json_t *rows, const struct table_column *columns);

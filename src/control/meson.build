@@ -45,6 +45,8 @@ control_sources = files(
   'sandboxes/sandboxes.c',
   'sandboxes/settings.c',
   'sandboxes/snapshots.c',
+  'sandboxes/storage.c',
+  'sandboxes/storage_items.c',
   'sandboxes/timers.c',
   'sandboxes/workflows.c',
   'sessions/attachment.c',

@@ -122,6 +122,7 @@ static void make_sandboxes(struct parts *parts, const struct server_options *opt
 		.policies = &parts->policies,
 		.collector = parts->collector,
 	};
+	parts->storage = (struct storage){ parts->db, parts->node };
 }
 
 static void make_builds(struct parts *parts)
@@ -164,6 +165,7 @@ static void make_services(struct parts *parts, const struct server_options *opti
 		.operations = &parts->operations,
 		.notifier = parts->notifier,
 		.pools = parts->pools,
+		.storage = &parts->storage,
 		.sessions = &parts->sessions,
 		.attachments = parts->sessions.attachments,
 		.broadcasts = broadcasts_new(&parts->sessions),

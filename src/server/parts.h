@@ -60,6 +60,7 @@ struct parts {
 	struct executor executor;
 	struct sandboxes sandboxes;
 	struct build_sandboxes build_sandboxes;
+	struct storage storage;
 
 	struct sessions sessions;
 	struct watchers *watchers;

@@ -51,6 +51,7 @@ store_sources = files(
   'tables/secrets.c',
   'tables/sessions.c',
   'tables/snapshots.c',
+  'tables/stored.c',
   'tables/templates.c',
   'tables/token_holders.c',
   'tables/upgrade.c',

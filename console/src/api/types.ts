@@ -77,7 +77,46 @@ export interface Snapshot {
   state: string;
   snapshot_type: string;
   size_bytes: number | null;
+  exclusive_bytes?: number | null;
   created_at: string;
+}
+
+export interface Space {
+  size_bytes: number;
+  exclusive_bytes: number;
+  shared_bytes: number;
+}
+
+export interface StorageKind extends Space {
+  count: number;
+  items?: (Space & { id: string; name: string | null; state: string | null })[];
+}
+
+export interface FileSystem {
+  folder: string;
+  type: string | null;
+  size_bytes: number;
+  used_bytes: number;
+  available_bytes: number;
+  counted_bytes: number;
+}
+
+export interface NodeStorage {
+  id: string;
+  complete: boolean;
+  size_bytes: number;
+  sandboxes: StorageKind;
+  snapshots: StorageKind;
+  templates: StorageKind;
+  build_cache: StorageKind;
+  spares?: StorageKind;
+  other?: StorageKind;
+  file_systems?: FileSystem[];
+}
+
+export interface Storage {
+  nodes: NodeStorage[];
+  missing_nodes: string[];
 }
 
 export interface Selector {

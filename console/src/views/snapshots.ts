@@ -67,8 +67,34 @@ const FACTS: Column<Snapshot>[] = [
   ["State", (snapshot) => state(snapshot.state)],
   ["Type", (snapshot) => snapshot.snapshot_type],
   ["Size", (snapshot) => bytes(snapshot.size_bytes), "number"],
+  ["Frees", (snapshot) => bytes(snapshot.exclusive_bytes), "number"],
   ["Taken", (snapshot) => time(snapshot.created_at), "number"],
 ];
+
+/** Polls a list. Measuring is slow, so it is done apart: when the list changes, and each minute. */
+function follow(
+  life: AbortSignal,
+  path: string,
+  everyMs: number,
+  show: (snapshots: Snapshot[]) => Promise<void> | void,
+): () => void {
+  let readyIds = "";
+  let frees = new Map<string, Snapshot["exclusive_bytes"]>();
+  const measure = poll(life, 60_000, async () => {
+    if (!readyIds) return;
+    const measured = await list<Snapshot>(path, { measure: "true" });
+    frees = new Map(measured.map((each) => [each.id, each.exclusive_bytes]));
+    refresh();
+  });
+  const refresh = poll(life, everyMs, async () => {
+    const snapshots = await list<Snapshot>(path);
+    const before = readyIds;
+    readyIds = snapshots.flatMap((each) => (each.state === "ready" ? each.id : [])).join();
+    if (readyIds !== before) measure();
+    await show(snapshots.map((each) => ({ ...each, exclusive_bytes: frees.get(each.id) })));
+  });
+  return refresh;
+}
 
 export function snapshotsCard(life: AbortSignal, sandbox: Watched<Sandbox>): HTMLElement {
   const path = `/v1/sandboxes/${sandbox.value.id}/snapshots`;
@@ -81,7 +107,7 @@ export function snapshotsCard(life: AbortSignal, sandbox: Watched<Sandbox>): HTM
     (snapshot) => snapshot.id,
     "No snapshots.",
   );
-  const refresh = poll(life, 2000, async () => table.show(await list(path)));
+  const refresh = follow(life, path, 2000, (snapshots) => table.show(snapshots));
   return card("Snapshots", [], table.element);
 }
 
@@ -107,8 +133,7 @@ export function snapshotsView(life: AbortSignal): HTMLElement {
     (snapshot) => snapshot.id,
     "No snapshots.",
   );
-  const refresh = poll(life, 3000, async () => {
-    const snapshots = await list<Snapshot>("/v1/snapshots");
+  const refresh = follow(life, "/v1/snapshots", 3000, async (snapshots) => {
     const sandboxes = await list<Sandbox>("/v1/sandboxes");
     const titles = new Map(sandboxes.map((sandbox) => [sandbox.id, title(sandbox)]));
     table.show(snapshots.map((each) => ({ ...each, sandboxTitle: titles.get(each.sandbox_id) })));

@@ -12,6 +12,7 @@ const struct route_table *const route_tables[] = {
 	&port_routes,
 	&secret_routes, &audit_routes,
 	&template_routes, &build_routes,
+	&storage_routes,
 	&system_routes, &monitoring_routes,
 	&admin_routes, &quota_routes, &pool_routes, &node_routes,
 	NULL,

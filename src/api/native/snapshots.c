@@ -4,9 +4,11 @@
 
 #include "api/native/operations.h"
 #include "api/native/paging.h"
+#include "api/native/query.h"
 #include "api/native/route.h"
 #include "api/native/sandbox_view.h"
 #include "api/native/schemas.h"
+#include "api/native/snapshot_space.h"
 #include "control/common/limits.h"
 
 // clang-format off
@@ -23,7 +25,12 @@ static const struct schema snapshot_schema = { TYPE_VIEW, "Snapshot", "A saved c
 	{ "retention_tier", CHOICE("periodic", "ephemeral", "checkpoint"),
 	  "The rule by which the server deletes it. If null, it stays until you delete it.",
 	  NULLABLE },
-	{ "size_bytes", INTEGER, "The space that it takes, once it is ready.", NULLABLE },
+	{ "size_bytes", INTEGER,
+	  "The space that it takes, once it is ready. That includes what it shares.", NULLABLE },
+	{ "exclusive_bytes", INTEGER,
+	  "The disk space that deleting it would free. Only a list with `measure` has this. It is "
+	  "null if the snapshot is not ready, or could not be measured within 10 seconds.",
+	  OPTIONAL | NULLABLE },
 	{ "paused_ms", INTEGER,
 	  "How long the sandbox was paused for it, once it is ready.", NULLABLE },
 	{ "resources", &resources_schema, "The sandbox's size." },
@@ -218,14 +225,49 @@ static int delete_snapshot(struct request *request, struct error *err)
 	return reply_no_content(request);
 }
 
+struct list_query {
+	bool measures;
+};
+
+// clang-format off
+static const struct schema list_query_schema = { TYPE_OBJECT, FIELDS(
+	{ "measure", BOOLEAN,
+	  "Adds `exclusive_bytes` to each snapshot, which makes the call slower.",
+	  INTO(list_query, measures) },
+) };
+// clang-format on
+
+static int reply_measured_page(struct request *request, struct pager *pager,
+			       const struct records *found, struct error *err)
+{
+	json_auto_t *bytes_by_id = snapshots_exclusive_bytes(request, found, err);
+	if (!bytes_by_id)
+		return -1;
+	const struct snapshot *snapshots = found->items;
+	for (size_t i = 0; i < found->count; i++) {
+		json_t *view = snapshot_view(&snapshots[i]);
+		json_t *bytes = json_object_get(bytes_by_id, snapshots[i].id);
+		json_object_set(view, "exclusive_bytes", bytes ? bytes : json_null());
+		if (!pager_add(pager, snapshots[i].id, view))
+			break;
+	}
+	return reply_page(request, pager);
+}
+
 static int list_snapshots(struct request *request, struct error *err)
 {
+	struct list_query query = { 0 };
+	if (request_read_query(request, &query, err) < 0)
+		return -1;
 	scoped(pager) pager = { 0 };
+	if (request_read_page(request, "snapshots", sandbox_in_path(request), &pager, err) < 0)
+		return -1;
 	scoped(records) found = { 0 };
-	if (request_read_page(request, "snapshots", sandbox_in_path(request), &pager, err) < 0 ||
-	    snapshots_list(request->services->sandboxes, &request->caller, sandbox_in_path(request),
+	if (snapshots_list(request->services->sandboxes, &request->caller, sandbox_in_path(request),
 			   &pager.page, &found, err) < 0)
 		return -1;
+	if (query.measures)
+		return reply_measured_page(request, &pager, &found, err);
 	return reply_page_of_records(request, &pager, &found, snapshot_view);
 }
 
@@ -250,7 +292,7 @@ static const struct route routes[] = {
 	  OPTIONAL_BODY(&create_schema), STARTS_OPERATION },
 	{ "GET", SANDBOX "/snapshots", KEY, list_snapshots, OF_ONE_SANDBOX,
 	  DOC("listSandboxSnapshots", "List a sandbox's snapshots, the newest first"),
-	  REPLY_PAGE(&snapshot_schema) },
+	  .query = &list_query_schema, REPLY_PAGE(&snapshot_schema) },
 	{ "GET", SANDBOX "/snapshots/{}", KEY, get_snapshot, OF_ONE_SANDBOX,
 	  DOC("getSandboxSnapshot", "Get one of a sandbox's snapshots"),
 	  REPLY(200, "The snapshot.", &snapshot_schema) },
@@ -259,7 +301,7 @@ static const struct route routes[] = {
 	  REPLY(204, "The snapshot is deleted.") },
 	{ "GET", "/v1/snapshots", KEY, list_snapshots, OF_ANY_SANDBOX,
 	  DOC("listSnapshots", "List the snapshots of all sandboxes, the newest first"),
-	  REPLY_PAGE(&snapshot_schema) },
+	  .query = &list_query_schema, REPLY_PAGE(&snapshot_schema) },
 	{ "GET", "/v1/snapshots/{}", KEY, get_snapshot, OF_ANY_SANDBOX,
 	  DOC("getSnapshot", "Get a snapshot"),
 	  REPLY(200, "The snapshot.", &snapshot_schema) },

@@ -19,6 +19,12 @@ static enum relayed keep_create(struct relay *relay, struct http_call *call,
 	return SERVE_HERE;
 }
 
+static enum relayed ask_nobody(struct relay *relay, struct http_call *call, int64_t deadline,
+			       json_t *replies, struct error *err)
+{
+	return SERVE_HERE;
+}
+
 struct relay *relay_none(void)
 {
 	static const struct relay_ops ops = {
@@ -27,6 +33,7 @@ struct relay *relay_none(void)
 		.to_builder = keep_by_pair,
 		.to_node = keep_by_id,
 		.create = keep_create,
+		.ask_all = ask_nobody,
 	};
 	static struct relay none = { &ops };
 	return &none;

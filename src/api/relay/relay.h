@@ -26,6 +26,10 @@ struct relay_ops {
 	enum relayed (*create)(struct relay *, struct http_call *, const struct caller *,
 			       const struct sandbox_request *request, const json_t *body,
 			       struct error *);
+	/* Sends a request without a body to every node, and nothing to the client. `replies` gets a
+	 * member for each node's id: its JSON reply, or null if it has given none in time. */
+	enum relayed (*ask_all)(struct relay *, struct http_call *, int64_t deadline,
+				json_t *replies, struct error *);
 };
 
 struct relay *relay_none(void);

@@ -166,3 +166,19 @@ void relayed_call_answer(struct relayed_call *relayed)
 	else if (client->ops->flush(client, &gone) == 0 && relayed->is_repeatable)
 		join_streams(relayed, relayed->client->stream);
 }
+
+int relayed_call_read_body(struct relayed_call *relayed, size_t max, struct buffer *body,
+			   struct error *err)
+{
+	struct channel *node = &relayed->node.channel;
+	for (;;) {
+		struct bytes data;
+		if (node->ops->read_body(node, &data, deadline_in(CHANNEL_STALL_TIMEOUT), err) < 0)
+			return -1;
+		if (!data.len)
+			return 0;
+		if (data.len > max - body->len)
+			return error_set(err, ERR_TOO_LARGE, "the node's reply is too long");
+		buffer_add(body, data);
+	}
+}

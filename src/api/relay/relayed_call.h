@@ -26,3 +26,6 @@ int relayed_call_open(struct relayed_call *relayed, const struct buffer *body, s
 int relayed_call_ask(struct relayed_call *relayed, const char *node_id, struct error *err);
 bool relayed_call_may_try_elsewhere(const struct relayed_call *relayed);
 void relayed_call_answer(struct relayed_call *relayed);
+/* Takes the reply's body instead of passing it on. */
+int relayed_call_read_body(struct relayed_call *relayed, size_t max, struct buffer *body,
+			   struct error *err);

@@ -1,5 +1,6 @@
 #include "api/relay/to_nodes.h"
 
+#include "api/relay/all_nodes.h"
 #include "api/relay/relayed_call.h"
 #include "base/alloc.h"
 
@@ -126,6 +127,14 @@ static enum relayed create(struct relay *relay, struct http_call *call, const st
 	return RELAY_FAILED;
 }
 
+static enum relayed ask_all(struct relay *relay, struct http_call *call, int64_t deadline,
+			    json_t *replies, struct error *err)
+{
+	struct node_relay *own = own_of(relay);
+	const struct node_poll poll = { own->locator->fleet, own->links, call, deadline };
+	return ask_all_nodes(&poll, replies, err) < 0 ? RELAY_FAILED : RELAYED;
+}
+
 struct relay *relay_to_nodes(const struct locator *locator, struct node_links *links)
 {
 	static const struct relay_ops ops = {
@@ -134,6 +143,7 @@ struct relay *relay_to_nodes(const struct locator *locator, struct node_links *l
 		.to_builder = to_builder,
 		.to_node = to_node,
 		.create = create,
+		.ask_all = ask_all,
 	};
 	struct node_relay *own = xzalloc(sizeof(*own));
 	*own = (struct node_relay){ { &ops }, locator, links };

@@ -16,6 +16,9 @@ subcommand template_import_main, template_build_main, template_save_main;
 /* cp.c */
 subcommand cp_main;
 
+/* df.c */
+subcommand df_main;
+
 /* e2b.c */
 subcommand e2b_env_main, e2b_template_main;
 

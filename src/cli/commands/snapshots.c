@@ -134,11 +134,15 @@ int snapshot_schedule_main(char **argv)
 
 int snapshot_ls_main(char **argv)
 {
-	bool json = false;
+	bool json = false, measures = true;
 	const struct usage usage = {
 		.synopsis = "snapshot ls [FLAG...] [SANDBOX]",
-		.about = "Lists snapshots, the newest first.",
-		.tables = { JSON_FLAG(json) },
+		.about = "Lists snapshots, the newest first. FREES is the disk space that deleting "
+			 "one would free.",
+		.tables = { FLAGS({ "measure", 0, NULL,
+				    "Work out FREES (default; --measure=false is quicker)",
+				    .on = &measures }),
+			    JSON_FLAG(json) },
 		.max_operands = 1,
 	};
 	flags_parse(&usage, argv);
@@ -148,20 +152,23 @@ int snapshot_ls_main(char **argv)
 		{ "LABEL", "label" },
 		{ "TYPE", "snapshot_type" },
 		{ "STATE", "state" },
-		{ "BYTES", "size_bytes" },
+		{ "SIZE", "size_bytes", .is_size = true },
+		{ "FREES", "exclusive_bytes", .is_size = true },
 		{ "SANDBOX", "sandbox_id" },
 		{ "CREATED", "created_at" },
 		{ 0 },
 	};
+	const char *query = measures ? "?measure=true" : "";
 	if (!argv[0])
-		return list_and_print("/v1/snapshots", json, columns);
+		return list_and_print(path_of("/v1/snapshots%s", query).text, json, columns);
 
 	struct error err;
 	struct id id;
 	owned(client) client = connect_to_sandbox(argv[0], &id, &err);
 	if (!client)
 		return fail(&err, 1);
-	return list_and_print(path_of("/v1/sandboxes/%s/snapshots", id.text).text, json, columns);
+	struct path route = path_of("/v1/sandboxes/%s/snapshots%s", id.text, query);
+	return list_and_print(route.text, json, columns);
 }
 
 static int delete_snapshot(struct client *client, struct operand *operand, struct error *err)

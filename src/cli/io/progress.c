@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "command/print.h"
 
 #define REDRAWN_EVERY 200
 #define ERASE_LINE "\r\033[K"
@@ -14,26 +15,14 @@ struct progress progress_begin(bool is_wanted)
 				  .began = now_ms() };
 }
 
-static void print_size(double bytes)
-{
-	static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
-	size_t unit = 0;
-	for (; bytes >= 1024 && unit + 1 < COUNT(units); unit++)
-		bytes /= 1024;
-	fprintf(stderr, "%.*f %s", unit > 0, bytes, units[unit]);
-}
-
 static void draw(const struct progress *progress, const char *verb)
 {
-	fprintf(stderr, ERASE_LINE "%s ", verb);
-	print_size((double)progress->bytes);
+	fprintf(stderr, ERASE_LINE "%s %s", verb, size_text_of((double)progress->bytes).text);
 	if (progress->bytes < progress->total)
 		fprintf(stderr, " (%.0f%%)",
 			100.0 * (double)progress->bytes / (double)progress->total);
-	fputs(" at ", stderr);
-	print_size(1000.0 * (double)progress->bytes /
-		   (double)greater(now_ms() - progress->began, 1));
-	fputs("/s", stderr);
+	double seconds = (double)greater(now_ms() - progress->began, 1) / 1000;
+	fprintf(stderr, " at %s/s", size_text_of((double)progress->bytes / seconds).text);
 }
 
 static void advance(struct progress *progress, size_t bytes)

@@ -13,6 +13,9 @@
 /* The bit in `kinds` for whatever holds a block from outside the survey. */
 #define OUTSIDE (1 << SPACE_KIND_COUNT)
 
+/* What the current folder is called. */
+#define STATE_FOLDER "state"
+
 struct scan {
 	struct space_survey *survey;
 	struct space_files files;
@@ -56,9 +59,10 @@ static int find_file_system(struct scan *scan, int fd, const char *folder, struc
 	return (int)survey->file_system_count++;
 }
 
-static int add_file_system_of(struct scan *scan, const char *folder, struct error *err)
+static int add_file_system_of(struct scan *scan, const char *path, const char *folder,
+			      struct error *err)
 {
-	auto_fd int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	auto_fd int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return errno == ENOENT ? 0 : error_sys(err, "open %s", folder);
 	if (find_file_system(scan, fd, folder, err) < 0)
@@ -69,9 +73,9 @@ static int add_file_system_of(struct scan *scan, const char *folder, struct erro
 static int add_file_systems(struct scan *scan, struct error *err)
 {
 	for (const char *const *folder = space_folders; *folder; folder++)
-		if (add_file_system_of(scan, *folder, err) < 0)
+		if (add_file_system_of(scan, *folder, *folder, err) < 0)
 			return -1;
-	return add_file_system_of(scan, ".", err);
+	return add_file_system_of(scan, ".", STATE_FOLDER, err);
 }
 
 static struct block_users users_of(const struct scan *scan, const struct space_file *file)
@@ -95,7 +99,7 @@ static int map_file(struct scan *scan, const struct space_file *file, struct err
 	auto_fd int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0)
 		return errno == ENOENT || errno == EACCES ? 0 : error_sys(err, "open it");
-	int file_system = find_file_system(scan, fd, ".", err);
+	int file_system = find_file_system(scan, fd, STATE_FOLDER, err);
 	if (file_system < 0)
 		return -1;
 	struct extent_reader reader = {

@@ -62,6 +62,7 @@ def test_a_key_that_is_not_an_admins_gets_no_broken_page(visitor, api):
         "Egress": "No decisions yet.",
         "Templates": "No builds.",
         "Secrets": re.compile("No secrets|organisation"),
+        "Storage": "Build cache",
     }
     see(page.get_by_role("navigation").get_by_role("link")).to_have_text(list(pages))
     for name, text in pages.items():
