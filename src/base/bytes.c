@@ -21,6 +21,11 @@ bool bytes_equal(struct bytes a, struct bytes b)
 	return a.len == b.len && (!a.len || memcmp(a.at, b.at, a.len) == 0);
 }
 
+bool bytes_are_zero(struct bytes bytes)
+{
+	return !bytes.len || (!bytes.at[0] && memcmp(bytes.at, bytes.at + 1, bytes.len - 1) == 0);
+}
+
 bool bytes_find(struct bytes in, struct bytes needle, size_t *offset)
 {
 	if (!in.len)

@@ -12,6 +12,7 @@ struct bytes {
 struct bytes bytes_of(const void *at, size_t len);
 struct bytes bytes_of_text(const char *text);
 bool bytes_equal(struct bytes a, struct bytes b);
+bool bytes_are_zero(struct bytes bytes);
 bool bytes_find(struct bytes in, struct bytes needle, size_t *offset);
 
 /* These move `in` past what they return, and leave it alone when it is too short. */

@@ -94,6 +94,9 @@ void hint_add_next_step(const struct error *err, struct buffer *message)
 	else if (text_equal(cause, "files_missing"))
 		buffer_printf(message, "; put that back or roll back, and then: airlock start %s",
 			      id);
+	else if (text_equal(cause, "files_damaged"))
+		buffer_printf(message, "; roll back, or boot it from its disk: airlock start %s",
+			      id);
 	else if (text_equal(cause, "guest_crashed"))
 		buffer_printf(message,
 			      "; `airlock logs` has its console; to try a boot from its disk: "

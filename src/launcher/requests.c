@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "jail/seccomp.h"
 #include "launcher/cell.h"
+#include "launcher/extents.h"
 #include "launcher/installation.h"
 #include "launcher/usage.h"
 #include "wire/fields.h"
@@ -288,15 +291,36 @@ static int release(struct call *call, struct error *err)
 	return 0;
 }
 
+static int list_extents(struct call *call, struct error *err)
+{
+	struct stat status;
+	if (call->request->fd_count != 1 || fstat(call->request->fds[0], &status) < 0)
+		return error_set(err, ERR_INVALID, "a list of extents needs one descriptor");
+	if (status.st_uid != installation_daemon_uid(call->launcher->slot) ||
+	    !S_ISREG(status.st_mode))
+		return error_set(err, ERR_FORBIDDEN, "that is not a file of the daemon's");
+	uint64_t cursor = field_get_u64(call->fields, LF_CURSOR);
+	scoped(buffer) extents = { 0 };
+	if (extents_list(call->request->fds[0], &cursor, &extents, err) < 0)
+		return -1;
+	auto_fd int batch = memfd_create("extents", MFD_CLOEXEC);
+	if (batch < 0 || fd_write_at(batch, buffer_bytes(&extents), 0) < 0)
+		return error_sys(err, "pass the extents");
+	field_put_u64(&call->reply->fields, LF_CURSOR, cursor);
+	packet_add_fd(call->reply, fd_take(&batch));
+	return 0;
+}
+
 static const struct {
 	int (*serve)(struct call *, struct error *);
 	bool names_a_cell;
 } requests[] = {
-	[LAUNCHER_HELLO] = { hello, false },       [LAUNCHER_NEXT] = { next, false },
-	[LAUNCHER_START] = { start, false },       [LAUNCHER_OPEN] = { open_cell, true },
-	[LAUNCHER_MEMORY] = { open_memory, true }, [LAUNCHER_KILL] = { kill_cell, true },
-	[LAUNCHER_RELEASE] = { release, true },    [LAUNCHER_GATEWAY] = { start_gateway, true },
-	[LAUNCHER_USAGE] = { measure, true },      [LAUNCHER_WEIGH] = { set_yielding, true },
+	[LAUNCHER_HELLO] = { hello, false },          [LAUNCHER_NEXT] = { next, false },
+	[LAUNCHER_START] = { start, false },          [LAUNCHER_OPEN] = { open_cell, true },
+	[LAUNCHER_MEMORY] = { open_memory, true },    [LAUNCHER_KILL] = { kill_cell, true },
+	[LAUNCHER_RELEASE] = { release, true },       [LAUNCHER_GATEWAY] = { start_gateway, true },
+	[LAUNCHER_USAGE] = { measure, true },         [LAUNCHER_WEIGH] = { set_yielding, true },
+	[LAUNCHER_EXTENTS] = { list_extents, false },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

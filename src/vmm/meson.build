@@ -5,5 +5,6 @@ vmm_sources = files(
   'private_pages.c',
   'qemu.c',
   'qmp.c',
+  'saved_pages.c',
   'vmm.c',
 )

@@ -1,90 +1,114 @@
 #include "vmm/private_pages.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <sys/mman.h>
+#include <stdatomic.h>
 
+#include "base/alloc.h"
 #include "base/fd.h"
+#include "base/fiber.h"
+#include "base/parallel.h"
+#include "vmm/saved_pages.h"
 
-#define PAGE 4096UL
+/* A thread takes this much of the memory at a time, and reads as much as its cache holds. */
 #define BATCH_PAGES 512
+#define RUN_PAGES 64
 
 /* Documentation/admin-guide/mm/pagemap.rst */
 #define PAGE_PRESENT (1ULL << 63)
 #define PAGE_SWAPPED (1ULL << 62)
 #define PAGE_OF_FILE (1ULL << 61)
 
-struct job {
-	const struct vm_memory *memory;
-	int (*visit)(const struct vm_memory *, uint64_t address, uint64_t offset, size_t length);
+struct range {
+	uint64_t address; /* in the VMM */
+	uint64_t offset;  /* in the guest's memory */
+	uint64_t length;
 };
 
-static bool is_private(uint64_t entry)
+/* One look at all of the guest's memory. */
+struct pass {
+	const struct vm_memory *memory;
+	struct saved_pages *saved;
+	uint64_t size;
+	bool only_new;         /* it leaves out the pages that an earlier pass has seen */
+	struct buffer batches; /* of `struct range` */
+	atomic_size_t batches_taken;
+};
+
+static void pass_clear(struct pass *pass)
 {
-	return entry & (PAGE_PRESENT | PAGE_SWAPPED) && !(entry & PAGE_OF_FILE);
+	buffer_clear(&pass->batches);
 }
 
-/* Allocates the pages that a run will be copied to. A failure only makes that copy slower, or shows
- * there too. */
-static int make_room(const struct vm_memory *memory, uint64_t address, uint64_t offset,
-		     size_t length)
+static bool is_wanted(const struct pass *pass, uint64_t entry, uint64_t offset)
 {
-	madvise(memory->mapped + offset, length, MADV_POPULATE_WRITE);
-	return 0;
+	if (!(entry & (PAGE_PRESENT | PAGE_SWAPPED)) || entry & PAGE_OF_FILE)
+		return false;
+	return !pass->only_new || !saved_pages_knows(pass->saved, offset);
 }
 
-/* Only the kernel touches the mapping, so a full disk is EFAULT and not SIGBUS. */
-static int copy_run(const struct vm_memory *memory, uint64_t address, uint64_t offset,
-		    size_t length)
+static int save_run(const struct pass *pass, struct range run, uint8_t *room, struct error *err)
 {
-	errno = EIO;
-	if (pread(memory->mem, memory->mapped + offset, length, (off_t)address) == (ssize_t)length)
-		return 0;
-	if (errno == EFAULT)
-		errno = ENOSPC;
-	return -1;
+	const struct vm_memory *memory = pass->memory;
+	struct saved_files files = { memory->original, memory->next };
+	if (pass->only_new)
+		saved_pages_learn(pass->saved, files, run.offset, room, run.length);
+	errno = EIO; /* for a short read */
+	if (pread(memory->mem, room, run.length, (off_t)run.address) != (ssize_t)run.length)
+		return error_sys(err, "read the guest's memory");
+	return saved_pages_update(pass->saved, files, run.offset, bytes_of(room, run.length), err);
 }
 
-/* Visits each run of private pages among `pages` pages. Returns -1 with errno set. */
-static int visit_batch(const struct job *job, uint64_t address, uint64_t offset, size_t pages)
+static int save_batch(const struct pass *pass, struct range batch, uint8_t *room, struct error *err)
 {
 	uint64_t entries[BATCH_PAGES];
+	size_t pages = batch.length / GUEST_PAGE;
 	size_t size = pages * sizeof(*entries);
-	off_t first_entry = (off_t)(address / PAGE * sizeof(*entries));
+	off_t first_entry = (off_t)(batch.address / GUEST_PAGE * sizeof(*entries));
 	errno = EIO; /* for a short read */
-	if (pread(job->memory->pagemap, entries, size, first_entry) != (ssize_t)size)
-		return -1;
+	if (pread(pass->memory->pagemap, entries, size, first_entry) != (ssize_t)size)
+		return error_sys(err, "read the VMM's page map");
+
 	for (size_t first = 0; first < pages;) {
+		size_t limit = lesser(pages, first + RUN_PAGES);
 		size_t end = first;
-		while (end < pages && is_private(entries[end]))
+		while (end < limit &&
+		       is_wanted(pass, entries[end], batch.offset + end * GUEST_PAGE))
 			end++;
-		uint64_t skipped = first * PAGE;
-		size_t length = (end - first) * PAGE;
-		if (length &&
-		    job->visit(job->memory, address + skipped, offset + skipped, length) < 0)
+		struct range run = {
+			.address = batch.address + first * GUEST_PAGE,
+			.offset = batch.offset + first * GUEST_PAGE,
+			.length = (end - first) * GUEST_PAGE,
+		};
+		if (run.length && save_run(pass, run, room, err) < 0)
 			return -1;
-		first = end + 1;
+		first = greater(end, first + 1);
 	}
 	return 0;
 }
 
-struct mapping {
-	uint64_t address, length, offset;
-};
-
-static int visit_mapping(const struct job *job, const struct mapping *mapping)
+/* Runs on several threads, until no batch is left. */
+static int save_batches(void *arg, struct error *err)
 {
-	for (uint64_t done = 0; done < mapping->length; done += BATCH_PAGES * PAGE) {
-		size_t pages = lesser(BATCH_PAGES, (mapping->length - done) / PAGE);
-		if (visit_batch(job, mapping->address + done, mapping->offset + done, pages) < 0)
+	struct pass *pass = arg;
+	const struct range *batches = (const struct range *)pass->batches.at;
+	size_t count = pass->batches.len / sizeof(*batches);
+	auto_free uint8_t *room = xrealloc(NULL, RUN_PAGES * GUEST_PAGE);
+	for (size_t i = pass->batches_taken++; i < count; i = pass->batches_taken++)
+		if (save_batch(pass, batches[i], room, err) < 0)
 			return -1;
-	}
 	return 0;
+}
+
+static enum parallel_step lend_thread(void *pass, struct error *err)
+{
+	if (fiber_offload(save_batches, pass, err) < 0)
+		return PARALLEL_FAILED;
+	return PARALLEL_NONE_LEFT;
 }
 
 /* Parses a line of maps, "start-end permissions offset device inode path", if it is the guest's
  * memory. */
-static bool parse_guest_mapping(const char *line, struct mapping *mapping)
+static bool parse_guest_mapping(const char *line, struct range *mapping)
 {
 	const char *path = strchr(line, '/');
 	if (!text_equal(path, "/" VM_MEMORY) && !text_equal(path, "/" VM_MEMORY " (deleted)"))
@@ -96,48 +120,62 @@ static bool parse_guest_mapping(const char *line, struct mapping *mapping)
 	return true;
 }
 
-/* The mappings must cover the guest's memory exactly once, and in order. */
-static int visit_private_pages(void *arg, struct error *err)
+static void add_batches(struct pass *pass, struct range mapping)
 {
-	const struct job *job = arg;
-	if (lseek(job->memory->maps, 0, SEEK_SET) < 0)
+	for (uint64_t done = 0; done < mapping.length; done += BATCH_PAGES * GUEST_PAGE) {
+		struct range batch = {
+			.address = mapping.address + done,
+			.offset = mapping.offset + done,
+			.length = lesser(BATCH_PAGES * GUEST_PAGE, mapping.length - done),
+		};
+		buffer_add(&pass->batches, bytes_of(&batch, sizeof(batch)));
+	}
+}
+
+/* The mappings must cover the guest's memory exactly once, and in order. */
+static int find_batches(void *arg, struct error *err)
+{
+	struct pass *pass = arg;
+	if (lseek(pass->memory->maps, 0, SEEK_SET) < 0)
 		return error_sys(err, "read the VMM's memory map");
 	scoped(buffer) maps = { 0 };
-	if (fd_read_all(job->memory->maps, &maps, MIB(16)) < 0)
+	if (fd_read_all(pass->memory->maps, &maps, MIB(16)) < 0)
 		return error_sys(err, "read the VMM's memory map");
 
-	uint64_t size = job->memory->mapped_size;
 	uint64_t seen = 0;
 	for (char *rest = (char *)maps.at; rest;) {
-		struct mapping mapping;
+		struct range mapping;
 		if (!parse_guest_mapping(strsep(&rest, "\n"), &mapping))
 			continue;
-		if (mapping.offset != seen || mapping.length > size - seen)
+		if (mapping.offset != seen || mapping.length > pass->size - seen)
 			break;
-		if (visit_mapping(job, &mapping) < 0)
-			return error_sys(err, "save the guest's memory");
+		add_batches(pass, mapping);
 		seen += mapping.length;
 	}
-	if (seen != size)
+	if (seen != pass->size)
 		return error_set(err, ERR_INTERNAL,
 				 "the VMM does not map the guest's memory as expected");
 	return 0;
 }
 
-int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error *err)
+static int run_pass(struct vm *vm, const struct vm_memory *memory, bool only_new, struct error *err)
 {
-	size_t size = MIB(vm->size.memory_mib);
-	void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->next, 0);
-	if (mapped == MAP_FAILED)
-		return error_sys(err, "map " VM_NEXT_MEMORY);
-	memory->mapped = mapped;
-	memory->mapped_size = size;
-	/* Reading ahead would fill the file's holes. */
-	madvise(mapped, size, MADV_RANDOM);
-	return fiber_offload(visit_private_pages, &(struct job){ memory, make_room }, err);
+	scoped(pass) pass = { memory, vm->saved_pages, MIB(vm->size.memory_mib), only_new };
+	if (fiber_offload(find_batches, &pass, err) < 0)
+		return -1;
+	return parallel_run(uv_available_parallelism(), lend_thread, &pass, err);
 }
 
-int private_pages_save(const struct vm_memory *memory, struct error *err)
+int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error *err)
 {
-	return fiber_offload(visit_private_pages, &(struct job){ memory, copy_run }, err);
+	if (memory->is_first)
+		saved_pages_free(take(vm->saved_pages));
+	if (!vm->saved_pages)
+		vm->saved_pages = saved_pages_new(MIB(vm->size.memory_mib), memory->is_first);
+	return run_pass(vm, memory, true, err);
+}
+
+int private_pages_save(struct vm *vm, const struct vm_memory *memory, struct error *err)
+{
+	return run_pass(vm, memory, false, err);
 }

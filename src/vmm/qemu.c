@@ -23,10 +23,11 @@ static void add_drive(const struct vm *vm, const char *name, bool writable, stru
 {
 	strings_add(argv, "-drive");
 	/* A guest that was told of a full host disk would abort its journal, so QEMU stops instead.
+	 * It also stops at a damaged block, so that the sandbox can fail with the file's name.
 	 * By default every restore would throw the shared images out of the host's cache. */
 	strings_add(argv,
 		    "if=none,id=%s,file=/%s,format=raw,file.locking=off,file.drop-cache=off,%s,"
-		    "throttling.iops-total=%" PRIu64 ",throttling.bps-total=%" PRIu64,
+		    "rerror=stop,throttling.iops-total=%" PRIu64 ",throttling.bps-total=%" PRIu64,
 		    name, name, writable ? "discard=unmap,werror=enospc" : "readonly=on",
 		    vm->rates.disk_iops, MIB(vm->rates.disk_mib_per_s));
 	strings_add(argv, "-device");
@@ -88,6 +89,25 @@ static void command_line(const struct vm *vm, bool restoring, struct strings *ar
 		add_boot_source(vm, argv);
 }
 
+/* Of writes, only those to a full disk stop the guest, and their status is "nospace". */
+static int find_unreadable_drive(struct vm *vm, struct error *err)
+{
+	static const char *const names[] = { VM_IMAGE, VM_MODULES, VM_DISK };
+	json_auto_t *drives = NULL;
+	if (qmp_execute(vm, "query-block", NULL, &drives, err) < 0)
+		return -1;
+	size_t index;
+	json_t *drive;
+	json_array_foreach(drives, index, drive) {
+		if (!text_equal(json_get_text(drive, "io-status"), "failed"))
+			continue;
+		FOREACH(name, names)
+			if (text_equal(json_get_text(drive, "device"), *name))
+				vm->unreadable_drive = *name;
+	}
+	return 0;
+}
+
 static int status(struct vm *vm, enum vm_status *result, struct error *err)
 {
 	json_auto_t *reply = NULL;
@@ -95,7 +115,15 @@ static int status(struct vm *vm, enum vm_status *result, struct error *err)
 	if (qmp_execute(vm, "query-status", NULL, &reply, err) < 0)
 		return -1;
 	const char *name = json_get_text(reply, "status");
-	if (text_equal(name, "inmigrate"))
+	if (text_equal(name, "io-error") && find_unreadable_drive(vm, err) < 0)
+		return -1;
+	/* It is an internal error to KVM if it cannot read a page of the guest's memory. */
+	if (vm->unreadable_drive || text_equal(name, "internal-error"))
+		vm->is_broken = true;
+
+	if (vm->is_broken)
+		*result = VM_BROKEN;
+	else if (text_equal(name, "inmigrate"))
 		*result = VM_UNSTARTED;
 	else if (text_equal(name, "io-error"))
 		*result = VM_STALLED;
@@ -113,7 +141,7 @@ static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
 {
 	if (!vm->control)
 		return disk_is_low;
-	if (vm->has_failed_write)
+	if (vm->has_failed_write || vm->is_broken)
 		return true;
 	return stream_peek(vm->control).len || !stream_is_quiet(vm->control);
 }
@@ -151,7 +179,7 @@ static int save(struct vm *vm, const struct vm_memory *memory, struct error *err
 	json_t *target = json_pack("{ss sb}", "filename", "/" VM_NEXT_STATE, "live", false);
 	if (qmp_execute(vm, "xen-save-devices-state", target, NULL, err) < 0)
 		return -1;
-	return private_pages_save(memory, err);
+	return private_pages_save(vm, memory, err);
 }
 
 static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
@@ -174,6 +202,7 @@ const struct vmm_driver qemu_driver = {
 	.overhead_mib = 96, /* most of it the emulator's cache of translated code */
 	.can_emulate = true,
 	.stalls_on_full_disk = true,
+	.stops_at_failed_read = true,
 	.read_version = read_version,
 	.command_line = command_line,
 	.boot = boot,

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/subprocess.h"
 #include "vmm/cpu.h"
+#include "vmm/saved_pages.h"
 
 const struct vmm_driver *const vmm_drivers[] = { &firecracker_driver, &qemu_driver, NULL };
 
@@ -50,8 +51,9 @@ const char *isolation_summary(bool kvm)
 	       "the jail around each QEMU is the boundary";
 }
 
-void vm_disconnect(struct vm *vm)
+void vm_clear(struct vm *vm)
 {
+	saved_pages_free(take(vm->saved_pages));
 	stream_free(take(vm->control));
 	stream_free(take(vm->early_agent_link));
 }

@@ -34,6 +34,7 @@ enum vm_status {
 	VM_RUNNING,
 	VM_PAUSED,
 	VM_STALLED, /* by a write that found the host's disk full; a resume tries it again */
+	VM_BROKEN,  /* stopped by a failure that a resume would only repeat */
 };
 
 struct vm {
@@ -41,21 +42,24 @@ struct vm {
 	bool kvm;
 	struct vm_size size;
 	struct vm_rates rates;
-	int run_dir, pidfd; /* borrowed from the cell */
+	int run_dir, pidfd;           /* borrowed from the cell */
+	bool is_broken;               /* its status has been VM_BROKEN, and it counts as crashed */
+	const char *unreadable_drive; /* the cause of that, or NULL */
 	/* The driver's own. */
 	bool just_loaded, has_failed_write;
 	uint32_t command_id;
 	struct stream *control;
 	struct stream *early_agent_link;
+	struct saved_pages *saved_pages;
 };
 
 /* What a driver may need to save a guest's memory. */
 struct vm_memory {
 	int maps, pagemap, mem; /* the VMM's /proc files */
+	int original;           /* VM_MEMORY */
 	int next;               /* VM_NEXT_MEMORY: as last saved, or a copy of VM_MEMORY */
+	bool is_first;          /* it is that copy */
 	bool tried_before;      /* an earlier save by this VMM came to nothing */
-	uint8_t *mapped;        /* `next`, if the driver has mapped it */
-	size_t mapped_size;
 };
 
 struct vmm_driver {
@@ -69,7 +73,8 @@ struct vmm_driver {
 	/* Whether a write to a full host disk stops the guest. If not, the VMM reports the failure
 	 * to the guest, whose agent repeats the write. */
 	bool stalls_on_full_disk;
-	bool wants_own_copy; /* of its program, so that no two cells share its pages */
+	bool stops_at_failed_read; /* of a drive; if not, the guest is told of the failure */
+	bool wants_own_copy;       /* of its program, so that no two cells share its pages */
 
 	/* Reads what `--version` printed. False if that version is not supported. */
 	bool (*read_version)(const char *output, char *version, size_t size);
@@ -80,7 +85,7 @@ struct vmm_driver {
 	int (*pause)(struct vm *vm, struct error *err);
 	int (*resume)(struct vm *vm, struct error *err); /* it may cut the agent's stream */
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
-	/* Says without waiting whether the status may be VM_STALLED, and so is worth asking for. */
+	/* Says without waiting whether the status may be VM_STALLED or VM_BROKEN. */
 	bool (*may_have_stalled)(const struct vm *vm, bool disk_is_low);
 
 	/* Does whatever part of a save can be done before the pause. */
@@ -106,4 +111,4 @@ int vmm_check_version(const struct vmm_driver *driver, const char *program, char
 const char *isolation_summary(bool kvm); /* what stands between a guest and the host */
 
 bool vm_alive(const struct vm *vm);
-void vm_disconnect(struct vm *vm);
+void vm_clear(struct vm *vm); /* releases what is the driver's own */

@@ -2,7 +2,7 @@
  * answers. The daemon never names a host path: it passes descriptors of files that it owns. */
 #pragma once
 
-#define LAUNCHER_VERSION 3
+#define LAUNCHER_VERSION 4
 #define LAUNCHER_SOCKET_FD 3
 #define LAUNCHER_LOCK_FD 4
 
@@ -40,6 +40,8 @@ enum launcher_request {
 	LAUNCHER_GATEWAY = 8,
 	LAUNCHER_USAGE = 9,  /* ID -> CPU_USEC, MEMORY_BYTES, TASKS, GUEST_SENT, GUEST_RECEIVED */
 	LAUNCHER_WEIGH = 10, /* ID, YIELDS: the least share of the processors, or the usual */
+	/* CURSOR and a file -> CURSOR and a file that holds a batch of wire/extents.h */
+	LAUNCHER_EXTENTS = 11,
 };
 
 enum launcher_field {

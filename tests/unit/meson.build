@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 fake_server = files('fake_clock.c', 'fake_node.c', 'fake_server.c', 'scratch.c')
 units = {
   'audit': [],
+  'checksums': files('scratch.c'),
   'remote_store': files('bucket.c', 'scratch.c'),
   'dockerfile': [],
   'engines': [],

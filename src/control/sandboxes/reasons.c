@@ -14,6 +14,7 @@ static const struct {
 	[REASON_VMM_LOST]         = { "vmm_lost", "its VMM ended while no server watched it, as in a power cut" },
 	[REASON_FILES_MISSING]    = { "files_missing", "it lacks a file" },
 	[REASON_MEMORY_MISSING]   = { "files_missing", "the file '" VM_STATE "' of its saved memory is missing" },
+	[REASON_FILES_DAMAGED]    = { "files_damaged", "one of its files is damaged" },
 	[REASON_TAKEOVER_FAILED]  = { "takeover_failed", "the server could not take it over, so it ended it and kept its files" },
 	[REASON_NODE_LOST]        = { "node_lost", "its node is lost" },
 	[REASON_LOW_DISK]         = { "low_disk", "the host's disk is low; it resumes by itself when there is room" },
@@ -37,10 +38,11 @@ void reason_set_failure(struct sandbox *sandbox, enum verb verb, const struct er
 	text_make_utf8(sandbox->reason);
 }
 
-static enum reason reason_for(enum node_state state)
+static enum reason reason_for(const struct node_report *report)
 {
+	enum node_state state = report->state;
 	if (state == NODE_CRASHED)
-		return REASON_GUEST_CRASHED;
+		return report->cause[0] ? REASON_FILES_DAMAGED : REASON_GUEST_CRASHED;
 	if (state == NODE_GIVEN_UP)
 		return REASON_TAKEOVER_FAILED;
 	return state == NODE_ABSENT || state == NODE_DAMAGED ? REASON_FILES_MISSING : REASON_NONE;
@@ -48,7 +50,7 @@ static enum reason reason_for(enum node_state state)
 
 bool reason_set_from_node(struct sandbox *sandbox, const struct node_report *report)
 {
-	enum reason reason = reason_for(report->state);
+	enum reason reason = reason_for(report);
 	/* Its node is back, but its guest has not outlasted the absence. */
 	if (report->state == NODE_STOPPED && sandbox->state == SANDBOX_FAILED &&
 	    text_equal(sandbox->reason_code, reasons[REASON_NODE_LOST].code))
@@ -60,7 +62,7 @@ bool reason_set_from_node(struct sandbox *sandbox, const struct node_report *rep
 	    text_equal(sandbox->reason_code, "create" FAILED_SUFFIX))
 		return true;
 	reason_set(sandbox, reason);
-	if (reason == REASON_FILES_MISSING)
+	if (reason == REASON_FILES_MISSING || reason == REASON_FILES_DAMAGED)
 		text_copy(sandbox->reason, report->cause);
 	else if (reason == REASON_TAKEOVER_FAILED)
 		text_print(sandbox->reason, "%s: %s", reasons[reason].message, report->cause);

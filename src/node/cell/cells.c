@@ -203,6 +203,26 @@ int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct 
 	return ask(cells, &request, &reply, err);
 }
 
+int cells_list_extents(void *cells, int file, uint64_t *cursor, struct buffer *extents,
+		       struct error *err)
+{
+	scoped(packet) request = { 0 }, reply = { 0 };
+	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_EXTENTS);
+	field_put_u64(&request.fields, LF_CURSOR, *cursor);
+	int copy = fcntl(file, F_DUPFD_CLOEXEC, 0);
+	if (copy < 0)
+		return error_sys(err, "pass a file to the launcher");
+	packet_add_fd(&request, copy);
+	if (ask(cells, &request, &reply, err) < 0)
+		return -1;
+	if (reply.fd_count != 1)
+		return error_set(err, ERR_INTERNAL, "the launcher's reply lacks a descriptor");
+	if (fd_read_all(reply.fds[0], extents, SIZE_MAX) < 0)
+		return error_sys(err, "read the launcher's reply");
+	*cursor = field_get_u64(buffer_bytes(&reply.fields), LF_CURSOR);
+	return 0;
+}
+
 int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };

@@ -37,6 +37,10 @@ int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *mem
 /* A cell that yields gets only the processor time that no other cell wants. */
 int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct error *err);
 
+/* An extent_lister (node/storage/extents.h), whose context is a `struct cells`. */
+int cells_list_extents(void *cells, int file, uint64_t *cursor, struct buffer *extents,
+		       struct error *err);
+
 struct node_usage;
 int cells_measure(struct cells *cells, const char *id, struct node_usage *usage, struct error *err);
 

@@ -17,7 +17,7 @@ void vmm_process_release(struct vmm_process *process)
 {
 	if (!process || --process->references)
 		return;
-	vm_disconnect(&process->vm);
+	vm_clear(&process->vm);
 	watch_free(process->pidfd);
 	fd_close(&process->vm.run_dir);
 	free(process);

@@ -81,7 +81,11 @@ static int create_from_snapshot(struct machine *machine, const struct node_sourc
 	machine->files.manifest = snapshot.manifest;
 	if (machine_check_cpu(&snapshot.manifest, err) < 0)
 		return error_wrap(err, "snapshot %s", source->snapshot);
-	return machine_clone(machine, snapshot.folder, FROM_SNAPSHOT, err);
+	if (machine_clone(machine, snapshot.folder, FROM_SNAPSHOT, err) == 0)
+		return 0;
+	if (err->kind == ERR_PRECONDITION)
+		error_wrap(err, "snapshot %s", source->snapshot);
+	return -1;
 }
 
 /* A spare that has gone bad while it waited costs only the time of a plain create. */

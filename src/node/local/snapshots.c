@@ -58,7 +58,12 @@ static int capture_and_publish(struct machine *machine, struct capture *capture,
 		return -1;
 	if (machine_capture(machine, capture, err) < 0)
 		return -1;
-	return snapshot_files_publish(snapshot_id, err);
+	if (snapshot_files_publish(snapshot_id, err) < 0)
+		return -1;
+	struct machine_files from_snapshot = machine->files;
+	struct machine_files snapshot = snapshot_files(snapshot_id);
+	from_snapshot.source_folder = snapshot.folder;
+	return files_offload(files_share_sums, &from_snapshot, err);
 }
 
 static int take_snapshot(struct machine *machine, struct capture *capture, const char *snapshot_id,

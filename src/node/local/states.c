@@ -27,7 +27,7 @@ enum node_state local_state_of(const struct sandbox_table *table, const struct m
 		return NODE_SUSPENDED;
 	if (!machine->instance)
 		return state_of_folder(table, machine, cause);
-	if (!vm_alive(machine_vm(machine)))
+	if (instance_has_crashed(machine->instance))
 		return NODE_CRASHED;
 	if (machine_is_running(machine))
 		return NODE_RUNNING;
@@ -55,7 +55,7 @@ static bool lacks_room(const struct sandbox_table *table, const char *id)
 	if (!allocation)
 		return false;
 	const struct machine *machine = &allocation->machine;
-	if (!machine_is_running(machine) || !vm_alive(machine_vm(machine)))
+	if (!machine_is_running(machine) || instance_has_crashed(machine->instance))
 		return false;
 	if (allocation->disk_is_growing)
 		return true;
@@ -64,12 +64,15 @@ static bool lacks_room(const struct sandbox_table *table, const char *id)
 
 void local_inspect(const struct sandbox_table *table, const char *id, struct node_report *report)
 {
-	/* Asking the VMM may wait, so it comes before the machine is looked up. */
+	/* These two may wait, so they come before the machine is looked up. */
 	bool is_short_of_room = lacks_room(table, id);
+	struct error cause = { 0 };
+	struct instance *instance = sandbox_table_find_instance(table, id);
+	if (instance)
+		instance_find_damage(instance, &cause);
 
 	struct machine unallocated;
 	const struct machine *machine = sandbox_table_machine(table, id, &unallocated);
-	struct error cause = { 0 };
 	*report = (struct node_report){ .state = local_state_of(table, machine, &cause) };
 	report->lacks_room = is_short_of_room && report->state == NODE_RUNNING;
 	text_copy(report->cause, cause.text);

@@ -1,7 +1,9 @@
 #include "node/local/takeover.h"
 
 #include "base/log.h"
+#include "node/local/damage_watch.h"
 #include "node/pool/pool.h"
+#include "node/storage/extents.h"
 #include "node/storage/snapshot_files.h"
 #include "node/storage/template_files.h"
 
@@ -95,6 +97,7 @@ int local_take_over(struct sandbox_table *table, const struct local_options *opt
 		    struct error *err)
 {
 	struct host *host = table->host;
+	extents_set_lister(cells_list_extents, host->cells);
 	if (create_folders(err) < 0)
 		return -1;
 	if (pool_recover(host, options->is_recorded, options->context, err) < 0)
@@ -107,5 +110,5 @@ int local_take_over(struct sandbox_table *table, const struct local_options *opt
 	for (size_t i = 0; i < cells.count; i++)
 		if (id_valid(cells.items[i], SANDBOX_PREFIX))
 			adopt(table, cells.items[i]);
-	return 0;
+	return damage_watch_start(table, err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "node/storage/artifacts.h"
+#include "node/storage/read_errors.h"
 
 #define EXIT_TIMEOUT SECONDS(10)
 
@@ -149,6 +150,39 @@ int instance_end(struct instance *instance, struct error *err)
 		return -1;
 	vmm_process_await_exit(instance->vmm, deadline_in(EXIT_TIMEOUT));
 	return 0;
+}
+
+bool instance_has_crashed(const struct instance *instance)
+{
+	return instance->vmm->vm.is_broken || !vm_alive(&instance->vmm->vm);
+}
+
+/* The memory comes first, since a drive also fails to read into a page that is lost. */
+static const char *find_damaged_file(const struct instance *instance)
+{
+	struct machine_files files = files_of(instance->vmm->id);
+	const char *name = instance->vmm->vm.unreadable_drive;
+	if (files_have_bad_block(&files, VM_MEMORY))
+		name = VM_MEMORY;
+	if (name)
+		files_distrust(&files, name);
+	return name;
+}
+
+bool instance_find_damage(struct instance *instance, struct error *damage)
+{
+	if (!instance_has_crashed(instance) || instance->vmm->ending)
+		return false;
+	owned(instance) held = instance_hold(instance);
+	if (!held->is_examined)
+		held->damaged_file = find_damaged_file(held);
+	held->is_examined = true;
+	if (!held->damaged_file)
+		return false;
+	error_set(damage, ERR_PRECONDITION,
+		  "its file '%s' is damaged: the host cannot read a block of it",
+		  held->damaged_file);
+	return true;
 }
 
 int instance_measure(struct instance *instance, struct node_usage *usage, struct error *err)

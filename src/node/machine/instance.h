@@ -11,6 +11,8 @@ struct instance {
 	struct vmm_process *vmm;
 	struct guest_link *guest;
 	struct gateway_link gateway;
+	bool is_examined;         /* for damage, after it had crashed */
+	const char *damaged_file; /* what that found, or NULL */
 };
 
 /* After a failure a cell may be left, for cells_destroy. */
@@ -26,5 +28,9 @@ int instance_end(struct instance *instance, struct error *err);
 struct instance *instance_hold(struct instance *instance);
 void instance_release(struct instance *instance); /* NULL is fine */
 DEFINE_OWNED(instance, instance_release);
+
+bool instance_has_crashed(const struct instance *instance);
+/* If it has crashed on a block that the host could not read, fills in `damage`. It waits. */
+bool instance_find_damage(struct instance *instance, struct error *damage);
 
 int instance_measure(struct instance *instance, struct node_usage *usage, struct error *err);

@@ -8,6 +8,7 @@
 #define BOOT_TIMEOUT MINUTES(3)
 #define AGENT_TIMEOUT SECONDS(30)
 #define SPARE_TIMEOUT SECONDS(5)
+#define EXIT_AWAITED 200
 #define HOST_NAME_ID_LENGTH 12
 #define MACHINE_ID_LENGTH 32 /* of /etc/machine-id */
 
@@ -85,11 +86,26 @@ static void halt_or_log(struct machine *machine)
 		log_error("%s: %s", machine->id, err.text);
 }
 
-/* Ends a machine whose start has failed with `err`, and adds its console's end to that. */
+/* Replaces `err` with the damaged file that has caused it, or else adds the console's end. */
+static void explain_failure(struct instance *instance, struct error *err)
+{
+	struct vm *vm = &instance->vmm->vm;
+	enum vm_status status;
+	struct error ignored;
+	/* Asking for the status is what shows that a VMM is broken. */
+	if (vm_alive(vm) && vm->driver->may_have_stalled(vm, false))
+		vm->driver->status(vm, &status, &ignored);
+	/* A VMM's sockets close a moment before it counts as having exited. */
+	vmm_process_await_exit(instance->vmm, deadline_in(EXIT_AWAITED));
+	if (!instance_find_damage(instance, err))
+		vmm_process_explain(instance->vmm, err);
+}
+
+/* Ends a machine whose start has failed with `err`. */
 static int abandon_start(struct machine *machine, struct error *err)
 {
 	if (machine->instance)
-		vmm_process_explain(machine->instance->vmm, err);
+		explain_failure(machine->instance, err);
 	halt_or_log(machine);
 	return -1;
 }
@@ -348,7 +364,7 @@ static int load_suspended(struct machine *machine, struct error *err)
 	/* The files are verified while the VMM starts. If both fail, the damage is reported, as it
 	 * is the likely cause. */
 	bool is_launched = launch_suspended(machine, err) == 0;
-	if (files_offload(files_verify, &machine->files, &unusable) < 0)
+	if (files_verify(&machine->files, &unusable) < 0)
 		return refuse_saved_memory(machine, &unusable, err);
 	if (!is_launched)
 		return abandon_start(machine, err);
@@ -391,6 +407,7 @@ int machine_wake(struct machine *machine, struct error *err)
 	if (thaw(machine, err) < 0)
 		return -1;
 	if (refresh_guest(machine, changes, AGENT_TIMEOUT, err) < 0) {
+		explain_failure(machine->instance, err);
 		pause_unrefreshed(machine);
 		return -1;
 	}

@@ -1,23 +1,13 @@
 #include "node/machine/save.h"
 
-#include <sys/mman.h>
-
 #include "base/log.h"
 
 #define GROWTH_IGNORED_MIB 16
-#define VM_MEMORY_CLOSED { .maps = -1, .pagemap = -1, .mem = -1, .next = -1 }
-
-static int unmap(void *arg, struct error *err)
-{
-	const struct vm_memory *memory = arg;
-	return munmap(memory->mapped, memory->mapped_size);
-}
+#define VM_MEMORY_CLOSED { .maps = -1, .pagemap = -1, .mem = -1, .original = -1, .next = -1 }
 
 static void vm_memory_clear(struct vm_memory *memory)
 {
-	struct error ignored;
-	if (memory->mapped)
-		fiber_offload(unmap, memory, &ignored);
+	fd_close(&memory->original);
 	fd_close(&memory->next);
 	fd_close(&memory->maps);
 	fd_close(&memory->pagemap);
@@ -28,11 +18,14 @@ static void vm_memory_clear(struct vm_memory *memory)
 static int prepare_save(struct machine *machine, struct vm_memory *memory, struct error *err)
 {
 	memory->tried_before = !files_lack(&machine->files, SAVE_TRIED);
+	memory->is_first = !files_hold_last_save(&machine->files);
 	if (files_offload(files_prepare_save, &machine->files, err) < 0)
 		return -1;
 	memory->next = open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_RDWR | O_CLOEXEC);
 	if (memory->next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
+	/* A guest whose memory file has been removed still has it mapped, and can be saved. */
+	memory->original = open(files_path(&machine->files, VM_MEMORY).text, O_RDONLY | O_CLOEXEC);
 	if (cells_open_memory(machine->host->cells, machine->id, memory, err) < 0)
 		return -1;
 	struct vm *vm = machine_vm(machine);
@@ -69,7 +62,7 @@ static int save_and_commit(struct machine *machine, struct vm_memory *memory, st
 		return -1;
 	if (save_paused(machine, memory, err) < 0)
 		return -1;
-	return files_offload(files_commit_save, &machine->files, err);
+	return files_commit_save(&machine->files, err);
 }
 
 static int finish_suspend(struct machine *machine, struct error *err)
@@ -187,7 +180,7 @@ static int verify_suspended(struct machine *machine, struct error *err)
 {
 	if (finish_suspend(machine, err) < 0)
 		return -1;
-	return files_offload(files_verify, &machine->files, err);
+	return files_verify(&machine->files, err);
 }
 
 int machine_capture(struct machine *machine, struct capture *capture, struct error *err)

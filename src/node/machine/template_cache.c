@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "node/machine/save.h"
 #include "node/machine/warming.h"
+#include "node/storage/checksums.h"
 #include "node/storage/template_files.h"
 
 /* Callers choose sizes freely, so the number of booted templates needs a bound. */
@@ -118,11 +119,12 @@ static int discard_if_damaged(struct template_use *use, struct error *err)
 		return 0;
 	if (file_is_absent(AT_FDCWD, folder))
 		return 0;
-	if (files_offload(files_verify, &use->files, err) == 0) {
+	/* A template is small, and damage to it would reach every new sandbox. */
+	if (checksums_verify_by_reading(folder, err) == 0) {
 		note_sound(use->cache, folder, &fingerprint);
 		return 0;
 	}
-	if (err->kind == ERR_CAPACITY)
+	if (err->kind == ERR_CAPACITY || fiber_interrupted())
 		return -1;
 	log_warning("booting the template again: %s: %s", folder, err->text);
 	return template_discard(folder, err);

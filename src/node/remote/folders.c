@@ -111,7 +111,7 @@ static int verify_if_based(const struct machine_files *files, struct error *err)
 	struct id base;
 	if (!folder_find_base(files->folder, &base))
 		return 0;
-	if (files_offload(files_verify, files, err) < 0) {
+	if (files_verify(files, err) < 0) {
 		base_forget(base.text);
 		return -1;
 	}

@@ -252,9 +252,27 @@ static int link_from_source(const struct machine_files *files, const char *name,
 	return error_sys(err, "link %s/%s", files->source_folder, name);
 }
 
-/* Takes over what belongs with the source's memory: its base and its DNS bindings. */
+/* If this fails, the next checksum only takes longer. */
+static void share_cache(const struct machine_files *files, const char *name)
+{
+	struct error ignored;
+	if (!source_has(files, name))
+		return;
+	remove_file(files, name, &ignored);
+	link_from_source(files, name, &ignored);
+}
+
+int files_share_sums(const struct machine_files *files, struct error *err)
+{
+	share_cache(files, DISK_SUMS);
+	share_cache(files, MEMORY_SUMS);
+	return 0;
+}
+
+/* Takes over what belongs with the source's memory: its sums, its base and its DNS bindings. */
 static int inherit_with_memory(const struct machine_files *files, struct error *err)
 {
+	share_cache(files, MEMORY_SUMS);
 	struct id base;
 	struct error ignored; /* without its base, a clone only takes more room in the bucket */
 	if (folder_find_base(files->source_folder, &base))
@@ -271,6 +289,7 @@ int files_clone_disk(const struct machine_files *files, struct error *err)
 		return -1;
 	if (copy_from_source(files, MANIFEST_FILE, 0444, err) < 0)
 		return -1;
+	share_cache(files, DISK_SUMS);
 	return copy_from_source(files, VM_DISK, 0600, err);
 }
 
@@ -397,9 +416,14 @@ static bool next_memory_is_whole(const struct machine_files *files)
 	return (uint64_t)status.st_size == MIB(files->manifest.size.memory_mib);
 }
 
+bool files_hold_last_save(const struct machine_files *files)
+{
+	return files_lack(files, SAVE_TRIED) && next_memory_is_whole(files);
+}
+
 int files_prepare_save(const struct machine_files *files, struct error *err)
 {
-	bool holds_last_save = files_lack(files, SAVE_TRIED) && next_memory_is_whole(files);
+	bool holds_last_save = files_hold_last_save(files);
 	auto_fd int next = open(FILE_IN(files, VM_NEXT_MEMORY), O_RDWR | O_CLOEXEC);
 	if (next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
@@ -429,6 +453,17 @@ int files_abandon_save(const struct machine_files *files, struct error *err)
 	return 0;
 }
 
+static int link_state(const struct machine_files *files, struct error *err)
+{
+	if (link(FILE_IN(files, VM_NEXT_STATE), FILE_IN(files, VM_STATE)) < 0)
+		return error_sys(err, "commit the snapshot");
+	if (sync_folder(files, err) < 0) {
+		unlink(FILE_IN(files, VM_STATE));
+		return -1;
+	}
+	return 0;
+}
+
 int files_commit_save(const struct machine_files *files, struct error *err)
 {
 	static const struct summed_file all[] = {
@@ -439,13 +474,7 @@ int files_commit_save(const struct machine_files *files, struct error *err)
 	};
 	if (checksums_write(files->folder, all, COUNT(all), err) < 0)
 		return -1;
-	if (link(FILE_IN(files, VM_NEXT_STATE), FILE_IN(files, VM_STATE)) < 0)
-		return error_sys(err, "commit the snapshot");
-	if (sync_folder(files, err) < 0) {
-		unlink(FILE_IN(files, VM_STATE));
-		return -1;
-	}
-	return 0;
+	return files_offload(link_state, files, err);
 }
 
 /* A launch leaves an empty next.memory. Any other is the saved memory, and must not be removed. */
@@ -472,7 +501,7 @@ int files_drop_memory(const struct machine_files *files, struct error *err)
 		return -1;
 	if (remove_base(files, err) < 0)
 		return -1;
-	const char *const *names =
-		STRINGS(VM_MEMORY, CHECKSUMS_FILE, DNS_BINDINGS_FILE, NEEDS_IDENTITY, OF_ONE_RUN);
+	const char *const *names = STRINGS(VM_MEMORY, MEMORY_SUMS, CHECKSUMS_FILE,
+					   DNS_BINDINGS_FILE, NEEDS_IDENTITY, OF_ONE_RUN);
 	return remove_durably(files, names, err);
 }

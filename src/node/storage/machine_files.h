@@ -5,6 +5,7 @@
  *   memory          the memory that it was, or will be, restored from; never written
  *   state           its devices' state; the machine is suspended exactly while this exists
  *   checksums.json  the checksums of these four, as they were at the last save
+ *   *.sums          on btrfs, a cache that spares the checksums most of their reading
  *   stranger        a mark: the memory came from a snapshot, and the guest needs its own identity
  *   evidence        its gateway's DNS bindings
  *   base_*          in a cluster, a link to the template's memory that its own is compared with
@@ -60,6 +61,15 @@ int folder_swap_in(const char *from, const char *to); /* -1 with errno set */
 /* Moves the folder to UNCLAIMED, for the operator to look at. */
 int files_set_aside(const struct machine_files *files, const char *machine_id, struct error *err);
 
+/* Whether next.memory is as a save has left it. If not, the next save starts from `memory`. */
+bool files_hold_last_save(const struct machine_files *files);
+
+/* These three wait, and are no steps. */
+int files_seal(const struct machine_files *files, struct error *err); /* syncs and sums a clone */
+int files_verify(const struct machine_files *files, struct error *err);
+/* Comes after files_finish_save in a suspend. From here on, the machine is suspended. */
+int files_commit_save(const struct machine_files *files, struct error *err);
+
 /* A step blocks, and leaves a folder that makes sense after a crash. All that follow are steps. */
 typedef int files_step(const struct machine_files *files, struct error *err);
 int files_offload(files_step *step, const struct machine_files *files, struct error *err);
@@ -69,11 +79,10 @@ files_step files_create_blank;     /* an empty disk, and nothing else */
 files_step files_clone;            /* all of a source that does not run */
 files_step files_clone_disk;       /* only the source's disk and manifest */
 files_step files_clone_saved;      /* adds the memory that a running source has just saved */
+files_step files_share_sums;       /* takes over the source's *.sums, and cannot fail */
 files_step files_require_identity; /* sets NEEDS_IDENTITY, if there is saved memory */
 files_step files_confirm_identity; /* removes that mark */
 files_step files_sync;
-files_step files_seal; /* syncs a clone, and records its checksums */
-files_step files_verify;
 files_step files_remove;
 
 /* Starting a VMM. */
@@ -84,8 +93,7 @@ files_step files_prepare_launch; /* creates the files that the VMM writes to */
 files_step files_prepare_save; /* brings next.memory to the state of the last save */
 files_step files_finish_save;  /* after the VMM has written */
 files_step files_abandon_save; /* instead, if the VMM has failed to */
-files_step files_commit_save;  /* from here on, the machine is suspended */
-files_step files_settle_save;  /* once the VMM is gone */
+files_step files_settle_save;  /* after files_commit_save, once the VMM is gone */
 
 /* Giving up saved memory. */
 files_step files_spend_snapshot; /* before the guest's writes to the disk contradict the memory */

@@ -25,17 +25,15 @@ int snapshot_files_open(const char *id, bool verify, struct machine_files *files
 				  "its file '" MANIFEST_FILE "' is damaged or missing");
 		return error_wrap(err, "snapshot %s", id);
 	}
-	if (verify && files_offload(files_verify, files, err) < 0)
+	if (verify && files_verify(files, err) < 0)
 		return error_wrap(err, "snapshot %s", id);
 	return 0;
 }
 
-static int publish(void *id, struct error *err)
+static int move_draft(void *id, struct error *err)
 {
 	struct machine_files draft = snapshot_draft_files(id);
 	struct machine_files final = snapshot_files(id);
-	if (files_seal(&draft, err) < 0)
-		return -1;
 	if (rename(draft.folder, final.folder) < 0)
 		return error_sys(err, "store %s", final.folder);
 	return file_sync(AT_FDCWD, SNAPSHOTS, err);
@@ -43,7 +41,10 @@ static int publish(void *id, struct error *err)
 
 int snapshot_files_publish(const char *id, struct error *err)
 {
-	return fiber_offload(publish, (void *)id, err);
+	struct machine_files draft = snapshot_draft_files(id);
+	if (files_seal(&draft, err) < 0)
+		return -1;
+	return fiber_offload(move_draft, (void *)id, err);
 }
 
 static int remove_folder(const struct machine_files *files, struct error *err)

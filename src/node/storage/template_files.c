@@ -42,8 +42,10 @@ int template_publish(const struct machine_files *files, struct error *err)
 
 struct digest template_fingerprint(const char *folder)
 {
-	static const char *const names[] = { MANIFEST_FILE, CHECKSUMS_FILE, VM_DISK, VM_MEMORY,
-					     VM_STATE };
+	/* The caches are among them because a clone that meets a damaged block empties those. */
+	static const char *const names[] = {
+		MANIFEST_FILE, CHECKSUMS_FILE, VM_DISK, VM_MEMORY, VM_STATE, DISK_SUMS, MEMORY_SUMS,
+	};
 	scoped(buffer) text = { 0 };
 	FOREACH(name, names) {
 		struct stat status = { 0 };

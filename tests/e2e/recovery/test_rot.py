@@ -1,0 +1,89 @@
+"""A block that changes on the device beneath btrfs never reaches a guest, and its file is named."""
+
+import mmap
+import os
+import re
+
+import pytest
+from durable import delete_all, mounted
+from harness import Server, eventually, tool
+
+PAGE = 4096
+WORD = "doomed."
+PATHS = {"memory": "/dev/shm/data", "disk": "/root/data"}
+
+
+@pytest.fixture(scope="module")
+def volume(tmp_path_factory):
+    with mounted(tmp_path_factory.mktemp("rot"), "btrfs") as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def server(volume):
+    with Server(volume.path.parent, volume.path / "data") as own:
+        yield own.start()
+
+
+@pytest.fixture
+def api(server):
+    yield server.api
+    delete_all(server.api)
+
+
+def pages_starting_with(file, start):
+    with file.open("rb") as opened, mmap.mmap(opened.fileno(), 0, prot=mmap.PROT_READ) as whole:
+        return [
+            (page, address + page - first)
+            for first, last, address in extents_of(file)
+            for page in range(first, last + 1)
+            if whole[page * PAGE : page * PAGE + len(start)] == start
+        ]
+
+
+def extents_of(file):
+    """The first and last page of each, and its address in btrfs, in pages."""
+    listing = tool("filefrag", "-sv", f"-b{PAGE}", file).decode()
+    rows = re.findall(r"(?m)^ *\d+: *(\d+)\.\. *(\d+): *(\d+)\.\.", listing)
+    return [tuple(map(int, row)) for row in rows]
+
+
+def rot(volume, file, start):
+    """Changes, on the device, every page of the file that starts with these bytes."""
+    tool("sync", "-f", volume.path)
+    pages = pages_starting_with(file, start)
+    assert pages
+    for _, address in pages:
+        places = tool("btrfs-map-logical", "-l", str(address * PAGE), volume.image).decode()
+        with volume.image.open("r+b") as device:
+            device.seek(int(re.search(r"physical (\d+)", places)[1]))
+            assert device.read(len(start)) == start
+            device.write(b"rotten")
+    with file.open("rb") as opened:
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_a_sandbox_that_needs_a_rotten_block_fails_with_the_files_name(volume, server, api, name):
+    source = api.create()
+    # Written in pieces, the text has no second copy in memory that the guest will reuse.
+    source.sh(f"for n in $(seq 8); do echo {WORD}; done > {PATHS[name]}; echo kept > /root/note")
+    saved = source.snapshot()
+    source.delete()
+    rot(volume, server.state / "snapshots" / saved / name, f"{WORD}\n".encode() * 8)
+
+    box = api.create(snapshot=saved)
+    direct = "iflag=direct" if name == "disk" else ""
+    with box.command(f"dd if={PATHS[name]} {direct} bs=4k status=none").attach() as events:
+        assert "stdout" not in [event["type"] for event in events]
+    eventually(lambda: box.state() == "failed")
+    reason = box.info()["state_reason"]
+    assert reason["code"] == "files_damaged"
+    assert f"'{name}' is damaged" in reason["message"]
+
+    # From then on, the snapshot is refused at once.
+    refusal = api.operate("POST", "/v1/sandboxes", json={"snapshot": saved})["terminal_error"]
+    assert saved in refusal["message"]
+    assert f"'{name}' is damaged" in refusal["message"]
+    box.do("start")
+    assert box.sh("cat /root/note") == "kept"
