@@ -9,6 +9,7 @@
 #include <sys/sysinfo.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
 
 #define CONTROLLERS "+cpu +memory +pids"
@@ -17,11 +18,16 @@
 #define MEMORY_RESERVE MIB(40)
 #define MEMORY_PER_TASK KIB(512)
 
+/* Removing a cgroup and making the next are slow, so both wait until the daemon has had time to
+ * fetch a command's end. */
+#define TIDY_AFTER 10
+
 static int commands = -1;
 static uint64_t tasks_per_command;
 static unsigned last_number;
-static unsigned *occupied; /* the retired cgroups that still held a process at the last look */
-static size_t occupied_count;
+static unsigned *retired; /* and not yet removed */
+static size_t retired_count;
+static int64_t tidy_at;
 
 int cgroups_init(struct error *err)
 {
@@ -42,17 +48,35 @@ int cgroups_init(struct error *err)
 	return file_set(commands, "pids.max", err, "%" PRIu64, 2 * tasks_per_command);
 }
 
+static int open_group(unsigned number)
+{
+	return openat(commands, path_of("%u", number).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* A cgroup never stays without its limit, since the next command takes one that it finds. */
+static int create_group(unsigned number)
+{
+	struct path name = path_of("%u", number);
+	if (mkdirat(commands, name.text, 0755) < 0)
+		return -1;
+	struct path limit = path_of("%u/pids.max", number);
+	struct error err;
+	if (file_set(commands, limit.text, &err, "%" PRIu64, tasks_per_command) == 0)
+		return 0;
+	unlinkat(commands, name.text, AT_REMOVEDIR);
+	errno = err.errnum;
+	return -1;
+}
+
 int cgroup_open_fresh(unsigned *number)
 {
 	*number = ++last_number;
-	struct path name = path_of("%u", *number);
-	if (mkdirat(commands, name.text, 0755) < 0)
+	int prepared = open_group(*number);
+	if (prepared >= 0)
+		return prepared;
+	if (create_group(*number) < 0)
 		return -1;
-	auto_fd int group = openat(commands, name.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct error err;
-	if (group < 0 || file_set(group, "pids.max", &err, "%" PRIu64, tasks_per_command) < 0)
-		return -1;
-	return fd_take(&group);
+	return open_group(*number);
 }
 
 int cgroup_open_for_files(void)
@@ -97,13 +121,30 @@ bool cgroup_holds_only(unsigned number, pid_t pid)
 
 void cgroup_retire(unsigned number)
 {
-	occupied = xrealloc(occupied, (occupied_count + 1) * sizeof(*occupied));
-	occupied[occupied_count++] = number;
+	retired = xrealloc(retired, (retired_count + 1) * sizeof(*retired));
+	retired[retired_count++] = number;
+	int64_t soon = deadline_in(TIDY_AFTER);
+	tidy_at = lesser(tidy_at, soon);
+}
+
+/* One that still holds a process is tried again when another command has ended. */
+static void remove_retired(void)
+{
 	size_t kept = 0;
-	for (size_t i = 0; i < occupied_count; i++) {
-		struct path name = path_of("%u", occupied[i]);
+	for (size_t i = 0; i < retired_count; i++) {
+		struct path name = path_of("%u", retired[i]);
 		if (unlinkat(commands, name.text, AT_REMOVEDIR) < 0 && errno == EBUSY)
-			occupied[kept++] = occupied[i];
+			retired[kept++] = retired[i];
 	}
-	occupied_count = kept;
+	retired_count = kept;
+}
+
+int64_t cgroups_run_timer(void)
+{
+	if (now_ms() < tidy_at)
+		return tidy_at;
+	tidy_at = NEVER;
+	remove_retired();
+	create_group(last_number + 1); /* it may be there already */
+	return tidy_at;
 }

@@ -16,4 +16,7 @@ pid_t cgroup_fork(int cgroup);           /* the child starts in it */
 void cgroup_kill(unsigned number);
 bool cgroup_saw_oom_kill(unsigned number);
 bool cgroup_holds_only(unsigned number, pid_t pid);
-void cgroup_retire(unsigned number); /* removes it as soon as it is found empty */
+void cgroup_retire(unsigned number); /* it is removed once it is found empty */
+
+/* Removes retired cgroups, and makes the next command's ahead of time. Returns when it is due. */
+int64_t cgroups_run_timer(void);

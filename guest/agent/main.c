@@ -46,7 +46,9 @@ static int64_t run_timers(void)
 	int64_t processes_due = processes_run_timers();
 	int64_t usage_due = usage_run_timer();
 	int64_t thrashing_due = thrashing_run_timer();
+	int64_t cgroups_due = cgroups_run_timer();
 	int64_t due = lesser(processes_due, usage_due);
+	due = lesser(due, cgroups_due);
 	return lesser(due, thrashing_due);
 }
 
