@@ -109,8 +109,10 @@ static int make_retrying_drive(struct error *err)
 
 static int attach_disk(struct error *err)
 {
-	/* The disk is sparse, so its inode tables read as zeros already. */
-	struct mount_point disk = { WRITABLE_DRIVE, "/disk", "ext4", MS_NOATIME, "noinit_itable" };
+	/* The disk is sparse, so its inode tables read as zeros already. The kernel discards freed
+	 * blocks in the background after a commit, and not at all if the drive cannot. */
+	struct mount_point disk = { WRITABLE_DRIVE, "/disk", "ext4", MS_NOATIME,
+				    "noinit_itable,discard" };
 	/* The kernel hands init the parameters that it does not know as variables. */
 	if (text_equal(getenv("airlock_disk"), "retry")) {
 		if (make_retrying_drive(err) < 0)

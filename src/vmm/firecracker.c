@@ -122,9 +122,25 @@ static int apply_rates(struct vm *vm, struct error *err)
 	return patch(vm, "/network-interfaces/" INTERFACE, limits, err);
 }
 
+/* Releases before 1.17 refuse a drive that has the setting, and so do most builds of 1.17.0-dev. */
+static int ask_if_it_discards(struct vm *vm, bool *discards, struct error *err)
+{
+	json_auto_t *reply = NULL;
+	if (call(vm, "GET", "/version", NULL, &reply, err) < 0)
+		return -1;
+	const char *text = json_get_text(reply, "firecracker_version");
+	char version[32];
+	unsigned release = version_after(text ? text : "", "", version, sizeof(version));
+	*discards = release >= 1017 && !text_equal(version, "1.17.0-dev");
+	return 0;
+}
+
 // clang-format off
 static int add_drives(struct vm *vm, struct error *err)
 {
+	bool discards;
+	if (ask_if_it_discards(vm, &discards, err) < 0)
+		return -1;
 	FOREACH(drive, drives) {
 		json_t *settings = json_pack("{ss so sb sb ss}",
 			"drive_id", drive->name,
@@ -132,6 +148,8 @@ static int add_drives(struct vm *vm, struct error *err)
 			"is_root_device", false,
 			"is_read_only", !drive->writable,
 			"cache_type", drive->writable ? "Writeback" : "Unsafe"); /* Unsafe never flushes */
+		if (drive->writable && discards)
+			json_object_set_new(settings, "discard", json_true());
 		if (put(vm, path_of("/drives/%s", drive->name).text, settings, err) < 0)
 			return -1;
 	}

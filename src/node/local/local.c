@@ -1,6 +1,7 @@
 #include "node/local/local.h"
 
 #include "base/log.h"
+#include "node/local/disk_compaction.h"
 #include "node/local/disk_watch.h"
 #include "node/local/ops.h"
 #include "node/local/platform_choice.h"
@@ -70,6 +71,8 @@ struct node *local_node_open(const struct local_options *options, struct error *
 	if (!local.pool)
 		return NULL;
 	if (disk_watch_start(&local.sandboxes, err) < 0)
+		return NULL;
+	if (disk_compaction_start(&local.sandboxes, err) < 0)
 		return NULL;
 	return &local.node;
 }

@@ -17,6 +17,10 @@ struct allocation {
 	struct stat disk_at_last_look;
 	bool disk_is_growing;
 
+	/* Kept by the disk compaction. The count is 0 while there is nothing new to compact. */
+	int64_t disk_written_ns;
+	unsigned looks_since_disk_change;
+
 	/* A fork's first child holds the room for the snapshot, which thus goes when the child
 	 * does. */
 	char awaited_snapshot[ID_SIZE];
