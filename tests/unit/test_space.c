@@ -1,10 +1,14 @@
-/* The survey of disk space: the map of blocks, and scans of real files. */
+/* The survey of disk space: the map of blocks, scans of real files, and callers' turns. */
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/task.h"
+#include "control/sandboxes/storage.h"
 #include "node/storage/file_blocks.h"
 #include "node/storage/space_scan.h"
 #include "scratch.h"
+#include "store/sql/sqlite.h"
+#include "store/tables/migrations.h"
 #include "unit.h"
 
 #define ADDRESSES 200
@@ -21,9 +25,9 @@ static uint32_t random_below(uint64_t *seed, uint32_t limit)
 	return (uint32_t)(*seed >> 33) % limit;
 }
 
-static struct block_range random_range(uint64_t *seed)
+static struct mapped_range random_range(uint64_t *seed)
 {
-	struct block_range range = { .start = random_below(seed, ADDRESSES) };
+	struct mapped_range range = { .start = random_below(seed, ADDRESSES) };
 	uint64_t length = random_below(seed, 30);
 	range.end = lesser(range.start + length, ADDRESSES);
 	range.region = random_below(seed, REGIONS);
@@ -64,7 +68,7 @@ static void compare_with_a_tally(uint64_t seed)
 	scoped(block_map) map = { 0 };
 	size_t unseen = 0;
 	for (uint32_t left = random_below(&seed, 150); left; left--) {
-		struct block_range range = random_range(&seed);
+		struct mapped_range range = random_range(&seed);
 		block_map_add(&map, &range);
 		struct expected_block *region = blocks[range.file_system][range.region];
 		for (uint64_t at = range.start; at < range.end; at++) {
@@ -74,7 +78,7 @@ static void compare_with_a_tally(uint64_t seed)
 	}
 	const struct block_layer *all = block_map_flatten(&map);
 	for (size_t i = 0; i < all->count; i++) {
-		const struct block_range *range = &all->ranges[i];
+		const struct mapped_range *range = &all->ranges[i];
 		for (uint64_t at = range->start; at < range->end; at++, unseen--)
 			check_block(&blocks[range->file_system][range->region][at], &range->users);
 	}
@@ -93,7 +97,7 @@ static void the_map_does_not_grow_with_the_number_of_holders(void **state)
 	for (uint32_t holder = 0; holder < 1000; holder++) {
 		for (uint64_t at = 0; at < 200; at += 2)
 			block_map_add(&map,
-				      &(struct block_range){ at, at + 1, .users = { holder } });
+				      &(struct mapped_range){ at, at + 1, .users = { holder } });
 		assert_in_range(block_map_count(&map), 100, 300);
 	}
 }
@@ -102,7 +106,7 @@ static uint64_t bytes_of_two(const struct fiemap_extent extents[2])
 {
 	scoped(block_map) map = { 0 };
 	for (uint32_t file = 0; file < 2; file++) {
-		struct block_range range = { .users.file = file };
+		struct mapped_range range = { .users.file = file };
 		extent_to_range(&extents[file], &range);
 		block_map_add(&map, &range);
 	}
@@ -246,9 +250,76 @@ static void a_survey_that_is_out_of_time_says_so(void **state)
 	assert_false(survey.holders[0].is_measured);
 }
 
+static struct storage storage;
+static struct waitq scan_may_end;
+static uint64_t scans_begun;
+
+/* Gives the scan's number as its result. */
+static int scan_when_told(struct node *node, struct space_survey *survey, struct error *err)
+{
+	survey->total_bytes = ++scans_begun;
+	waitq_wait_regardless(&scan_may_end);
+	return 0;
+}
+
+struct asker {
+	struct caller caller;
+	struct task task;
+	uint64_t scan; /* 0 if it got no report */
+};
+
+static void ask(void *arg)
+{
+	struct asker *asker = arg;
+	owned(storage_report) report =
+		storage_report(&storage, &asker->caller, false, &(struct error){ 0 });
+	if (report)
+		asker->scan = storage_report_items(report)->survey.total_bytes;
+}
+
+static void await_scan(uint64_t number)
+{
+	while (scans_begun < number)
+		fiber_sleep(1);
+}
+
+static void callers_share_a_scan_that_has_not_begun_if_they_see_the_same(void **state)
+{
+	static const struct node_ops ops = { .survey_space = scan_when_told };
+	static struct node node = { &ops };
+	struct error err;
+	storage = (struct storage){ sqlite_open("airlock.db", &err), &node };
+	assert_non_null(storage.db);
+	assert_done(db_migrate(storage.db, &err));
+
+	enum { FIRST, LATER, LEAVING, WITH_OTHER_KEY, IN_PROJECT, ASKER_COUNT };
+	struct asker askers[ASKER_COUNT] = {
+		[FIRST] = { { "org_a" } },
+		[LATER] = { { "org_a" } },
+		[LEAVING] = { { "org_b" } },
+		[WITH_OTHER_KEY] = { { "org_a", "key_2" } },
+		[IN_PROJECT] = { { "org_a", .scope.project = "p" } },
+	};
+	FOREACH(asker, askers) {
+		assert_done(task_start(&asker->task, ask, asker, &err));
+		await_scan(1);
+		fiber_yield();
+	}
+	task_clear(&askers[LEAVING].task);
+	for (uint64_t number = 1; number <= 3; number++) {
+		await_scan(number);
+		waitq_wake(&scan_may_end);
+	}
+	const uint64_t want[ASKER_COUNT] = { 1, 2, 0, 2, 3 };
+	for (size_t i = 0; i < ASKER_COUNT; i++) {
+		assert_true(task_await(&askers[i].task, deadline_in(SECONDS(30))));
+		assert_int_equal(askers[i].scan, want[i]);
+	}
+}
+
 #define with_folders(test) cmocka_unit_test_setup_teardown(test, make_folders, remove_folders)
 
-int main(void)
+static int run_all(void *unused)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_map_agrees_with_a_tally_of_single_blocks),
@@ -260,6 +331,12 @@ int main(void)
 		with_folders(a_survey_of_the_host_finds_what_no_part_names),
 		with_folders(a_file_of_many_extents_is_read_to_its_end),
 		with_folders(a_survey_that_is_out_of_time_says_so),
+		with_folders(callers_share_a_scan_that_has_not_begun_if_they_see_the_same),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int main(void)
+{
+	return fiber_run(run_all, NULL);
 }

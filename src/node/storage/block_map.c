@@ -2,12 +2,12 @@
 
 #include "base/array.h"
 
-static bool in_same_region(const struct block_range *a, const struct block_range *b)
+static bool in_same_region(const struct mapped_range *a, const struct mapped_range *b)
 {
 	return a->file_system == b->file_system && a->region == b->region;
 }
 
-static bool ends_before(const struct block_range *a, const struct block_range *b)
+static bool ends_before(const struct mapped_range *a, const struct mapped_range *b)
 {
 	if (a->file_system != b->file_system)
 		return a->file_system < b->file_system;
@@ -32,13 +32,13 @@ static struct block_users users_of_both(const struct block_users *a, const struc
 	};
 }
 
-static bool continues(const struct block_range *last, const struct block_range *next)
+static bool continues(const struct mapped_range *last, const struct mapped_range *next)
 {
 	return in_same_region(last, next) && last->end == next->start &&
 	       users_equal(&last->users, &next->users);
 }
 
-static void append(struct block_layer *layer, const struct block_range *range)
+static void append(struct block_layer *layer, const struct mapped_range *range)
 {
 	if (layer->count && continues(&layer->ranges[layer->count - 1], range))
 		layer->ranges[layer->count - 1].end = range->end;
@@ -47,13 +47,13 @@ static void append(struct block_layer *layer, const struct block_range *range)
 }
 
 /* Moves the first piece of two ranges to `merged`. A range that is used up is left empty. */
-static void move_first_piece(struct block_range *a, struct block_range *b,
+static void move_first_piece(struct mapped_range *a, struct mapped_range *b,
 			     struct block_layer *merged)
 {
 	bool is_b_first = in_same_region(a, b) ? b->start < a->start : ends_before(b, a);
-	struct block_range *first = is_b_first ? b : a;
-	struct block_range *second = is_b_first ? a : b;
-	struct block_range piece = *first;
+	struct mapped_range *first = is_b_first ? b : a;
+	struct mapped_range *second = is_b_first ? a : b;
+	struct mapped_range piece = *first;
 	if (!ends_before(first, second)) {
 		if (first->start < second->start) {
 			piece.end = second->start;
@@ -88,7 +88,7 @@ static void merge_top(struct block_map *map)
 	map->layers[map->depth - 1] = merged;
 }
 
-static bool fits_on_top(const struct block_map *map, const struct block_range *range)
+static bool fits_on_top(const struct block_map *map, const struct mapped_range *range)
 {
 	if (!map->depth)
 		return false;
@@ -103,7 +103,7 @@ static bool top_is_large(const struct block_map *map)
 	return 2 * map->layers[map->depth - 1].count >= map->layers[map->depth - 2].count;
 }
 
-void block_map_add(struct block_map *map, const struct block_range *range)
+void block_map_add(struct block_map *map, const struct mapped_range *range)
 {
 	if (range->end <= range->start)
 		return;

@@ -16,7 +16,7 @@ struct block_users {
 };
 
 /* Addresses are comparable only within one region of one file system. */
-struct block_range {
+struct mapped_range {
 	uint64_t start, end;
 	uint32_t region;
 	uint8_t file_system;
@@ -25,7 +25,7 @@ struct block_range {
 
 /* In order, and without overlaps. */
 struct block_layer {
-	struct block_range *ranges;
+	struct mapped_range *ranges;
 	size_t count;
 };
 
@@ -35,7 +35,7 @@ struct block_map {
 	size_t depth;
 };
 
-void block_map_add(struct block_map *map, const struct block_range *range);
+void block_map_add(struct block_map *map, const struct mapped_range *range);
 size_t block_map_count(const struct block_map *map); /* of the ranges in memory */
 /* The whole map as one layer, which lasts until the map next changes. */
 const struct block_layer *block_map_flatten(struct block_map *map);

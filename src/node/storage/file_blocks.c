@@ -73,7 +73,7 @@ int file_system_examine(int fd, struct file_system_id *id, struct space_file_sys
 	return identify(fd, &status, id, err);
 }
 
-void extent_to_range(const struct fiemap_extent *extent, struct block_range *range)
+void extent_to_range(const struct fiemap_extent *extent, struct mapped_range *range)
 {
 	if (extent->fe_flags & (FIEMAP_EXTENT_UNKNOWN | FIEMAP_EXTENT_DATA_INLINE)) {
 		range->region = REGION_OF_FILES + range->users.file;
@@ -99,7 +99,7 @@ static int add_whole_file(struct extent_reader *reader, struct block_map *map, s
 		.fe_length = (uint64_t)status.st_blocks * 512,
 		.fe_flags = FIEMAP_EXTENT_UNKNOWN,
 	};
-	struct block_range range = reader->like;
+	struct mapped_range range = reader->like;
 	extent_to_range(&whole, &range);
 	block_map_add(map, &range);
 	reader->is_done = true;
@@ -120,7 +120,7 @@ int extents_read_batch(struct extent_reader *reader, struct block_map *map, stru
 	}
 	for (size_t i = 0; i < batch->fm_mapped_extents; i++) {
 		const struct fiemap_extent *extent = &batch->fm_extents[i];
-		struct block_range range = reader->like;
+		struct mapped_range range = reader->like;
 		extent_to_range(extent, &range);
 		block_map_add(map, &range);
 		reader->offset = extent->fe_logical + extent->fe_length;

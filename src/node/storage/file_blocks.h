@@ -18,11 +18,11 @@ int file_system_examine(int fd, struct file_system_id *id, struct space_file_sys
 /* Reads one file's extents in batches. The caller sets the first two members. */
 struct extent_reader {
 	int fd;
-	struct block_range like; /* gives every range its file system and its users */
+	struct mapped_range like; /* gives every range its file system and its users */
 	uint64_t offset;
 	bool is_done;
 };
 int extents_read_batch(struct extent_reader *reader, struct block_map *map, struct error *err);
 
 /* Sets the region, the addresses and `is_shared` of a range whose `users.file` is set. */
-void extent_to_range(const struct fiemap_extent *extent, struct block_range *range);
+void extent_to_range(const struct fiemap_extent *extent, struct mapped_range *range);

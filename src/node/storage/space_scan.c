@@ -141,7 +141,7 @@ static bool is_held_from_outside(const struct block_users *users)
 	return users->is_shared && users->file != SEVERAL;
 }
 
-static void add_up(struct space_survey *survey, const struct block_range *range)
+static void add_up(struct space_survey *survey, const struct mapped_range *range)
 {
 	const struct block_users *users = &range->users;
 	uint64_t bytes = range->end - range->start;
