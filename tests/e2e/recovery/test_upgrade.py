@@ -2,7 +2,9 @@
 
 import pytest
 from durable import mark, marks, mounted, revive
+from guest_files import Files
 from harness import ROOT, Server, succeed, vmm_pid
+from images import Layout, layer_of
 
 RELEASE = ROOT / "build/peers/release/build"
 DIGEST = "dd if=/root/data iflag=direct bs=1M status=none | md5sum"
@@ -21,6 +23,8 @@ def test_the_first_release_is_upgraded_under_live_sandboxes(tmp_path, kind):
     ):
         api = server.start("--guest-dir", RELEASE / "guest", build=RELEASE).api
         succeed(server, "template", "build", "-t", "kept", context)
+        image = Layout(tmp_path / "layout").image(layer_of(("imported", b"old")))
+        succeed(server, "template", "import", image, "imported")
         running = mark(api.create(), 1)
         digest = running.sh(f"head -c 64M /dev/urandom > /root/data; sync; {DIGEST}")
         full, disk = running.snapshot(), running.snapshot(snapshot_type="disk")
@@ -44,6 +48,13 @@ def test_the_first_release_is_upgraded_under_live_sandboxes(tmp_path, kind):
         succeed(server, "template", "build", "-t", "later", context)
         assert api.create(template="kept").sh("cat /built").split() == ["built"]
         assert api.create(template="later").sh("cat /built").split() == ["built", "again"]
+
+        (context / "Dockerfile").write_text("FROM imported\nCOPY Dockerfile /\n")
+        succeed(server, "template", "build", "-t", "copied", context)
+        files = Files(api.create(template="copied"))
+        assert (files.get("/imported"), files.get("/Dockerfile")[:4]) == (b"old", b"FROM")
+        succeed(server, "template", "save", running.id, "saved")
+        assert api.create(template="saved").sh(DIGEST) == digest
 
         running.do("suspend")
         paused.rollback(running.snapshot())
