@@ -91,7 +91,6 @@ def test_a_key_sees_only_its_own(server, api, stranger):
     assert "exclusive_bytes" not in expect(inside.get("/v1/snapshots"), 200)["data"][0]
 
 
-@pytest.mark.slow
 def test_an_image_is_freed_only_with_its_last_user(api):
     project, name = new_client(api, project=unique_name()), unique_name()
     dockerfile = "FROM seed\nRUN head -c 8M /dev/urandom > /data"
