@@ -1,6 +1,7 @@
 #include "cluster/reconciler.h"
 
 #include "base/log.h"
+#include "store/tables/builds.h"
 #include "store/tables/snapshots.h"
 
 #define TIDIED_EVERY MINUTES(1)
@@ -59,16 +60,22 @@ static int tidy_snapshots(struct reconciler *reconciler, const struct strings *h
 	return 0;
 }
 
+/* The inventory is for placing sandboxes and has a limit, so the images of layers stay out of it.
+ */
 static int tidy_images(struct reconciler *reconciler, const struct strings *held, struct error *err)
 {
-	scoped(strings) kept = { 0 };
+	scoped(strings) kept = { 0 }, usable = { 0 };
 	if (images_drop_unrecorded(reconciler->images, held, &kept, err) < 0)
 		return -1;
+	if (image_list_of_variants(reconciler->db, &usable, err) < 0)
+		return -1;
+	strings_sort(&usable);
 	for (size_t i = 0; i < held->count; i++) {
-		if (strings_contain_sorted(&kept, held->items[i]))
-			inventory_add(reconciler->inventory, held->items[i]);
+		const char *image = held->items[i];
+		if (strings_contain_sorted(&kept, image) && strings_contain_sorted(&usable, image))
+			inventory_add(reconciler->inventory, image);
 		else
-			inventory_remove(reconciler->inventory, held->items[i]);
+			inventory_remove(reconciler->inventory, image);
 	}
 	return 0;
 }

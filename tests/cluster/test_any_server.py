@@ -11,7 +11,7 @@ from accounts import new_key, revoke
 from e2b_sdks import SUITES, client_runner
 from guest_files import Files, archive_of
 from harness import plain_client, unique_name
-from images import finish_build
+from images import finish_build, start_build
 from peers import BUILT
 from scenes import queue, small_template, through
 from serving import assert_echoes, by_name, serve_in, set_port, tunnel
@@ -181,3 +181,16 @@ def test_a_template_is_imported_and_built_on_one_node_and_used_on_another(cluste
         assert built["state"] == "succeeded", built
         assert "RUN cat" in finish_build(first.api, path)["log"]
     assert cluster.create_on(user, template=name).sh("cat /made") == "imported and built"
+
+
+def test_a_build_fetches_its_base_and_redoes_the_layers_that_another_node_has(cluster, tmp_path):
+    server, (importer, builder, user) = cluster.servers[0], cluster.nodes
+    with cluster.only(importer):
+        base, name = small_template(server, tmp_path / "base", "imported "), unique_name()
+    with cluster.only(builder):
+        dockerfile = f"FROM {base}\nCOPY given /"
+        path = start_build(server.api, name, [("given", b"and copied")], dockerfile=dockerfile)
+        assert finish_build(server.api, path)["error"] is None
+        other = small_template(server, tmp_path / "other", "on the same layer")
+    assert cluster.create_on(user, template=name).sh("cat /note /given") == "imported and copied"
+    assert cluster.create_on(user, template=other).sh("cat /note") == "on the same layer"

@@ -195,6 +195,11 @@ int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
 			NULL, digests, err);
 }
 
+int image_list_of_variants(struct db *db, struct strings *digests, struct error *err)
+{
+	return db_texts(db, "SELECT DISTINCT image FROM variants", NULL, digests, err);
+}
+
 int image_list_unused(struct db *db, struct strings *digests, struct error *err)
 {
 	return db_texts(db,

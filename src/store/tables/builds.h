@@ -64,4 +64,5 @@ int image_put(struct db *db, const struct image_record *image, struct error *err
 int image_size(struct db *db, const char *digest, int64_t *size_bytes, struct error *err);
 int image_remove(struct db *db, const char *digest, struct error *err);
 int image_list_in_use(struct db *db, struct strings *digests, struct error *err);
+int image_list_of_variants(struct db *db, struct strings *digests, struct error *err);
 int image_list_unused(struct db *db, struct strings *digests, struct error *err);

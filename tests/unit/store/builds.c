@@ -58,6 +58,8 @@ static int images(void)
 	SNAPSHOT("snp_1", "sbx_1", .is_deleted = true);
 	succeeds(put_variant("in_sandbox", 0) || put_variant("in_deleted", 0));
 	names_in_any_order(image_list_in_use(db, &texts, &err), "cached image_in_sandbox");
+	names_in_any_order(image_list_of_variants(db, &texts, &err),
+			   "image_in_deleted image_in_sandbox");
 	names(image_list_unused(db, &texts, &err), "unused");
 	succeeds(image_remove(db, "unused", &err));
 	counts(image_size(db, "unused", &number, &err), 0);
