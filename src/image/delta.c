@@ -45,6 +45,11 @@ int delta_open(const char *base, const char *output, struct error *err)
 	return 0;
 }
 
+uint64_t delta_base_blocks(void)
+{
+	return (uint64_t)greater(lseek(base_file, 0, SEEK_END), 0) / IMAGE_BLOCK;
+}
+
 /* Beyond the end of a small base there are zeros. */
 static errcode_t fetch_block(uint64_t number, uint8_t data[static IMAGE_BLOCK])
 {

@@ -8,6 +8,7 @@
 #include "wire/imager_protocol.h"
 
 int delta_open(const char *base, const char *output, struct error *err);
+uint64_t delta_base_blocks(void); /* that its file has */
 extern io_manager delta_io_manager;
 
 /* Follows the file system, so that the blocks which it frees become holes. */

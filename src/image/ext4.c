@@ -209,6 +209,8 @@ int ext4_open(const char *base, const char *output, struct error *err)
 		return -1;
 	if (!has_known_layout(fs->super))
 		return error_set(err, ERR_INVALID, "the base image has an unknown layout");
+	if (delta_base_blocks() < ext2fs_blocks_count(fs->super))
+		return error_set(err, ERR_INVALID, "the base image is damaged: it is cut short");
 	fs->now = FIXED_TIME;
 	if (check(ext2fs_read_bitmaps(fs), "read the base image", err) < 0)
 		return -1;

@@ -247,6 +247,20 @@ static int store_derived(void *arg, struct error *err)
 	return derived_image_store(&derivation, job->report, err);
 }
 
+static int try_reflink(void *answer, struct error *err)
+{
+	*(enum reflinks *)answer = folder_has_reflinks(ARTIFACTS);
+	return 0;
+}
+
+/* The trial makes files, which a busy file system can hold up. */
+static bool has_reflinks(void)
+{
+	enum reflinks answer = REFLINKS_UNKNOWN;
+	fiber_offload(try_reflink, &answer, &(struct error){ 0 });
+	return answer == REFLINKS_SUPPORTED;
+}
+
 /* Without reflinks, the base and the changed blocks are both copied. */
 static int claim_room_to_copy(const struct imager *imager, struct disk_claim *claim,
 			      struct error *err)
@@ -259,7 +273,7 @@ static int claim_room_to_copy(const struct imager *imager, struct disk_claim *cl
 static int store(const struct imager *imager, struct image_report *report, struct error *err)
 {
 	bool has_base = imager->layers->base;
-	bool shares_blocks = has_base && local_images_share_blocks(NULL);
+	bool shares_blocks = has_base && has_reflinks();
 	scoped(disk_claim) claim = { 0 };
 	if (has_base && !shares_blocks && claim_room_to_copy(imager, &claim, err) < 0)
 		return -1;
@@ -299,5 +313,5 @@ int local_drop_image(const char *digest, struct error *err)
 
 bool local_images_share_blocks(struct node *node)
 {
-	return folder_has_reflinks(ARTIFACTS) == REFLINKS_SUPPORTED;
+	return has_reflinks();
 }

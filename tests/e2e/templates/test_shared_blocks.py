@@ -249,6 +249,14 @@ def test_a_copy_that_does_not_fit_the_image_is_refused(api, base, step, words):
     assert words in finish_build(api, path)["error"]
 
 
+def test_nothing_is_built_on_an_image_that_is_cut_short(server, api, tmp_path):
+    name = imported(server, Layout(tmp_path).image(layer_of(("a", os.urandom(9)))))
+    os.truncate(image_of(server, name), 16 << 30)
+    path = start_build(api, unique_name(), [("a", b"")], dockerfile=f"FROM {name}\nCOPY a /")
+    assert "the base image is damaged" in finish_build(api, path)["error"]
+    succeed(server, "template", "rm", name)
+
+
 def test_the_seed_grows_to_take_more_than_it_has_room_for(server, api):
     many = [(f"many/{n % 3}/{n}", b"") for n in range(5000)]
     text = """FROM seed
