@@ -212,7 +212,7 @@ build/container.tar: build/peers/debian.tar deploy/Containerfile meson.build scr
 	$(SUDO) tests/cluster/build-container $< $@
 
 # Its guests have its own agent, and today's kernel and seed.
-build/peers/release/ready: | $(GUEST)
+build/peers/release/ready: | build/peers
 	echo "==> Building the first release, to upgrade from (about 2 minutes)"
 	rm -rf $(@D) && mkdir -p $(@D) && git archive $(FIRST_RELEASE) | tar -x -C $(@D)
 	meson setup $(@D)/build $(@D) -Dwerror=false -Db_lto=false -Doptimization=1 >/dev/null
