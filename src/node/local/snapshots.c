@@ -1,5 +1,6 @@
 #include "node/local/snapshots.h"
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "node/local/changes.h"
 #include "node/machine/save.h"
@@ -127,6 +128,30 @@ static int stage_and_swap(struct sandbox_table *table, const char *id,
 	return 0;
 }
 
+static void remove_staged(void *arg)
+{
+	auto_free struct machine_files *staged = arg;
+	struct error err;
+	if (files_offload(files_remove, staged, &err) < 0)
+		log_warning("%s", err.text);
+}
+
+/* Freeing a folder takes as long as it is large, which a rollback need not wait for. The next start
+ * of the daemon removes one that is left. */
+static void remove_staged_soon(const struct machine_files *staged)
+{
+	struct machine_files *copy = xzalloc(sizeof(*copy));
+	text_copy(copy->folder, staged->folder);
+	struct error ignored;
+	if (fiber_spawn(remove_staged, copy, &ignored) < 0)
+		remove_staged(copy);
+}
+
+static int sync_machines(void *unused, struct error *err)
+{
+	return file_sync(AT_FDCWD, MACHINES, err);
+}
+
 int local_roll_back(struct sandbox_table *table, const char *id, const char *snapshot_id,
 		    struct error *err)
 {
@@ -139,10 +164,9 @@ int local_roll_back(struct sandbox_table *table, const char *id, const char *sna
 
 	struct machine_files staged = files_of(id_new("staged-").text);
 	staged.source_folder = snapshot.folder;
-	if (stage_and_swap(table, id, &staged, err) < 0) {
-		struct error ignored; /* the next start of the daemon removes the folder */
-		files_offload(files_remove, &staged, &ignored);
-		return -1;
-	}
-	return files_offload(files_remove, &staged, err); /* which now holds the old files */
+	int result = stage_and_swap(table, id, &staged, err);
+	if (result == 0)
+		result = fiber_offload(sync_machines, NULL, err);
+	remove_staged_soon(&staged); /* which after a swap holds the old files */
+	return result;
 }
