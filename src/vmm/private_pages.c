@@ -172,6 +172,7 @@ int private_pages_prepare(struct vm *vm, struct vm_memory *memory, struct error 
 		saved_pages_free(take(vm->saved_pages));
 	if (!vm->saved_pages)
 		vm->saved_pages = saved_pages_new(MIB(vm->size.memory_mib), memory->is_first);
+	saved_pages_set_limit(vm->saved_pages, memory->bytes_max);
 	return run_pass(vm, memory, true, err);
 }
 

@@ -201,6 +201,7 @@ const struct vmm_driver qemu_driver = {
 			      "accel-tcg-x86_64.so"),
 	.overhead_mib = 96, /* most of it the emulator's cache of translated code */
 	.can_emulate = true,
+	.can_limit_save = true,
 	.stalls_on_full_disk = true,
 	.stops_at_failed_read = true,
 	.read_version = read_version,

@@ -14,6 +14,8 @@
 struct saved_pages {
 	bool holds_original; /* in the pages whose hash is unknown */
 	uint64_t seed;       /* so that no two pages collide in every sandbox */
+	uint64_t bytes_max;
+	_Atomic uint64_t bytes_written;
 	uint64_t hashes[];
 };
 
@@ -29,6 +31,12 @@ struct saved_pages *saved_pages_new(uint64_t memory_bytes, bool holds_original)
 void saved_pages_free(struct saved_pages *saved)
 {
 	free(saved);
+}
+
+void saved_pages_set_limit(struct saved_pages *saved, uint64_t bytes)
+{
+	saved->bytes_max = bytes;
+	saved->bytes_written = 0;
 }
 
 bool saved_pages_knows(const struct saved_pages *saved, uint64_t offset)
@@ -67,6 +75,13 @@ static enum change note_page(struct saved_pages *saved, uint64_t offset, const u
 	return hash == HASH_OF_ZEROS ? NEW_ZEROS : NEW_DATA;
 }
 
+/* Returns false if the write would exceed the limit. */
+static bool count_write(struct saved_pages *saved, size_t length)
+{
+	uint64_t total = saved->bytes_written += length;
+	return !saved->bytes_max || total <= saved->bytes_max;
+}
+
 /* Returns -1 with errno set. */
 static int apply(int file, enum change change, uint64_t offset, struct bytes pages)
 {
@@ -92,6 +107,10 @@ int saved_pages_update(struct saved_pages *saved, struct saved_files files, uint
 		if (change == run)
 			continue;
 		struct bytes alike = bytes_of(pages.at + start, at - start);
+		if (run == NEW_DATA && !count_write(saved, alike.len))
+			return error_set(err, ERR_CAPACITY,
+					 "the host has too little free disk for the memory that "
+					 "has changed");
 		if (apply(files.next, run, offset + start, alike) < 0)
 			return error_sys(err, "save the guest's memory");
 		run = change;

@@ -13,6 +13,9 @@ struct saved_pages;
 struct saved_pages *saved_pages_new(uint64_t memory_bytes, bool holds_original);
 void saved_pages_free(struct saved_pages *saved); /* NULL is fine */
 
+/* From here on, updates fail rather than write more than this in all. 0 is no limit. */
+void saved_pages_set_limit(struct saved_pages *saved, uint64_t bytes);
+
 bool saved_pages_knows(const struct saved_pages *saved, uint64_t offset);
 
 struct saved_files {

@@ -60,6 +60,7 @@ struct vm_memory {
 	int next;               /* VM_NEXT_MEMORY: as last saved, or a copy of VM_MEMORY */
 	bool is_first;          /* it is that copy */
 	bool tried_before;      /* an earlier save by this VMM came to nothing */
+	uint64_t bytes_max; /* that the save may write, if the driver can limit it; 0 is no limit */
 };
 
 struct vmm_driver {
@@ -69,7 +70,7 @@ struct vmm_driver {
 	const char *how_to_install;
 	const char *const *data_folders, *const *data_files; /* whichever exist go into /lib */
 	uint64_t overhead_mib; /* its own memory, beside the guest's */
-	bool can_emulate, can_limit_network;
+	bool can_emulate, can_limit_network, can_limit_save;
 	/* Whether a write to a full host disk stops the guest. If not, the VMM reports the failure
 	 * to the guest, whose agent repeats the write. */
 	bool stalls_on_full_disk;

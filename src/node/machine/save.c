@@ -1,8 +1,12 @@
 #include "node/machine/save.h"
 
 #include "base/log.h"
+#include "node/storage/defragment.h"
 
 #define GROWTH_IGNORED_MIB 16
+#define CLAIM_MIN_MIB 64
+/* Of a claim, this much is not for the guest's pages, but for the state, sums and metadata. */
+#define OVERHEAD_MIB (DEFRAGMENT_MIB + 10)
 #define VM_MEMORY_CLOSED { .maps = -1, .pagemap = -1, .mem = -1, .original = -1, .next = -1 }
 
 static void vm_memory_clear(struct vm_memory *memory)
@@ -24,6 +28,7 @@ static int prepare_save(struct machine *machine, struct vm_memory *memory, struc
 	memory->next = open(files_path(&machine->files, VM_NEXT_MEMORY).text, O_RDWR | O_CLOEXEC);
 	if (memory->next < 0)
 		return error_sys(err, "open " VM_NEXT_MEMORY);
+	file_defragment(memory->next);
 	/* A guest whose memory file has been removed still has it mapped, and can be saved. */
 	memory->original = open(files_path(&machine->files, VM_MEMORY).text, O_RDONLY | O_CLOEXEC);
 	if (cells_open_memory(machine->host->cells, machine->id, memory, err) < 0)
@@ -95,14 +100,29 @@ void capture_clear(struct capture *capture)
 	disk_claim_clear(&capture->room);
 }
 
+/* Few snapshots write all of the memory. Where there is little room, a driver that can stop at a
+ * limit therefore tries with half of what is left. */
+static uint64_t changes_mib(const struct machine *machine)
+{
+	uint64_t memory_mib = machine->files.manifest.size.memory_mib;
+	if (!machine_vm(machine)->driver->can_limit_save)
+		return memory_mib;
+	uint64_t free_mib = disk_free_mib();
+	uint64_t spare_mib = free_mib - lesser(free_mib, machine->host->capacity.disk_reserve_mib);
+	if (spare_mib >= memory_mib)
+		return memory_mib;
+	return lesser(memory_mib, greater(spare_mib / 2, CLAIM_MIN_MIB));
+}
+
 uint64_t machine_capture_mib(const struct machine *machine, bool with_memory)
 {
 	uint64_t disk_mib = host_clone_mib(machine->host, &machine->files);
 	if (!with_memory || !machine->instance)
 		return disk_mib;
+	if (!disk_mib)
+		return changes_mib(machine);
 	/* Without reflinks the memory is there twice: as the VMM saves it, and in the snapshot. */
-	uint64_t copies = machine->host->has_reflinks ? 1 : 2;
-	return disk_mib + copies * machine->files.manifest.size.memory_mib;
+	return disk_mib + 2 * machine->files.manifest.size.memory_mib;
 }
 
 static int claim_room(struct machine *machine, struct capture *capture, struct error *err)
@@ -114,6 +134,8 @@ static int claim_room(struct machine *machine, struct capture *capture, struct e
 static int flush_for_capture(struct machine *machine, struct capture *capture, struct error *err)
 {
 	machine_try_flush_disk(machine);
+	if (!host_clone_mib(machine->host, &machine->files))
+		return 0;
 	/* What the guest had only cached makes the disk, and so its copy, larger. */
 	uint64_t needed_mib = machine_capture_mib(machine, capture->with_memory);
 	if (needed_mib <= capture->room.mib + GROWTH_IGNORED_MIB)
@@ -156,6 +178,8 @@ static int save_live(struct machine *machine, struct capture *capture, struct er
 {
 	bool was_running = machine_is_running(machine);
 	scoped(vm_memory) memory = VM_MEMORY_CLOSED;
+	if (capture->with_memory && capture->room.mib < machine->files.manifest.size.memory_mib)
+		memory.bytes_max = MIB(capture->room.mib - OVERHEAD_MIB);
 	if (pause_and_copy(machine, capture, &memory, err) == 0)
 		return 0;
 	if (capture->with_memory)

@@ -66,15 +66,19 @@ def rot(volume, file, start):
 @pytest.mark.parametrize("name", PATHS)
 def test_a_sandbox_that_needs_a_rotten_block_fails_with_the_files_name(volume, server, api, name):
     source = api.create()
-    # Written in pieces, the text has no second copy in memory that the guest will reuse.
-    source.sh(f"for n in $(seq 8); do echo {WORD}; done > {PATHS[name]}; echo kept > /root/note")
+    # The host may fail the pages around a bad one too, so the text lies amid data that the guest
+    # does not need. Written in pieces, it has no second copy in memory that will be reused.
+    head = f"head -c 64M /dev/zero > {PATHS[name]}"
+    piece = f"dd of={PATHS[name]} bs=8 seek=$((8192 * 512 + n)) conv=notrunc status=none"
+    source.sh(f"{head}; for n in 0 1 2 3; do echo {WORD} | {piece}; done; echo kept > /root/note")
     saved = source.snapshot()
     source.delete()
-    rot(volume, server.state / "snapshots" / saved / name, f"{WORD}\n".encode() * 8)
+    rot(volume, server.state / "snapshots" / saved / name, f"{WORD}\n".encode() * 4)
 
     box = api.create(snapshot=saved)
     direct = "iflag=direct" if name == "disk" else ""
-    with box.command(f"dd if={PATHS[name]} {direct} bs=4k status=none").attach() as events:
+    read = f"dd if={PATHS[name]} {direct} bs=4k skip=8192 count=1 status=none"
+    with box.command(read).attach() as events:
         assert "stdout" not in [event["type"] for event in events]
     eventually(lambda: box.state() == "failed")
     reason = box.info()["state_reason"]

@@ -8,10 +8,16 @@ from pathlib import Path
 
 import pytest
 from durable import MIB, delete_all, mounted
-from harness import Server, tool
+from harness import VMM, Server, tool
 
 HELD_MIB = 48
 DIGESTS = "cat /dev/shm/* | cksum; dd if=/root/data iflag=direct bs=1M status=none | cksum"
+SCATTER = """
+import mmap, os
+data = mmap.mmap(os.open("/dev/shm/data", os.O_RDWR), 0)
+for at in range(24 << 20, len(data), 8192):
+    data[at] ^= 1
+"""
 
 
 @pytest.fixture(scope="module")
@@ -144,3 +150,44 @@ def test_a_change_is_found_whatever_the_files_times_and_a_plain_copy_opens(serve
     assert box.sh(DIGESTS) == wanted
     with reading_at_most(server, 16):
         box.rollback(saved)
+
+
+def memory_of(server, snapshot):
+    return server.state / "snapshots" / snapshot / "memory"
+
+
+@pytest.mark.skipif(VMM != "qemu", reason="Firecracker writes the pages itself")
+def test_zeros_become_holes_and_scattered_pages_are_gathered(volume, server, box):
+    def extents_after_a_snapshot():
+        # What btrfs wrote in its latest transaction counts as still changing.
+        tool("sync", "-f", volume.path)
+        return int(tool("filefrag", memory_of(server, box.snapshot())).split()[-3])
+
+    full = memory_of(server, box.snapshot()).stat().st_blocks * 512
+    box.sh("dd if=/dev/zero of=/dev/shm/data bs=1M count=24 conv=notrunc status=none")
+    assert memory_of(server, box.snapshot()).stat().st_blocks * 512 < full - 12 * MIB
+
+    box.sh(["python3", "-c", SCATTER])
+    wanted = box.sh(DIGESTS)
+    counts = [extents_after_a_snapshot() for _ in range(5)]
+    assert counts[-1] < counts[0] - 2000, counts
+    box.rollback(box.snapshot())
+    assert box.sh(DIGESTS) == wanted
+
+
+@pytest.mark.skipif(VMM != "qemu", reason="Firecracker cannot stop a save at a limit")
+def test_with_little_room_a_small_snapshot_is_taken_and_a_large_one_refused(volume, server, box):
+    box.snapshot()
+    tool("sync", "-f", volume.path)
+    server.restart("--disk-reserve", f"{volume.free() // MIB - 120}M")
+    try:
+        box.snapshot()
+        box.sh("for n in $(seq 64); do cat /tmp/seed; done > /dev/shm/more")
+        refusal = box.api.operate("POST", f"{box.path}/snapshots", json={})
+        assert refusal["terminal_error_code"] == "capacity_unavailable"
+        assert "the memory that has changed" in refusal["terminal_error"]["message"]
+    finally:
+        server.restart()
+    wanted = box.sh(DIGESTS)
+    box.rollback(box.snapshot())
+    assert box.sh(DIGESTS) == wanted
