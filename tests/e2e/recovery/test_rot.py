@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from durable import delete_all, mounted
+from durable import mounted
 from harness import Server, eventually, tool
 
 PAGE = 4096
@@ -13,22 +13,16 @@ WORD = "doomed."
 PATHS = {"memory": "/dev/shm/data", "disk": "/root/data"}
 
 
-@pytest.fixture(scope="module")
-def volume(tmp_path_factory):
-    with mounted(tmp_path_factory.mktemp("rot"), "btrfs") as made:
+@pytest.fixture
+def volume(tmp_path):
+    with mounted(tmp_path, "btrfs") as made:
         yield made
 
 
-@pytest.fixture(scope="module")
-def server(volume):
-    with Server(volume.path.parent, volume.path / "data") as own:
-        yield own.start()
-
-
 @pytest.fixture
-def api(server):
-    yield server.api
-    delete_all(server.api)
+def server(volume, tmp_path):
+    with Server(tmp_path, volume.path / "data") as own:
+        yield own.start()
 
 
 def pages_starting_with(file, start):
@@ -63,8 +57,8 @@ def rot(volume, file, start):
         os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-@pytest.mark.parametrize("name", PATHS)
-def test_a_sandbox_that_needs_a_rotten_block_fails_with_the_files_name(volume, server, api, name):
+def assert_named_when_rotten(volume, server, name):
+    api = server.api
     source = api.create()
     # The host may fail the pages around a bad one too, so the text lies amid data that the guest
     # does not need. Written in pieces, it has no second copy in memory that will be reused.
@@ -91,3 +85,9 @@ def test_a_sandbox_that_needs_a_rotten_block_fails_with_the_files_name(volume, s
     assert f"'{name}' is damaged" in refusal["message"]
     box.do("start")
     assert box.sh("cat /root/note") == "kept"
+    box.delete()
+
+
+def test_a_sandbox_that_needs_a_rotten_block_fails_with_the_files_name(volume, server):
+    for name in PATHS:
+        assert_named_when_rotten(volume, server, name)
