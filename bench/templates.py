@@ -173,6 +173,7 @@ def run(work: Path) -> None:
     layout = Layout(work / "layout")
     small = layout.image(base_layer())
     large = layout.image(base_layer(), random_layer("data", FILES))
-    compare_with_bases(work, layout, layout.layers)
+    # An import of a layout uploads all of it, so this comes before more images are added.
     compare_with_peers(work, small, large)
+    compare_with_bases(work, layout, layout.layers)
     shutil.rmtree(layout.folder)
