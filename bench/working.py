@@ -37,6 +37,8 @@ def server_in(folder: Path, options: argparse.Namespace, storage: str | None) ->
 def fill(server: Server, working: Workload) -> working_saves.Trio:
     print(f"the working sandbox has {working}", flush=True)
     workloads = (working.emptied(), working.with_files_scaled(0.1), working)
+    # On a slow machine the server would close it for being idle. The next call opens it again.
+    server.connection.close()
     with ThreadPoolExecutor() as pool:
         return working_saves.Trio(*pool.map(lambda each: each.create(server.client()), workloads))
 
