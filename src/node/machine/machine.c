@@ -86,8 +86,8 @@ static void halt_or_log(struct machine *machine)
 		log_error("%s: %s", machine->id, err.text);
 }
 
-/* Replaces `err` with the damaged file that has caused it, or else adds the console's end. */
-static void explain_failure(struct instance *instance, struct error *err)
+/* If a damaged file is the cause of a failure, says so in `err`. */
+static bool blame_damage(struct instance *instance, struct error *err)
 {
 	struct vm *vm = &instance->vmm->vm;
 	enum vm_status status;
@@ -97,15 +97,14 @@ static void explain_failure(struct instance *instance, struct error *err)
 		vm->driver->status(vm, &status, &ignored);
 	/* A VMM's sockets close a moment before it counts as having exited. */
 	vmm_process_await_exit(instance->vmm, deadline_in(EXIT_AWAITED));
-	if (!instance_find_damage(instance, err))
-		vmm_process_explain(instance->vmm, err);
+	return instance_find_damage(instance, err);
 }
 
-/* Ends a machine whose start has failed with `err`. */
+/* Ends a machine whose start has failed with `err`, and adds the cause or its console's end. */
 static int abandon_start(struct machine *machine, struct error *err)
 {
-	if (machine->instance)
-		explain_failure(machine->instance, err);
+	if (machine->instance && !blame_damage(machine->instance, err))
+		vmm_process_explain(machine->instance->vmm, err);
 	halt_or_log(machine);
 	return -1;
 }
@@ -407,8 +406,8 @@ int machine_wake(struct machine *machine, struct error *err)
 	if (thaw(machine, err) < 0)
 		return -1;
 	if (refresh_guest(machine, changes, AGENT_TIMEOUT, err) < 0) {
-		explain_failure(machine->instance, err);
 		pause_unrefreshed(machine);
+		blame_damage(machine->instance, err);
 		return -1;
 	}
 	machine->is_held = false;

@@ -197,7 +197,10 @@ static int capture_live(struct machine *machine, struct capture *capture, struct
 		return -1;
 	if (!capture->with_memory)
 		return 0;
-	return files_offload(files_clone_saved, &capture->draft, err);
+	if (files_offload(files_clone_saved, &capture->draft, err) == 0)
+		return 0;
+	abandon_save(machine);
+	return -1;
 }
 
 static int verify_suspended(struct machine *machine, struct error *err)

@@ -308,9 +308,20 @@ int files_clone(const struct machine_files *files, struct error *err)
 	return inherit_with_memory(files, err);
 }
 
+/* Every later save builds on this one, so no page of it may have been lost on its way to disk. */
+static int check_write_back(const char *path, struct error *err)
+{
+	auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE) < 0)
+		return error_sys(err, "write %s", path);
+	return 0;
+}
+
 int files_clone_saved(const struct machine_files *files, struct error *err)
 {
 	if (create_copy(files, VM_MEMORY, 0444, FILE_IN_SOURCE(files, VM_NEXT_MEMORY), err) < 0)
+		return -1;
+	if (check_write_back(FILE_IN_SOURCE(files, VM_NEXT_MEMORY), err) < 0)
 		return -1;
 	if (create_copy(files, VM_STATE, 0444, FILE_IN_SOURCE(files, VM_NEXT_STATE), err) < 0)
 		return -1;
