@@ -12,8 +12,9 @@ from accounts import ORGS, new_key
 from e2b_wire import E2b
 from egress import Plugged, bearer_rule, policy
 from guest_files import Files
-from harness import Server, holds, succeed, tool
+from harness import Server, eventually, holds, succeed, tool
 from images import Layout, digest_of, layer_of
+from loop_files import devices_of
 from origins import fetch
 
 from client import expect
@@ -55,25 +56,20 @@ def fill(server, folder):
 
 
 def pack(server, notes, archive):
-    [(image,)] = server.sql("SELECT image FROM variants WHERE digest = ?", notes["digest"][7:])
+    """Leaves out the kernel, the VMM, the seed and the booted templates, for their size."""
+    small = server.sql("SELECT digest FROM images WHERE size_bytes BETWEEN 1 AND 1 << 26")
+    kept = {digest for (digest,) in small}
+    unwanted = [each for each in server.state.glob("artifacts/*") if each.name not in kept]
+    tool("rm", "-rf", *unwanted, *server.state.glob("templates/*"))
     (server.data / "notes.json").write_text(json.dumps(notes))
-    state = [
-        f"private/state/{name}"
-        for name in ("airlock.db", "machines", "snapshots", f"artifacts/{image}")
-    ]
+    if server.loop_file.exists():
+        tool("sync", "-f", server.state / "storage")
+        tool("fstrim", server.state / "storage")
+        server.unmount_loop_file()
+        eventually(lambda: not devices_of(server))
     flags = ["--create", "--sparse", "--xz", "--owner=0", "--group=0", "--file", archive]
-    tool(
-        "tar",
-        *flags,
-        "-C",
-        server.data,
-        "--no-recursion",
-        "private",
-        "--recursion",
-        "notes.json",
-        "private/master.key",
-        *state,
-    )
+    left_out = [f"--exclude={name}" for name in ("ballast", "token", "url")]
+    tool("tar", *flags, *left_out, "-C", server.data, "notes.json", "private")
 
 
 def assert_opens(archive, folder, outside, origin):

@@ -193,6 +193,7 @@ def test_a_label_means_its_failed_snapshot_and_not_an_older_one(volume, api, san
     if volume.kind == "btrfs":
         pytest.skip("btrfs cannot be filled to a chosen level just above the reserve")
     good = sandbox.snapshot(label="point", snapshot_type="disk")
+    sandbox.sh("yes | head -c 200M > /dev/shm/data")  # more than a snapshot may add there
     with filled(volume, leaving=RESERVE + 300 * MIB):
         failed = api.operate("POST", f"{sandbox.path}/snapshots", json={"label": "point"})
     assert failed["state"] == "failed"
