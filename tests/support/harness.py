@@ -247,7 +247,7 @@ class Server:
             tool("mount", "-o", "loop,nodiscard,noatime,commit=5", self.loop_file, place)
 
     def unmount_loop_file(self):
-        if (self.state / "storage").is_mount():
+        if os.path.ismount(self.state / "storage"):
             tool("umount", "--lazy", self.state / "storage")
 
     def refusal(self, *flags):

@@ -161,9 +161,9 @@ HARMS = [
 
 
 @contextmanager
-def harmed(file, harm, aside):
+def harmed(file, harm):
     """Harms a copy, since others may share the file, and then puts the original back."""
-    file.rename(aside)
+    aside = file.rename(file.resolve().parents[2] / "aside")  # on the same file system
     try:
         subprocess.run(["cp", "-a", aside, file], check=True)
         harm(file)
@@ -193,11 +193,11 @@ def saved(api, sandbox):
     expect(api.request("DELETE", f"/v1/snapshots/{name}"), 204)
 
 
-def test_a_damaged_snapshot_is_refused_by_name(server, sandbox, saved, tmp_path):
+def test_a_damaged_snapshot_is_refused_by_name(server, sandbox, saved):
     pid = vmm_pid(sandbox.id)
     lists = [("checksums.json", Path.unlink), ("manifest.json", Path.unlink)]
     for name, harm in [*HARMS, *lists]:
-        with harmed(server.state / "snapshots" / saved / name, harm, tmp_path / "aside"):
+        with harmed(server.state / "snapshots" / saved / name, harm):
             for operation in uses_of(sandbox, saved):
                 assert_refused(operation, saved, name)
         assert (sandbox.state(), vmm_pid(sandbox.id)) == ("running", pid)
@@ -207,11 +207,11 @@ def test_a_damaged_snapshot_is_refused_by_name(server, sandbox, saved, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["memory", "state", "disk"])
-def test_a_damaged_suspended_sandbox_is_refused_by_name(server, sandbox, tmp_path, name):
+def test_a_damaged_suspended_sandbox_is_refused_by_name(server, sandbox, name):
     mark(sandbox, 1).do("suspend")
     # Without its state it is a stopped sandbox.
     for harm in (flip_early, flip_last, shorten, *([] if name == "state" else [Path.unlink])):
-        with harmed(server.state / "machines" / sandbox.id / name, harm, tmp_path / "aside"):
+        with harmed(server.state / "machines" / sandbox.id / name, harm):
             assert_refused(sandbox.attempt("wake"), sandbox.id, name)
             assert sandbox.state() == "suspended"
     assert marks(revive(sandbox)) == (1, 1)
@@ -225,14 +225,14 @@ def test_a_sandbox_whose_memory_is_damaged_still_boots_from_its_disk(server, san
     assert marks(sandbox) == (1, None)
 
 
-def test_a_newer_format_is_refused(server, sandbox, saved, tmp_path):
+def test_a_newer_format_is_refused(server, sandbox, saved):
     manifest = server.state / "snapshots" / saved / "manifest.json"
-    with harmed(manifest, from_the_future, tmp_path / "aside"):
+    with harmed(manifest, from_the_future):
         for operation in uses_of(sandbox, saved):
             assert_refused(operation, saved, "newer release")
     sandbox.do("suspend")
     manifest = server.state / "machines" / sandbox.id / "manifest.json"
-    with harmed(manifest, from_the_future, tmp_path / "aside"):
+    with harmed(manifest, from_the_future):
         assert_refused(sandbox.attempt("wake"), "newer release")
     assert marks(revive(sandbox)) == (2, 2)
 
@@ -240,7 +240,13 @@ def test_a_newer_format_is_refused(server, sandbox, saved, tmp_path):
 def test_an_outdated_gateway_serves_on_and_is_replaced_once_idle(
     own_server, outside, origin, decoy, tmp_path
 ):
-    for name in ("airlock", "airlock-launcher", "airlock-gateway", "airlock-imager"):
+    for name in (
+        "airlock",
+        "airlock-launcher",
+        "airlock-gateway",
+        "airlock-imager",
+        "airlock-resizer",
+    ):
         shutil.copy(BUILD / name, tmp_path)
     upgraded = tmp_path / "airlock-gateway"
     with upgraded.open("ab") as file:

@@ -12,8 +12,8 @@ from harness import cgroups_of, eventually, vmm_pid
 
 
 @contextmanager
-def moved_away(path, aside):
-    path.rename(aside)
+def moved_away(path):
+    aside = path.rename(path.resolve().parents[2] / "aside")  # on the same file system
     try:
         yield
     finally:
@@ -33,13 +33,13 @@ def assert_start_fails_and_keeps(box, words):
     assert words in box.info()["state_reason"]["message"]
 
 
-def test_a_start_without_a_file_fails_and_removes_nothing(server, sandbox, tmp_path):
+def test_a_start_without_a_file_fails_and_removes_nothing(server, sandbox):
     folder = server.state / "machines" / sandbox.id
     mark(sandbox, 1).do("stop")
     assert reason_of(sandbox) == ("stopped", None)
     names = set(os.listdir(folder))
     for name in ("manifest.json", "disk"):
-        with moved_away(folder / name, tmp_path / "aside"):
+        with moved_away(folder / name):
             assert_start_fails_and_keeps(sandbox, f"'{name}' is missing")
             assert set(os.listdir(folder)) == names - {name}
     folder.chmod(0)
@@ -52,7 +52,7 @@ def test_a_start_without_a_file_fails_and_removes_nothing(server, sandbox, tmp_p
     eventually(lambda: reason_of(sandbox) == ("failed", "guest_crashed"))
 
 
-def test_a_failed_takeover_ends_the_guest_and_keeps_what_it_wrote(own_server, tmp_path):
+def test_a_failed_takeover_ends_the_guest_and_keeps_what_it_wrote(own_server):
     api = own_server.start().api
     missing, emptied = boxes = api.create(), api.create()
     for box in boxes:
@@ -65,7 +65,7 @@ def test_a_failed_takeover_ends_the_guest_and_keeps_what_it_wrote(own_server, tm
     copy = machines / f"{missing.id}.copy"
     copy.mkdir()
     shutil.chown(copy, machines.stat().st_uid)
-    with moved_away(machines / missing.id / "manifest.json", tmp_path / "aside"):
+    with moved_away(machines / missing.id / "manifest.json"):
         own_server.start_again()
         eventually(lambda: reason_of(missing) == ("failed", "files_missing"))
         eventually(lambda: reason_of(emptied) == ("failed", "takeover_failed"))
@@ -78,10 +78,10 @@ def test_a_failed_takeover_ends_the_guest_and_keeps_what_it_wrote(own_server, tm
         assert box.sh("cat /root/note") == "unflushed"
 
 
-def test_a_data_folder_without_its_database_is_refused(own_server, tmp_path):
+def test_a_data_folder_without_its_database_is_refused(own_server):
     own_server.start().stop()
     database = own_server.state / "airlock.db"
-    with moved_away(database, tmp_path / "aside"):
+    with moved_away(database):
         assert "airlock.db in the data folder is missing" in own_server.refusal()
         assert not database.exists()
 
