@@ -4,30 +4,46 @@
 
 #define LOOKED_AT_EVERY SECONDS(1)
 
+/* KVM reads a missing page in the background, and after a failure has the guest fault on it again,
+ * for ever. An emulator dies of SIGBUS instead. */
+static bool hides_bad_memory(const struct vm *vm)
+{
+	return vm->kvm;
+}
+
+static bool hides_bad_disk(const struct vm *vm)
+{
+	return !vm->driver->stops_at_failed_read;
+}
+
 static void list_watched(const struct sandbox_table *table, struct strings *ids)
 {
 	FOREACH_ALLOCATION(allocation, table) {
 		const struct machine *machine = &allocation->machine;
-		if (machine->instance && !machine_vm(machine)->driver->stops_at_failed_read)
+		if (!machine->instance)
+			continue;
+		if (hides_bad_memory(machine_vm(machine)) || hides_bad_disk(machine_vm(machine)))
 			strings_add(ids, "%s", machine->id);
 	}
 }
 
-static void examine_disk(const struct sandbox_table *table, const char *id)
+static void examine(const struct sandbox_table *table, const char *id)
 {
 	struct instance *running = sandbox_table_find_instance(table, id);
 	if (!running)
 		return;
 	owned(instance) instance = instance_hold(running);
 	struct machine_files files = files_of(id);
-	if (!files_have_bad_block(&files, VM_DISK))
+	struct vm *vm = &instance->vmm->vm;
+	if (hides_bad_disk(vm) && files_have_bad_block(&files, VM_DISK))
+		vm->unreadable_drive = VM_DISK;
+	else if (!hides_bad_memory(vm) || !files_have_bad_block(&files, VM_MEMORY))
 		return;
-	instance->vmm->vm.is_broken = true;
-	instance->vmm->vm.unreadable_drive = VM_DISK;
+	vm->is_broken = true;
 	host_report_change(table->host, id);
 }
 
-/* btrfs counts its failed reads, but does not say of which files, so every disk is read. */
+/* btrfs counts its failed reads, but does not say of which files, so all of them are read. */
 static void watch(void *table)
 {
 	uint64_t known_errors = 0;
@@ -41,7 +57,7 @@ static void watch(void *table)
 			continue;
 		known_errors = errors;
 		for (size_t i = 0; i < ids.count; i++)
-			examine_disk(table, ids.items[i]);
+			examine(table, ids.items[i]);
 	}
 }
 

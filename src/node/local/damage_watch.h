@@ -1,4 +1,4 @@
-/* Finds the sandboxes whose disk has lost a block, where their VMM does not say so itself. */
+/* Finds the sandboxes whose disk or memory has lost a block, where their VMM would not tell. */
 #pragma once
 
 #include "node/local/table.h"
