@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.agent_wire import GREETING
-from bench.server import Server, pids_in_cell
+from bench.processes import pids_in_cell
+from bench.server import Server
 
 
 def connect(path: Path) -> socket.socket:

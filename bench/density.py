@@ -1,34 +1,17 @@
 """What idle sandboxes cost the host."""
 
 import os
-import re
 import statistics
 import time
 from pathlib import Path
 
 from bench.create import ECHO
-from bench.server import Server, pids_in_cell
+from bench.processes import mib_in, private_mib, processes_of
+from bench.server import Server
 
 SANDBOXES = 300
 SAMPLED = 20
 IDLE_SECONDS = 30
-
-
-def processes_of(sandbox: str) -> tuple[int, int]:
-    """Its VMM and its gateway, whose user ids are next to each other."""
-    by_user = {Path(f"/proc/{pid}").stat().st_uid: pid for pid in pids_in_cell(sandbox)}
-    by_user.pop(0, None)
-    vmm, gateway = sorted(by_user)
-    return by_user[vmm], by_user[gateway]
-
-
-def mib_in(path: str, *names: str) -> float:
-    text = Path(path).read_text()
-    return sum(int(re.findall(rf"^{name}: +(\d+)", text, re.M)[0]) for name in names) / 1024
-
-
-def private_mib(pid: int) -> float:
-    return mib_in(f"/proc/{pid}/smaps_rollup", "Private_Clean", "Private_Dirty")
 
 
 def busy_seconds(pid: int) -> float:

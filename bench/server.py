@@ -11,12 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 
-def pids_in_cell(sandbox: str) -> list[int]:
-    cgroups, pattern = Path("/sys/fs/cgroup"), f"airlock-*/{sandbox}.*/cgroup.procs"
-    procs = next(iter([*cgroups.glob(pattern), *cgroups.glob(f"cpu/{pattern}")]))
-    return [int(pid) for pid in procs.read_text().split()]
-
-
 class Server:
     def __init__(self, work: Path, *flags: str | Path, pool: int = 0, vmm: str = "qemu") -> None:
         self.vmm = vmm

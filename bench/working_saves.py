@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.create import ECHO
+from bench.processes import mib_in, processes_of
 from bench.server import Server
 from bench.storage import Bytes, bytes_settled
-from bench.timing import medians
+from bench.timing import medians, timed
 from bench.workload import change
 
 SNAPSHOT_ROUNDS = 5
@@ -21,6 +22,8 @@ RESTORE_ROUNDS = 3
 CHILDREN = 10
 # A server that copies whole sandboxes would fill the disk with a long series.
 SERIES_MOST_MIB = 4096
+# More than any processor's cache holds.
+COMPARED_MIB = 512
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,20 @@ def snapshot(server: Server, sandbox: str) -> Snapshot:
 
 def median_of(snapshots: list[Snapshot], figure: str) -> float:
     return float(statistics.median(getattr(each, figure) for each in snapshots))
+
+
+def touched_mib(sandbox: str) -> float:
+    vmm, _ = processes_of(sandbox)
+    return mib_in(f"/proc/{vmm}/smaps_rollup", "Anonymous")
+
+
+def report_pass(trio: Trio) -> None:
+    """QEMU has no dirty log, so a pause may take one pass over the touched memory."""
+    first, second = (bytearray(b"x") * (COMPARED_MIB << 20) for _ in range(2))
+    (seconds,) = medians(SNAPSHOT_ROUNDS, partial(timed, lambda: first == second))
+    touched = [touched_mib(sandbox) for sandbox in trio.all()]
+    print(f"{'touched memory, MiB':40}" + "".join(f"{each:8.0f}" for each in touched))
+    report_times("one memcmp of that much", [seconds * each / COMPARED_MIB for each in touched])
 
 
 def compare_snapshots(server: Server, trio: Trio) -> tuple[list[Snapshot], Bytes]:
@@ -188,6 +205,8 @@ def compare_restores(server: Server, early: list[Snapshot], late: Snapshot, coun
 def compare(server: Server, trio: Trio, series_length: int) -> None:
     report_heading()
     early, each = compare_snapshots(server, trio)
+    if server.vmm == "qemu":
+        report_pass(trio)
     count = max(1, min(series_length, int(SERIES_MOST_MIB / max(each.inner, 1))))
     late = take_series(server, trio.working, count)[-1]
     compare_forks(server, trio)
