@@ -159,6 +159,7 @@ def test_a_vmm_that_cannot_work_is_a_clear_error(own_server, tmp_path):
 def test_a_kernel_that_does_not_boot_is_a_clear_error(own_server, tmp_path):
     (tmp_path / "kernel").write_bytes(b"not a kernel" * 1000)
     assert "prepare the template: boot: " in own_server.refusal("--kernel", tmp_path / "kernel")
+    own_server.mount_loop_file()
     assert os.listdir(own_server.state / "machines") == []
 
 
