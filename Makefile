@@ -11,6 +11,8 @@ PEERS := $(addprefix build/peers/,editors.tar node.squashfs promtool servers.tar
 KUBERNETES := build/peers/kubernetes/ready build/peers/containerd/ready build/container.tar
 E2E = $(SUDO) env AIRLOCK_TEST_CLUSTER=$(AIRLOCK_TEST_CLUSTER) $(PYTHON) -B -m pytest \
 	-n $(JOBS) --dist loadfile
+SLOW_PEERS := $(addprefix build/peers/,systemd.tar desktop.tar wheels/ready schemathesis/ready \
+	release/ready)
 UNPACK := $(SUDO) mmdebstrap --quiet --architectures=amd64 --variant=extract
 
 # Warnings are errors in our own checks, and never in a user's build.
@@ -69,10 +71,7 @@ test-full: setup lint image sanitized peers
 
 test-slow: setup image sanitized tools peers deb
 	@scripts/setup slow
-	@$(MAKE) --no-print-directory -s build/peers/systemd.tar
-	@$(MAKE) --no-print-directory -s build/peers/desktop.tar build/peers/wheels/ready
-	@$(MAKE) --no-print-directory -s build/peers/schemathesis/ready
-	@$(MAKE) --no-print-directory -s build/peers/release/ready
+	@$(MAKE) --no-print-directory -s $(SLOW_PEERS)
 	$(SUDO) $(PYTHON) -B -m pytest -m slow $(ARGS)
 	@$(if $(ARGS),,$(MAKE) --no-print-directory test-demo)
 
@@ -266,7 +265,10 @@ build/peers/wheels/ready: templates/code-interpreter-v1/requirements.txt
 	$(PYTHON) -m pip download --quiet --python-version 3.11 --only-binary :all: -d $(@D) -r $<
 	touch $@
 
+# A feature's tests add what they fetch to PEERS or SLOW_PEERS.
+include $(wildcard tests/e2e/*/peers.mk)
+
 $(GUEST): | build/guest
-$(PEERS) build/peers/desktop.tar build/peers/runsc: | build/peers
+$(PEERS) $(SLOW_PEERS) build/peers/runsc: | build/peers
 build/guest build/peers:
 	mkdir -p $@
