@@ -53,6 +53,9 @@ enum agent_message {
 	AGENT_CLOSE = 15,     /* STREAM */
 	AGENT_KEEP_ONLY = 16, /* STREAM...: the others are an earlier daemon's, or a parent's */
 	AGENT_USAGE = 17,     /* -> SAMPLE..., from the oldest */
+	/* LENGTH, the drive's new size; EAGAIN until the guest sees that. With a LENGTH of 0 it
+	 * only says whether it could. */
+	AGENT_GROW_DISK = 18,
 };
 
 enum agent_field {
@@ -94,6 +97,7 @@ enum agent_field {
 	AF_SPARES_CHILDREN = 36, /* a spawn's time-out kills only the process itself */
 	AF_SAMPLE = 37,
 	AF_IDLE_SINCE_MS = 38, /* in the PROCESS of a terminal whose shell runs nothing */
+	AF_DISK_FULL = 39,     /* in the PROCESS of one that ended while the disk had no room */
 };
 
 /* A sample travels as it is in memory. Sizes are bytes; the share is of all processors, and at most
