@@ -35,10 +35,10 @@ enum agent_message {
 	AGENT_DONE = 1,
 	AGENT_FAILED = 2, /* ERRNO, STEP */
 	/* ENTROPY, TIME_NS, ROOT_CERTIFICATE, NEW_GATEWAY; for a new identity also HOST_NAME and
-	 * MACHINE_ID */
+	 * MACHINE_ID; for a new environment ENV... and SHARED_ENV */
 	AGENT_REFRESH = 3,
-	/* ID, ARG..., ENV..., CWD, USER, TIMEOUT_MS, SPARES_CHILDREN, STDIN; for a terminal also
-	 * COLUMNS and ROWS -> PID */
+	/* ID, ARG..., ENV..., SHARED_ENV, CWD, USER, TIMEOUT_MS, SPARES_CHILDREN, STDIN; for a
+	 * terminal also COLUMNS and ROWS -> PID */
 	AGENT_SPAWN = 4,
 	AGENT_READ = 5,     /* ID, AFTER -> FIRST, (STDOUT | STDERR)..., at the end PROCESS */
 	AGENT_DETACH = 6,   /* ID */
@@ -98,6 +98,7 @@ enum agent_field {
 	AF_SAMPLE = 37,
 	AF_IDLE_SINCE_MS = 38, /* in the PROCESS of a terminal whose shell runs nothing */
 	AF_DISK_FULL = 39,     /* in the PROCESS of one that ended while the disk had no room */
+	AF_SHARED_ENV = 40,    /* how many ENV, from the first, are the whole sandbox's */
 };
 
 /* A sample travels as it is in memory. Sizes are bytes; the share is of all processors, and at most
