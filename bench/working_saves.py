@@ -207,7 +207,8 @@ def compare(server: Server, trio: Trio, series_length: int) -> None:
     early, each = compare_snapshots(server, trio)
     if server.vmm == "qemu":
         report_pass(trio)
+    # Only the working sandbox gets the long series, so the three are forked before it.
+    compare_forks(server, trio)
     count = max(1, min(series_length, int(SERIES_MOST_MIB / max(each.inner, 1))))
     late = take_series(server, trio.working, count)[-1]
-    compare_forks(server, trio)
     compare_restores(server, early, late, count)
