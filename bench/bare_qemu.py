@@ -35,16 +35,17 @@ def command_line_of(sandbox: str) -> list[str]:
 
 class BareQemu:
     def __init__(self, server: Server, work: Path) -> None:
+        state = server.state_as_seen()
         # Another part may have booted other sizes; the default is the smallest.
         self.template = min(
-            (server.state / "templates").iterdir(),
+            (state / "templates").iterdir(),
             key=lambda each: (each / "memory").stat().st_size,
         )
         self.root = Path(tempfile.mkdtemp(dir=work))
         (self.root / "run").mkdir()
         manifest = json.loads((self.template / "manifest.json").read_text())
         for name in ("image", "modules", "kernel", "initramfs"):
-            (self.root / name).symlink_to(server.state / "artifacts" / manifest[name])
+            (self.root / name).symlink_to(state / "artifacts" / manifest[name])
         (self.root / "memory").symlink_to(self.template / "memory")
 
         sandbox = server.create()

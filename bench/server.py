@@ -36,6 +36,10 @@ class Server:
         self.process.terminate()
         self.process.wait()
 
+    def state_as_seen(self) -> Path:
+        """The state folder with the loop file's contents, which only the server has mounted."""
+        return Path(f"/proc/{self.process.pid}/cwd")
+
     @contextmanager
     def stopped(self) -> Iterator[None]:
         """Its sandboxes run on meanwhile."""

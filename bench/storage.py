@@ -93,8 +93,7 @@ def allocated_mib(folder: Path) -> float:
 
 
 def machines_of(server: Server) -> Path:
-    """As the server sees the folder, which may be on a mount that only the server has."""
-    return Path(f"/proc/{server.process.pid}/cwd/machines")
+    return server.state_as_seen() / "machines"
 
 
 def bytes_now(server: Server) -> Bytes:
