@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "loopfs/loop_device.h"
+#include "wire/storage_layout.h"
 
-#define BALLOON "balloon"
 #define HOST_ROOM_LEFT MIB(32) /* for the database */
 #define ROOM_TO_DEFLATE MIB(64)
 #define INFLATED_AT_ONCE MIB(1024)

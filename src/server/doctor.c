@@ -15,6 +15,7 @@
 #include "loopfs/loopfs.h"
 #include "server/data_dir.h"
 #include "server/installed_files.h"
+#include "wire/storage_layout.h"
 
 #define COST_OF_COPYING \
 	"each snapshot and each child of a fork takes as much time and room as its sandbox holds"
@@ -249,19 +250,31 @@ static struct path existing_ancestor(const char *path)
 	return folder;
 }
 
+static bool links_into_loop_file(const char *data_dir)
+{
+	struct path link = path_of("%s/private/state/machines", data_dir);
+	struct path target = { 0 };
+	if (readlink(link.text, target.text, sizeof(target.text) - 1) < 0)
+		return false;
+	return text_after(target.text, STORAGE_MOUNT "/") != NULL;
+}
+
 static void check_loop_file(struct report *report, const char *data_dir, const char *folder)
 {
 	struct error why;
 	if (file_exists(AT_FDCWD, path_of("%s/private/" LOOP_FILE, data_dir).text))
 		add(report, "clones", GOOD, "by reflink, in the loop file %s/private/" LOOP_FILE,
 		    data_dir);
+	else if (links_into_loop_file(data_dir))
+		add(report, "clones", MISSING,
+		    "%s/private/" LOOP_FILE " has every disk and snapshot; put it back", data_dir);
 	else if (loopfs_check_host(folder, &why) < 0)
 		add(report, "clones", NOTE, "by sparse copy, in %s: " COST_OF_COPYING "; %s",
 		    folder, why.text);
 	else if (file_exists(AT_FDCWD, path_of("%s/private/state/airlock.db", data_dir).text))
 		add(report, "clones", NOTE,
-		    "by sparse copy, in %s: " COST_OF_COPYING "; the server moves them into a loop "
-		    "file when it next starts, or else logs why it cannot",
+		    "by sparse copy, in %s: " COST_OF_COPYING "; a server that starts without "
+		    "`--storage plain` moves them into a loop file, or else logs why it cannot",
 		    folder);
 	else
 		add(report, "clones", GOOD,
@@ -274,7 +287,9 @@ static void check_clones(struct report *report, const char *data_dir)
 	if (!file_exists(AT_FDCWD, folder.text))
 		folder = path_of(".");
 	enum reflinks reflinks = folder_has_reflinks(folder.text);
-	bool has_loop_file = file_exists(AT_FDCWD, path_of("%s/private/" LOOP_FILE, data_dir).text);
+	struct path loop_file = path_of("%s/private/" LOOP_FILE, data_dir);
+	bool has_loop_file =
+		file_exists(AT_FDCWD, loop_file.text) || links_into_loop_file(data_dir);
 	struct statfs host;
 	if (reflinks == REFLINKS_UNKNOWN || statfs(folder.text, &host) < 0)
 		add(report, "clones", NOTE, "cannot be tried in %s: %m", folder.text);

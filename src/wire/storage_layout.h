@@ -4,6 +4,7 @@
 #pragma once
 
 #define STORAGE_MOUNT "storage"
+#define BALLOON "balloon" /* in STORAGE_MOUNT; loopfs/balloon.h explains it */
 #define STORED_FOLDERS "artifacts", "templates", "snapshots", "machines", "unclaimed", "bases"
 
 /* A machine that was running when the others were moved in stays here until a later start. Its

@@ -10,6 +10,8 @@
 #include <sys/statfs.h>
 
 #include "base/alloc.h"
+#include "base/fd.h"
+#include "wire/storage_layout.h"
 
 /* The file is locked during a batch, so a guest's write may have to wait for one. */
 #define BATCH 512
@@ -57,20 +59,41 @@ static int identify(int fd, const struct statfs *file_system, struct file_system
 	return 0;
 }
 
+/* The loop file's balloon stands for room that the host has back, so it is no part of the figures.
+ * Any other file system has none. */
+static uint64_t balloon_bytes(const struct file_system_id *id)
+{
+	struct stat balloon;
+	if (stat(STORAGE_MOUNT "/" BALLOON, &balloon) < 0)
+		return 0;
+	auto_fd int mount = open(STORAGE_MOUNT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct statfs status;
+	struct file_system_id of_mount;
+	struct error ignored;
+	if (fstatfs(mount, &status) < 0 || identify(mount, &status, &of_mount, &ignored) < 0)
+		return 0;
+	return memcmp(id, &of_mount, sizeof(*id)) == 0 ? (uint64_t)balloon.st_size : 0;
+}
+
 int file_system_examine(int fd, struct file_system_id *id, struct space_file_system *figures,
 			struct error *err)
 {
 	struct statfs status;
 	if (fstatfs(fd, &status) < 0)
 		return error_sys(err, "examine its file system");
+	if (identify(fd, &status, id, err) < 0)
+		return -1;
 	uint64_t block = (uint64_t)status.f_frsize;
+	uint64_t used = (status.f_blocks - status.f_bfree) * block;
+	uint64_t balloon = balloon_bytes(id);
+	balloon = lesser(balloon, used); /* it may have grown meanwhile */
 	*figures = (struct space_file_system){
 		.type = type_name(&status),
-		.size_bytes = status.f_blocks * block,
-		.used_bytes = (status.f_blocks - status.f_bfree) * block,
+		.size_bytes = status.f_blocks * block - balloon,
+		.used_bytes = used - balloon,
 		.available_bytes = status.f_bavail * block,
 	};
-	return identify(fd, &status, id, err);
+	return 0;
 }
 
 void extent_to_range(const struct fiemap_extent *extent, struct mapped_range *range)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from durable import MIB, filled, mark, marks, mounted
-from harness import Server, eventually, is_running, tool
+from harness import Server, airlock, eventually, is_running, tool
 from loop_files import HEADROOM, devices_of, held, inside, resizer_pid, settled
 
 
@@ -58,6 +58,16 @@ def test_it_takes_what_it_holds_and_gives_the_rest_back(server):
         assert 336 * MIB < settled(server) - before < 464 * MIB
         (inside(server) / "data").unlink()
         assert settled(server) - before < 64 * MIB
+
+
+def test_df_leaves_out_the_room_that_was_given_back(server):
+    write(inside(server) / "data", 400)
+    settled(server)
+    (inside(server) / "data").unlink()
+    on_host = settled(server)
+    figures = server.api.get("/admin/api/v1/storage").json()["nodes"][0]["file_systems"][0]
+    assert abs(figures["size_bytes"] - on_host) < 32 * MIB
+    assert abs(figures["used_bytes"] - (on_host - HEADROOM)) < 96 * MIB
 
 
 def test_it_grows_for_sandboxes_while_no_server_runs(server):
@@ -135,6 +145,8 @@ def test_a_start_without_it_or_against_it_is_refused(volume, server):
     away = server.loop_file.rename(volume.path / "away")
     try:
         assert "storage.img is missing" in server.refusal()
+        doctor = airlock("doctor", "--data-dir", server.data)
+        assert b"storage.img has every disk and snapshot; put it back" in doctor.stdout
     finally:
         away.rename(server.loop_file)
     server.start_again().api.create()
