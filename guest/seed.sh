@@ -21,5 +21,18 @@ printf '[global]\nbreak-system-packages = true\nroot-user-action = ignore\n' >/e
 ln -s python3 /usr/bin/python
 mkdir -p /lib/modules
 
+# Only the seed's own packages come without manuals and translations. Later ones are installed
+# whole, and some, such as Java and PostgreSQL, fail if a folder for their manuals is missing.
+rm /etc/dpkg/dpkg.cfg.d/99mmdebstrap
+seq -f /usr/share/man/man%g 8 | xargs mkdir -p
+# An agent cannot answer a package's questions, so each gets its default.
+echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
+# As in Debian's container images, dpkg does not wait for the disk after each file.
+echo force-unsafe-io >/etc/dpkg/dpkg.cfg.d/unsafe-io
+
+# git refuses to commit without an identity. A user's or a repository's own takes precedence.
+git config --system user.name 'Airlock sandbox'
+git config --system user.email sandbox@airlock.invalid
+
 # Over HTTP/2, Debian 12's libcurl may ask git for more after the end of a large push, and git hangs.
 git config --system http.version HTTP/1.1

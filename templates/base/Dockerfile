@@ -2,5 +2,5 @@
 FROM seed
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-    build-essential nodejs npm openssh-client pkg-config python3-dev unzip wget \
+    build-essential nodejs npm pkg-config python3-dev \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
