@@ -53,6 +53,7 @@ control_sources = files(
   'sessions/broadcast.c',
   'sessions/clients.c',
   'sessions/connections.c',
+  'sessions/environment.c',
   'sessions/file_changes.c',
   'sessions/file_link.c',
   'sessions/folder_watch.c',

@@ -116,7 +116,8 @@ struct terminal_size {
 
 struct process_spec {
 	struct strings argv, env;
-	const char *cwd, *user; /* NULL for the default */
+	size_t shared_env_count; /* how many of `env`, from the first, are the whole sandbox's */
+	const char *cwd, *user;  /* NULL for the default */
 	int64_t timeout_ms;
 	bool keep_stdin_open, timeout_spares_children;
 	struct terminal_size terminal; /* zero for pipes */
@@ -190,6 +191,10 @@ struct node_owner {
 	/* Tells of a change that an inspection may show. */
 	void (*on_change)(void *change_context, const char *sandbox);
 	void *change_context;
+	/* Adds NAME=VALUE for each variable that all of the sandbox's processes get. */
+	int (*environment)(void *environment_context, const char *sandbox, struct strings *env,
+			   struct error *);
+	void *environment_context;
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);

@@ -5,6 +5,7 @@
 #include "control/sandboxes/executor.h"
 #include "control/sandboxes/hibernation.h"
 #include "control/sessions/clients.h"
+#include "control/sessions/environment.h"
 #include "store/tables/retention.h"
 #include "store/tables/upgrade.h"
 
@@ -178,6 +179,13 @@ static void make_services(struct parts *parts, const struct server_options *opti
 	};
 }
 
+static int add_environment(void *context, const char *sandbox_id, struct strings *env,
+			   struct error *err)
+{
+	struct parts *parts = context;
+	return environment_add_by_id(parts->db, parts->egress, sandbox_id, env, err);
+}
+
 int parts_open(struct parts *parts, const struct role_parts *role,
 	       const struct server_options *options, struct error *err)
 {
@@ -200,6 +208,8 @@ int parts_open(struct parts *parts, const struct role_parts *role,
 	gateways_serve(&parts->gateways, &parts->node_owner);
 	parts->node_owner.on_change = kick_runner;
 	parts->node_owner.change_context = parts->runners;
+	parts->node_owner.environment = add_environment;
+	parts->node_owner.environment_context = parts;
 	parts->node->ops->attach(parts->node, &parts->node_owner);
 	return 0;
 }

@@ -14,5 +14,5 @@ struct gateways {
 	struct audit_log *audit;
 };
 
-/* Fills in everything of `owner` but its `on_change`. */
+/* Fills in everything of `owner` but its `on_change` and its `environment`. */
 void gateways_serve(struct gateways *gateways, struct node_owner *owner);

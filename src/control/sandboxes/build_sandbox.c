@@ -195,6 +195,7 @@ int build_sandbox_spawn(struct build_sandbox *sandbox, struct process_spec *comm
 	if (egress_contexts_add_placeholders(sandbox->spec->all->egress, sandbox->id, &command->env,
 					     err) < 0)
 		return -1;
+	command->shared_env_count = command->env.count;
 	struct node *node = node_of(sandbox);
 	uint32_t pid;
 	return node->ops->spawn(node, ref_of(sandbox, process), command, &pid, err);

@@ -6,6 +6,7 @@
 #include "base/fiber.h"
 #include "base/log.h"
 #include "control/sandboxes/access.h"
+#include "control/sessions/environment.h"
 #include "control/sessions/session_tokens.h"
 #include "store/tables/templates.h"
 
@@ -238,11 +239,9 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 	};
 	for (size_t i = 0; i < json_array_size(session->argv); i++)
 		strings_add(&spec.argv, "%s", json_string_value(json_array_get(session->argv, i)));
-	json_add_variables(json_object_get(variant.config, "env"), &spec.env);
-	json_add_variables(sandbox.env, &spec.env);
-	if (egress_contexts_add_placeholders(attachment->owner->egress, sandbox.id, &spec.env,
-					     err) < 0)
+	if (environment_add(attachment->owner->egress, &sandbox, &variant, &spec.env, err) < 0)
 		return -1;
+	spec.shared_env_count = spec.env.count;
 	json_add_variables(session->env, &spec.env); /* the later one wins */
 	struct node *node = attachment->owner->node;
 	if (record_state(attachment, SESSION_ATTACHING, NULL, err) < 0)

@@ -75,6 +75,7 @@ int guest_process_spawn(struct guest_link *link, const char *process,
 	scoped(agent_call) call = call_about(AGENT_SPAWN, process);
 	field_put_texts(&call.request, AF_ARG, &spec->argv);
 	field_put_texts(&call.request, AF_ENV, &spec->env);
+	field_put_u64(&call.request, AF_SHARED_ENV, spec->shared_env_count);
 	field_put_text(&call.request, AF_CWD, spec->cwd);
 	field_put_text(&call.request, AF_USER, spec->user);
 	field_put_u64(&call.request, AF_TIMEOUT_MS, (uint64_t)spec->timeout_ms);

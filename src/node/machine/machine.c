@@ -13,7 +13,7 @@
 #define MACHINE_ID_LENGTH 32 /* of /etc/machine-id */
 
 /* What has changed for a guest since it last ran. */
-enum guest_changes { SAME_GUEST = 0, NEW_IDENTITY = 1, NEW_GATEWAY = 2 };
+enum guest_changes { SAME_GUEST = 0, NEW_IDENTITY = 1, NEW_GATEWAY = 2, NEW_ENVIRONMENT = 4 };
 
 struct machine machine_of(struct host *host, const char *id)
 {
@@ -137,6 +137,19 @@ static void put_identity(const char *machine_id, struct buffer *fields)
 	field_put_text(fields, AF_MACHINE_ID, digest.hex);
 }
 
+/* A template or a spare is no sandbox, and has none. Any other failure only delays the variables,
+ * because each command brings them too. */
+static void put_environment(const struct machine *machine, struct buffer *fields)
+{
+	const struct node_owner *owner = machine->host->owner;
+	scoped(strings) env = { 0 };
+	struct error ignored;
+	if (owner->environment(owner->environment_context, machine->id, &env, &ignored) < 0)
+		return;
+	field_put_texts(fields, AF_ENV, &env);
+	field_put_u64(fields, AF_SHARED_ENV, env.count);
+}
+
 /* Gives the guest the time and fresh entropy, after which it counts as running. `changes` is a
  * set of guest_changes. */
 static int refresh_guest(struct machine *machine, unsigned changes, int64_t timeout,
@@ -151,6 +164,8 @@ static int refresh_guest(struct machine *machine, unsigned changes, int64_t time
 	uint8_t entropy[64];
 	random_fill(entropy, sizeof(entropy));
 	scoped(agent_call) call = { .type = AGENT_REFRESH };
+	if (changes & (NEW_IDENTITY | NEW_ENVIRONMENT))
+		put_environment(machine, &call.request);
 	field_put(&call.request, AF_ENTROPY, bytes_of(entropy, sizeof(entropy)));
 	field_put_u64(&call.request, AF_TIME_NS, (uint64_t)wall_ns());
 	field_put_text(&call.request, AF_ROOT_CERTIFICATE, machine->host->owner->root_certificate);
@@ -269,7 +284,7 @@ int machine_hand_over(struct machine *machine, enum memory_origin origin, struct
 	}
 	/* A warm guest runs no commands yet, so it is refreshed while the gateway takes the policy.
 	 */
-	if (machine_refresh(machine, err) < 0)
+	if (refresh_guest(machine, NEW_ENVIRONMENT, SPARE_TIMEOUT, err) < 0)
 		return -1;
 	return await_gateway(machine, err);
 }
