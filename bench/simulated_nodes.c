@@ -42,7 +42,6 @@ static void describe(struct node *node, struct node_info *info)
 	uint64_t running = simulated_of(node)->running,
 		 cost = capacity_cost_mib(vmm_driver_named("qemu"), &default_vm_size);
 	*info = (struct node_info){ .id = simulated_of(node)->membership.self.id,
-				    .cpus = 64,
 				    .ready = true,
 				    .vmm = "qemu",
 				    .vmm_version = "10.0.2",

@@ -25,7 +25,8 @@ static void add_to_description(const json_t *report, struct node_info *info)
 		info->accelerator = json_get_text(report, "accelerator");
 	}
 	info->ready = true;
-	info->cpus = greater(info->cpus, (uint64_t)json_get_int(report, "cpus"));
+	struct ceilings ceilings = report_ceilings(report);
+	ceilings_raise(&info->ceilings, &ceilings);
 	if (report_has_room(report, &default_vm_size))
 		info->has_room = true;
 }

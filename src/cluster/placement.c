@@ -46,6 +46,11 @@ static int64_t free_mib_of(const json_t *report)
 	return json_get_int(report, "memory_mib") - json_get_int(report, "promised_mib");
 }
 
+struct ceilings report_ceilings(const json_t *report)
+{
+	return ceilings_from_json(json_object_get(report, "ceilings"));
+}
+
 bool report_has_room(const json_t *report, const struct vm_size *size)
 {
 	if (!size->memory_mib)
@@ -75,9 +80,10 @@ static double score_of(const struct member *node, const struct need *need, const
 	    !cpu_identity_fits(need->platform, json_get_text(report, "platform")))
 		return -1;
 	/* Of nodes that are too small, the largest is asked, so that it names the most there is. */
-	double most_vcpus = VCPUS_PER_CPU * (double)json_get_int(report, "cpus");
-	if (need->is_new && !need->order.snapshot[0] && most_vcpus < (double)need->order.size.vcpu)
-		return most_vcpus / (double)need->order.size.vcpu;
+	struct ceilings ceilings = report_ceilings(report);
+	double share = ceilings_share(&ceilings, &need->order.size);
+	if (need->is_new && !need->order.snapshot[0] && share < 1)
+		return share;
 	double emptiness = (double)greater(free_mib_of(report), 0) /
 			   (double)(greater(json_get_int(report, "memory_mib"), 0) + 1);
 	if (!report_has_room(report, &need->order.size))

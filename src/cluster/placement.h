@@ -28,6 +28,7 @@ void placement_rank(struct member *nodes, size_t count, const struct need *need,
 		    struct shortlist *best);
 
 bool node_takes_work(const struct member *node);
+struct ceilings report_ceilings(const json_t *report);
 bool report_has_room(const json_t *report, const struct vm_size *size);
 
 /* How a report names an image, and a kind of spare. */

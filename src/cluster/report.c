@@ -36,7 +36,7 @@ json_t *report_write(const struct reporter *reporter)
 	char platform[PLATFORM_SIZE];
 	platform_print(platform, node.vmm, node.accelerator, node.cpu);
 	// clang-format off
-	return json_pack("{sb sb ss ss ss ss ss sI sI sI sI sI so so}",
+	return json_pack("{sb sb ss ss ss ss ss so sI sI sI sI so so}",
 		"ready", !runners_are_draining(reporter->runners),
 		"disk_is_low", node.disk_is_low,
 		"vmm", node.vmm,
@@ -44,7 +44,7 @@ json_t *report_write(const struct reporter *reporter)
 		"accelerator", node.accelerator,
 		"cpu", node.cpu,
 		"platform", platform,
-		"cpus", (json_int_t)node.cpus,
+		"ceilings", ceilings_to_json(&node.ceilings),
 		"memory_mib", (json_int_t)node.memory_mib,
 		"promised_mib", (json_int_t)node.promised_mib,
 		"max_sandboxes", (json_int_t)node.max_sandboxes,

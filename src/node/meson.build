@@ -1,4 +1,5 @@
 node_sources = files(
+  'ceilings.c',
   'cell/cells.c',
   'cell/vmm_process.c',
   'gateway/config.c',

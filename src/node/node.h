@@ -7,6 +7,7 @@
 #include "base/flow.h"
 #include "base/id.h"
 #include "net/stream.h"
+#include "node/ceilings.h"
 #include "node/layer_feed.h"
 #include "policy/credentials.h"
 #include "vmm/cpu.h"
@@ -20,8 +21,8 @@
 struct node_info {
 	const char *id;
 	const char *why_not_ready;
-	uint64_t cpus; /* that this host lets us use */
-	bool ready;    /* a sandbox has been started here; the rest is empty until then */
+	struct ceilings ceilings;
+	bool ready; /* a sandbox has been started here; the rest is empty until then */
 	const char *vmm, *vmm_version, *accelerator, *cpu;
 	uint64_t memory_mib, promised_mib, max_sandboxes, sandboxes;
 	bool has_room; /* for a sandbox of the default size */

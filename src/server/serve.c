@@ -1,5 +1,6 @@
 #include "server/serve.h"
 
+#include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -63,6 +64,9 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		  .number = &flags->pool },
 		{ "max-sandboxes", 0, "N", "How many may run at once (default: 1000)", .number = &node->max_sandboxes },
 		{ "max-memory", 0, "SIZE", "Their memory in all (default: 7/8 of the host's)", .mib = &node->memory_mib },
+		{ "max-sandbox-cpus", 0, "N", "The vCPUs of one (default: twice the host's CPUs)", .number = &node->largest.vcpu },
+		{ "max-sandbox-memory", 0, "SIZE", "The memory of one (default: what fits in --max-memory)", .mib = &node->largest.memory_mib },
+		{ "max-sandbox-disk", 0, "SIZE", "The disk of one (default: the host's, and at least 128G)", .mib = &node->largest.disk_mib },
 		{ "disk-reserve", 0, "SIZE", "Free disk to keep (default: 1G)",
 		  .mib = &node->disk_reserve_mib },
 		{ "disk-iops", 0, "N", "Requests a second, per drive (default: no limit)", .number = &node->rates.disk_iops },
@@ -254,12 +258,31 @@ static int open_storage(const struct serve_flags *flags, enum storage_choice cho
 	return resizer_start(dir, &fs, flags->service.log_format, setup, err);
 }
 
+/* A ceiling below the default size would refuse every plain create, and every build. */
+static int check_ceiling(const char *flag, uint64_t mib, uint64_t default_mib, struct error *err)
+{
+	if (mib && mib < default_mib)
+		return error_set(err, ERR_INVALID,
+				 "%s must be at least %" PRIu64 "M, which a sandbox has by default",
+				 flag, default_mib);
+	return 0;
+}
+
+static int check_ceilings(const struct vm_size *largest, struct error *err)
+{
+	const struct vm_size *usual = &default_vm_size;
+	if (check_ceiling("--max-sandbox-memory", largest->memory_mib, usual->memory_mib, err) < 0)
+		return -1;
+	return check_ceiling("--max-sandbox-disk", largest->disk_mib, usual->disk_mib, err);
+}
+
 /* For the roles that run sandboxes: a single machine, and a node. */
 static int prepare_machine(const struct serve_flags *flags, struct daemon_setup *setup,
 			   struct error *err)
 {
 	enum storage_choice storage;
 	if (storage_choice_parse(flags->storage, &storage, err) < 0 ||
+	    check_ceilings(&setup->node.largest, err) < 0 ||
 	    open_vmms(flags, &setup->node, err) < 0 ||
 	    open_own_program(IMAGER_PROGRAM, &setup->node.imager, err) < 0 ||
 	    egress_setup_read(&flags->egress, setup, err) < 0 ||

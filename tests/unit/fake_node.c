@@ -88,7 +88,6 @@ static void describe(struct node *node, struct node_info *info)
 {
 	*info = (struct node_info){
 		.id = LOCAL_NODE,
-		.cpus = 2,
 		.ready = true,
 		.has_room = true,
 		.disk_is_low = fake_of(node)->disk_is_low,

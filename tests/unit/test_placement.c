@@ -7,7 +7,7 @@ struct sketch {
 	const char *id, *platform;
 	int free_mib, free_places, spares;
 	bool has_image, is_lost, is_draining;
-	int cpus;
+	unsigned most_vcpus, most_disk_mib;
 };
 
 static const struct spare_order order = { { IMAGE }, .size = { 6, 512, 1024 } };
@@ -22,7 +22,9 @@ static struct member member_of(const struct sketch *sketch)
 				"max_sandboxes", sketch->free_places, "running", 0, "images",
 				sketch->has_image ? image_key_of(IMAGE).text : "other", true,
 				"spares", spare_key_of(&order).text, "ready", sketch->spares);
-	json_object_set_new(node.report, "cpus", json_integer(sketch->cpus ?: 8));
+	struct ceilings ceilings = { .vcpu.most = sketch->most_vcpus,
+				     .disk_mib.most = sketch->most_disk_mib };
+	json_object_set_new(node.report, "ceilings", ceilings_to_json(&ceilings));
 	return node;
 }
 
@@ -62,7 +64,8 @@ static void nodes_are_ranked_by_merit(void **state)
 		{ "a spare beats an image", { { "a", 0, 9000, 9, .has_image = true }, { "b", 0, 2000, 9, 1 } }, { .is_new = true }, 2, "ba ab" },
 		{ "only for a new sandbox", { { "a", 0, 9000, 9 }, { "b", 0, 1000, 9, 1 } }, {}, 1, "ab" },
 		{ "the full come last", { { "a", 0, 100, 9, 1, true }, { "b", 0, 9000, 0, 1, true }, { "c", 0, 1000, 9 } }, { .is_new = true }, 1, "cba" },
-		{ "the small after the full", { { "a", 0, 9000, 9, .cpus = 1 }, { "b", 0, 9000, 9, .cpus = 2 }, { "c", 0, 100, 9 } }, { .is_new = true }, 1, "cba" },
+		{ "the small after the full", { { "a", 0, 9000, 9, .most_vcpus = 2 }, { "b", 0, 9000, 9, .most_vcpus = 4 }, { "c", 0, 100, 9 } }, { .is_new = true }, 1, "cba" },
+		{ "whichever size is too small", { { "a", 0, 9000, 9, .most_disk_mib = 1023 }, { "b", 0, 1000, 9, .most_disk_mib = 1024 } }, { .is_new = true }, 1, "ba" },
 		{ "or not at all", { { "a", 0, 100, 9 }, { "b", 0, 9000, 1 } }, { .insists_on_room = true }, 2, "b " },
 		{ "a burst is spread", { { "a", 0, 9000, 9 }, { "b", 0, 8900, 9 } }, {}, 3, "ab ba ab" },
 		{ "neither lost nor draining", { { "a", 0, 9000, 9, .is_lost = true }, { "b", 0, 9000, 9, .is_draining = true } }, {}, 1, "" },

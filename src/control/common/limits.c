@@ -21,12 +21,14 @@ const struct schema metadata_schema = { TYPE_MAP, "Metadata",
 const struct schema argv_schema = { TYPE_ARRAY, .items = STRING, LIMITS(1, 4096),
 	.total_bytes = 262144 };
 
-const struct schema vcpu_schema = { TYPE_INTEGER, LIMITS(1, 32), .blame = "resources.vcpu" };
-const struct schema memory_mib_schema = { TYPE_INTEGER, LIMITS(MEMORY_MIB_MIN, 8192),
+const struct schema vcpu_schema = { TYPE_INTEGER, LIMITS(1, VCPU_MAX), .blame = "resources.vcpu" };
+const struct schema memory_mib_schema = { TYPE_INTEGER, LIMITS(MEMORY_MIB_MIN, MEMORY_MIB_MAX),
 	.blame = "resources.memory_mib" };
-const struct schema disk_mib_schema = { TYPE_INTEGER, LIMITS(1, 131072),
+const struct schema disk_mib_schema = { TYPE_INTEGER, LIMITS(1, DISK_MIB_MAX),
 	.blame = "resources.disk_mib" };
-const struct schema resources_schema = { TYPE_OBJECT, "Resources", "The size of a sandbox.", FIELDS(
+const struct schema resources_schema = { TYPE_OBJECT, "Resources",
+	"The size of a sandbox. A server has lower ceilings, which follow from its host or its flags.",
+	FIELDS(
 	{ "vcpu", &vcpu_schema, "The number of virtual CPUs.", NULLABLE, INTO(resources, vcpu) },
 	{ "memory_mib", &memory_mib_schema,
 	  "The memory, in MiB.", NULLABLE, INTO(resources, memory_mib) },
@@ -125,17 +127,6 @@ int check_range(const char *field, int64_t value, int64_t min, int64_t max, stru
 		return error_field(err, field, "%s must be from %" PRId64 " to %" PRId64, field,
 				   min, max);
 	return 0;
-}
-
-int check_vcpus(int64_t vcpu, uint64_t host_cpus, struct error *err)
-{
-	int64_t most = VCPUS_PER_CPU * (int64_t)host_cpus;
-	if (vcpu <= most)
-		return 0;
-	return error_field(err, "resources.vcpu",
-			   "%" PRId64 " vCPUs are too many: the host has %" PRIu64
-			   " CPUs, so a sandbox may have at most %" PRId64,
-			   vcpu, host_cpus, most);
 }
 
 static int check_resource(const struct schema *schema, int64_t amount, struct error *err)

@@ -10,6 +10,10 @@
 
 #define UNSET INT64_MIN
 #define MEMORY_MIB_MIN 512
+/* What the VMMs and the guest's file system can do. A node has ceilings of its own below these. */
+#define VCPU_MAX 32
+#define MEMORY_MIB_MAX 2097152
+#define DISK_MIB_MAX 2097152
 
 extern const struct schema env_schema, metadata_schema, argv_schema, resources_schema;
 extern const struct schema vcpu_schema, memory_mib_schema, disk_mib_schema;
@@ -21,10 +25,6 @@ extern const struct schema tracked_roots_schema, tracked_globs_schema;
 extern const struct schema secret_value_schema, secret_hosts_schema;
 extern const struct schema rate_requests_schema, rate_seconds_schema;
 extern const struct schema org_name_schema, org_slug_schema;
-
-/* More than a few vCPUs for each of the host's processors make a guest too slow to boot. */
-#define VCPUS_PER_CPU 2
-int check_vcpus(int64_t vcpu, uint64_t host_cpus, struct error *err);
 
 int check_resources(const struct resources *asked, struct error *err); /* each may be UNSET */
 /* What `first` leaves UNSET or 0 comes from `second`. */

@@ -125,10 +125,10 @@ int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 	/* A snapshot has run at its size, and cannot be had in another. */
 	struct node_info info;
 	node->ops->describe(node, &info);
-	if (!snapshot_id[0] && check_vcpus(sandbox->resolved.vcpu, info.cpus, err) < 0)
+	struct vm_size size = vm_size_of(&sandbox->resolved);
+	if (!snapshot_id[0] && ceilings_check(&info.ceilings, &size, err) < 0)
 		return -1;
 
-	struct vm_size size = vm_size_of(&sandbox->resolved);
 	if (insert_sandbox(db, sandbox, err) < 0 ||
 	    quotas_check(db, sandbox->org_id, true, err) < 0 ||
 	    node->ops->reserve(node, sandbox->id, &size, err) < 0 ||

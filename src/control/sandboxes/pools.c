@@ -246,7 +246,8 @@ int pools_put(struct pools *pools, const struct caller *caller, const struct tem
 		return -1;
 	struct node_info info;
 	pools->options.node->ops->describe(pools->options.node, &info);
-	if (info.ready && !variant.snapshot_id[0] && check_vcpus(size.vcpu, info.cpus, err) < 0)
+	struct vm_size spare_size = vm_size_of(&size);
+	if (!variant.snapshot_id[0] && ceilings_check(&info.ceilings, &spare_size, err) < 0)
 		return -1;
 
 	*pool = (struct pool_status){ pool_of(&template, ref, &size), POOL_BY_API };

@@ -44,6 +44,7 @@ static int open_host(struct local_node *local, const struct local_options *optio
 		.capacity.max_sandboxes = options->max_sandboxes,
 		.capacity.memory_mib = memory_mib,
 		.capacity.disk_reserve_mib = options->disk_reserve_mib,
+		.capacity.largest = options->largest,
 		.rates = options->rates,
 		.emulation_allowed = options->emulation_allowed,
 		.has_reflinks = folder_has_reflinks(MACHINES) == REFLINKS_SUPPORTED,

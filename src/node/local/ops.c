@@ -35,7 +35,7 @@ static void describe(struct node *node, struct node_info *info)
 	*info = (struct node_info){
 		.id = local->id,
 		.why_not_ready = "the server is still starting its first sandbox",
-		.cpus = uv_available_parallelism(),
+		.ceilings = capacity_ceilings(capacity, platform->driver),
 		.ready = local->host.is_ready,
 		.disk_is_low = capacity_disk_is_low(capacity),
 		.disk_has_recovered = capacity_disk_has_recovered(capacity),

@@ -22,6 +22,7 @@ struct local_options {
 	struct vm_rates rates;
 	struct gateway_options gateway;
 	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
+	struct vm_size largest; /* that the operator allows a sandbox; 0 where the host decides */
 	bool (*is_recorded)(void *context, const char *sandbox); /* true if in doubt */
 	void *context;
 };

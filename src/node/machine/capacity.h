@@ -1,11 +1,13 @@
 /* Decides whether this host can take another sandbox. */
 #pragma once
 
+#include "node/ceilings.h"
 #include "node/storage/disk_room.h"
 #include "vmm/vmm.h"
 
 struct capacity {
 	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;
+	struct vm_size largest; /* that the operator allows a sandbox; 0 where the host decides */
 	uint64_t sandboxes, promised_mib;
 };
 
@@ -14,6 +16,8 @@ uint64_t capacity_default_memory_mib(void);
 
 /* The most memory that a machine can take. While `driver` is NULL, the costliest is assumed. */
 uint64_t capacity_cost_mib(const struct vmm_driver *driver, const struct vm_size *size);
+
+struct ceilings capacity_ceilings(const struct capacity *capacity, const struct vmm_driver *driver);
 
 /* A refusal is ERR_CAPACITY; for lack of memory, its errnum is ENOMEM. */
 int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err);

@@ -21,6 +21,14 @@ uint64_t disk_free_mib(void)
 	return disk.f_bavail * disk.f_frsize >> 20;
 }
 
+uint64_t disk_total_mib(void)
+{
+	struct statvfs disk;
+	if (statvfs(".", &disk) < 0)
+		return 0;
+	return disk.f_blocks * disk.f_frsize >> 20;
+}
+
 uint64_t disk_mib_of(uint64_t bytes)
 {
 	return (bytes + MIB(1) - 1) >> 20;

@@ -16,6 +16,7 @@ struct disk_claim {
 };
 
 uint64_t disk_free_mib(void);
+uint64_t disk_total_mib(void);
 uint64_t disk_mib_of(uint64_t bytes); /* rounded up */
 
 /* Checks that `mib` are free beyond the reserve and every claim. A refusal is ERR_CAPACITY. */

@@ -75,7 +75,7 @@ def test_a_malformed_body(server, body, status):
         ({"resources": {"vcpu": 0}}, "resources.vcpu"),
         ({"resources": {"vcpu": -(2**63)}}, "resources.vcpu"),
         ({"resources": {"memory_mib": 511}}, "resources.memory_mib"),
-        ({"resources": {"disk_mib": 131073}}, "resources.disk_mib"),
+        ({"resources": {"disk_mib": 2**21 + 1}}, "resources.disk_mib"),
         ({"runtime": "gvisor"}, "runtime"),
         ({"idle_timeout": "0s"}, "idle_timeout"),
         ({"network_policy": {"egress": {"allow": [{"ip": "a.test"}]}}}, "network_policy"),
