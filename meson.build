@@ -34,6 +34,7 @@ agent_sources = files(
   'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/modules.c',
   'guest/agent/output.c', 'guest/agent/output_log.c', 'guest/agent/process.c',
   'guest/agent/requests.c', 'guest/agent/shell.c', 'guest/agent/spawn.c',
+  'guest/agent/block_groups.c', 'guest/agent/disk_growth.c',
   'guest/agent/thrashing.c', 'guest/agent/trust.c',
   'guest/agent/usage.c', 'guest/agent/users.c', 'guest/agent/files/contents.c',
   'guest/agent/files/entries.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',

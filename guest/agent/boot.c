@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #include "agent/disk.h"
+#include "agent/disk_growth.h"
 #include "agent/modules.h"
 #include "base/file.h"
 #include "base/interface.h"
@@ -119,7 +120,9 @@ static int attach_disk(struct error *err)
 			return -1;
 		disk.source = RETRYING_DRIVE;
 	}
-	return attach(&disk, err);
+	if (attach(&disk, err) < 0)
+		return -1;
+	return disk_growth_init(disk.source, disk.target, disk.options, err);
 }
 
 /* Lays the writable disk over the image. */

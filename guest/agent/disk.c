@@ -30,7 +30,10 @@ struct dm_request {
 	};
 };
 
-/* Only the thread uses these once it runs. */
+static int path = -1; /* the drive */
+static uint64_t mapped_size;
+
+/* The thread uses these too, so they do not change once it runs. */
 static int control = -1;
 static char path_number[24]; /* MAJOR:MINOR, which holds whatever happens to /dev */
 
@@ -77,12 +80,9 @@ static int start_retrying(struct error *err)
 	return 0;
 }
 
-static int map_drive(uint64_t size, struct error *err)
+/* Writes that are queued or under way stay so, and the file system is not frozen meanwhile. */
+static int load_table(uint64_t size)
 {
-	struct dm_request create = request_new();
-	if (ioctl(control, DM_DEV_CREATE, &create) < 0)
-		return error_sys(err, "map the disk through dm-multipath");
-
 	struct dm_request load = request_new();
 	load.head.target_count = 1;
 	load.table.target.length = size / SECTOR_SIZE;
@@ -91,20 +91,31 @@ static int map_drive(uint64_t size, struct error *err)
 	text_print(load.table.parameters,
 		   "3 queue_if_no_path queue_mode bio 0 1 1 round-robin 0 1 1 %s 1", path_number);
 	if (ioctl(control, DM_TABLE_LOAD, &load) < 0)
-		return error_sys(err, "map the disk through dm-multipath");
+		return -1;
 
 	struct dm_request resume = request_new();
-	if (ioctl(control, DM_DEV_SUSPEND, &resume) < 0)
-		return error_sys(err, "map the disk through dm-multipath");
+	resume.head.flags = DM_SKIP_LOCKFS_FLAG | DM_NOFLUSH_FLAG;
+	return ioctl(control, DM_DEV_SUSPEND, &resume);
+}
+
+int disk_follow_drive(void)
+{
+	if (path < 0)
+		return 0;
+	uint64_t size;
+	if (ioctl(path, BLKGETSIZE64, &size) < 0)
+		return -1;
+	if (size > mapped_size && load_table(size) < 0)
+		return -1;
+	mapped_size = size;
 	return 0;
 }
 
 int disk_retry_errors(const char *drive, struct error *err)
 {
 	struct stat status;
-	uint64_t size;
-	auto_fd int fd = open(drive, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || fstat(fd, &status) < 0 || ioctl(fd, BLKGETSIZE64, &size) < 0)
+	path = open(drive, O_RDONLY | O_CLOEXEC);
+	if (path < 0 || fstat(path, &status) < 0)
 		return error_sys(err, "open %s", drive);
 	text_print(path_number, "%u:%u", major(status.st_rdev), minor(status.st_rdev));
 
@@ -113,7 +124,8 @@ int disk_retry_errors(const char *drive, struct error *err)
 	control = open("/dev/mapper/control", O_RDWR | O_CLOEXEC);
 	if (control < 0)
 		return error_sys(err, "open the device mapper");
-	if (map_drive(size, err) < 0)
-		return -1;
+	struct dm_request create = request_new();
+	if (ioctl(control, DM_DEV_CREATE, &create) < 0 || disk_follow_drive() < 0)
+		return error_sys(err, "map the disk through dm-multipath");
 	return start_retrying(err);
 }

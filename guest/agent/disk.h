@@ -10,3 +10,6 @@
 
 /* Makes RETRYING_DRIVE of `drive`. The modules' drive must be mounted. */
 int disk_retry_errors(const char *drive, struct error *err);
+
+/* Gives RETRYING_DRIVE, if there is one, the size of its drive. Returns -1 with errno set. */
+int disk_follow_drive(void);

@@ -4,6 +4,7 @@
 
 #include "agent/boot.h"
 #include "agent/connections.h"
+#include "agent/disk_growth.h"
 #include "agent/identity.h"
 #include "agent/process.h"
 #include "agent/stream.h"
@@ -54,6 +55,7 @@ static void (*const guest_requests[])(uint32_t, struct bytes) = {
 	[AGENT_REFRESH] = on_refresh,
 	[AGENT_SYNC] = on_sync,
 	[AGENT_USAGE] = on_usage,
+	[AGENT_GROW_DISK] = disk_growth_request,
 	[AGENT_SPAWN] = process_start,
 	[AGENT_OPEN] = guest_stream_open,
 	[AGENT_PULL] = guest_stream_pull,

@@ -34,6 +34,7 @@ const struct command command_table[] = {
 	{ NULL,       "stop",         stop_main,              "End sandboxes' processes and keep their disks" },
 	{ NULL,       "kill",         kill_main,              "Stop sandboxes without flushing their disks" },
 	{ NULL,       "start",        start_main,             "Boot stopped sandboxes from their disks" },
+	{ NULL,       "resize",       resize_main,            "Change a sandbox's vCPUs, memory or disk" },
 	{ NULL,       "fork",         fork_main,              "Make running copies of a sandbox" },
 	{ NULL,       "rollback",     rollback_main,          "Put a sandbox back as it was in a snapshot" },
 	{ NULL,       "stats",        stats_main,             "Show what a sandbox uses" },

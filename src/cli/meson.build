@@ -13,6 +13,7 @@ cli_sources = files(
   'commands/policy.c',
   'commands/port_forward.c',
   'commands/ports.c',
+  'commands/resize.c',
   'commands/run.c',
   'commands/sandboxes.c',
   'commands/secrets.c',

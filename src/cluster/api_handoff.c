@@ -10,6 +10,13 @@ struct api_handoff {
 	const struct orphans *orphans;
 };
 
+static int check_room_to_restart(struct handoff *handoff, const struct sandbox *sandbox,
+				 const struct vm_size *size, struct error *err)
+{
+	const struct orphans *orphans = container_of(handoff, struct api_handoff, handoff)->orphans;
+	return fleet_check_room_to_restart(orphans->fleet, sandbox, size, err);
+}
+
 static void abandon_nothing(struct handoff *handoff, const char *sandbox_id)
 {
 }
@@ -35,6 +42,7 @@ struct handoff *api_handoff_new(const char *member_id, const struct orphans *orp
 		(struct handoff){ &api->ops, member_id, "the sandbox has no node at present" };
 	api->orphans = orphans;
 	api->ops = local_handoff_ops;
+	api->ops.check_room_to_restart = check_room_to_restart;
 	api->ops.abandon_create = abandon_nothing;
 	api->ops.disown = tell_its_node;
 	return &api->handoff;

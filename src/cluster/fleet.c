@@ -102,3 +102,15 @@ int fleet_choose(struct fleet *fleet, const struct need *need, struct shortlist 
 			 need->insists_on_room ? "has room for it" : "takes sandboxes",
 			 need->platform[0] ? " on the platform " : "", need->platform);
 }
+
+int fleet_check_room_to_restart(struct fleet *fleet, const struct sandbox *sandbox,
+				const struct vm_size *size, struct error *err)
+{
+	if (fleet_refresh(fleet, err) < 0)
+		return -1;
+	const struct member *nodes = fleet->nodes.items;
+	for (size_t i = 0; i < fleet->nodes.count; i++)
+		if (node_has_room_to_restart(&nodes[i], sandbox, size))
+			return 0;
+	return error_set(err, ERR_CAPACITY, "no node has room for it at that size");
+}

@@ -21,3 +21,7 @@ int fleet_address(struct fleet *fleet, const char *id, struct endpoint *address,
 /* ERR_CAPACITY if no node will do. */
 int fleet_choose(struct fleet *fleet, const struct need *need, struct shortlist *nodes,
 		 struct error *err);
+
+/* ERR_CAPACITY if the sandbox could start at that size on no node, its own included. */
+int fleet_check_room_to_restart(struct fleet *fleet, const struct sandbox *sandbox,
+				const struct vm_size *size, struct error *err);

@@ -26,6 +26,12 @@ static int check_accepting(struct handoff *handoff, struct error *err)
 	return 0;
 }
 
+static int check_room_to_restart(struct handoff *handoff, const struct sandbox *sandbox,
+				 const struct vm_size *size, struct error *err)
+{
+	return fleet_check_room_to_restart(own_of(handoff)->fleet, sandbox, size, err);
+}
+
 /* The commit may have been made all the same, which the sandbox's runner finds out. */
 static void abandon_create(struct handoff *handoff, const char *sandbox_id)
 {
@@ -135,6 +141,14 @@ static bool is_to_run(const struct job *job)
 	return job->operation && verb_goal(job->operation->verb) == SANDBOX_RUNNING;
 }
 
+/* A resize may have taken a stopped sandbox past this node's ceilings. */
+static bool is_too_large(const struct node_handoff *own, const struct sandbox *sandbox)
+{
+	json_auto_t *report = report_write(own->reporter);
+	struct vm_size size = vm_size_of(&sandbox->resolved);
+	return sandbox->state == SANDBOX_STOPPED && !report_allows(report, &size);
+}
+
 static bool should_leave(const struct node_handoff *own, const struct job *job,
 			 const struct records *queue)
 {
@@ -147,7 +161,9 @@ static bool should_leave(const struct node_handoff *own, const struct job *job,
 		return true;
 	/* Only once for lack of room, since two full nodes may each think that the other has some.
 	 */
-	return is_to_run(job) && !next->attempts && !has_room(own, &job->sandbox);
+	if (!is_to_run(job) || next->attempts)
+		return false;
+	return !has_room(own, &job->sandbox) || is_too_large(own, &job->sandbox);
 }
 
 static enum handoff_outcome pass_on(struct handoff *handoff, struct job *job,
@@ -309,6 +325,7 @@ struct handoff node_handoff_of(const struct member *self)
 {
 	static const struct handoff_ops ops = {
 		.check_accepting = check_accepting,
+		.check_room_to_restart = check_room_to_restart,
 		.abandon_create = abandon_create,
 		.prepare_spare = prepare_spare,
 		.check_held = check_held,

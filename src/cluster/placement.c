@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "control/common/limits.h"
+#include "control/sandboxes/lifecycle.h"
 #include "node/machine/capacity.h"
 #include "vmm/cpu.h"
 
@@ -11,7 +12,8 @@ struct need need_of(const struct sandbox *sandbox, bool is_to_run)
 	struct need need = { .order.image = sandbox->template_digest, .not_on = sandbox->node_id };
 	if (is_to_run)
 		need.order.size = vm_size_of(&sandbox->resolved);
-	if (sandbox->state != SANDBOX_STOPPED && sandbox->state != SANDBOX_FAILED)
+	need.is_to_boot = sandbox->state == SANDBOX_STOPPED || sandbox->state == SANDBOX_FAILED;
+	if (!need.is_to_boot)
 		text_copy(need.platform, sandbox->platform);
 	return need;
 }
@@ -60,6 +62,25 @@ bool report_has_room(const json_t *report, const struct vm_size *size)
 	return has_slot && has_memory && !json_get_bool(report, "disk_is_low");
 }
 
+bool report_allows(const json_t *report, const struct vm_size *size)
+{
+	struct ceilings ceilings = report_ceilings(report);
+	return ceilings_share(&ceilings, size) == 1;
+}
+
+bool node_has_room_to_restart(const struct member *node, const struct sandbox *sandbox,
+			      const struct vm_size *size)
+{
+	const json_t *report = node->report;
+	if (!node_takes_work(node))
+		return false;
+	if (!text_equal(node->id, sandbox->node_id) || !state_is_in_memory(sandbox->state))
+		return report_allows(report, size) && report_has_room(report, size);
+	struct vm_size now = vm_size_of(&sandbox->resolved);
+	bool has_memory = cost_of(report, size) <= free_mib_of(report) + cost_of(report, &now);
+	return report_allows(report, size) && has_memory && !json_get_bool(report, "disk_is_low");
+}
+
 struct keys {
 	struct id image, spare;
 };
@@ -82,8 +103,9 @@ static double score_of(const struct member *node, const struct need *need, const
 	/* Of nodes that are too small, the largest is asked, so that it names the most there is. */
 	struct ceilings ceilings = report_ceilings(report);
 	double share = ceilings_share(&ceilings, &need->order.size);
-	if (need->is_new && !need->order.snapshot[0] && share < 1)
-		return share;
+	bool takes_new_size = need->is_to_boot || (need->is_new && !need->order.snapshot[0]);
+	if (takes_new_size && share < 1)
+		return need->insists_on_room ? -1 : share;
 	double emptiness = (double)greater(free_mib_of(report), 0) /
 			   (double)(greater(json_get_int(report, "memory_mib"), 0) + 1);
 	if (!report_has_room(report, &need->order.size))

@@ -10,6 +10,7 @@ struct need {
 	struct spare_order order;     /* no size if it is not to run */
 	char platform[PLATFORM_SIZE]; /* empty for any */
 	bool is_new;                  /* and so may be given a spare */
+	bool is_to_boot;              /* from its disk, perhaps after a resize */
 	bool insists_on_room;
 	const char *not_on; /* a node's id, or NULL */
 };
@@ -30,6 +31,11 @@ void placement_rank(struct member *nodes, size_t count, const struct need *need,
 bool node_takes_work(const struct member *node);
 struct ceilings report_ceilings(const json_t *report);
 bool report_has_room(const json_t *report, const struct vm_size *size);
+bool report_allows(const json_t *report, const struct vm_size *size); /* by its ceilings */
+
+/* On its own node, the sandbox's present room counts as free. */
+bool node_has_room_to_restart(const struct member *node, const struct sandbox *sandbox,
+			      const struct vm_size *size);
 
 /* How a report names an image, and a kind of spare. */
 struct id image_key_of(const char *digest);

@@ -37,6 +37,7 @@ control_sources = files(
   'sandboxes/queue.c',
   'sandboxes/reasons.c',
   'sandboxes/reclaimer.c',
+  'sandboxes/resize.c',
   'sandboxes/run_rollback.c',
   'sandboxes/run_snapshot.c',
   'sandboxes/run_transition.c',

@@ -17,7 +17,7 @@
 static const char *const vmm_calls[] = {
 	/* Starting: the cell's only executable files are the VMM and its libraries. */
 	"execve", "arch_prctl", "set_tid_address", "set_robust_list", "rseq", "prctl", "seccomp",
-	"getrlimit", "prlimit64", "uname", "sysinfo", "getrandom", "exit", "exit_group",
+	"getrlimit", "uname", "sysinfo", "getrandom", "exit", "exit_group",
 	"getpid", "gettid", "getuid", "geteuid", "getgid", "getegid",
 	/* Memory */
 	"brk", "mmap", "munmap", "mremap", "mprotect", "madvise", "msync", "mincore", "membarrier",
@@ -89,6 +89,8 @@ static int allow_vmm_calls(scmp_filter_ctx filter)
 		/* Threads only. They cannot have a new user namespace, and the others need one. */
 		{ SCMP_SYS(clone), { SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD) } },
 		{ SCMP_SYS(socket), { SCMP_A0(SCMP_CMP_EQ, AF_UNIX) } },
+		/* It may read its limits, but not raise that on a file's size to the hard one. */
+		{ SCMP_SYS(prlimit64), { SCMP_A2(SCMP_CMP_EQ, 0) } },
 		/* Allocating without growing the file would escape the limit on its size. */
 		{ SCMP_SYS(fallocate), { SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_KEEP_SIZE, 0) } },
 		{ SCMP_SYS(fallocate),

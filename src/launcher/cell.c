@@ -28,13 +28,26 @@ void cell_plan_clear(struct cell_plan *plan)
 		fd_close(&plan->grants[i].mount);
 }
 
-static int limit_resources(rlim_t file_bytes, rlim_t files, struct error *err)
+/* Only the soft limit is set, since raising a hard one for a disk that grows would take
+ * CAP_SYS_RESOURCE. A VMM's seccomp filter keeps it from changing its limits. */
+static int limit_vmm_files(pid_t pid, rlim_t bytes, struct error *err)
+{
+	struct rlimit limit;
+	if (prlimit(pid, RLIMIT_FSIZE, NULL, &limit) < 0)
+		return error_sys(err, "limit the size of the VMM's files");
+	limit.rlim_cur = lesser(bytes, limit.rlim_max);
+	if (prlimit(pid, RLIMIT_FSIZE, &limit, NULL) < 0)
+		return error_sys(err, "limit the size of the VMM's files");
+	return 0;
+}
+
+static int limit_resources(rlim_t hard_file_bytes, rlim_t files, struct error *err)
 {
 	const struct {
 		int resource;
 		rlim_t most;
 	} limits[] = {
-		{ RLIMIT_FSIZE, file_bytes },
+		{ RLIMIT_FSIZE, hard_file_bytes },
 		{ RLIMIT_NOFILE, files },
 		{ RLIMIT_CORE, 0 },
 		{ RLIMIT_MEMLOCK, 0 },
@@ -75,7 +88,9 @@ static int prepare_vmm(const struct cell_plan *plan, struct error *err)
 		return -1;
 	if (cell_root_enter(plan->grants, plan->grant_count, err) < 0)
 		return -1;
-	if (limit_resources(plan->file_bytes, VMM_FILES_MAX, err) < 0)
+	if (limit_resources(RLIM_INFINITY, VMM_FILES_MAX, err) < 0)
+		return -1;
+	if (limit_vmm_files(0, plan->file_bytes, err) < 0)
 		return -1;
 	return leave_the_launcher(STDERR_FILENO, err);
 }
@@ -160,6 +175,19 @@ static int open_report_pipe(int *ours, int *childs, struct error *err)
 	return 0;
 }
 
+static _Noreturn void report_failure(int childs_report, const struct error *err)
+{
+	fd_write_all(childs_report, bytes_of(err, sizeof(*err)));
+	_exit(1);
+}
+
+/* Waits until the child has executed its program or ended, either of which closes the pipe. */
+static int await_report(int report, int *childs_report, struct error *err)
+{
+	fd_close(childs_report);
+	return read(report, err, sizeof(*err)) == sizeof(*err) ? -1 : 0;
+}
+
 static int start(struct cell_plan *plan, const struct confinement *how, struct error *err)
 {
 	for (size_t i = 0; i < plan->grant_count; i++)
@@ -175,13 +203,9 @@ static int start(struct cell_plan *plan, const struct confinement *how, struct e
 	if (pid == 0) {
 		confine_and_execute(plan, how, err);
 		/* The pipe closes on exec, so only our own code ever writes to it. */
-		fd_write_all(childs_report, bytes_of(err, sizeof(*err)));
-		_exit(1);
+		report_failure(childs_report, err);
 	}
-	fd_close(&childs_report);
-	if (read(report, err, sizeof(*err)) == sizeof(*err))
-		return -1;
-	return 0;
+	return await_report(report, &childs_report, err);
 }
 
 int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
@@ -198,4 +222,22 @@ int cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroups, st
 {
 	const struct confinement how = { cgroups, NAMESPACES, prepare_gateway, filter };
 	return start(plan, &how, err);
+}
+
+/* A process may set the limits of its own user's, so the child reaches no other whatever the pid
+ * has come to mean. */
+int cell_limit_files(pid_t vmm, uid_t uid, uint64_t file_bytes, struct error *err)
+{
+	auto_fd int report = -1, childs_report = -1;
+	if (open_report_pipe(&report, &childs_report, err) < 0)
+		return -1;
+	pid_t pid = fork();
+	if (pid < 0)
+		return error_sys(err, "fork");
+	if (pid == 0) {
+		if (privilege_drop(uid, err) < 0 || limit_vmm_files(vmm, file_bytes, err) < 0)
+			report_failure(childs_report, err);
+		_exit(0);
+	}
+	return await_report(report, &childs_report, err);
 }

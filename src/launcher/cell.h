@@ -34,3 +34,6 @@ int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct byt
 /* EADDRINUSE says that an earlier gateway's sockets are still closing. */
 int cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
 		       struct error *err);
+
+/* Changes how large the files of a running VMM, whose user is `uid`, may be. */
+int cell_limit_files(pid_t vmm, uid_t uid, uint64_t file_bytes, struct error *err);

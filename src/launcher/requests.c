@@ -229,6 +229,15 @@ static int set_yielding(struct call *call, struct error *err)
 				   field_get_u64(call->fields, LF_YIELDS), err);
 }
 
+static int limit_files(struct call *call, struct error *err)
+{
+	pid_t pid = vmm_pid(call);
+	if (!pid)
+		return no_process(err);
+	uid_t uid = installation_vmm_uid(call->launcher->slot, call->index);
+	return cell_limit_files(pid, uid, field_get_u64(call->fields, LF_FILE_BYTES), err);
+}
+
 static pid_t gateway_pid(const struct call *call)
 {
 	return cgroup_process_of(&call->launcher->cgroups, cgroup_name(call).text,
@@ -315,12 +324,18 @@ static const struct {
 	int (*serve)(struct call *, struct error *);
 	bool names_a_cell;
 } requests[] = {
-	[LAUNCHER_HELLO] = { hello, false },          [LAUNCHER_NEXT] = { next, false },
-	[LAUNCHER_START] = { start, false },          [LAUNCHER_OPEN] = { open_cell, true },
-	[LAUNCHER_MEMORY] = { open_memory, true },    [LAUNCHER_KILL] = { kill_cell, true },
-	[LAUNCHER_RELEASE] = { release, true },       [LAUNCHER_GATEWAY] = { start_gateway, true },
-	[LAUNCHER_USAGE] = { measure, true },         [LAUNCHER_WEIGH] = { set_yielding, true },
+	[LAUNCHER_HELLO] = { hello, false },
+	[LAUNCHER_NEXT] = { next, false },
+	[LAUNCHER_START] = { start, false },
+	[LAUNCHER_OPEN] = { open_cell, true },
+	[LAUNCHER_MEMORY] = { open_memory, true },
+	[LAUNCHER_KILL] = { kill_cell, true },
+	[LAUNCHER_RELEASE] = { release, true },
+	[LAUNCHER_GATEWAY] = { start_gateway, true },
+	[LAUNCHER_USAGE] = { measure, true },
+	[LAUNCHER_WEIGH] = { set_yielding, true },
 	[LAUNCHER_EXTENTS] = { list_extents, false },
+	[LAUNCHER_LIMIT_FILES] = { limit_files, true },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

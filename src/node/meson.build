@@ -27,6 +27,7 @@ node_sources = files(
   'machine/host.c',
   'machine/instance.c',
   'machine/machine.c',
+  'machine/resize.c',
   'machine/save.c',
   'machine/template_cache.c',
   'machine/warming.c',

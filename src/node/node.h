@@ -47,6 +47,7 @@ struct node_report {
 	bool lacks_room; /* it runs, and writes to a host's disk that is low: see NODE_HOLD */
 	char vmm[16], accelerator[8];
 	struct cpu_identity cpu;
+	struct vm_size size; /* like the last three, empty unless it has a VMM */
 };
 
 enum node_change {
@@ -61,6 +62,8 @@ enum node_change {
 	NODE_CLEAR_UP,  /* frees the cell and capacity of one that has failed; its disk stays */
 	NODE_SET_ASIDE, /* ends it and forgets it, but keeps its files for the operator */
 };
+
+enum disk_growth { GROWTH_FAILED = -1, GROWTH_DONE, GROWTH_NEEDS_BOOT };
 
 struct node_source {
 	const char *image;
@@ -237,6 +240,11 @@ struct node_ops {
 	int (*create)(struct node *, const char *sandbox, const struct node_source *,
 		      struct error *);
 	int (*change)(struct node *, const char *sandbox, enum node_change, struct error *);
+	/* Says what size a stopped sandbox is to start with. It leaves any other as it is. */
+	int (*set_size)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
+	/* Grows a running sandbox's disk, with the file system on it. */
+	enum disk_growth (*grow_disk)(struct node *, const char *sandbox, uint64_t disk_mib,
+				      struct error *);
 	int (*measure)(struct node *, const char *sandbox, struct node_usage *, struct error *);
 	/* Adds at most CONSOLE_MAX bytes, which are whatever the guest has printed. */
 	int (*read_console)(struct node *, const char *sandbox, struct buffer *, struct error *);

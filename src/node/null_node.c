@@ -65,6 +65,18 @@ static int change(struct node *node, const char *sandbox, enum node_change what,
 	return refuse(err);
 }
 
+static int set_size(struct node *node, const char *sandbox, const struct vm_size *size,
+		    struct error *err)
+{
+	return refuse(err);
+}
+
+static enum disk_growth grow_disk(struct node *node, const char *sandbox, uint64_t disk_mib,
+				  struct error *err)
+{
+	return refuse(err);
+}
+
 static int measure(struct node *node, const char *sandbox, struct node_usage *usage,
 		   struct error *err)
 {
@@ -181,6 +193,8 @@ const struct node_ops null_node_ops = {
 	.reserve_fork = reserve_fork,
 	.create = create,
 	.change = change,
+	.set_size = set_size,
+	.grow_disk = grow_disk,
 	.measure = measure,
 	.read_console = read_console,
 	.snapshot = snapshot,

@@ -318,6 +318,14 @@ static int status(struct vm *vm, enum vm_status *result, struct error *err)
 	return 0;
 }
 
+/* Firecracker opens the file again, between two of the guest's requests. Since it is the same file,
+ * the guest may have it mounted. */
+static int grow_disk(struct vm *vm, struct error *err)
+{
+	json_t *drive = json_pack("{ss ss}", "drive_id", VM_DISK, "path_on_host", "/" VM_DISK);
+	return patch(vm, "/drives/" VM_DISK, drive, err);
+}
+
 static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
 {
 	return false;
@@ -371,6 +379,7 @@ const struct vmm_driver firecracker_driver = {
 	.pause = pause_vm,
 	.resume = resume_vm,
 	.status = status,
+	.grow_disk = grow_disk,
 	.may_have_stalled = may_have_stalled,
 	.prepare_save = prepare_save,
 	.save = save,

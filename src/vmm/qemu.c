@@ -172,6 +172,13 @@ static int resume_vm(struct vm *vm, struct error *err)
 	return qmp_execute(vm, "cont", NULL, NULL, err);
 }
 
+static int grow_disk(struct vm *vm, struct error *err)
+{
+	json_t *drive =
+		json_pack("{ss sI}", "device", VM_DISK, "size", (json_int_t)MIB(vm->size.disk_mib));
+	return qmp_execute(vm, "block_resize", drive, NULL, err);
+}
+
 /* A migration would write out all of a privately mapped memory. Despite its name, this command
  * works without Xen, and saves everything else. */
 static int save(struct vm *vm, const struct vm_memory *memory, struct error *err)
@@ -211,6 +218,7 @@ const struct vmm_driver qemu_driver = {
 	.pause = pause_vm,
 	.resume = resume_vm,
 	.status = status,
+	.grow_disk = grow_disk,
 	.may_have_stalled = may_have_stalled,
 	.prepare_save = private_pages_prepare,
 	.save = save,

@@ -86,6 +86,8 @@ struct vmm_driver {
 	int (*pause)(struct vm *vm, struct error *err);
 	int (*resume)(struct vm *vm, struct error *err); /* it may cut the agent's stream */
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
+	/* Tells a running guest that VM_DISK has grown to `vm->size`. */
+	int (*grow_disk)(struct vm *vm, struct error *err);
 	/* Says without waiting whether the status may be VM_STALLED or VM_BROKEN. */
 	bool (*may_have_stalled)(const struct vm *vm, bool disk_is_low);
 

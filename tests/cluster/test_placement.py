@@ -111,3 +111,23 @@ def test_memory_is_not_woken_on_another_platform(cluster, api):
     sql("UPDATE sandboxes SET platform = ? WHERE id = ?", platform, box.id)
     box.do("wake")
     assert marks(box) == (1, 1)
+
+
+def test_a_sandbox_that_outgrows_its_node_moves(cluster, api):
+    def patch(**body):
+        return api.request("PATCH", box.path, json=body, headers=WAIT)
+
+    small, large = ("--max-memory", "16G", "--max-sandbox-memory", "512M"), ("--max-memory", "1G")
+    restart_with(cluster, small, small, large)
+    box = mark(api.create(), 1)
+    assert cluster.node_of(box) != cluster.nodes[2]
+
+    grown = expect(patch(resources={"disk_mib": 20480}), 202)
+    assert (grown["operation"]["state"], marks(box)) == ("succeeded", (1, 1))
+    assert "--max-memory" in expect(patch(resources={"memory_mib": 1024}), 400)["message"]
+
+    moved = expect(patch(resources={"memory_mib": 768}, restart=True), 202)
+    assert moved["operation"]["state"] == "succeeded"
+    assert (cluster.running(box), marks(box)) == ([cluster.nodes[2]], (1, None))
+    assert int(box.sh("free -m").split()[7]) > 640
+    assert int(box.sh("df -m --output=size / | tail -1")) > 19000

@@ -50,6 +50,14 @@ int fake_cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroup
 	return check_plan(plan, err);
 }
 
+REPLACED(cell_limit_files);
+int fake_cell_limit_files(pid_t vmm, uid_t uid, uint64_t file_bytes, struct error *err)
+{
+	ENSURE(vmm > 0 && uid > installation_daemon_uid(SLOT) &&
+	       uid < installation_daemon_uid(SLOT + 1));
+	return 0;
+}
+
 /* We are every cell's VMM, and the gateway of those whose name starts with g. */
 REPLACED(cgroup_process_of);
 pid_t fake_cgroup_process_of(const struct cgroups *all, const char *name, uid_t user)

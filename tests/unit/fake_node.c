@@ -165,6 +165,12 @@ static int change(struct node *node, const char *sandbox, enum node_change what,
 	return 0;
 }
 
+static int set_size(struct node *node, const char *sandbox, const struct vm_size *size,
+		    struct error *err)
+{
+	return 0;
+}
+
 static int snapshot(struct node *node, const char *sandbox, const struct snapshot_order *order,
 		    struct snapshot_report *report, struct error *err)
 {
@@ -216,6 +222,7 @@ struct fake_node *fake_node_new(void)
 	fake->ops.reserve_fork = reserve_fork;
 	fake->ops.create = create;
 	fake->ops.change = change;
+	fake->ops.set_size = set_size;
 	fake->ops.snapshot = snapshot;
 	fake->ops.roll_back = roll_back;
 	fake->ops.enforce = enforce;

@@ -25,6 +25,7 @@ static void each_verb_applies_in_its_states_only(void **state)
 		[VERB_ROLLBACK] = "yyyyy",
 		[VERB_ENABLE_SNAPSHOTS] = "yyyyy",
 		[VERB_DISABLE_SNAPSHOTS] = "yyyyy",
+		[VERB_RESIZE] = "yyyyy",
 		[VERB_MONITOR] = "yyyyy",
 	};
 	for (enum verb verb = 0; verb < VERB_COUNT; verb++)

@@ -67,6 +67,7 @@ static void nodes_are_ranked_by_merit(void **state)
 		{ "the small after the full", { { "a", 0, 9000, 9, .most_vcpus = 2 }, { "b", 0, 9000, 9, .most_vcpus = 4 }, { "c", 0, 100, 9 } }, { .is_new = true }, 1, "cba" },
 		{ "whichever size is too small", { { "a", 0, 9000, 9, .most_disk_mib = 1023 }, { "b", 0, 1000, 9, .most_disk_mib = 1024 } }, { .is_new = true }, 1, "ba" },
 		{ "or not at all", { { "a", 0, 100, 9 }, { "b", 0, 9000, 1 } }, { .insists_on_room = true }, 2, "b " },
+		{ "a resized one leaves the small", { { "a", 0, 9000, 9, .most_vcpus = 4 }, { "b", 0, 1000, 9 } }, { .is_to_boot = true, .insists_on_room = true }, 1, "b" },
 		{ "a burst is spread", { { "a", 0, 9000, 9 }, { "b", 0, 8900, 9 } }, {}, 3, "ab ba ab" },
 		{ "neither lost nor draining", { { "a", 0, 9000, 9, .is_lost = true }, { "b", 0, 9000, 9, .is_draining = true } }, {}, 1, "" },
 		{ "the same platform", { { "a", 0, 9000, 9 }, { "b", "rare", 1000, 9 } }, { .platform = "rare" }, 1, "b" },

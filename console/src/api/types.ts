@@ -38,6 +38,7 @@ export interface Sandbox {
   template: string;
   template_digest: string;
   resolved_resources: Resources;
+  pending_resources: Resources | null;
   vmm: string | null;
   accelerator: string | null;
   metadata: Record<string, string>;

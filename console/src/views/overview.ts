@@ -1,6 +1,6 @@
 /** A sandbox at a glance. */
 import { list } from "../api/client";
-import type { Sandbox } from "../api/types";
+import type { Resources, Sandbox } from "../api/types";
 import { h, redrawer } from "../ui/dom";
 import { bytes, MIB, platform, scope, shortId, size, span, time } from "../ui/format";
 import { poll } from "../ui/poll";
@@ -11,14 +11,19 @@ import { decisionsCard } from "./egress";
 import { type Branch, branchLabel, branchState, forkTree } from "./fork_tree";
 import { snapshotsCard } from "./snapshots";
 
+function sizeWithDisk(resources: Resources): string {
+  return `${size(resources)} · ${bytes((resources.disk_mib ?? 0) * MIB)} disk`;
+}
+
 function details(sandbox: Sandbox): HTMLElement[] {
-  const { resolved_resources: resources, idle_action, idle_timeout, node_id } = sandbox;
+  const { resolved_resources, pending_resources, idle_action, idle_timeout, node_id } = sandbox;
   const timeout = idle_timeout?.replace(/^\d+s$/, (text) => span(parseInt(text)));
   const metadata = Object.entries(sandbox.metadata);
   const known = facts([
     ["Id", mono(sandbox.id)],
     ["Template", sandbox.template],
-    ["Size", `${size(resources)} · ${bytes((resources.disk_mib ?? 0) * MIB)} disk`],
+    ["Size", sizeWithDisk(resolved_resources)],
+    ["After its next start", pending_resources && sizeWithDisk(pending_resources)],
     [
       "Runs on",
       platform(sandbox) + (node_id && node_id !== "local" ? `, ${shortId(node_id)}` : ""),

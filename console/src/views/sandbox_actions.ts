@@ -6,6 +6,7 @@ import { ask, confirm } from "../ui/dialog";
 import { field, input, optional } from "../ui/form";
 import { title } from "../ui/format";
 import { button, row } from "../ui/widgets";
+import { resize } from "./resize";
 
 const WITH_MEMORY = ["running", "paused", "suspended"];
 const WITH_DISK = [...WITH_MEMORY, "stopped", "failed"];
@@ -60,6 +61,7 @@ const BUTTONS: { label: string; from?: string[]; action: Action }[][] = [
   [{ label: "Stop", from: WITH_MEMORY, action: stop }],
   [{ label: "Fork", from: WITH_MEMORY, action: fork }],
   [{ label: "Snapshot", from: WITH_DISK, action: snapshot }],
+  [{ label: "Resize", from: WITH_DISK, action: resize }],
   [{ label: "Delete", action: remove }],
 ];
 

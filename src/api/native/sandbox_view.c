@@ -33,6 +33,8 @@ const struct schema sandbox_schema = { TYPE_VIEW, "Sandbox",
 	{ "resources", &resources_schema, "The size that was asked for." },
 	{ "resolved_resources", &resources_schema,
 	  "The size that it has, with defaults filled in." },
+	{ "pending_resources", &resources_schema,
+	  "The size that it will have after its next start, if that differs.", NULLABLE },
 	{ "vmm", CHOICE("firecracker", "qemu"), "The VMM that runs it.", NULLABLE },
 	{ "accelerator", CHOICE("kvm", "tcg"),
 	  "`kvm` for hardware virtualisation, or `tcg` for emulation.", NULLABLE },
@@ -64,6 +66,12 @@ json_t *resources_view(const struct resources *resources)
 		"disk_mib", json_int_or_null(resources->disk_mib));
 }
 
+static json_t *pending_view(const struct sandbox *sandbox)
+{
+	struct resources next = resources_after_start(sandbox);
+	return resources_agree(&next, &sandbox->resolved) ? json_null() : resources_view(&next);
+}
+
 static json_t *condition_view(const char *type, const char *status, const char *state)
 {
 	return json_pack("{ss ss ss so}",
@@ -93,7 +101,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so sO so so so sO sO so so ss? so}",
+	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so sO so so so sO sO so so ss? so}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -108,6 +116,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 		"template_digest", json_sprintf("sha256:%s", sandbox->template_digest.hex),
 		"resources", resources_view(&sandbox->requested),
 		"resolved_resources", resources_view(&sandbox->resolved),
+		"pending_resources", pending_view(sandbox),
 		"vmm", json_text_or_null(sandbox->vmm),
 		"accelerator", json_text_or_null(sandbox->accelerator),
 		"metadata", sandbox->metadata,

@@ -117,6 +117,7 @@ struct update_body {
 		const char *mode;
 		json_t *policy;
 	} network, idle;
+	struct resize_request resize;
 };
 
 // clang-format off
@@ -134,7 +135,14 @@ static const struct schema update_schema = { TYPE_STRICT_OBJECT, FIELDS(
 	  "Replaces the network policy.", INTO(update_body, network) },
 	{ "auto_lifecycle", POLICY_CHANGE(&idle_policy_schema),
 	  "Replaces the idle policy.", INTO(update_body, idle) },
-	{ "resources", SCHEMA(TYPE_ANY), "A sandbox keeps its size.", UNSUPPORTED },
+	{ "resources", &resources_schema,
+	  "A new size. The disk grows as soon as the sandbox runs, and cannot shrink. The vCPUs "
+	  "and the memory change at its next start. What is left out stays as it is.",
+	  INTO(update_body, resize.size) },
+	{ "restart", BOOLEAN,
+	  "Whether to stop the sandbox and start it, so that it has its new size at once. That "
+	  "ends its processes. The reply's operation is then the start.",
+	  INTO(update_body, resize.restart) },
 ) };
 // clang-format on
 
@@ -154,7 +162,7 @@ static bool restores_default(const struct policy_change *change)
 
 static int update_sandbox(struct request *request, struct error *err)
 {
-	struct update_body body = { 0 };
+	struct update_body body = { .resize.size = { UNSET, UNSET, UNSET } };
 	if (request_read_body(request, &body, err) < 0 ||
 	    check_change("network_policy", &body.network, err) < 0 ||
 	    check_change("auto_lifecycle", &body.idle, err) < 0)
@@ -166,6 +174,7 @@ static int update_sandbox(struct request *request, struct error *err)
 		.network_policy = body.network.policy,
 		.inherit_policy = restores_default(&body.network),
 		.idle_policy = default_idle_policy ? default_idle_policy : body.idle.policy,
+		.resize = resize_is_empty(&body.resize) ? NULL : &body.resize,
 		.policy_tag = h1_get(request->head, "If-Match"),
 	};
 	struct operation operation = { 0 };
@@ -234,7 +243,7 @@ static const struct route routes[] = {
 	  DOC("getSandbox", "Get a sandbox"),
 	  REPLY(200, "The sandbox.", &sandbox_schema) },
 	{ "PATCH", SANDBOX, KEY, update_sandbox,
-	  DOC("updateSandbox", "Replace a sandbox's metadata or policies"),
+	  DOC("updateSandbox", "Change a sandbox's metadata, policies or size"),
 	  .details = "The operation succeeds once the new policies are enforced.",
 	  HEADERS(IDEMPOTENCY_KEY, PREFER_WAIT,
 		  { "If-Match", STRING,

@@ -42,6 +42,9 @@ subcommand policy_get_main, policy_set_main, policy_allow_main, policy_reset_mai
 /* port_forward.c and ports.c */
 subcommand port_forward_main, port_open_main, port_close_main, port_ls_main;
 
+/* resize.c */
+subcommand resize_main;
+
 /* run.c */
 subcommand run_main, exec_main, shell_main;
 

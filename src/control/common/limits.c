@@ -158,6 +158,13 @@ struct resources resources_or_default(const struct resources *size)
 							 (int64_t)default_vm_size.disk_mib });
 }
 
+struct resources resources_after_start(const struct sandbox *sandbox)
+{
+	struct resources size = resources_over(&sandbox->requested, &sandbox->resolved);
+	size.disk_mib = greater(size.disk_mib, sandbox->resolved.disk_mib);
+	return size;
+}
+
 struct vm_size vm_size_of(const struct resources *size)
 {
 	return (struct vm_size){ (uint64_t)size->vcpu, (uint64_t)size->memory_mib,

@@ -31,6 +31,9 @@ int check_resources(const struct resources *asked, struct error *err); /* each m
 struct resources resources_over(const struct resources *first, const struct resources *second);
 struct resources resources_or_default(const struct resources *size);
 
+/* The size that the sandbox has after its next start: the one asked for, but no smaller a disk. */
+struct resources resources_after_start(const struct sandbox *sandbox);
+
 struct vm_size vm_size_of(const struct resources *size);
 bool resources_agree(const struct resources *asked, const struct resources *fixed);
 

@@ -14,6 +14,7 @@ static int dispatch(struct job *job, struct error *err)
 {
 	switch (job->operation->verb) {
 	case VERB_UPDATE:
+	case VERB_RESIZE:
 	case VERB_ENABLE_SNAPSHOTS:
 	case VERB_DISABLE_SNAPSHOTS:
 		return run_update(job, err);

@@ -1,5 +1,8 @@
 #include "control/sandboxes/handoff.h"
 
+#include <errno.h>
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/log.h"
 
@@ -23,6 +26,22 @@ struct local_handoff {
 static int always_accept(struct handoff *handoff, struct error *err)
 {
 	return 0;
+}
+
+static int check_room_here(struct handoff *handoff, const struct sandbox *sandbox,
+			   const struct vm_size *size, struct error *err)
+{
+	struct node *node = container_of(handoff, struct local_handoff, handoff)->node;
+	scoped(strings) leaving = { 0 };
+	strings_add(&leaving, "%s", sandbox->id);
+	if (node_check_disk(node, err) < 0)
+		return -1;
+	if (node->ops->make_room(node, size, &leaving))
+		return 0;
+	error_set(err, ERR_CAPACITY, "the host has no room for %" PRIu64 " MiB of memory now",
+		  size->memory_mib);
+	err->errnum = ENOMEM;
+	return -1;
 }
 
 static void destroy_at_once(struct handoff *handoff, const char *sandbox_id)
@@ -68,6 +87,7 @@ static int sandbox_stays_here(struct handoff *handoff, struct job *job, struct e
 
 const struct handoff_ops local_handoff_ops = {
 	.check_accepting = always_accept,
+	.check_room_to_restart = check_room_here,
 	.abandon_create = destroy_at_once,
 	.prepare_spare = spare_is_here,
 	.check_held = sandbox_is_here,

@@ -19,6 +19,9 @@ enum handoff_outcome { HANDOFF_FAILED = -1, HANDOFF_KEPT, HANDOFF_MOVED };
 /* A `failure` ends the job's operation. After an `err`, the job is run again. */
 struct handoff_ops {
 	int (*check_accepting)(struct handoff *, struct error *err); /* new sandboxes */
+	/* Checks that the sandbox could start at that size, once it has left its own room. */
+	int (*check_room_to_restart)(struct handoff *, const struct sandbox *,
+				     const struct vm_size *, struct error *err);
 	/* Gives back the capacity of a create whose commit has failed. */
 	void (*abandon_create)(struct handoff *, const char *sandbox_id);
 	/* Fetches the files that a spare needs, and says whether they are here. */

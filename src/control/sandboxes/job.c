@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "control/accounts/quotas.h"
+#include "control/common/limits.h"
 #include "control/sandboxes/expiry.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
@@ -156,6 +157,18 @@ static void hold_if_short_of_room(struct job *job, struct node_report *report)
 	job->has_reason = true;
 }
 
+/* Only memory ties a sandbox to a size. The disk is left to job_grow_disk, which knows whether the
+ * file system has followed its drive. */
+static void observe_size(struct sandbox *sandbox, const struct node_report *report)
+{
+	if (sandbox->state == SANDBOX_STOPPED) {
+		sandbox->resolved = resources_after_start(sandbox);
+	} else if (report->size.vcpu) {
+		sandbox->resolved.vcpu = (int64_t)report->size.vcpu;
+		sandbox->resolved.memory_mib = (int64_t)report->size.memory_mib;
+	}
+}
+
 int job_observe(struct job *job, struct error *err)
 {
 	struct node *node = job->node;
@@ -173,6 +186,7 @@ int job_observe(struct job *job, struct error *err)
 	hold_if_short_of_room(job, &report);
 	if (sandbox->state != SANDBOX_FAILED || report.state != NODE_STOPPED)
 		sandbox->state = state_from_node(report.state);
+	observe_size(sandbox, &report);
 	if (report.vmm[0]) {
 		text_copy(sandbox->vmm, report.vmm);
 		text_copy(sandbox->accelerator, report.accelerator);
@@ -183,10 +197,49 @@ int job_observe(struct job *job, struct error *err)
 
 bool job_has_quota(const struct job *job)
 {
+	if (job->is_enlarged)
+		return false;
 	if (text_among(job->operation->first_state, STRINGS("running", "paused")))
 		return true;
 	json_auto_t *arguments = automatic_arguments(job);
 	return json_get_bool(arguments, "ends_hibernation");
+}
+
+int job_grow_disk(struct job *job, struct error *failure)
+{
+	struct node *node = job->node;
+	struct sandbox *sandbox = &job->sandbox;
+	const struct vm_size size = { .disk_mib = (uint64_t)sandbox->requested.disk_mib };
+	if (sandbox->requested.disk_mib <= sandbox->resolved.disk_mib)
+		return 0;
+
+	/* In a cluster, the request was held against the ceiling of the largest node. */
+	struct node_info info;
+	node_describe(node, &info);
+	if (ceilings_check(&info.ceilings, &size, failure) < 0)
+		return -1;
+	enum disk_growth growth = node->ops->grow_disk(node, sandbox->id, size.disk_mib, failure);
+	if (growth == GROWTH_DONE)
+		sandbox->resolved.disk_mib = sandbox->requested.disk_mib;
+	return growth == GROWTH_FAILED ? -1 : 0;
+}
+
+void job_try_grow_disk(struct job *job)
+{
+	struct error failure;
+	if (job_grow_disk(job, &failure) < 0)
+		log_warning("%s: grow the disk: %s", job->sandbox.id, failure.text);
+}
+
+static int change_with_room(struct job *job, enum node_change change, struct error *failure)
+{
+	struct node *node = job->node;
+	const struct sandbox *sandbox = &job->sandbox;
+	if (node->ops->change(node, sandbox->id, change, failure) == 0)
+		return 0;
+	if (!reclaimer_make_room(job->executor->reclaimer, &sandbox->resolved, failure))
+		return -1;
+	return node->ops->change(node, sandbox->id, change, failure);
 }
 
 int job_change(struct job *job, enum node_change change, struct error *failure)
@@ -200,11 +253,13 @@ int job_change(struct job *job, enum node_change change, struct error *failure)
 		failure->is_transient = true;
 		return -1;
 	}
-	if (node->ops->change(node, sandbox->id, change, failure) == 0)
-		return 0;
-	if (!reclaimer_make_room(job->executor->reclaimer, &sandbox->resolved, failure))
+	const struct vm_size size = vm_size_of(&sandbox->resolved);
+	if (change == NODE_START && node->ops->set_size(node, sandbox->id, &size, failure) < 0)
 		return -1;
-	return node->ops->change(node, sandbox->id, change, failure);
+	if (change_with_room(job, change, failure) < 0)
+		return -1;
+	job_try_grow_disk(job);
+	return 0;
 }
 
 bool job_began_running(const struct job *job)

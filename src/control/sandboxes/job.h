@@ -38,6 +38,7 @@ struct job {
 	struct transaction transaction; /* if it is open, the next job_record commits it */
 	bool must_be_durable;           /* whatever durability job_record is asked for */
 	bool has_reason;                /* the node has said why the sandbox is in its state */
+	bool is_enlarged; /* it is to come up with more vCPUs or memory than it counted for */
 };
 
 void job_clear(struct job *job);
@@ -53,6 +54,11 @@ int job_observe(struct job *job, struct error *err);
 
 /* Asks the node for a change, within the quota, and reclaims memory for it if need be. */
 int job_change(struct job *job, enum node_change change, struct error *failure);
+
+/* Gives a running sandbox the disk that was asked for, unless its guest needs a boot for that. The
+ * second only logs a failure. */
+int job_grow_disk(struct job *job, struct error *failure);
+void job_try_grow_disk(struct job *job);
 
 int job_refuse_state(const struct job *job, struct error *failure);
 bool job_began_running(const struct job *job);

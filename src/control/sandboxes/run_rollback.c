@@ -1,5 +1,6 @@
 #include "control/sandboxes/run_rollback.h"
 
+#include "control/common/limits.h"
 #include "control/sandboxes/lifecycle.h"
 #include "store/tables/snapshots.h"
 
@@ -18,6 +19,19 @@ static int replace_files(struct job *job, const struct snapshot *snapshot, struc
 	return 0;
 }
 
+/* Saved memory has its own size. The quota is checked against the record, so that comes first. */
+static int take_size(struct job *job, const struct snapshot *snapshot, struct error *err)
+{
+	struct sandbox *sandbox = &job->sandbox;
+	const struct resources before = sandbox->resolved;
+	sandbox->resolved = snapshot->size;
+	if (!snapshot->has_memory)
+		sandbox->resolved = resources_after_start(sandbox);
+	job->is_enlarged = sandbox->resolved.vcpu > before.vcpu ||
+			   sandbox->resolved.memory_mib > before.memory_mib;
+	return job->is_enlarged ? job_record(job, DURABLE, err) : 0;
+}
+
 static int run_again(struct job *job, const struct snapshot *snapshot, bool restart,
 		     struct error *failure)
 {
@@ -33,6 +47,8 @@ static int roll_back(struct job *job, const struct snapshot *snapshot, bool rest
 {
 	struct error failure;
 	bool is_replaced = replace_files(job, snapshot, &failure) == 0;
+	if (is_replaced && take_size(job, snapshot, err) < 0)
+		return -1;
 	bool is_done = is_replaced && run_again(job, snapshot, restart, &failure) == 0;
 	if (job_observe(job, err) < 0 ||
 	    transaction_begin(&job->transaction, job->db, DURABLE, err) < 0)

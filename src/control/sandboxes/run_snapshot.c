@@ -78,11 +78,24 @@ static int record_outcome(struct job *job, const struct snapshot_report *report,
 	return prune(job, &snapshot, err);
 }
 
+/* A fork's children were given their room and their quota when it was queued. */
+static int check_size_of_fork(const struct snapshot *queued, const struct sandbox *parent,
+			      struct error *failure)
+{
+	if (queued->size.vcpu == parent->resolved.vcpu &&
+	    queued->size.memory_mib == parent->resolved.memory_mib)
+		return 0;
+	return error_set(failure, ERR_PRECONDITION,
+			 "the sandbox's size has changed since the fork was asked for; ask again");
+}
+
 static int capture(struct job *job, const struct snapshot *snapshot, struct snapshot_report *report,
 		   struct error *failure)
 {
 	if (!transition_for(job->operation->verb, job->sandbox.state))
 		return job_refuse_state(job, failure);
+	if (snapshot->tier == TIER_FORK && check_size_of_fork(snapshot, &job->sandbox, failure) < 0)
+		return -1;
 	struct snapshot_order order = { snapshot->id, snapshot->has_memory,
 					job_began_running(job) };
 	if (job->handoff->ops->fetch(job->handoff, job, failure) < 0 ||

@@ -94,6 +94,7 @@ static int inherit_from(struct job *job, const struct snapshot *snapshot,
 		json_replace(&sandbox->metadata, snapshot->metadata);
 		json_replace(&sandbox->network_policy, snapshot->network_policy);
 		json_replace(&sandbox->idle_policy, snapshot->idle_policy);
+		sandbox->resolved.disk_mib = snapshot->size.disk_mib;
 	}
 	source->snapshot = job->operation->snapshot_id;
 	source->is_fresh = (is_fork && snapshot->created_at > job->executor->started_at) ||
@@ -140,6 +141,7 @@ static int run_create(struct job *job, struct error *err)
 		return finish_after_failure(job, &failure, err);
 	if (text_equal(source.snapshot, variant.snapshot_id))
 		images_note_verified(job->executor->images, source.snapshot);
+	job_try_grow_disk(job); /* a fork's parent may not have run since its resize */
 	return finish_after_success(job, err);
 }
 
@@ -148,6 +150,8 @@ static int run_change(struct job *job, const struct transition *transition, stru
 	struct error failure;
 	if (transition->verb == VERB_DELETE) /* there is no need to fetch it first */
 		job->sandbox.archive[0] = 0;
+	if (transition->verb == VERB_START)
+		job->sandbox.resolved = resources_after_start(&job->sandbox);
 	if (job->handoff->ops->take_over(job->handoff, job, &failure) < 0)
 		return job_finish(job, &failure, err);
 	job->sandbox.state = transition->via;
@@ -158,11 +162,27 @@ static int run_change(struct job *job, const struct transition *transition, stru
 	return finish_after_success(job, err);
 }
 
+/* The start of a restart finds the sandbox running only if the stop before it has failed. */
+static int finish_at_goal(struct job *job, struct error *err)
+{
+	if (job->operation->verb != VERB_START)
+		return job_finish(job, NULL, err);
+	json_auto_t *arguments = operation_arguments(job->db, job->operation->id, err);
+	if (!arguments)
+		return -1;
+	if (!json_get_bool(arguments, "restart"))
+		return job_finish(job, NULL, err);
+	struct error failure;
+	error_set(&failure, ERR_PRECONDITION,
+		  "it did not stop, and so has its old size; its events say why");
+	return job_finish(job, &failure, err);
+}
+
 int run_transition(struct job *job, struct error *err)
 {
 	enum verb verb = job->operation->verb;
 	if (job->sandbox.state == verb_goal(verb))
-		return job_finish(job, NULL, err);
+		return finish_at_goal(job, err);
 	const struct transition *transition = transition_for(verb, job->sandbox.state);
 	if (!transition) {
 		struct error failure;

@@ -1,6 +1,7 @@
 #include "control/sandboxes/run_update.h"
 
 #include "base/clock.h"
+#include "control/common/limits.h"
 
 #include "store/tables/expiry.h"
 
@@ -18,13 +19,46 @@ static int restart_idle_clocks(struct db *db, const char *sandbox_id, struct err
 	return expiry_set_due(db, sandbox_id, 0, err);
 }
 
-/* A policy is on disk before it is enforced, so no restart can bring the old one back. */
-static int enforce_policy(struct job *job, struct error *err)
+/* Of two resizes in the queue, the second may ask for less disk than the first has given. */
+static void note_size(struct sandbox *sandbox, const json_t *asked)
+{
+	struct resources size = {
+		.vcpu = json_get_int(asked, "vcpu"),
+		.memory_mib = json_get_int(asked, "memory_mib"),
+		.disk_mib = json_get_int(asked, "disk_mib"),
+	};
+	if (size.disk_mib < resources_after_start(sandbox).disk_mib)
+		size.disk_mib = 0;
+	sandbox->requested = resources_over(&size, &sandbox->requested);
+	if (sandbox->state == SANDBOX_STOPPED)
+		sandbox->resolved = resources_after_start(sandbox);
+}
+
+/* Before a restart the disk is left to the boot, which needs nothing of the guest that runs now. */
+static bool grows_disk_now(const struct job *job, const json_t *arguments)
+{
+	bool names_disk = json_get_int(json_object_get(arguments, "resources"), "disk_mib") > 0;
+	return names_disk && job->sandbox.state == SANDBOX_RUNNING &&
+	       !json_get_bool(arguments, "restart");
+}
+
+static int apply_on_node(struct job *job, const json_t *arguments, struct error *failure)
+{
+	if (json_object_get(arguments, "network_policy") &&
+	    job->node->ops->enforce(job->node, job->sandbox.id, failure) < 0)
+		return -1;
+	if (grows_disk_now(job, arguments) && job_grow_disk(job, failure) < 0)
+		return error_wrap(failure, "the disk cannot grow before the sandbox's next start");
+	return 0;
+}
+
+/* The settings are on disk before the node gets them, so no crash can bring the old ones back. */
+static int record_and_apply(struct job *job, const json_t *arguments, struct error *err)
 {
 	if (job_begin(job, err) < 0)
 		return -1;
 	struct error failure;
-	if (job->node->ops->enforce(job->node, job->sandbox.id, &failure) < 0)
+	if (apply_on_node(job, arguments, &failure) < 0)
 		return job_finish(job, &failure, err);
 	return job_finish(job, NULL, err);
 }
@@ -45,13 +79,15 @@ int run_update(struct job *job, struct error *err)
 	replace_if_given(&sandbox->network_policy, arguments, "network_policy");
 	replace_if_given(&sandbox->idle_policy, arguments, "idle_policy");
 	replace_if_given(&sandbox->snapshot_schedule, arguments, "snapshot_schedule");
+	if (job->operation->verb == VERB_RESIZE)
+		note_size(sandbox, json_object_get(arguments, "resources"));
 	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0)
 		return -1;
 	if (json_object_get(arguments, "idle_policy") &&
 	    restart_idle_clocks(job->db, sandbox->id, err) < 0)
 		return -1;
 
-	if (json_object_get(arguments, "network_policy"))
-		return enforce_policy(job, err);
+	if (json_object_get(arguments, "network_policy") || grows_disk_now(job, arguments))
+		return record_and_apply(job, arguments, err);
 	return job_finish(job, NULL, err);
 }

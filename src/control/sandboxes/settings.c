@@ -28,7 +28,23 @@ static int check_update(struct sandboxes *sandboxes, const struct sandbox *sandb
 		return -1;
 	if (policy && policies_check(sandboxes->policies, sandbox, policy, err) < 0)
 		return -1;
-	return policies_check_tag(sandbox->network_policy, update->policy_tag, err);
+	if (policies_check_tag(sandbox->network_policy, update->policy_tag, err) < 0)
+		return -1;
+	return update->resize ? resize_check(sandboxes, sandbox, update->resize, err) : 0;
+}
+
+static int submit_resize(struct submission *submission, const struct resize_request *resize,
+			 json_t *arguments, struct operation *operation, struct error *err)
+{
+	struct db *db = submission->operations->db;
+	const struct sandbox *sandbox = &submission->sandbox;
+	json_object_update_new(arguments, resize_as_arguments(resize));
+	*operation = operation_new(sandbox, VERB_RESIZE);
+	if (queue_add(db, operation, arguments, err) < 0)
+		return -1;
+	if (resize->restart && resize_queue_restart(db, sandbox, operation, err) < 0)
+		return -1;
+	return submission_commit(submission, operation, err);
 }
 
 static int submit_update(struct sandboxes *sandboxes, struct submission *submission,
@@ -52,8 +68,27 @@ static int submit_update(struct sandboxes *sandboxes, struct submission *submiss
 		"network_policy", policies_with_wording(policy, update->policy_wording),
 		"policy_tag", update->policy_tag);
 	// clang-format on
+	if (update->resize)
+		return submit_resize(submission, update->resize, arguments, operation, err);
 	*operation = operation_new(sandbox, VERB_UPDATE);
 	return submission_queue(submission, operation, arguments, err);
+}
+
+static int try_update(struct sandboxes *sandboxes, const struct caller *caller,
+		      const struct idempotency *idempotency, const char *id,
+		      const struct sandbox_update *update, struct operation *operation,
+		      struct error *err)
+{
+	scoped(submission) submission = { sandboxes->operations };
+	json_t *resize = update->resize ? resize_as_arguments(update->resize) : NULL;
+	json_t *meaning =
+		json_pack("[s O? O? b O* o*]", id, update->metadata, update->network_policy,
+			  update->inherit_policy, update->idle_policy, resize);
+	enum request_status status =
+		submission_open(&submission, caller, idempotency, id, meaning, operation, err);
+	if (status != REQUEST_NEW)
+		return submission_result(status);
+	return submit_update(sandboxes, &submission, update, operation, err);
 }
 
 int sandboxes_update(struct sandboxes *sandboxes, const struct caller *caller,
@@ -61,14 +96,11 @@ int sandboxes_update(struct sandboxes *sandboxes, const struct caller *caller,
 		     const struct sandbox_update *update, struct operation *operation,
 		     struct error *err)
 {
-	scoped(submission) submission = { sandboxes->operations };
-	json_t *meaning = json_pack("[s O? O? b O*]", id, update->metadata, update->network_policy,
-				    update->inherit_policy, update->idle_policy);
-	enum request_status status =
-		submission_open(&submission, caller, idempotency, id, meaning, operation, err);
-	if (status != REQUEST_NEW)
-		return submission_result(status);
-	return submit_update(sandboxes, &submission, update, operation, err);
+	if (try_update(sandboxes, caller, idempotency, id, update, operation, err) == 0)
+		return 0;
+	if (!update->resize || !resize_make_room(sandboxes, id, update->resize, err))
+		return -1;
+	return try_update(sandboxes, caller, idempotency, id, update, operation, err);
 }
 
 int sandboxes_set_timeout(struct sandboxes *sandboxes, const struct caller *caller,

@@ -1,16 +1,18 @@
-/* Changes a sandbox's settings: its metadata, its network policy and its idle policy. */
+/* Changes a sandbox's settings: its metadata, its policies and its size. */
 #pragma once
 
-#include "control/sandboxes/sandboxes.h"
+#include "control/sandboxes/resize.h"
 
 /* What is NULL stays as it is. */
 struct sandbox_update {
 	json_t *metadata, *network_policy, *idle_policy;
 	json_t *policy_wording; /* of `network_policy`: see control/egress/policies.h */
+	const struct resize_request *resize;
 	bool inherit_policy;
 	const char *policy_tag; /* the update fails unless the policy still has this tag */
 };
 
+/* With a restart, `operation` is the start that ends it. */
 int sandboxes_update(struct sandboxes *sandboxes, const struct caller *caller,
 		     const struct idempotency *idempotency, const char *id,
 		     const struct sandbox_update *update, struct operation *operation,

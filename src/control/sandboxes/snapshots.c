@@ -16,6 +16,7 @@ void snapshot_describe_sandbox(struct snapshot *snapshot, const struct sandbox *
 	json_replace(&snapshot->network_policy, sandbox->network_policy);
 	json_replace(&snapshot->idle_policy, sandbox->idle_policy);
 	text_copy(snapshot->platform, sandbox->platform);
+	snapshot->size = sandbox->resolved;
 }
 
 int snapshot_queue(struct db *db, const struct sandbox *sandbox,
@@ -29,7 +30,6 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 		.is_deleted = request->tier == TIER_FORK || request->tier == TIER_BUILD,
 		.template = xstrdup(sandbox->template),
 		.template_digest = sandbox->template_digest,
-		.size = sandbox->resolved,
 		.created_at = wall_ms(),
 	};
 	text_copy(snapshot.id, id_new(ID_PREFIX).text);
@@ -88,8 +88,11 @@ int snapshots_take(struct sandboxes *sandboxes, const struct caller *caller,
 	return submission_commit(&submission, operation, err);
 }
 
+/* A sandbox's own snapshots stay of use to it across a resize. */
 static bool fits(const struct snapshot *snapshot, const struct sandbox *sandbox)
 {
+	if (text_equal(snapshot->sandbox_id, sandbox->id))
+		return true;
 	return text_equal(snapshot->template_digest.hex, sandbox->template_digest.hex) &&
 	       memcmp(&snapshot->size, &sandbox->resolved, sizeof(snapshot->size)) == 0;
 }

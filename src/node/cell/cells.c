@@ -203,6 +203,14 @@ int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct 
 	return ask(cells, &request, &reply, err);
 }
 
+int cells_limit_files(struct cells *cells, const char *id, uint64_t file_bytes, struct error *err)
+{
+	scoped(packet) request = { 0 }, reply = { 0 };
+	request_init(&request, LAUNCHER_LIMIT_FILES, id);
+	field_put_u64(&request.fields, LF_FILE_BYTES, file_bytes);
+	return ask(cells, &request, &reply, err);
+}
+
 int cells_list_extents(void *cells, int file, uint64_t *cursor, struct buffer *extents,
 		       struct error *err)
 {

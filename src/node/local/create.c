@@ -61,6 +61,8 @@ int local_reserve(struct sandbox_table *table, const char *id, const struct vm_s
 static int boot_from_snapshot(struct machine *machine, const struct machine_files *snapshot,
 			      struct error *err)
 {
+	struct vm_size *size = &machine->files.manifest.size;
+	size->disk_mib = greater(size->disk_mib, snapshot->manifest.size.disk_mib);
 	machine->files.source_folder = snapshot->folder;
 	if (host_clone(machine->host, files_clone_disk, &machine->files, &machine->room, err) < 0)
 		return -1;

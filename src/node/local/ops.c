@@ -106,6 +106,18 @@ static int change(struct node *node, const char *sandbox, enum node_change what,
 	return local_change(table_of(node), sandbox, what, err);
 }
 
+static int set_size(struct node *node, const char *sandbox, const struct vm_size *size,
+		    struct error *err)
+{
+	return local_set_size(table_of(node), sandbox, size, err);
+}
+
+static enum disk_growth grow_disk(struct node *node, const char *sandbox, uint64_t disk_mib,
+				  struct error *err)
+{
+	return local_grow_disk(table_of(node), sandbox, disk_mib, err);
+}
+
 static int measure(struct node *node, const char *sandbox, struct node_usage *usage,
 		   struct error *err)
 {
@@ -246,6 +258,8 @@ const struct node_ops local_node_ops = {
 	.reserve_fork = reserve_fork,
 	.create = create,
 	.change = change,
+	.set_size = set_size,
+	.grow_disk = grow_disk,
 	.measure = measure,
 	.read_console = read_console,
 	.snapshot = snapshot,

@@ -82,4 +82,5 @@ void local_inspect(const struct sandbox_table *table, const char *id, struct nod
 	text_copy(report->vmm, platform->driver->name);
 	text_copy(report->accelerator, platform_accelerator(platform));
 	report->cpu = platform->cpu;
+	report->size = machine->files.manifest.size;
 }

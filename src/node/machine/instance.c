@@ -152,6 +152,16 @@ int instance_end(struct instance *instance, struct error *err)
 	return 0;
 }
 
+int instance_grow_disk(struct instance *instance, uint64_t disk_mib, struct error *err)
+{
+	struct vm *vm = &instance->vmm->vm;
+	vm->size.disk_mib = disk_mib;
+	if (cells_limit_files(instance->cells, instance->vmm->id, limits_of(vm).file_bytes, err) <
+	    0)
+		return -1;
+	return vm->driver->grow_disk(vm, err);
+}
+
 bool instance_has_crashed(const struct instance *instance)
 {
 	return instance->vmm->vm.is_broken || !vm_alive(&instance->vmm->vm);

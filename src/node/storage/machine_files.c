@@ -206,15 +206,13 @@ static int remove_base(const struct machine_files *files, struct error *err)
 
 int files_create_blank(const struct machine_files *files, struct error *err)
 {
-	/* As few blocks as possible are written, because every sandbox copies them. The features
-	 * are named so that a newer e2fsprogs adds none that the guest's kernel lacks. */
+	/* Few blocks are written, because every sandbox copies them. sparse_super2 would save some
+	 * more, but the kernel cannot resize such a disk. The features are named so that a newer
+	 * e2fsprogs adds none that the guest's kernel lacks. */
 	static const char features[] =
-		"none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,"
-		"sparse_super,sparse_super2,large_file,huge_file,dir_nlink,"
-		"extra_isize,metadata_csum";
-	static const char options[] =
-		"lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0";
-
+		"none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,meta_bg,"
+		"sparse_super,large_file,huge_file,dir_nlink,extra_isize,metadata_csum";
+	static const char options[] = "lazy_itable_init=1,lazy_journal_init=1,nodiscard";
 	struct path mke2fs;
 	if (!program_find("mke2fs", &mke2fs))
 		return error_set(err, ERR_PRECONDITION, "mke2fs is missing: install e2fsprogs");
@@ -391,14 +389,41 @@ int files_remove(const struct machine_files *files, struct error *err)
 	return file_sync(AT_FDCWD, MACHINES, err);
 }
 
-int files_prepare_boot(const struct machine_files *files, struct error *err)
+static int write_manifest(const struct machine_files *files, struct error *err)
 {
 	auto_fd int folder = open(files->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (folder < 0)
 		return error_sys(err, "open %s", files->folder);
 	scoped(buffer) text = { 0 };
 	manifest_write(&files->manifest, &text);
-	if (file_replace(folder, MANIFEST_FILE, buffer_bytes(&text), 0444, err) < 0)
+	return file_replace(folder, MANIFEST_FILE, buffer_bytes(&text), 0444, err);
+}
+
+static int extend_disk(const struct machine_files *files, struct error *err)
+{
+	off_t size = (off_t)MIB(files->manifest.size.disk_mib);
+	struct stat status;
+	auto_fd int disk = open(FILE_IN(files, VM_DISK), O_RDWR | O_CLOEXEC);
+	if (disk < 0 || fstat(disk, &status) < 0)
+		return error_sys(err, "open %s", FILE_IN(files, VM_DISK));
+	if (status.st_size >= size)
+		return 0;
+	if (ftruncate(disk, size) < 0 || fsync(disk) < 0)
+		return error_sys(err, "extend the disk");
+	return 0;
+}
+
+/* The manifest comes first, because a VMM may write only as far as that says the disk goes. */
+int files_take_size(const struct machine_files *files, struct error *err)
+{
+	if (write_manifest(files, err) < 0)
+		return -1;
+	return extend_disk(files, err);
+}
+
+int files_prepare_boot(const struct machine_files *files, struct error *err)
+{
+	if (files_take_size(files, err) < 0)
 		return -1;
 	if (remove_base(files, err) < 0)
 		return -1;

@@ -85,8 +85,11 @@ files_step files_confirm_identity; /* removes that mark */
 files_step files_sync;
 files_step files_remove;
 
+/* Records the manifest, and extends the disk to its size. There must be no saved memory. */
+files_step files_take_size;
+
 /* Starting a VMM. */
-files_step files_prepare_boot;   /* records the manifest, and creates empty memory */
+files_step files_prepare_boot;   /* files_take_size, and creates empty memory */
 files_step files_prepare_launch; /* creates the files that the VMM writes to */
 
 /* Saving memory, in this order. */

@@ -21,6 +21,7 @@ const char *const verb_names[VERB_COUNT + 1] = {
 	[VERB_ROLLBACK] = "rollback",
 	[VERB_ENABLE_SNAPSHOTS] = "enable_snapshots",
 	[VERB_DISABLE_SNAPSHOTS] = "disable_snapshots",
+	[VERB_RESIZE] = "resize",
 	[VERB_MONITOR] = "monitor",
 };
 

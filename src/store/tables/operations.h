@@ -21,6 +21,7 @@ enum verb {
 	VERB_ROLLBACK,
 	VERB_ENABLE_SNAPSHOTS,
 	VERB_DISABLE_SNAPSHOTS,
+	VERB_RESIZE,
 	VERB_MONITOR, /* only ever recorded: a change of state that nothing asked for */
 	VERB_COUNT,
 };

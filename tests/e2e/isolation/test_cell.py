@@ -152,11 +152,12 @@ def test_limits(shared_sandbox, pid):
     assert setting("cpu.max", "cpu.cfs_quota_us") == 150000
     assert setting("pids.max") == 160
     limits = {
-        line[:25].strip(): line[25:].split()[1]
+        line[:25].strip(): line[25:].split()[:2]
         for line in Path(f"/proc/{pid}/limits").read_text().splitlines()
     }
-    assert limits["Max file size"] == str(10240 * 2**20)
-    assert (limits["Max open files"], limits["Max core file size"]) == ("1024", "0")
+    # This one is a soft limit, which the seccomp filter keeps the VMM from raising.
+    assert limits["Max file size"][0] == str(10240 * 2**20)
+    assert (limits["Max open files"][1], limits["Max core file size"][1]) == ("1024", "0")
 
 
 def test_a_guest_cannot_fill_the_host_through_its_console(sandbox):
