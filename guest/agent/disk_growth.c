@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 
 #include "agent/block_groups.h"
 #include "agent/disk.h"
@@ -14,6 +15,9 @@
 /* The kernel waits this many times as long as it has worked before it zeroes the next inode table.
  */
 #define LONGEST_PAUSE "1000000"
+
+/* A write that has failed leaves a little room, when what was set aside for it comes back. */
+#define FULL_BELOW MIB(2)
 
 static int drive = -1;
 static int top_folder = -1;
@@ -119,4 +123,13 @@ int disk_growth_init(const char *source, const char *folder, const char *options
 	if (has_grown && is_online && resize_online(blocks) < 0)
 		warn_of_failure();
 	return 0;
+}
+
+bool disk_is_full(void)
+{
+	struct statvfs disk;
+	if (fstatvfs(top_folder, &disk) < 0)
+		return false;
+	uint64_t least_room = lesser(FULL_BELOW, disk.f_blocks * disk.f_frsize / 16);
+	return disk.f_bavail * disk.f_frsize < least_room || !disk.f_favail;
 }

@@ -11,3 +11,5 @@ int disk_growth_init(const char *source, const char *folder, const char *options
 		     struct error *err);
 
 void disk_growth_request(uint32_t tag, struct bytes request); /* AGENT_GROW_DISK */
+
+bool disk_is_full(void); /* of blocks or of inodes */

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "agent/cgroups.h"
+#include "agent/disk_growth.h"
 #include "agent/input.h"
 #include "agent/link.h"
 #include "agent/output.h"
@@ -34,7 +35,7 @@ struct process {
 	uint32_t spawn_tag, read_tag;
 	uint64_t read_after;
 	int64_t kill_at, release_at, forget_at;
-	bool has_terminal, spares_children, timed_out, oom_killed;
+	bool has_terminal, spares_children, timed_out, oom_killed, disk_full;
 	enum agent_outcome outcome;
 	int code;
 	int64_t ended_ms;
@@ -54,6 +55,7 @@ static void put_description(const struct process *process, struct buffer *out)
 		field_put_u64(&fields, AF_OUTCOME, process->outcome);
 		field_put_u64(&fields, AF_CODE, (uint64_t)process->code);
 		field_put_u64(&fields, AF_OOM_KILLED, process->oom_killed);
+		field_put_u64(&fields, AF_DISK_FULL, process->disk_full);
 		field_put_u64(&fields, AF_ENDED_MS, (uint64_t)process->ended_ms);
 	} else if (process->has_terminal && shell_is_idle(process->pid, process->cgroup)) {
 		field_put_u64(&fields, AF_IDLE_SINCE_MS, (uint64_t)process->used_ms);
@@ -143,6 +145,7 @@ static void record_exit(struct process *process, int status)
 	else
 		process->outcome = OUTCOME_SIGNALED;
 	process->oom_killed = cgroup_saw_oom_kill(process->cgroup);
+	process->disk_full = disk_is_full();
 	process->ended_ms = wall_ms();
 	process->kill_at = NEVER;
 	process->forget_at = deadline_in(RECORD_LIFETIME);

@@ -52,16 +52,11 @@ static void on_usage(uint32_t tag, struct bytes request)
 }
 
 static void (*const guest_requests[])(uint32_t, struct bytes) = {
-	[AGENT_REFRESH] = on_refresh,
-	[AGENT_SYNC] = on_sync,
-	[AGENT_USAGE] = on_usage,
-	[AGENT_GROW_DISK] = disk_growth_request,
-	[AGENT_SPAWN] = process_start,
-	[AGENT_OPEN] = guest_stream_open,
-	[AGENT_PULL] = guest_stream_pull,
-	[AGENT_PUSH] = guest_stream_push,
-	[AGENT_CLOSE] = guest_stream_close,
-	[AGENT_KEEP_ONLY] = guest_streams_keep_only,
+	[AGENT_REFRESH] = on_refresh,       [AGENT_SYNC] = on_sync,
+	[AGENT_USAGE] = on_usage,           [AGENT_GROW_DISK] = disk_growth_request,
+	[AGENT_SPAWN] = process_start,      [AGENT_OPEN] = guest_stream_open,
+	[AGENT_PULL] = guest_stream_pull,   [AGENT_PUSH] = guest_stream_push,
+	[AGENT_CLOSE] = guest_stream_close, [AGENT_KEEP_ONLY] = guest_streams_keep_only,
 };
 
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {

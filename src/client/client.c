@@ -156,6 +156,14 @@ static void copy_details(const char *path, const json_t *problem, struct error *
 		error_add_detail(err, "state_reason", "%s", state_reason);
 }
 
+static void add_advice_on_full_disk(const char *path, const json_t *problem, struct error *err)
+{
+	const char *sandbox = text_after(path, "/v1/sandboxes/");
+	if (sandbox && text_equal(detail_of(problem, "reason"), "disk_full"))
+		error_set(err, err->kind, "%s; for more: airlock resize --disk SIZE %.*s",
+			  err->text, (int)strcspn(sandbox, "/:?"), sandbox);
+}
+
 static int error_from_response(const char *path, struct client_response *response,
 			       struct error *err)
 {
@@ -169,6 +177,7 @@ static int error_from_response(const char *path, struct client_response *respons
 	if (!message)
 		return error_set(err, kind, "the server answered %d", status);
 	error_set(err, kind, "%s", message);
+	add_advice_on_full_disk(path, problem, err);
 	copy_details(path, problem, err);
 	return -1;
 }

@@ -3,4 +3,5 @@ client_sources = files(
   'event_source.c',
   'events.c',
   'policy_flags.c',
+  'shortage.c',
 )

@@ -4,6 +4,7 @@
 
 #include "base/task.h"
 #include "client/events.h"
+#include "client/shortage.h"
 #include "mcp/clip.h"
 #include "mcp/tools.h"
 
@@ -23,6 +24,7 @@ struct outcome {
 	const json_t *command;
 	struct clip out, err;
 	bool has_started, has_gap;
+	struct complaints complaints;
 	json_t *exit;
 	struct error failure; /* why the stream has ended, if that was without an exit */
 };
@@ -44,6 +46,7 @@ static int on_event(void *context, const json_t *event, struct bytes output, str
 		outcome->has_started = true;
 	if (text_equal(type, "resync_required"))
 		outcome->has_gap = true;
+	complaints_note(&outcome->complaints, output);
 	clip_add(text_equal(type, "stderr") ? &outcome->err : &outcome->out, output);
 	return fiber_check_interrupt(err);
 }
@@ -128,6 +131,23 @@ static void add_denied_hosts(struct tool_call *call, const char *since)
 		json_object_set(call->result, "denied_by_network_policy", hosts);
 }
 
+/* No tool resizes, since the size is among the settings that only the user chooses. */
+static void add_shortages(struct tool_call *call, const struct outcome *outcome)
+{
+	const struct ended_command command = { call->sandbox.text, outcome->exit,
+					       outcome->complaints };
+	scoped(strings) advice = { 0 };
+	shortage_advise(call->session->client, &command, &advice);
+	if (!advice.count)
+		return;
+	scoped(buffer) text = { 0 };
+	buffer_add_text(&text,
+			"Use less, or pass this on to the user, who can resize the sandbox:");
+	for (size_t i = 0; i < advice.count; i++)
+		buffer_printf(&text, "\n%s", advice.items[i]);
+	json_object_set_new(call->result, "next", json_string(buffer_text(&text)));
+}
+
 static void report_exit(struct tool_call *call, const struct outcome *outcome)
 {
 	json_t *result = call->result;
@@ -137,6 +157,7 @@ static void report_exit(struct tool_call *call, const struct outcome *outcome)
 		json_object_set_new(result, "timed_out", json_true());
 	if (json_get_bool(outcome->exit, "oom_killed"))
 		json_object_set_new(result, "out_of_memory", json_true());
+	add_shortages(call, outcome);
 	if (code)
 		add_denied_hosts(call, json_get_text(outcome->command, "created_at"));
 }

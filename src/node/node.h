@@ -133,7 +133,7 @@ struct process_status {
 	uint32_t pid;
 	enum agent_outcome outcome;
 	int code;
-	bool oom_killed;
+	bool oom_killed, disk_full;
 	int64_t ended_ms;
 	int64_t idle_since_ms; /* of a terminal's shell that runs nothing; else 0 */
 };

@@ -28,6 +28,7 @@ static const struct schema process_schema = { TYPE_VIEW, "Process",
 	{ "signal", INTEGER, "The signal that ended it, if one did.", OPTIONAL },
 	{ "oom_killed", BOOLEAN,
 	  "Whether a process of this command was killed for lack of memory.", OPTIONAL },
+	{ "disk_full", BOOLEAN, "Whether the sandbox's disk was full when it ended.", OPTIONAL },
 	{ "ended_at", TIME, "When it ended.", OPTIONAL },
 ) };
 
@@ -55,12 +56,13 @@ static json_t *process_view(const struct process *process)
 		"user", process->session.user,
 		"tag");
 	if (status->outcome != OUTCOME_RUNNING)
-		json_object_update_new(view, json_pack("{ss si ss so* sb ss}",
+		json_object_update_new(view, json_pack("{ss si ss so* sb sb ss}",
 			"state", "exited",
 			"exit_code", exit_code_of(status),
 			"exit_status", exit_status_of(status),
 			"signal", status->outcome == OUTCOME_EXITED ? NULL : json_integer(status->code),
 			"oom_killed", status->oom_killed,
+			"disk_full", status->disk_full,
 			"ended_at", timestamp_of(status->ended_ms).text));
 	return view;
 }

@@ -59,6 +59,7 @@ const struct schema session_event_schema = { TYPE_ONE_OF, "Event",
 		{ "output_truncated", BOOLEAN, "Whether some of its output was dropped." },
 		{ "oom_killed", BOOLEAN,
 		  "Whether a process of this command was killed for lack of memory." },
+		{ "disk_full", BOOLEAN, "Whether the sandbox's disk was full when it ended." },
 	),
 	VIEW(
 		{ "type", CHOICE("error"), "Reports an error." },

@@ -101,7 +101,8 @@ static int execute(struct client *client, const char *sandbox_id, json_t *body,
 	if (client_post(client, path.text, body, &command, &err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
 	if (flags->tty)
-		return terminal_attach(client, command, &flags->detached);
+		return terminal_attach(client, command, flags->console.has_own_sandbox,
+				       &flags->detached);
 	if (!id_valid(json_get_text(command, "sandbox_id"), "sbx_") ||
 	    !json_get_text(command, "process_id")) {
 		error_foreign_reply(&err);
@@ -231,6 +232,7 @@ int run_main(char **argv)
 		return fail(&err, EXIT_AIRLOCK);
 
 	console_catch_signals();
+	flags.console.has_own_sandbox = remove;
 	struct run run = { client, &sandbox, body };
 	int status, signal_number = 0;
 	bool created = console_run_step(create_step, &run, &signal_number, &err) == 0;

@@ -53,7 +53,7 @@ int attach_main(char **argv)
 	if (!client || find_terminal(client, id.text, argv[1], &session, &err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
 	console_catch_signals();
-	return terminal_attach(client, session, &(bool){ false });
+	return terminal_attach(client, session, false, &(bool){ false });
 }
 
 int sessions_ls_main(char **argv)

@@ -20,6 +20,7 @@ struct console {
 	const struct console_options *options;
 	struct path process; /* the route of the command's process */
 	bool has_started, is_over;
+	struct ended_command end; /* filled in as the command runs */
 	int status;
 	struct stdio *stdio;
 	struct waitq on_start;
@@ -166,15 +167,21 @@ static void forward_signals(void *arg)
 	}
 }
 
+void print_shortages(struct client *client, const struct ended_command *command)
+{
+	scoped(strings) advice = { 0 };
+	shortage_advise(client, command, &advice);
+	for (size_t i = 0; i < advice.count; i++)
+		fprintf(stderr, "airlock: %s\n", advice.items[i]);
+}
+
 static void note_exit(struct console *console, const json_t *event)
 {
 	console->status = (int)json_get_int(event, "exit_code");
 	if (console->options->json)
 		return;
-	if (json_get_bool(event, "oom_killed"))
-		fputs("airlock: the sandbox ran out of memory, and a process of this command was "
-		      "killed\n",
-		      stderr);
+	console->end.exit = event;
+	print_shortages(console->client, &console->end);
 	if (text_equal(json_get_text(event, "status"), "timed_out"))
 		fputs("airlock: the command timed out\n", stderr);
 }
@@ -219,6 +226,7 @@ static int on_event(void *arg, const json_t *event, struct bytes output, struct 
 
 	if (console->options->json)
 		return print_event(console, event, output, err);
+	complaints_note(&console->end.complaints, output);
 	int fd = text_equal(type, "stderr") ? STDERR_FILENO : STDOUT_FILENO;
 	return stdio_write(console->stdio, fd, output, err);
 }
@@ -250,6 +258,8 @@ int console_attach(struct client *client, const json_t *command,
 		.process = path_of("/v1/sandboxes/%s/processes/%s",
 				   json_get_text(command, "sandbox_id"),
 				   json_get_text(command, "process_id")),
+		.end.sandbox_id = json_get_text(command, "sandbox_id"),
+		.end.has_own_sandbox = options->has_own_sandbox,
 		.status = EXIT_AIRLOCK,
 		.stdio = &stdio,
 		.follower = fiber_self(),

@@ -1,11 +1,12 @@
 /* Connects this process's standard streams and signals to a command in a sandbox. */
 #pragma once
 
-#include "client/client.h"
+#include "client/shortage.h"
 
 struct console_options {
 	bool forward_stdin;
-	bool json; /* print the events, one a line, instead of the output */
+	bool json;            /* print the events, one a line, instead of the output */
+	bool has_own_sandbox; /* which is deleted after the command */
 };
 
 /* After this call, Ctrl-C and similar signals do not end this process: they wait to be passed on.
@@ -16,6 +17,8 @@ void console_catch_signals(void);
  * and is then interrupted. `signal_number` receives the signal, or 0. */
 int console_run_step(int (*step)(void *, struct error *), void *arg, int *signal_number,
 		     struct error *err);
+
+void print_shortages(struct client *client, const struct ended_command *command);
 
 int status_of_failure(const json_t *error_event); /* the exit status that it stands for */
 

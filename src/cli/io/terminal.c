@@ -27,9 +27,16 @@ struct terminal {
 	int64_t last_seq;
 	enum terminal_state state;
 	int status;
+	json_t *exit; /* the event, once there is one */
 	bool has_run, input_has_ended;
+	struct complaints complaints;
 	enum { MID_LINE, LINE_START, AFTER_TILDE } typing;
 };
+
+static void terminal_clear(struct terminal *terminal)
+{
+	json_decref(terminal->exit);
+}
 
 /* One WebSocket to the terminal. When it breaks, another takes its place. */
 struct connection {
@@ -188,6 +195,7 @@ static int on_output(struct connection *connection, const json_t *event, struct 
 	if (!base64_decode(bytes_of_text(encoded), &data))
 		return error_set(err, ERR_INTERNAL, "the server sent bad base64");
 	connection->terminal->last_seq = json_get_int(event, "seq");
+	complaints_note(&connection->terminal->complaints, buffer_bytes(&data));
 	return stdio_write(&connection->stdio, STDOUT_FILENO, buffer_bytes(&data), err);
 }
 
@@ -199,6 +207,7 @@ static int on_event(struct connection *connection, const json_t *event, struct e
 		return on_started(connection, err);
 	if (text_equal(type, "process_exited")) {
 		terminal->state = EXITED;
+		terminal->exit = json_deep_copy(event);
 		terminal->status = (int)json_get_int(event, "exit_code");
 	}
 	/* Input that comes too late is no reason to miss the last output. */
@@ -285,10 +294,11 @@ static void revoke_session(const struct terminal *terminal)
 	client_call(terminal->client, &request, NULL, &(struct error){ 0 });
 }
 
-int terminal_attach(struct client *client, const json_t *session, bool *detached)
+int terminal_attach(struct client *client, const json_t *session, bool has_own_sandbox,
+		    bool *detached)
 {
 	bool has_token = json_is_object(json_object_get(session, "attach"));
-	struct terminal terminal = {
+	scoped(terminal) terminal = {
 		.client = client,
 		.sandbox_id = json_get_text(session, "sandbox_id"),
 		.id = json_get_text(session, "id"),
@@ -313,5 +323,8 @@ int terminal_attach(struct client *client, const json_t *session, bool *detached
 	}
 	if (terminal.state == HUNG_UP)
 		revoke_session(&terminal);
+	const struct ended_command end = { terminal.sandbox_id, terminal.exit, terminal.complaints,
+					   has_own_sandbox };
+	print_shortages(client, &end);
 	return terminal.status;
 }

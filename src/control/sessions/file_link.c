@@ -87,6 +87,9 @@ static int explain_failure(const struct file_link *link, struct bytes fields, st
 	err->errnum = number;
 	if (err->kind == ERR_NOT_FOUND)
 		error_add_detail(err, "resource", "path");
+	/* To inotify, ENOSPC means that there are too many watches. */
+	if (number == ENOSPC && link->verb != FILE_WATCH && link->verb != FILE_TRACK)
+		error_add_detail(err, "reason", "disk_full");
 	return -1;
 }
 

@@ -109,6 +109,7 @@ static int read_status(struct bytes fields, struct process_status *status, struc
 		.outcome = (enum agent_outcome)outcome,
 		.code = (int)code,
 		.oom_killed = field_get_u64(fields, AF_OOM_KILLED),
+		.disk_full = field_get_u64(fields, AF_DISK_FULL),
 		.ended_ms = read_time(fields, AF_ENDED_MS),
 		.idle_since_ms = read_time(fields, AF_IDLE_SINCE_MS),
 	};
