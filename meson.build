@@ -40,6 +40,9 @@ agent_sources = files(
   'guest/agent/files/entries.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
   'guest/agent/files/ring.c', 'guest/agent/files/service.c', 'guest/agent/files/session.c',
   'guest/agent/files/tracker.c',
+  'guest/agent/environment.c', 'guest/agent/environment_files.c', 'guest/agent/settings.c',
+  'guest/agent/variables.c', 'guest/agent/java_trust.c', 'guest/agent/java_watch.c',
+  'guest/agent/key_store.c',
   'guest/agent/files/uncached.c', 'guest/agent/files/watcher.c', 'guest/agent/files/watching.c',
 )
 
@@ -57,7 +60,8 @@ executable('openapi-document', 'src/api/native/print_openapi.c', include_directo
   dependencies: daemon, build_by_default: sanitized)
 if not sanitized
   executable('airlock-agent', agent_sources, include_directories: includes, link_with: core,
-    pie: false, link_args: '-static')
+    pie: false, link_args: '-static',
+    dependencies: meson.get_compiler('c').find_library('resolv', static: true))
 endif
 
 # `airlock e2b-template` looks for them beside itself.

@@ -10,6 +10,7 @@
 #include "agent/boot.h"
 #include "agent/cgroups.h"
 #include "agent/identity.h"
+#include "agent/java_watch.h"
 #include "agent/link.h"
 #include "agent/loop.h"
 #include "agent/modules.h"
@@ -36,6 +37,8 @@ static int start(struct error *err)
 	if (thrashing_init(err) < 0)
 		return -1;
 	if (processes_init(err) < 0)
+		return -1;
+	if (java_watch_init(err) < 0)
 		return -1;
 	return link_init(&request_handlers, err);
 }

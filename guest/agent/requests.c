@@ -5,6 +5,7 @@
 #include "agent/boot.h"
 #include "agent/connections.h"
 #include "agent/disk_growth.h"
+#include "agent/environment.h"
 #include "agent/identity.h"
 #include "agent/process.h"
 #include "agent/stream.h"
@@ -26,6 +27,7 @@ static int refresh(struct bytes request)
 	if (identity_refresh(entropy, field_get_u64(request, AF_TIME_NS)) < 0)
 		return -1;
 	trust_install(field_get_text(request, AF_ROOT_CERTIFICATE));
+	environment_update(request);
 	if (field_get_u64(request, AF_NEW_GATEWAY))
 		connections_reset();
 	const char *host_name = field_get_text(request, AF_HOST_NAME);

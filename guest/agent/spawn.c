@@ -7,7 +7,7 @@
 #include <termios.h>
 
 #include "agent/cgroups.h"
-#include "agent/trust.h"
+#include "agent/environment.h"
 #include "agent/users.h"
 #include "base/fd.h"
 #include "wire/fields.h"
@@ -21,21 +21,6 @@ static int hand_over_stdio(const struct passwd *user)
 		if (fchown(fd, user->pw_uid, (gid_t)-1) < 0)
 			return -1;
 	return 0;
-}
-
-static void set_environment(const struct passwd *user, const struct strings *variables)
-{
-	clearenv();
-	setenv("PATH", GUEST_PATH, true);
-	setenv("LANG", "C.UTF-8", true);
-	setenv("HOME", user->pw_dir, true);
-	setenv("USER", user->pw_name, true);
-	setenv("LOGNAME", user->pw_name, true);
-	if (isatty(STDIN_FILENO))
-		setenv("TERM", "xterm-256color", true);
-	trust_set_environment();
-	for (size_t i = 0; i < variables->count; i++)
-		putenv(variables->items[i]);
 }
 
 static int begin_session(const int stdio[3], bool has_terminal)
@@ -77,7 +62,7 @@ static enum agent_step execute(struct bytes request, const int stdio[3])
 		errno = EINVAL;
 		return STEP_OTHER;
 	}
-	set_environment(user, &variables);
+	environment_enter(user, &variables);
 	execvp(argv.items[0], argv.items);
 	return STEP_EXEC;
 }
@@ -142,6 +127,7 @@ int spawn(struct bytes request, int cgroup, struct child *child)
 {
 	const struct child none = { 0, -1, -1, -1, -1 };
 	scoped(child) ours = none, its = none;
+	environment_update(request);
 	if (open_stdio(request, &ours, &its) < 0)
 		return -1;
 	if (fd_open_pipe(&ours.report, &its.report) < 0)

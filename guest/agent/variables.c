@@ -1,0 +1,21 @@
+#include "agent/variables.h"
+
+const char *variables_find(const struct strings *variables, const char *name)
+{
+	for (size_t i = variables->count; i-- > 0;) {
+		const char *rest = text_after(variables->items[i], name);
+		if (rest && rest[0] == '=')
+			return rest + 1;
+	}
+	return NULL;
+}
+
+bool variables_equal(const struct strings *a, const struct strings *b)
+{
+	if (a->count != b->count)
+		return false;
+	for (size_t i = 0; i < a->count; i++)
+		if (!text_equal(a->items[i], b->items[i]))
+			return false;
+	return true;
+}
