@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -91,6 +92,8 @@ static int allow_vmm_calls(scmp_filter_ctx filter)
 		{ SCMP_SYS(socket), { SCMP_A0(SCMP_CMP_EQ, AF_UNIX) } },
 		/* It may read its limits, but not raise that on a file's size to the hard one. */
 		{ SCMP_SYS(prlimit64), { SCMP_A2(SCMP_CMP_EQ, 0) } },
+		/* A sanitized imager turns core dumps off, and dies if it cannot. */
+		{ SCMP_SYS(prlimit64), { SCMP_A1(SCMP_CMP_EQ, RLIMIT_CORE) } },
 		/* Allocating without growing the file would escape the limit on its size. */
 		{ SCMP_SYS(fallocate), { SCMP_A1(SCMP_CMP_MASKED_EQ, FALLOC_FL_KEEP_SIZE, 0) } },
 		{ SCMP_SYS(fallocate),
