@@ -30,6 +30,8 @@ subdir('src')
 agent_sources = files(
   'guest/agent/boot.c', 'guest/agent/cgroups.c', 'guest/agent/stream.c',
   'guest/agent/connections.c', 'guest/agent/disk.c',
+  'guest/agent/engines.c', 'guest/agent/init.c', 'guest/agent/stale_files.c',
+  'guest/agent/systemd.c',
   'guest/agent/identity.c', 'guest/agent/input.c',
   'guest/agent/link.c', 'guest/agent/loop.c', 'guest/agent/main.c', 'guest/agent/modules.c',
   'guest/agent/output.c', 'guest/agent/output_log.c', 'guest/agent/process.c',

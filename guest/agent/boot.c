@@ -13,7 +13,9 @@
 
 #include "agent/disk.h"
 #include "agent/disk_growth.h"
+#include "agent/engines.h"
 #include "agent/modules.h"
+#include "agent/stale_files.h"
 #include "base/file.h"
 #include "base/interface.h"
 #include "wire/agent_protocol.h"
@@ -70,32 +72,6 @@ static int attach(const struct mount_point *point, struct error *err)
 	return 0;
 }
 
-static bool is_empty_folder(const char *path)
-{
-	scoped(strings) names = { 0 };
-	struct error ignored;
-	if (folder_list(AT_FDCWD, path, &names, &ignored) < 0)
-		return false;
-	return !names.count;
-}
-
-/* A container engine's overlay cannot lie on ours, so its data goes straight to the disk, unless
- * the image has brought some. */
-static void bind_engine_folders(void)
-{
-	static const char *const folders[] = { GUEST_ENGINE_FOLDERS };
-	mkdir("/root/var", 0755);
-	mkdir("/root/var/lib", 0755);
-	FOREACH(name, folders) {
-		struct path source = path_of("/disk/%s", *name);
-		struct path target = path_of("/root/var/lib/%s", *name);
-		mkdir(source.text, 0711);
-		mkdir(target.text, 0711);
-		if (is_empty_folder(target.text))
-			mount(source.text, target.text, NULL, MS_BIND, NULL);
-	}
-}
-
 static int make_retrying_drive(struct error *err)
 {
 	mkdir(GUEST_MEMORY_FOLDER, 0755);
@@ -125,6 +101,16 @@ static int attach_disk(struct error *err)
 	return disk_growth_init(disk.source, disk.target, disk.options, err);
 }
 
+static int fill_new_disk(struct error *err)
+{
+	auto_fd int image_folder = open(image.target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (engines_restore(image_folder, writable_disk, err) < 0)
+		return -1;
+	if (folder_ensure(writable_disk, "upper", 0755, err) < 0)
+		return -1;
+	return folder_ensure(writable_disk, "work", 0755, err);
+}
+
 /* Lays the writable disk over the image. */
 static int attach_overlay(struct error *err)
 {
@@ -133,10 +119,9 @@ static int attach_overlay(struct error *err)
 	if (attach_disk(err) < 0)
 		return -1;
 	writable_disk = open("/disk", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (folder_ensure(writable_disk, "upper", 0755, err) < 0)
+	if (file_is_absent(writable_disk, "work") && fill_new_disk(err) < 0)
 		return -1;
-	if (folder_ensure(writable_disk, "work", 0755, err) < 0)
-		return -1;
+	stale_files_remove("/disk/upper/run");
 	return attach(&overlay, err);
 }
 
@@ -144,7 +129,7 @@ static int switch_root(struct error *err)
 {
 	if (attach_overlay(err) < 0)
 		return -1;
-	bind_engine_folders();
+	engines_mount("/disk", overlay.target);
 	/* The mount moves first: under a mere chroot the kernel refuses user namespaces. */
 	if (chdir(overlay.target) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0)
 		return error_sys(err, "switch root");

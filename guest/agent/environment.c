@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/environment_files.h"
+#include "agent/systemd.h"
 #include "agent/trust.h"
 #include "agent/variables.h"
 #include "wire/agent_protocol.h"
@@ -12,6 +13,7 @@
 
 static struct strings given;     /* by the daemon: the image's, the sandbox's and placeholders */
 static struct strings published; /* the defaults, and then `given` */
+static bool is_init_behind;
 
 static void add_defaults(struct strings *variables)
 {
@@ -51,6 +53,24 @@ void environment_update(struct bytes request)
 	strings_clear(&published);
 	published = shared;
 	shared = (struct strings){ 0 };
+	is_init_behind = true;
+}
+
+void environment_update_if_unset(struct bytes fields)
+{
+	if (!given.count)
+		environment_update(fields);
+}
+
+void environment_tell_init(void)
+{
+	if (is_init_behind)
+		systemd_import_variables(&published);
+}
+
+void environment_note_init_told(void)
+{
+	is_init_behind = false;
 }
 
 static void put_all(const struct strings *variables)

@@ -136,13 +136,6 @@ static void put_secure_path(struct buffer *sudoers, const char *path)
 	buffer_printf(sudoers, "Defaults secure_path=\"%s%s\"\n", path, more);
 }
 
-static bool is_for_every_user(const char *name)
-{
-	if (!text_made_of(name, LETTERS DIGITS "_", 1, SIZE_MAX) || strchr(DIGITS, name[0]))
-		return false;
-	return !text_among(name, STRINGS("HOME", "USER", "LOGNAME", "SHELL", "MAIL", "PWD"));
-}
-
 static void compose(const struct strings *variables, struct contents *contents)
 {
 	for (size_t i = 0; i < variables->count; i++) {
@@ -150,7 +143,7 @@ static void compose(const struct strings *variables, struct contents *contents)
 		auto_free char *name = xformat("%.*s", (int)strcspn(item, "="), item);
 		const char *value = variables_find(variables, name);
 		bool is_last = value == item + strlen(name) + 1;
-		if (!is_last || !is_for_every_user(name))
+		if (!is_last || !variable_is_for_every_user(name))
 			continue;
 		put_assignment(&contents->environment, name, value);
 		put_in_profile(&contents->profile, name, value);

@@ -17,25 +17,39 @@ static int random_device = -1;
 struct name_file {
 	const char *name; /* in /etc */
 	int fd;
+	bool is_mounted;
 };
 static struct name_file host_name_file = { "hostname", -1 };
 static struct name_file machine_id_file = { "machine-id", -1 };
 static struct name_file hosts_file = { "hosts", -1 };
 
-/* The file is mounted from memory, as in a container: names then never reach the disk, can be set
- * when that is full, and cost a create no trip through the file system's journal. */
-static int mount_name_file(struct name_file *file, struct error *err)
+static struct path source_of(const struct name_file *file)
 {
-	struct path source = path_of(GUEST_MEMORY_FOLDER "/%s", file->name);
-	struct path target = path_of("/etc/%s", file->name);
+	return path_of(GUEST_MEMORY_FOLDER "/%s", file->name);
+}
+
+static int create_name_file(struct name_file *file, struct error *err)
+{
+	struct path source = source_of(file);
 	file->fd = open(source.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 	if (file->fd < 0)
 		return error_sys(err, "create %s", source.text);
+	return 0;
+}
+
+/* The file is mounted from memory, as in a container: names then never reach the disk, can be set
+ * when that is full, and cost a create no trip through the file system's journal. */
+static void mount_name_file(struct name_file *file)
+{
+	if (file->is_mounted)
+		return;
+	file->is_mounted = true;
+	struct path source = source_of(file);
+	struct path target = path_of("/etc/%s", file->name);
 	/* Whatever a user has done to /etc, the disk must still boot. */
 	mknod(target.text, S_IFREG | 0644, 0);
 	if (mount(source.text, target.text, NULL, MS_BIND, NULL) < 0)
 		fprintf(stderr, "airlock-agent: mount %s: %m\n", target.text);
-	return 0;
 }
 
 int identity_init(struct error *err)
@@ -43,13 +57,22 @@ int identity_init(struct error *err)
 	random_device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
 	if (random_device < 0)
 		return error_sys(err, "open /dev/urandom");
-	if (mount_name_file(&host_name_file, err) < 0)
-		return -1;
+	struct name_file *const files[] = { &host_name_file, &machine_id_file, &hosts_file };
+	FOREACH(file, files)
+		if (create_name_file(*file, err) < 0)
+			return -1;
+	mount_name_file(&host_name_file);
 	/* A container's image leaves its hosts to whoever runs it, and keeps its machine id to
 	 * itself. */
 	struct stat hosts;
 	bool is_container = stat("/etc/hosts", &hosts) < 0 || !hosts.st_size;
-	return mount_name_file(is_container ? &hosts_file : &machine_id_file, err);
+	mount_name_file(is_container ? &hosts_file : &machine_id_file);
+	return 0;
+}
+
+void identity_show_machine_id(void)
+{
+	mount_name_file(&machine_id_file);
 }
 
 int identity_refresh(struct bytes entropy, uint64_t unix_ns)
@@ -89,7 +112,7 @@ int identity_set_names(const char *host_name, const char *machine_id)
 	if (rewrite(&host_name_file, host_name) < 0)
 		return -1;
 	struct path hosts = path_of("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s", host_name);
-	if (hosts_file.fd >= 0)
-		return rewrite(&hosts_file, hosts.text);
+	if (hosts_file.is_mounted && rewrite(&hosts_file, hosts.text) < 0)
+		return -1;
 	return rewrite(&machine_id_file, machine_id);
 }

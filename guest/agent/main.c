@@ -10,6 +10,7 @@
 #include "agent/boot.h"
 #include "agent/cgroups.h"
 #include "agent/identity.h"
+#include "agent/init.h"
 #include "agent/java_watch.h"
 #include "agent/link.h"
 #include "agent/loop.h"
@@ -50,7 +51,9 @@ static int64_t run_timers(void)
 	int64_t usage_due = usage_run_timer();
 	int64_t thrashing_due = thrashing_run_timer();
 	int64_t cgroups_due = cgroups_run_timer();
+	int64_t init_due = init_run_timer();
 	int64_t due = lesser(processes_due, usage_due);
+	due = lesser(due, init_due);
 	due = lesser(due, cgroups_due);
 	return lesser(due, thrashing_due);
 }

@@ -74,13 +74,18 @@ static void make_device(char *line)
 		chmod(path.text, 0666);
 }
 
+void modules_set_loader(const char *agent)
+{
+	struct error ignored;
+	file_set(AT_FDCWD, "/proc/sys/kernel/modprobe", &ignored, "%s", agent);
+}
+
 void modules_enable_on_demand(void)
 {
 	scoped(buffer) list = { 0 };
 	for (char *rest = read_list("modules.devname", &list); rest;)
 		make_device(strsep(&rest, "\n"));
-	struct error ignored;
-	file_set(AT_FDCWD, "/proc/sys/kernel/modprobe", &ignored, "/proc/1/exe");
+	modules_set_loader("/proc/1/exe");
 }
 
 /* In the name of a module, a hyphen and an underscore are the same. */

@@ -10,4 +10,5 @@ int modules_load_for_boot(struct error *err); /* from the initramfs */
 
 /* Makes the devices whose opening loads a driver, and has the kernel run us for the rest. */
 void modules_enable_on_demand(void);
-bool modules_load(const char *wanted); /* by name or alias, with the modules that it needs */
+void modules_set_loader(const char *agent); /* a path of this program that the kernel can use */
+bool modules_load(const char *wanted);      /* by name or alias, with the modules that it needs */

@@ -9,6 +9,7 @@
 
 #include "agent/cgroups.h"
 #include "agent/disk_growth.h"
+#include "agent/init.h"
 #include "agent/input.h"
 #include "agent/link.h"
 #include "agent/output.h"
@@ -27,7 +28,7 @@
 struct process {
 	TAILQ_ENTRY(process) by_age;
 	char id[129];
-	pid_t pid;
+	pid_t pid, pid_in_guest;
 	unsigned cgroup;
 	struct source report; /* open until the exec has worked or failed */
 	struct input input;
@@ -50,7 +51,7 @@ static void put_description(const struct process *process, struct buffer *out)
 {
 	scoped(buffer) fields = { 0 };
 	field_put_text(&fields, AF_ID, process->id);
-	field_put_u64(&fields, AF_PID, (uint64_t)process->pid);
+	field_put_u64(&fields, AF_PID, (uint64_t)process->pid_in_guest);
 	if (process->outcome != OUTCOME_RUNNING) {
 		field_put_u64(&fields, AF_OUTCOME, process->outcome);
 		field_put_u64(&fields, AF_CODE, (uint64_t)process->code);
@@ -116,7 +117,7 @@ static void forget(struct process *process)
 static void answer_spawn(struct process *process)
 {
 	scoped(buffer) fields = { 0 };
-	field_put_u64(&fields, AF_PID, (uint64_t)process->pid);
+	field_put_u64(&fields, AF_PID, (uint64_t)process->pid_in_guest);
 	link_reply(process->spawn_tag, &fields);
 	process->spawn_tag = 0;
 }
@@ -188,6 +189,7 @@ static void on_child_signal(struct source *signals)
 		struct process *process = find_running(pid);
 		if (process)
 			record_exit(process, status);
+		init_note_exit(pid);
 	}
 	raise(SIGCHLD);
 }
@@ -289,6 +291,7 @@ static struct process *create(const char *id, struct bytes request)
 	struct process *process = xzalloc(sizeof(*process));
 	*process = (struct process){
 		.pid = child.pid,
+		.pid_in_guest = pid_in_guest(child.pid),
 		.cgroup = cgroup,
 		.has_terminal = field_get_u64(request, AF_COLUMNS),
 		.spares_children = field_get_u64(request, AF_SPARES_CHILDREN),

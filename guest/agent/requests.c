@@ -7,6 +7,7 @@
 #include "agent/disk_growth.h"
 #include "agent/environment.h"
 #include "agent/identity.h"
+#include "agent/init.h"
 #include "agent/process.h"
 #include "agent/stream.h"
 #include "agent/trust.h"
@@ -54,11 +55,17 @@ static void on_usage(uint32_t tag, struct bytes request)
 }
 
 static void (*const guest_requests[])(uint32_t, struct bytes) = {
-	[AGENT_REFRESH] = on_refresh,       [AGENT_SYNC] = on_sync,
-	[AGENT_USAGE] = on_usage,           [AGENT_GROW_DISK] = disk_growth_request,
-	[AGENT_SPAWN] = process_start,      [AGENT_OPEN] = guest_stream_open,
-	[AGENT_PULL] = guest_stream_pull,   [AGENT_PUSH] = guest_stream_push,
-	[AGENT_CLOSE] = guest_stream_close, [AGENT_KEEP_ONLY] = guest_streams_keep_only,
+	[AGENT_REFRESH] = on_refresh,
+	[AGENT_SYNC] = on_sync,
+	[AGENT_USAGE] = on_usage,
+	[AGENT_GROW_DISK] = disk_growth_request,
+	[AGENT_START_INIT] = init_start,
+	[AGENT_SPAWN] = process_start,
+	[AGENT_OPEN] = guest_stream_open,
+	[AGENT_PULL] = guest_stream_pull,
+	[AGENT_PUSH] = guest_stream_push,
+	[AGENT_CLOSE] = guest_stream_close,
+	[AGENT_KEEP_ONLY] = guest_streams_keep_only,
 };
 
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
@@ -94,6 +101,7 @@ static void on_request(const struct frame *request)
 
 static void forget_requests(void)
 {
+	init_forget_request();
 	processes_forget_requests();
 	guest_streams_forget_requests();
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "agent/cgroups.h"
+#include "agent/init.h"
 #include "base/file.h"
 
 /* A script goes by its own name, and so is never taken for a shell. */
@@ -12,7 +13,7 @@ static bool is_sleeping_shell(pid_t pid)
 					      "ksh", "mksh", "tcsh", "zsh" };
 	scoped(buffer) stat = { 0 };
 	struct error err;
-	if (file_read(AT_FDCWD, path_of("/proc/%d/stat", pid).text, &stat, &err) < 0)
+	if (file_read(AT_FDCWD, proc_path(pid, "stat").text, &stat, &err) < 0)
 		return false;
 	FOREACH(shell, shells)
 		if (text_after(buffer_text(&stat), path_of("%d (%s) S ", pid, *shell).text))

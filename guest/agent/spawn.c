@@ -136,12 +136,14 @@ int spawn(struct bytes request, int cgroup, struct child *child)
 	if (ours.pid < 0)
 		return -1;
 	if (ours.pid == 0) {
+		environment_tell_init();
 		struct spawn_failure failure;
 		failure.step = execute(request, (int[]){ its.input, its.output, its.errors });
 		failure.errnum = errno;
 		fd_write_all(its.report, bytes_of(&failure, sizeof(failure)));
 		_exit(127);
 	}
+	environment_note_init_told();
 	*child = ours;
 	ours = none;
 	return 0;

@@ -19,3 +19,10 @@ bool variables_equal(const struct strings *a, const struct strings *b)
 			return false;
 	return true;
 }
+
+bool variable_is_for_every_user(const char *name)
+{
+	if (!text_made_of(name, LETTERS DIGITS "_", 1, SIZE_MAX) || strchr(DIGITS, name[0]))
+		return false;
+	return !text_among(name, STRINGS("HOME", "USER", "LOGNAME", "SHELL", "MAIL", "PWD"));
+}

@@ -58,8 +58,10 @@ static bool is_packed(const struct packer *packer, const char *attribute)
 {
 	if (is_portable(attribute))
 		return true;
-	return packer->is_upper_folder &&
-	       text_among(attribute, STRINGS(OVERLAY_OPAQUE, OVERLAY_REDIRECT));
+	if (text_equal(attribute, OVERLAY_METACOPY))
+		return packer->holds_overlays;
+	bool wants_overlay = packer->is_upper_folder || packer->holds_overlays;
+	return wants_overlay && text_among(attribute, STRINGS(OVERLAY_OPAQUE, OVERLAY_REDIRECT));
 }
 
 static void read_attributes(const struct packer *packer, int fd, struct tar_entry *entry)

@@ -15,6 +15,8 @@ struct packer {
 	void *context;
 	/* The tree is an overlay's upper folder, and what it hides or renames is packed too. */
 	bool is_upper_folder;
+	/* The tree has whole overlays in it, which must work again where it is unpacked. */
+	bool holds_overlays;
 	struct packed_inode *inodes;
 };
 

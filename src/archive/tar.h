@@ -12,6 +12,7 @@
 /* The attributes by which an overlay's upper folder hides, or renames, a folder below it. */
 #define OVERLAY_OPAQUE "trusted.overlay.opaque"
 #define OVERLAY_REDIRECT "trusted.overlay.redirect"
+#define OVERLAY_METACOPY "trusted.overlay.metacopy" /* the contents are still below */
 
 enum tar_type {
 	TAR_UNREAD = 0,

@@ -8,6 +8,7 @@
 #include "build/dockerfile.h"
 #include "build/flatten.h"
 #include "build/import.h"
+#include "build/init.h"
 #include "build/job.h"
 #include "build/job_log.h"
 #include "build/recipe.h"
@@ -135,6 +136,8 @@ static int make_variant(struct build_job *job, struct variant *variant, struct e
 	const struct build_request *request = &job->request;
 	scoped(image_state) state = { 0 };
 	if (make_image(job, &state, err) < 0)
+		return -1;
+	if (init_settle(job, &state, err) < 0)
 		return -1;
 	if (images_publish(job->parts->images, &state.files.image, err) < 0)
 		return -1;

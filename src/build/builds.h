@@ -23,6 +23,8 @@ struct build_request {
 	bool has_context; /* the build waits for it */
 	bool ignores_cache;
 	const char *target, *description, *start_command, *ready_command;
+	const char *init;   /* empty for none, whatever the image has */
+	bool boots_systemd; /* if the image has it, and nothing names an init */
 	int64_t ready_timeout_ms;
 	json_t *tags, *arguments, *network_policy, *secrets, *logins;
 	struct resources size; /* each may be UNSET */

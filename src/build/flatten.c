@@ -28,33 +28,14 @@ static int produce_layer(void *context, size_t index, const struct image_draft *
 	return file_link_receive_data(&link, sink, err);
 }
 
-static void note_left_out(void *job, const struct file_info *info)
-{
-	job_log_line(job, "%.200s is a container engine's, and is left out", info->path.text);
-}
-
-/* A container engine's folder is a mount in the guest, so what is in it does not reach the image.
- */
-static void warn_of_engine_data(struct build_job *job, const struct build_sandbox *sandbox,
-				const char *folder)
-{
-	scoped(file_link) link = { 0 }, bare = { 0 };
-	struct file_info mounted, below;
-	struct error err;
-	if (job_open_files(job, sandbox, NULL, &link, &err) < 0 ||
-	    job_open_bare_files(job, sandbox, &bare, &err) < 0 ||
-	    guest_stat(&link, folder, 0, &mounted, &err) < 0 ||
-	    guest_stat(&bare, folder, 0, &below, &err) < 0)
-		return;
-	if (mounted.inode != below.inode)
-		guest_list(&link, folder, 1, note_left_out, job, &err);
-}
-
 /* Replaces the state's files by the image `flat`, which is made of them. */
 static int flatten(struct build_job *job, const struct build_sandbox_spec *spec,
 		   struct build_sandbox *sandbox, struct image_state *state,
 		   struct cache_entry flat, struct error *err)
 {
+	/* An init's services would go on writing. In a new sandbox, only a command starts them. */
+	if (json_object_get(state->config, "init"))
+		build_sandbox_clear(sandbox);
 	if (!sandbox->spec && build_sandbox_open(sandbox, spec, &state->files, err) < 0)
 		return error_wrap(err, "write the image");
 	struct root_source source = { job, sandbox };
@@ -67,10 +48,6 @@ static int flatten(struct build_job *job, const struct build_sandbox_spec *spec,
 	};
 	if (images_make(job->parts->images, &layers, &flat, err) < 0)
 		return error_wrap(err, "write the image");
-
-	static const char *const engines[] = { GUEST_ENGINE_FOLDERS };
-	FOREACH(engine, engines)
-		warn_of_engine_data(job, sandbox, path_of("/var/lib/%s", *engine).text);
 	state->files = flat;
 	return 0;
 }

@@ -9,6 +9,7 @@ build_sources = files(
   'image_source.c',
   'image_state.c',
   'import.c',
+  'init.c',
   'job.c',
   'job_log.c',
   'plan.c',

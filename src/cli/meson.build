@@ -19,6 +19,7 @@ cli_sources = files(
   'commands/secrets.c',
   'commands/sessions.c',
   'commands/snapshots.c',
+  'commands/stock.c',
   'commands/templates.c',
   'completion.c',
   'help.c',

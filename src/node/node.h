@@ -70,6 +70,7 @@ struct node_source {
 	struct vm_size size;
 	const char *snapshot; /* of that image and size; NULL for the image's template */
 	bool is_fresh;        /* the snapshot was taken for this, and needs no checking */
+	bool defers_init;     /* if it boots, the image's init starts only with the first command */
 };
 
 /* Machines to have ready, as for a create from a template. */

@@ -18,8 +18,10 @@
 #define GUEST_ROUTER "169.254.0.22"
 #define GUEST_NETMASK "255.255.255.252"
 
-#define GUEST_MEMORY_FOLDER "/dev/.airlock" /* for what is no part of any image */
-#define GUEST_ENGINE_FOLDERS "containerd", "containers", "docker" /* in /var/lib */
+#define GUEST_MEMORY_FOLDER "/dev/.airlock"      /* for what is no part of any image */
+#define GUEST_OWN_FOLDER "/.airlock"             /* for what an image tells the agent */
+#define GUEST_INIT_FILE GUEST_OWN_FOLDER "/init" /* ARG..., ENV..., SHARED_ENV */
+#define GUEST_SYSTEMD "/lib/systemd/systemd"
 #define GUEST_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 #define AGENT_CHUNK_MAX KIB(64)
@@ -29,6 +31,7 @@
 #define AGENT_RUNNING_MAX 512
 #define AGENT_EXITED_MAX 256
 #define AGENT_SAMPLES_MAX 720
+#define AGENT_INIT_WAIT_MAX SECONDS(150)
 #define OR_ELSE_ROOT "?" /* after a user's name, for guests that may lack that user */
 
 enum agent_message {
@@ -56,6 +59,8 @@ enum agent_message {
 	/* LENGTH, the drive's new size; EAGAIN until the guest sees that. With a LENGTH of 0 it
 	 * only says whether it could. */
 	AGENT_GROW_DISK = 18,
+	/* It is answered once the image's init, if it has one, has started its services. */
+	AGENT_START_INIT = 19,
 };
 
 enum agent_field {

@@ -8,6 +8,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "agent/engines.h"
 #include "agent/files/entries.h"
 #include "agent/files/names.h"
 #include "agent/files/records.h"
@@ -250,6 +251,8 @@ int serve_pack_upper(const char *path, struct bytes request, struct error *err)
 	scoped(packer) packer = { .sink = data_records_out, .is_upper_folder = true };
 	record_send(FR_READY, bytes_of("", 0));
 	if (pack_tree(&packer, DISK_FOLDER_FILENO, "upper", ".", err) < 0)
+		return -1;
+	if (engines_pack(DISK_FOLDER_FILENO, &packer.sink, err) < 0)
 		return -1;
 	return tar_put_end(&packer.sink, err);
 }

@@ -136,6 +136,7 @@ int e2b_start_build(struct e2b_call *call, struct error *err)
 	struct build_request request = {
 		.holder = holder,
 		.plan = &plan,
+		.boots_systemd = true,
 		.ready_timeout_ms = READY_TIMEOUT,
 		.tags = draft.tags,
 		.network_policy = policy,

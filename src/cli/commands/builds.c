@@ -15,6 +15,8 @@
 
 // clang-format off
 #define BUILD_FLAGS(flags) FLAGS( \
+	{ "init", 0, "PATH", "Boot this init in every sandbox, such as /sbin/init", \
+	  .text = &(flags).init }, \
 	{ "start", 0, "COMMAND", "Run this now, so that every sandbox begins with it up", \
 	  .text = &(flags).start }, \
 	{ "ready", 0, "COMMAND", "Wait until this succeeds; alone, it starts the image's CMD", \

@@ -20,7 +20,10 @@ subcommand cp_main;
 subcommand df_main;
 
 /* e2b.c */
-subcommand e2b_env_main, e2b_template_main;
+subcommand e2b_env_main;
+
+/* stock.c */
+subcommand template_stock_main;
 
 /* files.c */
 subcommand files_ls_main, files_stat_main, files_cat_main, files_write_main;

@@ -53,6 +53,8 @@ static int add_flags(struct build *build, struct error *err)
 			       json_pack("{sO* sO so sb sb}", "network_policy", policy, "secrets",
 					 secrets, "resources", size_view(&flags->size), "force",
 					 flags->no_cache, "context", build->context.path != NULL));
+	if (set_text(body, "init", flags->init, err) < 0)
+		return -1;
 	if (set_text(body, "start_command", flags->start, err) < 0 ||
 	    set_text(body, "ready_command", flags->ready, err) < 0)
 		return -1;

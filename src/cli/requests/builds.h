@@ -9,7 +9,7 @@
 
 struct build_flags {
 	bool is_shared, is_quiet, json, no_cache;
-	const char *start, *ready, *ready_timeout;
+	const char *init, *start, *ready, *ready_timeout;
 	struct size_flags size;
 	struct policy_flags policy;
 };

@@ -47,10 +47,14 @@ json_t *template_command(struct client *client, const char *template, struct err
 	json_auto_t *command = json_array();
 	json_array_extend(command, json_object_get(config, "entrypoint"));
 	json_array_extend(command, json_object_get(config, "cmd"));
-	if (!json_array_size(command)) {
+	if (json_array_size(command))
+		return json_incref(command);
+	if (json_object_get(config, "init"))
+		error_set(err, ERR_INVALID,
+			  "give a command, or use `airlock create`: %s only boots an init",
+			  template);
+	else
 		error_set(err, ERR_INVALID, "give a command: %s has no CMD or ENTRYPOINT",
 			  template);
-		return NULL;
-	}
-	return json_incref(command);
+	return NULL;
 }

@@ -123,6 +123,7 @@ static int run_create(struct job *job, struct error *err)
 	if (variant_find(job->db, sandbox->template_digest.hex, &variant, err) < 0)
 		return -1;
 	struct node_source source = { variant.image.hex, vm_size_of(&sandbox->resolved) };
+	source.defers_init = sandbox->kind == SANDBOX_OF_BUILD;
 	if (job->operation->snapshot_id[0]) {
 		scoped(snapshot) snapshot = { 0 };
 		if (await_snapshot(job, &snapshot, err) < 0)

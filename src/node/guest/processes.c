@@ -30,6 +30,17 @@ static int malformed(struct error *err)
 	return error_set(err, ERR_INTERNAL, "the guest's agent sent a malformed answer");
 }
 
+int guest_start_init(struct guest_link *link, struct error *err)
+{
+	scoped(agent_call) call = { .type = AGENT_START_INIT };
+	int64_t deadline = deadline_in(AGENT_INIT_WAIT_MAX + ANSWER_TIMEOUT);
+	if (guest_link_call(link, &call, deadline, err) == 0)
+		return 0;
+	if (call.refused)
+		return error_set(err, ERR_PRECONDITION, "the image's init ended while it started");
+	return error_wrap(err, "start the image's init");
+}
+
 /* The error's text is made of our words and the caller's, never of the guest's. */
 static int explain_failed_start(const struct process_spec *spec, enum agent_step step,
 				struct error *err)

@@ -5,6 +5,9 @@
 #include "node/guest/link.h"
 #include "node/node.h"
 
+/* Returns once the image's init, if it has one, has brought the system up. It is safe to repeat. */
+int guest_start_init(struct guest_link *link, struct error *err);
+
 int guest_process_spawn(struct guest_link *link, const char *process,
 			const struct process_spec *spec, uint32_t *pid, struct error *err);
 int guest_process_read(struct guest_link *link, const char *process, uint64_t after,

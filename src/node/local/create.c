@@ -122,6 +122,7 @@ static int create(struct sandbox_table *table, struct template_cache *templates,
 	struct manifest *manifest = &machine->files.manifest;
 	*manifest = (struct manifest){ .platform = table->host->platform, .size = source->size };
 	text_copy(manifest->image.hex, source->image);
+	machine->defers_init = source->defers_init;
 	/* No command has run in a sandbox whose create is unfinished, so a second try starts
 	 * afresh. */
 	if (machine->instance && machine_halt(machine, err) < 0)

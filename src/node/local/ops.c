@@ -190,9 +190,19 @@ static int enforce(struct node *node, const char *sandbox, struct error *err)
 	return gateway_link_await_policy(&instance->gateway, err);
 }
 
+static int start_deferred_init(struct node *node, const char *sandbox, struct error *err)
+{
+	const struct allocation *allocation = sandbox_table_find(table_of(node), sandbox);
+	if (!allocation || !allocation->machine.defers_init)
+		return 0;
+	return guest_start_init(guest_of(node, sandbox), err);
+}
+
 static int spawn(struct node *node, struct process_ref ref, const struct process_spec *spec,
 		 uint32_t *pid, struct error *err)
 {
+	if (start_deferred_init(node, ref.sandbox, err) < 0)
+		return -1;
 	return guest_process_spawn(guest_of(node, ref.sandbox), ref.process, spec, pid, err);
 }
 

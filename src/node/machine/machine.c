@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "node/guest/processes.h"
 #include "wire/fields.h"
 
 #define BOOT_TIMEOUT MINUTES(3)
@@ -180,6 +181,7 @@ static int refresh_guest(struct machine *machine, unsigned changes, int64_t time
 
 static int boot(struct machine *machine, struct error *err)
 {
+	HOLD_SEMAPHORE(&machine->host->booting);
 	if (files_offload(files_prepare_boot, &machine->files, err) < 0)
 		return -1;
 	if (launch(machine, false, err) < 0)
@@ -194,11 +196,14 @@ static int boot(struct machine *machine, struct error *err)
 
 int machine_boot(struct machine *machine, struct error *err)
 {
-	HOLD_SEMAPHORE(&machine->host->booting);
 	if (boot(machine, err) < 0) {
 		error_wrap(err, "boot");
 		return abandon_start(machine, err);
 	}
+	/* A sandbox whose system is broken runs without it, so that its files can be reached. */
+	struct error failure;
+	if (!machine->defers_init && guest_start_init(machine->instance->guest, &failure) < 0)
+		log_warning("%s: %s", machine->id, failure.text);
 	return 0;
 }
 

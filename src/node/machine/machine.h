@@ -12,6 +12,7 @@ struct machine {
 	bool yields;               /* it starts on processor time that no other machine wants */
 	bool is_held;              /* paused for lack of room, with its disk unflushed */
 	bool is_unrefreshed;       /* loaded from disk, and not yet given entropy */
+	bool defers_init;          /* see machine_boot */
 	struct disk_claim room;    /* booked for its first disk */
 };
 
@@ -28,7 +29,8 @@ uint64_t machine_cost_mib(const struct machine *machine);
 /* Checks that the memory which was saved under `manifest` can run on this CPU. */
 int machine_check_cpu(const struct manifest *manifest, struct error *err);
 
-/* Boots from the machine's disk, with the manifest in `machine->files`. */
+/* Boots from the machine's disk, with the manifest in `machine->files`. Unless the machine defers
+ * its init, the image's init has then brought the system up, or has failed to. */
 int machine_boot(struct machine *machine, struct error *err);
 
 /* Both copy the folder of a suspended machine and load it; only the second lets the guest run.

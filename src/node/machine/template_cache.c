@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "node/guest/processes.h"
 #include "node/machine/save.h"
 #include "node/machine/warming.h"
 #include "node/storage/checksums.h"
@@ -136,6 +137,10 @@ static int boot_and_publish(struct machine *machine, struct error *err)
 		return -1;
 	if (machine_boot(machine, err) < 0)
 		return -1;
+	if (guest_start_init(machine->instance->guest, err) < 0) {
+		vmm_process_explain(machine->instance->vmm, err);
+		return -1;
+	}
 	if (warm_template(machine, err) < 0)
 		return -1;
 	if (machine_suspend(machine, err) < 0)
@@ -149,6 +154,7 @@ static int boot_template(struct template_use *use, struct error *err)
 	int64_t started = now_ms();
 	struct machine machine = machine_of(use->cache->host, id_new("template-").text);
 	machine.files.manifest = *manifest;
+	machine.defers_init = true; /* to a step whose failure counts */
 	if (boot_and_publish(&machine, err) < 0) {
 		machine_discard(&machine);
 		return error_wrap(err, "prepare the template");

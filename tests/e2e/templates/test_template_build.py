@@ -190,13 +190,11 @@ WORKDIR /out"""
 def test_what_container_images_take_for_granted(api, base):
     text = """RUN mkdir /run/sshd /o /x && rm -f /etc/machine-id && ln -sf /none /etc/resolv.conf
 RUN --mount=type=cache,target=/cache echo x >/x/real && ln -s /x/real /o/a.so && ls /cache
-RUN touch /var/lib/docker/pulled
 FROM a
 COPY --from=0 /o/*.so /none/* /libs/"""
     built = finish_build(
         api, start_build(api, "granted", dockerfile=f"FROM {base[0]} AS a\n{text}")
     )
-    assert "/var/lib/docker/pulled is a container engine's" in built["log"]
     said = sandbox_of(api, built).sh("ls /run; cat /etc/resolv.conf; rm /x/real; cat /libs/a.so")
     assert said.splitlines() == ["sshd", "nameserver 169.254.0.22", "x"]
 
