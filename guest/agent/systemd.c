@@ -81,6 +81,8 @@ static int listen_for_notifications(struct error *err)
 {
 	const struct sockaddr_un address = { AF_UNIX, SYSTEMD_NOTIFY_SOCKET };
 	notifications.fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (notifications.fd < 0)
+		return error_sys(err, "open a socket");
 	if (bind(notifications.fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return error_sys(err, "listen on %s", address.sun_path);
 	notifications.ready = on_notification;
