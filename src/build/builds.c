@@ -19,16 +19,13 @@
 
 #define DRAFTS_PER_KEY 64
 #define DRAFT_KEPT HOURS(1)
-#define RUNNING_MAX 4
-#define RUNNING_PER_ORG 2
-#define UNFINISHED_PER_ORG 16
 #define CONTEXT_TIMEOUT MINUTES(5) /* until it begins to come */
 #define BUILD_TIMEOUT HOURS(4)
 
 struct builds {
 	struct build_parts parts;
 	struct build_job *jobs;
-	struct waitq turn_came;
+	struct build_queue queue;
 };
 
 struct builds *builds_new(const struct build_parts *parts)
@@ -91,7 +88,7 @@ static void unlist(struct build_job *job)
 {
 	DL_DELETE(job->owner->jobs, job);
 	waitq_wake(&job->changed);
-	waitq_wake(&job->owner->turn_came);
+	build_queue_remove(job->queue, &job->place);
 }
 
 /* Returns false if the job is ending already. */
@@ -147,33 +144,15 @@ static int make_variant(struct build_job *job, struct variant *variant, struct e
 	return services_start(job, variant, err);
 }
 
-/* Counts the jobs of one organisation, or with NULL of all. */
-static unsigned count_jobs(const struct builds *builds, const char *org_id, bool only_running)
-{
-	unsigned count = 0;
-	for (const struct build_job *job = builds->jobs; job; job = job->next)
-		count += (!org_id || text_equal(job->record.org_id, org_id)) &&
-			 (!only_running || job->record.state == BUILD_RUNNING);
-	return count;
-}
-
-static bool may_run(const struct build_job *job)
-{
-	if (count_jobs(job->owner, NULL, true) >= RUNNING_MAX)
-		return false;
-	return count_jobs(job->owner, job->record.org_id, true) < RUNNING_PER_ORG;
-}
-
 static int work(struct build_job *job, struct variant *variant, struct error *err)
 {
 	scoped(task) timer = { 0 }, saver = { 0 };
 	if (task_start(&timer, enforce_timeout, job, err) < 0 ||
 	    task_start(&saver, job_log_keep_saving, job, err) < 0 || await_context(job, err) < 0)
 		return -1;
-	while (!may_run(job))
-		if (!waitq_wait(&job->owner->turn_came, NEVER))
-			break;
-	if (job->why_ended[0])
+	if (!build_queue_ask_for_turn(job->queue, &job->place))
+		job_log_line(job, "waiting for earlier builds");
+	if (!build_queue_await_turn(job->queue, &job->place) || job->why_ended[0])
 		return -1;
 	job->record.state = BUILD_RUNNING;
 	if (put_record(job->parts->db, &job->record, err) < 0 || job->why_ended[0])
@@ -288,20 +267,13 @@ static int resolve_sandbox_spec(struct build_job *job, struct error *err)
 	return policies_check(job->parts->policies, NULL, sandbox->network_policy, err);
 }
 
-static int check_room(const struct builds *builds, const char *org_id, struct error *err)
-{
-	if (count_jobs(builds, org_id, false) >= UNFINISHED_PER_ORG)
-		return error_set(err, ERR_RATE_LIMITED, "the organisation has %d builds under way",
-				 UNFINISHED_PER_ORG);
-	return 0;
-}
-
 int builds_draft(struct builds *builds, const struct caller *caller, const char *template,
 		 json_t *tags, const struct resources *size, struct id *id, struct error *err)
 {
 	const struct template_key key = { caller, false, template };
 	if (template_check_name(template, tags, err) < 0 ||
-	    templates_check_writable(builds->parts.templates, &key, err) < 0)
+	    templates_check_writable(builds->parts.templates, &key, err) < 0 ||
+	    build_queue_check_room(&builds->queue, caller->org_id, err) < 0)
 		return -1;
 	*id = id_new(BUILD_PREFIX);
 	struct build_draft draft = { .tags = tags,
@@ -359,6 +331,8 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 			    .created_at = wall_ms() },
 		.owner = builds,
 		.parts = &builds->parts,
+		.queue = &builds->queue,
+		.place.org_id = job->record.org_id,
 		.sandbox_spec = { builds->parts.build_sandboxes, *caller,
 				  .is_shared = request->is_shared, .secrets = request->secrets },
 		.request = *request,
@@ -375,9 +349,10 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 	    check_env(request->arguments, false, err) < 0 ||
 	    check_logins(request->logins, err) < 0 || read_source(request, &job->plan, err) < 0 ||
 	    resolve_sandbox_spec(job, err) < 0 || node_check_disk(builds->parts.node, err) < 0 ||
-	    check_room(builds, caller->org_id, err) < 0)
+	    build_queue_check_room(&builds->queue, caller->org_id, err) < 0)
 		return -1;
 	DL_APPEND(builds->jobs, job);
+	build_queue_add(job->queue, &job->place);
 	if (put_first_record(job, err) < 0 || fiber_spawn(run, job, err) < 0) {
 		unlist(job);
 		return -1;

@@ -1,5 +1,6 @@
 #include "build/flatten.h"
 
+#include "build/admission.h"
 #include "build/cache.h"
 #include "build/import.h"
 #include "build/job_log.h"
@@ -36,7 +37,7 @@ static int flatten(struct build_job *job, const struct build_sandbox_spec *spec,
 	/* An init's services would go on writing. In a new sandbox, only a command starts them. */
 	if (json_object_get(state->config, "init"))
 		build_sandbox_clear(sandbox);
-	if (!sandbox->spec && build_sandbox_open(sandbox, spec, &state->files, err) < 0)
+	if (!sandbox->spec && admission_open_sandbox(job, spec, sandbox, &state->files, err) < 0)
 		return error_wrap(err, "write the image");
 	struct root_source source = { job, sandbox };
 	const struct layer_feed layers = {

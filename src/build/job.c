@@ -1,9 +1,11 @@
 #include "build/job.h"
 
+#include "build/admission.h"
+
 int job_open_sandbox(struct build_job *job, struct build_sandbox *sandbox,
 		     const struct cache_entry *from, struct error *err)
 {
-	if (build_sandbox_open(sandbox, &job->sandbox_spec, from, err) < 0)
+	if (admission_open_sandbox(job, &job->sandbox_spec, sandbox, from, err) < 0)
 		return -1;
 	strings_add(&job->sandbox_ids, "%s", sandbox->id);
 	return 0;

@@ -4,14 +4,25 @@
 #include "build/builds.h"
 #include "build/bundle.h"
 #include "build/plan.h"
+#include "build/queue.h"
 #include "control/sandboxes/build_sandbox.h"
 #include "control/sessions/guest_files.h"
+
+/* The sandboxes of a build's stages. */
+struct open_stages {
+	const struct build_sandbox *busy;  /* the one that a step is changing, or NULL */
+	bool (*close_idle)(void *context); /* returns whether any other was open */
+	void *context;
+};
 
 struct build_job {
 	struct build_record record;
 	struct builds *owner;
 	const struct build_parts *parts;
 	struct build_sandbox_spec sandbox_spec;
+	struct build_queue *queue;
+	struct queue_entry place;
+	struct open_stages stages;
 
 	struct build_request request;
 	struct plan plan;
@@ -26,7 +37,8 @@ struct build_job {
 	struct build_job *prev, *next;
 };
 
-/* Opens a build sandbox on the given files, and remembers its id for refusals_record. */
+/* Opens a build sandbox on the given files, and remembers its id for refusals_record. Where
+ * room is short, this closes the idle sandboxes of the stages. */
 int job_open_sandbox(struct build_job *job, struct build_sandbox *sandbox,
 		     const struct cache_entry *from, struct error *err);
 

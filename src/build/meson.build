@@ -1,4 +1,5 @@
 build_sources = files(
+  'admission.c',
   'builds.c',
   'bundle.c',
   'cache.c',
@@ -13,6 +14,7 @@ build_sources = files(
   'job.c',
   'job_log.c',
   'plan.c',
+  'queue.c',
   'recipe.c',
   'refusals.c',
   'registry.c',

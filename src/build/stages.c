@@ -23,8 +23,24 @@ struct builder {
 	const struct stage *target;
 };
 
+/* A stage loses nothing by this, since each of its steps has ended with a snapshot. */
+static bool close_idle_sandboxes(void *context)
+{
+	struct builder *builder = context;
+	bool was_any_open = false;
+	for (size_t i = 0; i < builder->count; i++) {
+		struct build_sandbox *sandbox = &builder->stages[i].sandbox;
+		if (!sandbox->spec || sandbox == builder->job->stages.busy)
+			continue;
+		build_sandbox_clear(sandbox);
+		was_any_open = true;
+	}
+	return was_any_open;
+}
+
 static void builder_clear(struct builder *builder)
 {
+	builder->job->stages = (struct open_stages){ 0 };
 	for (size_t i = 0; i < builder->count; i++) {
 		struct stage *stage = &builder->stages[i];
 		build_sandbox_clear(&stage->sandbox);
@@ -335,6 +351,7 @@ int stages_build(struct build_job *job, struct image_state *state, struct error 
 			  "linux", "BUILDARCH", "amd64"),
 		xzalloc(STAGES_MAX * sizeof(*builder.stages)),
 	};
+	job->stages = (struct open_stages){ NULL, close_idle_sandboxes, &builder };
 	if (split_into_stages(&builder, err) < 0)
 		return -1;
 	struct stage *end = builder.stages + builder.count;

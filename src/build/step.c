@@ -39,7 +39,10 @@ int step_change_files(struct step *step, json_t *inputs, file_changer *change, v
 		return lookup == CACHE_HIT ? 0 : -1;
 	if (stage_open(step->job, stage, err) < 0)
 		return -1;
-	if (change(context, err) < 0)
+	step->job->stages.busy = &stage->sandbox;
+	int changed = change(context, err);
+	step->job->stages.busy = NULL;
+	if (changed < 0)
 		return -1;
 	if (build_sandbox_snapshot(&step->job->sandbox_spec, stage->sandbox.id, false, &result,
 				   err) < 0)

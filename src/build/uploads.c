@@ -10,6 +10,7 @@
 #include "base/fiber.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "control/accounts/quotas.h"
 #include "store/sql/sealing.h"
 #include "store/tables/build_uploads.h"
 
@@ -34,6 +35,8 @@ struct transfer {
 struct indexed {
 	struct id upload_id;
 	struct bundle *files;
+	/* Set while a build has taken the files and no client has asked for them since. */
+	char taken_by_org[ID_SIZE];
 	struct indexed *prev, *next;
 };
 
@@ -92,19 +95,52 @@ static struct digest token_of(const struct uploads *uploads, const char *id)
 	return sealing_blind(uploads->db, &subject);
 }
 
+/* A build keeps the files that it has taken open, so their upload can make way for a new one. */
+static int expire_oldest_taken(struct uploads *uploads, const char *org_id, struct error *err)
+{
+	struct indexed *oldest = uploads->indexed;
+	while (oldest && !text_equal(oldest->taken_by_org, org_id))
+		oldest = oldest->next;
+	if (!oldest)
+		return 0;
+	struct digest token =
+		digest_of(bytes_of_text(token_of(uploads, oldest->upload_id.text).hex));
+	forget_index(uploads, oldest);
+
+	struct build_upload upload = { 0 };
+	if (build_upload_find_by_token(uploads->db, uploads->node_id, &token, &upload, err) < 0)
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	upload.expires_at = 0;
+	return build_upload_put(uploads->db, &upload, err);
+}
+
+static int check_room(struct uploads *uploads, const char *org_id, struct error *err)
+{
+	struct upload_totals totals;
+	if (build_upload_totals(uploads->db, uploads->node_id, org_id, &totals, err) < 0)
+		return -1;
+	if (totals.count_of_all < UPLOADS_MAX && totals.count < UPLOADS_PER_ORG)
+		return 0;
+	return error_set(err, ERR_RATE_LIMITED,
+			 "too many uploads: the " MAXIMUM_CONCURRENT
+			 " ones is %d, and each waits 30 minutes for its build",
+			 UPLOADS_PER_ORG);
+}
+
+static int make_room(struct uploads *uploads, const char *org_id, struct error *err)
+{
+	if (check_room(uploads, org_id, err) == 0)
+		return 0;
+	if (err->kind != ERR_RATE_LIMITED || expire_oldest_taken(uploads, org_id, err) < 0)
+		return -1;
+	return check_room(uploads, org_id, err);
+}
+
 static int draft_upload(struct uploads *uploads, const struct caller *caller, const char *name,
 			struct build_upload *upload, struct error *err)
 {
-	struct upload_totals totals;
-	if (build_upload_totals(uploads->db, uploads->node_id, caller->org_id, &totals, err) < 0)
+	if (make_room(uploads, caller->org_id, err) < 0)
 		return -1;
-	if (totals.count_of_all >= UPLOADS_MAX || totals.count >= UPLOADS_PER_ORG)
-		return error_set(
-			err, ERR_RATE_LIMITED,
-			"too many uploads: an organisation may have %d, and each is kept for 30 "
-			"minutes",
-			UPLOADS_PER_ORG);
-
 	*upload = (struct build_upload){ .owner = owner_of(caller->org_id, &caller->scope) };
 	text_copy(upload->id, id_new("upl_").text);
 	text_copy(upload->org_id, caller->org_id);
@@ -146,6 +182,9 @@ int uploads_offer(struct uploads *uploads, const struct caller *caller, const ch
 	if (commit_renewed(uploads, &transaction, &upload, err) < 0)
 		return -1;
 
+	struct indexed *indexed = find_indexed(uploads, upload.id);
+	if (indexed)
+		indexed->taken_by_org[0] = 0;
 	offer->token = token_of(uploads, upload.id);
 	offer->node_id = uploads->node_id;
 	offer->is_present = file_exists(AT_FDCWD, path_of_upload(upload.id, "").text);
@@ -314,7 +353,9 @@ struct bundle *uploads_open(struct uploads *uploads, const struct caller *caller
 		return NULL;
 	if (!find_indexed(uploads, upload.id) && index_file(uploads, upload.id, err) < 0)
 		return NULL;
-	return bundle_share(find_indexed(uploads, upload.id)->files);
+	struct indexed *indexed = find_indexed(uploads, upload.id);
+	text_copy(indexed->taken_by_org, upload.org_id);
+	return bundle_share(indexed->files);
 }
 
 static bool is_listed(const struct strings *ids, const char *id)

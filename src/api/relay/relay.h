@@ -8,6 +8,9 @@
 /* After RELAY_FAILED nothing has been sent. After SERVE_HERE this server is to answer. */
 enum relayed { RELAY_FAILED = -1, SERVE_HERE, RELAYED };
 
+/* Marks a refusal that another node may not share, where the status is not 503. */
+#define NODE_IS_FULL_FIELD "Airlock-Node-Is-Full"
+
 struct relay {
 	const struct relay_ops *ops;
 };

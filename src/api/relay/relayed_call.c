@@ -1,6 +1,7 @@
 #include "api/relay/relayed_call.h"
 
 #include "api/ingress/forward.h"
+#include "api/relay/relay.h"
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "base/log.h"
@@ -133,7 +134,9 @@ int relayed_call_ask(struct relayed_call *relayed, const char *node_id, struct e
 
 bool relayed_call_may_try_elsewhere(const struct relayed_call *relayed)
 {
-	return relayed->is_repeatable && relayed->reply.head.status == 503;
+	const struct h1_head *reply = &relayed->reply.head;
+	return relayed->is_repeatable &&
+	       (reply->status == 503 || h1_get(reply, NODE_IS_FULL_FIELD));
 }
 
 static void join_streams(struct relayed_call *relayed, struct stream *client)

@@ -27,41 +27,73 @@ int quotas_set(struct quotas *quotas, const char *org, const struct amounts *mos
 	return transaction_commit(&transaction, err);
 }
 
-static int check_one(const char *name, int64_t used, int64_t most, struct error *err)
+const struct error_cause quota_is_used_up = { "other sandboxes hold the quota" };
+
+/* `used` includes `own`, which is what the sandbox in question takes. */
+struct limit {
+	const char *name;
+	int64_t most, used, own;
+};
+
+static int refuse_size(const struct limit *limit, struct error *err)
 {
-	if (most == NO_LIMIT || used <= most)
-		return 0;
 	error_set(err, ERR_RATE_LIMITED,
-		  "this would exceed the organisation's quota: %s is %" PRId64, name, most);
-	error_add_detail(err, "quota", "%s", name);
+		  "this sandbox alone would exceed the organisation's quota: %s is %" PRId64,
+		  limit->name, limit->most);
+	error_add_detail(err, "quota", "%s", limit->name);
 	return -1;
 }
 
-static int check(struct db *db, const char *org_id, bool is_new, const struct amounts *more,
-		 struct error *err)
+static int refuse_for_now(const struct limit *limit, struct error *err)
+{
+	error_set(err, ERR_RATE_LIMITED,
+		  "the organisation has the " MAXIMUM_CONCURRENT
+		  " sandboxes that its quota allows: %s is %" PRId64,
+		  limit->name, limit->most);
+	error_add_detail(err, "quota", "%s", limit->name);
+	err->cause = &quota_is_used_up;
+	return -1;
+}
+
+static int check(struct db *db, const struct sandbox *sandbox, bool is_new,
+		 const struct amounts *more, struct error *err)
 {
 	struct quota quota;
 	struct amounts used;
-	int found = quota_find(db, org_id, &quota, err);
+	int found = quota_find(db, sandbox->org_id, &quota, err);
 	if (found <= 0)
 		return found;
-	if (quota_measure(db, org_id, &used, err) < 0 ||
-	    (is_new && check_one("max_sandboxes", used.sandboxes, quota.most.sandboxes, err) < 0) ||
-	    check_one("max_running", used.running + more->running, quota.most.running, err) < 0 ||
-	    check_one("max_vcpu", used.vcpu + more->vcpu, quota.most.vcpu, err) < 0)
+	if (quota_measure(db, sandbox->org_id, &used, err) < 0)
 		return -1;
-	return check_one("max_memory_mib", used.memory_mib + more->memory_mib,
-			 quota.most.memory_mib, err);
+
+	const struct amounts *most = &quota.most;
+	const struct resources *size = &sandbox->resolved;
+	const struct limit limits[] = {
+		{ "max_sandboxes", is_new ? most->sandboxes : NO_LIMIT, used.sandboxes, 1 },
+		{ "max_running", most->running, used.running + more->running, 1 },
+		{ "max_vcpu", most->vcpu, used.vcpu + more->vcpu, size->vcpu },
+		{ "max_memory_mib", most->memory_mib, used.memory_mib + more->memory_mib,
+		  size->memory_mib },
+	};
+	FOREACH(limit, limits)
+		if (limit->most != NO_LIMIT && limit->own > limit->most)
+			return refuse_size(limit, err);
+	FOREACH(limit, limits)
+		if (limit->most != NO_LIMIT && limit->used > limit->most)
+			return refuse_for_now(limit, err);
+	return 0;
 }
 
-int quotas_check(struct db *db, const char *org_id, bool is_new, struct error *err)
+int quotas_check(struct db *db, const struct sandbox *sandbox, bool is_new, struct error *err)
 {
-	return check(db, org_id, is_new, &(struct amounts){ 0 }, err);
+	if (sandbox->ignores_quota)
+		return 0;
+	return check(db, sandbox, is_new, &(struct amounts){ 0 }, err);
 }
 
 int quotas_check_ahead(struct db *db, const struct sandbox *at_rest, struct error *err)
 {
 	const struct resources *size = &at_rest->resolved;
-	return check(db, at_rest->org_id, false,
-		     &(struct amounts){ 0, 1, size->vcpu, size->memory_mib }, err);
+	return check(db, at_rest, false, &(struct amounts){ 0, 1, size->vcpu, size->memory_mib },
+		     err);
 }

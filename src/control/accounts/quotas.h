@@ -5,6 +5,13 @@
 #include "store/tables/quotas.h"
 #include "store/tables/sandboxes.h"
 
+/* Clients such as Harbor wait and try again when a refusal has these words. A refusal that no wait
+ * would end must not have them. */
+#define MAXIMUM_CONCURRENT "maximum number of concurrent"
+
+/* The cause of a refusal that ends when other sandboxes do. */
+extern const struct error_cause quota_is_used_up;
+
 struct quotas {
 	struct db *db;
 };
@@ -17,7 +24,7 @@ int quotas_set(struct quotas *quotas, const char *org, const struct amounts *mos
 
 /* Checks the quota once a sandbox's record says that it is coming up. Of two sandboxes that race,
  * at most one gets the last place. */
-int quotas_check(struct db *db, const char *org_id, bool is_new, struct error *err);
+int quotas_check(struct db *db, const struct sandbox *sandbox, bool is_new, struct error *err);
 
 /* Checks that a suspended or stopped sandbox would fit, before its record is changed. */
 int quotas_check_ahead(struct db *db, const struct sandbox *at_rest, struct error *err);

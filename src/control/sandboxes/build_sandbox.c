@@ -75,6 +75,7 @@ int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox
 	scoped(submission) submission = { sandboxes->operations };
 	struct sandbox *record = &submission.sandbox;
 	draft_record(spec, &from->image, record);
+	record->ignores_quota = sandbox->ignores_quota;
 	if (transaction_begin(&submission.transaction, sandboxes->db, DURABLE, err) < 0 ||
 	    check_key_not_revoked(sandboxes->db, record->key_id, err) < 0 ||
 	    ensure_variant(sandboxes->db, &from->image, err) < 0)

@@ -30,6 +30,7 @@ struct build_sandbox_spec {
 struct build_sandbox {
 	const struct build_sandbox_spec *spec;
 	char id[ID_SIZE];
+	bool ignores_quota; /* may be set before it is opened */
 };
 
 int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox_spec *spec,

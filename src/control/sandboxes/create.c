@@ -129,8 +129,7 @@ int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 	if (!snapshot_id[0] && ceilings_check(&info.ceilings, &size, err) < 0)
 		return -1;
 
-	if (insert_sandbox(db, sandbox, err) < 0 ||
-	    quotas_check(db, sandbox->org_id, true, err) < 0 ||
+	if (insert_sandbox(db, sandbox, err) < 0 || quotas_check(db, sandbox, true, err) < 0 ||
 	    node->ops->reserve(node, sandbox->id, &size, err) < 0 ||
 	    expiry_note_use(db, sandbox->id, wall_ms(), wall_ms(), err) < 0)
 		return -1;

@@ -249,7 +249,7 @@ int job_change(struct job *job, enum node_change change, struct error *failure)
 	if (change != NODE_WAKE && change != NODE_START)
 		return node->ops->change(node, sandbox->id, change, failure);
 
-	if (!job_has_quota(job) && quotas_check(job->db, sandbox->org_id, false, failure) < 0) {
+	if (!job_has_quota(job) && quotas_check(job->db, sandbox, false, failure) < 0) {
 		failure->is_transient = true;
 		return -1;
 	}

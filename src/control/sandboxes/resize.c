@@ -59,8 +59,7 @@ static int check_quota(struct db *db, const struct sandbox *sandbox, const struc
 	struct sandbox starting = *sandbox; /* which owns nothing */
 	starting.state = SANDBOX_STARTING;
 	starting.resolved = *size;
-	if (sandbox_put(db, &starting, err) < 0 ||
-	    quotas_check(db, sandbox->org_id, false, err) < 0)
+	if (sandbox_put(db, &starting, err) < 0 || quotas_check(db, &starting, false, err) < 0)
 		return -1;
 	return sandbox_put(db, sandbox, err);
 }

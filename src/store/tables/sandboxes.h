@@ -55,6 +55,7 @@ struct sandbox {
 	json_t *ancestors; /* {id, name, created_at} of each, the parent first; they may be gone */
 	char place[ID_SIZE]; /* in lists, if its id is a spare's and so older than it is */
 	int64_t created_at, updated_at;
+	bool ignores_quota; /* of one that is being created; not stored */
 
 	/* In a cluster: */
 	char node_id[ID_SIZE];

@@ -38,6 +38,21 @@ def test_a_draft_and_its_uploads_survive_a_crash(own_server, e2b):
     assert (made.sh("cat /early /late"), made.reply["memoryMB"]) == ("in earlyin late", 640)
 
 
+def test_an_upload_that_a_build_has_taken_makes_way_for_a_new_one(own_server, e2b):
+    e2b.headers["X-API-Key"] = new_key(own_server.api, new_org(own_server.api))["secret"]
+    draft = Draft(e2b, "taken")
+    urls = [draft.offer(f"hash{number}")["url"] for number in range(256)]
+    assert send(e2b, urls[0], "hash0").is_success
+    assert send(e2b, urls[1], "hash1").is_success
+    assert draft.start("hash1").status_code == 202
+    assert not draft.offer("newer")["present"]
+    assert draft.offer("hash0")["present"]
+    assert "too many uploads" in refusal(e2b.get("/templates/taken/files/newest"), 429)
+    assert draft.outcome() == "ready"
+    assert e2b.delete("/templates/taken").status_code == 204
+    own_server.sql("DELETE FROM build_uploads")
+
+
 def test_drafts_and_uploads_are_bounded_and_leave_nothing(own_server, e2b):
     e2b.headers["X-API-Key"] = new_key(own_server.api, new_org(own_server.api))["secret"]
     folder = own_server.state / "uploads"
