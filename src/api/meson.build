@@ -9,6 +9,7 @@ api_sources = files(
   'e2b/envd.c',
   'e2b/filesystem.c',
   'e2b/listing.c',
+  'e2b/logs.c',
   'e2b/names.c',
   'e2b/network.c',
   'e2b/network_view.c',

@@ -69,5 +69,6 @@ control_sources = files(
   'templates/collector.c',
   'templates/images.c',
   'templates/reference.c',
+  'templates/sharing.c',
   'templates/templates.c',
 )

@@ -97,8 +97,10 @@ int e2b_reply_status(struct e2b_call *call, int status, const char *message)
 void e2b_reply_error(struct e2b_call *call, const struct error *err)
 {
 	bool is_plain_mistake = err->kind == ERR_WRONG_SHAPE || err->kind == ERR_PRECONDITION;
-	e2b_reply_status(call, is_plain_mistake ? 400 : error_status(err),
-			 error_message_for(err, call->request_id));
+	int status = is_plain_mistake ? 400 : error_status(err);
+	if (status == 429 || status == 503)
+		http_add_field(call->http, "Retry-After", "2");
+	e2b_reply_status(call, status, error_message_for(err, call->request_id));
 }
 
 int e2b_refuse_route(struct e2b_call *call, const char *path)
@@ -155,7 +157,7 @@ bool e2b_parse_id(const char *text, const char *prefix, struct id *id)
 	return id_of_digits(prefix, bytes_of_text(text), id);
 }
 
-static int refuse_sandbox(const char *name, struct error *err)
+int e2b_refuse_sandbox(const char *name, struct error *err)
 {
 	return error_set(err, ERR_NOT_FOUND, "The sandbox %.64s was not found", name);
 }
@@ -165,13 +167,13 @@ int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sa
 {
 	struct id id;
 	if (!e2b_parse_id(name, "sbx_", &id))
-		return refuse_sandbox(name, err);
+		return e2b_refuse_sandbox(name, err);
 	if (sandboxes_get(call->services->sandboxes, &call->caller, id.text, sandbox, err) < 0) {
 		if (err->kind == ERR_NOT_FOUND)
-			return refuse_sandbox(name, err);
+			return e2b_refuse_sandbox(name, err);
 		return -1;
 	}
 	if (!e2b_state(sandbox))
-		return refuse_sandbox(name, err);
+		return e2b_refuse_sandbox(name, err);
 	return 0;
 }

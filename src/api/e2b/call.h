@@ -63,5 +63,6 @@ const char *e2b_domain(const struct e2b_call *call, struct path *storage);
 /* E2B knows only running and paused sandboxes. It is NULL for the rest, which count as gone. */
 const char *e2b_state(const struct sandbox *sandbox);
 bool e2b_parse_id(const char *text, const char *prefix, struct id *id);
+int e2b_refuse_sandbox(const char *name, struct error *err); /* as not found */
 int e2b_find_sandbox(struct e2b_call *call, const char *name, struct sandbox *sandbox,
 		     struct error *err);

@@ -11,6 +11,11 @@
 #include "control/sessions/sandbox_tokens.h"
 #include "http/url.h"
 
+/* SDKs word a kill during a stream in this way. They check the sandbox's health only if the message
+ * lacks the words of SANDBOX_GONE. */
+#define KILLED_MIDWAY \
+	"the sandbox was killed or reached its end of life before the stream completed"
+
 enum form { PLAIN, UNARY, STREAM, CLIENT_STREAM };
 
 static int report_health(struct e2b_call *call, struct error *err)
@@ -151,13 +156,15 @@ static int call_handler(struct e2b_call *call, const struct route *route,
 	return route->handle(call, err);
 }
 
-static bool has_left(struct e2b_call *call)
+enum presence { PRESENT, PUT_AWAY, KILLED };
+
+static enum presence presence_of_sandbox(struct e2b_call *call)
 {
 	scoped(sandbox) sandbox = { 0 };
 	struct error err;
 	if (e2b_find_sandbox(call, call->sandbox_id.text, &sandbox, &err) < 0)
-		return err.kind == ERR_NOT_FOUND;
-	return sandbox.state != SANDBOX_RUNNING;
+		return err.kind == ERR_NOT_FOUND ? KILLED : PRESENT;
+	return sandbox.state == SANDBOX_RUNNING ? PRESENT : PUT_AWAY;
 }
 
 static const char *error_detail(const struct error *err, const char *key)
@@ -174,8 +181,11 @@ static void report_failure(struct e2b_call *call, enum form form, struct error *
 	    text_equal(error_detail(err, "reason"), "bad_user"))
 		error_set(err, ERR_UNAUTHORIZED, "invalid username: '%s'",
 			  buffer_text(&call->user));
-	bool is_gone = has_left(call);
-	if (is_gone)
+	enum presence presence = presence_of_sandbox(call);
+	bool is_gone = presence != PRESENT;
+	if (presence == KILLED && call->is_streaming)
+		error_set(err, ERR_UNAVAILABLE, KILLED_MIDWAY);
+	else if (is_gone)
 		error_set(err, ERR_UNAVAILABLE, SANDBOX_GONE);
 	if (form == STREAM || form == CLIENT_STREAM)
 		rpc_end_stream(call, err);

@@ -241,6 +241,16 @@ int e2b_list(struct e2b_call *call, struct error *err)
 			      &(struct listing){ fetch, show, &filter, place_of }, err);
 }
 
+int e2b_list_running(struct e2b_call *call, struct error *err)
+{
+	scoped(filter) filter = { call, .metadata = json_object() };
+	enum list_order order;
+	if (read_filter(call->query, &filter, &order, err) < 0)
+		return -1;
+	buffer_add_text(&filter.states, "running");
+	return e2b_reply_whole(call, &(struct listing){ fetch, show, &filter, place_of }, err);
+}
+
 static json_t *sample_view(const struct sandbox *sandbox, const struct usage_sample *sample)
 {
 	// clang-format off

@@ -3,6 +3,7 @@
 #include "http/url.h"
 
 #define PAGE_MAX 100
+#define WHOLE_MAX 10000
 
 static int read_limit(const struct e2b_call *call, size_t *most, struct error *err)
 {
@@ -50,15 +51,31 @@ int e2b_reply_page(struct e2b_call *call, const char *id_prefix, enum list_order
 	return reply(call, &pager, id_digits(pager.last_place).text);
 }
 
-int e2b_reply_slice(struct e2b_call *call, const json_t *views, struct error *err)
+int e2b_reply_whole(struct e2b_call *call, const struct listing *listing, struct error *err)
+{
+	scoped(pager) pager = { 0 };
+	pager_start(&pager, WHOLE_MAX, "");
+	if (pager_fill(&pager, listing, err) < 0)
+		return -1;
+	if (pager.has_more)
+		return error_set(
+			err, ERR_INVALID,
+			"the list is too long for one reply; the route under /v2 has pages");
+	return reply(call, &pager, "");
+}
+
+json_t *e2b_slice(struct e2b_call *call, const json_t *views, struct error *err)
 {
 	size_t limit;
 	int64_t first = 0;
 	if (read_limit(call, &limit, err) < 0 ||
 	    e2b_query_number(call, "nextToken", &first, err) < 0)
-		return -1;
-	scoped(pager) pager = { 0 };
-	pager_start(&pager, limit, "");
-	pager_fill_from(&pager, views, (uint64_t)first);
-	return reply(call, &pager, pager.last_place);
+		return NULL;
+	json_t *page = json_array();
+	size_t next = (size_t)first;
+	for (; next < json_array_size(views) && json_array_size(page) < limit; next++)
+		json_array_append(page, json_array_get(views, next));
+	if (next < json_array_size(views))
+		http_add_field(call->http, "X-Next-Token", path_of("%zu", next).text);
+	return page;
 }

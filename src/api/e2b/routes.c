@@ -18,6 +18,12 @@ static int refuse_volumes(struct e2b_call *call, struct error *err)
 	return e2b_reply_status(call, 501, "Airlock does not support volumes");
 }
 
+/* For a route that a later row would take for another. */
+static int refuse_route(struct e2b_call *call, struct error *err)
+{
+	return e2b_refuse_route(call, call->router.path);
+}
+
 /* Which server of a cluster answers. */
 enum served_at { ANYWHERE, AT_SANDBOX, AT_BUILDER, AT_BUILD, AT_NAMED_NODE };
 
@@ -27,23 +33,29 @@ enum served_at { ANYWHERE, AT_SANDBOX, AT_BUILDER, AT_BUILD, AT_NAMED_NODE };
 static const struct route {
 	const char *method, *pattern; /* as api/router.h has them */
 	e2b_handler *handle;
-	bool needs_no_key;
+	bool needs_no_key, takes_room;
 	enum served_at at;
 	const char *query; /* the parameters that E2B gives it */
 } routes[] = {
-	{ "POST",   "/sandboxes",                      e2b_create },
-	{ "POST",   "/v2/sandboxes",                   e2b_create },
+	{ "POST",   "/sandboxes",                      e2b_create, .takes_room = true },
+	{ "POST",   "/v2/sandboxes",                   e2b_create, .takes_room = true },
+	{ "GET",    "/sandboxes",                      e2b_list_running, .query = "metadata" },
+	{ "GET",    "/sandboxes/metrics",              refuse_route, .query = "*" },
 	{ "GET",    "/v2/sandboxes",                   e2b_list, .query = PAGE ", state, metadata, template, order, startedAfter" },
 	{ "GET",    "/sandboxes/{*}",                  e2b_get },
 	{ "DELETE", "/sandboxes/{*}",                  e2b_kill },
-	{ "POST",   "/sandboxes/{*}/connect",          e2b_connect },
-	{ "POST",   "/v2/sandboxes/{*}/connect",       e2b_connect },
+	{ "POST",   "/sandboxes/{*}/connect",          e2b_connect, .takes_room = true },
+	{ "POST",   "/v2/sandboxes/{*}/connect",       e2b_connect, .takes_room = true },
+	{ "POST",   "/sandboxes/{*}/resume",           e2b_resume, .takes_room = true },
+	{ "POST",   "/sandboxes/{*}/refreshes",        e2b_refresh },
 	{ "POST",   "/sandboxes/{*}/timeout",          e2b_set_timeout },
 	{ "PUT",    "/sandboxes/{*}/paused-retention", e2b_set_retention },
 	{ "POST",   "/sandboxes/{*}/pause",            e2b_pause, .at = AT_SANDBOX },
-	{ "POST",   "/sandboxes/{*}/fork",             e2b_fork, .at = AT_SANDBOX },
+	{ "POST",   "/sandboxes/{*}/fork",             e2b_fork, .takes_room = true, .at = AT_SANDBOX },
 	{ "PUT",    "/sandboxes/{*}/network",          e2b_set_network },
 	{ "GET",    "/sandboxes/{*}/metrics",          e2b_metrics, .at = AT_SANDBOX, .query = "start, end" },
+	{ "GET",    "/sandboxes/{*}/logs",             e2b_log_lines, .query = "start, limit" },
+	{ "GET",    "/v2/sandboxes/{*}/logs",          e2b_log_entries, .query = "cursor, limit, direction, level, search" },
 	{ "POST",   "/sandboxes/{*}/snapshots",        e2b_take_snapshot },
 	{ "GET",    "/snapshots",                      e2b_list_snapshots, .query = PAGE ", sandboxID, name" },
 
@@ -65,6 +77,11 @@ static const struct route {
 	{ "GET",    "/templates/{*}/builds",           e2b_list_builds, .query = PAGE ", statuses, tags" },
 	{ "GET",    "/v2/templates",                   e2b_list_templates, .query = PAGE ", teamID" },
 	{ "GET",    "/v2/templates/{*}",               e2b_get_template, .query = PAGE },
+	{ "GET",    "/templates",                      e2b_list_all_templates, .query = "teamID" },
+	{ "GET",    "/default-templates",              e2b_list_shared_templates },
+	{ "GET",    "/templates/{*}",                  e2b_get_template_with_builds, .query = PAGE },
+	{ "PATCH",  "/templates/{*}",                  e2b_publish_template },
+	{ "PATCH",  "/v2/templates/{*}",               e2b_publish_template },
 	{ "DELETE", "/templates/{+}",                  e2b_delete_template },
 
 	{ "*",      "/volumes",                        refuse_volumes, .needs_no_key = true, .query = "*" },
@@ -76,11 +93,12 @@ static const struct route {
 
 bool management_has_path(const char *path)
 {
-	char first[16];
+	char first[24];
 	return *path == '/' && text_print(first, "%.*s", (int)strcspn(path + 1, "/"), path + 1) &&
-	       text_among(first, STRINGS("sandboxes", "snapshots", "secrets", "templates",
-					 "default-templates", "volumes", "volumecontent", "v2",
-					 "v3", "e2b-env"));
+	       text_among(first,
+			  STRINGS("sandboxes", "snapshots", "secrets", "templates",
+				  "default-templates", "volumes", "volumecontent", "v2", "v3",
+				  "unstable", "teams", "api-keys", "access-tokens", "e2b-env"));
 }
 
 static int authenticate(struct e2b_call *call, struct error *err)
@@ -122,6 +140,16 @@ static enum relayed relay_call(struct e2b_call *call, enum served_at at, struct 
 	}
 }
 
+/* E2B's clients wait after a 429 for a limit on sandboxes, and soon give up after a 503. */
+static void reword_lack_of_room(struct e2b_call *call, struct error *err)
+{
+	if (err->kind != ERR_CAPACITY)
+		return;
+	http_add_field(call->http, NODE_IS_FULL_FIELD, "true");
+	error_set(err, ERR_RATE_LIMITED, "the server has its " MAXIMUM_CONCURRENT " sandboxes: %s",
+		  err->text);
+}
+
 static int serve_route(struct e2b_call *call, const struct route *route, struct error *err)
 {
 	http_call_record(call->http)->route = route->pattern;
@@ -132,7 +160,11 @@ static int serve_route(struct e2b_call *call, const struct route *route, struct 
 	enum relayed relayed = relay_call(call, route->at, err);
 	if (relayed != SERVE_HERE)
 		return relayed == RELAYED ? 0 : -1;
-	return route->handle(call, err);
+	if (route->handle(call, err) == 0)
+		return 0;
+	if (route->takes_room)
+		reword_lack_of_room(call, err);
+	return -1;
 }
 
 static int manage(struct e2b_call *call, const char *path, struct error *err)

@@ -221,6 +221,23 @@ int e2b_connect(struct e2b_call *call, struct error *err)
 	return reply_connection(call, outcome == BROUGHT_UP ? 201 : 200, sandbox.id, err);
 }
 
+/* The forerunner of connect, which older SDKs call. */
+int e2b_resume(struct e2b_call *call, struct error *err)
+{
+	scoped(sandbox) sandbox = { 0 };
+	struct bring_up_request request = { .with_memory = true, .term_ms = SECONDS(15) };
+	if (e2b_read_body(call, STRINGS("timeout"), err) < 0 ||
+	    read_seconds(call->body, "timeout", 0, &request.term_ms, err) < 0 ||
+	    e2b_find_sandbox(call, e2b_param(call, 0), &sandbox, err) < 0)
+		return -1;
+	if (text_equal(e2b_state(&sandbox), "running"))
+		return error_set(err, ERR_CONFLICT, "the sandbox is running already");
+	if (workflow_bring_up(call->services->sandboxes, &call->caller, &sandbox, &request, err) ==
+	    BRING_UP_FAILED)
+		return -1;
+	return reply_connection(call, 201, sandbox.id, err);
+}
+
 /* A sandbox that has failed counts as gone, but still has to go. */
 int e2b_kill(struct e2b_call *call, struct error *err)
 {
@@ -270,6 +287,15 @@ int e2b_set_timeout(struct e2b_call *call, struct error *err)
 	if (e2b_read_body(call, STRINGS("timeout"), err) < 0 ||
 	    member_required(call->body, "timeout", err) < 0 ||
 	    read_seconds(call->body, "timeout", 0, &change.term_ms, err) < 0)
+		return -1;
+	return change_expiry(call, &change, err);
+}
+
+int e2b_refresh(struct e2b_call *call, struct error *err)
+{
+	struct expiry_change change = { SECONDS(15), UNSET, .only_lengthens = true };
+	if (e2b_read_body(call, STRINGS("duration"), err) < 0 ||
+	    read_seconds(call->body, "duration", 0, &change.term_ms, err) < 0)
 		return -1;
 	return change_expiry(call, &change, err);
 }

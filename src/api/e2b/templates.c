@@ -4,6 +4,7 @@
 #include "api/e2b/paging.h"
 #include "control/common/limits.h"
 #include "control/sandboxes/snapshots.h"
+#include "control/templates/sharing.h"
 #include "http/url.h"
 
 static const char *shown_name(const struct template *template)
@@ -14,6 +15,18 @@ static const char *shown_name(const struct template *template)
 static bool is_shared(const struct template *template)
 {
 	return text_equal(template->owner.text, SHARED_OWNER);
+}
+
+/* A template is public if it is shared, or has been published. */
+static int read_is_public(struct e2b_call *call, const struct template *template, bool *is_public,
+			  struct error *err)
+{
+	*is_public = is_shared(template);
+	if (*is_public)
+		return 0;
+	enum lookup copy = sharing_find_copy(call->services->templates, template, err);
+	*is_public = copy == LOOKUP_FOUND;
+	return copy == LOOKUP_FAILED ? -1 : 0;
 }
 
 static int find_by_name(struct e2b_call *call, const char *name, struct template *template,
@@ -95,7 +108,8 @@ static json_t *template_view(struct e2b_call *call, const struct template *templ
 {
 	json_auto_t *builds = builds_of(call, template, err);
 	json_t *usual = NULL;
-	if (!builds)
+	bool is_public;
+	if (!builds || read_is_public(call, template, &is_public, err) < 0)
 		return NULL;
 	for (size_t i = 0; i < json_array_size(builds) && !usual; i++)
 		if (has_tag_among(json_array_get(builds, i), DEFAULT_TAG "," LATEST_TAG))
@@ -111,7 +125,7 @@ static json_t *template_view(struct e2b_call *call, const struct template *templ
 		"names", shown_name(template),
 		"aliases", shown_name(template),
 		"description", template->description,
-		"public", is_shared(template),
+		"public", is_public,
 		"isDefault", is_shared(template),
 		"createdAt", timestamp_of(template->created_at).text,
 		"updatedAt", timestamp_of(template->updated_at).text,
@@ -136,6 +150,24 @@ int e2b_get_template(struct e2b_call *call, struct error *err)
 	return e2b_reply(call, 200, view);
 }
 
+int e2b_get_template_with_builds(struct e2b_call *call, struct error *err)
+{
+	scoped(template) template = { 0 };
+	if (find_by_name(call, e2b_param(call, 0), &template, err) < 0)
+		return -1;
+	json_auto_t *builds = builds_of(call, &template, err);
+	if (!builds)
+		return -1;
+	json_auto_t *page = e2b_slice(call, builds, err);
+	if (!page)
+		return -1;
+	json_t *view = template_view(call, &template, err);
+	if (!view)
+		return -1;
+	json_object_set(view, "builds", page);
+	return e2b_reply(call, 200, view);
+}
+
 static int fetch(void *context, const struct page *page, struct records *batch, struct error *err)
 {
 	struct e2b_call *call = context;
@@ -157,6 +189,41 @@ int e2b_list_templates(struct e2b_call *call, struct error *err)
 			      err);
 }
 
+int e2b_list_all_templates(struct e2b_call *call, struct error *err)
+{
+	return e2b_reply_whole(call, &(struct listing){ fetch, show, call }, err);
+}
+
+static int show_shared(void *call, const void *template, json_t **view, struct error *err)
+{
+	if (!is_shared(template))
+		return 0;
+	*view = template_view(call, template, err);
+	return *view ? 0 : -1;
+}
+
+int e2b_list_shared_templates(struct e2b_call *call, struct error *err)
+{
+	return e2b_reply_whole(call, &(struct listing){ fetch, show_shared, call }, err);
+}
+
+int e2b_publish_template(struct e2b_call *call, struct error *err)
+{
+	scoped(template) template = { 0 };
+	bool is_public = false;
+	if (e2b_read_body(call, STRINGS("public"), err) < 0 ||
+	    member_required(call->body, "public", err) < 0 ||
+	    member_bool(call->body, "public", &is_public, err) < 0 ||
+	    find_by_name(call, e2b_param(call, 0), &template, err) < 0)
+		return -1;
+	struct templates *templates = call->services->templates;
+	int result = is_public ? sharing_publish(templates, &call->caller, template.id, err)
+			       : sharing_withdraw(templates, &call->caller, template.id, err);
+	if (result < 0)
+		return -1;
+	return e2b_reply(call, 200, json_pack("{s[s]}", "names", template.name));
+}
+
 int e2b_list_builds(struct e2b_call *call, struct error *err)
 {
 	scoped(buffer) statuses = { 0 }, tags = { 0 };
@@ -169,7 +236,10 @@ int e2b_list_builds(struct e2b_call *call, struct error *err)
 		if ((!statuses.len || is_listed(buffer_text(&statuses), "ready")) &&
 		    (!tags.len || has_tag_among(json_array_get(builds, i), buffer_text(&tags))))
 			json_array_append(passed, json_array_get(builds, i));
-	return e2b_reply_slice(call, passed, err);
+	json_t *page = e2b_slice(call, passed, err);
+	if (!page)
+		return -1;
+	return e2b_reply(call, 200, page);
 }
 
 int e2b_list_tags(struct e2b_call *call, struct error *err)
@@ -190,6 +260,16 @@ int e2b_list_tags(struct e2b_call *call, struct error *err)
 	return e2b_reply(call, 200, views);
 }
 
+static int reply_alias(struct e2b_call *call, const struct template *template, struct error *err)
+{
+	bool is_public;
+	if (read_is_public(call, template, &is_public, err) < 0)
+		return -1;
+	return e2b_reply(
+		call, 200,
+		json_pack("{ss sb}", "templateID", shown_name(template), "public", is_public));
+}
+
 int e2b_check_alias(struct e2b_call *call, struct error *err)
 {
 	scoped(template) template = { 0 };
@@ -203,9 +283,7 @@ int e2b_check_alias(struct e2b_call *call, struct error *err)
 	else
 		found = find_by_name(call, name, &template, err);
 	if (found == 0)
-		return e2b_reply(call, 200,
-				 json_pack("{ss sb}", "templateID", shown_name(&template), "public",
-					   is_shared(&template)));
+		return reply_alias(call, &template, err);
 	if (err->kind != ERR_NOT_FOUND ||
 	    e2b_find_snapshot(call, name, &snapshot, &(struct error){ 0 }) < 0)
 		return -1;

@@ -26,6 +26,16 @@ test('commands', async () => {
   assert.equal(await sandbox.commands.kill(running.pid), false)
 })
 
+test('a command whose sandbox is killed', async () => {
+  const doomed = await Sandbox.create()
+  const running = await doomed.commands.run('sleep 1000', { background: true, timeoutMs: 0 })
+  const ended = running.wait().catch((error) => error)
+  await doomed.kill()
+  const error = await ended
+  assert.ok(error instanceof TimeoutError, error)
+  assert.match(error.message, /sandbox was killed or reached its end of life/)
+})
+
 test('a terminal takes keystrokes that do not wait for each other', async () => {
   let shown = ''
   const onData = (data) => (shown += Buffer.from(data))

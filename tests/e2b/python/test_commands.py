@@ -67,6 +67,16 @@ def test_kill(sandbox):
     assert not sandbox.commands.kill(running.pid)
 
 
+def test_killing_the_sandbox_ends_its_commands_and_terminals(create):
+    doomed = create()
+    command = doomed.commands.run("sleep 1000", background=True, timeout=0)
+    terminal = doomed.pty.create(PtySize(rows=24, cols=80), timeout=0)
+    doomed.kill()
+    for handle in (command, terminal):
+        with pytest.raises(TimeoutException, match="sandbox was killed or reached its end of life"):
+            handle.wait()
+
+
 def test_a_terminal(sandbox):
     terminal = sandbox.pty.create(PtySize(rows=24, cols=80), envs={"OWN": "mine"})
     sandbox.pty.resize(terminal.pid, PtySize(rows=31, cols=107))

@@ -49,12 +49,12 @@ def test_each_api_sees_the_others_sandboxes(e2b, api):
 
 def test_another_organisation_reaches_nothing(server, api, envd):
     with E2b(server, new_key(api, new_org(api))["secret"]) as other:
-        assert other.get("/v2/sandboxes").json() == []
-        for verb in ("connect", "timeout", "pause", "fork", "snapshots"):
+        assert other.get("/v2/sandboxes").json() == other.get("/sandboxes").json() == []
+        for verb in ("connect", "resume", "refreshes", "timeout", "pause", "fork", "snapshots"):
             body = {"timeout": 1} if verb == "timeout" else {}
             assert refusal(other.post(f"/sandboxes/{envd.id}/{verb}", json=body), 404)
         assert refusal(other.put(f"/sandboxes/{envd.id}/network", json={}), 404)
-        for path in ("", "/metrics"):
+        for path in ("", "/metrics", "/logs"):
             assert refusal(other.get(f"/sandboxes/{envd.id}{path}"), 404)
         assert refusal(other.delete(f"/sandboxes/{envd.id}"), 404)
     assert refusal(envd.client.get("/v2/sandboxes", headers={"X-API-Key": "e2b_00"}), 401)
