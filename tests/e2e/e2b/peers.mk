@@ -1,4 +1,5 @@
 PEERS += build/peers/e2b-cli/ready
+SLOW_PEERS += build/peers/harbor/ready
 
 # It runs on the JavaScript SDK's Node. Without that, the folder stays empty and the tests say so.
 build/peers/e2b-cli/ready: tests/e2b/cli/package.json | build/peers/e2b-javascript/ready
@@ -7,4 +8,15 @@ build/peers/e2b-cli/ready: tests/e2b/cli/package.json | build/peers/e2b-javascri
 	test ! -e build/peers/e2b-javascript/bin/node || \
 		PATH="$(abspath build/peers/e2b-javascript/bin):$$PATH" \
 		npm install --prefix $(@D) --silent --ignore-scripts --no-audit --no-fund
+	touch $@
+
+# Harbor needs a newer Python than Debian 12 has.
+build/peers/harbor/ready: tests/e2b/requirements-harbor.txt
+	command -v micromamba >/dev/null || \
+		{ echo "The slow tests get Harbor's Python with micromamba: install that first" >&2; exit 1; }
+	echo "==> Fetching Harbor for the slow tests (about 2 minutes)"
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels \
+		--channel conda-forge python=3.12 pip >/dev/null
+	$(@D)/bin/python -m pip install --quiet --no-compile --root-user-action ignore -r $<
 	touch $@
