@@ -1,7 +1,8 @@
 """Debian's systemd as a sandbox's init."""
 
 import pytest
-from harness import eventually
+from e2b_wire import Draft, E2b
+from harness import eventually, unique_name
 from images import Layout, imported, layer_of, link
 from peers import BUILT
 
@@ -19,10 +20,14 @@ MAIN_PID = "systemctl show --value -p MainPID late"
 
 
 @pytest.fixture(scope="module")
-def systemd(server, tmp_path_factory):
+def image(tmp_path_factory):
     layout = Layout(tmp_path_factory.mktemp("systemd"))
     debian = layout.blob("layer.v1.tar", (BUILT / "init.tar").read_bytes())
-    image = layout.image(debian, LATE_UNIT, Cmd=["/sbin/init"], Env=["FROM_IMAGE=yes"])
+    return layout.image(debian, LATE_UNIT, Cmd=["/sbin/init"], Env=["FROM_IMAGE=yes"])
+
+
+@pytest.fixture(scope="module")
+def systemd(server, image):
     return imported(server, image)
 
 
@@ -56,6 +61,15 @@ def test_units_have_the_images_variables_and_later_the_sandboxs(api, systemd):
     assert any(line.startswith("SSL_CERT_FILE=") for line in at_boot)
     later = box.sh("systemd-run -q --pipe -E OWN=unit printenv FROM_IMAGE OF_SANDBOX OWN")
     assert later.splitlines() == ["yes", "a b", "unit"]
+
+
+def test_a_template_that_e2b_builds_boots_the_systemd_that_it_has(server, api, image):
+    without_init, name = imported(server, image, "--init", ""), unique_name()
+    with E2b(server) as e2b:
+        draft = Draft(e2b, name)
+        assert e2b.post(f"/v2{draft.path}", json={"fromTemplate": without_init}).is_success
+        assert draft.outcome() == "ready"
+        assert e2b.create(templateID=name).sh("systemctl is-active late") == "active"
 
 
 def test_a_commands_id_is_the_one_that_it_sees(box):
