@@ -41,7 +41,7 @@ agent_sources = files(
   'guest/agent/usage.c', 'guest/agent/users.c', 'guest/agent/files/contents.c',
   'guest/agent/files/entries.c', 'guest/agent/files/names.c', 'guest/agent/files/records.c',
   'guest/agent/files/ring.c', 'guest/agent/files/service.c', 'guest/agent/files/session.c',
-  'guest/agent/files/tracker.c',
+  'guest/agent/files/mounts.c', 'guest/agent/files/tracker.c',
   'guest/agent/environment.c', 'guest/agent/environment_files.c', 'guest/agent/settings.c',
   'guest/agent/variables.c', 'guest/agent/java_trust.c', 'guest/agent/java_watch.c',
   'guest/agent/key_store.c',

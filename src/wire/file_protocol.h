@@ -48,6 +48,16 @@ enum file_verb {
 	/* In the first request: -> READY, DATA..., which is the upper folder of the root's overlay
 	 */
 	FILE_PACK_UPPER = 14,
+	/* MOUNT_KIND, READ_ONLY -> ENTRY, of the part of PATH that was there. The rest is made. */
+	FILE_MOUNT = 15,
+	FILE_UNMOUNT = 16, /* SIZE, which is the length of that part. The rest is removed */
+};
+
+enum mount_kind {
+	MOUNT_OF_PATH = 1,  /* SOURCE */
+	MOUNT_OF_TMPFS = 2, /* SIZE, or 0 for the kernel's default */
+	/* In the first request: a folder that is on the writable disk, but outside the root. */
+	MOUNT_OF_SCRATCH = 3,
 };
 
 enum file_field {
@@ -95,6 +105,9 @@ enum file_field {
 	FF_AFTER = 38,
 	FF_CONTAINS = 39,
 	FF_LIMIT = 40,
+	FF_MOUNT_KIND = 41,
+	FF_SOURCE = 42,
+	FF_READ_ONLY = 43,
 };
 
 /* Whether a name belongs in a list with that AFTER and CONTAINS. Either may be NULL. */

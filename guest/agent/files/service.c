@@ -5,6 +5,7 @@
 
 #include "agent/boot.h"
 #include "agent/files/contents.h"
+#include "agent/files/mounts.h"
 #include "agent/files/names.h"
 #include "agent/files/records.h"
 #include "agent/files/tracker.h"
@@ -20,6 +21,7 @@ static verb_handler *const handlers[] = {
 	[FILE_UNPACK] = serve_unpack,   [FILE_WATCH] = serve_watch,
 	[FILE_TRACK] = serve_track,     [FILE_UNTRACK] = serve_untrack,
 	[FILE_CHANGES] = serve_changes, [FILE_PACK_UPPER] = serve_pack_upper,
+	[FILE_MOUNT] = serve_mount,     [FILE_UNMOUNT] = serve_unmount,
 };
 
 static int errno_of(const struct error *why)
@@ -55,7 +57,8 @@ static int enter_bare_root(struct error *err)
 static void begin_or_give_up(struct bytes first_request)
 {
 	struct error err;
-	if (field_get_u64(first_request, FF_VERB) != FILE_PACK_UPPER)
+	uint64_t verb = field_get_u64(first_request, FF_VERB);
+	if (verb != FILE_PACK_UPPER && verb != FILE_MOUNT)
 		close(DISK_FOLDER_FILENO);
 	bool wants_bare_root = field_get_u64(first_request, FF_BARE_ROOT);
 	if (wants_bare_root && enter_bare_root(&err) < 0)

@@ -288,3 +288,28 @@ int guest_unpack(struct file_link *link, const char *folder, unsigned options,
 		return -1;
 	return expect_end(link, err);
 }
+
+int guest_mount(struct file_link *link, const char *path, const struct guest_mount *mount,
+		size_t *existing_length, struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, FF_MOUNT_KIND, mount->kind);
+	field_put_text(&fields, FF_SOURCE, mount->source);
+	field_put_u64(&fields, FF_SIZE, mount->size);
+	field_put_u64(&fields, FF_READ_ONLY, mount->is_read_only);
+	file_link_ask(link, FILE_MOUNT, path, &fields);
+	struct file_info existing;
+	if (expect_info(link, &existing, err) < 0)
+		return -1;
+	*existing_length = strlen(existing.path.text);
+	return expect_end(link, err);
+}
+
+int guest_unmount(struct file_link *link, const char *path, size_t existing_length,
+		  struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, FF_SIZE, existing_length);
+	file_link_ask(link, FILE_UNMOUNT, path, &fields);
+	return expect_end(link, err);
+}

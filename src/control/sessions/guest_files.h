@@ -81,3 +81,17 @@ int guest_pack_upper(struct file_link *link, struct error *err);
 int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
 		       struct error *err);
 int guest_end_unpack(struct file_link *link, struct error *err);
+
+struct guest_mount {
+	enum mount_kind kind;
+	const char *source;
+	uint64_t size;
+	bool is_read_only;
+};
+
+/* The first makes the mount point if need be, and sets `existing_length` to the length of the part
+ * of `path` that was there. Given that, the second removes what was made. */
+int guest_mount(struct file_link *link, const char *path, const struct guest_mount *mount,
+		size_t *existing_length, struct error *err);
+int guest_unmount(struct file_link *link, const char *path, size_t existing_length,
+		  struct error *err);
