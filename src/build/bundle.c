@@ -292,6 +292,23 @@ const struct bundle_item *bundle_find(const struct bundle *bundle, const char *n
 	return item;
 }
 
+bool bundle_has_items_below(const struct bundle *bundle, const char *folder)
+{
+	auto_free char *prefix = xformat("%s/", folder);
+	const struct bundle_item *first = bundle_lower_bound(bundle, prefix);
+	return first != bundle_end(bundle) && text_after(first->name, prefix);
+}
+
+void bundle_remove(struct bundle *bundle, const char *name)
+{
+	struct bundle_item *item = (struct bundle_item *)bundle_find(bundle, name);
+	if (!item)
+		return;
+	item_clear(item);
+	memmove(item, item + 1, (size_t)(bundle_end(bundle) - item - 1) * sizeof(*item));
+	bundle->count--;
+}
+
 bool bundle_holds_plain_tar(const struct bundle *bundle, const struct bundle_item *item)
 {
 	char magic[5];

@@ -56,6 +56,10 @@ const struct bundle_item *bundle_find(const struct bundle *bundle, const char *n
 /* The first item whose name does not sort before `name`, or bundle_end. */
 const struct bundle_item *bundle_lower_bound(const struct bundle *bundle, const char *name);
 const struct bundle_item *bundle_end(const struct bundle *bundle);
+bool bundle_has_items_below(const struct bundle *bundle, const char *folder);
+
+/* Drops an item, if there is one of that name, from the index. Later items move. */
+void bundle_remove(struct bundle *bundle, const char *name);
 
 bool bundle_holds_plain_tar(const struct bundle *bundle, const struct bundle_item *item);
 

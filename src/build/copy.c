@@ -1,12 +1,11 @@
 #include "build/copy.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "build/copy_archive.h"
+#include "build/file_mode.h"
 #include "build/job_log.h"
-#include "build/selection.h"
-#include "wire/fields.h"
 
 struct copy {
 	struct step *step;
@@ -20,7 +19,6 @@ struct copy {
 	const struct image_draft *draft; /* takes the archive; NULL if the sandbox does */
 	struct file_link link;
 	struct byte_sink archive;
-	json_t *first_names; /* by inode, the name under which a file with hard links was sent */
 };
 
 static void copy_clear(struct copy *copy)
@@ -30,7 +28,6 @@ static void copy_clear(struct copy *copy)
 	free(copy->owner);
 	free(copy->mode);
 	file_link_clear(&copy->link);
-	json_decref(copy->first_names);
 }
 
 /* A process's folder in /proc belongs to its user. */
@@ -96,21 +93,57 @@ static int stat_type(const struct copy *copy, const char *path, mode_t *type, st
 	return 0;
 }
 
-/* Shortens `length`, a prefix of the target, to the deepest folder that exists. */
-static int find_existing_folder(const struct copy *copy, size_t *length, struct error *err)
+/* Shortens `length`, a prefix of the path, to the deepest folder that exists or is `known`. */
+static int find_existing_folder(const struct copy *copy, const json_t *known, const char *path,
+				size_t *length, struct error *err)
 {
-	const char *target = copy->target.text;
 	while (*length > 1) {
+		struct path folder = path_of("%.*s", (int)*length, path);
+		if (json_object_get(known, folder.text))
+			return 0;
 		mode_t type;
-		if (stat_type(copy, path_of("%.*s", (int)*length, target).text, &type, err) < 0)
+		if (stat_type(copy, folder.text, &type, err) < 0)
 			return -1;
 		if (S_ISDIR(type))
 			return 0;
 		if (type)
-			return error_set(err, ERR_CONFLICT, "%.*s is not a folder",
-					 (int)lesser(*length, 200), target);
-		const char *slash = memrchr(target, '/', *length);
-		*length = (size_t)(slash - target);
+			return error_set(err, ERR_CONFLICT, "%.200s is not a folder", folder.text);
+		const char *slash = memrchr(path, '/', *length);
+		*length = (size_t)(slash - path);
+	}
+	return 0;
+}
+
+/* Notes whether each folder in the first `length` bytes of the path is missing, parents first. */
+static int survey_folders(const struct copy *copy, json_t *is_missing, const char *path,
+			  size_t length, struct error *err)
+{
+	size_t present = length;
+	if (find_existing_folder(copy, is_missing, path, &present, err) < 0)
+		return -1;
+	struct path deepest = path_of("%.*s", (int)present, path);
+	if (!json_object_get(is_missing, deepest.text))
+		json_object_set_new_nocheck(is_missing, deepest.text, json_false());
+	while (present < length) {
+		present += 1 + strcspn(path + present + 1, "/");
+		json_object_set_new_nocheck(is_missing, path_of("%.*s", (int)present, path).text,
+					    json_true());
+	}
+	return 0;
+}
+
+static int survey_subfolders(const struct copy *copy, json_t *is_missing, struct error *err)
+{
+	const char *target = text_equal(copy->target.text, "/") ? "" : copy->target.text;
+	for (size_t i = 0; i < copy->selection.count; i++) {
+		const char *subfolder = copy->selection.sources[i].subfolder;
+		if (!subfolder || !*subfolder)
+			continue;
+		auto_free char *path = xformat("%s/%s", target, subfolder);
+		if (strlen(path) >= TAR_NAME_MAX)
+			return error_set(err, ERR_INVALID, "a path is too long");
+		if (survey_folders(copy, is_missing, path, strlen(path), err) < 0)
+			return -1;
 	}
 	return 0;
 }
@@ -128,18 +161,19 @@ static int open_archive(struct copy *copy, struct error *err)
 	return guest_begin_unpack(&copy->link, "/", KEEP_OWNERS, err);
 }
 
-/* Begins the archive with the folders that are missing in the first `length` bytes of the target.
- */
+/* Begins the archive with the folders that are missing: those in the first `length` bytes of the
+ * target, and the sources' parents below it. */
 static int begin_archive(struct copy *copy, size_t length, struct error *err)
 {
-	const char *target = copy->target.text;
-	size_t present = length;
-	if (find_existing_folder(copy, &present, err) < 0)
+	json_auto_t *folders = json_object();
+	if (survey_folders(copy, folders, copy->target.text, length, err) < 0 ||
+	    survey_subfolders(copy, folders, err) < 0 || open_archive(copy, err) < 0)
 		return -1;
-	if (open_archive(copy, err) < 0)
-		return -1;
-	while (present < length) {
-		present += 1 + strcspn(target + present + 1, "/");
+	const char *folder;
+	json_t *is_missing;
+	json_object_foreach(folders, folder, is_missing) {
+		if (!json_is_true(is_missing))
+			continue;
 		struct tar_entry entry = {
 			.type = TAR_FOLDER,
 			.mode = 0755,
@@ -147,71 +181,11 @@ static int begin_archive(struct copy *copy, size_t length, struct error *err)
 			.gid = copy->gid,
 			.modified = { wall_ms() / 1000 },
 		};
-		text_print(entry.name, "%.*s", (int)present, target);
+		text_copy(entry.name, folder);
 		if (tar_put(&copy->archive, &entry, NULL, err) < 0)
 			return -1;
 	}
 	return 0;
-}
-
-static int set_entry_name(const struct copy *copy, const char *name, struct tar_entry *entry,
-			  struct error *err)
-{
-	bool fits;
-	if (copy->is_into_folder)
-		fits = text_print(entry->name, "%s/%s", copy->target.text, name);
-	else
-		fits = text_copy(entry->name, copy->target.text);
-	if (!fits)
-		return error_set(err, ERR_INVALID, "a path is too long");
-	return 0;
-}
-
-/* The first name of a file is sent with its contents, and each later one as a link to the first. */
-static void restore_hard_link(struct copy *copy, const struct copy_source *source,
-			      const struct bundle_item *item, struct tar_entry *entry)
-{
-	char inode[48];
-	text_print(inode, "%zu %" PRIu64, (size_t)(source - copy->selection.sources), item->offset);
-	const char *first = json_get_text(copy->first_names, inode);
-	if (!first) {
-		json_object_set_new(copy->first_names, inode, json_string(entry->name));
-		return;
-	}
-	text_copy(entry->link, first);
-	entry->type = TAR_HARD_LINK;
-	entry->size = 0;
-}
-
-static int send_item(void *context, const struct copy_source *source,
-		     const struct bundle_item *item, const char *name, struct error *err)
-{
-	struct copy *copy = context;
-	bool keeps_owner = source->keeps_owners && !*copy->owner;
-	struct tar_entry entry = {
-		.type = item->type,
-		.mode = *copy->mode ? strtoul(copy->mode, NULL, 8) : item->mode,
-		.uid = keeps_owner ? item->uid : copy->uid,
-		.gid = keeps_owner ? item->gid : copy->gid,
-		.size = item->size,
-		.major = item->major,
-		.minor = item->minor,
-		.modified = item->modified,
-		.attributes = item->attributes,
-	};
-	if (set_entry_name(copy, name, &entry, err) < 0)
-		return -1;
-	/* As under Docker, an image cannot replace these three files. */
-	if (tar_name_tidy(entry.name) &&
-	    text_among(entry.name, STRINGS("etc/hostname", "etc/hosts", "etc/resolv.conf")))
-		return 0;
-	text_copy(entry.link, item->link);
-	if (item->has_hard_links)
-		restore_hard_link(copy, source, item, &entry);
-
-	scoped(item_reader) reader = item_reader_of(source->bundle, item);
-	struct byte_source contents = item_source(&reader);
-	return tar_put(&copy->archive, &entry, &contents, err);
 }
 
 static int select_sources(struct copy *copy, struct error *err)
@@ -250,42 +224,30 @@ static int send_all(void *context, const struct image_draft *draft, struct error
 {
 	struct copy *copy = context;
 	copy->draft = draft;
-	/* Another stage's files are fetched only here, once the cache has missed. */
+	/* The files of another stage or a repository are fetched only here, once the cache has
+	 * missed. */
 	if (copy->step->from_stage && select_sources(copy, err) < 0)
 		return -1;
-	if (find_owner(copy, err) < 0)
+	if (selection_fetch(&copy->selection, err) < 0 || find_owner(copy, err) < 0)
 		return -1;
 	if (!copy->selection.count && copy->words.count) {
 		job_log_line(copy->step->job, "nothing matches");
 		return 0;
 	}
 	if (decide_target_kind(copy, err) < 0 ||
-	    begin_archive(copy, target_folder_length(copy), err) < 0 ||
-	    selection_visit(&copy->selection, send_item, copy, err) < 0)
+	    begin_archive(copy, target_folder_length(copy), err) < 0)
+		return -1;
+	const struct copy_layout layout = {
+		.target = copy->target.text,
+		.is_into_folder = copy->is_into_folder,
+		.mode = copy->mode && *copy->mode ? copy->mode : NULL,
+		.has_owner = *copy->owner,
+		.uid = copy->uid,
+		.gid = copy->gid,
+	};
+	if (copy_archive_put(&copy->selection, &layout, &copy->archive, err) < 0)
 		return -1;
 	return draft ? 0 : guest_end_unpack(&copy->link, err);
-}
-
-/* Modification times stay out of the digest, so that a fresh checkout finds its steps cached. */
-static int hash_item(void *sum, const struct copy_source *source, const struct bundle_item *item,
-		     const char *name, struct error *err)
-{
-	const char *texts[] = { name, item->link, item->digest.hex, NULL };
-	const uint64_t numbers[] = {
-		!source->file,
-		item->type,
-		item->mode,
-		item->major,
-		item->minor,
-		source->keeps_owners ? item->uid : 0,
-		source->keeps_owners ? item->gid : 0,
-	};
-	scoped(buffer) all = { 0 };
-	field_put_texts(&all, 0, &(struct strings){ (char **)texts, COUNT(texts) - 1 });
-	field_put(&all, 0, bytes_of(numbers, sizeof(numbers)));
-	field_put(&all, 0, buffer_bytes(&item->attributes));
-	digester_add(sum, buffer_bytes(&all));
-	return 0;
 }
 
 static char *expand_flag(const struct step *step, const char *name, struct error *err)
@@ -316,6 +278,15 @@ static int read_exclusions(const struct step *step, struct strings *excluded, st
 	return 0;
 }
 
+static int read_switches(const struct step *step, struct selection *selection, struct error *err)
+{
+	selection->unpacks_files = step->instruction->keyword == KEYWORD_ADD;
+	if (step_read_switch(step, "unpack", &selection->unpacks_files, err) < 0 ||
+	    step_read_switch(step, "unpack", &selection->unpacks_downloads, err) < 0)
+		return -1;
+	return step_read_switch(step, "parents", &selection->keeps_parents, err);
+}
+
 static bool names_a_folder(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -328,7 +299,8 @@ static int read_arguments(struct copy *copy, struct error *err)
 	split_arguments(step, &copy->words);
 	if (copy->words.count < 2)
 		return error_set(err, ERR_INVALID, "it needs a source and a target");
-	if (read_exclusions(step, &copy->selection.excluded, err) < 0)
+	if (read_exclusions(step, &copy->selection.excluded, err) < 0 ||
+	    read_switches(step, &copy->selection, err) < 0)
 		return -1;
 
 	const char *last_word = copy->words.items[copy->words.count - 1];
@@ -339,9 +311,9 @@ static int read_arguments(struct copy *copy, struct error *err)
 		return -1;
 	if (step_path(step, target, &copy->target, err) < 0)
 		return -1;
-	copy->is_into_folder = names_a_folder(target);
-	if (!text_made_of(copy->mode, "01234567", 0, 5))
-		return error_set(err, ERR_INVALID, "--chmod is supported only with an octal mode");
+	copy->is_into_folder = names_a_folder(target) || copy->selection.keeps_parents;
+	if (*copy->mode && !file_mode_apply(copy->mode, false, &(uint64_t){ 0 }))
+		return error_set(err, ERR_INVALID, "--chmod needs a mode such as 755 or u+x");
 	return 0;
 }
 
@@ -356,16 +328,16 @@ static json_t *identify_sources(struct copy *copy, struct error *err)
 				 instruction->rest, instruction->flags, instruction->heredocs,
 				 step->expander.variables);
 
-	owned(digester) sum = digester_new();
+	struct digest digest;
 	if (select_sources(copy, err) < 0 ||
-	    selection_visit(&copy->selection, hash_item, sum, err) < 0)
+	    copy_archive_digest(&copy->selection, &digest, err) < 0)
 		return NULL;
-	return json_string(digester_result(sum).hex);
+	return json_string(digest.hex);
 }
 
 int step_copy(struct step *step, struct error *err)
 {
-	scoped(copy) copy = { step, .first_names = json_object() };
+	scoped(copy) copy = { step };
 	if (read_arguments(&copy, err) < 0)
 		return -1;
 	json_t *sources = identify_sources(&copy, err);
@@ -375,13 +347,6 @@ int step_copy(struct step *step, struct error *err)
 				   json_text(copy.target.text), copy.is_into_folder,
 				   json_text(copy.owner), copy.mode);
 	return step_copy_files(step, inputs, send_all, &copy, err);
-}
-
-int step_make_folder(struct step *step, const struct path *path, const char *owner,
-		     struct error *err)
-{
-	scoped(copy) copy = { step, .target = *path, .owner = xstrdup(owner ? owner : "") };
-	return send_all(&copy, NULL, err);
 }
 
 int step_workdir(struct step *step, struct error *err)

@@ -6,7 +6,3 @@
 
 int step_copy(struct step *step, struct error *err); /* COPY and ADD */
 int step_workdir(struct step *step, struct error *err);
-
-/* Makes a folder and its parents in the step's open sandbox. `owner` may be NULL. */
-int step_make_folder(struct step *step, const struct path *path, const char *owner,
-		     struct error *err);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "build/mount_spec.h"
 #include "build/words.h"
 
 #define BLANKS " \t"
@@ -15,9 +16,9 @@ static const struct syntax {
 	const char *const *flags;
 } syntaxes[] = {
 	{ "FROM",        KEYWORD_FROM, STRINGS("platform") },
-	{ "RUN",         KEYWORD_RUN,  STRINGS("mount") },
-	{ "COPY",        KEYWORD_COPY, STRINGS("from", "chown", "chmod", "link", "exclude") },
-	{ "ADD",         KEYWORD_ADD,  STRINGS("checksum", "chown", "chmod", "link", "exclude") },
+	{ "RUN",         KEYWORD_RUN,  STRINGS("mount", "network", "security") },
+	{ "COPY",        KEYWORD_COPY, STRINGS("from", "chown", "chmod", "link", "exclude", "parents") },
+	{ "ADD",         KEYWORD_ADD,  STRINGS("checksum", "chown", "chmod", "link", "exclude", "keep-git-dir", "unpack") },
 	{ "ENV",         KEYWORD_ENV },
 	{ "ARG",         KEYWORD_ARG },
 	{ "WORKDIR",     KEYWORD_WORKDIR },
@@ -25,6 +26,7 @@ static const struct syntax {
 	{ "SHELL",       KEYWORD_SHELL },
 	{ "CMD",         KEYWORD_CMD },
 	{ "ENTRYPOINT",  KEYWORD_ENTRYPOINT },
+	{ "ONBUILD",     KEYWORD_ONBUILD },
 	/* These only tell a container engine about the image. */
 	{ "EXPOSE",      KEYWORD_IGNORED },
 	{ "HEALTHCHECK", KEYWORD_IGNORED },
@@ -39,7 +41,8 @@ struct reader {
 	char *rest; /* NULL at the end */
 	size_t line;
 	struct plan *plan;
-	bool has_stage;
+	const char *unit; /* of the instructions' places */
+	bool has_stage, is_trigger;
 };
 
 /* Returns NULL at the end of the file. */
@@ -116,6 +119,33 @@ static int read_flags(const struct syntax *syntax, const char **rest, char escap
 		json_array_append_new(values, json_string(value ? value : ""));
 	}
 	return 0;
+}
+
+static int check_choice(const struct instruction *instruction, const char *name,
+			const char *const *choices, struct error *err)
+{
+	const char *written = instruction_flag(instruction, name);
+	auto_free char *value = word_unquote(written ? written : choices[0]);
+	if (!text_among(value, choices))
+		return error_set(err, ERR_INVALID, "--%s cannot be '%.40s'", name, value);
+	return 0;
+}
+
+/* --security changes nothing, since a step has a machine of its own, with every privilege. */
+static int check_run_flags(const struct instruction *instruction, struct error *err)
+{
+	const json_t *mounts = json_object_get(instruction->flags, "mount");
+	if (json_array_size(mounts) > MOUNTS_MAX)
+		return error_set(err, ERR_INVALID, "a RUN may have %d mounts", MOUNTS_MAX);
+	for (size_t i = 0; i < json_array_size(mounts); i++) {
+		const char *flag = json_string_value(json_array_get(mounts, i));
+		json_auto_t *options = mount_options_split(flag, err);
+		if (!options)
+			return -1;
+	}
+	if (check_choice(instruction, "network", STRINGS("default", "none", "host"), err) < 0)
+		return -1;
+	return check_choice(instruction, "security", STRINGS("sandbox", "insecure"), err);
 }
 
 /* Returns NULL unless the text is a JSON array of strings. */
@@ -208,6 +238,8 @@ static int read_arguments(struct reader *in, const struct syntax *syntax, const 
 	if (keyword != KEYWORD_IGNORED &&
 	    read_flags(syntax, &rest, in->plan->escape, instruction, err) < 0)
 		return -1;
+	if (keyword == KEYWORD_RUN && check_run_flags(instruction, err) < 0)
+		return -1;
 	instruction->rest = xformat("%.*s", (int)trimmed_length(rest), rest);
 	instruction->list = parse_exec_form(rest);
 	if (keyword == KEYWORD_SHELL && !json_array_size(instruction->list))
@@ -222,6 +254,31 @@ static int read_arguments(struct reader *in, const struct syntax *syntax, const 
 	return read_heredocs(in, instruction, err);
 }
 
+static int read_instruction(struct reader *in, const char *text, size_t line, struct error *err);
+
+/* The instruction after ONBUILD is checked now, and kept as a text, with its heredocs. */
+static int read_onbuild(struct reader *in, const char *text, struct instruction *instruction,
+			struct error *err)
+{
+	if (!*text)
+		return error_set(err, ERR_INVALID, "ONBUILD needs an instruction");
+	scoped(plan) plan = { .escape = in->plan->escape };
+	struct reader inner = { in->rest, in->line, &plan, in->unit, true, true };
+	if (read_instruction(&inner, text, in->line, err) < 0)
+		return -1;
+	in->rest = inner.rest;
+	in->line = inner.line;
+
+	scoped(buffer) whole = { 0 };
+	buffer_add_text(&whole, text);
+	const json_t *heredocs = plan.instructions[0].heredocs;
+	for (size_t i = 0; i < json_array_size(heredocs); i++)
+		buffer_printf(&whole, "%s%s", i ? "" : "\n",
+			      json_get_text(json_array_get(heredocs, i), "raw"));
+	instruction->rest = xstrdup(buffer_text(&whole));
+	return 0;
+}
+
 static int read_instruction(struct reader *in, const char *text, size_t line, struct error *err)
 {
 	size_t length = strcspn(text, BLANKS);
@@ -229,16 +286,20 @@ static int read_instruction(struct reader *in, const char *text, size_t line, st
 	if (!syntax)
 		return error_set(err, ERR_INVALID, "the instruction %.*s is not supported",
 				 (int)lesser(length, 40), text);
+	if (in->is_trigger && text_among(syntax->name, STRINGS("FROM", "MAINTAINER", "ONBUILD")))
+		return error_set(err, ERR_INVALID, "%s cannot follow ONBUILD", syntax->name);
 	if (syntax->keyword == KEYWORD_FROM)
 		in->has_stage = true;
 	if (!in->has_stage && syntax->keyword != KEYWORD_ARG)
 		return error_set(err, ERR_INVALID, "%s comes before any FROM", syntax->name);
 
-	struct instruction *instruction = plan_add(in->plan, syntax->keyword, "line", line, err);
+	struct instruction *instruction = plan_add(in->plan, syntax->keyword, in->unit, line, err);
 	if (!instruction)
 		return -1;
 	const char *rest = text + length + strspn(text + length, BLANKS);
 	instruction->shown = xformat("%s %s", syntax->name, rest);
+	if (syntax->keyword == KEYWORD_ONBUILD)
+		return read_onbuild(in, rest, instruction, err);
 	return read_arguments(in, syntax, rest, instruction, err);
 }
 
@@ -257,9 +318,10 @@ int dockerfile_parse(const char *text, struct plan *plan, struct error *err)
 			err, ERR_INVALID,
 			"the Dockerfile's lines end in a bare CR; save it with LF or CRLF");
 	auto_free char *copy = xstrdup(text + text_mark_length(text));
-	struct reader in = { copy, 0, plan };
+	struct reader in = { copy, 0, plan, "line" };
 	bool takes_directives = true;
 	plan->escape = '\\';
+	plan->runs_triggers = true;
 	for (char *line = next_line(&in); line; line = next_line(&in)) {
 		if (takes_directives)
 			takes_directives = read_directive(line, &plan->escape);
@@ -273,5 +335,30 @@ int dockerfile_parse(const char *text, struct plan *plan, struct error *err)
 	}
 	if (!in.has_stage)
 		return error_set(err, ERR_INVALID, "the Dockerfile has no FROM");
+	return 0;
+}
+
+static int read_trigger(const char *text, size_t number, struct plan *plan, struct error *err)
+{
+	auto_free char *copy = xstrdup(text);
+	struct reader in = { copy, 0, plan, "ONBUILD", true, true };
+	char *line = next_line(&in);
+	scoped(buffer) whole = { 0 };
+	if (line)
+		join_continuations(&in, line + strspn(line, BLANKS), &whole);
+	if (read_instruction(&in, buffer_text(&whole), number, err) < 0)
+		return -1;
+	if (in.rest && in.rest[strspn(in.rest, BLANKS "\r\n")])
+		return error_set(err, ERR_INVALID, "it has more than one instruction");
+	return 0;
+}
+
+int dockerfile_parse_triggers(const json_t *triggers, struct plan *plan, struct error *err)
+{
+	plan->escape = '\\';
+	for (size_t i = 0; i < json_array_size(triggers); i++)
+		if (read_trigger(json_string_value(json_array_get(triggers, i)), i + 1, plan, err) <
+		    0)
+			return error_wrap(err, "ONBUILD %zu", i + 1);
 	return 0;
 }

@@ -17,6 +17,10 @@ int image_config_check(const json_t *config, struct error *err)
 	if (check_env(json_object_get(config, "env"), false, err) < 0 ||
 	    schema_check_text(&guest_user_schema, "user", json_get_text(config, "user"), err) < 0)
 		return -1;
+	const json_t *triggers = json_object_get(config, "onbuild");
+	if (triggers && check_argv(triggers, err) < 0)
+		return error_set(err, ERR_INVALID,
+				 "its ONBUILD instructions must be texts, of up to 256 KiB in all");
 	return check_guest_path("workdir", json_get_text(config, "workdir"), err);
 }
 

@@ -81,6 +81,9 @@ static int translate_config(const json_t *theirs, json_t *ours, struct error *er
 		if (json_array_size(list) && check_argv(list, err) == 0)
 			json_object_set(ours, names->ours, list);
 	}
+	json_t *triggers = json_object_get(theirs, "OnBuild");
+	if (json_array_size(triggers))
+		json_object_set(ours, "onbuild", triggers);
 	if (translate_env(theirs, ours, err) < 0)
 		return -1;
 	return image_config_check(ours, err);
@@ -224,9 +227,6 @@ int import_image(struct build_job *job, const char *name, bool from_context,
 		return -1;
 
 	const json_t *settings = json_object_get(config, "config");
-	if (json_array_size(json_object_get(settings, "OnBuild")))
-		job_log_line(job,
-			     "the image's ONBUILD instructions are not supported, and do not run");
 	state->config = json_object();
 	if (translate_config(settings, state->config, err) < 0)
 		return -1;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define INSTRUCTIONS_MAX 1000
+#define MOUNTS_MAX 64 /* of one RUN */
 #define SERVICES_MAX 16
 
 /* These numbers are part of the build cache's keys, so a new keyword goes at the end. */
@@ -23,6 +24,7 @@ enum keyword {
 	KEYWORD_ENTRYPOINT,
 	KEYWORD_SERVICES, /* only a recipe has it */
 	KEYWORD_IGNORED,
+	KEYWORD_ONBUILD,
 	KEYWORD_COUNT,
 };
 
@@ -47,6 +49,7 @@ struct plan {
 	struct instruction *instructions;
 	size_t count;
 	char escape;
+	bool runs_triggers; /* the ONBUILD instructions of its bases; only a Dockerfile does */
 };
 
 void plan_clear(struct plan *plan);

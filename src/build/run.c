@@ -1,24 +1,23 @@
 #include "build/run.h"
 
-#include <strings.h>
-
 #include "base/alloc.h"
-#include "build/copy.h"
 #include "build/job_log.h"
+#include "build/mounts.h"
+#include "control/sandboxes/workflows.h"
 
 #define SCRIPT GUEST_MEMORY_FOLDER "/script"
 
 struct run {
 	struct step *step;
 	struct process_spec spec;
-	const char *script;          /* to be executed as a file */
-	struct strings secret_files; /* which are removed when the command has ended */
+	const char *script; /* to be executed as a file */
+	struct mounts mounts;
 };
 
 static void run_clear(struct run *run)
 {
 	process_spec_clear(&run->spec);
-	strings_clear(&run->secret_files);
+	mounts_clear(&run->mounts);
 }
 
 static int write_file(const struct build_job *job, const struct build_sandbox *sandbox,
@@ -32,134 +31,64 @@ static int write_file(const struct build_job *job, const struct build_sandbox *s
 	return guest_write(&link, path, MAKE_PARENTS, mode, &data, &(struct file_info){ 0 }, err);
 }
 
-static json_t *parse_mount(const char *mount)
+static int run_command(struct run *run, struct build_process *process, struct error *err)
 {
-	json_t *options = json_pack("{ss}", "type", "bind");
-	auto_free char *copy = xstrdup(mount);
-	char *rest = copy;
-	while (rest) {
-		char *value = strsep(&rest, ",");
-		const char *name = strsep(&value, "=");
-		if (text_among(name, STRINGS("dst", "destination")))
-			name = "target";
-		json_object_set_new(options, name, json_text(value ? value : "true"));
-	}
-	return options;
-}
-
-/* The value of the last NAME=VALUE whose name is `id` in any case, or NULL. */
-static const char *find_placeholder(const struct strings *placeholders, const char *id)
-{
-	size_t length = strlen(id);
-	for (size_t i = placeholders->count; i-- > 0;) {
-		const char *pair = placeholders->items[i];
-		if (strncasecmp(pair, id, length) == 0 && pair[length] == '=')
-			return pair + length + 1;
-	}
-	return NULL;
-}
-
-/* A secret mount holds the secret's placeholder, as the variable of the same name does. */
-static int mount_secret(struct run *run, const json_t *options, struct error *err)
-{
-	const struct build_sandbox *sandbox = &run->step->stage->sandbox;
-	const char *id = json_get_text(options, "id");
-	if (!id)
-		return error_set(err, ERR_INVALID, "RUN --mount=type=secret needs an id");
-
-	const char *target = json_get_text(options, "target");
-	struct path usual = path_of("/run/secrets/%s", id);
-	struct path path;
-	scoped(strings) placeholders = { 0 };
-	if (step_path(run->step, target ? target : usual.text, &path, err) < 0 ||
-	    egress_contexts_add_placeholders(sandbox->spec->all->egress, sandbox->id, &placeholders,
-					     err) < 0)
+	struct build_sandbox *sandbox = &run->step->stage->sandbox;
+	struct byte_sink log = job_log_sink(run->step->job);
+	if (build_sandbox_spawn(sandbox, &run->spec, process, err) < 0 ||
+	    build_sandbox_follow(sandbox, process, NEVER, &log, err) < 0)
 		return -1;
-	if (!text_after(path.text, "/run/"))
-		return error_set(err, ERR_INVALID,
-				 "RUN --mount=type=secret is supported only under /run");
-
-	const char *value = find_placeholder(&placeholders, id);
-	if (!value && text_equal(json_get_text(options, "required"), "true"))
-		return error_set(err, ERR_PRECONDITION, "the build has no secret %.100s", id);
-	if (!value)
-		return 0;
-	const char *variable = json_get_text(options, "env");
-	if (variable)
-		strings_add(&run->spec.env, "%s=%s", variable, value);
-	strings_add(&run->secret_files, "%s", path.text);
-	return write_file(run->step->job, sandbox, path.text, value, 0444, err);
-}
-
-static int mount_cache(struct run *run, const json_t *options, struct error *err)
-{
-	const char *written = json_get_text(options, "target");
-	auto_free char *target = word_expand(written ? written : "", &run->step->expander, err);
-	struct path path;
-	job_log_line(run->step->job,
-		     "there are no cache mounts: what is written there stays in the image");
-	if (!target || step_path(run->step, target, &path, err) < 0)
-		return -1;
-	return step_make_folder(run->step, &path, run->spec.user, err);
-}
-
-static int remove_file(const struct step *step, const char *path, struct error *err)
-{
-	scoped(file_link) link = { 0 };
-	if (job_open_bare_files(step->job, &step->stage->sandbox, &link, err) < 0)
-		return -1;
-	return guest_remove(&link, path, 0, err);
-}
-
-static int remove_secret_files(const struct run *run, struct error *err)
-{
-	for (size_t i = 0; i < run->secret_files.count; i++)
-		if (remove_file(run->step, run->secret_files.items[i], err) < 0 &&
-		    err->kind != ERR_NOT_FOUND)
-			return -1;
+	build_sandbox_kill(sandbox, process); /* whatever it has left in the background */
 	return 0;
 }
 
-static int mount_one(struct run *run, const char *flag, struct error *err)
+static int set_policy(const struct step *step, json_t *policy, struct error *err)
 {
-	json_auto_t *options = parse_mount(flag);
-	const char *type = json_get_text(options, "type");
-	if (text_equal(type, "cache"))
-		return mount_cache(run, options, err);
-	if (text_equal(type, "secret"))
-		return mount_secret(run, options, err);
-	return error_set(err, ERR_INVALID, "RUN --mount=type=%.40s is not supported", type);
+	const struct build_job *job = step->job;
+	const struct sandbox_update update = { .network_policy = policy };
+	return workflow_update(job->parts->sandboxes, &job->sandbox_spec.caller,
+			       step->stage->sandbox.id, &update, err);
 }
 
-static int mount_all(struct run *run, struct error *err)
+/* The gateway enforces --network=none, so the command cannot undo it. */
+static int run_offline(struct run *run, struct build_process *process, struct error *err)
 {
-	const json_t *mounts = json_object_get(run->step->instruction->flags, "mount");
-	for (size_t i = 0; i < json_array_size(mounts); i++)
-		if (mount_one(run, json_string_value(json_array_get(mounts, i)), err) < 0)
-			return -1;
-	return 0;
+	json_auto_t *nothing_allowed = json_object();
+	json_auto_t *usual = policies_without_wording(run->step->job->sandbox_spec.network_policy);
+	job_log_line(run->step->job, "this command may reach no host");
+	if (set_policy(run->step, nothing_allowed, err) < 0 || run_command(run, process, err) < 0)
+		return -1;
+	return set_policy(run->step, usual, err);
+}
+
+static bool is_offline(const struct instruction *instruction)
+{
+	auto_free char *network = word_unquote(instruction_flag(instruction, "network") ?: "");
+	return text_equal(network, "none");
 }
 
 static int execute(void *context, struct error *err)
 {
 	struct run *run = context;
-	struct build_job *job = run->step->job;
-	struct build_sandbox *sandbox = &run->step->stage->sandbox;
-	if (mount_all(run, err) < 0)
+	struct step *step = run->step;
+	if (mounts_attach(&run->mounts, &run->spec.env, err) < 0)
 		return -1;
-	if (run->script && write_file(job, sandbox, SCRIPT, run->script, 0755, err) < 0)
+	if (run->script &&
+	    write_file(step->job, &step->stage->sandbox, SCRIPT, run->script, 0755, err) < 0)
 		return -1;
 
-	struct byte_sink log = job_log_sink(job);
 	struct build_process process;
-	if (build_sandbox_spawn(sandbox, &run->spec, &process, err) < 0 ||
-	    build_sandbox_follow(sandbox, &process, NEVER, &log, err) < 0)
+	int result = is_offline(step->instruction) ? run_offline(run, &process, err)
+						   : run_command(run, &process, err);
+	if (result < 0)
 		return -1;
-	build_sandbox_kill(sandbox, &process); /* whatever it has left in the background */
+	/* What a failed command has put into its caches is kept too, and its failure is the error.
+	 */
+	result = mounts_detach(&run->mounts, err);
 	if (process.status)
 		return error_set(err, ERR_PRECONDITION, "the command ended with status %d%s",
 				 process.status, process.oom_killed ? ", out of memory" : "");
-	return remove_secret_files(run, err);
+	return result;
 }
 
 /* The command as an array of arguments, or as a string for the shell. A heredoc that stands alone
@@ -205,8 +134,13 @@ int step_run(struct step *step, struct error *err)
 	if (!run.spec.argv.count)
 		return error_set(err, ERR_INVALID, "RUN has no command");
 	json_add_variables((json_t *)step->expander.variables, &run.spec.env);
-	json_t *inputs = json_pack("[O s? O? O O s? s?]", command, run.script,
-				   json_object_get(config, "shell"), step->expander.variables,
-				   step->instruction->flags, run.spec.cwd, run.spec.user);
-	return step_change_files(step, inputs, execute, &run, err);
+	json_auto_t *inputs = json_pack("[O s? O? O O s? s?]", command, run.script,
+					json_object_get(config, "shell"), step->expander.variables,
+					step->instruction->flags, run.spec.cwd, run.spec.user);
+	if (mounts_read(&run.mounts, step, inputs, err) < 0 ||
+	    step_change_files(step, json_incref(inputs), execute, &run, err) < 0)
+		return -1;
+	if (run.mounts.are_stuck)
+		build_sandbox_clear(&step->stage->sandbox);
+	return 0;
 }

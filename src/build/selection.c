@@ -4,6 +4,7 @@
 #include "archive/pack.h"
 #include "base/alloc.h"
 #include "base/glob.h"
+#include "build/boot_files.h"
 #include "build/fetch.h"
 
 #define WILDCARDS "*?["
@@ -15,6 +16,8 @@ void selection_clear(struct selection *selection)
 	for (size_t i = 0; i < selection->count; i++) {
 		free(selection->sources[i].folder);
 		free(selection->sources[i].name);
+		free(selection->sources[i].subfolder);
+		git_source_free(selection->sources[i].repository);
 	}
 	for (size_t i = 0; i < selection->bundle_count; i++)
 		bundle_free(selection->bundles[i]);
@@ -100,11 +103,7 @@ static bool is_folder(const struct bundle *bundle, const char *name)
 	const struct bundle_item *item = bundle_find(bundle, name);
 	if (item)
 		return item->type == TAR_FOLDER;
-	if (!name[0])
-		return true;
-	auto_free char *prefix = xformat("%s/", name);
-	const struct bundle_item *first = bundle_lower_bound(bundle, prefix);
-	return first != bundle_end(bundle) && text_after(first->name, prefix);
+	return !name[0] || bundle_has_items_below(bundle, name);
 }
 
 static int add_path(struct selection *selection, const struct step *step,
@@ -126,7 +125,7 @@ static int add_path(struct selection *selection, const struct step *step,
 		return error_set(err, ERR_NOT_FOUND, "%.200s is not in the context, or is ignored",
 				 path);
 
-	if (step->instruction->keyword == KEYWORD_ADD && is_archive(bundle, item)) {
+	if (selection->unpacks_files && is_archive(bundle, item)) {
 		if (add_archive(selection, bundle, item, err) < 0)
 			return error_wrap(err, "%.200s", path);
 		return 0;
@@ -151,6 +150,9 @@ static struct bundle *fetch_part(struct selection *selection, const struct step 
 	    guest_pack(&link, path, FOLLOW_LINK, err) < 0 ||
 	    file_link_receive_data(&link, &sink, err) < 0 || bundle_index_archive(bundle, err) < 0)
 		return NULL;
+	char normal[TAR_NAME_MAX];
+	if (bundle_resolve(NULL, path, normal) && !*normal)
+		boot_files_remove(bundle);
 	return bundle;
 }
 
@@ -165,6 +167,51 @@ static int fetch_path(struct selection *selection, const struct step *step, cons
 	return add_path(selection, step, bundle, name, err);
 }
 
+/* Counts the names before "/./", at which the parents that COPY --parents keeps begin. */
+static size_t count_dropped_parents(const char *pattern)
+{
+	const char *pivot = strstr(pattern, "/./");
+	auto_free char *before = xformat("%.*s", pivot ? (int)(pivot - pattern) : 0, pattern);
+	char normal[TAR_NAME_MAX];
+	bundle_resolve(NULL, before, normal);
+	size_t count = *normal != 0;
+	for (const char *at = normal; *at; at++)
+		count += *at == '/';
+	return count;
+}
+
+/* For COPY --parents, notes that the latest source was found at `path`. */
+static void keep_parents(struct selection *selection, const char *path)
+{
+	if (!selection->keeps_parents)
+		return;
+	struct copy_source *source = &selection->sources[selection->count - 1];
+	char normal[TAR_NAME_MAX];
+	bundle_resolve(NULL, path, normal);
+	const char *kept = normal;
+	for (size_t i = 0; i < selection->dropped_parents && *kept; i++) {
+		kept += strcspn(kept, "/");
+		kept += strspn(kept, "/");
+	}
+	const char *end = source->file ? strrchr(kept, '/') : kept + strlen(kept);
+	source->subfolder = xformat("%.*s", end ? (int)(end - kept) : 0, kept);
+}
+
+static int add_match(struct selection *selection, const struct step *step,
+		     const struct bundle *bundle, const char *folder_in_stage, const char *name,
+		     struct error *err)
+{
+	struct path whole = path_of("%s/%s", folder_in_stage ? folder_in_stage : "", name);
+	/* A link may lead out of the fetched folder, so its target is fetched by itself. */
+	const struct bundle_item *item = folder_in_stage ? bundle_find(bundle, name) : NULL;
+	bool is_fetched = item && item->type == TAR_SYMLINK &&
+			  fetch_path(selection, step, whole.text, err) == 0;
+	if (!is_fetched && add_path(selection, step, bundle, name, err) < 0)
+		return -1;
+	keep_parents(selection, whole.text);
+	return 0;
+}
+
 /* Adds what `path` names, or what it matches if it is a pattern. `folder_in_stage` is where the
  * bundle was fetched from, or NULL for the context. */
 static int add_matches(struct selection *selection, const struct step *step,
@@ -174,22 +221,15 @@ static int add_matches(struct selection *selection, const struct step *step,
 	char pattern[TAR_NAME_MAX];
 	if (!bundle_resolve(NULL, path, pattern) || !strpbrk(pattern, WILDCARDS) ||
 	    bundle_find(bundle, pattern))
-		return add_path(selection, step, bundle, path, err);
+		return add_match(selection, step, bundle, folder_in_stage, path, err);
 	for (size_t i = 0; i < bundle->count; i++) {
 		const struct bundle_item *item = &bundle->items[i];
 		if (selection->count > SOURCES_MAX)
 			return error_set(err, ERR_TOO_LARGE, "it has over %d sources", SOURCES_MAX);
 		if (fiber_check_interrupt(err) < 0)
 			return -1;
-		if (!glob_matches(pattern, item->name))
-			continue;
-		/* A link may lead out of the fetched folder, so its target is fetched by itself. */
-		if (folder_in_stage && item->type == TAR_SYMLINK) {
-			struct path link = path_of("%s/%s", folder_in_stage, item->name);
-			if (fetch_path(selection, step, link.text, err) == 0)
-				continue;
-		}
-		if (add_path(selection, step, bundle, item->name, err) < 0)
+		if (glob_matches(pattern, item->name) &&
+		    add_match(selection, step, bundle, folder_in_stage, item->name, err) < 0)
 			return -1;
 	}
 	return 0;
@@ -201,7 +241,10 @@ static int add_from_stage(struct selection *selection, struct step *step, const 
 	size_t fixed = strcspn(path, WILDCARDS);
 	if (!path[fixed]) {
 		auto_free char *absolute = xformat("/%s", path);
-		return fetch_path(selection, step, absolute, err);
+		if (fetch_path(selection, step, absolute, err) < 0)
+			return -1;
+		keep_parents(selection, absolute);
+		return 0;
 	}
 
 	/* For a pattern, the last folder before the first wildcard is fetched. */
@@ -236,9 +279,6 @@ static int add_download(struct selection *selection, const struct step *step, co
 	auto_free char *path = xformat("%.*s", (int)strcspn(url, "?#"), url);
 	char name[TAR_NAME_MAX];
 	pack_name_of(path, name);
-	if (text_equal(strrchr(name, '.'), ".git"))
-		return error_set(err, ERR_INVALID,
-				 "ADD of a Git repository is not supported: RUN git clone");
 	if (!checksum)
 		return -1;
 
@@ -256,10 +296,60 @@ static int add_download(struct selection *selection, const struct step *step, co
 	if (add_stream(selection, step, fetched_body(&reply), name, 0600, err) < 0)
 		return -1;
 
-	const char *found = selection->sources[selection->count - 1].file->digest.hex;
+	struct copy_source download = selection->sources[selection->count - 1];
+	const char *found = download.file->digest.hex;
 	if (flag && !text_equal(text_after(checksum, "sha256:"), found))
 		return error_set(err, ERR_PRECONDITION, "the download's checksum is sha256:%s",
 				 found);
+	if (!selection->unpacks_downloads || !is_archive(download.bundle, download.file))
+		return 0;
+	free(download.name);
+	selection->count--;
+	return add_archive(selection, download.bundle, download.file, err);
+}
+
+static int add_repository(struct selection *selection, const struct step *step, const char *url,
+			  struct error *err)
+{
+	owned(git_source) source = xzalloc(sizeof(*source));
+	source->job = step->job;
+	if (git_url_parse(url, &source->url, err) < 0 ||
+	    step_read_switch(step, "keep-git-dir", &source->url.keeps_git_folder, err) < 0)
+		return -1;
+	const char *checksum = instruction_flag(step->instruction, "checksum");
+	if (checksum) {
+		free(source->url.checksum);
+		source->url.checksum = word_expand(checksum, &step->expander, err);
+	}
+	if (!source->url.checksum || git_source_resolve(source, err) < 0)
+		return -1;
+	add_source(selection, (struct copy_source){ .repository = take(source) });
+	return 0;
+}
+
+static int fetch_repository(struct selection *selection, struct copy_source *source,
+			    struct error *err)
+{
+	struct bundle *bundle = bundle_new(source->repository->job->parts->node, err);
+	if (!adopt_bundle(selection, bundle, err) ||
+	    git_source_fetch(source->repository, bundle, err) < 0)
+		return -1;
+	const char *wanted = source->repository->url.folder;
+	char folder[TAR_NAME_MAX];
+	if (!bundle_resolve(bundle, wanted, folder) || !is_folder(bundle, folder))
+		return error_set(err, ERR_NOT_FOUND, "the repository has no folder %.200s", wanted);
+	source->bundle = bundle;
+	source->folder = xstrdup(folder);
+	return 0;
+}
+
+int selection_fetch(struct selection *selection, struct error *err)
+{
+	for (size_t i = 0; i < selection->count; i++) {
+		struct copy_source *source = &selection->sources[i];
+		if (source->repository && fetch_repository(selection, source, err) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -307,6 +397,34 @@ static int add_blob(struct selection *selection, const struct bundle *context, c
 			 hex);
 }
 
+static const struct bundle *context_for(const struct step *step, const char *path,
+					struct error *err)
+{
+	const struct bundle *context = step->instruction->context ?: step->job->context;
+	if (!context)
+		error_set(err, ERR_INVALID, "the build has no context to copy %.200s from", path);
+	return context;
+}
+
+int selection_add_of_context(struct selection *selection, const struct step *step, const char *path,
+			     struct error *err)
+{
+	const struct bundle *context = context_for(step, path, err);
+	if (!context)
+		return -1;
+	return add_path(selection, step, context, path, err);
+}
+
+int selection_add_of_stage(struct selection *selection, struct build_job *job, struct stage *stage,
+			   const char *path, struct error *err)
+{
+	char normal[TAR_NAME_MAX];
+	if (!bundle_resolve(NULL, path, normal))
+		return error_set(err, ERR_INVALID, "a path is too long");
+	const struct step step = { job, .from_stage = stage };
+	return fetch_path(selection, &step, path_of("/%s", normal).text, err);
+}
+
 int selection_add(struct selection *selection, struct step *step, const char *word,
 		  struct error *err)
 {
@@ -325,60 +443,19 @@ int selection_add(struct selection *selection, struct step *step, const char *wo
 	auto_free char *path = word_expand(word, &step->expander, err);
 	if (!path)
 		return -1;
+	selection->dropped_parents = count_dropped_parents(path);
 	if (step->from_stage)
 		return add_from_stage(selection, step, path, err);
-	if (strstr(path, "://") || text_after(path, "git@")) {
-		if (instruction->keyword != KEYWORD_ADD)
+	bool is_add = instruction->keyword == KEYWORD_ADD;
+	if (is_add && git_url_is_one(path))
+		return add_repository(selection, step, path, err);
+	if (strstr(path, "://")) {
+		if (!is_add)
 			return error_set(err, ERR_INVALID, "only ADD takes a URL");
 		return add_download(selection, step, path, err);
 	}
-	const struct bundle *context =
-		instruction->context ? instruction->context : step->job->context;
+	const struct bundle *context = context_for(step, path, err);
 	if (!context)
-		return error_set(err, ERR_INVALID, "the build has no context to copy %.200s from",
-				 path);
+		return -1;
 	return add_matches(selection, step, context, NULL, path, err);
-}
-
-static bool is_excluded(const struct selection *selection, const char *name)
-{
-	for (size_t i = 0; i < selection->excluded.count; i++)
-		if (glob_covers(selection->excluded.items[i], name))
-			return true;
-	return false;
-}
-
-static int visit_source(const struct selection *selection, const struct copy_source *source,
-			item_visitor *visit, void *context, struct error *err)
-{
-	if (source->file) {
-		if (is_excluded(selection, source->name))
-			return 0;
-		return visit(context, source, source->file, source->name, err);
-	}
-
-	auto_free char *prefix = xformat("%s%s", source->folder, *source->folder ? "/" : "");
-	const struct bundle_item *end = bundle_end(source->bundle);
-	for (const struct bundle_item *item = bundle_lower_bound(source->bundle, prefix);
-	     item != end; item++) {
-		const char *name = text_after(item->name, prefix);
-		if (!name)
-			break;
-		if (fiber_check_interrupt(err) < 0)
-			return -1;
-		if (!*name || is_excluded(selection, name))
-			continue;
-		if (visit(context, source, item, name, err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-int selection_visit(const struct selection *selection, item_visitor *visit, void *context,
-		    struct error *err)
-{
-	for (size_t i = 0; i < selection->count; i++)
-		if (visit_source(selection, &selection->sources[i], visit, context, err) < 0)
-			return -1;
-	return 0;
 }

@@ -1,7 +1,8 @@
 /* Resolves the sources of a COPY or an ADD to files: paths and patterns in the context or in
- * another stage, heredocs, downloads and archives. */
+ * another stage, heredocs, downloads, archives and Git repositories. */
 #pragma once
 
+#include "build/git_source.h"
 #include "build/step.h"
 
 /* One file, or the contents of a folder. */
@@ -11,6 +12,8 @@ struct copy_source {
 	char *name;                     /* what the file is called in a target folder */
 	char *folder;                   /* the folder's path in the bundle */
 	bool keeps_owners;
+	struct git_source *repository; /* may be NULL; its bundle comes with selection_fetch */
+	char *subfolder;               /* of the target, which COPY --parents keeps; may be NULL */
 };
 
 struct selection {
@@ -19,6 +22,9 @@ struct selection {
 	struct bundle **bundles; /* those that were made for this selection */
 	size_t bundle_count;
 	struct strings excluded;
+	bool keeps_parents;
+	size_t dropped_parents;                /* of the word that is being added */
+	bool unpacks_files, unpacks_downloads; /* that are archives */
 	size_t heredocs_used;
 };
 
@@ -28,8 +34,11 @@ void selection_clear(struct selection *selection);
 int selection_add(struct selection *selection, struct step *step, const char *word,
 		  struct error *err);
 
-/* `name` is the path that the item gets below a target folder. */
-typedef int item_visitor(void *context, const struct copy_source *source,
-			 const struct bundle_item *item, const char *name, struct error *);
-int selection_visit(const struct selection *selection, item_visitor *visit, void *context,
-		    struct error *err);
+/* These add the one file or folder that `path`, which is no pattern, names. */
+int selection_add_of_context(struct selection *selection, const struct step *step, const char *path,
+			     struct error *err);
+int selection_add_of_stage(struct selection *selection, struct build_job *job, struct stage *stage,
+			   const char *path, struct error *err);
+
+/* Fetches the Git repositories, which until then have no bundle. */
+int selection_fetch(struct selection *selection, struct error *err);

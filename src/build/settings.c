@@ -124,3 +124,12 @@ int step_set_list(struct step *step, struct error *err)
 		json_object_del(config, "cmd");
 	return json_object_set_new(config, keys[keyword], list_of(step->instruction, config));
 }
+
+int step_onbuild(struct step *step, struct error *err)
+{
+	json_t *config = step->stage->state.config;
+	if (!json_object_get(config, "onbuild"))
+		json_object_set_new(config, "onbuild", json_array());
+	return json_array_append_new(json_object_get(config, "onbuild"),
+				     json_text(step->instruction->rest));
+}

@@ -5,6 +5,7 @@
 
 int step_env(struct step *step, struct error *err);
 int step_user(struct step *step, struct error *err);
+int step_onbuild(struct step *step, struct error *err);
 int step_set_list(struct step *step, struct error *err); /* SHELL, CMD, ENTRYPOINT and services */
 
 /* Adds what an ARG declares to `arguments`. The request's value comes first, then the instruction's

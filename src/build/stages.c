@@ -4,16 +4,18 @@
 
 #include "base/alloc.h"
 #include "build/copy.h"
+#include "build/dockerfile.h"
 #include "build/flatten.h"
 #include "build/import.h"
 #include "build/job_log.h"
+#include "build/references.h"
 #include "build/run.h"
 #include "build/settings.h"
 #include "build/step.h"
 #include "control/templates/images.h"
 #include "wire/agent_protocol.h"
 
-#define STAGES_MAX 64 /* with the images that are copied from */
+#define STAGES_MAX 256 /* with the images that are copied from */
 
 struct builder {
 	struct build_job *job;
@@ -46,12 +48,13 @@ static void builder_clear(struct builder *builder)
 		build_sandbox_clear(&stage->sandbox);
 		image_state_clear(&stage->state);
 		json_decref(stage->arguments);
+		plan_clear(&stage->triggers);
 	}
 	free(builder->stages);
 	json_decref(builder->globals);
 }
 
-/* FROM and COPY --from see only the arguments from before the first FROM. */
+/* The names of images and stages see only the arguments from before the first FROM. */
 static struct expander global_expander(const struct builder *builder)
 {
 	return (struct expander){ builder->globals, builder->job->plan.escape };
@@ -117,45 +120,59 @@ static struct stage *add_stage(struct builder *builder, struct error *err)
 	return NULL;
 }
 
-/* Reads the stage or image that a FROM or a COPY --from names. For any other instruction, `name`
- * becomes NULL. */
-static int read_reference(const struct builder *builder, const struct instruction *instruction,
-			  char **name, struct error *err)
+static int build_with_dependencies(struct builder *builder, struct stage *last, struct error *err);
+
+/* An image that a step takes files from becomes a stage without instructions. */
+static struct stage *resolve_reference(struct builder *builder, const struct stage *user,
+				       const char *name, struct error *err)
 {
-	struct expander expander = global_expander(builder);
-	scoped(strings) words = { 0 };
-	if (instruction->keyword == KEYWORD_FROM)
-		words_split(instruction->rest, expander.escape, &words);
-	const char *written = words.count ? words.items[0] : instruction_flag(instruction, "from");
-	*name = NULL;
-	if (!written)
-		return 0;
-	*name = word_expand(written, &expander, err);
-	if (!*name)
-		return -1;
-	if (!**name)
-		return error_set(err, ERR_INVALID, "the name of its image is empty");
-	return 0;
+	struct stage *stage = find_stage(builder, user, name, true);
+	/* Only a trigger can name a stage that was not known to be needed. */
+	if (stage && !stage->is_built && build_with_dependencies(builder, stage, err) < 0)
+		return NULL;
+	if (stage)
+		return stage;
+	if (text_made_of(name, DIGITS, 1, SIZE_MAX) ||
+	    find_stage(builder, builder->stages + builder->count, name, false)) {
+		error_set(err, ERR_INVALID, "%.100s is not an earlier stage", name);
+		return NULL;
+	}
+	stage = add_stage(builder, err);
+	if (!stage || load_base(builder->job, name, false, &stage->state, err) < 0)
+		return NULL;
+	return stage;
 }
 
-/* An image that COPY --from names becomes a stage without instructions. */
-static int resolve_from_flag(struct builder *builder, struct step *step, struct error *err)
+static bool uses_stage(const struct step *step, const struct stage *stage)
 {
-	auto_free char *name = NULL;
-	if (read_reference(builder, step->instruction, &name, err) < 0)
+	FOREACH(mounted, step->mounted_stages)
+		if (*mounted == stage)
+			return true;
+	return stage == step->stage || stage == step->from_stage;
+}
+
+static int resolve_references(struct builder *builder, struct step *step, struct error *err)
+{
+	scoped(strings) names = { 0 };
+	struct expander expander = global_expander(builder);
+	if (references_read(step->instruction, &expander, &names, err) < 0)
 		return -1;
-	if (!name)
-		return 0;
-	step->from_stage = find_stage(builder, step->stage, name, true);
-	if (step->from_stage)
-		return 0;
-	if (text_made_of(name, DIGITS, 1, SIZE_MAX) ||
-	    find_stage(builder, builder->stages + builder->count, name, false))
-		return error_set(err, ERR_INVALID, "%.100s is not an earlier stage", name);
-	step->from_stage = add_stage(builder, err);
-	if (!step->from_stage)
-		return -1;
-	return load_base(builder->job, name, false, &step->from_stage->state, err);
+	bool is_run = step->instruction->keyword == KEYWORD_RUN;
+	struct stage **stages = is_run ? step->mounted_stages : &step->from_stage;
+	bool has_any = false;
+	for (size_t i = 0; i < names.count; i++) {
+		if (!*names.items[i])
+			continue;
+		stages[i] = resolve_reference(builder, step->stage, names.items[i], err);
+		if (!stages[i])
+			return -1;
+		has_any = true;
+	}
+	/* Otherwise a stage that gathers files from many others would have a sandbox on each. */
+	for (size_t i = 0; has_any && i < builder->count; i++)
+		if (!uses_stage(step, &builder->stages[i]))
+			build_sandbox_clear(&builder->stages[i].sandbox);
+	return 0;
 }
 
 static int inherit_base(struct builder *builder, struct stage *stage, const char *name,
@@ -178,23 +195,28 @@ static int begin_stage(struct builder *builder, struct stage *stage, const struc
 	struct expander expander = global_expander(builder);
 	const char *flag = instruction_flag(from, "platform");
 	auto_free char *platform = word_expand(flag ? flag : "linux/amd64", &expander, err);
-	auto_free char *name = NULL;
-	if (!platform || read_reference(builder, from, &name, err) < 0)
+	scoped(strings) names = { 0 };
+	if (!platform || references_read(from, &expander, &names, err) < 0)
 		return -1;
 	if (!text_after(platform, "linux/amd64") &&
-	    !text_among(platform, STRINGS("", "amd64", "linux/x86_64")))
+	    !text_among(platform, STRINGS("", "amd64", "linux", "linux/x86_64")))
 		return error_set(err, ERR_INVALID, "sandboxes are linux/amd64, not %.40s",
 				 platform);
 
 	bool only_template = instruction_flag(from, "template") != NULL;
-	if (inherit_base(builder, stage, name, only_template, err) < 0)
+	if (inherit_base(builder, stage, names.items[0], only_template, err) < 0)
 		return -1;
 	json_t *config = stage->state.config;
 	if (instruction_flag(from, "without-workdir"))
 		json_object_del(config, "workdir");
 	if (!json_object_get(config, "env"))
 		json_object_set_new(config, "env", json_object());
-	return 0;
+	/* Triggers run once, and are not passed on. */
+	json_auto_t *triggers = json_incref(json_object_get(config, "onbuild"));
+	json_object_del(config, "onbuild");
+	if (!builder->job->plan.runs_triggers)
+		return 0;
+	return dockerfile_parse_triggers(triggers, &stage->triggers, err);
 }
 
 /* The variables that an instruction sees. As in Docker, ENV wins over ARG. */
@@ -207,17 +229,28 @@ static json_t *variables_for(const struct stage *stage, const struct instruction
 	return variables;
 }
 
-static bool is_after_commands(const struct builder *builder, const struct stage *stage,
-			      const struct instruction *instruction)
+/* A stage's instructions are its FROM, its base's triggers, and then its own. NULL at the end. */
+static const struct instruction *instruction_at(const struct builder *builder,
+						const struct stage *stage, size_t position)
 {
-	const struct instruction *end = builder->job->plan.instructions + stage->end;
-	while (instruction < end && instruction->keyword != KEYWORD_RUN)
-		instruction++;
-	return stage == builder->target && instruction == end;
+	if (position >= 1 && position <= stage->triggers.count)
+		return &stage->triggers.instructions[position - 1];
+	size_t index = stage->first + (position ? position - stage->triggers.count : 0);
+	return index < stage->end ? &builder->job->plan.instructions[index] : NULL;
 }
 
-static int run_instruction(struct builder *builder, struct stage *stage,
-			   const struct instruction *instruction, struct error *err)
+static bool is_after_commands(const struct builder *builder, const struct stage *stage,
+			      size_t position)
+{
+	const struct instruction *instruction;
+	while ((instruction = instruction_at(builder, stage, position++)))
+		if (instruction->keyword == KEYWORD_RUN)
+			return false;
+	return stage == builder->target;
+}
+
+static int run_instruction(struct builder *builder, struct stage *stage, size_t position,
+			   struct error *err)
 {
 	static int (*const handlers[KEYWORD_COUNT])(struct step *, struct error *) = {
 		[KEYWORD_RUN] = step_run,
@@ -231,8 +264,10 @@ static int run_instruction(struct builder *builder, struct stage *stage,
 		[KEYWORD_ENTRYPOINT] = step_set_list,
 		[KEYWORD_SERVICES] = step_set_list,
 		[KEYWORD_IGNORED] = step_ignore,
+		[KEYWORD_ONBUILD] = step_onbuild,
 	};
 	struct build_job *job = builder->job;
+	const struct instruction *instruction = instruction_at(builder, stage, position);
 	job_log_line(job, "%s: %s", instruction->place, instruction->shown);
 	if (instruction->ends_caching)
 		job->request.ignores_cache = true;
@@ -243,11 +278,11 @@ static int run_instruction(struct builder *builder, struct stage *stage,
 
 	json_auto_t *variables = variables_for(stage, instruction);
 	struct step step = { job, instruction, stage, .expander = { variables, job->plan.escape } };
-	step.is_after_commands = is_after_commands(builder, stage, instruction);
+	step.is_after_commands = is_after_commands(builder, stage, position);
 	if (instruction->keyword == KEYWORD_ARG)
 		return declare_arguments(job, instruction, &step.expander, builder->globals,
 					 stage->arguments, err);
-	if (resolve_from_flag(builder, &step, err) < 0 ||
+	if (resolve_references(builder, &step, err) < 0 ||
 	    handlers[instruction->keyword](&step, err) < 0)
 		return -1;
 	return image_config_check(stage->state.config, err);
@@ -299,17 +334,19 @@ static int split_into_stages(struct builder *builder, struct error *err)
 
 static int mark_dependencies(struct builder *builder, const struct stage *stage, struct error *err)
 {
+	struct expander expander = global_expander(builder);
 	for (size_t i = stage->first; i < stage->end; i++) {
 		const struct instruction *instruction = &builder->job->plan.instructions[i];
-		auto_free char *name = NULL;
-		if (read_reference(builder, instruction, &name, err) < 0)
+		scoped(strings) names = { 0 };
+		if (references_read(instruction, &expander, &names, err) < 0)
 			return error_wrap(err, "%s", instruction->place);
-		if (!name)
-			continue;
 		bool allows_number = instruction->keyword != KEYWORD_FROM;
-		struct stage *needed = find_stage(builder, stage, name, allows_number);
-		if (needed)
-			needed->is_needed = true;
+		for (size_t n = 0; n < names.count; n++) {
+			struct stage *needed =
+				find_stage(builder, stage, names.items[n], allows_number);
+			if (needed)
+				needed->is_needed = true;
+		}
 	}
 	return 0;
 }
@@ -328,9 +365,9 @@ static int mark_needed(struct builder *builder, struct stage *target, struct err
  */
 static int build_stage(struct builder *builder, struct stage *stage, struct error *err)
 {
-	for (size_t i = stage->first; i < stage->end; i++) {
-		const struct instruction *instruction = &builder->job->plan.instructions[i];
-		if (run_instruction(builder, stage, instruction, err) == 0)
+	const struct instruction *instruction;
+	for (size_t i = 0; (instruction = instruction_at(builder, stage, i)); i++) {
+		if (run_instruction(builder, stage, i, err) == 0)
 			continue;
 		if (instruction->failure)
 			error_prefix(err, "%s", instruction->failure);
@@ -339,16 +376,40 @@ static int build_stage(struct builder *builder, struct stage *stage, struct erro
 	for (size_t i = 0; i < builder->count; i++)
 		if (&builder->stages[i] != stage)
 			build_sandbox_clear(&builder->stages[i].sandbox);
+	stage->is_built = true;
 	return 0;
+}
+
+static int build_with_dependencies(struct builder *builder, struct stage *last, struct error *err)
+{
+	if (mark_needed(builder, last, err) < 0)
+		return -1;
+	for (struct stage *stage = builder->stages; stage <= last; stage++)
+		if (stage->is_needed && !stage->is_built && build_stage(builder, stage, err) < 0)
+			return -1;
+	return 0;
+}
+
+static json_t *platform_arguments(void)
+{
+	static const char *const parts[][2] = {
+		{ "PLATFORM", "linux/amd64" }, { "OS", "linux" }, { "OSVERSION", "" },
+		{ "ARCH", "amd64" },           { "VARIANT", "" },
+	};
+	json_t *arguments = json_object();
+	FOREACH(part, parts) {
+		json_t *value = json_string((*part)[1]);
+		json_object_set(arguments, path_of("BUILD%s", (*part)[0]).text, value);
+		json_object_set_new(arguments, path_of("TARGET%s", (*part)[0]).text, value);
+	}
+	return arguments;
 }
 
 int stages_build(struct build_job *job, struct image_state *state, struct error *err)
 {
 	scoped(builder) builder = {
 		job,
-		json_pack("{ss ss ss ss ss ss}", "TARGETPLATFORM", "linux/amd64", "TARGETOS",
-			  "linux", "TARGETARCH", "amd64", "BUILDPLATFORM", "linux/amd64", "BUILDOS",
-			  "linux", "BUILDARCH", "amd64"),
+		platform_arguments(),
 		xzalloc(STAGES_MAX * sizeof(*builder.stages)),
 	};
 	job->stages = (struct open_stages){ NULL, close_idle_sandboxes, &builder };
@@ -361,11 +422,8 @@ int stages_build(struct build_job *job, struct image_state *state, struct error 
 	if (!target)
 		return error_set(err, ERR_INVALID, "there is no stage %.100s", job->request.target);
 	builder.target = target;
-	if (mark_needed(&builder, target, err) < 0)
+	if (build_with_dependencies(&builder, target, err) < 0)
 		return -1;
-	for (struct stage *stage = builder.stages; stage <= target; stage++)
-		if (stage->is_needed && build_stage(&builder, stage, err) < 0)
-			return -1;
 	*state = (struct image_state){ target->state.files, take(target->state.config) };
 	return flatten_stage(job, &target->sandbox, state, err);
 }

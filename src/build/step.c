@@ -117,3 +117,16 @@ int step_path(const struct step *step, const char *path, struct path *absolute, 
 		return error_set(err, ERR_INVALID, "a path is too long");
 	return 0;
 }
+
+int step_read_switch(const struct step *step, const char *name, bool *is_on, struct error *err)
+{
+	const char *written = instruction_flag(step->instruction, name);
+	if (!written)
+		return 0;
+	auto_free char *value = word_expand(*written ? written : "true", &step->expander, err);
+	if (!value)
+		return -1;
+	if (!word_to_bool(value, is_on))
+		return error_set(err, ERR_INVALID, "--%s must be true or false", name);
+	return 0;
+}

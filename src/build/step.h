@@ -9,7 +9,8 @@ struct stage {
 	char name[300];
 	size_t first, end; /* the range of its instructions in the plan, from its FROM on */
 	bool is_needed;    /* by the build's target */
-	bool has_own_cmd;
+	bool is_built, has_own_cmd;
+	struct plan triggers; /* the ONBUILD instructions of its base, which run after its FROM */
 	struct image_state state;
 	json_t *arguments;
 	struct build_sandbox sandbox; /* while it is open, it holds the state's files */
@@ -19,7 +20,8 @@ struct step {
 	struct build_job *job;
 	const struct instruction *instruction;
 	struct stage *stage;
-	struct stage *from_stage; /* the one that COPY --from names, or NULL */
+	struct stage *from_stage;                 /* the one that COPY --from names, or NULL */
+	struct stage *mounted_stages[MOUNTS_MAX]; /* likewise, for each --mount */
 	struct expander expander;
 	bool is_after_commands; /* it is in the target stage, and no RUN follows it */
 };
@@ -41,3 +43,7 @@ int step_copy_files(struct step *step, json_t *inputs, file_copier *copy, void *
 
 /* Makes a path absolute, from the stage's working directory, and normalises it. */
 int step_path(const struct step *step, const char *path, struct path *absolute, struct error *err);
+
+/* Reads a flag such as --parents or --parents=false. `is_on` is left alone if the flag is absent.
+ */
+int step_read_switch(const struct step *step, const char *name, bool *is_on, struct error *err);

@@ -74,18 +74,58 @@ static bool skip(struct scanner *in, char expected)
 	return true;
 }
 
+/* Counts a use of a pattern against the limits. */
+static int admit_pattern(struct scanner *in, const char *value, const struct buffer *pattern,
+			 struct error *err)
+{
+	in->trims++;
+	if (in->trims > TRIMS_MAX || strlen(value) > TRIMMED_MAX || pattern->len > TRIM_PATTERN_MAX)
+		return error_set(err, ERR_INVALID, "a word may trim %d variables of up to 1 KiB",
+				 TRIMS_MAX);
+	return 0;
+}
+
+/* The length of the longest start of the text that matches the pattern, or 0. */
+static size_t longest_match(const char *text, const char *pattern)
+{
+	auto_free char *open_ended = xformat("%s*", pattern);
+	if (fnmatch(open_ended, text, 0) != 0)
+		return 0;
+	auto_free char *start = xstrdup(text);
+	size_t length = strlen(start);
+	while (length && fnmatch(pattern, start, 0) != 0)
+		start[--length] = 0;
+	return length;
+}
+
+/* The rest of ${NAME/PATTERN/TEXT}, after the first slash. A second one replaces every match. */
+static int scan_replacement(struct scanner *in, const char *value, struct buffer *out,
+			    struct error *err)
+{
+	bool replaces_all = skip(in, '/');
+	scoped(buffer) pattern = { 0 }, replacement = { 0 };
+	if (scan(in, '/', &pattern, err) < 0 || scan(in, '}', &replacement, err) < 0 ||
+	    admit_pattern(in, value, &pattern, err) < 0)
+		return -1;
+	while (*value && out->len <= WORDS_BYTES_MAX) {
+		size_t length = longest_match(value, buffer_text(&pattern));
+		buffer_add(out, length ? buffer_bytes(&replacement) : bytes_of(value, 1));
+		value += greater(length, 1);
+		if (length && !replaces_all)
+			break;
+	}
+	buffer_add_text(out, value);
+	return 0;
+}
+
 /* The rest of ${NAME#PATTERN} or ${NAME%PATTERN}, after the modifier, which may be doubled. */
 static int scan_trim(struct scanner *in, char modifier, const char *value, struct buffer *out,
 		     struct error *err)
 {
 	bool longest = skip(in, modifier);
 	scoped(buffer) pattern = { 0 };
-	if (scan(in, '}', &pattern, err) < 0)
+	if (scan(in, '}', &pattern, err) < 0 || admit_pattern(in, value, &pattern, err) < 0)
 		return -1;
-	in->trims++;
-	if (in->trims > TRIMS_MAX || strlen(value) > TRIMMED_MAX || pattern.len > TRIM_PATTERN_MAX)
-		return error_set(err, ERR_INVALID, "a word may trim %d variables of up to 1 KiB",
-				 TRIMS_MAX);
 	put_trimmed(value, buffer_text(&pattern), modifier == '%', longest, out);
 	return 0;
 }
@@ -96,10 +136,12 @@ static int scan_modifier(struct scanner *in, const char *name, const char *value
 {
 	bool empty_is_unset = skip(in, ':');
 	char modifier = *in->at;
-	if (!modifier || !strchr(empty_is_unset ? "-+?" : "-+?#%", modifier))
+	if (!modifier || !strchr(empty_is_unset ? "-+?" : "-+?#%/", modifier))
 		return error_set(err, ERR_INVALID, "${%s...} has a modifier that is not supported",
 				 name);
 	in->at++;
+	if (modifier == '/')
+		return scan_replacement(in, value ? value : "", out, err);
 	if (modifier == '#' || modifier == '%')
 		return scan_trim(in, modifier, value ? value : "", out, err);
 
@@ -195,6 +237,28 @@ char *word_expand(const char *word, const struct expander *expander, struct erro
 char *heredoc_expand(const char *text, const struct expander *expander, struct error *err)
 {
 	return expand((struct scanner){ text, expander, false }, err);
+}
+
+char *word_unquote(const char *word)
+{
+	scoped(buffer) out = { 0 };
+	char quote = 0;
+	for (; *word; word++) {
+		if (*word == quote || (!quote && (*word == '\'' || *word == '"'))) {
+			quote = (char)(quote ? 0 : *word);
+			continue;
+		}
+		if (*word == '\\' && word[1])
+			word++;
+		buffer_add(&out, bytes_of(word, 1));
+	}
+	return xstrdup(buffer_text(&out));
+}
+
+bool word_to_bool(const char *word, bool *value)
+{
+	*value = text_among_any_case(word, STRINGS("true", "t", "1"));
+	return *value || text_among_any_case(word, STRINGS("false", "f", "0"));
 }
 
 char *word_quote(const char *text)

@@ -19,5 +19,10 @@ void words_split(const char *text, char escape, struct strings *words);
 char *word_expand(const char *word, const struct expander *expander, struct error *err);
 char *heredoc_expand(const char *text, const struct expander *expander, struct error *err);
 
+/* Removes quotes and backslashes, and leaves variables. The caller frees the result. */
+char *word_unquote(const char *word);
+
+bool word_to_bool(const char *word, bool *value); /* false if it is neither true nor false */
+
 /* Quotes a text so that neither word_expand nor a shell changes it. The caller frees the result. */
 char *word_quote(const char *text);

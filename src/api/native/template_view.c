@@ -42,6 +42,7 @@ static const struct schema variant_schema = { TYPE_VIEW, "Variant", "One build o
 		{ "entrypoint", ARRAY_OF(STRING), "The image's ENTRYPOINT." },
 		{ "cmd", ARRAY_OF(STRING), "The image's CMD." },
 		{ "init", ARRAY_OF(STRING), "The init that its sandboxes boot, with its arguments." },
+		{ "onbuild", ARRAY_OF(STRING), "The image's ONBUILD instructions." },
 		{ "services", ARRAY_OF(&service_schema), "Its services." },
 	  ), "The settings that come from its image or its build." },
 ) };

@@ -251,9 +251,10 @@ def test_steps_are_cached_until_something_changes(api, base):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("FROM a\n\nONBUILD RUN x", "line 3: the instruction ONBUILD is not supported"),
+        ("FROM a\n\nONBUILD FROM x", "line 3: FROM cannot follow ONBUILD"),
         ("FROM a\nRUN a \\\n b\nfrobnicate", "line 4: the instruction frobnicate is not"),
-        ("FROM a\nRUN --security=insecure x", "line 2: RUN --security is not supported"),
+        ("FROM a\nRUN --device=gpu x", "line 2: RUN --device is not supported"),
+        ("FROM a\nRUN --mount=type=cache,traget=/a x", "has no option 'traget'"),
         ("FROM a\nRUN <<END\nx", "line 2: the heredoc END never ends"),
         ("FROM a\nSHELL bash", "line 2: SHELL needs a JSON array"),
         ("RUN x", "line 1: RUN comes before any FROM"),
@@ -284,7 +285,6 @@ def test_a_bad_dockerfile_is_refused_at_once(api, text, words):
         ("ENV A=aaaaaaaaaaaaaaaa\n" + "ENV A=$A$A\n" * 40, "0 to 8192 bytes"),
         ("ENV A=" + "${B#a}" * 9, "may trim 8"),
         ("USER ghost\nRUN id", "line 3: cannot become user 'ghost'"),
-        ("RUN --mount=type=ssh id", "--mount=type=ssh is not supported"),
     ],
 )
 def test_a_failed_step_names_its_line_and_leaves_nothing(server, api, base, text, words):

@@ -65,6 +65,12 @@ COPY --from=one --chown=a:b ["a", "b"]
 env B="b c" C=\\$d
 SHELL ["sh", "-c"]
 EXPOSE 80
+RUN --mount=type=tmpfs,dst=/a,size=1.5m --mount=type=secret,id=a/b,mode=440,uid=1,required \\
+  --mount="from=one,src=${A//./_},target=/b c",rw --network=none true
+ADD --chmod=u=rwX,go-w https://me@git.test/a.git?tag=v1&submodules=false#:docs /a
+ONBUILD COPY --parents <<END /e
+text
+END
 """
 HEREDOCS = "FROM a\nRUN cat <<-A 3<<'B' << C\n\t$A\n\tA\n$b\nB\nC\nCOPY <<E /e\n${A}\nE\n"
 STEPS = [
