@@ -55,10 +55,11 @@ int e2b_find_template(struct e2b_call *call, const char *name, struct path *refe
 	if (found == 0 || err->kind != ERR_NOT_FOUND)
 		return found;
 
-	const char *advice = "";
-	if (text_equal(name, "code-interpreter-v1"))
-		advice = "; build it with `airlock e2b-template code-interpreter-v1`";
-	return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found%s", name, advice);
+	if (text_among(name, STRINGS("code-interpreter-v1", "desktop")))
+		return error_set(err, ERR_NOT_FOUND,
+				 "template '%s' not found; build it with `airlock e2b-template %s`",
+				 name, name);
+	return error_set(err, ERR_NOT_FOUND, "template '%.200s' not found", name);
 }
 
 struct path e2b_template_id(const struct sandbox *sandbox)

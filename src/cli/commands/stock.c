@@ -5,7 +5,7 @@
 #include "command/print.h"
 #include "server/installed_files.h"
 
-#define NAMES "base|code-interpreter-v1|docker"
+#define NAMES "base|code-interpreter-v1|desktop|docker"
 
 /* Runs `template build` on a stock template's folder, with its flags and then the user's. */
 static int build_stock(const char *name, const char *const *flags, char **user_flags)
@@ -33,6 +33,7 @@ int template_stock_main(char **argv)
 		{ "code-interpreter-v1",
 		  STRINGS("--internet", "--memory", "1G", "--ready-timeout", "15m", "--ready",
 			  "curl -fsS http://127.0.0.1:49999/health") },
+		{ "desktop", STRINGS("--internet", "--cpus", "2", "--memory", "2G") },
 		{ "docker", STRINGS("--internet", "--memory", "2G") },
 	};
 	const struct usage usage = {

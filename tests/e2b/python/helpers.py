@@ -20,8 +20,8 @@ def unique():
     return f"t{uuid.uuid4().hex[:12]}"
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60 * int(os.environ["AIRLOCK_TEST_PATIENCE"])
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds * int(os.environ["AIRLOCK_TEST_PATIENCE"])
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.1)
