@@ -2,8 +2,15 @@
 
 import signal
 import subprocess
+from contextlib import suppress
 
-from harness import PATIENCE, children_of, eventually, is_running, kill_all
+from harness import PATIENCE, children_of, eventually, is_running, kill_all, status_of
+
+
+def is_resizer(pid):
+    with suppress(OSError):
+        return status_of(pid)["Name"] == ["airlock-resizer"]
+    return False
 
 
 class Part:
@@ -46,7 +53,8 @@ class Part:
         return self.await_ready()
 
     def stop(self):
-        children = children_of(self.process.pid)
+        # The resizer stays for as long as a sandbox runs.
+        children = [pid for pid in children_of(self.process.pid) if not is_resizer(pid)]
         self.process.send_signal(self.STOP)
         status = self.process.wait(90 * PATIENCE)
         self.process = None
