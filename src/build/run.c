@@ -86,8 +86,9 @@ static int execute(void *context, struct error *err)
 	 */
 	result = mounts_detach(&run->mounts, err);
 	if (process.status)
-		return error_set(err, ERR_PRECONDITION, "the command ended with status %d%s",
-				 process.status, process.oom_killed ? ", out of memory: build with a larger --memory" : "");
+		return error_set(
+			err, ERR_PRECONDITION, "the command ended with status %d%s", process.status,
+			process.oom_killed ? ", out of memory: build with a larger --memory" : "");
 	return result;
 }
 

@@ -262,7 +262,7 @@ def test_sudo_cron_and_ssh_that_are_installed_later_have_it(server, create, outs
     box.sh("""set -e
         ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519
         cp ~/.ssh/id_ed25519.pub ~/.ssh/authorized_keys
-        echo '* * * * * report /tmp/by-cron' | crontab -
+        echo '* * * * * . /etc/profile; report /tmp/by-cron' | crontab -
         service ssh start && service cron start""")
     assert_complete(seen_by(box, "ssh -oStrictHostKeyChecking=no localhost {}"), PLAIN)
     eventually(lambda: box.run("test -e /tmp/by-cron").exit_code == 0, 120)
