@@ -49,10 +49,10 @@ static void boot_template(void)
 	struct machine_files files = { .manifest = manifest };
 	text_copy(files.folder, template_folder(&manifest).text);
 	assert_done(folder_ensure(AT_FDCWD, files.folder, 0700, &err));
+	write_noise(files_path(&files, VM_DISK).text, MIB(20), KIB(8), 11);
 	assert_done(files_prepare_boot(&files, &err));
 	assert_int_equal(chmod(files_path(&files, VM_MEMORY).text, 0644), 0);
 	write_noise(files_path(&files, VM_MEMORY).text, 0, BOOTED, 10);
-	write_noise(files_path(&files, VM_DISK).text, MIB(20), KIB(8), 11);
 	write_text(files_path(&files, VM_STATE).text, "booted");
 	assert_done(files_seal(&files, &err));
 }
