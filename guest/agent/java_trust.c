@@ -7,7 +7,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "agent/init.h"
 #include "agent/key_store.h"
 #include "agent/trust.h"
 #include "base/file.h"
@@ -57,7 +56,7 @@ static int cover_store(int old, struct bytes store, struct error *err)
 	auto_fd int fd = mkstemp(copy);
 	if (fd < 0 || fd_write_all(fd, store) < 0 || fchmod(fd, 0444) < 0)
 		return error_sys(err, "write a copy");
-	if (mount(copy, proc_path(1, path_of("fd/%d", old).text).text, NULL, MS_BIND, NULL) < 0)
+	if (mount(copy, path_of("/proc/self/fd/%d", old).text, NULL, MS_BIND, NULL) < 0)
 		return error_sys(err, "mount a copy");
 	return 0;
 }
