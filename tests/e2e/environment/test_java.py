@@ -45,6 +45,14 @@ def test_a_jks_store_gets_the_root_once_and_keeps_its_attributes(shared_sandbox,
     assert box.sh(f"stat -c '%U %a %Y' {store}") == "user 604 1000"
 
 
+def test_a_store_that_cannot_be_written_is_covered(shared_sandbox, home):
+    box = shared_sandbox
+    Files(box).write(f"{home}/lib/security/cacerts", jks(b"\0\0\0\0"))
+    box.sh(f"mount --bind -o ro {home} {home}")
+    assert b"added-by-airlock" in store_at_start(box, home)
+    box.sh(f"umount --recursive {home}")
+
+
 def test_a_pkcs12_store_gets_the_root_beside_its_own(shared_sandbox, home):
     box, store = shared_sandbox, f"{home}/lib/security/cacerts"
     box.sh(f"{MAKE_PKCS12} -nomac -passout pass: -out {store}")
