@@ -67,6 +67,8 @@ static uint64_t balloon_bytes(const struct file_system_id *id)
 	if (stat(STORAGE_MOUNT "/" BALLOON, &balloon) < 0)
 		return 0;
 	auto_fd int mount = open(STORAGE_MOUNT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (mount < 0)
+		return 0;
 	struct statfs status;
 	struct file_system_id of_mount;
 	struct error ignored;
