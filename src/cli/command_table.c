@@ -84,7 +84,7 @@ const struct command command_table[] = {
 	{ NULL,       "audit",        audit_main,             "Show what sandboxes were allowed and denied" },
 	{ NULL,       "mcp",          mcp_main,               "Give an agent sandboxes, over the Model Context Protocol" },
 	{ NULL,       "e2b-env",      e2b_env_main,           "Print the variables that point E2B's SDKs here" },
-	{ NULL,       "e2b-template", template_stock_main,    "The same as `template stock`" },
+	{ NULL,       "e2b-template", template_stock_main },
 	{ "keys",     "create",       keys_create_main,       "Make an API key" },
 	{ "keys",     "ls",           keys_ls_main,           "List API keys" },
 	{ "keys",     "list",         keys_ls_main },

@@ -171,7 +171,7 @@ GENERATIONS = (
     rm -r g; echo file >g; rm was-file was-link; mkdir was-file was-link
     echo changed >>first; rm second; ln first fourth; ln large/file hard
     chmod 4711 marked; chown 70000:70001 marked-folder; busybox mkfifo fifo; ln -s far link
-    rm secret many/*7; touch .wh.h h/.wh..wh..opq /var/lib/docker/left-out""",
+    rm secret many/*7; touch .wh.h h/.wh..wh..opq /var/lib/docker/pulled""",
     """cd /t
     mv out-of-renamed renamed/back; mv new/e e; mv new e/inner/new; mv large moved
     rm -r b/inner many/*1* twin; mv h/inner b; rm -r h""",
@@ -191,7 +191,7 @@ def test_a_saved_sandbox_has_the_tree_that_its_overlay_showed(server, api, base)
         box.delete()
         box = api.create(template=name)
         assert tree_in(box, "t") == wanted
-    assert box.sh("ls /var/lib/docker") == ""
+    assert box.sh("ls /var/lib/docker") == "pulled"
     assert unshared_bytes(image_of(server, name)) < MIB  # a renamed folder is not written again
 
 
