@@ -136,6 +136,7 @@ class Node(Member):
     def await_ready(self):
         super().await_ready()
         self.machine.mount_loop_file()
+        return self
 
     def start_alone(self):
         with self.host.namespace.entered():
