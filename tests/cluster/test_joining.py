@@ -115,7 +115,7 @@ def test_the_master_key_is_nowhere_on_a_node(cluster, api, origin):
         for f in node.data.rglob("*")
         if f.is_file() and f.name != "balloon" and f.stat().st_size < 64 << 20
     ]
-    assert node.state / "machines" / box.id / "manifest.json" in small
+    assert (node.state / "machines" / box.id / "manifest.json").resolve() in small
     for file in (*small, node.log_file):
         with suppress(FileNotFoundError):
             data = file.read_bytes()

@@ -160,7 +160,7 @@ static int serve_route(struct e2b_call *call, const struct route *route, struct 
 	enum relayed relayed = relay_call(call, route->at, err);
 	if (relayed != SERVE_HERE)
 		return relayed == RELAYED ? 0 : -1;
-	if (route->handle(call, err) == 0)
+	if (route->handle(call, err) >= 0)
 		return 0;
 	if (route->takes_room)
 		reword_lack_of_room(call, err);
