@@ -19,6 +19,8 @@ LAYERS = [
     ["mcp"],
     ["client"],
     ["build", "cluster"],
+    ["build/syntax"],
+    ["build/sources"],
     ["control/sessions"],
     ["control/sandboxes"],
     ["control/templates"],

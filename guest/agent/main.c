@@ -7,17 +7,17 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "agent/boot.h"
-#include "agent/cgroups.h"
+#include "agent/commands/cgroups.h"
+#include "agent/commands/process.h"
+#include "agent/commands/thrashing.h"
+#include "agent/environment/java_watch.h"
 #include "agent/identity.h"
-#include "agent/init.h"
-#include "agent/java_watch.h"
 #include "agent/link.h"
 #include "agent/loop.h"
-#include "agent/modules.h"
-#include "agent/process.h"
 #include "agent/requests.h"
-#include "agent/thrashing.h"
+#include "agent/system/boot.h"
+#include "agent/system/init.h"
+#include "agent/system/modules.h"
 #include "agent/usage.h"
 #include "base/text.h"
 

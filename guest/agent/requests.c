@@ -2,15 +2,16 @@
 
 #include <errno.h>
 
-#include "agent/boot.h"
+#include "agent/commands/process.h"
 #include "agent/connections.h"
-#include "agent/disk_growth.h"
-#include "agent/environment.h"
+#include "agent/environment/environment.h"
+#include "agent/environment/trust.h"
 #include "agent/identity.h"
-#include "agent/init.h"
-#include "agent/process.h"
 #include "agent/stream.h"
-#include "agent/trust.h"
+#include "agent/system/boot.h"
+#include "agent/system/disk_growth.h"
+#include "agent/system/init.h"
+#include "agent/system/memory_growth.h"
 #include "agent/usage.h"
 #include "wire/fields.h"
 
@@ -59,6 +60,7 @@ static void (*const guest_requests[])(uint32_t, struct bytes) = {
 	[AGENT_SYNC] = on_sync,
 	[AGENT_USAGE] = on_usage,
 	[AGENT_GROW_DISK] = disk_growth_request,
+	[AGENT_GROW_MEMORY] = memory_growth_request,
 	[AGENT_START_INIT] = init_start,
 	[AGENT_SPAWN] = process_start,
 	[AGENT_OPEN] = guest_stream_open,

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "agent/cgroups.h"
+#include "agent/commands/cgroups.h"
 #include "agent/files/service.h"
 #include "agent/input.h"
 #include "agent/link.h"

@@ -4,7 +4,7 @@
 
 #include "api/relay/relay.h"
 #include "build/builds.h"
-#include "build/uploads.h"
+#include "build/sources/uploads.h"
 #include "control/accounts/quotas.h"
 #include "control/egress/secrets.h"
 #include "control/sandboxes/nodes.h"

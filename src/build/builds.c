@@ -5,17 +5,17 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/task.h"
-#include "build/dockerfile.h"
 #include "build/flatten.h"
 #include "build/import.h"
 #include "build/init.h"
 #include "build/job.h"
 #include "build/job_log.h"
-#include "build/recipe.h"
 #include "build/refusals.h"
-#include "build/registry.h"
 #include "build/services.h"
+#include "build/sources/registry.h"
 #include "build/stages.h"
+#include "build/syntax/dockerfile.h"
+#include "build/syntax/recipe.h"
 
 #define DRAFTS_PER_KEY 64
 #define DRAFT_KEPT HOURS(1)

@@ -2,7 +2,7 @@
  * template. It does not survive the daemon: what it had finished is in the cache. */
 #pragma once
 
-#include "build/plan.h"
+#include "build/syntax/plan.h"
 #include "control/egress/audit.h"
 #include "control/sandboxes/build_sandbox.h"
 #include "control/sessions/connections.h"

@@ -1,8 +1,8 @@
 #include "build/import.h"
 
 #include "build/cache.h"
-#include "build/image_source.h"
 #include "build/job_log.h"
+#include "build/sources/image_source.h"
 #include "control/common/limits.h"
 #include "control/templates/images.h"
 #include "wire/agent_protocol.h"

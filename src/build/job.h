@@ -2,9 +2,9 @@
 #pragma once
 
 #include "build/builds.h"
-#include "build/bundle.h"
-#include "build/plan.h"
 #include "build/queue.h"
+#include "build/sources/bundle.h"
+#include "build/syntax/plan.h"
 #include "control/sandboxes/build_sandbox.h"
 #include "control/sessions/guest_files.h"
 

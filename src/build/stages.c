@@ -3,15 +3,15 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "build/copy.h"
-#include "build/dockerfile.h"
 #include "build/flatten.h"
 #include "build/import.h"
 #include "build/job_log.h"
-#include "build/references.h"
-#include "build/run.h"
-#include "build/settings.h"
-#include "build/step.h"
+#include "build/steps/copy.h"
+#include "build/steps/run.h"
+#include "build/steps/settings.h"
+#include "build/steps/step.h"
+#include "build/syntax/dockerfile.h"
+#include "build/syntax/references.h"
 #include "control/templates/images.h"
 #include "wire/agent_protocol.h"
 

@@ -6,11 +6,10 @@
 
 struct remedy {
 	const char *field, *flag;
-	const char *verb; /* of `airlock` */
 };
 
-static const struct remedy more_memory = { "memory_mib", "--memory", "resize --restart" };
-static const struct remedy more_disk = { "disk_mib", "--disk", "resize" };
+static const struct remedy more_memory = { "memory_mib", "--memory" };
+static const struct remedy more_disk = { "disk_mib", "--disk" };
 
 static bool holds_any(struct bytes output, const char *const *phrases)
 {
@@ -42,6 +41,16 @@ static struct path larger_size(const json_t *sandbox, const char *field)
 	return mib % 1024 ? path_of("%lldM", mib) : path_of("%lldG", mib / 1024);
 }
 
+/* Firecracker adds memory while the guest runs, and memory that is pending is what it could not. */
+static bool needs_restart(const struct remedy *remedy, const json_t *sandbox)
+{
+	if (remedy != &more_memory)
+		return false;
+	if (json_is_object(json_object_get(sandbox, "pending_resources")))
+		return true;
+	return !text_equal(json_get_text(sandbox, "vmm"), "firecracker");
+}
+
 static void add_advice(struct client *client, const struct ended_command *command,
 		       const char *problem, const struct remedy *remedy, struct strings *advice)
 {
@@ -54,8 +63,9 @@ static void add_advice(struct client *client, const struct ended_command *comman
 		strings_add(advice, "%s; for more, run it with %s %s", problem, remedy->flag,
 			    size.text);
 	else
-		strings_add(advice, "%s; for more: airlock %s %s %s %s", problem, remedy->verb,
-			    remedy->flag, size.text, command->sandbox_id);
+		strings_add(advice, "%s; for more: airlock resize %s%s %s %s", problem,
+			    needs_restart(remedy, sandbox) ? "--restart " : "", remedy->flag,
+			    size.text, command->sandbox_id);
 }
 
 static bool has_failed(const struct ended_command *command)

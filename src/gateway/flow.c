@@ -11,7 +11,8 @@
 #include "gateway/uplink.h"
 #include "net/relay.h"
 
-#define FIRST_BYTES_TIMEOUT SECONDS(10)
+/* A JVM connects before it loads its code for TLS, which takes long in an emulated guest. */
+#define FIRST_BYTES_TIMEOUT SECONDS(30)
 #define BOTH_SILENT_TIMEOUT HOURS(1)
 #define SERVER_SPEAKS_FIRST_AFTER_MS 100
 #define NOT_HTTP_AFTER_MS 500

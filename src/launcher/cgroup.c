@@ -166,6 +166,28 @@ struct setting {
 	bool optional; /* the file exists only where swap is accounted */
 };
 
+static int apply(const struct cgroups *all, const char *name, const struct setting *setting,
+		 struct error *err)
+{
+	int dir = all->dirs[setting->controller];
+	struct path file = path_of("%s/%s", name, setting->file);
+	if (setting->optional && !file_exists(dir, file.text))
+		return 0;
+	return file_set(dir, file.text, err, "%" PRIu64, setting->value);
+}
+
+static struct setting memory_limit(const struct cgroups *all, uint64_t bytes)
+{
+	const char *file = all->version == 1 ? "memory.limit_in_bytes" : "memory.max";
+	return (struct setting){ MEMORY, file, bytes, false };
+}
+
+/* Version 1 refuses to have this below the limit on memory alone, even for a moment. */
+static struct setting memory_and_swap_limit(uint64_t bytes)
+{
+	return (struct setting){ MEMORY, "memory.memsw.limit_in_bytes", bytes, true };
+}
+
 int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
 		  struct error *err)
 {
@@ -177,20 +199,25 @@ int cgroup_create(const struct cgroups *all, const char *name, const struct cgro
 	const struct setting settings[] = {
 		{ CPU, v1 ? "cpu.cfs_quota_us" : "cpu.max", quota, false },
 		{ PIDS, "pids.max", limits->tasks, false },
-		{ MEMORY, v1 ? "memory.limit_in_bytes" : "memory.max", limits->memory_bytes,
-		  false },
+		memory_limit(all, limits->memory_bytes),
 		/* A guest's memory stays out of swap. */
 		{ MEMORY, v1 ? "memory.swappiness" : "memory.swap.max", 0, true },
-		{ MEMORY, "memory.memsw.limit_in_bytes", limits->memory_bytes, true },
+		memory_and_swap_limit(limits->memory_bytes),
 	};
-	FOREACH(setting, settings) {
-		int dir = all->dirs[setting->controller];
-		struct path file = path_of("%s/%s", name, setting->file);
-		if (setting->optional && !file_exists(dir, file.text))
-			continue;
-		if (file_set(dir, file.text, err, "%" PRIu64, setting->value) < 0)
+	FOREACH(setting, settings)
+		if (apply(all, name, setting, err) < 0)
 			return -1;
-	}
+	return 0;
+}
+
+int cgroup_raise_memory(const struct cgroups *all, const char *name, uint64_t bytes,
+			struct error *err)
+{
+	const struct setting settings[] = { memory_and_swap_limit(bytes),
+					    memory_limit(all, bytes) };
+	FOREACH(setting, settings)
+		if (apply(all, name, setting, err) < 0)
+			return -1;
 	return 0;
 }
 

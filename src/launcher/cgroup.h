@@ -29,6 +29,8 @@ bool cgroups_have_processes(unsigned slot);
 
 int cgroup_create(const struct cgroups *all, const char *name, const struct cgroup_limits *limits,
 		  struct error *err);
+int cgroup_raise_memory(const struct cgroups *all, const char *name, uint64_t bytes,
+			struct error *err);
 int cgroup_set_yielding(const struct cgroups *all, const char *name, bool yields,
 			struct error *err);
 int cgroup_remove(const struct cgroups *all, const char *name, struct error *err);

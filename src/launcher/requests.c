@@ -229,11 +229,15 @@ static int set_yielding(struct call *call, struct error *err)
 				   field_get_u64(call->fields, LF_YIELDS), err);
 }
 
-static int limit_files(struct call *call, struct error *err)
+static int raise_limits(struct call *call, struct error *err)
 {
 	pid_t pid = vmm_pid(call);
 	if (!pid)
 		return no_process(err);
+	uint64_t memory_bytes = field_get_u64(call->fields, LF_MEMORY_BYTES);
+	if (cgroup_raise_memory(&call->launcher->cgroups, cgroup_name(call).text, memory_bytes,
+				err) < 0)
+		return -1;
 	uid_t uid = installation_vmm_uid(call->launcher->slot, call->index);
 	return cell_limit_files(pid, uid, field_get_u64(call->fields, LF_FILE_BYTES), err);
 }
@@ -335,7 +339,7 @@ static const struct {
 	[LAUNCHER_USAGE] = { measure, true },
 	[LAUNCHER_WEIGH] = { set_yielding, true },
 	[LAUNCHER_EXTENTS] = { list_extents, false },
-	[LAUNCHER_LIMIT_FILES] = { limit_files, true },
+	[LAUNCHER_RAISE_LIMITS] = { raise_limits, true },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

@@ -20,6 +20,7 @@ node_sources = files(
   'local/ops.c',
   'local/platform_choice.c',
   'local/snapshots.c',
+  'local/sizes.c',
   'local/states.c',
   'local/table.c',
   'local/takeover.c',

@@ -47,7 +47,8 @@ struct node_report {
 	bool lacks_room; /* it runs, and writes to a host's disk that is low: see NODE_HOLD */
 	char vmm[16], accelerator[8];
 	struct cpu_identity cpu;
-	struct vm_size size; /* like the last three, empty unless it has a VMM */
+	struct vm_size size;      /* like the last three, empty unless it has a VMM */
+	uint64_t most_memory_mib; /* that it can grow to while it runs */
 };
 
 enum node_change {
@@ -63,7 +64,7 @@ enum node_change {
 	NODE_SET_ASIDE, /* ends it and forgets it, but keeps its files for the operator */
 };
 
-enum disk_growth { GROWTH_FAILED = -1, GROWTH_DONE, GROWTH_NEEDS_BOOT };
+enum growth { GROWTH_FAILED = -1, GROWTH_DONE, GROWTH_NEEDS_BOOT };
 
 struct node_source {
 	const char *image;
@@ -244,8 +245,11 @@ struct node_ops {
 	/* Says what size a stopped sandbox is to start with. It leaves any other as it is. */
 	int (*set_size)(struct node *, const char *sandbox, const struct vm_size *, struct error *);
 	/* Grows a running sandbox's disk, with the file system on it. */
-	enum disk_growth (*grow_disk)(struct node *, const char *sandbox, uint64_t disk_mib,
-				      struct error *);
+	enum growth (*grow_disk)(struct node *, const char *sandbox, uint64_t disk_mib,
+				 struct error *);
+	/* Grows a running sandbox's memory. Without room for that, it needs a boot. */
+	enum growth (*grow_memory)(struct node *, const char *sandbox, uint64_t memory_mib,
+				   struct error *);
 	int (*measure)(struct node *, const char *sandbox, struct node_usage *, struct error *);
 	/* Adds at most CONSOLE_MAX bytes, which are whatever the guest has printed. */
 	int (*read_console)(struct node *, const char *sandbox, struct buffer *, struct error *);

@@ -71,8 +71,7 @@ static int set_size(struct node *node, const char *sandbox, const struct vm_size
 	return refuse(err);
 }
 
-static enum disk_growth grow_disk(struct node *node, const char *sandbox, uint64_t disk_mib,
-				  struct error *err)
+static enum growth grow(struct node *node, const char *sandbox, uint64_t mib, struct error *err)
 {
 	return refuse(err);
 }
@@ -194,7 +193,8 @@ const struct node_ops null_node_ops = {
 	.create = create,
 	.change = change,
 	.set_size = set_size,
-	.grow_disk = grow_disk,
+	.grow_disk = grow,
+	.grow_memory = grow,
 	.measure = measure,
 	.read_console = read_console,
 	.snapshot = snapshot,

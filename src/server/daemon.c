@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/subprocess.h"
-#include "build/fetch.h"
+#include "build/sources/fetch.h"
 #include "http/websocket.h"
 #include "server/api_role.h"
 #include "server/cluster_entry.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "build/words.h"
+#include "build/syntax/words.h"
 #include "server/installed_files.h"
 
 static void add_shell_word(struct buffer *line, const char *word)

@@ -187,6 +187,12 @@ static int add_balloon(struct vm *vm, struct error *err)
 			"amount_mib", 0, "deflate_on_oom", false, "free_page_reporting", true), err);
 }
 
+static int add_hotplug_region(struct vm *vm, struct error *err)
+{
+	return put(vm, "/hotplug/memory", json_pack("{sI}",
+			"total_size_mib", (json_int_t)vm->hotplug.region_mib), err);
+}
+
 static int set_size(struct vm *vm, struct error *err)
 {
 	return put(vm, "/machine-config", json_pack("{sI sI sb sb}",
@@ -229,7 +235,7 @@ static int boot(struct vm *vm, struct error *err)
 {
 	static int (*const steps[])(struct vm *, struct error *) = {
 		set_size, set_boot_source, mask_cpu, add_drives, add_balloon, add_network, add_vsock,
-		start_instance, apply_rates,
+		add_hotplug_region, start_instance, apply_rates,
 	};
 	FOREACH(step, steps)
 		if ((*step)(vm, err) < 0)
@@ -326,6 +332,13 @@ static int grow_disk(struct vm *vm, struct error *err)
 	return patch(vm, "/drives/" VM_DISK, drive, err);
 }
 
+static int plug_memory(struct vm *vm, struct error *err)
+{
+	uint64_t mib = vm->hotplug.plugged_mib / HOTPLUG_BLOCK_MIB * HOTPLUG_BLOCK_MIB;
+	json_t *request = json_pack("{sI}", "requested_size_mib", (json_int_t)mib);
+	return patch(vm, "/hotplug/memory", request, err);
+}
+
 static bool may_have_stalled(const struct vm *vm, bool disk_is_low)
 {
 	return false;
@@ -370,6 +383,7 @@ const struct vmm_driver firecracker_driver = {
 		"/" RELEASE_FILE ".tgz | tar -xz && sudo install release-" RELEASE
 		"-x86_64/" RELEASE_FILE " /usr/local/bin/firecracker`",
 	.overhead_mib = 16,
+	.hotplug_mib = 16384,
 	.can_limit_network = true,
 	.wants_own_copy = true,
 	.read_version = read_version,
@@ -380,6 +394,7 @@ const struct vmm_driver firecracker_driver = {
 	.resume = resume_vm,
 	.status = status,
 	.grow_disk = grow_disk,
+	.plug_memory = plug_memory,
 	.may_have_stalled = may_have_stalled,
 	.prepare_save = prepare_save,
 	.save = save,

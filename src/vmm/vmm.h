@@ -24,6 +24,13 @@ struct vm_size {
 	uint64_t vcpu, memory_mib, disk_mib;
 };
 
+/* A region of the guest's address space that memory is added to while it runs. The saved memory
+ * has all of it, as a hole where nothing is plugged. */
+struct vm_hotplug {
+	uint64_t region_mib;
+	uint64_t plugged_mib; /* a part of the machine's memory_mib */
+};
+
 /* Per sandbox; 0 is no limit. */
 struct vm_rates {
 	uint64_t disk_iops, disk_mib_per_s, network_mib_per_s;
@@ -41,6 +48,7 @@ struct vm {
 	const struct vmm_driver *driver;
 	bool kvm;
 	struct vm_size size;
+	struct vm_hotplug hotplug;
 	struct vm_rates rates;
 	int run_dir, pidfd;           /* borrowed from the cell */
 	bool is_broken;               /* its status has been VM_BROKEN, and it counts as crashed */
@@ -70,6 +78,7 @@ struct vmm_driver {
 	const char *how_to_install;
 	const char *const *data_folders, *const *data_files; /* whichever exist go into /lib */
 	uint64_t overhead_mib; /* its own memory, beside the guest's */
+	uint64_t hotplug_mib;  /* the region that it boots a guest with; 0 if memory cannot grow */
 	bool can_emulate, can_limit_network, can_limit_save;
 	/* Whether a write to a full host disk stops the guest. If not, the VMM reports the failure
 	 * to the guest, whose agent repeats the write. */
@@ -88,6 +97,8 @@ struct vmm_driver {
 	int (*status)(struct vm *vm, enum vm_status *status, struct error *err);
 	/* Tells a running guest that VM_DISK has grown to `vm->size`. */
 	int (*grow_disk)(struct vm *vm, struct error *err);
+	/* Offers a running guest the memory of `vm->hotplug`. NULL without hotplug_mib. */
+	int (*plug_memory)(struct vm *vm, struct error *err);
 	/* Says without waiting whether the status may be VM_STALLED or VM_BROKEN. */
 	bool (*may_have_stalled)(const struct vm *vm, bool disk_is_low);
 

@@ -24,6 +24,8 @@
 #define GUEST_SYSTEMD "/lib/systemd/systemd"
 #define GUEST_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+#define HOTPLUG_BLOCK_MIB 2 /* virtio-mem adds memory in blocks of this size */
+
 #define AGENT_CHUNK_MAX KIB(64)
 #define AGENT_READ_MAX MIB(1)
 #define AGENT_INPUT_MAX KIB(256)
@@ -61,6 +63,9 @@ enum agent_message {
 	AGENT_GROW_DISK = 18,
 	/* It is answered once the image's init, if it has one, has started its services. */
 	AGENT_START_INIT = 19,
+	/* LENGTH, the memory that has been added since the boot; EAGAIN until the guest has all of
+	 * its whole blocks. With a LENGTH of 0 it only gets ready to take memory. */
+	AGENT_GROW_MEMORY = 20,
 };
 
 enum agent_field {

@@ -2,7 +2,7 @@
  * answers. The daemon never names a host path: it passes descriptors of files that it owns. */
 #pragma once
 
-#define LAUNCHER_VERSION 5
+#define LAUNCHER_VERSION 6
 #define LAUNCHER_SOCKET_FD 3
 #define LAUNCHER_LOCK_FD 4
 
@@ -42,7 +42,7 @@ enum launcher_request {
 	LAUNCHER_WEIGH = 10, /* ID, YIELDS: the least share of the processors, or the usual */
 	/* CURSOR and a file -> CURSOR and a file that holds a batch of wire/extents.h */
 	LAUNCHER_EXTENTS = 11,
-	LAUNCHER_LIMIT_FILES = 12, /* ID, FILE_BYTES */
+	LAUNCHER_RAISE_LIMITS = 12, /* ID, MEMORY_BYTES, FILE_BYTES */
 };
 
 enum launcher_field {

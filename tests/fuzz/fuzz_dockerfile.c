@@ -1,12 +1,12 @@
 /* A Dockerfile or a recipe, the words in it, and the names of images. */
 #include "base/alloc.h"
-#include "build/dockerfile.h"
-#include "build/file_mode.h"
-#include "build/git_url.h"
-#include "build/mount_spec.h"
-#include "build/recipe.h"
-#include "build/registry.h"
-#include "build/words.h"
+#include "build/sources/registry.h"
+#include "build/syntax/dockerfile.h"
+#include "build/syntax/file_mode.h"
+#include "build/syntax/git_url.h"
+#include "build/syntax/mount_spec.h"
+#include "build/syntax/recipe.h"
+#include "build/syntax/words.h"
 #include "fuzz.h"
 
 static void read_flags(const struct instruction *instruction, const struct expander *expander)

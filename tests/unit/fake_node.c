@@ -101,6 +101,10 @@ static int inspect(struct node *node, const char *sandbox, struct node_report *r
 	const struct fake_machine *machine = fake_node_find(fake_of(node), sandbox);
 	*report = (struct node_report){ .state = machine ? machine->state : NODE_ABSENT };
 	report->lacks_room = machine && machine->state == NODE_RUNNING && machine->lacks_disk;
+	if (machine && machine->most_memory_mib) {
+		report->size = (struct vm_size){ .vcpu = 1, .memory_mib = machine->memory_mib };
+		report->most_memory_mib = machine->most_memory_mib;
+	}
 	return 0;
 }
 
@@ -171,6 +175,15 @@ static int set_size(struct node *node, const char *sandbox, const struct vm_size
 	return 0;
 }
 
+static enum growth grow_memory(struct node *node, const char *sandbox, uint64_t memory_mib,
+			       struct error *err)
+{
+	if (enter_call(fake_of(node), "grow", err) < 0)
+		return GROWTH_FAILED;
+	find_or_add(fake_of(node), sandbox)->memory_mib = memory_mib;
+	return GROWTH_DONE;
+}
+
 static int snapshot(struct node *node, const char *sandbox, const struct snapshot_order *order,
 		    struct snapshot_report *report, struct error *err)
 {
@@ -223,6 +236,7 @@ struct fake_node *fake_node_new(void)
 	fake->ops.create = create;
 	fake->ops.change = change;
 	fake->ops.set_size = set_size;
+	fake->ops.grow_memory = grow_memory;
 	fake->ops.snapshot = snapshot;
 	fake->ops.roll_back = roll_back;
 	fake->ops.enforce = enforce;

@@ -10,7 +10,8 @@ struct fake_machine {
 	enum node_state state;
 	bool holds_room;
 	bool lacks_disk;
-	char running_process[ID_SIZE]; /* a session's id, or empty */
+	uint64_t memory_mib, most_memory_mib; /* 0 unless a test lets its memory grow */
+	char running_process[ID_SIZE];        /* a session's id, or empty */
 };
 
 struct fake_node {
@@ -20,7 +21,7 @@ struct fake_node {
 	struct fake_machine machines[8];
 
 	/* Calls are named create, pause, wake, suspend, stop, kill, start, destroy, hold, clear,
-	 * snapshot, rollback and enforce. Each of these is such a name, or NULL. */
+	 * snapshot, rollback, grow and enforce. Each of these is such a name, or NULL. */
 	const char *failing, *hanging, *crashing;
 	bool crashes_after_acting;
 

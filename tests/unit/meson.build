@@ -14,7 +14,7 @@ units = {
   'lifecycle': [],
   'local': [],
   'multipart': [],
-  'output_log': files('../../guest/agent/output_log.c'),
+  'output_log': files('../../guest/agent/commands/output_log.c'),
   'archive': files('bucket.c', 'scratch.c'),
   'placement': [],
   'policy': [],

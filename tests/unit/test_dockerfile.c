@@ -1,11 +1,11 @@
 /* A Dockerfile's words and lines, its mounts, modes and Git URLs, and the names of images. */
 #include "base/alloc.h"
-#include "build/dockerfile.h"
-#include "build/file_mode.h"
-#include "build/git_url.h"
-#include "build/mount_spec.h"
-#include "build/registry.h"
-#include "build/words.h"
+#include "build/sources/registry.h"
+#include "build/syntax/dockerfile.h"
+#include "build/syntax/file_mode.h"
+#include "build/syntax/git_url.h"
+#include "build/syntax/mount_spec.h"
+#include "build/syntax/words.h"
 #include "unit.h"
 
 static void words_expand_as_for_docker(void **state)

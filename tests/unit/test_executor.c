@@ -2,6 +2,7 @@
 #include "base/fiber.h"
 #include "base/file.h"
 #include "control/sandboxes/forks.h"
+#include "control/sandboxes/settings.h"
 #include "control/sandboxes/snapshots.h"
 #include "fake_clock.h"
 #include "fake_server.h"
@@ -324,6 +325,45 @@ SCENARIO(a_create_without_memory_spares_sandboxes_that_would_not_wake)
 	expect_state(id, "running");
 }
 
+/* Returns the memory that the sandbox then counts for. */
+static int64_t resize_memory(struct id id, int64_t memory_mib, const char *outcome)
+{
+	const struct resize_request resize = { { UNSET, memory_mib, UNSET } };
+	const struct sandbox_update update = { .resize = &resize };
+	struct operation operation;
+	expect_success(sandboxes_update(&parts.sandboxes, &caller, &no_key, id.text, &update,
+					&operation, &err));
+	settle();
+	expect_text(outcome_of(&operation), outcome);
+	scoped(sandbox) sandbox = { 0 };
+	expect_success(sandboxes_get(&parts.sandboxes, &caller, id.text, &sandbox, &err));
+	return sandbox.resolved.memory_mib;
+}
+
+SCENARIO(memory_grows_live_within_the_quota_and_the_machines_limit)
+{
+	struct id id = new_sandbox(NULL);
+	struct fake_machine *machine = fake_node_find(fake, id.text);
+	machine->memory_mib = 512;
+	machine->most_memory_mib = 4096;
+	expect(resize_memory(id, 4097, "succeeded") == 512);
+	expect(resize_memory(id, 1024, "succeeded") == 1024);
+	expect(resize_memory(id, 640, "succeeded") == 1024);
+
+	const struct amounts most = { NO_LIMIT, NO_LIMIT, NO_LIMIT, 2048 };
+	expect_success(quotas_set(&parts.quotas, caller.org_id, &most, &err));
+	expect(resize_memory(id, 2049, "succeeded") == 1024);
+	expect(machine->memory_mib == 1024);
+	fake->failing = "grow";
+	expect(resize_memory(id, 2048, "operation_failed") == 1024);
+
+	fake->failing = NULL;
+	submit(id, VERB_SUSPEND);
+	submit(id, VERB_WAKE);
+	settle();
+	expect(machine->memory_mib == 2048);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -342,6 +382,7 @@ int main(void)
 		SERVER_TEST(a_rollback_waits_for_the_snapshot_before_it_and_runs_again),
 		SERVER_TEST(an_operation_that_a_crash_cuts_short_runs_again),
 		SERVER_TEST(after_hibernation_only_what_ran_wakes),
+		SERVER_TEST(memory_grows_live_within_the_quota_and_the_machines_limit),
 		SERVER_TEST(a_create_without_memory_suspends_the_longest_idle),
 		SERVER_TEST(a_create_without_memory_spares_sandboxes_that_would_not_wake),
 	};

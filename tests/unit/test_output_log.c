@@ -1,4 +1,4 @@
-#include "agent/output_log.h"
+#include "agent/commands/output_log.h"
 #include "prng.h"
 #include "unit.h"
 #include "wire/fields.h"

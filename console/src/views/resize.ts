@@ -18,6 +18,7 @@ export function resize(path: string, sandbox: Sandbox): Promise<boolean> {
   const size = sandbox.pending_resources ?? sandbox.resolved_resources;
   const [vcpu, memory, disk] = [amount(size.vcpu), amount(size.memory_mib), amount(size.disk_mib)];
   const restart = input();
+  const growing = sandbox.vmm === "firecracker" ? "The disk and the memory grow" : "The disk grows";
   const body = [
     h(
       "div",
@@ -26,7 +27,7 @@ export function resize(path: string, sandbox: Sandbox): Promise<boolean> {
       field("Memory in MiB", memory, { api: "resources.memory_mib" }),
     ),
     field("Disk in MiB", disk, {
-      hint: "The disk grows while the sandbox runs. The vCPUs and memory change at its next start.",
+      hint: `${growing} while the sandbox runs. Other changes wait for its next start.`,
       api: "resources.disk_mib",
     }),
     checkbox("Restart now, which ends its processes", restart),

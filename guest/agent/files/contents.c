@@ -8,11 +8,11 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "agent/engines.h"
 #include "agent/files/entries.h"
 #include "agent/files/names.h"
 #include "agent/files/records.h"
 #include "agent/files/uncached.h"
+#include "agent/system/engines.h"
 #include "archive/pack.h"
 #include "archive/unpack.h"
 #include "base/fd.h"

@@ -4,9 +4,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "agent/commands/users.h"
 #include "agent/files/records.h"
 #include "agent/files/session.h"
-#include "agent/users.h"
 
 static void put_attributes(struct buffer *fields, const char *path)
 {

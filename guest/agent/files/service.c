@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <sys/mount.h>
 
-#include "agent/boot.h"
 #include "agent/files/contents.h"
 #include "agent/files/mounts.h"
 #include "agent/files/names.h"
 #include "agent/files/records.h"
 #include "agent/files/tracker.h"
 #include "agent/files/watching.h"
+#include "agent/system/boot.h"
 
 #define PIPE_SIZE MIB(2)
 

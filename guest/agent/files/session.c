@@ -4,7 +4,7 @@
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 
-#include "agent/users.h"
+#include "agent/commands/users.h"
 #include "wire/fields.h"
 #include "wire/file_protocol.h"
 

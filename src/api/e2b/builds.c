@@ -6,7 +6,7 @@
 #include "api/e2b/network.h"
 #include "api/e2b/steps.h"
 #include "base/alloc.h"
-#include "build/registry.h"
+#include "build/sources/registry.h"
 #include "control/common/limits.h"
 #include "control/templates/templates.h"
 

@@ -2,8 +2,8 @@
 
 #include "api/e2b/names.h"
 #include "base/alloc.h"
-#include "build/uploads.h"
-#include "build/words.h"
+#include "build/sources/uploads.h"
+#include "build/syntax/words.h"
 
 #define ADD_USER(name) \
 	"id " name " >/dev/null 2>&1 || useradd -m -s /bin/bash " name " || adduser -D " name "\n"
@@ -28,9 +28,6 @@ static const char provisioning[] =
 	"chmod 440 /etc/sudoers.d/" DEFAULT_USER "\n"
 	"find /code /usr/local -type d -exec chmod 777 {} +\n";
 // clang-format on
-
-/* A login shell's profile replaces PATH, which would undo what ENV has set. */
-#define LOGIN_SHELL "/bin/bash", "-c", "exec /bin/bash -l -c \"PATH=${PATH@Q}:\\$PATH; $0\""
 
 struct translation {
 	struct e2b_call *call;
@@ -243,7 +240,7 @@ static int read_base(struct translation *to, struct error *err)
 		add(to, KEYWORD_SHELL, xstrdup(""), xstrdup("SHELL /bin/bash -l -c"), err);
 	if (!shell)
 		return -1;
-	shell->list = json_pack("[sss]", LOGIN_SHELL);
+	shell->list = json_pack("[sss]", "/bin/bash", "-l", "-c");
 	return become(to, user ? user : DEFAULT_USER, err);
 }
 

@@ -1,5 +1,5 @@
 /* Routes for the files of COPY steps, which an SDK sends before it starts a build. */
-#include "build/uploads.h"
+#include "build/sources/uploads.h"
 
 #include "api/e2b/handlers.h"
 #include "api/ingress/forward.h"

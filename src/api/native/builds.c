@@ -16,7 +16,7 @@ struct build_body {
 };
 
 // clang-format off
-/* build/recipe.c reads the rest of it. */
+/* build/syntax/recipe.c reads the rest of it. */
 static const struct schema recipe_schema = { TYPE_OBJECT, FIELDS(
 	{ "metadata", OBJECT(
 		{ "description", STRING,

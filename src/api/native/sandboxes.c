@@ -136,8 +136,9 @@ static const struct schema update_schema = { TYPE_STRICT_OBJECT, FIELDS(
 	{ "auto_lifecycle", POLICY_CHANGE(&idle_policy_schema),
 	  "Replaces the idle policy.", INTO(update_body, idle) },
 	{ "resources", &resources_schema,
-	  "A new size. The disk grows as soon as the sandbox runs, and cannot shrink. The vCPUs "
-	  "and the memory change at its next start. What is left out stays as it is.",
+	  "A new size. The disk grows as soon as the sandbox runs, and cannot shrink. On "
+	  "Firecracker the memory grows then too. Other changes wait for its next start. What is "
+	  "left out stays as it is.",
 	  INTO(update_body, resize.size) },
 	{ "restart", BOOLEAN,
 	  "Whether to stop the sandbox and start it, so that it has its new size at once. That "

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/fd.h"
-#include "build/words.h"
+#include "build/syntax/words.h"
 #include "cli/commands/commands.h"
 #include "cli/requests/connect.h"
 #include "command/flags.h"

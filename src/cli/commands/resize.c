@@ -60,7 +60,7 @@ int resize_main(char **argv)
 	// clang-format off
 	const struct flag own[] = {
 		{ "cpus", 0, "N", "Virtual CPUs, from its next start", .number = &size.vcpu },
-		{ "memory", 'm', "SIZE", "Memory, from its next start", .mib = &size.memory_mib },
+		{ "memory", 'm', "SIZE", "Memory, from its next start; on Firecracker it grows at once", .mib = &size.memory_mib },
 		{ "disk", 0, "SIZE", "Writable disk; it grows at once, and never shrinks", .mib = &size.disk_mib },
 		{ "restart", 0, NULL, "Stop and start it now, which ends its processes", .on = &restart },
 		{ 0 },

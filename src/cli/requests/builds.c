@@ -4,7 +4,7 @@
 
 #include "archive/pack.h"
 #include "base/encoding.h"
-#include "build/registry.h"
+#include "build/sources/registry.h"
 #include "cli/io/build_log.h"
 #include "cli/requests/logins.h"
 #include "cli/requests/templates.h"

@@ -157,7 +157,7 @@ static void hold_if_short_of_room(struct job *job, struct node_report *report)
 	job->has_reason = true;
 }
 
-/* Only memory ties a sandbox to a size. The disk is left to job_grow_disk, which knows whether the
+/* Only memory ties a sandbox to a size. The disk is left to grow_disk, which knows whether the
  * file system has followed its drive. */
 static void observe_size(struct sandbox *sandbox, const struct node_report *report)
 {
@@ -205,7 +205,7 @@ bool job_has_quota(const struct job *job)
 	return json_get_bool(arguments, "ends_hibernation");
 }
 
-int job_grow_disk(struct job *job, struct error *failure)
+static int grow_disk(struct job *job, struct error *failure)
 {
 	struct node *node = job->node;
 	struct sandbox *sandbox = &job->sandbox;
@@ -218,17 +218,77 @@ int job_grow_disk(struct job *job, struct error *failure)
 	node_describe(node, &info);
 	if (ceilings_check(&info.ceilings, &size, failure) < 0)
 		return -1;
-	enum disk_growth growth = node->ops->grow_disk(node, sandbox->id, size.disk_mib, failure);
+	enum growth growth = node->ops->grow_disk(node, sandbox->id, size.disk_mib, failure);
 	if (growth == GROWTH_DONE)
 		sandbox->resolved.disk_mib = sandbox->requested.disk_mib;
 	return growth == GROWTH_FAILED ? -1 : 0;
 }
 
-void job_try_grow_disk(struct job *job)
+static bool node_allows_memory(struct node *node, const struct node_report *report, int64_t mib)
+{
+	const struct vm_size size = { .memory_mib = (uint64_t)mib };
+	struct node_info info;
+	node_describe(node, &info);
+	if (ceilings_check(&info.ceilings, &size, &(struct error){ 0 }) < 0)
+		return false;
+	return size.memory_mib <= report->most_memory_mib;
+}
+
+/* The quota is checked against the record, so the larger size is recorded first. Memory that the
+ * quota or the node refuses is left to the next start, which says why. */
+static int claim_memory(struct job *job, const struct node_report *report, struct error *failure)
+{
+	struct sandbox *sandbox = &job->sandbox;
+	if (!node_allows_memory(job->node, report, sandbox->requested.memory_mib))
+		return 0;
+	sandbox->resolved.memory_mib = sandbox->requested.memory_mib;
+	if (job_record(job, DURABLE, failure) < 0)
+		return -1;
+	if (quotas_check(job->db, sandbox, false, &(struct error){ 0 }) < 0)
+		observe_size(sandbox, report);
+	return 0;
+}
+
+/* The node is asked even if it reports the size already, since a crash may have cut a growth short.
+ */
+static int grow_memory(struct job *job, struct error *failure)
+{
+	struct node *node = job->node;
+	struct sandbox *sandbox = &job->sandbox;
+	struct node_report report;
+	if (node->ops->inspect(node, sandbox->id, &report, failure) < 0)
+		return -1;
+	if (sandbox->requested.memory_mib < (int64_t)report.size.memory_mib ||
+	    !report.most_memory_mib)
+		return 0;
+	observe_size(sandbox, &report);
+	if (sandbox->requested.memory_mib > sandbox->resolved.memory_mib &&
+	    claim_memory(job, &report, failure) < 0)
+		return -1;
+
+	uint64_t mib = (uint64_t)sandbox->resolved.memory_mib;
+	enum growth growth = node->ops->grow_memory(node, sandbox->id, mib, failure);
+	if (growth != GROWTH_DONE &&
+	    node->ops->inspect(node, sandbox->id, &report, &(struct error){ 0 }) == 0)
+		observe_size(sandbox, &report);
+	return growth == GROWTH_FAILED ? -1 : 0;
+}
+
+int job_grow(struct job *job, struct error *failure)
+{
+	if (grow_disk(job, failure) < 0)
+		return error_wrap(failure, "the disk cannot grow before the sandbox's next start");
+	if (job->sandbox.requested.memory_mib > 0 && grow_memory(job, failure) < 0)
+		return error_wrap(failure,
+				  "the memory cannot grow before the sandbox's next start");
+	return 0;
+}
+
+void job_try_grow(struct job *job)
 {
 	struct error failure;
-	if (job_grow_disk(job, &failure) < 0)
-		log_warning("%s: grow the disk: %s", job->sandbox.id, failure.text);
+	if (job_grow(job, &failure) < 0)
+		log_warning("%s: %s", job->sandbox.id, failure.text);
 }
 
 static int change_with_room(struct job *job, enum node_change change, struct error *failure)
@@ -258,7 +318,7 @@ int job_change(struct job *job, enum node_change change, struct error *failure)
 		return -1;
 	if (change_with_room(job, change, failure) < 0)
 		return -1;
-	job_try_grow_disk(job);
+	job_try_grow(job);
 	return 0;
 }
 

@@ -55,10 +55,10 @@ int job_observe(struct job *job, struct error *err);
 /* Asks the node for a change, within the quota, and reclaims memory for it if need be. */
 int job_change(struct job *job, enum node_change change, struct error *failure);
 
-/* Gives a running sandbox the disk that was asked for, unless its guest needs a boot for that. The
- * second only logs a failure. */
-int job_grow_disk(struct job *job, struct error *failure);
-void job_try_grow_disk(struct job *job);
+/* Gives a running sandbox the disk and the memory that were asked for, as far as it can take them
+ * without a boot. The second only logs a failure. */
+int job_grow(struct job *job, struct error *failure);
+void job_try_grow(struct job *job);
 
 int job_refuse_state(const struct job *job, struct error *failure);
 bool job_began_running(const struct job *job);

@@ -142,7 +142,7 @@ static int run_create(struct job *job, struct error *err)
 		return finish_after_failure(job, &failure, err);
 	if (text_equal(source.snapshot, variant.snapshot_id))
 		images_note_verified(job->executor->images, source.snapshot);
-	job_try_grow_disk(job); /* a fork's parent may not have run since its resize */
+	job_try_grow(job); /* a fork's parent may not have run since its resize */
 	return finish_after_success(job, err);
 }
 

@@ -34,12 +34,12 @@ static void note_size(struct sandbox *sandbox, const json_t *asked)
 		sandbox->resolved = resources_after_start(sandbox);
 }
 
-/* Before a restart the disk is left to the boot, which needs nothing of the guest that runs now. */
-static bool grows_disk_now(const struct job *job, const json_t *arguments)
+/* Before a restart the size is left to the boot, which needs nothing of the guest that runs now. */
+static bool grows_now(const struct job *job, const json_t *arguments)
 {
-	bool names_disk = json_get_int(json_object_get(arguments, "resources"), "disk_mib") > 0;
-	return names_disk && job->sandbox.state == SANDBOX_RUNNING &&
-	       !json_get_bool(arguments, "restart");
+	if (job->operation->verb != VERB_RESIZE || json_get_bool(arguments, "restart"))
+		return false;
+	return job->sandbox.state == SANDBOX_RUNNING;
 }
 
 static int apply_on_node(struct job *job, const json_t *arguments, struct error *failure)
@@ -47,8 +47,8 @@ static int apply_on_node(struct job *job, const json_t *arguments, struct error 
 	if (json_object_get(arguments, "network_policy") &&
 	    job->node->ops->enforce(job->node, job->sandbox.id, failure) < 0)
 		return -1;
-	if (grows_disk_now(job, arguments) && job_grow_disk(job, failure) < 0)
-		return error_wrap(failure, "the disk cannot grow before the sandbox's next start");
+	if (grows_now(job, arguments))
+		return job_grow(job, failure);
 	return 0;
 }
 
@@ -87,7 +87,7 @@ int run_update(struct job *job, struct error *err)
 	    restart_idle_clocks(job->db, sandbox->id, err) < 0)
 		return -1;
 
-	if (json_object_get(arguments, "network_policy") || grows_disk_now(job, arguments))
+	if (json_object_get(arguments, "network_policy") || grows_now(job, arguments))
 		return record_and_apply(job, arguments, err);
 	return job_finish(job, NULL, err);
 }

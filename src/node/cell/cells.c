@@ -203,11 +203,13 @@ int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct 
 	return ask(cells, &request, &reply, err);
 }
 
-int cells_limit_files(struct cells *cells, const char *id, uint64_t file_bytes, struct error *err)
+int cells_raise_limits(struct cells *cells, const char *id, const struct cell_limits *limits,
+		       struct error *err)
 {
 	scoped(packet) request = { 0 }, reply = { 0 };
-	request_init(&request, LAUNCHER_LIMIT_FILES, id);
-	field_put_u64(&request.fields, LF_FILE_BYTES, file_bytes);
+	request_init(&request, LAUNCHER_RAISE_LIMITS, id);
+	field_put_u64(&request.fields, LF_MEMORY_BYTES, limits->memory_bytes);
+	field_put_u64(&request.fields, LF_FILE_BYTES, limits->file_bytes);
 	return ask(cells, &request, &reply, err);
 }
 

@@ -37,7 +37,9 @@ int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *mem
 /* A cell that yields gets only the processor time that no other cell wants. */
 int cells_set_yielding(struct cells *cells, const char *id, bool yields, struct error *err);
 
-int cells_limit_files(struct cells *cells, const char *id, uint64_t file_bytes, struct error *err);
+/* Of a cell that runs, and only those on memory and on the size of files. */
+int cells_raise_limits(struct cells *cells, const char *id, const struct cell_limits *limits,
+		       struct error *err);
 
 /* An extent_lister (node/storage/extents.h), whose context is a `struct cells`. */
 int cells_list_extents(void *cells, int file, uint64_t *cursor, struct buffer *extents,

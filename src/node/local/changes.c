@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "node/local/states.h"
-#include "node/machine/resize.h"
 #include "node/machine/save.h"
 #include "node/storage/spare_marks.h"
 
@@ -180,26 +179,6 @@ int local_change(struct sandbox_table *table, const char *id, enum node_change c
 		sandbox_table_forget_given_up(table, id);
 	sandbox_table_release_if_idle(table, id);
 	return result;
-}
-
-int local_set_size(struct sandbox_table *table, const char *id, const struct vm_size *size,
-		   struct error *err)
-{
-	struct machine unallocated;
-	struct machine *machine = sandbox_table_machine(table, id, &unallocated);
-	enum node_state state = local_state_of(table, machine, err);
-	if (state != NODE_STOPPED && state != NODE_GIVEN_UP)
-		return 0;
-	return machine_set_size(machine, size, err);
-}
-
-enum disk_growth local_grow_disk(struct sandbox_table *table, const char *id, uint64_t disk_mib,
-				 struct error *err)
-{
-	struct allocation *allocation = sandbox_table_find(table, id);
-	if (!allocation || !machine_is_running(&allocation->machine))
-		return guest_not_running(err);
-	return machine_grow_disk(&allocation->machine, disk_mib, err);
 }
 
 int local_halt(struct sandbox_table *table, const char *id, struct error *err)

@@ -8,8 +8,3 @@ int local_change(struct sandbox_table *table, const char *id, enum node_change c
 
 /* Ends the sandbox's VMM, and frees its capacity. Its files stay as they are. */
 int local_halt(struct sandbox_table *table, const char *id, struct error *err);
-
-int local_set_size(struct sandbox_table *table, const char *id, const struct vm_size *size,
-		   struct error *err);
-enum disk_growth local_grow_disk(struct sandbox_table *table, const char *id, uint64_t disk_mib,
-				 struct error *err);

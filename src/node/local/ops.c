@@ -5,6 +5,7 @@
 #include "node/local/changes.h"
 #include "node/local/create.h"
 #include "node/local/images.h"
+#include "node/local/sizes.h"
 #include "node/local/snapshots.h"
 #include "node/local/states.h"
 #include "node/storage/snapshot_files.h"
@@ -112,10 +113,16 @@ static int set_size(struct node *node, const char *sandbox, const struct vm_size
 	return local_set_size(table_of(node), sandbox, size, err);
 }
 
-static enum disk_growth grow_disk(struct node *node, const char *sandbox, uint64_t disk_mib,
-				  struct error *err)
+static enum growth grow_disk(struct node *node, const char *sandbox, uint64_t disk_mib,
+			     struct error *err)
 {
 	return local_grow_disk(table_of(node), sandbox, disk_mib, err);
+}
+
+static enum growth grow_memory(struct node *node, const char *sandbox, uint64_t memory_mib,
+			       struct error *err)
+{
+	return local_grow_memory(table_of(node), sandbox, memory_mib, err);
 }
 
 static int measure(struct node *node, const char *sandbox, struct node_usage *usage,
@@ -270,6 +277,7 @@ const struct node_ops local_node_ops = {
 	.change = change,
 	.set_size = set_size,
 	.grow_disk = grow_disk,
+	.grow_memory = grow_memory,
 	.measure = measure,
 	.read_console = read_console,
 	.snapshot = snapshot,

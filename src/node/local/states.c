@@ -83,4 +83,5 @@ void local_inspect(const struct sandbox_table *table, const char *id, struct nod
 	text_copy(report->accelerator, platform_accelerator(platform));
 	report->cpu = platform->cpu;
 	report->size = machine->files.manifest.size;
+	report->most_memory_mib = manifest_memory_span_mib(&machine->files.manifest);
 }

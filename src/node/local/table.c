@@ -30,14 +30,20 @@ struct machine *sandbox_table_machine(const struct sandbox_table *table, const c
 	return unallocated;
 }
 
+void sandbox_table_promise(struct sandbox_table *table, struct allocation *allocation, uint64_t mib)
+{
+	table->host->capacity.promised_mib -= allocation->memory_mib;
+	table->host->capacity.promised_mib += mib;
+	allocation->memory_mib = mib;
+}
+
 struct allocation *sandbox_table_add(struct sandbox_table *table, const struct machine *machine)
 {
 	struct allocation *allocation = xzalloc(sizeof(*allocation));
 	allocation->machine = *machine;
-	allocation->memory_mib = machine_cost_mib(machine);
 	HASH_ADD_STR(table->allocations, machine.id, allocation);
 	table->host->capacity.sandboxes++;
-	table->host->capacity.promised_mib += allocation->memory_mib;
+	sandbox_table_promise(table, allocation, machine_cost_mib(machine));
 	return allocation;
 }
 
@@ -55,7 +61,7 @@ void sandbox_table_release_if_idle(struct sandbox_table *table, const char *id)
 	if (!allocation || allocation->machine.instance)
 		return;
 	table->host->capacity.sandboxes--;
-	table->host->capacity.promised_mib -= allocation->memory_mib;
+	sandbox_table_promise(table, allocation, 0);
 	disk_claim_clear(&allocation->machine.room);
 	disk_claim_clear(&allocation->snapshot_room);
 	HASH_DEL(table->allocations, allocation);

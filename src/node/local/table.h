@@ -54,6 +54,10 @@ struct allocation *sandbox_table_admit(struct sandbox_table *table, const struct
 				       struct error *err);
 struct allocation *sandbox_table_add(struct sandbox_table *table, const struct machine *machine);
 
+/* Changes the memory that the host has promised to an allocation. */
+void sandbox_table_promise(struct sandbox_table *table, struct allocation *allocation,
+			   uint64_t mib);
+
 /* Frees the sandbox's allocation, unless its machine still has a VMM. */
 void sandbox_table_release_if_idle(struct sandbox_table *table, const char *id);
 

@@ -119,7 +119,7 @@ uint64_t capacity_available_memory_mib(void)
 	return meminfo_mib("MemAvailable:");
 }
 
-static int check_memory(const struct capacity *capacity, uint64_t cost_mib, struct error *err)
+int capacity_check_memory(const struct capacity *capacity, uint64_t cost_mib, struct error *err)
 {
 	if (capacity->promised_mib + cost_mib > capacity->memory_mib)
 		error_set(err, ERR_CAPACITY,
@@ -142,5 +142,5 @@ int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct er
 				 capacity->max_sandboxes);
 	if (disk_check(capacity->disk_reserve_mib, 0, err) < 0)
 		return -1;
-	return check_memory(capacity, cost_mib, err);
+	return capacity_check_memory(capacity, cost_mib, err);
 }

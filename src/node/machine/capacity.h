@@ -21,6 +21,7 @@ struct ceilings capacity_ceilings(const struct capacity *capacity, const struct 
 
 /* A refusal is ERR_CAPACITY; for lack of memory, its errnum is ENOMEM. */
 int capacity_check(const struct capacity *capacity, uint64_t cost_mib, struct error *err);
+int capacity_check_memory(const struct capacity *capacity, uint64_t cost_mib, struct error *err);
 uint64_t capacity_available_memory_mib(void);
 
 bool capacity_disk_is_low(const struct capacity *capacity);

@@ -31,6 +31,7 @@ static struct vm vm_of(const struct host *host, const struct manifest *manifest)
 		.driver = manifest->platform.driver,
 		.kvm = manifest->platform.kvm,
 		.size = manifest->size,
+		.hotplug = manifest->hotplug,
 		.rates = host->rates,
 	};
 }
@@ -99,11 +100,13 @@ static int grant_files(struct packet *request, const struct machine_files *files
 
 static struct cell_limits limits_of(const struct vm *vm)
 {
+	uint64_t memory_file_mib =
+		vm->size.memory_mib - vm->hotplug.plugged_mib + vm->hotplug.region_mib;
 	return (struct cell_limits){
 		/* The extra half a core is for the VMM's device emulation, and the gateway. */
 		.cpu_percent = 100 * vm->size.vcpu + 50,
 		.memory_bytes = MIB(capacity_cost_mib(vm->driver, &vm->size) + CACHE_ROOM_MIB),
-		.file_bytes = MIB(greater(vm->size.memory_mib, vm->size.disk_mib)),
+		.file_bytes = MIB(greater(memory_file_mib, vm->size.disk_mib)),
 		.kvm = vm->kvm,
 	};
 }
@@ -152,14 +155,14 @@ int instance_end(struct instance *instance, struct error *err)
 	return 0;
 }
 
-int instance_grow_disk(struct instance *instance, uint64_t disk_mib, struct error *err)
+int instance_take_size(struct instance *instance, const struct manifest *manifest,
+		       struct error *err)
 {
 	struct vm *vm = &instance->vmm->vm;
-	vm->size.disk_mib = disk_mib;
-	if (cells_limit_files(instance->cells, instance->vmm->id, limits_of(vm).file_bytes, err) <
-	    0)
-		return -1;
-	return vm->driver->grow_disk(vm, err);
+	vm->size = manifest->size;
+	vm->hotplug = manifest->hotplug;
+	struct cell_limits limits = limits_of(vm);
+	return cells_raise_limits(instance->cells, instance->vmm->id, &limits, err);
 }
 
 bool instance_has_crashed(const struct instance *instance)

@@ -29,8 +29,9 @@ struct instance *instance_hold(struct instance *instance);
 void instance_release(struct instance *instance); /* NULL is fine */
 DEFINE_OWNED(instance, instance_release);
 
-/* Lets the VMM use a disk file that has been extended, and has it tell the guest. */
-int instance_grow_disk(struct instance *instance, uint64_t disk_mib, struct error *err);
+/* Lets the VMM use the disk and the memory of a manifest that has grown. */
+int instance_take_size(struct instance *instance, const struct manifest *manifest,
+		       struct error *err);
 
 bool instance_has_crashed(const struct instance *instance);
 /* If it has crashed on a block that the host could not read, fills in `damage`. It waits. */

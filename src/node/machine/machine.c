@@ -182,6 +182,8 @@ static int refresh_guest(struct machine *machine, unsigned changes, int64_t time
 static int boot(struct machine *machine, struct error *err)
 {
 	HOLD_SEMAPHORE(&machine->host->booting);
+	struct manifest *manifest = &machine->files.manifest;
+	manifest->hotplug = (struct vm_hotplug){ manifest->platform.driver->hotplug_mib };
 	if (files_offload(files_prepare_boot, &machine->files, err) < 0)
 		return -1;
 	if (launch(machine, false, err) < 0)
@@ -226,6 +228,8 @@ static int make_durable(const struct machine_files *files, struct error *err)
 static int copy_and_load(struct machine *machine, struct error *err)
 {
 	if (host_clone(machine->host, files_clone, &machine->files, &machine->room, err) < 0)
+		return -1;
+	if (manifest_load(machine->files.folder, &machine->files.manifest, err) < 0)
 		return -1;
 	if (launch(machine, true, err) < 0)
 		return -1;

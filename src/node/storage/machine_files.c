@@ -427,7 +427,8 @@ int files_prepare_boot(const struct machine_files *files, struct error *err)
 		return -1;
 	if (remove_base(files, err) < 0)
 		return -1;
-	return create_sparse(files, VM_MEMORY, 0444, MIB(files->manifest.size.memory_mib), err);
+	uint64_t size = MIB(manifest_memory_span_mib(&files->manifest));
+	return create_sparse(files, VM_MEMORY, 0444, size, err);
 }
 
 int files_prepare_launch(const struct machine_files *files, struct error *err)
@@ -449,7 +450,7 @@ static bool next_memory_is_whole(const struct machine_files *files)
 	struct stat status;
 	if (stat(FILE_IN(files, VM_NEXT_MEMORY), &status) < 0)
 		return false;
-	return (uint64_t)status.st_size == MIB(files->manifest.size.memory_mib);
+	return (uint64_t)status.st_size == MIB(manifest_memory_span_mib(&files->manifest));
 }
 
 bool files_hold_last_save(const struct machine_files *files)

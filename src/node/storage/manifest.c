@@ -14,6 +14,16 @@ struct path platform_program(const struct platform *platform)
 	return path_of("%s/%s", artifact_path(platform->vmm.hex).text, platform->driver->program);
 }
 
+uint64_t manifest_boot_memory_mib(const struct manifest *manifest)
+{
+	return manifest->size.memory_mib - manifest->hotplug.plugged_mib;
+}
+
+uint64_t manifest_memory_span_mib(const struct manifest *manifest)
+{
+	return manifest_boot_memory_mib(manifest) + manifest->hotplug.region_mib;
+}
+
 // clang-format off
 #define LAYOUT "{si s{ss ss ss ss} ss ss ss ss ss s{sI sI sI}}"
 
@@ -36,6 +46,10 @@ void manifest_write(const struct manifest *manifest, struct buffer *out)
 			"vcpu", (json_int_t)manifest->size.vcpu,
 			"memory_mib", (json_int_t)manifest->size.memory_mib,
 			"disk_mib", (json_int_t)manifest->size.disk_mib);
+	if (manifest->hotplug.region_mib)
+		json_object_set_new(json, "hotplug", json_pack("{sI sI}",
+			"region_mib", (json_int_t)manifest->hotplug.region_mib,
+			"plugged_mib", (json_int_t)manifest->hotplug.plugged_mib));
 	json_write(json, out);
 	buffer_add_text(out, "\n");
 }
@@ -81,6 +95,16 @@ static bool read_size(const json_t *json, struct vm_size *size)
 	return size->vcpu && size->memory_mib && size->disk_mib;
 }
 
+static bool read_hotplug(const json_t *json, struct manifest *manifest)
+{
+	struct vm_hotplug *hotplug = &manifest->hotplug;
+	hotplug->region_mib = (uint64_t)json_get_int(json, "region_mib");
+	hotplug->plugged_mib = (uint64_t)json_get_int(json, "plugged_mib");
+	if (hotplug->region_mib && !manifest->platform.driver->plug_memory)
+		return false;
+	return hotplug->plugged_mib <= lesser(hotplug->region_mib, manifest->size.memory_mib - 1);
+}
+
 static bool read_manifest(const json_t *json, struct manifest *manifest)
 {
 	*manifest = (struct manifest){ 0 };
@@ -88,7 +112,9 @@ static bool read_manifest(const json_t *json, struct manifest *manifest)
 		return false;
 	if (!read_digest(json, "image", &manifest->image))
 		return false;
-	return read_size(json_object_get(json, "size"), &manifest->size);
+	if (!read_size(json_object_get(json, "size"), &manifest->size))
+		return false;
+	return read_hotplug(json_object_get(json, "hotplug"), manifest);
 }
 
 int manifest_load(const char *folder, struct manifest *manifest, struct error *err)

@@ -24,10 +24,15 @@ struct manifest {
 	struct platform platform;
 	struct digest image;
 	struct vm_size size;
+	struct vm_hotplug hotplug; /* of its last boot */
 };
 
 const char *platform_accelerator(const struct platform *platform); /* "kvm" or "tcg" */
 struct path platform_program(const struct platform *platform); /* the VMM, among the artifacts */
+
+uint64_t manifest_boot_memory_mib(const struct manifest *manifest);
+/* The size of its memory file, which is also the most memory that it can have without a boot. */
+uint64_t manifest_memory_span_mib(const struct manifest *manifest);
 
 void manifest_write(const struct manifest *manifest, struct buffer *out);
 int manifest_load(const char *folder, struct manifest *manifest, struct error *err);

@@ -11,8 +11,13 @@
 
 struct path template_folder(const struct manifest *manifest)
 {
+	/* A machine that has grown since its boot still comes from the template of that size. */
+	struct manifest at_boot = *manifest;
+	at_boot.size.memory_mib = manifest_boot_memory_mib(manifest);
+	at_boot.hotplug = (struct vm_hotplug){ 0 };
+
 	scoped(buffer) identity = { 0 };
-	manifest_write(manifest, &identity);
+	manifest_write(&at_boot, &identity);
 	buffer_add_text(&identity, GUEST_KERNEL_ARGUMENTS);
 	cpu_mask_write(&identity);
 	if (manifest->platform.kvm) {

@@ -156,7 +156,8 @@ def test_limits(shared_sandbox, pid):
         for line in Path(f"/proc/{pid}/limits").read_text().splitlines()
     }
     # This one is a soft limit, which the seccomp filter keeps the VMM from raising.
-    assert limits["Max file size"][0] == str(10240 * 2**20)
+    largest_file_mib = 512 + 16384 if VMM == "firecracker" else 10240
+    assert limits["Max file size"][0] == str(largest_file_mib * 2**20)
     assert (limits["Max open files"][1], limits["Max core file size"][1]) == ("1024", "0")
 
 

@@ -16,6 +16,7 @@ from guest_files import Files
 from harness import (
     PATIENCE,
     ROOT,
+    VMM,
     Server,
     eventually,
     is_running,
@@ -46,6 +47,10 @@ def size(vcpu=1, memory_mib=512, disk_mib=10 * GIB):
     return {"vcpu": vcpu, "memory_mib": memory_mib, "disk_mib": disk_mib}
 
 
+def without_a_boot(memory_mib):
+    return memory_mib if VMM == "firecracker" else 512
+
+
 def assert_has(box, wanted, pending=None):
     """Both in its record and in the guest, which loses some memory and disk to its kernel."""
     script = "nproc; free -m | awk '/Mem/ {print $2}'; df -m --output=size / | tail -1"
@@ -74,7 +79,7 @@ def test_the_disk_grows_live_and_the_rest_at_a_restart(server, sandbox):
     result = succeed(server, "resize", sandbox.id, "--disk", "40G", "--cpus", "2", "-m", "768M")
     assert result.stdout.decode() == f"{sandbox.id}\n"
     assert result.stderr.decode().endswith(f"airlock resize --restart {sandbox.id}\n")
-    assert_has(sandbox, size(disk_mib=40 * GIB), pending=size(2, 768, 40 * GIB))
+    assert_has(sandbox, size(1, without_a_boot(768), 40 * GIB), pending=size(2, 768, 40 * GIB))
     assert (marks(sandbox), vmm_pid(sandbox.id)) == ((1, 1), pid)
     assert disk.stat().st_blocks * 512 - taken < 16 << 20
     limits = Path(f"/proc/{pid}/limits").read_text().partition("Max file size")[2]
@@ -114,8 +119,8 @@ def test_a_full_small_disk_grows_running_and_stopped(server, api, tmp_path):
 def test_forks_and_rollbacks_across_a_resize(api, sandbox):
     full, disk = mark(sandbox, 1).snapshot(), sandbox.snapshot(snapshot_type="disk")
     mark(sandbox, 2).do("suspend")
-    resize(sandbox, disk_mib=20 * GIB, memory_mib=640)
-    grown, asked = size(disk_mib=20 * GIB), size(1, 640, 20 * GIB)
+    resize(sandbox, disk_mib=20 * GIB, memory_mib=640, vcpu=2)
+    grown, asked = size(1, without_a_boot(640), 20 * GIB), size(2, 640, 20 * GIB)
     assert (sandbox.state(), sandbox.info()["resolved_resources"]) == ("suspended", size())
 
     (child,) = sandbox.fork()
@@ -131,6 +136,32 @@ def test_forks_and_rollbacks_across_a_resize(api, sandbox):
     sandbox.rollback(full)
     assert_has(sandbox, grown, pending=asked)
     assert marks(sandbox) == (1, 1)
+
+
+@pytest.mark.skipif(VMM != "firecracker", reason="QEMU's guests get more memory only at a start")
+def test_memory_grows_live_as_far_as_there_is_room(own_server):
+    api = own_server.start("--max-memory", "2300M").api
+    box = mark(api.create(), 1)
+    assert succeed(own_server, "resize", "-m", "769M", box.id).stderr == b""
+    assert_has(box, size(memory_mib=769))
+    own_server.restart("--max-memory", "2300M")
+    resize(box, memory_mib=GIB)
+
+    # The file is larger than the memory that the guest has booted with.
+    box.sh("mount -t tmpfs -o size=1G none /mnt && yes | head -c 600M >/mnt/held")
+    box.sh("echo end >>/mnt/held")
+    box.do("suspend", "wake")
+    (child,) = box.fork()
+    for each in (box, child):
+        assert_has(each, size(memory_mib=GIB))
+        assert (each.sh("tail -c 6 /mnt/held"), marks(each)) == ("y\nend", (1, 1))
+
+    for refused in (2 * GIB, 640):  # for lack of room, and because memory does not shrink
+        resize(box, memory_mib=refused)
+        assert_has(box, size(memory_mib=GIB), pending=size(memory_mib=refused))
+    resize(box, restart=True)
+    resize(box, memory_mib=896)
+    assert_has(box, size(memory_mib=896))
 
 
 def test_a_refusal_changes_nothing(server, sandbox):

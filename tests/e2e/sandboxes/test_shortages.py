@@ -1,8 +1,9 @@
 """A command that runs out of memory or disk is told which command helps, and that one does."""
 
-from harness import refusal, succeed
+from harness import VMM, refusal, succeed
 from mcp_wire import begin, client_of, post, request, run
 
+MORE_MEMORY = f"airlock resize {'--restart ' if VMM == 'qemu' else ''}--memory 1G"
 HOG = "python3 -c '[bytearray(1) * (20 << 20) for _ in range(26)]'"
 FILL = "head -c 80M /dev/zero > /root/large"
 
@@ -36,7 +37,7 @@ def test_the_command_line_names_a_resize_that_helps(server, api, tmp_path):
     refused = last_line(execute("python3 -c 'bytearray(2 << 30)'"))
     assert refused.startswith("airlock: the sandbox may have too little memory")
     killed = last_line(execute(HOG))
-    assert killed.endswith(f"was killed; for more: airlock resize --restart --memory 1G {box.id}")
+    assert killed.endswith(f"was killed; for more: {MORE_MEMORY} {box.id}")
     follow(server, killed)
     box.sh(HOG)
 
@@ -56,7 +57,7 @@ def test_an_agent_is_told_what_to_ask_its_user_for(server, api):
         begin(http)
         assert "next" not in call(run("false"))["structuredContent"]
         result = call(run(f"{HOG}; {FILL}"))["structuredContent"]
-        assert f"airlock resize --restart --memory 1G {result['sandbox']}" in result["next"]
+        assert f"{MORE_MEMORY} {result['sandbox']}" in result["next"]
         assert f"airlock resize --disk 128M {result['sandbox']}" in result["next"]
 
         arguments = {"path": "/root/more", "content": "x" * (3 << 20)}

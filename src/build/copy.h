@@ -1,8 +1,0 @@
-/* Carries out COPY, ADD and WORKDIR. Each becomes one archive for the agent or the imager to
- * unpack, so the image needs no program of its own for them. */
-#pragma once
-
-#include "build/step.h"
-
-int step_copy(struct step *step, struct error *err); /* COPY and ADD */
-int step_workdir(struct step *step, struct error *err);

@@ -1,6 +1,0 @@
-/* Reads a recipe, which is SPACE's form of a build, into a plan. */
-#pragma once
-
-#include "build/plan.h"
-
-int recipe_parse(const json_t *recipe, struct plan *plan, struct error *err);

@@ -1,6 +1,0 @@
-/* Carries out RUN, with its heredocs and mounts. */
-#pragma once
-
-#include "build/step.h"
-
-int step_run(struct step *step, struct error *err);
