@@ -31,6 +31,7 @@ cli_sources = files(
   'io/terminal.c',
   'main.c',
   'manual.c',
+  'requests/audit.c',
   'requests/body.c',
   'requests/build_context.c',
   'requests/builds.c',

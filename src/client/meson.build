@@ -3,5 +3,7 @@ client_sources = files(
   'event_source.c',
   'events.c',
   'policy_flags.c',
+  'policy_suggestion.c',
+  'selector_text.c',
   'shortage.c',
 )

@@ -1,10 +1,14 @@
 #include "client/policy_flags.h"
 
 #include "base/alloc.h"
+#include "client/selector_text.h"
+
+#define RULES "network_credential_rules"
 
 void policy_flags_clear(struct policy_flags *flags)
 {
 	strings_clear(&flags->allow);
+	strings_clear(&flags->allow_git);
 	strings_clear(&flags->deny);
 	strings_clear(&flags->exempt);
 	strings_clear(&flags->secrets);
@@ -18,64 +22,72 @@ json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void))
 	return json_object_get(object, key);
 }
 
-/* Reads PORT[,PORT...], and consumes `text`. Returns NULL if it is no such list. */
-static json_t *parse_ports(char *text)
+static bool mean_the_same(const json_t *one, const json_t *other)
 {
-	json_auto_t *ports = json_array();
-	while (text) {
-		uint64_t port;
-		if (!text_to_u64(strsep(&text, ","), &port) || !port || port > UINT16_MAX)
-			return NULL;
-		json_array_append_new(ports, json_integer((json_int_t)port));
-	}
-	return json_incref(ports);
+	if (!json_is_object(one) || !json_is_object(other))
+		return json_equal(one, other);
+	scoped(buffer) text = { 0 }, other_text = { 0 };
+	selector_to_text(one, &text);
+	selector_to_text(other, &other_text);
+	bool are_of_one_kind = !json_object_get(one, "git") == !json_object_get(other, "git");
+	return are_of_one_kind && bytes_equal(buffer_bytes(&text), buffer_bytes(&other_text));
 }
 
-/* Returns a selector without ports, or NULL if the text is no address, range or pattern. */
-static json_t *parse_host(const char *host)
-{
-	if (range_parse(host, &(struct range){ 0 }))
-		return json_pack("{ss}", strchr(host, '/') ? "cidr" : "ip", host);
-	char pattern[PATTERN_SIZE];
-	if (pattern_parse(host, pattern, &(struct error){ 0 }) < 0)
-		return NULL;
-	return json_pack("{ss}", *pattern == '*' ? "wildcard_domain" : "domain", pattern);
-}
+/* Changes the list `key` of `object`, for one value of a flag. */
+typedef int list_change(json_t *object, const char *key, json_t *item, struct error *err);
 
-static json_t *read_selector(const char *text, struct error *err)
+static int add_once(json_t *object, const char *key, json_t *item, struct error *err)
 {
-	auto_free char *copy = xstrdup(text);
-	char *rest = copy;
-	json_auto_t *selector = parse_host(strsep(&rest, ":"));
-	json_auto_t *ports = rest ? parse_ports(rest) : NULL;
-	if (!selector || (rest && !ports)) {
-		error_set(err, ERR_INVALID,
-			  "'%s' is not a host such as api.example.com, *.example.com:22 or "
-			  "192.0.2.0/24",
-			  text);
-		return NULL;
-	}
-	if (ports)
-		json_object_set(selector, "ports", ports);
-	return json_incref(selector);
-}
-
-static void add_once(json_t *list, json_t *item)
-{
+	json_t *list = member_or_new(object, key, json_array);
 	for (size_t i = 0; i < json_array_size(list); i++)
-		if (json_equal(json_array_get(list, i), item))
-			return;
+		if (mean_the_same(json_array_get(list, i), item))
+			return 0;
 	json_array_append(list, item);
+	return 0;
 }
 
-static int add_selectors(json_t *object, const char *key, const struct strings *texts,
-			 struct error *err)
+static int remove_all(json_t *object, const char *key, json_t *item, struct error *err)
 {
-	for (size_t i = 0; i < texts->count; i++) {
-		json_auto_t *selector = read_selector(texts->items[i], err);
-		if (!selector)
-			return -1;
-		add_once(member_or_new(object, key, json_array), selector);
+	json_t *list = json_object_get(object, key);
+	size_t count = json_array_size(list);
+	for (size_t i = count; i-- > 0;)
+		if (mean_the_same(json_array_get(list, i), item))
+			json_array_remove(list, i);
+	if (json_array_size(list) < count)
+		return 0;
+	scoped(buffer) text = { 0 };
+	selector_to_text(item, &text);
+	return error_set(err, ERR_NOT_FOUND, "the policy's list %s has no '%s'", key,
+			 json_string_value(item) ?: buffer_text(&text));
+}
+
+static json_t *profile_from_text(const char *text, struct error *err)
+{
+	return json_text(text);
+}
+
+static int change_lists(const struct policy_flags *flags, json_t *policy, list_change *change,
+			struct error *err)
+{
+	json_t *egress = member_or_new(policy, "egress", json_object);
+	const struct {
+		const struct strings *texts;
+		json_t *(*read)(const char *text, struct error *);
+		json_t *object;
+		const char *key;
+	} lists[] = {
+		{ &flags->allow, selector_from_text, egress, "allow" },
+		{ &flags->allow_git, git_selector_from_text, egress, "allow" },
+		{ &flags->deny, selector_from_text, egress, "deny" },
+		{ &flags->exempt, selector_from_text, policy, "tls_interception_exemptions" },
+		{ &flags->profiles, profile_from_text, policy, "profiles" },
+	};
+	FOREACH(list, lists) {
+		for (size_t i = 0; i < list->texts->count; i++) {
+			json_auto_t *item = list->read(list->texts->items[i], err);
+			if (!item || change(list->object, list->key, item, err) < 0)
+				return -1;
+		}
 	}
 	return 0;
 }
@@ -84,7 +96,7 @@ static int add_selectors(json_t *object, const char *key, const struct strings *
 int read_secret_flag(const char *text, struct secret_flag *flag, struct error *err)
 {
 	const char *at = strchr(text, '@');
-	json_auto_t *selector = at ? read_selector(at + 1, err) : NULL;
+	json_auto_t *selector = at && !strpbrk(at, " /") ? selector_from_text(at + 1, err) : NULL;
 	const char *exact = json_get_text(selector, "domain");
 	const char *host = exact ? exact : json_get_text(selector, "wildcard_domain");
 	const json_t *ports = json_object_get(selector, "ports");
@@ -99,38 +111,92 @@ int read_secret_flag(const char *text, struct secret_flag *flag, struct error *e
 	return 0;
 }
 
-static int add_secret_rule(const char *text, json_t *policy, struct error *err)
+static json_t *rule_of_secret_flag(const char *text, struct error *err)
 {
 	struct secret_flag flag;
 	if (read_secret_flag(text, &flag, err) < 0)
+		return NULL;
+	return json_pack("{ss s{ss si} s[{ss ss}]}", "rule_id", flag.name, "destination",
+			 *flag.host == '*' ? "wildcard_host" : "exact_host", flag.host, "port",
+			 flag.port, "credential_placeholders", "env", flag.name, "secret",
+			 flag.name);
+}
+
+static bool agree_on(const json_t *one, const json_t *other, const char *key)
+{
+	return json_equal(json_object_get(one, key), json_object_get(other, key));
+}
+
+/* Returns the index of the rule that the same flag has made, or else the count of the rules. */
+static size_t find_secret_rule(const json_t *rules, const json_t *rule)
+{
+	size_t index;
+	json_t *each;
+	json_array_foreach(rules, index, each)
+		if (agree_on(each, rule, "rule_id") && agree_on(each, rule, "destination"))
+			break;
+	return index;
+}
+
+static int add_secret_rule(const char *text, bool is_exclusive, json_t *policy, struct error *err)
+{
+	json_auto_t *rule = rule_of_secret_flag(text, err);
+	if (!rule)
 		return -1;
-	json_auto_t *rule = json_pack(
-		"{ss s{ss si} s[{ss ss}]}", "rule_id", flag.name, "destination",
-		*flag.host == '*' ? "wildcard_host" : "exact_host", flag.host, "port", flag.port,
-		"credential_placeholders", "env", flag.name, "secret", flag.name);
-	add_once(member_or_new(policy, "network_credential_rules", json_array), rule);
+	json_t *rules = member_or_new(policy, RULES, json_array);
+	size_t index = find_secret_rule(rules, rule);
+	if (!agree_on(json_array_get(rules, index), rule, "credential_placeholders")) {
+		index = json_array_size(rules);
+		json_array_append(rules, rule);
+	}
+	if (is_exclusive)
+		json_object_set_new(json_array_get(rules, index), "exclusive", json_true());
 	return 0;
+}
+
+static int remove_secret_rule(const char *text, json_t *policy, struct error *err)
+{
+	json_auto_t *rule = rule_of_secret_flag(text, err);
+	if (!rule)
+		return -1;
+	json_t *rules = json_object_get(policy, RULES);
+	if (json_array_remove(rules, find_secret_rule(rules, rule)) < 0)
+		return error_set(err, ERR_NOT_FOUND, "the policy has no rule of --secret %s", text);
+	return 0;
+}
+
+static void set_default_action(json_t *policy, const char *action)
+{
+	json_t *egress = member_or_new(policy, "egress", json_object);
+	json_object_set_new(egress, "default_action", json_string(action));
 }
 
 int policy_flags_apply(const struct policy_flags *flags, json_t *policy, struct error *err)
 {
-	json_t *egress = member_or_new(policy, "egress", json_object);
+	if (flags->exclusive && !flags->secrets.count)
+		return error_set(err, ERR_INVALID, "--exclusive goes with --secret");
 	if (flags->internet)
-		json_object_set_new(egress, "default_action", json_string("allow"));
-	for (size_t i = 0; i < flags->profiles.count; i++)
-		json_array_append_new(member_or_new(policy, "profiles", json_array),
-				      json_text_or_null(flags->profiles.items[i]));
+		set_default_action(policy, "allow");
 	for (size_t i = 0; i < flags->secrets.count; i++)
-		if (add_secret_rule(flags->secrets.items[i], policy, err) < 0)
+		if (add_secret_rule(flags->secrets.items[i], flags->exclusive, policy, err) < 0)
 			return -1;
-	if (add_selectors(egress, "allow", &flags->allow, err) < 0 ||
-	    add_selectors(egress, "deny", &flags->deny, err) < 0)
-		return -1;
-	return add_selectors(policy, "tls_interception_exemptions", &flags->exempt, err);
+	return change_lists(flags, policy, add_once, err);
+}
+
+int policy_flags_remove(const struct policy_flags *flags, json_t *policy, struct error *err)
+{
+	if (flags->internet)
+		set_default_action(policy, "deny");
+	for (size_t i = 0; i < flags->secrets.count; i++)
+		if (remove_secret_rule(flags->secrets.items[i], policy, err) < 0)
+			return -1;
+	return change_lists(flags, policy, remove_all, err);
 }
 
 bool policy_flags_given(const struct policy_flags *flags)
 {
-	return flags->file || flags->internet || flags->allow.count || flags->deny.count ||
+	if (flags->file || flags->internet || flags->exclusive)
+		return true;
+	return flags->allow.count || flags->allow_git.count || flags->deny.count ||
 	       flags->exempt.count || flags->secrets.count || flags->profiles.count;
 }

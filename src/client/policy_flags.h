@@ -4,14 +4,16 @@
 #include "policy/credentials.h"
 
 struct policy_flags {
-	struct strings allow, deny, exempt, secrets, profiles;
-	bool internet;
+	struct strings allow, allow_git, deny, exempt, secrets, profiles;
+	bool internet, exclusive;
 	const char *file; /* for the caller to read */
 };
 
 void policy_flags_clear(struct policy_flags *flags);
 bool policy_flags_given(const struct policy_flags *flags);
 int policy_flags_apply(const struct policy_flags *flags, json_t *policy, struct error *err);
+/* Takes out what the flags would add. It fails if the policy lacks any of that. */
+int policy_flags_remove(const struct policy_flags *flags, json_t *policy, struct error *err);
 
 /* NAME@HOST[:PORT] */
 struct secret_flag {

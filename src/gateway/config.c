@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "gateway/credential_watch.h"
 #include "gateway/dns_bindings.h"
+#include "gateway/exchange.h"
 #include "gateway/gateway.h"
 #include "gateway/secret_cache.h"
 #include "gateway/uplink.h"
@@ -102,6 +103,7 @@ static int configure(struct bytes fields, struct error *err)
 		return -1;
 	dns_bindings_freeze(field_get_u64(fields, GF_SPARE), now_ms());
 	uplinks_recheck();
+	exchanges_recheck();
 	secret_cache_invalidate();
 
 	config.policy_tag = field_get_u64(fields, GF_TAG);

@@ -168,7 +168,7 @@ void dns_bindings_fill_name(const struct policy *policy, struct destination *to,
 			*to = named;
 			return;
 		}
-		if (!to->name[0] || policy_denies_name(policy, named.name, to->port))
+		if (!to->name[0] || policy_denies(policy, &named))
 			*to = named;
 	}
 }

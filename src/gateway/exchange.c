@@ -27,11 +27,9 @@ static int record_failure(struct exchange *exchange, const struct error *why)
 	return -1;
 }
 
-/* Ends an exchange whose credential is no longer allowed. That costs an HTTP/1.1 connection, but
- * only one stream of an HTTP/2 connection. */
-static void cut(struct credential_watch *credentials, const struct error *why)
+void exchange_cut(struct exchange *exchange, const struct error *why)
 {
-	struct exchange *exchange = container_of(credentials, struct exchange, credentials);
+	credential_watch_clear(&exchange->credentials);
 	exchange->is_cut = true;
 	exchange->why_cut = *why;
 	record_failure(exchange, why);
@@ -45,6 +43,11 @@ static void cut(struct credential_watch *credentials, const struct error *why)
 	fiber_interrupt(exchange->main);
 }
 
+static void cut_for_credential(struct credential_watch *credentials, const struct error *why)
+{
+	exchange_cut(container_of(credentials, struct exchange, credentials), why);
+}
+
 static bool can_be_repeated(const struct envelope *request)
 {
 	return !request->has_body &&
@@ -53,8 +56,16 @@ static bool can_be_repeated(const struct envelope *request)
 
 static int connect_origin(struct exchange *exchange, bool may_repeat, struct error *err)
 {
-	return origin_pool_acquire(exchange->pool, &exchange->to, may_repeat, &exchange->verdict,
-				   &exchange->origin, err);
+	if (origin_pool_acquire(exchange->pool, &exchange->to, may_repeat, &exchange->verdict,
+				&exchange->origin, err) < 0)
+		return -1;
+	return exchange_admit_at_origin(exchange, err);
+}
+
+static void release_origin(struct exchange *exchange)
+{
+	exchange_end_admission(exchange);
+	pooled_connection_release(&exchange->origin);
 }
 
 /* Secrets are fetched only once the origin has proved to be the host that they are for. */
@@ -67,7 +78,8 @@ static int prepare(struct exchange *exchange, struct error *err)
 
 	bool gets_secrets = exchange->pool->flow->is_intercepted &&
 			    credential_rules_name_host(&settings.policy->credentials, name);
-	if (gets_secrets && inject_secrets(&exchange->to, request, &exchange->credentials, err) < 0)
+	if (gets_secrets && inject_secrets(&exchange->to, &exchange->facts, request,
+					   &exchange->credentials, err) < 0)
 		return -1;
 	exchange->is_redacted = credential_rules_guard_host(&settings.policy->credentials, name) ||
 				mask_knows_host(name);
@@ -101,7 +113,7 @@ static int ask_origin(struct exchange *exchange, struct envelope *reply, struct 
 	if (exchange_round_trip(exchange, reply, err) == 0)
 		return 0;
 	if (should_retry(exchange, err)) {
-		pooled_connection_release(&exchange->origin);
+		release_origin(exchange);
 		if (connect_origin(exchange, false, err) < 0)
 			return -1;
 		if (exchange_round_trip(exchange, reply, err) == 0)
@@ -144,7 +156,7 @@ static int deliver_compressed_range(struct exchange *exchange, struct envelope *
 	envelope_remove(exchange->request, "Range");
 	envelope_remove(exchange->request, "If-Range");
 	credential_watch_clear(&exchange->credentials);
-	pooled_connection_release(&exchange->origin);
+	release_origin(exchange);
 	if (exchange_check_not_cut(exchange, err) < 0 || fetch(exchange, &whole, err) < 0)
 		return -1;
 	if (whole.head.status == 101)
@@ -159,15 +171,17 @@ static int carry_out(struct exchange *exchange, struct error *err)
 	struct envelope *request = exchange->request;
 	if (validate_request(flow, request, &exchange->to, &exchange->is_websocket, err) < 0)
 		return record_failure(exchange, err);
+	exchange->as_sent = request->head;
+	if (exchange_admit(exchange, err) < 0)
+		return record_failure(exchange, err);
 
-	const struct h1_head without_secrets = request->head;
 	scoped(envelope) reply = { 0 };
 	if (fetch(exchange, &reply, err) < 0)
 		return -1;
 	if (reply.head.status == 101)
 		return exchange_pass_websocket(exchange, &reply, err);
 	if (exchange->is_redacted && redact_needs_whole_body(&reply) && can_be_repeated(request)) {
-		request->head = without_secrets;
+		request->head = exchange->as_sent;
 		return deliver_compressed_range(exchange, &reply, err);
 	}
 	return deliver(exchange, &reply, &reply, err);
@@ -176,9 +190,12 @@ static int carry_out(struct exchange *exchange, struct error *err)
 static void release_all(struct exchange *exchange)
 {
 	credential_watch_clear(&exchange->credentials);
+	exchange_end_admission(exchange);
 	task_clear(&exchange->upload);
 	fiber_clear_interrupt();
-	pooled_connection_release(&exchange->origin);
+	release_origin(exchange);
+	exchange_drop_read_ahead(exchange);
+	git_body_clear(&exchange->git_body);
 	redactor_clear(&exchange->redactor);
 }
 
@@ -209,7 +226,7 @@ int exchange_run(struct origin_pool *pool, struct channel *guest, struct h1_chan
 		.guest = guest,
 		.h1 = h1,
 		.request = request,
-		.credentials.cut = cut,
+		.credentials.cut = cut_for_credential,
 		.last_progress = now_ms(),
 		.main = fiber_self(),
 	};

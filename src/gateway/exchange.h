@@ -7,3 +7,6 @@
  * reply has begun is sent to the guest, so this fails only if a reply was cut short. */
 int exchange_run(struct origin_pool *pool, struct channel *guest, struct h1_channel *h1,
 		 struct envelope *request);
+
+/* Cuts the open requests that the current policy does not allow, without waiting. */
+void exchanges_recheck(void);

@@ -4,10 +4,13 @@
 #include "gateway/validate.h"
 #include "http/websocket.h"
 #include "net/relay.h"
+#include "policy/exclusive.h"
 
 #define PEER_CHECKED_EVERY SECONDS(15)
 #define INTERIM_REPLIES_MAX 16
 #define MESSAGE_ENDED_AFTER_MS 25
+#define READ_AHEAD_MAX MIB(32)
+#define READ_AHEAD_TIMEOUT MINUTES(5)
 
 /* How long the head of a compressed reply waits for its body. A reply without a length may be a
  * stream, whose reader must not be kept waiting. */
@@ -63,6 +66,44 @@ static struct envelope *trailers_of(struct channel *channel)
 	return trailers;
 }
 
+static size_t read_ahead_bytes; /* of all exchanges */
+
+int exchange_read_ahead(struct exchange *exchange, size_t most, struct error *err)
+{
+	if (exchange->read_ahead.len > most)
+		return error_set(err, ERR_FORBIDDEN,
+				 "the gateway has to read this body first, and it is over %zu KiB",
+				 most >> 10);
+	if (read_ahead_bytes > READ_AHEAD_MAX)
+		return error_set(err, ERR_CAPACITY, "too many bodies are being read at once");
+	struct channel *guest = exchange->guest;
+	struct bytes data;
+	if (guest->ops->read_body(guest, &data, exchange->last_progress + READ_AHEAD_TIMEOUT, err) <
+	    0)
+		return error_as(err, ERR_INVALID);
+	buffer_add(&exchange->read_ahead, data);
+	read_ahead_bytes += data.len;
+	exchange->is_all_read_ahead = !data.len;
+	return 0;
+}
+
+void exchange_drop_read_ahead(struct exchange *exchange)
+{
+	read_ahead_bytes -= exchange->read_ahead.len;
+	buffer_clear(&exchange->read_ahead);
+}
+
+static int pass_read_ahead(struct exchange *exchange, struct error *err)
+{
+	struct channel *origin = exchange->origin.channel;
+	if (!exchange->read_ahead.len)
+		return 0;
+	counters.bytes_forwarded += exchange->read_ahead.len;
+	int result = origin->ops->write_body(origin, buffer_bytes(&exchange->read_ahead), err);
+	exchange_drop_read_ahead(exchange);
+	return result;
+}
+
 /* An origin that stops reading may still have a reply; a guest that breaks off ends it all. */
 static void upload(void *arg)
 {
@@ -70,6 +111,12 @@ static void upload(void *arg)
 	struct channel *guest = exchange->guest;
 	struct channel *origin = exchange->origin.channel;
 	struct error *err = &exchange->upload_error;
+	if (pass_read_ahead(exchange, err) < 0)
+		return;
+	if (exchange->is_all_read_ahead) {
+		origin->ops->write_end(origin, trailers_of(guest), err);
+		return;
+	}
 	while (!exchange->upload.is_unwanted) {
 		struct bytes data;
 		enum channel_result result = next_piece(exchange, guest, origin, &data, err);
@@ -108,6 +155,9 @@ static bool is_final(const struct envelope *reply)
 static int pass_head(struct exchange *exchange, struct envelope *reply, struct error *err)
 {
 	strip_reply_fields(reply);
+	/* A client would send such a cookie back, and be refused for it. */
+	if (credential_rules_are_exclusive(&settings.policy->credentials, exchange->to.name))
+		envelope_remove(reply, "Set-Cookie");
 	if (reply->head.status == 101 && add_upgrade_fields(reply, err) < 0)
 		return -1;
 	if (exchange_check_not_cut(exchange, err) < 0)

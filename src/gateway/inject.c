@@ -12,6 +12,7 @@
 /* All of the texts are kept by the request. */
 struct injection {
 	const struct destination *to;
+	const struct request_facts *facts;
 	struct request_line line;
 	struct envelope *request;
 	struct credential_watch *watch;
@@ -173,21 +174,12 @@ static int apply_binding(struct injection *injection, const struct binding *bind
 	return 0;
 }
 
-static bool overrides_method(const struct envelope *request)
-{
-	FOREACH_FIELD(field, request)
-		if (text_among_any_case(field->name, STRINGS("x-http-method-override",
-							     "x-http-method", "x-method-override")))
-			return true;
-	return false;
-}
-
 static bool rule_applies(const struct injection *injection, const struct credential_rule *rule)
 {
 	if (!credential_rule_covers(rule, &injection->line))
 		return false;
 	/* A server may act on another method than the one that the rule allows. */
-	return !rule->methods || !overrides_method(injection->request);
+	return !rule->methods || !injection->facts->overrides_method;
 }
 
 static int apply_rules(struct injection *injection, const struct credential_rules *rules,
@@ -206,14 +198,14 @@ static int apply_rules(struct injection *injection, const struct credential_rule
 	return 0;
 }
 
-int inject_secrets(const struct destination *to, struct envelope *request,
-		   struct credential_watch *watch, struct error *err)
+int inject_secrets(const struct destination *to, const struct request_facts *facts,
+		   struct envelope *request, struct credential_watch *watch, struct error *err)
 {
 	const struct h1_head original = request->head;
 	const struct request_line line = { to->name, to->port, original.method, original.target };
 	for (;;) {
 		owned(policy) policy = policy_hold(settings.policy);
-		struct injection injection = { to, line, request, watch };
+		struct injection injection = { to, facts, line, request, watch };
 		credential_watch_clear(watch);
 		int result = apply_rules(&injection, &policy->credentials, err);
 		if (policy == settings.policy) {

@@ -7,5 +7,5 @@
 #include "policy/verdict.h"
 
 /* Adds the credentials that went in to `watch`, and starts it. */
-int inject_secrets(const struct destination *to, struct envelope *request,
-		   struct credential_watch *watch, struct error *err);
+int inject_secrets(const struct destination *to, const struct request_facts *facts,
+		   struct envelope *request, struct credential_watch *watch, struct error *err);

@@ -10,6 +10,7 @@ gateway_sources = files(
   'dns_bindings.c',
   'error_reply.c',
   'exchange.c',
+  'exchange_admission.c',
   'exchange_transfer.c',
   'flow.c',
   'inject.c',

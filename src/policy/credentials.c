@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "base/text.h"
+#include "policy/path.h"
 #include "policy/schemas.h"
 
 #define BINDINGS_MAX 16
@@ -79,33 +80,6 @@ static bool is_printable(const char *text)
 		if ((uint8_t)*text < ' ' || *text == 0x7f)
 			return false;
 	return true;
-}
-
-static bool escape_is_plain(const char *escape, bool in_npm_scope)
-{
-	if (strspn(escape + 1, LOWER_HEX "ABCDEF") < 2)
-		return false;
-	long byte = strtol((char[]){ escape[1], escape[2], 0 }, NULL, 16);
-	if (byte == '/')
-		return in_npm_scope && escape[3] && strchr(LETTERS DIGITS, escape[3]);
-	return byte >= ' ' && byte <= '~' && !strchr(".\\%;", (int)byte);
-}
-
-/* Whether every server would split it into the same segments, and climb out of none. */
-static bool path_is_plain(const char *path)
-{
-	while (*path == '/') {
-		const char *segment = path + 1;
-		size_t length = strcspn(segment, "/?"), name = strcspn(segment, "/?;");
-		path = segment + length;
-		if (name ? strspn(segment, ".") == name : *path == '/' || length)
-			return false;
-		for (const char *at = segment; at < path; at++)
-			if (*at == '\\' || *at == '#' || (uint8_t)*at > '~' ||
-			    (*at == '%' && !escape_is_plain(at, *segment == '@')))
-				return false;
-	}
-	return !*path || *path == '?';
 }
 
 static int read_reference(const json_t *object, struct binding *binding, struct error *err)
@@ -213,8 +187,7 @@ static int read_destination(const json_t *object, struct credential_rule *rule, 
 		return invalid(err, "a wildcard_host starts with *. and an exact_host does not");
 
 	const char *prefix = rule->path_prefix;
-	if (prefix && (*prefix != '/' || strlen(prefix) > 2048 || strpbrk(prefix, "?% ") ||
-		       !is_printable(prefix) || !path_is_plain(prefix)))
+	if (prefix && (!path_prefix_is_valid(prefix) || strchr(prefix, '%')))
 		return invalid(err, "path_prefix starts with /, has up to 2048 bytes, and has no "
 				    "dot segment, //, \\, ?, # or %%");
 	return 0;
@@ -225,6 +198,7 @@ static int read_rule(const json_t *object, struct credential_rule *rule, struct 
 	json_t *listed = json_object_get(object, "supported_http_methods");
 	rule->id = json_get_text(object, "rule_id");
 	rule->is_final = json_get_bool(object, "final");
+	rule->is_exclusive = json_get_bool(object, "exclusive");
 	rule->methods = json_is_array(listed) ? listed : NULL;
 	if (read_destination(json_object_get(object, "destination"), rule, err) < 0)
 		return error_wrap(err, "destination");
@@ -232,8 +206,7 @@ static int read_rule(const json_t *object, struct credential_rule *rule, struct 
 	size_t methods = json_array_size(rule->methods);
 	bool good = !rule->methods || (methods && methods <= RULE_METHODS_MAX);
 	for (size_t i = 0; good && i < methods; i++)
-		good = text_made_of(json_string_value(json_array_get(rule->methods, i)),
-				    "ABCDEFGHIJKLMNOPQRSTUVWXYZ-", 1, 32);
+		good = method_is_valid(json_string_value(json_array_get(rule->methods, i)));
 	if (!good)
 		return invalid(err, "supported_http_methods lists 1 to 32 methods, in upper case");
 	return read_bindings(object, rule, err);
@@ -272,10 +245,7 @@ static bool covers_method(const struct credential_rule *rule, const char *method
 
 static bool covers_path(const char *prefix, const char *path)
 {
-	if (!prefix)
-		return true;
-	const char *rest = text_after(path, prefix);
-	return rest && (rest[-1] == '/' || !*rest || strchr("/?", *rest)) && path_is_plain(path);
+	return !prefix || (path_is_under(path, prefix) && path_is_plain(path));
 }
 
 bool credential_rule_covers(const struct credential_rule *rule, const struct request_line *request)

@@ -30,7 +30,8 @@ struct credential_rule {
 	json_t *methods; /* NULL for all */
 	struct binding *bindings;
 	size_t binding_count;
-	bool is_final; /* no later rule applies to a request that it covers */
+	bool is_final;     /* no later rule applies to a request that it covers */
+	bool is_exclusive; /* no request to its host may carry a credential of the guest's own */
 };
 
 struct credential_rules {

@@ -1,1 +1,12 @@
-policy_sources = files('address.c', 'credentials.c', 'policy.c', 'schemas.c', 'selector.c', 'verdict.c')
+policy_sources = files(
+  'address.c',
+  'credentials.c',
+  'exclusive.c',
+  'git.c',
+  'path.c',
+  'policy.c',
+  'request.c',
+  'schemas.c',
+  'selector.c',
+  'verdict.c',
+)

@@ -6,6 +6,69 @@
 
 #define EXEMPTIONS "tls_interception_exemptions"
 
+static const struct selector *first_narrow(const struct selectors *list)
+{
+	FOREACH_SELECTOR(selector, list)
+		if (selector->is_narrow)
+			return selector;
+	return NULL;
+}
+
+static int refuse_unopened(const char *rule, const struct selector *exemption, struct error *err)
+{
+	if (!exemption)
+		return error_set(err, ERR_INVALID, "the rule '%s' needs tls_interception on", rule);
+	return error_set(err, ERR_INVALID,
+			 "the rule '%s' needs to see requests, which the exemption '%s' hides",
+			 rule, exemption->label);
+}
+
+static int check_opened(const struct policy *policy, const struct selector *selector,
+			struct error *err)
+{
+	if (!policy->intercepts)
+		return refuse_unopened(selector->label, NULL, err);
+	FOREACH_SELECTOR(exemption, &policy->exempt)
+		if (selectors_overlap(selector, exemption))
+			return refuse_unopened(selector->label, exemption, err);
+	return 0;
+}
+
+/* A verdict never lets an unopened flow past such rules. This only tells their author at once. */
+static int check_rules_see_requests(const struct policy *policy, struct error *err)
+{
+	const struct selectors *const lists[] = { &policy->allow, &policy->deny };
+	FOREACH(list, lists)
+		FOREACH_SELECTOR(selector, *list)
+			if (selector->is_narrow && check_opened(policy, selector, err) < 0)
+				return -1;
+	FOREACH_RULE(rule, &policy->credentials) {
+		const struct selector host = { (char *)rule->id, (char *)rule->host };
+		if (rule->is_exclusive && check_opened(policy, &host, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int check_lists(const struct policy *policy, struct error *err)
+{
+	if (first_narrow(&policy->exempt))
+		return error_set(err, ERR_INVALID, "an exemption has no methods, paths or git");
+	FOREACH_SELECTOR(selector, &policy->deny)
+		if (selector->git.path)
+			return error_set(err, ERR_INVALID,
+					 "git can only be allowed; deny a repository by its paths");
+	return 0;
+}
+
+static bool has_narrow_selectors(const struct policy *policy)
+{
+	for (size_t i = 0; i < policy->ceiling_count; i++)
+		if (first_narrow(&policy->ceilings[i]))
+			return true;
+	return first_narrow(&policy->allow) || first_narrow(&policy->deny);
+}
+
 static int read_own(struct policy *policy, const json_t *own, struct error *err)
 {
 	if (schema_check(&network_policy_schema, NULL, own ? own : json_null(), err) < 0) {
@@ -24,7 +87,9 @@ static int read_own(struct policy *policy, const json_t *own, struct error *err)
 	if (policy->credentials.count && !policy->intercepts)
 		return error_set(err, ERR_INVALID,
 				 "network_credential_rules need tls_interception on");
-	return 0;
+	if (check_lists(policy, err) < 0)
+		return -1;
+	return check_rules_see_requests(policy, err);
 }
 
 static int read_limits(struct policy *policy, const json_t *profile, struct error *err)
@@ -59,7 +124,9 @@ static int read_profiles(struct policy *policy, const json_t *profiles, struct e
 		if (selectors_add(&policy->allow, profile, "allow", err) < 0 ||
 		    selectors_add(&policy->exempt, profile, EXEMPTIONS, err) < 0)
 			return -1;
-	return 0;
+	policy->has_narrow_selectors = has_narrow_selectors(policy);
+	policy->intercepts |= policy->has_narrow_selectors;
+	return check_lists(policy, err);
 }
 
 struct policy *policy_parse(json_t *source, struct error *err)

@@ -7,6 +7,7 @@ struct policy {
 	unsigned references;
 	json_t *source;
 	bool allows_by_default, intercepts;
+	bool has_narrow_selectors; /* so a request may be refused on a connection that is allowed */
 	struct selectors allow, deny, exempt;
 	struct selectors *ceilings; /* the `only` lists of its profiles */
 	size_t ceiling_count;

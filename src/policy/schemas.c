@@ -6,15 +6,25 @@
 
 // clang-format off
 static const struct schema selector_schema = { TYPE_STRICT_OBJECT, "Selector",
-	"Some destinations. It has exactly one of `domain`, `wildcard_domain`, `ip` and `cidr`.",
+	"Some destinations. It has exactly one of `domain`, `wildcard_domain`, `ip`, `cidr` and "
+	"`git`.",
 	FIELDS(
 	{ "domain", STRING, "One host name, such as `api.example.com`." },
 	{ "wildcard_domain", STRING, "Every name under a domain, written as `*.example.com`." },
 	{ "ip", STRING, "One IP address." },
 	{ "cidr", STRING, "A range of IP addresses, such as `203.0.113.0/24`." },
+	{ "git", STRING,
+	  "Cloning and fetching a repository, or all under an owner, written as `HOST/PATH`." },
 	{ "ports", ARRAY_OF(PORT, LIMITS(1, SELECTOR_PORTS_MAX)),
 	  "The ports that it covers.", CHECK_TYPE_ONLY },
 	{ "port", PORT, "A single port, in place of `ports`." },
+	{ "methods", ARRAY_OF(STRING, LIMITS(1, RULE_METHODS_MAX)),
+	  "Covers only HTTP requests with these methods, which are written in upper case." },
+	{ "paths", ARRAY_OF(STRING, LIMITS(1, SELECTOR_PATHS_MAX)),
+	  "Covers only HTTP requests for these paths and those under them." },
+	{ "write", BOOLEAN, "With `git`, whether it covers pushing too." },
+	{ "branches", ARRAY_OF(STRING, LIMITS(1, 64)),
+	  "With `write`, covers only pushes to these branches. A name may end in `*`." },
 ) };
 
 const struct schema selectors_schema = { TYPE_ARRAY, .items = &selector_schema, LIMITS(0, 1024) };
@@ -54,6 +64,8 @@ static const struct schema rule_schema = { TYPE_STRICT_OBJECT, "CredentialRule",
 	{ "supported_http_methods", ARRAY_OF(STRING, LIMITS(1, RULE_METHODS_MAX)),
 	  "Covers only these methods, which are written in upper case.", CHECK_TYPE_ONLY },
 	{ "final", BOOLEAN, "If true, no later rule applies where this one does." },
+	{ "exclusive", BOOLEAN,
+	  "If true, a request to this host that carries any other credential is refused." },
 	{ "credential_header_bindings", ARRAY_OF(&header_binding_schema),
 	  "Headers that the gateway sets." },
 	{ "credential_placeholders", ARRAY_OF(&placeholder_schema),

@@ -60,6 +60,11 @@ int port_parse(const json_t *value, uint16_t *port, struct error *err)
 	return 0;
 }
 
+bool patterns_overlap(const char *one, const char *other)
+{
+	return pattern_matches(one, other) || pattern_matches(other, one);
+}
+
 /* SPACE gives an exemption a single `port`. */
 static int read_ports(const json_t *object, struct selector *selector, struct error *err)
 {
@@ -79,46 +84,124 @@ static int read_ports(const json_t *object, struct selector *selector, struct er
 	return 0;
 }
 
-static int read_target(const char *key, const char *text, struct selector *selector,
-		       struct error *err)
+static int read_range(const char *key, const char *text, struct selector *selector,
+		      struct error *err)
 {
-	if (!strstr(key, "domain")) {
-		selector->label = xformat("%s %s", key, text);
-		if (range_parse(text, &selector->range) &&
-		    text_equal(key, "ip") == !strchr(text, '/'))
-			return 0;
+	if (!range_parse(text, &selector->range) || text_equal(key, "ip") != !strchr(text, '/'))
 		return error_set(err, ERR_INVALID, "'%.100s' is no %s", text, key);
-	}
+	return 0;
+}
+
+static int read_name(const char *key, const char *text, struct selector *selector,
+		     struct error *err)
+{
 	char pattern[PATTERN_SIZE];
 	if (pattern_parse(text, pattern, err) < 0)
 		return -1;
-	if (text_equal(key, "domain") == (*pattern == '*'))
+	if (text_equal(key, "wildcard_domain") != (*pattern == '*'))
 		return error_set(err, ERR_INVALID,
-				 "a wildcard_domain starts with *. and a domain does not");
-	selector->label = xformat("%s %s", key, pattern);
-	selector->pattern = selector->label + strlen(key) + 1;
+				 "a wildcard_domain starts with *. and a %s does not", key);
+	selector->pattern = xstrdup(pattern);
 	return 0;
+}
+
+static int read_port_suffix(const char *text, struct selector *selector, struct error *err)
+{
+	uint64_t port;
+	if (selector->port_count || !text_to_u64(text, &port) || !port || port > UINT16_MAX)
+		return error_set(err, ERR_INVALID, "give one port after the host, or else ports");
+	selector->ports = xzalloc(sizeof(*selector->ports));
+	selector->ports[selector->port_count++] = (uint16_t)port;
+	return 0;
+}
+
+/* The text is HOST[:PORT]/PATH. */
+static int read_git(const json_t *object, const char *text, struct selector *selector,
+		    struct error *err)
+{
+	size_t authority_length = strcspn(text, "/");
+	if (git_rule_parse(text + authority_length, object, &selector->git, err) < 0)
+		return -1;
+	auto_free char *authority = xformat("%.*s", (int)authority_length, text);
+	char *port = authority;
+	const char *host = strsep(&port, ":");
+	if (port && read_port_suffix(port, selector, err) < 0)
+		return -1;
+	if (!address_parse(host, &(uint32_t){ 0 }))
+		return read_name("git host", host, selector, err);
+	if (!selector->port_count)
+		return error_set(err, ERR_INVALID, "a git host that is an address needs its port");
+	return read_range("ip", host, selector, err);
+}
+
+static int read_target(const json_t *object, const char *key, struct selector *selector,
+		       struct error *err)
+{
+	const char *text = json_get_text(object, key);
+	bool is_git = text_equal(key, "git");
+	bool has_git_options = json_is_boolean(json_object_get(object, "write")) ||
+			       json_is_array(json_object_get(object, "branches"));
+	if (has_git_options && !is_git)
+		return error_set(err, ERR_INVALID, "write and branches go with git");
+	if (is_git && !request_filter_is_empty(&selector->filter))
+		return error_set(err, ERR_INVALID, "methods and paths do not go with git");
+	if (is_git)
+		return read_git(object, text, selector, err);
+	if (strstr(key, "domain"))
+		return read_name(key, text, selector, err);
+	return read_range(key, text, selector, err);
+}
+
+static void add_list(const char *before, const struct strings *list, struct buffer *label)
+{
+	for (size_t i = 0; i < list->count; i++)
+		buffer_printf(label, "%s%s", i ? "," : before, list->items[i]);
+}
+
+static char *label_of(const char *key, const char *text, const struct selector *selector)
+{
+	scoped(buffer) label = { 0 };
+	bool is_normalised = selector->pattern && !selector->git.path;
+	buffer_printf(&label, "%s %s", key, is_normalised ? selector->pattern : text);
+	add_list(" ", &selector->filter.methods, &label);
+	add_list(" ", &selector->filter.paths, &label);
+	if (selector->git.may_write)
+		buffer_add_text(&label, ":write");
+	add_list("=", &selector->git.branches, &label);
+	return xformat("%.*s", LABEL_SIZE - 1, buffer_text(&label));
+}
+
+/* Returns the one key that says what the selector is about, or NULL. */
+static const char *kind_of(const json_t *object)
+{
+	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr", "git" };
+	const char *kind = NULL;
+	FOREACH(key, keys) {
+		if (!json_object_get(object, *key))
+			continue;
+		if (kind || !json_get_text(object, *key))
+			return NULL;
+		kind = *key;
+	}
+	return kind;
 }
 
 static int read_selector(const json_t *object, struct selector *selector, struct error *err)
 {
-	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr" };
 	if (read_ports(object, selector, err) < 0)
 		return -1;
-
-	const char *kind = NULL, *text = NULL;
-	size_t kinds = 0;
-	FOREACH(key, keys) {
-		if (json_object_get(object, *key)) {
-			kind = *key;
-			text = json_get_text(object, kind);
-			kinds++;
-		}
-	}
-	if (kinds != 1 || !text)
-		return error_set(err, ERR_WRONG_SHAPE,
-				 "a selector has one string: domain, wildcard_domain, ip or cidr");
-	return read_target(kind, text, selector, err);
+	const char *kind = kind_of(object);
+	if (!kind)
+		return error_set(
+			err, ERR_WRONG_SHAPE,
+			"a selector has one string: domain, wildcard_domain, ip, cidr or git");
+	if (request_filter_parse(object, &selector->filter, err) < 0)
+		return -1;
+	if (read_target(object, kind, selector, err) < 0)
+		return -1;
+	selector->is_narrow = selector->git.path || !request_filter_is_empty(&selector->filter);
+	selector->label = label_of(kind, json_get_text(object, kind), selector);
+	return 0;
 }
 
 int selectors_add(struct selectors *list, const json_t *object, const char *key, struct error *err)
@@ -139,9 +222,13 @@ int selectors_add(struct selectors *list, const json_t *object, const char *key,
 
 void selectors_clear(struct selectors *list)
 {
-	FOREACH_SELECTOR(selector, list) {
+	for (size_t i = 0; i < list->count; i++) {
+		struct selector *selector = &list->items[i];
 		free(selector->label);
+		free(selector->pattern);
 		free(selector->ports);
+		request_filter_clear(&selector->filter);
+		git_rule_clear(&selector->git);
 	}
 	free(list->items);
 	*list = (struct selectors){ 0 };
@@ -153,4 +240,22 @@ bool selector_lists_port(const struct selector *selector, uint16_t port)
 		if (selector->ports[i] == port)
 			return true;
 	return false;
+}
+
+static bool ports_overlap(const struct selector *one, const struct selector *other)
+{
+	for (size_t i = 0; i < one->port_count; i++)
+		if (selector_lists_port(other, one->ports[i]))
+			return true;
+	return !one->port_count || !other->port_count;
+}
+
+/* Whether a name leads to an address is known only when it is dialled. */
+bool selectors_overlap(const struct selector *one, const struct selector *other)
+{
+	if (!one->pattern != !other->pattern || !ports_overlap(one, other))
+		return false;
+	if (one->pattern)
+		return patterns_overlap(one->pattern, other->pattern);
+	return one->range.first <= other->range.last && other->range.first <= one->range.last;
 }

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "policy/address.h"
+#include "policy/git.h"
 
 #define NAME_SIZE 254
 
@@ -14,13 +15,20 @@ bool name_normalise(struct bytes text, char name[static NAME_SIZE]);
 #define PATTERN_SIZE (NAME_SIZE + 2)
 int pattern_parse(const char *text, char pattern[static PATTERN_SIZE], struct error *err);
 bool pattern_matches(const char *pattern, const char *name);
+bool patterns_overlap(const char *one, const char *other);
+
+#define LABEL_SIZE (PATTERN_SIZE + 24)
 
 struct selector {
-	char *label;         /* as in "domain a.example" */
-	const char *pattern; /* within the label; NULL if it is about addresses */
+	char *label;   /* as in "domain a.example"; it fits LABEL_SIZE */
+	char *pattern; /* NULL if it is about addresses */
 	struct range range;
 	uint16_t *ports;
 	size_t port_count;
+	/* A narrow selector covers only some HTTP requests, which one of these two describes. */
+	bool is_narrow;
+	struct request_filter filter;
+	struct git_rule git;
 };
 
 struct selectors {
@@ -32,9 +40,10 @@ struct selectors {
 int selectors_add(struct selectors *list, const json_t *object, const char *key, struct error *err);
 void selectors_clear(struct selectors *list);
 bool selector_lists_port(const struct selector *selector, uint16_t port);
+bool selectors_overlap(const struct selector *one, const struct selector *other);
 
 int port_parse(const json_t *value, uint16_t *port, struct error *err);
 
-#define FOREACH_SELECTOR(selector, list)                      \
-	for (const struct selector *selector = (list)->items; \
-	     selector && selector < (list)->items + (list)->count; selector++)
+#define FOREACH_SELECTOR(each, list)                      \
+	for (const struct selector *each = (list)->items; \
+	     each && each < (list)->items + (list)->count; each++)

@@ -1,15 +1,18 @@
 #include "policy/verdict.h"
 
 #include "base/text.h"
+#include "policy/exclusive.h"
 
 #define ANY_PORT 0
+#define PATH_SHOWN_MAX 100
 
 /* What a selector is held against. */
 struct question {
 	const struct destination *to;
 	uint32_t address;
-	bool address_known; /* not so while the name is yet to be resolved */
-	bool name_counts;   /* the name is what gets dialled, and no mere claim */
+	bool address_known;                  /* not so while the name is yet to be resolved */
+	bool name_counts;                    /* the name is what gets dialled, and no mere claim */
+	const struct request_facts *request; /* NULL if it is about a connection or a lookup */
 };
 
 struct host_text destination_host(const struct destination *to)
@@ -29,12 +32,23 @@ static bool matches_host(const struct selector *selector, const struct question 
 	return range_holds(selector->range, question->address);
 }
 
+/* A flow that is not opened could carry any request. */
+static bool may_cover_request(const struct selector *selector, const struct question *question)
+{
+	if (!selector->is_narrow || question->to->carriage != CARRY_HTTP)
+		return true;
+	return question->request && request_filter_may_cover(&selector->filter, question->request);
+}
+
+/* For deny rules and exemptions. */
 static const struct selector *find(const struct selectors *list, const struct question *question)
 {
-	FOREACH_SELECTOR(selector, list)
-		if (matches_host(selector, question) &&
-		    (!selector->port_count || selector_lists_port(selector, question->to->port)))
+	FOREACH_SELECTOR(selector, list) {
+		if (selector->port_count && !selector_lists_port(selector, question->to->port))
+			continue;
+		if (matches_host(selector, question) && may_cover_request(selector, question))
 			return selector;
+	}
 	return NULL;
 }
 
@@ -43,11 +57,24 @@ bool port_is_web(uint16_t port)
 	return port == 80 || port == 443;
 }
 
+static bool covers_request(const struct selector *selector, const struct question *question)
+{
+	if (!selector->is_narrow)
+		return true;
+	if (question->to->carriage != CARRY_HTTP)
+		return false;
+	if (!question->request)
+		return true; /* each of the connection's requests is judged in its turn */
+	if (selector->git.path)
+		return git_rule_covers(&selector->git, question->request);
+	return request_filter_covers(&selector->filter, question->request);
+}
+
 /* Many names share an address on the web's ports, so there a name admits only what shows it. */
 static bool admits(const struct selector *selector, const struct question *question)
 {
 	const struct destination *to = question->to;
-	if (!matches_host(selector, question))
+	if (!matches_host(selector, question) || !covers_request(selector, question))
 		return false;
 	if (to->port == ANY_PORT)
 		return true;
@@ -97,16 +124,75 @@ static int refuse_and_advise(const struct destination *to, const char *problem, 
 	return refuse(to, "default", why, verdict, err);
 }
 
+/* Says what a reader of the rules would not expect to matter. */
+static const char *peculiarity_of(const struct request_facts *request)
+{
+	if (!request->has_plain_path)
+		return ", whose path servers may read in different ways";
+	if (request->overrides_method)
+		return ", which overrides its method";
+	if (request->git_body && request->git_body->refs.count)
+		return ", which pushes to a ref that is not allowed";
+	return "";
+}
+
+/* The query is left out, because it may hold a credential. */
+static int refuse_request(const struct question *question, const char *rule, const char *problem,
+			  struct verdict *verdict, struct error *err)
+{
+	const struct request_facts *request = question->request;
+	char why[420];
+	text_print(why, "%s %s %.*s%s", problem, request->method,
+		   (int)lesser(strcspn(request->target, "?"), PATH_SHOWN_MAX), request->target,
+		   peculiarity_of(request));
+	return refuse(question->to, rule, why, verdict, err);
+}
+
+static int refuse_by_rule(const struct question *question, const struct selector *denying,
+			  struct verdict *verdict, struct error *err)
+{
+	char why[420];
+	if (denying->is_narrow && question->request) {
+		text_print(why, "has the deny rule '%.150s', so it gets no", denying->label);
+		return refuse_request(question, denying->label, why, verdict, err);
+	}
+	text_print(why, "is denied by the rule '%s'%s", denying->label,
+		   denying->is_narrow ? ", which cannot see into this connection" : "");
+	return refuse(question->to, denying->label, why, verdict, err);
+}
+
+static int refuse_unlisted(const struct policy *policy, const struct question *question,
+			   struct verdict *verdict, struct error *err)
+{
+	struct question connection = *question;
+	connection.request = NULL;
+	if (question->request && find_admitting(&policy->allow, &connection))
+		return refuse_request(question, "default",
+				      "is allowed by the sandbox's network policy only for some "
+				      "requests, and not for",
+				      verdict, err);
+	return refuse_and_advise(question->to, "is not allowed by the sandbox's network policy",
+				 "egress.allow", verdict, err);
+}
+
+static bool hides_credentials(const struct policy *policy, const struct destination *to)
+{
+	return to->carriage != CARRY_HTTP &&
+	       credential_rules_are_exclusive(&policy->credentials, to->name);
+}
+
 static int judge_lists(const struct policy *policy, const struct question *question,
 		       struct verdict *verdict, struct error *err)
 {
 	const struct destination *to = question->to;
 	const struct selector *denying = find_denying(policy, *question);
-	if (denying) {
-		char why[340];
-		text_print(why, "is denied by the rule '%s'", denying->label);
-		return refuse(to, denying->label, why, verdict, err);
-	}
+	if (denying)
+		return refuse_by_rule(question, denying, verdict, err);
+	if (hides_credentials(policy, to))
+		return refuse(
+			to, "exclusive",
+			"has an exclusive credential, so it gets only HTTP that the gateway sees",
+			verdict, err);
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		if (!find_admitting(&policy->ceilings[i], question))
 			return refuse(to, "operator",
@@ -115,8 +201,7 @@ static int judge_lists(const struct policy *policy, const struct question *quest
 
 	const struct selector *allowing = find_admitting(&policy->allow, question);
 	if (!allowing && !policy->allows_by_default)
-		return refuse_and_advise(to, "is not allowed by the sandbox's network policy",
-					 "egress.allow", verdict, err);
+		return refuse_unlisted(policy, question, verdict, err);
 	stpcpy(verdict->rule, allowing ? allowing->label : "default");
 	return 0;
 }
@@ -179,7 +264,14 @@ int policy_judge_lookup(const struct policy *policy, const char *name, struct ve
 int policy_judge_address(const struct policy *policy, const struct destination *to,
 			 uint32_t address, bool is_own, struct verdict *verdict, struct error *err)
 {
-	struct question question = { to, address, true, verdict->by_name };
+	return policy_judge_request_at(policy, to, NULL, address, is_own, verdict, err);
+}
+
+int policy_judge_request_at(const struct policy *policy, const struct destination *to,
+			    const struct request_facts *request, uint32_t address, bool is_own,
+			    struct verdict *verdict, struct error *err)
+{
+	struct question question = { to, address, true, verdict->by_name, request };
 	if (judge_lists(policy, &question, verdict, err) < 0 ||
 	    judge_unopened(policy, question, verdict, err) < 0)
 		return -1;
@@ -220,9 +312,36 @@ int policy_judge(const struct policy *policy, const struct destination *to, stru
 	return policy_judge_address(policy, to, to->address, false, verdict, err);
 }
 
+int policy_judge_request(const struct policy *policy, const struct destination *to,
+			 const struct request_facts *request, struct verdict *verdict,
+			 struct error *err)
+{
+	struct question question = { to, to->address, false, true };
+	verdict->by_name = to->name[0] && name_matters(policy, &question);
+	if (!verdict->by_name)
+		return policy_judge_request_at(policy, to, request, to->address, false, verdict,
+					       err);
+	question.request = request;
+	if (judge_lists(policy, &question, verdict, err) == 0)
+		return 0;
+
+	/* An address rule may still cover it. If none does, the refusal by name says more. */
+	struct verdict by_address = { 0 };
+	if (policy_judge_request_at(policy, to, request, to->address, false, &by_address,
+				    &(struct error){ 0 }) < 0)
+		return -1;
+	*verdict = by_address;
+	return 0;
+}
+
+bool policy_denies(const struct policy *policy, const struct destination *to)
+{
+	return find_denying(policy, (struct question){ .to = to }) || hides_credentials(policy, to);
+}
+
 bool policy_denies_name(const struct policy *policy, const char *name, uint16_t port)
 {
 	struct destination to = { .port = port };
 	text_copy(to.name, name);
-	return find_denying(policy, (struct question){ .to = &to });
+	return policy_denies(policy, &to);
 }

@@ -26,8 +26,8 @@ struct host_text {
 struct host_text destination_host(const struct destination *to); /* its name, or else its address */
 
 struct verdict {
-	bool by_name; /* the name is to be resolved, and the guest's address ignored */
-	char rule[PATTERN_SIZE + 24]; /* the one that decided */
+	bool by_name;          /* the name is to be resolved, and the guest's address ignored */
+	char rule[LABEL_SIZE]; /* the one that decided */
 };
 
 int policy_judge_lookup(const struct policy *policy, const char *name, struct verdict *verdict,
@@ -41,5 +41,15 @@ int policy_judge(const struct policy *policy, const struct destination *to, stru
 int policy_judge_address(const struct policy *policy, const struct destination *to,
 			 uint32_t address, bool is_own, struct verdict *verdict, struct error *err);
 
+/* The same two steps for a request, whose connection those above have allowed. */
+int policy_judge_request(const struct policy *policy, const struct destination *to,
+			 const struct request_facts *request, struct verdict *verdict,
+			 struct error *err);
+int policy_judge_request_at(const struct policy *policy, const struct destination *to,
+			    const struct request_facts *request, uint32_t address, bool is_own,
+			    struct verdict *verdict, struct error *err);
+
+/* Whether a rule denies the destination by its name: as it is carried, or whatever it asks for. */
+bool policy_denies(const struct policy *policy, const struct destination *to);
 bool policy_denies_name(const struct policy *policy, const char *name, uint16_t port);
 bool policy_may_open(const struct policy *policy, uint32_t closed_address);

@@ -79,6 +79,13 @@ int fake_cgroup_remove(const struct cgroups *all, const char *name, struct error
 	return check_name(name);
 }
 
+REPLACED(cgroup_raise_memory);
+int fake_cgroup_raise_memory(const struct cgroups *all, const char *name, uint64_t bytes,
+			     struct error *err)
+{
+	return check_name(name);
+}
+
 REPLACED(cgroup_set_yielding);
 int fake_cgroup_set_yielding(const struct cgroups *all, const char *name, bool yields,
 			     struct error *err)

@@ -1,6 +1,7 @@
 /* A policy, and then a host, an address and a path to judge by it. */
 #include "base/alloc.h"
 #include "fuzz.h"
+#include "policy/exclusive.h"
 #include "policy/verdict.h"
 
 static void judge(const struct policy *policy, const struct destination *to, uint32_t resolved)
@@ -17,6 +18,20 @@ static void judge(const struct policy *policy, const struct destination *to, uin
 	ENSURE(policy->allows_by_default || policy->allow.count);
 	ENSURE(!policy_denies_name(policy, to->name, to->port));
 	ENSURE(!address_is_closed(dialled) || policy_may_open(policy, dialled));
+}
+
+/* What a rule allows, the same rule would deny. */
+static void judge_request(const struct policy *policy, struct destination to, const char *path)
+{
+	struct request_facts request = request_facts_of("GET", path);
+	FOREACH_SELECTOR(selector, &policy->allow)
+		if (request_filter_covers(&selector->filter, &request))
+			ENSURE(request_filter_may_cover(&selector->filter, &request));
+	to.port = 443;
+	to.carriage = CARRY_HTTP;
+	policy_judge_request(policy, &to, &request, &(struct verdict){ 0 }, &(struct error){ 0 });
+	query_has_own_credential(path);
+	header_has_own_credential(&policy->credentials, to.name, "authorization", path);
 }
 
 void fuzz(struct bytes input)
@@ -41,6 +56,7 @@ void fuzz(struct bytes input)
 			judge(policy, &to, to.address);
 		}
 	}
+	judge_request(policy, to, path);
 	FOREACH_RULE(rule, &policy->credentials)
 		if (credential_rule_covers(rule,
 					   &(struct request_line){ to.name, 443, "GET", path }) &&

@@ -26,15 +26,21 @@ static json_t *hide_values(const json_t *options)
 	return copy;
 }
 
-static json_t *entries_of(const json_t *selectors)
+/* An allow rule for some requests is left out, or a client that sends the list back would open the
+ * whole host. */
+static json_t *entries_of(const json_t *egress, const char *list)
 {
+	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr" };
 	json_t *entries = json_array();
-	for (size_t i = 0; i < json_array_size(selectors); i++) {
-		const char *key;
-		json_t *value;
-		json_object_foreach(json_array_get(selectors, i), key, value)
-			if (json_is_string(value))
-				json_array_append(entries, value);
+	json_t *selector;
+	size_t index;
+	json_array_foreach(json_object_get(egress, list), index, selector) {
+		bool is_narrow = json_array_size(json_object_get(selector, "methods")) ||
+				 json_array_size(json_object_get(selector, "paths"));
+		if (is_narrow && text_equal(list, "allow"))
+			continue;
+		FOREACH(key, keys)
+			json_array_append(entries, json_object_get(selector, *key));
 	}
 	return entries;
 }
@@ -87,8 +93,8 @@ static json_t *options_of(const json_t *policy)
 {
 	const json_t *egress = json_object_get(policy, "egress");
 	const json_t *rules = json_object_get(policy, "network_credential_rules");
-	json_auto_t *allowed = entries_of(json_object_get(egress, "allow"));
-	json_auto_t *denied = entries_of(json_object_get(egress, "deny"));
+	json_auto_t *allowed = entries_of(egress, "allow");
+	json_auto_t *denied = entries_of(egress, "deny");
 	json_auto_t *by_domain = json_object();
 	if (text_equal(json_get_text(egress, "default_action"), "deny"))
 		json_array_append_new(denied, json_string("0.0.0.0/0"));

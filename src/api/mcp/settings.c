@@ -11,6 +11,8 @@ static struct strings *list_for(struct policy_flags *flags, const char *name)
 {
 	if (text_equal(name, "allow"))
 		return &flags->allow;
+	if (text_equal(name, "allow_git"))
+		return &flags->allow_git;
 	if (text_equal(name, "deny"))
 		return &flags->deny;
 	if (text_equal(name, "exempt"))
@@ -39,6 +41,8 @@ static int take_parameter(const char *name, const char *value, struct mcp_settin
 		strings_add(list_for(flags, name), "%s", value);
 	else if (text_equal(name, "internet") && text_equal(value, "true"))
 		flags->internet = true;
+	else if (text_equal(name, "exclusive") && text_equal(value, "true"))
+		flags->exclusive = true;
 	else if (text_equal(name, "template"))
 		json_object_set_new(settings->recipe, name, json_text(value));
 	else if (text_equal(name, "session") && !settings->session.len)

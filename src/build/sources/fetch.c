@@ -7,6 +7,7 @@
 #include "http/tls.h"
 #include "net/own_address.h"
 #include "net/resolver.h"
+#include "policy/exclusive.h"
 #include "policy/verdict.h"
 
 #define REDIRECTS_MAX 8
@@ -122,9 +123,10 @@ static int read_destination(const struct endpoint *endpoint, struct destination 
 
 /* Dials the host's addresses in turn, as far as the policy allows them. The error is the last
  * one's. */
-static struct stream *connect_to(const struct fetch_request *request,
-				 const struct endpoint *endpoint, struct error *err)
+static struct stream *connect_to(const struct fetch_request *request, const struct url *url,
+				 struct error *err)
 {
+	const struct endpoint *endpoint = &url->endpoint;
 	struct destination to;
 	if (read_destination(endpoint, &to, err) < 0)
 		return NULL;
@@ -132,6 +134,14 @@ static struct stream *connect_to(const struct fetch_request *request,
 	if (!policy)
 		return NULL;
 
+	if (credential_rules_are_exclusive(&policy->credentials, to.name) &&
+	    query_has_own_credential(url->target)) {
+		error_set(err, ERR_FORBIDDEN,
+			  "it has an exclusive credential, and the URL has another");
+		return NULL;
+	}
+
+	const struct request_facts facts = request_facts_of("GET", url->target);
 	struct addresses addresses = { { to.address }, 1 };
 	struct verdict verdict = { .by_name = to.name[0] };
 	if (to.name[0]) {
@@ -143,8 +153,8 @@ static struct stream *connect_to(const struct fetch_request *request,
 		error_set(err, ERR_NOT_FOUND, "it has no IPv4 address");
 	for (size_t i = 0; i < lesser(addresses.count, ADDRESSES_TRIED); i++) {
 		uint32_t address = addresses.items[i];
-		if (policy_judge_address(policy, &to, address, address_is_own(address), &verdict,
-					 err) < 0)
+		if (policy_judge_request_at(policy, &to, &facts, address, address_is_own(address),
+					    &verdict, err) < 0)
 			continue;
 		struct stream *stream = dial(address, endpoint->port, err);
 		if (stream)
@@ -175,7 +185,7 @@ static int send_request(const struct fetch_request *request, const struct url *u
 	put_fields(request, reply, &fields);
 	if (url->is_secure && !settings.tls)
 		settings.tls = tls_client_context_from_pem(settings.roots);
-	reply->stream = connect_to(request, &url->endpoint, err);
+	reply->stream = connect_to(request, url, err);
 	if (!reply->stream)
 		return -1;
 	if (url->is_secure && tls_connect(reply->stream, settings.tls, url->endpoint.host, err) < 0)

@@ -7,6 +7,7 @@
 #include "base/fiber.h"
 #include "base/file.h"
 #include "cli/commands/commands.h"
+#include "cli/requests/audit.h"
 #include "cli/requests/connect.h"
 #include "command/flags.h"
 #include "command/hints.h"
@@ -183,31 +184,6 @@ static int add_since(struct buffer *route, const char *since, struct error *err)
 	return 0;
 }
 
-/* A name selects the sandbox that has it, or if there is none, all deleted ones that had it. */
-static int add_sandbox(struct buffer *route, struct client *client, const char *name,
-		       struct error *err)
-{
-	struct id id;
-	if (find_sandbox(client, name, &id, err) == 0) {
-		add_parameter(route, "sandbox_id", id.text);
-		return 0;
-	}
-	if (err->kind != ERR_NOT_FOUND || !*name)
-		return -1;
-	scoped(buffer) probe = { 0 };
-	buffer_add_text(&probe, "/v1/audit?");
-	add_parameter(&probe, "sandbox", name);
-	buffer_add_text(&probe, "order=desc&limit=1");
-	json_auto_t *records = fetch(client, buffer_text(&probe), false, err);
-	if (!records)
-		return -1;
-	if (!json_array_size(records))
-		return error_set(err, ERR_NOT_FOUND,
-				 "no such sandbox, and no records of a deleted one: %s", name);
-	add_parameter(route, "sandbox", name);
-	return 0;
-}
-
 static int print_listing(struct listing *listing, uint64_t count, struct error *err)
 {
 	if (count == ALL)
@@ -257,7 +233,7 @@ int audit_main(char **argv)
 	owned(client) client = connect_to_server(&err);
 	if (!client)
 		return fail(&err, 1);
-	if (argv[0] && add_sandbox(&route, client, argv[0], &err) < 0)
+	if (argv[0] && audit_select_sandbox(client, argv[0], &route, &(struct id){ 0 }, &err) < 0)
 		return fail(&err, 1);
 
 	struct listing listing = { client, buffer_text(&route), json };

@@ -40,7 +40,8 @@ subcommand node_ls_main, node_drain_main, node_undrain_main, node_rm_main;
 subcommand stats_main, logs_main, events_main;
 
 /* policy.c */
-subcommand policy_get_main, policy_set_main, policy_allow_main, policy_reset_main;
+subcommand policy_get_main, policy_set_main, policy_allow_main, policy_deny_main,
+	policy_remove_main, policy_suggest_main, policy_reset_main;
 
 /* port_forward.c and ports.c */
 subcommand port_forward_main, port_open_main, port_close_main, port_ls_main;

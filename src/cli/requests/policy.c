@@ -34,16 +34,22 @@ static json_t *read_policy_file(const char *file, struct error *err)
 	return json_incref(policy);
 }
 
+int policy_add_flags(struct client *client, const struct policy_flags *flags, json_t *policy,
+		     struct error *err)
+{
+	for (size_t i = 0; i < flags->secrets.count; i++)
+		if (check_secret_exists(client, flags->secrets.items[i], err) < 0)
+			return -1;
+	return policy_flags_apply(flags, policy, err);
+}
+
 int policy_from_flags(struct client *client, const struct policy_flags *flags, json_t **policy,
 		      struct error *err)
 {
 	if (!policy_flags_given(flags))
 		return 0;
-	for (size_t i = 0; i < flags->secrets.count; i++)
-		if (check_secret_exists(client, flags->secrets.items[i], err) < 0)
-			return -1;
 	*policy = read_policy_file(flags->file, err);
-	if (!*policy || policy_flags_apply(flags, *policy, err) < 0)
+	if (!*policy || policy_add_flags(client, flags, *policy, err) < 0)
 		return -1;
 	warn_of_unreachable_secrets(*policy);
 	return 0;
@@ -67,13 +73,10 @@ json_t *policy_own_secrets(const struct policy_flags *flags, struct error *err)
 	return json_incref(secrets);
 }
 
-int policy_store_secrets(struct client *client, const struct policy_flags *flags,
-			 const char *sandbox_id, struct error *err)
+static int store_all(struct client *client, json_t *secrets, const char *sandbox_id,
+		     struct error *err)
 {
-	json_auto_t *secrets = policy_own_secrets(flags, err);
 	json_auto_t *scope = json_pack("{ss}", "sandbox_id", sandbox_id);
-	if (!secrets)
-		return -1;
 	const char *name;
 	json_t *secret;
 	json_object_foreach(secrets, name, secret) {
@@ -85,4 +88,53 @@ int policy_store_secrets(struct client *client, const struct policy_flags *flags
 			return error_wrap(err, "store $%s", name);
 	}
 	return 0;
+}
+
+int policy_store_secrets(struct client *client, const struct policy_flags *flags,
+			 const char *sandbox_id, struct error *err)
+{
+	json_auto_t *secrets = policy_own_secrets(flags, err);
+	if (!secrets)
+		return -1;
+	return store_all(client, secrets, sandbox_id, err);
+}
+
+static int add_stored_hosts(struct client *client, const char *name, const char *sandbox_id,
+			    json_t *hosts, struct error *err)
+{
+	json_auto_t *stored = NULL;
+	scoped(strings) all = { 0 };
+	if (secrets_named(client, name, &stored, err) < 0)
+		return -1;
+	for (size_t i = 0; i < json_array_size(stored); i++) {
+		const json_t *secret = json_array_get(stored, i);
+		const char *owner = json_get_text(json_object_get(secret, "scope"), "sandbox_id");
+		if (text_equal(owner, sandbox_id) && member_texts(secret, "hosts", &all, err) < 0)
+			return -1;
+	}
+	for (size_t i = 0; i < json_array_size(hosts); i++) {
+		const char *host = json_string_value(json_array_get(hosts, i));
+		if (!strings_contain(&all, host))
+			strings_add(&all, "%s", host);
+	}
+	json_array_clear(hosts);
+	for (size_t i = 0; i < all.count; i++)
+		json_array_append_new(hosts, json_text(all.items[i]));
+	return 0;
+}
+
+int policy_store_more_secrets(struct client *client, const struct policy_flags *flags,
+			      const char *sandbox_id, struct error *err)
+{
+	json_auto_t *secrets = policy_own_secrets(flags, err);
+	if (!secrets)
+		return -1;
+	const char *name;
+	json_t *secret;
+	json_object_foreach(secrets, name, secret) {
+		json_t *hosts = json_object_get(secret, "hosts");
+		if (add_stored_hosts(client, name, sandbox_id, hosts, err) < 0)
+			return -1;
+	}
+	return store_all(client, secrets, sandbox_id, err);
 }

@@ -126,3 +126,12 @@ COPY --from={base} --parents /etc/gr* /t/"""
         "pivot/two/list.json",
     ]
     assert box.sh("busybox find /t/all ! -user ann -o -type f ! -perm 644") == ""
+
+
+def test_add_obeys_the_paths_of_the_policy(api, base, origin):
+    network = policy({"domain": origin.name, "methods": ["GET"], "paths": ["/open"]})
+    text = (
+        f"FROM {base}\nADD https://{origin.name}/open/a /a\nADD https://{origin.name}/closed /b\n"
+    )
+    assert "and not for GET /closed" in build(api, text, network_policy=network)["error"]
+    assert origin.targets == ["/open/a"]

@@ -30,6 +30,17 @@ def policy(own, *asked, **around):
     return [json.dumps({"policy": own, **around}), *asked]
 
 
+NARROW = [
+    {"domain": "a.test", "methods": ["GET"], "paths": ["/docs/", "/@a%2fb"]},
+    {"git": "a.test:443/team/app.git", "write": True, "branches": ["agent/*"]},
+]
+COMMAND = f"{'0' * 40} {'1' * 40} refs/heads/agent/a\0report-status"
+GIT = {
+    "refs": ["GET", "/team/app/info/refs?service=git-upload-pack", ""],
+    "push": ["POST", "/team/app.git/git-receive-pack", f"{len(COMMAND) + 4:04x}{COMMAND}0000PACK"],
+    "batch": ["POST", "/team/app.git/info/lfs/objects/batch", '{"operation": "download"}'],
+}
+
 POLICY = {
     "names": policy({"version": "v1", "egress": {"allow": SHOP}}, "DB.shop.test.", "198.51.100.7"),
     "ranges": policy(
@@ -50,6 +61,18 @@ POLICY = {
     ),
     "header-twice": policy(
         {"network_credential_rules": [RULE | {"credential_header_bindings": 2 * [PLAIN]}]}
+    ),
+    "narrow": policy(
+        {"egress": {"allow": NARROW, "deny": NARROW[:1]}},
+        "a.test",
+        "",
+        "/docs/caf%C3%A9;v=1?_method=PUT&access_token=a",
+    ),
+    "exclusive": policy(
+        {"network_credential_rules": [RULE | {"exclusive": True}]},
+        "api.shop.test",
+        "",
+        "Basic bWU6bWluZQ==",
     ),
     "wide-rule": policy({"network_credential_rules": [WIDE_RULE]}, "a.shop.test", "", "/"),
 }
@@ -185,4 +208,10 @@ SNAPSHOT = {
     "listing": ["\4" + LISTING],
 }
 
-SEEDS = {"dockerfile": DOCKERFILE, "layers": LAYERS, "policy": POLICY, "snapshot": SNAPSHOT}
+SEEDS = {
+    "dockerfile": DOCKERFILE,
+    "git": GIT,
+    "layers": LAYERS,
+    "policy": POLICY,
+    "snapshot": SNAPSHOT,
+}
