@@ -37,6 +37,7 @@ api_sources = files(
   'mcp/transport.c',
   'native/admin.c',
   'native/attach.c',
+  'native/approvals.c',
   'native/audit.c',
   'native/builds.c',
   'native/command_body.c',

@@ -14,7 +14,6 @@ build_sources = files(
   'stages.c',
   'sources/boot_files.c',
   'sources/bundle.c',
-  'sources/fetch.c',
   'sources/image_source.c',
   'sources/registry.c',
   'sources/uploads.c',

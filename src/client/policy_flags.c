@@ -9,6 +9,7 @@ void policy_flags_clear(struct policy_flags *flags)
 {
 	strings_clear(&flags->allow);
 	strings_clear(&flags->allow_git);
+	strings_clear(&flags->allow_sandbox);
 	strings_clear(&flags->deny);
 	strings_clear(&flags->exempt);
 	strings_clear(&flags->secrets);
@@ -22,10 +23,22 @@ json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void))
 	return json_object_get(object, key);
 }
 
+/* The server stores a sandbox's id, and beside it the name that it was given by. */
+static bool is_same_neighbour(const json_t *stored, const json_t *given)
+{
+	const char *sandbox = json_get_text(given, "sandbox");
+	if (!json_equal(json_object_get(stored, "ports"), json_object_get(given, "ports")))
+		return false;
+	return text_equal(json_get_text(stored, "sandbox"), sandbox) ||
+	       text_equal(json_get_text(stored, "name"), sandbox);
+}
+
 static bool mean_the_same(const json_t *one, const json_t *other)
 {
 	if (!json_is_object(one) || !json_is_object(other))
 		return json_equal(one, other);
+	if (json_object_get(other, "sandbox"))
+		return is_same_neighbour(one, other);
 	scoped(buffer) text = { 0 }, other_text = { 0 };
 	selector_to_text(one, &text);
 	selector_to_text(other, &other_text);
@@ -39,9 +52,14 @@ typedef int list_change(json_t *object, const char *key, json_t *item, struct er
 static int add_once(json_t *object, const char *key, json_t *item, struct error *err)
 {
 	json_t *list = member_or_new(object, key, json_array);
-	for (size_t i = 0; i < json_array_size(list); i++)
-		if (mean_the_same(json_array_get(list, i), item))
-			return 0;
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		if (!mean_the_same(json_array_get(list, i), item))
+			continue;
+		/* The name may be another sandbox's by now. */
+		if (json_object_get(item, "sandbox"))
+			json_array_set(list, i, item);
+		return 0;
+	}
 	json_array_append(list, item);
 	return 0;
 }
@@ -78,6 +96,7 @@ static int change_lists(const struct policy_flags *flags, json_t *policy, list_c
 	} lists[] = {
 		{ &flags->allow, selector_from_text, egress, "allow" },
 		{ &flags->allow_git, git_selector_from_text, egress, "allow" },
+		{ &flags->allow_sandbox, neighbour_selector_from_text, egress, "allow" },
 		{ &flags->deny, selector_from_text, egress, "deny" },
 		{ &flags->exempt, selector_from_text, policy, "tls_interception_exemptions" },
 		{ &flags->profiles, profile_from_text, policy, "profiles" },
@@ -138,18 +157,30 @@ static size_t find_secret_rule(const json_t *rules, const json_t *rule)
 	return index;
 }
 
-static int add_secret_rule(const char *text, bool is_exclusive, json_t *policy, struct error *err)
+static void make_signing_rule(json_t *rule)
+{
+	json_object_del(rule, "credential_placeholders");
+	json_object_set_new(rule, "aws_signature",
+			    json_pack("{sO}", "secret", json_object_get(rule, "rule_id")));
+}
+
+static int add_secret_rule(const struct policy_flags *flags, const char *text, json_t *policy,
+			   struct error *err)
 {
 	json_auto_t *rule = rule_of_secret_flag(text, err);
 	if (!rule)
 		return -1;
+	bool signs = flags->aws_secrets && strings_contain(flags->aws_secrets, text);
+	if (signs)
+		make_signing_rule(rule);
 	json_t *rules = member_or_new(policy, RULES, json_array);
 	size_t index = find_secret_rule(rules, rule);
-	if (!agree_on(json_array_get(rules, index), rule, "credential_placeholders")) {
+	if (!agree_on(json_array_get(rules, index), rule,
+		      signs ? "aws_signature" : "credential_placeholders")) {
 		index = json_array_size(rules);
 		json_array_append(rules, rule);
 	}
-	if (is_exclusive)
+	if (flags->exclusive)
 		json_object_set_new(json_array_get(rules, index), "exclusive", json_true());
 	return 0;
 }
@@ -175,17 +206,22 @@ int policy_flags_apply(const struct policy_flags *flags, json_t *policy, struct 
 {
 	if (flags->exclusive && !flags->secrets.count)
 		return error_set(err, ERR_INVALID, "--exclusive goes with --secret");
+	if (flags->internet && flags->ask)
+		return error_set(err, ERR_INVALID,
+				 "--internet leaves nothing for --ask to ask about");
 	if (flags->internet)
 		set_default_action(policy, "allow");
+	if (flags->ask)
+		set_default_action(policy, "ask");
 	for (size_t i = 0; i < flags->secrets.count; i++)
-		if (add_secret_rule(flags->secrets.items[i], flags->exclusive, policy, err) < 0)
+		if (add_secret_rule(flags, flags->secrets.items[i], policy, err) < 0)
 			return -1;
 	return change_lists(flags, policy, add_once, err);
 }
 
 int policy_flags_remove(const struct policy_flags *flags, json_t *policy, struct error *err)
 {
-	if (flags->internet)
+	if (flags->internet || flags->ask)
 		set_default_action(policy, "deny");
 	for (size_t i = 0; i < flags->secrets.count; i++)
 		if (remove_secret_rule(flags->secrets.items[i], policy, err) < 0)
@@ -195,8 +231,9 @@ int policy_flags_remove(const struct policy_flags *flags, json_t *policy, struct
 
 bool policy_flags_given(const struct policy_flags *flags)
 {
-	if (flags->file || flags->internet || flags->exclusive)
+	if (flags->file || flags->internet || flags->ask || flags->exclusive)
 		return true;
-	return flags->allow.count || flags->allow_git.count || flags->deny.count ||
-	       flags->exempt.count || flags->secrets.count || flags->profiles.count;
+	return flags->allow.count || flags->allow_git.count || flags->allow_sandbox.count ||
+	       flags->deny.count || flags->exempt.count || flags->secrets.count ||
+	       flags->profiles.count;
 }

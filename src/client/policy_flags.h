@@ -4,9 +4,11 @@
 #include "policy/credentials.h"
 
 struct policy_flags {
-	struct strings allow, allow_git, deny, exempt, secrets, profiles;
-	bool internet, exclusive;
-	const char *file; /* for the caller to read */
+	struct strings allow, allow_git, allow_sandbox, deny, exempt, secrets, profiles;
+	bool internet, ask, exclusive;
+	const struct strings
+		*aws_secrets; /* the items of `secrets` that sign for AWS; may be NULL */
+	const char *file;     /* for the caller to read */
 };
 
 void policy_flags_clear(struct policy_flags *flags);

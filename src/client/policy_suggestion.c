@@ -240,6 +240,21 @@ static json_t *rules_in_use(const struct usage *usage, const json_t *json,
 	return rules;
 }
 
+/* A neighbour's rule keeps the sandbox's id, which the log does not have. */
+static void allow_neighbour(const json_t *destination, const struct policy *current, json_t *allow)
+{
+	const char *host = json_get_text(destination, "host");
+	int name_length = (int)(strlen(host) - strlen(NEIGHBOUR_DOMAIN));
+	json_t *selector = json_pack("{ss# ss# s[O]}", "sandbox", host, name_length, "name", host,
+				     name_length, "ports", json_object_get(destination, "port"));
+	json_array_append_new(allow, selector);
+	if (!current)
+		return;
+	FOREACH_SELECTOR(rule, &current->neighbours)
+		if (text_equal(rule->pattern, host))
+			json_object_set_new(selector, "sandbox", json_string(rule->sandbox));
+}
+
 static void warn_of_unknown_rules(struct usage *usage)
 {
 	const char *secret;
@@ -265,6 +280,10 @@ json_t *policy_suggest(const json_t *records, json_t *current, struct strings *w
 	json_object_foreach(usage.repositories, key, each)
 		json_array_append(allow, each);
 	json_object_foreach(usage.destinations, key, each) {
+		if (name_is_neighbours(json_get_text(each, "host"))) {
+			allow_neighbour(each, parsed, allow);
+			continue;
+		}
 		if (!json_get_bool(each, "is_opaque")) {
 			allow_requests(each, allow);
 			continue;

@@ -122,6 +122,20 @@ json_t *git_selector_from_text(const char *text, struct error *err)
 	return selector;
 }
 
+json_t *neighbour_selector_from_text(const char *text, struct error *err)
+{
+	auto_free char *sandbox = xstrdup(text);
+	char *colon = strrchr(sandbox, ':');
+	json_t *ports = colon && colon != sandbox ? parse_ports(colon + 1) : NULL;
+	if (!ports) {
+		error_set(err, ERR_INVALID,
+			  "--allow-sandbox takes a sandbox and its ports, as in db:5432");
+		return NULL;
+	}
+	*colon = 0;
+	return json_pack("{so so}", "sandbox", json_text(sandbox), "ports", ports);
+}
+
 static void add_list(const char *before, const json_t *list, struct buffer *text)
 {
 	for (size_t i = 0; i < json_array_size(list); i++) {
@@ -136,6 +150,10 @@ static void add_list(const char *before, const json_t *list, struct buffer *text
 
 static void add_host(const json_t *selector, struct buffer *text)
 {
+	const char *sandbox = json_get_text(selector, "sandbox");
+	if (sandbox)
+		buffer_printf(text, "%s" NEIGHBOUR_DOMAIN,
+			      json_get_text(selector, "name") ?: sandbox);
 	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr", "git" };
 	FOREACH(key, keys) {
 		const char *host = json_get_text(selector, *key);

@@ -8,6 +8,9 @@ json_t *selector_from_text(const char *text, struct error *err);
 /* HOST[:PORT]/PATH[:write[=BRANCH,...]] */
 json_t *git_selector_from_text(const char *text, struct error *err);
 
+/* SANDBOX:PORT[,PORT...] */
+json_t *neighbour_selector_from_text(const char *text, struct error *err);
+
 /* Two selectors that mean the same get the same text, unless they list things in another order. */
 void selector_to_text(const json_t *selector, struct buffer *text);
 

@@ -126,7 +126,7 @@ SSL_CTX *joining_as_node(struct db *db, const struct master_key *key, const char
 	struct authority *authority = authority_open_for_peers(db, key, err);
 	if (!authority)
 		return NULL;
-	return authority_peer_context(authority, peer_name_of_node(id).text, false, false);
+	return authority_peer_context(authority, peer_name_of_node(id).text, true, false);
 }
 
 int joining_cluster_name(struct db *db, const struct master_key *key, struct digest *name,

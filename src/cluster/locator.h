@@ -1,4 +1,5 @@
-/* Finds the node that is to serve a request which an API server has received. */
+/* Finds the node that is to serve a request which an API server has received, or a connection from
+ * a neighbour. */
 #pragma once
 
 #include "cluster/orphans.h"

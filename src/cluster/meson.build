@@ -8,6 +8,7 @@ cluster_sources = files(
   'joining.c',
   'locator.c',
   'membership.c',
+  'neighbour_links.c',
   'node_handoff.c',
   'node_links.c',
   'nodes.c',

@@ -1,4 +1,4 @@
-/* An API server's connections to nodes. Idle ones are kept for the next request, and those in use
+/* A member's connections to nodes. Idle ones are kept for the next request, and those in use
  * are cut when their node is lost. */
 #pragma once
 

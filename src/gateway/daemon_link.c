@@ -9,6 +9,8 @@
 
 #define CONNECTION_TIMEOUT SECONDS(30)
 #define ANSWER_TIMEOUT SECONDS(30)
+#define DIAL_TIMEOUT MINUTES(2) /* a neighbour may have to wake */
+#define ACCEPTED_AGAIN_AFTER 10
 #define STALLED_AFTER SECONDS(5)
 
 /* Without a daemon, a flood of denials must not crowd out the record of what was allowed. */
@@ -21,6 +23,7 @@
 struct question {
 	uint64_t tag;
 	struct buffer *answer;
+	struct stream *dialled;
 	bool is_answered;
 	struct waitq waiting;
 	struct question *prev, *next;
@@ -31,7 +34,8 @@ static struct {
 	const struct daemon_handlers *handlers;
 	struct stream *stream; /* NULL while the daemon is away */
 	bool is_configured;
-	struct waitq changed;
+	struct waitq changed, disconnected;
+	struct semaphore serving;
 
 	struct buffer out, reports;
 	uint64_t reports_lost;
@@ -147,36 +151,58 @@ static int check_refusal(struct bytes answer, struct error *err)
 	return -1;
 }
 
+static void await_connection(int64_t deadline)
+{
+	while (!daemon_link.stream && waitq_wait(&daemon_link.changed, deadline))
+		continue;
+}
+
+static int put_question(enum gateway_message type, struct buffer *request,
+			struct question *question, int64_t timeout, struct error *err)
+{
+	await_connection(deadline_in(CONNECTION_TIMEOUT));
+	question->tag = ++daemon_link.last_tag;
+	if (daemon_link.stream) {
+		field_put_u64(request, GF_TAG, question->tag);
+		daemon_send(type, request);
+		DL_APPEND(daemon_link.questions, question);
+		waitq_wait(&question->waiting, deadline_in(timeout));
+		DL_DELETE(daemon_link.questions, question);
+	}
+	if (!question->is_answered)
+		return error_set(err, ERR_CAPACITY, "the sandbox's server is away; try again");
+	return check_refusal(buffer_bytes(question->answer), err);
+}
+
 int daemon_ask(enum gateway_message type, struct buffer *request, struct buffer *answer,
 	       struct error *err)
 {
-	int64_t deadline = deadline_in(CONNECTION_TIMEOUT);
-	while (!daemon_link.stream && waitq_wait(&daemon_link.changed, deadline))
-		continue;
-
-	struct question question = { .tag = ++daemon_link.last_tag, .answer = answer };
-	if (daemon_link.stream) {
-		field_put_u64(request, GF_TAG, question.tag);
-		daemon_send(type, request);
-		DL_APPEND(daemon_link.questions, &question);
-		waitq_wait(&question.waiting, deadline_in(ANSWER_TIMEOUT));
-		DL_DELETE(daemon_link.questions, &question);
-	}
-	if (!question.is_answered)
-		return error_set(err, ERR_CAPACITY, "the sandbox's server is away; try again");
-	return check_refusal(buffer_bytes(answer), err);
+	struct question question = { .answer = answer };
+	return put_question(type, request, &question, ANSWER_TIMEOUT, err);
 }
 
-static void take_answer(struct bytes fields)
+struct stream *daemon_dial(struct buffer *request, struct error *err)
+{
+	scoped(buffer) answer = { 0 };
+	struct question question = { .answer = &answer };
+	if (put_question(GATEWAY_DIAL, request, &question, DIAL_TIMEOUT, err) == 0)
+		return question.dialled;
+	stream_free(question.dialled);
+	return NULL;
+}
+
+/* Returns the question, or NULL if nobody waits for it any more. */
+static struct question *take_answer(struct bytes fields)
 {
 	uint64_t tag = field_get_u64(fields, GF_TAG);
 	struct question *question;
 	DL_SEARCH_SCALAR(daemon_link.questions, question, tag, tag);
-	if (!question)
-		return;
+	if (!question || question->is_answered)
+		return NULL;
 	buffer_add(question->answer, fields);
 	question->is_answered = true;
 	waitq_wake(&question->waiting);
+	return question;
 }
 
 static void send_counters(void)
@@ -201,18 +227,18 @@ static void take_configuration(struct bytes fields)
 	waitq_wake(&daemon_link.changed);
 }
 
-static void read_messages(struct stream *stream)
+/* Begins with a message that has been read already. */
+static void read_messages(struct stream *stream, struct field message)
 {
-	struct field message;
 	struct error err;
-	while (gateway_message_await(stream, GATEWAY_MESSAGE_MAX, &message, &err) == 0) {
+	do {
 		if (message.number == GATEWAY_ANSWER)
 			take_answer(message.value);
 		else if (message.number == GATEWAY_MEASURE)
 			send_counters();
 		else if (message.number == GATEWAY_CONFIGURE)
 			take_configuration(message.value);
-	}
+	} while (gateway_message_await(stream, GATEWAY_MESSAGE_MAX, &message, &err) == 0);
 }
 
 /* Fails the open questions. Queued reports stay for the next daemon. */
@@ -224,33 +250,61 @@ static void disconnect(void)
 	for (struct question *question = daemon_link.questions; question; question = question->next)
 		waitq_wake(&question->waiting);
 	stream_abort(stream);
+	waitq_wake(&daemon_link.disconnected);
 	waitq_wake(&daemon_link.changed);
 	while (daemon_link.is_writing)
 		waitq_wait(&daemon_link.changed, NEVER);
 }
 
-static bool await_daemon(void)
+/* The next daemon's connection waits until all of the last one's messages have been read. */
+static void serve_daemon(struct stream *stream, struct field first)
 {
-	if (watch_readable(daemon_link.listener, deadline_in(GATEWAY_UNCHECKED_MAX_MS)))
-		return true;
-	daemon_link.handlers->long_absent();
-	return watch_readable(daemon_link.listener, NEVER);
+	HOLD_SEMAPHORE(&daemon_link.serving);
+	daemon_link.stream = stream;
+	waitq_wake(&daemon_link.changed);
+	waitq_wake(&daemon_link.has_output);
+	read_messages(stream, first);
+	disconnect();
+}
+
+static void serve_connection(void *arg)
+{
+	owned(stream) stream = arg;
+	struct field first;
+	struct error err;
+	if (gateway_message_await(stream, GATEWAY_MESSAGE_MAX, &first, &err) < 0)
+		return;
+	if (first.number != GATEWAY_DIALLED) {
+		serve_daemon(take(stream), first);
+		return;
+	}
+	struct question *question = take_answer(first.value);
+	if (question)
+		question->dialled = take(stream);
 }
 
 static void accept_forever(void *unused)
 {
-	while (await_daemon()) {
+	while (watch_readable(daemon_link.listener, NEVER)) {
 		int fd = accept4(watch_fd(daemon_link.listener), NULL, NULL, SOCK_CLOEXEC);
-		if (fd < 0)
-			continue;
 		struct error err;
-		daemon_link.stream = stream_new(fd, &err);
-		if (!daemon_link.stream)
+		struct stream *stream = fd < 0 ? NULL : stream_new(fd, &err);
+		if (stream && fiber_spawn(serve_connection, stream, &err) == 0)
 			continue;
-		waitq_wake(&daemon_link.changed);
-		waitq_wake(&daemon_link.has_output);
-		read_messages(daemon_link.stream);
-		disconnect();
+		stream_free(stream);
+		fiber_sleep(ACCEPTED_AGAIN_AFTER);
+	}
+}
+
+static void notice_long_absences(void *unused)
+{
+	for (;;) {
+		await_connection(deadline_in(GATEWAY_UNCHECKED_MAX_MS));
+		if (!daemon_link.stream)
+			daemon_link.handlers->long_absent();
+		await_connection(NEVER);
+		while (daemon_link.stream)
+			waitq_wait(&daemon_link.disconnected, NEVER);
 	}
 }
 
@@ -261,6 +315,8 @@ int daemon_link_start(int listener, const struct daemon_handlers *handlers, stru
 	if (!daemon_link.listener)
 		return -1;
 	if (fiber_spawn(accept_forever, NULL, err) < 0 || fiber_spawn(write_forever, NULL, err) < 0)
+		return -1;
+	if (fiber_spawn(notice_long_absences, NULL, err) < 0)
 		return -1;
 	while (!daemon_link.is_configured)
 		waitq_wait(&daemon_link.changed, NEVER);

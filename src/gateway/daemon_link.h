@@ -21,6 +21,9 @@ void daemon_send(enum gateway_message type, const struct buffer *fields);
 int daemon_ask(enum gateway_message type, struct buffer *request, struct buffer *answer,
 	       struct error *err);
 
+/* As daemon_ask, for GATEWAY_DIAL. Returns the connection that the daemon has made. */
+struct stream *daemon_dial(struct buffer *request, struct error *err);
+
 /* Reports have a queue of their own, which outlasts a disconnection. If the queue has no room for
  * one more, this counts the report as lost and returns false. */
 bool daemon_admit_report(bool is_allowed);

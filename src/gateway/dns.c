@@ -13,6 +13,7 @@
 #define QUERY_MAX KIB(4)
 #define PLAIN_UDP_SIZE 512 /* without EDNS */
 #define STREAM_TIMEOUT SECONDS(10)
+#define OWN_ANSWER_TTL 5
 #define OPTION_EXTENDED_ERROR 15 /* RFC 8914 */
 #define EXTENDED_ERROR_BLOCKED 15
 
@@ -70,6 +71,15 @@ static bool guest_may_know(uint32_t address)
 	return policy_may_open(settings.policy, address);
 }
 
+static void add_address(ldns_pkt *reply, uint32_t address, uint32_t ttl)
+{
+	ldns_rr *record = ldns_rr_new();
+	ldns_rr_set_type(record, LDNS_RR_TYPE_A);
+	ldns_rr_set_ttl(record, ttl);
+	ldns_rr_push_rdf(record, ldns_native2rdf_int32(LDNS_RDF_TYPE_A, address));
+	add_answer(reply, record);
+}
+
 static int add_addresses(ldns_pkt *reply, const char *name, struct error *err)
 {
 	struct addresses found;
@@ -84,11 +94,7 @@ static int add_addresses(ldns_pkt *reply, const char *name, struct error *err)
 		shown.items[shown.count++] = address_stand_in(name);
 
 	for (size_t i = 0; i < shown.count; i++) {
-		ldns_rr *record = ldns_rr_new();
-		ldns_rr_set_type(record, LDNS_RR_TYPE_A);
-		ldns_rr_set_ttl(record, found.ttl);
-		ldns_rr_push_rdf(record, ldns_native2rdf_int32(LDNS_RDF_TYPE_A, shown.items[i]));
-		add_answer(reply, record);
+		add_address(reply, shown.items[i], found.ttl);
 		dns_bindings_add(name, shown.items[i], found.ttl, now_ms());
 	}
 	return 0;
@@ -144,6 +150,41 @@ static int read_name(const ldns_rr *question, struct destination *to, struct err
 	return error_set(err, ERR_FORBIDDEN, "that is not the full name of a host");
 }
 
+static int add_neighbour(ldns_pkt *reply, const struct destination *lookup, ldns_rr_type type,
+			 struct verdict *verdict, struct error *err)
+{
+	if (!policy_judge_neighbour(settings.policy, lookup, verdict, err))
+		return -1;
+	if (type == LDNS_RR_TYPE_A)
+		add_address(reply, address_of_neighbour(lookup->name), OWN_ANSWER_TTL);
+	return 0;
+}
+
+/* No resolver hears of the name yet. The guest connects, and a person is asked about that. */
+static void add_stand_in(ldns_pkt *reply, const char *name, ldns_rr_type type)
+{
+	if (type != LDNS_RR_TYPE_A)
+		return;
+	add_address(reply, address_stand_in(name), OWN_ANSWER_TTL);
+	dns_bindings_add(name, address_stand_in(name), OWN_ANSWER_TTL, now_ms());
+}
+
+static int answer_name(ldns_pkt *reply, const char *name, ldns_rr_type type,
+		       struct verdict *verdict, struct error *err)
+{
+	struct destination lookup = { 0 };
+	text_copy(lookup.name, name);
+	if (name_is_neighbours(name))
+		return add_neighbour(reply, &lookup, type, verdict, err);
+	if (policy_judge_lookup(settings.policy, name, verdict, err) == 0)
+		return add_records(reply, name, type, err);
+	if (!policy_would_ask(settings.policy, &lookup, NULL))
+		return -1;
+	text_copy(verdict->rule, "ask");
+	add_stand_in(reply, name, type);
+	return 0;
+}
+
 static int find_records(const ldns_rr *question, struct destination *to, struct verdict *verdict,
 			ldns_pkt *reply, struct error *err)
 {
@@ -151,9 +192,9 @@ static int find_records(const ldns_rr *question, struct destination *to, struct 
 	int named = read_name(question, to, err);
 	if (lookup_throttle && throttle_wait(lookup_throttle, err) < 0)
 		return -1;
-	if (named < 0 || policy_judge_lookup(settings.policy, to->name, verdict, err) < 0)
+	if (named < 0)
 		return -1;
-	return add_records(reply, to->name, ldns_rr_get_type(question), err);
+	return answer_name(reply, to->name, ldns_rr_get_type(question), verdict, err);
 }
 
 static ldns_pkt_rcode look_up(const ldns_rr *question, ldns_pkt *reply)

@@ -9,6 +9,8 @@
 #include "gateway/report.h"
 #include "gateway/validate.h"
 
+#define SIGNED_BODY_MAX MIB(16)
+
 static struct report report_of(struct exchange *exchange)
 {
 	return (struct report){
@@ -68,6 +70,28 @@ static void release_origin(struct exchange *exchange)
 	pooled_connection_release(&exchange->origin);
 }
 
+static int hash_body(struct exchange *exchange, struct digest *hash, struct error *err)
+{
+	while (exchange->request->has_body && !exchange->is_all_read_ahead)
+		if (exchange_read_ahead(exchange, SIGNED_BODY_MAX, err) < 0)
+			return -1;
+	*hash = digest_of(buffer_bytes(&exchange->read_ahead));
+	return 0;
+}
+
+static int add_secrets(struct exchange *exchange, struct error *err)
+{
+	struct injected_request request = { &exchange->to, &exchange->facts, NULL,
+					    exchange->request };
+	struct digest hash;
+	if (inject_needs_body(&request)) {
+		if (hash_body(exchange, &hash, err) < 0)
+			return -1;
+		request.body_hash = hash.hex;
+	}
+	return inject_secrets(&request, &exchange->credentials, err);
+}
+
 /* Secrets are fetched only once the origin has proved to be the host that they are for. */
 static int prepare(struct exchange *exchange, struct error *err)
 {
@@ -78,8 +102,7 @@ static int prepare(struct exchange *exchange, struct error *err)
 
 	bool gets_secrets = exchange->pool->flow->is_intercepted &&
 			    credential_rules_name_host(&settings.policy->credentials, name);
-	if (gets_secrets && inject_secrets(&exchange->to, &exchange->facts, request,
-					   &exchange->credentials, err) < 0)
+	if (gets_secrets && add_secrets(exchange, err) < 0)
 		return -1;
 	exchange->is_redacted = credential_rules_guard_host(&settings.policy->credentials, name) ||
 				mask_knows_host(name);

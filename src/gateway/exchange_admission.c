@@ -1,6 +1,7 @@
 /* Holds each request against the policy's methods, paths, git rules and exclusive credentials. */
 #include <utlist.h>
 
+#include "gateway/approvals.h"
 #include "gateway/exchange_private.h"
 #include "gateway/gateway.h"
 #include "policy/exclusive.h"
@@ -92,6 +93,22 @@ static int read_git_body(struct exchange *exchange, enum git_action action, stru
 	return 0;
 }
 
+static bool has_left(void *channel)
+{
+	struct channel *guest = channel;
+	return guest->ops->peer_has_left(guest);
+}
+
+static int ask_person(struct exchange *exchange, struct error *err)
+{
+	const struct applicant applicant = { &exchange->to, &exchange->facts, has_left,
+					     exchange->guest };
+	if (approval_seek(&applicant, err) == 0)
+		return 0;
+	text_copy(exchange->verdict.rule, "approval");
+	return -1;
+}
+
 int exchange_admit(struct exchange *exchange, struct error *err)
 {
 	gather_facts(exchange);
@@ -101,7 +118,9 @@ int exchange_admit(struct exchange *exchange, struct error *err)
 		return 0;
 	enum git_action action =
 		git_request_of(exchange->facts.method, exchange->facts.target).action;
-	if (!depends_on_git_body(exchange, action) || read_git_body(exchange, action, err) < 0)
+	if (depends_on_git_body(exchange, action) && read_git_body(exchange, action, err) < 0)
+		return -1;
+	if (ask_person(exchange, err) < 0)
 		return -1;
 	return judge(exchange, err);
 }
@@ -111,7 +130,7 @@ static int judge_at_origin(struct exchange *exchange, struct error *err)
 	const struct uplink *uplink = exchange->origin.uplink;
 	if (check_exclusive(exchange, err) < 0)
 		return -1;
-	if (!settings.policy->has_narrow_selectors)
+	if (!settings.policy->has_narrow_selectors && !uplink->to.is_approved)
 		return 0;
 	exchange->verdict.by_name = uplink->verdict.by_name;
 	return policy_judge_request_at(settings.policy, &exchange->to, &exchange->facts,

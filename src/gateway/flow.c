@@ -1,6 +1,7 @@
 #include "gateway/flow.h"
 
 #include "base/fiber.h"
+#include "gateway/approvals.h"
 #include "gateway/client_hello.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
@@ -10,11 +11,15 @@
 #include "gateway/sniff.h"
 #include "gateway/uplink.h"
 #include "net/relay.h"
+#include "policy/neighbours.h"
 
 /* A JVM connects before it loads its code for TLS, which takes long in an emulated guest. */
 #define FIRST_BYTES_TIMEOUT SECONDS(30)
 #define BOTH_SILENT_TIMEOUT HOURS(1)
 #define SERVER_SPEAKS_FIRST_AFTER_MS 100
+/* A client that is only slow must not raise a question about a connection and then another about
+ * its request. */
+#define ASKED_ABOUT_SILENCE_AFTER SECONDS(2)
 #define NOT_HTTP_AFTER_MS 500
 #define GLANCE_MS 2
 
@@ -35,6 +40,22 @@ static bool may_carry(const struct flow *flow, enum carriage carriage)
 	return policy_judge(settings.policy, &to, &verdict, &err) == 0;
 }
 
+static bool would_ask(const struct flow *flow, enum carriage carriage)
+{
+	struct destination to = carried_as(flow, carriage);
+	return policy_would_ask(settings.policy, &to, NULL);
+}
+
+static bool might_carry(const struct flow *flow, enum carriage carriage)
+{
+	return may_carry(flow, carriage) || would_ask(flow, carriage);
+}
+
+static bool has_left(void *guest)
+{
+	return stream_peer_closed(guest);
+}
+
 static void report_refusal(const struct flow *flow, const struct error *why)
 {
 	report_failure(&(struct report){ REPORT_TCP, &flow->to }, why);
@@ -44,9 +65,13 @@ static void report_refusal(const struct flow *flow, const struct error *why)
 static struct uplink *connect_out(const struct flow *flow, enum carriage carriage)
 {
 	struct destination to = carried_as(flow, carriage);
-	struct verdict verdict;
+	struct verdict verdict = { .rule = "approval" };
 	struct report report = { REPORT_TCP, &to, .verdict = &verdict };
 	struct error err;
+	if (approval_seek(&(struct applicant){ &to, NULL, has_left, flow->guest }, &err) < 0) {
+		report_failure(&report, &err);
+		return NULL;
+	}
 	owned(uplink) uplink = uplink_open_tcp(&to, &verdict, &err);
 	if (!uplink || (flow->is_intercepted && uplink_secure(uplink, false, &err) < 0)) {
 		report_failure(&report, &err);
@@ -76,9 +101,10 @@ static enum guest_opening await_opening(const struct flow *flow)
 {
 	if (port_is_web(flow->to.port))
 		return GUEST_SPEAKS;
+	int64_t patience = would_ask(flow, CARRY_RAW) ? ASKED_ABOUT_SILENCE_AFTER
+						      : SERVER_SPEAKS_FIRST_AFTER_MS;
 	struct error err;
-	enum fill_result result =
-		stream_fill(flow->guest, deadline_in(SERVER_SPEAKS_FIRST_AFTER_MS), &err);
+	enum fill_result result = stream_fill(flow->guest, deadline_in(patience), &err);
 	if (result == FILL_ENDED)
 		return GUEST_HAS_ENDED;
 	if (result == FILL_FAILED && err.kind == ERR_TIMEOUT)
@@ -114,7 +140,7 @@ static bool may_be_raw(const struct flow *flow)
 {
 	if (!stream_peek(flow->guest).len || port_is_web(flow->to.port))
 		return false;
-	return may_carry(flow, CARRY_RAW);
+	return might_carry(flow, CARRY_RAW);
 }
 
 static enum protocol await_protocol(const struct flow *flow, bool *timed_out)
@@ -160,8 +186,8 @@ static int await_server_name(struct flow *flow, struct error *err)
 static void give_up(const struct flow *flow, bool timed_out)
 {
 	struct flow named = { flow->guest, carried_as(flow, CARRY_RAW) };
-	bool could_pass = may_carry(&named, CARRY_HTTP) || may_carry(flow, CARRY_HTTP) ||
-			  may_carry(flow, CARRY_RAW);
+	bool could_pass = might_carry(&named, CARRY_HTTP) || might_carry(flow, CARRY_HTTP) ||
+			  might_carry(flow, CARRY_RAW);
 	/* Off the web's ports, the client may be waiting for a greeting that the policy blocks. */
 	if (timed_out && (could_pass || port_is_web(flow->to.port))) {
 		struct error why;
@@ -178,9 +204,9 @@ static void give_up(const struct flow *flow, bool timed_out)
 /* A name that is not allowed is intercepted too, because only then can the guest be told why. */
 static bool should_intercept(const struct flow *flow)
 {
-	if (!settings.policy->intercepts || may_carry(flow, CARRY_UNOPENED_TLS))
+	if (!settings.policy->intercepts || might_carry(flow, CARRY_UNOPENED_TLS))
 		return false;
-	return flow->to.name[0] || may_carry(flow, CARRY_HTTP);
+	return flow->to.name[0] || might_carry(flow, CARRY_HTTP);
 }
 
 static void serve_tls(struct flow *flow)
@@ -202,11 +228,33 @@ static void serve_tls(struct flow *flow)
 	flow_serve(flow); /* again, for what is inside the TLS */
 }
 
+static void serve_neighbour(struct flow *flow, const char *name)
+{
+	text_copy(flow->to.name, name);
+	struct verdict verdict = { 0 };
+	struct report report = { REPORT_TCP, &flow->to, .verdict = &verdict };
+	struct error err;
+	owned(uplink) uplink = uplink_open_neighbour(&flow->to, &verdict, &err);
+	if (!uplink) {
+		report_failure(&report, &err);
+		return;
+	}
+	report_allowed(&report);
+	relay_to(flow, uplink);
+}
+
 void flow_serve(struct flow *flow)
 {
+	const char *neighbour = neighbour_at(&settings.policy->neighbours, flow->to.address);
+	if (neighbour && !flow->is_intercepted) {
+		serve_neighbour(flow, neighbour);
+		return;
+	}
+
 	owned(uplink) early = NULL;
 	enum guest_opening opening = await_opening(flow);
-	if (opening != GUEST_SPEAKS && may_carry(flow, CARRY_RAW)) {
+	bool is_to_ask = opening == GUEST_WAITS && would_ask(flow, CARRY_RAW);
+	if (is_to_ask || (opening != GUEST_SPEAKS && may_carry(flow, CARRY_RAW))) {
 		early = connect_out(flow, CARRY_RAW);
 		if (!early)
 			return;

@@ -2,6 +2,7 @@
 
 #include "base/encoding.h"
 #include "base/text.h"
+#include "gateway/aws_signing.h"
 #include "gateway/gateway.h"
 #include "gateway/mask.h"
 #include "gateway/secret_cache.h"
@@ -17,6 +18,7 @@ struct injection {
 	struct envelope *request;
 	struct credential_watch *watch;
 	const struct credential_rule *rule; /* the last that has applied */
+	struct aws_signing signing;         /* its secret is NULL unless a rule asks for that */
 
 	struct fetched {
 		const char *secret, *value;
@@ -166,6 +168,13 @@ static int swap_placeholder(struct injection *injection, const struct binding *b
 static int apply_binding(struct injection *injection, const struct binding *binding,
 			 struct error *err)
 {
+	if (binding->signs_for_aws) {
+		if (!injection->signing.secret) {
+			injection->signing.rule = injection->rule;
+			injection->signing.secret = binding->secret;
+		}
+		return 0;
+	}
 	if (binding->header)
 		return bind_header(injection, binding, err);
 	FOREACH_FIELD(field, injection->request)
@@ -195,17 +204,39 @@ static int apply_rules(struct injection *injection, const struct credential_rule
 		if (rule->is_final)
 			break;
 	}
+	/* A signature covers headers, so it comes when those are final. */
+	if (injection->signing.secret)
+		return aws_sign_again(&injection->signing, injection->request, err);
 	return 0;
 }
 
-int inject_secrets(const struct destination *to, const struct request_facts *facts,
-		   struct envelope *request, struct credential_watch *watch, struct error *err)
+static bool signs_for_host(const struct credential_rules *rules, const char *host)
 {
+	FOREACH_RULE(rule, rules)
+		FOREACH_BINDING(binding, rule)
+			if (binding->signs_for_aws && pattern_matches(rule->host, host))
+				return true;
+	return false;
+}
+
+bool inject_needs_body(const struct injected_request *request)
+{
+	return signs_for_host(&settings.policy->credentials, request->to->name) &&
+	       aws_signing_needs_body(request->envelope);
+}
+
+int inject_secrets(const struct injected_request *injected, struct credential_watch *watch,
+		   struct error *err)
+{
+	const struct destination *to = injected->to;
+	struct envelope *request = injected->envelope;
 	const struct h1_head original = request->head;
 	const struct request_line line = { to->name, to->port, original.method, original.target };
 	for (;;) {
 		owned(policy) policy = policy_hold(settings.policy);
-		struct injection injection = { to, facts, line, request, watch };
+		struct injection injection = { to, injected->facts, line, request, watch };
+		injection.signing = (struct aws_signing){ &line, .body_hash = injected->body_hash,
+							  .watch = watch };
 		credential_watch_clear(watch);
 		int result = apply_rules(&injection, &policy->credentials, err);
 		if (policy == settings.policy) {

@@ -1,5 +1,7 @@
 # All but main.c, so that tests can link them.
 gateway_sources = files(
+  'approvals.c',
+  'aws_signing.c',
   'client_hello.c',
   'compressed_scan.c',
   'config.c',

@@ -1,9 +1,12 @@
 #include "gateway/secret_cache.h"
 
-#include "base/clock.h"
+#include "base/fiber.h"
 #include "base/text.h"
 #include "gateway/daemon_link.h"
 #include "gateway/report.h"
+
+#define MINTING_TIMEOUT SECONDS(45)
+#define ASKED_AGAIN_AFTER 50
 
 static struct entry {
 	char secret[SECRET_NAME_SIZE], host[NAME_SIZE];
@@ -37,17 +40,38 @@ static struct entry *first_to_expire(void)
 	return first;
 }
 
-/* The daemon audits this use itself. */
-static struct entry *fetch(const struct request_line *line, const char *secret, struct error *err)
+static int ask_once(const struct request_line *line, const char *secret, const char *aws_scope,
+		    struct buffer *answer, struct error *err)
 {
-	scoped(buffer) request = { 0 }, answer = { 0 };
+	scoped(buffer) request = { 0 };
 	field_put_text(&request, GF_HOST, line->host);
 	field_put_u64(&request, GF_PORT, line->port);
 	field_put_text(&request, GF_METHOD, line->method);
 	field_put_text(&request, GF_PATH, line->path);
 	field_put_text(&request, GF_SECRET, secret);
+	field_put_text(&request, GF_AWS_SCOPE, aws_scope);
+	buffer_clear(answer);
+	return daemon_ask(GATEWAY_GET_SECRET, &request, answer, err);
+}
+
+int secret_fetch(const struct request_line *line, const char *secret, const char *aws_scope,
+		 struct buffer *answer, struct error *err)
+{
+	int64_t deadline = deadline_in(MINTING_TIMEOUT);
+	while (ask_once(line, secret, aws_scope, answer, err) < 0) {
+		if (err->kind != ERR_BUSY)
+			return -1;
+		if (now_ms() > deadline || !fiber_sleep(ASKED_AGAIN_AFTER))
+			return error_as(err, ERR_CAPACITY);
+	}
+	return 0;
+}
+
+static struct entry *fetch(const struct request_line *line, const char *secret, struct error *err)
+{
+	scoped(buffer) answer = { 0 };
 	int64_t asked_at = now_ms();
-	if (daemon_ask(GATEWAY_GET_SECRET, &request, &answer, err) < 0)
+	if (secret_fetch(line, secret, NULL, &answer, err) < 0)
 		return NULL;
 
 	struct entry *entry = find(secret, line->host);

@@ -17,3 +17,8 @@ int secret_cache_get(const struct destination *to, const struct request_line *re
 
 /* Also keeps the answers that are on their way from being used twice. */
 void secret_cache_invalidate(void);
+
+/* Passes the cache by, and gives the fields of the daemon's answer. The daemon audits this use
+ * itself. `aws_scope` may be NULL. */
+int secret_fetch(const struct request_line *request, const char *secret, const char *aws_scope,
+		 struct buffer *answer, struct error *err);

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "gateway/daemon_link.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "gateway/report.h"
@@ -31,8 +32,21 @@ void uplink_close(struct uplink *uplink)
 	free(uplink);
 }
 
+static int judge_neighbour(struct uplink *uplink, struct error *err)
+{
+	const struct selector *rule =
+		policy_judge_neighbour(settings.policy, &uplink->to, &uplink->verdict, err);
+	if (!rule)
+		return -1;
+	if (!text_equal(rule->sandbox, uplink->neighbour_id))
+		return error_set(err, ERR_FORBIDDEN, "%s is another sandbox now", uplink->to.name);
+	return 0;
+}
+
 static int judge(struct uplink *uplink, struct error *err)
 {
+	if (uplink->neighbour_id[0])
+		return judge_neighbour(uplink, err);
 	return policy_judge_address(settings.policy, &uplink->to, uplink->address,
 				    uplink->address_is_own, &uplink->verdict, err);
 }
@@ -93,6 +107,15 @@ static int finish_connecting(struct stream *stream, const struct endpoint *origi
 	return http_open_tunnel(stream, origin, settings.proxy_login, deadline, err);
 }
 
+static struct uplink *enlist(const struct uplink *plan)
+{
+	struct uplink *uplink = xzalloc(sizeof(*uplink));
+	*uplink = *plan;
+	DL_APPEND(uplinks, uplink);
+	uplink_count++;
+	return uplink;
+}
+
 /* Nothing waits between the verdict and joining `uplinks`, so no new policy can slip in. */
 static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct error *err)
 {
@@ -109,11 +132,7 @@ static struct uplink *dial(struct uplink plan, struct verdict *verdict, struct e
 	plan.stream = begin_connecting(&origin, plan.is_udp, err);
 	if (!plan.stream)
 		return NULL;
-	owned(uplink) uplink = xzalloc(sizeof(*uplink));
-	*uplink = plan;
-	DL_APPEND(uplinks, uplink);
-	uplink_count++;
-
+	owned(uplink) uplink = enlist(&plan);
 	if (!plan.is_udp && finish_connecting(uplink->stream, &origin, err) < 0)
 		return NULL;
 	return take(uplink);
@@ -165,6 +184,30 @@ struct uplink *uplink_open_udp(const struct destination *to, struct verdict *ver
 			       struct error *err)
 {
 	return open_uplink((struct uplink){ .to = *to, .is_udp = true }, verdict, err);
+}
+
+/* The daemon makes the connection, and the policy may change meanwhile. */
+struct uplink *uplink_open_neighbour(const struct destination *to, struct verdict *verdict,
+				     struct error *err)
+{
+	const struct selector *rule = policy_judge_neighbour(settings.policy, to, verdict, err);
+	if (!rule)
+		return NULL;
+	struct uplink plan = { .to = *to };
+	text_copy(plan.neighbour_id, rule->sandbox);
+
+	scoped(buffer) request = { 0 };
+	field_put_text(&request, GF_HOST, to->name);
+	field_put_u64(&request, GF_PORT, to->port);
+	plan.stream = daemon_dial(&request, err);
+	if (!plan.stream) {
+		error_wrap(err, "connect to %s:%u", to->name, to->port);
+		return NULL;
+	}
+	owned(uplink) uplink = enlist(&plan);
+	if (judge_neighbour(uplink, err) < 0)
+		return NULL;
+	return take(uplink);
 }
 
 int uplink_secure(struct uplink *uplink, bool offer_http2, struct error *err)

@@ -2,6 +2,7 @@
  * judges it again whenever the policy changes. */
 #pragma once
 
+#include "base/id.h"
 #include "net/stream.h"
 #include "policy/verdict.h"
 
@@ -15,6 +16,7 @@ struct uplink {
 	bool address_is_own;   /* it is this machine's */
 	bool address_is_bound; /* to the destination's name, by a DNS binding */
 	bool is_udp;
+	char neighbour_id[ID_SIZE]; /* empty unless it leads to another sandbox */
 	struct uplink *prev, *next;
 };
 
@@ -23,6 +25,8 @@ struct uplink *uplink_open_tcp(const struct destination *to, struct verdict *ver
 			       struct error *err);
 struct uplink *uplink_open_udp(const struct destination *to, struct verdict *verdict,
 			       struct error *err);
+struct uplink *uplink_open_neighbour(const struct destination *to, struct verdict *verdict,
+				     struct error *err);
 void uplink_close(struct uplink *uplink);
 DEFINE_OWNED(uplink, uplink_close);
 

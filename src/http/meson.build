@@ -10,6 +10,7 @@ http_sources = files(
   'range.c',
   'server.c',
   'server_call.c',
+  'sigv4.c',
   'sse.c',
   'tls.c',
   'tls_context.c',

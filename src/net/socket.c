@@ -168,7 +168,7 @@ int unix_listen(const char *path, struct error *err)
 	unlink(path);
 	auto_fd int fd = socket(AF_UNIX, NEW_SOCKET, 0);
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, 4) < 0)
+	    listen(fd, SOMAXCONN) < 0)
 		return error_sys(err, "listen on %s", path);
 	return fd_take(&fd);
 }

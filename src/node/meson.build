@@ -4,6 +4,7 @@ node_sources = files(
   'cell/vmm_process.c',
   'gateway/config.c',
   'gateway/link.c',
+  'gateway/neighbours.c',
   'gateway/requests.c',
   'guest/agent.c',
   'guest/link.c',

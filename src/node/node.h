@@ -180,7 +180,20 @@ struct egress_event {
 struct lent_secret {
 	struct bytes value;
 	const char *name, *id;
-	bool reusable; /* for SECRET_CACHE_MS */
+	bool reusable;                      /* for SECRET_CACHE_MS */
+	const char *aws_key_id, *aws_token; /* with a signing key; the token may be NULL */
+};
+
+struct secret_order {
+	struct request_line request;
+	const char *secret;
+	const char *aws_scope; /* asks for the signing key of that scope; NULL for the value */
+};
+
+/* A connection to a port of another sandbox. */
+struct neighbour_connection {
+	struct stream *stream;
+	void (*close)(struct neighbour_connection *);
 };
 #define SECRET_CACHE_MS GATEWAY_SECRET_CACHE_MS
 #define EVENT_DELAY_MS (2 * GATEWAY_REPORT_DELAY_MS)
@@ -204,13 +217,27 @@ struct node_owner {
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);
-	/* ERR_RATE_LIMITED comes with `retry_after_s`. */
-	int (*lend_secret)(void *context, const char *sandbox, const struct request_line *,
-			   const char *secret, struct lent_secret *, struct error *);
+	/* ERR_RATE_LIMITED comes with `retry_after_s`. After ERR_BUSY it is to be asked again. */
+	int (*lend_secret)(void *context, const char *sandbox, const struct secret_order *,
+			   struct lent_secret *, struct error *);
 	/* Whether a request that was lent this secret may stay open. ERR_FORBIDDEN says why not. */
 	int (*confirm_secret)(void *context, const char *sandbox, const char *secret_id,
 			      const char *host, struct error *);
 	void (*report)(void *context, const char *sandbox, const struct egress_event *);
+
+	/* Puts a request, or without a method a connection, to a person. A poll fails with
+	 * ERR_FORBIDDEN once the answer is no. */
+	int (*ask)(void *context, const char *sandbox, const struct request_line *,
+		   struct id *approval, struct error *);
+	int (*poll)(void *context, const char *sandbox, const char *approval, bool *is_granted,
+		    struct error *);
+	int (*withdraw)(void *context, const char *sandbox, const char *approval, struct error *);
+
+	/* It may wait long, for the neighbour to wake. */
+	struct neighbour_connection *(*dial_neighbour)(void *neighbour_context, const char *sandbox,
+						       const char *host, uint16_t port,
+						       struct error *);
+	void *neighbour_context;
 };
 
 struct space_survey; /* see node/space.h */

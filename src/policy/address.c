@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define BLOCK(address, bits) { address, (address) | UINT32_MAX >> 1 >> ((bits) - 1) }
+#define NEIGHBOURS IPV4(198, 18, 0, 0)
 #define STAND_INS IPV4(198, 19, 0, 0)
 
 static const struct range closed[] = {
@@ -71,12 +72,22 @@ bool range_is_closed(struct range range)
 	return false;
 }
 
-uint32_t address_stand_in(const char *name)
+static uint32_t host_number_of(const char *name)
 {
 	uint32_t hash = 2166136261; /* FNV-1a */
 	for (; *name; name++)
 		hash = (hash ^ (uint8_t)*name) * 16777619;
-	return STAND_INS + 1 + hash % 0xfffe;
+	return 1 + hash % 0xfffe;
+}
+
+uint32_t address_stand_in(const char *name)
+{
+	return STAND_INS + host_number_of(name);
+}
+
+uint32_t address_of_neighbour(const char *name)
+{
+	return NEIGHBOURS + host_number_of(name);
 }
 
 bool address_is_stand_in(uint32_t address)

@@ -35,3 +35,4 @@ static inline bool address_is_closed(uint32_t address)
 /* What a guest is told in place of an address that it is not to know, or could not send to us. */
 uint32_t address_stand_in(const char *name);
 bool address_is_stand_in(uint32_t address);
+uint32_t address_of_neighbour(const char *name); /* likewise, from a range of their own */

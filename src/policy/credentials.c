@@ -147,8 +147,10 @@ static int read_bindings(const json_t *object, struct credential_rule *rule, str
 {
 	const json_t *headers = json_object_get(object, "credential_header_bindings");
 	const json_t *placeholders = json_object_get(object, "credential_placeholders");
-	size_t header_count = json_array_size(headers),
-	       count = header_count + json_array_size(placeholders);
+	const json_t *signature = json_object_get(object, "aws_signature");
+	size_t header_count = json_array_size(headers);
+	size_t placeholders_end = header_count + json_array_size(placeholders);
+	size_t count = placeholders_end + json_is_object(signature);
 	if (!count && rule->is_final)
 		return 0;
 	if (!count || count > BINDINGS_MAX)
@@ -157,7 +159,12 @@ static int read_bindings(const json_t *object, struct credential_rule *rule, str
 
 	rule->bindings = xzalloc(count * sizeof(*rule->bindings));
 	rule->binding_count = count;
-	for (size_t i = header_count; i < count; i++)
+	if (json_is_object(signature)) {
+		rule->bindings[placeholders_end].signs_for_aws = true;
+		if (read_reference(signature, &rule->bindings[placeholders_end], err) < 0)
+			return -1;
+	}
+	for (size_t i = header_count; i < placeholders_end; i++)
 		if (read_placeholder(json_array_get(placeholders, i - header_count),
 				     &rule->bindings[i], err) < 0)
 			return -1;

@@ -12,11 +12,12 @@ bool secret_name_valid(const char *name); /* no such name can be taken for an id
 /* The pointers here and in a rule are into the policy's JSON. */
 struct binding {
 	char secret[SECRET_NAME_SIZE]; /* a name or an id */
-	const char *header;            /* or else a placeholder */
+	const char *header;            /* or else a placeholder, or `signs_for_aws` */
 	const char *template, *basic_user,
 		*value; /* at most one; with a value there is no secret */
 	const char *variable;
 	char *placeholder;
+	bool signs_for_aws;
 };
 
 /* Whether it puts in a secret, or a plain value under a name such as Authorization or X-Api-Key. */

@@ -1,6 +1,7 @@
 #include "policy/exclusive.h"
 
 #include "base/alloc.h"
+#include "policy/aws_authorization.h"
 #include "policy/path.h"
 
 #define SCHEME_MAX 16
@@ -52,6 +53,8 @@ static bool holds_only_placeholder(const struct credential_rules *rules, const c
 {
 	if (strncasecmp(value, "Basic ", strlen("Basic ")) == 0)
 		return login_is_placeholder(rules, host, value + strlen("Basic "));
+	if (aws_authorization_parse(value, &(struct aws_authorization){ 0 }))
+		return true;
 	size_t scheme = strspn(value, LETTERS "-");
 	size_t cookie_name = strspn(value, TOKEN_BYTES);
 	if (scheme <= SCHEME_MAX && value[scheme] == ' ')

@@ -1,8 +1,10 @@
 policy_sources = files(
   'address.c',
+  'aws_authorization.c',
   'credentials.c',
   'exclusive.c',
   'git.c',
+  'neighbours.c',
   'path.c',
   'policy.c',
   'request.c',

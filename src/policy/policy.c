@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "policy/neighbours.h"
 #include "policy/schemas.h"
 
 #define EXEMPTIONS "tls_interception_exemptions"
@@ -50,8 +51,23 @@ static int check_rules_see_requests(const struct policy *policy, struct error *e
 	return 0;
 }
 
+static bool names_sandbox(const struct selectors *list)
+{
+	FOREACH_SELECTOR(selector, list)
+		if (selector->sandbox)
+			return true;
+	return false;
+}
+
 static int check_lists(const struct policy *policy, struct error *err)
 {
+	bool has_stray_sandbox = names_sandbox(&policy->allow) || names_sandbox(&policy->deny) ||
+				 names_sandbox(&policy->exempt);
+	for (size_t i = 0; i < policy->ceiling_count; i++)
+		has_stray_sandbox |= names_sandbox(&policy->ceilings[i]);
+	if (has_stray_sandbox)
+		return error_set(err, ERR_INVALID,
+				 "only a sandbox's own allow list can name a sandbox");
 	if (first_narrow(&policy->exempt))
 		return error_set(err, ERR_INVALID, "an exemption has no methods, paths or git");
 	FOREACH_SELECTOR(selector, &policy->deny)
@@ -78,6 +94,7 @@ static int read_own(struct policy *policy, const json_t *own, struct error *err)
 	const json_t *egress = json_object_get(own, "egress");
 	const json_t *rules = json_object_get(own, "network_credential_rules");
 	policy->allows_by_default = text_equal(json_get_text(egress, "default_action"), "allow");
+	policy->asks = text_equal(json_get_text(egress, "default_action"), "ask");
 	policy->intercepts = !text_equal(json_get_text(own, "tls_interception"), "off");
 	if (selectors_add(&policy->allow, egress, "allow", err) < 0 ||
 	    selectors_add(&policy->deny, egress, "deny", err) < 0 ||
@@ -87,6 +104,10 @@ static int read_own(struct policy *policy, const json_t *own, struct error *err)
 	if (policy->credentials.count && !policy->intercepts)
 		return error_set(err, ERR_INVALID,
 				 "network_credential_rules need tls_interception on");
+	if (policy->asks && !policy->intercepts)
+		return error_set(err, ERR_INVALID, "default_action ask needs tls_interception on");
+	if (neighbours_extract(&policy->allow, &policy->neighbours, err) < 0)
+		return -1;
 	if (check_lists(policy, err) < 0)
 		return -1;
 	return check_rules_see_requests(policy, err);
@@ -155,6 +176,7 @@ void policy_release(struct policy *policy)
 	selectors_clear(&policy->allow);
 	selectors_clear(&policy->deny);
 	selectors_clear(&policy->exempt);
+	selectors_clear(&policy->neighbours);
 	selectors_clear(&policy->eligible);
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		selectors_clear(&policy->ceilings[i]);

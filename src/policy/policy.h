@@ -6,10 +6,11 @@
 struct policy {
 	unsigned references;
 	json_t *source;
-	bool allows_by_default, intercepts;
+	bool allows_by_default, asks, intercepts;
 	bool has_narrow_selectors; /* so a request may be refused on a connection that is allowed */
 	struct selectors allow, deny, exempt;
-	struct selectors *ceilings; /* the `only` lists of its profiles */
+	struct selectors neighbours; /* the allow rules for other sandboxes, which `allow` lacks */
+	struct selectors *ceilings;  /* the `only` lists of its profiles */
 	size_t ceiling_count;
 	struct selectors eligible; /* closed ranges that a rule may open */
 	struct credential_rules credentials;

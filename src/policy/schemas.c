@@ -6,8 +6,8 @@
 
 // clang-format off
 static const struct schema selector_schema = { TYPE_STRICT_OBJECT, "Selector",
-	"Some destinations. It has exactly one of `domain`, `wildcard_domain`, `ip`, `cidr` and "
-	"`git`.",
+	"Some destinations. It has exactly one of `domain`, `wildcard_domain`, `ip`, `cidr`, `git` "
+	"and `sandbox`.",
 	FIELDS(
 	{ "domain", STRING, "One host name, such as `api.example.com`." },
 	{ "wildcard_domain", STRING, "Every name under a domain, written as `*.example.com`." },
@@ -15,6 +15,11 @@ static const struct schema selector_schema = { TYPE_STRICT_OBJECT, "Selector",
 	{ "cidr", STRING, "A range of IP addresses, such as `203.0.113.0/24`." },
 	{ "git", STRING,
 	  "Cloning and fetching a repository, or all under an owner, written as `HOST/PATH`." },
+	{ "sandbox", LENGTH(1, 256),
+	  "Another sandbox, by its id or its name. The server stores the id." },
+	{ "name", LENGTH(1, 200),
+	  "With `sandbox`, the guest reaches it at `NAME.sandbox.internal`. By default, this is that "
+	  "sandbox's name." },
 	{ "ports", ARRAY_OF(PORT, LIMITS(1, SELECTOR_PORTS_MAX)),
 	  "The ports that it covers.", CHECK_TYPE_ONLY },
 	{ "port", PORT, "A single port, in place of `ports`." },
@@ -70,6 +75,10 @@ static const struct schema rule_schema = { TYPE_STRICT_OBJECT, "CredentialRule",
 	  "Headers that the gateway sets." },
 	{ "credential_placeholders", ARRAY_OF(&placeholder_schema),
 	  "Placeholders that the gateway replaces with secrets." },
+	{ "aws_signature", STRICT_OBJECT(
+		{ "secret", STRING, "The name of a secret of the kind `aws`." },
+		{ "credential_reference_id", UUID, "The secret's id, in place of its name." },
+	  ), "Has the gateway sign anew what the guest has signed with AWS's placeholders." },
 ) };
 
 const struct schema network_policy_schema = { TYPE_STRICT_OBJECT, "NetworkPolicy",
@@ -77,8 +86,8 @@ const struct schema network_policy_schema = { TYPE_STRICT_OBJECT, "NetworkPolicy
 	 FIELDS(
 	{ "version", CHOICE("v1"), "The version of this format." },
 	{ "egress", STRICT_OBJECT(
-		{ "default_action", CHOICE("allow", "deny"),
-		  "What happens to a destination that neither list covers.", .preset = "deny" },
+		{ "default_action", CHOICE("allow", "deny", "ask"),
+		  "What happens to a destination that neither list covers. With `ask`, a person decides.", .preset = "deny" },
 		{ "allow", &selectors_schema, "The destinations that are allowed." },
 		{ "deny", &selectors_schema,
 		  "The destinations that are denied, even if `allow` covers them." },

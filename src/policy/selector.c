@@ -1,7 +1,7 @@
 #include "policy/selector.h"
 
 #include "base/alloc.h"
-#include "base/text.h"
+#include "base/file.h"
 #include "policy/schemas.h"
 
 static bool is_label_byte(char byte)
@@ -27,6 +27,14 @@ bool name_normalise(struct bytes text, char name[static NAME_SIZE])
 		if (*end != '.') /* no top-level domain starts with a digit */
 			return !*end && label != name && !strchr(DIGITS, *label);
 	}
+}
+
+bool host_is_normalised(const char *host)
+{
+	if (address_parse(host, &(uint32_t){ 0 }))
+		return true;
+	char name[NAME_SIZE];
+	return name_normalise(bytes_of_text(host), name) && text_equal(name, host);
 }
 
 int pattern_parse(const char *text, char pattern[static PATTERN_SIZE], struct error *err)
@@ -63,6 +71,16 @@ int port_parse(const json_t *value, uint16_t *port, struct error *err)
 bool patterns_overlap(const char *one, const char *other)
 {
 	return pattern_matches(one, other) || pattern_matches(other, one);
+}
+
+bool neighbour_name_of(const char *label, char name[static NAME_SIZE])
+{
+	return name_normalise(bytes_of_text(path_of("%s" NEIGHBOUR_DOMAIN, label).text), name);
+}
+
+bool name_is_neighbours(const char *name)
+{
+	return pattern_matches("*" NEIGHBOUR_DOMAIN, name);
 }
 
 /* SPACE gives an exemption a single `port`. */
@@ -134,6 +152,25 @@ static int read_git(const json_t *object, const char *text, struct selector *sel
 	return read_range("ip", host, selector, err);
 }
 
+/* A sandbox that is given by name has no id yet. The server adds that before it stores the rule. */
+static int read_sandbox(const json_t *object, struct selector *selector, struct error *err)
+{
+	const char *sandbox = json_get_text(object, "sandbox");
+	const char *label = json_get_text(object, "name") ?: sandbox;
+	char name[NAME_SIZE];
+	if (!neighbour_name_of(label, name))
+		return error_set(err, ERR_INVALID,
+				 "'%.100s" NEIGHBOUR_DOMAIN
+				 "' is no host name; give another in name",
+				 label);
+	if (!selector->port_count || !request_filter_is_empty(&selector->filter))
+		return error_set(err, ERR_INVALID,
+				 "a sandbox needs ports, and has no methods or paths");
+	selector->pattern = xstrdup(name);
+	selector->sandbox = xstrdup(sandbox);
+	return 0;
+}
+
 static int read_target(const json_t *object, const char *key, struct selector *selector,
 		       struct error *err)
 {
@@ -143,10 +180,14 @@ static int read_target(const json_t *object, const char *key, struct selector *s
 			       json_is_array(json_object_get(object, "branches"));
 	if (has_git_options && !is_git)
 		return error_set(err, ERR_INVALID, "write and branches go with git");
+	if (json_get_text(object, "name") && !text_equal(key, "sandbox"))
+		return error_set(err, ERR_INVALID, "name goes with sandbox");
 	if (is_git && !request_filter_is_empty(&selector->filter))
 		return error_set(err, ERR_INVALID, "methods and paths do not go with git");
 	if (is_git)
 		return read_git(object, text, selector, err);
+	if (text_equal(key, "sandbox"))
+		return read_sandbox(object, selector, err);
 	if (strstr(key, "domain"))
 		return read_name(key, text, selector, err);
 	return read_range(key, text, selector, err);
@@ -161,7 +202,7 @@ static void add_list(const char *before, const struct strings *list, struct buff
 static char *label_of(const char *key, const char *text, const struct selector *selector)
 {
 	scoped(buffer) label = { 0 };
-	bool is_normalised = selector->pattern && !selector->git.path;
+	bool is_normalised = strstr(key, "domain");
 	buffer_printf(&label, "%s %s", key, is_normalised ? selector->pattern : text);
 	add_list(" ", &selector->filter.methods, &label);
 	add_list(" ", &selector->filter.paths, &label);
@@ -174,7 +215,8 @@ static char *label_of(const char *key, const char *text, const struct selector *
 /* Returns the one key that says what the selector is about, or NULL. */
 static const char *kind_of(const json_t *object)
 {
-	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr", "git" };
+	static const char *const keys[] = { "domain", "wildcard_domain", "ip", "cidr",
+					    "git",    "sandbox" };
 	const char *kind = NULL;
 	FOREACH(key, keys) {
 		if (!json_object_get(object, *key))
@@ -192,9 +234,9 @@ static int read_selector(const json_t *object, struct selector *selector, struct
 		return -1;
 	const char *kind = kind_of(object);
 	if (!kind)
-		return error_set(
-			err, ERR_WRONG_SHAPE,
-			"a selector has one string: domain, wildcard_domain, ip, cidr or git");
+		return error_set(err, ERR_WRONG_SHAPE,
+				 "a selector has one string: domain, wildcard_domain, ip, cidr, "
+				 "git or sandbox");
 	if (request_filter_parse(object, &selector->filter, err) < 0)
 		return -1;
 	if (read_target(object, kind, selector, err) < 0)
@@ -226,6 +268,7 @@ void selectors_clear(struct selectors *list)
 		struct selector *selector = &list->items[i];
 		free(selector->label);
 		free(selector->pattern);
+		free(selector->sandbox);
 		free(selector->ports);
 		request_filter_clear(&selector->filter);
 		git_rule_clear(&selector->git);

@@ -11,17 +11,24 @@
  * digits, underscores and inner hyphens, and could not be read as an address. */
 bool name_normalise(struct bytes text, char name[static NAME_SIZE]);
 
+bool host_is_normalised(const char *host); /* such a name, or an address */
+
 /* A pattern is a name, or `*.` and a name. */
 #define PATTERN_SIZE (NAME_SIZE + 2)
 int pattern_parse(const char *text, char pattern[static PATTERN_SIZE], struct error *err);
 bool pattern_matches(const char *pattern, const char *name);
 bool patterns_overlap(const char *one, const char *other);
 
+#define NEIGHBOUR_DOMAIN ".sandbox.internal"
+bool neighbour_name_of(const char *label, char name[static NAME_SIZE]); /* false if it is invalid */
+bool name_is_neighbours(const char *name);
+
 #define LABEL_SIZE (PATTERN_SIZE + 24)
 
 struct selector {
 	char *label;   /* as in "domain a.example"; it fits LABEL_SIZE */
 	char *pattern; /* NULL if it is about addresses */
+	char *sandbox; /* the id of the neighbour that `pattern` stands for, or NULL */
 	struct range range;
 	uint16_t *ports;
 	size_t port_count;

@@ -181,8 +181,9 @@ static bool hides_credentials(const struct policy *policy, const struct destinat
 	       credential_rules_are_exclusive(&policy->credentials, to->name);
 }
 
-static int judge_lists(const struct policy *policy, const struct question *question,
-		       struct verdict *verdict, struct error *err)
+/* What no allow rule and no approval can override. */
+static int judge_limits(const struct policy *policy, const struct question *question,
+			struct verdict *verdict, struct error *err)
 {
 	const struct destination *to = question->to;
 	const struct selector *denying = find_denying(policy, *question);
@@ -198,11 +199,39 @@ static int judge_lists(const struct policy *policy, const struct question *quest
 			return refuse(to, "operator",
 				      "is outside what this server's operator allows", verdict,
 				      err);
+	return 0;
+}
 
+static bool is_approved(const struct policy *policy, const struct destination *to)
+{
+	return policy->asks && to->is_approved;
+}
+
+static int refuse_neighbour(const struct destination *to, struct verdict *verdict,
+			    struct error *err)
+{
+	return refuse(
+		to, "default",
+		"is no neighbour that the sandbox's network policy allows; see --allow-sandbox",
+		verdict, err);
+}
+
+static int judge_lists(const struct policy *policy, const struct question *question,
+		       struct verdict *verdict, struct error *err)
+{
+	if (judge_limits(policy, question, verdict, err) < 0)
+		return -1;
+	if (name_is_neighbours(question->to->name))
+		return refuse_neighbour(question->to, verdict, err);
 	const struct selector *allowing = find_admitting(&policy->allow, question);
-	if (!allowing && !policy->allows_by_default)
+	if (allowing)
+		stpcpy(verdict->rule, allowing->label);
+	else if (policy->allows_by_default)
+		stpcpy(verdict->rule, "default");
+	else if (is_approved(policy, question->to))
+		stpcpy(verdict->rule, "approval");
+	else
 		return refuse_unlisted(policy, question, verdict, err);
-	stpcpy(verdict->rule, allowing ? allowing->label : "default");
 	return 0;
 }
 
@@ -238,6 +267,8 @@ static int judge_closed(const struct policy *policy, const struct question *ques
 			      "is at a private address or the host's own, which only the operator "
 			      "can open, with --allow-private",
 			      verdict, err);
+	if (is_approved(policy, question->to))
+		return 0;
 	FOREACH_SELECTOR(selector, &policy->allow) {
 		bool is_explicit = selector->pattern ||
 				   selector->range.first == selector->range.last ||
@@ -292,6 +323,8 @@ static bool has_name_rule(const struct selectors *list, const struct question *q
 static bool name_matters(const struct policy *policy, const struct question *question)
 {
 	const struct destination *to = question->to;
+	if (is_approved(policy, to))
+		return true;
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		if (has_name_rule(&policy->ceilings[i], question))
 			return true;
@@ -332,6 +365,54 @@ int policy_judge_request(const struct policy *policy, const struct destination *
 		return -1;
 	*verdict = by_address;
 	return 0;
+}
+
+static bool allows(const struct policy *policy, const struct destination *to,
+		   const struct request_facts *request)
+{
+	struct verdict verdict = { 0 };
+	struct error err;
+	if (to->port == ANY_PORT)
+		return judge_lists(policy, &(struct question){ .to = to, .name_counts = true },
+				   &verdict, &err) == 0;
+	if (policy_judge(policy, to, &verdict, &err) < 0)
+		return false;
+	return !request || policy_judge_request(policy, to, request, &verdict, &err) == 0;
+}
+
+/* A person is not asked about what no rule could allow, nor about a request that may be other than
+ * it seems to a host that has rules for its requests. */
+bool policy_would_ask(const struct policy *policy, const struct destination *to,
+		      const struct request_facts *request)
+{
+	if (!policy->asks || allows(policy, to, request))
+		return false;
+	if (to->name[0] && to->carriage == CARRY_RAW && port_is_web(to->port))
+		return false;
+	bool is_ambiguous = request && (!request->has_plain_path || request->overrides_method);
+	if (is_ambiguous && allows(policy, to, NULL))
+		return false;
+	struct destination approved = *to;
+	approved.is_approved = true;
+	return allows(policy, &approved, request);
+}
+
+/* An operator's `only` lists a neighbour by its name, which here cannot stand for another host. */
+const struct selector *policy_judge_neighbour(const struct policy *policy,
+					      const struct destination *to, struct verdict *verdict,
+					      struct error *err)
+{
+	struct destination unopened = *to;
+	unopened.carriage = CARRY_UNOPENED_TLS;
+	const struct question question = { &unopened, .name_counts = true };
+	if (judge_limits(policy, &question, verdict, err) < 0)
+		return NULL;
+	const struct selector *allowing = find_admitting(&policy->neighbours, &question);
+	if (allowing)
+		stpcpy(verdict->rule, allowing->label);
+	else
+		refuse_neighbour(to, verdict, err);
+	return allowing;
 }
 
 bool policy_denies(const struct policy *policy, const struct destination *to)

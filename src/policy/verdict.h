@@ -16,6 +16,7 @@ struct destination {
 	uint32_t address;     /* the guest's choice */
 	uint16_t port;
 	enum carriage carriage;
+	bool is_approved; /* by a person, for this one request or connection */
 };
 
 bool port_is_web(uint16_t port);
@@ -48,6 +49,17 @@ int policy_judge_request(const struct policy *policy, const struct destination *
 int policy_judge_request_at(const struct policy *policy, const struct destination *to,
 			    const struct request_facts *request, uint32_t address, bool is_own,
 			    struct verdict *verdict, struct error *err);
+
+/* Whether only a person's approval is missing. `request` is NULL for a connection, and a lookup has
+ * the port 0. */
+bool policy_would_ask(const struct policy *policy, const struct destination *to,
+		      const struct request_facts *request);
+
+/* For a name under NEIGHBOUR_DOMAIN, which the functions above refuse. Returns the rule that allows
+ * it, or NULL. A lookup has the port 0. */
+const struct selector *policy_judge_neighbour(const struct policy *policy,
+					      const struct destination *to, struct verdict *verdict,
+					      struct error *err);
 
 /* Whether a rule denies the destination by its name: as it is carried, or whatever it asks for. */
 bool policy_denies(const struct policy *policy, const struct destination *to);

@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/subprocess.h"
-#include "build/sources/fetch.h"
+#include "control/egress/fetch.h"
 #include "http/websocket.h"
 #include "server/api_role.h"
 #include "server/cluster_entry.h"
@@ -260,10 +260,7 @@ static int start_as_node(struct daemon *daemon, struct error *err)
 			   &setup->options, err) < 0)
 		return -1;
 	use_parts(daemon, &role->parts);
-	if (node_role_start(role, err) < 0)
-		return -1;
-	if (!http_server_start(cluster->peer_listener, identity, TLS_FROM_A_PROXY, &every_api,
-			       &role->parts.services, err))
+	if (node_role_start(role, cluster->peer_listener, identity, err) < 0)
 		return -1;
 	return start_first_sandbox(daemon, err);
 }

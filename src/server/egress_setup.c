@@ -5,10 +5,13 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "control/egress/mint/settings.h"
 #include "http/url.h"
 #include "server/installed_files.h"
 
 #define PRIVATE_RANGES_MAX 1024
+#define ASK_TIMEOUT_S 120
+#define ASK_TIMEOUT_MAX_S 3600
 
 static void split_items(const struct strings *lists, struct strings *items)
 {
@@ -156,9 +159,25 @@ static int read_profiles(const char *path, json_t **profiles, struct error *err)
 	return 0;
 }
 
+static int read_aws_credentials(const char *path, json_t **credentials, struct error *err)
+{
+	if (!path)
+		return 0;
+	*credentials = json_read_file(path, err);
+	if (!*credentials || mint_settings_check(SECRET_AWS, *credentials, err) < 0)
+		return error_wrap(err, "--aws-credentials");
+	return 0;
+}
+
 int egress_setup_rules(const struct egress_flags *flags, struct server_options *options,
 		       struct error *err)
 {
+	if (flags->ask_timeout_s > ASK_TIMEOUT_MAX_S)
+		return error_set(err, ERR_INVALID, "--ask-timeout is at most %d",
+				 ASK_TIMEOUT_MAX_S);
+	options->ask_timeout_ms = SECONDS(flags->ask_timeout_s ?: ASK_TIMEOUT_S);
+	if (read_aws_credentials(flags->aws_credentials, &options->aws_credentials, err) < 0)
+		return -1;
 	if (read_eligible(&flags->allow_private, &options->eligible, err) < 0)
 		return -1;
 	if (flags->profiles)

@@ -6,7 +6,8 @@
 
 struct egress_flags {
 	struct strings dns, allow_private; /* an item may be a list with commas */
-	const char *upstream_ca, *upstream_proxy, *profiles, *master_key;
+	const char *upstream_ca, *upstream_proxy, *profiles, *master_key, *aws_credentials;
+	uint64_t ask_timeout_s; /* 0 for the default */
 };
 
 // clang-format off
@@ -20,11 +21,15 @@ struct egress_flags {
 	{ "allow-private", 0, "CIDR", "A private range that a policy's rule may open", \
 	  .list = &(flags).allow_private }, \
 	{ "egress-profiles", 0, "FILE", "Named sets of rules, as JSON", .text = &(flags).profiles }, \
+	{ "ask-timeout", 0, "SECONDS", "How long a request waits for approval (default: 120)", \
+	  .number = &(flags).ask_timeout_s }, \
+	{ "aws-credentials", 0, "FILE", "Keys, as JSON, that read AWS Secrets Manager", \
+	  .text = &(flags).aws_credentials }, \
 	{ "master-key", 0, "FILE", "Encrypts secrets (default: made in the data folder)", \
 	  .text = &(flags).master_key })
 // clang-format on
 
-/* Reads only what policies depend on, which is all that an API server needs. */
+/* Reads only what policies and secrets depend on, which is all that an API server needs. */
 int egress_setup_rules(const struct egress_flags *flags, struct server_options *options,
 		       struct error *err);
 

@@ -1,5 +1,7 @@
 #include "server/node_role.h"
 
+#include "api/front.h"
+#include "api/ingress/forward.h"
 #include "base/metrics.h"
 #include "cluster/nodes.h"
 #include "cluster/notices.h"
@@ -61,6 +63,20 @@ static int open_parts(struct node_role *role, struct node *node,
 	return parts_open(&role->parts, &own, options, err);
 }
 
+static void wire_neighbours(struct node_role *role, struct fleet *fleet)
+{
+	struct parts *parts = &role->parts;
+	role->orphans = (struct orphans){ parts->db, fleet, parts->notifier, parts->collector };
+	role->locator = (struct locator){ parts->db, fleet, &role->orphans, &parts->sandboxes };
+	role->neighbour_links = (struct neighbour_links){
+		.locator = &role->locator,
+		.master_key = parts->secrets.master_key,
+		.own_node_id = role->membership->self.id,
+	};
+	neighbour_links_init(&role->neighbour_links);
+	parts->neighbours.router = &role->neighbour_links.router;
+}
+
 static void wire_cluster(struct node_role *role, struct remote_store *remote)
 {
 	struct parts *parts = &role->parts;
@@ -96,6 +112,7 @@ static void wire_cluster(struct node_role *role, struct remote_store *remote)
 		.key_revoked = &role->inbox.key_revoked,
 	};
 	role->drainer = (struct drainer){ parts->db, self, &parts->operations, fleet };
+	wire_neighbours(role, fleet);
 
 	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet);
 	parts->services.relay = relay_none();
@@ -115,16 +132,43 @@ int node_role_open(struct node_role *role, struct membership *membership, struct
 	return 0;
 }
 
-int node_role_start(struct node_role *role, struct error *err)
+static void serve_member(struct http_call *call, void *context)
+{
+	struct node_role *role = context;
+	struct grant grant = { 0 };
+	if (!neighbour_links_read_grant(&role->neighbour_links, http_call_head(call), &grant)) {
+		every_api.serve(call, &role->parts.services);
+		return;
+	}
+	struct error err;
+	if (forward_connection(call, role->parts.sessions.connections, &grant, &err) < 0)
+		http_reply(call, neighbour_links_status_of(&err), "text/plain",
+			   bytes_of_text(err.text));
+}
+
+static void refuse_member(struct http_call *call, const struct error *why, void *context)
+{
+	struct node_role *role = context;
+	every_api.refuse(call, why, &role->parts.services);
+}
+
+int node_role_start(struct node_role *role, int listener, SSL_CTX *identity, struct error *err)
 {
 	struct membership *membership = role->membership;
+	role->neighbour_links.links = node_links_open(role->locator.fleet, identity, err);
+	if (!role->neighbour_links.links)
+		return -1;
 
 	const struct member_hooks hooks = { write_report, on_rejoin, on_drain_change, role };
 	if (membership_begin(membership, &hooks, err) < 0 ||
 	    inbox_listen(&role->inbox, membership->self.id, err) < 0 ||
 	    reconciler_start(&role->reconciler, err) < 0 || drainer_start(&role->drainer, err) < 0)
 		return -1;
-	return parts_run_sandboxes(&role->parts, TIMER_TICK, POOLS_REVIEWED_EVERY, err);
+	if (parts_run_sandboxes(&role->parts, TIMER_TICK, POOLS_REVIEWED_EVERY, err) < 0)
+		return -1;
+	static const struct http_handlers handlers = { serve_member, refuse_member };
+	return http_server_start(listener, identity, TLS_FROM_A_PROXY, &handlers, role, err) ? 0
+											     : -1;
 }
 
 int node_role_share_seed(struct node_role *role, const struct digest *seed, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "cluster/drainer.h"
 #include "cluster/inbox.h"
+#include "cluster/neighbour_links.h"
 #include "cluster/node_handoff.h"
 #include "cluster/reconciler.h"
 #include "server/parts.h"
@@ -16,6 +17,9 @@ struct node_role {
 	struct inbox inbox;
 	struct reconciler reconciler;
 	struct drainer drainer;
+	struct orphans orphans;
+	struct locator locator;
+	struct neighbour_links neighbour_links;
 };
 
 /* `role` must not move. */
@@ -23,8 +27,8 @@ int node_role_open(struct node_role *role, struct membership *membership, struct
 		   struct remote_store *remote, const struct server_options *options,
 		   struct error *err);
 
-/* Enters the cluster, and starts the periodic work. */
-int node_role_start(struct node_role *role, struct error *err);
+/* Enters the cluster, starts the periodic work, and serves the other members on `listener`. */
+int node_role_start(struct node_role *role, int listener, SSL_CTX *identity, struct error *err);
 
 /* The node takes no sandbox until this is done. */
 int node_role_share_seed(struct node_role *role, const struct digest *seed, struct error *err);

@@ -46,11 +46,19 @@ static int open_egress(struct parts *parts, const struct server_options *options
 	parts->audit = audit_log_open(db, parts->role.peers, parts->role.audit_lag_ms, err);
 	if (!parts->audit)
 		return -1;
-	parts->secrets = (struct secrets){ db, &options->master_key, parts->role.secret_usage,
-					   parts->role.secret_sync };
+	parts->secrets =
+		(struct secrets){ db, &options->master_key, parts->role.secret_usage,
+				  parts->role.secret_sync, options->aws_credentials != NULL };
 	parts->egress = egress_contexts_new(db, parts->notifier, &parts->policies);
-	parts->gateways =
-		(struct gateways){ parts->egress, &parts->secrets, authority, parts->audit };
+	parts->minter = minter_new(&(struct mint_parts){ db, &options->master_key, &parts->policies,
+							 options->aws_credentials });
+	parts->gateways = (struct gateways){
+		.contexts = parts->egress,
+		.authority = authority,
+		.audit = parts->audit,
+		.lender = { parts->egress, &parts->secrets, parts->minter, parts->audit },
+		.approvals = { db, options->ask_timeout_ms },
+	};
 	return 0;
 }
 
@@ -73,6 +81,8 @@ static void make_sessions(struct parts *parts)
 		.connections = connections_new(parts->db, parts->node, &parts->sandboxes),
 	};
 	parts->watchers = watchers_new(parts->db, parts->sessions.connections);
+	parts->neighbours =
+		(struct neighbours){ parts->db, parts->egress, parts->sessions.connections };
 }
 
 static void make_executor(struct parts *parts, struct sandbox_clients *clients)
@@ -210,6 +220,8 @@ int parts_open(struct parts *parts, const struct role_parts *role,
 	parts->node_owner.change_context = parts->runners;
 	parts->node_owner.environment = add_environment;
 	parts->node_owner.environment_context = parts;
+	parts->node_owner.dial_neighbour = neighbours_dial;
+	parts->node_owner.neighbour_context = &parts->neighbours;
 	parts->node->ops->attach(parts->node, &parts->node_owner);
 	return 0;
 }
@@ -219,6 +231,7 @@ static void wipe_secrets_forever(void *arg)
 	struct parts *parts = arg;
 	while (fiber_sleep(HOUSEKEEPING_EVERY)) {
 		egress_contexts_wipe_secrets(parts->egress);
+		minter_drop_expired(parts->minter);
 		secret_usage_drop_absent(parts->secrets.usage);
 	}
 }
@@ -261,5 +274,6 @@ void parts_stop(struct parts *parts)
 {
 	builds_save_logs(parts->builds);
 	runners_stop(parts->runners);
+	minter_stop(parts->minter);
 	audit_log_flush(parts->audit);
 }

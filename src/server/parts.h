@@ -4,14 +4,17 @@
 #include "api/services.h"
 #include "control/egress/gateways.h"
 #include "control/sandboxes/job.h"
+#include "control/sessions/neighbours.h"
 
 /* What the operator has set. It is borrowed for good. */
 struct server_options {
 	struct master_key master_key;
-	const char *domain;          /* under which sandboxes' ports have their names */
-	uint64_t pool_size;          /* spares of the seed */
-	json_t *profiles;            /* by name */
-	json_t *eligible;            /* selectors of the private ranges that a policy may open */
+	const char *domain; /* under which sandboxes' ports have their names */
+	uint64_t pool_size; /* spares of the seed */
+	json_t *profiles;   /* by name */
+	json_t *eligible;   /* selectors of the private ranges that a policy may open */
+	int64_t ask_timeout_ms;
+	json_t *aws_credentials;     /* settings as of an `aws` secret, or NULL */
 	struct digest metrics_token; /* its digest, or empty */
 };
 
@@ -45,6 +48,7 @@ struct parts {
 	struct secrets secrets;
 	struct audit_log *audit;
 	struct egress_contexts *egress;
+	struct minter *minter;
 	struct gateways gateways;
 
 	struct images *images;
@@ -64,6 +68,7 @@ struct parts {
 
 	struct sessions sessions;
 	struct watchers *watchers;
+	struct neighbours neighbours;
 	struct builds *builds;
 	struct uploads *uploads;
 

@@ -18,7 +18,9 @@
 #define GATEWAY_UNCHECKED_MAX_MS 30000
 #define GATEWAY_IN_CLUSTER "in_cluster"
 #define GATEWAY_REPORT_DELAY_MS 4 /* at most, so that reports travel together */
-#define GATEWAY_ROOTS "roots"     /* in its root folder */
+#define GATEWAY_QUESTIONS_MAX 16  /* that wait for a person at once */
+#define GATEWAY_ASKED_PATH_MAX 1024
+#define GATEWAY_ROOTS "roots" /* in its root folder */
 
 enum gateway_message {
 	/* From the daemon: */
@@ -27,17 +29,26 @@ enum gateway_message {
 	GATEWAY_CONFIGURE = 1,
 	GATEWAY_ANSWER = 2, /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
 	GATEWAY_MEASURE = 7,
+	/* As GATEWAY_ANSWER, but first on a connection of its own, which then leads to a neighbour.
+	 */
+	GATEWAY_DIALLED = 10,
 
 	/* From the gateway: */
 
 	GATEWAY_COUNTERS = 8,  /* VALUE: each of struct flow_counters in turn, as 64 bits */
 	GATEWAY_ENFORCING = 3, /* TAG; it follows a CONFIRM for each secret in an open request */
 	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
-	/* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE, SECRET, SECRET_ID, REUSABLE */
+	/* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE, SECRET, SECRET_ID, REUSABLE. With
+	 * AWS_SCOPE, the VALUE is a signing key, and comes with AWS_KEY_ID and perhaps AWS_TOKEN.
+	 * The refusal ERR_BUSY means that a token is being minted. */
 	GATEWAY_GET_SECRET = 5,
 	/* KIND, ALLOWED, HOST, PORT, METHOD, PATH, RULE, REASON, COUNT, SECRET, SECRET_ID */
 	GATEWAY_REPORT = 6,
-	GATEWAY_CONFIRM = 9, /* TAG, HOST, SECRET_ID -> nothing */
+	GATEWAY_CONFIRM = 9,   /* TAG, HOST, SECRET_ID -> nothing */
+	GATEWAY_ASK = 11,      /* TAG, HOST, PORT, METHOD, PATH -> APPROVAL */
+	GATEWAY_POLL = 12,     /* TAG, APPROVAL -> ALLOWED, which is false while it is open */
+	GATEWAY_WITHDRAW = 13, /* TAG, APPROVAL -> nothing */
+	GATEWAY_DIAL = 14,     /* TAG, HOST, PORT -> GATEWAY_DIALLED */
 };
 
 enum gateway_field {
@@ -66,6 +77,10 @@ enum gateway_field {
 	GF_REUSABLE = 23,
 	GF_RELEASE = 24,
 	GF_SPARE = 25, /* nobody owns its guest yet */
+	GF_APPROVAL = 26,
+	GF_AWS_SCOPE = 27,
+	GF_AWS_KEY_ID = 28,
+	GF_AWS_TOKEN = 29,
 };
 
 enum report_kind {

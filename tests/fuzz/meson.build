@@ -6,7 +6,7 @@ targets = {
   'dns': [[], ['dial_begin', 'dial_finish', 'stream_fill', 'report_allowed', 'report_failure']],
   'dockerfile': [[], []],
   'file_service': [[], []],
-  'gateway_link': [[], []],
+  'gateway_link': [[], ['neighbour_dial_soon']],
   'git': [[], []],
   'http': [[], []],
   'http2': [[], []],

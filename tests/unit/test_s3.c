@@ -41,7 +41,7 @@ static void signatures_match_the_published_examples(void **state)
 					    .text);
 	}
 	scoped(buffer) path = { 0 };
-	s3_encode_path("/test$file.text//a b+é~/", &path);
+	sigv4_encode_path("/test$file.text//a b+é~/", &path);
 	assert_string_equal(buffer_text(&path), "/test%24file.text//a%20b%2B%C3%A9~/");
 }
 

@@ -96,7 +96,7 @@ static json_t *options_of(const json_t *policy)
 	json_auto_t *allowed = entries_of(egress, "allow");
 	json_auto_t *denied = entries_of(egress, "deny");
 	json_auto_t *by_domain = json_object();
-	if (text_equal(json_get_text(egress, "default_action"), "deny"))
+	if (!text_equal(json_get_text(egress, "default_action"), "allow"))
 		json_array_append_new(denied, json_string("0.0.0.0/0"));
 	for (size_t i = 0; i < json_array_size(rules); i++)
 		add_rule(by_domain, json_array_get(rules, i));

@@ -13,6 +13,8 @@ static struct strings *list_for(struct policy_flags *flags, const char *name)
 		return &flags->allow;
 	if (text_equal(name, "allow_git"))
 		return &flags->allow_git;
+	if (text_equal(name, "allow_sandbox"))
+		return &flags->allow_sandbox;
 	if (text_equal(name, "deny"))
 		return &flags->deny;
 	if (text_equal(name, "exempt"))
@@ -41,6 +43,8 @@ static int take_parameter(const char *name, const char *value, struct mcp_settin
 		strings_add(list_for(flags, name), "%s", value);
 	else if (text_equal(name, "internet") && text_equal(value, "true"))
 		flags->internet = true;
+	else if (text_equal(name, "ask") && text_equal(value, "true"))
+		flags->ask = true;
 	else if (text_equal(name, "exclusive") && text_equal(value, "true"))
 		flags->exclusive = true;
 	else if (text_equal(name, "template"))

@@ -60,10 +60,10 @@ struct route_table {
 
 extern const struct route_table *const route_tables[]; /* they end with NULL */
 
-extern const struct route_table admin_routes, attach_routes, audit_routes, build_routes,
-	command_routes, console_log_routes, file_routes, file_write_routes, monitoring_routes,
-	node_routes, operation_event_routes, operation_routes, policy_routes, pool_routes,
-	port_routes, quota_routes, sandbox_list_routes, sandbox_routes, secret_routes,
+extern const struct route_table admin_routes, approval_routes, attach_routes, audit_routes,
+	build_routes, command_routes, console_log_routes, file_routes, file_write_routes,
+	monitoring_routes, node_routes, operation_event_routes, operation_routes, policy_routes,
+	pool_routes, port_routes, quota_routes, sandbox_list_routes, sandbox_routes, secret_routes,
 	session_event_routes, session_routes, snapshot_routes, storage_routes, system_routes,
 	template_routes, tracking_routes, transfer_routes, usage_routes;
 

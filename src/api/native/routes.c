@@ -11,6 +11,7 @@ const struct route_table *const route_tables[] = {
 	&file_routes, &file_write_routes, &transfer_routes, &tracking_routes,
 	&port_routes,
 	&secret_routes, &audit_routes,
+	&approval_routes,
 	&template_routes, &build_routes,
 	&storage_routes,
 	&system_routes, &monitoring_routes,

@@ -65,6 +65,7 @@ static const struct {
 	struct schema_field field;
 } path_parameters[] = {
 	{ "/api-keys/", { "key_id", STRING, "The API key's id." } },
+	{ "/approvals/", { "approval_id", STRING, "The question's id." } },
 	{ "/builds/", { "job_id", STRING, "The build's id." } },
 	{ "/credential-references/", { "secret_id", STRING, "The secret's id." } },
 	{ "/nodes/", { "node_id", STRING, "The node's id." } },

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/encoding.h"
-#include "build/sources/fetch.h"
+#include "control/egress/fetch.h"
 
 /* `[http://][HOST[:PORT]/]PATH[:TAG][@sha256:HEX]`, with Docker's defaults. */
 struct image_ref {

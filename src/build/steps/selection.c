@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/glob.h"
 #include "build/sources/boot_files.h"
-#include "build/sources/fetch.h"
+#include "control/egress/fetch.h"
 
 #define WILDCARDS "*?["
 #define BUNDLES_MAX 256

@@ -7,6 +7,9 @@ typedef int subcommand(char **argv);
 subcommand keys_create_main, keys_ls_main, keys_revoke_main;
 subcommand orgs_create_main, orgs_ls_main, orgs_quota_main;
 
+/* approvals.c */
+subcommand approvals_main, approve_main, reject_main;
+
 /* audit.c */
 subcommand audit_main;
 

@@ -5,6 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/io/console.h"
 #include "cli/io/terminal.h"
+#include "cli/requests/approvals.h"
 #include "cli/requests/connect.h"
 #include "cli/requests/refusals.h"
 #include "cli/requests/sandboxes.h"
@@ -21,6 +22,7 @@ struct command_flags {
 	struct strings env;
 	struct console_options console;
 	bool tty, detached;
+	bool announces_questions; /* even without a terminal */
 };
 
 static void command_flags_clear(struct command_flags *flags)
@@ -100,6 +102,7 @@ static int execute(struct client *client, const char *sandbox_id, json_t *body,
 	struct error err;
 	if (client_post(client, path.text, body, &command, &err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
+	owned(asker) asker = asker_start(client, sandbox_id, flags->announces_questions);
 	if (flags->tty)
 		return terminal_attach(client, command, flags->console.has_own_sandbox,
 				       &flags->detached);
@@ -233,6 +236,7 @@ int run_main(char **argv)
 
 	console_catch_signals();
 	flags.console.has_own_sandbox = remove;
+	flags.announces_questions = true;
 	struct run run = { client, &sandbox, body };
 	int status, signal_number = 0;
 	bool created = console_run_step(create_step, &run, &signal_number, &err) == 0;

@@ -1,4 +1,5 @@
 /* secret set, ls and rm. */
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -35,6 +36,42 @@ static int read_value(const char *name, bool from_input, struct buffer *value, s
 	return 0;
 }
 
+struct content_flags {
+	const char *kind, *key_file;
+	bool from_input;
+};
+
+/* Settings never come from $NAME, which `--secret NAME@HOST` would send to that host. */
+static int set_settings(json_t *body, const char *key_file, struct error *err)
+{
+	if (isatty(STDIN_FILENO))
+		return error_set(err, ERR_INVALID, "give the settings as JSON on standard input");
+	json_t *settings = json_read_file("/dev/stdin", err);
+	if (!settings)
+		return error_wrap(err, "the settings");
+	json_object_set_new(body, "settings", settings);
+	if (!key_file)
+		return 0;
+	scoped(buffer) key = { 0 };
+	if (file_read(AT_FDCWD, key_file, &key, err) < 0)
+		return -1;
+	json_object_set_new(settings, "private_key", json_text(buffer_text(&key)));
+	return 0;
+}
+
+static int set_content(json_t *body, const char *name, const struct content_flags *flags,
+		       struct error *err)
+{
+	if (flags->key_file && !text_equal(flags->kind, "github-app"))
+		return error_set(err, ERR_INVALID, "--key-file goes with --kind github-app");
+	if (flags->kind && !text_equal(flags->kind, "plain"))
+		return set_settings(body, flags->key_file, err);
+	scoped(buffer) value = { 0 };
+	if (read_value(name, flags->from_input, &value, err) < 0)
+		return -1;
+	return set_text(body, "value", buffer_text(&value), err);
+}
+
 /* Reads N/TIME, where a bare unit, as in 100/m, means one of it. */
 static bool parse_rate(const char *text, uint64_t *requests, int64_t *period_ms)
 {
@@ -47,12 +84,12 @@ static bool parse_rate(const char *text, uint64_t *requests, int64_t *period_ms)
 	return duration_parse(duration, period_ms) && *period_ms % 1000 == 0;
 }
 
-static int set_rate(json_t *settings, const char *text, struct error *err)
+static int set_rate(json_t *body, const char *text, struct error *err)
 {
 	if (!text)
 		return 0;
 	if (text_equal(text, "none"))
-		return json_object_set_new(settings, "rate_limit", json_null());
+		return json_object_set_new(body, "rate_limit", json_null());
 	uint64_t requests;
 	int64_t period_ms;
 	if (!parse_rate(text, &requests, &period_ms))
@@ -60,7 +97,7 @@ static int set_rate(json_t *settings, const char *text, struct error *err)
 				 "--rate takes requests per time, such as 100/m or 5/10s, or none");
 	json_t *limit = json_pack("{sI sI}", "requests", (json_int_t)requests, "per_seconds",
 				  (json_int_t)period_ms / 1000);
-	return json_object_set_new(settings, "rate_limit", limit);
+	return json_object_set_new(body, "rate_limit", limit);
 }
 
 /* `sandbox` may be NULL. */
@@ -79,18 +116,24 @@ int secret_set_main(char **argv)
 {
 	struct scope_flags scope_flags = { 0 };
 	const char *sandbox = NULL, *rate = NULL;
-	bool json = false, from_input = false;
+	struct content_flags content = { 0 };
+	bool json = false;
 	const struct flag own[] = {
 		{ "sandbox", 0, "SANDBOX", "Only for this sandbox", .text = &sandbox },
 		{ "rate", 0, "N/TIME", "How often it may be used, such as 100/m; or none",
 		  .text = &rate },
-		{ "stdin", 0, NULL, "Read the value even if $NAME is set", .on = &from_input },
+		{ "stdin", 0, NULL, "Read the value even if $NAME is set",
+		  .on = &content.from_input },
+		{ "kind", 0, "KIND", "Mint it: oauth2, github-app or aws", .text = &content.kind },
+		{ "key-file", 0, "FILE", "The GitHub App's private key",
+		  .text = &content.key_file },
 		{ 0 },
 	};
 	const struct usage usage = {
 		.synopsis = "secret set [FLAG...] NAME HOST...",
 		.about = "Stores a secret for these hosts, or rotates it, and prints its id.\nThe "
-			 "value is $NAME, or else comes from standard input.",
+			 "value is $NAME, or else comes from standard input.\nWith --kind, "
+			 "standard input has its settings, as JSON.",
 		.tables = { SCOPE_FLAGS(scope_flags), own, JSON_FLAG(json) },
 		.min_operands = 2,
 		.max_operands = UNLIMITED,
@@ -98,21 +141,18 @@ int secret_set_main(char **argv)
 	flags_parse(&usage, argv);
 
 	json_auto_t *hosts = json_array();
-	json_auto_t *settings = json_pack("{sO}", "hosts", hosts);
+	json_auto_t *body = json_pack("{sO}", "hosts", hosts);
 	json_auto_t *scope = json_object();
 	for (char **host = argv + 1; *host; host++)
 		json_array_append_new(hosts, json_text_or_null(*host));
-	scoped(buffer) value = { 0 };
 	struct error err;
 	owned(client) client = connect_to_server(&err);
-	if (!client || set_scope(scope, &scope_flags, &err) < 0 ||
-	    set_rate(settings, rate, &err) < 0 ||
+	if (!client || set_scope(scope, &scope_flags, &err) < 0 || set_rate(body, rate, &err) < 0 ||
 	    limit_to_sandbox(client, scope, sandbox, &err) < 0 ||
-	    read_value(argv[0], from_input, &value, &err) < 0)
+	    set_content(body, argv[0], &content, &err) < 0)
 		return fail(&err, 1);
 
-	json_auto_t *secret =
-		secret_store(client, argv[0], scope, buffer_text(&value), settings, &err);
+	json_auto_t *secret = secret_store(client, argv[0], content.kind, scope, body, &err);
 	if (!secret)
 		return fail(&err, 1);
 	if (json)
@@ -135,6 +175,7 @@ int secret_ls_main(char **argv)
 		{ "ID", "id" },
 		{ "NAME", "name" },
 		{ "HOSTS", "hosts" },
+		{ "KIND", "kind" },
 		{ "PROJECT", "scope", "project" },
 		{ "USER", "scope", "user" },
 		{ "SANDBOX", "scope", "sandbox_id" },

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -17,6 +18,19 @@ struct transfer {
 	struct buffer *into;
 	struct bytes from;
 };
+
+/* A worker holds this for reading while it moves bytes, and a pause holds it for writing. */
+static pthread_rwlock_t pause_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+void stdio_pause(void)
+{
+	pthread_rwlock_wrlock(&pause_lock);
+}
+
+void stdio_resume(void)
+{
+	pthread_rwlock_unlock(&pause_lock);
+}
 
 struct stdio stdio_open(void)
 {
@@ -42,13 +56,27 @@ static int await_stream(const struct transfer *transfer, short events, struct er
 	return 0;
 }
 
+/* Returns with the lock held. A pause may have used up what made the stream ready. */
+static int take_turn(const struct transfer *transfer, short events, struct error *err)
+{
+	for (;;) {
+		if (await_stream(transfer, events, err) < 0)
+			return -1;
+		pthread_rwlock_rdlock(&pause_lock);
+		if (events == POLLOUT || poll(&(struct pollfd){ transfer->fd, events }, 1, 0) == 1)
+			return 0;
+		pthread_rwlock_unlock(&pause_lock);
+	}
+}
+
 static int read_input(void *arg, struct error *err)
 {
 	const struct transfer *transfer = arg;
-	if (await_stream(transfer, POLLIN, err) < 0)
+	if (take_turn(transfer, POLLIN, err) < 0)
 		return -1;
 	ssize_t n = TEMP_FAILURE_RETRY(
 		read(transfer->fd, buffer_room(transfer->into, INPUT_BLOCK), INPUT_BLOCK));
+	pthread_rwlock_unlock(&pause_lock);
 	buffer_grew(transfer->into, (size_t)greater(n, 0));
 	if (n < 0)
 		return error_sys(err, "read standard input");
@@ -70,9 +98,11 @@ static int write_output(void *arg, struct error *err)
 	while (transfer->from.len) {
 		struct bytes piece = { 0 };
 		bytes_split(&transfer->from, lesser(transfer->from.len, most), &piece);
-		if (await_stream(transfer, POLLOUT, err) < 0)
+		if (take_turn(transfer, POLLOUT, err) < 0)
 			return -1;
-		if (fd_write_all(transfer->fd, piece) < 0)
+		int result = fd_write_all(transfer->fd, piece);
+		pthread_rwlock_unlock(&pause_lock);
+		if (result < 0)
 			return error_sys(err, "write the output");
 	}
 	return 0;

@@ -15,3 +15,7 @@ void stdio_clear(struct stdio *stdio);
 
 int stdio_read(struct stdio *stdio, struct buffer *data, struct error *err); /* empty at the end */
 int stdio_write(struct stdio *stdio, int fd, struct bytes data, struct error *err);
+
+/* Holds up all of this process's reads and writes, once those that are under way are done. */
+void stdio_pause(void);
+void stdio_resume(void);

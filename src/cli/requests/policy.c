@@ -4,7 +4,9 @@
 #include "cli/requests/policy_warnings.h"
 #include "cli/requests/secrets.h"
 
-static int check_secret_exists(struct client *client, const char *text, struct error *err)
+/* Checks that the secret of a --secret exists, and adds `text` to `aws_secrets` if it is AWS's. */
+static int look_up_secret(struct client *client, const char *text, struct strings *aws_secrets,
+			  struct error *err)
 {
 	struct secret_flag flag;
 	if (read_secret_flag(text, &flag, err) < 0)
@@ -14,6 +16,9 @@ static int check_secret_exists(struct client *client, const char *text, struct e
 	json_auto_t *stored = NULL;
 	if (secrets_named(client, flag.name, &stored, err) < 0)
 		return -1;
+	for (size_t i = 0; i < json_array_size(stored); i++)
+		if (text_equal(json_get_text(json_array_get(stored, i), "kind"), "aws"))
+			strings_add(aws_secrets, "%s", text);
 	if (json_array_size(stored))
 		return 0;
 	return error_set(err, ERR_INVALID,
@@ -37,10 +42,13 @@ static json_t *read_policy_file(const char *file, struct error *err)
 int policy_add_flags(struct client *client, const struct policy_flags *flags, json_t *policy,
 		     struct error *err)
 {
+	scoped(strings) aws_secrets = { 0 };
 	for (size_t i = 0; i < flags->secrets.count; i++)
-		if (check_secret_exists(client, flags->secrets.items[i], err) < 0)
+		if (look_up_secret(client, flags->secrets.items[i], &aws_secrets, err) < 0)
 			return -1;
-	return policy_flags_apply(flags, policy, err);
+	struct policy_flags informed = *flags;
+	informed.aws_secrets = &aws_secrets;
+	return policy_flags_apply(&informed, policy, err);
 }
 
 int policy_from_flags(struct client *client, const struct policy_flags *flags, json_t **policy,
@@ -80,10 +88,7 @@ static int store_all(struct client *client, json_t *secrets, const char *sandbox
 	const char *name;
 	json_t *secret;
 	json_object_foreach(secrets, name, secret) {
-		json_auto_t *settings =
-			json_pack("{sO}", "hosts", json_object_get(secret, "hosts"));
-		json_auto_t *stored =
-			secret_store(client, name, scope, own_variable(name), settings, err);
+		json_auto_t *stored = secret_store(client, name, NULL, scope, secret, err);
 		if (!stored)
 			return error_wrap(err, "store $%s", name);
 	}

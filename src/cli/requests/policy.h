@@ -11,6 +11,9 @@
 	  .list = &(flags).allow }, \
 	{ "allow-git", 0, "HOST/PATH[:write]", "Let it clone that repository, or all of that owner", \
 	  .list = &(flags).allow_git }, \
+	{ "allow-sandbox", 0, "NAME:PORT", "Let it reach that sandbox at NAME.sandbox.internal", \
+	  .list = &(flags).allow_sandbox }, \
+	{ "ask", 0, NULL, "Ask a person about what no rule covers", .on = &(flags).ask }, \
 	{ "internet", 0, NULL, "Let it reach every public host", .on = &(flags).internet }, \
 	{ "deny", 0, "RULE", "But not this", .list = &(flags).deny }, \
 	{ "secret", 0, "NAME@HOST[:PORT]", "Send your $NAME there; the guest gets a placeholder", \

@@ -52,7 +52,7 @@ void warn_of_unreachable_secrets(json_t *own)
 		return;
 	json_auto_t *source = json_pack("{sO}", "policy", own);
 	owned(policy) policy = policy_parse(source, &(struct error){ 0 });
-	if (!policy)
+	if (!policy || policy->asks)
 		return;
 	FOREACH_RULE(rule, &policy->credentials) {
 		if (!rule->binding_count || allows_some_host(policy, rule))
@@ -79,6 +79,13 @@ static void add_uses(const json_t *rule, json_t *uses)
 	if (!host)
 		return;
 	struct path target = flag_value("", host, port);
+	const json_t *signature = json_object_get(rule, "aws_signature");
+	if (json_is_object(signature)) {
+		const char *name = json_get_text(signature, "secret") ?: "NAME";
+		struct path value = flag_value(path_of("%s@", name).text, host, port);
+		json_object_set_new(uses, path_of("AWS's signature for %s", target.text).text,
+				    json_sprintf("--secret %s", value.text));
+	}
 	size_t index;
 	json_t *binding;
 	json_array_foreach(json_object_get(rule, "credential_placeholders"), index, binding) {

@@ -12,14 +12,12 @@ int secrets_named(struct client *client, const char *name, json_t **secrets, str
 	return client_list(client, buffer_text(&route), secrets, err);
 }
 
-json_t *secret_store(struct client *client, const char *name, json_t *scope, const char *value,
-		     json_t *settings, struct error *err)
+json_t *secret_store(struct client *client, const char *name, const char *kind, json_t *scope,
+		     json_t *rotation, struct error *err)
 {
-	json_auto_t *rotation = json_copy(settings);
 	json_auto_t *creation = json_pack("{sO}", "scope", scope);
 	json_auto_t *reply = NULL;
-	if (set_text(rotation, "value", value, err) < 0 ||
-	    set_text(creation, "name", name, err) < 0)
+	if (set_text(creation, "kind", kind, err) < 0 || set_text(creation, "name", name, err) < 0)
 		return NULL;
 	json_object_update(creation, rotation);
 	if (client_post(client, "/v1/secrets", creation, &reply, err) == 0)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "policy/aws_authorization.h"
 
 struct egress_contexts {
 	struct db *db;
@@ -102,13 +103,21 @@ void egress_contexts_wipe_secrets(struct egress_contexts *contexts)
 			secret_cache_clear(&each->secrets);
 }
 
-static void add_placeholder(const struct binding *binding, struct strings *env)
+static void add_variable(const char *name, const char *value, struct strings *env)
 {
-	if (!binding->variable)
-		return;
-	auto_free char *variable = xformat("%s=%s", binding->variable, binding->placeholder);
+	auto_free char *variable = xformat("%s=%s", name, value);
 	if (!strings_contain(env, variable))
 		strings_add(env, "%s", variable);
+}
+
+static void add_placeholder(const struct binding *binding, struct strings *env)
+{
+	if (binding->signs_for_aws) {
+		add_variable(AWS_KEY_ID_VARIABLE, AWS_KEY_ID_PLACEHOLDER, env);
+		add_variable(AWS_SECRET_VARIABLE, AWS_SECRET_PLACEHOLDER, env);
+	} else if (binding->variable) {
+		add_variable(binding->variable, binding->placeholder, env);
+	}
 }
 
 int egress_contexts_add_placeholders(struct egress_contexts *contexts, const char *sandbox_id,

@@ -148,6 +148,9 @@ int policies_check(const struct policies *policies, const struct sandbox *sandbo
 		error_add_detail(err, "field", "network_policy");
 		return error_wrap(err, "network_policy");
 	}
+	if (!sandbox && parsed->neighbours.count)
+		return error_field(err, "network_policy",
+				   "only a sandbox's own policy may name another sandbox");
 	bool replaces = sandbox && sandbox->network_policy != policy;
 	owned(policy) current = replaces ? parse_alone(sandbox->network_policy) : NULL;
 	FOREACH_RULE(rule, &parsed->credentials)

@@ -3,18 +3,22 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "control/common/limits.h"
+#include "control/egress/mint/settings.h"
 #include "store/tables/policies.h"
 
 #define ANY_HOST "*"
 
 #define SECRETS_PER_ORG 100000
 
-/* Whoever can write to the database still cannot send a secret elsewhere, or hand it to another. */
+/* Whoever can write to the database still cannot send a secret elsewhere, hand it to another, or
+ * have its settings sent as a value. */
 static char *purpose_of(const struct stored_secret *secret)
 {
 	scoped(buffer) hosts = { 0 };
 	json_write(secret->hosts, &hosts);
-	return xformat("secret %s %s/%s/%s/%s %s", secret->id, secret->org_id,
+	const char *noun =
+		secret->kind == SECRET_PLAIN ? "secret" : secret_kind_names[secret->kind];
+	return xformat("%s %s %s/%s/%s/%s %s", noun, secret->id, secret->org_id,
 		       secret->scope.project, secret->scope.user, secret->sandbox_id,
 		       buffer_text(&hosts));
 }
@@ -57,7 +61,7 @@ static int set_hosts(struct stored_secret *secret, const json_t *hosts, struct e
 }
 
 /* A server would trim a blank at either end, and echo something that we do not mask. */
-static int check_value(const char *value, struct error *err)
+int secret_check_value(const char *value, struct error *err)
 {
 	if (schema_check_text(&secret_value_schema, "value", value, err) < 0)
 		return -1;
@@ -71,11 +75,33 @@ static int check_value(const char *value, struct error *err)
 	return 0;
 }
 
+/* Adds what is to be sealed: a value, or the settings to mint one with. */
+static int read_content(enum secret_kind kind, const struct secret_request *request,
+			struct buffer *content, struct error *err)
+{
+	bool is_plain = kind == SECRET_PLAIN;
+	if (is_plain && request->settings)
+		return error_field(err, "settings", "a plain secret has a value, and no settings");
+	if (!is_plain && request->value)
+		return error_field(err, "value",
+				   "a secret of the kind %s has settings, and no value",
+				   secret_kind_names[kind]);
+	if (!request->value && !request->settings)
+		return error_set(err, ERR_WRONG_SHAPE, "%s is required",
+				 is_plain ? "value" : "settings");
+	if (is_plain) {
+		buffer_add_text(content, request->value);
+		return secret_check_value(request->value, err);
+	}
+	json_write(request->settings, content);
+	return mint_settings_check(kind, request->settings, err);
+}
+
 static int apply(const struct master_key *key, const struct secret_request *request,
-		 struct stored_secret *secret, struct error *err)
+		 struct bytes content, struct stored_secret *secret, struct error *err)
 {
 	bool limited = request->rate_requests || request->rate_seconds;
-	if (check_value(request->value, err) < 0 || check_metadata(request->metadata, err) < 0 ||
+	if (check_metadata(request->metadata, err) < 0 ||
 	    ((request->hosts || !secret->hosts) && set_hosts(secret, request->hosts, err) < 0) ||
 	    (limited && (schema_check_integer(&rate_requests_schema, "rate_limit.requests",
 					      request->rate_requests, err) < 0 ||
@@ -90,7 +116,7 @@ static int apply(const struct master_key *key, const struct secret_request *requ
 	}
 	auto_free char *purpose = purpose_of(secret);
 	free(secret->sealed);
-	secret->sealed = vault_seal(key, purpose, bytes_of_text(request->value));
+	secret->sealed = vault_seal(key, purpose, content);
 	secret->version++;
 	secret->updated_at = wall_ms();
 	return 0;
@@ -159,11 +185,11 @@ static int check_room(struct db *db, const struct stored_secret *secret, struct 
 
 /* A plain digest of the value, stored with the idempotency key, would let it be guessed. */
 static json_t *meaning_of(const struct master_key *key, const struct stored_secret *secret,
-			  const char *value)
+			  struct bytes content)
 {
 	scoped(buffer) salted = { 0 };
 	buffer_add(&salted, bytes_of(key->bytes, sizeof(key->bytes)));
-	buffer_add_text(&salted, value);
+	buffer_add(&salted, content);
 	return json_pack("[sssss O II]", secret->name, secret->scope.project, secret->scope.user,
 			 secret->sandbox_id, digest_of(buffer_bytes(&salted)).hex, secret->hosts,
 			 (json_int_t)secret->rate_requests, (json_int_t)secret->rate_seconds);
@@ -176,7 +202,11 @@ int secrets_create(struct secrets *secrets, const struct caller *caller,
 	if (!secret_name_valid(request->name))
 		return error_field(err, "name",
 				   "name must be 1 to 128 letters, digits or . _ - and no UUID");
-	*secret = (struct stored_secret){ .scope = request->scope,
+	scoped(buffer) content = { 0 };
+	if (read_content(request->kind, request, &content, err) < 0)
+		return -1;
+	*secret = (struct stored_secret){ .kind = request->kind,
+					  .scope = request->scope,
 					  .hosts = request->is_for_any_host
 							   ? json_pack("[s]", ANY_HOST)
 							   : NULL,
@@ -190,11 +220,11 @@ int secrets_create(struct secrets *secrets, const struct caller *caller,
 	scoped(transaction) transaction = { 0 };
 	if (transaction_begin(&transaction, secrets->db, DURABLE, err) < 0 ||
 	    resolve_owner(secrets, caller, request->sandbox_id, secret, err) < 0 ||
-	    apply(key, request, secret, err) < 0)
+	    apply(key, request, buffer_bytes(&content), secret, err) < 0)
 		return -1;
 
 	struct idempotency_record record;
-	json_t *meaning = meaning_of(key, secret, request->value);
+	json_t *meaning = meaning_of(key, secret, buffer_bytes(&content));
 	enum request_status status =
 		idempotency_check(secrets->db, caller, idempotency, meaning, &record, err);
 	if (status == REQUEST_FAILED)
@@ -242,8 +272,14 @@ int secrets_rotate(struct secrets *secrets, const struct caller *caller, const c
 {
 	scoped(transaction) transaction = { 0 };
 	if (transaction_begin(&transaction, secrets->db, DURABLE, err) < 0 ||
-	    get_to_change(secrets, caller, id, secret, err) < 0 ||
-	    apply(secrets->master_key, request, secret, err) < 0 ||
+	    get_to_change(secrets, caller, id, secret, err) < 0)
+		return -1;
+	if (secret->kind == SECRET_AWS_SECRETS_MANAGER)
+		return error_set(err, ERR_PRECONDITION,
+				 "this secret is kept in AWS; rotate it there");
+	scoped(buffer) content = { 0 };
+	if (read_content(secret->kind, request, &content, err) < 0 ||
+	    apply(secrets->master_key, request, buffer_bytes(&content), secret, err) < 0 ||
 	    secret_put(secrets->db, secret, err) < 0)
 		return -1;
 	if (request->hosts)

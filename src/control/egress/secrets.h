@@ -13,15 +13,18 @@ struct secrets {
 	const struct master_key *master_key;
 	struct secret_usage *usage;
 	struct secret_sync *sync;
+	bool has_aws_credentials; /* the operator's, with which Secrets Manager is read */
 };
 
 struct secret_request {
-	const char *value;
-	json_t *hosts;    /* in a rotation, NULL keeps them */
-	json_t *metadata; /* likewise */
+	const char *value; /* of a plain secret */
+	json_t *settings;  /* of any other */
+	json_t *hosts;     /* in a rotation, NULL keeps them */
+	json_t *metadata;  /* likewise */
 	bool sets_rate;
 	int64_t rate_requests, rate_seconds; /* both 0 for no limit */
 	/* Only for a new one. */
+	enum secret_kind kind;
 	const char *name, *sandbox_id;
 	struct scope scope;
 	bool is_for_any_host; /* that a policy names */
@@ -46,6 +49,7 @@ int secrets_resolve(struct secrets *secrets, const struct caller *caller, const 
 int secrets_list(struct secrets *secrets, const struct caller *caller, const char *name,
 		 const struct page *page, struct records *found, struct error *err);
 
+int secret_check_value(const char *value, struct error *err); /* that it can go into a header */
 bool secret_is_for_host(const struct stored_secret *secret, const char *host); /* or a wildcard */
 int secret_unseal(const struct master_key *key, const struct stored_secret *secret,
 		  struct buffer *value, struct error *err);

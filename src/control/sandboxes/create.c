@@ -5,6 +5,7 @@
 #include "control/accounts/quotas.h"
 #include "control/common/counters.h"
 #include "control/common/error_codes.h"
+#include "control/egress/neighbour_rules.h"
 #include "control/sandboxes/expiry.h"
 #include "control/sandboxes/idle_policy.h"
 #include "control/sandboxes/queue.h"
@@ -207,6 +208,10 @@ static int resolve_policy(struct sandboxes *sandboxes, const struct sandbox_requ
 							   : origin->template.network_policy);
 		return 0;
 	}
+	json_auto_t *pinned = json_deep_copy(sandbox->network_policy);
+	json_replace(&sandbox->network_policy, pinned);
+	if (neighbour_rules_pin(sandboxes->db, sandbox, pinned, NULL, err) < 0)
+		return -1;
 	if (policies_check(sandboxes->policies, sandbox, sandbox->network_policy, err) < 0)
 		return -1;
 	json_auto_t *stored =

@@ -1,6 +1,7 @@
 #include "control/sandboxes/settings.h"
 
 #include "base/clock.h"
+#include "control/egress/neighbour_rules.h"
 #include "control/sandboxes/idle_policy.h"
 #include "control/sandboxes/queue.h"
 #include "store/tables/expiry.h"
@@ -53,6 +54,8 @@ static int submit_update(struct sandboxes *sandboxes, struct submission *submiss
 {
 	const struct sandbox *sandbox = &submission->sandbox;
 	json_auto_t *policy = policies_with_values(update->network_policy, sandbox->network_policy);
+	if (neighbour_rules_pin(sandboxes->db, sandbox, policy, sandbox->network_policy, err) < 0)
+		return -1;
 	if (check_update(sandboxes, sandbox, update, policy, err) < 0)
 		return -1;
 	if (update->inherit_policy) {

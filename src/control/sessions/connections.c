@@ -7,7 +7,8 @@
 #include "control/sessions/port_access.h"
 #include "control/sessions/session_tokens.h"
 
-/* The node allows 256 in all. The clients of a public port must not lock its owner out. */
+/* The node allows 256 in all. Neighbours and the clients of a public port must not lock its
+ * owner out. */
 #define ANONYMOUS_MAX 192
 
 struct connections {
@@ -52,6 +53,11 @@ static int refuse_private_port(struct error *err)
 			 "'Authorization: Bearer'");
 }
 
+static bool is_anonymous(const struct grant *grant)
+{
+	return !grant->key_id[0] && !grant->neighbour_id[0];
+}
+
 static int check_grant(struct db *db, const struct grant *grant, struct error *err)
 {
 	struct exposure exposure = { 0 };
@@ -59,13 +65,15 @@ static int check_grant(struct db *db, const struct grant *grant, struct error *e
 	    port_access_find(db, grant->sandbox_id, grant->port, grant->is_health_check, &exposure,
 			     err) < 0)
 		return -1;
-	if (!grant->key_id[0]) {
+	if (is_anonymous(grant)) {
 		if (!exposure.is_public || exposure.is_closed)
 			return refuse_private_port(err);
 		return 0;
 	}
 	if (exposure.is_closed)
 		return error_set(err, ERR_FORBIDDEN, "port %u is closed", grant->port);
+	if (grant->neighbour_id[0])
+		return 0;
 	return check_session_not_revoked(db, grant->key_id, grant->sandbox_id, grant->session_id,
 					 err);
 }
@@ -80,8 +88,10 @@ static int check_room(const struct connections *connections, const struct grant 
 		if (!each->grant.key_id[0] && text_equal(each->grant.sandbox_id, grant->sandbox_id))
 			anonymous++;
 	if (anonymous > ANONYMOUS_MAX)
-		return error_set(err, ERR_RATE_LIMITED,
-				 "the sandbox has %d public connections open", ANONYMOUS_MAX);
+		return error_set(
+			err, ERR_RATE_LIMITED,
+			"the sandbox has %d connections open from the public and its neighbours",
+			ANONYMOUS_MAX);
 	return 0;
 }
 
@@ -125,7 +135,8 @@ static bool is_same_grant(const struct grant *a, const struct grant *b)
 {
 	return a->port == b->port && a->is_health_check == b->is_health_check &&
 	       text_equal(a->sandbox_id, b->sandbox_id) && text_equal(a->key_id, b->key_id) &&
-	       text_equal(a->session_id, b->session_id);
+	       text_equal(a->session_id, b->session_id) &&
+	       text_equal(a->neighbour_id, b->neighbour_id);
 }
 
 static void cut_unless_granted(struct connections *connections, const struct grant *grant)

@@ -10,9 +10,10 @@
 struct grant {
 	char sandbox_id[ID_SIZE];
 	uint16_t port;
-	char key_id[ID_SIZE];     /* empty for an anonymous client */
-	char session_id[ID_SIZE]; /* may be empty */
-	bool is_passive;          /* it neither wakes the sandbox nor keeps it awake */
+	char key_id[ID_SIZE];       /* empty for an anonymous client or a neighbour */
+	char neighbour_id[ID_SIZE]; /* the sandbox that connects, if its policy is the authority */
+	char session_id[ID_SIZE];   /* may be empty */
+	bool is_passive;            /* it neither wakes the sandbox nor keeps it awake */
 	bool is_health_check; /* it carries one request, which only asks whether a server is up */
 };
 

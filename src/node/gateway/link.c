@@ -242,7 +242,7 @@ void gateway_link_open(struct gateway_link *link, struct gateways *gateways,
 		.gateways = gateways,
 		.vmm = vmm,
 		.wanted_policy = 1,
-		.client.sandbox = vmm->id,
+		.client = gateway_client_of(vmm->id),
 	};
 	error_set(&link->last_failure, ERR_UNAVAILABLE, "the cell has ended");
 	if (fiber_spawn(supervise, link, &link->last_failure) == 0)

@@ -2,10 +2,19 @@
 
 #include "base/fiber.h"
 #include "base/log.h"
+#include "node/gateway/neighbours.h"
 
 #define METHOD_SIZE 33
 #define CERTIFICATE_EVERY 10
 #define CERTIFICATE_BURST SECONDS(1)
+
+struct gateway_client gateway_client_of(const char *sandbox)
+{
+	return (struct gateway_client){
+		.sandbox = sandbox,
+		.questions = { "questions", .per_second = 2, .burst = 4 * GATEWAY_QUESTIONS_MAX },
+	};
+}
 
 static const char *copy_printable(struct bytes fields, unsigned number, char *out, size_t size)
 {
@@ -71,24 +80,27 @@ static int lend(struct gateway_client *client, struct bytes fields, struct buffe
 		struct error *err)
 {
 	char host[NAME_SIZE], method[METHOD_SIZE], secret[SECRET_NAME_SIZE];
-	struct request_line line = {
-		.host = COPY_PRINTABLE(fields, GF_HOST, host),
-		.port = (uint16_t)field_get_u64(fields, GF_PORT),
-		.method = COPY_PRINTABLE(fields, GF_METHOD, method),
-		.path = field_get_text(fields, GF_PATH),
+	const struct secret_order order = {
+		.request.host = COPY_PRINTABLE(fields, GF_HOST, host),
+		.request.port = (uint16_t)field_get_u64(fields, GF_PORT),
+		.request.method = COPY_PRINTABLE(fields, GF_METHOD, method),
+		.request.path = field_get_text(fields, GF_PATH),
+		.secret = COPY_PRINTABLE(fields, GF_SECRET, secret),
+		.aws_scope = field_get_text(fields, GF_AWS_SCOPE),
 	};
-	if (!line.path)
+	if (!order.request.path)
 		return error_set(err, ERR_INVALID, "the request has no path");
 
 	const struct node_owner *owner = client->owner;
 	struct lent_secret lent;
-	COPY_PRINTABLE(fields, GF_SECRET, secret);
-	if (owner->lend_secret(owner->context, client->sandbox, &line, secret, &lent, err) < 0)
+	if (owner->lend_secret(owner->context, client->sandbox, &order, &lent, err) < 0)
 		return -1;
 	field_put(answer, GF_VALUE, lent.value);
 	field_put_text(answer, GF_SECRET, lent.name);
 	field_put_text(answer, GF_SECRET_ID, lent.id);
 	field_put_u64(answer, GF_REUSABLE, lent.reusable);
+	field_put_text(answer, GF_AWS_KEY_ID, lent.aws_key_id);
+	field_put_text(answer, GF_AWS_TOKEN, lent.aws_token);
 	return 0;
 }
 
@@ -108,11 +120,68 @@ static int confirm(struct gateway_client *client, struct bytes fields, struct bu
 	return error_set(err, ERR_FORBIDDEN, "the server cannot tell whether it has been revoked");
 }
 
+/* Each question costs two commits, so a gateway cannot open them at will. */
+static int ask(struct gateway_client *client, struct bytes fields, struct buffer *answer,
+	       struct error *err)
+{
+	if (throttle_is_exhausted(&client->questions))
+		return error_set(err, ERR_RATE_LIMITED, "its questions come too fast");
+	if (throttle_wait(&client->questions, err) < 0)
+		return -1;
+	char host[NAME_SIZE], method[METHOD_SIZE], path[GATEWAY_ASKED_PATH_MAX + 1];
+	const struct request_line request = {
+		.host = COPY_PRINTABLE(fields, GF_HOST, host),
+		.port = (uint16_t)field_get_u64(fields, GF_PORT),
+		.method = COPY_PRINTABLE(fields, GF_METHOD, method),
+		.path = COPY_PRINTABLE(fields, GF_PATH, path),
+	};
+	struct id approval;
+	if (client->owner->ask(client->owner->context, client->sandbox, &request, &approval, err) <
+	    0)
+		return -1;
+	field_put_text(answer, GF_APPROVAL, approval.text);
+	return 0;
+}
+
+static int poll_approval(struct gateway_client *client, struct bytes fields, struct buffer *answer,
+			 struct error *err)
+{
+	char id[ID_SIZE];
+	COPY_PRINTABLE(fields, GF_APPROVAL, id);
+	bool is_granted;
+	if (client->owner->poll(client->owner->context, client->sandbox, id, &is_granted, err) < 0)
+		return -1;
+	field_put_u64(answer, GF_ALLOWED, is_granted);
+	return 0;
+}
+
+static int withdraw(struct gateway_client *client, struct bytes fields, struct buffer *answer,
+		    struct error *err)
+{
+	char id[ID_SIZE];
+	COPY_PRINTABLE(fields, GF_APPROVAL, id);
+	return client->owner->withdraw(client->owner->context, client->sandbox, id, err);
+}
+
+static int dial(struct gateway_client *client, struct bytes fields, struct error *err)
+{
+	struct neighbour_order order = {
+		.owner = client->owner,
+		.tag = field_get_u64(fields, GF_TAG),
+		.port = (uint16_t)field_get_u64(fields, GF_PORT),
+	};
+	COPY_PRINTABLE(fields, GF_HOST, order.host);
+	text_copy(order.sandbox, client->sandbox);
+	return neighbour_dial_soon(&order, err);
+}
+
 /* A gateway learns why it was denied or must wait, but nothing of the daemon's own failures. */
 static void put_refusal(const struct gateway_client *client, struct error *refusal,
 			struct buffer *answer)
 {
-	if (refusal->kind != ERR_FORBIDDEN && refusal->kind != ERR_RATE_LIMITED) {
+	enum error_kind kind = refusal->kind;
+	if (kind != ERR_FORBIDDEN && kind != ERR_RATE_LIMITED && kind != ERR_BUSY &&
+	    kind != ERR_UPSTREAM) {
 		log_error("%s: %s", client->sandbox, refusal->text);
 		error_set(refusal, ERR_CAPACITY,
 			  "the sandbox's server has failed; its log says why");
@@ -134,6 +203,12 @@ static request_handler *handler_of(unsigned type)
 		return lend;
 	case GATEWAY_CONFIRM:
 		return confirm;
+	case GATEWAY_ASK:
+		return ask;
+	case GATEWAY_POLL:
+		return poll_approval;
+	case GATEWAY_WITHDRAW:
+		return withdraw;
 	default:
 		return NULL;
 	}
@@ -145,6 +220,8 @@ int gateway_request_serve(struct gateway_client *client, const struct field *mes
 	client->last_request_at = now_ms();
 	if (message->number == GATEWAY_REPORT)
 		return take_report(client, message->value, err);
+	if (message->number == GATEWAY_DIAL)
+		return dial(client, message->value, err);
 	request_handler *handle = handler_of(message->number);
 	if (!handle)
 		return error_set(err, ERR_INVALID, "it sent an unknown request");

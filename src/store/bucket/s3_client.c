@@ -67,8 +67,8 @@ static void write_head(const struct s3_address *address, const struct s3_call *c
 	if (call->key || !path.len)
 		buffer_add_text(&path, "/");
 	if (call->key) {
-		s3_encode_path(address->root, &path);
-		s3_encode_path(call->key, &path);
+		sigv4_encode_path(address->root, &path);
+		sigv4_encode_path(call->key, &path);
 	}
 	struct s3_signed request = { call->method,       address->host,
 				     buffer_text(&path), call->query ? call->query : "",

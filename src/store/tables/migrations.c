@@ -316,6 +316,17 @@ static const char *const *const migrations[] = {
 	"ALTER TABLE images ADD own_bytes BIGINT NOT NULL DEFAULT 0",
 	"UPDATE images SET own_bytes = size_bytes",
 	"CREATE INDEX images_by_base ON images (base)"),
+
+	/* 11: minted credentials, and requests that wait for a person */
+	STRINGS(
+	"ALTER TABLE secrets ADD kind TEXT NOT NULL DEFAULT 'plain'",
+	"CREATE TABLE refresh_tokens ("
+	"  secret_id TEXT PRIMARY KEY REFERENCES secrets (id) ON DELETE CASCADE, sealed TEXT NOT NULL)",
+	"CREATE TABLE approvals ("
+	"  id TEXT PRIMARY KEY, sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,"
+	"  sandbox_name TEXT, host TEXT NOT NULL, port BIGINT NOT NULL, method TEXT, path TEXT,"
+	"  state TEXT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL)",
+	"CREATE INDEX approvals_by_sandbox ON approvals (sandbox_id)"),
 };
 // clang-format on
 

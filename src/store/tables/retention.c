@@ -1,6 +1,7 @@
 #include "store/tables/retention.h"
 
 #include "base/clock.h"
+#include "store/tables/approvals.h"
 #include "store/tables/audit_shares.h"
 #include "store/tables/build_drafts.h"
 #include "store/tables/build_uploads.h"
@@ -22,7 +23,7 @@ int retention_purge(struct db *db, int64_t now, struct error *err)
 	    build_purge(db, now - OPERATIONS_KEPT, err) < 0)
 		return -1;
 	if (build_draft_purge(db, now, err) < 0 || build_upload_purge(db, now, err) < 0 ||
-	    watcher_record_purge(db, now, err) < 0)
+	    watcher_record_purge(db, now, err) < 0 || approval_purge(db, now, err) < 0)
 		return -1;
 	return audit_purge(db, now - AUDIT_KEPT, err);
 }

@@ -1,5 +1,7 @@
 #include "store/tables/sandboxes.h"
 
+#include "base/alloc.h"
+
 #define PLACE "coalesce(place, id)"
 
 const char *const sandbox_state_names[SANDBOX_STATE_COUNT + 1] = {
@@ -84,6 +86,21 @@ int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user), TEXT(from),
 				 INT(page->limit)),
 			  sandboxes, err);
+}
+
+int sandbox_list_named(struct db *db, const char *org_id, const struct scope *scope,
+		       const char *id_or_name, struct records *sandboxes, struct error *err)
+{
+	/* A name that imitates an id must not be taken for that sandbox. */
+	const char *column = id_valid(id_or_name, "sbx_") ? "id" : "name";
+	auto_free char *tail =
+		xformat("WHERE org_id = $1 AND " WITHIN_SCOPE " AND %s = $4 AND kind = 'user' "
+			"AND state NOT IN ('deleting', 'deleted') LIMIT 2",
+			column);
+	return table_list(
+		db, &sandbox_table, tail,
+		PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user), TEXT(id_or_name)),
+		sandboxes, err);
 }
 
 int sandbox_remove(struct db *db, const char *id, struct error *err)

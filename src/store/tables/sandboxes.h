@@ -76,4 +76,7 @@ int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err)
 int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err);
 int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 		 const struct page *page, struct records *sandboxes, struct error *err);
+/* Lists up to two of the users' sandboxes within the scope that have this id or name, and stay. */
+int sandbox_list_named(struct db *db, const char *org_id, const struct scope *scope,
+		       const char *id_or_name, struct records *sandboxes, struct error *err);
 int sandbox_remove(struct db *db, const char *id, struct error *err); /* and what only it had */

@@ -4,10 +4,15 @@
 	"(project IS NULL AND user_name IS NULL OR " \
 	"coalesce(project, '') = $2 AND coalesce(user_name, $3) = $3)"
 
+const char *const secret_kind_names[] = {
+	"plain", "oauth2", "github-app", "aws", "aws-secrets-manager", NULL,
+};
+
 static const struct column stored_secret_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(stored_secret, id) },
 	{ "org_id", COLUMN_ARRAY, MEMBER(stored_secret, org_id) },
 	{ "name", COLUMN_ARRAY, MEMBER(stored_secret, name) },
+	{ "kind", COLUMN_ENUM, MEMBER(stored_secret, kind), secret_kind_names },
 	SCOPE_COLUMNS(stored_secret, scope),
 	{ "sandbox_id", COLUMN_ARRAY, MEMBER(stored_secret, sandbox_id) },
 	{ "hosts", COLUMN_JSON, POINTER(stored_secret, hosts) },

@@ -3,6 +3,17 @@
 
 #include "store/tables/accounts.h"
 
+/* Only a plain secret is sent as it is stored. The others hold the settings to mint a value with.
+ */
+enum secret_kind {
+	SECRET_PLAIN,
+	SECRET_OAUTH2,
+	SECRET_GITHUB_APP,
+	SECRET_AWS,
+	SECRET_AWS_SECRETS_MANAGER,
+};
+extern const char *const secret_kind_names[];
+
 struct stored_secret {
 	char id[ID_SIZE], org_id[ID_SIZE], name[129];
 	struct scope scope;
@@ -12,6 +23,7 @@ struct stored_secret {
 	int64_t version;
 	int64_t rate_requests, rate_seconds; /* 0 for no limit */
 	int64_t created_at, updated_at;
+	enum secret_kind kind;
 };
 
 void stored_secret_clear(struct stored_secret *secret);

@@ -1,4 +1,4 @@
-#include "build/sources/fetch.h"
+#include "control/egress/fetch.h"
 
 #include <inttypes.h>
 #include <sys/socket.h>
@@ -123,8 +123,8 @@ static int read_destination(const struct endpoint *endpoint, struct destination 
 
 /* Dials the host's addresses in turn, as far as the policy allows them. The error is the last
  * one's. */
-static struct stream *connect_to(const struct fetch_request *request, const struct url *url,
-				 struct error *err)
+static struct stream *connect_to(const struct fetch_request *request, const char *method,
+				 const struct url *url, struct error *err)
 {
 	const struct endpoint *endpoint = &url->endpoint;
 	struct destination to;
@@ -141,7 +141,7 @@ static struct stream *connect_to(const struct fetch_request *request, const stru
 		return NULL;
 	}
 
-	const struct request_facts facts = request_facts_of("GET", url->target);
+	const struct request_facts facts = request_facts_of(method, url->target);
 	struct addresses addresses = { { to.address }, 1 };
 	struct verdict verdict = { .by_name = to.name[0] };
 	if (to.name[0]) {
@@ -178,18 +178,26 @@ static void put_fields(const struct fetch_request *request, const struct fetched
 		buffer_printf(fields, "Range: bytes=%" PRIu64 "-\r\n", request->from);
 }
 
+static int open_stream(const struct fetch_request *request, const char *method,
+		       const struct url *url, struct fetched *reply, struct error *err)
+{
+	reply->stream = connect_to(request, method, url, err);
+	if (!reply->stream)
+		return -1;
+	if (!url->is_secure)
+		return 0;
+	if (!settings.tls)
+		settings.tls = tls_client_context_from_pem(settings.roots);
+	return tls_connect(reply->stream, settings.tls, url->endpoint.host, err);
+}
+
 static int send_request(const struct fetch_request *request, const struct url *url,
 			struct fetched *reply, struct error *err)
 {
+	if (open_stream(request, "GET", url, reply, err) < 0)
+		return -1;
 	scoped(buffer) fields = { 0 };
 	put_fields(request, reply, &fields);
-	if (url->is_secure && !settings.tls)
-		settings.tls = tls_client_context_from_pem(settings.roots);
-	reply->stream = connect_to(request, url, err);
-	if (!reply->stream)
-		return -1;
-	if (url->is_secure && tls_connect(reply->stream, settings.tls, url->endpoint.host, err) < 0)
-		return -1;
 	struct http_request get = { "GET", url->target, url->authority, buffer_bytes(&fields) };
 	return http_ask(reply->stream, &get, &reply->head, deadline_in(SILENCE_TIMEOUT), err);
 }
@@ -221,6 +229,50 @@ int fetch_open(const struct fetch_request *request, struct fetched *reply, struc
 	}
 	return error_set(err, ERR_PRECONDITION, "%s redirects over %d times", first.authority,
 			 REDIRECTS_MAX);
+}
+
+static int parse_secure_url(const char *text, struct url *url, struct error *err)
+{
+	if (!text_after(text, "https://"))
+		return error_set(err, ERR_INVALID, "the URL must start with https://");
+	return url_parse(text, url, err);
+}
+
+int fetch_check_secure_url(const char *text, struct error *err)
+{
+	scoped(url) url = { 0 };
+	return parse_secure_url(text, &url, err);
+}
+
+static int send_post(const struct fetch_request *request, const struct fetch_post *post,
+		     const struct url *url, struct fetched *reply, struct error *err)
+{
+	if (open_stream(request, "POST", url, reply, err) < 0)
+		return -1;
+	if (tls_handshake(reply->stream, deadline_in(post->timeout_ms), err) < 0)
+		return -1;
+	if (post->before_send && post->before_send(post->context, err) < 0)
+		return -1;
+	scoped(buffer) fields = { 0 };
+	put_fields(request, reply, &fields);
+	buffer_add(&fields, post->fields);
+	const struct http_request message = {
+		"POST",     url->target, url->authority, buffer_bytes(&fields), post->content_type,
+		post->body,
+	};
+	return http_ask(reply->stream, &message, &reply->head, deadline_in(post->timeout_ms), err);
+}
+
+int fetch_post(const struct fetch_request *request, const struct fetch_post *post,
+	       struct fetched *reply, struct error *err)
+{
+	scoped(url) url = { 0 };
+	if (parse_secure_url(request->url, &url, err) < 0)
+		return -1;
+	text_print(reply->origin, "https://%s", url.authority);
+	if (send_post(request, post, &url, reply, err) < 0)
+		return error_wrap(err, "%s", url.authority);
+	return 0;
 }
 
 static int next_of_body(void *context, struct bytes *piece, struct error *err)

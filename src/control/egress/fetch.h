@@ -1,5 +1,6 @@
-/* HTTP GETs that the daemon itself makes, for registries and ADD. They reach only what a gateway
- * would: they use the same resolvers, roots and proxy, and each address is judged before a dial. */
+/* HTTP requests that the daemon itself makes, for registries, ADD and token endpoints. They reach
+ * only what a gateway would: they use the same resolvers, roots and proxy, and each address is
+ * judged before a dial. */
 #pragma once
 
 #include "base/flow.h"
@@ -9,6 +10,9 @@
 /* The arguments are borrowed for the life of the process. */
 int fetch_configure(const struct strings *resolvers, struct bytes roots,
 		    const struct endpoint *proxy, const char *proxy_login, struct error *err);
+
+/* Whether `fetch_post` could use this URL. */
+int fetch_check_secure_url(const char *url, struct error *err);
 
 struct fetch_request {
 	const struct policies *policies;
@@ -21,6 +25,15 @@ struct fetch_request {
 	const json_t *authorizations_elsewhere;
 };
 
+struct fetch_post {
+	const char *content_type;
+	struct bytes fields, body;
+	/* If set, this is called once the server has proved who it is, before anything is sent. */
+	int (*before_send)(void *context, struct error *);
+	void *context;
+	int64_t timeout_ms; /* for the handshake, and again for the head of the reply */
+};
+
 struct fetched {
 	struct stream *stream;
 	struct h1_head head;
@@ -30,5 +43,8 @@ struct fetched {
 
 /* Follows redirects, and leaves the body to be read. Any final status is a success. */
 int fetch_open(const struct fetch_request *request, struct fetched *reply, struct error *err);
+/* Goes only over HTTPS, and follows no redirect. */
+int fetch_post(const struct fetch_request *request, const struct fetch_post *post,
+	       struct fetched *reply, struct error *err);
 struct byte_source fetched_body(struct fetched *reply);
 void fetched_clear(struct fetched *reply);
