@@ -1,5 +1,6 @@
 """The gateway beside HAProxy. Each takes TLS from a client one veth hop away, sets a secret header,
-and passes the request over verified TLS, in the same version of HTTP, to nginx one hop further."""
+and passes the request over verified TLS, in the same version of HTTP, to nginx one hop further.
+Each has the same rules for methods and paths, of which only the last admits a request."""
 
 # The end-to-end tests' modules have no types.
 # mypy: disable-error-code="import-not-found"
@@ -29,6 +30,7 @@ SETTLE_SECONDS = 3
 HOST = "origin.bench.test"
 HAPROXY_ADDRESS = "192.0.2.1"
 SIZES = {"small": 100, "bulk": 64 << 20}
+PATHS = [*(f"/v1/other-{number}" for number in range(99)), "/v1/files"]
 
 NGINX = """
 daemon off; pid /nginx.pid; user nobody nogroup;
@@ -59,6 +61,7 @@ defaults
 frontend front
     bind {address}:443 ssl crt /origin.pem alpn h2,http/1.1
     http-request set-header authorization "Bearer {token}"
+    http-request deny unless {{ method GET }} {{ path_beg -f /paths }}
     use_backend http2 if {{ fc_http_major 2 }}
     default_backend http1
 backend http1
@@ -93,7 +96,7 @@ class Client:
         command = ["h2load", "-n", str(requests), *flags.split(), f"--connect-to={self.address}"]
         with self.namespace.entered():
             return subprocess.check_output(
-                [*command, f"https://{HOST}/{file}"], text=True, timeout=120
+                [*command, f"https://{HOST}{PATHS[-1]}/{file}"], text=True, timeout=120
             )
 
     def rate(self, load: Load) -> float:
@@ -117,8 +120,8 @@ def start_origin(peers: Any, outside: Any, token: str) -> str:
     peers.write("/origin.pem", outside.authority.issue(HOST).read_text())
     peers.write("/nginx.conf", NGINX.format(origin=origin, token=token))
     for name, size in SIZES.items():
-        peers.write(f"/www/{name}", "")
-        peers.path(f"/www/{name}").write_bytes(os.urandom(size))
+        peers.write(f"/www{PATHS[-1]}/{name}", "")
+        peers.path(f"/www{PATHS[-1]}/{name}").write_bytes(os.urandom(size))
     peers.enter_context(peers.serving(outside, origin, 443, "nginx", "-c", "/nginx.conf"))
     if " 1 4xx," not in Client(outside, origin).h2load("small", 1, ""):
         raise SystemExit("the origin does not demand the secret")
@@ -136,6 +139,7 @@ def start_haproxy(peers: Any, outside: Any, origin: str, token: str) -> Client:
     tls = f"ssl verify required ca-file /roots.pem sni str({HOST}) verifyhost {HOST}"
     config = HAPROXY.format(address=HAPROXY_ADDRESS, origin=origin, token=token, tls=tls)
     peers.write("/roots.pem", outside.authority.root.read_text())
+    peers.write("/paths", "".join(f"{path}/\n" for path in PATHS))
     peers.write("/haproxy.cfg", config)
     peers.enter_context(peers.serving(home, HAPROXY_ADDRESS, 443, "haproxy", "-f", "/haproxy.cfg"))
     print(" ".join(peers.run(home, "haproxy", "-v").split()[:3]), end="; ")
@@ -181,8 +185,9 @@ def run(work: Path) -> None:
         # Pages of libraries count as private until a second gateway maps them too.
         link, neighbour = Plugged(api), Plugged(api)
         rule = bearer_rule(HOST, store_secret(api, token, HOST))
+        selectors = [{"domain": HOST, "methods": ["GET"], "paths": [path]} for path in PATHS]
         for each in (link, neighbour):
-            each.allow(HOST, rules=[rule])
+            each.allow(*selectors, rules=[rule])
         fresh = private_kib(link.sandbox.id)
         # The same goes for the pages that only traffic brings in.
         Client(neighbour, *neighbour.resolve(HOST)).h2load("small", 1, "")

@@ -20,6 +20,7 @@ control_sources = files(
   'egress/policies.c',
   'egress/references.c',
   'egress/secret_cache.c',
+  'egress/secret_hosts.c',
   'egress/secret_sync.c',
   'egress/secret_usage.c',
   'egress/secrets.c',

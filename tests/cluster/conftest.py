@@ -1,8 +1,11 @@
 """Black-box tests of a real cluster. They need root, and move into a network namespace of their
 own, with no route out, before anything else happens."""
 
+from contextlib import ExitStack, closing
+
 import pytest
 from clusters import Cluster, Site
+from egress import Plugged
 from harness import PATIENCE, keep_mounts_private, leave_the_network, reset_inherited_signals
 from lan import Lan
 from origins import fresh_origin
@@ -92,3 +95,19 @@ def origin(outside):
 @pytest.fixture
 def decoy(outside):
     return fresh_origin(outside, "decoy")
+
+
+@pytest.fixture
+def links(cluster):
+    """On two nodes, and made through two API servers."""
+    first, second = (server.api for server in cluster.servers)
+    with ExitStack() as stack:
+        one = stack.enter_context(closing(Plugged(first)))
+        # The second server may not have heard yet that the first one's node is fuller.
+        for _ in range(4):
+            other = stack.enter_context(closing(Plugged(second)))
+            if cluster.node_of(one.sandbox) is not cluster.node_of(other.sandbox):
+                break
+        assert cluster.node_of(one.sandbox) is not cluster.node_of(other.sandbox)
+        yield one, other
+        cluster.lan.heal()

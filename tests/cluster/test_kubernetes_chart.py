@@ -144,10 +144,10 @@ def test_a_node_emulates_only_if_it_is_told_to(kubernetes, values):
 def test_each_peer_port_is_open_only_to_the_other_role(kubernetes):
     objects = accepted(kubernetes, MOST)
     api, node = (pod["metadata"]["labels"] for pod in pods_of(objects))
-    for role, own, other in [("api", api, node), ("node", node, api)]:
+    for role, own, callers in [("api", api, [node]), ("node", node, [api, node])]:
         policy = objects["NetworkPolicy", role]["spec"]
         assert policy["podSelector"] == {"matchLabels": own}
         assert {rule["ports"][0]["port"]: rule["from"] for rule in policy["ingress"]} == {
-            7443: [{"podSelector": {"matchLabels": other}}],
+            7443: [{"podSelector": {"matchLabels": each}} for each in callers],
             **({8080: MOST["networkPolicy"]["clients"]} if role == "api" else {}),
         }

@@ -3,32 +3,15 @@
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 
-import pytest
 from duplex import open_websocket
-from egress import Plugged, bearer_rule, store_secret
+from egress import bearer_rule, store_secret
 from harness import eventually
 from http_ends import TIMEOUT, Cut
 from origins import connect, fetch, received
 
 from client import expect
-
-
-@pytest.fixture
-def links(cluster):
-    """On two nodes, and made through two API servers."""
-    first, second = (server.api for server in cluster.servers)
-    with ExitStack() as stack:
-        one = stack.enter_context(closing(Plugged(first)))
-        # The second server may not have heard yet that the first one's node is fuller.
-        for _ in range(4):
-            other = stack.enter_context(closing(Plugged(second)))
-            if cluster.node_of(one.sandbox) is not cluster.node_of(other.sandbox):
-                break
-        assert cluster.node_of(one.sandbox) is not cluster.node_of(other.sandbox)
-        yield one, other
-        cluster.lan.heal()
 
 
 def inject(links, origin, value, **more):

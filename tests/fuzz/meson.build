@@ -1,6 +1,7 @@
 # Each target's further sources, and the functions that it replaces.
 targets = {
   'agent': [[], []],
+  'aws': [[], []],
   'client_hello': [[], []],
   'connect': [[], ['http_call_source', 'http_call_interrupt_on_hangup']],
   'dns': [[], ['dial_begin', 'dial_finish', 'stream_fill', 'report_allowed', 'report_failure']],

@@ -5,7 +5,7 @@ import uuid
 
 import dns.message
 import dns.query
-from harness import PATIENCE
+from harness import PATIENCE, gateway_pid
 from outside import ROUTER, Link
 
 from client import expect
@@ -58,6 +58,27 @@ def placeholder_rule(host, secret, env="TOKEN"):
         "destination": {"exact_host": host},
         "credential_placeholders": [{"env": env, "secret": secret["name"]}],
     }
+
+
+def signing_rule(host, secret, **destination):
+    return {
+        "rule_id": "aws",
+        "destination": {"exact_host": host, **destination},
+        "aws_signature": {"secret": secret["name"]},
+    }
+
+
+def gateway_memory(sandbox):
+    """All that its gateway could give away. A sanitizer's shadow memory is left out."""
+    pid, found = gateway_pid(sandbox.id), bytearray()
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for line in maps:
+            span, access = line.split()[:2]
+            start, end = (int(each, 16) for each in span.split("-"))
+            if access.startswith("rw") and end - start <= 64 << 20:
+                memory.seek(start)
+                found += memory.read(end - start)
+    return found
 
 
 def set_policy(sandbox, wanted):

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- range $role, $other := dict "api" "node" "node" "api" }}
+{{- range $role, $callers := dict "api" (list "node") "node" (list "api" "node") }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -13,9 +13,11 @@ spec:
   ingress:
     - ports: [{port: 7443}]
       from:
+        {{- range $callers }}
         - podSelector:
             matchLabels:
-              {{- include "airlock.selector" (list $ $other) | nindent 14 }}
+              {{- include "airlock.selector" (list $ .) | nindent 14 }}
+        {{- end }}
     {{- if eq $role "api" }}
     - ports: [{port: 8080}]
       {{- with $.Values.networkPolicy.clients }}

@@ -1,7 +1,7 @@
 #include "control/egress/policies.h"
 
 #include "base/json.h"
-#include "control/egress/secrets.h"
+#include "control/egress/secret_hosts.h"
 
 #define RULES "network_credential_rules"
 #define BINDINGS "credential_header_bindings"

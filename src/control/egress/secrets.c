@@ -6,8 +6,6 @@
 #include "control/egress/mint/settings.h"
 #include "store/tables/policies.h"
 
-#define ANY_HOST "*"
-
 #define SECRETS_PER_ORG 100000
 
 /* Whoever can write to the database still cannot send a secret elsewhere, hand it to another, or
@@ -29,34 +27,6 @@ int secret_unseal(const struct master_key *key, const struct stored_secret *secr
 	auto_free char *purpose = purpose_of(secret);
 	if (vault_unseal(key, purpose, secret->sealed, value, err) < 0)
 		return error_wrap(err, "secret %s", secret->id);
-	return 0;
-}
-
-bool secret_is_for_host(const struct stored_secret *secret, const char *host)
-{
-	for (size_t i = 0; i < json_array_size(secret->hosts); i++) {
-		const char *pattern = json_string_value(json_array_get(secret->hosts, i));
-		if (text_equal(pattern, ANY_HOST) || pattern_matches(pattern, host))
-			return true;
-	}
-	return false;
-}
-
-static int set_hosts(struct stored_secret *secret, const json_t *hosts, struct error *err)
-{
-	if (!hosts)
-		return error_field(err, "hosts", "hosts is required");
-	if (schema_check(&secret_hosts_schema, "hosts", hosts, err) < 0)
-		return -1;
-	json_decref(secret->hosts);
-	secret->hosts = json_array();
-	for (size_t i = 0; i < json_array_size(hosts); i++) {
-		const char *text = json_string_value(json_array_get(hosts, i));
-		char pattern[PATTERN_SIZE];
-		if (pattern_parse(text, pattern, err) < 0)
-			return error_field(err, "hosts", "%s", err->text);
-		json_array_append_new(secret->hosts, json_string(pattern));
-	}
 	return 0;
 }
 
@@ -102,7 +72,8 @@ static int apply(const struct master_key *key, const struct secret_request *requ
 {
 	bool limited = request->rate_requests || request->rate_seconds;
 	if (check_metadata(request->metadata, err) < 0 ||
-	    ((request->hosts || !secret->hosts) && set_hosts(secret, request->hosts, err) < 0) ||
+	    ((request->hosts || !secret->hosts) &&
+	     secret_set_hosts(secret, request->hosts, err) < 0) ||
 	    (limited && (schema_check_integer(&rate_requests_schema, "rate_limit.requests",
 					      request->rate_requests, err) < 0 ||
 			 schema_check_integer(&rate_seconds_schema, "rate_limit.per_seconds",

@@ -4,6 +4,7 @@
 
 #include "control/accounts/idempotency.h"
 #include "control/common/vault.h"
+#include "control/egress/secret_hosts.h"
 #include "control/egress/secret_sync.h"
 #include "control/egress/secret_usage.h"
 #include "store/tables/secrets.h"
@@ -50,6 +51,5 @@ int secrets_list(struct secrets *secrets, const struct caller *caller, const cha
 		 const struct page *page, struct records *found, struct error *err);
 
 int secret_check_value(const char *value, struct error *err); /* that it can go into a header */
-bool secret_is_for_host(const struct stored_secret *secret, const char *host); /* or a wildcard */
 int secret_unseal(const struct master_key *key, const struct stored_secret *secret,
 		  struct buffer *value, struct error *err);

@@ -49,7 +49,6 @@ def test_a_secret_is_written_rotated_and_revoked_but_never_read(api):
     box.delete()
     expect(api.request("DELETE", f"/v1/credential-references/{made['id']}"), 204)
     expect(api.get(path), 404)
-    expect(api.post("/v1/credential-references", json={"provider": "aws_secrets_manager"}), 400)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import dns.rcode
 import pytest
 from client_hellos import client_hello, is_served, records, sized
 from egress import policy
-from harness import eventually
+from harness import PATIENCE, eventually
 from http_ends import Wire
 from origins import CLIENT_FIRST, NAMELESS, connect, fetch, status_or_cut, talk, trusting
 
@@ -303,6 +303,7 @@ def test_g23_an_unfinished_hello_is_closed(link, origin, decoy):
     ):
         by_name.send(client_hello(origin.name)[:-1])
         by_address.send(client_hello(decoy.name)[:-1])
+        by_name.socket.settimeout(60 * PATIENCE)  # the gateway waits for 30 s
         assert not by_name.rest().startswith(b"\x16")
         assert not by_address.rest().startswith(b"\x16")
     assert_first_to_arrive(link, origin)

@@ -33,6 +33,7 @@ def policy(own, *asked, **around):
 NARROW = [
     {"domain": "a.test", "methods": ["GET"], "paths": ["/docs/", "/@a%2fb"]},
     {"git": "a.test:443/team/app.git", "write": True, "branches": ["agent/*"]},
+    {"sandbox": "db", "name": "shop", "ports": [5432]},
 ]
 COMMAND = f"{'0' * 40} {'1' * 40} refs/heads/agent/a\0report-status"
 GIT = {
@@ -208,7 +209,17 @@ SNAPSHOT = {
     "listing": ["\4" + LISTING],
 }
 
+AWS = {
+    "signed": [
+        "AWS4-HMAC-SHA256 Credential=airlock-AWS_ACCESS_KEY_ID-placeholder/20200101/eu-west-1/s3/"
+        "aws4_request, SignedHeaders=host;x-amz-date, Signature=00",
+        "z=1&a=%2F&flag&b=c+d",
+        "arn:aws:secretsmanager:eu-west-1:123456789012:secret:shop-AbCdEf",
+    ],
+}
+
 SEEDS = {
+    "aws": AWS,
     "dockerfile": DOCKERFILE,
     "git": GIT,
     "layers": LAYERS,

@@ -26,7 +26,7 @@ int issuer_ask(const struct mint_parts *parts, const struct issuer_call *call,
 	reply->asked_at = wall_ms();
 	scoped(fetched) fetched = { 0 };
 	if (fetch_post(&request, &post, &fetched, err) < 0)
-		return -1;
+		return err->kind == ERR_BUSY ? -1 : error_as(err, ERR_UPSTREAM);
 	text_copy(reply->origin, fetched.origin);
 	reply->status = fetched.head.status;
 	if (http_read_all(fetched.stream, &fetched.head.body, BODY_MAX, &reply->body,
