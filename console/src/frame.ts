@@ -13,6 +13,7 @@ import { buildView } from "./views/build";
 import { egressView } from "./views/egress";
 import { keysView } from "./views/keys";
 import { nodesView } from "./views/nodes";
+import { questionCount, questionsView } from "./views/questions";
 import { sandboxView } from "./views/sandbox";
 import { sandboxesView } from "./views/sandboxes";
 import { secretsView } from "./views/secrets";
@@ -32,6 +33,7 @@ function routes(caller: Caller): Route[] {
     [/^#\/templates\/builds\/(bld_[\da-f-]+)$/, buildView],
     [/^#\/templates$/, templatesView],
     [/^#\/egress$/, egressView],
+    [/^#\/questions$/, questionsView],
     [/^#\/secrets$/, (life) => secretsView(life, caller)],
     [/^#\/snapshots$/, snapshotsView],
     [/^#\/storage$/, (life) => storageView(life, caller)],
@@ -47,12 +49,15 @@ function navigation(admin: boolean): HTMLElement {
     "Sandboxes",
     "Snapshots",
     "Egress",
+    "Questions",
     "Templates",
     "Secrets",
     "Storage",
     ...(admin ? ["Keys", "Nodes"] : []),
   ];
-  const links = names.map((name) => link(`#/${name.toLowerCase()}`, name));
+  const links = names.map((name) =>
+    link(`#/${name.toLowerCase()}`, name, name === "Questions" && questionCount(FOREVER)),
+  );
   onNavigation(FOREVER, () => markCurrent(links));
   return h("nav", { ariaLabel: "Main" }, ...links);
 }

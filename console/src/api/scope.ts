@@ -1,5 +1,5 @@
 /** The server's rules for scopes, so that the console offers only what will be accepted. */
-import type { Scope, Secret } from "./types";
+import type { Sandbox, Scope, Secret } from "./types";
 
 export function scopeContains(outer: Scope, inner: Scope): boolean {
   if (!outer.project && !outer.user) return true;
@@ -17,4 +17,24 @@ export function nearestSecret(candidates: Secret[], scope: Scope): Secret | unde
     (secret) => !secret.scope.sandbox_id && scopeContains(secret.scope, scope),
   );
   return usable.sort((a, b) => narrowness(b) - narrowness(a))[0];
+}
+
+/** A fork also has the secrets that its ancestors had when they were forked. */
+export function inheritedSecret(candidates: Secret[], sandbox: Sandbox): Secret | undefined {
+  let forkedAt = sandbox.created_at;
+  for (const ancestor of sandbox.ancestors) {
+    const own = candidates.find((secret) => secret.scope.sandbox_id === ancestor.id);
+    if (own && Date.parse(own.created_at) <= Date.parse(forkedAt)) return own;
+    forkedAt = ancestor.created_at;
+  }
+  return undefined;
+}
+
+/** For each name, the secret that the sandbox gets by it. */
+export function secretsOf(sandbox: Sandbox, all: Secret[]): Secret[] {
+  return [...new Set(all.map(({ name }) => name))].sort().flatMap((name) => {
+    const named = all.filter((secret) => secret.name === name);
+    const own = named.find(({ scope }) => scope.sandbox_id === sandbox.id);
+    return own ?? inheritedSecret(named, sandbox) ?? nearestSecret(named, sandbox) ?? [];
+  });
 }

@@ -1,18 +1,32 @@
-/** The rules of a network policy: making them, describing them, and what they cover. */
-import type { AuditRecord, Policy, Selector } from "./types";
+/** The selectors of a network policy: making them, and what they cover. */
+import type { AuditRecord, CredentialRule, Policy, Selector } from "./types";
 
 export const WEB_PORTS = [80, 443];
 
-function targetOf(selector: Selector): string {
-  return selector.domain ?? selector.wildcard_domain ?? selector.ip ?? selector.cidr ?? "";
+/** A git rule as a selector of its host and port. */
+function hostPart(selector: Selector): Selector {
+  if (!selector.git) return selector;
+  const [host = "", port] = selector.git.replace(/\/.*/, "").split(":");
+  return selectorFor(host, port ? [Number(port)] : listedPorts(selector));
 }
 
-function listedPorts(selector: Selector): number[] {
+export function targetOf(selector: Selector): string {
+  if (selector.sandbox) return `${selector.name ?? selector.sandbox}.sandbox.internal`;
+  const { domain, wildcard_domain, ip, cidr, git } = selector;
+  return domain ?? wildcard_domain ?? ip ?? cidr ?? git ?? "";
+}
+
+export function listedPorts(selector: Selector): number[] {
   return selector.ports ?? (selector.port ? [selector.port] : []);
 }
 
 function isByName(selector: Selector): boolean {
   return selector.domain !== undefined || selector.wildcard_domain !== undefined;
+}
+
+/** Whether it covers only some of a host's requests. */
+function isNarrow({ git, methods, paths }: Selector): boolean {
+  return !!(git ?? methods ?? paths);
 }
 
 /** The ports that an allow rule opens. None stands for all. */
@@ -21,17 +35,22 @@ function openedPorts(selector: Selector): number[] {
   return !ports.length && isByName(selector) ? WEB_PORTS : ports;
 }
 
-export function describeSelector(selector: Selector): string {
-  const ports = listedPorts(selector);
-  return ports.length ? `${targetOf(selector)}:${ports.join(",")}` : targetOf(selector);
-}
-
 /** The rule for a name or an address that the user typed or a guest asked for. */
 export function selectorFor(host: string, ports: number[] = []): Selector {
   const only = ports.length ? { ports } : {};
   if (/^[\d.]+$/.test(host)) return { ip: host, ...only };
   if (/^[\d.]+\/\d+$/.test(host)) return { cidr: host, ...only };
   return host.startsWith("*.") ? { wildcard_domain: host, ...only } : { domain: host, ...only };
+}
+
+/** The requests that a credential rule is about. */
+export function selectorOfCredentialRule(rule: CredentialRule): Selector {
+  const { exact_host, wildcard_host, port, path_prefix } = rule.destination;
+  return {
+    ...selectorFor(exact_host ?? wildcard_host ?? "", [port ?? 443]),
+    methods: rule.supported_http_methods,
+    paths: path_prefix ? [path_prefix] : undefined,
+  };
 }
 
 /** A lookup's port is the resolver's, and says nothing of where the guest meant to go. */
@@ -73,7 +92,7 @@ function rangeHolds(range: string, address: string): boolean {
   return Math.floor(addressValue(first) / size) === Math.floor(addressValue(address) / size);
 }
 
-function matchesHost(selector: Selector, host: string): boolean {
+export function matchesHost(selector: Selector, host: string): boolean {
   const target = targetOf(selector).toLowerCase().replace(/\.$/, "");
   if (selector.cidr) return rangeHolds(target, host);
   return selector.wildcard_domain ? host.endsWith(target.slice(1)) : host === target;
@@ -91,15 +110,20 @@ function admits(selector: Selector, { host, port, isPrivate }: Destination): boo
 }
 
 export type Standing =
-  { verdict: "denied" | "unlisted" } | { verdict: "allowed"; /** None is all. */ ports: number[] };
+  | { verdict: "denied" | "unlisted" }
+  /** Rules for methods, paths or repositories decide each request. */
+  | { verdict: "partly" }
+  | { verdict: "allowed"; /** None is all. */ ports: number[] };
 
 /** What a policy's own lists say about a destination. The operator's profiles are not known. */
 export function standing({ egress }: Policy, destination: Destination): Standing {
-  if (egress.deny.some((rule) => denies(rule, destination))) return { verdict: "denied" };
-  if (egress.default_action === "allow" && !destination.isPrivate)
-    return { verdict: "allowed", ports: [] };
-  const admitting = egress.allow.filter((rule) => admits(rule, destination));
-  if (!admitting.length) return { verdict: "unlisted" };
-  const ports = [...new Set(admitting.flatMap(openedPorts))].sort((a, b) => a - b);
+  const denying = egress.deny.filter((rule) => denies(hostPart(rule), destination));
+  if (!denying.every(isNarrow)) return { verdict: "denied" };
+  const isOpen = egress.default_action === "allow" && !destination.isPrivate;
+  const admitting = egress.allow.filter((rule) => admits(hostPart(rule), destination));
+  if (!isOpen && !admitting.length) return { verdict: "unlisted" };
+  const whole = admitting.filter((rule) => !isNarrow(rule));
+  if (denying.length || (!isOpen && !whole.length)) return { verdict: "partly" };
+  const ports = isOpen ? [] : [...new Set(whole.flatMap(openedPorts))].sort((a, b) => a - b);
   return { verdict: "allowed", ports };
 }

@@ -125,13 +125,61 @@ export interface Selector {
   wildcard_domain?: string;
   ip?: string;
   cidr?: string;
+  git?: string;
+  sandbox?: string;
+  name?: string;
   port?: number;
   ports?: number[];
+  methods?: string[];
+  paths?: string[];
+  write?: boolean;
+  branches?: string[];
+}
+
+export interface SecretReference {
+  secret?: string;
+  credential_reference_id?: string;
+}
+
+export interface HeaderBinding extends SecretReference {
+  header_name: string;
+  value_template?: string;
+  basic_username?: string;
+  value?: string;
+}
+
+export interface Bindings {
+  credential_header_bindings?: HeaderBinding[];
+  credential_placeholders?: (SecretReference & { env: string })[];
+  aws_signature?: SecretReference;
+}
+
+export interface CredentialRule extends Bindings {
+  rule_id: string;
+  destination: { exact_host?: string; wildcard_host?: string; port?: number; path_prefix?: string };
+  supported_http_methods?: string[];
+  final?: boolean;
+  exclusive?: boolean;
 }
 
 export interface Policy {
   egress: { default_action: string; allow: Selector[]; deny: Selector[] };
+  tls_interception: string;
+  tls_interception_exemptions: Selector[];
+  network_credential_rules: CredentialRule[];
   profiles?: string[];
+}
+
+/** A question that waits for a person. Its host, method and path are the guest's words. */
+export interface Approval {
+  id: string;
+  sandbox_id: string;
+  sandbox_name: string | null;
+  host: string;
+  port: number;
+  method?: string;
+  path?: string;
+  expires_at: string;
 }
 
 export interface AuditRecord {
@@ -227,9 +275,12 @@ export interface Scope {
   sandbox_id?: string | null;
 }
 
+export type SecretKind = "plain" | "oauth2" | "github-app" | "aws" | "aws-secrets-manager";
+
 export interface Secret {
   id: string;
   name: string;
+  kind: SecretKind;
   hosts: string[];
   scope: Scope;
   version: number;

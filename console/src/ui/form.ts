@@ -14,6 +14,15 @@ export function input(properties: Partial<HTMLInputElement> = {}): HTMLInputElem
   return h("input", { autocomplete: "off", spellcheck: false, ...properties });
 }
 
+export function portsInput(properties: Partial<HTMLInputElement> = {}): HTMLInputElement {
+  const pattern = "[\\s,]*(\\d+[\\s,]+)*\\d*";
+  return input({ pattern, title: "Numbers, such as 443 or 80, 443", ...properties });
+}
+
+export function textArea(properties: Partial<HTMLTextAreaElement> = {}): HTMLTextAreaElement {
+  return h("textarea", { autocomplete: "off", spellcheck: false, ...properties });
+}
+
 export function field(
   label: string,
   control: HTMLElement,
@@ -29,13 +38,12 @@ export function checkbox(label: string, control: HTMLInputElement): HTMLElement 
   return h("label", { className: "check" }, control, label);
 }
 
+export function pair(...fields: HTMLElement[]): HTMLElement {
+  return h("div", { className: "pair" }, ...fields);
+}
+
 export function scopeFields(project: HTMLInputElement, user: HTMLInputElement): HTMLElement {
-  return h(
-    "div",
-    { className: "pair" },
-    field("Project", project, { api: "project" }),
-    field("User", user, { api: "user" }),
-  );
+  return pair(field("Project", project, { api: "project" }), field("User", user, { api: "user" }));
 }
 
 /** For a field of a request that is left out if the user typed nothing. */
@@ -45,6 +53,11 @@ export function optional(control: HTMLInputElement): string | undefined {
 
 export function words(control: HTMLInputElement): string[] {
   return control.value.split(/[\s,]+/).filter(Boolean);
+}
+
+/** For a list that a request must leave out rather than send empty. */
+export function unlessEmpty<T>(items: T[]): T[] | undefined {
+  return items.length ? items : undefined;
 }
 
 /**

@@ -1,7 +1,7 @@
 /** The gateways' decisions as they are made, with a button to allow what was denied. */
 import { get, list } from "../api/client";
 import { ignoring } from "../api/errors";
-import { allow, readPolicy } from "../api/policy";
+import { addSelector, ALLOWED, readPolicy } from "../api/policy";
 import {
   allowable,
   type Destination,
@@ -14,13 +14,12 @@ import {
 import type { AuditRecord, Page, Policy, Sandbox } from "../api/types";
 import { ask } from "../ui/dialog";
 import { type Child, h, legible } from "../ui/dom";
-import { field, words } from "../ui/form";
+import { field, portsInput, words } from "../ui/form";
 import { count, NONE, ports, time, title } from "../ui/format";
 import { tell } from "../ui/notices";
 import { poll } from "../ui/poll";
 import { type Column, Table } from "../ui/table";
 import { about, button, card, link, mono, muted, page, select, state } from "../ui/widgets";
-import { portsInput } from "./allow_list";
 
 const NEWEST = 200;
 
@@ -74,7 +73,7 @@ function ground(record: AuditRecord): Child {
 /** A lookup does not show which port the guest wants, so the user is asked. */
 async function allowDestination(record: AuditRecord, { host, port }: Destination): Promise<void> {
   async function open(chosen: number[]): Promise<void> {
-    await allow(record.sandbox_id, selectorFor(host, chosen));
+    await addSelector(record.sandbox_id, ALLOWED, selectorFor(host, chosen));
     tell(`The policy of ${sandboxTitle(record)} allows ${host} on ${ports(chosen)}.`);
   }
   if (port !== null) return open([port]);
@@ -92,6 +91,7 @@ function remedy(record: Decision, changed: () => void): Child {
   const refused = allowable(record);
   if (!refused || !record.standing) return null;
   if (record.standing.verdict === "denied") return muted("A deny rule applies");
+  if (record.standing.verdict === "partly") return muted("Allowed in part");
   if (record.standing.verdict === "allowed")
     return muted("Allowed", refused.port === null && ` on ${ports(record.standing.ports)}`);
   const subject = refused.port === null ? refused.host : `${refused.host}:${refused.port}`;

@@ -9,11 +9,10 @@ import { problem, sentence, title } from "../ui/format";
 import { poll } from "../ui/poll";
 import { empty, link, markCurrent, page, setTitle, state } from "../ui/widgets";
 import { Watched } from "../watched";
-import { allowList } from "./allow_list";
-import { decisionsCard } from "./egress";
 import { filesView } from "./files";
 import { overview } from "./overview";
 import { sandboxActions } from "./sandbox_actions";
+import { sandboxEgress } from "./sandbox_egress";
 import { usageCharts } from "./usage";
 
 function tabs(life: AbortSignal, id: string): HTMLElement {
@@ -45,12 +44,10 @@ function panels(pageLife: AbortSignal, sandbox: Watched<Sandbox>): Route[] {
   const { id } = sandbox.value;
   const charts = usageCharts(pageLife, sandbox);
   const terminal = terminalPanel(pageLife, sandbox);
-  const egress: View = (life) =>
-    h("div", { className: "stack" }, allowList(life, id), decisionsCard(life, id));
   return [
     [/^#\/[^/]+\/[^/]+\/terminal$/, onceRunning(sandbox, terminal)],
     [/^#\/[^/]+\/[^/]+\/files(\/.*)?$/, onceRunning(sandbox, (l, path) => filesView(l, id, path))],
-    [/^#\/[^/]+\/[^/]+\/egress$/, egress],
+    [/^#\/[^/]+\/[^/]+\/egress$/, (life) => sandboxEgress(life, sandbox)],
     [/^/, (life) => overview(life, sandbox, charts)],
   ];
 }

@@ -1,16 +1,17 @@
 /** Secrets. A value goes to the server, and never comes back. */
 import { get, list, send } from "../api/client";
 import { ignoring } from "../api/errors";
-import { nearestSecret, scopeContains } from "../api/scope";
+import { inheritedSecret, nearestSecret, scopeContains } from "../api/scope";
 import type { Caller, Sandbox, Secret } from "../api/types";
 import { untilNavigation } from "../router";
 import { ask, confirm } from "../ui/dialog";
-import type { Child } from "../ui/dom";
-import { field, input, optional, scopeFields, secretInput, words } from "../ui/form";
+import { type Child, fill, h } from "../ui/dom";
+import { field, input, optional, scopeFields, words } from "../ui/form";
 import { scope, time } from "../ui/format";
 import { poll } from "../ui/poll";
 import { Table } from "../ui/table";
-import { about, button, mono, page, row } from "../ui/widgets";
+import { about, button, mono, page, row, select } from "../ui/widgets";
+import { contentFields, KINDS, type StoredKind } from "./secret_content";
 
 const HOSTS_HINT = "The names or *.wildcards that it may be sent to.";
 
@@ -19,7 +20,14 @@ function fullName(secret: Secret): string {
 }
 
 function create(caller: Caller): Promise<boolean> {
-  const [name, value] = [input({ required: true }), secretInput()];
+  const name = input({ required: true });
+  const kind = select("Kind", KINDS);
+  let content = contentFields("plain");
+  const ofKind = h("div", { className: "stack" }, ...content.fields);
+  kind.onchange = () => {
+    content = contentFields(kind.value as StoredKind);
+    fill(ofKind, ...content.fields);
+  };
   const hosts = input({ required: true });
   const project = input({
     value: caller.project ?? "",
@@ -28,40 +36,42 @@ function create(caller: Caller): Promise<boolean> {
   const user = input({ value: caller.user ?? "", readOnly: !!caller.user });
   const body = [
     field("Name", name, { api: "name" }),
-    field("Value", value, { api: "value" }),
+    field("Kind", kind),
+    ofKind,
     field("Hosts", hosts, { hint: HOSTS_HINT, api: "hosts" }),
     scopeFields(project, user),
   ];
   function action(): Promise<Response> {
     const within = { project: optional(project), user: optional(user) };
-    const json = { name: name.value.trim(), value: value.value, hosts: words(hosts) };
+    const json = {
+      name: name.value.trim(),
+      kind: kind.value,
+      ...content.read(),
+      hosts: words(hosts),
+    };
     const isScoped = within.project ?? within.user;
     return send("POST", "/v1/secrets", { json: isScoped ? { ...json, scope: within } : json });
   }
   return ask({ heading: "New secret", body, verb: "Store", action });
 }
 
-function rotate(secret: Secret): Promise<boolean> {
-  const value = secretInput();
-  const hint = "Sandboxes use it from their next request.";
+function rotate(secret: Secret, kind: StoredKind): Promise<boolean> {
+  const { fields, read } = contentFields(kind, "New value");
+  const note =
+    kind === "plain"
+      ? "Sandboxes use it from their next request."
+      : "These replace all of its settings, so give the unchanged ones again.";
   return ask({
     heading: `Rotate ${fullName(secret)}`,
-    body: [field("New value", value, { hint, api: "value" })],
+    body: [h("p", { className: "muted" }, note), ...fields],
     verb: "Rotate",
-    action: () => send("POST", `/v1/secrets/${secret.id}:rotate`, { json: { value: value.value } }),
+    action: () => send("POST", `/v1/secrets/${secret.id}:rotate`, { json: read() }),
   });
 }
 
-/** A fork also has the secrets that its ancestors had when they were forked. */
 async function inherited(candidates: Secret[], sandboxId: string): Promise<Secret | undefined> {
   const sandbox = await get<Sandbox>(`/v1/sandboxes/${sandboxId}`).catch(ignoring(404));
-  let forkedAt = sandbox?.created_at ?? "";
-  for (const ancestor of sandbox?.ancestors ?? []) {
-    const own = candidates.find((secret) => secret.scope.sandbox_id === ancestor.id);
-    if (own && Date.parse(own.created_at) <= Date.parse(forkedAt)) return own;
-    forkedAt = ancestor.created_at;
-  }
-  return undefined;
+  return sandbox && inheritedSecret(candidates, sandbox);
 }
 
 /** The secret of the same name that this one hides. */
@@ -91,14 +101,18 @@ async function revoke(secret: Secret): Promise<void> {
 export function secretsView(life: AbortSignal, caller: Caller): HTMLElement {
   function actions(secret: Secret): Child {
     if (!scopeContains(caller, secret.scope)) return null;
-    const rotating = button("Rotate", () => rotate(secret).then(refresh));
+    const { kind } = secret;
+    // AWS holds the value of that kind, and rotates it.
+    const rotating =
+      kind !== "aws-secrets-manager" && button("Rotate", () => rotate(secret, kind).then(refresh));
     const revoking = button("Revoke", () => revoke(secret).then(refresh), "danger");
-    return row(about(secret.name, rotating), about(secret.name, revoking));
+    return row(rotating && about(secret.name, rotating), about(secret.name, revoking));
   }
 
   const table = new Table<Secret>(
     [
       ["Name", (secret) => mono(secret.name)],
+      ["Kind", (secret) => secret.kind],
       ["Hosts", (secret) => mono(secret.hosts.join(", ")), "prose"],
       ["Scope", (secret) => scope(secret.scope)],
       ["Version", (secret) => String(secret.version), "number"],

@@ -60,6 +60,7 @@ def test_a_key_that_is_not_an_admins_gets_no_broken_page(visitor, api):
         "Sandboxes": "No sandboxes.",
         "Snapshots": "No snapshots.",
         "Egress": "No decisions yet.",
+        "Questions": "No request waits for an answer.",
         "Templates": "No builds.",
         "Secrets": re.compile("No secrets|organisation"),
         "Storage": "Build cache",

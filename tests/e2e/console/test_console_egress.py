@@ -51,7 +51,7 @@ def test_allowing_a_denied_host_loses_no_other_change(visitor, link, origin):
 def test_a_rule_opens_only_its_port(visitor, link, origin):
     link.allow()
     page = visitor.open(f"sandboxes/{link.sandbox.id}/egress")
-    press(page, "Add a rule")
+    press(page, "Allow a host")
     answer(page, "Allow", Host=origin.name, Ports="443")
     assert fetch(link, origin, "https").status == 200
     assert fetch(link, origin, "http").status == 403
@@ -90,6 +90,13 @@ def test_rows_say_what_the_policy_of_the_moment_allows(visitor, link, origin):
     see(verdict).to_have_text("Allowed on ports 80, 443")
     link.allow("*.shop.test", deny=[origin.name])
     see(verdict).to_have_text("A deny rule applies")
+
+    narrow = {"domain": origin.name, "paths": ["/docs"]}
+    for rule in (narrow, {"git": f"{origin.name}/team"}):
+        link.allow(deny=[narrow])
+        see(verdict).to_have_text("Allow")
+        link.allow(rule)
+        see(verdict).to_have_text("Allowed in part")
 
 
 def test_records_name_their_sandbox_and_offer_nothing_once_it_is_gone(visitor, api):
