@@ -80,6 +80,26 @@ def test_containers_and_build_steps_trust_the_gateway(server, api, docker, image
     assert "airlock" not in box.sh("docker image inspect built")
 
 
+FETCH_IN_JAVA = """class Fetch { public static void main(String[] url) throws Exception {
+    new java.net.URL(url[0]).openStream().transferTo(System.out);
+    System.out.print(System.getProperty("own"));
+} }"""
+
+
+def test_java_in_a_container_trusts_the_gateway(server, api, docker, images, origin):
+    box = create(server, docker, images, origin.name)
+    origin.answer(b"trusted ")
+    Files(box).put("/srv/jdk.squashfs", (BUILT / "jdk.squashfs").read_bytes())
+    Files(box).put("/srv/Fetch.java", FETCH_IN_JAVA.encode())
+    # The agent does not watch an overlay, so it misses this runtime as it does an image's own.
+    box.sh("mkdir jdk packed empty && mount -o loop jdk.squashfs packed", cwd="/srv")
+    box.sh("mount -t overlay -o lowerdir=packed:empty none jdk", cwd="/srv")
+    borrowed = "-v /srv:/srv -v /usr/lib:/lib -v /usr/lib64:/lib64"
+    run = f"docker run --rm {borrowed} -e JAVA_TOOL_OPTIONS=-Down=kept {images}/small"
+    java = f"/srv/jdk/bin/java -XX:TieredStopAtLevel=1 /srv/Fetch.java https://{origin.name}/"
+    assert box.sh(f"{run} {java}") == "trusted kept"
+
+
 def test_pulled_images_are_saved_and_dockerd_starts_again(server, api, docker, images):
     box = create(server, docker, images)
     box.sh(f"docker pull {images}/small")
