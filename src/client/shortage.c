@@ -23,7 +23,10 @@ static bool holds_any(struct bytes output, const char *const *phrases)
  * are those of Python and Java, of C++, and of Node. */
 void complaints_note(struct complaints *complaints, struct bytes output)
 {
-	if (holds_any(output, STRINGS("o space left on device")))
+	bool lacks_space = holds_any(output, STRINGS("o space left on device"));
+	if (lacks_space && holds_any(output, STRINGS("/dev/shm/")))
+		complaints->no_memory = true;
+	else if (lacks_space)
 		complaints->no_space = true;
 	if (holds_any(output, STRINGS("annot allocate memory", "MemoryError", "std::bad_alloc",
 				      "heap out of memory")))

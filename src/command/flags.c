@@ -35,8 +35,7 @@ static _Noreturn void show_help(const struct usage *usage)
 	exit(0);
 }
 
-PRINTF(2, 3)
-static _Noreturn void exit_with_usage(const struct usage *usage, const char *format, ...)
+_Noreturn void exit_with_usage(const struct usage *usage, const char *format, ...)
 {
 	struct error err = { 0 };
 	va_list args;
@@ -55,6 +54,10 @@ static bool read_mib(const char *text, uint64_t *mib)
 	if (!text_print(digits, "%.*s", (int)length, text) || !text_to_u64(digits, mib))
 		return false;
 	const char *unit = text + length;
+	if (text_among_any_case(unit, STRINGS("t", "tb", "tib"))) {
+		*mib *= (uint64_t)1024 * 1024;
+		return true;
+	}
 	if (text_among_any_case(unit, STRINGS("g", "gb", "gib"))) {
 		*mib *= 1024;
 		return true;

@@ -46,4 +46,6 @@ void flags_divert_help(usage_reader *read);
  * --help or a mistake, it prints the help or the error, and exits. */
 int flags_parse(const struct usage *usage, char **argv);
 
+PRINTF(2, 3) _Noreturn void exit_with_usage(const struct usage *usage, const char *format, ...);
+
 const char *own_variable(const char *name); /* NULL if it is unset or empty */

@@ -111,7 +111,9 @@ static _Noreturn void execute_import(const struct strings *variables)
 		if (!variable_is_for_every_user(name))
 			continue;
 		putenv(item);
-		strings_add(&argv, "%s", name);
+		/* systemd refuses the whole list if a name is in it twice. */
+		if (!strings_contain(&argv, name))
+			strings_add(&argv, "%s", name);
 	}
 	alarm(IMPORT_SECONDS_MAX);
 	execv(argv.items[0], argv.items);

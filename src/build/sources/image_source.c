@@ -292,7 +292,13 @@ static json_t *read_first_document(struct image_source *source, const char *name
 		return read_registry_manifest(source, err);
 	if (bundle_find(source->bundle, "index.json"))
 		return read_layout_manifest(source, name, err);
-	return read_saved_manifest(source, name, err);
+	if (bundle_find(source->bundle, "manifest.json"))
+		return read_saved_manifest(source, name, err);
+	error_set(err, ERR_INVALID,
+		  "it is no image, since it has neither index.json nor manifest.json; for a root "
+		  "file "
+		  "system, build a Dockerfile with FROM scratch and ADD");
+	return NULL;
 }
 
 json_t *image_source_manifest(struct image_source *source, const char *name, struct error *err)

@@ -84,6 +84,8 @@ int refuse_ambiguous(const char *name, const char *plural, const json_t *matches
 static bool abbreviates(const char *name, const char *id)
 {
 	size_t length = strlen(name);
+	if (text_equal(id_digits(id).text, name)) /* as E2B's API shows it */
+		return true;
 	if (length < ABBREVIATION_MIN || length > strlen(id))
 		return false;
 	return text_after(id, name) || text_equal(id + strlen(id) - length, name);

@@ -10,7 +10,7 @@ static const struct {
 	const char *code, *message;
 } reasons[REASON_COUNT] = {
 	[REASON_NONE]             = { "", "" },
-	[REASON_GUEST_CRASHED]    = { "guest_crashed", "its guest crashed or rebooted, or its VMM was killed" },
+	[REASON_GUEST_CRASHED]    = { "guest_crashed", "its guest crashed, rebooted or shut down, or its VMM was killed" },
 	[REASON_VMM_LOST]         = { "vmm_lost", "its VMM ended while no server watched it, as in a power cut" },
 	[REASON_FILES_MISSING]    = { "files_missing", "it lacks a file" },
 	[REASON_MEMORY_MISSING]   = { "files_missing", "the file '" VM_STATE "' of its saved memory is missing" },

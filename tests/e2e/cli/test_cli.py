@@ -41,6 +41,7 @@ def test_flags_end_where_the_command_begins(cli):
         (["--template", "nope", "true"], 125, "no template 'nope'"),
         (["--cpus", "99", "true"], 125, "from 1 to 32"),
         (["--memory", "lots", "true"], 125, "such as 512M"),
+        (["--disk", "3T", "true"], 125, "--disk, in MiB, must be from"),
         (["--wrong", "true"], 125, "unknown flag --wrong"),
         ([b"\xff"], 125, "not valid UTF-8"),
         ([], 125, "give a command"),
@@ -113,7 +114,8 @@ def test_create_exec_ls_rm(cli):
     assert cli("exec", name, "sh", "-c", "echo kept > note").returncode == 0
     for verb in ("pause", "suspend", "wake"):
         assert cli(verb, name).stdout.decode() == f"{sandbox_id}\n"
-    assert cli("exec", sandbox_id[-8:], "--", "cat", "note").stdout == b"kept\n"
+    for short in sandbox_id[-8:], sandbox_id.removeprefix("sbx_").replace("-", ""):
+        assert cli("exec", short, "--", "cat", "note").stdout == b"kept\n"
     events = cli("exec", "--json", sandbox_id, "true").stdout.splitlines()
     assert json.loads(events[-1])["exit_code"] == 0
 

@@ -23,6 +23,8 @@ def test_the_command_line_names_a_resize_that_helps(server, api, tmp_path):
         return server.cli("exec", box.id, "sh", "-c", script)
 
     assert execute("exit 137").stderr == execute("echo No space left on device").stderr == b""
+    in_memory = execute("echo '/dev/shm/a: No space left on device' >&2; exit 1")
+    assert "too little memory" in last_line(in_memory)
     cleaned_up = execute(f"{FILL} || {{ rm /root/large; exit 1; }}")
     assert last_line(cleaned_up).startswith("airlock: the sandbox's disk may be too small")
     full = last_line(execute(f"{FILL} 2>&-"))

@@ -23,7 +23,12 @@ MAIN_PID = "systemctl show --value -p MainPID late"
 def image(tmp_path_factory):
     layout = Layout(tmp_path_factory.mktemp("systemd"))
     debian = layout.blob("layer.v1.tar", (BUILT / "init.tar").read_bytes())
-    return layout.image(debian, LATE_UNIT, Cmd=["/sbin/init"], Env=["FROM_IMAGE=yes"])
+    variables = [
+        "FROM_IMAGE=yes",
+        "OF_SANDBOX=image",
+        "PATH=/opt/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    ]
+    return layout.image(debian, LATE_UNIT, Cmd=["/sbin/init"], Env=variables)
 
 
 @pytest.fixture(scope="module")

@@ -350,6 +350,12 @@ def test_what_does_not_match_its_digest_is_refused(server, front, layout, part):
         assert "digest" in refusal(server, "template", "import", source, "a")
 
 
+def test_an_archive_of_files_is_told_apart_from_an_image(server, tmp_path):
+    archive = tmp_path / "root.tar"
+    archive.write_bytes(layer_of(("bin/sh", b"")))
+    assert "FROM scratch and ADD" in refusal(server, "template", "import", archive, "a")
+
+
 def bomb():
     info, packer = tarfile.TarInfo("zeros"), zlib.compressobj(wbits=31)
     info.size = 20 << 30
