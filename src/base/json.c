@@ -46,7 +46,8 @@ json_t *json_read_file(const char *path, struct error *err)
 	json_t *value = json_loadb(buffer_text(&file) + mark, file.len - mark,
 				   JSON_REJECT_DUPLICATES, &why);
 	if (!value)
-		error_set(err, ERR_INVALID, "%s, line %d: %s", path, why.line, why.text);
+		error_set(err, ERR_INVALID, "%s, line %d, column %d: %s", path, why.line,
+			  why.column, reason_without_quote(&why));
 	return value;
 }
 

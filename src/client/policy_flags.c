@@ -73,10 +73,11 @@ static int remove_all(json_t *object, const char *key, json_t *item, struct erro
 			json_array_remove(list, i);
 	if (json_array_size(list) < count)
 		return 0;
-	scoped(buffer) text = { 0 };
+	scoped(buffer) text = { 0 }, present = { 0 };
 	selector_to_text(item, &text);
-	return error_set(err, ERR_NOT_FOUND, "the policy's list %s has no '%s'", key,
-			 json_string_value(item) ?: buffer_text(&text));
+	selectors_to_text(list, &present);
+	return error_set(err, ERR_NOT_FOUND, "the policy's list %s has no '%s'; it has %s", key,
+			 json_string_value(item) ?: buffer_text(&text), buffer_text(&present));
 }
 
 static json_t *profile_from_text(const char *text, struct error *err)

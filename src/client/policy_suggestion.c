@@ -189,7 +189,7 @@ static json_t *selector_of(const json_t *destination)
 	return selector;
 }
 
-static void allow_requests(const json_t *destination, json_t *allow)
+static void allow_requests(struct usage *usage, const json_t *destination, json_t *allow)
 {
 	const char *method;
 	json_t *paths;
@@ -197,7 +197,11 @@ static void allow_requests(const json_t *destination, json_t *allow)
 		json_t *selector = selector_of(destination);
 		if (!text_equal(method, ANY))
 			json_object_set_new(selector, "methods", json_pack("[s]", method));
-		json_object_set_new(selector, "paths", prefixes_of(paths));
+		json_t *prefixes = prefixes_of(paths);
+		if (!prefixes)
+			strings_add(usage->warnings, "the rule for %s %s covers every path", method,
+				    json_get_text(destination, "host"));
+		json_object_set_new(selector, "paths", prefixes);
 		json_array_append_new(allow, selector);
 	}
 }
@@ -241,18 +245,31 @@ static json_t *rules_in_use(const struct usage *usage, const json_t *json,
 }
 
 /* A neighbour's rule keeps the sandbox's id, which the log does not have. */
-static void allow_neighbour(const json_t *destination, const struct policy *current, json_t *allow)
+static const char *id_of_neighbour(const struct policy *current, const char *host)
 {
-	const char *host = json_get_text(destination, "host");
-	int name_length = (int)(strlen(host) - strlen(NEIGHBOUR_DOMAIN));
-	json_t *selector = json_pack("{ss# ss# s[O]}", "sandbox", host, name_length, "name", host,
-				     name_length, "ports", json_object_get(destination, "port"));
-	json_array_append_new(allow, selector);
 	if (!current)
-		return;
+		return NULL;
 	FOREACH_SELECTOR(rule, &current->neighbours)
 		if (text_equal(rule->pattern, host))
-			json_object_set_new(selector, "sandbox", json_string(rule->sandbox));
+			return rule->sandbox;
+	return NULL;
+}
+
+/* The name alone may be another sandbox's by now, so without the id it is for the user to allow. */
+static void allow_neighbour(struct usage *usage, const json_t *destination,
+			    const struct policy *current, json_t *allow)
+{
+	const char *host = json_get_text(destination, "host");
+	struct path name = path_of("%.*s", (int)(strlen(host) - strlen(NEIGHBOUR_DOMAIN)), host);
+	json_int_t port = json_get_int(destination, "port");
+	const char *id = id_of_neighbour(current, host);
+	if (id)
+		json_array_append_new(allow, json_pack("{ss ss s[I]}", "sandbox", id, "name",
+						       name.text, "ports", port));
+	else
+		strings_add(usage->warnings,
+			    "it has reached a neighbour; add --allow-sandbox %s:%lld", name.text,
+			    port);
 }
 
 static void warn_of_unknown_rules(struct usage *usage)
@@ -260,7 +277,9 @@ static void warn_of_unknown_rules(struct usage *usage)
 	const char *secret;
 	json_t *unused;
 	json_object_foreach(usage->secrets, secret, unused)
-		strings_add(usage->warnings, "it has used a secret; add --secret %s", secret);
+		strings_add(usage->warnings,
+			    "it has used a secret; add --secret %s, and --exclusive if it had that",
+			    secret);
 }
 
 /* The deny rules stay, since a suggested path may cover more than was asked for. */
@@ -281,11 +300,11 @@ json_t *policy_suggest(const json_t *records, json_t *current, struct strings *w
 		json_array_append(allow, each);
 	json_object_foreach(usage.destinations, key, each) {
 		if (name_is_neighbours(json_get_text(each, "host"))) {
-			allow_neighbour(each, parsed, allow);
+			allow_neighbour(&usage, each, parsed, allow);
 			continue;
 		}
 		if (!json_get_bool(each, "is_opaque")) {
-			allow_requests(each, allow);
+			allow_requests(&usage, each, allow);
 			continue;
 		}
 		json_array_append_new(allow, selector_of(each));

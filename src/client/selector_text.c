@@ -180,3 +180,18 @@ void selector_to_text(const json_t *selector, struct buffer *text)
 		buffer_add_text(text, ":write");
 	add_list("=", json_object_get(selector, "branches"), text);
 }
+
+void selectors_to_text(const json_t *list, struct buffer *text)
+{
+	if (!json_array_size(list))
+		buffer_add_text(text, "nothing");
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *item = json_array_get(list, i);
+		buffer_add_text(text, i ? ", '" : "'");
+		if (json_is_string(item))
+			buffer_add_text(text, json_string_value(item));
+		else
+			selector_to_text(item, text);
+		buffer_add_text(text, "'");
+	}
+}

@@ -15,3 +15,4 @@ json_t *neighbour_selector_from_text(const char *text, struct error *err);
 void selector_to_text(const json_t *selector, struct buffer *text);
 
 json_t *selector_of_host(const char *host); /* NULL if it is no address, range or pattern */
+void selectors_to_text(const json_t *list, struct buffer *text); /* for a message */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "gateway/mask.h"
 #include "gateway/secret_search.h"
+#include "http/url.h"
 #include "policy/selector.h"
 
 #define PATTERNS_MAX 1024
@@ -27,12 +28,35 @@ static void remember_hosts(const char *pattern)
 	strings_add(&patterns, "%s", pattern);
 }
 
+/* A JSON string's text, with or without the escape that some writers give to a slash. */
+static void remember_as_json(const char *value, bool escapes_slash)
+{
+	scoped(buffer) escaped = { 0 };
+	for (; *value; value++) {
+		if (*value == '"' || *value == '\\' || (*value == '/' && escapes_slash))
+			buffer_add_text(&escaped, "\\");
+		buffer_add(&escaped, bytes_of(value, 1));
+	}
+	secret_search_add(buffer_text(&escaped));
+}
+
+/* An echo usually stands in JSON or in a URL. Most values look the same there, at no cost. */
+static void remember_forms(const char *value)
+{
+	secret_search_add(value);
+	remember_as_json(value, false);
+	remember_as_json(value, true);
+	scoped(buffer) in_url = { 0 };
+	url_encode(value, &in_url);
+	secret_search_add(buffer_text(&in_url));
+}
+
 static void remember_part(const char *part)
 {
 	size_t length = strlen(part);
 	if (length >= SHORTEST_PART &&
 	    secret_search_possible_suffix(bytes_of(part, length)) == length)
-		secret_search_add(part);
+		remember_forms(part);
 }
 
 /* A value may be a whole header, such as "Bearer ...", of which a server echoes the last word. */
@@ -40,7 +64,7 @@ void mask_remember(const char *hosts, const char *value)
 {
 	const char *space = strrchr(value, ' ');
 	remember_hosts(hosts);
-	secret_search_add(value);
+	remember_forms(value);
 	if (space)
 		remember_part(space + 1);
 }

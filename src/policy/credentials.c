@@ -322,3 +322,13 @@ const struct credential_rule *credential_rule_for_header(const struct credential
 {
 	return find_rule(rules, request, binds_header, header);
 }
+
+bool secret_text_is_clean(const char *text)
+{
+	for (const char *at = text; *at; at++) {
+		bool is_at_an_end = at == text || !at[1];
+		if ((uint8_t)*at < ' ' || *at == 0x7f || (*at == ' ' && is_at_an_end))
+			return false;
+	}
+	return true;
+}

@@ -72,3 +72,5 @@ bool header_is_for_gateway(const char *name);
 #define FOREACH_BINDING(binding, rule)                         \
 	for (const struct binding *binding = (rule)->bindings; \
 	     binding && binding < (rule)->bindings + (rule)->binding_count; binding++)
+
+bool secret_text_is_clean(const char *text); /* no control character, and no blank at either end */

@@ -78,6 +78,8 @@ static bool segment_is_plain(const char *segment, size_t length)
 
 bool path_is_plain(const char *target)
 {
+	if (*target != '/')
+		return false;
 	while (*target == '/') {
 		const char *segment = target + 1;
 		size_t length = strcspn(segment, "/?");

@@ -59,6 +59,21 @@ static bool names_sandbox(const struct selectors *list)
 	return false;
 }
 
+/* A mistyped method would deny nothing. */
+static int check_deny_rule(const struct selector *selector, struct error *err)
+{
+	if (selector->git.path)
+		return error_set(err, ERR_INVALID,
+				 "git can only be allowed; deny a repository by its paths");
+	const struct strings *methods = &selector->filter.methods;
+	for (size_t i = 0; i < methods->count; i++)
+		if (!method_is_known(methods->items[i]))
+			return error_set(err, ERR_INVALID,
+					 "a deny rule has %s, which is no known method",
+					 methods->items[i]);
+	return 0;
+}
+
 static int check_lists(const struct policy *policy, struct error *err)
 {
 	bool has_stray_sandbox = names_sandbox(&policy->allow) || names_sandbox(&policy->deny) ||
@@ -71,9 +86,8 @@ static int check_lists(const struct policy *policy, struct error *err)
 	if (first_narrow(&policy->exempt))
 		return error_set(err, ERR_INVALID, "an exemption has no methods, paths or git");
 	FOREACH_SELECTOR(selector, &policy->deny)
-		if (selector->git.path)
-			return error_set(err, ERR_INVALID,
-					 "git can only be allowed; deny a repository by its paths");
+		if (check_deny_rule(selector, err) < 0)
+			return -1;
 	return 0;
 }
 

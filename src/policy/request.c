@@ -44,6 +44,20 @@ bool method_is_valid(const char *method)
 	return text_made_of(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-", 1, METHOD_MAX);
 }
 
+/* Those of IANA's registry, and a few that well-known servers add. */
+bool method_is_known(const char *method)
+{
+	return text_among(method,
+			  STRINGS("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS",
+				  "TRACE", "CONNECT", "QUERY", "ACL", "BASELINE-CONTROL", "BIND",
+				  "CHECKIN", "CHECKOUT", "COPY", "LABEL", "LINK", "LOCK", "MERGE",
+				  "MKACTIVITY", "MKCALENDAR", "MKCOL", "MKREDIRECTREF",
+				  "MKWORKSPACE", "MOVE", "ORDERPATCH", "PROPFIND", "PROPPATCH",
+				  "REBIND", "REPORT", "SEARCH", "UNBIND", "UNCHECKOUT", "UNLINK",
+				  "UNLOCK", "UPDATE", "UPDATEREDIRECTREF", "VERSION-CONTROL", "BAN",
+				  "LIST", "PURGE", "SCAN"));
+}
+
 static int check_path(const char *path, struct error *err)
 {
 	if (strchr(path, '*'))

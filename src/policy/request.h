@@ -15,6 +15,7 @@ struct request_facts request_facts_of(const char *method, const char *target);
 bool header_overrides_method(const char *name);
 
 bool method_is_valid(const char *method);
+bool method_is_known(const char *method);
 
 /* An empty list covers all. */
 struct request_filter {

@@ -132,7 +132,10 @@ static const char *peculiarity_of(const struct request_facts *request)
 	if (request->overrides_method)
 		return ", which overrides its method";
 	if (request->git_body && request->git_body->refs.count)
-		return ", which pushes to a ref that is not allowed";
+		return ", which pushes to a ref that is not among the rule's branches";
+	enum git_action action = git_request_of(request->method, request->target).action;
+	if (action == GIT_WRITE || action == GIT_PUSH)
+		return ", which writes to a repository, as only a git rule with :write allows";
 	return "";
 }
 

@@ -68,6 +68,18 @@ static void masking_is_the_same_wherever_the_input_is_cut(void **state)
 	}
 }
 
+static void a_secret_is_masked_in_json_and_in_a_url(void **state)
+{
+	mask_remember("a.test", "k/e\"y+\\1");
+	static const char *const echoes[] = { "k/e\\\"y+\\\\1", "k\\/e\\\"y+\\\\1",
+					      "k%2Fe%22y%2B%5C1" };
+	FOREACH(echo, echoes) {
+		scoped(mask) mask = { 0 };
+		struct bytes out = mask_feed(&mask, bytes_of_text(*echo), MASK_END);
+		assert_true(bytes_equal(out, bytes_of("********************", strlen(*echo))));
+	}
+}
+
 static size_t passed_at_once(const char *text)
 {
 	scoped(mask) mask = { 0 };
@@ -196,6 +208,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(g06_dns_bindings_expire_and_are_bounded),
 		cmocka_unit_test(masking_is_the_same_wherever_the_input_is_cut),
+		cmocka_unit_test(a_secret_is_masked_in_json_and_in_a_url),
 		cmocka_unit_test(what_is_held_back_says_nothing_of_the_secret),
 		cmocka_unit_test(a_long_line_is_masked_wherever_it_is_cut),
 		cmocka_unit_test(credential_headers_are_known_by_their_names),

@@ -37,7 +37,7 @@ const ANSWERS: Answer[] = [
     verb: "approve",
     json: { narrow: true },
     outcome: "Approved, with a rule for this path",
-    fits: ({ path }) => path !== undefined && !path.endsWith(CUT_MARK),
+    fits: ({ path }) => path !== undefined && path !== "/" && !path.endsWith(CUT_MARK),
   },
   {
     label: "Always",

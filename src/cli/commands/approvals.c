@@ -59,6 +59,8 @@ int approve_main(char **argv)
 		.max_operands = UNLIMITED,
 	};
 	flags_parse(&usage, argv);
+	if (once && narrow)
+		exit_with_usage(&usage, "--once adds no rule for --narrow to limit");
 	enum answer answer = narrow ? APPROVE_PATH : APPROVE_HOST;
 	if (once)
 		answer = APPROVE_ONCE;

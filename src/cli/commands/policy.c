@@ -6,6 +6,7 @@
 #include "cli/requests/connect.h"
 #include "cli/requests/policy_warnings.h"
 #include "client/policy_suggestion.h"
+#include "client/selector_text.h"
 #include "command/flags.h"
 #include "command/print.h"
 
@@ -129,10 +130,6 @@ static int add_to_policy(const char *sandbox, const struct policy_flags *flags, 
 {
 	scoped(target) target = { 0 };
 	struct error err;
-	if (!policy_flags_given(flags)) {
-		error_set(&err, ERR_INVALID, "give a rule or a flag that says what to add");
-		return fail(&err, 1);
-	}
 	if (target_open(sandbox, &target, &err) < 0 || read_policy(&target, &err) < 0)
 		return fail(&err, 1);
 	if (policy_add_flags(target.client, flags, target.policy, &err) < 0)
@@ -159,6 +156,8 @@ int policy_allow_main(char **argv)
 	};
 	flags_parse(&usage, argv);
 	strings_add_all(&flags.allow, (const char *const *)argv + 1);
+	if (!policy_flags_given(&flags))
+		exit_with_usage(&usage, "give a rule or a flag that says what to add");
 	return add_to_policy(argv[0], &flags, json);
 }
 
@@ -207,9 +206,14 @@ static int remove_from_either_list(struct target *target, char *rule, struct err
 	}
 	if (err->kind != ERR_NOT_FOUND)
 		return -1;
-	return error_set(err, ERR_NOT_FOUND,
-			 "the policy neither allows nor denies exactly '%s'; see `policy get`",
-			 rule);
+	const json_t *egress = json_object_get(target->policy, "egress");
+	scoped(buffer) allowed = { 0 }, denied = { 0 };
+	selectors_to_text(json_object_get(egress, "allow"), &allowed);
+	selectors_to_text(json_object_get(egress, "deny"), &denied);
+	return error_set(
+		err, ERR_NOT_FOUND,
+		"the policy neither allows nor denies exactly '%s'; it allows %s, and denies %s",
+		rule, buffer_text(&allowed), buffer_text(&denied));
 }
 
 int policy_remove_main(char **argv)
@@ -226,13 +230,11 @@ int policy_remove_main(char **argv)
 		.max_operands = UNLIMITED,
 	};
 	flags_parse(&usage, argv);
+	if (!argv[1] && !policy_flags_given(&flags))
+		exit_with_usage(&usage, "give a rule or a flag that says what to remove");
 
 	scoped(target) target = { 0 };
 	struct error err;
-	if (!argv[1] && !policy_flags_given(&flags)) {
-		error_set(&err, ERR_INVALID, "give a rule or a flag that says what to remove");
-		return fail(&err, 1);
-	}
 	if (target_open(argv[0], &target, &err) < 0 || read_policy(&target, &err) < 0)
 		return fail(&err, 1);
 	if (policy_flags_remove(&flags, target.policy, &err) < 0)

@@ -34,6 +34,8 @@ bool prompt_open(struct prompt *prompt)
 	modes.c_iflag |= ICRNL;
 	modes.c_oflag |= OPOST | ONLCR;
 	modes.c_lflag |= ICANON | ECHO | ECHOE;
+	/* In raw mode Ctrl-C sends no signal, so it ends the line. */
+	modes.c_cc[VEOL] = CTRL('c');
 	if (tcsetattr(prompt->terminal, TCSAFLUSH, &modes) < 0)
 		return false;
 	prompt_say(prompt, MAKE_LEGIBLE);
@@ -72,7 +74,12 @@ static int read_line(void *arg, struct error *err)
 		     reading->timeout_ms); /* a terminal that has gone is always readable */
 		return -1;
 	}
-	buffer_grew(line, (size_t)length - 1);
+	if (line->at[length - 1] == CTRL('c')) {
+		fd_write_all(reading->terminal, bytes_of_text("\n"));
+		buffer_add_text(line, "no");
+	} else {
+		buffer_grew(line, (size_t)length - 1);
+	}
 	return 0;
 }
 

@@ -20,5 +20,5 @@ void prompt_clear(struct prompt *prompt);
 
 void prompt_say(const struct prompt *prompt, const char *text);
 
-/* False if no line has been entered in time. The line has no line end. */
+/* False if no line has been entered in time. The line has no line end. Ctrl-C gives "no". */
 bool prompt_read_line(const struct prompt *prompt, int timeout_ms, struct buffer *line);

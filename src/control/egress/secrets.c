@@ -35,10 +35,7 @@ int secret_check_value(const char *value, struct error *err)
 {
 	if (schema_check_text(&secret_value_schema, "value", value, err) < 0)
 		return -1;
-	bool good = *value != ' ' && value[strlen(value) - 1] != ' ';
-	for (const char *at = value; *at; at++)
-		good = good && (uint8_t)*at >= ' ' && *at != 0x7f;
-	if (!good)
+	if (!secret_text_is_clean(value))
 		return error_field(
 			err, "value",
 			"value must have no control character, and no blank at either end");
@@ -59,6 +56,10 @@ static int read_content(enum secret_kind kind, const struct secret_request *requ
 	if (!request->value && !request->settings)
 		return error_set(err, ERR_WRONG_SHAPE, "%s is required",
 				 is_plain ? "value" : "settings");
+	if (is_plain && mint_settings_resemble(request->value))
+		return error_field(err, "value",
+				   "this value is the settings of a minted secret, so give its "
+				   "kind too (--kind)");
 	if (is_plain) {
 		buffer_add_text(content, request->value);
 		return secret_check_value(request->value, err);

@@ -107,9 +107,12 @@ static int try_to_allow(struct sandboxes *sandboxes, const struct caller *caller
 	if (!parsed->asks)
 		return refuse_unknown(err);
 
+	json_auto_t *selector = selector_for(parsed, approval, consent);
+	if (json_object_get(selector, "paths") && text_equal(approval->path, "/"))
+		return error_set(err, ERR_INVALID,
+				 "a rule for / would cover every path of the host");
 	json_auto_t *rules = policies_without_wording(sandbox.network_policy);
 	json_auto_t *changed = json_deep_copy(rules);
-	json_auto_t *selector = selector_for(parsed, approval, consent);
 	add_allow_rule(changed, selector);
 	const struct policy_tag tag = policies_tag(sandbox.network_policy);
 	const struct sandbox_update update = { .network_policy = changed, .policy_tag = tag.text };

@@ -92,7 +92,8 @@ def test_for_good_stays_as_narrow_as_the_hosts_rules(link, origin, has_narrow_ru
     assert reply.result().status == 200
     rule = {"domain": origin.name, "ports": [443], "methods": ["POST"], "paths": ["/api"]}
     assert allowed(link)[-1] == rule
-    reply = meanwhile(visit, link, origin, target="/admin")
+    reply = meanwhile(visit, link, origin, target="/")
+    approve(link.api, *await_questions(link.sandbox), 400)
     reject(link.api, *await_questions(link.sandbox))
     assert (reply.result().status, origin.targets) == (403, ["/api"])
 
@@ -253,3 +254,13 @@ def test_g55_run_asks_at_the_terminal_and_the_guest_cannot_answer(server, api, o
         assert terminal.wait() == 0
         assert terminal.modes() == terminal.modes_before
     assert origin.targets == ["/1", "/3"]
+
+
+def test_ctrl_c_at_a_question_means_no(server, api, origin):
+    fetching = ("curl", "-so", "/dev/null", "-w", "got %{http_code}", f"https://{origin.name}/")
+    with Terminal(server, "run", "-it", "--ask", "--", *fetching) as terminal:
+        terminal.expect(rb"\[n\]o: $")
+        terminal.type(b"y\x03")
+        terminal.expect(rb"got 403")
+        assert terminal.wait() == 0
+    assert origin.requests == []

@@ -64,7 +64,8 @@ def test_each_command_changes_one_thing_and_keeps_the_rest(server, link, origin,
     assert fetch(link, origin, method="DELETE").status == 403
     assert fetch(link, decoy, fields={"authorization": "own"}).status == 403
 
-    assert "neither allows nor denies" in refusal(server, "policy", "remove", box.id, "no.test")
+    absent = refusal(server, "policy", "remove", box.id, "no.test")
+    assert f"allows '{origin.name}', '{decoy.name}', and denies 'DELETE {origin.name}'" in absent
     change(server, "deny", box, decoy.name)
     assert "both allowed and denied" in refusal(server, "policy", "remove", box.id, decoy.name)
     change(server, "remove", box, "--deny", decoy.name, *second)

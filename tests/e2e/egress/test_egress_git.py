@@ -69,7 +69,7 @@ def test_g49_a_repository_can_be_read_and_not_written(server, shared_sandbox, fo
     assert forge.values("git-protocol") == {"version=2" if version else None}
 
     forge.received.clear()
-    assert not run("push origin main:new")
+    assert b"only a git rule with :write" in box.run("git push origin main:new", cwd=folder).stderr
     assert not run(f"push https://me:mine@{forge.name}/other/app.git main:new")
     assert not run(f"ls-remote {url}/team/app-old.git")
     assert forge.received == []

@@ -182,6 +182,8 @@ def test_bad_settings_are_refused(api, issuer):
         (422, "settings", {"kind": "oauth2", "settings": "text"}),
         (400, "https", {"kind": "oauth2", "settings": issuer.settings(token_url="http://a.test")}),
         (400, "client_secret", {"kind": "oauth2", "settings": issuer.settings(client_secret=None)}),
+        (400, "--kind", {"value": json.dumps(issuer.settings(), indent=1)}),
+        (400, "control", {"kind": "oauth2", "settings": issuer.settings(client_secret="a\r")}),
         (400, "private_key", {"kind": "github-app", "settings": github}),
         (400, "repositories", {"kind": "github-app", "settings": {**github, "repositories": []}}),
         (422, "kind", {"kind": "aws-secrets-manager", "settings": {"secret_arn": "a"}}),
@@ -191,3 +193,10 @@ def test_bad_settings_are_refused(api, issuer):
         assert "s3cret" not in reply.text
     plain = store_secret(api, "value", "a.test")
     expect(api.post(f"/v1/secrets/{plain['id']}:rotate", json={"settings": issuer.settings()}), 400)
+
+
+def test_an_error_in_the_settings_does_not_repeat_them(server):
+    command = ("secret", "set", "--kind", "oauth2", "BROKEN", "a.test")
+    error = refusal(server, *command, input=b'{"client_secret" "s3cret"}')
+    assert "line 1" in error
+    assert "s3cret" not in error

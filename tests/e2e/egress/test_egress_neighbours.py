@@ -109,6 +109,10 @@ def test_a_real_guest_reaches_its_neighbour_by_name(server, api, db):
     assert succeed(server, "run", *flags, "--", "bash", "-c", script).stdout == b"hi"
     suggested = json.loads(succeed(server, "policy", "suggest", name).stdout)
     assert suggested["egress"]["allow"] == [{"sandbox": db.id, "name": db.name, "ports": [5432]}]
+    succeed(server, "policy", "set", name)
+    without_rule = succeed(server, "policy", "suggest", name)
+    assert json.loads(without_rule.stdout)["egress"]["allow"] == []
+    assert f"--allow-sandbox {db.name}:5432".encode() in without_rule.stderr
     assert "db:5432" in refusal(server, "create", "--allow-sandbox", db.name)
     api.create(name=db.name)
     assert "several" in refusal(server, "create", "--allow-sandbox", f"{db.name}:1")

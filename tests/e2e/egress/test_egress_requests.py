@@ -177,6 +177,7 @@ NARROW = {"domain": "api.shop.test", "methods": ["GET"]}
         (policy(exempt=[NARROW]), "an exemption has no methods"),
         (policy({**NARROW, "methods": []}), "methods"),
         (policy({**NARROW, "methods": ["get"]}), "no method in upper case"),
+        (policy(deny=[{**NARROW, "methods": ["DELTE"]}]), "no known method"),
         (policy({**NARROW, "paths": []}), "paths"),
         (policy({**NARROW, "paths": ["docs"]}), "is no path"),
         (policy({**NARROW, "paths": ["/a/../b"]}), "is no path"),

@@ -69,6 +69,7 @@ POLICY = {
         "",
         "/docs/caf%C3%A9;v=1?_method=PUT&access_token=a",
     ),
+    "no-path": policy({"egress": {"allow": NARROW, "deny": NARROW[:1]}}, "a.test", "", ""),
     "exclusive": policy(
         {"network_credential_rules": [RULE | {"exclusive": True}]},
         "api.shop.test",

@@ -3,6 +3,7 @@
 #include "control/egress/fetch.h"
 #include "control/egress/mint/aws.h"
 #include "control/egress/mint/github_app.h"
+#include "policy/credentials.h"
 #include "schema/tables.h"
 
 #define URL LENGTH(1, 2048)
@@ -97,6 +98,32 @@ static int check_pointer(const json_t *settings, struct error *err)
 	return 0;
 }
 
+/* An issuer would only say that the credential is wrong. */
+static int check_stray_blanks(const json_t *settings, struct error *err)
+{
+	const char *key;
+	json_t *value;
+	json_object_foreach((json_t *)settings, key, value) {
+		const char *text = json_string_value(value);
+		if (text && !text_equal(key, "private_key") && !secret_text_is_clean(text))
+			return error_field(err, "settings",
+					   "settings.%s must have no control character, and no "
+					   "blank at either end",
+					   key);
+	}
+	return 0;
+}
+
+bool mint_settings_resemble(const char *value)
+{
+	json_auto_t *json = json_parse(bytes_of_text(value), &(struct error){ 0 });
+	static const char *const keys[] = { "token_url", "installation_id", "secret_access_key" };
+	FOREACH(key, keys)
+		if (json_object_get(json, *key))
+			return true;
+	return false;
+}
+
 int mint_settings_check(enum secret_kind kind, const json_t *settings, struct error *err)
 {
 	static const struct {
@@ -109,6 +136,8 @@ int mint_settings_check(enum secret_kind kind, const json_t *settings, struct er
 		[SECRET_AWS_SECRETS_MANAGER] = { &pointer_schema, check_pointer },
 	};
 	if (schema_check(kinds[kind].schema, "settings", settings, err) < 0)
+		return -1;
+	if (check_stray_blanks(settings, err) < 0)
 		return -1;
 	return kinds[kind].check(settings, err);
 }
