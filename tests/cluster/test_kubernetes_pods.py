@@ -267,7 +267,7 @@ def test_full_nodes_hold_up_neither_an_update_nor_the_service(release):
     release.upgrade("--set=node.maxMemory=100M")
     release.await_rollout()
     eventually(lambda: release.api.get("/v1/system").json()["ready"], 120)
-    assert release.api.post("/v1/sandboxes").status_code == 503
+    assert release.api.post("/v1/sandboxes").status_code == 400  # larger than any node
     assert {status(pod, "/readyz") for pod in release.pods("node")} == {503}
     throughout(20, lambda: len(release.addresses()) == 2)
 
