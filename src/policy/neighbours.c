@@ -31,6 +31,7 @@ int neighbours_extract(struct selectors *all, struct selectors *neighbours, stru
 		}
 		if (result == 0)
 			result = check_distinct(neighbours, &selector, err);
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an empty array is made first
 		*array_add(neighbours->items, neighbours->count) = selector;
 	}
 	all->count = kept;

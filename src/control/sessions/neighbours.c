@@ -21,6 +21,7 @@ struct visit {
 static void end_visit(struct neighbour_connection *connection)
 {
 	struct visit *visit = container_of(connection, struct visit, connection);
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on that list
 	DL_DELETE(visit->owner->visits, visit);
 	if (visit->remote)
 		visit->remote->close(visit->remote);

@@ -139,5 +139,6 @@ int mint_settings_check(enum secret_kind kind, const json_t *settings, struct er
 		return -1;
 	if (check_stray_blanks(settings, err) < 0)
 		return -1;
+	// NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): each kind with settings has a row
 	return kinds[kind].check(settings, err);
 }
