@@ -12,6 +12,7 @@ UNOWNED = {
     "path": "a",
     "tag": "a",
     "digest": "0" * 12,
+    "approval_id": f"apr_{uuid.uuid4()}",
     "job_id": f"bld_{uuid.uuid4()}",
     "pool_id": f"pool_{uuid.uuid4()}",
     "node_id": f"node_{uuid.uuid4()}",
