@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "api/front.h"
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "base/file.h"
@@ -164,12 +163,9 @@ static int start_node(struct simulation *all, size_t number, struct error *err)
 	SSL_CTX *identity = joining_as_node(db, &all->options.master_key, self->id, err);
 	if (!identity)
 		return -1;
-	if (!http_server_start(listener, identity, TLS_FROM_A_PROXY, &every_api,
-			       &role->parts.services, err))
-		return -1;
 	if (node_role_share_seed(role, &all->seed, err) < 0)
 		return -1;
-	return node_role_start(role, err);
+	return node_role_start(role, listener, identity, err);
 }
 
 static int start_all(struct simulation *all, struct error *err)
