@@ -229,8 +229,7 @@ void websockets_close_all(enum websocket_status status)
 {
 	for (struct websocket *socket = sockets; socket; socket = socket->next) {
 		websocket_put_close(socket, status);
-		if (!socket->is_writing && !socket->is_broken &&
-		    wslay_event_send(socket->codec) == 0)
+		if (!socket->is_broken && wslay_event_send(socket->codec) == 0)
 			stream_try_write(socket->stream, buffer_bytes(&socket->out));
 		socket->is_broken = true;
 	}

@@ -16,6 +16,7 @@ struct stream {
 	struct buffer in;
 	size_t consumed; /* of `in` */
 	bool was_reset, twin_broke_off;
+	bool has_partial_write;
 	struct stream *twin; /* the other end of a pair */
 };
 
@@ -249,6 +250,7 @@ int stream_read_line(struct stream *stream, const char *separator, size_t max, s
 
 int stream_write(struct stream *stream, struct bytes data, int64_t deadline, struct error *err)
 {
+	stream->has_partial_write = true;
 	while (data.len) {
 		ssize_t n = stream->layer->write(stream->state, data.at, data.len, err);
 		if (n >= 0)
@@ -256,12 +258,15 @@ int stream_write(struct stream *stream, struct bytes data, int64_t deadline, str
 		else if (await(stream, n, deadline, err) < 0)
 			return -1;
 	}
+	stream->has_partial_write = false;
 	fiber_share();
 	return 0;
 }
 
 void stream_try_write(struct stream *stream, struct bytes data)
 {
+	if (stream->has_partial_write)
+		return;
 	struct error ignored;
 	stream->layer->write(stream->state, data.at, data.len, &ignored);
 }

@@ -41,7 +41,8 @@ int stream_read_line(struct stream *stream, const char *separator, size_t max, s
 		     int64_t deadline, struct error *err);
 
 int stream_write(struct stream *stream, struct bytes data, int64_t deadline, struct error *err);
-/* Writes as much as the socket takes without a wait, and drops the rest. */
+/* Writes as much as the socket takes without a wait, and drops the rest. In the middle of another
+ * write, it drops all. */
 void stream_try_write(struct stream *stream, struct bytes data);
 void stream_end_output(struct stream *stream);
 

@@ -227,6 +227,7 @@ def test_an_unfinished_fork_call_leaves_no_forks(server, api, http, ending):
             (parent,) = set(api.sandbox_ids()) - before
             assert api.sandbox(parent).state() == "running"
             assert process.communicate(timeout=60 * PATIENCE)[0] == b""
+    eventually(lambda: parent not in api.sandbox_ids())
 
 
 def test_a_guests_own_mcp_path_is_the_guests(server, sandbox, http):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,9 +53,11 @@ def ceiling_in(message):
     return int(re.search(r"at most (\d+)", message)[1])
 
 
-def test_a_sandbox_has_16_gib(api):
+def test_a_sandbox_has_16_gib(server, api):
     if host_mib("MemAvailable") < 17 * GIB or host_mib("MemTotal") < 19 * GIB:
         pytest.skip("this host has no room for a sandbox of 16 GiB")
+    if shutil.disk_usage(server.data).free < 24 << 30:
+        pytest.skip("this host's disk has no room to save 16 GiB of memory")
     box = api.create(resources={"memory_mib": 16 * GIB})
     assert 15.5 * GIB < int(box.sh("free -m").split()[7]) <= 16 * GIB
     assert int(box.sh("cat /sys/fs/cgroup/commands/memory.max")) > 15 << 30
