@@ -189,6 +189,37 @@ static int save(struct vm *vm, const struct vm_memory *memory, struct error *err
 	return private_pages_save(vm, memory, err);
 }
 
+static int ask_if_agent_is_connected(struct vm *vm, bool *is_connected, struct error *err)
+{
+	json_auto_t *devices = NULL;
+	if (qmp_execute(vm, "query-chardev", NULL, &devices, err) < 0)
+		return -1;
+	*is_connected = false;
+	size_t index;
+	json_t *device;
+	json_array_foreach(devices, index, device) {
+		const char *address = json_get_text(device, "filename");
+		if (address && text_equal(json_get_text(device, "label"), "agent"))
+			*is_connected = !text_after(address, "disconnected:");
+	}
+	return 0;
+}
+
+static int await_hangup(struct vm *vm, struct error *err)
+{
+	stream_free(take(vm->early_agent_link));
+	int64_t started = now_ms();
+	for (;;) {
+		bool is_connected;
+		if (ask_if_agent_is_connected(vm, &is_connected, err) < 0)
+			return -1;
+		if (!is_connected)
+			return 0;
+		if (vm_wait_to_retry(vm, started, started + VMM_REPLY_TIMEOUT, err) < 0)
+			return -1;
+	}
+}
+
 static struct stream *connect_agent(struct vm *vm, int64_t deadline, struct error *err)
 {
 	if (vm->early_agent_link)
@@ -222,5 +253,6 @@ const struct vmm_driver qemu_driver = {
 	.may_have_stalled = may_have_stalled,
 	.prepare_save = private_pages_prepare,
 	.save = save,
+	.await_hangup = await_hangup,
 	.connect_agent = connect_agent,
 };

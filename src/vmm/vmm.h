@@ -108,6 +108,10 @@ struct vmm_driver {
 	 * the agent's stream. */
 	int (*save)(struct vm *vm, const struct vm_memory *memory, struct error *err);
 
+	/* For a VMM that serves the agent's stream even while the guest is paused; else NULL. Waits
+	 * until it has dealt with the end of the last connection. */
+	int (*await_hangup)(struct vm *vm, struct error *err);
+
 	/* Waits for the agent if the guest is still booting. */
 	struct stream *(*connect_agent)(struct vm *vm, int64_t deadline, struct error *err);
 };

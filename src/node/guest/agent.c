@@ -26,6 +26,8 @@ struct agent {
 	bool connected;
 	uint64_t epoch;
 	uint32_t last_tag;
+	uint64_t unanswered; /* also those requests whose callers have given up */
+	bool has_told_last;  /* so nothing shows that the agent has read all we sent */
 	struct waiter *waiters;
 	/* One fiber writes, so that a caller which gives up never leaves half a frame. */
 	struct buffer backlog;
@@ -52,6 +54,8 @@ static void disconnect(struct agent *agent)
 
 static void deliver(struct agent *agent, const struct frame *frame)
 {
+	if (agent->unanswered)
+		agent->unanswered--;
 	struct waiter *waiter;
 	DL_SEARCH_SCALAR(agent->waiters, waiter, tag, frame->tag);
 	if (!waiter || waiter->answered)
@@ -184,6 +188,11 @@ bool agent_connected(const struct agent *agent)
 	return agent && agent->connected;
 }
 
+bool agent_is_idle(const struct agent *agent)
+{
+	return agent_connected(agent) && !agent->unanswered && !agent->has_told_last;
+}
+
 void agent_call_clear(struct agent_call *call)
 {
 	buffer_clear(&call->request);
@@ -192,6 +201,9 @@ void agent_call_clear(struct agent_call *call)
 
 static void enqueue(struct agent *agent, uint32_t tag, const struct agent_call *call)
 {
+	agent->has_told_last = !tag;
+	if (tag)
+		agent->unanswered++;
 	frame_put(&agent->backlog, agent->epoch,
 		  &(struct frame){ tag, call->type, buffer_bytes(&call->request) });
 	waitq_wake(&agent->backlog_changed);

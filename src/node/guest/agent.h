@@ -11,6 +11,7 @@ struct agent;
 struct agent *agent_connect(struct stream *stream, int64_t deadline, struct error *err);
 void agent_close(struct agent *agent); /* calls under way fail */
 bool agent_connected(const struct agent *agent);
+bool agent_is_idle(const struct agent *agent); /* connected, with no byte on its way */
 
 struct agent_call {
 	enum agent_message type;

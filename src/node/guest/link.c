@@ -39,7 +39,7 @@ int guest_not_running(struct error *err)
 static bool may_greet_again(const struct guest_link *link, const struct error *failure,
 			    int64_t patience, int64_t deadline)
 {
-	if (link->vmm->ending || !vm_alive(&link->vmm->vm))
+	if (link->is_silenced || link->vmm->ending || !vm_alive(&link->vmm->vm))
 		return false;
 	if (now_ms() >= deadline || fiber_interrupted())
 		return false;
@@ -77,7 +77,7 @@ static void announce_streams(const struct guest_link *link)
 
 int guest_link_connect(struct guest_link *link, int64_t deadline, struct error *err)
 {
-	while (link->is_dialing)
+	while (link->is_dialing || link->is_silenced)
 		if (!waitq_wait(&link->changed, deadline))
 			return error_set(err, ERR_TIMEOUT,
 					 "the guest's agent did not answer in time");
@@ -164,6 +164,29 @@ int guest_link_call(struct guest_link *link, struct agent_call *call, int64_t de
 	if (call->refused && call->step == STEP_FIND_PROCESS)
 		return error_set(err, ERR_NOT_FOUND, "no such process");
 	return -1;
+}
+
+void guest_link_tell(struct guest_link *link, const struct agent_call *call)
+{
+	if (!link->is_silenced)
+		agent_tell(link->agent, call);
+}
+
+bool guest_link_silence(struct guest_link *link)
+{
+	link->is_silenced = true;
+	while (link->is_dialing)
+		waitq_wait_regardless(&link->changed);
+	if (agent_is_idle(link->agent))
+		return true;
+	guest_link_disconnect(link);
+	return false;
+}
+
+void guest_link_end_silence(struct guest_link *link)
+{
+	link->is_silenced = false;
+	waitq_wake(&link->changed);
 }
 
 void guest_link_hold_calls(struct guest_link *link)

@@ -18,7 +18,7 @@ struct guest_link {
 	unsigned references;
 	struct vmm_process *vmm;
 	struct agent *agent; /* NULL until the first greeting, and after a disconnect */
-	bool is_dialing;
+	bool is_dialing, is_silenced;
 
 	bool is_accepting;           /* the guest runs, and has its time and identity */
 	bool is_holding_calls;       /* while a snapshot is taken */
@@ -48,6 +48,13 @@ int guest_link_ask(struct guest_link *link, struct agent_call *call, int64_t dea
  * guest accepts calls. `link` is NULL for a sandbox that has no VMM. */
 int guest_link_call(struct guest_link *link, struct agent_call *call, int64_t deadline,
 		    struct error *err);
+
+void guest_link_tell(struct guest_link *link, const struct agent_call *call); /* may be lost */
+
+/* Keeps every byte off the link until the second function is called. A connection that has bytes
+ * on their way is cut. Returns whether one is left. */
+bool guest_link_silence(struct guest_link *link);
+void guest_link_end_silence(struct guest_link *link);
 
 /* A resume cuts the connection. So that no call is lost to a snapshot, the first function keeps
  * new calls back, and briefly waits for those under way that could not be repeated. */

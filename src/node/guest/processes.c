@@ -180,7 +180,7 @@ void guest_process_detach(struct guest_link *link, const char *process)
 	if (!link)
 		return;
 	scoped(agent_call) call = call_about(AGENT_DETACH, process);
-	agent_tell(link->agent, &call);
+	guest_link_tell(link, &call);
 }
 
 static int explain_failed_write(bool has_offset, struct error *err)

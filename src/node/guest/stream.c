@@ -37,7 +37,7 @@ static void cut(struct guest_stream *stream)
 {
 	if (!stream->entry.is_cut) {
 		scoped(agent_call) call = call_about(AGENT_CLOSE, stream);
-		agent_tell(stream->link->agent, &call);
+		guest_link_tell(stream->link, &call);
 		stream->entry.is_cut = true;
 	}
 	if (stream->guest_has_ended)

@@ -37,10 +37,25 @@ static int prepare_save(struct machine *machine, struct vm_memory *memory, struc
 	return vm->driver->prepare_save(vm, memory, err);
 }
 
+/* A byte that moved between the saving of the devices and that of the memory would leave the two
+ * disagreeing about the stream's queues, and the snapshot would not load. */
+static int save_in_silence(struct instance *instance, const struct vm_memory *memory,
+			   struct error *err)
+{
+	struct vm *vm = &instance->vmm->vm;
+	if (!vm->driver->await_hangup)
+		return vm->driver->save(vm, memory, err);
+	bool is_connected = guest_link_silence(instance->guest);
+	int result = is_connected ? 0 : vm->driver->await_hangup(vm, err);
+	if (result == 0)
+		result = vm->driver->save(vm, memory, err);
+	guest_link_end_silence(instance->guest);
+	return result;
+}
+
 static int save_paused(struct machine *machine, const struct vm_memory *memory, struct error *err)
 {
-	struct vm *vm = machine_vm(machine);
-	if (vm->driver->save(vm, memory, err) < 0)
+	if (save_in_silence(machine->instance, memory, err) < 0)
 		return -1;
 	return files_finish_save(&machine->files, err);
 }

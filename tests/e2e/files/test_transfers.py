@@ -6,7 +6,8 @@ import os
 import random
 import socket
 import tarfile
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
@@ -199,6 +200,26 @@ def test_a_download_that_a_suspend_cuts_does_not_look_whole(sandbox):
         with pytest.raises(httpx.RemoteProtocolError):
             response.read()
     eventually(lambda: sandbox.sh("ls -l /proc/*/fd/ 2>/dev/null | grep -c huge || :") == "0")
+
+
+def test_a_sandbox_that_is_saved_during_downloads_wakes(sandbox):
+    def download():
+        url = Files(sandbox).url("/srv/huge")
+        with suppress(httpx.HTTPError), sandbox.api.http.stream("GET", url) as response:
+            for _ in response.iter_raw():
+                pass
+
+    def count_readers():
+        return int(sandbox.sh("ls -l /proc/*/fd/ 2>/dev/null | grep -c huge || :"))
+
+    sandbox.sh("truncate -s 1T /srv/huge")
+    for _ in range(8):
+        with ThreadPoolExecutor(6) as pool:
+            for _ in range(6):
+                pool.submit(download)
+            eventually(lambda: count_readers() == 6)
+            sandbox.do("suspend")
+        assert sandbox.sh("echo awake") == "awake"
 
 
 @pytest.mark.parametrize("query", [{"append": True}, {"user": "nobody"}])
