@@ -65,6 +65,21 @@ agent_sources = files(
   'guest/agent/files/uncached.c',
   'guest/agent/files/watcher.c',
   'guest/agent/files/watching.c',
+  'guest/agent/shares/shares.c',
+  'guest/agent/shares/client/cache.c',
+  'guest/agent/shares/client/calls.c',
+  'guest/agent/shares/client/client.c',
+  'guest/agent/shares/client/connection.c',
+  'guest/agent/shares/client/contents.c',
+  'guest/agent/shares/client/dispatch.c',
+  'guest/agent/shares/client/handles.c',
+  'guest/agent/shares/client/invalidator.c',
+  'guest/agent/shares/client/kernel.c',
+  'guest/agent/shares/client/locks.c',
+  'guest/agent/shares/client/mount.c',
+  'guest/agent/shares/client/names.c',
+  'guest/agent/shares/client/nodes.c',
+  'guest/agent/shares/client/session.c',
   'guest/agent/system/block_groups.c',
   'guest/agent/system/boot.c',
   'guest/agent/system/disk.c',
@@ -84,6 +99,8 @@ executable('airlock-gateway', 'src/gateway/main.c', include_directories: include
   dependencies: gateway)
 executable('airlock-imager', imager_sources, include_directories: includes,
   link_with: core, dependencies: imager_libraries)
+executable('airlock-fileserver', 'src/fileserver/main.c', include_directories: includes,
+  dependencies: fileserver)
 executable('airlock-resizer', 'src/loopfs/main.c', include_directories: includes,
   link_with: [privileged, core], dependencies: seccomp)
 # The API reference in docs/ is made from what this prints.

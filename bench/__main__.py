@@ -22,6 +22,7 @@ from bench import (
     stalls,
     templates,
     transfer,
+    volumes,
     working,
 )
 
@@ -38,6 +39,7 @@ PARTS: dict[str, Part] = {
     "lifecycle": lifecycle.run,
     "templates": templates.run,
     "transfer": transfer.run,
+    "volumes": volumes.run,
     "cluster": cluster.run,
     "placement": placement.run,
 }

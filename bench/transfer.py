@@ -62,9 +62,12 @@ class BareChannel:
         while left:
             left -= self.port.recv_into(block)
 
-    def upload(self, source: Path) -> None:
+    def discard(self, source: Path) -> None:
+        self.upload(source, "of=/dev/null")
+
+    def upload(self, source: Path, output: str = "of=/srv/in conv=fsync") -> None:
         count = f"count={SIZE} iflag=fullblock,count_bytes"
-        self.start(f"dd of=/srv/in bs=128K {count} conv=fsync <&3; echo >&3")
+        self.start(f"dd {output} bs=128K {count} <&3; echo >&3")
         with source.open("rb") as file:
             self.port.sendfile(file)
         self.port.recv(1, socket.MSG_WAITALL)

@@ -1,6 +1,6 @@
 foreach folder : ['api', 'archive', 'base', 'build', 'cli', 'client', 'cluster', 'command', 'control',
-  'gateway', 'http',
-  'image', 'jail', 'launcher', 'loopfs', 'mcp', 'net', 'node', 'policy', 'schema', 'server', 'store', 'vmm', 'wire']
+  'fileserver', 'gateway', 'http', 'image', 'jail', 'launcher', 'loopfs', 'mcp', 'net', 'node',
+  'policy', 'schema', 'server', 'share', 'store', 'vmm', 'wire']
   subdir(folder)
 endforeach
 
@@ -11,6 +11,10 @@ libraries = [dependency('libuv'), dependency('openssl'), dependency('jansson'),
 # Needs only libc: it is all that the guest's agent links.
 core = static_library('core', archive_sources, base_core_sources, wire_core_sources,
   include_directories: includes)
+
+share = static_library('share', share_sources, include_directories: includes)
+fileserver = declare_dependency(link_with: [
+  static_library('fileserver', fileserver_sources, include_directories: includes), share, core])
 
 decompressors = [dependency('zlib'), dependency('libzstd'), dependency('liblzma'),
   meson.get_compiler('c').find_library('bz2')]
@@ -56,5 +60,5 @@ daemon_library = static_library('daemon', api_sources, build_sources, client_sou
   store_sources, vmm_sources, console_files, embedded,
   include_directories: includes, dependencies: daemon_libraries)
 
-daemon = declare_dependency(link_with: [daemon_library, privileged, common, core],
+daemon = declare_dependency(link_with: [daemon_library, privileged, common, share, core],
   dependencies: daemon_libraries)

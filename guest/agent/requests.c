@@ -7,6 +7,7 @@
 #include "agent/environment/environment.h"
 #include "agent/environment/trust.h"
 #include "agent/identity.h"
+#include "agent/shares/shares.h"
 #include "agent/stream.h"
 #include "agent/system/boot.h"
 #include "agent/system/disk_growth.h"
@@ -14,14 +15,6 @@
 #include "agent/system/memory_growth.h"
 #include "agent/usage.h"
 #include "wire/fields.h"
-
-static void answer(uint32_t tag, int result)
-{
-	if (result < 0)
-		link_fail(tag, STEP_OTHER, errno);
-	else
-		link_reply(tag, NULL);
-}
 
 static int refresh(struct bytes request)
 {
@@ -42,12 +35,21 @@ static int refresh(struct bytes request)
 
 static void on_refresh(uint32_t tag, struct bytes request)
 {
-	answer(tag, refresh(request));
+	if (refresh(request) < 0) {
+		link_fail(tag, STEP_OTHER, errno);
+		return;
+	}
+	scoped(buffer) fields = { 0 };
+	field_put_u64(&fields, AF_HAS_VOLUMES, shares_have_volumes());
+	link_reply(tag, &fields);
 }
 
 static void on_sync(uint32_t tag, struct bytes request)
 {
-	answer(tag, disk_sync());
+	if (disk_sync() < 0)
+		link_fail(tag, STEP_OTHER, errno);
+	else
+		link_reply(tag, NULL);
 }
 
 static void on_usage(uint32_t tag, struct bytes request)
@@ -68,6 +70,9 @@ static void (*const guest_requests[])(uint32_t, struct bytes) = {
 	[AGENT_PUSH] = guest_stream_push,
 	[AGENT_CLOSE] = guest_stream_close,
 	[AGENT_KEEP_ONLY] = guest_streams_keep_only,
+	[AGENT_OPEN_SHARE] = guest_stream_open,
+	[AGENT_AWAIT_SHARE] = shares_await,
+	[AGENT_KEEP_VOLUMES] = shares_keep_volumes,
 };
 
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {
@@ -106,6 +111,7 @@ static void forget_requests(void)
 	init_forget_request();
 	processes_forget_requests();
 	guest_streams_forget_requests();
+	shares_forget_requests();
 }
 
 const struct link_handlers request_handlers = {

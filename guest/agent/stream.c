@@ -12,6 +12,7 @@
 #include "agent/files/service.h"
 #include "agent/input.h"
 #include "agent/link.h"
+#include "agent/shares/shares.h"
 #include "base/alloc.h"
 #include "base/fd.h"
 #include "wire/fields.h"
@@ -27,7 +28,7 @@ struct guest_stream {
 	size_t addresses_tried;
 
 	/* What the daemon was last sent, kept until it asks for what follows. */
-	struct bytes held; /* in `ring` for the file service, else in `from_port` */
+	struct bytes held; /* in `from_port` if it is of a port, else in `ring` */
 	struct ring ring;
 	struct buffer from_port;
 	uint64_t held_from;
@@ -151,6 +152,19 @@ static void on_output(struct source *output)
 		serve_pull(stream);
 }
 
+/* Makes the ends that a process of ours gets: for its input, and for the ring's socket. */
+static int open_ends(struct guest_stream *stream, int *its_input, int *its_output)
+{
+	if (fd_open_pipe(its_input, &stream->input.pipe.fd) < 0)
+		return -1;
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+		return -1;
+	stream->output.fd = ends[0];
+	*its_output = ends[1];
+	return 0;
+}
+
 /* Each stream gets a process of its own, so that a file system which hangs holds up nothing else,
  * and so that the kernel checks the user's rights. */
 static int start_file_service(struct guest_stream *stream)
@@ -158,16 +172,11 @@ static int start_file_service(struct guest_stream *stream)
 	auto_fd int cgroup = cgroup_open_for_files();
 	if (cgroup < 0)
 		return -1;
-	auto_fd int its_input = -1;
-	if (fd_open_pipe(&its_input, &stream->input.pipe.fd) < 0)
+	auto_fd int its_input = -1, its_output = -1;
+	if (open_ends(stream, &its_input, &its_output) < 0)
 		return -1;
 	if (ring_open(&stream->ring) < 0)
 		return -1;
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-		return -1;
-	stream->output.fd = ends[0];
-	auto_fd int its_output = ends[1];
 
 	pid_t pid = cgroup_fork(cgroup);
 	if (pid < 0)
@@ -176,6 +185,22 @@ static int start_file_service(struct guest_stream *stream)
 		file_service_run(its_input, its_output, &stream->ring);
 	ring_keep_from_children(&stream->ring);
 	return 0;
+}
+
+static int connect_share(struct guest_stream *stream, struct bytes request)
+{
+	auto_fd int its_input = -1, its_output = -1;
+	if (open_ends(stream, &its_input, &its_output) < 0)
+		return -1;
+	auto_fd int memory = ring_open_for_another(&stream->ring);
+	if (memory < 0)
+		return -1;
+	int fds[] = {
+		[CONNECTION_INPUT] = fd_take(&its_input),
+		[CONNECTION_RING_SOCKET] = fd_take(&its_output),
+		[CONNECTION_RING_MEMORY] = fd_take(&memory),
+	};
+	return shares_connect(request, fds);
 }
 
 static void create(uint32_t tag, struct bytes request)
@@ -195,7 +220,8 @@ static void create(uint32_t tag, struct bytes request)
 		dial_next(stream);
 		return;
 	}
-	if (start_file_service(stream) < 0) {
+	bool is_of_share = field_get_u64(request, AF_SHARE);
+	if ((is_of_share ? connect_share(stream, request) : start_file_service(stream)) < 0) {
 		discard(stream, errno);
 		return;
 	}
@@ -254,23 +280,11 @@ void guest_stream_close(uint32_t tag, struct bytes request)
 	link_reply(tag, NULL);
 }
 
-static bool is_listed(struct bytes request, uint64_t id)
-{
-	for (struct field field; field_next(&request, &field);) {
-		uint64_t listed;
-		if (field.number != AF_STREAM || !bytes_split_uint(&field.value, 8, &listed))
-			continue;
-		if (listed == id)
-			return true;
-	}
-	return false;
-}
-
 void guest_streams_keep_only(uint32_t tag, struct bytes request)
 {
 	for (struct guest_stream *stream = streams, *next; stream; stream = next) {
 		next = stream->next;
-		if (!is_listed(request, stream->id))
+		if (!fields_have_u64(request, AF_STREAM, stream->id))
 			discard(stream, ENOTCONN);
 	}
 	link_reply(tag, NULL);

@@ -1,5 +1,6 @@
-/* Two-way byte streams for the daemon: to a port of this guest, or to a process of the file
- * service. Bytes are addressed by offset, so a guest stream outlives a break in the link. */
+/* Two-way byte streams for the daemon: to a port of this guest, to a process of the file
+ * service, or to the client of a share. Bytes are addressed by offset, so a guest stream outlives a
+ * break in the link. */
 #pragma once
 
 #include "base/bytes.h"

@@ -12,6 +12,7 @@
 #include "control/sessions/broadcast.h"
 #include "control/sessions/sandbox_tokens.h"
 #include "control/sessions/watchers.h"
+#include "control/volumes/volumes.h"
 
 struct services {
 	struct accounts *accounts;
@@ -21,6 +22,8 @@ struct services {
 	const struct policies *policies;
 	struct secrets *secrets;
 	struct audit_log *audit;
+
+	struct volumes *volumes;
 
 	struct templates *templates;
 	struct builds *builds;
@@ -49,3 +52,14 @@ struct services {
 	void (*write_metrics)(void *context, struct buffer *out);
 	void *metrics_context;
 };
+
+/* Relays a request about a volume, if the caller has such a volume. */
+static inline enum relayed relay_to_volume(const struct services *services, struct http_call *call,
+					   const struct caller *caller, const char *id_or_name,
+					   struct error *err)
+{
+	struct volume volume;
+	if (volumes_get(services->volumes, caller, id_or_name, &volume, err) < 0)
+		return RELAY_FAILED;
+	return services->relay->ops->to_volume(services->relay, call, caller->org_id, &volume, err);
+}

@@ -84,7 +84,7 @@ static void read_attributes(const struct packer *packer, int fd, struct tar_entr
 static void describe(const struct stat *status, struct tar_entry *entry)
 {
 	*entry = (struct tar_entry){
-		.type = TAR_FILE,
+		.type = tar_type_of(status->st_mode),
 		.mode = status->st_mode & 07777,
 		.uid = status->st_uid,
 		.gid = status->st_gid,
@@ -93,8 +93,6 @@ static void describe(const struct stat *status, struct tar_entry *entry)
 		.minor = minor(status->st_rdev),
 		.modified = status->st_mtim,
 	};
-	while (entry->type < TAR_FIFO && tar_file_type(entry->type) != (status->st_mode & S_IFMT))
-		entry->type++;
 }
 
 static int put_entry(struct packer *packer, int dir, const char *path, const struct stat *status,

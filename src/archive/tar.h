@@ -37,6 +37,7 @@ void tar_entry_clear(struct tar_entry *entry);
 void tar_add_attribute(struct tar_entry *entry, struct bytes name, struct bytes value);
 bool tar_next_attribute(struct bytes *attributes, const char **name, struct bytes *value);
 unsigned tar_file_type(enum tar_type type); /* S_IFREG and the like */
+enum tar_type tar_type_of(unsigned mode);   /* of anything but a socket */
 
 /* Drops a path's empty names and dots, which leaves "" for the top. False if it holds `..`. */
 bool tar_name_tidy(char *name);

@@ -68,3 +68,11 @@ uint64_t tar_checksum(struct tar_header header)
 		sum += ((const uint8_t *)&header)[i];
 	return sum;
 }
+
+enum tar_type tar_type_of(unsigned mode)
+{
+	enum tar_type type = TAR_FILE;
+	while (type < TAR_FIFO && tar_file_type(type) != (mode & S_IFMT))
+		type++;
+	return type;
+}

@@ -1,6 +1,7 @@
 /* File descriptors that a scope owns, and blocking I/O that finishes what it starts. */
 #pragma once
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -9,6 +10,12 @@
 void fd_close(int *fd); /* -1 is fine, and is left behind; errno is kept */
 int fd_take(int *fd);
 #define auto_fd __attribute__((cleanup(fd_close)))
+
+static inline int fail_with(int errnum)
+{
+	errno = errnum;
+	return -1;
+}
 
 /* These return -1 with errno set. */
 int fd_open_pipe(int *reading, int *writing); /* neither end blocks */

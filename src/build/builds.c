@@ -264,6 +264,8 @@ static int resolve_sandbox_spec(struct build_job *job, struct error *err)
 	json_t *policy =
 		request->network_policy ? request->network_policy : template.network_policy;
 	sandbox->network_policy = policy ? json_incref(policy) : json_object();
+	if (build_sandbox_check_mounts(sandbox, err) < 0)
+		return -1;
 	return policies_check(job->parts->policies, NULL, sandbox->network_policy, err);
 }
 
@@ -334,7 +336,8 @@ int builds_start(struct builds *builds, const struct caller *caller, const char 
 		.queue = &builds->queue,
 		.place.org_id = job->record.org_id,
 		.sandbox_spec = { builds->parts.build_sandboxes, *caller,
-				  .is_shared = request->is_shared, .secrets = request->secrets },
+				  .is_shared = request->is_shared, .secrets = request->secrets,
+				  .volume_mounts = request->volume_mounts },
 		.request = *request,
 	};
 	json_incref(request->holder);

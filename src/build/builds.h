@@ -26,7 +26,7 @@ struct build_request {
 	const char *init;   /* empty for none, whatever the image has */
 	bool boots_systemd; /* if the image has it, and nothing names an init */
 	int64_t ready_timeout_ms;
-	json_t *tags, *arguments, *network_policy, *secrets, *logins;
+	json_t *tags, *arguments, *network_policy, *secrets, *logins, *volume_mounts;
 	struct resources size; /* each may be UNSET */
 };
 

@@ -143,6 +143,9 @@ int services_start(struct build_job *job, struct variant *variant, struct error 
 		return 0;
 
 	job_log_line(job, "starting its services");
+	/* The template's sandboxes will not have the build's volumes, so no service may rely on
+	 * them. */
+	job->sandbox_spec.volume_mounts = NULL;
 	scoped(startup) startup = { job, variant->config, services };
 	struct cache_entry saved = {
 		.image = variant->image,

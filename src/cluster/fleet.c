@@ -98,7 +98,12 @@ int fleet_choose(struct fleet *fleet, const struct need *need, struct shortlist 
 	placement_rank(fleet->nodes.items, fleet->nodes.count, need, nodes);
 	if (nodes->count)
 		return 0;
-	return error_set(err, ERR_CAPACITY, "no node %s%s%s",
+	const char *only = need->mounts.that_node_id.text;
+	if (only[0])
+		return error_set(err, ERR_CAPACITY,
+				 "a volume keeps it on the node %s, which does not take it", only);
+	return error_set(err, ERR_CAPACITY, "no node %s%s%s%s",
+			 need->mounts.volume_dir ? "with --volume-dir " : "",
 			 need->insists_on_room ? "has room for it" : "takes sandboxes",
 			 need->platform[0] ? " on the platform " : "", need->platform);
 }

@@ -60,23 +60,34 @@ enum location locate_session(const struct locator *locator, const char *session_
 	return LOCATED;
 }
 
-/* Rendezvous hashing: a node that comes or goes changes the builder of few organisations. */
-static enum location choose_builder(const struct fleet *fleet, const char *org_id,
-				    struct id *chosen, struct error *err)
+static bool takes_shared_volumes(const struct member *node)
+{
+	return node_takes_work(node) && node_has_volume_dir(node);
+}
+
+/* Rendezvous hashing: a node that comes or goes changes the choice for few subjects. */
+static bool choose_node(const struct fleet *fleet, const char *subject,
+			bool (*will_do)(const struct member *), struct id *chosen)
 {
 	size_t count;
 	const struct member *nodes = fleet_nodes(fleet, &count);
 	struct digest highest = { 0 };
 	for (size_t i = 0; i < count; i++) {
 		char pair[2 * ID_SIZE];
-		text_print(pair, "%s%s", org_id, nodes[i].id);
+		text_print(pair, "%s%s", subject, nodes[i].id);
 		struct digest weight = digest_of(bytes_of_text(pair));
-		if (node_takes_work(&nodes[i]) && strcmp(weight.hex, highest.hex) > 0) {
+		if (will_do(&nodes[i]) && strcmp(weight.hex, highest.hex) > 0) {
 			highest = weight;
 			text_copy(chosen->text, nodes[i].id);
 		}
 	}
-	if (!highest.hex[0])
+	return highest.hex[0];
+}
+
+static enum location choose_builder(const struct fleet *fleet, const char *org_id,
+				    struct id *chosen, struct error *err)
+{
+	if (!choose_node(fleet, org_id, node_takes_work, chosen))
 		return error_set(err, ERR_CAPACITY, "no node takes builds");
 	return LOCATED;
 }
@@ -98,12 +109,34 @@ enum location locate_builder(const struct locator *locator, const char *org_id,
 	return LOCATED;
 }
 
+/* An organisation's volumes go to its builder, so that its builds can mount them all. */
+enum location locate_volume(const struct locator *locator, const char *org_id,
+			    const struct volume *volume, struct id *node, struct error *err)
+{
+	struct fleet *fleet = locator->fleet;
+	if (fleet_refresh(fleet, err) < 0)
+		return LOCATING_FAILED;
+	if (volume && !volume->is_shared) {
+		text_copy(node->text, volume->node_id);
+		return fleet_is_live(fleet, node->text) ? LOCATED : NOT_LOCATED;
+	}
+	if (choose_node(fleet, volume ? volume->id : org_id, takes_shared_volumes, node))
+		return LOCATED;
+	if (volume)
+		return NOT_LOCATED;
+	if (!choose_node(fleet, org_id, node_takes_work, node))
+		return error_set(err, ERR_CAPACITY, "no node takes volumes");
+	return LOCATED;
+}
+
 int locate_create(const struct locator *locator, const struct caller *caller,
 		  const struct sandbox_request *request, struct shortlist *nodes, struct error *err)
 {
-	struct need need = { .is_new = true };
+	struct create_needs needs = { 0 };
 	struct error reported_by_the_node;
-	sandboxes_describe_create(locator->sandboxes, caller, request, &need.order, need.platform,
+	sandboxes_describe_create(locator->sandboxes, caller, request, &needs,
 				  &reported_by_the_node);
+	struct need need = { needs.order, .is_new = true, .mounts = needs.mounts };
+	text_copy(need.platform, needs.platform);
 	return fleet_choose(locator->fleet, &need, nodes, err);
 }

@@ -23,6 +23,10 @@ enum location locate_session(const struct locator *locator, const char *session_
 enum location locate_builder(const struct locator *locator, const char *org_id,
 			     const char *build_id, struct id *node, struct error *err);
 
+/* With no volume, finds the node that is to make the organisation's next one. */
+enum location locate_volume(const struct locator *locator, const char *org_id,
+			    const struct volume *volume, struct id *node, struct error *err);
+
 /* Picks candidate nodes for a create. An invalid request is placed too, so that the node reports
  * the validation error. */
 int locate_create(const struct locator *locator, const struct caller *caller,

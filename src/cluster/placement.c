@@ -13,6 +13,10 @@ struct need need_of(const struct sandbox *sandbox, bool is_to_run)
 	if (is_to_run)
 		need.order.size = vm_size_of(&sandbox->resolved);
 	need.is_to_boot = sandbox->state == SANDBOX_STOPPED || sandbox->state == SANDBOX_FAILED;
+	need.mounts = mounts_needs(sandbox);
+	/* A volume whose node has been removed is lost, and keeps nobody anywhere. */
+	if (need.mounts.own_node)
+		text_copy(need.mounts.that_node_id.text, sandbox->node_id);
 	if (!need.is_to_boot)
 		text_copy(need.platform, sandbox->platform);
 	return need;
@@ -36,6 +40,19 @@ struct id spare_key_of(const struct spare_order *order)
 bool node_takes_work(const struct member *node)
 {
 	return !node->is_lost && !node->is_draining && json_get_bool(node->report, "ready");
+}
+
+bool node_has_volume_dir(const struct member *node)
+{
+	return json_get_bool(node->report, "has_volume_dir");
+}
+
+static bool reaches_volumes(const struct member *node, const struct mount_needs *needs)
+{
+	const char *only = needs->that_node_id.text;
+	if (only[0] && !text_equal(node->id, only))
+		return false;
+	return !needs->volume_dir || node_has_volume_dir(node);
 }
 
 static int64_t cost_of(const json_t *report, const struct vm_size *size)
@@ -72,7 +89,8 @@ bool node_has_room_to_restart(const struct member *node, const struct sandbox *s
 			      const struct vm_size *size)
 {
 	const json_t *report = node->report;
-	if (!node_takes_work(node))
+	struct need need = need_of(sandbox, true);
+	if (!node_takes_work(node) || !reaches_volumes(node, &need.mounts))
 		return false;
 	if (!text_equal(node->id, sandbox->node_id) || !state_is_in_memory(sandbox->state))
 		return report_allows(report, size) && report_has_room(report, size);
@@ -96,6 +114,8 @@ static double score_of(const struct member *node, const struct need *need, const
 {
 	const json_t *report = node->report;
 	if (!node_takes_work(node) || text_equal(node->id, need->not_on))
+		return -1;
+	if (!reaches_volumes(node, &need->mounts))
 		return -1;
 	if (need->platform[0] &&
 	    !cpu_identity_fits(need->platform, json_get_text(report, "platform")))

@@ -2,6 +2,7 @@
  * that seems full is ranked last rather than left out. */
 #pragma once
 
+#include "control/volumes/mounts.h"
 #include "node/node.h"
 #include "store/tables/members.h"
 #include "store/tables/sandboxes.h"
@@ -13,6 +14,7 @@ struct need {
 	bool is_to_boot;              /* from its disk, perhaps after a resize */
 	bool insists_on_room;
 	const char *not_on; /* a node's id, or NULL */
+	struct mount_needs mounts;
 };
 
 /* What another node must offer to take the sandbox over. */
@@ -28,6 +30,7 @@ struct shortlist {
 void placement_rank(struct member *nodes, size_t count, const struct need *need,
 		    struct shortlist *best);
 
+bool node_has_volume_dir(const struct member *node);
 bool node_takes_work(const struct member *node);
 struct ceilings report_ceilings(const json_t *report);
 bool report_has_room(const json_t *report, const struct vm_size *size);

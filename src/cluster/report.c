@@ -36,9 +36,10 @@ json_t *report_write(const struct reporter *reporter)
 	char platform[PLATFORM_SIZE];
 	platform_print(platform, node.vmm, node.accelerator, node.cpu);
 	// clang-format off
-	return json_pack("{sb sb ss ss ss ss ss so sI sI sI sI so so}",
+	return json_pack("{sb sb sb ss ss ss ss ss so sI sI sI sI so so}",
 		"ready", !runners_are_draining(reporter->runners),
 		"disk_is_low", node.disk_is_low,
+		"has_volume_dir", node.has_volume_dir,
 		"vmm", node.vmm,
 		"vmm_version", node.vmm_version,
 		"accelerator", node.accelerator,

@@ -56,6 +56,21 @@ static const char *const gateway_calls[] = {
 	"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack",
 	NULL,
 };
+
+/* A file server starts no thread and makes no socket, symbolic link or device. */
+static const char *const fileserver_calls[] = {
+	"execve", "arch_prctl", "set_tid_address", "set_robust_list", "rseq", "getrlimit", "prlimit64",
+	"getrandom", "exit_group", "getpid", "gettid", "getuid", "geteuid", "getgid", "getegid",
+	"brk", "mmap", "munmap", "mremap", "mprotect", "madvise",
+	"open", "openat", "openat2", "close", "dup", "fcntl", "flock", "umask",
+	"stat", "fstat", "newfstatat", "statx", "fstatfs", "getdents64", "readlinkat", "fgetxattr",
+	"lseek", "read", "pread64", "write", "pwrite64", "ftruncate", "fallocate", "fsync", "syncfs",
+	"mkdirat", "linkat", "unlinkat", "renameat", "renameat2", "utimensat", "fsetxattr",
+	"accept4", "shutdown", "poll", "inotify_add_watch", "futex",
+	"clock_gettime", "restart_syscall",
+	"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack",
+	NULL,
+};
 // clang-format on
 
 /* A call that is allowed under up to two conditions. */
@@ -64,7 +79,7 @@ struct restricted {
 	struct scmp_arg_cmp conditions[2];
 };
 
-/* As libseccomp's own functions do, this and the following three return 0 or a negative errno. */
+/* As libseccomp's own functions do, this and the following four return 0 or a negative errno. */
 static int add_rules(scmp_filter_ctx filter, const char *const *names,
 		     const struct restricted *rules, size_t count)
 {
@@ -115,6 +130,12 @@ static int allow_gateway_calls(scmp_filter_ctx filter)
 	return add_rules(filter, gateway_calls, rules, COUNT(rules));
 }
 
+static int allow_fileserver_calls(scmp_filter_ctx filter)
+{
+	static const struct restricted none[1];
+	return add_rules(filter, fileserver_calls, none, 0);
+}
+
 static int export_filter(int (*allow)(scmp_filter_ctx), int fd)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
@@ -152,6 +173,11 @@ int seccomp_compile_for_vmm(struct buffer *program, struct error *err)
 int seccomp_compile_for_gateway(struct buffer *program, struct error *err)
 {
 	return compile(allow_gateway_calls, program, err);
+}
+
+int seccomp_compile_for_fileserver(struct buffer *program, struct error *err)
+{
+	return compile(allow_fileserver_calls, program, err);
 }
 
 int seccomp_install(struct bytes program, struct error *err)

@@ -8,4 +8,5 @@
 /* Compiling takes milliseconds, so it is done once and the program installed many times. */
 int seccomp_compile_for_vmm(struct buffer *program, struct error *err);
 int seccomp_compile_for_gateway(struct buffer *program, struct error *err);
+int seccomp_compile_for_fileserver(struct buffer *program, struct error *err);
 int seccomp_install(struct bytes program, struct error *err);

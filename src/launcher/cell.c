@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 
 #include "base/fd.h"
@@ -10,11 +11,13 @@
 #include "jail/seccomp.h"
 #include "launcher/capture.h"
 #include "launcher/cell_network.h"
+#include "wire/fileserver_protocol.h"
 
 #define NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS)
 #define VMM_FILES_MAX 1024
 #define GATEWAY_FILES_MAX 8192
 #define GATEWAY_FILE_BYTES MIB(1)
+#define FILESERVER_FILES_MAX 8192
 #define HIGH_FDS_FROM 64
 #define HOST_NAME "cell"
 
@@ -137,7 +140,42 @@ static int prepare_gateway(const struct cell_plan *plan, struct error *err)
 	return leave_the_launcher(GATEWAY_RAW_FD, err);
 }
 
-/* How one of a cell's two programs is confined. */
+/* The kernel allows a user few instances, so this one counts against the cell's own user. */
+static int open_inotify_as(uid_t user, struct error *err)
+{
+	if (seteuid(user) < 0)
+		return error_sys(err, "become user %u", user);
+	int inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (inotify < 0 || seteuid(0) < 0)
+		return error_sys(err, "start inotify");
+	return inotify;
+}
+
+static int prepare_fileserver(const struct cell_plan *plan, struct error *err)
+{
+	int inotify = open_inotify_as(plan->own_uid, err);
+	if (inotify < 0)
+		return -1;
+	if (cell_root_begin(err) < 0)
+		return -1;
+	if (cell_root_enter(plan->grants, plan->grant_count, err) < 0)
+		return -1;
+
+	int fds[] = {
+		[STDIN_FILENO] = plan->passed_fds[0],
+		[STDOUT_FILENO] = plan->passed_fds[0],
+		[FILESERVER_LOG_FD] = plan->passed_fds[0],
+		[FILESERVER_SOCKET_FD] = plan->passed_fds[1],
+		[FILESERVER_INOTIFY_FD] = inotify,
+	};
+	if (arrange_descriptors(fds, COUNT(fds), err) < 0)
+		return -1;
+	if (limit_resources(RLIM_INFINITY, FILESERVER_FILES_MAX, err) < 0)
+		return -1;
+	return leave_the_launcher(FILESERVER_INOTIFY_FD, err);
+}
+
+/* How one of a cell's programs is confined. */
 struct confinement {
 	const struct cgroups *cgroups;
 	uint64_t namespaces;
@@ -221,6 +259,15 @@ int cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroups, st
 		       struct error *err)
 {
 	const struct confinement how = { cgroups, NAMESPACES, prepare_gateway, filter };
+	return start(plan, &how, err);
+}
+
+int cell_start_fileserver(struct cell_plan *plan, const struct cgroups *cgroups,
+			  struct bytes filter, struct error *err)
+{
+	if (cgroup_create(cgroups, plan->cgroup_name, &plan->limits, err) < 0)
+		return -1;
+	const struct confinement how = { cgroups, NAMESPACES, prepare_fileserver, filter };
 	return start(plan, &how, err);
 }
 

@@ -1,9 +1,9 @@
-/* Builds a cell and starts its two programs.
+/* Builds a cell and starts its programs: a VMM and its gateway, or a file server.
  *
  * Each is process 1 of new PID, mount, IPC, UTS and cgroup namespaces. The VMM has the cell's
- * network; the gateway has the host's, and only sockets in the cell's. Each has a user
- * id of its own, no capability, a seccomp filter and resource limits before its first instruction
- * runs. Neither inherits anything by chance, or depends on the launcher living. */
+ * network; the gateway has the host's, and only sockets in the cell's; a file server can make no
+ * socket. Each has no capability, a seccomp filter and resource limits before its first instruction
+ * runs. None inherits anything by chance, or depends on the launcher living. */
 #pragma once
 
 #include "base/bytes.h"
@@ -20,9 +20,9 @@ struct cell_plan {
 	struct strings argv;
 	struct grant grants[PACKET_FDS_MAX];
 	size_t grant_count;
-	/* For a gateway; both are borrowed. */
-	int vmm_pidfd;
-	const int *passed_fds;
+	const int *passed_fds; /* for a gateway or a file server; borrowed */
+	int vmm_pidfd;         /* for a gateway; borrowed */
+	uid_t own_uid;         /* the cell's, for a file server, whose `uid` is shared */
 };
 
 void cell_plan_clear(struct cell_plan *plan);
@@ -34,6 +34,9 @@ int cell_start(struct cell_plan *plan, const struct cgroups *cgroups, struct byt
 /* EADDRINUSE says that an earlier gateway's sockets are still closing. */
 int cell_start_gateway(struct cell_plan *plan, const struct cgroups *cgroups, struct bytes filter,
 		       struct error *err);
+
+int cell_start_fileserver(struct cell_plan *plan, const struct cgroups *cgroups,
+			  struct bytes filter, struct error *err);
 
 /* Changes how large the files of a running VMM, whose user is `uid`, may be. */
 int cell_limit_files(pid_t vmm, uid_t uid, uint64_t file_bytes, struct error *err);

@@ -63,6 +63,8 @@ static int make_mount(struct grant *grant, struct error *err)
 
 int grant_prepare(struct grant *grant, uid_t daemon, uid_t user, struct error *err)
 {
+	if (grant->is_volume)
+		return make_mount(grant, err);
 	if (check_grant(grant, daemon, err) < 0)
 		return -1;
 	if (grant->access == GRANT_WRITE) {

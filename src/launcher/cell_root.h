@@ -9,8 +9,9 @@
 struct grant {
 	const char *name;
 	enum grant_access access;
-	int file;  /* borrowed */
-	int mount; /* the grant's own, once it is prepared */
+	int file;       /* borrowed */
+	int mount;      /* the grant's own, once it is prepared */
+	bool is_volume; /* which the launcher has opened itself */
 };
 
 /* In the launcher: checks that the file is the daemon's to give, and makes a mount of it. */

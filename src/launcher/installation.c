@@ -7,8 +7,6 @@
 
 #define CLAIMS "/run/airlock"
 
-/* systemd's allocation map leaves everything from here to 0x7ffe0000 unused. */
-#define FIRST_UID 0x70000000U
 #define UIDS_PER_SLOT 0x10000U
 
 /* A claim is a symbolic link from the slot's number to the data folder. */

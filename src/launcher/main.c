@@ -61,14 +61,15 @@ static _Noreturn void report_on_network(void)
 	_exit(1);
 }
 
-/* The daemon passes its installation's slot, and two descriptors that no cell may inherit. */
+/* The daemon passes its installation's slot, and descriptors that no cell may inherit. */
 static bool take_arguments(int argc, char **argv, uint64_t *slot)
 {
 	if (argc != 2 || !text_to_u64(argv[1], slot) || *slot >= SLOT_COUNT)
 		return false;
-	if (fcntl(LAUNCHER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0)
-		return false;
-	return fcntl(LAUNCHER_LOCK_FD, F_SETFD, FD_CLOEXEC) == 0;
+	for (int fd = LAUNCHER_SOCKET_FD; fd <= LAUNCHER_NEW_VOLUMES_FD; fd++)
+		if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+			return false;
+	return true;
 }
 
 int main(int argc, char **argv)

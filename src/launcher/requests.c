@@ -13,7 +13,9 @@
 #include "launcher/extents.h"
 #include "launcher/installation.h"
 #include "launcher/usage.h"
+#include "launcher/volumes.h"
 #include "wire/fields.h"
+#include "wire/fileserver_protocol.h"
 
 struct call {
 	struct launcher *launcher;
@@ -50,6 +52,8 @@ int launcher_open(struct launcher *launcher, unsigned slot, struct error *err)
 	if (seccomp_compile_for_vmm(&launcher->vmm_filter, err) < 0)
 		return -1;
 	if (seccomp_compile_for_gateway(&launcher->gateway_filter, err) < 0)
+		return -1;
+	if (seccomp_compile_for_fileserver(&launcher->fileserver_filter, err) < 0)
 		return -1;
 	if (cgroups_open(&launcher->cgroups, slot, err) < 0)
 		return -1;
@@ -125,7 +129,7 @@ static bool find_free_place(struct launcher *launcher, unsigned *index)
 }
 
 /* A cell that fails to start stays on the list, to be released like any other. */
-static int start(struct call *call, struct error *err)
+static int add_cell(struct call *call, struct cell_plan *plan, struct error *err)
 {
 	struct launcher *launcher = call->launcher;
 	const char *id = field_get_text(call->fields, LF_ID);
@@ -133,16 +137,57 @@ static int start(struct call *call, struct error *err)
 		return error_set(err, ERR_INVALID, "that cell id is malformed or in use");
 	if (!find_free_place(launcher, &call->index))
 		return error_set(err, ERR_CAPACITY, "all %d cells are in use", CELLS_MAX);
-	scoped(cell_plan) plan = {
-		.daemon_uid = installation_daemon_uid(launcher->slot),
-		.uid = installation_vmm_uid(launcher->slot, call->index),
-	};
-	if (read_plan(call, &plan, err) < 0)
+	plan->daemon_uid = installation_daemon_uid(launcher->slot);
+	plan->uid = installation_vmm_uid(launcher->slot, call->index);
+	if (read_plan(call, plan, err) < 0)
 		return -1;
 	text_copy(launcher->cells[call->index], id);
+	return 0;
+}
+
+static int start(struct call *call, struct error *err)
+{
+	struct launcher *launcher = call->launcher;
+	scoped(cell_plan) plan = { 0 };
+	if (add_cell(call, &plan, err) < 0)
+		return -1;
 	struct path name = cgroup_name(call);
 	plan.cgroup_name = name.text;
 	return cell_start(&plan, &launcher->cgroups, buffer_bytes(&launcher->vmm_filter), err);
+}
+
+static int start_fileserver(struct call *call, struct error *err)
+{
+	struct launcher *launcher = call->launcher;
+	scoped(cell_plan) plan = { 0 };
+	if (add_cell(call, &plan, err) < 0)
+		return -1;
+	if (call->request->fd_count != plan.grant_count + FILESERVER_PASSED_FDS)
+		return error_set(err, ERR_INVALID, "a file server needs %d descriptors",
+				 FILESERVER_PASSED_FDS);
+	auto_fd int volume = volume_folder_open(field_get_text(call->fields, LF_VOLUME),
+						field_get_u64(call->fields, LF_CREATES), err);
+	if (volume < 0)
+		return -1;
+	struct path name = cgroup_name(call);
+	plan.cgroup_name = name.text;
+	plan.passed_fds = call->request->fds + plan.grant_count;
+	plan.own_uid = plan.uid;
+	plan.uid = VOLUME_UID;
+	plan.grants[plan.grant_count++] = (struct grant){
+		.name = FILESERVER_VOLUME,
+		.access = field_get_u64(call->fields, LF_ACCESS) ? GRANT_WRITE : GRANT_READ,
+		.file = volume,
+		.mount = -1,
+		.is_volume = true,
+	};
+	return cell_start_fileserver(&plan, &launcher->cgroups,
+				     buffer_bytes(&launcher->fileserver_filter), err);
+}
+
+static int remove_volume(struct call *call, struct error *err)
+{
+	return volume_folder_remove(field_get_text(call->fields, LF_VOLUME), err);
 }
 
 struct process_handles {
@@ -242,22 +287,23 @@ static int raise_limits(struct call *call, struct error *err)
 	return cell_limit_files(pid, uid, field_get_u64(call->fields, LF_FILE_BYTES), err);
 }
 
-static pid_t gateway_pid(const struct call *call)
+/* Returns false if the cell has no process of that user. */
+static bool kill_process_of(const struct call *call, uid_t user)
 {
-	return cgroup_process_of(&call->launcher->cgroups, cgroup_name(call).text,
-				 installation_gateway_uid(call->launcher->slot, call->index));
-}
-
-/* Returns false if the cell has no gateway. */
-static bool kill_gateway(const struct call *call)
-{
-	pid_t pid = gateway_pid(call);
+	const struct cgroups *cgroups = &call->launcher->cgroups;
+	struct path name = cgroup_name(call);
+	pid_t pid = cgroup_process_of(cgroups, name.text, user);
 	if (!pid)
 		return false;
 	auto_fd int pidfd = pidfd_open(pid, 0);
-	if (pidfd >= 0 && gateway_pid(call) == pid)
+	if (pidfd >= 0 && cgroup_process_of(cgroups, name.text, user) == pid)
 		pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
 	return true;
+}
+
+static bool kill_gateway(const struct call *call)
+{
+	return kill_process_of(call, installation_gateway_uid(call->launcher->slot, call->index));
 }
 
 static int start_gateway(struct call *call, struct error *err)
@@ -290,9 +336,8 @@ static int start_gateway(struct call *call, struct error *err)
 static int kill_cell(struct call *call, struct error *err)
 {
 	kill_gateway(call);
-	scoped(process_handles) process = { -1, -1 };
-	if (open_process(call, &process, err) == 0)
-		pidfd_send_signal(process.pidfd, SIGKILL, NULL, 0);
+	if (!kill_process_of(call, installation_vmm_uid(call->launcher->slot, call->index)))
+		kill_process_of(call, VOLUME_UID);
 	return 0;
 }
 
@@ -340,6 +385,8 @@ static const struct {
 	[LAUNCHER_WEIGH] = { set_yielding, true },
 	[LAUNCHER_EXTENTS] = { list_extents, false },
 	[LAUNCHER_RAISE_LIMITS] = { raise_limits, true },
+	[LAUNCHER_FILESERVER] = { start_fileserver, false },
+	[LAUNCHER_REMOVE_VOLUME] = { remove_volume, false },
 };
 
 int launcher_serve(struct launcher *launcher, const struct packet *request, struct packet *reply,

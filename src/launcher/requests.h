@@ -9,7 +9,7 @@
 struct launcher {
 	unsigned slot;
 	struct cgroups cgroups;
-	struct buffer vmm_filter, gateway_filter;
+	struct buffer vmm_filter, gateway_filter, fileserver_filter;
 	/* A cell's place here decides its user id. An empty id is a free place. */
 	char cells[CELLS_MAX][CELL_ID_MAX + 1];
 	unsigned next_index;

@@ -9,6 +9,7 @@ node_sources = files(
   'guest/agent.c',
   'guest/link.c',
   'guest/processes.c',
+  'guest/shares.c',
   'guest/stream.c',
   'local/changes.c',
   'local/crash_logs.c',
@@ -32,6 +33,7 @@ node_sources = files(
   'machine/resize.c',
   'machine/save.c',
   'machine/template_cache.c',
+  'machine/volumes.c',
   'machine/warming.c',
   'node.c',
   'null_node.c',
@@ -62,4 +64,6 @@ node_sources = files(
   'storage/spare_marks.c',
   'storage/sweep.c',
   'storage/template_files.c',
+  'volumes/links.c',
+  'volumes/servers.c',
 )

@@ -26,6 +26,7 @@ struct node_info {
 	const char *vmm, *vmm_version, *accelerator, *cpu;
 	uint64_t memory_mib, promised_mib, max_sandboxes, sandboxes;
 	bool has_room; /* for a sandbox of the default size */
+	bool has_volume_dir;
 	bool disk_is_low;
 	bool disk_has_recovered; /* far enough for guests that were held to write again */
 };
@@ -110,6 +111,36 @@ struct node_usage {
 struct usage_history {
 	struct usage_sample samples[AGENT_SAMPLES_MAX];
 	size_t count;
+};
+
+#define VOLUME_MOUNTS_MAX 16
+#define MOUNT_PATH_SIZE 256
+
+struct volume_access {
+	char id[ID_SIZE];
+	uint64_t limit_bytes; /* 0 is none */
+	bool is_read_only;
+	bool creates; /* its folder; otherwise that must be there */
+};
+
+struct volume_mount {
+	struct volume_access volume;
+	char path[MOUNT_PATH_SIZE];
+};
+
+struct volume_mounts {
+	struct volume_mount items[VOLUME_MOUNTS_MAX]; /* a mount comes before those inside it */
+	size_t count;
+};
+
+/* A volume or a client's local folder, as its guest knows it. */
+struct guest_share {
+	uint64_t id;
+	const char *path;
+	bool is_read_only, is_folder;
+	/* Only for a folder. */
+	const char *owner; /* the user whom all its files seem to belong to */
+	bool reconnects;   /* so it must not replace another folder at its path */
 };
 
 struct process_ref {
@@ -214,6 +245,9 @@ struct node_owner {
 	int (*environment)(void *environment_context, const char *sandbox, struct strings *env,
 			   struct error *);
 	void *environment_context;
+	int (*mounts)(void *mounts_context, const char *sandbox, struct volume_mounts *,
+		      struct error *);
+	void *mounts_context;
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);
@@ -298,6 +332,13 @@ struct node_ops {
 	/* Fills in the survey's results. It reads every file's extents, which may take long. */
 	int (*survey_space)(struct node *, struct space_survey *, struct error *);
 
+	/* Gives a running sandbox the owner's mounts. Any other gets them when it next runs. */
+	int (*remount)(struct node *, const char *sandbox, struct error *);
+	/* The stream speaks wire/file_protocol.h. A missing folder is ENOENT. */
+	struct stream *(*open_volume)(struct node *, const struct volume_access *, struct error *);
+	int (*drop_volume)(struct node *, const char *volume,
+			   struct error *); /* once it is erased */
+
 	/* Returns once no flow of the sandbox's runs under a policy older than the owner's. */
 	int (*enforce)(struct node *, const char *sandbox, struct error *);
 
@@ -325,6 +366,9 @@ struct node_ops {
 	 * ERR_UPSTREAM if nothing listens. The stream ends when the sandbox leaves memory. */
 	struct stream *(*connect)(struct node *, const char *sandbox, uint16_t port,
 				  struct error *);
+	/* Mounts a local folder. Its client is to speak wire/share_protocol.h on the stream. */
+	struct stream *(*mount_folder)(struct node *, const char *sandbox,
+				       const struct guest_share *, struct error *);
 };
 
 extern const struct vm_size default_vm_size;

@@ -180,6 +180,20 @@ static struct stream *connect_to_port(struct node *node, const char *sandbox, ui
 	return NULL;
 }
 
+static struct stream *open_volume(struct node *node, const struct volume_access *volume,
+				  struct error *err)
+{
+	refuse(err);
+	return NULL;
+}
+
+static struct stream *mount_folder(struct node *node, const char *sandbox,
+				   const struct guest_share *share, struct error *err)
+{
+	refuse(err);
+	return NULL;
+}
+
 const struct node_ops null_node_ops = {
 	.attach = attach,
 	.describe = describe,
@@ -204,6 +218,9 @@ const struct node_ops null_node_ops = {
 	.drop_image = drop,
 	.images_share_blocks = images_share_blocks,
 	.survey_space = survey_space,
+	.remount = enforce,
+	.open_volume = open_volume,
+	.drop_volume = drop,
 	.enforce = enforce,
 	.spawn = spawn,
 	.read = read_output,
@@ -214,4 +231,5 @@ const struct node_ops null_node_ops = {
 	.processes = processes,
 	.recall_usage = recall_usage,
 	.connect = connect_to_port,
+	.mount_folder = mount_folder,
 };

@@ -95,6 +95,7 @@ static void close_installed_files(struct local_options *options)
 	fd_close(&options->initramfs);
 	fd_close(&options->modules);
 	fd_close(&options->imager);
+	fd_close(&options->fileserver);
 	for (size_t i = 0; i < options->program_count; i++)
 		fd_close(&options->programs[i].fd);
 }

@@ -7,6 +7,7 @@
 
 #include "loopfs/resizer.h"
 #include "server/installed_files.h"
+#include "server/volume_dirs.h"
 #include "wire/launcher_protocol.h"
 
 #define FIRST_PASSED_FD 3
@@ -33,8 +34,12 @@ static int spawn(const char *const *argv, const int *passed, size_t count, struc
 	return pidfd;
 }
 
-int launcher_start(const struct data_dir *dir, struct daemon_setup *setup, struct error *err)
+int launcher_start(const struct data_dir *dir, const char *volume_dir, struct daemon_setup *setup,
+		   struct error *err)
 {
+	scoped(volume_dirs) volumes = VOLUME_DIRS_CLOSED;
+	if (volume_dirs_open(&volumes, dir, volume_dir, err) < 0)
+		return -1;
 	struct path program;
 	if (find_own_program("airlock-launcher", &program, err) < 0)
 		return -1;
@@ -43,7 +48,7 @@ int launcher_start(const struct data_dir *dir, struct daemon_setup *setup, struc
 		return error_sys(err, "start the launcher");
 	setup->node.launcher = ends[0];
 	auto_fd int launcher_end = ends[1];
-	const int passed[] = { launcher_end, dir->lock };
+	const int passed[] = { launcher_end, dir->lock, volumes.own, volumes.for_new };
 	struct path slot = path_of("%u", dir->slot);
 	setup->launcher_pidfd = spawn(STRINGS(program.text, slot.text), passed, COUNT(passed), err);
 	return setup->launcher_pidfd < 0 ? -1 : 0;

@@ -19,4 +19,5 @@ server_sources = files(
   'single_role.c',
   'storage.c',
   'sudo_hint.c',
+  'volume_dirs.c',
 )

@@ -62,6 +62,13 @@ static int open_egress(struct parts *parts, const struct server_options *options
 	return 0;
 }
 
+static void make_volumes(struct parts *parts)
+{
+	const char *node_id = parts->role.handoff->node_id;
+	parts->volumes =
+		(struct volumes){ parts->db, volume_keeper_new(parts->db, parts->node, node_id) };
+}
+
 static void make_templates(struct parts *parts)
 {
 	parts->images = images_new(parts->db, parts->node, parts->role.publisher);
@@ -169,6 +176,7 @@ static void make_services(struct parts *parts, const struct server_options *opti
 		.policies = &parts->policies,
 		.secrets = &parts->secrets,
 		.audit = parts->audit,
+		.volumes = &parts->volumes,
 		.templates = &parts->templates,
 		.builds = parts->builds,
 		.uploads = parts->uploads,
@@ -196,6 +204,13 @@ static int add_environment(void *context, const char *sandbox_id, struct strings
 	return environment_add_by_id(parts->db, parts->egress, sandbox_id, env, err);
 }
 
+static int find_mounts(void *context, const char *sandbox_id, struct volume_mounts *mounts,
+		       struct error *err)
+{
+	struct parts *parts = context;
+	return mounts_find_for_node(parts->db, parts->volumes.keeper, sandbox_id, mounts, err);
+}
+
 int parts_open(struct parts *parts, const struct role_parts *role,
 	       const struct server_options *options, struct error *err)
 {
@@ -207,6 +222,7 @@ int parts_open(struct parts *parts, const struct role_parts *role,
 	make_accounts(parts);
 	if (open_egress(parts, options, err) < 0)
 		return -1;
+	make_volumes(parts);
 	make_templates(parts);
 	make_sessions(parts);
 	make_executor(parts, sandbox_clients_new(parts->sessions.attachments,
@@ -220,6 +236,8 @@ int parts_open(struct parts *parts, const struct role_parts *role,
 	parts->node_owner.change_context = parts->runners;
 	parts->node_owner.environment = add_environment;
 	parts->node_owner.environment_context = parts;
+	parts->node_owner.mounts = find_mounts;
+	parts->node_owner.mounts_context = parts;
 	parts->node_owner.dial_neighbour = neighbours_dial;
 	parts->node_owner.neighbour_context = &parts->neighbours;
 	parts->node->ops->attach(parts->node, &parts->node_owner);
@@ -244,6 +262,8 @@ int parts_run_sandboxes(struct parts *parts, int64_t tick_ms, int64_t pool_revie
 	    timers_start(&parts->timers, err) < 0 ||
 	    operations_kick(&parts->operations, ON_NODE_ACTIVE, err) < 0 ||
 	    builds_recover(parts->builds, err) < 0 || uploads_start(parts->uploads, err) < 0)
+		return -1;
+	if (volume_keeper_start(parts->volumes.keeper, err) < 0)
 		return -1;
 	return pools_start(parts->pools, pool_review_ms, err);
 }

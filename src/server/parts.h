@@ -51,6 +51,8 @@ struct parts {
 	struct minter *minter;
 	struct gateways gateways;
 
+	struct volumes volumes;
+
 	struct images *images;
 	struct collector *collector;
 	struct templates templates;

@@ -19,6 +19,7 @@
 #include "server/service.h"
 #include "server/storage.h"
 #include "server/sudo_hint.h"
+#include "wire/fileserver_protocol.h"
 #include "wire/imager_protocol.h"
 #include "wire/launcher_protocol.h"
 
@@ -26,6 +27,7 @@
 
 struct serve_flags {
 	const char *data_dir, *listen, *domain, *tls_cert, *tls_key, *vmm, *accel, *storage;
+	const char *volume_dir;
 	bool allow_emulation;
 	uint64_t pool;
 	struct installed_paths paths;
@@ -52,6 +54,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 	const struct flag own[] = {
 		{ "data-dir", 0, "DIR", "Where everything is kept (default: " DEFAULT_DATA_DIR ")", .text = &flags->data_dir },
 		{ "storage", 0, "NAME", STORAGE_CHOICES ": whether disks go in a loop file (default: auto)", .text = &flags->storage },
+		{ "volume-dir", 0, "DIR", "Where volumes are kept; in a cluster, a shared file system (default: the data folder)", .text = &flags->volume_dir },
 		{ "listen", 0, "HOST:PORT", "Where to serve (default: " DEFAULT_LISTEN ")", .text = &flags->listen },
 		{ "domain", 0, "NAME", "Ports are at PORT-ID.NAME (default: localhost)",
 		  .text = &flags->domain },
@@ -285,12 +288,16 @@ static int prepare_machine(const struct serve_flags *flags, struct daemon_setup 
 	    check_ceilings(&setup->node.largest, err) < 0 ||
 	    open_vmms(flags, &setup->node, err) < 0 ||
 	    open_own_program(IMAGER_PROGRAM, &setup->node.imager, err) < 0 ||
+	    open_own_program(FILESERVER_PROGRAM, &setup->node.fileserver, err) < 0 ||
 	    egress_setup_read(&flags->egress, setup, err) < 0 ||
 	    open_guest(&flags->paths, setup, err) < 0 || open_listener(flags, setup, err) < 0)
 		return -1;
 
 	struct data_dir dir = { 0 };
-	if (data_dir_open(&dir, flags->data_dir, err) < 0 || launcher_start(&dir, setup, err) < 0)
+	if (data_dir_open(&dir, flags->data_dir, err) < 0)
+		return -1;
+	setup->node.has_volume_dir = flags->volume_dir;
+	if (launcher_start(&dir, flags->volume_dir, setup, err) < 0)
 		return -1;
 	if (open_storage(flags, storage, &dir, setup, err) < 0)
 		return -1;

@@ -57,5 +57,6 @@ store_sources = files(
   'tables/templates.c',
   'tables/token_holders.c',
   'tables/upgrade.c',
+  'tables/volumes.c',
   'tables/watchers.c',
 )

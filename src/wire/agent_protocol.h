@@ -40,7 +40,7 @@ enum agent_message {
 	AGENT_DONE = 1,
 	AGENT_FAILED = 2, /* ERRNO, STEP */
 	/* ENTROPY, TIME_NS, ROOT_CERTIFICATE, NEW_GATEWAY; for a new identity also HOST_NAME and
-	 * MACHINE_ID; for a new environment ENV... and SHARED_ENV */
+	 * MACHINE_ID; for a new environment ENV... and SHARED_ENV -> HAS_VOLUMES */
 	AGENT_REFRESH = 3,
 	/* ID, ARG..., ENV..., SHARED_ENV, CWD, USER, TIMEOUT_MS, SPARES_CHILDREN, STDIN; for a
 	 * terminal also COLUMNS and ROWS -> PID */
@@ -66,6 +66,13 @@ enum agent_message {
 	/* LENGTH, the memory that has been added since the boot; EAGAIN until the guest has all of
 	 * its whole blocks. With a LENGTH of 0 it only gets ready to take memory. */
 	AGENT_GROW_MEMORY = 20,
+	/* STREAM, SHARE, PATH, READ_ONLY; for a local folder IS_FOLDER, USER and RECONNECTS. The
+	 * stream speaks share_protocol.h, and replaces the share's last. A new share gets mounted.
+	 */
+	AGENT_OPEN_SHARE = 21,
+	/* SHARE, FLUSHES. It is answered once the share is mounted and has nothing stale cached. */
+	AGENT_AWAIT_SHARE = 22,
+	AGENT_KEEP_VOLUMES = 23, /* SHARE...: the others are unmounted */
 };
 
 enum agent_field {
@@ -109,6 +116,13 @@ enum agent_field {
 	AF_IDLE_SINCE_MS = 38, /* in the PROCESS of a terminal whose shell runs nothing */
 	AF_DISK_FULL = 39,     /* in the PROCESS of one that ended while the disk had no room */
 	AF_SHARED_ENV = 40,    /* how many ENV, from the first, are the whole sandbox's */
+	AF_SHARE = 41,
+	AF_PATH = 42,
+	AF_READ_ONLY = 43,
+	AF_IS_FOLDER = 44,
+	AF_RECONNECTS = 45, /* so it must not replace another folder at its path */
+	AF_FLUSHES = 46,    /* what has been written through mappings goes to the server first */
+	AF_HAS_VOLUMES = 47,
 };
 
 /* A sample travels as it is in memory. Sizes are bytes; the share is of all processors, and at most

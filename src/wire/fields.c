@@ -31,6 +31,14 @@ void field_put_texts(struct buffer *out, unsigned number, const struct strings *
 		field_put_text(out, number, texts->items[i]);
 }
 
+void field_wrap_in_place(struct buffer *out, unsigned number, size_t length)
+{
+	scoped(buffer) head = { 0 };
+	field_put_head(&head, number, length);
+	memcpy(out->at + out->len, head.at, head.len);
+	buffer_grew(out, head.len + length);
+}
+
 bool field_split_head(struct bytes *in, unsigned *number, size_t *length)
 {
 	struct bytes head;
@@ -89,6 +97,26 @@ uint64_t field_get_u64(struct bytes fields, unsigned number)
 	if (value.len != 8 || !bytes_split_uint(&value, 8, &result))
 		return 0;
 	return result;
+}
+
+bool fields_have_u64(struct bytes fields, unsigned number, uint64_t value)
+{
+	for (struct field field; field_next(&fields, &field);) {
+		uint64_t found;
+		if (field.number == number && bytes_split_uint(&field.value, 8, &found) &&
+		    found == value)
+			return true;
+	}
+	return false;
+}
+
+bool field_get_sized(struct bytes fields, unsigned number, void *value, size_t size)
+{
+	struct bytes found = field_get(fields, number);
+	if (found.len != size)
+		return false;
+	memcpy(value, found.at, size);
+	return true;
 }
 
 static const char *as_text(struct bytes value)

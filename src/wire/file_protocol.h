@@ -1,5 +1,5 @@
-/* What is said on a guest stream to a guest's file service. Agents freeze into snapshots, so no
- * number here ever changes its meaning.
+/* What is said on a guest stream to a guest's file service, and to a file server about a volume.
+ * Agents freeze into snapshots, so no number here ever changes its meaning.
  *
  * Both sides send records, which are framed as fields are. The daemon sends FR_REQUEST, and the
  * service's answer ends with FR_END or FR_FAILED. Then another request may follow, as the same
@@ -51,6 +51,12 @@ enum file_verb {
 	/* MOUNT_KIND, READ_ONLY -> ENTRY, of the part of PATH that was there. The rest is made. */
 	FILE_MOUNT = 15,
 	FILE_UNMOUNT = 16, /* SIZE, which is the length of that part. The rest is removed */
+
+	/* A volume has these, and the verbs up to FILE_UNPACK. Its FILE_WRITE and FILE_MKDIR also
+	 * take MODE and EXCLUSIVE. */
+	FILE_SET_ACCESS = 17, /* any of MODE, UID, GID -> ENTRY */
+	FILE_MEASURE = 18,    /* -> RANGE, whose SIZE is what counts against the limit */
+	FILE_ERASE = 19,      /* removes all that the volume's folder holds */
 };
 
 enum mount_kind {
@@ -108,6 +114,9 @@ enum file_field {
 	FF_MOUNT_KIND = 41,
 	FF_SOURCE = 42,
 	FF_READ_ONLY = 43,
+	FF_EXCLUSIVE = 44,
+	FF_ACCESSED_NS = 45, /* this and the next are in a volume's entries */
+	FF_CHANGED_NS = 46,
 };
 
 /* Whether a name belongs in a list with that AFTER and CONTAINS. Either may be NULL. */

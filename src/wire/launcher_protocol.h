@@ -2,9 +2,11 @@
  * answers. The daemon never names a host path: it passes descriptors of files that it owns. */
 #pragma once
 
-#define LAUNCHER_VERSION 6
+#define LAUNCHER_VERSION 7
 #define LAUNCHER_SOCKET_FD 3
 #define LAUNCHER_LOCK_FD 4
+#define LAUNCHER_OWN_VOLUMES_FD 5 /* in the data folder */
+#define LAUNCHER_NEW_VOLUMES_FD 6 /* under --volume-dir, or else the same */
 
 /* A cell's sockets and its console file live in this small file system of its own. */
 #define CELL_RUN "/run"
@@ -43,6 +45,10 @@ enum launcher_request {
 	/* CURSOR and a file -> CURSOR and a file that holds a batch of wire/extents.h */
 	LAUNCHER_EXTENTS = 11,
 	LAUNCHER_RAISE_LIMITS = 12, /* ID, MEMORY_BYTES, FILE_BYTES */
+	/* As LAUNCHER_START, for a file server: also VOLUME, ACCESS, CREATES, and its descriptors.
+	 */
+	LAUNCHER_FILESERVER = 13,
+	LAUNCHER_REMOVE_VOLUME = 14, /* VOLUME, whose folder is empty */
 };
 
 enum launcher_field {
@@ -65,6 +71,8 @@ enum launcher_field {
 	LF_GUEST_SENT = 17,
 	LF_GUEST_RECEIVED = 18,
 	LF_YIELDS = 19,
+	LF_VOLUME = 20,
+	LF_CREATES = 21,
 };
 
 enum grant_access { GRANT_READ = 0, GRANT_WRITE = 1, GRANT_EXECUTE = 2 };

@@ -4,25 +4,39 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/macros.h"
+#include "base/fd.h"
 #include "wire/agent_protocol.h"
 
 #define SLOTS 2
 #define SLOT_SIZE AGENT_READ_MAX
 
-int ring_open(struct ring *ring)
+int ring_map(struct ring *ring, int memory)
 {
-	void *slots = mmap(NULL, SLOTS * SLOT_SIZE, PROT_READ | PROT_WRITE,
-			   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int flags = MAP_SHARED | (memory < 0 ? MAP_ANONYMOUS : 0);
+	void *slots = mmap(NULL, SLOTS * SLOT_SIZE, PROT_READ | PROT_WRITE, flags, memory, 0);
 	if (slots == MAP_FAILED)
 		return -1;
 	*ring = (struct ring){ .slots = slots };
 	return 0;
 }
 
+int ring_open(struct ring *ring)
+{
+	return ring_map(ring, -1);
+}
+
 void ring_keep_from_children(struct ring *ring)
 {
 	madvise(ring->slots, SLOTS * SLOT_SIZE, MADV_DONTFORK);
+}
+
+int ring_open_for_another(struct ring *ring)
+{
+	auto_fd int memory = memfd_create("ring", MFD_CLOEXEC);
+	if (memory < 0 || ftruncate(memory, SLOTS * SLOT_SIZE) < 0 || ring_map(ring, memory) < 0)
+		return -1;
+	ring_keep_from_children(ring);
+	return fd_take(&memory);
 }
 
 void ring_clear(struct ring *ring)
@@ -54,6 +68,7 @@ uint8_t *ring_room(struct ring *ring, int socket, size_t at_least, size_t *size)
 		return NULL;
 	if (ring->filled - ring->freed == SLOTS) {
 		char freed;
+		errno = EPIPE;
 		if (read(socket, &freed, 1) != 1)
 			return NULL;
 		ring->freed++;

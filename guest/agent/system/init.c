@@ -131,12 +131,30 @@ static int launch(struct bytes description, struct error *err)
 	return 0;
 }
 
+static int join_pid_namespace_of(pid_t pid)
+{
+	auto_fd int namespace = open(proc_path(pid, "ns/pid").text, O_RDONLY | O_CLOEXEC);
+	return setns(namespace, CLONE_NEWPID);
+}
+
+pid_t fork_beside_agent(void)
+{
+	if (!init_pid)
+		return fork();
+	auto_fd int inits = open(proc_path(1, "ns/pid_for_children").text, O_RDONLY | O_CLOEXEC);
+	if (inits < 0 || join_pid_namespace_of(1) < 0)
+		return -1;
+	pid_t pid = fork();
+	if (pid != 0)
+		setns(inits, CLONE_NEWPID);
+	return pid;
+}
+
 /* Without its init a namespace takes no more processes, so commands go back to the agent's. That
  * lets a user repair the system. */
 static void fall_back(void)
 {
-	auto_fd int own = open(proc_path(1, "ns/pid").text, O_RDONLY | O_CLOEXEC);
-	setns(own, CLONE_NEWPID);
+	join_pid_namespace_of(1);
 	if (file_is_absent(AT_FDCWD, "/proc/self/stat"))
 		umount2("/proc", MNT_DETACH);
 	init_pid = 0;

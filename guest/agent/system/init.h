@@ -13,6 +13,8 @@ void init_forget_request(void);
 void init_note_exit(pid_t pid); /* of any child */
 int64_t init_run_timer(void);   /* returns when it is due */
 
+pid_t fork_beside_agent(void); /* as fork(2), but the child stays outside too */
+
 /* These two take a process id as the agent knows it. */
 struct path proc_path(pid_t pid, const char *name);
 pid_t pid_in_guest(pid_t pid); /* the id that commands know it by */

@@ -23,6 +23,11 @@ e2b_handler e2b_take_snapshot, e2b_list_snapshots;
 e2b_handler e2b_create_secret, e2b_list_secrets, e2b_get_secret, e2b_update_secret,
 	e2b_delete_secret;
 
+/* volumes.c, volume_files.c */
+e2b_handler e2b_create_volume, e2b_list_volumes, e2b_get_volume, e2b_delete_volume;
+e2b_handler e2b_stat_in_volume, e2b_change_in_volume, e2b_remove_from_volume, e2b_list_in_volume,
+	e2b_make_dir_in_volume, e2b_download_from_volume, e2b_upload_to_volume;
+
 /* templates.c, builds.c, uploads.c */
 e2b_handler e2b_check_alias, e2b_get_template, e2b_get_template_with_builds, e2b_list_templates,
 	e2b_list_all_templates, e2b_list_shared_templates, e2b_publish_template,

@@ -73,7 +73,7 @@ static json_t *listed_view(const struct sandbox *sandbox, const struct expiry *e
 	bool expires = text_equal(e2b_state(sandbox), "paused") && due != NEVER;
 	json_t *view = identity_view(sandbox);
 	// clang-format off
-	json_object_update_new(view, json_pack("{so so sI ss so so so s[]}",
+	json_object_update_new(view, json_pack("{so so sI ss so so so so}",
 		"startedAt", json_time_or_null(sandbox->created_at),
 		"endAt", json_time_or_null(lesser(expiry->ends_at, sandbox->created_at + 2 * EXPIRY_TERM_MAX)),
 		"diskSizeMB", (json_int_t)sandbox->resolved.disk_mib,
@@ -81,7 +81,7 @@ static json_t *listed_view(const struct sandbox *sandbox, const struct expiry *e
 		"metadata", e2b_metadata_view(sandbox->metadata),
 		"pausedRetentionSeconds", json_int_or_null(expiry->terms.retention_ms / 1000),
 		"expiresAt", json_time_or_null(expires ? due : 0),
-		"volumeMounts"));
+		"volumeMounts", e2b_mounts_view(sandbox)));
 	// clang-format on
 	return view;
 }

@@ -3,6 +3,7 @@
 #include "api/e2b/names.h"
 #include "api/relay/relay.h"
 #include "control/accounts/accounts.h"
+#include "control/volumes/tokens.h"
 #include "http/url.h"
 
 static int describe_server(struct e2b_call *call, struct error *err)
@@ -13,11 +14,6 @@ static int describe_server(struct e2b_call *call, struct error *err)
 				   call->services->own_certificate));
 }
 
-static int refuse_volumes(struct e2b_call *call, struct error *err)
-{
-	return e2b_reply_status(call, 501, "Airlock does not support volumes");
-}
-
 /* For a route that a later row would take for another. */
 static int refuse_route(struct e2b_call *call, struct error *err)
 {
@@ -25,9 +21,18 @@ static int refuse_route(struct e2b_call *call, struct error *err)
 }
 
 /* Which server of a cluster answers. */
-enum served_at { ANYWHERE, AT_SANDBOX, AT_BUILDER, AT_BUILD, AT_NAMED_NODE };
+enum served_at {
+	ANYWHERE,
+	AT_SANDBOX,
+	AT_BUILDER,
+	AT_BUILD,
+	AT_NAMED_NODE,
+	AT_VOLUME,
+	AT_NEW_VOLUME
+};
 
 #define PAGE "limit, nextToken"
+#define NEW_FILE "path, uid, gid, mode, force"
 
 // clang-format off
 static const struct route {
@@ -84,9 +89,18 @@ static const struct route {
 	{ "PATCH",  "/v2/templates/{*}",               e2b_publish_template },
 	{ "DELETE", "/templates/{+}",                  e2b_delete_template },
 
-	{ "*",      "/volumes",                        refuse_volumes, .needs_no_key = true, .query = "*" },
-	{ "*",      "/volumes/{+}",                    refuse_volumes, .needs_no_key = true, .query = "*" },
-	{ "*",      "/volumecontent/{+}",              refuse_volumes, .needs_no_key = true, .query = "*" },
+	{ "POST",   "/volumes",                        e2b_create_volume, .at = AT_NEW_VOLUME },
+	{ "GET",    "/volumes",                        e2b_list_volumes },
+	{ "GET",    "/volumes/{*}",                    e2b_get_volume },
+	{ "DELETE", "/volumes/{*}",                    e2b_delete_volume },
+	{ "GET",    "/volumecontent/{*}/path",         e2b_stat_in_volume, .at = AT_VOLUME, .query = "path" },
+	{ "PATCH",  "/volumecontent/{*}/path",         e2b_change_in_volume, .at = AT_VOLUME, .query = "path" },
+	{ "DELETE", "/volumecontent/{*}/path",         e2b_remove_from_volume, .at = AT_VOLUME, .query = "path" },
+	{ "GET",    "/volumecontent/{*}/dir",          e2b_list_in_volume, .at = AT_VOLUME, .query = "path, depth" },
+	{ "POST",   "/volumecontent/{*}/dir",          e2b_make_dir_in_volume, .at = AT_VOLUME, .query = NEW_FILE },
+	{ "GET",    "/volumecontent/{*}/file",         e2b_download_from_volume, .at = AT_VOLUME, .query = "path" },
+	{ "PUT",    "/volumecontent/{*}/file",         e2b_upload_to_volume, .at = AT_VOLUME, .query = NEW_FILE },
+
 	{ "GET",    "/e2b-env",                        describe_server },
 };
 // clang-format on
@@ -101,8 +115,18 @@ bool management_has_path(const char *path)
 				  "unstable", "teams", "api-keys", "access-tokens", "e2b-env"));
 }
 
-static int authenticate(struct e2b_call *call, struct error *err)
+static int authenticate_for_volume(struct e2b_call *call, struct error *err)
 {
+	const struct services *services = call->services;
+	return volume_token_authenticate(
+		services->volumes->db, services->secrets->master_key, e2b_param(call, 0),
+		api_bearer(call->head, "Authorization"), &call->caller, err);
+}
+
+static int authenticate(struct e2b_call *call, const struct route *route, struct error *err)
+{
+	if (route->at == AT_VOLUME)
+		return authenticate_for_volume(call, err);
 	const char *key = h1_get(call->head, "X-API-Key");
 	key = key ? key : api_bearer(call->head, "Authorization");
 	if (!key)
@@ -135,6 +159,11 @@ static enum relayed relay_call(struct e2b_call *call, enum served_at at, struct 
 		    !id_valid(buffer_text(&node), "node_"))
 			return SERVE_HERE;
 		return relay->ops->to_node(relay, call->http, buffer_text(&node), err);
+	case AT_VOLUME:
+		return relay_to_volume(call->services, call->http, &call->caller,
+				       e2b_param(call, 0), err);
+	case AT_NEW_VOLUME:
+		return relay->ops->to_volume(relay, call->http, org_id, NULL, err);
 	default:
 		return SERVE_HERE;
 	}
@@ -153,7 +182,7 @@ static void reword_lack_of_room(struct e2b_call *call, struct error *err)
 static int serve_route(struct e2b_call *call, const struct route *route, struct error *err)
 {
 	http_call_record(call->http)->route = route->pattern;
-	if (!route->needs_no_key && authenticate(call, err) < 0)
+	if (!route->needs_no_key && authenticate(call, route, err) < 0)
 		return -1;
 	if (query_check_names(call->query, route->query, err) < 0)
 		return -1;

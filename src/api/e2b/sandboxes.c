@@ -50,6 +50,7 @@ static void create_clear(struct create *create)
 	json_decref(create->request.policy_wording);
 	json_decref(create->request.given_options);
 	json_decref(create->request.idle_policy);
+	json_decref(create->request.volume_mounts);
 	port_defaults_clear(&create->ports);
 }
 
@@ -174,8 +175,9 @@ int e2b_create(struct e2b_call *call, struct error *err)
 			  STRINGS("templateID", "timeout", "cpuCount", "memoryMB", "metadata",
 				  "envVars", "secure", "allow_internet_access", "network",
 				  "autoPause", "autoPauseMemory", "autoResume",
-				  "pausedRetentionSeconds"),
+				  "pausedRetentionSeconds", "volumeMounts"),
 			  err) < 0 ||
+	    e2b_read_mounts(call->body, &create.request.volume_mounts, err) < 0 ||
 	    api_idempotency_key(call->head, &idempotency.key, err) < 0 ||
 	    read_settings(call->body, &create.request, err) < 0 ||
 	    read_lifecycle(call, &create, err) < 0 || read_network(call, &create, err) < 0 ||

@@ -1,6 +1,7 @@
 #include "api/mcp/settings.h"
 
 #include "base/alloc.h"
+#include "client/mount_text.h"
 #include "client/policy_flags.h"
 #include "http/url.h"
 #include "mcp/session.h"
@@ -53,6 +54,8 @@ static int take_parameter(const char *name, const char *value, struct mcp_settin
 		buffer_add_text(&settings->session, value);
 	else if (text_among(name, STRINGS("vcpu", "memory_mib", "disk_mib")))
 		return set_size(settings->recipe, name, value, err);
+	else if (text_equal(name, "volume"))
+		return mount_text_add(settings->recipe, value, err);
 	else if (text_equal(name, "idle_timeout"))
 		return mcp_recipe_expire(settings->recipe, value, err);
 	else

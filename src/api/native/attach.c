@@ -283,21 +283,6 @@ static const char *authenticate_by_first_message(struct socket_client *client, s
 	return codes[err->kind] ? codes[err->kind] : "session_not_ready";
 }
 
-/* A browser insists that one of the subprotocols that it offered is chosen. */
-static struct websocket *shake_hands(struct request *request, struct error *err)
-{
-	scoped(buffer) accept = { 0 };
-	websocket_accept_value(h1_get(request->head, "Sec-WebSocket-Key"), &accept);
-	http_add_field(request->call, "Upgrade", "websocket");
-	http_add_field(request->call, "Connection", "Upgrade");
-	http_add_field(request->call, "Sec-WebSocket-Accept", buffer_text(&accept));
-	if (request->subprotocol_token.text[0])
-		http_add_field(request->call, "Sec-WebSocket-Protocol",
-			       request->subprotocol_token.text);
-	struct stream *stream = http_call_switch(request->call, 101, err);
-	return stream ? websocket_new(stream, false) : NULL;
-}
-
 static void serve_session(struct socket_client *client)
 {
 	struct feed *feed = &client->feed;
@@ -358,7 +343,7 @@ static int attach_socket(struct request *request, struct error *err)
 	feed->after = (uint64_t)query.after;
 	if (request->bearer && authenticate(&client, request->bearer, err) < 0)
 		return -1;
-	feed->socket = shake_hands(request, err);
+	feed->socket = reply_with_websocket(request, err);
 	if (!feed->socket)
 		return 0;
 

@@ -111,6 +111,11 @@ static enum relayed relay_to_node(const struct request *request, struct error *e
 	case AT_BUILD:
 		return relay->ops->to_builder(relay, request->call, org_id,
 					      request_last_param(request), err);
+	case AT_VOLUME:
+		return relay_to_volume(request->services, request->call, &request->caller,
+				       request->params[0], err);
+	case AT_NEW_VOLUME:
+		return relay->ops->to_volume(relay, request->call, org_id, NULL, err);
 	case ANYWHERE:
 		break;
 	}

@@ -1,9 +1,14 @@
 #include "api/native/file_call.h"
 
+#include "api/native/route.h"
+
 int file_call_open(struct request *request, const char *user, struct file_link *link,
 		   struct error *err)
 {
 	http_call_interrupt_on_hangup(request->call);
+	if (request->route->served_at == AT_VOLUME)
+		return file_link_open_volume(link, request->services->volumes, &request->caller,
+					     request->params[0], user, err);
 	return file_link_open(link, request->services->connections, &request->caller,
 			      request->params[0], user, err);
 }

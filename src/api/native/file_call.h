@@ -1,4 +1,4 @@
-/* What the routes for files share: the link to the guest, and the Idempotency-Key. */
+/* What the routes for files share: the link to the guest or the volume, and the Idempotency-Key. */
 #pragma once
 
 #include "api/native/request.h"

@@ -209,6 +209,27 @@ static const struct route routes[] = {
 	  DOC("renameFile", "Rename a file or folder"), HEADERS(IDEMPOTENCY_KEY),
 	  BODY(&rename_schema), REPLY(200, "It is renamed.", &ok_schema) },
 };
+
+static const struct route routes_of_volumes[] = {
+	{ "POST", VOLUME_FILES ":stat", KEY, stat_file, .served_at = AT_VOLUME,
+	  DOC("statVolumeFile", "In a volume: describe a file"), BODY(&stat_schema),
+	  REPLY(200, "The file's description.", VIEW({ "entry", &file_schema, "The file." }, )) },
+	{ "POST", VOLUME_FILES ":list", KEY, list_files, .served_at = AT_VOLUME,
+	  DOC("listVolumeFiles", "In a volume: list a folder"),
+	  .details = "Without `limit`, a list of over 10000 entries is an error.",
+	  BODY(&list_schema), REPLY(200, "The folder's entries.", &entries_schema) },
+	{ "POST", VOLUME_FILES ":mkdir", KEY, mkdir_file, .served_at = AT_VOLUME,
+	  DOC("makeVolumeFolder", "In a volume: make a folder, unless it is there"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&mkdir_schema), REPLY(200, "The folder exists.", &ok_schema) },
+	{ "POST", VOLUME_FILES ":remove", KEY, remove_file, .served_at = AT_VOLUME,
+	  DOC("removeVolumeFile", "In a volume: remove a file or folder, if it is there"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&remove_schema), REPLY(200, "It is gone.", &ok_schema) },
+	{ "POST", VOLUME_FILES ":rename", KEY, rename_file, .served_at = AT_VOLUME,
+	  DOC("renameVolumeFile", "In a volume: rename a file or folder"), HEADERS(IDEMPOTENCY_KEY),
+	  BODY(&rename_schema), REPLY(200, "It is renamed.", &ok_schema) },
+};
 // clang-format on
 
 const struct route_table file_routes = { "Files", routes, COUNT(routes) };
+const struct route_table volume_file_routes = { "Volumes", routes_of_volumes,
+						COUNT(routes_of_volumes) };

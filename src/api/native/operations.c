@@ -6,18 +6,19 @@
 
 // clang-format off
 static const struct schema operation_schema = { TYPE_VIEW, "Operation",
-	"One queued change to a sandbox.", FIELDS(
+	"One change to a sandbox or a volume.", FIELDS(
 	{ "id", &operation_id_schema, "The operation's id." },
 	{ "kind", CHOICE("create_sandbox", "delete_sandbox", "pause_sandbox", "resume_sandbox",
 	  "suspend_sandbox", "restore_sandbox", "wake_sandbox", "stop_sandbox", "kill_sandbox",
 	  "start_sandbox", "update_sandbox", "fork_sandbox", "snapshot_sandbox",
 	  "checkpoint_sandbox", "rollback_sandbox", "enable_snapshots_sandbox",
-	  "disable_snapshots_sandbox", "resize_sandbox", "monitor_sandbox"),
+	  "disable_snapshots_sandbox", "resize_sandbox", "mount_sandbox", "unmount_sandbox",
+	  "monitor_sandbox", "create_volume", "delete_volume"),
 	  "What the operation does." },
 	{ "state", CHOICE_AMONG(operation_state_names),
 	  "How far it has got. All states but `queued` and `running` are final." },
-	{ "target_type", CHOICE("sandbox"), "The kind of thing that it changes." },
-	{ "target_id", &sandbox_id_schema, "The sandbox that it changes." },
+	{ "target_type", CHOICE("sandbox", "volume"), "The kind of thing that it changes." },
+	{ "target_id", STRING, "The sandbox or volume that it changes." },
 	{ "progress_message", STRING, "The same as `state`." },
 	{ "terminal_error_code", STRING,
 	  "The code of its error, if it has not succeeded.", NULLABLE },
@@ -35,7 +36,7 @@ static const struct schema operation_schema = { TYPE_VIEW, "Operation",
 		{ "snapshot_id", STRING,
 		  "The snapshot that was taken or rolled back to.", OPTIONAL },
 		{ "controller_response", ALWAYS_NULL, "Present for SPACE's clients." },
-	  ), "Its result, once it has succeeded.", NULLABLE },
+	  ), "Its result, once it has succeeded on a sandbox.", NULLABLE },
 	{ "created_at", TIME, "When it was queued." },
 	{ "started_at", TIME, "When it began to run.", NULLABLE },
 	{ "completed_at", TIME, "When it became final.", NULLABLE },
@@ -51,7 +52,19 @@ const struct schema accepted_schema = { TYPE_VIEW, "Accepted",
 	{ "operation", &operation_schema,
 	  "The operation, if it is final or if the request had `Prefer: wait`.", OPTIONAL },
 ) };
+
+const struct schema volume_operation_schema = { TYPE_VIEW, "VolumeOperation",
+	"The reply to a request that creates or deletes a volume.", FIELDS(
+	{ "operation_id", &operation_id_schema, "The operation's id." },
+	{ "volume_id", UUID, "The volume's id." },
+	{ "operation", &operation_schema, "The operation, which has succeeded." },
+) };
 // clang-format on
+
+static const char *target_type_of(const struct operation *operation)
+{
+	return id_valid(operation->sandbox_id, "sbx_") ? "sandbox" : "volume";
+}
 
 static const char *shown_snapshot(const struct operation *operation)
 {
@@ -63,7 +76,7 @@ static const char *shown_snapshot(const struct operation *operation)
 // clang-format off
 static json_t *result_view(const struct operation *operation)
 {
-	if (operation->state != OPERATION_SUCCEEDED)
+	if (operation->state != OPERATION_SUCCEEDED || !id_valid(operation->sandbox_id, "sbx_"))
 		return NULL;
 	return json_pack("{ss ss ss ss? ss* sn}",
 		"type", "sandbox",
@@ -77,7 +90,7 @@ static json_t *result_view(const struct operation *operation)
 
 static json_t *operation_view(const struct operation *operation)
 {
-	json_auto_t *kind = json_sprintf("%s_sandbox", verb_names[operation->verb]);
+	json_auto_t *kind = json_sprintf("%s_%s", verb_names[operation->verb], target_type_of(operation));
 	json_t *failure = !operation->error_code[0] ? NULL : json_pack("{ss sO so}",
 		"operation_id", operation->id,
 		"kind", kind,
@@ -86,7 +99,7 @@ static json_t *operation_view(const struct operation *operation)
 		"id", operation->id,
 		"kind", kind,
 		"state", operation_state_names[operation->state],
-		"target_type", "sandbox",
+		"target_type", target_type_of(operation),
 		"target_id", operation->sandbox_id,
 		"progress_message", operation_state_names[operation->state],
 		"terminal_error_code", json_text_or_null(operation->error_code),
@@ -114,6 +127,13 @@ int reply_accepted(struct request *request, const struct operation *accepted, js
 			  json_pack("{ss ss ss* sO* so*}", "operation_id", latest.id, "sandbox_id",
 				    latest.sandbox_id, "snapshot_id", shown_snapshot(&latest),
 				    "sandbox_ids", children, "operation", embedded));
+}
+
+int reply_volume_operation(struct request *request, const struct operation *operation)
+{
+	return reply_json(request, 202,
+			  json_pack("{ss ss so}", "operation_id", operation->id, "volume_id",
+				    operation->sandbox_id, "operation", operation_view(operation)));
 }
 
 static int get_operation(struct request *request, struct error *err)

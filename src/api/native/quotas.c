@@ -10,7 +10,9 @@
 	QUOTA_FIELD("max_sandboxes", "The most sandboxes in any state.", sandboxes), \
 	QUOTA_FIELD("max_running", "The most sandboxes in memory.", running),        \
 	QUOTA_FIELD("max_vcpu", "The most vCPUs of sandboxes in memory.", vcpu),     \
-	QUOTA_FIELD("max_memory_mib", "The most MiB of sandboxes in memory.", memory_mib)
+	QUOTA_FIELD("max_memory_mib", "The most MiB of sandboxes in memory.", memory_mib), \
+	QUOTA_FIELD("max_volumes", "The most volumes.", volumes),                    \
+	QUOTA_FIELD("max_volume_mib", "The most MiB of all volumes' limits together.", volume_mib)
 
 static const struct schema settings_schema = { TYPE_STRICT_OBJECT, "QuotaSettings",
 	"An organisation's limits. Null or absent means no limit.", FIELDS(QUOTA_FIELDS, ) };
@@ -23,6 +25,8 @@ static const struct schema quota_schema = { TYPE_VIEW, "Quota",
 		{ "running", INTEGER, "The number of sandboxes in memory." },
 		{ "vcpu", INTEGER, "The vCPUs of those in memory." },
 		{ "memory_mib", INTEGER, "The MiB of those in memory." },
+		{ "volumes", INTEGER, "The number of volumes." },
+		{ "volume_mib", INTEGER, "Their limits together. One without a limit counts as used." },
 	  ), "What counts against the limits." },
 ) };
 // clang-format on
@@ -39,22 +43,26 @@ static int get_quota(struct request *request, struct error *err)
 	if (quotas_get(request->services->quotas, request->params[0], &quota, &used, err) < 0)
 		return -1;
 	// clang-format off
-	return reply_json(request, 200, json_pack("{so so so so s{sI sI sI sI}}",
+	return reply_json(request, 200, json_pack("{so so so so so so s{sI sI sI sI sI sI}}",
 		"max_sandboxes", limit_view(quota.most.sandboxes),
 		"max_running", limit_view(quota.most.running),
 		"max_vcpu", limit_view(quota.most.vcpu),
 		"max_memory_mib", limit_view(quota.most.memory_mib),
+		"max_volumes", limit_view(quota.most.volumes),
+		"max_volume_mib", limit_view(quota.most.volume_mib),
 		"used",
 			"sandboxes", (json_int_t)used.sandboxes,
 			"running", (json_int_t)used.running,
 			"vcpu", (json_int_t)used.vcpu,
-			"memory_mib", (json_int_t)used.memory_mib));
+			"memory_mib", (json_int_t)used.memory_mib,
+			"volumes", (json_int_t)used.volumes,
+			"volume_mib", (json_int_t)used.volume_mib));
 	// clang-format on
 }
 
 static int put_quota(struct request *request, struct error *err)
 {
-	struct amounts most = { NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT };
+	struct amounts most = NO_LIMITS;
 	if (request_read_body(request, &most, err) < 0 ||
 	    quotas_set(request->services->quotas, request->params[0], &most, err) < 0)
 		return -1;

@@ -138,3 +138,18 @@ void reply_error(struct request *request, const struct error *err)
 		   request->data_plane ? data_plane_error(request, err, message)
 				       : management_error(request, err, message));
 }
+
+/* A browser insists that one of the subprotocols that it offered is chosen. */
+struct websocket *reply_with_websocket(struct request *request, struct error *err)
+{
+	scoped(buffer) accept = { 0 };
+	websocket_accept_value(h1_get(request->head, "Sec-WebSocket-Key"), &accept);
+	http_add_field(request->call, "Upgrade", "websocket");
+	http_add_field(request->call, "Connection", "Upgrade");
+	http_add_field(request->call, "Sec-WebSocket-Accept", buffer_text(&accept));
+	if (request->subprotocol_token.text[0])
+		http_add_field(request->call, "Sec-WebSocket-Protocol",
+			       request->subprotocol_token.text);
+	struct stream *stream = http_call_switch(request->call, 101, err);
+	return stream ? websocket_new(stream, false) : NULL;
+}

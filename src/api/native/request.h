@@ -7,6 +7,7 @@
 #include "api/services.h"
 #include "base/json.h"
 #include "http/server.h"
+#include "http/websocket.h"
 #include "store/tables/accounts.h"
 
 #define BODY_MAX MIB(2)
@@ -53,5 +54,7 @@ int reply_json(struct request *request, int status, json_t *body); /* takes it; 
 int reply_ok(struct request *request);
 int reply_no_content(struct request *request);
 void reply_begin_events(struct request *request, int status); /* server-sent */
+/* NULL after a failure, and then nothing more can be sent. */
+struct websocket *reply_with_websocket(struct request *request, struct error *err);
 void reply_error(struct request *request, const struct error *err);
 json_t *error_details_object(const struct error *err); /* NULL if it has none */

@@ -16,7 +16,7 @@ enum access {
 };
 
 /* Where a cluster serves a route. Any API server serves what needs only the database. */
-enum served_at { ANYWHERE, AT_SANDBOX, AT_SESSION, AT_BUILDER, AT_BUILD };
+enum served_at { ANYWHERE, AT_SANDBOX, AT_SESSION, AT_BUILDER, AT_BUILD, AT_VOLUME, AT_NEW_VOLUME };
 
 /* What is sent in one direction: JSON, a body of another media type, or either. */
 struct content {
@@ -65,7 +65,8 @@ extern const struct route_table admin_routes, approval_routes, attach_routes, au
 	monitoring_routes, node_routes, operation_event_routes, operation_routes, policy_routes,
 	pool_routes, port_routes, quota_routes, sandbox_list_routes, sandbox_routes, secret_routes,
 	session_event_routes, session_routes, snapshot_routes, storage_routes, system_routes,
-	template_routes, tracking_routes, transfer_routes, usage_routes;
+	template_routes, tracking_routes, transfer_routes, usage_routes, mount_routes,
+	volume_routes, volume_file_routes, volume_transfer_routes;
 
 #define FOREACH_ROUTE(route, table)                       \
 	for (const struct route *route = (table)->routes; \
@@ -74,6 +75,8 @@ extern const struct route_table admin_routes, approval_routes, attach_routes, au
 /* The beginnings of patterns that several tables share. */
 #define SANDBOX "/v1/sandboxes/{sbx_}"
 #define FILES SANDBOX "/files"
+#define VOLUME "/v1/volumes/{}"
+#define VOLUME_FILES VOLUME "/files"
 #define SESSION "/v1/sessions/{_}"
 #define TEMPLATE "/v1/templates/{}"
 #define ADMIN "/admin/api"

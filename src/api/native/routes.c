@@ -9,6 +9,7 @@ const struct route_table *const route_tables[] = {
 	&command_routes,
 	&session_routes, &session_event_routes, &attach_routes,
 	&file_routes, &file_write_routes, &transfer_routes, &tracking_routes,
+	&volume_routes, &mount_routes, &volume_file_routes, &volume_transfer_routes,
 	&port_routes,
 	&secret_routes, &audit_routes,
 	&approval_routes,

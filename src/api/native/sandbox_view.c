@@ -39,6 +39,12 @@ const struct schema sandbox_schema = { TYPE_VIEW, "Sandbox",
 	{ "accelerator", CHOICE("kvm", "tcg"),
 	  "`kvm` for hardware virtualisation, or `tcg` for emulation.", NULLABLE },
 	{ "metadata", &metadata_schema, "Your own labels." },
+	{ "volume_mounts", ARRAY_OF(VIEW(
+		{ "volume_id", UUID, "The volume's id." },
+		{ "name", STRING, "The volume's name." },
+		{ "mount", STRING, "Its path in the sandbox." },
+		{ "permissions", CHOICE("read_write", "read_only"), "What the sandbox may do." },
+	  )), "Its volumes, in the order of their paths." },
 	{ "created_at", TIME, "When it was created." },
 	{ "updated_at", TIME, "When it last changed." },
 	{ "parent_id", STRING, "The sandbox that it was forked from, if any.", NULLABLE },
@@ -90,6 +96,14 @@ static json_t *reason_view(const struct sandbox *sandbox)
 		"message", json_text_or_null(sandbox->reason));
 }
 
+static json_t *mounts_view(const struct sandbox *sandbox)
+{
+	json_t *views = json_deep_copy(sandbox->volume_mounts) ?: json_array();
+	for (size_t i = 0; i < json_array_size(views); i++)
+		json_object_del(json_array_get(views, i), "is_shared");
+	return views;
+}
+
 json_t *timeout_view(const struct idle_timeout *idle)
 {
 	return idle->after_ms ? json_sprintf("%" PRId64 "s", (idle->after_ms + 999) / 1000) : json_null();
@@ -101,7 +115,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so sO so so so sO sO so so ss? so}",
+	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so sO so so so so sO sO so so ss? so}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -120,6 +134,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 		"vmm", json_text_or_null(sandbox->vmm),
 		"accelerator", json_text_or_null(sandbox->accelerator),
 		"metadata", sandbox->metadata,
+		"volume_mounts", mounts_view(sandbox),
 		"created_at", json_time_or_null(sandbox->created_at),
 		"updated_at", json_time_or_null(sandbox->updated_at),
 		"parent_id", json_text_or_null(sandbox->parent_id),

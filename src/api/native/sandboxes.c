@@ -51,7 +51,9 @@ static const struct schema create_schema = { TYPE_OBJECT, "CreateSandbox",
 	{ "runtime", CHOICE("fc", "firecracker"),
 	  "Stands for the server's VMM, whichever that is.", CHECK_TYPE_ONLY,
 	  INTO(create_body, runtime) },
-	{ "volume_mounts", SCHEMA(TYPE_ANY), "SPACE's volumes.", UNSUPPORTED },
+	{ "volume_mounts", &mounts_schema,
+	  "The volumes that it has from the start. A snapshot brings none along.",
+	  INTO(create_body, sandbox.volume_mounts) },
 ) };
 // clang-format on
 

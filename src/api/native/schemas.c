@@ -85,6 +85,7 @@ static const struct {
 	  "nearest template that the key may use." } },
 	{ "/variants/", { "digest", STRING,
 	  "The first 12 to 64 hex digits of the variant's hash." } },
+	{ "/volumes/", { "volume_id", STRING, "The volume's id or name." } },
 	{ "/warm-pools/", { "pool_id", STRING, "The pool's id." } },
 };
 // clang-format on

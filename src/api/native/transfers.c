@@ -188,6 +188,34 @@ static const struct route routes[] = {
 	  .query = &unpack_query, .body.media_type = TAR,
 	  REPLY(200, "The archive is unpacked.", &ok_schema) },
 };
+
+static const struct route routes_of_volumes[] = {
+	{ "GET", VOLUME_FILES "/content", KEY, download_file, .served_at = AT_VOLUME,
+	  DOC("downloadVolumeFile", "In a volume: download a file of any size"),
+	  .query = &download_query, .headers = &range_headers,
+	  .replies = { { 200, "The file.", { .media_type = RAW_BYTES } },
+		       { 206, "The range.", { .media_type = RAW_BYTES } } } },
+	{ "HEAD", VOLUME_FILES "/content", KEY, download_file, .served_at = AT_VOLUME,
+	  DOC("probeVolumeFile", "In a volume: get a file's size and ETag"),
+	  .query = &download_query, .headers = &range_headers,
+	  .replies = { { 200, "The headers of the file.", { .media_type = RAW_BYTES } },
+		       { 206, "The headers of the range.", { .media_type = RAW_BYTES } } } },
+	{ "PUT", VOLUME_FILES "/content", KEY, upload_file, .served_at = AT_VOLUME,
+	  DOC("uploadVolumeFile", "In a volume: upload a file of any size, all or nothing"),
+	  .query = &upload_query, .body.media_type = RAW_BYTES,
+	  REPLY(200, "The file is written.", VIEW({ "entry", &file_schema, "The file." }, )) },
+	{ "GET", VOLUME_FILES "/archive", KEY, download_archive, .served_at = AT_VOLUME,
+	  DOC("downloadVolumeArchive", "In a volume: download a file or folder as a tar archive"),
+	  .details = "Entries lie under the last name in `path`. `FOLDER/.` gives only what is in "
+	    "the folder.",
+	  .query = &pack_query, REPLY(200, "The archive.", .media_type = TAR) },
+	{ "PUT", VOLUME_FILES "/archive", KEY, upload_archive, .served_at = AT_VOLUME,
+	  DOC("uploadVolumeArchive", "In a volume: unpack a tar archive in a folder"),
+	  .query = &unpack_query, .body.media_type = TAR,
+	  REPLY(200, "The archive is unpacked.", &ok_schema) },
+};
 // clang-format on
 
 const struct route_table transfer_routes = { "Files", routes, COUNT(routes) };
+const struct route_table volume_transfer_routes = { "Volumes", routes_of_volumes,
+						    COUNT(routes_of_volumes) };

@@ -12,6 +12,12 @@ static enum relayed keep_by_pair(struct relay *relay, struct http_call *call, co
 	return SERVE_HERE;
 }
 
+static enum relayed keep_by_volume(struct relay *relay, struct http_call *call, const char *org_id,
+				   const struct volume *volume, struct error *err)
+{
+	return SERVE_HERE;
+}
+
 static enum relayed keep_create(struct relay *relay, struct http_call *call,
 				const struct caller *caller, const struct sandbox_request *request,
 				const json_t *body, struct error *err)
@@ -31,6 +37,7 @@ struct relay *relay_none(void)
 		.to_sandbox = keep_by_id,
 		.to_session = keep_by_pair,
 		.to_builder = keep_by_pair,
+		.to_volume = keep_by_volume,
 		.to_node = keep_by_id,
 		.create = keep_create,
 		.ask_all = ask_nobody,

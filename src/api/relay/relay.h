@@ -23,6 +23,9 @@ struct relay_ops {
 	/* With no build's id, to where the organisation's next build runs. */
 	enum relayed (*to_builder)(struct relay *, struct http_call *, const char *org_id,
 				   const char *build_id, struct error *);
+	/* With no volume, to where the organisation's next one is made. */
+	enum relayed (*to_volume)(struct relay *, struct http_call *, const char *org_id,
+				  const struct volume *, struct error *);
 	enum relayed (*to_node)(struct relay *, struct http_call *, const char *node_id,
 				struct error *);
 	/* The body has been read already, and `request` is what it means. */

@@ -87,6 +87,16 @@ static enum relayed to_builder(struct relay *relay, struct http_call *call, cons
 	return to_node(relay, call, node.text, err);
 }
 
+static enum relayed to_volume(struct relay *relay, struct http_call *call, const char *org_id,
+			      const struct volume *volume, struct error *err)
+{
+	struct id node;
+	enum location location = locate_volume(own_of(relay)->locator, org_id, volume, &node, err);
+	if (location != LOCATED)
+		return without_node(location);
+	return to_node(relay, call, node.text, err);
+}
+
 /* With an idempotency key, a node that fails before it answers has made either nothing or what the
  * next node finds. */
 static int open_create(struct relayed_call *relayed, const struct buffer *body,
@@ -141,6 +151,7 @@ struct relay *relay_to_nodes(const struct locator *locator, struct node_links *l
 		.to_sandbox = to_sandbox,
 		.to_session = to_session,
 		.to_builder = to_builder,
+		.to_volume = to_volume,
 		.to_node = to_node,
 		.create = create,
 		.ask_all = ask_all,

@@ -107,6 +107,7 @@ static int keeper_open(struct keeper *keeper, struct build_job *job,
 		return 0;
 	keeper_clear(keeper);
 	keeper->spec = job->sandbox_spec;
+	keeper->spec.volume_mounts = NULL;
 	keeper->spec.size.disk_mib = size->disk_mib;
 	if (admission_open_sandbox(job, &keeper->spec, &keeper->sandbox, entry, err) < 0 ||
 	    scratch_attach(&(struct scratch){ job, &keeper->sandbox }, err) < 0)

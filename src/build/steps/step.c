@@ -20,6 +20,8 @@ static enum cache_lookup look_up(struct step *step, json_t *inputs, struct cache
 	json_t *all_inputs = json_pack("[o I i o]", image_state_identity(&stage->state),
 				       (json_int_t)job->sandbox_spec.size.disk_mib,
 				       (int)step->instruction->keyword, inputs);
+	if (json_array_size(job->sandbox_spec.volume_mounts))
+		json_array_append(all_inputs, job->sandbox_spec.volume_mounts);
 	*result = build_cache_entry(job, all_inputs);
 	enum cache_lookup lookup = build_cache_look_up(job, result, err);
 	if (lookup == CACHE_HIT) {

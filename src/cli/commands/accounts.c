@@ -143,7 +143,8 @@ static int set_limit(json_t *quota, const char *setting, struct error *err)
 	bool is_number = text_to_u64(value, &number) && number <= INT32_MAX;
 	if (!json_object_get(quota, key.text) || !(is_none || is_number))
 		return error_set(err, ERR_INVALID,
-				 "'%s' is not sandboxes, running, vcpu or memory_mib, with "
+				 "'%s' is not sandboxes, running, vcpu, memory_mib, volumes or "
+				 "volume_mib, with "
 				 "=NUMBER or =none",
 				 setting);
 	json_object_set_new(quota, key.text,
@@ -178,7 +179,8 @@ static json_t *update_quota(struct client *client, const char *org, char **setti
 
 static void print_quota(const json_t *quota)
 {
-	static const char *const names[] = { "sandboxes", "running", "vcpu", "memory_mib" };
+	static const char *const names[] = { "sandboxes",  "running", "vcpu",
+					     "memory_mib", "volumes", "volume_mib" };
 	static const struct table_column columns[] = {
 		{ "NAME", "name" },
 		{ "USED", "used" },
@@ -201,10 +203,10 @@ int orgs_quota_main(char **argv)
 	const struct usage usage = {
 		.synopsis = "orgs quota [FLAG...] SLUG [NAME=NUMBER|none...]",
 		.about = "Shows an organisation's quota, or changes it: sandboxes, running, vcpu, "
-			 "memory_mib.",
+			 "memory_mib,\nvolumes, volume_mib.",
 		.tables = { JSON_FLAG(json) },
 		.min_operands = 1,
-		.max_operands = 5,
+		.max_operands = 7,
 	};
 	flags_parse(&usage, argv);
 	struct error err;

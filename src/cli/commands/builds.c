@@ -10,6 +10,7 @@
 #include "cli/requests/builds.h"
 #include "cli/requests/connect.h"
 #include "cli/requests/logins.h"
+#include "cli/requests/mounts.h"
 #include "command/flags.h"
 #include "command/print.h"
 
@@ -219,7 +220,8 @@ int template_build_main(char **argv)
 		.about = "Builds a template. Its steps run in a sandbox, which reaches only what "
 			 "the network\nflags allow. FOLDER is what COPY copies from: by default "
 			 "this one, for a Dockerfile.",
-		.tables = { own, BUILD_FLAGS(build.flags) },
+		.tables = { own, FLAGS(VOLUME_FLAG(build.flags.volumes)),
+			    BUILD_FLAGS(build.flags) },
 		.max_operands = 1,
 	};
 	flags_parse(&usage, argv);

@@ -36,6 +36,9 @@ subcommand files_track_main, files_untrack_main, files_changed_main;
 /* mcp.c */
 subcommand mcp_main;
 
+/* mount.c */
+subcommand mount_main, unmount_main;
+
 /* nodes.c */
 subcommand node_ls_main, node_drain_main, node_undrain_main, node_rm_main;
 
@@ -72,3 +75,7 @@ subcommand snapshot_create_main, snapshot_ls_main, snapshot_rm_main, snapshot_sc
 /* templates.c */
 subcommand template_ls_main, template_inspect_main, template_set_main;
 subcommand template_tag_main, template_rm_main, template_prune_main;
+
+/* volumes.c */
+subcommand volume_create_main, volume_ls_main, volume_inspect_main, volume_resize_main;
+subcommand volume_rm_main;

@@ -226,9 +226,8 @@ static int read_operands(struct copy *copy, const char *source, const char *targ
 	copy->local = copy->is_upload ? source : target;
 	if (copy->is_upload == is_remote_path(source) || !*copy->local)
 		return error_set(err, ERR_INVALID,
-				 "one side must be SANDBOX:PATH and the other a local path; write "
-				 "./a:b for a "
-				 "local name with a colon");
+				 "one side must be SANDBOX:PATH or @VOLUME:PATH, and the other a "
+				 "local path; write ./a:b for a local name with a colon");
 	return remote_path_open(&copy->remote, copy->is_upload ? target : source, err);
 }
 
@@ -257,10 +256,10 @@ int cp_main(char **argv)
 	// clang-format on
 	const struct usage usage = {
 		.synopsis = "cp [FLAG...] SOURCE TARGET",
-		.about = "Copies a file or folder to or from a sandbox. One side is SANDBOX:PATH; "
-			 "the other\n"
-			 "is a local path, or - for tar on a standard stream. FOLDER/. is what is "
-			 "in it.",
+		.about = "Copies a file or folder to or from a sandbox or a volume. One side is "
+			 "SANDBOX:PATH or\n@VOLUME:PATH; the other is a local path, or - for tar "
+			 "on a "
+			 "standard stream.\nFOLDER/. is what is in it.",
 		.tables = { own, USER_FLAG(copy.remote) },
 		.min_operands = 2,
 		.max_operands = 2,

@@ -101,10 +101,11 @@ static json_t *variables_for(struct client *client, struct error *err)
 	const char *domain = json_get_text(server, "domain");
 	struct path url = client_url(client);
 	bool lacks_dns = domain && is_unknown_local_name(domain);
-	json_auto_t *variables = json_pack(
-		"{so ss ss ss*}", "E2B_API_URL",
-		json_sprintf("%s%s", url.text, lacks_dns ? "/no-dns" : ""), "E2B_SANDBOX_URL",
-		url.text, "E2B_API_KEY", client_api_key(client), "E2B_DOMAIN", domain);
+	json_auto_t *variables =
+		json_pack("{so ss ss ss ss*}", "E2B_API_URL",
+			  json_sprintf("%s%s", url.text, lacks_dns ? "/no-dns" : ""),
+			  "E2B_SANDBOX_URL", url.text, "E2B_VOLUME_API_URL", url.text,
+			  "E2B_API_KEY", client_api_key(client), "E2B_DOMAIN", domain);
 	if (!variables) {
 		error_set(err, ERR_INVALID, "the URL or the key is not UTF-8");
 		return NULL;

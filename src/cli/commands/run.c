@@ -169,6 +169,8 @@ struct run {
 	struct client *client;
 	const struct sandbox_flags *flags;
 	json_t *body; /* of the command */
+	struct late_mounts *mounts;
+	const char *user;
 	struct id id;
 };
 
@@ -190,7 +192,10 @@ static int create_step(void *arg, struct error *err)
 	bool has_command = json_array_size(json_object_get(run->body, "command")) > 0;
 	if (!has_command && use_image_command(run, err) < 0)
 		return -1;
-	return sandbox_create(run->client, run->flags, &run->id, err);
+	if (sandbox_create(run->client, run->flags, &run->id, err) < 0)
+		return -1;
+	const struct folder_destination destination = { run->client, run->id, run->user };
+	return late_mounts_make(run->mounts, &destination, err);
 }
 
 static int delete_step(void *arg, struct error *err)
@@ -220,7 +225,7 @@ int run_main(char **argv)
 	const struct usage usage = {
 		.synopsis = "run [FLAG...] [--] [COMMAND [ARG...]]",
 		.about = "Runs a command in a new sandbox: by default its image's "
-			 "own." EXIT_STATUSES,
+			 "own.\n-v also takes a local folder, as in -v ./src:/src." EXIT_STATUSES,
 		.tables = { SANDBOX_FLAGS(sandbox), COMMAND_FLAGS(flags), own },
 		.max_operands = UNLIMITED,
 		.command_at = 1,
@@ -231,13 +236,14 @@ int run_main(char **argv)
 	if (!body)
 		return fail(&err, EXIT_AIRLOCK);
 	owned(client) client = connect_to_server(&err);
-	if (!client)
+	scoped(late_mounts) mounts = { 0 };
+	if (!client || late_mounts_take(&mounts, &sandbox.volumes, &err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
 
 	console_catch_signals();
 	flags.console.has_own_sandbox = remove;
 	flags.announces_questions = true;
-	struct run run = { client, &sandbox, body };
+	struct run run = { client, &sandbox, body, &mounts, flags.user };
 	int status, signal_number = 0;
 	bool created = console_run_step(create_step, &run, &signal_number, &err) == 0;
 	if (signal_number)
@@ -250,6 +256,7 @@ int run_main(char **argv)
 	if (created && status && status < 128 && !flags.console.json)
 		print_refusals(client, run.id.text);
 
+	late_mounts_clear(&mounts);
 	if (!remove || flags.detached || !run.id.text[0])
 		return status;
 	bool was_interrupted = signal_number && !created;

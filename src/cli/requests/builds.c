@@ -7,6 +7,7 @@
 #include "build/sources/registry.h"
 #include "cli/io/build_log.h"
 #include "cli/requests/logins.h"
+#include "cli/requests/mounts.h"
 #include "cli/requests/templates.h"
 #include "command/flags.h"
 #include "command/print.h"
@@ -17,6 +18,7 @@
 
 void build_clear(struct build *build)
 {
+	strings_clear(&build->flags.volumes);
 	policy_flags_clear(&build->flags.policy);
 	json_decref(build->body);
 	json_decref(build->reply);
@@ -53,7 +55,8 @@ static int add_flags(struct build *build, struct error *err)
 			       json_pack("{sO* sO so sb sb}", "network_policy", policy, "secrets",
 					 secrets, "resources", size_view(&flags->size), "force",
 					 flags->no_cache, "context", build->context.path != NULL));
-	if (set_text(body, "init", flags->init, err) < 0)
+	if (add_volume_mounts(body, &flags->volumes, err) < 0 ||
+	    set_text(body, "init", flags->init, err) < 0)
 		return -1;
 	if (set_text(body, "start_command", flags->start, err) < 0 ||
 	    set_text(body, "ready_command", flags->ready, err) < 0)

@@ -10,6 +10,7 @@
 struct build_flags {
 	bool is_shared, is_quiet, json, no_cache;
 	const char *init, *start, *ready, *ready_timeout;
+	struct strings volumes;
 	struct size_flags size;
 	struct policy_flags policy;
 };

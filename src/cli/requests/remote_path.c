@@ -15,14 +15,33 @@ bool is_remote_path(const char *operand)
 	return length && operand[length] == ':';
 }
 
+bool is_volume_path(const char *operand)
+{
+	return operand[0] == '@' && is_remote_path(operand);
+}
+
+struct path volume_route(const char *id_or_name)
+{
+	scoped(buffer) encoded = { 0 };
+	url_encode(id_or_name, &encoded);
+	return path_of("/v1/volumes/%s", buffer_text(&encoded));
+}
+
 int remote_path_open(struct remote_path *remote, const char *operand, struct error *err)
 {
 	if (!is_remote_path(operand))
-		return error_set(err, ERR_INVALID, "'%s' is not SANDBOX:PATH", operand);
+		return error_set(err, ERR_INVALID, "'%s' is neither SANDBOX:PATH nor @VOLUME:PATH",
+				 operand);
 	const char *colon = strchr(operand, ':');
 	remote->path = colon[1] ? colon + 1 : ".";
-	struct path sandbox = path_of("%.*s", (int)(colon - operand), operand);
-	remote->client = connect_to_sandbox(sandbox.text, &remote->sandbox, err);
+	struct path name = path_of("%.*s", (int)(colon - operand), operand);
+	if (is_volume_path(operand)) {
+		remote->client = connect_to_server(err);
+		remote->route = volume_route(name.text + 1);
+	} else {
+		remote->client = connect_to_sandbox(name.text, &remote->sandbox, err);
+		remote->route = path_of("/v1/sandboxes/%s", remote->sandbox.text);
+	}
 	return remote->client ? 0 : -1;
 }
 
@@ -43,7 +62,7 @@ int remote_call(const struct remote_path *remote, const char *route, json_t *bod
 		struct error *err)
 {
 	json_auto_t *owned_body = body;
-	struct path path = path_of("/v1/sandboxes/%s/%s", remote->sandbox.text, route);
+	struct path path = path_of("%s/%s", remote->route.text, route);
 	set_path(owned_body, "path", remote->path);
 	if (set_text(owned_body, "user", remote->user, err) < 0)
 		return -1;
@@ -55,7 +74,7 @@ int remote_call(const struct remote_path *remote, const char *route, json_t *bod
 void remote_target(const struct remote_path *remote, const char *kind, const char *path,
 		   struct buffer *target)
 {
-	buffer_printf(target, "/v1/sandboxes/%s/files/%s?path=", remote->sandbox.text, kind);
+	buffer_printf(target, "%s/files/%s?path=", remote->route.text, kind);
 	url_encode(path, target);
 	if (remote->user) {
 		buffer_add_text(target, "&user=");

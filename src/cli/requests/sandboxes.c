@@ -8,6 +8,7 @@ void sandbox_flags_clear(struct sandbox_flags *flags)
 {
 	strings_clear(&flags->env);
 	strings_clear(&flags->labels);
+	strings_clear(&flags->volumes);
 	policy_flags_clear(&flags->policy);
 }
 
@@ -47,6 +48,8 @@ json_t *sandbox_body(struct client *client, const struct sandbox_flags *flags, s
 	    set_text(body, "snapshot", flags->snapshot, err) < 0 ||
 	    set_text(body, "idle_timeout", idle_timeout_of(flags), err) < 0 ||
 	    set_text(body, "idle_action", flags->idle_action, err) < 0)
+		return NULL;
+	if (add_volume_mounts(body, &flags->volumes, err) < 0)
 		return NULL;
 
 	json_auto_t *policy = NULL;

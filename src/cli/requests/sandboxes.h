@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "cli/requests/body.h"
+#include "cli/requests/mounts.h"
 #include "cli/requests/policy.h"
 #include "client/client.h"
 
@@ -11,7 +12,7 @@
 struct sandbox_flags {
 	const char *template, *image, *snapshot, *name, *idle_timeout, *idle_action;
 	struct size_flags size;
-	struct strings env, labels;
+	struct strings env, labels, volumes;
 	struct policy_flags policy;
 };
 void sandbox_flags_clear(struct sandbox_flags *flags);
@@ -29,6 +30,7 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 	  .text = &(flags).idle_action }, \
 	{ "name", 0, "NAME", "A name to find the sandbox by", .text = &(flags).name }, \
 	{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", .list = &(flags).env }, \
+	VOLUME_FLAG((flags).volumes), \
 	{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels }), \
 	SIZE_FLAGS((flags).size), POLICY_FLAGS((flags).policy)
 // clang-format on

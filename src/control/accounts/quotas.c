@@ -9,6 +9,8 @@ int quotas_get(struct quotas *quotas, const char *org, struct quota *quota, stru
 	if (organisation_find(quotas->db, org, &found, err) < 0 ||
 	    quota_find(quotas->db, found.id, quota, err) < 0)
 		return -1;
+	if (quota_measure_volumes(quotas->db, found.id, used, err) < 0)
+		return -1;
 	return quota_measure(quotas->db, found.id, used, err);
 }
 

@@ -65,6 +65,9 @@ const struct schema rate_requests_schema = { TYPE_INTEGER, LIMITS(1, 1000000000)
 const struct schema rate_seconds_schema = { TYPE_INTEGER, LIMITS(1, 86400),
 	.blame = "rate_limit.per_seconds" };
 
+const struct schema volume_name_schema = { TYPE_TEXT, LIMITS(1, 128), .charset = "A-Za-z0-9._-" };
+const struct schema volume_size_schema = { TYPE_INTEGER, LIMITS(1, VOLUME_MIB_MAX) };
+
 const struct schema org_name_schema = { TYPE_TEXT, LIMITS(1, 128) };
 /* Without an underscore a slug is never taken for an id. */
 const struct schema org_slug_schema = { TYPE_TEXT, LIMITS(1, 64), .charset = "a-z0-9-" };

@@ -14,6 +14,7 @@
 #define VCPU_MAX 32
 #define MEMORY_MIB_MAX 2097152
 #define DISK_MIB_MAX 2097152
+#define VOLUME_MIB_MAX 1073741824
 
 extern const struct schema env_schema, metadata_schema, argv_schema, resources_schema;
 extern const struct schema vcpu_schema, memory_mib_schema, disk_mib_schema;
@@ -24,6 +25,7 @@ extern const struct schema list_depth_schema, list_limit_schema, name_part_schem
 extern const struct schema tracked_roots_schema, tracked_globs_schema;
 extern const struct schema secret_value_schema, secret_hosts_schema;
 extern const struct schema rate_requests_schema, rate_seconds_schema;
+extern const struct schema volume_name_schema, volume_size_schema;
 extern const struct schema org_name_schema, org_slug_schema;
 
 int check_resources(const struct resources *asked, struct error *err); /* each may be UNSET */

@@ -8,6 +8,7 @@
 #include "control/sandboxes/create.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
+#include "control/volumes/mounts.h"
 
 #define SUBJECT "the build's sandbox" /* in errors */
 #define READ_WAIT SECONDS(5)
@@ -68,6 +69,15 @@ static void draft_record(const struct build_sandbox_spec *spec, const struct dig
 	text_copy(record->parent_id, spec->build_id);
 }
 
+int build_sandbox_check_mounts(const struct build_sandbox_spec *spec, struct error *err)
+{
+	struct sandboxes *sandboxes = spec->all->sandboxes;
+	scoped(sandbox) record = { 0 };
+	draft_record(spec, &(struct digest){ 0 }, &record);
+	return mounts_add(sandboxes->db, &record, spec->volume_mounts, sandboxes->handoff->node_id,
+			  err);
+}
+
 int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox_spec *spec,
 		       const struct cache_entry *from, struct error *err)
 {
@@ -79,6 +89,9 @@ int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox
 	if (transaction_begin(&submission.transaction, sandboxes->db, DURABLE, err) < 0 ||
 	    check_key_not_revoked(sandboxes->db, record->key_id, err) < 0 ||
 	    ensure_variant(sandboxes->db, &from->image, err) < 0)
+		return -1;
+	if (mounts_add(sandboxes->db, record, spec->volume_mounts, sandboxes->handoff->node_id,
+		       err) < 0)
 		return -1;
 
 	/* From here on it must be deleted, since a commit that fails may have taken effect. */

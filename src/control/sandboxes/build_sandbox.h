@@ -23,7 +23,8 @@ struct build_sandbox_spec {
 	bool is_shared; /* so only admin keys reach it */
 	struct resources size;
 	json_t *network_policy;
-	json_t *secrets; /* for this build alone: each name's value and hosts */
+	json_t *secrets;       /* for this build alone: each name's value and hosts */
+	json_t *volume_mounts; /* as a request gives them; may be NULL */
 };
 
 /* Zero is one that is not open. */
@@ -33,6 +34,7 @@ struct build_sandbox {
 	bool ignores_quota; /* may be set before it is opened */
 };
 
+int build_sandbox_check_mounts(const struct build_sandbox_spec *spec, struct error *err);
 int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox_spec *spec,
 		       const struct cache_entry *from, struct error *err);
 void build_sandbox_clear(struct build_sandbox *sandbox); /* returns once it is deleted */

@@ -81,10 +81,14 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 	json_t *options = NULL;
 	if (request->snapshot || request->idle_policy)
 		options = json_pack("[s? O?]", request->snapshot, request->idle_policy);
-	return json_pack("[s s? O O III O* o* o* o*]", sandbox->template, sandbox->name,
+	json_t *mounts = NULL;
+	if (json_array_size(request->volume_mounts))
+		mounts = json_pack("{sO}", "mounts", request->volume_mounts);
+	return json_pack("[s s? O O III O* o* o* o* o*]", sandbox->template, sandbox->name,
 			 sandbox->env, sandbox->metadata, (json_int_t)size->vcpu,
 			 (json_int_t)size->memory_mib, (json_int_t)size->disk_mib,
-			 sandbox->network_policy, owner, options, meaning_of_terms(request));
+			 sandbox->network_policy, owner, options, meaning_of_terms(request),
+			 mounts);
 }
 
 /* A copy, so that a fork keeps its ancestry when its parent is deleted. */
@@ -282,6 +286,9 @@ static int try_create(struct sandboxes *sandboxes, const struct caller *caller,
 	}
 	if (resolve_policy(sandboxes, request, sandbox, &origin, err) < 0)
 		return -1;
+	if (mounts_add(sandboxes->db, sandbox, request->volume_mounts, sandboxes->handoff->node_id,
+		       err) < 0)
+		return -1;
 	*size = sandbox->resolved;
 	if (sandboxes->handoff->ops->check_accepting(sandboxes->handoff, err) < 0)
 		return -1;
@@ -303,8 +310,8 @@ int sandboxes_create(struct sandboxes *sandboxes, const struct caller *caller,
 }
 
 int sandboxes_describe_create(struct sandboxes *sandboxes, const struct caller *caller,
-			      const struct sandbox_request *request, struct spare_order *order,
-			      char platform[static PLATFORM_SIZE], struct error *err)
+			      const struct sandbox_request *request, struct create_needs *needs,
+			      struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
 	scoped(origin) origin = { 0 };
@@ -317,9 +324,11 @@ int sandboxes_describe_create(struct sandboxes *sandboxes, const struct caller *
 	    snapshot_find(sandboxes->db, origin.variant.snapshot_id, snapshot, err) < 0)
 		return -1;
 
-	*order =
+	needs->order =
 		(struct spare_order){ origin.variant.image, .size = vm_size_of(&sandbox.resolved) };
-	text_copy(order->snapshot, snapshot->id);
-	text_format(platform, PLATFORM_SIZE, "%s", snapshot->has_memory ? snapshot->platform : "");
-	return 0;
+	text_copy(needs->order.snapshot, snapshot->id);
+	text_copy(needs->platform, snapshot->has_memory ? snapshot->platform : "");
+	if (mounts_add(sandboxes->db, &sandbox, request->volume_mounts, NULL, err) < 0)
+		return -1;
+	return mounts_find_needs(sandboxes->db, &sandbox, &needs->mounts, err);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "control/sandboxes/sandboxes.h"
+#include "control/volumes/mounts.h"
 #include "store/tables/expiry.h"
 #include "store/tables/ports.h"
 
 struct sandbox_request {
 	const char *template, *snapshot, *name;                /* may be NULL */
 	json_t *env, *metadata, *network_policy, *idle_policy; /* borrowed objects; may be NULL */
+	json_t *volume_mounts;                                 /* likewise; see mounts.h */
 	struct resources resources;                            /* each may be UNSET */
 	struct scope scope;
 
@@ -22,11 +24,17 @@ int sandboxes_create(struct sandboxes *sandboxes, const struct caller *caller,
 		     const struct idempotency *idempotency, const struct sandbox_request *request,
 		     struct operation *operation, struct error *err);
 
-/* Says what machine the request would need, without creating it. `platform` becomes empty if any
- * will do. */
+/* What a request asks of the node that is to serve it. */
+struct create_needs {
+	struct spare_order order;
+	char platform[PLATFORM_SIZE]; /* empty if any will do */
+	struct mount_needs mounts;
+};
+
+/* Finds that without creating anything. */
 int sandboxes_describe_create(struct sandboxes *sandboxes, const struct caller *caller,
-			      const struct sandbox_request *request, struct spare_order *order,
-			      char platform[static PLATFORM_SIZE], struct error *err);
+			      const struct sandbox_request *request, struct create_needs *needs,
+			      struct error *err);
 
 /* Inside a transaction: records a sandbox with its create, and reserves room for it. If that
  * transaction is not committed, end it and then call the second. */

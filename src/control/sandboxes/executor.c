@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "control/sandboxes/lifecycle.h"
+#include "control/sandboxes/mounting.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/run_rollback.h"
 #include "control/sandboxes/run_snapshot.h"
@@ -22,6 +23,9 @@ static int dispatch(struct job *job, struct error *err)
 	case VERB_CHECKPOINT:
 	case VERB_FORK:
 		return run_snapshot(job, err);
+	case VERB_MOUNT:
+	case VERB_UNMOUNT:
+		return run_mounting(job, err);
 	case VERB_ROLLBACK:
 		return run_rollback(job, err);
 	default:

@@ -26,6 +26,8 @@ static const struct transition transitions[] = {
 	{ VERB_ROLLBACK,          WITH_DISK,   AS_IT_WAS, AS_IT_WAS }, /* or as its snapshot has it */
 	{ VERB_UPDATE,            ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
 	{ VERB_RESIZE,            ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
+	{ VERB_MOUNT,             ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
+	{ VERB_UNMOUNT,           ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
 	{ VERB_ENABLE_SNAPSHOTS,  ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
 	{ VERB_DISABLE_SNAPSHOTS, ANY_STATE,   AS_IT_WAS, AS_IT_WAS },
 	{ VERB_MONITOR,           ANY_STATE,   AS_IT_WAS, AS_IT_WAS },

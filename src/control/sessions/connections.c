@@ -103,22 +103,47 @@ static int admit(const struct connections *connections, const struct grant *gran
 	return check_room(connections, grant, err);
 }
 
-int guest_connection_open(struct guest_connection *connection, struct connections *connections,
-			  const struct grant *grant, struct error *err)
+static int admit_and_wake(struct connections *connections, const struct grant *grant,
+			  struct error *err)
 {
 	if (admit(connections, grant, err) < 0)
 		return -1;
-	if (!grant->is_passive &&
-	    access_await(connections->sandboxes, grant->sandbox_id, PLAIN_ACCESS, err) < 0)
-		return -1;
-	struct node *node = connections->node;
-	struct stream *stream = node->ops->connect(node, grant->sandbox_id, grant->port, err);
+	if (grant->is_passive || grant->never_wakes)
+		return 0;
+	return access_await(connections->sandboxes, grant->sandbox_id, PLAIN_ACCESS, err);
+}
+
+/* `stream` is NULL after a failure. */
+static int enlist(struct guest_connection *connection, struct connections *connections,
+		  const struct grant *grant, struct stream *stream, struct error *err)
+{
 	if (!stream)
 		return -1;
 	*connection = (struct guest_connection){ stream, connections, *grant };
 	DL_APPEND(connections->open, connection);
-	/* The grant and the count may both have changed during the waits above. */
+	/* The grant and the count may both have changed while the stream was opened. */
 	return admit(connections, grant, err);
+}
+
+int guest_connection_open(struct guest_connection *connection, struct connections *connections,
+			  const struct grant *grant, struct error *err)
+{
+	if (admit_and_wake(connections, grant, err) < 0)
+		return -1;
+	struct node *node = connections->node;
+	struct stream *stream = node->ops->connect(node, grant->sandbox_id, grant->port, err);
+	return enlist(connection, connections, grant, stream, err);
+}
+
+int guest_connection_open_folder(struct guest_connection *connection,
+				 struct connections *connections, const struct grant *grant,
+				 const struct guest_share *folder, struct error *err)
+{
+	if (admit_and_wake(connections, grant, err) < 0)
+		return -1;
+	struct node *node = connections->node;
+	struct stream *stream = node->ops->mount_folder(node, grant->sandbox_id, folder, err);
+	return enlist(connection, connections, grant, stream, err);
 }
 
 void guest_connection_clear(struct guest_connection *connection)

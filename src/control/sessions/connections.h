@@ -14,6 +14,7 @@ struct grant {
 	char neighbour_id[ID_SIZE]; /* the sandbox that connects, if its policy is the authority */
 	char session_id[ID_SIZE];   /* may be empty */
 	bool is_passive;            /* it neither wakes the sandbox nor keeps it awake */
+	bool never_wakes;           /* but it keeps a running sandbox awake */
 	bool is_health_check; /* it carries one request, which only asks whether a server is up */
 };
 
@@ -40,4 +41,8 @@ struct guest_connection {
 
 int guest_connection_open(struct guest_connection *connection, struct connections *connections,
 			  const struct grant *grant, struct error *err);
+/* The connection is that of a local folder, which gets mounted. */
+int guest_connection_open_folder(struct guest_connection *connection,
+				 struct connections *connections, const struct grant *grant,
+				 const struct guest_share *folder, struct error *err);
 void guest_connection_clear(struct guest_connection *connection);

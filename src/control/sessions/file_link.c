@@ -19,8 +19,31 @@ int file_link_open(struct file_link *link, struct connections *connections,
 	return guest_connection_open(&link->connection, connections, &grant, err);
 }
 
+int file_link_open_volume(struct file_link *link, struct volumes *volumes,
+			  const struct caller *caller, const char *id_or_name, const char *user,
+			  struct error *err)
+{
+	struct volume volume;
+	if (schema_check_text(&guest_user_schema, "user", user, err) < 0 ||
+	    volumes_get(volumes, caller, id_or_name, &volume, err) < 0)
+		return -1;
+	link->user = user;
+	return volume_connection_open(&link->to_volume, volumes->keeper, &volume, err);
+}
+
+static bool is_to_volume(const struct file_link *link)
+{
+	return link->to_volume.stream;
+}
+
+static struct stream *stream_of(const struct file_link *link)
+{
+	return is_to_volume(link) ? link->to_volume.stream : link->connection.stream;
+}
+
 void file_link_clear(struct file_link *link)
 {
+	volume_connection_clear(&link->to_volume);
 	guest_connection_clear(&link->connection);
 	buffer_clear(&link->out);
 }
@@ -73,6 +96,8 @@ static bool is_about_archive(enum file_verb verb)
 /* Only the guest knows which entry of an archive was at fault; elsewhere the words are ours. */
 static int explain_failure(const struct file_link *link, struct bytes fields, struct error *err)
 {
+	if (field_get_u64(fields, FF_BAD_USER) && is_to_volume(link))
+		return error_field(err, "user", "a volume knows users only as UID or UID:GID");
 	if (field_get_u64(fields, FF_BAD_USER))
 		return error_field(err, "user", "the sandbox has no user '%.200s'",
 				   link->user ? link->user : "root");
@@ -89,13 +114,13 @@ static int explain_failure(const struct file_link *link, struct bytes fields, st
 		error_add_detail(err, "resource", "path");
 	/* To inotify, ENOSPC means that there are too many watches. */
 	if (number == ENOSPC && link->verb != FILE_WATCH && link->verb != FILE_TRACK)
-		error_add_detail(err, "reason", "disk_full");
+		error_add_detail(err, "reason", is_to_volume(link) ? "volume_full" : "disk_full");
 	return -1;
 }
 
 static int flush(struct file_link *link, struct error *err)
 {
-	int result = stream_write(link->connection.stream, buffer_bytes(&link->out),
+	int result = stream_write(stream_of(link), buffer_bytes(&link->out),
 				  deadline_in(SILENCE_TIMEOUT), err);
 	buffer_drop(&link->out, SIZE_MAX);
 	return result;
@@ -104,7 +129,7 @@ static int flush(struct file_link *link, struct error *err)
 int file_link_next(struct file_link *link, struct field *record, int64_t deadline,
 		   struct error *err)
 {
-	struct stream *stream = link->connection.stream;
+	struct stream *stream = stream_of(link);
 	/* A service that has stopped reading has said why. */
 	if (link->out.len && flush(link, err) < 0 && err->kind == ERR_TIMEOUT)
 		return -1;
@@ -114,7 +139,8 @@ int file_link_next(struct file_link *link, struct field *record, int64_t deadlin
 		if (size > FIELD_OVERHEAD + FILE_RECORD_MAX)
 			return file_link_garbled(err);
 		if (stream_require_of(stream, size, deadline, err) < 0)
-			return error_wrap(err, "the sandbox's file service did not finish");
+			return error_wrap(err, "the %s's file service did not finish",
+					  is_to_volume(link) ? "volume" : "sandbox");
 		rest = stream_peek(stream);
 	}
 	stream_keep(stream, rest);

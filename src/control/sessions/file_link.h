@@ -1,16 +1,18 @@
-/* One conversation with a guest's file service (wire/file_protocol.h). Every record is the guest's
- * word, and costs at most FILE_RECORD_MAX of memory. */
+/* One conversation with a guest's file service, or with a volume's (wire/file_protocol.h). Every
+ * record is hostile, and costs at most FILE_RECORD_MAX of memory. */
 #pragma once
 
 #include "base/file.h"
 #include "base/flow.h"
 #include "control/sessions/connections.h"
+#include "control/volumes/volumes.h"
 #include "wire/fields.h"
 #include "wire/file_protocol.h"
 
 struct file_link {
 	struct guest_connection connection;
-	const char *user; /* borrowed; NULL for the default */
+	struct volume_connection to_volume; /* in its place */
+	const char *user;                   /* borrowed; NULL for the default */
 	/* Set these before it is opened; wire/file_protocol.h explains the first three. */
 	bool sees_bare_root, is_privileged, is_detailed, is_passive;
 	enum file_verb verb;
@@ -21,6 +23,10 @@ struct file_link {
 int file_link_open(struct file_link *link, struct connections *connections,
 		   const struct caller *caller, const char *sandbox_id, const char *user,
 		   struct error *err);
+/* A volume knows users only by number, and checks no rights. */
+int file_link_open_volume(struct file_link *link, struct volumes *volumes,
+			  const struct caller *caller, const char *id_or_name, const char *user,
+			  struct error *err);
 void file_link_clear(struct file_link *link);
 
 /* `fields` may be NULL. Records are held back until one is awaited. */

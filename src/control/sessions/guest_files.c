@@ -16,7 +16,7 @@ static void put_options(struct buffer *fields, unsigned options)
 	} switches[] = {
 		{ FOLLOW_LINK, FF_FOLLOW },      { APPEND, FF_APPEND },
 		{ MAKE_PARENTS, FF_PARENTS },    { RECURSIVE, FF_RECURSIVE },
-		{ KEEP_OWNERS, FF_KEEP_OWNERS },
+		{ KEEP_OWNERS, FF_KEEP_OWNERS }, { EXCLUSIVE, FF_EXCLUSIVE },
 	};
 	FOREACH(each, switches)
 		if (options & each->option)
@@ -59,6 +59,8 @@ int file_info_read(struct bytes fields, struct file_info *info, struct error *er
 	info->links = (uint32_t)field_get_u64(fields, FF_LINKS);
 	info->size = (int64_t)(field_get_u64(fields, FF_SIZE) & INT64_MAX);
 	info->modified_ns = field_get_u64(fields, FF_TIME_NS);
+	info->accessed_ns = field_get_u64(fields, FF_ACCESSED_NS);
+	info->changed_ns = field_get_u64(fields, FF_CHANGED_NS);
 	info->inode = field_get_u64(fields, FF_INODE);
 	info->size_unknown = field_get_u64(fields, FF_SIZE_UNKNOWN);
 	if (!text_after(path, "/") || !text_copy(info->path.text, path) ||
@@ -285,6 +287,32 @@ int guest_unpack(struct file_link *link, const char *folder, unsigned options,
 {
 	if (guest_begin_unpack(link, folder, options, err) < 0 ||
 	    file_link_send_data(link, archive, err) < 0)
+		return -1;
+	return expect_end(link, err);
+}
+
+int guest_mkdir_with_mode(struct file_link *link, const char *path, unsigned options, int mode,
+			  struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	put_options(&fields, options);
+	field_put_u64(&fields, FF_MODE, (uint64_t)mode);
+	file_link_ask(link, FILE_MKDIR, path, &fields);
+	return expect_end(link, err);
+}
+
+int guest_set_access(struct file_link *link, const char *path, const struct file_access *access,
+		     struct file_info *info, struct error *err)
+{
+	scoped(buffer) fields = { 0 };
+	if (access->mode != KEEP_MODE)
+		field_put_u64(&fields, FF_MODE, (uint64_t)access->mode);
+	if (access->uid != KEEP_OWNER)
+		field_put_u64(&fields, FF_UID, (uint64_t)access->uid);
+	if (access->gid != KEEP_OWNER)
+		field_put_u64(&fields, FF_GID, (uint64_t)access->gid);
+	file_link_ask(link, FILE_SET_ACCESS, path, &fields);
+	if (expect_info(link, info, err) < 0)
 		return -1;
 	return expect_end(link, err);
 }

@@ -9,6 +9,7 @@ struct file_info {
 	uint32_t mode, uid, gid, links;
 	int64_t size;
 	uint64_t modified_ns, inode;
+	uint64_t accessed_ns, changed_ns; /* only in a volume */
 	bool size_unknown;
 
 	/* Only on a detailed link, where `target` is resolved unless the link leads nowhere. */
@@ -26,6 +27,7 @@ enum file_option {
 	MAKE_PARENTS = 4,
 	RECURSIVE = 8,
 	KEEP_OWNERS = 16,
+	EXCLUSIVE = 32, /* only in a volume */
 };
 
 #define KEEP_MODE (-1)
@@ -81,6 +83,17 @@ int guest_pack_upper(struct file_link *link, struct error *err);
 int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
 		       struct error *err);
 int guest_end_unpack(struct file_link *link, struct error *err);
+
+#define KEEP_OWNER (-1)
+struct file_access {
+	int64_t mode, uid, gid;
+};
+
+/* Only a volume has these two. */
+int guest_mkdir_with_mode(struct file_link *link, const char *path, unsigned options, int mode,
+			  struct error *err);
+int guest_set_access(struct file_link *link, const char *path, const struct file_access *access,
+		     struct file_info *info, struct error *err);
 
 struct guest_mount {
 	enum mount_kind kind;

@@ -123,16 +123,40 @@ int cells_list(struct cells *cells, struct strings *ids, struct error *err)
 	}
 }
 
-void cell_request_init(struct packet *request, const char *id, const struct cell_limits *limits,
-		       const struct strings *argv)
+static void put_program(struct buffer *fields, const struct cell_limits *limits,
+			const struct strings *argv)
 {
-	request_init(request, LAUNCHER_START, id);
-	struct buffer *fields = &request->fields;
 	field_put_u64(fields, LF_CPU_PERCENT, limits->cpu_percent);
 	field_put_u64(fields, LF_MEMORY_BYTES, limits->memory_bytes);
 	field_put_u64(fields, LF_FILE_BYTES, limits->file_bytes);
 	field_put_u64(fields, LF_KVM, limits->kvm);
 	field_put_texts(fields, LF_ARG, argv);
+}
+
+void cell_request_init(struct packet *request, const char *id, const struct cell_limits *limits,
+		       const struct strings *argv)
+{
+	request_init(request, LAUNCHER_START, id);
+	put_program(&request->fields, limits, argv);
+}
+
+void cell_fileserver_request_init(struct packet *request, const char *id,
+				  const struct cell_limits *limits, const struct strings *argv,
+				  const struct volume_access *volume)
+{
+	request_init(request, LAUNCHER_FILESERVER, id);
+	put_program(&request->fields, limits, argv);
+	field_put_text(&request->fields, LF_VOLUME, volume->id);
+	field_put_u64(&request->fields, LF_ACCESS, volume->is_read_only ? GRANT_READ : GRANT_WRITE);
+	field_put_u64(&request->fields, LF_CREATES, volume->creates);
+}
+
+int cells_remove_volume(struct cells *cells, const char *volume, struct error *err)
+{
+	scoped(packet) request = { 0 }, reply = { 0 };
+	field_put_u64(&request.fields, LF_REQUEST, LAUNCHER_REMOVE_VOLUME);
+	field_put_text(&request.fields, LF_VOLUME, volume);
+	return ask(cells, &request, &reply, err);
 }
 
 int cell_request_grant(struct packet *request, const char *name, const char *path,

@@ -29,6 +29,13 @@ int cells_start(struct cells *cells, const struct packet *request, struct error 
 void cell_gateway_request_init(struct packet *request, const char *id, const char *program);
 int cells_start_gateway(struct cells *cells, const struct packet *request, struct error *err);
 
+/* A request to start a file server, for cells_start. Its descriptors are added after the grants. */
+struct volume_access;
+void cell_fileserver_request_init(struct packet *request, const char *id,
+				  const struct cell_limits *limits, const struct strings *argv,
+				  const struct volume_access *volume);
+int cells_remove_volume(struct cells *cells, const char *volume, struct error *err);
+
 /* The caller closes the descriptors that these two give it. */
 int cells_open(struct cells *cells, const char *id, int *pidfd, int *run_dir, struct error *err);
 int cells_open_memory(struct cells *cells, const char *id, struct vm_memory *memory,

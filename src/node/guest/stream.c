@@ -21,7 +21,7 @@
 struct guest_stream {
 	struct stream_entry entry;
 	struct guest_link *link;
-	struct stream *caller; /* our end of a socket pair */
+	struct stream *caller; /* our end of a socket */
 	bool guest_has_ended;  /* its output, in good order */
 };
 
@@ -46,7 +46,7 @@ static void cut(struct guest_stream *stream)
 		stream_break_off(stream->caller);
 }
 
-static void guest_stream_free(struct guest_stream *stream)
+void guest_stream_free(struct guest_stream *stream)
 {
 	if (!stream)
 		return;
@@ -218,15 +218,16 @@ static void copy_both_ways(void *arg)
 	task_await(&puller, NEVER);
 }
 
-static int open_in_guest(struct guest_stream *stream, uint16_t port, struct error *err)
+void guest_stream_copy(struct guest_stream *stream)
 {
-	scoped(agent_call) call = call_about(AGENT_OPEN, stream);
-	field_put_u64(&call.request, AF_PORT, port);
-	if (ask(stream, &call, deadline_in(OPEN_TIMEOUT), err) == 0)
+	copy_both_ways(stream);
+}
+
+int guest_stream_copy_in_background(struct guest_stream *stream, struct error *err)
+{
+	if (fiber_spawn(copy_both_ways, stream, err) == 0)
 		return 0;
-	if (call.refused && port != FILE_SERVICE_PORT)
-		return error_set(err, ERR_UPSTREAM, "nothing answers on the sandbox's port %u",
-				 port);
+	guest_stream_free(stream);
 	return -1;
 }
 
@@ -240,25 +241,37 @@ static int check_room(const struct guest_link *link, struct error *err)
 	return 0;
 }
 
+struct guest_stream *guest_stream_open_with(struct guest_link *link, struct agent_call *open,
+					    struct stream *peer, struct error *err)
+{
+	if (check_room(link, err) < 0) {
+		stream_free(peer);
+		return NULL;
+	}
+	owned(guest_stream) stream = xzalloc(sizeof(*stream));
+	*stream = (struct guest_stream){ .link = guest_link_hold(link), .caller = peer };
+	random_fill(&stream->entry.id, sizeof(stream->entry.id));
+	guest_link_add_stream(link, &stream->entry);
+	field_put_u64(&open->request, AF_STREAM, stream->entry.id);
+	if (ask(stream, open, deadline_in(OPEN_TIMEOUT), err) < 0)
+		return NULL;
+	return take(stream);
+}
+
 struct stream *guest_stream_open(struct guest_link *link, uint16_t port, struct error *err)
 {
-	if (check_room(link, err) < 0)
-		return NULL;
 	/* The pair has room for a whole piece, so that the guest can work on the next. */
 	struct stream *ends[2];
 	if (stream_pair(ends, AGENT_READ_MAX, err) < 0)
 		return NULL;
-
-	owned(guest_stream) stream = xzalloc(sizeof(*stream));
-	*stream = (struct guest_stream){ .link = guest_link_hold(link), .caller = ends[0] };
-	random_fill(&stream->entry.id, sizeof(stream->entry.id));
-	guest_link_add_stream(link, &stream->entry);
 	owned(stream) callers_end = ends[1];
 
-	if (open_in_guest(stream, port, err) < 0)
+	scoped(agent_call) open = { .type = AGENT_OPEN };
+	field_put_u64(&open.request, AF_PORT, port);
+	struct guest_stream *stream = guest_stream_open_with(link, &open, ends[0], err);
+	if (!stream && open.refused && port != FILE_SERVICE_PORT)
+		error_set(err, ERR_UPSTREAM, "nothing answers on the sandbox's port %u", port);
+	if (!stream || guest_stream_copy_in_background(stream, err) < 0)
 		return NULL;
-	if (fiber_spawn(copy_both_ways, stream, err) < 0)
-		return NULL;
-	stream = NULL; /* that fiber owns it */
 	return take(callers_end);
 }

@@ -75,7 +75,7 @@ static int suspend(struct machine *machine, enum node_state state, struct error 
 
 static int power_off(struct machine *machine, struct error *err)
 {
-	if (machine_halt(machine, err) < 0)
+	if (machine_halt_for_good(machine, err) < 0)
 		return -1;
 	if (files_offload(files_sync, &machine->files, err) < 0)
 		return -1;
@@ -86,6 +86,8 @@ static int flush_before_stop(struct machine *machine, struct error *err)
 {
 	/* A machine that is held has not flushed its disk, and has to run once more for that. */
 	if (machine->is_held && machine_wake(machine, err) < 0)
+		return -1;
+	if (machine_is_running(machine) && volume_links_flush(&machine->instance->volumes, err) < 0)
 		return -1;
 	return machine_flush_disk(machine, err);
 }
@@ -117,7 +119,7 @@ static int set_aside(struct machine *machine, enum node_state state, struct erro
 	if (state == NODE_ABSENT || spare_is_marked(machine->id))
 		return machine_destroy(machine, err);
 	machine_try_flush_disk(machine);
-	if (machine_halt(machine, err) < 0)
+	if (machine_halt_for_good(machine, err) < 0)
 		return -1;
 	if (files_set_aside(&machine->files, machine->id, err) < 0)
 		return -1;
@@ -185,7 +187,7 @@ int local_halt(struct sandbox_table *table, const char *id, struct error *err)
 {
 	struct machine unallocated;
 	struct machine *machine = sandbox_table_machine(table, id, &unallocated);
-	int result = machine_halt(machine, err);
+	int result = machine_halt_for_good(machine, err);
 	sandbox_table_release_if_idle(table, id);
 	return result;
 }

@@ -48,9 +48,13 @@ static int open_host(struct local_node *local, const struct local_options *optio
 		.rates = options->rates,
 		.emulation_allowed = options->emulation_allowed,
 		.has_reflinks = folder_has_reflinks(MACHINES) == REFLINKS_SUPPORTED,
+		.has_volume_dir = options->has_volume_dir,
 		.booting.width = cores,
 		.restoring.width = 2 * cores,
 	};
+	if (volume_servers_open(&local->host.volume_servers, cells, options->fileserver,
+				options->disk_reserve_mib, err) < 0)
+		return -1;
 	return gateway_config_build(&options->gateway, &local->host.gateways.config, err);
 }
 
@@ -123,6 +127,7 @@ static void remove_unused_files(const struct local_node *local, const struct man
 	manifest_list_artifacts(trial, &kept);
 	strings_add_all(&kept,
 			STRINGS(local->imager.hex, gateway->program.hex, gateway->roots.hex));
+	strings_add(&kept, "%s", local->host.volume_servers.program.hex);
 	for (size_t i = 0; i < images->count; i++)
 		strings_add(&kept, "%s", images->items[i]);
 
@@ -165,6 +170,8 @@ uint64_t local_node_leave(struct node *node)
 		return local->host.capacity.sandboxes;
 	uint64_t sandboxes = 0;
 	for (size_t i = 0; i < cells.count; i++) {
+		if (cell_serves_mount(cells.items[i]))
+			continue;
 		if (is_sandbox(cells.items[i]))
 			sandboxes++;
 		else if (cells_destroy(local->host.cells, cells.items[i], &err) < 0)

@@ -1,13 +1,14 @@
 #include "node/local/ops.h"
 
 #include "node/guest/processes.h"
-#include "node/guest/stream.h"
+#include "node/guest/shares.h"
 #include "node/local/changes.h"
 #include "node/local/create.h"
 #include "node/local/images.h"
 #include "node/local/sizes.h"
 #include "node/local/snapshots.h"
 #include "node/local/states.h"
+#include "node/machine/volumes.h"
 #include "node/storage/snapshot_files.h"
 #include "node/storage/space_scan.h"
 
@@ -38,6 +39,7 @@ static void describe(struct node *node, struct node_info *info)
 		.why_not_ready = "the server is still starting its first sandbox",
 		.ceilings = capacity_ceilings(capacity, platform->driver),
 		.ready = local->host.is_ready,
+		.has_volume_dir = local->host.has_volume_dir,
 		.disk_is_low = capacity_disk_is_low(capacity),
 		.disk_has_recovered = capacity_disk_has_recovered(capacity),
 	};
@@ -187,6 +189,29 @@ static int survey_space(struct node *node, struct space_survey *survey, struct e
 	return fiber_offload(scan_space, survey, err);
 }
 
+static int remount(struct node *node, const char *sandbox, struct error *err)
+{
+	struct host *host = &local_of(node)->host;
+	struct instance *found = sandbox_table_find_instance(table_of(node), sandbox);
+	if (found && found->guest->is_accepting) {
+		owned(instance) instance = instance_hold(found);
+		if (instance_mount_volumes(instance, host, err) < 0)
+			return -1;
+	}
+	return host_end_unused_servers(host, sandbox, err);
+}
+
+static struct stream *open_volume(struct node *node, const struct volume_access *volume,
+				  struct error *err)
+{
+	return volume_servers_open_for_api(&local_of(node)->host.volume_servers, volume, err);
+}
+
+static int drop_volume(struct node *node, const char *volume, struct error *err)
+{
+	return cells_remove_volume(local_of(node)->host.cells, volume, err);
+}
+
 static int enforce(struct node *node, const char *sandbox, struct error *err)
 {
 	struct instance *found = sandbox_table_find_instance(table_of(node), sandbox);
@@ -263,6 +288,12 @@ static struct stream *connect_to_port(struct node *node, const char *sandbox, ui
 	return guest_stream_open(guest_of(node, sandbox), port, err);
 }
 
+static struct stream *mount_folder(struct node *node, const char *sandbox,
+				   const struct guest_share *share, struct error *err)
+{
+	return guest_mount_folder(guest_of(node, sandbox), share, err);
+}
+
 const struct node_ops local_node_ops = {
 	.attach = attach,
 	.describe = describe,
@@ -287,6 +318,9 @@ const struct node_ops local_node_ops = {
 	.drop_image = drop_image,
 	.images_share_blocks = local_images_share_blocks,
 	.survey_space = survey_space,
+	.remount = remount,
+	.open_volume = open_volume,
+	.drop_volume = drop_volume,
 	.enforce = enforce,
 	.spawn = spawn,
 	.read = read_output,
@@ -297,4 +331,5 @@ const struct node_ops local_node_ops = {
 	.processes = processes,
 	.recall_usage = recall_usage,
 	.connect = connect_to_port,
+	.mount_folder = mount_folder,
 };

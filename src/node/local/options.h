@@ -15,10 +15,10 @@ struct vmm_program {
 struct local_options {
 	const char *id; /* borrowed for good */
 	int launcher;
-	int kernel, initramfs, modules, imager;
+	int kernel, initramfs, modules, imager, fileserver;
 	struct vmm_program programs[2]; /* the best first */
 	size_t program_count;
-	bool try_kvm, try_emulation, emulation_allowed;
+	bool try_kvm, try_emulation, emulation_allowed, has_volume_dir;
 	struct vm_rates rates;
 	struct gateway_options gateway;
 	uint64_t max_sandboxes, memory_mib, disk_reserve_mib;

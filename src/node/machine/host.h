@@ -4,16 +4,18 @@
 #include "node/gateway/link.h"
 #include "node/machine/capacity.h"
 #include "node/storage/machine_files.h"
+#include "node/volumes/servers.h"
 
 struct host {
 	struct cells *cells;
 	struct gateways gateways;
+	struct volume_servers volume_servers;
 	const struct node_owner *owner; /* NULL until host_attach */
 	struct crash_listener crash_listener;
 
 	struct capacity capacity;
 	struct vm_rates rates;
-	bool emulation_allowed, has_reflinks;
+	bool emulation_allowed, has_reflinks, has_volume_dir;
 	/* Starting is all CPU: more at once than these let through would only make each one late.
 	 */
 	struct semaphore booting, restoring;

@@ -50,6 +50,8 @@ struct instance *instance_adopt(struct host *host, const char *id, const struct 
 		.vmm = vmm,
 		.guest = guest_link_new(vmm),
 	};
+	instance->volumes =
+		(struct volume_links){ &host->volume_servers, instance->guest, vmm->id };
 	gateway_link_open(&instance->gateway, &host->gateways, vmm);
 	return instance;
 }
@@ -149,6 +151,7 @@ int instance_end(struct instance *instance, struct error *err)
 	instance->guest->is_accepting = false;
 	guest_link_disconnect(instance->guest);
 	gateway_link_close(&instance->gateway);
+	volume_links_close(&instance->volumes);
 	if (cells_destroy(instance->cells, instance->vmm->id, err) < 0)
 		return -1;
 	vmm_process_await_exit(instance->vmm, deadline_in(EXIT_TIMEOUT));

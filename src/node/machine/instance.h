@@ -4,6 +4,7 @@
 
 #include "node/guest/link.h"
 #include "node/machine/host.h"
+#include "node/volumes/links.h"
 
 struct instance {
 	unsigned references;
@@ -11,6 +12,7 @@ struct instance {
 	struct vmm_process *vmm;
 	struct guest_link *guest;
 	struct gateway_link gateway;
+	struct volume_links volumes;
 	bool is_examined;         /* for damage, after it had crashed */
 	const char *damaged_file; /* what that found, or NULL */
 };

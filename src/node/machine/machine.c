@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "node/guest/processes.h"
+#include "node/machine/volumes.h"
 #include "wire/fields.h"
 
 #define BOOT_TIMEOUT MINUTES(3)
@@ -54,7 +55,7 @@ int machine_check_cpu(const struct manifest *manifest, struct error *err)
 			 manifest->platform.cpu.text, here.text);
 }
 
-int machine_halt(struct machine *machine, struct error *err)
+static int end_vmm(struct machine *machine, struct error *err)
 {
 	machine->is_held = false;
 	machine->is_unrefreshed = false;
@@ -66,9 +67,25 @@ int machine_halt(struct machine *machine, struct error *err)
 	return 0;
 }
 
+int machine_halt_for_good(struct machine *machine, struct error *err)
+{
+	if (end_vmm(machine, err) < 0)
+		return -1;
+	return volume_servers_end(&machine->host->volume_servers, machine->id, NULL, err);
+}
+
+int machine_halt(struct machine *machine, struct error *err)
+{
+	if (!files_have(&machine->files, VM_STATE))
+		return machine_halt_for_good(machine, err);
+	if (end_vmm(machine, err) < 0)
+		return -1;
+	return volume_servers_end_unless_locked(&machine->host->volume_servers, machine->id, err);
+}
+
 int machine_destroy(struct machine *machine, struct error *err)
 {
-	if (machine_halt(machine, err) < 0)
+	if (machine_halt_for_good(machine, err) < 0)
 		return -1;
 	return files_offload(files_remove, &machine->files, err);
 }
@@ -175,8 +192,25 @@ static int refresh_guest(struct machine *machine, unsigned changes, int64_t time
 		put_identity(machine->id, &call.request);
 	if (guest_link_ask(guest, &call, deadline, err) < 0)
 		return error_wrap(err, "give the guest its time and entropy");
+	if (field_get_u64(buffer_bytes(&call.reply), AF_HAS_VOLUMES))
+		machine->instance->volumes.guest_may_have_others = true;
 	set_running(machine, true);
 	return 0;
+}
+
+static int mount_volumes(struct machine *machine, struct error *err)
+{
+	return instance_mount_volumes(machine->instance, machine->host, err);
+}
+
+/* A sandbox does not start without its volumes, or its programs would write to its own disk. The
+ * console says nothing about that. */
+static int mount_or_halt(struct machine *machine, struct error *err)
+{
+	if (mount_volumes(machine, err) == 0)
+		return 0;
+	halt_or_log(machine);
+	return -1;
 }
 
 static int boot(struct machine *machine, struct error *err)
@@ -202,6 +236,8 @@ int machine_boot(struct machine *machine, struct error *err)
 		error_wrap(err, "boot");
 		return abandon_start(machine, err);
 	}
+	if (mount_or_halt(machine, err) < 0)
+		return -1;
 	/* A sandbox whose system is broken runs without it, so that its files can be reached. */
 	struct error failure;
 	if (!machine->defers_init && guest_start_init(machine->instance->guest, &failure) < 0)
@@ -257,7 +293,7 @@ static int start_clone(struct machine *machine, enum memory_origin origin, struc
 	unsigned changes = origin == FROM_TEMPLATE ? NEW_IDENTITY : NEW_IDENTITY | NEW_GATEWAY;
 	if (refresh_guest(machine, changes, AGENT_TIMEOUT, err) < 0)
 		return abandon_start(machine, err);
-	return 0;
+	return mount_or_halt(machine, err);
 }
 
 int machine_clone(struct machine *machine, const char *source_folder, enum memory_origin origin,
@@ -295,6 +331,8 @@ int machine_hand_over(struct machine *machine, enum memory_origin origin, struct
 	 */
 	if (refresh_guest(machine, NEW_ENVIRONMENT, SPARE_TIMEOUT, err) < 0)
 		return -1;
+	if (mount_volumes(machine, err) < 0)
+		return -1;
 	return await_gateway(machine, err);
 }
 
@@ -327,7 +365,12 @@ int machine_freeze(struct machine *machine, struct error *err)
 int machine_pause(struct machine *machine, struct error *err)
 {
 	machine_try_flush_disk(machine);
-	return machine_freeze(machine, err);
+	if (machine_is_running(machine))
+		volume_links_park(&machine->instance->volumes);
+	if (machine_freeze(machine, err) == 0)
+		return 0;
+	instance_mount_volumes_soon(machine->instance, machine->host);
+	return -1;
 }
 
 int machine_hold(struct machine *machine, struct error *err)
@@ -355,6 +398,8 @@ int machine_run_on(struct machine *machine, struct error *err)
 		log_warning("%s: %s", machine->id, err->text);
 	set_running(machine, true);
 	machine->is_held = false;
+	if (machine->instance->volumes.is_parked)
+		instance_mount_volumes_soon(machine->instance, machine->host);
 	return 0;
 }
 
@@ -434,6 +479,11 @@ int machine_wake(struct machine *machine, struct error *err)
 		blame_damage(machine->instance, err);
 		return -1;
 	}
+	if (mount_volumes(machine, err) < 0) {
+		volume_links_park(&machine->instance->volumes);
+		pause_unrefreshed(machine);
+		return -1;
+	}
 	machine->is_held = false;
 	machine->is_unrefreshed = false;
 	if (changes & NEW_IDENTITY)
@@ -472,6 +522,7 @@ int machine_adopt(struct machine *machine, struct error *err)
 	enum vm_status status = status_or_running(machine);
 	if (status == VM_UNSTARTED)
 		return machine_halt(machine, err);
+	machine->instance->volumes.is_parked = true;
 	if (status == VM_PAUSED)
 		return 0;
 	if (needs_identity(machine)) {
@@ -480,5 +531,6 @@ int machine_adopt(struct machine *machine, struct error *err)
 	}
 	set_running(machine, true);
 	guest_link_connect_soon(machine->instance->guest);
+	instance_mount_volumes_soon(machine->instance, machine->host);
 	return 0;
 }

@@ -62,7 +62,10 @@ int machine_wake(struct machine *machine, struct error *err);
  * even if its agent does not answer. */
 int machine_run_on(struct machine *machine, struct error *err);
 
-int machine_halt(struct machine *machine, struct error *err); /* ends the VMM; the files stay */
+/* Both end the VMM, and the files stay. After the first, a suspended machine keeps its locks on
+ * volumes. The second is for one whose memory will not run again. */
+int machine_halt(struct machine *machine, struct error *err);
+int machine_halt_for_good(struct machine *machine, struct error *err);
 int machine_destroy(struct machine *machine, struct error *err);
 void machine_discard(struct machine *machine); /* destroys it, and only logs a failure */
 

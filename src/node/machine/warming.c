@@ -7,6 +7,8 @@
 #define SPARE_ROUNDS 2
 
 #define SHELL STRINGS("sh", "-c", "echo warm")
+/* The kernel loads its module for FUSE, which would otherwise delay the first mount. */
+#define LOAD_FUSE STRINGS("sh", "-c", ": </dev/fuse")
 /* With these flags, Python writes no file and runs none of the site's code. */
 #define PYTHON STRINGS("python3", "-BIS", "-c", "pass")
 
@@ -74,6 +76,8 @@ static int run_command(struct machine *machine, const char *const *argv, int64_t
 int warm_template(struct machine *machine, struct error *err)
 {
 	if (run_command(machine, SHELL, TEMPLATE_COMMAND_TIMEOUT, err) < 0)
+		return -1;
+	if (run_command(machine, LOAD_FUSE, TEMPLATE_COMMAND_TIMEOUT, err) < 0)
 		return -1;
 	return run_command(machine, PYTHON, TEMPLATE_COMMAND_TIMEOUT, err);
 }

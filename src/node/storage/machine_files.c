@@ -32,7 +32,8 @@ struct path files_path(const struct machine_files *files, const char *name)
 bool machine_id_is_temporary(const char *machine_id)
 {
 	static const char *const prefixes[] = {
-		"discard-", "draft+", "draft-", "imager-", "staged-", "template-", "trial-",
+		"discard-", "draft+",    "draft-", "imager-",
+		"staged-",  "template-", "trial-", "volume-",
 	};
 	FOREACH(prefix, prefixes)
 		if (text_after(machine_id, *prefix))

@@ -33,6 +33,9 @@ static inline bool scope_contains(const struct scope *outer, const struct scope 
 	}
 
 /* The condition that a row lies within the scope whose project is $2 and whose user is $3. */
+#define CONTAINS_SCOPE                               \
+	"(project IS NULL AND user_name IS NULL OR " \
+	"coalesce(project, '') = $2 AND coalesce(user_name, $3) = $3)"
 #define WITHIN_SCOPE \
 	"($2 = '' AND $3 = '' OR coalesce(project, '') = $2 AND ($3 = '' OR user_name = $3))"
 

@@ -327,6 +327,19 @@ static const char *const *const migrations[] = {
 	"  sandbox_name TEXT, host TEXT NOT NULL, port BIGINT NOT NULL, method TEXT, path TEXT,"
 	"  state TEXT NOT NULL, created_at BIGINT NOT NULL, expires_at BIGINT NOT NULL)",
 	"CREATE INDEX approvals_by_sandbox ON approvals (sandbox_id)"),
+
+	/* 12: volumes */
+	STRINGS(
+	"CREATE TABLE volumes ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id),"
+	"  name TEXT NOT NULL, project TEXT, user_name TEXT, size_mib BIGINT NOT NULL,"
+	"  used_bytes BIGINT NOT NULL, is_shared BIGINT NOT NULL, node_id TEXT,"
+	"  is_doomed BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL)",
+	"CREATE INDEX volumes_by_name ON volumes (org_id, name)",
+	"CREATE INDEX volumes_doomed ON volumes (id) WHERE is_doomed = 1",
+	"ALTER TABLE sandboxes ADD volume_mounts TEXT NOT NULL DEFAULT '[]'",
+	"ALTER TABLE quotas ADD volumes BIGINT NOT NULL DEFAULT -1",
+	"ALTER TABLE quotas ADD volume_mib BIGINT NOT NULL DEFAULT -1"),
 };
 // clang-format on
 

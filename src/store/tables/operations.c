@@ -22,6 +22,8 @@ const char *const verb_names[VERB_COUNT + 1] = {
 	[VERB_ENABLE_SNAPSHOTS] = "enable_snapshots",
 	[VERB_DISABLE_SNAPSHOTS] = "disable_snapshots",
 	[VERB_RESIZE] = "resize",
+	[VERB_MOUNT] = "mount",
+	[VERB_UNMOUNT] = "unmount",
 	[VERB_MONITOR] = "monitor",
 };
 

@@ -22,6 +22,8 @@ enum verb {
 	VERB_ENABLE_SNAPSHOTS,
 	VERB_DISABLE_SNAPSHOTS,
 	VERB_RESIZE,
+	VERB_MOUNT,
+	VERB_UNMOUNT,
 	VERB_MONITOR, /* only ever recorded: a change of state that nothing asked for */
 	VERB_COUNT,
 };
@@ -36,6 +38,7 @@ enum operation_state {
 };
 extern const char *const operation_state_names[];
 
+/* The create or the delete of a volume is recorded too, with that volume's id for a sandbox's. */
 struct operation {
 	char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
 	struct scope scope; /* its sandbox's */

@@ -123,5 +123,8 @@ int node_adopt_all(struct db *db, const char *node_id, struct error *err)
 {
 	if (db_execute(db, "UPDATE sandboxes SET node_id = $1", PARAMS(TEXT(node_id)), err) < 0)
 		return -1;
+	if (db_execute(db, "UPDATE volumes SET node_id = $1 WHERE is_shared = 0",
+		       PARAMS(TEXT(node_id)), err) < 0)
+		return -1;
 	return db_execute(db, "UPDATE build_uploads SET node_id = $1", PARAMS(TEXT(node_id)), err);
 }

@@ -5,12 +5,14 @@
 #include "base/lookup.h"
 #include "store/sql/table.h"
 
-/* All but `sandboxes` count only the sandboxes that are in memory, or on their way there. */
 struct amounts {
-	int64_t sandboxes, running, vcpu, memory_mib;
+	int64_t sandboxes;
+	int64_t running, vcpu, memory_mib; /* of the sandboxes in memory, or on their way there */
+	int64_t volumes, volume_mib;       /* a volume counts with its limit, or else its usage */
 };
 
 #define NO_LIMIT (-1)
+#define NO_LIMITS { NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT, NO_LIMIT }
 struct quota {
 	char org_id[ID_SIZE];
 	struct amounts most;
@@ -20,4 +22,7 @@ int quota_put(struct db *db, const struct quota *quota, struct error *err);
 
 /* An organisation whose quota is absent gets one without limits. */
 enum lookup quota_find(struct db *db, const char *org_id, struct quota *quota, struct error *err);
+/* Each fills in its own part of `used`. */
+int quota_measure_volumes(struct db *db, const char *org_id, struct amounts *used,
+			  struct error *err);
 int quota_measure(struct db *db, const char *org_id, struct amounts *used, struct error *err);

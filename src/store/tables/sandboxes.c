@@ -40,6 +40,7 @@ static const struct column sandbox_columns[] = {
 	{ "network_policy", COLUMN_SEALED_JSON, POINTER(sandbox, network_policy) },
 	{ "idle_policy", COLUMN_JSON, POINTER(sandbox, idle_policy) },
 	{ "snapshot_schedule", COLUMN_JSON, POINTER(sandbox, snapshot_schedule) },
+	{ "volume_mounts", COLUMN_JSON, POINTER(sandbox, volume_mounts) },
 	{ "place", COLUMN_ARRAY, MEMBER(sandbox, place) },
 	{ "parent_id", COLUMN_ARRAY, MEMBER(sandbox, parent_id) },
 	{ "ancestors", COLUMN_JSON, POINTER(sandbox, ancestors) },
@@ -66,12 +67,21 @@ void sandbox_clear(struct sandbox *sandbox)
 
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err)
 {
-	return table_put(db, &sandbox_table, sandbox, err);
+	json_auto_t *no_mounts = json_array();
+	struct sandbox row = *sandbox; /* which owns nothing */
+	row.volume_mounts = sandbox->volume_mounts ? sandbox->volume_mounts : no_mounts;
+	return table_put(db, &sandbox_table, &row, err);
 }
 
 int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err)
 {
 	return table_find(db, &sandbox_table, "WHERE id = $1", PARAMS(TEXT(id)), sandbox, err);
+}
+
+json_t *sandbox_find_mounts(struct db *db, const char *id, struct error *err)
+{
+	return db_json(db, "SELECT volume_mounts FROM sandboxes WHERE id = $1", PARAMS(TEXT(id)),
+		       err);
 }
 
 int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,

@@ -51,6 +51,7 @@ struct sandbox {
 	char vmm[16], accelerator[8];
 	json_t *env, *metadata, *network_policy, *idle_policy;
 	json_t *snapshot_schedule; /* {}, or interval_ms, keep, with_memory and since */
+	json_t *volume_mounts;     /* see control/volumes/mounts.h; NULL is none */
 	char parent_id[ID_SIZE];   /* the sandbox that it is a fork of, or its build */
 	json_t *ancestors; /* {id, name, created_at} of each, the parent first; they may be gone */
 	char place[ID_SIZE]; /* in lists, if its id is a spare's and so older than it is */
@@ -74,6 +75,8 @@ void platform_print(char platform[static PLATFORM_SIZE], const char *vmm, const 
 void sandbox_clear(struct sandbox *sandbox);
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err);
 int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err);
+json_t *sandbox_find_mounts(struct db *db, const char *id,
+			    struct error *err); /* {} if it is gone */
 int sandbox_list(struct db *db, const char *org_id, const struct scope *scope,
 		 const struct page *page, struct records *sandboxes, struct error *err);
 /* Lists up to two of the users' sandboxes within the scope that have this id or name, and stay. */

@@ -1,9 +1,5 @@
 #include "store/tables/secrets.h"
 
-#define CONTAINS_SCOPE                               \
-	"(project IS NULL AND user_name IS NULL OR " \
-	"coalesce(project, '') = $2 AND coalesce(user_name, $3) = $3)"
-
 const char *const secret_kind_names[] = {
 	"plain", "oauth2", "github-app", "aws", "aws-secrets-manager", NULL,
 };

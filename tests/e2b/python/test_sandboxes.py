@@ -115,7 +115,7 @@ def test_ports_are_public_unless_the_caller_says_otherwise(create):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"volume_mounts": {"/data": "volume"}}, "volumeMounts"),
+        ({"volume_mounts": {"/data": "absent"}}, "no volume 'absent'"),
         ({"template": "base", "mcp": {"exa": {}}}, "mcp"),
         ({"template": "absent"}, "absent"),
     ],

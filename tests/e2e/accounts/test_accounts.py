@@ -4,6 +4,7 @@ import uuid
 import pytest
 from accounts import ORGS, new_client, new_key, new_org, revoke
 from egress import store_secret
+from volumes import Volume
 
 from client import WAIT, details, expect
 
@@ -47,6 +48,7 @@ def ids_of(box):
         "secret_id": store_secret(box.api, "value", "a.test")["id"],
         "snapshot_id": box.snapshot(snapshot_type="disk"),
         "key_id": new_key(box.api)["api_key"]["id"],
+        "volume_id": Volume(box.api).id,
     }
 
 

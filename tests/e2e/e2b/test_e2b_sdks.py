@@ -34,7 +34,9 @@ def run_javascript(run, topic, folder):
 @pytest.mark.parametrize(
     "release", ["baseline", pytest.param("newest", marks=pytest.mark.main_path)]
 )
-@pytest.mark.parametrize("topic", ["sandboxes", "commands", "files", "async", "templates"])
+@pytest.mark.parametrize(
+    "topic", ["sandboxes", "commands", "files", "async", "templates", "volumes"]
+)
 def test_python(run, release, topic):
     run_python(run, release, topic)
 

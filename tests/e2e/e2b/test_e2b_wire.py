@@ -10,7 +10,7 @@ import httpx
 import pytest
 from accounts import new_key, new_org, revoke
 from e2b_wire import E2b, Envd, framed, refusal
-from harness import ROOT, eventually, succeed
+from harness import ROOT, eventually, plain_client, succeed, unique_name
 from serving import serve_in
 
 
@@ -198,8 +198,23 @@ def test_a_signed_url_that_names_no_sandbox_is_found_among_many(server, e2b, env
         server.sql("DELETE FROM ticket_holders WHERE key_id = 'key_f'")
 
 
-def test_volumes_are_refused_by_name(e2b):
-    assert "volumes" in refusal(e2b.post("/volumes", json={"name": "a"}), 501)
+def test_a_volumes_token_opens_only_that_volume_and_ends_with_its_key(server, api):
+    key = new_key(api)
+    headers = {"X-API-Key": key["secret"]}
+    with plain_client(server) as http:
+        one, other = (
+            http.post("/volumes", json={"name": unique_name()}, headers=headers).json()
+            for _ in range(2)
+        )
+
+        def status_of_listing(volume):
+            url = f"/volumecontent/{volume['volumeID']}/dir?path=/"
+            return http.get(url, headers={"Authorization": f"Bearer {one['token']}"}).status_code
+
+        assert (status_of_listing(one), status_of_listing(other)) == (200, 401)
+        assert http.get("/volumes", headers={"X-API-Key": one["token"]}).status_code == 401
+        revoke(api, key)
+        assert status_of_listing(one) == 401
 
 
 START = {"process": {"cmd": "true"}}

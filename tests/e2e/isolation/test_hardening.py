@@ -7,7 +7,15 @@ from harness import ROOT
 
 
 @pytest.mark.parametrize(
-    "name", ["airlock", "airlock-launcher", "airlock-gateway", "airlock-imager", "airlock-resizer"]
+    "name",
+    [
+        "airlock",
+        "airlock-launcher",
+        "airlock-gateway",
+        "airlock-fileserver",
+        "airlock-imager",
+        "airlock-resizer",
+    ],
 )
 def test_a_host_program_has_every_protection(name):
     facts = subprocess.check_output(["readelf", "-Wlds", ROOT / "build" / name], text=True)

@@ -244,6 +244,7 @@ def test_an_outdated_gateway_serves_on_and_is_replaced_once_idle(
         "airlock",
         "airlock-launcher",
         "airlock-gateway",
+        "airlock-fileserver",
         "airlock-imager",
         "airlock-resizer",
     ):
