@@ -21,6 +21,7 @@ import { snapshotsView } from "./views/snapshots";
 import { storageView } from "./views/storage";
 import { templatesView } from "./views/templates";
 import { guardUploads, uploads } from "./views/uploads";
+import { volumesView, volumeView } from "./views/volumes";
 
 const FOREVER = new AbortController().signal;
 
@@ -36,6 +37,8 @@ function routes(caller: Caller): Route[] {
     [/^#\/questions$/, questionsView],
     [/^#\/secrets$/, (life) => secretsView(life, caller)],
     [/^#\/snapshots$/, snapshotsView],
+    [/^#\/volumes\/([\da-f-]+)/, volumeView],
+    [/^#\/volumes$/, (life) => volumesView(life, caller)],
     [/^#\/storage$/, (life) => storageView(life, caller)],
     [/^#\/keys$/, forAdmins((life) => keysView(life, caller))],
     [/^#\/nodes$/, forAdmins(nodesView)],
@@ -48,6 +51,7 @@ function navigation(admin: boolean): HTMLElement {
   const names = [
     "Sandboxes",
     "Snapshots",
+    "Volumes",
     "Egress",
     "Questions",
     "Templates",

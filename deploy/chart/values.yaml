@@ -55,6 +55,9 @@ node:
   # On each machine. It is the node's identity, so two releases cannot share it.
   dataDir: /var/lib/airlock
   pool: 4
+  # A ReadWriteMany claim that exists, for volumes. Without one, a volume lies on one machine, and
+  # keeps its sandboxes there.
+  volumeClaim: ""
   # Such as 48G. The default is 7/8 of the machine's, whatever else runs there.
   maxMemory: ""
   # A node gives up on its drain after 30 minutes.

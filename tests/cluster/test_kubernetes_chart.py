@@ -141,6 +141,15 @@ def test_a_node_emulates_only_if_it_is_told_to(kubernetes, values):
     assert ("--allow-emulation" in node["spec"]["containers"][0]["args"]) == (values is MOST)
 
 
+def test_a_claim_becomes_the_volume_dir(kubernetes):
+    _, node = pods_of(accepted(kubernetes, {**LEAST, "node": {"volumeClaim": "shared"}}))
+    [container] = node["spec"]["containers"]
+    [source] = (each for each in node["spec"]["volumes"] if "persistentVolumeClaim" in each)
+    [mount] = (each for each in container["volumeMounts"] if each["name"] == source["name"])
+    assert source["persistentVolumeClaim"] == {"claimName": "shared"}
+    assert f"--volume-dir={mount['mountPath']}" in container["args"]
+
+
 def test_each_peer_port_is_open_only_to_the_other_role(kubernetes):
     objects = accepted(kubernetes, MOST)
     api, node = (pod["metadata"]["labels"] for pod in pods_of(objects))

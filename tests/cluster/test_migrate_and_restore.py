@@ -5,6 +5,7 @@ from durable import mark, marks, revive
 from egress import audit, bearer_rule, policy, store_secret
 from harness import airlock, eventually, vmm_pid
 from scenes import small_template
+from volumes import Volume
 
 
 class Belongings:
@@ -49,6 +50,8 @@ def test_one_machine_becomes_a_cluster(new_cluster, site, origin, tmp_path):
     [node] = cluster.nodes
     alone = node.start_alone()
     things = Belongings(alone, origin, tmp_path)
+    volume = Volume(alone.api)
+    volume.write("f", b"kept")
     pid = vmm_pid(things.running.id)
     assert migrate(cluster, node).returncode != 0
     alone.stop()
@@ -64,6 +67,9 @@ def test_one_machine_becomes_a_cluster(new_cluster, site, origin, tmp_path):
     assert (box.state(), vmm_pid(box.id), cluster.node_of(box)) == ("running", pid, node)
     assert marks(box) == (3, 3)
     things.check_secret(box)
+    user = box.api.create(volume_mounts=[volume.mount()])
+    assert user.sh("cat /v/f") == "kept"
+    user.delete()
 
     # A node that never had any of it shows that it is all in the bucket.
     cluster.add(0, 1, "migrated-").start()

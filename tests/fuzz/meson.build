@@ -18,6 +18,7 @@ targets = {
   'mask': [[], []],
   'multipart': [[], []],
   'policy': [[], []],
+  'share': [[], []],
   'snapshot': [[], []],
   'websocket': [[], []],
 }
@@ -27,7 +28,8 @@ with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 frame = static_library('fuzz', 'fuzz.c', with_libfuzzer ? [] : 'replay.c',
   include_directories: includes, build_by_default: sanitized)
 seeds = custom_target('seeds', output: 'seeds', build_by_default: sanitized,
-  input: ['seeds/__main__.py', 'seeds/files.py', 'seeds/network.py', 'seeds/wire.py'],
+  input: ['seeds/__main__.py', 'seeds/files.py', 'seeds/network.py', 'seeds/shares.py',
+    'seeds/wire.py'],
   command: [find_program('python3'), '-B', '@INPUT0@', '@OUTPUT@'])
 
 programs = []
@@ -38,7 +40,7 @@ foreach name, parts : targets
   endforeach
   program = executable('fuzz_' + name, 'fuzz_' + name + '.c', parts[0],
     include_directories: includes, link_whole: frame, link_args: link_args,
-    dependencies: [daemon, gateway, launcher_libraries, imager_libraries],
+    dependencies: [daemon, gateway, fileserver, launcher_libraries, imager_libraries],
     build_by_default: sanitized)
   if sanitized
     test('fuzz_' + name, program, args: seeds.full_path() / name, depends: seeds, timeout: 300)

@@ -59,3 +59,14 @@ class Peers(ExitStack):
                 yield
             finally:
                 process.terminate()
+
+
+def install_node(sandbox, image):
+    """`image` is where the guest has node.squashfs."""
+    sandbox.sh(f"""set -e
+        modprobe -a loop squashfs
+        mkdir /opt/node && mount -t squashfs -o loop,ro {image} /opt/node
+        cd /opt/node/usr
+        ln -s $PWD/bin/node $PWD/bin/npm /usr/bin
+        ln -s $PWD/share/nodejs $PWD/share/node_modules /usr/share
+        cp -sn $PWD/lib/x86_64-linux-gnu/*.so.* /usr/lib/x86_64-linux-gnu""")

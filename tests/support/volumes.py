@@ -41,7 +41,7 @@ class Volume:
 
     def folder(self, server):
         """Where the host keeps it."""
-        return server.state / "volumes" / self.id
+        return server.data / "private/volumes" / self.id
 
 
 def file_servers_of(sandbox_id):

@@ -25,6 +25,7 @@ units = {
   's3_server': files('scratch.c'),
   'schema': [],
   'seccomp': [],
+  'share': [],
   'sizing': [],
   'slow_queries': [],
   'space': files('scratch.c'),

@@ -1,7 +1,7 @@
-/** A guest's files. Its names need not be UTF-8, so a path is a byte string. */
+/** A sandbox's or a volume's files. Their names need not be UTF-8, so a path is a byte string. */
 import { type ByteString, percentEncode, toByteString } from "../bytes";
 import { authorization, checked, get, list, send } from "./client";
-import { ApiError, UnknownOutcome } from "./errors";
+import { ApiError, ignoring, UnknownOutcome } from "./errors";
 import type { FileInfo, FolderPage, Sandbox, Template } from "./types";
 
 const DOWNLOAD_MAX = 2 ** 30;
@@ -15,11 +15,17 @@ function pathOf(entry: FileInfo): ByteString {
   return entry.path_base64 ? atob(entry.path_base64) : toByteString(entry.path);
 }
 
-export class GuestFiles {
+export class Files {
+  /** Of their sandbox or volume, in the API and in the console alike. */
+  readonly owner: string;
   private readonly base: string;
 
-  constructor(readonly sandboxId: string) {
-    this.base = `/v1/sandboxes/${sandboxId}`;
+  constructor(
+    readonly kind: "sandboxes" | "volumes",
+    id: string,
+  ) {
+    this.owner = `${kind}/${id}`;
+    this.base = `/v1/${this.owner}`;
   }
 
   async stat(path: ByteString, user?: string): Promise<FileInfo> {
@@ -28,7 +34,7 @@ export class GuestFiles {
   }
 
   async home(user?: string): Promise<ByteString> {
-    return pathOf(await this.stat("~", user));
+    return this.kind === "volumes" ? "/" : pathOf(await this.stat("~", user));
   }
 
   /** Where its commands start: in the template's working folder, or else in the user's home. */
@@ -48,7 +54,11 @@ export class GuestFiles {
   }
 
   async readStart(path: ByteString, length: number): Promise<Uint8Array> {
-    return new Uint8Array(await (await this.look("read", path, { length })).arrayBuffer());
+    if (this.kind === "sandboxes")
+      return new Uint8Array(await (await this.look("read", path, { length })).arrayBuffer());
+    const headers = { Range: `bytes=0-${length - 1}` };
+    const response = await send("GET", this.contentUrl(path), { headers }).catch(ignoring(416));
+    return new Uint8Array((await response?.arrayBuffer()) ?? new ArrayBuffer(0));
   }
 
   /** By XMLHttpRequest, because `fetch` does not tell how much it has sent. */

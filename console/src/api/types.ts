@@ -51,6 +51,25 @@ export interface Sandbox {
   node_id?: string | null;
   parent_id: string | null;
   ancestors: Ancestor[];
+  volume_mounts: VolumeMount[];
+}
+
+export interface VolumeMount {
+  volume_id: string;
+  name: string;
+  mount: string;
+  permissions: "read_write" | "read_only";
+}
+
+export interface Volume {
+  id: string;
+  name: string;
+  scope: Scope;
+  size_mib: number | null;
+  used_bytes: number;
+  node_id: string | null;
+  created_at: string;
+  sandbox_ids?: string[];
 }
 
 export interface Accepted {

@@ -1,5 +1,5 @@
-/** Browses a guest's files: a folder as a list, and a file as text. */
-import { GuestFiles, nameOf } from "../api/files";
+/** Browses a sandbox's or a volume's files: a folder as a list, and a file as text. */
+import { type Files, nameOf } from "../api/files";
 import type { FileInfo, FolderPage } from "../api/types";
 import { type ByteString, percentDecode, percentEncode, toByteString, toText } from "../bytes";
 import { go } from "../router";
@@ -18,7 +18,7 @@ const TYPING_PAUSE_MS = 250;
 
 interface Place {
   life: AbortSignal;
-  files: GuestFiles;
+  files: Files;
   names: ByteString[];
 }
 
@@ -37,8 +37,8 @@ function namesOf(path: ByteString): ByteString[] {
   return names;
 }
 
-function fragmentOf(files: GuestFiles, names: ByteString[]): `#/${string}` {
-  return `#/sandboxes/${files.sandboxId}/files${percentEncode(pathOf(names))}`;
+function fragmentOf(files: Files, names: ByteString[]): `#/${string}` {
+  return `#/${files.owner}/files${percentEncode(pathOf(names))}`;
 }
 
 function crumbs({ files, names }: Place): HTMLElement {
@@ -65,7 +65,7 @@ function pathBox({ life, files, names }: Place): HTMLElement {
   return h("form", { onsubmit }, box);
 }
 
-function downloadButton(files: GuestFiles, names: ByteString[]): HTMLElement {
+function downloadButton(files: Files, names: ByteString[]): HTMLElement {
   const name = toText(names.at(-1) ?? "");
   async function save(): Promise<void> {
     const href = URL.createObjectURL(await files.download(pathOf(names)));
@@ -152,7 +152,7 @@ function folder(place: Place): Parts {
     }, TYPING_PAUSE_MS);
   };
   lastUploaded.watch(life, (target) => {
-    if (target?.sandboxId === files.sandboxId && target.folder === path) void load();
+    if (target?.owner === files.owner && target.folder === path) void load();
   });
   void load();
   const content = h("div", {}, pager.element, table.element);
@@ -171,14 +171,13 @@ async function file({ files, names }: Place, info: FileInfo): Promise<Parts> {
   ];
 }
 
-async function openWorkingFolder(life: AbortSignal, files: GuestFiles): Promise<void> {
+async function openWorkingFolder(life: AbortSignal, files: Files): Promise<void> {
   const path = await files.workingFolder().catch(() => "/");
   if (!life.aborted) location.replace(fragmentOf(files, namesOf(path)));
 }
 
 /** Without a path it opens the working folder. */
-export function filesView(life: AbortSignal, sandboxId: string, encodedPath: string): HTMLElement {
-  const files = new GuestFiles(sandboxId);
+export function filesView(life: AbortSignal, files: Files, encodedPath: string): HTMLElement {
   const body = h("div", {}, empty("Loading…"));
   if (!encodedPath) {
     void openWorkingFolder(life, files);

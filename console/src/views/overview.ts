@@ -9,6 +9,7 @@ import { card, facts, mono } from "../ui/widgets";
 import type { Watched } from "../watched";
 import { decisionsCard } from "./egress";
 import { type Branch, branchLabel, branchState, forkTree } from "./fork_tree";
+import { mountsCard } from "./mounts";
 import { snapshotsCard } from "./snapshots";
 
 function sizeWithDisk(resources: Resources): string {
@@ -76,6 +77,7 @@ export function overview(
       card("Details", [], about),
     ),
     decisionsCard(life, id, 5),
+    mountsCard(life, watched),
     snapshotsCard(life, watched),
   );
 }

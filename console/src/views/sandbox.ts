@@ -1,6 +1,7 @@
 /** One sandbox: its heading, its actions and its tabs. */
 import { get } from "../api/client";
 import { ignoring } from "../api/errors";
+import { Files } from "../api/files";
 import type { Sandbox } from "../api/types";
 import { onNavigation, route, type Route, type View } from "../router";
 import { terminalPanel } from "../terminal/panel";
@@ -41,12 +42,15 @@ function onceRunning(sandbox: Watched<Sandbox>, view: View): View {
 
 /* The charts and the terminal last for as long as the page, whichever tab is shown. */
 function panels(pageLife: AbortSignal, sandbox: Watched<Sandbox>): Route[] {
-  const { id } = sandbox.value;
+  const files = new Files("sandboxes", sandbox.value.id);
   const charts = usageCharts(pageLife, sandbox);
   const terminal = terminalPanel(pageLife, sandbox);
   return [
     [/^#\/[^/]+\/[^/]+\/terminal$/, onceRunning(sandbox, terminal)],
-    [/^#\/[^/]+\/[^/]+\/files(\/.*)?$/, onceRunning(sandbox, (l, path) => filesView(l, id, path))],
+    [
+      /^#\/[^/]+\/[^/]+\/files(\/.*)?$/,
+      onceRunning(sandbox, (l, path) => filesView(l, files, path)),
+    ],
     [/^#\/[^/]+\/[^/]+\/egress$/, (life) => sandboxEgress(life, sandbox)],
     [/^/, (life) => overview(life, sandbox, charts)],
   ];

@@ -1,6 +1,6 @@
-/** Sends files to guests, one at a time. They go on whichever page is shown. */
+/** Sends files to sandboxes and volumes, one at a time. They go on whichever page is shown. */
 import { ignoring } from "../api/errors";
-import type { GuestFiles } from "../api/files";
+import type { Files } from "../api/files";
 import { type ByteString, toByteString, toText } from "../bytes";
 import { type Child, fill, h } from "../ui/dom";
 import { bytes, failure } from "../ui/format";
@@ -10,7 +10,7 @@ import { Watched } from "../watched";
 
 export const uploads = h("section", { className: "uploads", ariaLabel: "Uploads" });
 
-export const lastUploaded = new Watched<{ sandboxId: string; folder: ByteString } | null>(null);
+export const lastUploaded = new Watched<{ owner: string; folder: ByteString } | null>(null);
 
 let queue = Promise.resolve();
 
@@ -27,7 +27,7 @@ class Upload {
   private readonly path: ByteString;
 
   constructor(
-    private readonly files: GuestFiles,
+    private readonly files: Files,
     private readonly folder: ByteString,
     private readonly file: File,
   ) {
@@ -53,7 +53,7 @@ class Upload {
     await this.files.upload(this.path, this.file, signal, this.showProgress());
     this.element.remove();
     tell(`Uploaded ${this.file.name}.`);
-    lastUploaded.set({ sandboxId: this.files.sandboxId, folder: this.folder });
+    lastUploaded.set({ owner: this.files.owner, folder: this.folder });
   }
 
   /** Once the last byte has left, the file is written whatever the browser does: no Cancel then. */
@@ -94,6 +94,6 @@ class Upload {
   }
 }
 
-export function upload(files: GuestFiles, folder: ByteString, chosen: File[]): void {
+export function upload(files: Files, folder: ByteString, chosen: File[]): void {
   for (const file of chosen) new Upload(files, folder, file).enqueue();
 }

@@ -25,6 +25,9 @@ spec:
             {{- with .Values.node.maxMemory }}
             - --max-memory={{ . }}
             {{- end }}
+            {{- if .Values.node.volumeClaim }}
+            - --volume-dir=/srv/airlock-volumes
+            {{- end }}
             {{- if .Values.node.allowEmulation }}
             - --allow-emulation
             {{- end }}
@@ -40,6 +43,9 @@ spec:
             # A claim names its data folder, so that has the same path here as on the machine.
             - {name: data, mountPath: {{ .Values.node.dataDir }}}
             - {name: claims, mountPath: /run/airlock}
+            {{- if .Values.node.volumeClaim }}
+            - {name: volumes, mountPath: /srv/airlock-volumes}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -50,6 +56,10 @@ spec:
         # It keeps the user ids and cgroups of a machine's installations apart.
         - name: claims
           hostPath: {path: /run/airlock, type: DirectoryOrCreate}
+        {{- with .Values.node.volumeClaim }}
+        - name: volumes
+          persistentVolumeClaim: {claimName: {{ quote . }}}
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -15,6 +15,9 @@
 /* Counting keeps every guest of the volume waiting, so it takes at most this part of the time. */
 #define COUNTING_SHARE 20
 #define COUNTING_PAUSE_MIN SECONDS(1)
+/* Sandboxes are paused at the reserve, so a volume stops well before it. */
+#define HEADROOM_SHARE 10
+#define HEADROOM_MAX ((uint64_t)MIB(4096))
 
 struct volume {
 	struct tree tree;
@@ -192,7 +195,8 @@ static int measure_host(const struct volume *volume, uint64_t *size, uint64_t *a
 	uint64_t free_bytes = system.f_bavail * system.f_frsize;
 	bool lacks_inodes = system.f_files && system.f_favail < system.f_files / 100;
 	*size = system.f_blocks * system.f_frsize;
-	*available = lacks_inodes ? 0 : free_bytes - lesser(free_bytes, volume->reserve);
+	uint64_t kept_free = volume->reserve + lesser(*size / HEADROOM_SHARE, HEADROOM_MAX);
+	*available = lacks_inodes ? 0 : free_bytes - lesser(free_bytes, kept_free);
 	return 0;
 }
 

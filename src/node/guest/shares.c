@@ -5,6 +5,7 @@
 #include "wire/fields.h"
 
 #define AWAIT_TIMEOUT MINUTES(2)
+#define REHEARSAL_PATH "/dev/shm" /* it exists, so no folder is left behind */
 
 static int explain_refusal(const struct guest_share *share, struct error *err)
 {
@@ -67,6 +68,20 @@ int guest_keep_volumes(struct guest_link *link, const uint64_t *share_ids, size_
 	if (guest_link_call(link, &call, deadline_in(AWAIT_TIMEOUT), err) == 0 || call.refused)
 		return 0; /* an agent of 0.1.0 has none */
 	return error_wrap(err, "unmount a volume");
+}
+
+int guest_rehearse_mount(struct guest_link *link, struct error *err)
+{
+	static const struct guest_share share = { .id = 1, .path = REHEARSAL_PATH };
+	struct stream *ends[2];
+	if (stream_pair(ends, AGENT_READ_MAX, err) < 0)
+		return -1;
+	owned(stream) nobodys_end = ends[1];
+	struct guest_stream *stream = guest_share_open(link, &share, ends[0], err);
+	if (stream)
+		guest_share_await(link, &share, err); /* a real mount will report what is wrong */
+	guest_stream_free(stream);
+	return guest_keep_volumes(link, NULL, 0, err);
 }
 
 struct stream *guest_mount_folder(struct guest_link *link, const struct guest_share *share,

@@ -16,6 +16,9 @@ int guest_share_flush(struct guest_link *link, uint64_t share_id, struct error *
 int guest_keep_volumes(struct guest_link *link, const uint64_t *share_ids, size_t count,
 		       struct error *err); /* and unmount the others */
 
+/* Mounts and unmounts a share that nobody serves, in a guest that nobody owns yet. */
+int guest_rehearse_mount(struct guest_link *link, struct error *err);
+
 /* Mounts a local folder, and returns the stream for its client. */
 struct stream *guest_mount_folder(struct guest_link *link, const struct guest_share *share,
 				  struct error *err);

@@ -10,6 +10,7 @@ struct host {
 	struct cells *cells;
 	struct gateways gateways;
 	struct volume_servers volume_servers;
+	bool has_mounted_volumes;       /* so spares are worth preparing for that */
 	const struct node_owner *owner; /* NULL until host_attach */
 	struct crash_listener crash_listener;
 

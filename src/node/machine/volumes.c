@@ -22,6 +22,7 @@ int instance_mount_volumes(struct instance *instance, struct host *host, struct 
 	struct volume_mounts mounts;
 	if (find_mounts(host, instance->vmm->id, &mounts, err) < 0)
 		return -1;
+	host->has_mounted_volumes |= mounts.count > 0;
 	return volume_links_set(&instance->volumes, &mounts, err);
 }
 

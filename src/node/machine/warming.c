@@ -1,5 +1,7 @@
 #include "node/machine/warming.h"
 
+#include "node/guest/shares.h"
+
 #define TEMPLATE_COMMAND_TIMEOUT SECONDS(10)
 #define SPARE_COMMAND_TIMEOUT SECONDS(2)
 #define ANSWER_TIMEOUT SECONDS(40)
@@ -85,6 +87,9 @@ int warm_template(struct machine *machine, struct error *err)
 int warm_spare(struct machine *machine, struct error *err)
 {
 	for (int round = 0; round < SPARE_ROUNDS; round++) {
+		if (machine->host->has_mounted_volumes &&
+		    guest_rehearse_mount(machine->instance->guest, err) < 0)
+			return -1;
 		if (run_command(machine, SHELL, SPARE_COMMAND_TIMEOUT, err) < 0)
 			return -1;
 		if (machine_refresh(machine, err) < 0)

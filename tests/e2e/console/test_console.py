@@ -59,6 +59,7 @@ def test_a_key_that_is_not_an_admins_gets_no_broken_page(visitor, api):
     pages = {
         "Sandboxes": "No sandboxes.",
         "Snapshots": "No snapshots.",
+        "Volumes": re.compile("No volumes|organisation"),
         "Egress": "No decisions yet.",
         "Questions": "No request waits for an answer.",
         "Templates": "No builds.",

@@ -10,7 +10,7 @@ import registries
 from egress import placeholder_rule, policy, set_policy, store_secret
 from harness import eventually
 from outside import HOST_ADDRESS
-from peers import BUILT
+from peers import BUILT, install_node
 from registries import Origin, basic, files, git, greeting, private, redirect
 
 BEARER = 'curl -fsS -H "Authorization: Bearer $TOKEN"'
@@ -159,14 +159,8 @@ def node(outside, shared_sandbox):
     image = (BUILT / "node.squashfs").read_bytes()
     origin = Origin(outside, "node.clients.test", files({"/image": image}))
     allow(shared_sandbox, origin)
-    shared_sandbox.sh(f"""set -e
-        curl -fsS -o /opt/node.squashfs http://{origin.name}/image
-        modprobe -a loop squashfs
-        mkdir /opt/node && mount -t squashfs -o loop /opt/node.squashfs /opt/node
-        cd /opt/node/usr
-        ln -s $PWD/bin/node $PWD/bin/npm /usr/bin
-        ln -s $PWD/share/nodejs $PWD/share/node_modules /usr/share
-        cp -sn $PWD/lib/x86_64-linux-gnu/*.so.* /usr/lib/x86_64-linux-gnu""")
+    shared_sandbox.sh(f"curl -fsS -o /opt/node.squashfs http://{origin.name}/image")
+    install_node(shared_sandbox, "/opt/node.squashfs")
     # Debian's build would use the system's roots; Node's own builds do not.
     return {"NODE_OPTIONS": "--use-bundled-ca"}
 

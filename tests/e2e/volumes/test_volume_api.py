@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
 from accounts import ORGS, new_client, new_org
 from guest_files import Files, archive_of
-from harness import eventually, refusal, succeed, unique_name
+from harness import eventually, plain_client, refusal, succeed, unique_name
 from images import link
 from volumes import Volume
 
@@ -219,3 +220,38 @@ def test_a_build_uses_a_volume_and_keeps_none_of_it(server, api, volume, tmp_pat
     box.delete()
     succeed(server, "template", "rm", name)
     expect(volume.delete(), 202)
+
+
+def test_a_volume_without_a_limit_stops_short_of_the_hosts_reserve(own_server, tmp_path):
+    subprocess.run(["truncate", "-s", "450M", tmp_path / "disk"], check=True)
+    subprocess.run(["mkfs.ext4", "-q", tmp_path / "disk"], check=True)
+    place = tmp_path / "place"
+    place.mkdir()
+    subprocess.run(["mount", "-o", "loop", tmp_path / "disk", place], check=True)
+    try:
+        api = own_server.start("--volume-dir", place, "--disk-reserve", "300M").api
+        volume = Volume(api)
+        box = volume.sandbox()
+        assert b"No space left" in box.run("cat /dev/zero >/v/big").stderr
+        assert volume.info()["used_bytes"] > MIB
+        assert shutil.disk_usage(place).free > 330 * MIB
+        box.delete()
+        expect(volume.delete(), 202)
+        eventually(lambda: not os.listdir(place / "volumes"))
+        own_server.stop()
+    finally:
+        subprocess.run(["umount", "--lazy", place], check=True)
+
+
+def test_an_mcp_session_gets_the_volumes_that_its_settings_name(server, api, volume):
+    volume.write("f", b"given")
+    call = {"name": "run", "arguments": {"command": "cat /data/f; touch /data/g"}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    setting = f"{volume.name}:/data:ro"
+    by_stdio = succeed(server, "mcp", "-v", setting, input=json.dumps(request).encode()).stdout
+    with plain_client(server, api.key) as http:
+        url = f"/mcp?session={unique_name()}&volume={setting}"
+        by_http = http.post(url, json=request, headers={"Accept": "application/json"}).content
+    for reply in (by_stdio, by_http):
+        assert b"given" in reply
+        assert b"Read-only file system" in reply

@@ -1,9 +1,13 @@
 """What programs expect of a file system, in one sandbox and between two."""
 
+import gzip
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from guest_files import archive_of
 from harness import eventually
+from peers import BUILT, install_node
 from volumes import Stepper
 
 
@@ -138,6 +142,57 @@ def test_sqlite_in_wal_mode_lets_one_sandbox_in_at_a_time(pair, here):
     one("db.close()")
     assert other(f"{connect} db.execute('INSERT INTO t VALUES (3)').rowcount") == 1
     assert other("db.execute('SELECT n FROM t').fetchall()") == [[1], [3]]
+
+
+# Serves the working folder in a way that pip caches.
+INDEX = """
+from http.server import *
+class Handler(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("Cache-Control", "max-age=3600")
+        super().end_headers()
+server = ThreadingHTTPServer(("127.0.0.1", 8000), Handler)
+print("ready", flush=True)
+server.serve_forever()
+"""
+
+
+@pytest.mark.slow
+def test_pips_cache_from_two_sandboxes(volume, tmp_path):
+    wheel = tmp_path / "shared-1-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr(
+            "shared-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: shared\nVersion: 1\n"
+        )
+        archive.writestr("shared-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("shared-1.dist-info/RECORD", "")
+    volume.write(f"index/{wheel.name}", wheel.read_bytes())
+    boxes = [volume.sandbox() for _ in range(2)]
+    for box in boxes:
+        box.start(["python3", "-c", INDEX], cwd="/v/index")
+    install = (
+        "pip install --cache-dir /v/cache --trusted-host 127.0.0.1 --no-index -t $(mktemp -dp /v) "
+        f"--disable-pip-version-check http://127.0.0.1:8000/{wheel.name}"
+    )
+    boxes[0].sh("mkdir /v/cache")
+    at_once(boxes, install)
+    assert "Using cached" in volume.sandbox().sh(install)  # which has no index to ask
+
+
+@pytest.mark.slow
+def test_npms_cache_from_two_sandboxes(volume):
+    volume.write("node.squashfs", (BUILT / "node.squashfs").read_bytes())
+    *boxes, offline = (volume.sandbox() for _ in range(3))
+    for box in (*boxes, offline):
+        install_node(box, "/v/node.squashfs")
+    manifest = b'{"name": "shared", "version": "1.0.0"}'
+    volume.write("index/p.tgz", gzip.compress(archive_of(("package/package.json", manifest))))
+    for box in boxes:
+        box.start(["python3", "-c", INDEX], cwd="/v/index")
+    install = "cd $(mktemp -dp /v); npm i --cache /v/npm --no-audit http://127.0.0.1:8000/p.tgz"
+    at_once(boxes, install)
+    assert "added 1 package" in offline.sh(f"{install} --offline")
+    assert "Content verified: 1 " in boxes[0].sh("npm cache verify --cache /v/npm")
 
 
 def test_git_from_two_sandboxes(pair, here):

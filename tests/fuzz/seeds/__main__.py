@@ -6,12 +6,13 @@ from pathlib import Path
 
 import files
 import network
+import shares
 
 import wire
 
 out = Path(sys.argv[1])
 shutil.rmtree(out, ignore_errors=True)
-for target, seeds in (files.SEEDS | network.SEEDS | wire.SEEDS).items():
+for target, seeds in (files.SEEDS | network.SEEDS | shares.SEEDS | wire.SEEDS).items():
     (out / target).mkdir(parents=True)
     for name, parts in seeds.items():
         encoded = (part.encode() if isinstance(part, str) else part for part in parts)

@@ -7,8 +7,9 @@
 
 #define WATCHED_HOLDS_S (7 * 24 * 3600)
 #define UNWATCHED_HOLDS_NS 400000000
-#define BLOCK_SIZE KIB(128) /* programs size their buffers by it, and each write is a round trip \
-			     */
+#define BLOCK_SIZE                                                                    \
+	KIB(128) /* programs size their buffers by it, and each write is a round trip \
+		  */
 
 static struct timespec holds_for = { WATCHED_HOLDS_S };
 static size_t rechecks; /* under way */
