@@ -5,10 +5,11 @@ import os
 import shutil
 import subprocess
 
+import mcp_wire
 import pytest
 from accounts import ORGS, new_client, new_org
 from guest_files import Files, archive_of
-from harness import eventually, plain_client, refusal, succeed, unique_name
+from harness import eventually, refusal, succeed, unique_name
 from images import link
 from volumes import Volume
 
@@ -245,13 +246,12 @@ def test_a_volume_without_a_limit_stops_short_of_the_hosts_reserve(own_server, t
 
 def test_an_mcp_session_gets_the_volumes_that_its_settings_name(server, api, volume):
     volume.write("f", b"given")
-    call = {"name": "run", "arguments": {"command": "cat /data/f; touch /data/g"}}
-    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+    request = mcp_wire.run("cat /data/f; touch /data/g")
     setting = f"{volume.name}:/data:ro"
-    by_stdio = succeed(server, "mcp", "-v", setting, input=json.dumps(request).encode()).stdout
-    with plain_client(server, api.key) as http:
-        url = f"/mcp?session={unique_name()}&volume={setting}"
-        by_http = http.post(url, json=request, headers={"Accept": "application/json"}).content
+    by_stdio = succeed(server, "mcp", "-v", setting, input=mcp_wire.encoded(request)).stdout
+    with mcp_wire.client_of(server) as http:
+        mcp_wire.begin(http)
+        by_http = mcp_wire.post(http, request, query=f"?volume={setting}").content
     for reply in (by_stdio, by_http):
         assert b"given" in reply
         assert b"Read-only file system" in reply
