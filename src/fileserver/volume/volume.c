@@ -272,11 +272,14 @@ static int hold(struct tree *tree, int folder, const char *name, uint64_t id)
 	return held_files_add(&volume_of(tree)->held, folder, name, id);
 }
 
+/* It may clean up after a failure, so it keeps errno. */
 static void release(struct tree *tree, uint64_t id)
 {
 	struct volume *volume = volume_of(tree);
+	int errnum = errno;
 	if (volume->is_writing)
 		give_back(volume, held_files_release(&volume->held, id));
+	errno = errnum;
 }
 
 static int mark_open(struct tree *tree, uint64_t id)

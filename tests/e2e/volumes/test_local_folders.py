@@ -1,12 +1,15 @@
 """Local folders, which the CLI serves."""
 
 import os
+import shutil
 import signal
 import stat
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
-from harness import eventually, succeed, tool
+from harness import BUILD, eventually, succeed, tool
 from volumes import Stepper, Volume, serving
 
 
@@ -115,6 +118,24 @@ def test_git_works_but_its_hooks_and_configuration_are_protected(box, repository
         assert box.run(f"cd /src; {attempt}").exit_code != 0, attempt
     after = (repository / ".git/config").read_text(), os.listdir(repository / ".git/hooks")
     assert after == before
+
+
+def test_the_guest_has_only_the_rights_of_the_clients_user(server, shared_sandbox):
+    nobody = 65534
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        os.chown(folder, nobody, nobody)
+        (folder / "roots").write_text("closed")
+        (folder / "roots").chmod(0o600)
+        program = shutil.copy(BUILD / "airlock", folder)
+        login = {"AIRLOCK_URL": server.url, "AIRLOCK_TOKEN": server.token}
+        as_nobody = {"env": login, "user": nobody, "group": nobody, "executable": program}
+        with serving(server, folder, f"{shared_sandbox.id}:/src:unprotected", **as_nobody):
+            assert b"Permission denied" in shared_sandbox.run("cat /src/roots").stderr
+            shared_sandbox.sh(
+                "set -e; git init -q /src/r; cd /src/r; echo x >f; git add f; git commit -qm a; git gc -q"
+            )
+        assert (folder / "r/f").stat().st_uid == nobody
 
 
 def test_the_protection_can_be_given_up(server, shared_sandbox, repository):

@@ -11,7 +11,7 @@ from accounts import ORGS, new_client, new_org
 from guest_files import Files, archive_of
 from harness import eventually, refusal, succeed, unique_name
 from images import link
-from volumes import Volume
+from volumes import Stepper, Volume
 
 from client import expect
 
@@ -114,6 +114,7 @@ def test_a_full_volume_is_enospc_and_can_be_emptied_or_grown(api):
     assert 7 * MIB < volume.info()["used_bytes"] <= 8 * MIB
     for cheat in ("truncate -s 1G s", "fallocate -l 1G a", "mkdir $(seq 40)"):
         assert b"No space left" in other.run(f"cd /v; {cheat}").stderr, cheat
+    assert Stepper(box)("os.truncate('/v/big', 1 << 30)") == "ENOSPC"
     assert Files(volume).put("more", bytes(MIB)).status_code == 412
     assert other.sh("head -c 20M /dev/zero | tee /tmp/f | wc -c") == str(20 * MIB)
 
