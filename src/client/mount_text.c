@@ -30,6 +30,10 @@ int mount_text_join(const char *source, const char *target, struct mount_text *m
 				 (int)lesser(length, 200), target);
 	while (length > 1 && target[length - 1] == '/')
 		length--;
+	if (length == 1)
+		return error_set(err, ERR_INVALID, "nothing can be mounted on the root");
+	if (source[0] == '@')
+		return error_set(err, ERR_INVALID, "a mount names its volume without the @");
 	mount->path = path_of("%.*s", (int)length, target);
 	return 0;
 }

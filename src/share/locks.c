@@ -55,6 +55,7 @@ static struct lock_owner *add_owner(struct file_locks *locks, struct tree *tree,
 
 static void remove_owner(struct file_locks *locks, struct lock_owner *owner)
 {
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on that list
 	DL_DELETE(locks->owners, owner);
 	--*locks->owners_in_all;
 	fd_close(&owner->fd);

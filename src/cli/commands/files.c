@@ -178,9 +178,12 @@ int files_mv_main(char **argv)
 	if (parse_and_connect("files mv [FLAG...] SANDBOX:PATH NEW_PATH",
 			      "Renames a file or folder.", NULL, 2, argv, &remote, &err) < 0)
 		return fail(&err, 1);
+	/* NEW_PATH may repeat the sandbox or the volume. */
+	size_t prefix = strcspn(argv[0], ":") + 1;
+	bool has_prefix = strncmp(argv[0], argv[1], prefix) == 0;
 	json_t *body = json_object();
 	set_path(body, "old_path", remote.path);
-	set_path(body, "new_path", argv[1]);
+	set_path(body, "new_path", argv[1] + (has_prefix ? prefix : 0));
 	if (remote_call(&remote, "files:rename", body, NULL, &err) < 0)
 		return fail(&err, 1);
 	return 0;

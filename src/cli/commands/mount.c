@@ -11,7 +11,7 @@
 
 static int open_sandbox_path(struct remote_path *remote, const char *operand, struct error *err)
 {
-	if (is_volume_path(operand))
+	if (is_volume_path(operand) || !is_remote_path(operand))
 		return error_set(err, ERR_INVALID, "'%s' is not SANDBOX:PATH", operand);
 	return remote_path_open(remote, operand, err);
 }

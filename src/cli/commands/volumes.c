@@ -7,11 +7,12 @@
 #include "http/url.h"
 
 #define VOLUMES "/v1/volumes"
+#define NO_SIZE UINT64_MAX
 
 int volume_create_main(char **argv)
 {
 	struct scope_flags scope_flags = { 0 };
-	uint64_t size_mib = 0;
+	uint64_t size_mib = NO_SIZE;
 	bool json = false;
 	const struct usage usage = {
 		.synopsis = "volume create [FLAG...] NAME",
@@ -26,7 +27,7 @@ int volume_create_main(char **argv)
 	flags_parse(&usage, argv);
 	struct error err;
 	json_auto_t *body = json_pack("{s{}}", "scope");
-	if (size_mib)
+	if (size_mib != NO_SIZE)
 		json_object_set_new(body, "size_mib", json_integer((json_int_t)size_mib));
 	if (set_text(body, "name", argv[0], &err) < 0 ||
 	    set_scope(json_object_get(body, "scope"), &scope_flags, &err) < 0)

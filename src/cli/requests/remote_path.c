@@ -9,6 +9,9 @@
 #include "cli/requests/connect.h"
 #include "http/url.h"
 
+#define VOLUME_CALLS \
+	STRINGS("files:stat", "files:list", "files:mkdir", "files:remove", "files:rename")
+
 bool is_remote_path(const char *operand)
 {
 	size_t length = strcspn(operand, ":/");
@@ -36,6 +39,7 @@ int remote_path_open(struct remote_path *remote, const char *operand, struct err
 	remote->path = colon[1] ? colon + 1 : ".";
 	struct path name = path_of("%.*s", (int)(colon - operand), operand);
 	if (is_volume_path(operand)) {
+		remote->path = colon[1] ? colon + 1 : "/";
 		remote->client = connect_to_server(err);
 		remote->route = volume_route(name.text + 1);
 	} else {
@@ -62,6 +66,8 @@ int remote_call(const struct remote_path *remote, const char *route, json_t *bod
 		struct error *err)
 {
 	json_auto_t *owned_body = body;
+	if (!remote->sandbox.text[0] && !text_among(route, VOLUME_CALLS))
+		return error_set(err, ERR_INVALID, "this works only in a sandbox, not on a volume");
 	struct path path = path_of("%s/%s", remote->route.text, route);
 	set_path(owned_body, "path", remote->path);
 	if (set_text(owned_body, "user", remote->user, err) < 0)

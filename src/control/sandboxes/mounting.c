@@ -8,7 +8,7 @@ static int apply(struct db *db, struct sandbox *sandbox, enum verb verb, const j
 		 struct error *err)
 {
 	const char *path = json_get_text(mount, "mount");
-	if (check_mount_path(path, err) < 0 || mounts_check_none_inside(sandbox, path, err) < 0)
+	if (check_mount_path(path, err) < 0)
 		return -1;
 	if (verb == VERB_UNMOUNT)
 		return mounts_remove(sandbox, path, err);

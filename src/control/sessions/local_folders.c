@@ -15,8 +15,6 @@ int local_folder_connect(struct sessions *sessions, const struct caller *caller,
 	if (check_mount_path(request->path, err) < 0 ||
 	    caller_find_sandbox(sessions->db, caller, sandbox_id, &sandbox, err) < 0)
 		return -1;
-	if (!request->reconnects && mounts_check_none_inside(&sandbox, request->path, err) < 0)
-		return -1;
 	if (sandboxes_find_variant(sessions->sandboxes, &sandbox, &variant, err) < 0)
 		return -1;
 	const struct guest_share share = {

@@ -139,20 +139,11 @@ int mounts_remove(struct sandbox *sandbox, const char *path, struct error *err)
 			json_array_append(kept, mount);
 	}
 	if (json_array_size(kept) == json_array_size(sandbox->volume_mounts))
-		return error_set(err, ERR_NOT_FOUND, "no volume is mounted at %s", path);
+		return error_set(
+			err, ERR_NOT_FOUND,
+			"no volume is mounted at %s; a local folder goes when its client ends",
+			path);
 	json_replace(&sandbox->volume_mounts, kept);
-	return 0;
-}
-
-int mounts_check_none_inside(const struct sandbox *sandbox, const char *path, struct error *err)
-{
-	for (size_t i = 0; i < json_array_size(sandbox->volume_mounts); i++) {
-		const char *inner = path_of_mount(json_array_get(sandbox->volume_mounts, i));
-		if (lies_in(inner, path) && !text_equal(inner, path))
-			return error_set(err, ERR_CONFLICT,
-					 "a volume is mounted inside %s; unmount %s first", path,
-					 inner);
-	}
 	return 0;
 }
 

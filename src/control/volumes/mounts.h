@@ -15,8 +15,6 @@ int check_mount_path(const char *path, struct error *err);
 int mounts_add(struct db *db, struct sandbox *sandbox, const json_t *requested, const char *node_id,
 	       struct error *err);
 int mounts_remove(struct sandbox *sandbox, const char *path, struct error *err);
-/* A mount would hide those inside it, and an unmount would take them along. */
-int mounts_check_none_inside(const struct sandbox *sandbox, const char *path, struct error *err);
 
 /* What a sandbox's mounts ask of its node. */
 struct mount_needs {

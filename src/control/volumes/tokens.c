@@ -22,7 +22,7 @@ struct volume_token volume_token_of(const struct master_key *key, const char *vo
 static bool is_genuine(const struct master_key *key, const char *volume_id, const char *text,
 		       struct id *key_id)
 {
-	const char *digits = text ? text_after(text, TOKEN_PREFIX) : NULL;
+	const char *digits = text_after(text, TOKEN_PREFIX);
 	if (!text_made_of(digits, LOWER_HEX, 2 * ID_DIGITS, 2 * ID_DIGITS))
 		return false;
 	if (!id_of_digits("key_", bytes_of(digits, ID_DIGITS), key_id))
@@ -35,7 +35,7 @@ int volume_token_authenticate(struct db *db, const struct master_key *key, const
 			      const char *text, struct caller *caller, struct error *err)
 {
 	struct id key_id;
-	if (!is_genuine(key, volume_id, text, &key_id))
+	if (!text || !is_genuine(key, volume_id, text, &key_id))
 		return error_set(err, ERR_UNAUTHORIZED, "the volume's token is missing or wrong");
 	struct api_key api_key = { 0 };
 	if (check_key_not_revoked(db, key_id.text, err) < 0 ||

@@ -32,6 +32,7 @@ static struct watched_folder *find(const struct folder_watches *watches, int des
 
 static void forget(struct folder_watches *watches, struct watched_folder *folder)
 {
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that table
 	HASH_DEL(watches->folders, folder);
 	free(folder);
 }

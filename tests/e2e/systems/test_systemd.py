@@ -5,6 +5,7 @@ from e2b_wire import Draft, E2b
 from harness import eventually, unique_name
 from images import Layout, imported, layer_of, link
 from peers import BUILT
+from volumes import Volume
 
 UNIT = b"""[Service]
 ExecStartPre=/bin/sleep 3
@@ -45,6 +46,17 @@ def test_its_units_are_up_when_a_create_returns(box):
     assert box.sh("systemctl is-active late") == "active"
     assert box.sh("systemctl is-system-running || systemctl --failed") == "running"
     assert box.sh("cat /tmp/note") == "from the image"
+
+
+def test_its_units_see_volumes_at_a_create_and_after_a_boot(api, systemd):
+    volume = Volume(api)
+    box = volume.sandbox(template=systemd)
+    api.succeed(f"{box.path}:mount", **volume.mount("/tmp/later"))
+    append = "systemd-run --wait -q sh -c 'echo a >>/v/f; echo b >>/tmp/later/f'"
+    box.sh(append)
+    box.do("stop", "start")
+    box.sh(append)
+    assert volume.read("f") == b"a\nb\na\nb\n"
 
 
 def test_its_units_survive_a_suspend_and_a_fork(box):

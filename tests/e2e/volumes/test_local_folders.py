@@ -50,6 +50,26 @@ def test_run_works_in_a_local_folder_with_a_volume_inside(server, api, folder):
     assert (os.listdir(folder / "modules"), modules.read("m")) == ([], b"x\n")
 
 
+def test_a_volume_stays_at_its_path_while_the_folder_around_it_comes_and_goes(server, api, folder):
+    def sees_volume(box):
+        return box.run("cat /src/modules/m").stdout == b"volume"
+
+    modules = Volume(api)
+    modules.write("m", b"volume")
+    parent = api.create(volume_mounts=[modules.mount("/src/modules")])
+    with serving(server, folder, f"{parent.id}:/src"):
+        eventually(lambda: sees_volume(parent))
+        (folder / "modules").rmdir()
+        eventually((folder / "modules").exists)
+        eventually(lambda: sees_volume(parent))
+        (child,) = parent.fork()
+        with serving(server, folder, f"{child.id}:/src"):
+            eventually(lambda: sees_volume(child))
+            assert child.sh("cat /src/f") == "one"
+    eventually(lambda: sees_volume(parent))
+    assert parent.sh("ls /src") == "modules"
+
+
 def test_edits_on_either_side_are_seen_on_the_other(box, folder):
     program = Stepper(box)
     program("f = os.open('/src/f', os.O_RDONLY);")
@@ -133,7 +153,7 @@ def test_the_guest_has_only_the_rights_of_the_clients_user(server, shared_sandbo
         with serving(server, folder, f"{shared_sandbox.id}:/src:unprotected", **as_nobody):
             assert b"Permission denied" in shared_sandbox.run("cat /src/roots").stderr
             shared_sandbox.sh(
-                "set -e; git init -q /src/r; cd /src/r; echo x >f; git add f; git commit -qm a; git gc -q"
+                "cd /src && git init -q r && cd r && echo x >f && git add f && git commit -qm a"
             )
         assert (folder / "r/f").stat().st_uid == nobody
 

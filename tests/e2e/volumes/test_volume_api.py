@@ -88,12 +88,18 @@ def test_a_mount_that_cannot_be_made_leaves_nothing_behind(volume, sandbox):
     expect(volume.delete(), 202)
 
 
-def test_one_volume_lies_in_another(api):
+def test_a_volume_in_another_keeps_its_place(api):
     outer, inner = Volume(api), Volume(api)
     inner.write("f", b"inner")
     box = api.create(volume_mounts=[inner.mount("/v/in", "read_only"), outer.mount("/v")])
     assert box.sh("touch /v/g; cat /v/in/f") == "inner"
-    expect(api.post(f"{box.path}:unmount", json={"mount": "/v"}), 409)
+    Files(outer).call("remove", path="in")
+    eventually(lambda: Files(outer).names("/") == ["/g", "/in"])
+    eventually(lambda: box.run("cat /v/in/f").stdout == b"inner")
+    api.succeed(f"{box.path}:unmount", mount="/v")
+    eventually(lambda: box.run("ls /v; cat /v/in/f").stdout == b"in\ninner")
+    api.succeed(f"{box.path}:unmount", mount="/v/in")
+    assert "fuse.airlock" not in box.sh("cat /proc/mounts")
 
 
 @pytest.mark.main_path
@@ -182,7 +188,11 @@ def test_the_command_line(server, api, tmp_path):
     output("cp", f"@{name}:tree", tmp_path / "back")
     subprocess.run(["diff", "-r", "--no-dereference", tree, tmp_path / "back"], check=True)
 
-    output("files", "write", f"@{name}:note", input=b"text")
+    output("files", "write", f"@{name}:draft", input=b"text")
+    output("files", "mv", f"@{name}:draft", f"@{name}:note")
+    assert " /note\n" in output("files", "ls", f"@{name}:")
+    assert "only in a sandbox" in refusal(server, "files", "watch", f"@{name}:/")
+    assert "size_mib" in refusal(server, "volume", "create", "--size", "0", "empty")
     box = output("create").strip()
     output("mount", name, f"{box}:/data")
     assert output("exec", box, "cat", "/data/note") == output("files", "cat", f"@{name}:note")
@@ -202,6 +212,8 @@ def test_the_command_line(server, api, tmp_path):
         ("data:mnt", "must begin with a slash"),
         ("data:/mnt:z", "ro, rw"),
         ("missing:/mnt", "no volume 'missing'"),
+        ("data:/", "on the root"),
+        ("@data:/mnt", "without the @"),
         ("./src:/src", "airlock mount"),
     ],
 )

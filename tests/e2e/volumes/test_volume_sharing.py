@@ -207,4 +207,7 @@ def test_git_from_two_sandboxes(pair, here):
         "until git push -q; do git pull -q --rebase; done; done",
     )
     shared = f"git -C {here}/shared"
-    assert pair[1].sh(f"{shared} gc -q; {shared} fsck; {shared} rev-list --count main") == "7"
+    assert (
+        pair[1].sh(f"{shared} gc -q; {shared} fsck --no-dangling && {shared} rev-list --count main")
+        == "7"
+    )

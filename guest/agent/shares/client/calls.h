@@ -37,7 +37,7 @@ struct call {
 	struct call *prev, *next;
 };
 
-#define ARGUMENTS(call, type) ((const struct type *)(const void *)(call)->request->arguments)
+#define ARGUMENTS(call, type) ((const struct type *)(call)->request->arguments)
 /* The name that follows arguments of that size. */
 const char *call_name(const struct call *call, size_t after);
 struct node *call_node(const struct call *call); /* NULL only in a call of our own */

@@ -37,21 +37,12 @@ static void take_control_packet(void)
 		session_send_when_current(CONTROL_FD, fields);
 }
 
-/* Someone in the guest has unmounted the share. The daemon would mount it again as soon as this
- * process ends, so it stays until the daemon next has business with it. */
-static _Noreturn void wait_unmounted(void)
-{
-	struct pollfd sources[] = { { CONTROL_FD, POLLIN }, { connection_input(), 0 } };
-	poll(sources, COUNT(sources), -1);
-	_exit(0);
-}
-
 static void take_kernel_requests(void)
 {
 	for (int taken = 0; taken < REQUESTS_AT_ONCE; taken++) {
 		struct kernel_request *request = kernel_read();
-		if (!request && errno == ENODEV)
-			wait_unmounted();
+		if (!request && errno == ENODEV) /* the guest has aborted the connection */
+			leave();
 		if (!request)
 			return;
 		dispatch(request);
@@ -70,14 +61,17 @@ static _Noreturn void serve(void)
 {
 	for (;;) {
 		int64_t due = session_work();
-		enum { CONTROL, KERNEL, INPUT, ROOM };
+		enum { CONTROL, KERNEL, INPUT, ROOM, MOUNTS };
 		struct pollfd sources[] = {
 			[CONTROL] = { CONTROL_FD, POLLIN },
 			[KERNEL] = { kernel_device(), POLLIN },
 			[INPUT] = { connection_input(), POLLIN },
 			[ROOM] = { connection_awaited_room(), POLLIN },
+			[MOUNTS] = { share_mount_table(), POLLPRI },
 		};
-		poll(sources, COUNT(sources), timeout_until(due));
+		poll(sources, COUNT(sources), timeout_until(lesser(due, share_check_due())));
+		if (sources[MOUNTS].revents || share_check_due() <= now_ms())
+			share_stay_at_path();
 		if (sources[INPUT].revents && session_receive() == SESSION_DISMISSED)
 			leave();
 		if (sources[KERNEL].revents)
