@@ -82,16 +82,21 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
     body = {"command": ["true"], "signal": 9, "count": 1, "snapshot_name": "a", "timeout": "1h"}
     body |= {"path": "/a", "old_path": "/a", "new_path": "/b", "data_base64": "", "length": 1}
     body |= {"entries": [dict(body)], "port": 80}
+    mount_bodies = {"mount": {"volume_id": "a", "mount": "/a"}, "unmount": {"mount": "/a"}}
 
     def answers(ids):
         for method, path, operation in routes(api, **ids):
             if any(each in path for each in ids.values()) and "security" not in operation:
-                strict = {"patch": {}, "post": {"value": "v"}}.get(method)
+                strict = {"patch": {"size_mib": 1} if "/volumes/" in path else {}, "post": {"value": "v"}}.get(method)
                 is_strict = method == "patch" or path.endswith(":rotate")
                 body["protocol"] = "cdp" if path.endswith("protocol-sessions") else "http"
                 sent = strict if is_strict else {} if "/ports/" in path else body
                 query = {"path": "/a"} if "/files/" in path else {}
-                response = stranger.request(method, path, json=sent, params=query)
+                sent = mount_bodies.get(path.rpartition(":")[2], sent)
+                headers = {}
+                if path.endswith("/folder"):
+                    query, headers, sent = {"id": 1, "mount": "/a"}, HANDSHAKE, None
+                response = stranger.request(method, path, json=sent, params=query, headers=headers)
                 yield response.status_code, method == "head" or response.json()["message"]
 
     assert list(answers(real)) == list(answers(made_up))
