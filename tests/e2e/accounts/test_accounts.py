@@ -87,7 +87,10 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
     def answers(ids):
         for method, path, operation in routes(api, **ids):
             if any(each in path for each in ids.values()) and "security" not in operation:
-                strict = {"patch": {"size_mib": 1} if "/volumes/" in path else {}, "post": {"value": "v"}}.get(method)
+                strict = {
+                    "patch": {"size_mib": 1} if "/volumes/" in path else {},
+                    "post": {"value": "v"},
+                }.get(method)
                 is_strict = method == "patch" or path.endswith(":rotate")
                 body["protocol"] = "cdp" if path.endswith("protocol-sessions") else "http"
                 sent = strict if is_strict else {} if "/ports/" in path else body

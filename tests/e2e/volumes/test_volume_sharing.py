@@ -57,6 +57,30 @@ def test_a_file_that_is_removed_or_replaced_stays_readable_where_it_is_open(pair
     assert reader(f"open('{here}/b')") == "ENOENT"
 
 
+ENTER_NEW_FOLDERS = """
+import os, sys
+top, side = sys.argv[1:]
+for number in range(100):
+    folder = f"{top}/{number}"
+    if side == "makes":
+        os.mkdir(folder)
+        while not os.path.exists(f"{folder}/entered"):
+            os.utime(folder)
+        continue
+    while str(number) not in os.listdir(top):
+        pass
+    os.chdir(folder)
+    open("entered", "w").close()
+    assert os.getcwd() == folder
+"""
+
+
+def test_a_folder_that_another_sandbox_is_changing_stays_a_working_folder(pair, here):
+    maker = pair[0].command(["python3", "-c", ENTER_NEW_FOLDERS, here, "makes"])
+    with maker.attach():
+        pair[1].sh(["python3", "-c", ENTER_NEW_FOLDERS, here, "enters"])
+
+
 def test_what_is_written_to_a_mapping_arrives(pair, here):
     writer = Stepper(pair[0])
     writer(f"f = os.open('{here}/m', os.O_RDWR | os.O_CREAT); os.ftruncate(f, 3 << 20);")

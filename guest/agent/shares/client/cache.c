@@ -32,7 +32,7 @@ void cache_drop_file(struct node *node)
 {
 	node->was_dropped = true;
 	const struct entry *entry = node->names;
-	invalidate_file(node->id, entry ? entry->folder_id : 0, entry ? entry->name : NULL);
+	invalidate_file(node->id, entry ? entry->folder_id : 0);
 }
 
 /* This finds the changes that nobody has reported. A drop makes the kernel ignore the attributes
@@ -147,11 +147,12 @@ static void suspect_entry(struct entry *entry)
 void cache_suspect_name(struct node *folder, const char *name)
 {
 	struct entry *entry = entry_find(folder, name);
-	/* Even an unknown name is dropped, since that waits for a listing that is under way. */
+	/* An unknown name is not dropped: a lookup that is under way gets the new file. A listing
+	 * that is under way must be cached before the folder is dropped. */
 	if (entry)
 		suspect_entry(entry);
 	else
-		invalidate_name(folder->id, name);
+		invalidator_await_folder(folder->id);
 	cache_drop_file(folder);
 }
 
@@ -160,7 +161,7 @@ void cache_drop_everything(void)
 	FOREACH_NODE(node)
 	{
 		node->was_dropped = true;
-		invalidate_file(node->id, 0, NULL);
+		invalidate_file(node->id, 0);
 		for (struct entry *entry = node->children, *next; entry; entry = next) {
 			next = entry->next_child;
 			suspect_entry(entry);

@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 
 #define STACK_SIZE KIB(128)
+/* Dropping a name waits for the calls that are under way in its folder. This one does no more. */
+#define NO_NAME "/"
 
 /* Each part is left out if it is zero. */
 struct job {
@@ -38,10 +40,11 @@ static bool drop_file(const struct job *job)
 static void run(const struct job *job)
 {
 	bool is_dropped = drop_file(job);
-	/* The kernel may be about to make the file of an earlier reply. Dropping its name waits for
-	 * that. */
-	if (!is_dropped && job->name) {
+	if (job->name)
 		kernel_drop_name(job->folder_id, job->name);
+	/* The kernel may be about to make the file of an earlier reply. */
+	if (job->file_id && !is_dropped && job->folder_id) {
+		kernel_drop_name(job->folder_id, NO_NAME);
 		drop_file(job);
 	}
 	if (job->message.len)
@@ -114,12 +117,18 @@ static bool is_idle(struct worker *worker)
 
 void invalidate_name(uint64_t folder_id, const char *name)
 {
-	invalidate_file(0, folder_id, name);
+	struct job job = { .folder_id = folder_id, .name = xstrdup(name) };
+	submit(&in_order, job, bytes_of("", 0));
 }
 
-void invalidate_file(uint64_t id, uint64_t folder_id, const char *name)
+void invalidator_await_folder(uint64_t folder_id)
 {
-	struct job job = { .file_id = id, .folder_id = folder_id, .name = xstrdup(name) };
+	invalidate_name(folder_id, NO_NAME);
+}
+
+void invalidate_file(uint64_t id, uint64_t folder_id)
+{
+	struct job job = { .file_id = id, .folder_id = folder_id };
 	submit(&in_order, job, bytes_of("", 0));
 }
 

@@ -5,9 +5,10 @@
 #include "base/bytes.h"
 
 void invalidate_name(uint64_t folder_id, const char *name);
-/* Drops a file's attributes and pages. Its name, which may be NULL, is dropped in their place if a
- * lookup has yet to make the inode. */
-void invalidate_file(uint64_t id, uint64_t folder_id, const char *name);
+/* Drops a file's attributes and pages. If a lookup in its folder, which may be 0, has yet to make
+ * the inode, it waits for that. */
+void invalidate_file(uint64_t id, uint64_t folder_id);
+void invalidator_await_folder(uint64_t folder_id); /* and the calls that are under way in it */
 
 /* Writes a message once all of the above is done. Whoever waits for the message must hold no lock
  * of the kernel's, so it can be the reply to an open or a lock, and to no other request. */
