@@ -26,6 +26,8 @@ static void each_verb_applies_in_its_states_only(void **state)
 		[VERB_ENABLE_SNAPSHOTS] = "yyyyy",
 		[VERB_DISABLE_SNAPSHOTS] = "yyyyy",
 		[VERB_RESIZE] = "yyyyy",
+		[VERB_MOUNT] = "yyyyy",
+		[VERB_UNMOUNT] = "yyyyy",
 		[VERB_MONITOR] = "yyyyy",
 	};
 	for (enum verb verb = 0; verb < VERB_COUNT; verb++)

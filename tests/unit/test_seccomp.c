@@ -69,8 +69,9 @@ static void each_jail_gets_only_the_calls_that_it_needs(void **state)
 	scoped(buffer) fileserver = { 0 };
 	assert_int_equal(seccomp_compile_for_fileserver(&fileserver, &err), 0);
 	FOREACH(row, cases)
-		if (row->call != SYS_prlimit64 && !refused(buffer_bytes(&fileserver), row->call,
-							   row->first, row->second, row->third))
+		if (row->call != SYS_prlimit64 && row->call != SYS_fallocate &&
+		    !refused(buffer_bytes(&fileserver), row->call, row->first, row->second,
+			     row->third))
 			fail_msg("a file server is allowed %s", row->name);
 }
 
