@@ -5,7 +5,7 @@ JOBS ?= 2
 FIRST_RELEASE := e26a00c
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTHON := build/venv/bin/python
-GUEST := $(addprefix build/guest/,vmlinux seed.img initramfs.cpio)
+GUEST := $(addprefix build/guest/,vmlinux modules.img seed.img initramfs.cpio)
 PEERS := $(addprefix build/peers/,editors.tar node.squashfs promtool servers.tar \
 	e2b-baseline/ready e2b-newest/ready e2b-javascript/ready mcp/ready)
 KUBERNETES := build/peers/kubernetes/ready build/peers/containerd/ready build/container.tar
@@ -147,6 +147,13 @@ build/guest/vmlinux: scripts/build-image
 	echo "==> Fetching the guest's kernel (about 20 s)"
 	$(SUDO) scripts/build-image kernel build/guest
 
+build/guest/tools.tar: scripts/build-image | build/guest
+	echo "==> Fetching the guest's SSH server and git (about 10 s)"
+	$(SUDO) scripts/build-image tools build/guest
+
+build/guest/modules.img: build/guest/vmlinux build/guest/tools.tar $(wildcard guest/tools/*)
+	$(SUDO) scripts/build-image modules build/guest
+
 build/guest/seed.img: scripts/build-image guest/seed.sh
 	echo "==> Building the seed template (about a minute)"
 	$(SUDO) scripts/build-image seed build/guest
@@ -206,7 +213,7 @@ build/peers/debian-13.tar: | build/peers
 
 build/container.tar: build/peers/debian.tar deploy/Containerfile meson.build scripts/setup \
 		scripts/build-image console/bundle console/package-lock.json \
-		$(shell find console/src guest src templates -type f)
+		$(shell find agents console/src guest src templates -type f)
 	echo "==> Building the container image (about 5 minutes at first)"
 	$(SUDO) tests/cluster/build-container $< $@
 

@@ -112,9 +112,11 @@ if not sanitized
     dependencies: meson.get_compiler('c').find_library('resolv', static: true))
 endif
 
-# `airlock template stock` looks for them beside itself.
-custom_target('templates', output: 'templates', build_by_default: true,
-  command: ['ln', '-sfn', meson.project_source_root() / 'templates', '@OUTPUT@'])
+# `airlock agent` and `airlock template stock` look for these beside the program.
+foreach folder : ['agents', 'templates']
+  custom_target(folder, output: folder, build_by_default: true,
+    command: ['ln', '-sfn', meson.project_source_root() / folder, '@OUTPUT@'])
+endforeach
 
 # The container image is built without these.
 if import('fs').is_dir('tests')

@@ -18,6 +18,7 @@ from bench import (
     growth,
     lifecycle,
     placement,
+    repository,
     sizes,
     stalls,
     templates,
@@ -40,6 +41,7 @@ PARTS: dict[str, Part] = {
     "templates": templates.run,
     "transfer": transfer.run,
     "volumes": volumes.run,
+    "repository": repository.run,
     "cluster": cluster.run,
     "placement": placement.run,
 }

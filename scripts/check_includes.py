@@ -11,6 +11,8 @@ from pathlib import Path
 LAYERS = [
     ["cli"],
     ["cli/commands"],
+    ["cli/agents", "cli/copy"],
+    ["cli/repo"],
     ["cli/requests"],
     ["cli/io"],
     ["server"],

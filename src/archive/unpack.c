@@ -36,21 +36,28 @@ static void unpacker_clear(struct unpacker *unpacker)
 	free(unpacker->folders);
 }
 
-static int resolve_name(const struct unpack_options *options, char *name, struct error *err)
+static int resolve_name(const char *top, const char *new_top, char *name, struct error *err)
 {
 	if (!tar_name_tidy(name))
 		return error_set(err, ERR_INVALID, "the archive has a name with '..' in it");
-	if (!options->top)
+	if (!top)
 		return 0;
-	const char *rest = text_equal(options->top, ".") ? name : text_after(name, options->top);
+	const char *rest = text_equal(top, ".") ? name : text_after(name, top);
 	if (!rest || (rest != name && *rest && *rest != '/'))
 		return error_set(err, ERR_INVALID,
 				 "the archive holds '%s', which was not asked for", name);
-	struct path renamed = path_of("%s/%s", options->new_top, rest);
+	struct path renamed = path_of("%s/%s", new_top, rest);
 	if (!renamed.text[0] || !tar_name_tidy(renamed.text))
 		return error_set(err, ERR_INVALID, "a name in the archive is too long");
 	text_format(name, TAR_NAME_MAX, "%s", renamed.text);
 	return 0;
+}
+
+int unpack_rename(struct tar_entry *entry, const char *top, const char *new_top, struct error *err)
+{
+	if (entry->type == TAR_HARD_LINK && resolve_name(top, new_top, entry->link, err) < 0)
+		return -1;
+	return resolve_name(top, new_top, entry->name, err);
 }
 
 static int open_flags(const struct unpacker *unpacker)
@@ -173,8 +180,6 @@ static int make_file(struct unpacker *unpacker, const struct temp_file *temp,
 static int make_hard_link(const struct unpacker *unpacker, const struct temp_file *temp,
 			  struct tar_entry *entry, struct error *err)
 {
-	if (resolve_name(unpacker->options, entry->link, err) < 0)
-		return -1;
 	const char *name;
 	auto_fd int parent = open_parent(unpacker, entry->link, &name);
 	if (parent < 0 || linkat(parent, name, temp->dir, temp->temp_name, 0) < 0)
@@ -266,6 +271,7 @@ static void finish_folders(const struct unpacker *unpacker)
 
 static int make_entries(struct unpacker *unpacker, struct error *err)
 {
+	const struct unpack_options *options = unpacker->options;
 	scoped(tar_entry) entry = { 0 };
 	for (;;) {
 		enum tar_result found = tar_next(&unpacker->reader, &entry, err);
@@ -273,9 +279,12 @@ static int make_entries(struct unpacker *unpacker, struct error *err)
 			return -1;
 		if (found == TAR_END)
 			return 0;
-		if (resolve_name(unpacker->options, entry.name, err) < 0)
+		if (unpack_rename(&entry, options->top, options->new_top, err) < 0)
 			return -1;
-		if (make_entry(unpacker, &entry, err) < 0)
+		bool is_wanted = true;
+		if (options->admit && options->admit(options->context, &entry, &is_wanted, err) < 0)
+			return -1;
+		if (is_wanted && make_entry(unpacker, &entry, err) < 0)
 			return error_wrap(err, "%.300s", entry.name[0] ? entry.name : ".");
 	}
 }

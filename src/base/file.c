@@ -56,6 +56,14 @@ int file_set(int dir, const char *path, struct error *err, const char *format, .
 	return 0;
 }
 
+int file_write(int dir, const char *path, struct bytes data, struct error *err)
+{
+	auto_fd int fd = openat(dir, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+	if (fd < 0 || fd_write_all(fd, data) < 0)
+		return error_sys(err, "write %s", path);
+	return 0;
+}
+
 static int write_new(int dir, const char *name, struct bytes data, mode_t mode)
 {
 	auto_fd int fd = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);

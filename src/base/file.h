@@ -23,6 +23,8 @@ int file_read(int dir, const char *path, struct buffer *out, struct error *err);
 /* One write to a file that exists, as /proc, /sys and cgroups want it. */
 PRINTF(4, 5) int file_set(int dir, const char *path, struct error *err, const char *format, ...);
 
+int file_write(int dir, const char *path, struct bytes data, struct error *err); /* not synced */
+
 /* Atomic, and on disk when it returns. `name` is directly in `dir`. */
 int file_replace(int dir, const char *name, struct bytes data, mode_t mode, struct error *err);
 int file_sync(int dir, const char *path, struct error *err); /* a file or a folder */

@@ -2,6 +2,7 @@ client_sources = files(
   'client.c',
   'event_source.c',
   'events.c',
+  'input.c',
   'mount_text.c',
   'policy_flags.c',
   'policy_suggestion.c',

@@ -97,6 +97,13 @@ const char *own_variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
+struct path own_config_path(const char *name)
+{
+	if (own_variable("XDG_CONFIG_HOME"))
+		return path_of("%s/%s", own_variable("XDG_CONFIG_HOME"), name);
+	return path_of("%s/.config/%s", own_variable("HOME") ?: "", name);
+}
+
 static void read_environment(const struct usage *usage)
 {
 	FOREACH_FLAG(flag, usage) {

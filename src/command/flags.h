@@ -1,8 +1,7 @@
 /* Command-line flags, from tables that also make the help. */
 #pragma once
 
-#include "base/error.h"
-#include "base/text.h"
+#include "base/file.h"
 
 struct flag {
 	const char *name;
@@ -26,7 +25,7 @@ struct flag {
 
 struct usage {
 	const char *synopsis, *about;
-	const struct flag *tables[8]; /* each ends with a flag without a name */
+	const struct flag *tables[10]; /* each ends with a flag without a name */
 	int min_operands, max_operands;
 	int command_at; /* from this operand on, counted from 1, nothing is a flag; 0 for never */
 	bool from_environment; /* --data-dir is also AIRLOCK_DATA_DIR */
@@ -48,4 +47,5 @@ int flags_parse(const struct usage *usage, char **argv);
 
 PRINTF(2, 3) _Noreturn void exit_with_usage(const struct usage *usage, const char *format, ...);
 
-const char *own_variable(const char *name); /* NULL if it is unset or empty */
+const char *own_variable(const char *name);    /* NULL if it is unset or empty */
+struct path own_config_path(const char *name); /* in ~/.config, or wherever XDG puts that */

@@ -19,6 +19,7 @@
 #define GUEST_NETMASK "255.255.255.252"
 
 #define GUEST_MEMORY_FOLDER "/dev/.airlock"      /* for what is no part of any image */
+#define GUEST_TOOLS GUEST_MEMORY_FOLDER "/tools" /* see guest/tools */
 #define GUEST_OWN_FOLDER "/.airlock"             /* for what an image tells the agent */
 #define GUEST_INIT_FILE GUEST_OWN_FOLDER "/init" /* ARG..., ENV..., SHARED_ENV */
 #define GUEST_SYSTEMD "/lib/systemd/systemd"

@@ -57,6 +57,10 @@ enum file_verb {
 	FILE_SET_ACCESS = 17, /* any of MODE, UID, GID -> ENTRY */
 	FILE_MEASURE = 18,    /* -> RANGE, whose SIZE is what counts against the limit */
 	FILE_ERASE = 19,      /* removes all that the volume's folder holds */
+
+	/* As FILE_UNPACK, for a hostile archive; a volume has it too. It is a verb and not a field,
+	 * so that an agent which cannot do this refuses. */
+	FILE_UNPACK_CONFINED = 20,
 };
 
 enum mount_kind {

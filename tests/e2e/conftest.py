@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from accounts import new_client, new_org
+from checkouts import Checkout
 from clusters import AsOneServer
 from egress import Plugged
 from harness import (
@@ -128,3 +129,11 @@ def stranger(api):
 def peers():
     with Peers() as unpacked:
         yield unpacked
+
+
+@pytest.fixture
+def checkout(server, api, tmp_path):
+    """A user's git checkout, with one commit."""
+    made = Checkout.new(server, tmp_path)
+    made.commit({"a.txt": "one\n", "src/b.txt": "two\n", ".gitignore": ".env\n"}, "First")
+    return made

@@ -194,12 +194,23 @@ def plain_client(server, key=None):
     )
 
 
+def data_ranges(file):
+    """The parts of a sparse file that are no holes."""
+    end = 0
+    with suppress(OSError):  # past the last of them
+        while True:
+            start = os.lseek(file.fileno(), end, os.SEEK_DATA)
+            end = os.lseek(file.fileno(), start, os.SEEK_HOLE)
+            yield start, end
+
+
 def holds(path, needles):
     with open(path, "rb") as file:
         if not Path(path).stat().st_size:
             return False
         with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as whole:
-            return any(whole.find(needle) >= 0 for needle in needles)
+            parts = list(data_ranges(file))
+            return any(whole.find(needle, *part) >= 0 for needle in needles for part in parts)
 
 
 class Server:

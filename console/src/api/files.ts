@@ -37,7 +37,7 @@ export class Files {
     return this.kind === "volumes" ? "/" : pathOf(await this.stat("~", user));
   }
 
-  /** Where its commands start: in the template's working folder, or else in the user's home. */
+  /** Where its commands start: in its own or its template's working folder, or else in the user's home. */
   async workingFolder(): Promise<ByteString> {
     const [sandbox, templates] = await Promise.all([
       get<Sandbox>(this.base),
@@ -45,7 +45,8 @@ export class Files {
     ]);
     const variants = templates.flatMap((template) => template.variants);
     const config = variants.find((each) => each.content_hash === sandbox.template_digest)?.config;
-    return config?.workdir ? toByteString(config.workdir) : this.home(config?.user);
+    const workdir = sandbox.workdir ?? config?.workdir;
+    return workdir ? toByteString(workdir) : this.home(config?.user);
   }
 
   async list(path: ByteString, contains: string, cursor?: string): Promise<FolderPage> {

@@ -41,6 +41,7 @@ export interface Sandbox {
   pending_resources: Resources | null;
   vmm: string | null;
   accelerator: string | null;
+  workdir: string | null;
   metadata: Record<string, string>;
   created_at: string;
   updated_at: string;

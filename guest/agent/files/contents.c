@@ -266,8 +266,11 @@ int serve_unpack(const char *path, struct bytes request, struct error *err)
 		return error_sys(err, "%s", path);
 	record_send(FR_READY, bytes_of("", 0));
 	struct byte_source archive = records_as_source(&(bool){ false });
-	struct unpack_options options = { .keep_owners = field_get_u64(request, FF_KEEP_OWNERS),
-					  .fill = fill_past_cache };
+	struct unpack_options options = {
+		.confined = field_get_u64(request, FF_VERB) == FILE_UNPACK_CONFINED,
+		.keep_owners = field_get_u64(request, FF_KEEP_OWNERS),
+		.fill = fill_past_cache,
+	};
 	if (unpack_archive(&archive, dir, &options, err) < 0)
 		return -1;
 	if (syncfs(dir) < 0)

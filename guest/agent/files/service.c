@@ -14,14 +14,23 @@
 #define PIPE_SIZE MIB(2)
 
 static verb_handler *const handlers[] = {
-	[FILE_STAT] = serve_stat,       [FILE_LIST] = serve_list,
-	[FILE_READ] = serve_read,       [FILE_WRITE] = serve_write,
-	[FILE_MKDIR] = serve_mkdir,     [FILE_REMOVE] = serve_remove,
-	[FILE_RENAME] = serve_rename,   [FILE_PACK] = serve_pack,
-	[FILE_UNPACK] = serve_unpack,   [FILE_WATCH] = serve_watch,
-	[FILE_TRACK] = serve_track,     [FILE_UNTRACK] = serve_untrack,
-	[FILE_CHANGES] = serve_changes, [FILE_PACK_UPPER] = serve_pack_upper,
-	[FILE_MOUNT] = serve_mount,     [FILE_UNMOUNT] = serve_unmount,
+	[FILE_STAT] = serve_stat,
+	[FILE_LIST] = serve_list,
+	[FILE_READ] = serve_read,
+	[FILE_WRITE] = serve_write,
+	[FILE_MKDIR] = serve_mkdir,
+	[FILE_REMOVE] = serve_remove,
+	[FILE_RENAME] = serve_rename,
+	[FILE_PACK] = serve_pack,
+	[FILE_UNPACK] = serve_unpack,
+	[FILE_WATCH] = serve_watch,
+	[FILE_TRACK] = serve_track,
+	[FILE_UNTRACK] = serve_untrack,
+	[FILE_CHANGES] = serve_changes,
+	[FILE_PACK_UPPER] = serve_pack_upper,
+	[FILE_MOUNT] = serve_mount,
+	[FILE_UNMOUNT] = serve_unmount,
+	[FILE_UNPACK_CONFINED] = serve_unpack,
 };
 
 static int errno_of(const struct error *why)

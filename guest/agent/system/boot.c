@@ -144,6 +144,8 @@ static void attach_modules(void)
 	struct error err;
 	if (attach(&modules, &err) < 0)
 		fprintf(stderr, "airlock-agent: %s\n", err.text);
+	if (symlink(MODULES_FOLDER "/.tools", GUEST_TOOLS) < 0)
+		perror("airlock-agent: create " GUEST_TOOLS);
 	/* /lib is not made: an image without it has no modprobe to look there, and may be about to
 	 * get a link of that name. */
 	mkdir("/lib/modules", 0755);

@@ -23,7 +23,7 @@ const struct schema terminal_size_schema = { TYPE_OBJECT, "TerminalSize", "The s
 
 #define PROCESS_FIELDS(input_flags)                                                          \
 	{ "cwd", &guest_path_schema,                                                         \
-	  "The working directory. The default is the template's, or else the user's home.",  \
+	  "The working directory. The default is the sandbox's, or else the user's home.",   \
 	  INTO(command_body, cwd) },                                                         \
 	{ "env", &env_schema, "Further environment variables.", INTO(command_body, env) },   \
 	{ "user", &guest_user_schema,                                                        \

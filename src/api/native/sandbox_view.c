@@ -38,6 +38,7 @@ const struct schema sandbox_schema = { TYPE_VIEW, "Sandbox",
 	{ "vmm", CHOICE("firecracker", "qemu"), "The VMM that runs it.", NULLABLE },
 	{ "accelerator", CHOICE("kvm", "tcg"),
 	  "`kvm` for hardware virtualisation, or `tcg` for emulation.", NULLABLE },
+	{ "workdir", STRING, "Where commands start, if not where the template says.", NULLABLE },
 	{ "metadata", &metadata_schema, "Your own labels." },
 	{ "volume_mounts", ARRAY_OF(VIEW(
 		{ "volume_id", UUID, "The volume's id." },
@@ -115,7 +116,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so sO so so so so sO sO so so ss? so}",
+	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so ss? sO so so so so sO sO so so ss? so}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -133,6 +134,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 		"pending_resources", pending_view(sandbox),
 		"vmm", json_text_or_null(sandbox->vmm),
 		"accelerator", json_text_or_null(sandbox->accelerator),
+		"workdir", sandbox->workdir,
 		"metadata", sandbox->metadata,
 		"volume_mounts", mounts_view(sandbox),
 		"created_at", json_time_or_null(sandbox->created_at),

@@ -11,7 +11,7 @@
 
 struct transfer {
 	const char *path, *user, *mode;
-	bool follows, appends, makes_parents, keeps_owners;
+	bool follows, appends, makes_parents, keeps_owners, is_confined;
 	struct file_link link;
 };
 
@@ -54,6 +54,9 @@ static const struct schema unpack_query = { TYPE_OBJECT, FIELDS(
 	{ "keep_owners", BOOLEAN,
 	  "Whether files get the owners that the archive names.", .preset = "false",
 	  INTO(transfer, keeps_owners) },
+	{ "confined", BOOLEAN,
+	  "For an archive that you do not trust: follows no link, and makes no device or set-id file.",
+	  .preset = "false", INTO(transfer, is_confined) },
 ) };
 // clang-format on
 
@@ -73,7 +76,7 @@ static unsigned options_of(const struct transfer *transfer)
 {
 	return (transfer->follows ? FOLLOW_LINK : 0) | (transfer->appends ? APPEND : 0) |
 	       (transfer->makes_parents ? MAKE_PARENTS : 0) |
-	       (transfer->keeps_owners ? KEEP_OWNERS : 0);
+	       (transfer->keeps_owners ? KEEP_OWNERS : 0) | (transfer->is_confined ? CONFINED : 0);
 }
 
 struct read_body {

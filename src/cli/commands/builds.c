@@ -37,14 +37,9 @@ static int build_step(void *build, struct error *err)
 
 static int run_and_print(struct build *build)
 {
-	struct error err;
-	int signal_number = 0;
-	console_catch_signals();
-	if (console_run_step(build_step, build, &signal_number, &err) < 0) {
-		if (signal_number)
-			return 128 + signal_number;
-		return fail(&err, 1);
-	}
+	int status = console_run_command(build_step, build);
+	if (status)
+		return status;
 	const char *digest = json_get_text(build->reply, "content_hash");
 	if (build->flags.json)
 		print_json(build->reply);

@@ -7,6 +7,9 @@ typedef int subcommand(char **argv);
 subcommand keys_create_main, keys_ls_main, keys_revoke_main;
 subcommand orgs_create_main, orgs_ls_main, orgs_quota_main;
 
+/* agent.c */
+subcommand agent_main;
+
 /* approvals.c */
 subcommand approvals_main, approve_main, reject_main;
 
@@ -52,6 +55,9 @@ subcommand policy_get_main, policy_set_main, policy_allow_main, policy_deny_main
 /* port_forward.c and ports.c */
 subcommand port_forward_main, port_open_main, port_close_main, port_ls_main;
 
+/* repo.c */
+subcommand diff_main, pull_main, push_main;
+
 /* resize.c */
 subcommand resize_main;
 
@@ -71,6 +77,9 @@ subcommand attach_main, sessions_ls_main, sessions_rm_main;
 /* snapshots.c */
 subcommand fork_main, rollback_main;
 subcommand snapshot_create_main, snapshot_ls_main, snapshot_rm_main, snapshot_schedule_main;
+
+/* ssh.c */
+subcommand ssh_main, ssh_config_main, ssh_proxy_main;
 
 /* templates.c */
 subcommand template_ls_main, template_inspect_main, template_set_main;

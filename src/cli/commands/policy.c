@@ -5,61 +5,29 @@
 #include "cli/requests/audit.h"
 #include "cli/requests/connect.h"
 #include "cli/requests/policy_warnings.h"
+#include "cli/requests/stored_policy.h"
 #include "client/policy_suggestion.h"
 #include "client/selector_text.h"
 #include "command/flags.h"
 #include "command/print.h"
 
-/* The sandbox whose policy a command reads or changes. */
-struct target {
-	struct client *client;
-	struct id id;
-	json_t *policy;
-	char etag[80];
-};
-
-static void target_clear(struct target *target)
+static void stored_policy_clear(struct stored_policy *target)
 {
 	json_decref(target->policy);
 	client_free(target->client);
 }
 
-static int target_open(const char *sandbox, struct target *target, struct error *err)
+static int target_open(const char *sandbox, struct stored_policy *target, struct error *err)
 {
 	target->client = connect_to_sandbox(sandbox, &target->id, err);
 	return target->client ? 0 : -1;
 }
 
-static int read_policy(struct target *target, struct error *err)
-{
-	struct path path = path_of("/v1/sandboxes/%s/network-policy", target->id.text);
-	scoped(client_response) response = { 0 };
-	json_decref(take(target->policy));
-	struct client_request request = { "GET", path.text };
-	if (client_open(target->client, &request, &response, err) < 0)
-		return -1;
-	const char *etag = h1_get(&response.head, "ETag");
-	text_copy(target->etag, etag ? etag : "");
-	return client_read_json(&response, &target->policy, err);
-}
-
-/* A NULL policy stands for the template's. The ETag makes a concurrent change fail this one. */
-static int write_policy(const struct target *target, struct error *err)
-{
-	struct path route = path_of("/v1/sandboxes/%s", target->id.text);
-	const char *mode = target->policy ? "set" : "inherit_template_default";
-	json_auto_t *body =
-		json_pack("{s{ss sO*}}", "network_policy", "mode", mode, "policy", target->policy);
-	struct client_request request = { "PATCH", route.text, body,
-					  .if_match = target->etag[0] ? target->etag : NULL };
-	return client_operate(target->client, &request, &(struct id){ 0 }, err);
-}
-
 /* Returns the exit status. */
-static int enforce_and_print(struct target *target, bool json)
+static int enforce_and_print(struct stored_policy *target, bool json)
 {
 	struct error err;
-	if (write_policy(target, &err) < 0 || read_policy(target, &err) < 0)
+	if (stored_policy_write(target, &err) < 0 || stored_policy_read(target, &err) < 0)
 		return fail(&err, 1);
 	if (json)
 		print_json(target->policy);
@@ -68,7 +36,7 @@ static int enforce_and_print(struct target *target, bool json)
 	return 0;
 }
 
-static int replace_and_print(struct target *target, bool json)
+static int replace_and_print(struct stored_policy *target, bool json)
 {
 	struct error err;
 	struct path route = path_of("/v1/sandboxes/%s/network-policy", target->id.text);
@@ -93,9 +61,9 @@ int policy_get_main(char **argv)
 	};
 	flags_parse(&usage, argv);
 
-	scoped(target) target = { 0 };
+	scoped(stored_policy) target = { 0 };
 	struct error err;
-	if (target_open(argv[0], &target, &err) < 0 || read_policy(&target, &err) < 0)
+	if (target_open(argv[0], &target, &err) < 0 || stored_policy_read(&target, &err) < 0)
 		return fail(&err, 1);
 	print_json(target.policy);
 	return 0;
@@ -115,7 +83,7 @@ int policy_set_main(char **argv)
 	};
 	flags_parse(&usage, argv);
 
-	scoped(target) target = { 0 };
+	scoped(stored_policy) target = { 0 };
 	struct error err;
 	if (target_open(argv[0], &target, &err) < 0 ||
 	    policy_from_flags(target.client, &flags, &target.policy, &err) < 0 ||
@@ -128,16 +96,12 @@ int policy_set_main(char **argv)
 
 static int add_to_policy(const char *sandbox, const struct policy_flags *flags, bool json)
 {
-	scoped(target) target = { 0 };
+	scoped(stored_policy) target = { 0 };
 	struct error err;
-	if (target_open(sandbox, &target, &err) < 0 || read_policy(&target, &err) < 0)
+	if (target_open(sandbox, &target, &err) < 0 || stored_policy_read(&target, &err) < 0)
 		return fail(&err, 1);
-	if (policy_add_flags(target.client, flags, target.policy, &err) < 0)
+	if (stored_policy_add(&target, flags, &err) < 0)
 		return fail(&err, 1);
-	if (policy_store_more_secrets(target.client, flags, target.id.text, &err) < 0)
-		return fail(&err, 1);
-	if (flags->secrets.count)
-		warn_of_unreachable_secrets(target.policy);
 	return enforce_and_print(&target, json);
 }
 
@@ -189,7 +153,7 @@ static json_t *without_rule(const json_t *policy, const struct policy_flags *rul
 }
 
 /* Taking a deny rule for an allow rule would open what was to be closed. */
-static int remove_from_either_list(struct target *target, char *rule, struct error *err)
+static int remove_from_either_list(struct stored_policy *target, char *rule, struct error *err)
 {
 	const struct strings one = { (char *[]){ rule, NULL }, 1 };
 	json_auto_t *less_allowed =
@@ -233,9 +197,9 @@ int policy_remove_main(char **argv)
 	if (!argv[1] && !policy_flags_given(&flags))
 		exit_with_usage(&usage, "give a rule or a flag that says what to remove");
 
-	scoped(target) target = { 0 };
+	scoped(stored_policy) target = { 0 };
 	struct error err;
-	if (target_open(argv[0], &target, &err) < 0 || read_policy(&target, &err) < 0)
+	if (target_open(argv[0], &target, &err) < 0 || stored_policy_read(&target, &err) < 0)
 		return fail(&err, 1);
 	if (policy_flags_remove(&flags, target.policy, &err) < 0)
 		return fail(&err, 1);
@@ -247,13 +211,13 @@ int policy_remove_main(char **argv)
 
 static json_t *suggest(const char *sandbox, struct strings *warnings, struct error *err)
 {
-	scoped(target) target = { connect_to_server(err) };
+	scoped(stored_policy) target = { connect_to_server(err) };
 	scoped(buffer) route = { 0 };
 	buffer_add_text(&route, "/v1/audit?");
 	if (!target.client ||
 	    audit_select_sandbox(target.client, sandbox, &route, &target.id, err) < 0)
 		return NULL;
-	if (target.id.text[0] && read_policy(&target, err) < 0 && err->kind != ERR_NOT_FOUND)
+	if (target.id.text[0] && stored_policy_read(&target, err) < 0 && err->kind != ERR_NOT_FOUND)
 		return NULL;
 	buffer_add_text(&route, "decision=allow");
 	json_auto_t *records = NULL;
@@ -298,7 +262,7 @@ int policy_reset_main(char **argv)
 	};
 	flags_parse(&usage, argv);
 
-	scoped(target) target = { 0 };
+	scoped(stored_policy) target = { 0 };
 	struct error err;
 	if (target_open(argv[0], &target, &err) < 0)
 		return fail(&err, 1);

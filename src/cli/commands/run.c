@@ -3,10 +3,9 @@
 
 #include "base/file.h"
 #include "cli/commands/commands.h"
-#include "cli/io/console.h"
-#include "cli/io/terminal.h"
-#include "cli/requests/approvals.h"
+#include "cli/repo/upload.h"
 #include "cli/requests/connect.h"
+#include "cli/requests/execution.h"
 #include "cli/requests/refusals.h"
 #include "cli/requests/sandboxes.h"
 #include "cli/requests/templates.h"
@@ -17,25 +16,12 @@
 	"126 if it could not be run and 127 if it was not found.\n"                            \
 	"Ctrl-C is passed on; the third one kills."
 
-struct command_flags {
-	const char *cwd, *user, *timeout;
-	struct strings env;
-	struct console_options console;
-	bool tty, detached;
-	bool announces_questions; /* even without a terminal */
-};
-
-static void command_flags_clear(struct command_flags *flags)
-{
-	strings_clear(&flags->env);
-}
-
 // clang-format off
 #define COMMAND_FLAGS(flags) FLAGS( \
 	{ "interactive", 'i', NULL, "Pass standard input on", \
 	  .on = &(flags).console.forward_stdin }, \
 	{ "tty", 't', NULL, "Give it a terminal; Enter ~ . detaches", .on = &(flags).tty }, \
-	{ "workdir", 'w', "DIR", "Where to run (default: the user's home)", \
+	{ "workdir", 'w', "DIR", "Where to run (default: the sandbox's folder)", \
 	  .text = &(flags).cwd }, \
 	{ "user", 'u', "USER", "Whom to run as (default: root)", .text = &(flags).user }, \
 	{ "timeout", 0, "TIME", "Kill it after this long, such as 30s or 5m", \
@@ -43,90 +29,6 @@ static void command_flags_clear(struct command_flags *flags)
 	{ "json", 0, NULL, "Print the stream's events, one a line", \
 	  .on = &(flags).console.json })
 // clang-format on
-
-static json_t *arguments_to_json(char **argv, struct error *err)
-{
-	json_auto_t *arguments = json_array();
-	for (; *argv; argv++) {
-		if (json_array_append_new(arguments, json_string(*argv)) < 0) {
-			error_set(err, ERR_INVALID, "the argument '%s' is not valid UTF-8", *argv);
-			return NULL;
-		}
-	}
-	return json_incref(arguments);
-}
-
-static int check_tty_flags(const struct command_flags *flags, struct error *err)
-{
-	if (flags->tty && flags->console.json)
-		return error_set(err, ERR_INVALID, "--json and --tty do not go together");
-	if (flags->tty && flags->console.forward_stdin && !isatty(STDIN_FILENO))
-		return error_set(err, ERR_INVALID, NOT_A_TTY "; leave out -t");
-	return 0;
-}
-
-/* A bare number means seconds. */
-static int set_timeout(json_t *body, const char *timeout, struct error *err)
-{
-	if (text_made_of(timeout, DIGITS ".", 1, SIZE_MAX))
-		return set_text(body, "timeout", path_of("%ss", timeout).text, err);
-	return set_text(body, "timeout", timeout, err);
-}
-
-static json_t *command_body(const struct command_flags *flags, char **argv, struct error *err)
-{
-	json_auto_t *env = pairs_to_json(&flags->env, true, err);
-	if (!env)
-		return NULL;
-	json_auto_t *command = arguments_to_json(argv, err);
-	if (!command || check_tty_flags(flags, err) < 0)
-		return NULL;
-
-	json_auto_t *body = json_pack("{sO sO sb}", "command", command, "env", env, "interactive",
-				      flags->console.forward_stdin);
-	if (flags->tty)
-		json_object_set_new(body, "size", terminal_size_view());
-	if (set_text(body, "cwd", flags->cwd, err) < 0 ||
-	    set_text(body, "user", flags->user, err) < 0 ||
-	    set_timeout(body, flags->timeout, err) < 0)
-		return NULL;
-	return json_incref(body);
-}
-
-static int execute(struct client *client, const char *sandbox_id, json_t *body,
-		   struct command_flags *flags)
-{
-	struct path path = path_of("/v1/sandboxes/%s/%s", sandbox_id,
-				   flags->tty ? "terminal-sessions" : "commands");
-	json_auto_t *command = NULL;
-	struct error err;
-	if (client_post(client, path.text, body, &command, &err) < 0)
-		return fail(&err, EXIT_AIRLOCK);
-	owned(asker) asker = asker_start(client, sandbox_id, flags->announces_questions);
-	if (flags->tty)
-		return terminal_attach(client, command, flags->console.has_own_sandbox,
-				       &flags->detached);
-	if (!id_valid(json_get_text(command, "sandbox_id"), "sbx_") ||
-	    !json_get_text(command, "process_id")) {
-		error_foreign_reply(&err);
-		return fail(&err, EXIT_AIRLOCK);
-	}
-	return console_attach(client, command, &flags->console);
-}
-
-static int execute_in(const char *sandbox, char **argv, struct command_flags *flags)
-{
-	struct error err;
-	struct id id;
-	json_auto_t *body = command_body(flags, argv, &err);
-	if (!body)
-		return fail(&err, EXIT_AIRLOCK);
-	owned(client) client = connect_to_sandbox(sandbox, &id, &err);
-	if (!client)
-		return fail(&err, EXIT_AIRLOCK);
-	console_catch_signals();
-	return execute(client, id.text, body, flags);
-}
 
 #define ENV_FLAG(flags)                                                         \
 	FLAGS({ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", \
@@ -168,6 +70,7 @@ int exec_main(char **argv)
 struct run {
 	struct client *client;
 	const struct sandbox_flags *flags;
+	const struct repo_flags *repo;
 	json_t *body; /* of the command */
 	struct late_mounts *mounts;
 	const char *user;
@@ -192,7 +95,7 @@ static int create_step(void *arg, struct error *err)
 	bool has_command = json_array_size(json_object_get(run->body, "command")) > 0;
 	if (!has_command && use_image_command(run, err) < 0)
 		return -1;
-	if (sandbox_create(run->client, run->flags, &run->id, err) < 0)
+	if (create_with_repo(run->client, run->flags, run->repo, run->user, &run->id, err) < 0)
 		return -1;
 	const struct folder_destination destination = { run->client, run->id, run->user };
 	return late_mounts_make(run->mounts, &destination, err);
@@ -215,6 +118,7 @@ static int queue_delete_step(void *arg, struct error *err)
 int run_main(char **argv)
 {
 	scoped(sandbox_flags) sandbox = { 0 };
+	scoped(repo_flags) repo = { 0 };
 	scoped(command_flags) flags = { 0 };
 	bool remove = true;
 	const struct flag own[] = {
@@ -226,7 +130,7 @@ int run_main(char **argv)
 		.synopsis = "run [FLAG...] [--] [COMMAND [ARG...]]",
 		.about = "Runs a command in a new sandbox: by default its image's "
 			 "own.\n-v also takes a local folder, as in -v ./src:/src." EXIT_STATUSES,
-		.tables = { SANDBOX_FLAGS(sandbox), COMMAND_FLAGS(flags), own },
+		.tables = { SANDBOX_FLAGS(sandbox), REPO_FLAGS(repo), COMMAND_FLAGS(flags), own },
 		.max_operands = UNLIMITED,
 		.command_at = 1,
 	};
@@ -243,7 +147,7 @@ int run_main(char **argv)
 	console_catch_signals();
 	flags.console.has_own_sandbox = remove;
 	flags.announces_questions = true;
-	struct run run = { client, &sandbox, body, &mounts, flags.user };
+	struct run run = { client, &sandbox, &repo, body, &mounts, flags.user };
 	int status, signal_number = 0;
 	bool created = console_run_step(create_step, &run, &signal_number, &err) == 0;
 	if (signal_number)

@@ -2,32 +2,52 @@
 #include "cli/requests/sandboxes.h"
 #include "base/file.h"
 #include "cli/commands/commands.h"
+#include "cli/io/console.h"
+#include "cli/repo/upload.h"
 #include "cli/requests/calls.h"
 #include "cli/requests/connect.h"
 #include "command/flags.h"
 #include "command/print.h"
 
+struct creation {
+	struct client *client;
+	const struct sandbox_flags *flags;
+	const struct repo_flags *repo;
+	struct id id;
+};
+
+static int create_step(void *arg, struct error *err)
+{
+	struct creation *creation = arg;
+	return create_with_repo(creation->client, creation->flags, creation->repo, NULL,
+				&creation->id, err);
+}
+
 int create_main(char **argv)
 {
 	scoped(sandbox_flags) flags = { 0 };
+	scoped(repo_flags) repo = { 0 };
 	bool json = false;
 	const struct usage usage = {
 		.synopsis = "create [FLAG...]",
 		.about = "Creates a sandbox, waits until it runs, and prints its id.",
-		.tables = { SANDBOX_FLAGS(flags), JSON_FLAG(json) },
+		.tables = { SANDBOX_FLAGS(flags), REPO_FLAGS(repo), JSON_FLAG(json) },
 	};
 	flags_parse(&usage, argv);
 	struct error err;
-	struct id id;
-	json_auto_t *sandbox = NULL;
 	owned(client) client = connect_to_server(&err);
-	if (!client || sandbox_create(client, &flags, &id, &err) < 0)
+	if (!client)
 		return fail(&err, 1);
+	struct creation creation = { client, &flags, &repo };
+	int status = console_run_command(create_step, &creation);
+	if (status)
+		return status;
 	if (!json) {
-		print_line(id.text);
+		print_line(creation.id.text);
 		return 0;
 	}
-	struct path route = path_of("/v1/sandboxes/%s", id.text);
+	json_auto_t *sandbox = NULL;
+	struct path route = path_of("/v1/sandboxes/%s", creation.id.text);
 	if (client_get(client, route.text, &sandbox, &err) < 0)
 		return fail(&err, 1);
 	print_json(sandbox);

@@ -7,6 +7,7 @@
 #include "cli/io/terminal.h"
 #include "cli/requests/calls.h"
 #include "cli/requests/connect.h"
+#include "cli/requests/execution.h"
 #include "command/flags.h"
 #include "command/print.h"
 #include "http/url.h"
@@ -53,7 +54,7 @@ int attach_main(char **argv)
 	if (!client || find_terminal(client, id.text, argv[1], &session, &err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
 	console_catch_signals();
-	return terminal_attach(client, session, false, &(bool){ false });
+	return attach_and_ask(client, session);
 }
 
 int sessions_ls_main(char **argv)

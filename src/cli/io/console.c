@@ -1,7 +1,6 @@
 #include "cli/io/console.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -9,8 +8,10 @@
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/task.h"
+#include "cli/io/guest_text.h"
 #include "cli/io/stdio.h"
 #include "client/events.h"
+#include "client/input.h"
 #include "command/print.h"
 
 #define INTERRUPTS_TO_KILL 3
@@ -23,6 +24,7 @@ struct console {
 	struct ended_command end; /* filled in as the command runs */
 	int status;
 	struct stdio *stdio;
+	struct guest_text errors;
 	struct waitq on_start;
 	struct fiber *follower;
 	struct task signals, input;
@@ -71,20 +73,34 @@ int console_run_step(int (*step)(void *, struct error *), void *arg, int *signal
 	return result;
 }
 
-static int post(struct console *console, const char *action, json_t *body, struct bytes raw,
-		struct error *err)
+int console_run_command(int (*step)(void *, struct error *), void *arg)
+{
+	struct error err;
+	int signal_number = 0;
+	console_catch_signals();
+	if (console_run_step(step, arg, &signal_number, &err) == 0)
+		return 0;
+	/* Ctrl-C also ends a helper such as git, whose failure we may have seen first. */
+	if (!signal_number)
+		signal_number = signals_next(deadline_in(1));
+	if (signal_number && signal_number != SIGWINCH)
+		return 128 + signal_number;
+	if (err.errnum == EPIPE)
+		return 128 + SIGPIPE;
+	return fail(&err, 1);
+}
+
+static int post(struct console *console, const char *action, json_t *body, struct error *err)
 {
 	struct path path = path_of("%s:%s", console->process.text, action);
 	/* Whoever pressed Ctrl-C is not kept waiting by a server that has stalled. */
-	struct client_request request = {
-		"POST", path.text, body, raw, .timeout = raw.at ? 0 : SECONDS(10),
-	};
+	struct client_request request = { "POST", path.text, body, .timeout = SECONDS(10) };
 	return client_call(console->client, &request, NULL, err);
 }
 
 static int kill_command(struct console *console, struct error *err)
 {
-	return post(console, "kill", NULL, (struct bytes){ 0 }, err);
+	return post(console, "kill", NULL, err);
 }
 
 static bool await_start(struct console *console)
@@ -100,19 +116,6 @@ static void mark_over(struct console *console)
 	stdio_cancel(console->stdio);
 }
 
-/* The offset makes a write safe to send again. */
-static int send_input(struct console *console, uint64_t offset, struct bytes data,
-		      struct error *err)
-{
-	struct path action =
-		path_of("input?offset=%" PRIu64 "&close=%s", offset, data.len ? "false" : "true");
-	while (post(console, action.text, NULL, data, err) < 0) {
-		if (!client_may_retry(err) || !fiber_sleep(250))
-			return -1;
-	}
-	return 0;
-}
-
 static void forward_input(void *arg)
 {
 	struct console *console = arg;
@@ -126,7 +129,8 @@ static void forward_input(void *arg)
 			report_error(&err);
 		}
 		/* A conflict means that the command has closed its input, which is no error. */
-		if (send_input(console, offset, buffer_bytes(&block), &err) < 0) {
+		if (client_send_input(console->client, console->process.text, offset,
+				      buffer_bytes(&block), &err) < 0) {
 			if (!console->is_over && err.kind != ERR_CONFLICT)
 				report_error(&err);
 			break;
@@ -140,7 +144,7 @@ static void forward_input(void *arg)
 static int send_signal(struct console *console, int number)
 {
 	json_auto_t *body = json_pack("{si}", "signal", number);
-	return post(console, "signal", body, (struct bytes){ 0 }, &(struct error){ 0 });
+	return post(console, "signal", body, &(struct error){ 0 });
 }
 
 static void forward_signals(void *arg)
@@ -228,6 +232,10 @@ static int on_event(void *arg, const json_t *event, struct bytes output, struct 
 		return print_event(console, event, output, err);
 	complaints_note(&console->end.complaints, output);
 	int fd = text_equal(type, "stderr") ? STDERR_FILENO : STDOUT_FILENO;
+	if (fd == STDERR_FILENO && console->options->errors_are_text) {
+		struct byte_sink sink = guest_text_sink(&console->errors);
+		return sink.put(sink.context, output, err);
+	}
 	return stdio_write(console->stdio, fd, output, err);
 }
 
@@ -262,6 +270,7 @@ int console_attach(struct client *client, const json_t *command,
 		.end.has_own_sandbox = options->has_own_sandbox,
 		.status = EXIT_AIRLOCK,
 		.stdio = &stdio,
+		.errors.stream = stderr,
 		.follower = fiber_self(),
 	};
 	struct error err;

@@ -6,6 +6,7 @@
 struct console_options {
 	bool forward_stdin;
 	bool json;            /* print the events, one a line, instead of the output */
+	bool errors_are_text; /* so standard error loses its control characters */
 	bool has_own_sandbox; /* which is deleted after the command */
 };
 
@@ -17,6 +18,9 @@ void console_catch_signals(void);
  * and is then interrupted. `signal_number` receives the signal, or 0. */
 int console_run_step(int (*step)(void *, struct error *), void *arg, int *signal_number,
 		     struct error *err);
+
+/* Runs a step that is a whole command, and returns the exit status. It catches signals. */
+int console_run_command(int (*step)(void *, struct error *), void *arg);
 
 void print_shortages(struct client *client, const struct ended_command *command);
 

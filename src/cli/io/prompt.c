@@ -10,9 +10,33 @@
 
 #define LINE_MAX_BYTES 4096 /* a terminal's own limit */
 
-/* Ends a sequence that the guest has left open, and resets colours, the character set and wrapping,
- * with any of which it could disguise the question. */
-#define MAKE_LEGIBLE "\030\033\\\033[m\033(B\017\033[?7h"
+/* These end a sequence that the guest has left open, and reset colours, the character set and
+ * wrapping, with any of which it could disguise the question. */
+#define END_SEQUENCE "\030\033\\"
+#define MAKE_LEGIBLE "\033[m\033(B\017\033[?7h"
+
+static struct screen_owner *screen_owner;
+
+void prompt_respect(struct screen_owner *owner)
+{
+	screen_owner = owner;
+}
+
+static void borrow_screen(struct prompt *prompt)
+{
+	scoped(buffer) text = { 0 };
+	prompt->screen = screen_owner->screen;
+	prompt->has_borrowed_screen = true;
+	screen_borrow(&prompt->screen, &text);
+	prompt_say(prompt, buffer_text(&text));
+}
+
+static void give_screen_back(const struct prompt *prompt)
+{
+	scoped(buffer) text = { 0 };
+	screen_give_back(&prompt->screen, &text);
+	prompt_say(prompt, buffer_text(&text));
+}
 
 bool prompt_is_possible(void)
 {
@@ -38,6 +62,9 @@ bool prompt_open(struct prompt *prompt)
 	modes.c_cc[VEOL] = CTRL('c');
 	if (tcsetattr(prompt->terminal, TCSAFLUSH, &modes) < 0)
 		return false;
+	prompt_say(prompt, END_SEQUENCE);
+	if (screen_owner)
+		borrow_screen(prompt);
 	prompt_say(prompt, MAKE_LEGIBLE);
 	return true;
 }
@@ -46,10 +73,14 @@ void prompt_clear(struct prompt *prompt)
 {
 	if (!prompt->is_open)
 		return;
+	if (prompt->has_borrowed_screen)
+		give_screen_back(prompt);
 	tcsetattr(prompt->terminal, TCSAFLUSH, &prompt->before);
 	fd_close(&prompt->terminal);
 	prompt->is_open = false;
 	stdio_resume();
+	if (screen_owner && screen_needs_redraw(&prompt->screen))
+		screen_owner->redraw(screen_owner);
 }
 
 void prompt_say(const struct prompt *prompt, const char *text)

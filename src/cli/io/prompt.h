@@ -5,13 +5,22 @@
 
 #include <termios.h>
 
-#include "base/bytes.h"
+#include "cli/io/screen.h"
 
 bool prompt_is_possible(void); /* this process is in the foreground of a terminal */
 
+/* A guest's program that has the whole terminal. */
+struct screen_owner {
+	struct screen screen;
+	void (*redraw)(struct screen_owner *);
+};
+/* While there is one, a prompt leaves its screen as it found it. NULL ends that. */
+void prompt_respect(struct screen_owner *owner);
+
 /* Zero is a closed prompt. */
 struct prompt {
-	bool is_open;
+	bool is_open, has_borrowed_screen;
+	struct screen screen; /* as it was borrowed */
 	int terminal;
 	struct termios before;
 };

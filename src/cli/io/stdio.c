@@ -101,6 +101,8 @@ static int write_output(void *arg, struct error *err)
 		if (take_turn(transfer, POLLOUT, err) < 0)
 			return -1;
 		int result = fd_write_all(transfer->fd, piece);
+		if (transfer->stdio->screen)
+			screen_note_output(transfer->stdio->screen, piece);
 		pthread_rwlock_unlock(&pause_lock);
 		if (result < 0)
 			return error_sys(err, "write the output");

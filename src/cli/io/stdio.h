@@ -2,11 +2,12 @@
  * and are used from a worker. */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/error.h"
+#include "cli/io/screen.h"
 
 struct stdio {
 	int cancel_event;
+	struct screen *screen; /* learns of what has been written; may be NULL */
 };
 
 struct stdio stdio_open(void);

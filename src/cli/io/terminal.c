@@ -10,6 +10,7 @@
 #include "base/signals.h"
 #include "base/task.h"
 #include "cli/io/console.h"
+#include "cli/io/prompt.h"
 #include "cli/io/raw_mode.h"
 #include "cli/io/stdio.h"
 #include "client/events.h"
@@ -18,6 +19,7 @@
 #define SILENCE_TIMEOUT MINUTES(1) /* the server sends pings */
 #define GIVE_UP_AFTER MINUTES(2)
 #define RETRY_WAIT 250
+#define RESIZE_NOTICED_AFTER 300
 
 enum terminal_state { ATTACHED, EXITED, DETACHED, HUNG_UP };
 
@@ -30,6 +32,8 @@ struct terminal {
 	json_t *exit; /* the event, once there is one */
 	bool has_run, input_has_ended;
 	struct complaints complaints;
+	struct screen_owner owner;
+	struct connection *connection; /* the latest that has started */
 	enum { MID_LINE, LINE_START, AFTER_TILDE } typing;
 };
 
@@ -44,12 +48,14 @@ struct connection {
 	struct client_response response;
 	struct stdio stdio;
 	struct raw_mode raw;
-	struct task keys, signals;
+	struct task keys, signals, redraw;
 };
 
 static void connection_clear(struct connection *connection)
 {
+	prompt_respect(NULL);
 	stdio_cancel(&connection->stdio);
+	task_clear(&connection->redraw);
 	task_clear(&connection->keys);
 	task_clear(&connection->signals);
 	connection->raw.screen_is_clean =
@@ -166,21 +172,35 @@ static void forward_signals(void *arg)
 	}
 }
 
-/* A program redraws only if its size has changed. */
-static void provoke_redraw(struct connection *connection)
+/* A program redraws only if it finds that its size has changed. */
+static void provoke_redraw(void *arg)
 {
-	json_t *larger = terminal_size_view();
-	json_object_set_new(larger, "rows",
-			    json_integer(json_get_int(larger, "rows") % UINT16_MAX + 1));
-	send_message(connection, "resize", larger);
+	struct connection *connection = arg;
+	json_t *other = terminal_size_view();
+	int64_t columns = json_get_int(other, "cols");
+	json_object_set_new(other, "cols", json_integer(columns > 1 ? columns - 1 : 2));
+	send_message(connection, "resize", other);
+	fiber_sleep(RESIZE_NOTICED_AFTER);
+	fiber_clear_interrupt();
 	send_message(connection, "resize", terminal_size_view());
+}
+
+static void start_redraw(struct screen_owner *owner)
+{
+	struct connection *connection = container_of(owner, struct terminal, owner)->connection;
+	if (!connection->redraw.is_running)
+		task_start(&connection->redraw, provoke_redraw, connection, &(struct error){ 0 });
 }
 
 static int on_started(struct connection *connection, struct error *err)
 {
-	if (connection->terminal->has_run)
-		provoke_redraw(connection);
-	connection->terminal->has_run = true;
+	struct terminal *terminal = connection->terminal;
+	terminal->connection = connection;
+	connection->stdio.screen = &terminal->owner.screen;
+	prompt_respect(&terminal->owner);
+	if (terminal->has_run)
+		start_redraw(&terminal->owner);
+	terminal->has_run = true;
 	if (raw_mode_enter(&connection->raw, err) < 0)
 		return -1;
 	return task_start(&connection->keys, forward_keys, connection, err);
@@ -306,6 +326,7 @@ int terminal_attach(struct client *client, const json_t *session, bool has_own_s
 		.status = EXIT_AIRLOCK,
 		.has_run = !has_token,
 		.typing = LINE_START,
+		.owner.redraw = start_redraw,
 	};
 	struct error err;
 	if (!id_valid(terminal.sandbox_id, "sbx_") || !id_valid(terminal.id, "term_")) {

@@ -38,3 +38,15 @@ int set_scope(json_t *object, const struct scope_flags *flags, struct error *err
 		return -1;
 	return set_text(object, "user", flags->user, err);
 }
+
+json_t *arguments_to_json(const char *const *argv, struct error *err)
+{
+	json_auto_t *arguments = json_array();
+	for (; *argv; argv++) {
+		if (json_array_append_new(arguments, json_string(*argv)) < 0) {
+			error_set(err, ERR_INVALID, "the argument '%s' is not valid UTF-8", *argv);
+			return NULL;
+		}
+	}
+	return json_incref(arguments);
+}

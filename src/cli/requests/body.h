@@ -6,6 +6,8 @@
 
 int set_text(json_t *object, const char *key, const char *text, struct error *err); /* skips NULL */
 
+json_t *arguments_to_json(const char *const *argv, struct error *err);
+
 /* An object from NAME=VALUE pairs. With `inherit`, a bare NAME gets this process's variable. */
 json_t *pairs_to_json(const struct strings *pairs, bool inherit, struct error *err);
 

@@ -45,6 +45,7 @@ json_t *sandbox_body(struct client *client, const struct sandbox_flags *flags, s
 				      size_view(&flags->size));
 	if (set_text(body, "template", flags->image ? template.text : flags->template, err) < 0 ||
 	    set_text(body, "name", flags->name, err) < 0 ||
+	    set_text(body, "workdir", flags->workdir, err) < 0 ||
 	    set_text(body, "snapshot", flags->snapshot, err) < 0 ||
 	    set_text(body, "idle_timeout", idle_timeout_of(flags), err) < 0 ||
 	    set_text(body, "idle_action", flags->idle_action, err) < 0)
@@ -57,6 +58,11 @@ json_t *sandbox_body(struct client *client, const struct sandbox_flags *flags, s
 		return NULL;
 	if (policy)
 		json_object_set(body, "network_policy", policy);
+	if (!flags->more_rules)
+		return json_incref(body);
+	json_t *whole = member_or_new(body, "network_policy", json_object);
+	if (policy_add_flags(client, flags->more_rules, whole, err) < 0)
+		return NULL;
 	return json_incref(body);
 }
 
@@ -100,6 +106,15 @@ static int check_name(struct client *client, const char *name, const char *own_i
 	return 0;
 }
 
+static int store_secrets(struct client *client, const struct sandbox_flags *flags, const char *id,
+			 struct error *err)
+{
+	if (policy_store_secrets(client, &flags->policy, id, err) < 0)
+		return -1;
+	return flags->more_rules ? policy_store_more_secrets(client, flags->more_rules, id, err)
+				 : 0;
+}
+
 /* The API lets names repeat, so the name is checked again for a create that ran beside ours. */
 int sandbox_create(struct client *client, const struct sandbox_flags *flags, struct id *id,
 		   struct error *err)
@@ -111,7 +126,7 @@ int sandbox_create(struct client *client, const struct sandbox_flags *flags, str
 	if (!body || client_operate(client, &create, id, err) < 0)
 		return -1;
 	if (check_name(client, flags->name, id->text, err) < 0 ||
-	    policy_store_secrets(client, &flags->policy, id->text, err) < 0) {
+	    store_secrets(client, flags, id->text, err) < 0) {
 		sandbox_delete(client, id->text, &(struct error){ 0 });
 		return -1;
 	}

@@ -10,10 +10,11 @@
 #define USUAL_IDLE_TIMEOUT "6h"
 
 struct sandbox_flags {
-	const char *template, *image, *snapshot, *name, *idle_timeout, *idle_action;
+	const char *template, *image, *snapshot, *name, *idle_timeout, *idle_action, *workdir;
 	struct size_flags size;
 	struct strings env, labels, volumes;
 	struct policy_flags policy;
+	const struct policy_flags *more_rules; /* that are not the user's; borrowed, or NULL */
 };
 void sandbox_flags_clear(struct sandbox_flags *flags);
 

@@ -35,6 +35,7 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 {
 	*sandbox = (struct sandbox){
 		.name = xstrdup(request->name),
+		.workdir = xstrdup(request->workdir),
 		.state = SANDBOX_CREATING,
 		.scope = request->scope,
 		.network_policy = json_incref(request->network_policy),
@@ -55,6 +56,8 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 	    idle_policy_parse(sandbox->idle_policy, &(struct idle_policy){ 0 }, err) < 0 ||
 	    check_env(sandbox->env, false, err) < 0 || check_metadata(sandbox->metadata, err) < 0 ||
 	    schema_check_text(&sandbox_name_schema, "name", request->name, err) < 0)
+		return -1;
+	if (check_guest_path("workdir", request->workdir, err) < 0)
 		return -1;
 	return check_resources(&request->resources, err);
 }
@@ -84,11 +87,14 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 	json_t *mounts = NULL;
 	if (json_array_size(request->volume_mounts))
 		mounts = json_pack("{sO}", "mounts", request->volume_mounts);
-	return json_pack("[s s? O O III O* o* o* o* o*]", sandbox->template, sandbox->name,
+	json_t *workdir = NULL;
+	if (request->workdir)
+		workdir = json_pack("{ss}", "workdir", request->workdir);
+	return json_pack("[s s? O O III O* o* o* o* o* o*]", sandbox->template, sandbox->name,
 			 sandbox->env, sandbox->metadata, (json_int_t)size->vcpu,
 			 (json_int_t)size->memory_mib, (json_int_t)size->disk_mib,
-			 sandbox->network_policy, owner, options, meaning_of_terms(request),
-			 mounts);
+			 sandbox->network_policy, owner, options, meaning_of_terms(request), mounts,
+			 workdir);
 }
 
 /* A copy, so that a fork keeps its ancestry when its parent is deleted. */
@@ -178,6 +184,8 @@ static int base_on_snapshot(struct sandboxes *sandboxes, const struct caller *ca
 	sandbox->template = xstrdup(snapshot->template);
 	sandbox->template_digest = snapshot->template_digest;
 	sandbox->resolved = snapshot->size;
+	if (!sandbox->workdir)
+		sandbox->workdir = xstrdup(snapshot->workdir);
 	json_object_update_missing(sandbox->env, snapshot->env);
 	return check_env(sandbox->env, false, err);
 }

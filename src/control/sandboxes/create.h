@@ -7,7 +7,7 @@
 #include "store/tables/ports.h"
 
 struct sandbox_request {
-	const char *template, *snapshot, *name;                /* may be NULL */
+	const char *template, *snapshot, *name, *workdir;      /* may be NULL */
 	json_t *env, *metadata, *network_policy, *idle_policy; /* borrowed objects; may be NULL */
 	json_t *volume_mounts;                                 /* likewise; see mounts.h */
 	struct resources resources;                            /* each may be UNSET */

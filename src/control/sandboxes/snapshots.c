@@ -15,6 +15,8 @@ void snapshot_describe_sandbox(struct snapshot *snapshot, const struct sandbox *
 	json_replace(&snapshot->metadata, sandbox->metadata);
 	json_replace(&snapshot->network_policy, sandbox->network_policy);
 	json_replace(&snapshot->idle_policy, sandbox->idle_policy);
+	free(snapshot->workdir);
+	snapshot->workdir = xstrdup(sandbox->workdir);
 	text_copy(snapshot->platform, sandbox->platform);
 	snapshot->size = sandbox->resolved;
 }

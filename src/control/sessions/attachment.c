@@ -228,8 +228,9 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 	if (sandbox_find(attachment->owner->db, session->sandbox_id, &sandbox, err) < 0 ||
 	    variant_find(attachment->owner->db, sandbox.template_digest.hex, &variant, err) < 0)
 		return -1;
+	const char *workdir = sandbox.workdir ?: json_get_text(variant.config, "workdir");
 	scoped(process_spec) spec = {
-		.cwd = session->cwd ? session->cwd : json_get_text(variant.config, "workdir"),
+		.cwd = session->cwd ? session->cwd : workdir,
 		.user = session->user ? session->user : json_get_text(variant.config, "user"),
 		.timeout_ms = session->timeout_ms,
 		.timeout_spares_children = attachment->role == READS_FOR_LISTENERS,

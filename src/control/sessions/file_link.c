@@ -90,7 +90,8 @@ static enum error_kind kind_of(int number)
 
 static bool is_about_archive(enum file_verb verb)
 {
-	return verb == FILE_PACK || verb == FILE_PACK_UPPER || verb == FILE_UNPACK;
+	bool unpacks = verb == FILE_UNPACK || verb == FILE_UNPACK_CONFINED;
+	return unpacks || verb == FILE_PACK || verb == FILE_PACK_UPPER;
 }
 
 /* Only the guest knows which entry of an archive was at fault; elsewhere the words are ours. */

@@ -272,7 +272,7 @@ int guest_pack_upper(struct file_link *link, struct error *err)
 int guest_begin_unpack(struct file_link *link, const char *folder, unsigned options,
 		       struct error *err)
 {
-	ask(link, FILE_UNPACK, folder, options);
+	ask(link, options & CONFINED ? FILE_UNPACK_CONFINED : FILE_UNPACK, folder, options);
 	return file_link_expect(link, FR_READY, NULL, err);
 }
 

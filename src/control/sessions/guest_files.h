@@ -28,6 +28,7 @@ enum file_option {
 	RECURSIVE = 8,
 	KEEP_OWNERS = 16,
 	EXCLUSIVE = 32, /* only in a volume */
+	CONFINED = 64,
 };
 
 #define KEEP_MODE (-1)

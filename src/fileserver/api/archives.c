@@ -127,11 +127,40 @@ static int draft_entry(const struct call *call, struct tar_reader *reader, struc
 	return draft_set_time(draft, entry->modified) < 0 ? error_sys(err, "write") : 0;
 }
 
+/* Fails if a name in `path` that a slash follows is a link. */
+static int check_crosses_no_link(const struct call *call, const char *path, struct error *err)
+{
+	for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+		auto_free char *folder = xformat("%s/%.*s", call->path, (int)(slash - path), path);
+		scoped(place) place = PLACE_CLOSED;
+		if (place_find(call, folder, 0, &place) < 0)
+			return errno == ENOENT ? 0 : error_sys(err, "enter its folder");
+		if (S_ISLNK(place.file.attributes.mode))
+			return error_set(err, ERR_INVALID, "it lies behind a link");
+	}
+	return 0;
+}
+
+static int confine(const struct call *call, struct tar_entry *entry, struct error *err)
+{
+	entry->mode &= ~(uint64_t)(S_ISUID | S_ISGID);
+	if (entry->type == TAR_HARD_LINK && tar_name_tidy(entry->link) &&
+	    check_crosses_no_link(call, entry->link, err) < 0)
+		return -1;
+	auto_free char *path = xformat("%s%s", entry->name, entry->type == TAR_FOLDER ? "/" : "");
+	return check_crosses_no_link(call, path, err);
+}
+
 static int unpack_entry(const struct call *call, struct tar_reader *reader, struct tar_entry *entry,
 			struct error *err)
 {
 	if (!tar_name_tidy(entry->name))
 		return error_set(err, ERR_INVALID, "the archive has a name with '..' in it");
+	bool is_confined = call_number(call, FF_VERB) == FILE_UNPACK_CONFINED;
+	if (is_confined && (entry->type == TAR_CHARACTER_DEVICE || entry->type == TAR_BLOCK_DEVICE))
+		return 0;
+	if (is_confined && entry->name[0] && confine(call, entry, err) < 0)
+		return -1;
 	auto_free char *path = xformat("%s/%s", call->path, entry->name);
 	if (entry->type == TAR_FOLDER) {
 		struct new_file wanted = new_file_of(call, entry);

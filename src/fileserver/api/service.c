@@ -22,7 +22,7 @@ static verb_handler *const handlers[] = {
 	[FILE_MKDIR] = serve_mkdir,     [FILE_REMOVE] = serve_remove,
 	[FILE_RENAME] = serve_rename,   [FILE_PACK] = serve_pack,
 	[FILE_UNPACK] = serve_unpack,   [FILE_SET_ACCESS] = serve_set_access,
-	[FILE_MEASURE] = serve_measure,
+	[FILE_MEASURE] = serve_measure, [FILE_UNPACK_CONFINED] = serve_unpack,
 };
 
 struct service {

@@ -340,6 +340,11 @@ static const char *const *const migrations[] = {
 	"ALTER TABLE sandboxes ADD volume_mounts TEXT NOT NULL DEFAULT '[]'",
 	"ALTER TABLE quotas ADD volumes BIGINT NOT NULL DEFAULT -1",
 	"ALTER TABLE quotas ADD volume_mib BIGINT NOT NULL DEFAULT -1"),
+
+	/* 13: a sandbox's own working folder */
+	STRINGS(
+	"ALTER TABLE sandboxes ADD workdir TEXT",
+	"ALTER TABLE snapshots ADD workdir TEXT"),
 };
 // clang-format on
 

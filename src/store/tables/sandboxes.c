@@ -36,6 +36,7 @@ static const struct column sandbox_columns[] = {
 	{ "vmm", COLUMN_ARRAY, MEMBER(sandbox, vmm) },
 	{ "accelerator", COLUMN_ARRAY, MEMBER(sandbox, accelerator) },
 	{ "env", COLUMN_SEALED_JSON, POINTER(sandbox, env) },
+	{ "workdir", COLUMN_TEXT, POINTER(sandbox, workdir) },
 	{ "metadata", COLUMN_JSON, POINTER(sandbox, metadata) },
 	{ "network_policy", COLUMN_SEALED_JSON, POINTER(sandbox, network_policy) },
 	{ "idle_policy", COLUMN_JSON, POINTER(sandbox, idle_policy) },

@@ -49,6 +49,7 @@ struct sandbox {
 	struct digest template_digest;
 	struct resources requested, resolved; /* 0 where nothing was requested */
 	char vmm[16], accelerator[8];
+	char *workdir; /* where commands start; NULL for the template's folder */
 	json_t *env, *metadata, *network_policy, *idle_policy;
 	json_t *snapshot_schedule; /* {}, or interval_ms, keep, with_memory and since */
 	json_t *volume_mounts;     /* see control/volumes/mounts.h; NULL is none */

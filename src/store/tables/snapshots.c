@@ -25,6 +25,7 @@ static const struct column snapshot_columns[] = {
 	{ "memory_mib", COLUMN_INT, MEMBER(snapshot, size.memory_mib) },
 	{ "disk_mib", COLUMN_INT, MEMBER(snapshot, size.disk_mib) },
 	{ "env", COLUMN_SEALED_JSON, POINTER(snapshot, env) },
+	{ "workdir", COLUMN_TEXT, POINTER(snapshot, workdir) },
 	{ "metadata", COLUMN_JSON, POINTER(snapshot, metadata) },
 	{ "network_policy", COLUMN_SEALED_JSON, POINTER(snapshot, network_policy) },
 	{ "idle_policy", COLUMN_JSON, POINTER(snapshot, idle_policy) },

@@ -25,7 +25,7 @@ struct snapshot {
 	int64_t has_memory;
 	int64_t is_deleted; /* hidden, and removed once nothing needs it */
 	char failure[512], platform[PLATFORM_SIZE];
-	char *template;
+	char *template, *workdir;
 	struct digest template_digest;
 	struct resources size;
 	json_t *env, *metadata, *network_policy, *idle_policy;
