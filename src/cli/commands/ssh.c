@@ -20,9 +20,9 @@
 /* The API authenticates both ends, so keys and known hosts have no part. A guest must not get to
  * use the user's SSH agent or display. */
 static const char *const settings[] = {
-	"User " USUAL_LOGIN,  "StrictHostKeyChecking no", "UserKnownHostsFile /dev/null",
-	"CheckHostIP no",     "LogLevel ERROR",           "PreferredAuthentications none",
-	"IdentityAgent none", "ForwardAgent no",          "ForwardX11 no",
+	("User " USUAL_LOGIN), "StrictHostKeyChecking no", "UserKnownHostsFile /dev/null",
+	"CheckHostIP no",      "LogLevel ERROR",           "PreferredAuthentications none",
+	"IdentityAgent none",  "ForwardAgent no",          "ForwardX11 no",
 };
 
 /* ssh expands % in it, and then gives it to a shell. */

@@ -36,7 +36,7 @@ static int download(const struct fetch *fetch, const char *verb, const struct te
 	if (file < 0)
 		return -1;
 	const char *const *args = STRINGS(verb, fetch->from->path, fetch->from->work.hex, sent.hex,
-					  fetch->previous.hex, fetch->into->head.hex);
+					  fetch->previous.hex);
 	struct byte_sink sink = { store_piece, &(struct download){ file, fetch->bytes_left } };
 	if (workspace_call(fetch->workspace, args, NULL, &sink, err) < 0)
 		return -1;

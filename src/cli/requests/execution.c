@@ -57,9 +57,9 @@ int execute(struct client *client, const char *sandbox_id, json_t *body,
 	struct error err;
 	if (client_post(client, path.text, body, &command, &err) < 0)
 		return fail(&err, EXIT_AIRLOCK);
-	owned(asker) asker = NULL;
-	if (!flags->never_asks)
-		asker = asker_start(client, sandbox_id, flags->announces_questions);
+	owned(asker) asker = flags->never_asks
+				     ? NULL
+				     : asker_start(client, sandbox_id, flags->announces_questions);
 	if (flags->tty)
 		return terminal_attach(client, command, flags->console.has_own_sandbox,
 				       &flags->detached);

@@ -92,13 +92,15 @@ def test_a_login_has_a_terminal(server, shared_sandbox, user):
         assert terminal.wait() == 5
 
 
-def test_a_failure_names_its_cause(shared_sandbox, openssh):
-    host = f"{shared_sandbox.id}.airlock"
+def test_a_failure_names_its_cause(sandbox, openssh):
+    host = f"{sandbox.id}.airlock"
     assert b"no such sandbox: absent" in openssh.attempt("absent.airlock", "true").stderr
     assert b"nobody-here" in openssh.attempt(f"nobody-here@{host}", "true").stderr
     refused = openssh.attempt(host, "true", env={"AIRLOCK_TOKEN": "wrong"})
     assert refused.returncode == 255
     assert b"API key" in refused.stderr
+    sandbox.sh("rm /dev/.airlock/tools")
+    assert b"stop and start it" in openssh.attempt(host, "true").stderr
 
 
 def test_a_general_setting_does_not_give_the_guest_the_users_agent(
@@ -111,3 +113,17 @@ def test_a_general_setting_does_not_give_the_guest_the_users_agent(
         openssh.config.write_text(f"Host *\nForwardAgent yes\n{ours}")
         env = {"SSH_AUTH_SOCK": str(tmp_path / "a")}
         assert openssh.attempt(host, "echo ${SSH_AUTH_SOCK-none}", env=env).stdout == b"none\n"
+
+
+def test_a_configuration_that_names_an_agent_to_forward_is_refused(
+    shared_sandbox, openssh, tmp_path
+):
+    (tmp_path / "ssh_config").write_text(
+        f"Host *\nForwardAgent /absent\n{openssh.config.read_text()}"
+    )
+    script = f"mount --bind {tmp_path} /etc/ssh && ssh {shared_sandbox.id}.airlock true"
+    result = subprocess.run(
+        ["unshare", "-m", "sh", "-c", script], env=openssh.env, capture_output=True
+    )
+    assert result.returncode == 255
+    assert b"would let the sandbox use your SSH agent" in result.stderr
