@@ -8,7 +8,7 @@
 #include "control/accounts/quotas.h"
 #include "control/egress/secrets.h"
 #include "control/sandboxes/nodes.h"
-#include "control/sandboxes/storage.h"
+#include "control/sandboxes/space/storage.h"
 #include "control/sessions/broadcast.h"
 #include "control/sessions/sandbox_tokens.h"
 #include "control/sessions/watchers.h"

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "cluster/notices.h"
-#include "control/sandboxes/job.h"
+#include "control/sandboxes/execution/job.h"
 
 struct api_handoff {
 	struct handoff handoff;

@@ -7,7 +7,7 @@
 #include "cluster/notices.h"
 #include "control/accounts/quotas.h"
 #include "control/common/limits.h"
-#include "control/sandboxes/job.h"
+#include "control/sandboxes/execution/job.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cluster/inventory.h"
+#include "control/sandboxes/execution/runners.h"
 #include "control/sandboxes/pools.h"
-#include "control/sandboxes/runners.h"
 
 struct reporter {
 	struct node *node;

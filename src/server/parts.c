@@ -2,7 +2,7 @@
 
 #include "base/fiber.h"
 #include "base/log.h"
-#include "control/sandboxes/executor.h"
+#include "control/sandboxes/execution/executor.h"
 #include "control/sandboxes/hibernation.h"
 #include "control/sessions/clients.h"
 #include "control/sessions/environment.h"

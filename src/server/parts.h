@@ -3,7 +3,7 @@
 
 #include "api/services.h"
 #include "control/egress/gateways.h"
-#include "control/sandboxes/job.h"
+#include "control/sandboxes/execution/job.h"
 #include "control/sessions/neighbours.h"
 
 /* What the operator has set. It is borrowed for good. */

@@ -1,5 +1,5 @@
 /* All that a guest's file service says. The first part picks what it is asked. */
-#include "api/native/file_views.h"
+#include "api/native/files/file_views.h"
 #include "control/sessions/file_changes.h"
 #include "control/sessions/guest_files.h"
 #include "fuzz.h"

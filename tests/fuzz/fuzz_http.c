@@ -1,9 +1,9 @@
 /* HTTP/1: requests and replies as the gateway passes them on, and the parsers of single values. */
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "gateway/redact.h"
+#include "gateway/redaction/redact.h"
+#include "gateway/requests/validate.h"
 #include "gateway/sniff.h"
-#include "gateway/validate.h"
 #include "http/h1_channel.h"
 #include "http/message.h"
 #include "http/range.h"

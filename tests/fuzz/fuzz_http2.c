@@ -1,6 +1,6 @@
 /* HTTP/2 from a guest or from an origin: whatever is let through must be sound as HTTP/1.1. */
 #include "fuzz.h"
-#include "gateway/validate.h"
+#include "gateway/requests/validate.h"
 #include "http/h1_channel.h"
 #include "http/h2_private.h"
 

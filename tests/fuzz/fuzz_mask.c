@@ -1,7 +1,7 @@
 /* Masking: wherever a reply is cut, the same comes out, and no secret in any form. */
 #include "base/encoding.h"
 #include "fuzz.h"
-#include "gateway/mask.h"
+#include "gateway/redaction/mask.h"
 
 #define PASSWORD "p\xc3\xa4 $$word"
 

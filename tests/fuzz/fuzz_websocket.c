@@ -1,7 +1,7 @@
 /* WebSocket frames: to our server, to our client, and through the gateway's redactor. */
 #include "base/alloc.h"
 #include "fuzz.h"
-#include "gateway/redact.h"
+#include "gateway/redaction/redact.h"
 #include "http/websocket.h"
 
 #define SECRET "s3cret-t0ken"

@@ -5,7 +5,7 @@
 #include "api/e2b/paging.h"
 #include "api/e2b/views.h"
 #include "base/alloc.h"
-#include "control/sandboxes/expiry.h"
+#include "control/sandboxes/idle/expiry.h"
 #include "control/sandboxes/sandboxes.h"
 #include "control/sessions/ports.h"
 #include "control/sessions/sandbox_tokens.h"

@@ -5,8 +5,8 @@
 #include "api/e2b/views.h"
 #include "api/relay/relay.h"
 #include "control/common/limits.h"
-#include "control/sandboxes/expiry.h"
-#include "control/sandboxes/workflows.h"
+#include "control/sandboxes/execution/workflows.h"
+#include "control/sandboxes/idle/expiry.h"
 
 #define EGRESS_OPTIONS "allowOut", "denyOut", "dnsServers", "rules"
 #define INGRESS_OPTIONS "maskRequestHost", "httpsPorts", "exposeLocalhostPorts"

@@ -1,5 +1,5 @@
 /* Routes for snapshots. To E2B they are templates, so templates.c deletes them. */
-#include "control/sandboxes/workflows.h"
+#include "control/sandboxes/execution/workflows.h"
 
 #include "api/e2b/handlers.h"
 #include "api/e2b/names.h"

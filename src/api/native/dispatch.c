@@ -1,11 +1,11 @@
 /* The way from a request to its handler. */
 #include "api/access_log.h"
 #include "api/ingress/names.h"
+#include "api/native/admin/monitoring.h"
 #include "api/native/api.h"
-#include "api/native/monitoring.h"
-#include "api/native/ports.h"
 #include "api/native/query.h"
 #include "api/native/route.h"
+#include "api/native/sessions/ports.h"
 #include "api/relay/relay.h"
 #include "base/alloc.h"
 #include "control/accounts/accounts.h"

@@ -1,8 +1,8 @@
 #include "api/native/messages.h"
 
-#include "api/native/file_views.h"
+#include "api/native/files/file_views.h"
 #include "api/native/schemas.h"
-#include "api/native/session_view.h"
+#include "api/native/sessions/session_view.h"
 #include "schema/tables.h"
 
 // clang-format off

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "build/job_log.h"
 #include "build/steps/mounts.h"
-#include "control/sandboxes/workflows.h"
+#include "control/sandboxes/execution/workflows.h"
 
 #define SCRIPT GUEST_MEMORY_FOLDER "/script"
 

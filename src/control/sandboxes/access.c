@@ -2,7 +2,7 @@
 
 #include "base/fiber.h"
 #include "control/common/error_codes.h"
-#include "control/sandboxes/idle_policy.h"
+#include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
 #include "store/tables/expiry.h"
 

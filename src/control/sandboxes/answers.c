@@ -1,7 +1,7 @@
 #include "control/sandboxes/answers.h"
 
 #include "base/clock.h"
-#include "control/sandboxes/workflows.h"
+#include "control/sandboxes/execution/workflows.h"
 
 #define UPDATE_ATTEMPTS \
 	20 /* more than a sandbox has questions, all of which may be answered at once */

@@ -6,8 +6,8 @@
 #include "control/common/counters.h"
 #include "control/common/error_codes.h"
 #include "control/egress/neighbour_rules.h"
-#include "control/sandboxes/expiry.h"
-#include "control/sandboxes/idle_policy.h"
+#include "control/sandboxes/idle/expiry.h"
+#include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
 

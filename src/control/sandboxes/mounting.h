@@ -1,7 +1,7 @@
 /* Mounts a volume in a sandbox that exists, or unmounts one: the request, and its operation. */
 #pragma once
 
-#include "control/sandboxes/job.h"
+#include "control/sandboxes/execution/job.h"
 #include "control/sandboxes/sandboxes.h"
 
 /* `verb` is VERB_MOUNT, with a mount as in control/volumes/mounts.h; or VERB_UNMOUNT, with only its

@@ -2,7 +2,7 @@
  * be listed. */
 #pragma once
 
-#include "control/sandboxes/runners.h"
+#include "control/sandboxes/execution/runners.h"
 #include "node/node.h"
 #include "store/sql/db.h"
 

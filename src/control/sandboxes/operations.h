@@ -3,8 +3,8 @@
 
 #include "control/accounts/idempotency.h"
 #include "control/common/notifier.h"
+#include "control/sandboxes/execution/runners.h"
 #include "control/sandboxes/reasons.h"
-#include "control/sandboxes/runners.h"
 #include "store/tables/placement.h"
 
 struct operations {

@@ -7,7 +7,7 @@
 #include "control/sandboxes/handoff.h"
 #include "control/sandboxes/operations.h"
 #include "control/sandboxes/pools.h"
-#include "control/sandboxes/reclaimer.h"
+#include "control/sandboxes/space/reclaimer.h"
 
 /* What requests about sandboxes and their snapshots are carried out with. */
 struct sandboxes {

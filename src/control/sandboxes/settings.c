@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "control/egress/neighbour_rules.h"
-#include "control/sandboxes/idle_policy.h"
+#include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
 #include "store/tables/expiry.h"
 

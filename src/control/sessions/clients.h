@@ -1,7 +1,7 @@
 /* Tells control/sandboxes which clients are using a sandbox. */
 #pragma once
 
-#include "control/sandboxes/clients.h"
+#include "control/sandboxes/idle/clients.h"
 #include "control/sessions/attachment.h"
 #include "control/sessions/connections.h"
 

@@ -1,7 +1,7 @@
 /* Stores records for the tests of the tables, and checks what a query has listed. */
 #pragma once
 
-#include "../db_fixture.h"
+#include "db_fixture.h"
 #include "store/tables/builds.h"
 #include "store/tables/secrets.h"
 #include "store/tables/sessions.h"

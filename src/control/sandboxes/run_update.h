@@ -1,6 +1,0 @@
-/* Carries out the operations that change a sandbox's settings, and not its machine. */
-#pragma once
-
-#include "control/sandboxes/job.h"
-
-int run_update(struct job *job, struct error *err);
