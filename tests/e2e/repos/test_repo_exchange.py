@@ -1,5 +1,6 @@
 """diff, pull and push."""
 
+import os
 import shlex
 
 import pytest
@@ -109,6 +110,26 @@ def test_a_push_replaces_the_users_own_drafts_but_no_ignored_file(checkout):
     checkout.commit({"data/other": "sample\n"})
     checkout.succeed("push", box.name)
     assert box.sh("cat data/results data/other") == "hours\nsample"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_large_files_travel_within_the_memory_of_a_small_sandbox(checkout):
+    def commit_large(name):
+        (checkout.path / name).write_bytes(os.urandom(100 << 20))
+        checkout.git("add", name)
+        checkout.git("commit", "-qm", name)
+
+    commit_large("changed")
+    box = checkout.send()
+    box.sh("echo more >>changed; head -c 200M /dev/urandom >new")
+    checkout.succeed("pull", box.name, timeout=600)
+    pulled = checkout.git("rev-parse", f"{box.branch}:changed", f"{box.branch}:new")
+    assert pulled == box.sh("git hash-object changed new")
+    commit_large("pushed")
+    checkout.succeed("push", box.name, timeout=600)
+    assert checkout.git("rev-parse", "HEAD:pushed") == box.sh("git hash-object pushed")
+    assert b"2 files changed" in checkout.succeed("diff", "--stat", box.name, timeout=600).stdout
 
 
 def test_a_pull_names_the_work_that_it_lacks(checkout):
