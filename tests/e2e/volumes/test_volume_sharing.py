@@ -221,16 +221,16 @@ def test_npms_cache_from_two_sandboxes(volume):
 
 def test_git_from_two_sandboxes(pair, here):
     pair[0].sh(
-        f"cd {here}; git init -q --bare -b main shared; git clone -q shared first 2>/dev/null;"
+        f"cd {here}; git init -q --bare -b main origin; git clone -q origin first 2>/dev/null;"
         "cd first; git commit -q --allow-empty -m first; git push -q origin HEAD:main"
     )
     at_once(
         pair,
-        f"set -e; cd $(mktemp -d -p {here}); git clone -q ../shared .; for i in 1 2 3; do "
+        f"set -e; cd $(mktemp -d -p {here}); git clone -q ../origin .; for i in 1 2 3; do "
         "cat /proc/sys/kernel/random/uuid >$(mktemp -p .); git add .; git commit -qm $i;"
         "until git push -q; do git pull -q --rebase; done; done",
     )
-    shared = f"git -C {here}/shared"
+    shared = f"git -C {here}/origin"
     assert (
         pair[1].sh(f"{shared} gc -q; {shared} fsck --no-dangling && {shared} rev-list --count main")
         == "7"
