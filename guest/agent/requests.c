@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "agent/activity.h"
 #include "agent/commands/process.h"
 #include "agent/connections.h"
 #include "agent/environment/environment.h"
@@ -73,6 +74,7 @@ static void (*const guest_requests[])(uint32_t, struct bytes) = {
 	[AGENT_OPEN_SHARE] = guest_stream_open,
 	[AGENT_AWAIT_SHARE] = shares_await,
 	[AGENT_KEEP_VOLUMES] = shares_keep_volumes,
+	[AGENT_ACTIVITY] = activity_request,
 };
 
 static void (*const process_requests[])(struct process *, uint32_t, struct bytes) = {

@@ -7,12 +7,16 @@
 #include "build/sources/uploads.h"
 #include "control/accounts/quotas.h"
 #include "control/egress/secrets.h"
+#include "control/history/histories.h"
+#include "control/replay/diff.h"
+#include "control/replay/replays.h"
 #include "control/sandboxes/nodes.h"
 #include "control/sandboxes/space/storage.h"
 #include "control/sessions/broadcast.h"
 #include "control/sessions/sandbox_tokens.h"
 #include "control/sessions/watchers.h"
 #include "control/volumes/volumes.h"
+#include "control/webhooks/webhooks.h"
 
 struct services {
 	struct accounts *accounts;
@@ -22,6 +26,10 @@ struct services {
 	const struct policies *policies;
 	struct secrets *secrets;
 	struct audit_log *audit;
+
+	const struct histories *histories;
+	struct event_log *events;
+	const struct webhooks *webhooks;
 
 	struct volumes *volumes;
 
@@ -41,6 +49,8 @@ struct services {
 	struct connections *connections;
 	struct watchers *watchers;
 	struct sandbox_tokens *sandbox_tokens;
+	const struct replays *replays;
+	struct differ *differ;
 
 	struct node *node; /* only to be described */
 	struct nodes *nodes;

@@ -221,6 +221,14 @@ void json_replace(json_t **own, json_t *value)
 	json_decref(old);
 }
 
+json_t *json_keys_of(json_t *object)
+{
+	json_t *keys = json_array();
+	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+		json_array_append_new(keys, json_string(json_object_iter_key(at)));
+	return keys;
+}
+
 void json_list_keys(json_t *object, struct strings *keys)
 {
 	for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))

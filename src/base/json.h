@@ -43,4 +43,5 @@ int members_known(const json_t *object, const char *const *keys, struct error *e
 struct digest digest_of_json(json_t *value);    /* takes it; the order of keys does not count */
 void json_replace(json_t **own, json_t *value); /* takes a reference to `value` */
 void json_list_keys(json_t *object, struct strings *keys);
+json_t *json_keys_of(json_t *object);                         /* as a new array */
 void json_add_variables(json_t *object, struct strings *env); /* as NAME=VALUE */

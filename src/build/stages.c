@@ -60,7 +60,7 @@ static struct expander global_expander(const struct builder *builder)
 	return (struct expander){ builder->globals, builder->job->plan.escape };
 }
 
-static int step_ignore(struct step *step, struct error *err)
+static int step_ignore(struct build_step *step, struct error *err)
 {
 	job_log_line(step->job, "this has no effect on a sandbox");
 	return 0;
@@ -143,7 +143,7 @@ static struct stage *resolve_reference(struct builder *builder, const struct sta
 	return stage;
 }
 
-static bool uses_stage(const struct step *step, const struct stage *stage)
+static bool uses_stage(const struct build_step *step, const struct stage *stage)
 {
 	FOREACH(mounted, step->mounted_stages)
 		if (*mounted == stage)
@@ -151,7 +151,7 @@ static bool uses_stage(const struct step *step, const struct stage *stage)
 	return stage == step->stage || stage == step->from_stage;
 }
 
-static int resolve_references(struct builder *builder, struct step *step, struct error *err)
+static int resolve_references(struct builder *builder, struct build_step *step, struct error *err)
 {
 	scoped(strings) names = { 0 };
 	struct expander expander = global_expander(builder);
@@ -252,7 +252,7 @@ static bool is_after_commands(const struct builder *builder, const struct stage 
 static int run_instruction(struct builder *builder, struct stage *stage, size_t position,
 			   struct error *err)
 {
-	static int (*const handlers[KEYWORD_COUNT])(struct step *, struct error *) = {
+	static int (*const handlers[KEYWORD_COUNT])(struct build_step *, struct error *) = {
 		[KEYWORD_RUN] = step_run,
 		[KEYWORD_COPY] = step_copy,
 		[KEYWORD_ADD] = step_copy,
@@ -277,7 +277,8 @@ static int run_instruction(struct builder *builder, struct stage *stage, size_t 
 		return begin_stage(builder, stage, instruction, err);
 
 	json_auto_t *variables = variables_for(stage, instruction);
-	struct step step = { job, instruction, stage, .expander = { variables, job->plan.escape } };
+	struct build_step step = { job, instruction, stage,
+				   .expander = { variables, job->plan.escape } };
 	step.is_after_commands = is_after_commands(builder, stage, position);
 	if (instruction->keyword == KEYWORD_ARG)
 		return declare_arguments(job, instruction, &step.expander, builder->globals,

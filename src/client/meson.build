@@ -8,4 +8,5 @@ client_sources = files(
   'policy_suggestion.c',
   'selector_text.c',
   'shortage.c',
+  'step_text.c',
 )

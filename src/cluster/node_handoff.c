@@ -10,6 +10,7 @@
 #include "control/sandboxes/execution/job.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
+#include "store/tables/checkpoints.h"
 
 #define READINESS_LOOKED_AT_EVERY 100
 
@@ -166,6 +167,37 @@ static bool should_leave(const struct node_handoff *own, const struct job *job,
 	return !has_room(own, &job->sandbox) || is_too_large(own, &job->sandbox);
 }
 
+/* Leaves `id` empty if all of the sandbox's checkpoints are in the bucket. */
+static int find_local_checkpoint(const struct job *job, struct id *id, struct error *err)
+{
+	scoped(records) listed = { 0 };
+	if (checkpoint_list(job->db, job->sandbox.id, &listed, err) < 0)
+		return -1;
+	const struct checkpoint *checkpoints = listed.items;
+	id->text[0] = 0;
+	for (size_t i = 0; i < listed.count; i++)
+		if (checkpoints[i].is_local && checkpoints[i].state == SNAPSHOT_READY)
+			text_copy(id->text, checkpoints[i].id);
+	return 0;
+}
+
+/* One upload is one step of the runner, so that a delete need not wait for them all. */
+static enum handoff_outcome store_checkpoint(struct node_handoff *own, struct job *job,
+					     const char *id, struct error *err)
+{
+	struct error failure;
+	if (remote_store_put_snapshot(own->remote, id, &failure) < 0) {
+		log_warning("%s: %s", job->sandbox.id, failure.text);
+		return HANDOFF_KEPT;
+	}
+	if (begin(job, err) < 0 || checkpoint_mark_stored(job->db, id, err) < 0)
+		return HANDOFF_FAILED;
+	if (transaction_commit(&job->transaction, err) < 0)
+		return HANDOFF_FAILED;
+	job->runner->kicked = true;
+	return HANDOFF_UNDER_WAY;
+}
+
 static enum handoff_outcome pass_on(struct handoff *handoff, struct job *job,
 				    const struct records *queue, struct error *err)
 {
@@ -177,6 +209,15 @@ static enum handoff_outcome pass_on(struct handoff *handoff, struct job *job,
 	struct shortlist nodes;
 	if (fleet_choose(own->fleet, &need, &nodes, err) < 0)
 		return err->kind == ERR_CAPACITY ? HANDOFF_KEPT : HANDOFF_FAILED;
+
+	/* Only a drain is worth the upload of a sandbox's checkpoints. */
+	struct id checkpoint;
+	if (find_local_checkpoint(job, &checkpoint, err) < 0)
+		return HANDOFF_FAILED;
+	if (checkpoint.text[0] && !own->self->is_draining)
+		return HANDOFF_KEPT;
+	if (checkpoint.text[0])
+		return store_checkpoint(own, job, checkpoint.text, err);
 
 	scoped(records) latest = { 0 };
 	if (begin(job, err) < 0 ||

@@ -1,9 +1,10 @@
 #include "cluster/orphans.h"
 
 #include "cluster/notices.h"
+#include "control/sandboxes/operation_steps.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/reasons.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/checkpoints.h"
 
 struct orphan {
 	struct db *db;
@@ -27,8 +28,13 @@ static int end_operation(struct orphan *orphan, struct operation *operation,
 	operation_end(operation, orphan->sandbox.state, failure);
 	if (!operation->started_at)
 		operation->started_at = operation->completed_at;
+	if (!operation->first_state[0] && operation->verb != VERB_DELETE)
+		text_copy(operation->first_state, operation->final_state);
 	orphan->is_changed = true;
 	if (operation_put(orphan->db, operation, err) < 0)
+		return -1;
+	scoped(step) step = { 0 };
+	if (operation_note(orphan->db, &orphan->sandbox, operation, &step, err) < 0)
 		return -1;
 	if (!operation->snapshot_id[0])
 		return 0;
@@ -57,11 +63,13 @@ static int mark_as_lost(struct orphan *orphan, struct error *err)
 {
 	struct error why;
 	struct operation event = operation_new(&orphan->sandbox, VERB_MONITOR);
+	const char *state_before = sandbox_state_names[orphan->sandbox.state];
 	error_set(&why, ERR_INTERNAL, "it was %s and is now failed: its node is lost",
-		  sandbox_state_names[orphan->sandbox.state]);
+		  state_before);
 	orphan->sandbox.state = SANDBOX_FAILED;
 	reason_set(&orphan->sandbox, REASON_NODE_LOST);
 	event.automatic = true;
+	text_copy(event.first_state, state_before);
 	if (operation_next_place(orphan->db, event.sandbox_id, &event.place, err) < 0)
 		return -1;
 	return end_operation(orphan, &event, &why, err);
@@ -84,7 +92,7 @@ static int move_or_give_up(struct orphan *orphan, const struct need *need, struc
 		return give_up(orphan, &why_not, err);
 	text_copy(orphan->sandbox.node_id, nodes.ids[0].text);
 	orphan->is_changed = true;
-	return 0;
+	return checkpoint_delete_local(orphan->db, orphan->sandbox.id, err);
 }
 
 /* Without an archive, only a rollback can bring it back, and only once its node is removed. */

@@ -16,6 +16,12 @@ void print_json(const json_t *value)
 	putchar('\n');
 }
 
+void print_json_line(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_COMPACT);
+	putchar('\n');
+}
+
 void print_line(const char *text)
 {
 	auto_free char *shown = xstrdup(text ? text : "");
@@ -106,15 +112,28 @@ void report_error(const struct error *err)
 	fprintf(stderr, "airlock: %s\n", shown);
 }
 
-void print_warning(const char *format, ...)
+static PRINTF(2, 0) void print_remark(const char *label, const char *format, va_list args)
 {
 	char text[1024];
+	vsnprintf(text, sizeof(text), format, args);
+	text_make_printable(text);
+	fprintf(stderr, "airlock: %s%s\n", label, text);
+}
+
+void print_notice(const char *format, ...)
+{
 	va_list args;
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	print_remark("", format, args);
 	va_end(args);
-	text_make_printable(text);
-	fprintf(stderr, "airlock: warning: %s\n", text);
+}
+
+void print_warning(const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	print_remark("warning: ", format, args);
+	va_end(args);
 }
 
 int fail(const struct error *err, int status)

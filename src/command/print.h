@@ -8,7 +8,8 @@
 enum { EXIT_AIRLOCK = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 void print_json(const json_t *value);
-void print_line(const char *text); /* NULL prints an empty line */
+void print_json_line(const json_t *value); /* on one line */
+void print_line(const char *text);         /* NULL prints an empty line */
 
 struct size_text {
 	char text[32];
@@ -24,6 +25,7 @@ struct table_column {
 void print_table(const json_t *rows, const struct table_column *columns);
 
 void report_error(const struct error *err); /* with advice in the command line's terms */
+PRINTF(1, 2) void print_notice(const char *format, ...);
 PRINTF(1, 2) void print_warning(const char *format, ...);
 
 /* Prints the error, and returns `status` for the command to exit with. */

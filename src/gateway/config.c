@@ -9,9 +9,12 @@
 #include "gateway/credentials/secret_cache.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/recording/player.h"
+#include "gateway/recording/recorder.h"
 #include "gateway/requests/exchange.h"
 #include "gateway/uplink.h"
 #include "net/resolver.h"
+#include "wire/launcher_protocol.h"
 
 #define IDLE_CHECK_MS 200
 #define LAST_REPORTS_MS 20
@@ -23,8 +26,21 @@ static struct {
 	bool is_confirming;
 } config;
 
+static int start_traffic(struct bytes fields, struct error *err)
+{
+	struct traffic_terms terms = { TRAFFIC_PLAIN };
+	field_get_struct(fields, GF_TRAFFIC, &terms);
+	if (terms.mode == TRAFFIC_PLAIN)
+		return 0;
+	if (terms.mode == TRAFFIC_RECORDED)
+		return recorder_start(GATEWAY_TRAFFIC_FD, terms.limit, err);
+	return player_start(GATEWAY_TRAFFIC_FD, &terms, err);
+}
+
 static int read_settings(struct bytes fields, struct error *err)
 {
+	if (start_traffic(fields, err) < 0)
+		return -1;
 	scoped(strings) resolvers = { 0 };
 	field_get_texts(fields, GF_RESOLVER, &resolvers);
 	if (resolver_configure(&resolvers, err) < 0)
@@ -41,6 +57,7 @@ static int read_settings(struct bytes fields, struct error *err)
 /* The daemon starts a new gateway in this one's place. */
 static _Noreturn void retire(void)
 {
+	recorder_flush();
 	fputs("it makes way for one of another release, or with other settings", stderr);
 	_exit(0);
 }
@@ -135,8 +152,27 @@ static void cut_unchecked_secrets(void)
 	credential_watches_cut_secrets(&why);
 }
 
+static void send_findings(void *until)
+{
+	auto_free uint64_t *offset = until;
+	scoped(buffer) fields = { 0 };
+	player_report(*offset, &fields);
+	daemon_send(GATEWAY_COMPARED, &fields);
+}
+
+/* The recording may still be loading, and the daemon's other messages have to be read meanwhile. */
+static void compare(struct bytes fields)
+{
+	uint64_t *until = xzalloc(sizeof(*until));
+	*until = field_get_u64(fields, GF_OFFSET);
+	if (fiber_spawn(send_findings, until, &(struct error){ 0 }) < 0)
+		free(until);
+}
+
 const struct daemon_handlers config_handlers = {
 	.configure = configure,
+	.measured = recorder_flush,
+	.compare = compare,
 	.disconnected = forget_policy_tag,
 	.long_absent = cut_unchecked_secrets,
 };

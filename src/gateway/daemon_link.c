@@ -209,6 +209,7 @@ static void send_counters(void)
 {
 	const uint64_t each[] = { counters.tcp_open, counters.tcp_total, counters.tcp_denied,
 				  counters.udp_open, counters.bytes_forwarded };
+	daemon_link.handlers->measured();
 	scoped(buffer) values = { 0 }, fields = { 0 };
 	FOREACH(counter, each)
 		buffer_add_uint(&values, 8, *counter);
@@ -236,6 +237,8 @@ static void read_messages(struct stream *stream, struct field message)
 			take_answer(message.value);
 		else if (message.number == GATEWAY_MEASURE)
 			send_counters();
+		else if (message.number == GATEWAY_COMPARE)
+			daemon_link.handlers->compare(message.value);
 		else if (message.number == GATEWAY_CONFIGURE)
 			take_configuration(message.value);
 	} while (gateway_message_await(stream, GATEWAY_MESSAGE_MAX, &message, &err) == 0);

@@ -6,6 +6,8 @@
 /* Every member is required. No message is read while a handler runs. */
 struct daemon_handlers {
 	int (*configure)(struct bytes fields, struct error *err); /* a failure ends the process */
+	void (*measured)(void);                                   /* before the counters are sent */
+	void (*compare)(struct bytes fields);
 	void (*disconnected)(void);
 	void (*long_absent)(void); /* for GATEWAY_UNCHECKED_MAX_MS */
 };

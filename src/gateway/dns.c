@@ -5,6 +5,8 @@
 #include "gateway/daemon_link.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/recording/player.h"
+#include "gateway/recording/recorder.h"
 #include "gateway/report.h"
 #include "net/dns_stream.h"
 #include "net/resolver.h"
@@ -122,6 +124,9 @@ static int add_records(ldns_pkt *reply, const char *name, ldns_rr_type type, str
 	ldns_rr_list *records = resolver_ask(name, type, err);
 	if (!records)
 		return -1;
+	struct destination lookup = { .port = 53 };
+	text_copy(lookup.name, name);
+	recorder_note_unrecorded("a lookup of other records than addresses", &lookup);
 	for (size_t i = 0; i < ldns_rr_list_rr_count(records); i++)
 		add_answer(reply, ldns_rr_list_rr(records, i));
 	ldns_rr_list_free(records);
@@ -169,6 +174,25 @@ static void add_stand_in(ldns_pkt *reply, const char *name, ldns_rr_type type)
 	dns_bindings_add(name, address_stand_in(name), OWN_ANSWER_TTL, now_ms());
 }
 
+/* A replay's guest connects to a stand-in, and names the host again in its request. */
+static enum played play_lookup(ldns_pkt *reply, const char *name, ldns_rr_type type,
+			       struct error *err)
+{
+	int code;
+	enum played played = player_look_up(name, type == LDNS_RR_TYPE_A, &code, err);
+	if (played != PLAYED_WHOLE)
+		return played;
+	if (code == LDNS_RCODE_NOERROR) {
+		add_stand_in(reply, name, type);
+		return PLAYED_WHOLE;
+	}
+	if (code == LDNS_RCODE_NXDOMAIN)
+		return error_set(err, ERR_NOT_FOUND, "there was no such name");
+	if (code == LDNS_RCODE_REFUSED)
+		return error_set(err, ERR_FORBIDDEN, "the recorded lookup was refused");
+	return error_set(err, ERR_UNAVAILABLE, "the recorded lookup failed");
+}
+
 static int answer_name(ldns_pkt *reply, const char *name, ldns_rr_type type,
 		       struct verdict *verdict, struct error *err)
 {
@@ -176,6 +200,11 @@ static int answer_name(ldns_pkt *reply, const char *name, ldns_rr_type type,
 	text_copy(lookup.name, name);
 	if (name_is_neighbours(name))
 		return add_neighbour(reply, &lookup, type, verdict, err);
+	enum played played = player_is_on() ? play_lookup(reply, name, type, err) : NOT_PLAYED;
+	if (played != NOT_PLAYED) {
+		text_copy(verdict->rule, "replay");
+		return played == PLAYED_WHOLE ? 0 : -1;
+	}
 	if (policy_judge_lookup(settings.policy, name, verdict, err) == 0)
 		return add_records(reply, name, type, err);
 	if (!policy_would_ask(settings.policy, &lookup, NULL))
@@ -197,6 +226,13 @@ static int find_records(const ldns_rr *question, struct destination *to, struct 
 	return answer_name(reply, to->name, ldns_rr_get_type(question), verdict, err);
 }
 
+static ldns_pkt_rcode code_of_failure(const struct error *err)
+{
+	if (err->kind == ERR_NOT_FOUND)
+		return LDNS_RCODE_NXDOMAIN;
+	return err->kind == ERR_FORBIDDEN ? LDNS_RCODE_REFUSED : LDNS_RCODE_SERVFAIL;
+}
+
 static ldns_pkt_rcode look_up(const ldns_rr *question, ldns_pkt *reply)
 {
 	auto_free char *type = ldns_rr_type2str(ldns_rr_get_type(question));
@@ -204,18 +240,18 @@ static ldns_pkt_rcode look_up(const ldns_rr *question, ldns_pkt *reply)
 	struct verdict verdict = { 0 };
 	struct report report = { REPORT_DNS, &to, type, NULL, &verdict };
 	struct error err;
+	ldns_pkt_rcode code = LDNS_RCODE_NOERROR;
 	if (find_records(question, &to, &verdict, reply, &err) == 0) {
 		report_allowed(&report);
-		return LDNS_RCODE_NOERROR;
+	} else {
+		report_failure(&report, &err);
+		code = code_of_failure(&err);
 	}
-	report_failure(&report, &err);
-	if (err.kind == ERR_NOT_FOUND)
-		return LDNS_RCODE_NXDOMAIN;
-	if (err.kind != ERR_FORBIDDEN)
-		return LDNS_RCODE_SERVFAIL;
-	if (ldns_pkt_edns(reply))
+	if (code == LDNS_RCODE_REFUSED && ldns_pkt_edns(reply))
 		explain_refusal(reply, err.text);
-	return LDNS_RCODE_REFUSED;
+	if (ldns_rr_get_type(question) == LDNS_RR_TYPE_A)
+		recorder_note_lookup(to.name, (int)code);
+	return code;
 }
 
 static ldns_pkt *reply_to(const ldns_pkt *query)

@@ -6,6 +6,8 @@
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
 #include "gateway/intercept.h"
+#include "gateway/recording/player.h"
+#include "gateway/recording/recorder.h"
 #include "gateway/report.h"
 #include "gateway/requests/proxy.h"
 #include "gateway/sniff.h"
@@ -83,6 +85,8 @@ static struct uplink *connect_out(const struct flow *flow, enum carriage carriag
 
 static void relay_to(const struct flow *flow, struct uplink *uplink)
 {
+	bool is_tls = uplink->to.carriage == CARRY_UNOPENED_TLS;
+	recorder_note_unrecorded(is_tls ? "unopened TLS" : "a connection", &uplink->to);
 	struct relay_options options = { .bytes_passed = &counters.bytes_forwarded };
 	relay(flow->guest, uplink->stream, options);
 }
@@ -96,10 +100,11 @@ static void connect_and_relay(const struct flow *flow, enum carriage carriage)
 
 enum guest_opening { GUEST_SPEAKS, GUEST_WAITS, GUEST_HAS_ENDED };
 
-/* In protocols such as SMTP, but never on the web, the client waits for a greeting. */
+/* In protocols such as SMTP, but never on the web, the client waits for a greeting. A replay has
+ * none to give, and must not take a slow HTTP client for such a one. */
 static enum guest_opening await_opening(const struct flow *flow)
 {
-	if (port_is_web(flow->to.port))
+	if (port_is_web(flow->to.port) || player_is_on())
 		return GUEST_SPEAKS;
 	int64_t patience = would_ask(flow, CARRY_RAW) ? ASKED_ABOUT_SILENCE_AFTER
 						      : SERVER_SPEAKS_FIRST_AFTER_MS;
@@ -204,6 +209,8 @@ static void give_up(const struct flow *flow, bool timed_out)
 /* A name that is not allowed is intercepted too, because only then can the guest be told why. */
 static bool should_intercept(const struct flow *flow)
 {
+	if (player_is_on() && !player_may_go_live())
+		return true; /* the policy may have changed since the recording */
 	if (!settings.policy->intercepts || might_carry(flow, CARRY_UNOPENED_TLS))
 		return false;
 	return flow->to.name[0] || might_carry(flow, CARRY_HTTP);

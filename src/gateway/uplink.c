@@ -8,6 +8,8 @@
 #include "gateway/daemon_link.h"
 #include "gateway/dns_bindings.h"
 #include "gateway/gateway.h"
+#include "gateway/recording/player.h"
+#include "gateway/recording/recorder.h"
 #include "gateway/report.h"
 #include "http/message.h"
 #include "http/tls.h"
@@ -153,6 +155,8 @@ static struct uplink *open_uplink(struct uplink plan, struct verdict *verdict, s
 {
 	if (policy_judge(settings.policy, &plan.to, verdict, err) < 0)
 		return NULL;
+	if (player_let_out(plan.is_udp ? "UDP" : "a connection", &plan.to, err) < 0)
+		return NULL;
 	struct addresses choice = { .items = { plan.to.address }, .count = 1 };
 	if (verdict->by_name && resolver_addresses(plan.to.name, &choice, err) < 0)
 		return NULL;
@@ -183,7 +187,11 @@ struct uplink *uplink_open_tcp(const struct destination *to, struct verdict *ver
 struct uplink *uplink_open_udp(const struct destination *to, struct verdict *verdict,
 			       struct error *err)
 {
-	return open_uplink((struct uplink){ .to = *to, .is_udp = true }, verdict, err);
+	struct uplink *uplink =
+		open_uplink((struct uplink){ .to = *to, .is_udp = true }, verdict, err);
+	if (uplink)
+		recorder_note_unrecorded("UDP", to);
+	return uplink;
 }
 
 /* The daemon makes the connection, and the policy may change meanwhile. */
@@ -191,7 +199,7 @@ struct uplink *uplink_open_neighbour(const struct destination *to, struct verdic
 				     struct error *err)
 {
 	const struct selector *rule = policy_judge_neighbour(settings.policy, to, verdict, err);
-	if (!rule)
+	if (!rule || player_let_out("a connection", to, err) < 0)
 		return NULL;
 	struct uplink plan = { .to = *to };
 	text_copy(plan.neighbour_id, rule->sandbox);

@@ -132,12 +132,13 @@ static int prepare_gateway(const struct cell_plan *plan, struct error *err)
 		[GATEWAY_TCP_FD] = sockets.tcp,
 		[GATEWAY_UDP_FD] = sockets.udp,
 		[GATEWAY_RAW_FD] = sockets.raw,
+		[GATEWAY_TRAFFIC_FD] = plan->passed_fds[3],
 	};
 	if (arrange_descriptors(fds, COUNT(fds), err) < 0)
 		return -1;
-	if (limit_resources(GATEWAY_FILE_BYTES, GATEWAY_FILES_MAX, err) < 0)
+	if (limit_resources(GATEWAY_FILE_BYTES + plan->file_bytes, GATEWAY_FILES_MAX, err) < 0)
 		return -1;
-	return leave_the_launcher(GATEWAY_RAW_FD, err);
+	return leave_the_launcher(GATEWAY_TRAFFIC_FD, err);
 }
 
 /* The kernel allows a user few instances, so this one counts against the cell's own user. */

@@ -3,6 +3,7 @@ mcp_sources = files(
   'protocol.c',
   'session.c',
   'tool_files.c',
+  'tool_history.c',
   'tool_run.c',
   'tool_sandboxes.c',
   'toolbox.c',

@@ -1,5 +1,5 @@
-/* The tools that copy, save, list and delete sandboxes. None can change a policy: a fork has its
- * parent's, and a rollback keeps the sandbox's. */
+/* The tools that copy, save, list and delete sandboxes. None can widen a policy: a fork has its
+ * parent's or a read-only one, and a rollback keeps the sandbox's. */
 #include "mcp/tools.h"
 
 struct path tool_route(const struct tool_call *call, const char *below_sandbox)
@@ -35,8 +35,8 @@ static int await(struct tool_call *call, const json_t *accepted, struct error *e
 	return client_await(call->session->client, json_get_text(accepted, "operation_id"), err);
 }
 
-static json_t *operate(struct tool_call *call, const char *method, const char *below_sandbox,
-		       json_t *body, struct error *err)
+json_t *tool_operate(struct tool_call *call, const char *method, const char *below_sandbox,
+		     json_t *body, struct error *err)
 {
 	json_auto_t *accepted = submit(call, method, below_sandbox, body, err);
 	if (!accepted || await(call, accepted, err) < 0)
@@ -76,6 +76,10 @@ int tool_fork(struct tool_call *call, struct error *err)
 		return -1;
 	json_auto_t *body = json_pack("{sI so}", "count", (json_int_t)count, "metadata",
 				      mcp_fork_metadata(call->session, call->sandbox.text));
+	if (json_object_get(call->arguments, "at"))
+		json_object_set(body, "at", json_object_get(call->arguments, "at"));
+	if (json_get_bool(call->arguments, "read_only_network"))
+		json_object_set_new(body, "read_only_network", json_object());
 	json_auto_t *accepted = submit(call, "POST", ":fork", body, err);
 	json_t *forks = json_object_get(accepted, "sandbox_ids");
 	/* Calls on other connections, or other servers, may have seen the same room. */
@@ -93,7 +97,7 @@ int tool_snapshot(struct tool_call *call, struct error *err)
 		return -1;
 	json_auto_t *body = json_pack("{sb ss*}", "ephemeral", true, "label",
 				      json_get_text(call->arguments, "label"));
-	json_auto_t *accepted = operate(call, "POST", "/snapshots", body, err);
+	json_auto_t *accepted = tool_operate(call, "POST", "/snapshots", body, err);
 	if (!accepted)
 		return -1;
 	json_object_set(call->result, "snapshot", json_object_get(accepted, "snapshot_id"));
@@ -135,7 +139,7 @@ int tool_rollback(struct tool_call *call, struct error *err)
 	if (target && mcp_session_find(call->session, target, &call->sandbox, err) < 0)
 		return -1;
 	json_auto_t *body = json_pack("{ss sb}", "snapshot_name", snapshot, "auto_restart", true);
-	json_auto_t *accepted = operate(call, "POST", ":rollback", body, err);
+	json_auto_t *accepted = tool_operate(call, "POST", ":rollback", body, err);
 	if (!accepted)
 		return -1;
 	json_object_update_new(call->result, json_pack("{ss ss}", "sandbox", call->sandbox.text,
@@ -193,7 +197,7 @@ static int delete_sandbox(struct tool_call *call, const char *id, struct error *
 {
 	if (mcp_session_find(call->session, id, &call->sandbox, err) < 0)
 		return -1;
-	json_auto_t *accepted = operate(call, "DELETE", "", NULL, err);
+	json_auto_t *accepted = tool_operate(call, "DELETE", "", NULL, err);
 	return accepted ? 0 : -1;
 }
 

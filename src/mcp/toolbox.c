@@ -17,7 +17,8 @@ static const struct tool {
 	{ "read_file", tool_read_file }, { "write_file", tool_write_file, true },
 	{ "fork", tool_fork },           { "snapshot", tool_snapshot },
 	{ "rollback", tool_rollback },   { "list", tool_list },
-	{ "delete", tool_delete },
+	{ "delete", tool_delete },       { "history", tool_history },
+	{ "rewind", tool_rewind },       { "diff", tool_diff },
 };
 
 static const struct tool *find_tool(const char *name)

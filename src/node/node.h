@@ -73,6 +73,8 @@ struct node_source {
 	const char *snapshot; /* of that image and size; NULL for the image's template */
 	bool is_fresh;        /* the snapshot was taken for this, and needs no checking */
 	bool defers_init;     /* if it boots, the image's init starts only with the first command */
+	bool only_disk;       /* it boots from the snapshot's disk, even if that has memory */
+	const char *traffic;  /* for a replay, the snapshot whose recorded traffic it gets */
 };
 
 /* Machines to have ready, as for a create from a template. */
@@ -92,6 +94,12 @@ struct snapshot_order {
 	const char *id;
 	bool with_memory; /* if the sandbox has any */
 	bool was_running; /* and is to run on, whatever an earlier try has left */
+
+	/* For a checkpoint, which has the sandbox's recording up to and with this record. */
+	const struct input_record *mark;
+	/* If set, this is called once later changes to the guest will not show in the snapshot. */
+	void (*on_saved)(void *context);
+	void *context;
 };
 
 struct snapshot_report {
@@ -110,6 +118,21 @@ struct node_usage {
 /* As the guest reports it, which may be untrue. */
 struct usage_history {
 	struct usage_sample samples[AGENT_SAMPLES_MAX];
+	size_t count;
+};
+
+/* Likewise. */
+struct guest_activity {
+	bool has_changed_files; /* since the last time that it was asked */
+	uint64_t busy_ms;       /* the processor time of all of its commands so far */
+};
+
+/* As a replay's gateway reports them. The texts are printable. */
+struct findings {
+	struct finding {
+		enum finding_kind kind;
+		char text[FINDING_TEXT_SIZE];
+	} items[FINDINGS_MAX];
 	size_t count;
 };
 
@@ -170,6 +193,14 @@ struct process_status {
 	int64_t ended_ms;
 	int64_t idle_since_ms; /* of a terminal's shell that runs nothing; else 0 */
 };
+
+/* As a shell would report it, and as timeout(1) does. */
+static inline int process_exit_code(const struct process_status *status)
+{
+	if (status->outcome == OUTCOME_EXITED)
+		return status->code;
+	return status->outcome == OUTCOME_SIGNALED ? 128 + status->code : 124;
+}
 
 struct process_list {
 	struct process_status *items;
@@ -249,6 +280,7 @@ struct node_owner {
 		      struct error *);
 	void *mounts_context;
 	int (*policy)(void *context, const char *sandbox, struct buffer *json, struct error *);
+	int (*traffic)(void *context, const char *sandbox, struct traffic_terms *, struct error *);
 	int (*certify)(void *context, const char *sandbox, const char *host, struct certificate *,
 		       struct error *);
 	/* ERR_RATE_LIMITED comes with `retry_after_s`. After ERR_BUSY it is to be asked again. */
@@ -322,6 +354,16 @@ struct node_ops {
 	int (*roll_back)(struct node *, const char *sandbox, const char *snapshot, struct error *);
 	int (*drop_snapshot)(struct node *, const char *snapshot, struct error *);
 
+	/* Adds a record to the sandbox's inputs. ERR_TOO_LARGE if they would pass `limit` bytes. */
+	int (*record_input)(struct node *, const char *sandbox, const struct input_record *,
+			    uint64_t limit, struct error *);
+	/* Returns a descriptor of a checkpoint's inputs, which the caller closes. */
+	int (*open_inputs)(struct node *, const char *snapshot, struct error *);
+	/* Takes what a replay's gateway has found since the last call. That includes the recorded
+	 * requests before the offset `until` that were not made. */
+	int (*compare_traffic)(struct node *, const char *sandbox, uint64_t until,
+			       struct findings *, struct error *);
+
 	/* The image lasts until it is dropped, or the node starts and is not told to keep it. */
 	int (*make_image)(struct node *, const struct layer_feed *, struct image_report *,
 			  struct error *);
@@ -361,6 +403,9 @@ struct node_ops {
 
 	int (*recall_usage)(struct node *, const char *sandbox, struct usage_history *,
 			    struct error *);
+
+	int (*read_activity)(struct node *, const char *sandbox, struct guest_activity *,
+			     struct error *);
 
 	/* Opens a guest stream to a TCP port in the guest, or to FILE_SERVICE_PORT. It fails with
 	 * ERR_UPSTREAM if nothing listens. The stream ends when the sandbox leaves memory. */

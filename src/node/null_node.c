@@ -106,6 +106,29 @@ static int drop(struct node *node, const char *name, struct error *err)
 	return 0;
 }
 
+static int record_input(struct node *node, const char *sandbox, const struct input_record *record,
+			uint64_t limit, struct error *err)
+{
+	return refuse(err);
+}
+
+static int open_inputs(struct node *node, const char *snapshot_id, struct error *err)
+{
+	return refuse(err);
+}
+
+static int compare_traffic(struct node *node, const char *sandbox, uint64_t until,
+			   struct findings *findings, struct error *err)
+{
+	return refuse(err);
+}
+
+static int read_activity(struct node *node, const char *sandbox, struct guest_activity *activity,
+			 struct error *err)
+{
+	return refuse(err);
+}
+
 static int make_image(struct node *node, const struct layer_feed *layers,
 		      struct image_report *report, struct error *err)
 {
@@ -214,6 +237,9 @@ const struct node_ops null_node_ops = {
 	.snapshot = snapshot,
 	.roll_back = roll_back,
 	.drop_snapshot = drop,
+	.record_input = record_input,
+	.open_inputs = open_inputs,
+	.compare_traffic = compare_traffic,
 	.make_image = make_image,
 	.drop_image = drop,
 	.images_share_blocks = images_share_blocks,
@@ -230,6 +256,7 @@ const struct node_ops null_node_ops = {
 	.signal = send_signal,
 	.processes = processes,
 	.recall_usage = recall_usage,
+	.read_activity = read_activity,
 	.connect = connect_to_port,
 	.mount_folder = mount_folder,
 };

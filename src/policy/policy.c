@@ -77,7 +77,7 @@ static int check_deny_rule(const struct selector *selector, struct error *err)
 static int check_lists(const struct policy *policy, struct error *err)
 {
 	bool has_stray_sandbox = names_sandbox(&policy->allow) || names_sandbox(&policy->deny) ||
-				 names_sandbox(&policy->exempt);
+				 names_sandbox(&policy->exempt) || names_sandbox(&policy->writable);
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		has_stray_sandbox |= names_sandbox(&policy->ceilings[i]);
 	if (has_stray_sandbox)
@@ -96,7 +96,7 @@ static bool has_narrow_selectors(const struct policy *policy)
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		if (first_narrow(&policy->ceilings[i]))
 			return true;
-	return first_narrow(&policy->allow) || first_narrow(&policy->deny);
+	return policy->is_read_only || first_narrow(&policy->allow) || first_narrow(&policy->deny);
 }
 
 static int read_own(struct policy *policy, const json_t *own, struct error *err)
@@ -114,6 +114,10 @@ static int read_own(struct policy *policy, const json_t *own, struct error *err)
 	    selectors_add(&policy->deny, egress, "deny", err) < 0 ||
 	    selectors_add(&policy->exempt, own, EXEMPTIONS, err) < 0 ||
 	    credential_rules_parse(rules, &policy->credentials, err) < 0)
+		return -1;
+	const json_t *read_only = json_object_get(own, "read_only");
+	policy->is_read_only = json_is_object(read_only);
+	if (selectors_add(&policy->writable, read_only, "except", err) < 0)
 		return -1;
 	if (policy->credentials.count && !policy->intercepts)
 		return error_set(err, ERR_INVALID,
@@ -191,6 +195,7 @@ void policy_release(struct policy *policy)
 	selectors_clear(&policy->deny);
 	selectors_clear(&policy->exempt);
 	selectors_clear(&policy->neighbours);
+	selectors_clear(&policy->writable);
 	selectors_clear(&policy->eligible);
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		selectors_clear(&policy->ceilings[i]);

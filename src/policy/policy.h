@@ -10,6 +10,8 @@ struct policy {
 	bool has_narrow_selectors; /* so a request may be refused on a connection that is allowed */
 	struct selectors allow, deny, exempt;
 	struct selectors neighbours; /* the allow rules for other sandboxes, which `allow` lacks */
+	bool is_read_only;           /* only what cannot change the world passes, */
+	struct selectors writable;   /* except to these */
 	struct selectors *ceilings;  /* the `only` lists of its profiles */
 	size_t ceiling_count;
 	struct selectors eligible; /* closed ranges that a rule may open */

@@ -7,6 +7,7 @@ struct request_facts {
 	const char *method, *target;
 	bool has_plain_path;
 	bool overrides_method;           /* so an origin may act on another one */
+	bool is_websocket;               /* so anything may follow it */
 	const struct git_body *git_body; /* NULL unless it has been read */
 };
 

@@ -81,6 +81,12 @@ static const struct schema rule_schema = { TYPE_STRICT_OBJECT, "CredentialRule",
 	  ), "Has the gateway sign anew what the guest has signed with AWS's placeholders." },
 ) };
 
+const struct schema read_only_schema = { TYPE_STRICT_OBJECT, "ReadOnlyNetwork",
+	"Refuses whatever could change the world: all but GET, HEAD, OPTIONS and git fetches, and "
+	"every connection that the gateway cannot see into. It allows nothing by itself.", FIELDS(
+	{ "except", &selectors_schema, "The destinations that this does not apply to." },
+) };
+
 const struct schema network_policy_schema = { TYPE_STRICT_OBJECT, "NetworkPolicy",
 	"What a sandbox may connect to, and which secrets its requests get.",
 	 FIELDS(
@@ -98,6 +104,7 @@ const struct schema network_policy_schema = { TYPE_STRICT_OBJECT, "NetworkPolicy
 	  "The destinations whose TLS is not decrypted." },
 	{ "network_credential_rules", ARRAY_OF(&rule_schema, LIMITS(0, 256)),
 	  "The rules that put secrets into requests, in order." },
+	{ "read_only", &read_only_schema, "Limits all that the other rules allow to reading." },
 	{ "profiles", ARRAY_OF(STRING),
 	  "The names of the operator's profiles that also apply.", CHECK_TYPE_ONLY },
 ) };

@@ -10,3 +10,5 @@ extern const struct schema selectors_schema; /* a list of them */
 #define SELECTOR_PORTS_MAX 64
 #define SELECTOR_PATHS_MAX 256
 #define RULE_METHODS_MAX 32
+
+extern const struct schema read_only_schema;

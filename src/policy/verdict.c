@@ -184,6 +184,51 @@ static bool hides_credentials(const struct policy *policy, const struct destinat
 	       credential_rules_are_exclusive(&policy->credentials, to->name);
 }
 
+static bool only_reads(const struct request_facts *request)
+{
+	if (request->overrides_method || request->is_websocket)
+		return false;
+	if (text_among(request->method, STRINGS("GET", "HEAD", "OPTIONS")))
+		return true;
+	enum git_action action = git_request_of(request->method, request->target).action;
+	bool is_download = request->git_body && request->git_body->is_download;
+	return request->has_plain_path &&
+	       (action == GIT_READ || (action == GIT_LFS_BATCH && is_download));
+}
+
+/* An exception without ports covers them all, since it only lifts a limit. */
+static bool is_writable(const struct policy *policy, const struct question *question)
+{
+	FOREACH_SELECTOR(selector, &policy->writable) {
+		if (selector->port_count && !selector_lists_port(selector, question->to->port))
+			continue;
+		if (matches_host(selector, question) && covers_request(selector, question))
+			return true;
+	}
+	return false;
+}
+
+static int judge_read_only(const struct policy *policy, const struct question *question,
+			   struct verdict *verdict, struct error *err)
+{
+	const struct destination *to = question->to;
+	if (!policy->is_read_only || to->port == ANY_PORT || is_writable(policy, question))
+		return 0;
+	if (to->carriage != CARRY_HTTP)
+		return refuse(
+			to, "read_only",
+			"gets only HTTP that the gateway sees, because the sandbox's network is "
+			"read-only",
+			verdict, err);
+	if (!question->request || only_reads(question->request))
+		return 0;
+	return refuse_request(question, "read_only",
+			      question->request->is_websocket
+				      ? "is read-only for this sandbox, so it gets no WebSocket by"
+				      : "is read-only for this sandbox, so it gets no",
+			      verdict, err);
+}
+
 /* What no allow rule and no approval can override. */
 static int judge_limits(const struct policy *policy, const struct question *question,
 			struct verdict *verdict, struct error *err)
@@ -202,7 +247,7 @@ static int judge_limits(const struct policy *policy, const struct question *ques
 			return refuse(to, "operator",
 				      "is outside what this server's operator allows", verdict,
 				      err);
-	return 0;
+	return judge_read_only(policy, question, verdict, err);
 }
 
 static bool is_approved(const struct policy *policy, const struct destination *to)
@@ -331,6 +376,8 @@ static bool name_matters(const struct policy *policy, const struct question *que
 	for (size_t i = 0; i < policy->ceiling_count; i++)
 		if (has_name_rule(&policy->ceilings[i], question))
 			return true;
+	if (has_name_rule(&policy->writable, question))
+		return true;
 	return address_is_stand_in(to->address) || has_name_rule(&policy->allow, question) ||
 	       (to->carriage == CARRY_UNOPENED_TLS && find(&policy->exempt, question)) ||
 	       (to->carriage == CARRY_HTTP &&

@@ -183,6 +183,14 @@ static int open_public_port(struct daemon *daemon, struct error *err)
 	return 0;
 }
 
+static int configure_fetching(const struct daemon_setup *setup, struct error *err)
+{
+	const struct gateway_options *egress = &setup->node.gateway;
+	const char *login = egress->proxy_login.len ? buffer_text(&egress->proxy_login) : NULL;
+	return fetch_configure(&egress->resolvers, buffer_bytes(&egress->roots), &egress->proxy,
+			       login, err);
+}
+
 static int open_node(struct daemon *daemon, const char *id, struct error *err)
 {
 	struct daemon_setup *setup = daemon->setup;
@@ -194,10 +202,7 @@ static int open_node(struct daemon *daemon, const char *id, struct error *err)
 		return -1;
 	fd_close(&setup->seed_image);
 	fd_close(&setup->node.gateway.program);
-	const struct gateway_options *egress = &setup->node.gateway;
-	const char *login = egress->proxy_login.len ? buffer_text(&egress->proxy_login) : NULL;
-	return fetch_configure(&egress->resolvers, buffer_bytes(&egress->roots), &egress->proxy,
-			       login, err);
+	return configure_fetching(setup, err);
 }
 
 static int start_first_sandbox(struct daemon *daemon, struct error *err)
@@ -277,6 +282,8 @@ static int start_as_api(struct daemon *daemon, struct error *err)
 	role->membership = &setup->cluster.membership;
 	role->remote = setup->cluster.remote;
 	role->sweep_after_ms = setup->cluster.sweep_after_ms;
+	if (configure_fetching(setup, err) < 0)
+		return -1;
 	if (api_role_start(role, &setup->options, err) < 0)
 		return -1;
 	use_parts(daemon, &role->parts);

@@ -169,8 +169,8 @@ static int read_aws_credentials(const char *path, json_t **credentials, struct e
 	return 0;
 }
 
-int egress_setup_rules(const struct egress_flags *flags, struct server_options *options,
-		       struct error *err)
+static int read_rules(const struct egress_flags *flags, struct server_options *options,
+		      struct error *err)
 {
 	if (flags->ask_timeout_s > ASK_TIMEOUT_MAX_S)
 		return error_set(err, ERR_INVALID, "--ask-timeout is at most %d",
@@ -185,14 +185,21 @@ int egress_setup_rules(const struct egress_flags *flags, struct server_options *
 	return 0;
 }
 
-int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *setup,
-		      struct error *err)
+int egress_setup_settings(const struct egress_flags *flags, struct daemon_setup *setup,
+			  struct error *err)
 {
 	struct gateway_options *gateway = &setup->node.gateway;
 	if (read_resolvers(&flags->dns, &gateway->resolvers, err) < 0 ||
 	    read_roots(flags->upstream_ca, &gateway->roots, err) < 0 ||
-	    read_proxy(flags->upstream_proxy, gateway, err) < 0 ||
-	    egress_setup_rules(flags, &setup->options, err) < 0)
+	    read_proxy(flags->upstream_proxy, gateway, err) < 0)
 		return -1;
-	return open_own_program(GATEWAY_PROGRAM, &gateway->program, err);
+	return read_rules(flags, &setup->options, err);
+}
+
+int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *setup,
+		      struct error *err)
+{
+	if (egress_setup_settings(flags, setup, err) < 0)
+		return -1;
+	return open_own_program(GATEWAY_PROGRAM, &setup->node.gateway.program, err);
 }

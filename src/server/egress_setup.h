@@ -29,10 +29,10 @@ struct egress_flags {
 	  .text = &(flags).master_key })
 // clang-format on
 
-/* Reads only what policies and secrets depend on, which is all that an API server needs. */
-int egress_setup_rules(const struct egress_flags *flags, struct server_options *options,
-		       struct error *err);
+/* Reads the rules, and the way out that gateways and the server's own requests take. */
+int egress_setup_settings(const struct egress_flags *flags, struct daemon_setup *setup,
+			  struct error *err);
 
-/* Reads that, and the gateway's settings too. */
+/* Reads those, and opens the gateway's program, which an API server does not need. */
 int egress_setup_read(const struct egress_flags *flags, struct daemon_setup *setup,
 		      struct error *err);

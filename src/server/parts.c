@@ -6,6 +6,7 @@
 #include "control/sandboxes/hibernation.h"
 #include "control/sessions/clients.h"
 #include "control/sessions/environment.h"
+#include "control/webhooks/sender.h"
 #include "store/tables/retention.h"
 #include "store/tables/upgrade.h"
 
@@ -69,6 +70,13 @@ static void make_volumes(struct parts *parts)
 		(struct volumes){ parts->db, volume_keeper_new(parts->db, parts->node, node_id) };
 }
 
+static void make_history(struct parts *parts, const struct server_options *options)
+{
+	parts->histories = (struct histories){ parts->db, options->history_kept_ms };
+	parts->events = event_log_new(parts->db);
+	parts->webhooks = (struct webhooks){ parts->db, &parts->policies, parts->events };
+}
+
 static void make_templates(struct parts *parts)
 {
 	parts->images = images_new(parts->db, parts->node, parts->role.publisher);
@@ -78,14 +86,17 @@ static void make_templates(struct parts *parts)
 
 static void make_sessions(struct parts *parts)
 {
+	struct transcripts *transcripts = transcripts_new(&parts->sandboxes, parts->egress);
 	parts->sessions = (struct sessions){
 		.db = parts->db,
 		.node = parts->node,
 		.accounts = &parts->accounts,
 		.sandboxes = &parts->sandboxes,
-		.attachments =
-			attachments_new(parts->db, parts->node, &parts->sandboxes, parts->egress),
-		.connections = connections_new(parts->db, parts->node, &parts->sandboxes),
+		.attachments = attachments_new(parts->db, parts->node, &parts->sandboxes,
+					       parts->egress, transcripts),
+		.connections =
+			connections_new(parts->db, parts->node, &parts->sandboxes, parts->egress),
+		.transcripts = transcripts,
 	};
 	parts->watchers = watchers_new(parts->db, parts->sessions.connections);
 	parts->neighbours =
@@ -100,6 +111,7 @@ static void make_executor(struct parts *parts, struct sandbox_clients *clients)
 	parts->runners =
 		runners_new(executor_step, &parts->executor, parts->role.retries_failed_steps);
 	parts->operations = (struct operations){ db, parts->runners, parts->notifier, node_id };
+	parts->checkpoints = checkpoints_new(&parts->operations);
 	parts->idleness = (struct idleness){ db, node, clients };
 	parts->reclaimer = (struct reclaimer){ db, node, &parts->operations, &parts->idleness };
 	parts->timers = (struct timers){ db, node, node_id, parts->runners, &parts->idleness };
@@ -115,6 +127,8 @@ static void make_executor(struct parts *parts, struct sandbox_clients *clients)
 		.egress = parts->egress,
 		.images = parts->images,
 		.collector = parts->collector,
+		.checkpoints = parts->checkpoints,
+		.thinner = thinner_new(db, node, parts->collector),
 		.started_at = parts->started_at,
 	};
 }
@@ -139,6 +153,7 @@ static void make_sandboxes(struct parts *parts, const struct server_options *opt
 		.templates = &parts->templates,
 		.policies = &parts->policies,
 		.collector = parts->collector,
+		.checkpoints = parts->checkpoints,
 	};
 	parts->storage = (struct storage){ parts->db, parts->node };
 }
@@ -169,6 +184,9 @@ static void make_builds(struct parts *parts)
 
 static void make_services(struct parts *parts, const struct server_options *options)
 {
+	struct broadcasts *broadcasts = broadcasts_new(&parts->sessions);
+	parts->replays = (struct replays){ &parts->sessions, broadcasts };
+	parts->differ = (struct differ){ &parts->build_sandboxes, parts->sessions.connections };
 	parts->services = (struct services){
 		.accounts = &parts->accounts,
 		.quotas = &parts->quotas,
@@ -176,6 +194,9 @@ static void make_services(struct parts *parts, const struct server_options *opti
 		.policies = &parts->policies,
 		.secrets = &parts->secrets,
 		.audit = parts->audit,
+		.histories = &parts->histories,
+		.events = parts->events,
+		.webhooks = &parts->webhooks,
 		.volumes = &parts->volumes,
 		.templates = &parts->templates,
 		.builds = parts->builds,
@@ -187,7 +208,9 @@ static void make_services(struct parts *parts, const struct server_options *opti
 		.storage = &parts->storage,
 		.sessions = &parts->sessions,
 		.attachments = parts->sessions.attachments,
-		.broadcasts = broadcasts_new(&parts->sessions),
+		.broadcasts = broadcasts,
+		.replays = &parts->replays,
+		.differ = &parts->differ,
 		.connections = parts->sessions.connections,
 		.watchers = parts->watchers,
 		.sandbox_tokens = sandbox_tokens_new(parts->db, &options->master_key),
@@ -222,11 +245,13 @@ int parts_open(struct parts *parts, const struct role_parts *role,
 	make_accounts(parts);
 	if (open_egress(parts, options, err) < 0)
 		return -1;
+	make_history(parts, options);
 	make_volumes(parts);
 	make_templates(parts);
 	make_sessions(parts);
-	make_executor(parts, sandbox_clients_new(parts->sessions.attachments,
-						 parts->sessions.connections));
+	make_executor(parts,
+		      sandbox_clients_new(parts->sessions.attachments, parts->sessions.connections,
+					  parts->sessions.transcripts));
 	make_sandboxes(parts, options);
 	make_builds(parts);
 	make_services(parts, options);
@@ -263,23 +288,31 @@ int parts_run_sandboxes(struct parts *parts, int64_t tick_ms, int64_t pool_revie
 	    operations_kick(&parts->operations, ON_NODE_ACTIVE, err) < 0 ||
 	    builds_recover(parts->builds, err) < 0 || uploads_start(parts->uploads, err) < 0)
 		return -1;
+	if (transcripts_start(parts->sessions.transcripts, err) < 0)
+		return -1;
 	if (volume_keeper_start(parts->volumes.keeper, err) < 0)
 		return -1;
 	return pools_start(parts->pools, pool_review_ms, err);
 }
 
-static void purge_forever(void *db)
+static void purge_forever(void *arg)
 {
+	const struct parts *parts = arg;
 	do {
 		struct error err;
-		if (retention_purge(db, wall_ms(), &err) < 0)
+		if (retention_purge(parts->db, wall_ms(), parts->histories.kept_ms, &err) < 0)
 			log_warning("purge old records: %s", err.text);
 	} while (fiber_sleep(HOUSEKEEPING_EVERY));
 }
 
 int parts_keep_records(struct parts *parts, int64_t collector_pause_ms, struct error *err)
 {
-	if (fiber_spawn(purge_forever, parts->db, err) < 0)
+	if (fiber_spawn(purge_forever, parts, err) < 0)
+		return -1;
+	if (event_log_start(parts->events, err) < 0)
+		return -1;
+	const char *server_id = parts->operations.node_id;
+	if (webhook_sender_start(&parts->webhooks, *server_id ? server_id : LOCAL_NODE, err) < 0)
 		return -1;
 	return collector_start(parts->collector, collector_pause_ms, err);
 }
@@ -295,5 +328,6 @@ void parts_stop(struct parts *parts)
 	builds_save_logs(parts->builds);
 	runners_stop(parts->runners);
 	minter_stop(parts->minter);
+	transcripts_store_all(parts->sessions.transcripts);
 	audit_log_flush(parts->audit);
 }

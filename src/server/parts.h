@@ -14,6 +14,7 @@ struct server_options {
 	json_t *profiles;   /* by name */
 	json_t *eligible;   /* selectors of the private ranges that a policy may open */
 	int64_t ask_timeout_ms;
+	int64_t history_kept_ms;     /* after a sandbox is deleted */
 	json_t *aws_credentials;     /* settings as of an `aws` secret, or NULL */
 	struct digest metrics_token; /* its digest, or empty */
 };
@@ -44,6 +45,9 @@ struct parts {
 	struct quotas quotas;
 	struct guest_calls guest_calls;
 
+	struct histories histories;
+	struct event_log *events;
+
 	struct policies policies;
 	struct secrets secrets;
 	struct audit_log *audit;
@@ -52,6 +56,7 @@ struct parts {
 	struct gateways gateways;
 
 	struct volumes volumes;
+	struct webhooks webhooks;
 
 	struct images *images;
 	struct collector *collector;
@@ -63,6 +68,7 @@ struct parts {
 	struct reclaimer reclaimer;
 	struct timers timers;
 	struct pools *pools;
+	struct checkpoints *checkpoints;
 	struct executor executor;
 	struct sandboxes sandboxes;
 	struct build_sandboxes build_sandboxes;
@@ -71,6 +77,8 @@ struct parts {
 	struct sessions sessions;
 	struct watchers *watchers;
 	struct neighbours neighbours;
+	struct replays replays;
+	struct differ differ;
 	struct builds *builds;
 	struct uploads *uploads;
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/duration.h"
 #include "base/log.h"
 #include "command/print.h"
 #include "control/accounts/accounts.h"
@@ -27,7 +28,7 @@
 
 struct serve_flags {
 	const char *data_dir, *listen, *domain, *tls_cert, *tls_key, *vmm, *accel, *storage;
-	const char *volume_dir;
+	const char *volume_dir, *keep_history;
 	bool allow_emulation;
 	uint64_t pool;
 	struct installed_paths paths;
@@ -45,6 +46,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		.vmm = "auto",
 		.accel = "auto",
 		.storage = "auto",
+		.keep_history = "30d",
 		.pool = 4,
 		.cluster = { .lease = 15, .sweep_after = 3600 },
 	};
@@ -65,6 +67,7 @@ static void read_flags(struct serve_flags *flags, struct local_options *node, ch
 		{ "allow-emulation", 0, NULL, "Emulate even when listening beyond loopback", .on = &flags->allow_emulation },
 		{ "pool", 0, "N", "Spare sandboxes to keep warm; 0 for none (default: 4)",
 		  .number = &flags->pool },
+		{ "keep-history", 0, "TIME", "How long a deleted sandbox's history stays (default: 30d)", .text = &flags->keep_history },
 		{ "max-sandboxes", 0, "N", "How many may run at once (default: 1000)", .number = &node->max_sandboxes },
 		{ "max-memory", 0, "SIZE", "Their memory in all (default: 7/8 of the host's)", .mib = &node->memory_mib },
 		{ "max-sandbox-cpus", 0, "N", "The vCPUs of one (default: twice the host's CPUs)", .number = &node->largest.vcpu },
@@ -193,6 +196,9 @@ static int open_listener(const struct serve_flags *flags, struct daemon_setup *s
 	if (setup->listener < 0)
 		return -1;
 	setup->options.domain = flags->domain;
+	if (!duration_parse(flags->keep_history, &setup->options.history_kept_ms))
+		return error_set(err, ERR_INVALID,
+				 "--keep-history takes a time such as 1s, 12h or 30d");
 	set_url(setup, &endpoint);
 
 	bool is_loopback = endpoint_is_loopback(&endpoint);
@@ -227,7 +233,7 @@ static int prepare_api(const struct serve_flags *flags, struct daemon_setup *set
 	if (!flags->egress.master_key)
 		return error_set(err, ERR_INVALID, "this role needs --master-key FILE");
 	if (read_admin_key(flags->cluster.admin_key, &setup->admin_key, err) < 0 ||
-	    egress_setup_rules(&flags->egress, &setup->options, err) < 0 ||
+	    egress_setup_settings(&flags->egress, setup, err) < 0 ||
 	    read_master_key(flags->egress.master_key, NULL, &setup->options.master_key, err) < 0 ||
 	    open_listener(flags, setup, err) < 0)
 		return -1;

@@ -20,6 +20,7 @@
 
 #define GUEST_MEMORY_FOLDER "/dev/.airlock"      /* for what is no part of any image */
 #define GUEST_TOOLS GUEST_MEMORY_FOLDER "/tools" /* see guest/tools */
+#define GUEST_SSH_SERVER GUEST_TOOLS "/bin/ssh-server"
 #define GUEST_OWN_FOLDER "/.airlock"             /* for what an image tells the agent */
 #define GUEST_INIT_FILE GUEST_OWN_FOLDER "/init" /* ARG..., ENV..., SHARED_ENV */
 #define GUEST_SYSTEMD "/lib/systemd/systemd"
@@ -35,6 +36,9 @@
 #define AGENT_EXITED_MAX 256
 #define AGENT_SAMPLES_MAX 720
 #define AGENT_INIT_WAIT_MAX SECONDS(150)
+/* How long output stays held for a reader that has left, and for those of a daemon that is back. */
+#define AGENT_DETACH_GRACE SECONDS(10)
+#define AGENT_RECONNECT_GRACE SECONDS(30)
 #define OR_ELSE_ROOT "?" /* after a user's name, for guests that may lack that user */
 
 enum agent_message {
@@ -74,6 +78,7 @@ enum agent_message {
 	/* SHARE, FLUSHES. It is answered once the share is mounted and has nothing stale cached. */
 	AGENT_AWAIT_SHARE = 22,
 	AGENT_KEEP_VOLUMES = 23, /* SHARE...: the others are unmounted */
+	AGENT_ACTIVITY = 24,     /* -> HAS_CHANGED, since this was last asked, and BUSY_MS */
 };
 
 enum agent_field {
@@ -124,6 +129,8 @@ enum agent_field {
 	AF_RECONNECTS = 45, /* so it must not replace another folder at its path */
 	AF_FLUSHES = 46,    /* what has been written through mappings goes to the server first */
 	AF_HAS_VOLUMES = 47,
+	AF_HAS_CHANGED = 48, /* a file on the guest's disk */
+	AF_BUSY_MS = 49,     /* the processor time of all commands so far */
 };
 
 /* A sample travels as it is in memory. Sizes are bytes; the share is of all processors, and at most

@@ -61,6 +61,10 @@ enum file_verb {
 	/* As FILE_UNPACK, for a hostile archive; a volume has it too. It is a verb and not a field,
 	 * so that an agent which cannot do this refuses. */
 	FILE_UNPACK_CONFINED = 20,
+
+	/* In the first request: -> an ENTRY with PATH and FINGERPRINT for each folder of the upper
+	 * folder of the root's overlay. */
+	FILE_FINGERPRINTS = 21,
 };
 
 enum mount_kind {
@@ -119,8 +123,9 @@ enum file_field {
 	FF_SOURCE = 42,
 	FF_READ_ONLY = 43,
 	FF_EXCLUSIVE = 44,
-	FF_ACCESSED_NS = 45, /* this and the next are in a volume's entries */
-	FF_CHANGED_NS = 46,
+	FF_ACCESSED_NS = 45, /* in a volume's entries */
+	FF_CHANGED_NS = 46,  /* in all entries, but for those of agents of 0.1.0 */
+	FF_FINGERPRINT = 47,
 };
 
 /* Whether a name belongs in a list with that AFTER and CONTAINS. Either may be NULL. */

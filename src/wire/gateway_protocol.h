@@ -6,7 +6,7 @@
 #pragma once
 
 #include "net/stream.h"
-#include "wire/fields.h"
+#include "wire/recording.h"
 
 #define GATEWAY_VERSION 2 /* goes up when an older gateway must not run on */
 #define GATEWAY_MESSAGE_MAX MIB(4)
@@ -25,10 +25,11 @@
 enum gateway_message {
 	/* From the daemon: */
 
-	/* TAG, FINGERPRINT, RELEASE, RESOLVER..., PROXY, PROXY_LOGIN, POLICY, SPARE */
+	/* TAG, FINGERPRINT, RELEASE, RESOLVER..., PROXY, PROXY_LOGIN, POLICY, SPARE, TRAFFIC */
 	GATEWAY_CONFIGURE = 1,
-	GATEWAY_ANSWER = 2, /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
-	GATEWAY_MEASURE = 7,
+	GATEWAY_ANSWER = 2,   /* TAG, and what was asked for or REFUSAL, REASON, RETRY_AFTER */
+	GATEWAY_MEASURE = 7,  /* it also writes out all that it has recorded */
+	GATEWAY_COMPARE = 15, /* OFFSET; see gateway/recording/player.h */
 	/* As GATEWAY_ANSWER, but first on a connection of its own, which then leads to a neighbour.
 	 */
 	GATEWAY_DIALLED = 10,
@@ -36,6 +37,7 @@ enum gateway_message {
 	/* From the gateway: */
 
 	GATEWAY_COUNTERS = 8,  /* VALUE: each of struct flow_counters in turn, as 64 bits */
+	GATEWAY_COMPARED = 16, /* FINDING..., each with KIND and REASON */
 	GATEWAY_ENFORCING = 3, /* TAG; it follows a CONFIRM for each secret in an open request */
 	GATEWAY_CERTIFY = 4,   /* TAG, HOST -> CERTIFICATE, KEY */
 	/* TAG, HOST, PORT, METHOD, PATH, SECRET -> VALUE, SECRET, SECRET_ID, REUSABLE. With
@@ -81,6 +83,9 @@ enum gateway_field {
 	GF_AWS_SCOPE = 27,
 	GF_AWS_KEY_ID = 28,
 	GF_AWS_TOKEN = 29,
+	GF_TRAFFIC = 30, /* a struct traffic_terms */
+	GF_OFFSET = 31,
+	GF_FINDING = 32,
 };
 
 enum report_kind {

@@ -13,16 +13,18 @@
 #define CELL_CONSOLE "console"
 #define CELL_TAP "tap0"
 #define CELL_TAP_MAC "06:00:a9:fe:00:16"
-/* What a gateway starts with. The daemon passes the first three; the launcher makes the rest. */
+/* What a gateway starts with. The daemon passes the first three and the last, and the launcher
+ * makes the others. */
 enum {
 	GATEWAY_LOG_FD = 2,
 	GATEWAY_CONTROL_FD,
 	GATEWAY_DNS_BINDINGS_FD,
 	GATEWAY_TCP_FD,
 	GATEWAY_UDP_FD,
-	GATEWAY_RAW_FD
+	GATEWAY_RAW_FD,
+	GATEWAY_TRAFFIC_FD, /* wire/recording.h; it means nothing unless the settings say so */
 };
-#define GATEWAY_PASSED_FDS 3
+#define GATEWAY_PASSED_FDS 4
 
 #define CELL_ID_MAX 47
 /* A VMM has a thread per vCPU, and QEMU up to 64 more for disk I/O. */
@@ -37,8 +39,8 @@ enum launcher_request {
 	LAUNCHER_MEMORY = 5,  /* ID -> the VMM's maps, pagemap and mem, for reading */
 	LAUNCHER_KILL = 6,    /* ID */
 	LAUNCHER_RELEASE = 7, /* ID; EBUSY until the cell's processes are gone */
-	/* ID, ARG..., GRANT... with a descriptor each, and then the gateway's. If the cell has a
-	 * gateway, that one is killed, and the answer is EBUSY until it is gone. */
+	/* ID, ARG..., FILE_BYTES, GRANT... with a descriptor each, and then the gateway's. If the
+	 * cell has a gateway, that one is killed, and the answer is EBUSY until it is gone. */
 	LAUNCHER_GATEWAY = 8,
 	LAUNCHER_USAGE = 9,  /* ID -> CPU_USEC, MEMORY_BYTES, TASKS, GUEST_SENT, GUEST_RECEIVED */
 	LAUNCHER_WEIGH = 10, /* ID, YIELDS: the least share of the processors, or the usual */

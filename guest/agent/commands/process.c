@@ -20,9 +20,6 @@
 #include "base/fd.h"
 #include "wire/fields.h"
 
-/* How long output stays held for a reader that may come back. */
-#define DETACH_GRACE SECONDS(10)
-#define RECONNECT_GRACE SECONDS(30)
 #define RECORD_LIFETIME MINUTES(15)
 
 struct process {
@@ -255,7 +252,7 @@ void processes_forget_requests(void)
 /* While the daemon is away nobody can read, so output that had a reader stays held. */
 void processes_note_presence(bool daemon_is_there)
 {
-	int64_t until = daemon_is_there ? deadline_in(RECONNECT_GRACE) : NEVER;
+	int64_t until = daemon_is_there ? deadline_in(AGENT_RECONNECT_GRACE) : NEVER;
 	struct process *process;
 	TAILQ_FOREACH(process, &processes, by_age)
 		if (process->output.log.held && !process->read_tag)
@@ -345,7 +342,7 @@ void process_detach(struct process *process, uint32_t tag, struct bytes request)
 	link_fail(process->read_tag, STEP_OTHER, ECANCELED);
 	process->read_tag = 0;
 	process->used_ms = wall_ms();
-	hold_output(process, deadline_in(DETACH_GRACE));
+	hold_output(process, deadline_in(AGENT_DETACH_GRACE));
 	link_reply(tag, NULL);
 }
 

@@ -42,6 +42,11 @@ static void put_details(struct buffer *fields, const char *path, const struct st
 	put_attributes(fields, path);
 }
 
+static uint64_t nanoseconds_of(const struct timespec *time)
+{
+	return (uint64_t)greater(time->tv_sec, 0) * 1000000000 + (uint64_t)time->tv_nsec;
+}
+
 void put_entry(struct buffer *fields, const char *path, const struct stat *status)
 {
 	struct path target = { 0 };
@@ -57,9 +62,8 @@ void put_entry(struct buffer *fields, const char *path, const struct stat *statu
 	field_put_u64(fields, FF_GID, status->st_gid);
 	field_put_u64(fields, FF_LINKS, status->st_nlink);
 	field_put_u64(fields, FF_INODE, status->st_ino);
-	field_put_u64(fields, FF_TIME_NS,
-		      (uint64_t)greater(status->st_mtim.tv_sec, 0) * 1000000000 +
-			      (uint64_t)status->st_mtim.tv_nsec);
+	field_put_u64(fields, FF_TIME_NS, nanoseconds_of(&status->st_mtim));
+	field_put_u64(fields, FF_CHANGED_NS, nanoseconds_of(&status->st_ctim));
 }
 
 void send_entry(const char *path, const struct stat *status, bool size_unknown)

@@ -4,6 +4,7 @@
 #include <sys/mount.h>
 
 #include "agent/files/contents.h"
+#include "agent/files/fingerprints.h"
 #include "agent/files/mounts.h"
 #include "agent/files/names.h"
 #include "agent/files/records.h"
@@ -31,6 +32,7 @@ static verb_handler *const handlers[] = {
 	[FILE_MOUNT] = serve_mount,
 	[FILE_UNMOUNT] = serve_unmount,
 	[FILE_UNPACK_CONFINED] = serve_unpack,
+	[FILE_FINGERPRINTS] = serve_fingerprints,
 };
 
 static int errno_of(const struct error *why)
@@ -67,7 +69,7 @@ static void begin_or_give_up(struct bytes first_request)
 {
 	struct error err;
 	uint64_t verb = field_get_u64(first_request, FF_VERB);
-	if (verb != FILE_PACK_UPPER && verb != FILE_MOUNT)
+	if (verb != FILE_PACK_UPPER && verb != FILE_MOUNT && verb != FILE_FINGERPRINTS)
 		close(DISK_FOLDER_FILENO);
 	bool wants_bare_root = field_get_u64(first_request, FF_BARE_ROOT);
 	if (wants_bare_root && enter_bare_root(&err) < 0)

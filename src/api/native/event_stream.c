@@ -5,21 +5,34 @@
 #include "http/sse.h"
 
 #define HEARTBEAT_EVERY SECONDS(10)
+#define CURSOR_MAX (1ULL << 53)
 
 void event_stream_clear(struct event_stream *stream)
 {
 	buffer_clear(&stream->out);
 }
 
-int event_stream_begin(struct event_stream *stream, struct error *err)
+int event_stream_read_cursor(struct event_stream *stream, struct error *err)
 {
 	const char *cursor = h1_get(stream->request->head, "Last-Event-ID");
 	uint64_t after = 0;
-	if (cursor && *cursor && (!text_to_u64(cursor, &after) || after > INT32_MAX))
+	if (cursor && *cursor && (!text_to_u64(cursor, &after) || after > CURSOR_MAX))
 		return error_set(err, ERR_INVALID, "Last-Event-ID must be the id of an event");
 	stream->after = (int64_t)after;
+	return 0;
+}
+
+void event_stream_open(struct event_stream *stream)
+{
 	http_call_interrupt_on_hangup(stream->request->call);
 	reply_begin_events(stream->request, 200);
+}
+
+int event_stream_begin(struct event_stream *stream, struct error *err)
+{
+	if (event_stream_read_cursor(stream, err) < 0)
+		return -1;
+	event_stream_open(stream);
 	return 0;
 }
 

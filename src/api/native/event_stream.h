@@ -11,6 +11,9 @@ struct event_stream {
 	int64_t next_heartbeat;
 };
 
+/* The third does what the first two do: it reads Last-Event-ID, and begins the reply. */
+int event_stream_read_cursor(struct event_stream *stream, struct error *err);
+void event_stream_open(struct event_stream *stream);
 int event_stream_begin(struct event_stream *stream, struct error *err);
 void event_stream_clear(struct event_stream *stream);
 

@@ -66,7 +66,8 @@ extern const struct route_table admin_routes, approval_routes, attach_routes, au
 	pool_routes, port_routes, quota_routes, sandbox_list_routes, sandbox_routes, secret_routes,
 	session_event_routes, session_routes, snapshot_routes, storage_routes, system_routes,
 	template_routes, tracking_routes, transfer_routes, usage_routes, mount_routes,
-	volume_routes, volume_file_routes, volume_transfer_routes;
+	history_routes, recording_routes, event_routes, webhook_routes, volume_routes,
+	volume_file_routes, volume_transfer_routes;
 
 #define FOREACH_ROUTE(route, table)                       \
 	for (const struct route *route = (table)->routes; \

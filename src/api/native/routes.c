@@ -6,6 +6,8 @@ const struct route_table *const route_tables[] = {
 	&sandbox_routes, &sandbox_list_routes, &policy_routes, &usage_routes, &console_log_routes,
 	&operation_routes, &operation_event_routes,
 	&snapshot_routes,
+	&history_routes, &recording_routes,
+	&event_routes, &webhook_routes,
 	&command_routes,
 	&session_routes, &session_event_routes, &attach_routes,
 	&file_routes, &file_write_routes, &transfer_routes, &tracking_routes,

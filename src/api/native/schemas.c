@@ -68,6 +68,7 @@ static const struct {
 	{ "/approvals/", { "approval_id", STRING, "The question's id." } },
 	{ "/builds/", { "job_id", STRING, "The build's id." } },
 	{ "/credential-references/", { "secret_id", STRING, "The secret's id." } },
+	{ "/history/", { "step", RANGE(1, INT32_MAX), "The step's number." } },
 	{ "/nodes/", { "node_id", STRING, "The node's id." } },
 	{ "/operations/", { "operation_id", &operation_id_schema, "The operation's id." } },
 	{ "/orgs/", { "org", STRING, "The organisation's id or slug." } },
@@ -87,6 +88,7 @@ static const struct {
 	  "The first 12 to 64 hex digits of the variant's hash." } },
 	{ "/volumes/", { "volume_id", STRING, "The volume's id or name." } },
 	{ "/warm-pools/", { "pool_id", STRING, "The pool's id." } },
+	{ "/webhooks/", { "webhook_id", STRING, "The webhook's id." } },
 };
 // clang-format on
 

@@ -8,7 +8,7 @@
 #include "build/syntax/file_mode.h"
 
 struct copy {
-	struct step *step;
+	struct build_step *step;
 	struct strings words; /* the sources, and then the target */
 	struct selection selection;
 	struct path target;
@@ -33,7 +33,7 @@ static void copy_clear(struct copy *copy)
 /* A process's folder in /proc belongs to its user. */
 static int find_owner_in_guest(struct copy *copy, struct error *err)
 {
-	const struct step *step = copy->step;
+	const struct build_step *step = copy->step;
 	scoped(file_link) link = { 0 };
 	struct file_info info = { 0 };
 	if (job_open_files(step->job, &step->stage->sandbox, copy->owner, &link, err) < 0 ||
@@ -154,7 +154,7 @@ static int open_archive(struct copy *copy, struct error *err)
 		copy->archive = copy->draft->sink;
 		return 0;
 	}
-	const struct step *step = copy->step;
+	const struct build_step *step = copy->step;
 	if (job_open_bare_files(step->job, &step->stage->sandbox, &copy->link, err) < 0)
 		return -1;
 	copy->archive = file_link_data_sink(&copy->link);
@@ -250,13 +250,13 @@ static int send_all(void *context, const struct image_draft *draft, struct error
 	return draft ? 0 : guest_end_unpack(&copy->link, err);
 }
 
-static char *expand_flag(const struct step *step, const char *name, struct error *err)
+static char *expand_flag(const struct build_step *step, const char *name, struct error *err)
 {
 	const char *value = instruction_flag(step->instruction, name);
 	return word_expand(value ? value : "", &step->expander, err);
 }
 
-static void split_arguments(const struct step *step, struct strings *words)
+static void split_arguments(const struct build_step *step, struct strings *words)
 {
 	const json_t *list = step->instruction->list;
 	if (!list)
@@ -265,7 +265,8 @@ static void split_arguments(const struct step *step, struct strings *words)
 		strings_add(words, "%s", json_string_value(json_array_get(list, i)));
 }
 
-static int read_exclusions(const struct step *step, struct strings *excluded, struct error *err)
+static int read_exclusions(const struct build_step *step, struct strings *excluded,
+			   struct error *err)
 {
 	const json_t *patterns = json_object_get(step->instruction->flags, "exclude");
 	for (size_t i = 0; i < json_array_size(patterns); i++) {
@@ -278,7 +279,8 @@ static int read_exclusions(const struct step *step, struct strings *excluded, st
 	return 0;
 }
 
-static int read_switches(const struct step *step, struct selection *selection, struct error *err)
+static int read_switches(const struct build_step *step, struct selection *selection,
+			 struct error *err)
 {
 	selection->unpacks_files = step->instruction->keyword == KEYWORD_ADD;
 	if (step_read_switch(step, "unpack", &selection->unpacks_files, err) < 0 ||
@@ -295,7 +297,7 @@ static bool names_a_folder(const char *path)
 
 static int read_arguments(struct copy *copy, struct error *err)
 {
-	const struct step *step = copy->step;
+	const struct build_step *step = copy->step;
 	split_arguments(step, &copy->words);
 	if (copy->words.count < 2)
 		return error_set(err, ERR_INVALID, "it needs a source and a target");
@@ -321,7 +323,7 @@ static int read_arguments(struct copy *copy, struct error *err)
  * files need not be read; any other sources are hashed. */
 static json_t *identify_sources(struct copy *copy, struct error *err)
 {
-	const struct step *step = copy->step;
+	const struct build_step *step = copy->step;
 	const struct instruction *instruction = step->instruction;
 	if (step->from_stage)
 		return json_pack("[o s O O O]", image_state_identity(&step->from_stage->state),
@@ -335,7 +337,7 @@ static json_t *identify_sources(struct copy *copy, struct error *err)
 	return json_string(digest.hex);
 }
 
-int step_copy(struct step *step, struct error *err)
+int step_copy(struct build_step *step, struct error *err)
 {
 	scoped(copy) copy = { step };
 	if (read_arguments(&copy, err) < 0)
@@ -349,7 +351,7 @@ int step_copy(struct step *step, struct error *err)
 	return step_copy_files(step, inputs, send_all, &copy, err);
 }
 
-int step_workdir(struct step *step, struct error *err)
+int step_workdir(struct build_step *step, struct error *err)
 {
 	json_t *config = step->stage->state.config;
 	const char *user = json_get_text(config, "user");

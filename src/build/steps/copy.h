@@ -4,5 +4,5 @@
 
 #include "build/steps/step.h"
 
-int step_copy(struct step *step, struct error *err); /* COPY and ADD */
-int step_workdir(struct step *step, struct error *err);
+int step_copy(struct build_step *step, struct error *err); /* COPY and ADD */
+int step_workdir(struct build_step *step, struct error *err);

@@ -26,7 +26,7 @@ void mounts_clear(struct mounts *mounts)
 	free(mounts->items);
 }
 
-static int read_target(struct mount *mount, const struct step *step, struct error *err)
+static int read_target(struct mount *mount, const struct build_step *step, struct error *err)
 {
 	if (!mount->spec.target || mount->spec.type == MOUNT_SSH)
 		return 0;
@@ -38,7 +38,7 @@ static int read_target(struct mount *mount, const struct step *step, struct erro
 }
 
 /* The step depends on the files that it binds, but not on what a cache or a secret holds. */
-static json_t *identify_files(struct mount *mount, const struct step *step, struct error *err)
+static json_t *identify_files(struct mount *mount, const struct build_step *step, struct error *err)
 {
 	if (mount->from)
 		return image_state_identity(&mount->from->state);
@@ -51,7 +51,7 @@ static json_t *identify_files(struct mount *mount, const struct step *step, stru
 	return json_string(digest.hex);
 }
 
-static int read_mount(struct mount *mount, const struct step *step, const char *flag,
+static int read_mount(struct mount *mount, const struct build_step *step, const char *flag,
 		      json_t *inputs, struct error *err)
 {
 	if (mount_spec_read(flag, &step->expander, &mount->spec, err) < 0 ||
@@ -74,7 +74,7 @@ static int by_target(const void *a, const void *b)
 	return one->number < other->number ? -1 : 1;
 }
 
-int mounts_read(struct mounts *mounts, struct step *step, json_t *inputs, struct error *err)
+int mounts_read(struct mounts *mounts, struct build_step *step, json_t *inputs, struct error *err)
 {
 	const json_t *flags = json_object_get(step->instruction->flags, "mount");
 	mounts->step = step;

@@ -4,7 +4,7 @@
 #include "build/steps/cache_mounts.h"
 
 struct mounts {
-	struct step *step;
+	struct build_step *step;
 	struct mount *items;
 	size_t count;
 	struct cache_mounts caches;
@@ -14,7 +14,7 @@ struct mounts {
 void mounts_clear(struct mounts *mounts);
 
 /* Reads the step's --mount flags. `inputs` receives what they add to the step's cache key. */
-int mounts_read(struct mounts *mounts, struct step *step, json_t *inputs, struct error *err);
+int mounts_read(struct mounts *mounts, struct build_step *step, json_t *inputs, struct error *err);
 
 /* Both work in the stage's open sandbox. The first adds the mounts' variables to `env`. */
 int mounts_attach(struct mounts *mounts, struct strings *env, struct error *err);

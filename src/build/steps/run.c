@@ -8,7 +8,7 @@
 #define SCRIPT GUEST_MEMORY_FOLDER "/script"
 
 struct run {
-	struct step *step;
+	struct build_step *step;
 	struct process_spec spec;
 	const char *script; /* to be executed as a file */
 	struct mounts mounts;
@@ -42,7 +42,7 @@ static int run_command(struct run *run, struct build_process *process, struct er
 	return 0;
 }
 
-static int set_policy(const struct step *step, json_t *policy, struct error *err)
+static int set_policy(const struct build_step *step, json_t *policy, struct error *err)
 {
 	const struct build_job *job = step->job;
 	const struct sandbox_update update = { .network_policy = policy };
@@ -70,7 +70,7 @@ static bool is_offline(const struct instruction *instruction)
 static int execute(void *context, struct error *err)
 {
 	struct run *run = context;
-	struct step *step = run->step;
+	struct build_step *step = run->step;
 	if (mounts_attach(&run->mounts, &run->spec.env, err) < 0)
 		return -1;
 	if (run->script &&
@@ -119,7 +119,7 @@ static json_t *read_command(struct run *run)
 	return json_text(buffer_text(&text));
 }
 
-int step_run(struct step *step, struct error *err)
+int step_run(struct build_step *step, struct error *err)
 {
 	const json_t *config = step->stage->state.config;
 	const char *workdir = json_get_text(config, "workdir");

@@ -3,4 +3,4 @@
 
 #include "build/steps/step.h"
 
-int step_run(struct step *step, struct error *err);
+int step_run(struct build_step *step, struct error *err);

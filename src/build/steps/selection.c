@@ -106,7 +106,7 @@ static bool is_folder(const struct bundle *bundle, const char *name)
 	return !name[0] || bundle_has_items_below(bundle, name);
 }
 
-static int add_path(struct selection *selection, const struct step *step,
+static int add_path(struct selection *selection, const struct build_step *step,
 		    const struct bundle *bundle, const char *path, struct error *err)
 {
 	bool keeps_owners = step->from_stage != NULL;
@@ -137,7 +137,7 @@ static int add_path(struct selection *selection, const struct step *step,
 }
 
 /* Copies a file or folder out of the stage that --from names. */
-static struct bundle *fetch_part(struct selection *selection, const struct step *step,
+static struct bundle *fetch_part(struct selection *selection, const struct build_step *step,
 				 const char *path, struct error *err)
 {
 	struct bundle *bundle = bundle_new(step->job->parts->node, err);
@@ -156,7 +156,7 @@ static struct bundle *fetch_part(struct selection *selection, const struct step 
 	return bundle;
 }
 
-static int fetch_path(struct selection *selection, const struct step *step, const char *path,
+static int fetch_path(struct selection *selection, const struct build_step *step, const char *path,
 		      struct error *err)
 {
 	char name[TAR_NAME_MAX];
@@ -197,7 +197,7 @@ static void keep_parents(struct selection *selection, const char *path)
 	source->subfolder = xformat("%.*s", end ? (int)(end - kept) : 0, kept);
 }
 
-static int add_match(struct selection *selection, const struct step *step,
+static int add_match(struct selection *selection, const struct build_step *step,
 		     const struct bundle *bundle, const char *folder_in_stage, const char *name,
 		     struct error *err)
 {
@@ -214,7 +214,7 @@ static int add_match(struct selection *selection, const struct step *step,
 
 /* Adds what `path` names, or what it matches if it is a pattern. `folder_in_stage` is where the
  * bundle was fetched from, or NULL for the context. */
-static int add_matches(struct selection *selection, const struct step *step,
+static int add_matches(struct selection *selection, const struct build_step *step,
 		       const struct bundle *bundle, const char *folder_in_stage, const char *path,
 		       struct error *err)
 {
@@ -235,7 +235,7 @@ static int add_matches(struct selection *selection, const struct step *step,
 	return 0;
 }
 
-static int add_from_stage(struct selection *selection, struct step *step, const char *path,
+static int add_from_stage(struct selection *selection, struct build_step *step, const char *path,
 			  struct error *err)
 {
 	size_t fixed = strcspn(path, WILDCARDS);
@@ -257,7 +257,7 @@ static int add_from_stage(struct selection *selection, struct step *step, const 
 	return add_matches(selection, step, bundle, folder, path + fixed, err);
 }
 
-static int add_stream(struct selection *selection, const struct step *step,
+static int add_stream(struct selection *selection, const struct build_step *step,
 		      struct byte_source contents, const char *name, uint64_t mode,
 		      struct error *err)
 {
@@ -271,7 +271,7 @@ static int add_stream(struct selection *selection, const struct step *step,
 	return 0;
 }
 
-static int add_download(struct selection *selection, const struct step *step, const char *url,
+static int add_download(struct selection *selection, const struct build_step *step, const char *url,
 			struct error *err)
 {
 	const char *flag = instruction_flag(step->instruction, "checksum");
@@ -308,8 +308,8 @@ static int add_download(struct selection *selection, const struct step *step, co
 	return add_archive(selection, download.bundle, download.file, err);
 }
 
-static int add_repository(struct selection *selection, const struct step *step, const char *url,
-			  struct error *err)
+static int add_repository(struct selection *selection, const struct build_step *step,
+			  const char *url, struct error *err)
 {
 	owned(git_source) source = xzalloc(sizeof(*source));
 	source->job = step->job;
@@ -353,8 +353,8 @@ int selection_fetch(struct selection *selection, struct error *err)
 	return 0;
 }
 
-static int read_heredoc(const struct step *step, const json_t *heredoc, struct buffer *contents,
-			struct error *err)
+static int read_heredoc(const struct build_step *step, const json_t *heredoc,
+			struct buffer *contents, struct error *err)
 {
 	const char *text = json_get_text(heredoc, "text");
 	if (!text) {
@@ -372,8 +372,8 @@ static int read_heredoc(const struct step *step, const json_t *heredoc, struct b
 	return 0;
 }
 
-static int add_heredoc(struct selection *selection, const struct step *step, const json_t *heredoc,
-		       struct error *err)
+static int add_heredoc(struct selection *selection, const struct build_step *step,
+		       const json_t *heredoc, struct error *err)
 {
 	scoped(buffer) contents = { 0 };
 	if (read_heredoc(step, heredoc, &contents, err) < 0)
@@ -397,7 +397,7 @@ static int add_blob(struct selection *selection, const struct bundle *context, c
 			 hex);
 }
 
-static const struct bundle *context_for(const struct step *step, const char *path,
+static const struct bundle *context_for(const struct build_step *step, const char *path,
 					struct error *err)
 {
 	const struct bundle *context = step->instruction->context ?: step->job->context;
@@ -406,8 +406,8 @@ static const struct bundle *context_for(const struct step *step, const char *pat
 	return context;
 }
 
-int selection_add_of_context(struct selection *selection, const struct step *step, const char *path,
-			     struct error *err)
+int selection_add_of_context(struct selection *selection, const struct build_step *step,
+			     const char *path, struct error *err)
 {
 	const struct bundle *context = context_for(step, path, err);
 	if (!context)
@@ -421,11 +421,11 @@ int selection_add_of_stage(struct selection *selection, struct build_job *job, s
 	char normal[TAR_NAME_MAX];
 	if (!bundle_resolve(NULL, path, normal))
 		return error_set(err, ERR_INVALID, "a path is too long");
-	const struct step step = { job, .from_stage = stage };
+	const struct build_step step = { job, .from_stage = stage };
 	return fetch_path(selection, &step, path_of("/%s", normal).text, err);
 }
 
-int selection_add(struct selection *selection, struct step *step, const char *word,
+int selection_add(struct selection *selection, struct build_step *step, const char *word,
 		  struct error *err)
 {
 	const struct instruction *instruction = step->instruction;

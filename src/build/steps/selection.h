@@ -31,12 +31,12 @@ struct selection {
 void selection_clear(struct selection *selection);
 
 /* `word` is as it was written. A source in another stage needs that stage's sandbox. */
-int selection_add(struct selection *selection, struct step *step, const char *word,
+int selection_add(struct selection *selection, struct build_step *step, const char *word,
 		  struct error *err);
 
 /* These add the one file or folder that `path`, which is no pattern, names. */
-int selection_add_of_context(struct selection *selection, const struct step *step, const char *path,
-			     struct error *err);
+int selection_add_of_context(struct selection *selection, const struct build_step *step,
+			     const char *path, struct error *err);
 int selection_add_of_stage(struct selection *selection, struct build_job *job, struct stage *stage,
 			   const char *path, struct error *err);
 

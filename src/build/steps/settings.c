@@ -65,7 +65,7 @@ static void split_assignments(const char *text, char escape, struct strings *wor
 	strings_add(words, "%s=%s", name, value + strspn(value, " \t"));
 }
 
-int step_env(struct step *step, struct error *err)
+int step_env(struct build_step *step, struct error *err)
 {
 	json_t *env = json_object_get(step->stage->state.config, "env");
 	scoped(strings) words = { 0 };
@@ -84,7 +84,7 @@ int step_env(struct step *step, struct error *err)
 	return 0;
 }
 
-int step_user(struct step *step, struct error *err)
+int step_user(struct build_step *step, struct error *err)
 {
 	auto_free char *user = word_expand(step->instruction->rest, &step->expander, err);
 	if (!user)
@@ -106,7 +106,7 @@ static json_t *list_of(const struct instruction *instruction, const json_t *conf
 	return list;
 }
 
-int step_set_list(struct step *step, struct error *err)
+int step_set_list(struct build_step *step, struct error *err)
 {
 	static const char *const keys[KEYWORD_COUNT] = {
 		[KEYWORD_SHELL] = "shell",
@@ -125,7 +125,7 @@ int step_set_list(struct step *step, struct error *err)
 	return json_object_set_new(config, keys[keyword], list_of(step->instruction, config));
 }
 
-int step_onbuild(struct step *step, struct error *err)
+int step_onbuild(struct build_step *step, struct error *err)
 {
 	json_t *config = step->stage->state.config;
 	if (!json_object_get(config, "onbuild"))

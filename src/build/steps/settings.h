@@ -3,10 +3,11 @@
 
 #include "build/steps/step.h"
 
-int step_env(struct step *step, struct error *err);
-int step_user(struct step *step, struct error *err);
-int step_onbuild(struct step *step, struct error *err);
-int step_set_list(struct step *step, struct error *err); /* SHELL, CMD, ENTRYPOINT and services */
+int step_env(struct build_step *step, struct error *err);
+int step_user(struct build_step *step, struct error *err);
+int step_onbuild(struct build_step *step, struct error *err);
+int step_set_list(struct build_step *step,
+		  struct error *err); /* SHELL, CMD, ENTRYPOINT and services */
 
 /* Adds what an ARG declares to `arguments`. The request's value comes first, then the instruction's
  * default, and then the one in `globals`, which are the arguments from before the first FROM. */

@@ -12,8 +12,8 @@ int stage_open(struct build_job *job, struct stage *stage, struct error *err)
 }
 
 /* On a hit, the result becomes the stage's files. Takes `inputs`. */
-static enum cache_lookup look_up(struct step *step, json_t *inputs, struct cache_entry *result,
-				 struct error *err)
+static enum cache_lookup look_up(struct build_step *step, json_t *inputs,
+				 struct cache_entry *result, struct error *err)
 {
 	struct build_job *job = step->job;
 	struct stage *stage = step->stage;
@@ -31,7 +31,7 @@ static enum cache_lookup look_up(struct step *step, json_t *inputs, struct cache
 	return lookup;
 }
 
-int step_change_files(struct step *step, json_t *inputs, file_changer *change, void *context,
+int step_change_files(struct build_step *step, json_t *inputs, file_changer *change, void *context,
 		      struct error *err)
 {
 	struct stage *stage = step->stage;
@@ -73,12 +73,12 @@ static int copy_into_image(void *context, size_t index, const struct image_draft
 
 /* A RUN on a new image would first have to boot it, and without reflinks each step's image would be
  * a whole copy. */
-static bool is_faster_without_sandbox(const struct step *step)
+static bool is_faster_without_sandbox(const struct build_step *step)
 {
 	return step->is_after_commands && images_share_blocks(step->job->parts->images);
 }
 
-int step_copy_files(struct step *step, json_t *inputs, file_copier *copy, void *context,
+int step_copy_files(struct build_step *step, json_t *inputs, file_copier *copy, void *context,
 		    struct error *err)
 {
 	struct copying copying = { copy, context };
@@ -106,7 +106,8 @@ int step_copy_files(struct step *step, json_t *inputs, file_copier *copy, void *
 	return 0;
 }
 
-int step_path(const struct step *step, const char *path, struct path *absolute, struct error *err)
+int step_path(const struct build_step *step, const char *path, struct path *absolute,
+	      struct error *err)
 {
 	const char *workdir = json_get_text(step->stage->state.config, "workdir");
 	if (!workdir)
@@ -120,7 +121,8 @@ int step_path(const struct step *step, const char *path, struct path *absolute, 
 	return 0;
 }
 
-int step_read_switch(const struct step *step, const char *name, bool *is_on, struct error *err)
+int step_read_switch(const struct build_step *step, const char *name, bool *is_on,
+		     struct error *err)
 {
 	const char *written = instruction_flag(step->instruction, name);
 	if (!written)

@@ -16,7 +16,7 @@ struct stage {
 	struct build_sandbox sandbox; /* while it is open, it holds the state's files */
 };
 
-struct step {
+struct build_step {
 	struct build_job *job;
 	const struct instruction *instruction;
 	struct stage *stage;
@@ -32,18 +32,20 @@ int stage_open(struct build_job *job, struct stage *stage, struct error *err);
 /* Has `change` work on the stage's files in its open sandbox, unless the result is cached. Takes
  * `inputs`, which are all that the result depends on besides those files. */
 typedef int file_changer(void *context, struct error *);
-int step_change_files(struct step *step, json_t *inputs, file_changer *change, void *context,
+int step_change_files(struct build_step *step, json_t *inputs, file_changer *change, void *context,
 		      struct error *err);
 
 /* Likewise, for a step that only unpacks an archive. Where that is faster, `copy` is handed the
  * stage's next image to put the archive into, and no sandbox is opened. Otherwise it gets NULL. */
 typedef int file_copier(void *context, const struct image_draft *, struct error *);
-int step_copy_files(struct step *step, json_t *inputs, file_copier *copy, void *context,
+int step_copy_files(struct build_step *step, json_t *inputs, file_copier *copy, void *context,
 		    struct error *err);
 
 /* Makes a path absolute, from the stage's working directory, and normalises it. */
-int step_path(const struct step *step, const char *path, struct path *absolute, struct error *err);
+int step_path(const struct build_step *step, const char *path, struct path *absolute,
+	      struct error *err);
 
 /* Reads a flag such as --parents or --parents=false. `is_on` is left alone if the flag is absent.
  */
-int step_read_switch(const struct step *step, const char *name, bool *is_on, struct error *err);
+int step_read_switch(const struct build_step *step, const char *name, bool *is_on,
+		     struct error *err);

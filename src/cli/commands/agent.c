@@ -34,7 +34,7 @@ static void agent_command_clear(struct agent_command *command)
 static bool shapes_sandbox(const struct agent_command *command)
 {
 	const struct sandbox_flags *flags = &command->flags;
-	if (command->from || command->repo.includes.count)
+	if (command->from || command->repo.includes.count || flags->record)
 		return true;
 	if (flags->size.vcpu || flags->size.memory_mib || flags->size.disk_mib)
 		return true;
@@ -49,8 +49,8 @@ static int open_step(void *arg, struct error *err)
 	if (agent_sandbox_open(sandbox, err) < 0)
 		return -1;
 	if (has_flags && !sandbox->is_new)
-		print_warning(
-			"flags for its size, template, files, volumes and variables need --new");
+		print_warning("flags for its size, template, files, volumes, variables and "
+			      "recording need --new");
 	const struct folder_destination destination = { sandbox->client, sandbox->id };
 	return late_mounts_make(&command->mounts, &destination, err);
 }
@@ -180,6 +180,7 @@ int agent_main(char **argv)
 		INCLUDE_ROW(command.repo),
 		{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", .list = &command.flags.env },
 		VOLUME_FLAG(command.flags.volumes),
+		RECORD_ROWS(command.flags),
 		{ "cpus", 0, "N", "Virtual CPUs (default: 2)", .number = &command.flags.size.vcpu },
 		{ "memory", 'm', "SIZE", "Memory (default: 4G)", .mib = &command.flags.size.memory_mib },
 		{ "disk", 0, "SIZE", "Writable disk (default: 20G)", .mib = &command.flags.size.disk_mib },

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "base/duration.h"
 #include "base/fiber.h"
 #include "base/file.h"
 #include "cli/commands/commands.h"
 #include "cli/requests/audit.h"
+#include "cli/requests/body.h"
 #include "cli/requests/connect.h"
 #include "command/flags.h"
 #include "command/hints.h"
@@ -57,12 +57,11 @@ static void describe_dropped(const json_t *record, struct buffer *line)
 
 static void print_record(const json_t *record, bool json)
 {
-	scoped(buffer) line = { 0 };
 	if (json) {
-		json_write(record, &line);
-		puts(buffer_text(&line));
+		print_json_line(record);
 		return;
 	}
+	scoped(buffer) line = { 0 };
 	const char *sandbox = text_or(record, "sandbox_id", "");
 	const char *short_id = sandbox + strlen(sandbox) - lesser(strlen(sandbox), 12);
 	buffer_printf(&line, "%s  %s  %-5s  %-6s  ", text_or(record, "time", ""), short_id,
@@ -173,14 +172,10 @@ static void add_parameter(struct buffer *route, const char *name, const char *va
 
 static int add_since(struct buffer *route, const char *since, struct error *err)
 {
-	int64_t ago, when;
-	if (duration_parse(since, &ago))
-		when = greater(wall_ms() - ago, 0);
-	else if (!timestamp_parse(since, &when))
-		return error_set(err, ERR_INVALID,
-				 "--since takes a duration, such as 10m, 2h or 1d, or a time, such "
-				 "as 2026-01-31T12:00:00Z");
-	add_parameter(route, "since", timestamp_of(when).text);
+	struct timestamp start;
+	if (since_from_text(since, &start, err) < 0)
+		return -1;
+	add_parameter(route, "since", start.text);
 	return 0;
 }
 

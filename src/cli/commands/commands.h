@@ -28,6 +28,9 @@ subcommand df_main;
 /* e2b.c */
 subcommand e2b_env_main;
 
+/* events.c */
+subcommand events_main;
+
 /* stock.c */
 subcommand template_stock_main;
 
@@ -35,6 +38,9 @@ subcommand template_stock_main;
 subcommand files_ls_main, files_stat_main, files_cat_main, files_write_main;
 subcommand files_mkdir_main, files_rm_main, files_mv_main, files_watch_main;
 subcommand files_track_main, files_untrack_main, files_changed_main;
+
+/* history.c */
+subcommand history_main;
 
 /* mcp.c */
 subcommand mcp_main;
@@ -46,7 +52,7 @@ subcommand mount_main, unmount_main;
 subcommand node_ls_main, node_drain_main, node_undrain_main, node_rm_main;
 
 /* observe.c */
-subcommand stats_main, logs_main, events_main;
+subcommand stats_main, logs_main;
 
 /* policy.c */
 subcommand policy_get_main, policy_set_main, policy_allow_main, policy_deny_main,
@@ -54,6 +60,9 @@ subcommand policy_get_main, policy_set_main, policy_allow_main, policy_deny_main
 
 /* port_forward.c and ports.c */
 subcommand port_forward_main, port_open_main, port_close_main, port_ls_main;
+
+/* recording.c */
+subcommand rewind_main, replay_main;
 
 /* repo.c */
 subcommand diff_main, pull_main, push_main;
@@ -88,3 +97,6 @@ subcommand template_tag_main, template_rm_main, template_prune_main;
 /* volumes.c */
 subcommand volume_create_main, volume_ls_main, volume_inspect_main, volume_resize_main;
 subcommand volume_rm_main;
+
+/* webhooks.c */
+subcommand webhook_create_main, webhook_ls_main, webhook_failures_main, webhook_rm_main;

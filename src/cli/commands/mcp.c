@@ -256,6 +256,7 @@ int mcp_main(char **argv)
 		{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on",
 		  .list = &flags->env },
 		VOLUME_FLAG(flags->volumes),
+		RECORD_ROWS(*flags),
 		{ "session", 0, "NAME", "Keep the sandboxes at exit, for the next run of this name",
 		  .text = &server.session.name },
 		{ "idle-timeout", 0, "TIME",

@@ -5,6 +5,7 @@
 #include "cli/repo/pull.h"
 #include "cli/repo/push.h"
 #include "cli/requests/connect.h"
+#include "cli/requests/step_diff.h"
 #include "command/flags.h"
 #include "command/print.h"
 
@@ -55,6 +56,7 @@ struct diff {
 	struct pair pair;
 	bool stat, name_status, raw;
 	char **paths;
+	struct step_diff steps;
 };
 
 static void diff_clear(struct diff *diff)
@@ -98,6 +100,16 @@ static int diff_step(void *arg, struct error *err)
 			      err);
 }
 
+static int diff_between_steps(void *arg, struct error *err)
+{
+	struct diff *diff = arg;
+	if (diff->stat || diff->raw)
+		return error_set(err, ERR_INVALID, "--from goes with neither --stat nor --raw");
+	diff->steps.paths = (const char *const *)diff->paths;
+	diff->steps.lists_only = diff->name_status;
+	return step_diff_print(diff->pair.sandbox, &diff->steps, err);
+}
+
 int diff_main(char **argv)
 {
 	scoped(diff) diff = { 0 };
@@ -105,13 +117,19 @@ int diff_main(char **argv)
 		{ "stat", 0, NULL, "Only count the changed lines", .on = &diff.stat },
 		{ "name-status", 0, NULL, "Only list the changed files", .on = &diff.name_status },
 		{ "raw", 0, NULL, "Print an exact patch, for `git apply`", .on = &diff.raw },
+		{ "from", 0, "STEP", "Compare with this step of its history",
+		  .text = &diff.steps.from },
+		{ "to", 0, "STEP", "And with this one (default: the last)",
+		  .text = &diff.steps.to },
+		{ "json", 0, NULL, "Print JSON, with --from", .on = &diff.steps.json },
 		{ 0 },
 	};
 	const struct usage usage = {
 		.synopsis = "diff [FLAG...] SANDBOX [PATH...]",
 		.about = "Shows what has changed in a sandbox's repository since --repo put it "
 			 "there,\n"
-			 "committed or not.",
+			 "committed or not. With --from, it compares all files of a recorded "
+			 "sandbox.",
 		.tables = { own },
 		.min_operands = 1,
 		.max_operands = UNLIMITED,
@@ -119,6 +137,10 @@ int diff_main(char **argv)
 	flags_parse(&usage, argv);
 	diff.pair.sandbox = argv[0];
 	diff.paths = argv + 1;
+	if (diff.steps.from)
+		return console_run_command(diff_between_steps, &diff);
+	if (diff.steps.to || diff.steps.json)
+		exit_with_usage(&usage, "--to and --json go with --from");
 	return console_run_command(diff_step, &diff);
 }
 

@@ -122,7 +122,7 @@ int run_main(char **argv)
 	scoped(command_flags) flags = { 0 };
 	bool remove = true;
 	const struct flag own[] = {
-		{ "rm", 0, NULL, "Delete the sandbox afterwards (default; --rm=false keeps it)",
+		{ "rm", 0, NULL, "Delete the sandbox afterwards (default, but not with --record)",
 		  .on = &remove },
 		{ 0 },
 	};
@@ -135,6 +135,8 @@ int run_main(char **argv)
 		.command_at = 1,
 	};
 	flags_parse(&usage, argv);
+	if (sandbox.record)
+		remove = false; /* a recording is deleted with its sandbox */
 	struct error err;
 	json_auto_t *body = command_body(&flags, argv, &err);
 	if (!body)
@@ -161,6 +163,8 @@ int run_main(char **argv)
 		print_refusals(client, run.id.text);
 
 	late_mounts_clear(&mounts);
+	if (sandbox.record && created && !flags.console.json)
+		print_notice("the recording is kept until: airlock rm %s", run.id.text);
 	if (!remove || flags.detached || !run.id.text[0])
 		return status;
 	bool was_interrupted = signal_number && !created;

@@ -3,6 +3,8 @@
 #include "cli/commands/commands.h"
 #include "cli/requests/calls.h"
 #include "cli/requests/connect.h"
+#include "cli/requests/histories.h"
+#include "client/selector_text.h"
 #include "command/flags.h"
 #include "command/print.h"
 #include "http/url.h"
@@ -51,21 +53,53 @@ static int operate_and_print(const char *sandbox, const char *action, json_t *bo
 	return 0;
 }
 
+static int set_read_only(json_t *body, const struct strings *excepted, struct error *err)
+{
+	json_auto_t *selectors = json_array();
+	for (size_t i = 0; i < excepted->count; i++) {
+		json_t *selector = selector_from_text(excepted->items[i], err);
+		if (!selector)
+			return -1;
+		json_array_append_new(selectors, selector);
+	}
+	json_object_set_new(body, "read_only_network", json_pack("{sO}", "except", selectors));
+	return 0;
+}
+
 int fork_main(char **argv)
 {
 	uint64_t count = 1;
 	bool json = false;
+	bool is_read_only = false;
+	const char *at = NULL;
+	scoped(strings) excepted = { 0 };
+	// clang-format off
+	const struct flag own[] = {
+		{ "count", 'n', "N", "How many (default: 1)", .number = &count },
+		{ "at", 0, "STEP", "As this step of a recorded sandbox left it", .text = &at },
+		{ "read-only-network", 0, NULL, "Refuse requests that could change something", .on = &is_read_only },
+		{ "except", 0, "RULE", "But not those to [METHOD,... ]HOST[:PORT,...][/PATH]", .list = &excepted },
+		{ 0 },
+	};
+	// clang-format on
 	const struct usage usage = {
 		.synopsis = "fork [FLAG...] SANDBOX",
 		.about =
 			"Makes running copies of a sandbox, with its memory, and prints their ids.",
-		.tables = { FLAGS({ "count", 'n', "N", "How many (default: 1)", .number = &count }),
-			    JSON_FLAG(json) },
+		.tables = { own, JSON_FLAG(json) },
 		.min_operands = 1,
 		.max_operands = 1,
 	};
 	flags_parse(&usage, argv);
+	if (excepted.count && !is_read_only)
+		exit_with_usage(&usage, "--except goes with --read-only-network");
+
+	struct error err;
 	json_auto_t *body = json_pack("{sI}", "count", (json_int_t)count);
+	if (set_step(body, "at", at, &err) < 0)
+		return fail(&err, 1);
+	if (is_read_only && set_read_only(body, &excepted, &err) < 0)
+		return fail(&err, 1);
 	return operate_and_print(argv[0], ":fork", body, "sandbox_ids", json);
 }
 

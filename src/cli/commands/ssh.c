@@ -190,7 +190,7 @@ int ssh_proxy_main(char **argv)
 		.console = { .forward_stdin = true, .errors_are_text = true },
 		.never_asks = true,
 	};
-	char **server = (char **)STRINGS(GUEST_TOOLS "/bin/ssh-server", login);
+	char **server = (char **)STRINGS(GUEST_SSH_SERVER, login);
 	int status = execute_in(sandbox_of_host(host).text, server, &flags);
 	if (status == EXIT_NOT_FOUND)
 		print_warning(LACKS_TOOLS);

@@ -1,6 +1,7 @@
 #include "cli/requests/body.h"
 
 #include "base/alloc.h"
+#include "base/duration.h"
 
 int set_text(json_t *object, const char *key, const char *text, struct error *err)
 {
@@ -49,4 +50,17 @@ json_t *arguments_to_json(const char *const *argv, struct error *err)
 		}
 	}
 	return json_incref(arguments);
+}
+
+int since_from_text(const char *text, struct timestamp *start, struct error *err)
+{
+	int64_t ago, when;
+	if (duration_parse(text, &ago))
+		when = greater(wall_ms() - ago, 0);
+	else if (!timestamp_parse(text, &when))
+		return error_set(err, ERR_INVALID,
+				 "--since takes a duration, such as 10m, 2h or 1d, or a time, such "
+				 "as 2026-01-31T12:00:00Z");
+	*start = timestamp_of(when);
+	return 0;
 }

@@ -1,6 +1,7 @@
 /* Puts arguments into a request's JSON body. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "command/flags.h"
 
@@ -10,6 +11,9 @@ json_t *arguments_to_json(const char *const *argv, struct error *err);
 
 /* An object from NAME=VALUE pairs. With `inherit`, a bare NAME gets this process's variable. */
 json_t *pairs_to_json(const struct strings *pairs, bool inherit, struct error *err);
+
+/* Reads --since, which is a time or how long ago that was. */
+int since_from_text(const char *text, struct timestamp *start, struct error *err);
 
 struct size_flags {
 	uint64_t vcpu, memory_mib, disk_mib;

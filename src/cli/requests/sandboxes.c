@@ -32,6 +32,18 @@ static const char *idle_timeout_of(const struct sandbox_flags *flags)
 	return flags->idle_timeout;
 }
 
+static int add_recording(json_t *body, const struct sandbox_flags *flags, struct error *err)
+{
+	if (flags->record_budget_mib && !flags->record)
+		return error_set(err, ERR_INVALID, "--record-budget goes with --record");
+	if (flags->record)
+		json_object_set_new(body, "record", json_true());
+	if (flags->record_budget_mib)
+		json_object_set_new(body, "record_budget_mib",
+				    json_integer((json_int_t)flags->record_budget_mib));
+	return 0;
+}
+
 json_t *sandbox_body(struct client *client, const struct sandbox_flags *flags, struct error *err)
 {
 	json_auto_t *env = pairs_to_json(&flags->env, true, err);
@@ -50,7 +62,8 @@ json_t *sandbox_body(struct client *client, const struct sandbox_flags *flags, s
 	    set_text(body, "idle_timeout", idle_timeout_of(flags), err) < 0 ||
 	    set_text(body, "idle_action", flags->idle_action, err) < 0)
 		return NULL;
-	if (add_volume_mounts(body, &flags->volumes, err) < 0)
+	if (add_volume_mounts(body, &flags->volumes, err) < 0 ||
+	    add_recording(body, flags, err) < 0)
 		return NULL;
 
 	json_auto_t *policy = NULL;

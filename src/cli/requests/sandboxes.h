@@ -12,6 +12,8 @@
 struct sandbox_flags {
 	const char *template, *image, *snapshot, *name, *idle_timeout, *idle_action, *workdir;
 	struct size_flags size;
+	bool record;
+	uint64_t record_budget_mib;
 	struct strings env, labels, volumes;
 	struct policy_flags policy;
 	const struct policy_flags *more_rules; /* that are not the user's; borrowed, or NULL */
@@ -19,6 +21,12 @@ struct sandbox_flags {
 void sandbox_flags_clear(struct sandbox_flags *flags);
 
 // clang-format off
+#define RECORD_ROWS(flags) \
+	{ "record", 0, NULL, "Keep checkpoints and traffic, to rewind and replay", \
+	  .on = &(flags).record }, \
+	{ "record-budget", 0, "SIZE", "The disk space for those (default: 8G)", \
+	  .mib = &(flags).record_budget_mib }
+
 #define SANDBOX_FLAGS(flags) FLAGS( \
 	{ "image", 0, "REF", "A container image instead, imported on first use", \
 	  .text = &(flags).image }, \
@@ -32,6 +40,7 @@ void sandbox_flags_clear(struct sandbox_flags *flags);
 	{ "name", 0, "NAME", "A name to find the sandbox by", .text = &(flags).name }, \
 	{ "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on", .list = &(flags).env }, \
 	VOLUME_FLAG((flags).volumes), \
+	RECORD_ROWS(flags), \
 	{ "label", 'l', "KEY=VALUE", "Add metadata", .list = &(flags).labels }), \
 	SIZE_FLAGS((flags).size), POLICY_FLAGS((flags).policy)
 // clang-format on

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "control/egress/approval_steps.h"
 #include "wire/gateway_protocol.h"
 
 _Static_assert(sizeof(((struct approval *)0)->path) > GATEWAY_ASKED_PATH_MAX,
@@ -40,7 +41,9 @@ static int insert(const struct approvals *approvals, const struct audit_subject 
 	text_copy(approval.path, request->path);
 	if (approval_remove_expired(approvals->db, who->sandbox_id, err) < 0)
 		return -1;
-	return approval_put(approvals->db, &approval, err);
+	if (approval_put(approvals->db, &approval, err) < 0)
+		return -1;
+	return approval_note(approvals->db, &approval, APPROVAL_ASKED, NULL, err);
 }
 
 int approvals_ask(const struct approvals *approvals, const struct egress_context *context,

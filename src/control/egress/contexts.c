@@ -16,6 +16,7 @@ void egress_context_release(struct egress_context *context)
 	if (!context || --context->references)
 		return;
 	secret_cache_clear(&context->secrets);
+	strings_clear(&context->unrecorded);
 	policy_release(context->policy);
 	free(context);
 }
@@ -32,6 +33,15 @@ static struct egress_context *find(struct egress_contexts *contexts, const char 
 {
 	struct egress_context *context;
 	HASH_FIND_STR(contexts->by_sandbox, sandbox_id, context);
+	return context;
+}
+
+struct egress_context *egress_contexts_find(struct egress_contexts *contexts,
+					    const char *sandbox_id)
+{
+	struct egress_context *context = find(contexts, sandbox_id);
+	if (context)
+		context->references++;
 	return context;
 }
 
@@ -71,6 +81,8 @@ void egress_contexts_note(struct egress_contexts *contexts, const struct sandbox
 	struct egress_context *context = xzalloc(sizeof(*context));
 	context->references = 1;
 	context->policy = parse_or_deny_all(contexts->policies, sandbox);
+	context->traffic = traffic_terms_of(sandbox);
+	context->who.step = old ? old->who.step : 0;
 	context->who.scope = sandbox->scope;
 	text_copy(context->who.org_id, sandbox->org_id);
 	text_copy(context->who.key_id, sandbox->key_id);

@@ -4,9 +4,11 @@
 
 #include <uthash.h>
 
+#include "base/fiber.h"
 #include "control/common/notifier.h"
 #include "control/egress/policies.h"
 #include "control/egress/secret_cache.h"
+#include "control/egress/traffic.h"
 
 /* Counted, because it may be replaced or forgotten while a request waits for the database. */
 struct egress_context {
@@ -14,6 +16,10 @@ struct egress_context {
 	struct audit_subject who;
 	struct policy *policy;
 	struct secret_cache secrets;
+	struct traffic_terms traffic;
+	struct strings unrecorded; /* what the recording has been told that it lacks */
+	int64_t requested_at;      /* when the guest last sent an HTTP request that was allowed */
+	struct waitq requested;    /* is woken then */
 	UT_hash_handle hh;
 };
 
@@ -27,6 +33,9 @@ struct egress_contexts *egress_contexts_new(struct db *db, struct notifier *noti
 /* Reads the sandbox's record if need be. The caller releases the result. */
 struct egress_context *egress_contexts_get(struct egress_contexts *contexts, const char *sandbox_id,
 					   struct error *err);
+/* Likewise, but NULL unless the context is at hand. */
+struct egress_context *egress_contexts_find(struct egress_contexts *contexts,
+					    const char *sandbox_id);
 bool egress_contexts_hold(struct egress_contexts *contexts, const struct egress_context *context);
 
 /* Call one of these after each change to a sandbox's record. */

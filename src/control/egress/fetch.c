@@ -163,6 +163,30 @@ static struct stream *connect_to(const struct fetch_request *request, const char
 	return NULL;
 }
 
+int fetch_check_target(const struct fetch_request *request, struct error *err)
+{
+	scoped(url) url = { 0 };
+	struct destination to;
+	if (url_parse(request->url, &url, err) < 0 || read_destination(&url.endpoint, &to, err) < 0)
+		return -1;
+	owned(policy) policy = policy_for(request, &to, err);
+	if (!policy)
+		return -1;
+	struct addresses addresses = { { to.address }, 1 };
+	struct verdict verdict = { .by_name = to.name[0] };
+	if (to.name[0] && policy_judge_lookup(policy, to.name, &verdict, err) < 0)
+		return -1;
+	if (to.name[0] && resolver_addresses(to.name, &addresses, err) < 0)
+		return 0;
+	for (size_t i = 0; i < addresses.count; i++) {
+		uint32_t address = addresses.items[i];
+		if (policy_judge_address(policy, &to, address, address_is_own(address), &verdict,
+					 err) == 0)
+			return 0;
+	}
+	return addresses.count ? -1 : 0;
+}
+
 static void put_fields(const struct fetch_request *request, const struct fetched *reply,
 		       struct buffer *fields)
 {
@@ -249,7 +273,7 @@ static int send_post(const struct fetch_request *request, const struct fetch_pos
 {
 	if (open_stream(request, "POST", url, reply, err) < 0)
 		return -1;
-	if (tls_handshake(reply->stream, deadline_in(post->timeout_ms), err) < 0)
+	if (url->is_secure && tls_handshake(reply->stream, deadline_in(post->timeout_ms), err) < 0)
 		return -1;
 	if (post->before_send && post->before_send(post->context, err) < 0)
 		return -1;
@@ -267,9 +291,11 @@ int fetch_post(const struct fetch_request *request, const struct fetch_post *pos
 	       struct fetched *reply, struct error *err)
 {
 	scoped(url) url = { 0 };
-	if (parse_secure_url(request->url, &url, err) < 0)
+	int parsed = post->allows_plain_http ? url_parse(request->url, &url, err)
+					     : parse_secure_url(request->url, &url, err);
+	if (parsed < 0)
 		return -1;
-	text_print(reply->origin, "https://%s", url.authority);
+	text_print(reply->origin, "http%s://%s", url.is_secure ? "s" : "", url.authority);
 	if (send_post(request, post, &url, reply, err) < 0)
 		return error_wrap(err, "%s", url.authority);
 	return 0;

@@ -1,6 +1,6 @@
-/* HTTP requests that the daemon itself makes, for registries, ADD and token endpoints. They reach
- * only what a gateway would: they use the same resolvers, roots and proxy, and each address is
- * judged before a dial. */
+/* HTTP requests that the daemon itself makes, for registries, ADD token endpoints and webhooks.
+ * They reach only what a gateway would: they use the same resolvers, roots and proxy, and each
+ * address is judged before a dial. */
 #pragma once
 
 #include "base/flow.h"
@@ -25,6 +25,10 @@ struct fetch_request {
 	const json_t *authorizations_elsewhere;
 };
 
+/* Checks the URL's form, and that it does not lead only to addresses that are closed. A name that
+ * does not resolve passes, since each request is judged again. */
+int fetch_check_target(const struct fetch_request *request, struct error *err);
+
 struct fetch_post {
 	const char *content_type;
 	struct bytes fields, body;
@@ -32,6 +36,7 @@ struct fetch_post {
 	int (*before_send)(void *context, struct error *);
 	void *context;
 	int64_t timeout_ms; /* for the handshake, and again for the head of the reply */
+	bool allows_plain_http;
 };
 
 struct fetched {
@@ -43,7 +48,7 @@ struct fetched {
 
 /* Follows redirects, and leaves the body to be read. Any final status is a success. */
 int fetch_open(const struct fetch_request *request, struct fetched *reply, struct error *err);
-/* Goes only over HTTPS, and follows no redirect. */
+/* Follows no redirect. */
 int fetch_post(const struct fetch_request *request, const struct fetch_post *post,
 	       struct fetched *reply, struct error *err);
 struct byte_source fetched_body(struct fetched *reply);

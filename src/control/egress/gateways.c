@@ -17,6 +17,17 @@ static int send_policy(void *arg, const char *sandbox_id, struct buffer *json, s
 	return 0;
 }
 
+static int find_traffic_terms(void *arg, const char *sandbox_id, struct traffic_terms *terms,
+			      struct error *err)
+{
+	struct gateways *gateways = arg;
+	owned(egress_context) context = egress_contexts_get(gateways->contexts, sandbox_id, err);
+	if (!context && err->kind != ERR_NOT_FOUND)
+		return -1;
+	*terms = context ? context->traffic : (struct traffic_terms){ TRAFFIC_PLAIN };
+	return 0;
+}
+
 /* A denied host gets a certificate too, or the guest could not be told why it is denied. Only this
  * sandbox's gateway can show the certificate to a guest. */
 static int certify(void *arg, const char *sandbox_id, const char *host, struct certificate *leaf,
@@ -26,7 +37,7 @@ static int certify(void *arg, const char *sandbox_id, const char *host, struct c
 	owned(egress_context) context = egress_contexts_get(gateways->contexts, sandbox_id, err);
 	if (!context)
 		return -1;
-	if (!context->policy->intercepts)
+	if (!context->policy->intercepts && context->traffic.mode != TRAFFIC_REPLAYED)
 		return error_set(err, ERR_FORBIDDEN, "the policy has tls_interception off");
 	if (!host_is_normalised(host))
 		return error_set(err, ERR_FORBIDDEN, "that is no host");
@@ -38,6 +49,9 @@ static int lend_secret(void *arg, const char *sandbox_id, const struct secret_or
 		       struct lent_secret *lent, struct error *err)
 {
 	struct gateways *gateways = arg;
+	owned(egress_context) context = egress_contexts_get(gateways->contexts, sandbox_id, err);
+	if (context && context->traffic.mode == TRAFFIC_REPLAYED)
+		return error_set(err, ERR_FORBIDDEN, "a replay gets no secret");
 	return lender_lend(&gateways->lender, sandbox_id, order, lent, err);
 }
 
@@ -78,8 +92,13 @@ static void report(void *arg, const char *sandbox_id, const struct egress_event 
 	owned(egress_context) context =
 		egress_contexts_get(gateways->contexts, sandbox_id, &is_no_sandbox);
 	counters_note_egress(event);
-	if (context)
-		audit_log_add(gateways->audit, &context->who, event);
+	if (!context)
+		return;
+	audit_log_add(gateways->audit, &context->who, event);
+	if (event->allowed && text_equal(event->kind, "http")) {
+		context->requested_at = now_ms();
+		waitq_wake(&context->requested);
+	}
 }
 
 void gateways_serve(struct gateways *gateways, struct node_owner *owner)
@@ -87,6 +106,7 @@ void gateways_serve(struct gateways *gateways, struct node_owner *owner)
 	owner->context = gateways;
 	owner->root_certificate = authority_root(gateways->authority);
 	owner->policy = send_policy;
+	owner->traffic = find_traffic_terms;
 	owner->certify = certify;
 	owner->lend_secret = lend_secret;
 	owner->confirm_secret = confirm_secret;

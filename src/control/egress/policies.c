@@ -24,6 +24,13 @@ json_t *policies_with_wording(json_t *policy, json_t *wording)
 	return stored;
 }
 
+json_t *policies_made_read_only(json_t *stored, json_t *read_only)
+{
+	json_t *policy = json_copy(stored);
+	json_object_set(policy, "read_only", read_only);
+	return policy;
+}
+
 json_t *policies_without_wording(json_t *stored)
 {
 	if (!policies_wording(stored))
@@ -253,7 +260,7 @@ static void fill_in(json_t *defaults, const json_t *given)
 	const char *key;
 	json_t *value;
 	json_object_foreach((json_t *)given, key, value) {
-		if (json_is_object(value))
+		if (json_is_object(value) && json_object_get(defaults, key))
 			fill_in(json_object_get(defaults, key), value);
 		else if (!json_is_null(value))
 			json_object_set_new(defaults, key, json_deep_copy(value));

@@ -35,6 +35,8 @@ json_t *policies_with_wording(json_t *policy, json_t *wording); /* which may be 
 json_t *policies_without_wording(json_t *stored);
 json_t *policies_wording(const json_t *stored); /* borrowed, or NULL */
 
+json_t *policies_made_read_only(json_t *stored, json_t *read_only); /* the caller owns the result */
+
 /* An HTTP entity tag, with its quotes. */
 struct policy_tag {
 	char text[36];

@@ -1,6 +1,7 @@
 #include "control/sandboxes/answers.h"
 
 #include "base/clock.h"
+#include "control/egress/approval_steps.h"
 #include "control/sandboxes/execution/workflows.h"
 
 #define UPDATE_ATTEMPTS \
@@ -32,7 +33,7 @@ static int find_pending(struct db *db, const struct caller *caller, const char *
 }
 
 static int record_answer(struct db *db, const struct caller *caller, const char *id,
-			 enum approval_state answer, struct error *err)
+			 enum approval_action answer, struct error *err)
 {
 	scoped(approval) approval = { 0 };
 	if (find_pending(db, caller, id, &approval, err) < 0)
@@ -43,8 +44,21 @@ static int record_answer(struct db *db, const struct caller *caller, const char 
 	scoped(approval) latest = { 0 };
 	if (find_pending(db, caller, id, &latest, err) < 0)
 		return -1;
-	latest.state = answer;
+	latest.state = answer == APPROVAL_REFUSED ? APPROVAL_REJECTED : APPROVAL_GRANTED;
 	if (approval_put(db, &latest, err) < 0)
+		return -1;
+	if (approval_note(db, &latest, answer, caller->key_id, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
+static int note_approved(struct db *db, const struct caller *caller,
+			 const struct approval *approval, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin_about(&transaction, db, LAZY, approval->sandbox_id, err) < 0)
+		return -1;
+	if (approval_note(db, approval, APPROVAL_APPROVED, caller->key_id, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }
@@ -119,14 +133,12 @@ static int try_to_allow(struct sandboxes *sandboxes, const struct caller *caller
 	return workflow_update(sandboxes, caller, sandbox.id, &update, err);
 }
 
-static int allow_for_good(struct sandboxes *sandboxes, const struct caller *caller, const char *id,
-			  const struct consent *consent, struct error *err)
+static int allow_for_good(struct sandboxes *sandboxes, const struct caller *caller,
+			  const struct approval *approval, const struct consent *consent,
+			  struct error *err)
 {
-	scoped(approval) approval = { 0 };
-	if (find_pending(sandboxes->db, caller, id, &approval, err) < 0)
-		return -1;
 	for (int attempt = 0; attempt < UPDATE_ATTEMPTS; attempt++) {
-		if (try_to_allow(sandboxes, caller, &approval, consent, err) == 0)
+		if (try_to_allow(sandboxes, caller, approval, consent, err) == 0)
 			return 0;
 		if (err->kind == ERR_INVALID)
 			return error_wrap(err,
@@ -141,19 +153,22 @@ int answers_approve(struct sandboxes *sandboxes, const struct caller *caller, co
 		    const struct consent *consent, struct error *err)
 {
 	if (consent->once)
-		return record_answer(sandboxes->db, caller, id, APPROVAL_GRANTED, err);
-	if (allow_for_good(sandboxes, caller, id, consent, err) < 0)
+		return record_answer(sandboxes->db, caller, id, APPROVAL_APPROVED_ONCE, err);
+	scoped(approval) approval = { 0 };
+	if (find_pending(sandboxes->db, caller, id, &approval, err) < 0)
 		return -1;
+	if (allow_for_good(sandboxes, caller, &approval, consent, err) < 0)
+		return -1;
+	if (record_answer(sandboxes->db, caller, id, APPROVAL_APPROVED, err) == 0)
+		return 0;
 	/* The new rule lets the request go, so its gateway may have withdrawn the question already.
 	 */
-	if (record_answer(sandboxes->db, caller, id, APPROVAL_GRANTED, err) < 0 &&
-	    err->kind != ERR_NOT_FOUND)
-		return -1;
-	return 0;
+	return err->kind == ERR_NOT_FOUND ? note_approved(sandboxes->db, caller, &approval, err)
+					  : -1;
 }
 
 int answers_reject(struct sandboxes *sandboxes, const struct caller *caller, const char *id,
 		   struct error *err)
 {
-	return record_answer(sandboxes->db, caller, id, APPROVAL_REJECTED, err);
+	return record_answer(sandboxes->db, caller, id, APPROVAL_REFUSED, err);
 }

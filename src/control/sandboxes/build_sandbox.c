@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "control/sandboxes/create.h"
 #include "control/sandboxes/queue.h"
+#include "control/sandboxes/recording/checkpoints.h"
 #include "control/sandboxes/snapshots.h"
 #include "control/volumes/mounts.h"
 
@@ -48,11 +49,12 @@ static int ensure_variant(struct db *db, const struct digest *image, struct erro
 static void draft_record(const struct build_sandbox_spec *spec, const struct digest *image,
 			 struct sandbox *record)
 {
+	const char *label = spec->is_shared ? "shared build" : "build";
 	*record = (struct sandbox){
 		.kind = SANDBOX_OF_BUILD,
 		.is_admin_only = spec->is_shared,
 		.scope = spec->caller.scope,
-		.template = xstrdup(spec->is_shared ? "shared build" : "build"), /* only for show */
+		.template = xstrdup(spec->label ?: label), /* only for show */
 		.template_digest = *image,
 		.resolved = spec->size,
 		.env = json_object(),
@@ -89,6 +91,8 @@ int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox
 	if (transaction_begin(&submission.transaction, sandboxes->db, DURABLE, err) < 0 ||
 	    check_key_not_revoked(sandboxes->db, record->key_id, err) < 0 ||
 	    ensure_variant(sandboxes->db, &from->image, err) < 0)
+		return -1;
+	if (from->snapshot_id[0] && check_not_thinned(sandboxes->db, from->snapshot_id, err) < 0)
 		return -1;
 	if (mounts_add(sandboxes->db, record, spec->volume_mounts, sandboxes->handoff->node_id,
 		       err) < 0)
@@ -169,7 +173,7 @@ static int queue_snapshot(const struct build_sandbox_spec *spec, const char *san
 	    variant_find(db, submission.sandbox.template_digest.hex, &variant, err) < 0)
 		return -1;
 	const struct snapshot_request request = { .tier = TIER_BUILD, .with_memory = with_memory };
-	*operation = operation_new(&submission.sandbox, VERB_SNAPSHOT);
+	*operation = submission_operation(&submission, VERB_SNAPSHOT);
 	if (snapshot_queue(db, &submission.sandbox, &request, operation, NULL, err) < 0)
 		return -1;
 

@@ -1,6 +1,6 @@
-/* A sandbox that a build works in. It is the caller's like any other, under a policy and in the
- * audit log, but it starts from a bare image or a hidden snapshot. Every wait here ends when the
- * fiber is interrupted. */
+/* A sandbox that a build or a diff works in. It is the caller's like any other, under a policy and
+ * in the audit log, but it starts from a bare image or a hidden snapshot. Every wait here ends when
+ * the fiber is interrupted. */
 #pragma once
 
 #include "control/egress/contexts.h"
@@ -20,7 +20,8 @@ struct build_sandbox_spec {
 	const struct build_sandboxes *all;
 	struct caller caller;
 	char build_id[ID_SIZE];
-	bool is_shared; /* so only admin keys reach it */
+	const char *label; /* that it shows for its template, if it is no build's */
+	bool is_shared;    /* so only admin keys reach it */
 	struct resources size;
 	json_t *network_policy;
 	json_t *secrets;       /* for this build alone: each name's value and hosts */

@@ -10,6 +10,7 @@
 #include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
+#include "store/tables/histories.h"
 
 #define ANCESTORS_MAX 16U
 /* Others may take the reclaimed memory, and a host gets back less than was promised. */
@@ -37,6 +38,7 @@ static int draft_sandbox(const struct caller *caller, const struct sandbox_reque
 		.name = xstrdup(request->name),
 		.workdir = xstrdup(request->workdir),
 		.state = SANDBOX_CREATING,
+		.record_mib = request->record_mib,
 		.scope = request->scope,
 		.network_policy = json_incref(request->network_policy),
 		.template = xstrdup(request->template ? request->template : SEED_TEMPLATE),
@@ -90,11 +92,14 @@ static json_t *meaning_of(const struct sandbox *sandbox, const struct sandbox_re
 	json_t *workdir = NULL;
 	if (request->workdir)
 		workdir = json_pack("{ss}", "workdir", request->workdir);
-	return json_pack("[s s? O O III O* o* o* o* o* o*]", sandbox->template, sandbox->name,
+	json_t *record = NULL;
+	if (request->record_mib)
+		record = json_pack("{sI}", "record_mib", (json_int_t)request->record_mib);
+	return json_pack("[s s? O O III O* o* o* o* o* o* o*]", sandbox->template, sandbox->name,
 			 sandbox->env, sandbox->metadata, (json_int_t)size->vcpu,
 			 (json_int_t)size->memory_mib, (json_int_t)size->disk_mib,
 			 sandbox->network_policy, owner, options, meaning_of_terms(request), mounts,
-			 workdir);
+			 workdir, record);
 }
 
 /* A copy, so that a fork keeps its ancestry when its parent is deleted. */
@@ -120,7 +125,9 @@ static int insert_sandbox(struct db *db, const struct sandbox *sandbox, struct e
 	struct sandbox row = *sandbox; /* which owns nothing */
 	row.ancestors = ancestors;
 	row.reason_code[0] = row.reason[0] = 0;
-	return sandbox_put(db, &row, err);
+	if (sandbox_put(db, &row, err) < 0)
+		return -1;
+	return sandbox->kind == SANDBOX_OF_USER ? history_create(db, sandbox, err) : 0;
 }
 
 int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
@@ -130,6 +137,7 @@ int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 	struct node *node = sandboxes->node;
 	*operation = operation_new(sandbox, VERB_CREATE);
 	text_copy(operation->snapshot_id, snapshot_id);
+	text_copy(operation->key_id, sandbox->key_id);
 	text_copy(sandbox->node_id, sandboxes->handoff->node_id);
 	sandbox->archive[0] = 0;
 
@@ -256,7 +264,8 @@ static int submit_create(struct sandboxes *sandboxes, struct submission *submiss
 	bool is_from_template = !origin->snapshot.id[0];
 	const char *snapshot_id =
 		is_from_template ? origin->variant.snapshot_id : origin->snapshot.id;
-	if (is_from_template)
+	/* A spare's gateway has started without a recording. */
+	if (is_from_template && !sandbox->record_mib)
 		pools_claim(sandboxes->pools, &origin->variant, sandbox);
 	if (sandboxes_queue_create(sandboxes, sandbox, snapshot_id, operation, err) < 0 ||
 	    sandbox_store_terms(sandboxes->db, sandbox->id, request->expiry, request->ports, err) <

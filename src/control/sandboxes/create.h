@@ -12,6 +12,7 @@ struct sandbox_request {
 	json_t *volume_mounts;                                 /* likewise; see mounts.h */
 	struct resources resources;                            /* each may be UNSET */
 	struct scope scope;
+	int64_t record_mib; /* 0 unless it is to be recorded */
 
 	/* Each of these may be NULL. */
 	const struct expiry_terms *expiry; /* a deadline, beside the idle policy */

@@ -14,7 +14,7 @@ struct handoff {
 	const char *why_not_here; /* the refusal for a sandbox with another node_id */
 };
 
-enum handoff_outcome { HANDOFF_FAILED = -1, HANDOFF_KEPT, HANDOFF_MOVED };
+enum handoff_outcome { HANDOFF_FAILED = -1, HANDOFF_KEPT, HANDOFF_UNDER_WAY, HANDOFF_MOVED };
 
 /* A `failure` ends the job's operation. After an `err`, the job is run again. */
 struct handoff_ops {

@@ -28,7 +28,7 @@ int sandboxes_change_mounts(struct sandboxes *sandboxes, const struct caller *ca
 		return submission_result(status);
 	if (apply(sandboxes->db, &submission.sandbox, verb, mount, err) < 0)
 		return -1;
-	*operation = operation_new(&submission.sandbox, verb);
+	*operation = submission_operation(&submission, verb);
 	return submission_queue(&submission, operation, mount, err);
 }
 

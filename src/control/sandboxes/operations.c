@@ -9,6 +9,7 @@ enum request_status submission_open(struct submission *submission, const struct 
 				    json_t *meaning, struct operation *operation, struct error *err)
 {
 	struct db *db = submission->operations->db;
+	text_copy(submission->key_id, caller->key_id);
 	if (transaction_begin(&submission->transaction, db, DURABLE, err) < 0) {
 		json_decref(meaning);
 		return REQUEST_FAILED;
@@ -26,6 +27,13 @@ enum request_status submission_open(struct submission *submission, const struct 
 	    caller_find_sandbox(db, caller, sandbox_id, &submission->sandbox, err) < 0)
 		return REQUEST_FAILED;
 	return REQUEST_NEW;
+}
+
+struct operation submission_operation(const struct submission *submission, enum verb verb)
+{
+	struct operation operation = operation_new(&submission->sandbox, verb);
+	text_copy(operation.key_id, submission->key_id);
+	return operation;
 }
 
 int submission_commit(struct submission *submission, const struct operation *operation,

@@ -20,6 +20,7 @@ struct submission {
 	struct transaction transaction;
 	struct idempotency_record record;
 	struct sandbox sandbox;
+	char key_id[ID_SIZE]; /* the caller's */
 };
 
 /* Begins the transaction, and reads the sandbox unless `sandbox_id` is NULL. It takes `meaning`.
@@ -28,6 +29,8 @@ enum request_status submission_open(struct submission *submission, const struct 
 				    const struct idempotency *idempotency, const char *sandbox_id,
 				    json_t *meaning, struct operation *operation,
 				    struct error *err);
+/* A new operation on the submission's sandbox, in its caller's name. */
+struct operation submission_operation(const struct submission *submission, enum verb verb);
 int submission_commit(struct submission *submission, const struct operation *operation,
 		      struct error *err);
 /* Adds the operation to its sandbox's queue, and commits. `arguments` may be NULL. */

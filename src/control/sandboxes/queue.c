@@ -5,8 +5,6 @@
 #include "control/common/error_codes.h"
 #include "control/sandboxes/lifecycle.h"
 
-#define QUEUED_PER_SANDBOX 64
-
 struct operation operation_new(const struct sandbox *sandbox, enum verb verb)
 {
 	struct operation operation = { .verb = verb,

@@ -4,6 +4,8 @@
 #include "store/tables/operations.h"
 #include "store/tables/sandboxes.h"
 
+#define QUEUED_PER_SANDBOX 64
+
 struct operation operation_new(const struct sandbox *sandbox, enum verb verb);
 
 void operation_end(struct operation *operation, enum sandbox_state state,

@@ -100,9 +100,11 @@ int resize_queue_restart(struct db *db, const struct sandbox *sandbox, struct op
 	if (queue_heading(db, sandbox, &heading, err) < 0)
 		return -1;
 	struct operation stop = operation_new(sandbox, VERB_STOP);
+	text_copy(stop.key_id, start->key_id);
 	if (!transition_for(VERB_START, heading) && queue_add(db, &stop, NULL, err) < 0)
 		return -1;
 	json_auto_t *arguments = json_pack("{sb}", "restart", true);
 	*start = operation_new(sandbox, VERB_START);
+	text_copy(start->key_id, stop.key_id);
 	return queue_add(db, start, arguments, err);
 }

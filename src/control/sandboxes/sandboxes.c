@@ -35,7 +35,7 @@ int sandboxes_change(struct sandboxes *sandboxes, const struct caller *caller,
 						     json_pack("[s]", id), operation, err);
 	if (status != REQUEST_NEW)
 		return submission_result(status);
-	*operation = operation_new(&submission.sandbox, verb);
+	*operation = submission_operation(&submission, verb);
 	return submission_queue(&submission, operation, NULL, err);
 }
 

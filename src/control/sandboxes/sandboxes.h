@@ -20,6 +20,7 @@ struct sandboxes {
 	struct templates *templates;
 	const struct policies *policies;
 	struct collector *collector;
+	struct checkpoints *checkpoints;
 };
 
 int sandboxes_get(struct sandboxes *sandboxes, const struct caller *caller, const char *id,

@@ -40,7 +40,7 @@ static int submit_resize(struct submission *submission, const struct resize_requ
 	struct db *db = submission->operations->db;
 	const struct sandbox *sandbox = &submission->sandbox;
 	json_object_update_new(arguments, resize_as_arguments(resize));
-	*operation = operation_new(sandbox, VERB_RESIZE);
+	*operation = submission_operation(submission, VERB_RESIZE);
 	if (queue_add(db, operation, arguments, err) < 0)
 		return -1;
 	if (resize->restart && resize_queue_restart(db, sandbox, operation, err) < 0)
@@ -73,7 +73,7 @@ static int submit_update(struct sandboxes *sandboxes, struct submission *submiss
 	// clang-format on
 	if (update->resize)
 		return submit_resize(submission, update->resize, arguments, operation, err);
-	*operation = operation_new(sandbox, VERB_UPDATE);
+	*operation = submission_operation(submission, VERB_UPDATE);
 	return submission_queue(submission, operation, arguments, err);
 }
 

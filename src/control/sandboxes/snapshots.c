@@ -30,6 +30,7 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 		.tier = request->tier,
 		.has_memory = request->with_memory,
 		.is_deleted = request->tier == TIER_FORK || request->tier == TIER_BUILD,
+		.is_local = request->tier == TIER_RECORDING,
 		.template = xstrdup(sandbox->template),
 		.template_digest = sandbox->template_digest,
 		.created_at = wall_ms(),
@@ -82,9 +83,8 @@ int snapshots_take(struct sandboxes *sandboxes, const struct caller *caller,
 	if (request->tier == TIER_MANUAL && count >= SNAPSHOTS_PER_ORG)
 		return error_set(err, ERR_CONFLICT, "an organisation may keep %d snapshots",
 				 SNAPSHOTS_PER_ORG);
-	*operation =
-		operation_new(&submission.sandbox,
-			      request->tier == TIER_CHECKPOINT ? VERB_CHECKPOINT : VERB_SNAPSHOT);
+	*operation = submission_operation(
+		&submission, request->tier == TIER_CHECKPOINT ? VERB_CHECKPOINT : VERB_SNAPSHOT);
 	if (snapshot_queue(sandboxes->db, &submission.sandbox, request, operation, NULL, err) < 0)
 		return -1;
 	return submission_commit(&submission, operation, err);
@@ -127,7 +127,7 @@ int snapshots_roll_back(struct sandboxes *sandboxes, const struct caller *caller
 		return error_set(err, ERR_BUSY, "snapshot %s is still being taken", snapshot.id);
 
 	json_auto_t *arguments = json_pack("{sb}", "auto_restart", restart);
-	*operation = operation_new(&submission.sandbox, VERB_ROLLBACK);
+	*operation = submission_operation(&submission, VERB_ROLLBACK);
 	text_copy(operation->snapshot_id, snapshot.id);
 	return submission_queue(&submission, operation, arguments, err);
 }
@@ -161,8 +161,8 @@ int snapshots_schedule(struct sandboxes *sandboxes, const struct caller *caller,
 	if (schedule)
 		json_object_set_new(settings, "since", json_integer(wall_ms()));
 	json_auto_t *arguments = json_pack("{sO}", "snapshot_schedule", settings);
-	*operation = operation_new(&submission.sandbox,
-				   schedule ? VERB_ENABLE_SNAPSHOTS : VERB_DISABLE_SNAPSHOTS);
+	*operation = submission_operation(&submission, schedule ? VERB_ENABLE_SNAPSHOTS
+								: VERB_DISABLE_SNAPSHOTS);
 	return submission_queue(&submission, operation, arguments, err);
 }
 
@@ -181,7 +181,7 @@ int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, cons
 	int found = find_by_name(sandboxes->db, caller, sandbox_id, name, snapshot, err);
 	if (found < 0 && err->kind != ERR_NOT_FOUND)
 		return -1;
-	bool visible = found == 0 && !snapshot->is_deleted &&
+	bool visible = found == 0 && !snapshot->is_deleted && snapshot->tier != TIER_RECORDING &&
 		       caller_reaches(caller, snapshot->org_id, &snapshot->scope) &&
 		       (!*sandbox_id || text_equal(snapshot->sandbox_id, sandbox_id));
 	if (visible)

@@ -21,6 +21,7 @@ struct attachments {
 	struct node *node;
 	struct sandboxes *sandboxes;
 	struct egress_contexts *egress;
+	struct transcripts *transcripts;
 	struct attachment *open;
 };
 
@@ -28,6 +29,7 @@ struct attachment {
 	struct attachments *owner;
 	struct session session;
 	char org_id[ID_SIZE];
+	struct transcript_hold history;
 	struct fiber *reader;
 	int64_t next_revocation_check;
 	bool holding; /* the agent may be holding output for us */
@@ -39,10 +41,10 @@ struct attachment {
 };
 
 struct attachments *attachments_new(struct db *db, struct node *node, struct sandboxes *sandboxes,
-				    struct egress_contexts *egress)
+				    struct egress_contexts *egress, struct transcripts *transcripts)
 {
 	struct attachments *attachments = xzalloc(sizeof(*attachments));
-	*attachments = (struct attachments){ db, node, sandboxes, egress };
+	*attachments = (struct attachments){ db, node, sandboxes, egress, transcripts };
 	return attachments;
 }
 
@@ -125,6 +127,10 @@ struct attachment *attachment_open(struct attachments *attachments, const char *
 	if (access_await(attachments->sandboxes, attachment->session.sandbox_id,
 			 access_of(attachment), err) < 0)
 		return NULL;
+	if (session_has_process(&attachment->session) &&
+	    transcripts_hold_for_client(attachments->transcripts, &attachment->session,
+					&attachment->history, err) < 0)
+		return NULL;
 	return take(attachment);
 }
 
@@ -166,18 +172,22 @@ const struct session *attachment_session(const struct attachment *attachment)
 	return &attachment->session;
 }
 
-/* The token may have been replaced meanwhile, so the row is read afresh. Losing this with the
- * machine is harmless: the process is lost with it. */
-static int record_state(struct attachment *attachment, enum session_state state,
-			const struct error *failure, struct error *err)
+struct state_change {
+	struct attachment *attachment;
+	enum session_state state;
+	const struct error *failure; /* or NULL */
+};
+
+/* Inside a transaction. The token may have been replaced meanwhile, so the row is read afresh. */
+static int store_state(void *context, struct error *err)
 {
+	const struct state_change *change = context;
+	struct attachment *attachment = change->attachment;
+	enum session_state state = change->state;
+	const struct error *failure = change->failure;
 	struct db *db = attachment->owner->db;
-	scoped(transaction) transaction = { 0 };
 	scoped(session) row = { 0 };
-	attachment->session.state = state;
-	if (transaction_begin_about(&transaction, db, LAZY, attachment->session.sandbox_id, err) <
-		    0 ||
-	    session_find(db, attachment->session.sandbox_id, attachment->session.id, &row, err) < 0)
+	if (session_find(db, attachment->session.sandbox_id, attachment->session.id, &row, err) < 0)
 		return -1;
 	row.state = state;
 	row.pid = attachment->session.pid;
@@ -185,13 +195,31 @@ static int record_state(struct attachment *attachment, enum session_state state,
 	row.last_seq = (int64_t)attachment->after;
 	attachment->is_recorded = true;
 	row.updated_at = wall_ms();
-	json_object_clear(row.env); /* it may hold secrets, and is not needed again */
+	/* The variables may hold secrets, and are needed only to mask them in the history. */
+	if (state == SESSION_CLOSED || state == SESSION_FAILED)
+		json_object_clear(row.env);
 	if (failure && !row.failure) {
 		row.failure = xstrdup(failure->text);
 		row.failure_reason =
 			xstrdup(failure->detail_count ? failure->details[0].value : "");
 	}
-	if (session_put(db, &row, err) < 0)
+	return session_put(db, &row, err);
+}
+
+/* Losing this with the machine is harmless: the process is lost with it. */
+static int record_state(struct state_change *change, struct error *err)
+{
+	struct attachment *attachment = change->attachment;
+	struct transcript *transcript = attachment->history.transcript;
+	attachment->session.state = change->state;
+	if (transcript && transcript->has_ended && !transcript->is_stored)
+		return transcript_store(transcript, &(struct companion){ store_state, change },
+					err);
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin_about(&transaction, attachment->owner->db, LAZY,
+				    attachment->session.sandbox_id, err) < 0)
+		return -1;
+	if (store_state(change, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }
@@ -201,7 +229,8 @@ static void record_progress(struct attachment *attachment, enum session_state st
 			    const struct error *failure)
 {
 	struct error err;
-	if (record_state(attachment, state, failure, &err) < 0 && err.kind != ERR_NOT_FOUND)
+	struct state_change change = { attachment, state, failure };
+	if (record_state(&change, &err) < 0 && err.kind != ERR_NOT_FOUND)
 		log_warning("%s: %s", attachment->session.id, err.text);
 }
 
@@ -215,6 +244,7 @@ void attachment_close(struct attachment *attachment)
 		attachments->node->ops->detach(attachments->node, ref_of(attachment));
 	if (attachment->holding && (state == SESSION_OPEN || !attachment->is_recorded))
 		record_progress(attachment, state, NULL);
+	transcript_hold_clear(&attachment->history);
 	DL_DELETE(attachments->open, attachment);
 	session_clear(&attachment->session);
 	free(attachment);
@@ -245,8 +275,11 @@ static int spawn(struct attachment *attachment, uint32_t *pid, struct error *err
 	spec.shared_env_count = spec.env.count;
 	json_add_variables(session->env, &spec.env); /* the later one wins */
 	struct node *node = attachment->owner->node;
-	if (record_state(attachment, SESSION_ATTACHING, NULL, err) < 0)
+	struct state_change change = { attachment, SESSION_ATTACHING };
+	if (transcripts_begin(&attachment->history, &sandbox, session, &spec,
+			      &(struct companion){ store_state, &change }, err) < 0)
 		return -1;
+	attachment->session.state = SESSION_ATTACHING;
 	attachment->holding = true;
 	return node->ops->spawn(node, ref_of(attachment), &spec, pid, err);
 }
@@ -290,8 +323,10 @@ int attachment_start(struct attachment *attachment, uint32_t *pid, struct error 
 	if (session->state == SESSION_OPEN || session->state == SESSION_CLOSED)
 		return 0;
 	if (spawn_or_find(attachment, pid, err) < 0) {
-		if (err->kind == ERR_PRECONDITION)
+		if (err->kind == ERR_PRECONDITION) {
+			transcript_end(attachment->history.transcript, STEP_FAILED, err->text);
 			record_progress(attachment, SESSION_FAILED, err);
+		}
 		return -1;
 	}
 	session->pid = *pid;
@@ -353,6 +388,7 @@ int attachment_read(struct attachment *attachment, uint64_t after, struct proces
 			return 0;
 		}
 	}
+	transcript_add(attachment->history.transcript, output);
 	if (output->ended && attachment->session.state == SESSION_OPEN)
 		record_progress(attachment, SESSION_CLOSED, NULL);
 	return 1;
@@ -397,6 +433,8 @@ static int send_input(struct attachment *attachment, struct process_input input,
 {
 	if (reach(attachment, PLAIN_ACCESS, err) < 0)
 		return -1;
+	input.offset = -1;
+	transcript_note_input(attachment->history.transcript, &input);
 	while (try_input(attachment, input, err) < 0) {
 		if (err->kind != ERR_BUSY && err->kind != ERR_UNAVAILABLE)
 			return -1;
@@ -424,6 +462,7 @@ int attachment_resize(struct attachment *attachment, struct terminal_size size, 
 	struct node *node = attachment->owner->node;
 	if (reach(attachment, access_of(attachment), err) < 0)
 		return -1;
+	transcript_note_resize(attachment->history.transcript, size);
 	return node->ops->resize(node, ref_of(attachment), size, err);
 }
 
@@ -433,5 +472,6 @@ int attachment_signal(struct attachment *attachment, int64_t number, struct erro
 	if (schema_check_integer(&signal_schema, "signal", number, err) < 0 ||
 	    reach(attachment, PLAIN_ACCESS, err) < 0)
 		return -1;
+	transcript_note_signal(attachment->history.transcript, (int)number, false);
 	return node->ops->signal(node, ref_of(attachment), (int)number, false, err);
 }

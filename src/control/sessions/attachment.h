@@ -4,11 +4,13 @@
 
 #include "control/egress/contexts.h"
 #include "control/sandboxes/sandboxes.h"
+#include "control/sessions/steps/transcripts.h"
 #include "store/tables/sessions.h"
 
 struct attachments;
 struct attachments *attachments_new(struct db *db, struct node *node, struct sandboxes *sandboxes,
-				    struct egress_contexts *egress);
+				    struct egress_contexts *egress,
+				    struct transcripts *transcripts);
 
 bool attachment_exists(const struct attachments *attachments, const struct session *session);
 bool attachment_is_writing(const struct attachments *attachments, const struct session *session);

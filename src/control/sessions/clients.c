@@ -6,6 +6,7 @@ struct session_clients {
 	struct sandbox_clients clients;
 	struct attachments *attachments;
 	struct connections *connections;
+	struct transcripts *transcripts;
 };
 
 static struct session_clients *own(struct sandbox_clients *clients)
@@ -28,15 +29,28 @@ static void end_streams(struct sandbox_clients *clients, const char *sandbox_id)
 	attachments_end(own(clients)->attachments, sandbox_id);
 }
 
+static void end_steps(struct sandbox_clients *clients, const char *sandbox_id)
+{
+	transcripts_interrupt(own(clients)->transcripts, sandbox_id);
+}
+
+static void note_running(struct sandbox_clients *clients, const char *sandbox_id)
+{
+	transcripts_review(own(clients)->transcripts, sandbox_id);
+}
+
 struct sandbox_clients *sandbox_clients_new(struct attachments *attachments,
-					    struct connections *connections)
+					    struct connections *connections,
+					    struct transcripts *transcripts)
 {
 	static const struct sandbox_clients_ops ops = {
 		.is_connected = is_connected,
 		.has_reader = has_reader,
 		.end_streams = end_streams,
+		.end_steps = end_steps,
+		.note_running = note_running,
 	};
 	struct session_clients *clients = xzalloc(sizeof(*clients));
-	*clients = (struct session_clients){ { &ops }, attachments, connections };
+	*clients = (struct session_clients){ { &ops }, attachments, connections, transcripts };
 	return &clients->clients;
 }

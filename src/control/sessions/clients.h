@@ -6,4 +6,5 @@
 #include "control/sessions/connections.h"
 
 struct sandbox_clients *sandbox_clients_new(struct attachments *attachments,
-					    struct connections *connections);
+					    struct connections *connections,
+					    struct transcripts *transcripts);

@@ -3,26 +3,36 @@
 #include <utlist.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "control/sandboxes/access.h"
+#include "control/sandboxes/recording/inputs.h"
 #include "control/sessions/port_access.h"
 #include "control/sessions/session_tokens.h"
 
 /* The node allows 256 in all. Neighbours and the clients of a public port must not lock its
  * owner out. */
 #define ANONYMOUS_MAX 192
+#define NOTES_MAX 64
 
 struct connections {
 	struct db *db;
 	struct node *node;
 	struct sandboxes *sandboxes;
+	struct egress_contexts *egress;
 	struct guest_connection *open;
 };
 
-struct connections *connections_new(struct db *db, struct node *node, struct sandboxes *sandboxes)
+struct connections *connections_new(struct db *db, struct node *node, struct sandboxes *sandboxes,
+				    struct egress_contexts *egress)
 {
 	struct connections *connections = xzalloc(sizeof(*connections));
-	*connections = (struct connections){ db, node, sandboxes };
+	*connections = (struct connections){ db, node, sandboxes, egress };
 	return connections;
+}
+
+struct sandboxes *connections_sandboxes(const struct connections *connections)
+{
+	return connections->sandboxes;
 }
 
 struct grant grant_of_session(const struct session *session)
@@ -125,12 +135,31 @@ static int enlist(struct guest_connection *connection, struct connections *conne
 	return admit(connections, grant, err);
 }
 
+/* What comes in by a port or a local folder cannot be replayed. A busy port is noted only once. */
+static void note_unrecorded(struct connections *connections, const char *sandbox_id,
+			    const char *what)
+{
+	scoped(sandbox) sandbox = { 0 };
+	owned(egress_context) context = egress_contexts_find(connections->egress, sandbox_id);
+	if (!context || context->traffic.mode != TRAFFIC_RECORDED ||
+	    strings_contain(&context->unrecorded, what) || context->unrecorded.count == NOTES_MAX)
+		return;
+	strings_add(&context->unrecorded, "%s", what);
+	if (sandbox_find(connections->db, sandbox_id, &sandbox, &(struct error){ 0 }) < 0)
+		return;
+	struct input_log log = input_log_of(connections->db, connections->node, &sandbox, 0);
+	input_log_note(&log, "%s", what);
+}
+
 int guest_connection_open(struct guest_connection *connection, struct connections *connections,
 			  const struct grant *grant, struct error *err)
 {
 	if (admit_and_wake(connections, grant, err) < 0)
 		return -1;
 	struct node *node = connections->node;
+	if (grant->port != FILE_SERVICE_PORT && !grant->is_health_check)
+		note_unrecorded(connections, grant->sandbox_id,
+				path_of("connections to its port %u", grant->port).text);
 	struct stream *stream = node->ops->connect(node, grant->sandbox_id, grant->port, err);
 	return enlist(connection, connections, grant, stream, err);
 }
@@ -142,6 +171,8 @@ int guest_connection_open_folder(struct guest_connection *connection,
 	if (admit_and_wake(connections, grant, err) < 0)
 		return -1;
 	struct node *node = connections->node;
+	note_unrecorded(connections, grant->sandbox_id,
+			path_of("the local folder at %s", folder->path).text);
 	struct stream *stream = node->ops->mount_folder(node, grant->sandbox_id, folder, err);
 	return enlist(connection, connections, grant, stream, err);
 }

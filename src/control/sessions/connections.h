@@ -2,6 +2,7 @@
  * it from being idle, and is cut when its grant no longer holds. */
 #pragma once
 
+#include "control/egress/contexts.h"
 #include "control/sandboxes/sandboxes.h"
 #include "net/stream.h"
 #include "store/tables/sessions.h"
@@ -21,11 +22,14 @@ struct grant {
 struct grant grant_of_session(const struct session *session);
 
 struct connections;
-struct connections *connections_new(struct db *db, struct node *node, struct sandboxes *sandboxes);
+struct connections *connections_new(struct db *db, struct node *node, struct sandboxes *sandboxes,
+				    struct egress_contexts *egress);
 
 /* Fills in a grant's sandbox and key, if the caller reaches that sandbox. */
 int connections_authorise(struct connections *connections, const struct caller *caller,
 			  const char *sandbox_id, struct grant *grant, struct error *err);
+
+struct sandboxes *connections_sandboxes(const struct connections *connections);
 
 /* Cuts the connections whose grant no longer holds: of one sandbox, or with NULL of all. */
 void connections_review(struct connections *connections, const char *sandbox_id);

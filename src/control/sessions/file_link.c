@@ -15,6 +15,9 @@ int file_link_open(struct file_link *link, struct connections *connections,
 	if (schema_check_text(&guest_user_schema, "user", user, err) < 0 ||
 	    connections_authorise(connections, caller, sandbox_id, &grant, err) < 0)
 		return -1;
+	link->steps.sandboxes = connections_sandboxes(connections);
+	text_copy(link->steps.sandbox_id, grant.sandbox_id);
+	text_copy(link->steps.key_id, caller->key_id);
 	link->user = user;
 	return guest_connection_open(&link->connection, connections, &grant, err);
 }
@@ -43,6 +46,7 @@ static struct stream *stream_of(const struct file_link *link)
 
 void file_link_clear(struct file_link *link)
 {
+	file_steps_clear(&link->steps);
 	volume_connection_clear(&link->to_volume);
 	guest_connection_clear(&link->connection);
 	buffer_clear(&link->out);
@@ -119,10 +123,17 @@ static int explain_failure(const struct file_link *link, struct bytes fields, st
 	return -1;
 }
 
-static int flush(struct file_link *link, struct error *err)
+/* A service that has refused records has stopped reading, and has said why. */
+enum flushed { FLUSHED, FLUSH_REFUSED, FLUSH_FAILED };
+
+static enum flushed flush(struct file_link *link, struct error *err)
 {
-	int result = stream_write(stream_of(link), buffer_bytes(&link->out),
-				  deadline_in(SILENCE_TIMEOUT), err);
+	enum flushed result = FLUSHED;
+	if (file_steps_note_sent(&link->steps, buffer_bytes(&link->out), err) < 0)
+		result = FLUSH_FAILED;
+	else if (stream_write(stream_of(link), buffer_bytes(&link->out),
+			      deadline_in(SILENCE_TIMEOUT), err) < 0)
+		result = err->kind == ERR_TIMEOUT ? FLUSH_FAILED : FLUSH_REFUSED;
 	buffer_drop(&link->out, SIZE_MAX);
 	return result;
 }
@@ -131,8 +142,7 @@ int file_link_next(struct file_link *link, struct field *record, int64_t deadlin
 		   struct error *err)
 {
 	struct stream *stream = stream_of(link);
-	/* A service that has stopped reading has said why. */
-	if (link->out.len && flush(link, err) < 0 && err->kind == ERR_TIMEOUT)
+	if (link->out.len && flush(link, err) == FLUSH_FAILED)
 		return -1;
 	struct bytes rest = stream_peek(stream);
 	while (!field_next(&rest, record)) {
@@ -145,9 +155,13 @@ int file_link_next(struct file_link *link, struct field *record, int64_t deadlin
 		rest = stream_peek(stream);
 	}
 	stream_keep(stream, rest);
-	if (record->number == FR_FAILED)
-		return explain_failure(link, record->value, err);
-	return 0;
+	if (record->number == FR_END)
+		file_steps_end(&link->steps, NULL);
+	if (record->number != FR_FAILED)
+		return 0;
+	explain_failure(link, record->value, err);
+	file_steps_end(&link->steps, err);
+	return -1;
 }
 
 int file_link_more(struct file_link *link, enum file_record type, struct bytes *value,
@@ -165,6 +179,16 @@ int file_link_more(struct file_link *link, enum file_record type, struct bytes *
 	return 0;
 }
 
+int file_link_skip_rest(struct file_link *link, size_t most, struct error *err)
+{
+	for (size_t skipped = 0; skipped <= most; skipped++) {
+		int found = file_link_more(link, FR_ENTRY, NULL, err);
+		if (found <= 0)
+			return found;
+	}
+	return file_link_garbled(err);
+}
+
 int file_link_expect(struct file_link *link, enum file_record type, struct bytes *value,
 		     struct error *err)
 {
@@ -176,12 +200,20 @@ int file_link_expect(struct file_link *link, enum file_record type, struct bytes
 	return 0;
 }
 
-/* After a failed write: a service that has stopped reading has sent its reason. */
-static int explain_refused_data(struct file_link *link, struct error *err)
+static int flush_if_long(struct file_link *link, struct error *err)
 {
-	if (err->kind == ERR_TIMEOUT || file_link_more(link, FR_END, NULL, err) < 0)
+	enum flushed result = link->out.len >= KIB(32) ? flush(link, err) : FLUSHED;
+	if (result == FLUSHED)
+		return 0;
+	if (result == FLUSH_FAILED || file_link_more(link, FR_END, NULL, err) < 0)
 		return -1;
 	return file_link_garbled(err);
+}
+
+int file_link_repeat(struct file_link *link, struct bytes records, struct error *err)
+{
+	buffer_add(&link->out, records);
+	return flush_if_long(link, err);
 }
 
 /* The last piece waits for the end, so that a small file is one message to the guest. */
@@ -192,8 +224,8 @@ static int put_data(void *context, struct bytes data, struct error *err)
 		struct bytes piece;
 		bytes_split(&data, lesser(data.len, FILE_RECORD_MAX), &piece);
 		field_put(&link->out, FR_DATA, piece);
-		if (link->out.len >= KIB(32) && flush(link, err) < 0)
-			return explain_refused_data(link, err);
+		if (flush_if_long(link, err) < 0)
+			return -1;
 	}
 	return 0;
 }

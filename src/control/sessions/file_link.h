@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/flow.h"
 #include "control/sessions/connections.h"
+#include "control/sessions/steps/file_steps.h"
 #include "control/volumes/volumes.h"
 #include "wire/fields.h"
 #include "wire/file_protocol.h"
@@ -18,6 +19,7 @@ struct file_link {
 	enum file_verb verb;
 	struct path subject; /* of the request under way, for errors */
 	struct buffer out;
+	struct file_steps steps;
 };
 
 int file_link_open(struct file_link *link, struct connections *connections,
@@ -43,10 +45,16 @@ int file_link_more(struct file_link *link, enum file_record type, struct bytes *
 int file_link_expect(struct file_link *link, enum file_record type, struct bytes *value,
 		     struct error *err); /* `value` may be NULL */
 
+/* Drops the answer's remaining entries, of which there may be `most`. */
+int file_link_skip_rest(struct file_link *link, size_t most, struct error *err);
+
 struct byte_sink file_link_data_sink(struct file_link *link); /* then file_link_end_data */
 void file_link_end_data(struct file_link *link);
 int file_link_send_data(struct file_link *link, const struct byte_source *source,
 			struct error *err);
 int file_link_receive_data(struct file_link *link, const struct byte_sink *sink, struct error *err);
+
+/* Sends records as they were sent on another link. */
+int file_link_repeat(struct file_link *link, struct bytes records, struct error *err);
 
 int file_link_garbled(struct error *err);

@@ -9,7 +9,8 @@ struct file_info {
 	uint32_t mode, uid, gid, links;
 	int64_t size;
 	uint64_t modified_ns, inode;
-	uint64_t accessed_ns, changed_ns; /* only in a volume */
+	uint64_t accessed_ns; /* only in a volume */
+	uint64_t changed_ns;
 	bool size_unknown;
 
 	/* Only on a detailed link, where `target` is resolved unless the link leads nowhere. */

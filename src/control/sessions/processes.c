@@ -88,7 +88,7 @@ int processes_signal(struct sessions *sessions, const struct caller *caller, str
 	if (schema_check_integer(&signal_schema, "signal", number, err) < 0 ||
 	    require_process(sessions, caller, ref, &session, err) < 0)
 		return -1;
-	return sessions->node->ops->signal(sessions->node, ref, (int)number, false, err);
+	return sessions_signal(sessions, &session, (int)number, false, err);
 }
 
 int processes_kill(struct sessions *sessions, const struct caller *caller, struct process_ref ref,
@@ -97,7 +97,7 @@ int processes_kill(struct sessions *sessions, const struct caller *caller, struc
 	scoped(session) session = { 0 };
 	if (require_process(sessions, caller, ref, &session, err) < 0)
 		return -1;
-	return sessions->node->ops->signal(sessions->node, ref, SIGKILL, true, err);
+	return sessions_signal(sessions, &session, SIGKILL, true, err);
 }
 
 int processes_write(struct sessions *sessions, const struct caller *caller, struct process_ref ref,
@@ -110,6 +110,10 @@ int processes_write(struct sessions *sessions, const struct caller *caller, stru
 		return error_set(err, ERR_CONFLICT, "a WebSocket is writing to this process");
 	if (input->close && session.columns)
 		return error_field(err, "close", "a terminal stays open; send it Ctrl-D");
+	scoped(transcript_hold) history = { 0 };
+	if (transcripts_hold(sessions->transcripts, &session, &history, err) < 0)
+		return -1;
+	transcript_note_input(history.transcript, input);
 	return sessions->node->ops->write(sessions->node, ref, input, &(uint64_t){ 0 }, err);
 }
 
@@ -138,5 +142,9 @@ int processes_resize(struct sessions *sessions, const struct caller *caller, str
 	scoped(session) session = { 0 };
 	if (require_process(sessions, caller, ref, &session, err) < 0)
 		return -1;
+	scoped(transcript_hold) history = { 0 };
+	if (transcripts_hold(sessions->transcripts, &session, &history, err) < 0)
+		return -1;
+	transcript_note_resize(history.transcript, size);
 	return sessions->node->ops->resize(sessions->node, ref, size, err);
 }

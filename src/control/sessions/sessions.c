@@ -242,6 +242,17 @@ int sessions_list(struct sessions *sessions, const struct caller *caller, const 
 	return session_list(sessions->db, sandbox_id, kind, page, found, err);
 }
 
+int sessions_signal(struct sessions *sessions, const struct session *session, int number,
+		    bool whole_tree, struct error *err)
+{
+	scoped(transcript_hold) history = { 0 };
+	if (transcripts_hold(sessions->transcripts, session, &history, err) < 0)
+		return -1;
+	transcript_note_signal(history.transcript, number, whole_tree);
+	const struct process_ref ref = { session->sandbox_id, session->id };
+	return sessions->node->ops->signal(sessions->node, ref, number, whole_tree, err);
+}
+
 int sessions_revoke(struct sessions *sessions, const struct caller *caller, struct process_ref ref,
 		    struct session *session, struct error *err)
 {
@@ -251,7 +262,9 @@ int sessions_revoke(struct sessions *sessions, const struct caller *caller, stru
 		return -1;
 	if (!session->revoked_at)
 		session->revoked_at = session->updated_at = wall_ms();
-	json_object_clear(session->env);
+	/* The history of a command that runs on still needs them, to mask them. */
+	if (session->state != SESSION_OPEN)
+		json_object_clear(session->env);
 	if (session_put(sessions->db, session, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;
@@ -259,7 +272,7 @@ int sessions_revoke(struct sessions *sessions, const struct caller *caller, stru
 	connections_review(sessions->connections, ref.sandbox);
 	struct error ended_or_asleep;
 	if (session->columns)
-		sessions->node->ops->signal(sessions->node, ref, SIGHUP, false, &ended_or_asleep);
+		sessions_signal(sessions, session, SIGHUP, false, &ended_or_asleep);
 	return 0;
 }
 

@@ -19,6 +19,7 @@ struct sessions {
 	struct sandboxes *sandboxes;
 	struct attachments *attachments;
 	struct connections *connections;
+	struct transcripts *transcripts;
 	/* For processes_write_in_turn; zero at first. */
 	json_t *busy_inputs;
 	struct waitq input_turn_came;
@@ -40,6 +41,10 @@ int sessions_get(struct sessions *sessions, const struct caller *caller, struct 
 int sessions_list(struct sessions *sessions, const struct caller *caller, const char *sandbox_id,
 		  const char *kind, const struct page *page, struct records *found,
 		  struct error *err);
+
+/* For a session that a caller has been found to reach. */
+int sessions_signal(struct sessions *sessions, const struct session *session, int number,
+		    bool whole_tree, struct error *err);
 
 /* Ends its streams and its token. A terminal is hung up; a command runs on. */
 int sessions_revoke(struct sessions *sessions, const struct caller *caller, struct process_ref ref,

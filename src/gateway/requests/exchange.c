@@ -4,6 +4,7 @@
 #include "gateway/credentials/inject.h"
 #include "gateway/daemon_link.h"
 #include "gateway/gateway.h"
+#include "gateway/recording/player.h"
 #include "gateway/report.h"
 #include "gateway/requests/error_reply.h"
 #include "gateway/requests/exchange_private.h"
@@ -144,7 +145,7 @@ static int ask_origin(struct exchange *exchange, struct envelope *reply, struct 
 	}
 	/* A refused stream is passed on as such, so that the guest may try again. */
 	if (err->kind == ERR_BUSY && !exchange->h1) {
-		h2_channel_refuse(exchange->guest);
+		h2_channel_refuse(exchange->bare_guest);
 		exchange->replied = true;
 	}
 	return explain_no_reply(exchange, err);
@@ -188,12 +189,34 @@ static int deliver_compressed_range(struct exchange *exchange, struct envelope *
 	return deliver(exchange, has_range ? part : &whole, &whole, err);
 }
 
+static enum played play(struct exchange *exchange, struct error *err)
+{
+	enum played played = player_answer(exchange->guest, &exchange->to, exchange->request, err);
+	if (played == NOT_PLAYED)
+		return played;
+	text_copy(exchange->verdict.rule, "replay");
+	if (played == PLAYED_FAILED)
+		return record_failure(exchange, err);
+	exchange->replied = true;
+	struct report report = report_of(exchange);
+	report_allowed(&report);
+	return played;
+}
+
 static int carry_out(struct exchange *exchange, struct error *err)
 {
 	const struct flow *flow = exchange->pool->flow;
 	struct envelope *request = exchange->request;
 	if (validate_request(flow, request, &exchange->to, &exchange->is_websocket, err) < 0)
 		return record_failure(exchange, err);
+	enum played played = player_is_on() ? play(exchange, err) : NOT_PLAYED;
+	if (played != NOT_PLAYED)
+		return played == PLAYED_WHOLE ? 0 : -1;
+	if (exchange->is_websocket)
+		recorder_note_unrecorded("a WebSocket", &exchange->to);
+	else
+		exchange->guest = recorded_channel_begin(&exchange->recorded, exchange->guest,
+							 &exchange->to, request);
 	exchange->as_sent = request->head;
 	if (exchange_admit(exchange, err) < 0)
 		return record_failure(exchange, err);
@@ -247,6 +270,7 @@ int exchange_run(struct origin_pool *pool, struct channel *guest, struct h1_chan
 	struct exchange exchange = {
 		.pool = pool,
 		.guest = guest,
+		.bare_guest = guest,
 		.h1 = h1,
 		.request = request,
 		.credentials.cut = cut_for_credential,
@@ -257,8 +281,10 @@ int exchange_run(struct origin_pool *pool, struct channel *guest, struct h1_chan
 	daemon_await_report_room();
 	int result = carry_out(&exchange, &err);
 	release_all(&exchange);
-	if (result == 0 || exchange.replied)
-		return result;
-	refuse(&exchange, root_cause(&exchange, &err));
-	return 0;
+	if (result < 0 && !exchange.replied) {
+		refuse(&exchange, root_cause(&exchange, &err));
+		result = 0;
+	}
+	recorded_channel_clear(&exchange.recorded);
+	return result;
 }

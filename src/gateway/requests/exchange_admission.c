@@ -42,6 +42,7 @@ static void gather_facts(struct exchange *exchange)
 {
 	const struct envelope *request = exchange->request;
 	exchange->facts = request_facts_of(request->head.method, request->head.target);
+	exchange->facts.is_websocket = exchange->is_websocket;
 	FOREACH_FIELD(field, request)
 		exchange->facts.overrides_method |= header_overrides_method(field->name);
 }

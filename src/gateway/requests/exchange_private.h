@@ -4,13 +4,16 @@
 
 #include "base/task.h"
 #include "gateway/credentials/credential_watch.h"
+#include "gateway/recording/recorder.h"
 #include "gateway/redaction/redact.h"
 #include "gateway/requests/exchange.h"
 
 struct exchange {
 	struct origin_pool *pool;
-	struct channel *guest;
-	struct h1_channel *h1; /* `guest` again, or NULL on HTTP/2 */
+	struct channel *guest;      /* which may be `recorded` */
+	struct channel *bare_guest; /* which never is */
+	struct h1_channel *h1;      /* that one again, or NULL on HTTP/2 */
+	struct recorded_channel recorded;
 	struct envelope *request;
 	struct h1_head as_sent; /* by the guest, so without secrets; it owns nothing */
 	struct request_facts facts;

@@ -181,9 +181,11 @@ int cells_start(struct cells *cells, const struct packet *request, struct error 
 	return 0;
 }
 
-void cell_gateway_request_init(struct packet *request, const char *id, const char *program)
+void cell_gateway_request_init(struct packet *request, const char *id, const char *program,
+			       uint64_t recording_bytes)
 {
 	request_init(request, LAUNCHER_GATEWAY, id);
+	field_put_u64(&request->fields, LF_FILE_BYTES, recording_bytes);
 	field_put_text(&request->fields, LF_ARG, program);
 }
 

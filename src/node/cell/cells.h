@@ -26,7 +26,8 @@ int cells_start(struct cells *cells, const struct packet *request, struct error 
 
 /* A request to start a gateway, which replaces any earlier one. The gateway's own descriptors are
  * added after the grants. */
-void cell_gateway_request_init(struct packet *request, const char *id, const char *program);
+void cell_gateway_request_init(struct packet *request, const char *id, const char *program,
+			       uint64_t recording_bytes);
 int cells_start_gateway(struct cells *cells, const struct packet *request, struct error *err);
 
 /* A request to start a file server, for cells_start. Its descriptors are added after the grants. */

@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "node/storage/artifacts.h"
-#include "node/storage/machine_files.h"
+#include "node/storage/recording_files.h"
 #include "node/storage/spare_marks.h"
 
 #define REQUEST_MAX KIB(128)
@@ -13,6 +13,7 @@
 #define START_TRIES 3
 #define WRITE_TIMEOUT SECONDS(10)
 #define COUNT_TIMEOUT SECONDS(2)
+#define COMPARE_TIMEOUT MINUTES(2)
 #define OWNER_SOUGHT_EVERY 100
 #define HEALTHY_AFTER SECONDS(1)
 #define RETRY_WAIT_MAX SECONDS(5)
@@ -57,6 +58,9 @@ static int send_policy(struct gateway_link *link, struct error *err)
 	uint64_t number = link->wanted_policy;
 	const struct node_owner *owner = link->gateways->owner;
 	scoped(buffer) policy = { 0 };
+	struct traffic_terms traffic;
+	if (owner->traffic(owner->context, link->vmm->id, &traffic, err) < 0)
+		return -1;
 	if (owner->policy(owner->context, link->vmm->id, &policy, err) < 0)
 		return -1;
 
@@ -64,6 +68,7 @@ static int send_policy(struct gateway_link *link, struct error *err)
 	buffer_add(&fields, buffer_bytes(&link->gateways->config.settings));
 	field_put_u64(&fields, GF_TAG, number);
 	field_put_u64(&fields, GF_SPARE, spare_is_marked(link->vmm->id));
+	field_put_struct(&fields, GF_TRAFFIC, &traffic);
 	field_put(&fields, GF_POLICY, buffer_bytes(&policy));
 	scoped(buffer) message = { 0 };
 	field_put(&message, GATEWAY_CONFIGURE, buffer_bytes(&fields));
@@ -80,8 +85,36 @@ static int pass_file(struct packet *request, const struct machine_files *files, 
 	return 0;
 }
 
+struct opening {
+	const struct machine_files *files;
+	int fd;
+};
+
+static int open_to_record(void *arg, struct error *err)
+{
+	struct opening *opening = arg;
+	opening->fd = recording_open_to_append(opening->files, TRAFFIC_FILE, err);
+	return opening->fd < 0 ? -1 : 0;
+}
+
+/* A gateway that needs no recording gets its own log in that place, to read. */
+static int pass_traffic(struct packet *request, const struct machine_files *files,
+			const struct traffic_terms *terms, struct error *err)
+{
+	if (terms->mode == TRAFFIC_PLAIN)
+		return pass_file(request, files, GATEWAY_LOG, O_RDONLY, err);
+	if (terms->mode != TRAFFIC_RECORDED)
+		return pass_file(request, files, TRAFFIC_FILE, O_RDONLY, err);
+	struct opening opening = { files };
+	if (fiber_offload(open_to_record, &opening, err) < 0)
+		return -1;
+	packet_add_fd(request, opening.fd);
+	return 0;
+}
+
 /* The descriptors are in the order of GATEWAY_LOG_FD and those that follow it. */
-static int pass_descriptors(struct packet *request, const char *machine_id, struct error *err)
+static int pass_descriptors(struct packet *request, const char *machine_id,
+			    const struct traffic_terms *terms, struct error *err)
 {
 	struct machine_files files = files_of(machine_id);
 	if (pass_file(request, &files, GATEWAY_LOG, O_WRONLY | O_TRUNC | O_APPEND, err) < 0)
@@ -90,7 +123,9 @@ static int pass_descriptors(struct packet *request, const char *machine_id, stru
 	if (listener < 0)
 		return -1;
 	packet_add_fd(request, listener);
-	return pass_file(request, &files, DNS_BINDINGS_FILE, O_RDWR, err);
+	if (pass_file(request, &files, DNS_BINDINGS_FILE, O_RDWR, err) < 0)
+		return -1;
+	return pass_traffic(request, &files, terms, err);
 }
 
 static int start_gateway(struct gateway_link *link, struct error *err)
@@ -98,13 +133,17 @@ static int start_gateway(struct gateway_link *link, struct error *err)
 	const struct gateway_config *config = &link->gateways->config;
 	struct path bundle = artifact_path(config->program.hex);
 	struct path roots = artifact_path(config->roots.hex);
+	const struct node_owner *owner = link->gateways->owner;
+	struct traffic_terms traffic;
+	if (owner->traffic(owner->context, link->vmm->id, &traffic, err) < 0)
+		return -1;
 	scoped(packet) request = { 0 };
-	cell_gateway_request_init(&request, link->vmm->id, "/lib/" GATEWAY_PROGRAM);
+	cell_gateway_request_init(&request, link->vmm->id, "/lib/" GATEWAY_PROGRAM, traffic.limit);
 	if (cell_request_grant(&request, "lib", bundle.text, GRANT_EXECUTE, err) < 0)
 		return -1;
 	if (cell_request_grant(&request, GATEWAY_ROOTS, roots.text, GRANT_READ, err) < 0)
 		return -1;
-	if (pass_descriptors(&request, link->vmm->id, err) < 0)
+	if (pass_descriptors(&request, link->vmm->id, &traffic, err) < 0)
 		return -1;
 	return cells_start_gateway(link->gateways->cells, &request, err);
 }
@@ -126,6 +165,23 @@ static void note_counters(struct gateway_link *link, struct bytes fields)
 		if (bytes_split_uint(&values, 8, *counter))
 			**counter = lesser(**counter, INT64_MAX);
 	link->counters_heard++;
+	waitq_wake(&link->changed);
+}
+
+static void note_findings(struct gateway_link *link, struct bytes fields)
+{
+	struct findings *findings = take(link->awaited_findings);
+	if (!findings)
+		return;
+	for (struct field field; findings->count < FINDINGS_MAX && field_next(&fields, &field);) {
+		uint64_t kind = field_get_u64(field.value, GF_KIND);
+		if (field.number != GF_FINDING || !kind || kind >= FINDING_KIND_COUNT)
+			continue;
+		struct finding *finding = &findings->items[findings->count++];
+		finding->kind = (enum finding_kind)kind;
+		text_copy(finding->text, field_get_text(field.value, GF_REASON) ?: "");
+		text_make_printable(finding->text);
+	}
 	waitq_wake(&link->changed);
 }
 
@@ -152,6 +208,8 @@ static void serve_messages(struct gateway_link *link, struct error *why)
 			note_enforced(link, message.value);
 		else if (message.number == GATEWAY_COUNTERS)
 			note_counters(link, message.value);
+		else if (message.number == GATEWAY_COMPARED)
+			note_findings(link, message.value);
 		else if (gateway_request_serve(&link->client, &message, &answers, why) < 0)
 			return;
 		fiber_share();
@@ -301,4 +359,22 @@ bool gateway_link_count_flows(struct gateway_link *link, struct flow_counters *c
 	bool has_answered = refresh_counters(link);
 	*counters = link->counters;
 	return has_answered;
+}
+
+int gateway_link_compare(struct gateway_link *link, uint64_t until, struct findings *findings,
+			 struct error *err)
+{
+	scoped(buffer) fields = { 0 }, message = { 0 };
+	field_put_u64(&fields, GF_OFFSET, until);
+	field_put(&message, GATEWAY_COMPARE, buffer_bytes(&fields));
+	findings->count = 0;
+	link->awaited_findings = findings;
+	int64_t deadline = deadline_in(COMPARE_TIMEOUT);
+	if (send_messages(link, &message, err) == 0)
+		while (link->awaited_findings && link->stream &&
+		       waitq_wait(&link->changed, deadline))
+			continue;
+	if (take(link->awaited_findings))
+		return error_set(err, ERR_UNAVAILABLE, "the gateway does not answer");
+	return 0;
 }

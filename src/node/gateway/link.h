@@ -29,6 +29,7 @@ struct gateway_link {
 	struct error last_failure;
 	struct flow_counters counters;
 	uint64_t counters_heard;
+	struct findings *awaited_findings; /* NULL unless a comparison is under way */
 	struct gateway_client client;
 	struct waitq changed;
 };
@@ -45,3 +46,7 @@ int gateway_link_await_policy(struct gateway_link *link, struct error *err); /* 
 
 /* False if the gateway does not answer; the counters are then the last that were heard. */
 bool gateway_link_count_flows(struct gateway_link *link, struct flow_counters *counters);
+
+/* As compare_traffic in node/node.h. */
+int gateway_link_compare(struct gateway_link *link, uint64_t until, struct findings *findings,
+			 struct error *err);

@@ -295,3 +295,13 @@ int guest_recall_usage(struct guest_link *link, struct usage_history *history, s
 	}
 	return 0;
 }
+
+int guest_read_activity(struct guest_link *link, struct guest_activity *activity, struct error *err)
+{
+	scoped(agent_call) call = { .type = AGENT_ACTIVITY };
+	if (ask(link, &call, err) < 0)
+		return -1;
+	activity->has_changed_files = field_get_u64(buffer_bytes(&call.reply), AF_HAS_CHANGED);
+	activity->busy_ms = field_get_u64(buffer_bytes(&call.reply), AF_BUSY_MS);
+	return 0;
+}

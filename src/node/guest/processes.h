@@ -23,3 +23,6 @@ int guest_process_signal(struct guest_link *link, const char *process, int numbe
 int guest_process_list(struct guest_link *link, const char *process, struct process_list *list,
 		       struct error *err); /* all of them, if `process` is NULL */
 int guest_recall_usage(struct guest_link *link, struct usage_history *history, struct error *err);
+
+int guest_read_activity(struct guest_link *link, struct guest_activity *activity,
+			struct error *err);

@@ -77,7 +77,7 @@ static int create_from_snapshot(struct machine *machine, const struct node_sourc
 	struct machine_files snapshot;
 	if (snapshot_files_open(source->snapshot, !source->is_fresh, &snapshot, err) < 0)
 		return -1;
-	if (!files_have(&snapshot, VM_STATE))
+	if (source->only_disk || !files_have(&snapshot, VM_STATE))
 		return boot_from_snapshot(machine, &snapshot, err);
 
 	machine->files.manifest = snapshot.manifest;
@@ -88,6 +88,16 @@ static int create_from_snapshot(struct machine *machine, const struct node_sourc
 	if (err->kind == ERR_PRECONDITION)
 		error_wrap(err, "snapshot %s", source->snapshot);
 	return -1;
+}
+
+static int create_replay(struct machine *machine, const struct node_source *source,
+			 struct error *err)
+{
+	struct machine_files recorded = snapshot_files(source->traffic);
+	machine->files.traffic_folder = recorded.folder;
+	int result = create_from_snapshot(machine, source, err);
+	machine->files.traffic_folder = NULL;
+	return result;
 }
 
 /* A spare that has gone bad while it waited costs only the time of a plain create. */
@@ -127,6 +137,8 @@ static int create(struct sandbox_table *table, struct template_cache *templates,
 	 * afresh. */
 	if (machine->instance && machine_halt(machine, err) < 0)
 		return -1;
+	if (source->traffic)
+		return create_replay(machine, source, err);
 	if (source->snapshot)
 		return create_from_snapshot(machine, source, err);
 	return template_cache_clone(templates, machine, err);

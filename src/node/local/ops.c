@@ -8,6 +8,7 @@
 #include "node/local/sizes.h"
 #include "node/local/snapshots.h"
 #include "node/local/states.h"
+#include "node/machine/recording.h"
 #include "node/machine/volumes.h"
 #include "node/storage/snapshot_files.h"
 #include "node/storage/space_scan.h"
@@ -164,6 +165,31 @@ static int drop_snapshot(struct node *node, const char *snapshot_id, struct erro
 	return snapshot_files_remove(snapshot_id, err);
 }
 
+static int record_input(struct node *node, const char *sandbox, const struct input_record *record,
+			uint64_t limit, struct error *err)
+{
+	struct machine unallocated;
+	struct machine *machine = sandbox_table_machine(table_of(node), sandbox, &unallocated);
+	return machine_record_input(machine, record, limit, &(struct recording_sizes){ 0 }, err);
+}
+
+static int open_inputs(struct node *node, const char *snapshot_id, struct error *err)
+{
+	struct machine_files files = snapshot_files(snapshot_id);
+	int fd = open(files_path(&files, INPUTS_FILE).text, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? error_sys(err, "open the recording") : fd;
+}
+
+static int compare_traffic(struct node *node, const char *sandbox, uint64_t until,
+			   struct findings *findings, struct error *err)
+{
+	struct instance *found = sandbox_table_find_instance(table_of(node), sandbox);
+	if (!found)
+		return guest_not_running(err);
+	owned(instance) instance = instance_hold(found);
+	return gateway_link_compare(&instance->gateway, until, findings, err);
+}
+
 static int make_image(struct node *node, const struct layer_feed *layers,
 		      struct image_report *report, struct error *err)
 {
@@ -282,6 +308,12 @@ static int recall_usage(struct node *node, const char *sandbox, struct usage_his
 	return guest_recall_usage(guest_of(node, sandbox), history, err);
 }
 
+static int read_activity(struct node *node, const char *sandbox, struct guest_activity *activity,
+			 struct error *err)
+{
+	return guest_read_activity(guest_of(node, sandbox), activity, err);
+}
+
 static struct stream *connect_to_port(struct node *node, const char *sandbox, uint16_t port,
 				      struct error *err)
 {
@@ -314,6 +346,9 @@ const struct node_ops local_node_ops = {
 	.snapshot = snapshot,
 	.roll_back = roll_back,
 	.drop_snapshot = drop_snapshot,
+	.record_input = record_input,
+	.open_inputs = open_inputs,
+	.compare_traffic = compare_traffic,
 	.make_image = make_image,
 	.drop_image = drop_image,
 	.images_share_blocks = local_images_share_blocks,
@@ -330,6 +365,7 @@ const struct node_ops local_node_ops = {
 	.signal = send_signal,
 	.processes = processes,
 	.recall_usage = recall_usage,
+	.read_activity = read_activity,
 	.connect = connect_to_port,
 	.mount_folder = mount_folder,
 };

@@ -85,6 +85,7 @@ int local_snapshot(struct sandbox_table *table, const char *id, const struct sna
 {
 	*report = (struct snapshot_report){ 0 };
 	scoped(capture) capture = {
+		.order = order,
 		.with_memory = order->with_memory,
 		.room = take_booked_room(table, order->id),
 	};
@@ -107,6 +108,8 @@ int local_snapshot(struct sandbox_table *table, const char *id, const struct sna
 static int stage(const struct machine_files *files, struct error *err)
 {
 	if (files_clone(files, err) < 0)
+		return -1;
+	if (recording_clone(files, &(struct recording_sizes){ UINT64_MAX, UINT64_MAX }, err) < 0)
 		return -1;
 	if (files_require_identity(files, err) < 0)
 		return -1;

@@ -13,8 +13,9 @@ struct instance {
 	struct guest_link *guest;
 	struct gateway_link gateway;
 	struct volume_links volumes;
-	bool is_examined;         /* for damage, after it had crashed */
-	const char *damaged_file; /* what that found, or NULL */
+	struct semaphore recording; /* keeps the records of its inputs in order */
+	bool is_examined;           /* for damage, after it had crashed */
+	const char *damaged_file;   /* what that found, or NULL */
 };
 
 /* After a failure a cell may be left, for cells_destroy. */

@@ -158,12 +158,28 @@ static int flush_for_capture(struct machine *machine, struct capture *capture, s
 	return claim_room(machine, capture, err);
 }
 
+/* The recording is copied only after the guest has resumed, and cut back to these sizes. */
+static int note_saved(struct machine *machine, struct capture *capture, struct error *err)
+{
+	const struct snapshot_order *order = capture->order;
+	if (order->mark && machine->instance)
+		gateway_link_count_flows(&machine->instance->gateway, &(struct flow_counters){ 0 });
+	if (order->mark &&
+	    machine_record_input(machine, order->mark, UINT64_MAX, &capture->recording, err) < 0)
+		return -1;
+	if (order->on_saved)
+		order->on_saved(order->context);
+	return 0;
+}
+
 static int copy_paused(struct machine *machine, struct capture *capture,
 		       const struct vm_memory *memory, struct error *err)
 {
 	if (capture->with_memory && save_paused(machine, memory, err) < 0)
 		return -1;
-	return files_offload(files_clone_disk, &capture->draft, err);
+	if (files_offload(files_clone_disk, &capture->draft, err) < 0)
+		return -1;
+	return note_saved(machine, capture, err);
 }
 
 static int pause_and_copy(struct machine *machine, struct capture *capture,
@@ -225,6 +241,20 @@ static int verify_suspended(struct machine *machine, struct error *err)
 	return files_verify(&machine->files, err);
 }
 
+static int capture_at_rest(struct machine *machine, struct capture *capture, struct error *err)
+{
+	files_step *clone = capture->with_memory ? files_clone : files_clone_disk;
+	if (files_offload(clone, &capture->draft, err) < 0)
+		return -1;
+	return note_saved(machine, capture, err);
+}
+
+static int clone_recording(void *arg, struct error *err)
+{
+	const struct capture *capture = arg;
+	return recording_clone(&capture->draft, &capture->recording, err);
+}
+
 int machine_capture(struct machine *machine, struct capture *capture, struct error *err)
 {
 	bool is_suspended = files_have(&machine->files, VM_STATE);
@@ -232,8 +262,9 @@ int machine_capture(struct machine *machine, struct capture *capture, struct err
 		return error_wrap(err, "the snapshot of %s", machine->id);
 	if (claim_room(machine, capture, err) < 0)
 		return -1;
-	if (machine->instance)
-		return capture_live(machine, capture, err);
-	files_step *clone = capture->with_memory ? files_clone : files_clone_disk;
-	return files_offload(clone, &capture->draft, err);
+	int captured = machine->instance ? capture_live(machine, capture, err)
+					 : capture_at_rest(machine, capture, err);
+	if (captured < 0)
+		return -1;
+	return capture->order->mark ? fiber_offload(clone_recording, capture, err) : 0;
 }

@@ -2,7 +2,7 @@
  * only what has changed, into a copy of its memory that is made while the guest still runs. */
 #pragma once
 
-#include "node/machine/machine.h"
+#include "node/machine/recording.h"
 
 /* Flushes the disk, saves the memory, and ends the VMM. */
 int machine_suspend(struct machine *machine, struct error *err);
@@ -10,9 +10,11 @@ int machine_suspend(struct machine *machine, struct error *err);
 /* A copy of a machine that goes on as it was. */
 struct capture {
 	struct machine_files draft; /* whose source is the machine's folder */
+	const struct snapshot_order *order;
 	bool with_memory;
 	struct disk_claim room;
-	int64_t paused_ms; /* a result */
+	struct recording_sizes recording; /* at the moment of the copy */
+	int64_t paused_ms;                /* a result */
 };
 void capture_clear(struct capture *capture);
 

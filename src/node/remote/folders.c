@@ -41,6 +41,8 @@ static int add_files(struct archive *archive, const struct machine_files *files,
 		{ CHECKSUMS_FILE, has_memory || is_snapshot },
 		{ DNS_BINDINGS_FILE, has_memory, .is_optional = true },
 		{ NEEDS_IDENTITY, has_memory, .is_optional = true },
+		{ INPUTS_FILE, true, .is_optional = true },
+		{ TRAFFIC_FILE, true, .is_optional = true },
 		{ VM_STATE, has_memory },
 		{ VM_MEMORY, has_memory },
 	};

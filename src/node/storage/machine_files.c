@@ -281,12 +281,22 @@ static int inherit_with_memory(const struct machine_files *files, struct error *
 	return copy_from_source(files, DNS_BINDINGS_FILE, 0600, err);
 }
 
+static int copy_traffic(const struct machine_files *files, struct error *err)
+{
+	struct path original = path_of("%s/" TRAFFIC_FILE, files->traffic_folder);
+	if (file_is_absent(AT_FDCWD, original.text))
+		return 0;
+	return create_copy(files, TRAFFIC_FILE, 0600, original.text, err);
+}
+
 /* The manifest is copied, not linked, so that damage to one does not reach all related clones. */
 int files_clone_disk(const struct machine_files *files, struct error *err)
 {
 	if (create_folder(files, err) < 0)
 		return -1;
 	if (copy_from_source(files, MANIFEST_FILE, 0444, err) < 0)
+		return -1;
+	if (files->traffic_folder && copy_traffic(files, err) < 0)
 		return -1;
 	share_cache(files, DISK_SUMS);
 	return copy_from_source(files, VM_DISK, 0600, err);

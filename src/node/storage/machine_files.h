@@ -8,6 +8,7 @@
  *   *.sums          on btrfs, a cache that spares the checksums most of their reading
  *   stranger        a mark: the memory came from a snapshot, and the guest needs its own identity
  *   evidence        its gateway's DNS bindings
+ *   inputs, traffic the recording of a recorded sandbox or a checkpoint; a replay has the second
  *   base_*          in a cluster, a link to the template's memory that its own is compared with
  *   parcel          in a cluster, the name of the archive that the folder once equalled
  *   gateway.*       a running gateway's socket and standard error
@@ -29,6 +30,8 @@
 #define SAVE_TRIED "save-tried"
 #define NEEDS_IDENTITY "stranger"
 #define DNS_BINDINGS_FILE "evidence"
+#define INPUTS_FILE "inputs"
+#define TRAFFIC_FILE "traffic"
 #define BASE_PREFIX "base_"
 #define ARCHIVE_MARK "parcel"
 #define GATEWAY_SOCKET "gateway.socket"
@@ -37,7 +40,8 @@
 struct machine_files {
 	char folder[128];
 	struct manifest manifest;
-	const char *source_folder; /* what the clone steps copy from */
+	const char *source_folder;  /* what the clone steps copy from */
+	const char *traffic_folder; /* for a replay, where they copy the traffic from; else NULL */
 };
 
 struct machine_files files_of(const char *machine_id); /* the manifest is left empty */

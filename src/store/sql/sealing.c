@@ -17,20 +17,44 @@ static void wipe(struct buffer *plain)
 		explicit_bzero(plain->at, plain->len);
 }
 
+char *sealing_seal_bytes(const struct db *db, const char *purpose, struct bytes plain,
+			 struct error *err)
+{
+	if (sealing_check_key(db, err) < 0)
+		return NULL;
+	scoped(buffer) sealed = { 0 }, text = { 0 };
+	cipher_seal(db->sealing_key, purpose, plain, &sealed);
+	base64_encode(buffer_bytes(&sealed), &text);
+	return xformat(SEALED_PREFIX "%s", buffer_text(&text));
+}
+
+int sealing_unseal_bytes(const struct db *db, const char *purpose, const char *text,
+			 struct buffer *plain, struct error *err)
+{
+	if (sealing_check_key(db, err) < 0)
+		return -1;
+	const char *encoded = text_after(text, SEALED_PREFIX);
+	scoped(buffer) sealed = { 0 };
+	if (!encoded || !base64_decode(bytes_of_text(encoded), &sealed) ||
+	    !cipher_unseal(db->sealing_key, purpose, buffer_bytes(&sealed), plain))
+		return error_set(
+			err, ERR_INTERNAL,
+			"database: %s was sealed under another master key, or has been altered",
+			purpose);
+	return 0;
+}
+
 char *sealing_seal(const struct db *db, const char *table, const char *column, const json_t *value,
 		   struct error *err)
 {
 	if (json_is_object(value) && !json_object_size(value))
 		return xstrdup("{}");
-	if (sealing_check_key(db, err) < 0)
-		return NULL;
-	scoped(buffer) plain = { 0 }, sealed = { 0 }, text = { 0 };
+	scoped(buffer) plain = { 0 };
 	json_write(value, &plain);
-	cipher_seal(db->sealing_key, path_of("%s.%s", table, column).text, buffer_bytes(&plain),
-		    &sealed);
+	struct path purpose = path_of("%s.%s", table, column);
+	char *sealed = sealing_seal_bytes(db, purpose.text, buffer_bytes(&plain), err);
 	wipe(&plain);
-	base64_encode(buffer_bytes(&sealed), &text);
-	return xformat(SEALED_PREFIX "%s", buffer_text(&text));
+	return sealed;
 }
 
 json_t *sealing_unseal(const struct db *db, const char *table, const char *column, const char *text,
@@ -38,20 +62,11 @@ json_t *sealing_unseal(const struct db *db, const char *table, const char *colum
 {
 	if (!text || !*text)
 		return json_object();
-	const char *encoded = text_after(text, SEALED_PREFIX);
-	if (!encoded)
+	if (!text_after(text, SEALED_PREFIX))
 		return json_parse(bytes_of_text(text), err);
-	if (sealing_check_key(db, err) < 0)
+	scoped(buffer) plain = { 0 };
+	if (sealing_unseal_bytes(db, path_of("%s.%s", table, column).text, text, &plain, err) < 0)
 		return NULL;
-	struct path purpose = path_of("%s.%s", table, column);
-	scoped(buffer) sealed = { 0 }, plain = { 0 };
-	if (!base64_decode(bytes_of_text(encoded), &sealed) ||
-	    !cipher_unseal(db->sealing_key, purpose.text, buffer_bytes(&sealed), &plain)) {
-		error_set(err, ERR_INTERNAL,
-			  "database: %s was sealed under another master key, or has been altered",
-			  purpose.text);
-		return NULL;
-	}
 	json_t *value = json_parse(buffer_bytes(&plain), err);
 	wipe(&plain);
 	return value;

@@ -17,6 +17,12 @@ char *sealing_seal(const struct db *db, const char *table, const char *column, c
 json_t *sealing_unseal(const struct db *db, const char *table, const char *column, const char *text,
 		       struct error *err);
 
+/* The same two for bytes. `purpose` is TABLE.COLUMN. */
+char *sealing_seal_bytes(const struct db *db, const char *purpose, struct bytes plain,
+			 struct error *err);
+int sealing_unseal_bytes(const struct db *db, const char *purpose, const char *text,
+			 struct buffer *plain, struct error *err);
+
 /* For the digest of a request, against which a guess at one of its values could be checked. */
 struct digest sealing_blind(const struct db *db, const struct digest *digest);
 

@@ -13,6 +13,7 @@ static const struct column audit_record_columns[] = {
 	{ "sandbox_name", COLUMN_ARRAY, MEMBER(audit_record, who.name) },
 	{ "key_id", COLUMN_ARRAY, MEMBER(audit_record, who.key_id) },
 	SCOPE_COLUMNS(audit_record, who.scope),
+	{ "step", COLUMN_INT, MEMBER(audit_record, who.step) },
 	{ "share", COLUMN_INT, MEMBER(audit_record, share) },
 	{ "kind", COLUMN_ARRAY, MEMBER(audit_record, kind) },
 	{ "decision", COLUMN_ARRAY, MEMBER(audit_record, decision) },
@@ -81,7 +82,7 @@ static int list_step(const struct search *search, const struct id *end, size_t l
 			" AND ($9 IS NULL OR sandbox_name = $9 OR length($9) >= 5 AND $9 IN ("
 			"substr(sandbox_id, 1, length($9)), "
 			"substr(sandbox_id, length(sandbox_id) - length($9) + 1)))"
-			" AND (created_at >= $10 OR last_at >= $10)");
+			" AND (created_at >= $10 OR last_at >= $10) AND ($14 = 0 OR step = $14)");
 	buffer_add_text(&tail, filter->newest_first
 				       ? " AND id < $11 AND id >= $12 ORDER BY id DESC LIMIT $13"
 				       : " AND id > $11 AND id <= $12 ORDER BY id LIMIT $13");
@@ -91,7 +92,7 @@ static int list_step(const struct search *search, const struct id *end, size_t l
 				 TEXT(search->scope->user), TEXT(filter->sandbox_id),
 				 TEXT(filter->kind), TEXT(filter->decision), TEXT(filter->host),
 				 TEXT(filter->secret), TEXT(filter->sandbox), INT(filter->since),
-				 TEXT(start->text), TEXT(end->text), INT(limit)),
+				 TEXT(start->text), TEXT(end->text), INT(limit), INT(filter->step)),
 			  records, err);
 }
 
@@ -132,6 +133,19 @@ int audit_list(struct db *db, const char *org_id, const struct scope *scope,
 		fiber_share();
 	}
 	return 0;
+}
+
+int audit_list_of_steps(struct db *db, const char *sandbox_id, int64_t first, int64_t last,
+			size_t per_step, struct records *records, struct error *err)
+{
+	return table_list(db, &audit_table,
+			  "WHERE id IN (SELECT id FROM ("
+			  "  SELECT id, row_number() OVER (PARTITION BY step ORDER BY id) AS place "
+			  "  FROM audit WHERE sandbox_id = $1 AND step BETWEEN $2 AND $3 "
+			  "  AND NOT (kind = 'dns' AND decision = 'allow')) AS ranked "
+			  "WHERE place <= $4) ORDER BY step, id",
+			  PARAMS(TEXT(sandbox_id), INT(first), INT(last), INT(per_step)), records,
+			  err);
 }
 
 int audit_newest_id(struct db *db, struct id *id, struct error *err)

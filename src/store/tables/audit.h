@@ -7,6 +7,7 @@ struct audit_subject {
 	char org_id[ID_SIZE], sandbox_id[ID_SIZE], key_id[ID_SIZE];
 	struct scope scope;
 	char name[257]; /* the sandbox's, which the log outlives */
+	int64_t step;   /* of its history, that was under way or came last; 0 if that is unknown */
 };
 
 /* A sandbox's records fall into shares, each with its own bound, so that a flood of one sort
@@ -39,11 +40,15 @@ struct audit_filter {
 	const char *sandbox_id, *kind, *decision, *host, *secret;
 	const char *sandbox;    /* its name, or either end of its id */
 	const char *newer_than; /* a record's id */
-	int64_t since;
+	int64_t since, step;
 	bool newest_first;
 };
 
 int audit_list(struct db *db, const char *org_id, const struct scope *scope,
 	       const struct audit_filter *filter, const struct page *page, struct records *records,
 	       struct error *err);
+/* Lists a sandbox's records of the steps from `first` to `last`, by step and then by time, and of
+ * each step at most `per_step`. Lookups that were allowed are left out. */
+int audit_list_of_steps(struct db *db, const char *sandbox_id, int64_t first, int64_t last,
+			size_t per_step, struct records *records, struct error *err);
 int audit_newest_id(struct db *db, struct id *id, struct error *err); /* "" if there is none */

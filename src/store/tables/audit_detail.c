@@ -23,6 +23,7 @@ static void drop_text(struct audit_record *record, char *text, enum audit_detail
 void audit_reduce(struct audit_record *record, enum audit_level level)
 {
 	if (level >= LEVEL_ENDPOINT) {
+		record->who.step = 0; /* a summary spans steps */
 		drop_text(record, record->path, DETAIL_PATH);
 		drop_text(record, record->reason, DETAIL_REASON);
 	}
@@ -52,6 +53,8 @@ void audit_key(const struct audit_record *record, struct buffer *key)
 	buffer_add_uint(key, 2, (uint64_t)record->port);
 	FOREACH(part, parts)
 		buffer_add(key, bytes_of(*part, strlen(*part) + 1));
+	if (record->who.step)
+		buffer_add_uint(key, 8, (uint64_t)record->who.step);
 }
 
 void audit_merge(struct audit_record *into, const struct audit_record *other)

@@ -345,6 +345,54 @@ static const char *const *const migrations[] = {
 	STRINGS(
 	"ALTER TABLE sandboxes ADD workdir TEXT",
 	"ALTER TABLE snapshots ADD workdir TEXT"),
+
+	/* 14: histories, events, webhooks and recordings */
+	STRINGS(
+	"CREATE TABLE histories ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL, project TEXT, user_name TEXT, name TEXT,"
+	"  last_step BIGINT NOT NULL DEFAULT 0, trimmed_at_step BIGINT NOT NULL DEFAULT 0,"
+	"  output_size BIGINT NOT NULL DEFAULT 0, created_at BIGINT NOT NULL,"
+	"  deleted_at BIGINT NOT NULL DEFAULT 0)",
+	"CREATE INDEX histories_by_org ON histories (org_id, id)",
+	"INSERT INTO histories (id, org_id, project, user_name, name, created_at)"
+	"  SELECT id, org_id, project, user_name, name, created_at FROM sandboxes WHERE kind = 'user'",
+	"CREATE TABLE steps ("
+	"  sandbox_id TEXT NOT NULL REFERENCES histories (id) ON DELETE CASCADE, step BIGINT NOT NULL,"
+	"  kind TEXT NOT NULL, outcome TEXT NOT NULL, key_id TEXT, snapshot_id TEXT, failure TEXT,"
+	"  created_at BIGINT NOT NULL, ended_at BIGINT NOT NULL, process_id TEXT,"
+	"  exit_code BIGINT NOT NULL, last_chunk BIGINT NOT NULL, output_bytes BIGINT NOT NULL,"
+	"  details TEXT NOT NULL, PRIMARY KEY (sandbox_id, step))",
+	"CREATE INDEX steps_open ON steps (sandbox_id) WHERE ended_at = 0",
+	"CREATE TABLE step_output ("
+	"  sandbox_id TEXT NOT NULL REFERENCES histories (id) ON DELETE CASCADE, step BIGINT NOT NULL,"
+	"  part BIGINT NOT NULL, first_byte BIGINT NOT NULL, end_byte BIGINT NOT NULL,"
+	"  size BIGINT NOT NULL, pieces TEXT NOT NULL, PRIMARY KEY (sandbox_id, step, part))",
+	"ALTER TABLE operations ADD key_id TEXT",
+	"ALTER TABLE audit ADD step BIGINT NOT NULL DEFAULT 0",
+
+	"CREATE TABLE events ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL, project TEXT, user_name TEXT,"
+	"  place BIGINT NOT NULL, type TEXT NOT NULL, sandbox_id TEXT NOT NULL, sandbox_name TEXT,"
+	"  key_id TEXT, step BIGINT NOT NULL, data TEXT NOT NULL, created_at BIGINT NOT NULL)",
+	"CREATE INDEX events_in_order ON events (org_id, place)",
+	"CREATE INDEX events_unplaced ON events (id) WHERE place = 0",
+	"CREATE TABLE event_placings (id BIGINT PRIMARY KEY, placings BIGINT NOT NULL)",
+	"CREATE TABLE webhooks ("
+	"  id TEXT PRIMARY KEY, org_id TEXT NOT NULL REFERENCES organisations (id), project TEXT,"
+	"  user_name TEXT, key_id TEXT NOT NULL REFERENCES api_keys (id), target TEXT NOT NULL,"
+	"  types TEXT NOT NULL, place BIGINT NOT NULL, why_disabled TEXT, claimed_by TEXT,"
+	"  claimed_until BIGINT NOT NULL DEFAULT 0, created_at BIGINT NOT NULL)",
+	"CREATE INDEX webhooks_by_org ON webhooks (org_id, id)",
+	"CREATE TABLE deliveries ("
+	"  event_id TEXT NOT NULL, webhook_id TEXT NOT NULL REFERENCES webhooks (id) ON DELETE CASCADE,"
+	"  type TEXT NOT NULL, body TEXT, state TEXT NOT NULL, attempts BIGINT NOT NULL, failure TEXT,"
+	"  next_at BIGINT NOT NULL, created_at BIGINT NOT NULL, updated_at BIGINT NOT NULL,"
+	"  PRIMARY KEY (event_id, webhook_id))",
+	"CREATE INDEX deliveries_by_webhook ON deliveries (webhook_id, state, next_at)",
+
+	"ALTER TABLE sandboxes ADD record_mib BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE sandboxes ADD replay TEXT NOT NULL DEFAULT '{}'",
+	"ALTER TABLE snapshots ADD is_local BIGINT NOT NULL DEFAULT 0"),
 };
 // clang-format on
 

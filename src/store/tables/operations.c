@@ -36,6 +36,7 @@ static const struct column operation_columns[] = {
 	{ "org_id", COLUMN_ARRAY, MEMBER(operation, org_id) },
 	{ "sandbox_id", COLUMN_ARRAY, MEMBER(operation, sandbox_id) },
 	SCOPE_COLUMNS(operation, scope),
+	{ "key_id", COLUMN_ARRAY, MEMBER(operation, key_id) },
 	{ "place", COLUMN_INT, MEMBER(operation, place) },
 	{ "verb", COLUMN_ENUM, MEMBER(operation, verb), verb_names },
 	{ "state", COLUMN_ENUM, MEMBER(operation, state), operation_state_names },

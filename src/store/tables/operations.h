@@ -42,11 +42,13 @@ extern const char *const operation_state_names[];
 struct operation {
 	char id[ID_SIZE], org_id[ID_SIZE], sandbox_id[ID_SIZE];
 	struct scope scope; /* its sandbox's */
-	int64_t place;      /* in its sandbox's queue */
+
+	int64_t place; /* in its sandbox's queue */
 	enum verb verb;
 	enum operation_state state;
 	int64_t attempts;
 	int64_t automatic;
+	char key_id[ID_SIZE];                  /* that asked for it, if one did */
 	char snapshot_id[ID_SIZE];             /* that it takes or needs */
 	char first_state[16], final_state[16]; /* its sandbox's */
 	char error_code[32], error_message[512];

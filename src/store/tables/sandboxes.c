@@ -42,6 +42,8 @@ static const struct column sandbox_columns[] = {
 	{ "idle_policy", COLUMN_JSON, POINTER(sandbox, idle_policy) },
 	{ "snapshot_schedule", COLUMN_JSON, POINTER(sandbox, snapshot_schedule) },
 	{ "volume_mounts", COLUMN_JSON, POINTER(sandbox, volume_mounts) },
+	{ "record_mib", COLUMN_INT, MEMBER(sandbox, record_mib) },
+	{ "replay", COLUMN_JSON, POINTER(sandbox, replay) },
 	{ "place", COLUMN_ARRAY, MEMBER(sandbox, place) },
 	{ "parent_id", COLUMN_ARRAY, MEMBER(sandbox, parent_id) },
 	{ "ancestors", COLUMN_JSON, POINTER(sandbox, ancestors) },
@@ -69,8 +71,10 @@ void sandbox_clear(struct sandbox *sandbox)
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err)
 {
 	json_auto_t *no_mounts = json_array();
+	json_auto_t *no_replay = json_object();
 	struct sandbox row = *sandbox; /* which owns nothing */
 	row.volume_mounts = sandbox->volume_mounts ? sandbox->volume_mounts : no_mounts;
+	row.replay = sandbox->replay ? sandbox->replay : no_replay;
 	return table_put(db, &sandbox_table, &row, err);
 }
 

@@ -24,7 +24,7 @@ extern const char *const sandbox_state_names[];
 
 enum sandbox_kind {
 	SANDBOX_OF_USER,
-	SANDBOX_OF_BUILD, /* it never outlives its build, or leaves that build's node */
+	SANDBOX_OF_BUILD, /* it never outlives its build or its diff, or leaves their node */
 };
 
 struct resources {
@@ -53,7 +53,9 @@ struct sandbox {
 	json_t *env, *metadata, *network_policy, *idle_policy;
 	json_t *snapshot_schedule; /* {}, or interval_ms, keep, with_memory and since */
 	json_t *volume_mounts;     /* see control/volumes/mounts.h; NULL is none */
-	char parent_id[ID_SIZE];   /* the sandbox that it is a fork of, or its build */
+	int64_t record_mib;        /* the budget of its checkpoints; 0 unless it is recorded */
+	json_t *replay; /* see control/egress/traffic.h; {} or NULL unless it is a replay */
+	char parent_id[ID_SIZE]; /* the sandbox that it is a fork of, or its build */
 	json_t *ancestors; /* {id, name, created_at} of each, the parent first; they may be gone */
 	char place[ID_SIZE]; /* in lists, if its id is a spare's and so older than it is */
 	int64_t created_at, updated_at;

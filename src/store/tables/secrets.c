@@ -49,6 +49,14 @@ int secret_copy_to_forks(struct db *db, const char *parent_id, const char *snaps
 			  PARAMS(TEXT(parent_id), TEXT(snapshot_id)), err);
 }
 
+int secret_copy_to_sandbox(struct db *db, const char *from_id, const char *to_id, struct error *err)
+{
+	return db_execute(db,
+			  "INSERT INTO secret_holders SELECT secret_id, $2 FROM secret_holders "
+			  "WHERE sandbox_id = $1",
+			  PARAMS(TEXT(from_id), TEXT(to_id)), err);
+}
+
 int secret_remove(struct db *db, const char *id, struct error *err)
 {
 	return db_execute(db, "DELETE FROM secrets WHERE id = $1", PARAMS(TEXT(id)), err);

@@ -32,6 +32,8 @@ int secret_put(struct db *db, const struct stored_secret *secret, struct error *
 /* Gives the parent's own secrets to the forks that are being created from that snapshot. */
 int secret_copy_to_forks(struct db *db, const char *parent_id, const char *snapshot_id,
 			 struct error *err);
+int secret_copy_to_sandbox(struct db *db, const char *from_id, const char *to_id,
+			   struct error *err);
 int secret_remove(struct db *db, const char *id, struct error *err);
 int secret_find(struct db *db, const char *org_id, const char *id, struct stored_secret *secret,
 		struct error *err);

@@ -119,6 +119,12 @@ int session_count_open(struct db *db, const char *sandbox_id, int64_t *count, st
 			 PARAMS(TEXT(sandbox_id)), count, err);
 }
 
+int session_forget_env(struct db *db, const char *sandbox_id, const char *id, struct error *err)
+{
+	return db_execute(db, "UPDATE sessions SET env = '{}' WHERE sandbox_id = $1 AND id = $2",
+			  PARAMS(TEXT(sandbox_id), TEXT(id)), err);
+}
+
 int session_remove(struct db *db, const char *sandbox_id, const char *id, struct error *err)
 {
 	return db_execute(db, "DELETE FROM sessions WHERE sandbox_id = $1 AND id = $2",

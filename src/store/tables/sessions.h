@@ -74,6 +74,7 @@ int session_count_pending(struct db *db, const char *sandbox_id, int64_t token_g
 
 int session_count(struct db *db, const char *sandbox_id, int64_t *count, struct error *err);
 int session_count_open(struct db *db, const char *sandbox_id, int64_t *count, struct error *err);
+int session_forget_env(struct db *db, const char *sandbox_id, const char *id, struct error *err);
 int session_remove(struct db *db, const char *sandbox_id, const char *id, struct error *err);
 
 /* A snapshot keeps the sessions of the processes in its memory, in a sandbox's place. No token

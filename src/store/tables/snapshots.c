@@ -6,7 +6,7 @@
 
 const char *const snapshot_state_names[] = { "creating", "ready", "failed", NULL };
 const char *const snapshot_tier_names[] = { "manual", "periodic", "ephemeral", "checkpoint",
-					    "fork",   "build",    NULL };
+					    "fork",   "build",    "recording", NULL };
 
 static const struct column snapshot_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(snapshot, id) },
@@ -18,6 +18,7 @@ static const struct column snapshot_columns[] = {
 	{ "state", COLUMN_ENUM, MEMBER(snapshot, state), snapshot_state_names },
 	{ "has_memory", COLUMN_INT, MEMBER(snapshot, has_memory) },
 	{ "doomed", COLUMN_INT, MEMBER(snapshot, is_deleted) },
+	{ "is_local", COLUMN_INT, MEMBER(snapshot, is_local) },
 	{ "failure", COLUMN_ARRAY, MEMBER(snapshot, failure) },
 	{ "template", COLUMN_TEXT, POINTER(snapshot, template) },
 	{ "template_digest", COLUMN_ARRAY, MEMBER(snapshot, template_digest.hex) },

@@ -13,7 +13,8 @@ enum snapshot_tier {
 	TIER_EPHEMERAL,
 	TIER_CHECKPOINT,
 	TIER_FORK,
-	TIER_BUILD
+	TIER_BUILD,
+	TIER_RECORDING, /* see checkpoints.h */
 };
 extern const char *const snapshot_tier_names[];
 
@@ -24,6 +25,7 @@ struct snapshot {
 	enum snapshot_state state;
 	int64_t has_memory;
 	int64_t is_deleted; /* hidden, and removed once nothing needs it */
+	int64_t is_local;   /* a checkpoint that is not in the bucket yet */
 	char failure[512], platform[PLATFORM_SIZE];
 	char *template, *workdir;
 	struct digest template_digest;

@@ -42,7 +42,17 @@ int stored_snapshots(struct db *db, const struct stored_query *query, struct err
 {
 	return db_query(db,
 			"SELECT id, label, state, org_id, '', '', '', '' FROM snapshots "
-			"WHERE " OF_SCOPE "AND doomed = 0 ORDER BY id DESC",
+			"WHERE " OF_SCOPE "AND doomed = 0 AND tier <> 'recording' ORDER BY id DESC",
+			PARAMS(SCOPE_PARAMS(query)), read_row, (void *)query, err);
+}
+
+int stored_checkpoints(struct db *db, const struct stored_query *query, struct error *err)
+{
+	return db_query(db,
+			"SELECT sandbox_id, (SELECT name FROM sandboxes WHERE id = sandbox_id), "
+			"'checkpoints', org_id, '', '', id, '' FROM snapshots "
+			"WHERE " OF_SCOPE
+			"AND doomed = 0 AND tier = 'recording' ORDER BY sandbox_id",
 			PARAMS(SCOPE_PARAMS(query)), read_row, (void *)query, err);
 }
 

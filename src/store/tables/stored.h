@@ -29,3 +29,5 @@ int stored_variants_in_use(struct db *db, const struct stored_query *query, stru
 /* These two ignore the scope. A template, shared ones included, comes once for each variant. */
 int stored_templates(struct db *db, const struct stored_query *query, struct error *err);
 int stored_cache_entries(struct db *db, const struct stored_query *query, struct error *err);
+/* One record for each checkpoint, with its sandbox's id and name. A sandbox's come together. */
+int stored_checkpoints(struct db *db, const struct stored_query *query, struct error *err);

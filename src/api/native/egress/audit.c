@@ -19,6 +19,7 @@ static const struct schema record_schema = { TYPE_VIEW, "AuditRecord",
 	{ "count", INTEGER, "How many events the record counts." },
 	{ "sandbox_id", &sandbox_id_schema, "The sandbox's id." },
 	{ "sandbox_name", STRING, "The sandbox's name, if it had one.", NULLABLE },
+	{ "step", INTEGER, "The step of its history that the record counts towards.", NULLABLE },
 	{ "key_id", STRING, "The API key that created the sandbox.", NULLABLE },
 	{ "project", STRING, "The sandbox's project, if any.", NULLABLE },
 	{ "user", STRING, "The sandbox's user, if any.", NULLABLE },
@@ -51,13 +52,14 @@ static json_t *dropped_view(const struct audit_record *record)
 static json_t *record_view(const void *row)
 {
 	const struct audit_record *record = row;
-	return json_pack("{ss so so sI ss so so so so ss ss so so so so so so so so so}",
+	return json_pack("{ss so so sI ss so so so so so ss ss so so so so so so so so so}",
 		"id", record->id,
 		"time", json_time_or_null(record->created_at),
 		"last_time", json_time_or_null(audit_last_time(record)),
 		"count", (json_int_t)record->events,
 		"sandbox_id", record->who.sandbox_id,
 		"sandbox_name", json_text_or_null(record->who.name),
+		"step", json_int_or_null(record->who.step),
 		"key_id", json_text_or_null(record->who.key_id),
 		"project", json_text_or_null(record->who.scope.project),
 		"user", json_text_or_null(record->who.scope.user),
@@ -104,6 +106,9 @@ static const struct schema query_schema = { TYPE_OBJECT, FIELDS(
 	  "Like `sandbox_id`, but takes a name, or at least 5 characters of either end of an id. "
 	  "The sandbox may have been deleted.", EMPTY_IS_ABSENT,
 	  INTO(audit_query, filter.sandbox) },
+	{ "step", RANGE(1, INT32_MAX),
+	  "Lists only records that count towards this step of their sandbox's history.",
+	  EMPTY_IS_ABSENT, INTO(audit_query, filter.step) },
 	{ "since", TIME,
 	  "Lists only records with an event at or after this time.", EMPTY_IS_ABSENT,
 	  INTO(audit_query, filter.since) },

@@ -48,7 +48,8 @@ const struct schema accepted_schema = { TYPE_VIEW, "Accepted",
 	{ "operation_id", &operation_id_schema, "The operation's id." },
 	{ "sandbox_id", &sandbox_id_schema, "The sandbox that it creates or changes." },
 	{ "snapshot_id", STRING, "The snapshot that it takes or rolls back to.", OPTIONAL },
-	{ "sandbox_ids", ARRAY_OF(&sandbox_id_schema), "The children of a fork.", OPTIONAL },
+	{ "sandbox_ids", ARRAY_OF(&sandbox_id_schema), "The children of a fork, or a replay.", OPTIONAL },
+	{ "undo_step", INTEGER, "The step to rewind to, to undo a rewind.", OPTIONAL },
 	{ "operation", &operation_schema,
 	  "The operation, if it is final or if the request had `Prefer: wait`.", OPTIONAL },
 ) };
@@ -112,8 +113,8 @@ static json_t *operation_view(const struct operation *operation)
 }
 // clang-format on
 
-int reply_accepted(struct request *request, const struct operation *accepted, json_t *children,
-		   struct error *err)
+int reply_accepted_with(struct request *request, const struct operation *accepted, json_t *more,
+			struct error *err)
 {
 	json_decref(take(request->body)); /* the wait may be long */
 	int64_t deadline;
@@ -123,10 +124,18 @@ int reply_accepted(struct request *request, const struct operation *accepted, js
 				      deadline, &latest, err) < 0)
 		return -1;
 	json_t *embedded = waiting || latest.completed_at ? operation_view(&latest) : NULL;
-	return reply_json(request, 202,
-			  json_pack("{ss ss ss* sO* so*}", "operation_id", latest.id, "sandbox_id",
-				    latest.sandbox_id, "snapshot_id", shown_snapshot(&latest),
-				    "sandbox_ids", children, "operation", embedded));
+	json_t *view = json_pack("{ss ss ss* so*}", "operation_id", latest.id, "sandbox_id",
+				 latest.sandbox_id, "snapshot_id", shown_snapshot(&latest),
+				 "operation", embedded);
+	json_object_update(view, more);
+	return reply_json(request, 202, view);
+}
+
+int reply_accepted(struct request *request, const struct operation *accepted, json_t *children,
+		   struct error *err)
+{
+	json_auto_t *more = json_pack("{sO*}", "sandbox_ids", children);
+	return reply_accepted_with(request, accepted, more, err);
 }
 
 int reply_volume_operation(struct request *request, const struct operation *operation)

@@ -39,6 +39,9 @@ const struct schema sandbox_schema = { TYPE_VIEW, "Sandbox",
 	{ "accelerator", CHOICE("kvm", "tcg"),
 	  "`kvm` for hardware virtualisation, or `tcg` for emulation.", NULLABLE },
 	{ "workdir", STRING, "Where commands start, if not where the template says.", NULLABLE },
+	{ "record", BOOLEAN, "Whether it is recorded." },
+	{ "record_budget_mib", INTEGER, "The room for its checkpoints, if it is recorded.", NULLABLE },
+	{ "replay_of", STRING, "The sandbox whose recording answers its requests, if any.", NULLABLE },
 	{ "metadata", &metadata_schema, "Your own labels." },
 	{ "volume_mounts", ARRAY_OF(VIEW(
 		{ "volume_id", UUID, "The volume's id." },
@@ -116,7 +119,7 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 	const char *state = sandbox_state_names[sandbox->state];
 	bool running = sandbox->state == SANDBOX_RUNNING;
 	bool placed = running || sandbox->state == SANDBOX_PAUSED;
-	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so ss? sO so so so so sO sO so so ss? so}",
+	return json_pack("{ss ss? so so ss so ss? s[oo] ss so so so so so so ss? sb so ss? sO so so so so sO sO so so ss? so}",
 		"id", sandbox->id,
 		"name", sandbox->name,
 		"project", json_text_or_null(sandbox->scope.project),
@@ -135,6 +138,9 @@ json_t *sandbox_view(const struct services *services, const struct sandbox *sand
 		"vmm", json_text_or_null(sandbox->vmm),
 		"accelerator", json_text_or_null(sandbox->accelerator),
 		"workdir", sandbox->workdir,
+		"record", sandbox->record_mib != 0,
+		"record_budget_mib", json_int_or_null(sandbox->record_mib),
+		"replay_of", json_get_text(sandbox->replay, "source"),
 		"metadata", sandbox->metadata,
 		"volume_mounts", mounts_view(sandbox),
 		"created_at", json_time_or_null(sandbox->created_at),

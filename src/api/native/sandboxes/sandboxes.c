@@ -12,6 +12,8 @@
 struct create_body {
 	struct sandbox_request sandbox;
 	const char *runtime, *idle_timeout, *idle_action;
+	bool records;
+	int64_t record_budget_mib;
 };
 
 // clang-format off
@@ -57,6 +59,12 @@ static const struct schema create_schema = { TYPE_OBJECT, "CreateSandbox",
 	{ "volume_mounts", &mounts_schema,
 	  "The volumes that it has from the start. A snapshot brings none along.",
 	  INTO(create_body, sandbox.volume_mounts) },
+	{ "record", BOOLEAN,
+	  "Records it, so that it can be rewound, forked at a step, compared and replayed.",
+	  INTO(create_body, records) },
+	{ "record_budget_mib", RANGE(RECORD_MIB_MIN, RECORD_MIB_MAX),
+	  "With `record`, the room for its checkpoints, which is 8192 by default. Its traffic and its "
+	  "input each get an eighth as much.", INTO(create_body, record_budget_mib) },
 ) };
 // clang-format on
 
@@ -93,6 +101,10 @@ static int create_sandbox(struct request *request, struct error *err)
 		return -1;
 	if (timeout_policy)
 		body.sandbox.idle_policy = timeout_policy;
+	if (body.record_budget_mib && !body.records)
+		return error_field(err, "record_budget_mib", "record_budget_mib goes with record");
+	if (body.records)
+		body.sandbox.record_mib = body.record_budget_mib ?: RECORD_MIB_USUAL;
 
 	struct relay *relay = request->services->relay;
 	enum relayed relayed = relay->ops->create(relay, request->call, &request->caller,

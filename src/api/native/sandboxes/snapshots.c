@@ -2,6 +2,7 @@
 #include "control/sandboxes/snapshots.h"
 #include "control/sandboxes/forks.h"
 
+#include "api/native/history/step_view.h"
 #include "api/native/paging.h"
 #include "api/native/query.h"
 #include "api/native/route.h"
@@ -10,6 +11,7 @@
 #include "api/native/sandboxes/snapshot_space.h"
 #include "api/native/schemas.h"
 #include "control/common/limits.h"
+#include "policy/schemas.h"
 
 // clang-format off
 #define SNAPSHOT_TYPE CHOICE("full", "disk")
@@ -116,6 +118,11 @@ static const struct schema fork_schema = { TYPE_OBJECT, FIELDS(
 	  "How many children to make.", .preset = "1", INTO(fork_request, count) },
 	{ "metadata", &metadata_schema,
 	  "The children's metadata, in place of their parent's.", INTO(fork_request, metadata) },
+	{ "at", &step_number_schema,
+	  "The step of a recorded sandbox to branch from, in place of the present.",
+	  INTO(fork_request, at_step) },
+	{ "read_only_network", &read_only_schema,
+	  "Becomes `read_only` in the children's network policy.", INTO(fork_request, read_only) },
 ) };
 // clang-format on
 

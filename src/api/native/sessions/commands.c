@@ -58,7 +58,7 @@ static json_t *process_view(const struct process *process)
 	if (status->outcome != OUTCOME_RUNNING)
 		json_object_update_new(view, json_pack("{ss si ss so* sb sb ss}",
 			"state", "exited",
-			"exit_code", exit_code_of(status),
+			"exit_code", process_exit_code(status),
 			"exit_status", exit_status_of(status),
 			"signal", status->outcome == OUTCOME_EXITED ? NULL : json_integer(status->code),
 			"oom_killed", status->oom_killed,

@@ -63,7 +63,7 @@ static int follow_process(struct feed *feed, struct attachment *attachment, stru
 			feed_put(feed, "process_exited", 0,
 				 json_pack("{ss ss si sb sb sb}", "process_id", feed->session_id,
 					   "status", exit_status_of(&output.status), "exit_code",
-					   exit_code_of(&output.status), "output_truncated",
+					   process_exit_code(&output.status), "output_truncated",
 					   truncated, "oom_killed", output.status.oom_killed,
 					   "disk_full", output.status.disk_full));
 			break;

@@ -209,7 +209,7 @@ int executor_step(void *context, struct runner *runner, struct error *err)
 	enum handoff_outcome outcome = handoff->ops->pass_on(handoff, &job, &queue, err);
 	if (outcome == HANDOFF_FAILED)
 		return -1;
-	if (outcome == HANDOFF_MOVED)
+	if (outcome != HANDOFF_KEPT)
 		return 0;
 	if (!queue.count)
 		return run_with_empty_queue(&job, err);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "control/accounts/quotas.h"
 #include "control/common/limits.h"
+#include "control/sandboxes/execution/job_steps.h"
 #include "control/sandboxes/idle/expiry.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
@@ -113,6 +114,35 @@ static int restart_clocks(struct job *job, struct error *err)
 	return expiry_restart_term(job->db, operation->sandbox_id, operation->verb, err);
 }
 
+static void tell_clients(const struct job *job)
+{
+	struct sandbox_clients *clients = job->executor->clients;
+	enum sandbox_state state = job->sandbox.state;
+	const struct operation *operation = job->operation;
+	if (state == SANDBOX_STOPPED || state == SANDBOX_FAILED || state == SANDBOX_DELETED)
+		clients->ops->end_steps(clients, job->sandbox.id);
+	/* Even a suspend that fails takes the guest away from its followers for a while. */
+	bool was_away = verb_has_goal(operation->verb) || operation->verb == VERB_ROLLBACK ||
+			!job_began_running(job);
+	bool is_empty = operation->verb == VERB_CREATE && !operation->snapshot_id[0];
+	if (state == SANDBOX_RUNNING && was_away && !is_empty)
+		clients->ops->note_running(clients, job->sandbox.id);
+}
+
+static int record_end(struct job *job, struct error *err)
+{
+	if (!job->sandbox.id[0])
+		return job_record(job, DURABLE, err);
+	scoped(step) step = { 0 };
+	if (job_steps_add(job->db, &job->sandbox, job->operation, &step, err) < 0)
+		return -1;
+	if (job_record(job, DURABLE, err) < 0)
+		return -1;
+	tell_clients(job);
+	job_steps_record(job->db, job->node, &job->sandbox, job->operation, &step);
+	return 0;
+}
+
 int job_finish(struct job *job, const struct error *failure, struct error *err)
 {
 	if (failure && job_is_stopping(job)) {
@@ -130,7 +160,7 @@ int job_finish(struct job *job, const struct error *failure, struct error *err)
 			   (verb_has_goal(operation->verb) && state == SANDBOX_RUNNING);
 	if (!failure && has_come_up && restart_clocks(job, err) < 0)
 		return -1;
-	if (job_record(job, DURABLE, err) < 0)
+	if (record_end(job, err) < 0)
 		return -1;
 	if (operation->snapshot_id[0] || state == SANDBOX_DELETED)
 		collector_request(job->executor->collector);

@@ -8,6 +8,8 @@
 #include "control/egress/contexts.h"
 #include "control/sandboxes/handoff.h"
 #include "control/sandboxes/idle/timers.h"
+#include "control/sandboxes/recording/checkpoints.h"
+#include "control/sandboxes/recording/thinning.h"
 #include "control/sandboxes/space/reclaimer.h"
 #include "control/templates/collector.h"
 
@@ -24,6 +26,8 @@ struct executor {
 	struct egress_contexts *egress;
 	struct images *images;
 	struct collector *collector;
+	struct checkpoints *checkpoints;
+	struct thinner *thinner;
 	int64_t started_at; /* of this server */
 };
 

@@ -3,6 +3,7 @@
 #include "control/common/limits.h"
 #include "control/sandboxes/lifecycle.h"
 #include "store/tables/snapshots.h"
+#include "store/tables/steps.h"
 
 static int replace_files(struct job *job, const struct snapshot *snapshot, struct error *failure)
 {
@@ -14,6 +15,7 @@ static int replace_files(struct job *job, const struct snapshot *snapshot, struc
 	    job->node->ops->roll_back(job->node, job->sandbox.id, snapshot->id, failure) < 0)
 		return -1;
 	struct sandbox_clients *clients = job->executor->clients;
+	clients->ops->end_steps(clients, job->sandbox.id);
 	clients->ops->end_streams(clients, job->sandbox.id);
 	text_copy(job->sandbox.platform, snapshot->platform);
 	return 0;
@@ -53,10 +55,29 @@ static int roll_back(struct job *job, const struct snapshot *snapshot, bool rest
 	if (job_observe(job, err) < 0 ||
 	    transaction_begin(&job->transaction, job->db, DURABLE, err) < 0)
 		return -1;
+	if (is_replaced && step_interrupt_processes(job->db, job->sandbox.id, err) < 0)
+		return -1;
 	if (is_replaced && snapshot->has_memory &&
 	    session_copy_open(job->db, snapshot->id, job->sandbox.id, err) < 0)
 		return -1;
 	return job_finish(job, is_done ? NULL : &failure, err);
+}
+
+/* A rewind that was promised an undo must not go ahead without it. */
+static int check_undo(struct db *db, const json_t *arguments, struct error *failure)
+{
+	const char *id = json_get_text(arguments, "undo_snapshot");
+	if (!id)
+		return 0;
+	scoped(snapshot) undo = { 0 };
+	if (snapshot_find(db, id, &undo, failure) < 0)
+		return -1;
+	if (undo.state == SNAPSHOT_READY)
+		return 0;
+	return error_set(failure, ERR_PRECONDITION,
+			 "the present could not be saved for an undo (%.300s); --discard rewinds "
+			 "without one",
+			 undo.failure);
 }
 
 int run_rollback(struct job *job, struct error *err)
@@ -74,6 +95,8 @@ int run_rollback(struct job *job, struct error *err)
 		job_refuse_state(job, &failure);
 		return job_finish(job, &failure, err);
 	}
+	if (is_first_try && check_undo(job->db, arguments, &failure) < 0)
+		return job_finish(job, &failure, err);
 	if (job->handoff->ops->take_over(job->handoff, job, &failure) < 0)
 		return job_finish(job, &failure, err);
 	job->sandbox.state = SANDBOX_RESTORING;

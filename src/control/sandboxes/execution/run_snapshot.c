@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "control/sandboxes/lifecycle.h"
+#include "control/sandboxes/recording/inputs.h"
 #include "control/sandboxes/snapshots.h"
 #include "store/tables/secrets.h"
 
@@ -38,7 +39,8 @@ static int prune(struct job *job, const struct snapshot *newest, struct error *e
 					 err);
 }
 
-/* Gives a fork's children what they get beyond its files: their metadata, and its secrets. */
+/* Gives a fork's children what they get beyond its files: their metadata and policy, and its
+ * secrets. */
 static int endow_children(struct job *job, struct snapshot *snapshot, struct error *err)
 {
 	json_auto_t *arguments = operation_arguments(job->db, job->operation->id, err);
@@ -47,6 +49,11 @@ static int endow_children(struct job *job, struct snapshot *snapshot, struct err
 	json_t *metadata = json_object_get(arguments, "metadata");
 	if (metadata)
 		json_replace(&snapshot->metadata, metadata);
+	json_t *read_only = json_object_get(arguments, "read_only");
+	if (read_only) {
+		json_auto_t *policy = policies_made_read_only(snapshot->network_policy, read_only);
+		json_replace(&snapshot->network_policy, policy);
+	}
 	return secret_copy_to_forks(job->db, job->sandbox.id, snapshot->id, err);
 }
 
@@ -89,6 +96,30 @@ static int check_size_of_fork(const struct snapshot *queued, const struct sandbo
 			 "the sandbox's size has changed since the fork was asked for; ask again");
 }
 
+static void note_saved(void *context)
+{
+	const struct job *job = context;
+	checkpoints_note_saved(job->executor->checkpoints, job->sandbox.id,
+			       job->operation->snapshot_id);
+}
+
+/* In a cluster a checkpoint stays on its node until its sandbox leaves that, since an upload for
+ * each command would take far longer than most commands. */
+static int capture_checkpoint(struct job *job, struct snapshot_order *order,
+			      struct snapshot_report *report, struct error *failure)
+{
+	scoped(buffer) fields = { 0 }, sealed = { 0 };
+	field_put_text(&fields, IF_SNAPSHOT, order->id);
+	input_seal(job->db, INPUT_MARK, buffer_bytes(&fields), &sealed);
+	const struct input_record mark = { INPUT_MARK, buffer_bytes(&sealed) };
+	order->mark = &mark;
+	order->on_saved = note_saved;
+	order->context = job;
+	int result = job->node->ops->snapshot(job->node, job->sandbox.id, order, report, failure);
+	order->mark = NULL;
+	return result;
+}
+
 static int capture(struct job *job, const struct snapshot *snapshot, struct snapshot_report *report,
 		   struct error *failure)
 {
@@ -98,8 +129,11 @@ static int capture(struct job *job, const struct snapshot *snapshot, struct snap
 		return -1;
 	struct snapshot_order order = { snapshot->id, snapshot->has_memory,
 					job_began_running(job) };
-	if (job->handoff->ops->fetch(job->handoff, job, failure) < 0 ||
-	    job->node->ops->snapshot(job->node, job->sandbox.id, &order, report, failure) < 0)
+	if (job->handoff->ops->fetch(job->handoff, job, failure) < 0)
+		return -1;
+	if (snapshot->tier == TIER_RECORDING)
+		return capture_checkpoint(job, &order, report, failure);
+	if (job->node->ops->snapshot(job->node, job->sandbox.id, &order, report, failure) < 0)
 		return -1;
 	if (snapshot->tier == TIER_FORK) /* its children start on this node */
 		return 0;
@@ -124,16 +158,29 @@ static int take_snapshot(struct job *job, const struct snapshot *snapshot, struc
 	return record_outcome(job, &report, outcome, err);
 }
 
-/* Notes the first child that has failed. `pending` gets one that is still being created, or "". */
-static int look_at_children(struct job *job, struct id *pending, struct outcome *outcome,
-			    struct error *err)
+static bool is_child(const json_t *arguments, const char *sandbox_id)
 {
+	const json_t *children = json_object_get(arguments, "children");
+	for (size_t i = 0; i < json_array_size(children); i++)
+		if (text_equal(json_string_value(json_array_get(children, i)), sandbox_id))
+			return true;
+	return false;
+}
+
+/* Notes the first child that has failed. `pending` gets one that is still being created, or "". */
+static int look_at_children(struct job *job, const json_t *arguments, struct id *pending,
+			    struct outcome *outcome, struct error *err)
+{
+	const char *source = json_get_text(arguments, "checkpoint") ?: job->operation->snapshot_id;
 	scoped(records) found = { 0 };
-	if (operation_list_creates_from(job->db, job->operation->snapshot_id, &found, err) < 0)
+	if (operation_list_creates_from(job->db, source, &found, err) < 0)
 		return -1;
 	const struct operation *creates = found.items;
 	pending->text[0] = 0;
 	for (size_t i = 0; i < found.count; i++) {
+		if (!is_child(arguments,
+			      creates[i].sandbox_id)) /* but of another fork at that step */
+			continue;
 		if (!creates[i].completed_at)
 			text_copy(pending->text, creates[i].sandbox_id);
 		if (creates[i].error_code[0] && !outcome->has_failed) {
@@ -148,11 +195,14 @@ static int look_at_children(struct job *job, struct id *pending, struct outcome 
 static int await_children(struct job *job, struct outcome *outcome, struct error *err)
 {
 	struct notifier *notifier = job->executor->notifier;
+	json_auto_t *arguments = operation_arguments(job->db, job->operation->id, err);
+	if (!arguments)
+		return -1;
 	struct id awaited = { "" };
 	for (;;) {
 		struct change_mark mark = notifier_mark(notifier, awaited.text);
 		struct id pending;
-		if (look_at_children(job, &pending, outcome, err) < 0)
+		if (look_at_children(job, arguments, &pending, outcome, err) < 0)
 			return -1;
 		/* In a drain the children wait for the next start, and the parent must be
 		 * suspended. */
@@ -179,5 +229,11 @@ int run_snapshot(struct job *job, struct error *err)
 		if (job_record(job, DURABLE, err) < 0 || await_children(job, &outcome, err) < 0)
 			return -1;
 	}
-	return job_finish(job, outcome.has_failed ? &outcome.failure : NULL, err);
+	if (job_finish(job, outcome.has_failed ? &outcome.failure : NULL, err) < 0)
+		return -1;
+	if (snapshot.tier == TIER_RECORDING) {
+		checkpoints_note_ended(job->executor->checkpoints, snapshot.id);
+		thinner_request(job->executor->thinner, job->sandbox.id);
+	}
+	return 0;
 }

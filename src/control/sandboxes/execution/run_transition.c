@@ -97,11 +97,14 @@ static int inherit_from(struct job *job, const struct snapshot *snapshot,
 		sandbox->resolved.disk_mib = snapshot->size.disk_mib;
 	}
 	source->snapshot = job->operation->snapshot_id;
+	source->traffic = json_get_text(sandbox->replay, "snapshot");
+	/* A diff looks at a checkpoint's files, which its processes would go on changing. */
+	source->only_disk = snapshot->tier == TIER_RECORDING && sandbox->kind == SANDBOX_OF_BUILD;
 	source->is_fresh = (is_fork && snapshot->created_at > job->executor->started_at) ||
 			   images_is_verified(job->executor->images, snapshot->id);
 	if (transaction_begin_about(&job->transaction, job->db, LAZY, sandbox->id, err) < 0)
 		return -1;
-	if (!snapshot->has_memory)
+	if (!snapshot->has_memory || source->only_disk)
 		return 0;
 	return session_copy_open(job->db, snapshot->id, sandbox->id, err);
 }
@@ -114,6 +117,15 @@ static int abandon_child(struct job *job, const struct snapshot *failed, struct 
 	struct error failure;
 	error_set(&failure, ERR_PRECONDITION, "the fork has failed: %s", failed->failure);
 	return job_finish(job, &failure, err);
+}
+
+static int fetch_sources(struct job *job, const struct node_source *source, struct error *failure)
+{
+	struct handoff *handoff = job->handoff;
+	const struct node_source of_traffic = { .snapshot = source->traffic };
+	if (source->traffic && handoff->ops->fetch_source(handoff, &of_traffic, failure) < 0)
+		return -1;
+	return handoff->ops->fetch_source(handoff, source, failure);
 }
 
 static int run_create(struct job *job, struct error *err)
@@ -137,7 +149,7 @@ static int run_create(struct job *job, struct error *err)
 		return -1;
 
 	struct error failure;
-	if (job->handoff->ops->fetch_source(job->handoff, &source, &failure) < 0 ||
+	if (fetch_sources(job, &source, &failure) < 0 ||
 	    job->node->ops->create(job->node, sandbox->id, &source, &failure) < 0)
 		return finish_after_failure(job, &failure, err);
 	if (text_equal(source.snapshot, variant.snapshot_id))

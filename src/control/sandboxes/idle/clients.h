@@ -14,4 +14,8 @@ struct sandbox_clients_ops {
 	bool (*has_reader)(struct sandbox_clients *, const struct session *);
 	/* Ends the streams of processes that a rollback has taken away. */
 	void (*end_streams)(struct sandbox_clients *, const char *sandbox_id);
+	/* Ends the steps of processes that the sandbox no longer has. */
+	void (*end_steps)(struct sandbox_clients *, const char *sandbox_id);
+	/* For a sandbox that has come up, perhaps with processes that no client reads. */
+	void (*note_running)(struct sandbox_clients *, const char *sandbox_id);
 };

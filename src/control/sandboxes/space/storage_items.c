@@ -73,6 +73,16 @@ static void add_snapshot(void *context, const struct stored_record *record)
 	space_add_part(&listing->found->survey, PART_SNAPSHOT, record->id, false);
 }
 
+/* A sandbox's checkpoints go together, so they are one item. */
+static void add_checkpoint(void *context, const struct stored_record *record)
+{
+	struct storage_items *found = ((struct listing *)context)->found;
+	const struct storage_item *last = found->count ? &found->items[found->count - 1] : NULL;
+	if (!last || !text_equal(last->id, record->id) || !text_equal(last->state, record->state))
+		add_item(found, SPACE_SNAPSHOTS, record);
+	space_add_part(&found->survey, PART_SNAPSHOT, record->snapshot_id, false);
+}
+
 /* A template that the caller cannot delete is pinned, so that its figures do not tell whether
  * others use it. */
 static void add_template_variant(void *context, const struct stored_record *record)
@@ -126,6 +136,7 @@ int storage_items_list(struct db *db, const struct caller *caller, struct storag
 		{ stored_variants_in_use, add_variant_if_deleted },
 		{ stored_cache_entries, add_cache_entry },
 		{ stored_snapshots, add_snapshot },
+		{ stored_checkpoints, add_checkpoint },
 	};
 	static const struct scope whole;
 	scoped(listing) listing = { caller, found };

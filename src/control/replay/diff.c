@@ -1,0 +1,154 @@
+#include "control/replay/diff.h"
+
+#include "base/task.h"
+#include "control/replay/patch.h"
+#include "control/sandboxes/recording/checkpoints.h"
+#include "store/tables/snapshots.h"
+
+#define DIFFS_AT_ONCE 4 /* their sandboxes count against no quota */
+
+void diff_request_clear(struct diff_request *request)
+{
+	strings_clear(&request->paths);
+}
+
+void diff_clear(struct diff *diff)
+{
+	file_differences_clear(&diff->files);
+	buffer_clear(&diff->patch);
+}
+
+/* One checkpoint's disk, in a sandbox of its own. */
+struct side {
+	struct differ *differ;
+	struct build_sandbox_spec spec;
+	struct cache_entry source;
+	struct build_sandbox sandbox;
+	struct file_link link;
+	struct task task;
+	int result;
+	struct error failure;
+};
+
+static void open_side(void *arg)
+{
+	struct side *side = arg;
+	side->sandbox.ignores_quota = true;
+	side->result =
+		build_sandbox_open(&side->sandbox, &side->spec, &side->source, &side->failure);
+	if (side->result < 0)
+		return;
+	side->link.sees_bare_root = true;
+	side->result = file_link_open(&side->link, side->differ->connections, &side->spec.caller,
+				      side->sandbox.id, "0:0", &side->failure);
+}
+
+static void side_clear(struct side *side)
+{
+	task_clear(&side->task);
+	file_link_clear(&side->link);
+	build_sandbox_clear(&side->sandbox);
+	json_decref(side->spec.network_policy);
+}
+
+/* Only an admin's key reaches the sandbox, since it may show more than the caller's scope had. */
+static int start_side(struct side *side, const struct caller *caller, const char *snapshot_id,
+		      struct error *err)
+{
+	struct db *db = side->differ->sandboxes->sandboxes->db;
+	scoped(snapshot) snapshot = { 0 };
+	scoped(variant) variant = { 0 };
+	if (snapshot_find(db, snapshot_id, &snapshot, err) < 0)
+		return -1;
+	if (variant_find(db, snapshot.template_digest.hex, &variant, err) < 0)
+		return -1;
+	side->spec = (struct build_sandbox_spec){
+		.all = side->differ->sandboxes,
+		.caller = *caller,
+		.label = "diff",
+		.is_shared = true,
+		.size = { 1, MEMORY_MIB_MIN, snapshot.size.disk_mib },
+		.network_policy = json_object(),
+	};
+	side->spec.caller.admin = true;
+	side->source.image = variant.image;
+	text_copy(side->source.snapshot_id, snapshot_id);
+	return task_start(&side->task, open_side, side, err);
+}
+
+static int await_side(struct side *side, struct error *err)
+{
+	if (!task_await(&side->task, NEVER))
+		return error_set(err, ERR_UNAVAILABLE, "the diff was interrupted");
+	*err = side->failure;
+	return side->result < 0 ? error_wrap(err, "open a checkpoint") : 0;
+}
+
+/* A path comes out without a slash at its end, so the root is empty. */
+static void add_whole_path(struct strings *paths, const char *workdir, const char *path)
+{
+	struct path given = path_of("%s/%s", *path == '/' ? "" : workdir, path);
+	scoped(buffer) whole = { 0 };
+	char *rest = given.text;
+	for (const char *name; (name = strsep(&rest, "/"));) {
+		const char *last = strrchr(buffer_text(&whole), '/');
+		if (text_equal(name, "..") && last)
+			whole.at[whole.len = (size_t)(last - buffer_text(&whole))] = 0;
+		else if (!text_among(name, STRINGS("", ".", "..")))
+			buffer_printf(&whole, "/%s", name);
+	}
+	strings_add(paths, "%s", buffer_text(&whole));
+}
+
+static int compare(struct differ *differ, const struct caller *caller,
+		   const struct id checkpoints[2], const struct strings *paths, bool wants_patch,
+		   struct diff *diff, struct error *err)
+{
+	scoped(side) before = { differ }, after = { differ };
+	if (start_side(&before, caller, checkpoints[0].text, err) < 0 ||
+	    start_side(&after, caller, checkpoints[1].text, err) < 0)
+		return -1;
+	if (await_side(&before, err) < 0 || await_side(&after, err) < 0)
+		return -1;
+	if (tree_diff(&before.link, &after.link, paths, &diff->files, err) < 0)
+		return -1;
+	if (!wants_patch)
+		return 0;
+	const struct patch_sources sources = { &before.link, &after.link, &after.sandbox,
+					       differ->connections };
+	return patch_make(&sources, &diff->files, &diff->patch, &diff->patch_is_cut, err);
+}
+
+int differ_compare(struct differ *differ, const struct caller *caller, const char *sandbox_id,
+		   const struct diff_request *request, struct diff *diff, struct error *err)
+{
+	struct sandboxes *sandboxes = differ->sandboxes->sandboxes;
+	scoped(sandbox) sandbox = { 0 };
+	scoped(variant) variant = { 0 };
+	if (sandboxes_get(sandboxes, caller, sandbox_id, &sandbox, err) < 0)
+		return -1;
+	if (handoff_require(sandboxes->handoff, &sandbox, err) < 0)
+		return -1;
+	if (sandboxes_find_variant(sandboxes, &sandbox, &variant, err) < 0)
+		return -1;
+	const int64_t steps[] = { request->from_step, request->to_step };
+	struct id checkpoints[2];
+	for (size_t i = 0; i < COUNT(steps); i++)
+		if (checkpoints_get_ready(sandboxes->checkpoints, caller, &sandbox, steps[i],
+					  &checkpoints[i], err) < 0)
+			return -1;
+	if (text_equal(checkpoints[0].text, checkpoints[1].text))
+		return 0;
+
+	const char *workdir = sandbox.workdir ?: json_get_text(variant.config, "workdir");
+	scoped(strings) paths = { 0 };
+	for (size_t i = 0; i < request->paths.count; i++)
+		add_whole_path(&paths, workdir ?: "", request->paths.items[i]);
+	if (differ->under_way == DIFFS_AT_ONCE)
+		return error_set(err, ERR_RATE_LIMITED, "%d diffs are under way on this node",
+				 DIFFS_AT_ONCE);
+	differ->under_way++;
+	int result = compare(differ, caller, checkpoints, &paths, request->wants_patch, diff, err);
+	differ->under_way--;
+	return result;
+}

@@ -1,0 +1,141 @@
+#include "control/replay/patch.h"
+
+#include <sys/stat.h>
+
+#include "base/clock.h"
+
+#define WORK_FOLDER GUEST_MEMORY_FOLDER "/diff"
+#define GIT_TIMEOUT MINUTES(2)
+#define GIT_FOUND_DIFFERENCES 1
+
+struct version {
+	const char *folder; /* git's usual prefix for it */
+	uint32_t mode;
+	int64_t size;
+	struct buffer text;
+};
+
+static void version_clear(struct version *version)
+{
+	buffer_clear(&version->text);
+}
+
+static int put_in_buffer(void *buffer, struct bytes piece, struct error *err)
+{
+	buffer_add(buffer, piece);
+	return 0;
+}
+
+static int read_version(struct file_link *link, const char *path, struct version *version,
+			struct error *err)
+{
+	if (!version->mode)
+		return 0;
+	struct file_info info;
+	if (guest_open(link, path, &info, err) < 0)
+		return -1;
+	return guest_read(link, 0, (uint64_t)version->size,
+			  &(struct byte_sink){ put_in_buffer, &version->text }, err);
+}
+
+static int write_version(struct file_link *link, const char *path, const struct version *version,
+			 struct error *err)
+{
+	if (!version->mode)
+		return 0;
+	struct bytes rest = buffer_bytes(&version->text);
+	const struct byte_source data = source_of_bytes(&rest);
+	struct file_info info;
+	return guest_write(link, path_of(WORK_FOLDER "/%s%s", version->folder, path).text,
+			   MAKE_PARENTS, (int)(version->mode & 0777), &data, &info, err);
+}
+
+static bool is_text(const struct version *version)
+{
+	return strlen(buffer_text(&version->text)) == version->text.len;
+}
+
+static int copy_if_text(const struct patch_sources *sources, struct file_link *work,
+			const struct file_difference *file, struct error *err)
+{
+	scoped(version) old = { "a", file->old_mode, file->old_size };
+	scoped(version) new = { "b", file->new_mode, file->new_size };
+	if (read_version(sources->before, file->path, &old, err) < 0)
+		return -1;
+	if (read_version(sources->after, file->path, &new, err) < 0)
+		return -1;
+	if (!is_text(&old) || !is_text(&new))
+		return 0;
+	if (write_version(work, file->path, &old, err) < 0)
+		return -1;
+	return write_version(work, file->path, &new, err);
+}
+
+static bool may_be_text(const struct file_difference *file)
+{
+	bool is_regular = (!file->old_mode || S_ISREG(file->old_mode)) &&
+			  (!file->new_mode || S_ISREG(file->new_mode));
+	return is_regular && !strstr(file->path, "/.git/");
+}
+
+static int copy_files(const struct patch_sources *sources, const struct file_differences *files,
+		      bool *is_cut, struct error *err)
+{
+	const struct build_sandbox *worker = sources->worker;
+	scoped(file_link) work = { 0 };
+	if (file_link_open(&work, sources->connections, &worker->spec->caller, worker->id, "0:0",
+			   err) < 0)
+		return -1;
+	if (guest_mkdir(&work, WORK_FOLDER "/a", MAKE_PARENTS, err) < 0)
+		return -1;
+	if (guest_mkdir(&work, WORK_FOLDER "/b", MAKE_PARENTS, err) < 0)
+		return -1;
+	uint64_t room = PATCH_BYTES_MAX;
+	for (size_t i = 0, taken = 0; i < files->count; i++) {
+		const struct file_difference *file = &files->items[i];
+		if (!may_be_text(file))
+			continue;
+		uint64_t size = (uint64_t)greater(file->old_size, file->new_size);
+		if (taken == PATCH_FILES_MAX || size > lesser(room, PATCH_FILE_BYTES_MAX)) {
+			*is_cut = true;
+			continue;
+		}
+		if (copy_if_text(sources, &work, file, err) < 0)
+			return -1;
+		room -= size;
+		taken++;
+	}
+	return 0;
+}
+
+/* A patch holds both versions, and a mark before each of their lines. */
+static int put_bounded(void *patch, struct bytes piece, struct error *err)
+{
+	if (((struct buffer *)patch)->len + piece.len > 5 * PATCH_BYTES_MAX)
+		return error_set(err, ERR_UPSTREAM, "the guest's patch is longer than its files");
+	return put_in_buffer(patch, piece, err);
+}
+
+int patch_make(const struct patch_sources *sources, const struct file_differences *files,
+	       struct buffer *patch, bool *is_cut, struct error *err)
+{
+	if (!files->count)
+		return 0;
+	if (copy_files(sources, files, is_cut, err) < 0)
+		return -1;
+	scoped(process_spec) command = { .cwd = WORK_FOLDER };
+	strings_add_all(&command.argv,
+			STRINGS(GUEST_TOOLS "/bin/git", "-c", "core.quotePath=false", "diff",
+				"--no-index", "--no-prefix", "--no-renames", "--text", "a", "b"));
+	strings_add_all(&command.env,
+			STRINGS("GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"));
+	struct build_process git;
+	if (build_sandbox_spawn(sources->worker, &command, &git, err) < 0)
+		return -1;
+	if (build_sandbox_follow(sources->worker, &git, deadline_in(GIT_TIMEOUT),
+				 &(struct byte_sink){ put_bounded, patch }, err) < 0)
+		return -1;
+	if (!git.has_ended || git.status > GIT_FOUND_DIFFERENCES)
+		return error_set(err, ERR_UPSTREAM, "the guest's git did not make the patch");
+	return 0;
+}
