@@ -176,6 +176,10 @@ def succeed(server, *arguments, **options):
     return result
 
 
+def printed(server, *arguments, **options):
+    return succeed(server, *arguments, **options).stdout.decode().strip()
+
+
 def refusal(server, *arguments, **options):
     result = server.cli(*arguments, **options)
     assert result.returncode == 1, result.stderr.decode()

@@ -48,6 +48,8 @@ static int take_parameter(const char *name, const char *value, struct mcp_settin
 		flags->ask = true;
 	else if (text_equal(name, "exclusive") && text_equal(value, "true"))
 		flags->exclusive = true;
+	else if (text_equal(name, "record") && text_equal(value, "true"))
+		json_object_set_new(settings->recipe, name, json_true());
 	else if (text_equal(name, "template"))
 		json_object_set_new(settings->recipe, name, json_text(value));
 	else if (text_equal(name, "session") && !settings->session.len)

@@ -119,7 +119,7 @@ int diff_main(char **argv)
 		{ "raw", 0, NULL, "Print an exact patch, for `git apply`", .on = &diff.raw },
 		{ "from", 0, "STEP", "Compare with this step of its history",
 		  .text = &diff.steps.from },
-		{ "to", 0, "STEP", "And with this one (default: the last)",
+		{ "to", 0, "STEP", "And with this one (default: the present)",
 		  .text = &diff.steps.to },
 		{ "json", 0, NULL, "Print JSON, with --from", .on = &diff.steps.json },
 		{ 0 },

@@ -135,6 +135,8 @@ static int carry_out(struct run *run, struct error *err)
 
 static void run_free(struct run *run)
 {
+	if (!run)
+		return;
 	run_drop_processes(run);
 	run_drop_writes(run);
 	step_clear(&run->report);

@@ -434,7 +434,8 @@ static int send_input(struct attachment *attachment, struct process_input input,
 	if (reach(attachment, PLAIN_ACCESS, err) < 0)
 		return -1;
 	input.offset = -1;
-	transcript_note_input(attachment->history.transcript, &input);
+	if (transcripts_admit_input(&attachment->history, &input, err) < 0)
+		return -1;
 	while (try_input(attachment, input, err) < 0) {
 		if (err->kind != ERR_BUSY && err->kind != ERR_UNAVAILABLE)
 			return -1;

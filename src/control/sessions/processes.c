@@ -113,7 +113,8 @@ int processes_write(struct sessions *sessions, const struct caller *caller, stru
 	scoped(transcript_hold) history = { 0 };
 	if (transcripts_hold(sessions->transcripts, &session, &history, err) < 0)
 		return -1;
-	transcript_note_input(history.transcript, input);
+	if (transcripts_admit_input(&history, input, err) < 0)
+		return -1;
 	return sessions->node->ops->write(sessions->node, ref, input, &(uint64_t){ 0 }, err);
 }
 

@@ -10,6 +10,8 @@ from client import WAIT, details, expect
 
 UNOWNED = {
     "port": 80,
+    "step": 1,
+    "webhook_id": f"wh_{uuid.uuid4()}",
     "path": "a",
     "tag": "a",
     "digest": "0" * 12,
@@ -82,7 +84,8 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
     body = {"command": ["true"], "signal": 9, "count": 1, "snapshot_name": "a", "timeout": "1h"}
     body |= {"path": "/a", "old_path": "/a", "new_path": "/b", "data_base64": "", "length": 1}
     body |= {"entries": [dict(body)], "port": 80}
-    mount_bodies = {"mount": {"volume_id": "a", "mount": "/a"}, "unmount": {"mount": "/a"}}
+    own_bodies = {"mount": {"volume_id": "a", "mount": "/a"}, "unmount": {"mount": "/a"}}
+    own_bodies |= {"rewind": {"step": 1}, "diff": {"from": 1}, "replay": {}}
 
     def answers(ids):
         for method, path, operation in routes(api, **ids):
@@ -95,7 +98,7 @@ def test_another_organisation_finds_what_it_would_if_nothing_existed(api, sandbo
                 body["protocol"] = "cdp" if path.endswith("protocol-sessions") else "http"
                 sent = strict if is_strict else {} if "/ports/" in path else body
                 query = {"path": "/a"} if "/files/" in path else {}
-                sent = mount_bodies.get(path.rpartition(":")[2], sent)
+                sent = own_bodies.get(path.rpartition(":")[2], sent)
                 headers = {}
                 if path.endswith("/folder"):
                     query, headers, sent = {"id": 1, "mount": "/a"}, HANDSHAKE, None

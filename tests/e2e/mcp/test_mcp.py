@@ -18,7 +18,8 @@ from mcp_wire import sleeps
 from client import expect
 
 VERSIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
-TOOLS = ["run", "wait", "read_file", "write_file", "fork", "snapshot", "rollback", "list", "delete"]
+TOOLS = ["run", "wait", "read_file", "write_file", "fork", "snapshot", "rollback"]
+TOOLS += ["history", "rewind", "diff", "list", "delete"]
 
 
 class Agent:
@@ -99,6 +100,23 @@ def connect(server, api):
 
 def is_gone(api, path):
     return api.get(path).status_code == 404
+
+
+def test_an_agent_goes_back_to_a_step(connect):
+    agent = connect("http-auto", record="true")
+    agent.sh("echo good >/root/f")
+    agent.sh("echo bad >/root/f")
+    steps = agent.call("history")["steps"]
+    (good,) = [step["step"] for step in steps if "echo good" in step["what"]]
+    diff = agent.call("diff", **{"from": good}, path="/root")
+    assert diff["changes"] == "modified /root/f\n"
+    assert "-good\n+bad\n" in diff["patch"]
+    (fork,) = agent.call("fork", at=good, read_only_network=True)["forks"]
+    assert agent.sh("cat /root/f", sandbox=fork) == "good"
+    undo = agent.call("rewind", step=good)["undo_step"]
+    assert agent.sh("cat /root/f") == "good"
+    agent.call("rewind", step=undo)
+    assert agent.sh("cat /root/f") == "bad"
 
 
 @pytest.mark.main_path

@@ -13,7 +13,7 @@ struct events_query {
 };
 
 // clang-format off
-static const struct schema event_schema = { TYPE_VIEW, "Event",
+static const struct schema event_schema = { TYPE_VIEW, "OrgEvent",
 	"Something that has happened to one of an organisation's sandboxes. It is also the body of a "
 	"webhook's request.", FIELDS(
 	{ "id", STRING, "The event's id, which a webhook gets as `webhook-id` too.", OPTIONAL },

@@ -1,6 +1,7 @@
 /* Routes that read and purge histories. They also serve sandboxes that have been deleted. */
 #include <inttypes.h>
 
+#include "api/download.h"
 #include "api/native/history/output.h"
 #include "api/native/history/step_view.h"
 #include "api/native/paging.h"
@@ -210,9 +211,7 @@ static int get_output(struct request *request, struct error *err)
 		reply.writer.only_stream =
 			text_equal(query.stream, "stderr") ? PIECE_STDERR : PIECE_STDOUT;
 	http_add_field(request->call, "X-Content-Type-Options", "nosniff");
-	http_begin_stream(request->call, 200,
-			  reply.writer.is_asciicast ? "application/x-asciicast"
-						    : "text/plain; charset=utf-8");
+	http_begin_stream(request->call, 200, RAW_BYTES);
 	if (send_output(histories, &reply, err) < 0)
 		http_break_off(request->call);
 	return 0;
@@ -244,7 +243,7 @@ static const struct route routes[] = {
 	{ "GET", SANDBOX "/history/{}/output", KEY, get_output,
 	  DOC("getStepOutput", "Get what is kept of a command's or a terminal's output"),
 	  .details = "A line in brackets stands for what is not kept.",
-	  .query = &output_query_schema, REPLY(200, "The output.", .media_type = "text/plain") },
+	  .query = &output_query_schema, REPLY(200, "The output.", .media_type = RAW_BYTES) },
 };
 // clang-format on
 

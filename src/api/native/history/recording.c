@@ -27,7 +27,7 @@ static const struct schema rewind_schema = { TYPE_STRICT_OBJECT, FIELDS(
 static const struct schema diff_request_schema = { TYPE_STRICT_OBJECT, FIELDS(
 	{ "from", &step_number_schema, "The earlier step.", REQUIRED, INTO(diff_request, from_step) },
 	{ "to", &step_number_schema,
-	  "The later step. By default it is the last.", INTO(diff_request, to_step) },
+	  "The later step. By default it is the present.", INTO(diff_request, to_step) },
 	{ "paths", ARRAY_OF(LENGTH(1, 2048), LIMITS(0, 256)),
 	  "Compares only these files and folders. A relative one starts at the working directory.",
 	  INTO(diff_request, paths) },

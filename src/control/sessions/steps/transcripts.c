@@ -223,15 +223,36 @@ int transcripts_hold_for_client(struct transcripts *transcripts, const struct se
 	return 0;
 }
 
+static int await_checkpoints(struct checkpoints *checkpoints, const struct sandbox *sandbox,
+			     struct error *err)
+{
+	if (checkpoints_catch_up(checkpoints, sandbox, err) < 0)
+		return -1;
+	return checkpoints_await(checkpoints, sandbox, err);
+}
+
+int transcripts_admit_input(struct transcript_hold *hold, const struct process_input *input,
+			    struct error *err)
+{
+	struct transcript *transcript = hold->transcript;
+	if (!input_log_is_on(&transcript->inputs))
+		return 0;
+	struct sandboxes *sandboxes = transcript->sandboxes;
+	scoped(sandbox) sandbox = { 0 };
+	if (sandbox_find(sandboxes->db, transcript->step.sandbox_id, &sandbox, err) < 0)
+		return -1;
+	if (await_checkpoints(sandboxes->checkpoints, &sandbox, err) < 0)
+		return -1;
+	transcript_note_input(transcript, input);
+	return 0;
+}
+
 int transcripts_begin(struct transcript_hold *hold, const struct sandbox *sandbox,
 		      const struct session *session, const struct process_spec *spec,
 		      const struct companion *companion, struct error *err)
 {
 	struct entry *entry = container_of(hold->transcript, struct entry, transcript);
-	struct checkpoints *checkpoints = entry->owner->sandboxes->checkpoints;
-	if (checkpoints_catch_up(checkpoints, sandbox, err) < 0)
-		return -1;
-	if (checkpoints_await(checkpoints, sandbox, err) < 0)
+	if (await_checkpoints(entry->owner->sandboxes->checkpoints, sandbox, err) < 0)
 		return -1;
 	HOLD_SEMAPHORE(&entry->opening);
 	if (transcript_begin(&entry->transcript, sandbox, session, spec, companion, err) < 0)

@@ -29,6 +29,10 @@ int transcripts_begin(struct transcript_hold *hold, const struct sandbox *sandbo
 		      const struct session *session, const struct process_spec *spec,
 		      const struct companion *companion, struct error *err);
 
+/* Likewise for transcript_note_input. */
+int transcripts_admit_input(struct transcript_hold *hold, const struct process_input *input,
+			    struct error *err);
+
 /* For a sandbox that has come up: follows its open steps, and gives a step to each process that it
  * has brought along. This happens in the background. */
 void transcripts_review(struct transcripts *transcripts, const char *sandbox_id);
