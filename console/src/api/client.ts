@@ -16,6 +16,8 @@ export interface Options {
   /** It changes nothing, although it is no GET. */
   onlyReads?: boolean;
   hasNoTimeout?: boolean;
+  /** Hangs up when it is aborted. It takes the place of the timeout. */
+  signal?: AbortSignal;
   keepalive?: boolean;
 }
 
@@ -48,7 +50,7 @@ export async function send(method: string, path: string, options: Options = {}):
     method,
     headers,
     body: options.json === undefined ? undefined : JSON.stringify(options.json),
-    signal: options.hasNoTimeout ? undefined : AbortSignal.timeout(TIMEOUT_MS),
+    signal: options.signal ?? (options.hasNoTimeout ? undefined : AbortSignal.timeout(TIMEOUT_MS)),
     keepalive: options.keepalive,
     cache: "no-store",
     credentials: "omit",

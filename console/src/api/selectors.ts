@@ -54,7 +54,7 @@ export function selectorOfCredentialRule(rule: CredentialRule): Selector {
 }
 
 /** A lookup's port is the resolver's, and says nothing of where the guest meant to go. */
-export function portOf(record: AuditRecord): number | null {
+export function portOf(record: Pick<AuditRecord, "kind" | "port">): number | null {
   return record.kind === "dns" ? null : record.port;
 }
 

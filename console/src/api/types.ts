@@ -42,6 +42,9 @@ export interface Sandbox {
   vmm: string | null;
   accelerator: string | null;
   workdir: string | null;
+  record: boolean;
+  record_budget_mib: number | null;
+  replay_of: string | null;
   metadata: Record<string, string>;
   created_at: string;
   updated_at: string;
@@ -76,6 +79,8 @@ export interface Volume {
 export interface Accepted {
   operation_id: string;
   sandbox_id: string;
+  sandbox_ids?: string[];
+  undo_step?: number;
 }
 
 export interface Operation {
@@ -187,6 +192,7 @@ export interface Policy {
   tls_interception: string;
   tls_interception_exemptions: Selector[];
   network_credential_rules: CredentialRule[];
+  read_only?: { except?: Selector[] };
   profiles?: string[];
 }
 
@@ -219,6 +225,89 @@ export interface AuditRecord {
   rule: string | null;
   reason: string | null;
   secret_name: string | null;
+}
+
+export type StepEgress = Pick<
+  AuditRecord,
+  "kind" | "decision" | "host" | "port" | "method" | "path" | "secret_name" | "count"
+>;
+
+export interface Difference {
+  step: number | null;
+  kind: string;
+  diverges: boolean;
+  message: string;
+}
+
+/** Which of the optional fields it has depends on its kind. */
+export interface Step {
+  step: number;
+  time: string;
+  ended_at: string | null;
+  kind: string;
+  key_id: string | null;
+  outcome: string;
+  error?: string;
+  checkpoint: boolean;
+  egress: StepEgress[];
+  has_more_egress: boolean;
+  is_cut?: boolean;
+
+  command?: string[];
+  process_id?: string;
+  user?: string;
+  cwd?: string | null;
+  variables?: string[];
+  exit_code?: number | null;
+  output_bytes?: number;
+  is_resumed?: boolean;
+
+  action?: string;
+  path?: string;
+  new_path?: string;
+  size?: number;
+
+  state?: string;
+  reason?: string;
+  template?: string;
+  parent_id?: string;
+  network_policy?: Policy;
+  auto_lifecycle?: object;
+  metadata?: Record<string, string>;
+  resources?: Resources;
+  snapshot_id?: string;
+  sandbox_ids?: string[];
+  at_step?: number;
+
+  host?: string;
+  port?: number;
+  method?: string;
+
+  cause?: string;
+  to_step?: number;
+  undo_step?: number;
+
+  source_id?: string;
+  from_step?: number;
+  live?: boolean;
+  result?: string;
+  differences?: Difference[];
+  unrecorded?: { step: number | null; what: string }[];
+}
+
+export interface FileChange {
+  path: string;
+  change: "added" | "modified" | "deleted";
+  type: FileInfo["file_type"];
+  old_size: number | null;
+  new_size: number | null;
+}
+
+export interface Diff {
+  changes: FileChange[];
+  is_cut: boolean;
+  patch?: string;
+  patch_is_cut?: boolean;
 }
 
 export interface FolderPage {

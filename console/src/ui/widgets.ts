@@ -56,9 +56,11 @@ const TONES = {
   idle: ["paused", "suspended", "stopped", "deleted", "revoked", "cancelled"],
 };
 
-export function state(name: string): HTMLElement {
-  const tone = Object.entries(TONES).find(([, names]) => names.includes(name))?.[0] ?? "busy";
-  return h("span", { className: `state ${tone}` }, name);
+export type Tone = keyof typeof TONES | "busy";
+
+export function state(name: string, tone?: Tone): HTMLElement {
+  const usual = Object.entries(TONES).find(([, names]) => names.includes(name))?.[0] ?? "busy";
+  return h("span", { className: `state ${tone ?? usual}` }, name);
 }
 
 export function mono(...children: Child[]): HTMLElement {

@@ -5,17 +5,11 @@ import type { Build } from "../api/types";
 import { confirm } from "../ui/dialog";
 import { type Child, fill, h, redrawer } from "../ui/dom";
 import { duration, time } from "../ui/format";
+import { showLog } from "../ui/log";
 import { poll } from "../ui/poll";
 import { button, card, empty, facts, mono, page, state } from "../ui/widgets";
 
 const LOG_KEPT = 1 << 20;
-
-/** Without colours and the like, and with only the last state of a line that redraws itself. */
-function plain(log: string): string {
-  // eslint-disable-next-line no-control-regex
-  const lines = log.replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "").split("\n");
-  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
-}
 
 function summary(build: Build): Child[] {
   return [
@@ -45,10 +39,8 @@ export function buildView(life: AbortSignal, id: string): HTMLElement {
   let [log, offset] = ["", 0];
 
   function append(more: string): void {
-    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 8;
     log = (log + more).slice(-LOG_KEPT);
-    fill(output, plain(log));
-    if (isAtEnd) output.scrollTop = output.scrollHeight;
+    showLog(output, log);
   }
 
   poll(AbortSignal.any([life, over.signal]), 1000, async () => {

@@ -6,7 +6,7 @@ import type { Snapshot, Template } from "../api/types";
 import { go, untilNavigation } from "../router";
 import { ask } from "../ui/dialog";
 import { type Child, h } from "../ui/dom";
-import { field, input, optional, words } from "../ui/form";
+import { checkbox, field, input, optional, words } from "../ui/form";
 import { select } from "../ui/widgets";
 
 function references({ name, variants }: Template): string[] {
@@ -19,13 +19,17 @@ function amount(): HTMLInputElement {
 
 /** Opens the new sandbox's page, unless the user has gone elsewhere meanwhile. */
 async function create(heading: string, fields: Child[], request: () => object): Promise<void> {
-  const name = input();
+  const [name, record] = [input(), input()];
   let id = "";
   async function action(): Promise<void> {
-    const json = { name: optional(name), ...request() };
+    const json = { name: optional(name), record: record.checked || undefined, ...request() };
     id = (await operate("POST", "/v1/sandboxes", { json })).sandbox_id;
   }
-  const body = [field("Name", name, { api: "name" }), ...fields];
+  const body = [
+    field("Name", name, { api: "name" }),
+    ...fields,
+    checkbox("Record, so that it can be rewound and replayed", record),
+  ];
   if (await ask({ heading, body, verb: "Create", action })) go(`#/sandboxes/${id}`);
 }
 

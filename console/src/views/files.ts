@@ -8,12 +8,12 @@ import { input } from "../ui/form";
 import { bytes, problem, sentence, time } from "../ui/format";
 import { warn } from "../ui/notices";
 import { Pager } from "../ui/pager";
+import { saveAs } from "../ui/save";
 import { Table } from "../ui/table";
 import { about, button, empty, link, mono, muted, row } from "../ui/widgets";
 import { lastUploaded, upload } from "./uploads";
 
 const PREVIEW_MAX = 256 * 1024;
-const BLOB_KEPT_MS = 60_000;
 const TYPING_PAUSE_MS = 250;
 
 interface Place {
@@ -67,11 +67,7 @@ function pathBox({ life, files, names }: Place): HTMLElement {
 
 function downloadButton(files: Files, names: ByteString[]): HTMLElement {
   const name = toText(names.at(-1) ?? "");
-  async function save(): Promise<void> {
-    const href = URL.createObjectURL(await files.download(pathOf(names)));
-    h("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), BLOB_KEPT_MS);
-  }
+  const save = async (): Promise<void> => saveAs(name, await files.download(pathOf(names)));
   return about(name, button("Download", save));
 }
 

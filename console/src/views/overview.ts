@@ -9,6 +9,7 @@ import { card, facts, mono } from "../ui/widgets";
 import type { Watched } from "../watched";
 import { decisionsCard } from "./egress";
 import { type Branch, branchLabel, branchState, forkTree } from "./fork_tree";
+import { replayCard } from "./history/replay";
 import { mountsCard } from "./mounts";
 import { snapshotsCard } from "./snapshots";
 
@@ -31,6 +32,10 @@ function details(sandbox: Sandbox): HTMLElement[] {
     ],
     ["Scope", (sandbox.project ?? sandbox.user) && scope(sandbox)],
     ["When idle", idle_action && timeout && `${idle_action} after ${timeout}`],
+    [
+      "Recorded",
+      sandbox.record && `with ${bytes((sandbox.record_budget_mib ?? 0) * MIB)} for checkpoints`,
+    ],
     ["Created", time(sandbox.created_at)],
   ]);
   return metadata.length ? [known, facts(metadata.map(([k, v]) => [k, mono(v)]))] : [known];
@@ -69,6 +74,7 @@ export function overview(
   return h(
     "div",
     { className: "stack" },
+    watched.value.replay_of && replayCard(life, id),
     charts,
     h(
       "div",

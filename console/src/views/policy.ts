@@ -76,6 +76,13 @@ function profiles(id: string): Entries<string> {
   };
 }
 
+/** Stands beside the default action, since it limits that and every allow rule. */
+function readOnlyNote({ read_only }: Policy): Child {
+  if (!read_only) return null;
+  const except = read_only.except?.map(describeSelector).join(", ");
+  return muted(`The network is read-only${except ? `, except for ${except}` : ""}.`);
+}
+
 /** Returns the card, and the way to show a policy in it. */
 export function policyCard(id: string, changed: () => void): [HTMLElement, (p: Policy) => void] {
   let latest: Policy | undefined;
@@ -86,7 +93,7 @@ export function policyCard(id: string, changed: () => void): [HTMLElement, (p: P
   const lines: [name: string, part: Part, ...tools: Child[]][] = [
     [
       "By default",
-      value((policy) => state(policy.egress.default_action)),
+      value((policy) => row(state(policy.egress.default_action), readOnlyNote(policy))),
       tool("Change the default", forms.changeDefault),
     ],
     [

@@ -11,6 +11,7 @@ import { poll } from "../ui/poll";
 import { empty, link, markCurrent, page, setTitle, state } from "../ui/widgets";
 import { Watched } from "../watched";
 import { filesView } from "./files";
+import { historyRoutes } from "./history/routes";
 import { overview } from "./overview";
 import { sandboxActions } from "./sandbox_actions";
 import { sandboxEgress } from "./sandbox_egress";
@@ -19,7 +20,7 @@ import { usageCharts } from "./usage";
 function tabs(life: AbortSignal, id: string): HTMLElement {
   const links = [
     link(`#/sandboxes/${id}`, "Overview"),
-    ...["Terminal", "Files", "Egress"].map((name) =>
+    ...["Terminal", "Files", "Egress", "History"].map((name) =>
       link(`#/sandboxes/${id}/${name.toLowerCase()}`, name),
     ),
   ];
@@ -52,6 +53,7 @@ function panels(pageLife: AbortSignal, sandbox: Watched<Sandbox>): Route[] {
       onceRunning(sandbox, (l, path) => filesView(l, files, path)),
     ],
     [/^#\/[^/]+\/[^/]+\/egress$/, (life) => sandboxEgress(life, sandbox)],
+    ...historyRoutes(sandbox),
     [/^/, (life) => overview(life, sandbox, charts)],
   ];
 }

@@ -58,13 +58,19 @@ function kindLines(node: NodeStorage): Line[] {
   return [...lines, total];
 }
 
+function itemType(noun: string, state: string | null): string {
+  if (state === "checkpoints") return "a sandbox's checkpoints";
+  return state === "deleted" ? `deleted ${noun}` : noun;
+}
+
 function itemLines(node: NodeStorage): Line[] {
   return KINDS.flatMap(([member, , noun]) =>
     (node[member]?.items ?? []).map((item) => ({
       ...item,
-      ...on(node, item.id),
+      // A sandbox's checkpoints are one item, which has the sandbox's id and name.
+      ...on(node, `${member} ${item.id}`),
       name: item.name ?? shortId(item.id),
-      detail: item.state === "deleted" ? `deleted ${noun}` : noun,
+      detail: itemType(noun, item.state),
     })),
   );
 }

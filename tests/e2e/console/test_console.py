@@ -175,9 +175,9 @@ def test_the_terminal(visitor, sandbox):
 
     page.keyboard.press("Shift+Escape")
     page.keyboard.press("Shift+Tab")
-    see(page.get_by_role("navigation", name="Sandbox").get_by_text("Egress")).to_be_focused()
+    see(page.get_by_role("navigation", name="Sandbox").get_by_text("History")).to_be_focused()
     page.keyboard.press("Enter")
-    see(card(page, "Policy")).to_be_visible()
+    see(card(page, "Steps")).to_be_visible()
     follow(page, "Terminal")
     see(page.locator(".xterm textarea")).to_be_focused()
     page.keyboard.type("echo again-$kept; exit 3\n")
