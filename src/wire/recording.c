@@ -81,7 +81,7 @@ uint64_t recording_whole_size(int fd, uint64_t size)
 		return size;
 	scoped(record_reader) reader = { fd };
 	uint64_t whole = 0;
-	for (struct record_head head; record_reader_next(&reader, &head);)
+	for (struct record_head head; record_reader_next(&reader, &head) && reader.offset <= size;)
 		if (head.kind == RECORD_WRITE_END && write_ends_at(fd, reader.offset))
 			whole = reader.offset;
 	return whole;

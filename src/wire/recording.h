@@ -55,7 +55,7 @@ enum finding_kind {
 	FINDING_MISSING = 3, /* a recorded request was not made */
 	FINDING_WENT_LIVE = 4,  /* at a request that was not recorded */
 	FINDING_UNRECORDED = 5, /* the recording says that it lacks this */
-	FINDING_KIND_COUNT,
+	FINDING_KIND_COUNT = 6,
 };
 #define FINDINGS_MAX 32 /* in one answer */
 #define FINDING_TEXT_SIZE 400

@@ -18,6 +18,7 @@ targets = {
   'mask': [[], []],
   'multipart': [[], []],
   'policy': [[], []],
+  'recording': [[], []],
   'share': [[], []],
   'snapshot': [[], []],
   'websocket': [[], []],

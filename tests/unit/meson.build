@@ -11,13 +11,18 @@ units = {
   'base/tar': [],
   'base/values': [],
   'control/audit': [],
+  'control/excerpt': [],
   'control/executor': fake_server,
   'control/lifecycle': [],
   'control/placement': [],
+  'control/signature': [],
+  'control/thinning': [],
   'control/timers': fake_server,
+  'control/tree_diff': [],
   'egress/gateway': [],
   'egress/policy': [],
   'egress/policy_properties': [],
+  'egress/recording': [],
   'node/archive': files('support/bucket.c', 'support/scratch.c'),
   'node/checksums': files('support/scratch.c'),
   'node/local': [],
@@ -34,18 +39,31 @@ units = {
   'store/s3_server': files('support/scratch.c'),
   'store/slow_queries': [],
   'store/store': files(
-    'store/accounts.c', 'store/builds.c', 'store/cluster.c', 'store/expiry.c', 'store/sandboxes.c',
-    'store/secrets.c', 'store/sessions.c', 'store/snapshots.c', 'store/templates.c',
+    'store/accounts.c', 'store/builds.c', 'store/cluster.c', 'store/events.c', 'store/expiry.c',
+    'store/histories.c', 'store/sandboxes.c', 'store/secrets.c', 'store/sessions.c',
+    'store/snapshots.c', 'store/templates.c',
   ),
   'store/wal_index': files('support/scratch.c'),
 }
-link_args = {'wal_index': ['-Wl,--wrap=fd_write_at']}
+# The functions that a test replaces.
+replaced = {
+  'excerpt': ['fiber_share'],
+  'recording': ['fiber_share'],
+  'tree_diff': ['build_sandbox_follow', 'build_sandbox_spawn', 'fiber_share', 'file_link_ask',
+    'file_link_more', 'file_link_open', 'file_link_skip_rest', 'guest_list_page', 'guest_mkdir',
+    'guest_open', 'guest_read', 'guest_write'],
+  'wal_index': ['fd_write_at'],
+}
 foreach path, extra : units
   folder = path.split('/')[0]
   name = path.split('/')[1]
+  link_args = []
+  foreach function : replaced.get(name, [])
+    link_args += '-Wl,--wrap=' + function
+  endforeach
   program = executable('test_' + name, folder / 'test_' + name + '.c', 'support/unit.c', extra,
     include_directories: [includes, 'support'], dependencies: [daemon, gateway, cmocka],
-    link_args: link_args.get(name, []), build_by_default: sanitized)
+    link_args: link_args, build_by_default: sanitized)
   priority = name in ['postgres', 's3'] ? 1 : 0 # the longest start first
   if name in ['audit', 'engines', 'postgres', 'slow_queries', 'store']
     test(name, find_program('../postgres'), args: ['with', program], timeout: 300,

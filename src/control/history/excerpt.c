@@ -43,12 +43,17 @@ static struct bytes bytes_from(const struct buffer *buffer, size_t offset)
 	return rest;
 }
 
+static bool find_last(const struct excerpt *excerpt, struct piece *last)
+{
+	struct bytes rest = bytes_from(&excerpt->pieces, excerpt->last_at);
+	return piece_next(&rest, last);
+}
+
 /* Lengthens the last piece, if `next` simply continues it. */
 static bool merge(struct excerpt *excerpt, const struct piece *next)
 {
-	struct bytes rest = bytes_from(&excerpt->pieces, excerpt->last_at);
 	struct piece last;
-	if (!piece_next(&rest, &last) || last.kind != next->kind || !is_output(next->kind))
+	if (!find_last(excerpt, &last) || last.kind != next->kind || !is_output(next->kind))
 		return false;
 	if (piece_end(&last) != next->position || next->position == excerpt->limits->head)
 		return false;
@@ -105,13 +110,25 @@ static bool tail_is_long(const struct excerpt *excerpt)
 	return excerpt->position - first.position > 2 * excerpt->limits->waiting;
 }
 
+/* A gap is never left out, because masking must know where a value may have been cut. */
+static bool is_worth_keeping(const struct excerpt *excerpt, const struct piece *piece)
+{
+	if (is_output(piece->kind))
+		return piece->data.len;
+	if (piece->kind == PIECE_RESIZE)
+		return excerpt->pieces.len < excerpt->limits->head + 2 * excerpt->limits->waiting;
+	struct piece last;
+	return !find_last(excerpt, &last) || last.kind != PIECE_GAP;
+}
+
 void excerpt_add(struct excerpt *excerpt, enum piece_kind kind, uint64_t at_ms, struct bytes data)
 {
 	const struct excerpt_limits *limits = excerpt->limits;
 	struct piece piece = { kind, at_ms, excerpt->position, data };
+	if (!is_worth_keeping(excerpt, &piece))
+		return;
 	if (!is_output(kind)) {
-		if (excerpt->pieces.len < limits->head + 2 * limits->waiting)
-			append(excerpt, &piece);
+		append(excerpt, &piece);
 		return;
 	}
 	excerpt->position += data.len;
@@ -140,50 +157,71 @@ void excerpt_parts_clear(struct excerpt_parts *parts)
 	buffer_clear(&parts->tail.pieces);
 }
 
-/* A value may span pieces, so one stream's data is masked as a whole, and then put back. */
-static void mask_stream(struct bytes run, enum piece_kind stream, const struct masks *masks,
-			unsigned cut_ends)
+static void remember_end(struct stream_end *end, const struct buffer *text)
 {
+	end->length = lesser(text->len, sizeof(end->bytes));
+	memcpy(end->bytes, text->at + text->len - end->length, end->length);
+}
+
+/* A value may span pieces and takes, so one stream's data is masked as a whole, behind the bytes
+ * that came before it, and then put back. */
+static void mask_stream(struct bytes run, enum piece_kind stream, struct stream_end *end,
+			const struct masks *masks, unsigned cut_ends)
+{
+	size_t earlier = end->length;
 	scoped(buffer) text = { 0 };
+	buffer_add(&text, bytes_of(end->bytes, earlier));
 	struct piece piece;
 	for (struct bytes rest = run; piece_next(&rest, &piece);)
 		if (piece.kind == stream)
 			buffer_add(&text, piece.data);
+	if (text.len == earlier)
+		return;
+	remember_end(end, &text);
 	masks_apply(masks, &text, cut_ends);
-	struct bytes masked = buffer_bytes(&text), part;
+	struct bytes masked = bytes_from(&text, earlier), part;
 	for (struct bytes rest = run; piece_next(&rest, &piece);)
 		if (piece.kind == stream && bytes_split(&masked, piece.data.len, &part))
 			memcpy((uint8_t *)piece.data.at, part.at, part.len);
 }
 
-/* Splits off the pieces up to the next that does not follow on. `start` gets their position. */
-static struct bytes split_run(struct bytes *pieces, uint64_t *start)
+/* Pieces between which nothing is missing. */
+struct run {
+	struct bytes pieces;
+	uint64_t start, end; /* the first is UINT64_MAX after a gap */
+};
+
+static struct run split_run(struct bytes *pieces)
 {
 	struct bytes rest = *pieces;
-	struct piece piece = { 0 };
+	struct piece piece = { PIECE_GAP };
 	piece_next(&rest, &piece);
-	*start = piece.kind == PIECE_GAP ? UINT64_MAX : piece.position;
+	struct run run = {
+		.start = piece.kind == PIECE_GAP ? UINT64_MAX : piece.position,
+		.end = piece_end(&piece),
+	};
 	size_t length = pieces->len - rest.len;
-	for (uint64_t end = piece_end(&piece); piece_next(&rest, &piece); end = piece_end(&piece)) {
-		if (piece.position != end || piece.kind == PIECE_GAP)
-			break;
+	while (piece_next(&rest, &piece) && piece.position == run.end && piece.kind != PIECE_GAP) {
+		run.end = piece_end(&piece);
 		length = pieces->len - rest.len;
 	}
-	struct bytes run;
-	bytes_split(pieces, length, &run);
+	bytes_split(pieces, length, &run.pieces);
 	return run;
 }
 
-static void mask_pieces(struct buffer *pieces, const struct masks *masks, bool has_ended)
+static void mask_pieces(struct excerpt *excerpt, struct buffer *pieces, const struct masks *masks,
+			bool has_ended)
 {
 	for (struct bytes rest = buffer_bytes(pieces); rest.len;) {
-		uint64_t start;
-		struct bytes run = split_run(&rest, &start);
-		unsigned cut_ends = start ? CUT_AT_START : CUT_NOWHERE;
+		struct run run = split_run(&rest);
+		if (run.start != excerpt->masked_to)
+			excerpt->stdout_end.length = excerpt->stderr_end.length = 0;
+		excerpt->masked_to = run.end;
+		unsigned cut_ends = run.start ? CUT_AT_START : CUT_NOWHERE;
 		if (rest.len || !has_ended)
 			cut_ends |= CUT_AT_END;
-		mask_stream(run, PIECE_STDOUT, masks, cut_ends);
-		mask_stream(run, PIECE_STDERR, masks, cut_ends);
+		mask_stream(run.pieces, PIECE_STDOUT, &excerpt->stdout_end, masks, cut_ends);
+		mask_stream(run.pieces, PIECE_STDERR, &excerpt->stderr_end, masks, cut_ends);
 	}
 }
 
@@ -209,7 +247,7 @@ void excerpt_take(struct excerpt *excerpt, const struct masks *masks, bool has_e
 	excerpt_clear(excerpt);
 
 	if (masks->fragments.count)
-		mask_pieces(&pieces, masks, has_ended);
+		mask_pieces(excerpt, &pieces, masks, has_ended);
 	fill_part(&parts->head, bytes_of(pieces.at, tail_at));
 	fill_part(&parts->tail, bytes_from(&pieces, tail_at));
 }

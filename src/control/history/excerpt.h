@@ -31,12 +31,20 @@ struct excerpt_limits {
 };
 extern const struct excerpt_limits command_excerpt, terminal_excerpt;
 
+/* The last bytes of a stream that have been masked, as they were. A value may begin in them. */
+struct stream_end {
+	uint8_t bytes[MASKED_FRAGMENT_MAX];
+	size_t length;
+};
+
 /* What has come since the last take. Set the first two members. */
 struct excerpt {
 	const struct excerpt_limits *limits;
 	uint64_t position;
 	struct buffer pieces;
 	size_t tail_at, last_at; /* offsets in `pieces` */
+	uint64_t masked_to;      /* the position that these two lead up to */
+	struct stream_end stdout_end, stderr_end;
 };
 
 void excerpt_add(struct excerpt *excerpt, enum piece_kind kind, uint64_t at_ms, struct bytes data);

@@ -2,14 +2,13 @@
 
 #include "base/fiber.h"
 
-#define FRAGMENT_MAX 256 /* which bounds the search at a cut end */
 #define OVERLAP_MIN 4
 
 static void add_line(struct masks *masks, const char *line, size_t length)
 {
 	if (length < MASKED_LENGTH_MIN)
 		return;
-	size_t size = lesser(length, FRAGMENT_MAX);
+	size_t size = lesser(length, MASKED_FRAGMENT_MAX);
 	for (size_t at = 0; at < length; at += size)
 		strings_add(&masks->fragments, "%.*s", (int)size, line + lesser(at, length - size));
 }
@@ -39,12 +38,28 @@ void masks_clear(struct masks *masks)
 	strings_clear(&masks->fragments);
 }
 
+/* The least distance between two occurrences of the fragment, which may overlap. */
+static size_t period_of(struct bytes fragment)
+{
+	size_t period = 1;
+	while (memcmp(fragment.at, fragment.at + period, fragment.len - period) != 0)
+		period++;
+	return period;
+}
+
+/* A row of occurrences is measured at once, or a flood of one letter would be searched bytewise. */
 static void mask_whole(struct bytes text, struct bytes fragment, uint8_t *out)
 {
+	size_t period = period_of(fragment);
 	struct bytes rest = text;
 	for (size_t offset; bytes_find(rest, fragment, &offset);) {
-		memset(out + (rest.at - text.at) + offset, '*', fragment.len);
-		bytes_split(&rest, offset + fragment.len, NULL);
+		bytes_split(&rest, offset, NULL);
+		size_t end = fragment.len;
+		while (end < rest.len && rest.at[end] == rest.at[end - period])
+			end++;
+		size_t last_start = (end - fragment.len) / period * period;
+		memset(out + (rest.at - text.at), '*', last_start + fragment.len);
+		bytes_split(&rest, last_start + 1, NULL);
 	}
 }
 

@@ -5,6 +5,8 @@
 
 /* A shorter value is no secret that a mask could keep, and would be found everywhere. */
 #define MASKED_LENGTH_MIN 6
+/* A longer value is masked in fragments, which bounds the search at a cut end. */
+#define MASKED_FRAGMENT_MAX 256
 
 /* Zero masks nothing. */
 struct masks {

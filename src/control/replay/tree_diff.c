@@ -169,10 +169,13 @@ static void add_difference(struct file_differences *found, const char *path,
 }
 
 /* One of the files may be NULL. */
-static int compare_entry(struct walk *walk, const char *folder,
+static int compare_entry(struct walk *walk, const char *folder, const char *name,
 			 const struct listed_file *const files[SIDES], struct error *err)
 {
-	struct path path = path_of("%s/%s", folder, (files[AFTER] ?: files[BEFORE])->name);
+	struct path path = path_of("%s/%s", folder, name);
+	if (!*path.text)
+		return error_set(err, ERR_PRECONDITION, "a path is too long to compare, in %.200s",
+				 folder);
 	add_folder_if_changed(walk, path.text, files);
 	if (!is_selected(walk, path.text))
 		return 0;
@@ -191,18 +194,20 @@ static int compare_listings(struct walk *walk, const char *folder,
 {
 	size_t in_before = 0, in_after = 0;
 	while (in_before < before->count || in_after < after->count) {
-		const struct listed_file *files[SIDES] = {
-			in_before < before->count ? &before->files[in_before] : NULL,
-			in_after < after->count ? &after->files[in_after] : NULL,
-		};
-		int order = files[BEFORE] && files[AFTER]
-				    ? strcmp(files[BEFORE]->name, files[AFTER]->name)
-				    : 0;
-		if (order)
-			files[order < 0 ? AFTER : BEFORE] = NULL;
-		in_before += files[BEFORE] != NULL;
-		in_after += files[AFTER] != NULL;
-		if (compare_entry(walk, folder, files, err) < 0)
+		const struct listed_file *files[SIDES] = { 0 };
+		const char *name = NULL;
+		int order = in_before < before->count ? -1 : 1;
+		if (in_before < before->count && in_after < after->count)
+			order = strcmp(before->files[in_before].name, after->files[in_after].name);
+		if (order <= 0) {
+			files[BEFORE] = &before->files[in_before++];
+			name = files[BEFORE]->name;
+		}
+		if (order >= 0) {
+			files[AFTER] = &after->files[in_after++];
+			name = files[AFTER]->name;
+		}
+		if (compare_entry(walk, folder, name, files, err) < 0)
 			return -1;
 	}
 	return 0;

@@ -78,8 +78,18 @@ int traffic_read_fields(struct bytes record, struct envelope *envelope, struct e
 static void add_note(struct catalogue *catalogue, const char *text)
 {
 	struct strings *notes = &catalogue->unrecorded;
-	if (text && notes->count < NOTES_MAX && !strings_contain(notes, text))
+	if (!strings_contain(notes, text))
 		strings_add(notes, "%s", text);
+}
+
+/* Only these are bounded, so that they cannot hide that the recording is incomplete. */
+static void add_recorded_note(struct catalogue *catalogue, const char *text)
+{
+	if (!text || catalogue->unrecorded.count >= NOTES_MAX)
+		return;
+	char cut[FINDING_TEXT_SIZE];
+	text_copy(cut, text);
+	add_note(catalogue, cut);
 }
 
 static void add_entry(struct catalogue *catalogue, const struct catalogue_entry *entry)
@@ -159,7 +169,7 @@ static void add_record(struct catalogue *catalogue, uint64_t offset, struct fiel
 		add_to_exchange(catalogue, exchange, &record, is_past);
 		break;
 	case TRAFFIC_UNRECORDED:
-		add_note(catalogue, field_get_text(record.value, TF_VALUE));
+		add_recorded_note(catalogue, field_get_text(record.value, TF_VALUE));
 		break;
 	case TRAFFIC_FULL:
 		add_note(catalogue, "the traffic after the recording was full");
@@ -207,15 +217,25 @@ static enum match match_of(const struct catalogue_entry *entry, const struct req
 	return has_target ? MATCH_BUT_BODY : MATCH_BUT_QUERY;
 }
 
+/* An entry whose body is not known equals every request of its target. Once it is used, it must not
+ * keep them from the entries that follow it, so it ranks below any other match. */
+static unsigned rank_of(const struct catalogue_entry *entry, enum match match)
+{
+	return match == MATCH_REPEATED && !entry->key.has_whole_body ? 1 : 2 * match;
+}
+
 enum match catalogue_match(struct catalogue *catalogue, const struct request_key *key,
 			   struct catalogue_entry **entry)
 {
 	enum match best = MATCH_NONE;
+	unsigned best_rank = 0;
 	*entry = NULL;
 	for (size_t i = 0; i < catalogue->count && best != MATCH_EXACT; i++) {
 		enum match match = match_of(&catalogue->entries[i], key);
-		if (match > best || (match == best && match == MATCH_REPEATED)) {
+		unsigned rank = rank_of(&catalogue->entries[i], match);
+		if (rank > best_rank || (rank == best_rank && match == MATCH_REPEATED)) {
 			best = match;
+			best_rank = rank;
 			*entry = &catalogue->entries[i];
 		}
 	}

@@ -99,7 +99,7 @@ int event_list(struct db *db, const char *org_id, const struct scope *scope,
 {
 	return table_list(db, &events,
 			  "WHERE org_id = $1 AND " WITHIN_SCOPE
-			  " AND place BETWEEN $4 AND $5 ORDER BY place",
+			  " AND place > 0 AND place BETWEEN $4 AND $5 ORDER BY place",
 			  PARAMS(TEXT(org_id), TEXT(scope->project), TEXT(scope->user),
 				 INT(range->first), INT(range->last)),
 			  found, err);

@@ -129,7 +129,7 @@ int step_store_end(struct db *db, const struct step *step, struct error *err)
 
 int step_store_checkpoint(struct db *db, const struct step *step, struct error *err)
 {
-	return db_execute(db, "UPDATE steps SET snapshot_id = $3 " THE_STEP,
+	return db_execute(db, "UPDATE steps SET snapshot_id = nullif($3, '') " THE_STEP,
 			  PARAMS(KEY_OF(step), TEXT(step->snapshot_id)), err);
 }
 

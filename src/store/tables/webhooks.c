@@ -98,7 +98,7 @@ int webhook_claim(struct db *db, const char *id, const char *server_id, int64_t 
 	int64_t is_claimed;
 	if (db_number(db,
 		      "UPDATE webhooks SET claimed_by = $2, claimed_until = $3 WHERE id = $1 "
-		      "AND (claimed_by = $2 OR claimed_until < $4) RETURNING created_at",
+		      "AND (claimed_by = $2 OR claimed_until < $4) RETURNING 1",
 		      PARAMS(TEXT(id), TEXT(server_id), INT(until), INT(wall_ms())), &is_claimed,
 		      err) < 0)
 		return -1;

@@ -99,9 +99,41 @@ LAUNCHER = {
     ],
 }
 
+
+def traffic(*records):
+    """Each record is its kind, the index of its exchange's first record, and its value."""
+    data, offsets = b"", []
+    for kind, first, value in records:
+        offsets.append(len(data))
+        data += field(kind, offsets[first], value)
+    return data + field(100, len(data) + 14)
+
+
+POST = fields({1: "a.test", 2: 443, 3: "POST", 4: "/a?b=c&d", 8: 1, 5: "Range", 6: "bytes=0-1"})
+TRAFFIC = traffic(
+    (7, 0, fields({1: "a.test", 7: 0})),
+    (1, 1, POST),
+    (1, 2, POST),
+    (2, 1, b"body"),
+    (2, 1, b""),
+    (3, 1, fields({7: 200, 8: 1, 5: "Server", 6: "a"})),
+    (4, 1, b"reply"),
+    (5, 1, b""),
+    (6, 2, field(9, 1)),
+    (8, 9, field(6, "a connection")),
+    (9, 0, b""),
+)
+RECORDING = {
+    "traffic": [b"\0" + TRAFFIC],
+    "from-the-middle": [b"\xe0" + TRAFFIC],
+    "torn": [b"\0" + TRAFFIC + field(1, 0, POST)[:30]],
+    "inputs": [b"\0" + field(1, 1700000000000, 9, b"sealed") + field(100, 42)],
+}
+
 SEEDS = {
     "agent": AGENT,
     "file_service": FILE_SERVICE,
     "gateway_link": GATEWAY_LINK,
     "launcher": LAUNCHER,
+    "recording": RECORDING,
 }

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "policy/git.h"
 #include "policy/verdict.h"
 #include "unit.h"
 
@@ -217,6 +218,143 @@ static void a_prefix_covers_only_plain_paths(void **state)
 			fail_msg("wrong answer for %s", row->path);
 }
 
+#define READ_ONLY(except) ",'read_only':{'except':[" except "]}"
+
+/* Judges as the gateway does. Every name leads to PUBLIC. `request` is NULL for a connection. */
+static bool passes(const char *own, const struct destination *to,
+		   const struct request_facts *request)
+{
+	struct error err;
+	struct verdict verdict;
+	owned(policy) policy = parse(own, "", &err);
+	assert_non_null(policy);
+	if (policy_judge(policy, to, &verdict, &err) < 0)
+		return false;
+	if (policy_judge_address(policy, to, PUBLIC, false, &verdict, &err) < 0)
+		return false;
+	if (!request || !policy->has_narrow_selectors)
+		return true;
+	if (policy_judge_request(policy, to, request, &verdict, &err) < 0)
+		return false;
+	return policy_judge_request_at(policy, to, request, PUBLIC, false, &verdict, &err) == 0;
+}
+
+static void read_only_passes_only_reads(void **state)
+{
+	static const struct git_body download = { .is_download = true }, upload;
+	static const struct {
+		const char *method, *target;
+		bool passes, is_websocket;
+		const struct git_body *body;
+	} cases[] = {
+		{ "GET", "/a?b=c", true },
+		{ "HEAD", "/a", true },
+		{ "OPTIONS", "*", true },
+		{ "POST", "/a" },
+		{ "PUT", "/a" },
+		{ "PATCH", "/a" },
+		{ "DELETE", "/a" },
+		{ "CONNECT", "b.test:22" },
+		{ "TRACE", "/a" },
+		{ "get", "/a" },
+		{ "GET", "/a?_method=DELETE" },
+		{ "GET", "/a", .is_websocket = true },
+		{ "GET", "/r.git/info/refs?service=git-upload-pack", true },
+		{ "POST", "/r.git/git-upload-pack", true },
+		{ "PUT", "/r.git/git-upload-pack" },
+		{ "POST", "/a?/git-upload-pack" },
+		{ "POST", "/a#/git-upload-pack" },
+		{ "POST", "/a/..;/git-upload-pack" },
+		{ "POST", "/r.git/git-receive-pack" },
+		{ "POST", "/r.git/git-receive-pack", .body = &download },
+		{ "POST", "/r.git/info/lfs/objects/batch", true, .body = &download },
+		{ "POST", "/r.git/info/lfs/objects/batch", .body = &upload },
+		{ "POST", "/r.git/info/lfs/objects/batch" },
+		{ "POST", "/r.git/info/lfs/locks" },
+	};
+	const struct destination to = { "a.test", PUBLIC, 443 };
+	FOREACH(row, cases) {
+		struct request_facts request = request_facts_of(row->method, row->target);
+		request.git_body = row->body;
+		request.is_websocket = row->is_websocket;
+		assert_true(passes(ALL, &to, &request));
+		for (const char *const *own =
+			     STRINGS(ALL ",'read_only':{}", ALLOW(NAME) READ_ONLY(""));
+		     *own; own++)
+			if (passes(*own, &to, &request) != row->passes)
+				fail_msg("wrong verdict for %s %s", row->method, row->target);
+	}
+}
+
+#define UNOPENED ALL ",'tls_interception':'off'"
+#define AT_22 "{'domain':'a.test','ports':[22]}"
+#define POSTS_TO_V1 "{'domain':'a.test','methods':['POST'],'paths':['/v1']}"
+
+static void read_only_has_exceptions(void **state)
+{
+	// clang-format off
+	static const struct {
+		const char *own;
+		struct destination to;
+		const char *posted; /* a target, or NULL for the connection alone */
+		bool passes;
+	} cases[] = {
+		{ ALL READ_ONLY(NAME), { "a.test", PUBLIC, 443 }, "/a", true },
+		{ ALL READ_ONLY(NAME), { "b.test", PUBLIC, 443 }, "/a" },
+		{ ALL READ_ONLY(NAME), { "", PUBLIC, 443 }, "/a" },
+		{ ALL READ_ONLY(AT_22), { "a.test", PUBLIC, 443 }, "/a" },
+		{ ALL READ_ONLY("{'ip':'198.51.100.7'}"), { "b.test", PUBLIC, 443 }, "/a", true },
+		{ ALL READ_ONLY(POSTS_TO_V1), { "a.test", PUBLIC, 443 }, "/v1", true },
+		{ ALL READ_ONLY(POSTS_TO_V1), { "a.test", PUBLIC, 443 }, "/v2" },
+		{ ALL READ_ONLY(POSTS_TO_V1), { "a.test", PUBLIC, 443 }, "/v1/../v2" },
+		/* An exception allows nothing by itself, and lifts no deny rule. */
+		{ ALLOW("") READ_ONLY(NAME), { "a.test", PUBLIC, 443 } },
+		{ "'egress':{'default_action':'allow','deny':[" NAME "]}" READ_ONLY(NAME),
+		  { "a.test", PUBLIC, 443 } },
+		/* Flows that the gateway does not open. */
+		{ ALL READ_ONLY(""), { "", PUBLIC, 22, CARRY_RAW } },
+		{ ALLOW(AT_22) READ_ONLY(""), { "a.test", PUBLIC, 22, CARRY_RAW } },
+		{ ALLOW(AT_22) READ_ONLY(NAME), { "a.test", PUBLIC, 22, CARRY_RAW }, NULL, true },
+		{ ALL READ_ONLY(AT_22), { "a.test", PUBLIC, 22, CARRY_RAW }, NULL, true },
+		{ ALL READ_ONLY(AT_22), { "a.test", PUBLIC, 23, CARRY_RAW } },
+		{ ALL READ_ONLY(NAME), { "a.test", PUBLIC, 443, CARRY_RAW } },
+		{ UNOPENED READ_ONLY(""), { "a.test", PUBLIC, 443, CARRY_UNOPENED_TLS } },
+		{ ALLOW(NAME) EXEMPT(NAME) READ_ONLY(NAME),
+		  { "a.test", PUBLIC, 443, CARRY_UNOPENED_TLS }, NULL, true },
+		{ ALLOW(NAME) EXEMPT(NAME) READ_ONLY(""), { "a.test", PUBLIC, 443, CARRY_UNOPENED_TLS } },
+		{ ALLOW(NAME) EXEMPT(NAME) READ_ONLY(POSTS_TO_V1),
+		  { "a.test", PUBLIC, 443, CARRY_UNOPENED_TLS } },
+	};
+	// clang-format on
+	FOREACH(row, cases) {
+		struct request_facts post = request_facts_of("POST", row->posted ?: "/");
+		if (passes(row->own, &row->to, row->posted ? &post : NULL) != row->passes)
+			fail_msg("wrong verdict in row %td, under %s", row - cases, row->own);
+	}
+}
+
+static void read_only_is_not_lifted_by_a_claimed_name_or_an_approval(void **state)
+{
+	struct error err;
+	struct verdict verdict;
+	const struct request_facts post = request_facts_of("POST", "/a");
+	struct destination to = { "a.test", PUBLIC, 443 };
+	owned(policy) open = parse(ALL READ_ONLY(NAME), "", &err);
+	assert_non_null(open);
+	assert_done(policy_judge_request(open, &to, &post, &verdict, &err));
+	assert_true(verdict.by_name);
+	assert_done(policy_judge_lookup(open, "b.test", &verdict, &err));
+
+	owned(policy) asking = parse("'egress':{'default_action':'ask'}" READ_ONLY(""), "", &err);
+	assert_non_null(asking);
+	assert_true(policy_would_ask(asking, &to, NULL));
+	assert_false(policy_would_ask(asking, &to, &post));
+	to.is_approved = true;
+	assert_fails(policy_judge_request(asking, &to, &post, &verdict, &err), ERR_FORBIDDEN,
+		     "read-only");
+	assert_string_equal(verdict.rule, "read_only");
+}
+
 static void mistakes_are_refused_by_name(void **state)
 {
 	static const char *const cases[][2] = {
@@ -228,6 +366,9 @@ static void mistakes_are_refused_by_name(void **state)
 		{ ALLOW("{'domain':'a.test','ports':[]}"), "ports" },
 		{ ALLOW("{'domain':'a.test','ports':['22']}"), "port" },
 		{ ALLOW("'a.test'"), "object" },
+		{ "'read_only':true", "read_only" },
+		{ "'read_only':{'exept':[]}", "exept" },
+		{ ALL READ_ONLY("{'domain':'*.a.test'}"), "except[0]" },
 		{ RULE("", "'header_name':'Host'"), "Host" },
 		{ RULE("", "'header_name':'Transfer-Encoding'"), "Transfer" },
 		{ RULE("", "'header_name':'x','value_template':'Bearer'"), "value_template" },
@@ -251,6 +392,9 @@ int main(void)
 		cmocka_unit_test(ranges_are_exact),
 		cmocka_unit_test(verdicts),
 		cmocka_unit_test(a_prefix_covers_only_plain_paths),
+		cmocka_unit_test(read_only_passes_only_reads),
+		cmocka_unit_test(read_only_has_exceptions),
+		cmocka_unit_test(read_only_is_not_lifted_by_a_claimed_name_or_an_approval),
 		cmocka_unit_test(mistakes_are_refused_by_name),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,9 @@
 int test_accounts(void);
 int test_builds(void);
 int test_cluster(void);
+int test_events(void);
 int test_expiry(void);
+int test_histories(void);
 int test_sandboxes(void);
 int test_secrets(void);
 int test_sessions(void);

@@ -8,7 +8,9 @@ int main(void)
 	failed += test_accounts();
 	failed += test_builds();
 	failed += test_cluster();
+	failed += test_events();
 	failed += test_expiry();
+	failed += test_histories();
 	failed += test_sandboxes();
 	failed += test_secrets();
 	failed += test_sessions();
