@@ -18,6 +18,7 @@ from bench import (
     growth,
     lifecycle,
     placement,
+    recording,
     repository,
     sizes,
     stalls,
@@ -31,7 +32,6 @@ Part = Callable[[Path], None]
 
 PARTS: dict[str, Part] = {
     "create": create.run,
-    "command": command.run,
     "density": density.run,
     "growth": growth.run,
     "sizes": sizes.run,
@@ -50,9 +50,15 @@ PARTS: dict[str, Part] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
-    working.add_options(parser.add_argument_group("options of the part `working`"))
+    working.add_options(parser.add_argument_group("options of the parts `working` and `recording`"))
+    parser.add_argument("--baseline", type=Path, metavar="DIR", help=command.BASELINE_HELP)
     options = parser.parse_args()
-    parts: dict[str, Part] = {"working": partial(working.run, options), **PARTS}
+    parts: dict[str, Part] = {
+        "working": partial(working.run, options),
+        "recording": partial(recording.run, options),
+        "command": partial(command.run, options.baseline),
+        **PARTS,
+    }
     names = options.parts or list(parts)
     if not set(names) <= set(parts):
         parser.error(f"the benchmark's parts are: {', '.join(parts)}")

@@ -2,7 +2,9 @@
 
 import itertools
 import socket
+import statistics
 import struct
+import tempfile
 from pathlib import Path
 
 from bench.agent_wire import (
@@ -26,6 +28,7 @@ from bench.server import Server
 from bench.timing import measure, report, timed
 
 ROUNDS = 300
+BASELINE_HELP = "another commit's build folder, which the part `command` compares with too"
 
 
 class BareAgent:
@@ -47,7 +50,23 @@ class BareAgent:
             seen += self.ask(READ, name + field(AFTER, struct.pack("<Q", seen.count(STDOUT))))
 
 
-def run(work: Path) -> None:
+def compare_builds(server: Server, baseline: Path, work: Path) -> None:
+    with (
+        tempfile.TemporaryDirectory(dir=work) as folder,
+        Server(Path(folder), "--listen", "127.0.0.1:0", build=baseline) as other,
+    ):
+        theirs, ours = other.create(), server.create()
+        contenders = {
+            "the baseline's build": lambda: timed(lambda: other.run(theirs, *ECHO)),
+            "this build": lambda: timed(lambda: server.run(ours, *ECHO)),
+        }
+        samples = measure(contenders, 5 * ROUNDS)
+    report(samples)
+    added = statistics.median(new - old for old, new in zip(*samples.values(), strict=True))
+    print(f"this build adds {added:.2f} ms to a command")
+
+
+def run(baseline: Path | None, work: Path) -> None:
     with Server(work) as server:
         print(server.describe())
         bare, sandbox = BareQemu(server, work), server.create()
@@ -59,3 +78,5 @@ def run(work: Path) -> None:
                 "through the API": lambda: timed(lambda: server.run(sandbox, *ECHO)),
             }
             report(measure(contenders, ROUNDS))
+        if baseline:
+            compare_builds(server, baseline, work)

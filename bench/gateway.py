@@ -27,6 +27,7 @@ from client import Api
 ROUNDS = 21
 WARM_UP = 1
 SETTLE_SECONDS = 3
+RECORD_BUDGET_MIB = 65536  # traffic gets an eighth, which all rounds fit in
 HOST = "origin.bench.test"
 HAPROXY_ADDRESS = "192.0.2.1"
 SIZES = {"small": 100, "bulk": 64 << 20}
@@ -146,10 +147,10 @@ def start_haproxy(peers: Any, outside: Any, origin: str, token: str) -> Client:
     return Client(client, HAPROXY_ADDRESS)
 
 
-def compare(gateway: Client, haproxy: Client) -> None:
-    print(f"medians of {ROUNDS} rounds\n{'':34}{'gateway':>9}{'HAProxy':>9}{'ratio':>8}")
+def compare(first: Client, second: Client, titles: tuple[str, str]) -> None:
+    print(f"medians of {ROUNDS} rounds\n{'':34}{titles[0]:>9}{titles[1]:>9}{'ratio':>8}")
     for load in LOADS:
-        rounds = [(gateway.rate(load), haproxy.rate(load)) for _ in range(WARM_UP + ROUNDS)]
+        rounds = [(first.rate(load), second.rate(load)) for _ in range(WARM_UP + ROUNDS)]
         ours, theirs = map(statistics.median, zip(*rounds[WARM_UP:], strict=True))
         # Neighbouring runs meet the same noise, so the ratio is taken round by round.
         ratio = statistics.median(one / other for one, other in rounds[WARM_UP:])
@@ -171,6 +172,13 @@ def check_audit(link: Any) -> None:
         raise SystemExit("the audit log does not add up")
 
 
+def check_recording(server: Server, sandbox_id: str) -> None:
+    sent = (WARM_UP + ROUNDS) * sum(load.requests * SIZES[load.file] for load in LOADS)
+    (file,) = server.state_as_seen().glob(f"*/{sandbox_id}/**/traffic")
+    if file.stat().st_size < sent:
+        raise SystemExit("the recording lacks some of the traffic")
+
+
 def private_kib(sandbox_id: str) -> int:
     rollup = Path(f"/proc/{gateway_pid(sandbox_id)}/smaps_rollup").read_text()
     return sum(map(int, re.findall(r"Private_(?:Clean|Dirty): +(\d+)", rollup)))
@@ -186,14 +194,18 @@ def run(work: Path) -> None:
         link, neighbour = Plugged(api), Plugged(api)
         rule = bearer_rule(HOST, store_secret(api, token, HOST))
         selectors = [{"domain": HOST, "methods": ["GET"], "paths": [path]} for path in PATHS]
-        for each in (link, neighbour):
+        recorded = Plugged(api, record=True, record_budget_mib=RECORD_BUDGET_MIB)
+        for each in (link, neighbour, recorded):
             each.allow(*selectors, rules=[rule])
         fresh = private_kib(link.sandbox.id)
         # The same goes for the pages that only traffic brings in.
         Client(neighbour, *neighbour.resolve(HOST)).h2load("small", 1, "")
 
-        compare(Client(link, *link.resolve(HOST)), haproxy)
+        gateway = Client(link, *link.resolve(HOST))
+        compare(gateway, haproxy, ("gateway", "HAProxy"))
         check_audit(link)
         time.sleep(SETTLE_SECONDS)
         used = private_kib(link.sandbox.id)
         print(f"An idle gateway's private memory: {fresh} KiB fresh, {used} KiB after traffic")
+        compare(Client(recorded, *recorded.resolve(HOST)), gateway, ("recorded", "plain"))
+        check_recording(server, recorded.sandbox.id)

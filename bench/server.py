@@ -12,15 +12,22 @@ from typing import Any, Self
 
 
 class Server:
-    def __init__(self, work: Path, *flags: str | Path, pool: int = 0, vmm: str = "qemu") -> None:
-        self.vmm = vmm
+    def __init__(
+        self,
+        work: Path,
+        *flags: str | Path,
+        pool: int = 0,
+        vmm: str = "qemu",
+        build: Path = Path("build"),
+    ) -> None:
+        self.vmm, self.program = vmm, str(build / "airlock")
         self.flags = (*flags, "--pool", str(pool))
         self.data = work / "data"
         self.state = self.data / "private/state"
         self.log = work / "log"
 
     def __enter__(self) -> Self:
-        command = ["build/airlock", "serve", "--vmm", self.vmm, "--data-dir", str(self.data)]
+        command = [self.program, "serve", "--vmm", self.vmm, "--data-dir", str(self.data)]
         with self.log.open("w") as log:
             self.process = subprocess.Popen([*command, *self.flags], stderr=log)
         while "ready at" not in self.log.read_text():

@@ -68,8 +68,8 @@ class Workload:
     def emptied(self) -> Self:
         return replace(self, in_use_mib=0, files=0, files_mib=0)
 
-    def create(self, server: Server) -> str:
-        sandbox = server.create(resources={"memory_mib": self.memory_mib})
+    def create(self, server: Server, **settings: object) -> str:
+        sandbox = server.create(resources={"memory_mib": self.memory_mib}, **settings)
         if self.in_use_mib:
             write_files(server, sandbox, "/dev/shm/in-use", 1, self.in_use_mib)
         if self.files:

@@ -71,6 +71,8 @@ class Cluster(ExitStack):
         self.write_key("admin.key", self.admin_key)
         self.write_key("master.key", secrets.token_hex(32))
         self.write_key("join.token", secrets.token_hex(32))
+        if site.outside:
+            self.write_key("roots.pem", site.outside.authority.root.read_text())
 
     def write_key(self, name, text):
         path = self.folder / name

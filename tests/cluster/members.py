@@ -20,7 +20,7 @@ from harness import (
     is_running,
     kill_all,
 )
-from outside import ELIGIBLE
+from outside import ELIGIBLE, RESOLVER
 from parts import Part
 
 from client import Api, expect
@@ -101,7 +101,9 @@ class ApiServer(Member):
         return [
             *("serve", *self.member_flags("api"), "--listen", f"{self.host.wildcard}:{self.port}"),
             *("--master-key", keys / "master.key", "--admin-key", keys / "admin.key"),
-            *("--allow-private", ELIGIBLE, *flags),
+            *("--allow-private", ELIGIBLE, "--dns", RESOLVER),
+            *(("--upstream-ca", keys / "roots.pem") if self.cluster.site.outside else ()),
+            *flags,
         ]
 
     def await_ready(self):

@@ -187,12 +187,15 @@ static void compare_output(struct run *run, const struct replayed_process *proce
 		return;
 	const struct output_digest *own = &process->digest;
 	for (size_t i = 0; i < COUNT(streams); i++)
-		if (own->bytes[i] != recorded.bytes[i] ||
-		    own->checksums[i] != recorded.checksums[i])
+		if (own->bytes[i] != recorded.bytes[i])
 			report_difference(&run->report, input->step, DIFFERS_IN_OUTPUT, MILD,
 					  "its %s differs: %" PRIu64 " bytes, where %" PRIu64
 					  " were recorded",
 					  streams[i], own->bytes[i], recorded.bytes[i]);
+		else if (own->checksums[i] != recorded.checksums[i])
+			report_difference(&run->report, input->step, DIFFERS_IN_OUTPUT, MILD,
+					  "its %s differs, though it has the recorded length",
+					  streams[i]);
 }
 
 static void compare_end(struct run *run, struct replayed_process *process,

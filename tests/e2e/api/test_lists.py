@@ -10,6 +10,7 @@ from harness import plain_client, succeed
 from client import details, expect
 
 PREFIXES = {
+    "webhook_id": "wh_",
     "sandbox_id": "sbx_",
     "session_id": "pss_",
     "operation_id": "op_",

@@ -46,7 +46,8 @@ def test_steps_say_what_was_done_and_by_whom(server, api, origin, decoy):
     assert output_of_step(box, command, stream="stderr") == b"no\n"
 
     table = printed(server, "history", name).splitlines()
-    assert "exit 3" in table[4] and f"{decoy.name}(denied)" in table[4]
+    assert "exit 3" in table[4]
+    assert f"{decoy.name}(denied)" in table[4]
     lines = printed(server, "history", "--json", name).splitlines()
     assert [json.loads(line) for line in lines] == steps
     assert printed(server, "history", name, "4") == "hellono"
@@ -73,7 +74,8 @@ def test_no_value_of_a_variable_is_kept(api):
     assert "PASSED" in step["variables"]
     assert output_of_step(box, step) == b"*" * 32 + b"\n" + b"*" * 32 + b"\n"
     whole = json.dumps(steps_of(box))
-    assert own not in whole and passed not in whole
+    assert own not in whole
+    assert passed not in whole
 
 
 def test_a_flood_keeps_its_start_and_its_end(shared_sandbox):
@@ -81,7 +83,8 @@ def test_a_flood_keeps_its_start_and_its_end(shared_sandbox):
     step = last_step(shared_sandbox)
     kept = output_of_step(shared_sandbox, step)
     assert step["output_bytes"] == 1988895
-    assert kept.startswith(b"1\n2\n") and kept.endswith(b"299999\n300000\n")
+    assert kept.startswith(b"1\n2\n")
+    assert kept.endswith(b"299999\n300000\n")
     assert len(kept) < 66 << 10
 
 
@@ -106,7 +109,8 @@ def test_a_terminal_keeps_its_output_and_not_its_input(server, shared_sandbox):
     header, *events = map(json.loads, cast.splitlines())
     assert (header["version"], header["width"]) == (2, step["columns"])
     shown = "".join(text for _, _, text in events)
-    assert "42:" in shown and "unspoken" not in shown
+    assert "42:" in shown
+    assert "unspoken" not in shown
     times = [time for time, _, _ in events]
     assert times == sorted(times)
 

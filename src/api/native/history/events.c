@@ -102,7 +102,7 @@ static int stream_events(struct request *request, struct error *err)
 // clang-format off
 static const struct route routes[] = {
 	{ "GET", "/v1/events", KEY, stream_events,
-	  DOC("streamEvents", "Follow the events of all sandboxes that the key reaches"),
+	  DOC("streamOrgEvents", "Follow the events of all sandboxes that the key reaches"),
 	  .query = &query_schema, HEADERS(LAST_EVENT_ID),
 	  REPLY(200, "The stream.", EVENTS(&event_schema)) },
 };

@@ -11,11 +11,11 @@ extern const struct schema accepted_schema, volume_operation_schema;
 #define STARTS_OPERATION HEADERS(IDEMPOTENCY_KEY, PREFER_WAIT), REPLY_ACCEPTED
 
 /* A volume's operation is over when it is answered. */
-/* Likewise, with the members of `more`, which may be NULL. */
-int reply_accepted_with(struct request *request, const struct operation *accepted, json_t *more,
-			struct error *err);
 int reply_volume_operation(struct request *request, const struct operation *operation);
 
 /* The 202, after any wait that was asked for. `children` is NULL but for a fork. */
 int reply_accepted(struct request *request, const struct operation *accepted, json_t *children,
 		   struct error *err);
+/* Likewise, with the members of `more`, which may be NULL. */
+int reply_accepted_with(struct request *request, const struct operation *accepted, json_t *more,
+			struct error *err);
