@@ -75,6 +75,7 @@ def test_a_terminal_gets_a_checkpoint_when_it_has_changed_something(server, api,
     assert recorded.sh("cat /root/f; pgrep -cx bash").split() == ["typed", "1"]
 
 
+@pytest.mark.slow
 def test_the_budget_thins_out_old_checkpoints(api):
     box = api.create(record=True, record_budget_mib=256)
     numbers = [checkpoint_after(box, "head -c 64M /dev/urandom >/root/f; sync") for _ in range(5)]

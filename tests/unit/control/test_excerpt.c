@@ -11,7 +11,7 @@
 /* These tests run on no fiber. This is what another one does when it gets its turn. */
 static void (*meanwhile)(void);
 
-void fake_fiber_share(void) __asm__("__wrap_fiber_share");
+__attribute__((used)) void fake_fiber_share(void) __asm__("__wrap_fiber_share");
 void fake_fiber_share(void)
 {
 	if (meanwhile)

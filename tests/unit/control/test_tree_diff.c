@@ -6,7 +6,7 @@
 #include "control/replay/patch.h"
 #include "unit.h"
 
-#define REPLACED(name) typeof(name) fake_##name __asm__("__wrap_" #name)
+#define REPLACED(name) __attribute__((used)) typeof(name) fake_##name __asm__("__wrap_" #name)
 REPLACED(fiber_share);
 REPLACED(file_link_open);
 REPLACED(file_link_ask);

@@ -8,7 +8,7 @@
 #include "unit.h"
 
 /* These tests run on no fiber. */
-void fake_fiber_share(void) __asm__("__wrap_fiber_share");
+__attribute__((used)) void fake_fiber_share(void) __asm__("__wrap_fiber_share");
 void fake_fiber_share(void)
 {
 }
