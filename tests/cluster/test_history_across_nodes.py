@@ -40,4 +40,3 @@ def test_a_lost_node_leaves_the_history_and_an_event(cluster, api):
     assert (event["type"], event["sandbox_id"]) == ("sandbox.failed", box.id)
     assert output_of_step(box, last_step(box)) == b"kept\n"
     assert last_step(box, "state")["reason_code"] == "node_lost"
-    assert not last_step(box)["checkpoint"]

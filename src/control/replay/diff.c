@@ -87,17 +87,18 @@ static int await_side(struct side *side, struct error *err)
 /* A path comes out without a slash at its end, so the root is empty. */
 static void add_whole_path(struct strings *paths, const char *workdir, const char *path)
 {
-	struct path given = path_of("%s/%s", *path == '/' ? "" : workdir, path);
-	scoped(buffer) whole = { 0 };
+	struct path given = path_of("/%s/%s", *path == '/' ? "" : workdir, path);
+	struct path whole = { 0 };
+	char *end = whole.text; /* it never grows past `given` */
 	char *rest = given.text;
 	for (const char *name; (name = strsep(&rest, "/"));) {
-		const char *last = strrchr(buffer_text(&whole), '/');
-		if (text_equal(name, "..") && last)
-			whole.at[whole.len = (size_t)(last - buffer_text(&whole))] = 0;
-		else if (!text_among(name, STRINGS("", ".", "..")))
-			buffer_printf(&whole, "/%s", name);
+		if (text_equal(name, ".."))
+			end = strrchr(whole.text, '/') ?: whole.text;
+		else if (*name && !text_equal(name, "."))
+			end = stpcpy(stpcpy(end, "/"), name);
+		*end = 0;
 	}
-	strings_add(paths, "%s", buffer_text(&whole));
+	strings_add(paths, "%s", whole.text);
 }
 
 static int compare(struct differ *differ, const struct caller *caller,

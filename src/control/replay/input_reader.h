@@ -21,6 +21,6 @@ struct input {
 	struct bytes fields;
 };
 
-/* Finds the next input of that kind, or with 0 of any. */
+/* Finds the next input of that kind. */
 enum lookup input_reader_next(struct input_reader *reader, enum input_kind kind,
 			      struct input *input, struct error *err);

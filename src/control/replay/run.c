@@ -115,7 +115,7 @@ static int carry_out(struct run *run, struct error *err)
 	run->repeated_at = now_ms();
 	struct input input = { 0 };
 	for (int64_t next_store = 0;;) {
-		enum lookup found = input_reader_next(&run->inputs, 0, &input, err);
+		enum lookup found = input_reader_next(&run->inputs, INPUT_ANY, &input, err);
 		if (found == LOOKUP_FAILED)
 			return -1;
 		if (found == LOOKUP_ABSENT)

@@ -374,7 +374,9 @@ int gateway_link_compare(struct gateway_link *link, uint64_t until, struct findi
 		while (link->awaited_findings && link->stream &&
 		       waitq_wait(&link->changed, deadline))
 			continue;
-	if (take(link->awaited_findings))
+	bool is_unanswered = link->awaited_findings;
+	link->awaited_findings = NULL;
+	if (is_unanswered)
 		return error_set(err, ERR_UNAVAILABLE, "the gateway does not answer");
 	return 0;
 }

@@ -15,6 +15,7 @@
 #define RECORD_MIB_MAX 1048576
 
 enum input_kind {
+	INPUT_ANY = 0,       /* in a search, and never stored */
 	INPUT_MARK = 1,      /* SNAPSHOT: that checkpoint was taken here */
 	INPUT_COMMAND = 2,   /* STEP, PROCESS, DATA: the command, as JSON */
 	INPUT_STDIN = 3,     /* STEP, PROCESS, OUTPUT_BYTES, DATA, CLOSES */

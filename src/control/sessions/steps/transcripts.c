@@ -356,6 +356,7 @@ static void visit_all(struct transcripts *transcripts,
 {
 	struct entry *entry = transcripts->all;
 	while (entry) {
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed entry has left the list
 		entry->holds++;
 		visit(entry, context);
 		struct entry *visited = entry;
