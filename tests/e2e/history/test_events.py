@@ -89,7 +89,7 @@ def test_a_name_that_turns_to_a_forbidden_address_gets_nothing(server, api, outs
     assert "private" in failures[0]["error"]
 
 
-def test_a_failed_delivery_is_made_after_a_crash(own_server, outside):
+def test_a_failed_delivery_and_a_follower_go_on_after_a_crash(own_server, outside):
     statuses = [503]
     receiver = Origin(outside, "flaky.hooks.test", lambda _: (statuses[-1], {}, b""))
     api = own_server.start(*outside.flags).api
@@ -98,12 +98,20 @@ def test_a_failed_delivery_is_made_after_a_crash(own_server, outside):
     route = f"/v1/webhooks/{hook['id']}"
     box = api.create()
     eventually(lambda: "503" in printed(own_server, "webhook", "failures", hook["id"]))
+    follower = own_server.spawn_cli(
+        "events", "--follow", "--json", "--since", box.info()["created_at"]
+    )
+    assert json.loads(follower.stdout.readline())["type"] == "sandbox.created"
 
     own_server.stop(signal.SIGKILL)
     statuses.append(200)
     own_server.start_again(*outside.flags)
     eventually(lambda: expect(api.get(f"{route}/failures"), 200)["data"][0]["state"] == "delivered")
     expect(api.request("DELETE", route), 204)
+    box.delete()
+    with follower:
+        assert json.loads(follower.stdout.readline())["type"] == "sandbox.deleted"
+        follower.terminate()
     assert {body["sandbox_id"] for body in bodies(receiver)} == {box.id}
     assert len(receiver.values("webhook-id")) == 1
     assert all(is_signed(request, hook["secret"]) for request in receiver.received)

@@ -5,9 +5,12 @@ import uuid
 
 import pytest
 from accounts import new_key
+from approvals import approve, await_questions, meanwhile
+from e2b_wire import E2b
 from egress import policy, set_policy
 from guest_files import Files
 from harness import eventually, printed, refusal, unique_name
+from origins import curl
 from sockets import BASH
 from steps import last_step, output_of_step, steps_of
 
@@ -55,6 +58,26 @@ def test_steps_say_what_was_done_and_by_whom(server, api, origin, decoy):
 
     printed(server, "history", "--purge", name)
     expect(api.get(f"{box.path}/history"), 404)
+
+
+def test_e2bs_calls_are_steps_too(server, api):
+    with E2b(server) as e2b:
+        envd = e2b.create()
+        envd.request("POST", "/files?path=/tmp/sent", files={"file": b"sent"}).raise_for_status()
+        envd.sh("cat /tmp/sent")
+    box = api.sandbox(envd.native_id)
+    assert last_step(box, "file")["path"] == "/tmp/sent"
+    assert output_of_step(box, last_step(box)) == b"sent"
+
+
+def test_a_question_and_its_answer_are_steps(api, origin):
+    box = api.create(network_policy=policy(default="ask"))
+    status = meanwhile(curl, box, origin)
+    approve(api, *await_questions(box))
+    assert status.result() == "200"
+    asked, answered = steps_of(box, "approval")
+    assert (asked["host"], asked["key_id"]) == (origin.name, None)
+    assert (answered["action"], answered["key_id"]) == ("approve", last_step(box)["key_id"])
 
 
 def test_another_organisation_sees_nothing(shared_sandbox, stranger):

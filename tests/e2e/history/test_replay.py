@@ -7,10 +7,11 @@ import uuid
 import pytest
 from egress import placeholder_rule, policy, store_secret
 from guest_files import Files
-from harness import printed
+from harness import holds, printed
 from registries import Origin, python_index
 from sockets import BASH
 from steps import checkpoint_after, last_step
+from volumes import Volume
 
 from client import Session, expect
 
@@ -67,6 +68,9 @@ def test_an_agent_ends_in_the_same_tree_with_every_mock_off(server, api, outside
     box.sh(f"python3 /root/agent.py https://{origin.name}/v1/chat", cwd="/work")
     tree = box.sh(TREE)
     assert [request["authorization"] for request in origin.requests] == [f"Bearer {key}"] * 3
+    traffic = server.state / "machines" / box.id / "traffic"
+    assert holds(traffic, [b"airlock-TOKEN-placeholder"])
+    assert not holds(traffic, [key.encode()])
 
     origin.renew()
     for host in hosts:
@@ -116,10 +120,24 @@ def test_input_and_file_changes_are_repeated(server, api):
 
 
 def test_what_could_not_be_recorded_is_named(server, api, origin):
-    box = api.create(record=True, network_policy=policy(origin.name, exempt=[origin.name]))
-    box.sh(f"curl -ks https://{origin.name}/ || true")
+    volume = Volume(api)
+    box = volume.sandbox(record=True, network_policy=policy(origin.name, exempt=[origin.name]))
+    box.sh(f"curl -ks https://{origin.name}/; echo once >>/v/f")
     last_step(box)
     origin.connections.clear()
     _, report = replay(server, box)
     assert origin.name in json.dumps(report["unrecorded"])
-    assert origin.connections == []
+    assert "the volume at /v" in json.dumps(report["unrecorded"])
+    assert (origin.connections, box.sh("cat /v/f")) == ([], "once")
+    box.delete()
+    volume.delete()
+
+
+def test_a_replay_leaves_out_what_a_rewind_has_undone(server, api):
+    box = api.create(record=True)
+    kept = checkpoint_after(box, "echo kept >>/root/f")
+    box.sh("echo undone >>/root/f")
+    printed(server, "rewind", box.id, str(kept))
+    box.sh("echo after >>/root/f")
+    again, report = replay(server, box)
+    assert (report["result"], again.sh("cat /root/f").split()) == ("same", ["kept", "after"])

@@ -75,6 +75,21 @@ def test_a_terminal_gets_a_checkpoint_when_it_has_changed_something(server, api,
     assert recorded.sh("cat /root/f; pgrep -cx bash").split() == ["typed", "1"]
 
 
+def test_an_agent_in_a_terminal_gets_a_checkpoint_while_it_waits_for_a_reply(api, origin):
+    origin.hold()
+    box = api.create(record=True, network_policy=policy(origin.name))
+    # A guest that is idle would get its checkpoint for that.
+    turn = f"while :; do :; done & echo edited >/root/f; curl -s https://{origin.name}/"
+    with Session(box, "terminal", command=["sh", "-c", turn]).socket() as socket:
+        reply = origin.next_stream()
+        steps = eventually(lambda: steps_of(box, "checkpoint"))
+        reply.respond(b"done")
+        socket.expect(b"done")
+    assert steps[-1]["cause"] == "waits_for_reply"
+    (branch,) = api.succeed(f"{box.path}:fork", at=steps[-1]["step"])["sandbox_ids"]
+    assert api.sandbox(branch).sh("cat /root/f") == "edited"
+
+
 @pytest.mark.slow
 def test_the_budget_thins_out_old_checkpoints(api):
     box = api.create(record=True, record_budget_mib=256)
