@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "store/sql/table.h"
-#include "store/tables/accounts.h"
+#include "store/tables/accounts/accounts.h"
 
 struct pager {
 	struct page

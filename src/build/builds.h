@@ -6,7 +6,7 @@
 #include "control/egress/audit.h"
 #include "control/sandboxes/build_sandbox.h"
 #include "control/sessions/connections.h"
-#include "store/tables/build_drafts.h"
+#include "store/tables/templates/build_drafts.h"
 
 /* Whatever is a pointer may be NULL, and points into `holder`, which the build keeps. */
 struct build_request {

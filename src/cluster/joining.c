@@ -5,8 +5,8 @@
 #include "control/egress/authority.h"
 #include "http/message.h"
 #include "http/tls.h"
-#include "store/tables/members.h"
-#include "store/tables/secrets.h"
+#include "store/tables/cluster/members.h"
+#include "store/tables/egress/secrets.h"
 
 #define PROOF_SETTING "join proof"
 #define NO_API_SERVER "no API server is running"

@@ -1,6 +1,6 @@
 #include "cluster/locator.h"
 
-#include "store/tables/builds.h"
+#include "store/tables/templates/builds.h"
 
 /* Anybody may ask for a port, and must not cause a transaction that can change nothing. */
 static bool could_be_resolved(struct fleet *fleet, const struct sandbox *orphan)

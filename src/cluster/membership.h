@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/ticker.h"
-#include "store/tables/members.h"
+#include "store/tables/cluster/members.h"
 
 #define RENEWALS_PER_LEASE 5
 

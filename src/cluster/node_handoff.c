@@ -10,7 +10,7 @@
 #include "control/sandboxes/execution/job.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/checkpoints.h"
+#include "store/tables/history/checkpoints.h"
 
 #define READINESS_LOOKED_AT_EVERY 100
 

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "cluster/notices.h"
-#include "store/tables/placement.h"
+#include "store/tables/cluster/placement.h"
 
 struct cluster_nodes {
 	struct nodes nodes;

@@ -4,7 +4,7 @@
 #include "control/sandboxes/operation_steps.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/reasons.h"
-#include "store/tables/checkpoints.h"
+#include "store/tables/history/checkpoints.h"
 
 struct orphan {
 	struct db *db;

@@ -4,8 +4,8 @@
 
 #include "control/volumes/mounts.h"
 #include "node/node.h"
-#include "store/tables/members.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/cluster/members.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 struct need {
 	struct spare_order order;     /* no size if it is not to run */

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "cluster/notices.h"
-#include "store/tables/placement.h"
+#include "store/tables/cluster/placement.h"
 
 #define THOROUGH_EVERY 10 /* rounds */
 #define SWEPT_AT_LEAST_EVERY MINUTES(10)

@@ -1,8 +1,8 @@
 #include "cluster/reconciler.h"
 
 #include "base/log.h"
-#include "store/tables/builds.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
+#include "store/tables/templates/builds.h"
 
 #define TIDIED_EVERY MINUTES(1)
 #define TIDYING_RETRIED_AFTER SECONDS(2)

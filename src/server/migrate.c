@@ -16,11 +16,11 @@
 #include "server/node_identity.h"
 #include "server/storage.h"
 #include "store/sql/sqlite.h"
-#include "store/tables/builds.h"
+#include "store/tables/cluster/placement.h"
 #include "store/tables/copy.h"
+#include "store/tables/egress/secrets.h"
 #include "store/tables/migrations.h"
-#include "store/tables/placement.h"
-#include "store/tables/secrets.h"
+#include "store/tables/templates/builds.h"
 
 #define FUTURE_NODE_SETTING "node to be"
 

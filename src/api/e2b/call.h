@@ -6,7 +6,7 @@
 #include "api/router.h"
 #include "api/services.h"
 #include "base/file.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 #define ENVD_VERSION "0.6.13" /* from which SDKs tell what they may ask for */
 #define ENVD_PORT 49983

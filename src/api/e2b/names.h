@@ -3,7 +3,7 @@
 
 #include "api/e2b/call.h"
 #include "control/templates/templates.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 #define BASE_TEMPLATE "base" /* the seed, until a template has this name */
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/e2b/call.h"
-#include "store/tables/sandboxes.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 #define SECRET_MARK "${e2b.secrets."
 

@@ -3,7 +3,7 @@
 
 #include "control/sessions/connections.h"
 #include "http/envelope.h"
-#include "store/tables/ports.h"
+#include "store/tables/sandboxes/ports.h"
 
 #define TOKEN_FIELD "X-Airlock-Token" /* leaves Authorization to the guest */
 

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "http/server.h"
 #include "http/websocket.h"
-#include "store/tables/accounts.h"
+#include "store/tables/accounts/accounts.h"
 
 #define BODY_MAX MIB(2)
 

@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "control/accounts/quotas.h"
 #include "store/sql/sealing.h"
-#include "store/tables/build_uploads.h"
+#include "store/tables/templates/build_uploads.h"
 
 #define FOLDER "uploads"
 #define PARTIAL ".part" /* ends the name of a file that is still coming */

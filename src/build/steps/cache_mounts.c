@@ -6,7 +6,7 @@
 #include "build/admission.h"
 #include "build/cache.h"
 #include "build/job_log.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 /* The steps of all builds on this node that hold locked caches. */
 static struct {

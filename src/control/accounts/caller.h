@@ -1,8 +1,8 @@
 /* Who is asking, and what their API key reaches. */
 #pragma once
 
-#include "store/tables/accounts.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/accounts/accounts.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 struct caller {
 	char org_id[ID_SIZE], key_id[ID_SIZE];

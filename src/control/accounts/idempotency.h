@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/accounts/caller.h"
-#include "store/tables/operations.h"
+#include "store/tables/sandboxes/operations.h"
 
 struct idempotency {
 	const char *key; /* may be NULL */

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "store/tables/quotas.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/accounts/quotas.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 /* Clients such as Harbor wait and try again when a refusal has these words. A refusal that no wait
  * would end must not have them. */

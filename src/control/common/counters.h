@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/operations.h"
+#include "store/tables/sandboxes/operations.h"
 
 void counters_note_operation(const struct operation *ended);
 void counters_note_claim(bool found_a_spare);

@@ -1,7 +1,7 @@
 /* The names under which errors are stored in operations and shown by the native API. */
 #pragma once
 
-#include "store/tables/operations.h"
+#include "store/tables/sandboxes/operations.h"
 
 const char *error_code(enum error_kind kind);
 

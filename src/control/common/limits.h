@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "schema/schema.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 #include "vmm/vmm.h"
 
 #define UNSET INT64_MIN

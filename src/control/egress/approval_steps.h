@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "store/tables/approvals.h"
+#include "store/tables/egress/approvals.h"
 
 enum approval_action {
 	APPROVAL_ASKED,

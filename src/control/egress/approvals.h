@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/egress/contexts.h"
-#include "store/tables/approvals.h"
+#include "store/tables/egress/approvals.h"
 
 struct approvals {
 	struct db *db;

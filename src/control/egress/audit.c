@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "base/log.h"
-#include "store/tables/audit_detail.h"
+#include "store/tables/egress/audit_detail.h"
 
 #define TRIMMED_EVERY SECONDS(5)
 #define RECORDS_PER_SHARE 10000

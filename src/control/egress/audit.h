@@ -4,7 +4,7 @@
 #include "control/accounts/caller.h"
 #include "control/common/peers.h"
 #include "node/node.h"
-#include "store/tables/audit_shares.h"
+#include "store/tables/egress/audit_shares.h"
 
 #define AUDIT_WRITTEN_EVERY 250
 

@@ -4,7 +4,7 @@
 #include <openssl/x509v3.h>
 
 #include "base/alloc.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 #define DAY (24L * 3600)
 #define ROOT_DAYS (30 * 365)

@@ -2,7 +2,7 @@
  * a sandbox that takes the name later inherits nothing. */
 #pragma once
 
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 /* Finds a sandbox within the scope of `org_id` and `scope`. ERR_NOT_FOUND if there is none. */
 int neighbour_find(struct db *db, const char *org_id, const struct scope *scope,

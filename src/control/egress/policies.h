@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 struct policies {
 	struct db *db;

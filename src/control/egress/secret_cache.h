@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/egress/secrets.h"
-#include "store/tables/audit.h"
+#include "store/tables/egress/audit.h"
 
 struct cached_secret {
 	char reference[SECRET_NAME_SIZE]; /* the name or id by which a policy's rule calls it */

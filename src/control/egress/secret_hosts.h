@@ -1,7 +1,7 @@
 /* The hosts that a secret may be sent to. */
 #pragma once
 
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 #define ANY_HOST "*" /* which only the server itself binds a secret to */
 

@@ -2,7 +2,7 @@
  * One machine keeps all of that in memory. */
 #pragma once
 
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 struct secret_sync {
 	const struct secret_sync_ops *ops;

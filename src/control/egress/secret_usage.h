@@ -4,7 +4,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 struct secret_usage;
 struct secret_usage *secret_usage_new(struct db *db, struct node *node);

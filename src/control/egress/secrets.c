@@ -4,7 +4,7 @@
 #include "base/fiber.h"
 #include "control/common/limits.h"
 #include "control/egress/mint/settings.h"
-#include "store/tables/policies.h"
+#include "store/tables/egress/policies.h"
 
 #define SECRETS_PER_ORG 100000
 

@@ -7,7 +7,7 @@
 #include "control/egress/secret_hosts.h"
 #include "control/egress/secret_sync.h"
 #include "control/egress/secret_usage.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 struct secrets {
 	struct db *db;

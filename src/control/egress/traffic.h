@@ -4,7 +4,7 @@
  * that snapshot, starting at that offset. */
 #pragma once
 
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 #include "wire/recording.h"
 
 /* The most bytes that each of a sandbox's two recordings takes; 0 unless it is recorded. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/accounts/caller.h"
-#include "store/tables/events.h"
+#include "store/tables/history/events.h"
 
 struct event_log;
 struct event_log *event_log_new(struct db *db);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "control/history/masks.h"
-#include "store/tables/step_output.h"
+#include "store/tables/history/step_output.h"
 
 enum piece_kind {
 	PIECE_STDOUT = 1,

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "control/history/history.h"
-#include "store/tables/checkpoints.h"
-#include "store/tables/history_bounds.h"
-#include "store/tables/step_output.h"
+#include "store/tables/history/checkpoints.h"
+#include "store/tables/history/history_bounds.h"
+#include "store/tables/history/step_output.h"
 
 /* An expired history is hidden at once, though its rows go only with the next purge. */
 static int find(const struct histories *histories, const struct caller *caller, const char *id,

@@ -4,9 +4,9 @@
 
 #include "base/flow.h"
 #include "control/accounts/caller.h"
-#include "store/tables/audit.h"
-#include "store/tables/histories.h"
-#include "store/tables/steps.h"
+#include "store/tables/egress/audit.h"
+#include "store/tables/history/histories.h"
+#include "store/tables/history/steps.h"
 
 #define EGRESS_PER_STEP 20
 

@@ -1,8 +1,8 @@
 #include "control/history/history.h"
 
 #include "base/clock.h"
-#include "store/tables/events.h"
-#include "store/tables/histories.h"
+#include "store/tables/history/events.h"
+#include "store/tables/history/histories.h"
 
 const char *const event_type_names[EVENT_TYPE_COUNT + 1] = {
 	[EVENT_SANDBOX_CREATED] = "sandbox.created",

@@ -2,7 +2,7 @@
  * with the change that it tells of. For a sandbox without a history they do nothing. */
 #pragma once
 
-#include "store/tables/steps.h"
+#include "store/tables/history/steps.h"
 
 enum event_type {
 	EVENT_SANDBOX_CREATED,

@@ -3,7 +3,7 @@
 #include "base/task.h"
 #include "control/replay/patch.h"
 #include "control/sandboxes/recording/checkpoints.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 #define DIFFS_AT_ONCE 4 /* their sandboxes count against no quota */
 

@@ -5,7 +5,7 @@
 #include "control/replay/run.h"
 #include "control/sandboxes/forks.h"
 #include "control/sandboxes/recording/checkpoints.h"
-#include "store/tables/checkpoints.h"
+#include "store/tables/history/checkpoints.h"
 
 /* Where a replay begins. */
 struct origin {

@@ -3,7 +3,7 @@
 
 #include "control/accounts/caller.h"
 #include "node/node.h"
-#include "store/tables/steps.h"
+#include "store/tables/history/steps.h"
 
 #define REPORT_ITEMS_MAX 50
 

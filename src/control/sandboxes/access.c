@@ -4,7 +4,7 @@
 #include "control/common/error_codes.h"
 #include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/expiry.h"
+#include "store/tables/sandboxes/expiry.h"
 
 #define COMING_UP_WAIT MINUTES(1)
 #define NOTED_AT_MOST_EVERY 200

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/sandboxes/sandboxes.h"
-#include "store/tables/approvals.h"
+#include "store/tables/egress/approvals.h"
 
 /* `sandbox_id` is "" for all. */
 int answers_list(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,

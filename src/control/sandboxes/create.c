@@ -10,7 +10,7 @@
 #include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/histories.h"
+#include "store/tables/history/histories.h"
 
 #define ANCESTORS_MAX 16U
 /* Others may take the reclaimed memory, and a host gets back less than was promised. */

@@ -3,8 +3,8 @@
 
 #include "control/sandboxes/sandboxes.h"
 #include "control/volumes/mounts.h"
-#include "store/tables/expiry.h"
-#include "store/tables/ports.h"
+#include "store/tables/sandboxes/expiry.h"
+#include "store/tables/sandboxes/ports.h"
 
 struct sandbox_request {
 	const char *template, *snapshot, *name, *workdir;      /* may be NULL */

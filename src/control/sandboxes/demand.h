@@ -2,7 +2,7 @@
  * is the most creates in one window, of the windows that are remembered. No I/O. */
 #pragma once
 
-#include "store/tables/pools.h"
+#include "store/tables/sandboxes/pools.h"
 
 #define DEMANDS_MAX 8 /* fewer than the booted templates that a node keeps */
 

@@ -5,7 +5,7 @@
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/recording/checkpoints.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 struct fork {
 	struct sandboxes *sandboxes;

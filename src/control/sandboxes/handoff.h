@@ -4,7 +4,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 struct job;
 

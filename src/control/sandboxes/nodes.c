@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "store/tables/placement.h"
+#include "store/tables/cluster/placement.h"
 
 const char *const node_health_names[] = { "starting", "ready", "draining", "lost", NULL };
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "control/egress/policies.h"
 #include "control/sandboxes/lifecycle.h"
-#include "store/tables/histories.h"
+#include "store/tables/history/histories.h"
 
 #define MEMBER_BYTES_MAX KIB(32)
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "control/history/history.h"
-#include "store/tables/operations.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/operations.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 /* Inside the transaction that records the operation's end. `step` gets what was added; its number
  * stays 0 for an operation that has changed nothing worth telling. */

@@ -5,7 +5,7 @@
 #include "control/common/notifier.h"
 #include "control/sandboxes/execution/runners.h"
 #include "control/sandboxes/reasons.h"
-#include "store/tables/placement.h"
+#include "store/tables/cluster/placement.h"
 
 struct operations {
 	struct db *db;

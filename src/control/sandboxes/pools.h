@@ -5,7 +5,7 @@
 
 #include "control/sandboxes/handoff.h"
 #include "control/templates/templates.h"
-#include "store/tables/pools.h"
+#include "store/tables/sandboxes/pools.h"
 
 struct pools_options {
 	struct db *db;

@@ -1,8 +1,8 @@
 /* A sandbox's queue of operations. What takes a `struct db` and writes needs a transaction. */
 #pragma once
 
-#include "store/tables/operations.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/operations.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 #define QUEUED_PER_SANDBOX 64
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/operations.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/operations.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 enum reason {
 	REASON_NONE,

@@ -4,7 +4,7 @@
 #include "control/egress/neighbour_rules.h"
 #include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/expiry.h"
+#include "store/tables/sandboxes/expiry.h"
 
 /* A template that has been deleted allows nothing. */
 static json_t *policy_of_template(struct db *db, const struct sandbox *sandbox, struct error *err)

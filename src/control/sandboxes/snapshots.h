@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/sandboxes/sandboxes.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 struct snapshot_request {
 	enum snapshot_tier tier;

@@ -8,7 +8,7 @@
 #include "control/sandboxes/access.h"
 #include "control/sessions/environment.h"
 #include "control/sessions/session_tokens.h"
-#include "store/tables/templates.h"
+#include "store/tables/templates/templates.h"
 
 #define READ_WAIT SECONDS(10)
 #define RETRY_WAIT 250

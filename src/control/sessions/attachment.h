@@ -5,7 +5,7 @@
 #include "control/egress/contexts.h"
 #include "control/sandboxes/sandboxes.h"
 #include "control/sessions/steps/transcripts.h"
-#include "store/tables/sessions.h"
+#include "store/tables/sandboxes/sessions.h"
 
 struct attachments;
 struct attachments *attachments_new(struct db *db, struct node *node, struct sandboxes *sandboxes,

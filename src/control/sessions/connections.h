@@ -5,7 +5,7 @@
 #include "control/egress/contexts.h"
 #include "control/sandboxes/sandboxes.h"
 #include "net/stream.h"
-#include "store/tables/sessions.h"
+#include "store/tables/sandboxes/sessions.h"
 
 /* Where a connection goes, and on whose authority. */
 struct grant {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "control/egress/contexts.h"
-#include "store/tables/templates.h"
+#include "store/tables/templates/templates.h"
 
 int environment_add(struct egress_contexts *egress, const struct sandbox *sandbox,
 		    const struct variant *variant, struct strings *env, struct error *err);

@@ -1,7 +1,7 @@
 /* Decides whether a port of a sandbox is public, private or closed. */
 #pragma once
 
-#include "store/tables/ports.h"
+#include "store/tables/sandboxes/ports.h"
 
 /* Whether the port is the code interpreter's, which runs whatever it is sent. */
 bool port_runs_code(int64_t port);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/sessions/sessions.h"
-#include "store/tables/ports.h"
+#include "store/tables/sandboxes/ports.h"
 
 /* `exposure` has the sandbox, the port and how it is to be; it becomes the record. */
 int ports_set(struct sessions *sessions, const struct caller *caller,

@@ -6,7 +6,7 @@
 #include "base/cipher.h"
 #include "base/fiber.h"
 #include "control/sessions/session_tokens.h"
-#include "store/tables/token_holders.h"
+#include "store/tables/accounts/token_holders.h"
 
 #define HOLDERS_PER_STEP 128
 

@@ -1,7 +1,7 @@
 /* Checks the token that opens one session. */
 #pragma once
 
-#include "store/tables/sessions.h"
+#include "store/tables/sandboxes/sessions.h"
 
 #define STREAM_TOKEN_PREFIX "dpt_"
 

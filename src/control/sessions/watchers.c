@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "http/url.h"
-#include "store/tables/watchers.h"
+#include "store/tables/sandboxes/watchers.h"
 
 #define WATCHERS_PER_SANDBOX 64
 #define BACKLOG_BYTES_MAX MIB(4)

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/ticker.h"
-#include "store/tables/sessions.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/sessions.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 #define COLLECTED_EVERY MINUTES(1)
 

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 #include "base/json.h"
-#include "store/tables/placement.h"
-#include "store/tables/templates.h"
+#include "store/tables/cluster/placement.h"
+#include "store/tables/templates/templates.h"
 
 #define CACHE_KEPT HOURS(24 * 7)
 #define CACHE_BYTES_MAX MIB(20 * 1024)

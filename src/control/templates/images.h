@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/builds.h"
+#include "store/tables/templates/builds.h"
 
 /* Carries images between this node and the others. */
 struct image_publisher {

@@ -7,8 +7,8 @@
 #include "control/egress/policies.h"
 #include "control/templates/collector.h"
 #include "control/templates/reference.h"
-#include "store/tables/builds.h"
-#include "store/tables/templates.h"
+#include "store/tables/templates/builds.h"
+#include "store/tables/templates/templates.h"
 
 struct templates {
 	struct db *db;

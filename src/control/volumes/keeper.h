@@ -3,7 +3,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/volumes.h"
+#include "store/tables/sandboxes/volumes.h"
 
 struct volume_keeper;
 

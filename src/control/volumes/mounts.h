@@ -4,7 +4,7 @@
 #pragma once
 
 #include "control/volumes/keeper.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 extern const struct schema mount_schema, mounts_schema, mount_path_schema;
 

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "control/common/limits.h"
-#include "store/tables/quotas.h"
+#include "store/tables/accounts/quotas.h"
 
 #define VOLUMES_PER_ORG 10000
 #define USERS_LISTED 100

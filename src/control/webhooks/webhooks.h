@@ -3,7 +3,7 @@
 
 #include "control/egress/policies.h"
 #include "control/history/event_log.h"
-#include "store/tables/webhooks.h"
+#include "store/tables/history/webhooks.h"
 
 #define WEBHOOKS_PER_ORG 32
 #define WEBHOOK_URL_MAX 2048

@@ -1,16 +1,16 @@
 #include "store/tables/retention.h"
 
 #include "base/clock.h"
-#include "store/tables/approvals.h"
-#include "store/tables/audit_shares.h"
-#include "store/tables/build_drafts.h"
-#include "store/tables/build_uploads.h"
-#include "store/tables/builds.h"
-#include "store/tables/events.h"
-#include "store/tables/history_bounds.h"
-#include "store/tables/operations.h"
-#include "store/tables/sessions.h"
-#include "store/tables/watchers.h"
+#include "store/tables/egress/approvals.h"
+#include "store/tables/egress/audit_shares.h"
+#include "store/tables/history/events.h"
+#include "store/tables/history/history_bounds.h"
+#include "store/tables/sandboxes/operations.h"
+#include "store/tables/sandboxes/sessions.h"
+#include "store/tables/sandboxes/watchers.h"
+#include "store/tables/templates/build_drafts.h"
+#include "store/tables/templates/build_uploads.h"
+#include "store/tables/templates/builds.h"
 
 #define REPLAYS_KEPT HOURS(24)
 #define AUDIT_KEPT HOURS(24 * 30)

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "store/sql/sealing.h"
-#include "store/tables/sandboxes.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 #define MIGRATED_SETTING "sealed columns"
 #define BATCH_ROWS 64

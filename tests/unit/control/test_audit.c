@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "db_fixture.h"
-#include "store/tables/audit_detail.h"
-#include "store/tables/audit_shares.h"
+#include "store/tables/egress/audit_detail.h"
+#include "store/tables/egress/audit_shares.h"
 
 #define ONE "sbx_1"
 #define OTHER "sbx_0123456789"

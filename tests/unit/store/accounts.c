@@ -1,6 +1,6 @@
 /* Tests the queries about organisations, keys and quotas. */
 #include "records.h"
-#include "store/tables/quotas.h"
+#include "store/tables/accounts/quotas.h"
 #include "suites.h"
 
 static int accounts(void)

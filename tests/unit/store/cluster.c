@@ -1,9 +1,9 @@
 /* Tests the queries about a cluster's members, and what each node holds. */
 #include "records.h"
-#include "store/tables/build_uploads.h"
-#include "store/tables/expiry.h"
-#include "store/tables/members.h"
-#include "store/tables/placement.h"
+#include "store/tables/cluster/members.h"
+#include "store/tables/cluster/placement.h"
+#include "store/tables/sandboxes/expiry.h"
+#include "store/tables/templates/build_uploads.h"
 #include "suites.h"
 
 static int sandboxes_are_listed_by_node(void)

@@ -1,8 +1,8 @@
 /* Tests the queries about events, and about the webhooks that they are delivered to. */
-#include "store/tables/events.h"
+#include "store/tables/history/events.h"
 #include "records.h"
-#include "store/tables/histories.h"
-#include "store/tables/webhooks.h"
+#include "store/tables/history/histories.h"
+#include "store/tables/history/webhooks.h"
 #include "suites.h"
 
 #define OTHER_ORG "org_2"

@@ -1,7 +1,7 @@
 /* Tests the queries about when sandboxes expire, and which of their ports are public. */
-#include "store/tables/expiry.h"
+#include "store/tables/sandboxes/expiry.h"
 #include "records.h"
-#include "store/tables/ports.h"
+#include "store/tables/sandboxes/ports.h"
 #include "suites.h"
 
 static int expiry_clocks(void)

@@ -1,9 +1,9 @@
 /* Tests the queries about steps, their output and their checkpoints, and the bounds on them. */
-#include "store/tables/histories.h"
+#include "store/tables/history/histories.h"
 #include "records.h"
-#include "store/tables/checkpoints.h"
-#include "store/tables/history_bounds.h"
-#include "store/tables/step_output.h"
+#include "store/tables/history/checkpoints.h"
+#include "store/tables/history/history_bounds.h"
+#include "store/tables/history/step_output.h"
 #include "suites.h"
 
 #define STEPS_OF(id) "SELECT CAST(step AS TEXT) FROM steps WHERE sandbox_id = '" id "'"

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "db_fixture.h"
-#include "store/tables/builds.h"
-#include "store/tables/secrets.h"
-#include "store/tables/sessions.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/egress/secrets.h"
+#include "store/tables/sandboxes/sessions.h"
+#include "store/tables/sandboxes/snapshots.h"
+#include "store/tables/templates/builds.h"
 
 static const struct scope whole = { "", "" }, project = { "p", "" }, user = { "p", "u" };
 static const struct page first = { .limit = 100 };

@@ -1,7 +1,7 @@
 /* Tests the queries about sandboxes, their operations and their tokens. */
 #include "records.h"
-#include "store/tables/placement.h"
-#include "store/tables/token_holders.h"
+#include "store/tables/accounts/token_holders.h"
+#include "store/tables/cluster/placement.h"
 #include "suites.h"
 
 static int sandboxes(void)

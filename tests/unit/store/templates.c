@@ -1,7 +1,7 @@
 /* Tests the queries about templates, their tags and their warm pools. */
 #include "records.h"
-#include "store/tables/policies.h"
-#include "store/tables/pools.h"
+#include "store/tables/egress/policies.h"
+#include "store/tables/sandboxes/pools.h"
 #include "suites.h"
 
 static int templates(void)

@@ -1,9 +1,9 @@
 /* What db.h promises of either engine. test_postgres.c has what only a server can do. */
 #include "db_fixture.h"
 #include "store/sql/sealing.h"
-#include "store/tables/expiry.h"
 #include "store/tables/migrations.h"
-#include "store/tables/ports.h"
+#include "store/tables/sandboxes/expiry.h"
+#include "store/tables/sandboxes/ports.h"
 #include "store/tables/upgrade.h"
 
 static int records_come_back_as_they_were_put(void)

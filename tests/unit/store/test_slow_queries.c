@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "db_fixture.h"
-#include "store/tables/sessions.h"
+#include "store/tables/sandboxes/sessions.h"
 
 #define NUMBERS                                                                                  \
 	"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < " \

@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "db_test.h"
 #include "store/sql/sqlite.h"
-#include "store/tables/accounts.h"
+#include "store/tables/accounts/accounts.h"
 #include "store/tables/migrations.h"
-#include "store/tables/operations.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/operations.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 #define AWKWARD "'; DROP TABLE sandboxes; -- $1 \\ caf\xc3\xa9"
 #define ORG "org_1"

@@ -10,8 +10,8 @@
 #include "scratch.h"
 #include "server/single_role.h"
 #include "store/sql/sqlite.h"
-#include "store/tables/expiry.h"
 #include "store/tables/migrations.h"
+#include "store/tables/sandboxes/expiry.h"
 #include "unit.h"
 
 #define ADMIN_KEY "the admin's key"

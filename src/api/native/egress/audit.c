@@ -5,7 +5,7 @@
 #include "api/native/query.h"
 #include "api/native/route.h"
 #include "api/native/schemas.h"
-#include "store/tables/audit_detail.h"
+#include "store/tables/egress/audit_detail.h"
 
 // clang-format off
 #define KIND CHOICE("dns", "tcp", "udp", "http", "secret", "lost")

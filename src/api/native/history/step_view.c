@@ -6,7 +6,7 @@
 #include "control/sandboxes/idle/idle_policy.h"
 #include "policy/schemas.h"
 #include "schema/tables.h"
-#include "store/tables/checkpoints.h"
+#include "store/tables/history/checkpoints.h"
 
 // clang-format off
 const struct schema step_number_schema = { TYPE_INTEGER, LIMITS(1, INT32_MAX) };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/native/route.h"
-#include "store/tables/operations.h"
+#include "store/tables/sandboxes/operations.h"
 
 extern const struct schema accepted_schema, volume_operation_schema;
 

@@ -1,7 +1,7 @@
 /* The filters of GET /v1/sandboxes. No I/O. */
 #pragma once
 
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 struct sandbox_filter {
 	bool by_state, by_name;

@@ -1,7 +1,7 @@
 #include "api/native/sandboxes/snapshot_space.h"
 
 #include "base/log.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 /* A node measures for 10 seconds at most. */
 #define NODES_TIMEOUT SECONDS(15)

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "control/common/vault.h"
 #include "control/egress/policies.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 struct minted {
 	struct buffer value; /* a token, or AWS's secret access key */

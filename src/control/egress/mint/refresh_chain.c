@@ -1,7 +1,7 @@
 #include "control/egress/mint/refresh_chain.h"
 
 #include "base/alloc.h"
-#include "store/tables/refresh_tokens.h"
+#include "store/tables/egress/refresh_tokens.h"
 
 void refresh_chain_clear(struct refresh_chain *chain)
 {

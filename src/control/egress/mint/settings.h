@@ -2,7 +2,7 @@
 #pragma once
 
 #include "schema/schema.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 extern const struct schema oauth2_settings_schema, github_app_settings_schema, aws_settings_schema;
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "control/history/history.h"
-#include "store/tables/operations.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/operations.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 /* Inside the transaction that records the operation's end: adds its step, and gives that a
  * checkpoint if the guest has begun anew. */

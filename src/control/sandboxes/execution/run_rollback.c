@@ -2,8 +2,8 @@
 
 #include "control/common/limits.h"
 #include "control/sandboxes/lifecycle.h"
-#include "store/tables/snapshots.h"
-#include "store/tables/steps.h"
+#include "store/tables/history/steps.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 static int replace_files(struct job *job, const struct snapshot *snapshot, struct error *failure)
 {

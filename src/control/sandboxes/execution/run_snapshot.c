@@ -4,7 +4,7 @@
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/recording/inputs.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/secrets.h"
+#include "store/tables/egress/secrets.h"
 
 #define EPHEMERAL_KEPT 16
 #define CHILDREN_LOOKED_AT_EVERY SECONDS(1)

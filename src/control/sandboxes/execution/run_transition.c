@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "control/common/limits.h"
 #include "control/sandboxes/lifecycle.h"
-#include "store/tables/snapshots.h"
-#include "store/tables/templates.h"
+#include "store/tables/sandboxes/snapshots.h"
+#include "store/tables/templates/templates.h"
 
 #define DELETE_ATTEMPTS_MAX 16
 #define SNAPSHOT_LOOKED_AT_EVERY 200

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "control/common/limits.h"
 
-#include "store/tables/expiry.h"
+#include "store/tables/sandboxes/expiry.h"
 
 static void replace_if_given(json_t **member, const json_t *arguments, const char *key)
 {

@@ -2,7 +2,7 @@
  * implements it. */
 #pragma once
 
-#include "store/tables/sessions.h"
+#include "store/tables/sandboxes/sessions.h"
 
 struct sandbox_clients {
 	const struct sandbox_clients_ops *ops;

@@ -5,7 +5,7 @@
 
 #include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/sandboxes.h"
-#include "store/tables/expiry.h"
+#include "store/tables/sandboxes/expiry.h"
 
 #define EXPIRY_TERM_MAX HOURS(24 * 366 * 100)
 

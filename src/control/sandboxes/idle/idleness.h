@@ -3,7 +3,7 @@
 
 #include "control/sandboxes/idle/clients.h"
 #include "node/node.h"
-#include "store/tables/operations.h"
+#include "store/tables/sandboxes/operations.h"
 
 struct idleness {
 	struct db *db;

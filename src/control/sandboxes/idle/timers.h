@@ -4,7 +4,7 @@
 
 #include "control/sandboxes/execution/runners.h"
 #include "control/sandboxes/idle/idleness.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 
 struct timers {
 	struct db *db;

@@ -6,7 +6,7 @@
 #include "base/fiber.h"
 #include "control/sandboxes/queue.h"
 #include "control/sandboxes/snapshots.h"
-#include "store/tables/checkpoints.h"
+#include "store/tables/history/checkpoints.h"
 
 #define SAVE_TIMEOUT MINUTES(5)
 #define READY_TIMEOUT MINUTES(10)

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "node/node.h"
-#include "store/tables/sandboxes.h"
+#include "store/tables/sandboxes/sandboxes.h"
 #include "wire/fields.h"
 
 #define RECORD_MIB_USUAL 8192

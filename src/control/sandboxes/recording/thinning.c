@@ -4,7 +4,7 @@
 #include "base/fiber.h"
 #include "base/log.h"
 #include "node/space.h"
-#include "store/tables/checkpoints.h"
+#include "store/tables/history/checkpoints.h"
 
 #define NEWEST_KEPT 2
 #define SURVEY_TIMEOUT MINUTES(2)

@@ -7,7 +7,7 @@
 #include "control/common/limits.h"
 #include "control/sandboxes/idle/idle_policy.h"
 #include "control/sandboxes/lifecycle.h"
-#include "store/tables/expiry.h"
+#include "store/tables/sandboxes/expiry.h"
 
 #define IDLE_ENOUGH MINUTES(1)
 #define TIMEOUT SECONDS(30)

@@ -1,7 +1,7 @@
 #include "control/sandboxes/space/storage.h"
 
 #include "base/alloc.h"
-#include "store/tables/snapshots.h"
+#include "store/tables/sandboxes/snapshots.h"
 
 #define REPORT_SCAN_TIME SECONDS(30)
 #define SNAPSHOTS_SCAN_TIME SECONDS(10)

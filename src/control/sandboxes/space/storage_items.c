@@ -1,7 +1,7 @@
 #include "control/sandboxes/space/storage_items.h"
 
 #include "base/array.h"
-#include "store/tables/stored.h"
+#include "store/tables/sandboxes/stored.h"
 
 struct listing {
 	const struct caller *caller;

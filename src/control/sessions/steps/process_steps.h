@@ -4,8 +4,8 @@
 
 #include "control/history/masks.h"
 #include "node/node.h"
-#include "store/tables/sessions.h"
-#include "store/tables/steps.h"
+#include "store/tables/history/steps.h"
+#include "store/tables/sandboxes/sessions.h"
 
 #define ARGUMENT_BYTES_KEPT KIB(16)
 

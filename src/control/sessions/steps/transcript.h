@@ -6,7 +6,7 @@
 #include "control/history/excerpt.h"
 #include "control/sandboxes/recording/inputs.h"
 #include "control/sandboxes/sandboxes.h"
-#include "store/tables/sessions.h"
+#include "store/tables/sandboxes/sessions.h"
 
 /* Something else to store in the transaction that begins or ends a step. A command would otherwise
  * pay for two more commits. */
