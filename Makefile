@@ -66,8 +66,11 @@ demo: setup image
 test: setup lint-changed unit guest-image peers
 	$(E2E) -m main_path $(ARGS)
 
-test-full: setup lint image sanitized peers
-	$(E2E) -m 'not main_path and not slow' $(ARGS)
+# The linters use the time in which the tests wait.
+test-full: setup image sanitized peers
+	nice -n 19 scripts/lint >build/lint.log 2>&1 & linters=$$!; \
+	$(E2E) -m 'not main_path and not slow' $(ARGS); tests=$$?; \
+	wait $$linters || { cat build/lint.log; exit 1; }; exit $$tests
 
 test-slow: setup image sanitized tools peers deb
 	@scripts/setup slow

@@ -36,7 +36,6 @@ PARTS: dict[str, Part] = {
     "growth": growth.run,
     "sizes": sizes.run,
     "stalls": stalls.run,
-    "gateway": gateway.run,
     "lifecycle": lifecycle.run,
     "templates": templates.run,
     "transfer": transfer.run,
@@ -51,12 +50,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
     working.add_options(parser.add_argument_group("options of the parts `working` and `recording`"))
-    parser.add_argument("--baseline", type=Path, metavar="DIR", help=command.BASELINE_HELP)
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="DIR",
+        help="another commit's build folder, which `command` and `gateway` compare with too",
+    )
     options = parser.parse_args()
     parts: dict[str, Part] = {
         "working": partial(working.run, options),
         "recording": partial(recording.run, options),
         "command": partial(command.run, options.baseline),
+        "gateway": partial(gateway.run, options.baseline),
         **PARTS,
     }
     names = options.parts or list(parts)

@@ -4,7 +4,6 @@ import itertools
 import socket
 import statistics
 import struct
-import tempfile
 from pathlib import Path
 
 from bench.agent_wire import (
@@ -24,11 +23,10 @@ from bench.agent_wire import (
 )
 from bench.bare_qemu import BareQemu
 from bench.create import ECHO
-from bench.server import Server
+from bench.server import Server, server_of_build
 from bench.timing import measure, report, timed
 
 ROUNDS = 300
-BASELINE_HELP = "another commit's build folder, which the part `command` compares with too"
 
 
 class BareAgent:
@@ -51,10 +49,7 @@ class BareAgent:
 
 
 def compare_builds(server: Server, baseline: Path, work: Path) -> None:
-    with (
-        tempfile.TemporaryDirectory(dir=work) as folder,
-        Server(Path(folder), "--listen", "127.0.0.1:0", build=baseline) as other,
-    ):
+    with server_of_build(baseline, work) as other:
         theirs, ours = other.create(), server.create()
         contenders = {
             "the baseline's build": lambda: timed(lambda: other.run(theirs, *ECHO)),

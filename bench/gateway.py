@@ -21,7 +21,7 @@ from harness import eventually, gateway_pid
 from outside import Namespace, Outside
 from peers import Peers
 
-from bench.server import Server
+from bench.server import Server, server_of_build
 from client import Api
 
 ROUNDS = 21
@@ -184,19 +184,33 @@ def private_kib(sandbox_id: str) -> int:
     return sum(map(int, re.findall(r"Private_(?:Clean|Dirty): +(\d+)", rollup)))
 
 
-def run(work: Path) -> None:
+def admit(link: Any, token: str) -> None:
+    rule = bearer_rule(HOST, store_secret(link.api, token, HOST))
+    selectors = [{"domain": HOST, "methods": ["GET"], "paths": [path]} for path in PATHS]
+    link.allow(*selectors, rules=[rule])
+
+
+def api_of(server: Server) -> Any:
+    return Api(f"http://127.0.0.1:{server.connection.port}", server.key, 60)
+
+
+def compare_builds(gateway: Client, other: Server, token: str) -> None:
+    link = Plugged(api_of(other))
+    admit(link, token)
+    compare(gateway, Client(link, *link.resolve(HOST)), ("this", "baseline"))
+
+
+def run(baseline: Path | None, work: Path) -> None:
     outside, token = Outside(work), secrets.token_hex(20)
     with Peers() as peers, Server(work, *outside.flags) as server:
         origin = start_origin(peers, outside, token)
         haproxy = start_haproxy(peers, outside, origin, token)
-        api = Api("http://127.0.0.1:8080", server.key, 60)
+        api = api_of(server)
         # Pages of libraries count as private until a second gateway maps them too.
         link, neighbour = Plugged(api), Plugged(api)
-        rule = bearer_rule(HOST, store_secret(api, token, HOST))
-        selectors = [{"domain": HOST, "methods": ["GET"], "paths": [path]} for path in PATHS]
         recorded = Plugged(api, record=True, record_budget_mib=RECORD_BUDGET_MIB)
         for each in (link, neighbour, recorded):
-            each.allow(*selectors, rules=[rule])
+            admit(each, token)
         fresh = private_kib(link.sandbox.id)
         # The same goes for the pages that only traffic brings in.
         Client(neighbour, *neighbour.resolve(HOST)).h2load("small", 1, "")
@@ -209,3 +223,6 @@ def run(work: Path) -> None:
         print(f"An idle gateway's private memory: {fresh} KiB fresh, {used} KiB after traffic")
         compare(Client(recorded, *recorded.resolve(HOST)), gateway, ("recorded", "plain"))
         check_recording(server, recorded.sandbox.id)
+        if baseline:
+            with server_of_build(baseline, work, *outside.flags) as other:
+                compare_builds(gateway, other, token)

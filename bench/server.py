@@ -3,6 +3,7 @@
 import copy
 import json
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -127,3 +128,13 @@ class Server:
         elapsed = time.perf_counter() - started
         self.delete(sandbox)
         return elapsed
+
+
+@contextmanager
+def server_of_build(build: Path, work: Path, *flags: str | Path) -> Iterator[Server]:
+    """A second server, beside the one of this build."""
+    with (
+        tempfile.TemporaryDirectory(dir=work) as folder,
+        Server(Path(folder), "--listen", "127.0.0.1:0", *flags, build=build) as server,
+    ):
+        yield server

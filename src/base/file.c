@@ -23,6 +23,12 @@ struct path path_of(const char *format, ...)
 	return path;
 }
 
+bool path_is_within(const char *path, const char *folder)
+{
+	const char *rest = text_after(path, folder);
+	return rest && (!*rest || *rest == '/');
+}
+
 bool file_exists(int dir, const char *path)
 {
 	struct stat status;

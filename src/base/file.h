@@ -11,6 +11,8 @@ struct path {
 	char text[4096];
 };
 PRINTF(1, 2) struct path path_of(const char *format, ...);
+/* Whether it is the folder or lies under it. The folder has no slash at its end. */
+bool path_is_within(const char *path, const char *folder);
 
 /* Each of these is true only if it is certain, so both are false for a file that cannot be
  * examined. Code that creates, replaces or removes something because a file is not there must ask

@@ -48,7 +48,7 @@ units = {
 # The functions that a test replaces.
 replaced = {
   'excerpt': ['fiber_share'],
-  'recording': ['fiber_share'],
+  'recording': ['fiber_share', 'fiber_spawn'],
   'tree_diff': ['build_sandbox_follow', 'build_sandbox_spawn', 'fiber_share', 'file_link_ask',
     'file_link_more', 'file_link_open', 'file_link_skip_rest', 'guest_list_page', 'guest_mkdir',
     'guest_open', 'guest_read', 'guest_write'],

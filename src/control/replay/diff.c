@@ -85,7 +85,7 @@ static int await_side(struct side *side, struct error *err)
 }
 
 /* A path comes out without a slash at its end, so the root is empty. */
-static void add_whole_path(struct strings *paths, const char *workdir, const char *path)
+static struct path whole_path_of(const char *workdir, const char *path)
 {
 	struct path given = path_of("/%s/%s", *path == '/' ? "" : workdir, path);
 	struct path whole = { 0 };
@@ -98,25 +98,37 @@ static void add_whole_path(struct strings *paths, const char *workdir, const cha
 			end = stpcpy(stpcpy(end, "/"), name);
 		*end = 0;
 	}
-	strings_add(paths, "%s", whole.text);
+	return whole;
+}
+
+struct comparison {
+	struct id checkpoints[2];
+	struct path workdir;
+	struct strings paths;
+	bool wants_patch;
+};
+
+static void comparison_clear(struct comparison *comparison)
+{
+	strings_clear(&comparison->paths);
 }
 
 static int compare(struct differ *differ, const struct caller *caller,
-		   const struct id checkpoints[2], const struct strings *paths, bool wants_patch,
-		   struct diff *diff, struct error *err)
+		   const struct comparison *comparison, struct diff *diff, struct error *err)
 {
+	const struct id *checkpoints = comparison->checkpoints;
 	scoped(side) before = { differ }, after = { differ };
 	if (start_side(&before, caller, checkpoints[0].text, err) < 0 ||
 	    start_side(&after, caller, checkpoints[1].text, err) < 0)
 		return -1;
 	if (await_side(&before, err) < 0 || await_side(&after, err) < 0)
 		return -1;
-	if (tree_diff(&before.link, &after.link, paths, &diff->files, err) < 0)
+	if (tree_diff(&before.link, &after.link, &comparison->paths, &diff->files, err) < 0)
 		return -1;
-	if (!wants_patch)
+	if (!comparison->wants_patch)
 		return 0;
 	const struct patch_sources sources = { &before.link, &after.link, &after.sandbox,
-					       differ->connections };
+					       differ->connections, comparison->workdir.text };
 	return patch_make(&sources, &diff->files, &diff->patch, &diff->patch_is_cut, err);
 }
 
@@ -133,7 +145,8 @@ int differ_compare(struct differ *differ, const struct caller *caller, const cha
 	if (sandboxes_find_variant(sandboxes, &sandbox, &variant, err) < 0)
 		return -1;
 	const int64_t steps[] = { request->from_step, request->to_step };
-	struct id checkpoints[2];
+	scoped(comparison) comparison = { .wants_patch = request->wants_patch };
+	struct id *checkpoints = comparison.checkpoints;
 	for (size_t i = 0; i < COUNT(steps); i++)
 		if (checkpoints_get_ready(sandboxes->checkpoints, caller, &sandbox, steps[i],
 					  &checkpoints[i], err) < 0)
@@ -142,14 +155,16 @@ int differ_compare(struct differ *differ, const struct caller *caller, const cha
 		return 0;
 
 	const char *workdir = sandbox.workdir ?: json_get_text(variant.config, "workdir");
-	scoped(strings) paths = { 0 };
-	for (size_t i = 0; i < request->paths.count; i++)
-		add_whole_path(&paths, workdir ?: "", request->paths.items[i]);
+	comparison.workdir = whole_path_of("", workdir ?: "");
+	for (size_t i = 0; i < request->paths.count; i++) {
+		struct path path = whole_path_of(comparison.workdir.text, request->paths.items[i]);
+		strings_add(&comparison.paths, "%s", path.text);
+	}
 	if (differ->under_way == DIFFS_AT_ONCE)
 		return error_set(err, ERR_RATE_LIMITED, "%d diffs are under way on this node",
 				 DIFFS_AT_ONCE);
 	differ->under_way++;
-	int result = compare(differ, caller, checkpoints, &paths, request->wants_patch, diff, err);
+	int result = compare(differ, caller, &comparison, diff, err);
 	differ->under_way--;
 	return result;
 }

@@ -55,9 +55,45 @@ static bool is_text(const struct version *version)
 	return strlen(buffer_text(&version->text)) == version->text.len;
 }
 
-static int copy_if_text(const struct patch_sources *sources, struct file_link *work,
-			const struct file_difference *file, struct error *err)
+struct room {
+	size_t files;
+	uint64_t bytes;
+};
+
+static bool room_fits(const struct room *room, uint64_t size)
 {
+	return room->files && size <= room->bytes;
+}
+
+static void room_take(struct room *room, uint64_t size)
+{
+	room->files--;
+	room->bytes -= size;
+}
+
+struct copying {
+	const struct patch_sources *sources;
+	struct file_link work;
+	struct room to_read, in_patch;
+	bool is_cut;
+};
+
+static void copying_clear(struct copying *copying)
+{
+	file_link_clear(&copying->work);
+}
+
+static int copy_if_text(struct copying *copying, const struct file_difference *file,
+			struct error *err)
+{
+	const struct patch_sources *sources = copying->sources;
+	uint64_t size = (uint64_t)greater(file->old_size, file->new_size);
+	if (size > PATCH_FILE_BYTES_MAX || !room_fits(&copying->to_read, size) ||
+	    !room_fits(&copying->in_patch, size)) {
+		copying->is_cut = true;
+		return 0;
+	}
+	room_take(&copying->to_read, size);
 	scoped(version) old = { "a", file->old_mode, file->old_size };
 	scoped(version) new = { "b", file->new_mode, file->new_size };
 	if (read_version(sources->before, file->path, &old, err) < 0)
@@ -66,9 +102,10 @@ static int copy_if_text(const struct patch_sources *sources, struct file_link *w
 		return -1;
 	if (!is_text(&old) || !is_text(&new))
 		return 0;
-	if (write_version(work, file->path, &old, err) < 0)
+	room_take(&copying->in_patch, size);
+	if (write_version(&copying->work, file->path, &old, err) < 0)
 		return -1;
-	return write_version(work, file->path, &new, err);
+	return write_version(&copying->work, file->path, &new, err);
 }
 
 static bool may_be_text(const struct file_difference *file)
@@ -78,33 +115,41 @@ static bool may_be_text(const struct file_difference *file)
 	return is_regular && !strstr(file->path, "/.git/");
 }
 
+static int copy_part(struct copying *copying, const struct file_differences *files, bool of_workdir,
+		     struct error *err)
+{
+	for (size_t i = 0; i < files->count; i++) {
+		const struct file_difference *file = &files->items[i];
+		if (path_is_within(file->path, copying->sources->workdir) != of_workdir)
+			continue;
+		if (may_be_text(file) && copy_if_text(copying, file, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int copy_files(const struct patch_sources *sources, const struct file_differences *files,
 		      bool *is_cut, struct error *err)
 {
 	const struct build_sandbox *worker = sources->worker;
-	scoped(file_link) work = { 0 };
-	if (file_link_open(&work, sources->connections, &worker->spec->caller, worker->id, "0:0",
+	scoped(copying) copying = {
+		.sources = sources,
+		.to_read = { PATCH_FILES_READ_MAX, PATCH_BYTES_READ_MAX },
+		.in_patch = { PATCH_FILES_MAX, PATCH_BYTES_MAX },
+	};
+	struct file_link *work = &copying.work;
+	if (file_link_open(work, sources->connections, &worker->spec->caller, worker->id, "0:0",
 			   err) < 0)
 		return -1;
-	if (guest_mkdir(&work, WORK_FOLDER "/a", MAKE_PARENTS, err) < 0)
+	if (guest_mkdir(work, WORK_FOLDER "/a", MAKE_PARENTS, err) < 0)
 		return -1;
-	if (guest_mkdir(&work, WORK_FOLDER "/b", MAKE_PARENTS, err) < 0)
+	if (guest_mkdir(work, WORK_FOLDER "/b", MAKE_PARENTS, err) < 0)
 		return -1;
-	uint64_t room = PATCH_BYTES_MAX;
-	for (size_t i = 0, taken = 0; i < files->count; i++) {
-		const struct file_difference *file = &files->items[i];
-		if (!may_be_text(file))
-			continue;
-		uint64_t size = (uint64_t)greater(file->old_size, file->new_size);
-		if (taken == PATCH_FILES_MAX || size > lesser(room, PATCH_FILE_BYTES_MAX)) {
-			*is_cut = true;
-			continue;
-		}
-		if (copy_if_text(sources, &work, file, err) < 0)
-			return -1;
-		room -= size;
-		taken++;
-	}
+	if (copy_part(&copying, files, true, err) < 0)
+		return -1;
+	if (copy_part(&copying, files, false, err) < 0)
+		return -1;
+	*is_cut = copying.is_cut;
 	return 0;
 }
 

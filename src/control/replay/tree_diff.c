@@ -42,16 +42,10 @@ void file_differences_clear(struct file_differences *differences)
 	*differences = (struct file_differences){ 0 };
 }
 
-static bool is_at_or_under(const char *path, const char *folder)
-{
-	const char *rest = text_after(path, folder);
-	return rest && (!*rest || *rest == '/');
-}
-
 static bool is_selected(const struct walk *walk, const char *path)
 {
 	for (size_t i = 0; i < walk->paths->count; i++)
-		if (is_at_or_under(path, walk->paths->items[i]))
+		if (path_is_within(path, walk->paths->items[i]))
 			return true;
 	return !walk->paths->count;
 }
@@ -59,7 +53,7 @@ static bool is_selected(const struct walk *walk, const char *path)
 static bool may_hold_selected(const struct walk *walk, const char *folder)
 {
 	for (size_t i = 0; i < walk->paths->count; i++)
-		if (is_at_or_under(walk->paths->items[i], folder))
+		if (path_is_within(walk->paths->items[i], folder))
 			return true;
 	return is_selected(walk, folder);
 }

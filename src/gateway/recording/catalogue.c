@@ -1,5 +1,6 @@
 #include "gateway/recording/catalogue.h"
 
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/array.h"
@@ -182,14 +183,18 @@ static void add_record(struct catalogue *catalogue, uint64_t offset, struct fiel
 void catalogue_load(struct catalogue *catalogue, int fd, uint64_t from)
 {
 	scoped(record_reader) reader = { fd };
-	for (struct record_head head; record_reader_next(&reader, &head); fiber_share()) {
+	struct record_head head;
+	for (; record_reader_next(&reader, &head); fiber_share()) {
 		if (head.kind == TRAFFIC_REPLY || head.kind == TRAFFIC_REPLY_BODY)
 			continue;
 		struct field record = { head.kind };
 		if (!record_reader_read(&reader, &head, head.length, &record.value))
-			return;
+			break;
 		add_record(catalogue, head.offset, record, head.offset < from);
 	}
+	struct stat status;
+	if (fstat(fd, &status) < 0 || (uint64_t)status.st_size != head.offset)
+		add_note(catalogue, "the traffic after a damaged place in the recording");
 }
 
 void catalogue_clear(struct catalogue *catalogue)

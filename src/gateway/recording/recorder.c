@@ -8,30 +8,20 @@
 
 #define FLUSHED_AT KIB(256)
 #define FLUSHED_AFTER_MS 2
+#define RETRIED_AFTER SECONDS(1)
 #define LAST_RECORDS_ROOM 64
 #define EXCHANGE_SIZE 8
 #define NOTES_MAX 64
 
 static struct {
 	bool is_on;
+	bool is_stuck; /* a write has failed, and `out` has the rest of it */
 	int fd;
 	uint64_t written, limit;
 	struct buffer out; /* one write for many small records */
 	struct waitq has_output;
 	struct strings notes; /* so each is made once */
 } recorder;
-
-void recorder_flush(void)
-{
-	if (!recorder.out.len)
-		return;
-	recording_end_write(&recorder.out, recorder.written);
-	/* What followed a short write could not be read. */
-	if (write(recorder.fd, recorder.out.at, recorder.out.len) != (ssize_t)recorder.out.len)
-		recorder.is_on = false;
-	recorder.written += recorder.out.len;
-	buffer_drop(&recorder.out, SIZE_MAX);
-}
 
 static uint64_t next_offset(void)
 {
@@ -45,6 +35,33 @@ static void put_record(enum traffic_record kind, uint64_t exchange, struct bytes
 	field_put_head(&recorder.out, kind, EXCHANGE_SIZE + value.len);
 	buffer_add_uint(&recorder.out, EXCHANGE_SIZE, exchange);
 	buffer_add(&recorder.out, value);
+}
+
+/* Recording does not resume after a failed write, since replies with holes would be wrong data. The
+ * write itself is finished once the disk takes it, with a note that tells a replay why. */
+static void stop_after_failed_write(void)
+{
+	scoped(buffer) fields = { 0 };
+	field_put_text(&fields, TF_VALUE, "the traffic after a write to the server's disk failed");
+	put_record(TRAFFIC_UNRECORDED, next_offset(), buffer_bytes(&fields));
+	recording_end_write(&recorder.out, recorder.written);
+	recorder.is_on = false;
+	recorder.is_stuck = true;
+}
+
+void recorder_flush(void)
+{
+	if (!recorder.out.len)
+		return;
+	if (!recorder.is_stuck)
+		recording_end_write(&recorder.out, recorder.written);
+	ssize_t written = write(recorder.fd, recorder.out.at, recorder.out.len);
+	if (written > 0) {
+		recorder.written += (uint64_t)written;
+		buffer_drop(&recorder.out, (size_t)written);
+	}
+	if (recorder.out.len && !recorder.is_stuck)
+		stop_after_failed_write();
 }
 
 static void add_record(enum traffic_record kind, uint64_t exchange, struct bytes value)
@@ -68,7 +85,7 @@ static void flush_forever(void *unused)
 	for (;;) {
 		if (!recorder.out.len)
 			waitq_wait(&recorder.has_output, NEVER);
-		fiber_sleep(FLUSHED_AFTER_MS);
+		fiber_sleep(recorder.is_stuck ? RETRIED_AFTER : FLUSHED_AFTER_MS);
 		recorder_flush();
 	}
 }

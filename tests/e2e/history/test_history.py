@@ -101,6 +101,12 @@ def test_no_value_of_a_variable_is_kept(api):
     assert passed not in whole
 
 
+def test_a_value_that_a_kill_cuts_short_is_masked(shared_sandbox):
+    script = 'printf %.11s "$VALUE"; kill -KILL $$'
+    shared_sandbox.run(script, env={"VALUE": "correct-horse"})
+    assert output_of_step(shared_sandbox, last_step(shared_sandbox)) == b"*" * 11
+
+
 def test_a_flood_keeps_its_start_and_its_end(shared_sandbox):
     shared_sandbox.sh("seq 300000")
     step = last_step(shared_sandbox)

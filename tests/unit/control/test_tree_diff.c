@@ -329,8 +329,9 @@ static int make_patch(struct buffer *patch, bool *is_cut)
 {
 	struct build_sandbox worker = { &(struct build_sandbox_spec){ 0 } };
 	*is_cut = false;
-	return patch_make(&(struct patch_sources){ &before.link, &after.link, &worker }, &found,
-			  patch, is_cut, &err);
+	return patch_make(
+		&(struct patch_sources){ &before.link, &after.link, &worker, NULL, "/work" },
+		&found, patch, is_cut, &err);
 }
 
 static void a_patch_is_made_of_text_files(void **state)
@@ -365,7 +366,11 @@ static void a_patch_is_bounded(void **state)
 		size_t count;
 		int64_t size;
 		int reads;
+		bool is_binary;
 	} cases[] = {
+		{ PATCH_FILES_READ_MAX, 1, PATCH_FILES_READ_MAX, true },
+		{ PATCH_FILES_READ_MAX + 1, 1, PATCH_FILES_READ_MAX, true },
+		{ 33, PATCH_FILE_BYTES_MAX, 32, true },
 		{ PATCH_FILES_MAX, 1, PATCH_FILES_MAX },
 		{ PATCH_FILES_MAX + 1, 1, PATCH_FILES_MAX },
 		{ 1, PATCH_FILE_BYTES_MAX + 1, 0 },
@@ -375,14 +380,27 @@ static void a_patch_is_bounded(void **state)
 	FOREACH(row, cases) {
 		scoped(strings) paths = { 0 };
 		scoped(buffer) patch = { 0 };
-		auto_free struct file *files =
-			numbered_files(row->count, (struct file){ .size = row->size }, &paths);
+		auto_free char *text = xzalloc((size_t)row->size + 1);
+		memset(text, row->is_binary ? 0 : 'a', (size_t)row->size);
+		auto_free struct file *files = numbered_files(
+			row->count, (struct file){ .text = text, .size = row->size }, &paths);
 		bool is_cut;
 		assert_done(compare(FILES({ 0 }), files, NULL));
 		assert_done(make_patch(&patch, &is_cut));
 		assert_int_equal(after.reads, row->reads);
 		assert_int_equal(is_cut, (size_t)row->reads < row->count);
 	}
+}
+
+static void the_working_folder_comes_first_in_a_patch(void **state)
+{
+	const struct file *new = FILES({ "/usr", "u" }, { "/work", NULL, FOLDER, 1 },
+				       { "/work/f", "w" }, { "/work2", "x" });
+	scoped(buffer) patch = { 0 };
+	bool is_cut;
+	assert_done(compare(FILES({ 0 }), new, NULL));
+	assert_done(make_patch(&patch, &is_cut));
+	assert_string_equal(buffer_text(&written), " b/work/f:644:w b/usr:644:u b/work2:644:x");
 }
 
 int main(void)
@@ -395,7 +413,8 @@ int main(void)
 		cmocka_unit_test(differences_are_bounded),
 		cmocka_unit_test(a_guest_may_send_nonsense),
 		cmocka_unit_test_setup(a_patch_is_made_of_text_files, reset),
-		cmocka_unit_test(a_patch_is_bounded),
+		cmocka_unit_test_setup(a_patch_is_bounded, reset),
+		cmocka_unit_test_setup(the_working_folder_comes_first_in_a_patch, reset),
 	};
 	return cmocka_run_group_tests(tests, NULL, reset);
 }

@@ -1,16 +1,25 @@
 /* Tests the files of a recording, and how a replay finds its requests in them. */
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "gateway/recording/catalogue.h"
+#include "gateway/recording/recorder.h"
 #include "unit.h"
 
 /* These tests run on no fiber. */
 __attribute__((used)) void fake_fiber_share(void) __asm__("__wrap_fiber_share");
 void fake_fiber_share(void)
 {
+}
+
+__attribute__((used)) int fake_fiber_spawn(void) __asm__("__wrap_fiber_spawn");
+int fake_fiber_spawn(void)
+{
+	return 0;
 }
 
 static int file_of(struct bytes contents)
@@ -335,6 +344,43 @@ static void a_cut_file_gives_its_whole_requests(void **state)
 	}
 }
 
+static void damage_is_named(void **state)
+{
+	scoped(buffer) file = { 0 };
+	add_exchange(&file, &(struct request){ "/a" });
+	size_t second = file.len;
+	add_exchange(&file, &(struct request){ "/b" });
+	memset(file.at + second, 0, FIELD_OVERHEAD);
+	scoped(catalogue) catalogue = catalogue_of(buffer_bytes(&file), 0);
+	assert_true(catalogue.count == 1 && catalogue.unrecorded.count == 1);
+	assert_non_null(strstr(catalogue.unrecorded.items[0], "damaged"));
+}
+
+static void a_failed_write_is_finished_later_and_named(void **state)
+{
+	struct error err;
+	struct rlimit usual;
+	getrlimit(RLIMIT_FSIZE, &usual);
+	signal(SIGXFSZ, SIG_IGN);
+	auto_fd int fd = file_of(bytes_of_text(""));
+	assert_done(recorder_start(fd, MIB(1), &err));
+	recorder_note_lookup("before.test", 0);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 10, usual.rlim_max });
+	recorder_flush();
+	recorder_note_lookup("after.test", 0);
+	recorder_flush();
+	setrlimit(RLIMIT_FSIZE, &usual);
+	recorder_flush();
+
+	uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
+	assert_int_equal(recording_whole_size(fd, size), size);
+	scoped(catalogue) catalogue = { 0 };
+	catalogue_load(&catalogue, fd, 0);
+	assert_true(catalogue.count == 1 && catalogue_find_lookup(&catalogue, "before.test"));
+	assert_int_equal(catalogue.unrecorded.count, 1);
+	assert_non_null(strstr(catalogue.unrecorded.items[0], "disk"));
+}
+
 static void malformed_records_are_passed_over(void **state)
 {
 	scoped(buffer) file = { 0 }, log = { 0 };
@@ -412,6 +458,8 @@ int main(void)
 		cmocka_unit_test(what_had_ended_before_the_start_is_used),
 		cmocka_unit_test(lookups_are_answered_in_order),
 		cmocka_unit_test(a_cut_file_gives_its_whole_requests),
+		cmocka_unit_test(damage_is_named),
+		cmocka_unit_test(a_failed_write_is_finished_later_and_named),
 		cmocka_unit_test(malformed_records_are_passed_over),
 		cmocka_unit_test(notes_are_bounded_but_never_hide_a_full_recording),
 		cmocka_unit_test(entries_are_bounded),

@@ -366,6 +366,19 @@ static int neighbours_have_usable_checkpoints(void)
 	return 0;
 }
 
+static int a_checkpoint_keeps_its_last_step(void)
+{
+	HISTORY("sbx_1", 0);
+	CHECKPOINT("a", SNAPSHOT_READY);
+	CHECKPOINT("b", SNAPSHOT_READY, .is_deleted = 1);
+	STEPS(2, "sbx_1", STEP_COMMAND, STEP_EXITED, .snapshot_id = "a");
+	STEP("sbx_1", STEP_COMMAND, STEP_EXITED, .snapshot_id = "b");
+	STEPS(2, "sbx_1", STEP_COMMAND, STEP_EXITED);
+	TRIM(0, UNBOUNDED, 1, UNBOUNDED, UNBOUNDED);
+	leaves(STEPS_OF("sbx_1"), "2 5");
+	return 0;
+}
+
 int test_histories(void)
 {
 	const struct CMUnitTest both[] = {
@@ -381,6 +394,7 @@ int test_histories(void)
 		FIXTURE_TEST(erasing_leaves_only_open_steps),
 		FIXTURE_TEST(checkpoints_are_listed),
 		FIXTURE_TEST(neighbours_have_usable_checkpoints),
+		FIXTURE_TEST(a_checkpoint_keeps_its_last_step),
 	};
 	int failed = ON_SQLITE(both);
 	failed += ON_POSTGRES(both);

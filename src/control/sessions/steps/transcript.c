@@ -172,8 +172,9 @@ static void take_output(struct transcript *transcript)
 	transcript->is_dirty = false;
 	transcript->step.last_chunk = (int64_t)transcript->last_chunk;
 	transcript->step.output_bytes = (int64_t)transcript->excerpt.position;
-	excerpt_take(&transcript->excerpt, &transcript->masks, transcript->has_ended,
-		     &transcript->unwritten);
+	/* A process that did not exit by itself may have been cut off in the middle of a value. */
+	bool is_whole = transcript->step.outcome == STEP_EXITED;
+	excerpt_take(&transcript->excerpt, &transcript->masks, is_whole, &transcript->unwritten);
 }
 
 static int store_output(struct db *db, const struct transcript *transcript, struct error *err)

@@ -35,7 +35,8 @@ static int remove_some(struct db *db, const char *id, json_t *numbers, struct er
 	return transaction_commit(&transaction, err);
 }
 
-/* Removes the ended steps up to `last`, of one kind or with NULL of all. */
+/* Removes the ended steps up to `last`, of one kind or with NULL of all. A step stays for as long
+ * as its checkpoint does, which could not be reached without it. */
 static int remove_steps(struct db *db, const char *id, const char *kind, int64_t last,
 			struct error *err)
 {
@@ -43,8 +44,10 @@ static int remove_steps(struct db *db, const char *id, const char *kind, int64_t
 		json_auto_t *numbers = json_array();
 		if (db_query(db,
 			     "SELECT step FROM steps WHERE sandbox_id = $1 AND step <= $2 "
-			     "AND ended_at <> 0 AND ($3 IS NULL OR kind = $3) ORDER BY step LIMIT "
-			     "$4",
+			     "AND ended_at <> 0 AND ($3 IS NULL OR kind = $3 AND step NOT IN ("
+			     "SELECT max(step) FROM steps JOIN snapshots ON id = snapshot_id "
+			     "WHERE steps.sandbox_id = $1 AND tier = 'recording' AND doomed = 0 "
+			     "GROUP BY id)) ORDER BY step LIMIT $4",
 			     PARAMS(TEXT(id), INT(last), TEXT(kind), INT(STEPS_PER_SEARCH)),
 			     read_number, numbers, err) < 0)
 			return -1;
