@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#define SHORT_WIDTH 72
 #define PLAIN_IN_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
 
 static void add_word(const char *word, struct buffer *out)
@@ -45,15 +46,34 @@ static void add_step_number(const json_t *step, const char *key, const char *lab
 	buffer_printf(out, " %" PRId64, number);
 }
 
+static void add_labelled(const json_t *step, const char *key, const char *label, struct buffer *out)
+{
+	const char *text = json_get_text(step, key);
+	if (!text)
+		return;
+	add_word(label, out);
+	add_word(text, out);
+}
+
+static bool is_of_kind(const json_t *step, const char *kind)
+{
+	return text_equal(json_get_text(step, "kind"), kind);
+}
+
 void step_describe(const json_t *step, struct buffer *out)
 {
 	static const char *const words[] = {
-		"action",   "cause",     "method",      "host",      "path",   "new_path",
-		"template", "parent_id", "snapshot_id", "source_id", "reason",
+		"action",   "cause",    "method",    "host",   "path",
+		"new_path", "template", "source_id", "reason",
 	};
 	add_arguments(json_object_get(step, "command"), out);
 	FOREACH(key, words)
 		add_word(json_get_text(step, *key), out);
+	add_labelled(step, "parent_id", "as a fork of", out);
+	if (is_of_kind(step, "purge"))
+		add_labelled(step, "key_id", "by", out);
+	if (!is_of_kind(step, "rewind"))
+		add_word(json_get_text(step, "snapshot_id"), out);
 	add_arguments(json_object_get(step, "sandbox_ids"), out);
 	add_step_number(step, "at_step", "at step", out);
 	add_step_number(step, "from_step", "from step", out);
@@ -63,7 +83,8 @@ void step_describe(const json_t *step, struct buffer *out)
 void step_describe_result(const json_t *step, struct buffer *out)
 {
 	const char *outcome = json_get_text(step, "outcome");
-	const char *result = json_get_text(step, "result") ?: json_get_text(step, "state");
+	/* Beside any other kind, the state `running` would read as a step that has not ended. */
+	const char *result = json_get_text(step, is_of_kind(step, "state") ? "state" : "result");
 	if (json_is_integer(json_object_get(step, "exit_code")))
 		buffer_printf(out, "exit %" PRId64, json_get_int(step, "exit_code"));
 	else if (result && text_equal(outcome, "succeeded"))
@@ -88,4 +109,12 @@ void step_describe_egress(const json_t *step, struct buffer *out)
 	}
 	if (json_get_bool(step, "has_more_egress"))
 		add_word("...", out);
+}
+
+void shorten_description(struct buffer *text)
+{
+	if (text->len <= SHORT_WIDTH)
+		return;
+	text->len = utf8_whole_length(text->at, SHORT_WIDTH - strlen("..."));
+	buffer_add_text(text, "...");
 }

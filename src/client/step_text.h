@@ -11,3 +11,5 @@ void step_describe_result(const json_t *step, struct buffer *out);
 
 /* The hosts that it contacted, each once. Those that were refused are marked. */
 void step_describe_egress(const json_t *step, struct buffer *out);
+
+void shorten_description(struct buffer *text); /* to part of a line */

@@ -46,10 +46,14 @@ static int print_patch(const char *patch, struct error *err)
 	return result;
 }
 
-static int print_reply(const json_t *reply, struct error *err)
+static int print_reply(const struct step_diff *diff, const json_t *reply, struct error *err)
 {
 	const char *patch = json_get_text(reply, "patch");
-	print_changes(json_object_get(reply, "changes"));
+	const json_t *changes = json_object_get(reply, "changes");
+	if (!json_array_size(changes))
+		print_notice("no file has changed%s",
+			     *diff->paths ? " at or under these paths" : "");
+	print_changes(changes);
 	if (patch && *patch && print_patch(patch, err) < 0)
 		return -1;
 	if (json_get_bool(reply, "is_cut"))
@@ -75,7 +79,7 @@ int step_diff_print(const char *sandbox, const struct step_diff *diff, struct er
 	if (client_call(client, &request, &reply, err) < 0)
 		return -1;
 	if (!diff->json)
-		return print_reply(reply, err);
+		return print_reply(diff, reply, err);
 	print_json(reply);
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 
 #define WORK_FOLDER GUEST_MEMORY_FOLDER "/diff"
+#define HEADER "diff --git "
 #define GIT_TIMEOUT MINUTES(2)
 #define GIT_FOUND_DIFFERENCES 1
 
@@ -38,15 +39,15 @@ static int read_version(struct file_link *link, const char *path, struct version
 			  &(struct byte_sink){ put_in_buffer, &version->text }, err);
 }
 
-static int write_version(struct file_link *link, const char *path, const struct version *version,
-			 struct error *err)
+static int write_version(struct file_link *link, const char *part_folder, const char *path,
+			 const struct version *version, struct error *err)
 {
 	if (!version->mode)
 		return 0;
 	struct bytes rest = buffer_bytes(&version->text);
 	const struct byte_source data = source_of_bytes(&rest);
 	struct file_info info;
-	return guest_write(link, path_of(WORK_FOLDER "/%s%s", version->folder, path).text,
+	return guest_write(link, path_of("%s/%s%s", part_folder, version->folder, path).text,
 			   MAKE_PARENTS, (int)(version->mode & 0777), &data, &info, err);
 }
 
@@ -74,6 +75,7 @@ static void room_take(struct room *room, uint64_t size)
 struct copying {
 	const struct patch_sources *sources;
 	struct file_link work;
+	const char *part_folder; /* in the guest; it holds `a` and `b` */
 	struct room to_read, in_patch;
 	bool is_cut;
 };
@@ -103,9 +105,9 @@ static int copy_if_text(struct copying *copying, const struct file_difference *f
 	if (!is_text(&old) || !is_text(&new))
 		return 0;
 	room_take(&copying->in_patch, size);
-	if (write_version(&copying->work, file->path, &old, err) < 0)
+	if (write_version(&copying->work, copying->part_folder, file->path, &old, err) < 0)
 		return -1;
-	return write_version(&copying->work, file->path, &new, err);
+	return write_version(&copying->work, copying->part_folder, file->path, &new, err);
 }
 
 static bool may_be_text(const struct file_difference *file)
@@ -118,6 +120,11 @@ static bool may_be_text(const struct file_difference *file)
 static int copy_part(struct copying *copying, const struct file_differences *files, bool of_workdir,
 		     struct error *err)
 {
+	const char *folder = copying->part_folder;
+	if (guest_mkdir(&copying->work, path_of("%s/a", folder).text, MAKE_PARENTS, err) < 0)
+		return -1;
+	if (guest_mkdir(&copying->work, path_of("%s/b", folder).text, MAKE_PARENTS, err) < 0)
+		return -1;
 	for (size_t i = 0; i < files->count; i++) {
 		const struct file_difference *file = &files->items[i];
 		if (path_is_within(file->path, copying->sources->workdir) != of_workdir)
@@ -125,31 +132,6 @@ static int copy_part(struct copying *copying, const struct file_differences *fil
 		if (may_be_text(file) && copy_if_text(copying, file, err) < 0)
 			return -1;
 	}
-	return 0;
-}
-
-static int copy_files(const struct patch_sources *sources, const struct file_differences *files,
-		      bool *is_cut, struct error *err)
-{
-	const struct build_sandbox *worker = sources->worker;
-	scoped(copying) copying = {
-		.sources = sources,
-		.to_read = { PATCH_FILES_READ_MAX, PATCH_BYTES_READ_MAX },
-		.in_patch = { PATCH_FILES_MAX, PATCH_BYTES_MAX },
-	};
-	struct file_link *work = &copying.work;
-	if (file_link_open(work, sources->connections, &worker->spec->caller, worker->id, "0:0",
-			   err) < 0)
-		return -1;
-	if (guest_mkdir(work, WORK_FOLDER "/a", MAKE_PARENTS, err) < 0)
-		return -1;
-	if (guest_mkdir(work, WORK_FOLDER "/b", MAKE_PARENTS, err) < 0)
-		return -1;
-	if (copy_part(&copying, files, true, err) < 0)
-		return -1;
-	if (copy_part(&copying, files, false, err) < 0)
-		return -1;
-	*is_cut = copying.is_cut;
 	return 0;
 }
 
@@ -161,26 +143,74 @@ static int put_bounded(void *patch, struct bytes piece, struct error *err)
 	return put_in_buffer(patch, piece, err);
 }
 
-int patch_make(const struct patch_sources *sources, const struct file_differences *files,
-	       struct buffer *patch, bool *is_cut, struct error *err)
+static int run_git(struct build_sandbox *worker, const char *folder, struct buffer *patch,
+		   struct error *err)
 {
-	if (!files->count)
-		return 0;
-	if (copy_files(sources, files, is_cut, err) < 0)
-		return -1;
-	scoped(process_spec) command = { .cwd = WORK_FOLDER };
+	scoped(process_spec) command = { .cwd = folder };
 	strings_add_all(&command.argv,
 			STRINGS(GUEST_TOOLS "/bin/git", "-c", "core.quotePath=false", "diff",
 				"--no-index", "--no-prefix", "--no-renames", "--text", "a", "b"));
 	strings_add_all(&command.env,
 			STRINGS("GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"));
 	struct build_process git;
-	if (build_sandbox_spawn(sources->worker, &command, &git, err) < 0)
+	if (build_sandbox_spawn(worker, &command, &git, err) < 0)
 		return -1;
-	if (build_sandbox_follow(sources->worker, &git, deadline_in(GIT_TIMEOUT),
+	if (build_sandbox_follow(worker, &git, deadline_in(GIT_TIMEOUT),
 				 &(struct byte_sink){ put_bounded, patch }, err) < 0)
 		return -1;
 	if (!git.has_ended || git.status > GIT_FOUND_DIFFERENCES)
 		return error_set(err, ERR_UPSTREAM, "the guest's git did not make the patch");
+	return 0;
+}
+
+static int add_part(struct copying *copying, const struct file_differences *files, bool of_workdir,
+		    struct buffer *patch, struct error *err)
+{
+	size_t room_before = copying->in_patch.files;
+	copying->part_folder = of_workdir ? WORK_FOLDER "/workdir" : WORK_FOLDER "/rest";
+	if (copy_part(copying, files, of_workdir, err) < 0)
+		return -1;
+	if (copying->in_patch.files == room_before)
+		return 0;
+	return run_git(copying->sources->worker, copying->part_folder, patch, err);
+}
+
+/* Without an index, git heads an added file `b/f b/f` and a deleted one `a/f a/f`. Other programs
+ * expect `a/f b/f`. Both names have the same length, and may be in quotes. */
+static void mend_headers(struct buffer *patch)
+{
+	struct bytes rest = buffer_bytes(patch);
+	for (struct bytes line; bytes_split_at(&rest, "\n", &line);) {
+		struct bytes start;
+		if (!bytes_split(&line, strlen(HEADER), &start) || line.len < strlen("a/f b/f"))
+			continue;
+		if (!bytes_equal(start, bytes_of_text(HEADER)))
+			continue;
+		uint8_t *first = patch->at + (line.at - patch->at) + (line.at[0] == '"');
+		first[0] = 'a';
+		first[line.len / 2 + 1] = 'b';
+	}
+}
+
+int patch_make(const struct patch_sources *sources, const struct file_differences *files,
+	       struct buffer *patch, bool *is_cut, struct error *err)
+{
+	if (!files->count)
+		return 0;
+	struct build_sandbox *worker = sources->worker;
+	scoped(copying) copying = {
+		.sources = sources,
+		.to_read = { PATCH_FILES_READ_MAX, PATCH_BYTES_READ_MAX },
+		.in_patch = { PATCH_FILES_MAX, PATCH_BYTES_MAX },
+	};
+	if (file_link_open(&copying.work, sources->connections, &worker->spec->caller, worker->id,
+			   "0:0", err) < 0)
+		return -1;
+	if (add_part(&copying, files, true, patch, err) < 0)
+		return -1;
+	if (add_part(&copying, files, false, patch, err) < 0)
+		return -1;
+	mend_headers(patch);
+	*is_cut = copying.is_cut;
 	return 0;
 }

@@ -16,7 +16,7 @@ struct patch_sources {
 	struct file_link *before, *after;
 	struct build_sandbox *worker;
 	struct connections *connections;
-	const char *workdir; /* its files get the room first; it has no slash at its end */
+	const char *workdir; /* its files come first; it has no slash at its end */
 };
 
 /* Leaves out binary files and what lies in `.git`. `is_cut` tells whether a limit left out more. */

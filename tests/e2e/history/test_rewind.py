@@ -54,6 +54,8 @@ def test_a_diff_shows_the_files_that_changed(server, recorded):
         "D  /w/old/f",
     ]
     assert "\n 1\n-2\n+two\n 3" in patch
+    assert "diff --git a/w/added b/w/added\n" in patch
+    assert "diff --git a/etc/issue b/etc/issue\n" in patch
     names = printed(server, "diff", "--name-status", "--from", str(after), recorded.id, "/w")
     assert names == "A  /w/later"
     assert recorded.api.sandbox_ids().count(recorded.id) == 1

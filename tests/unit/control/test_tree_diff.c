@@ -161,7 +161,9 @@ static int put_written(void *unused, struct bytes piece, struct error *error)
 int fake_guest_write(struct file_link *link, const char *path, unsigned options, int mode,
 		     const struct byte_source *data, struct file_info *info, struct error *error)
 {
-	buffer_printf(&written, " %s:%o:", text_after(path, GUEST_MEMORY_FOLDER "/diff/"), mode);
+	buffer_printf(&written,
+		      " %s:%o:", strchr(text_after(path, GUEST_MEMORY_FOLDER "/diff/"), '/') + 1,
+		      mode);
 	return flow_copy(data, &(struct byte_sink){ put_written }, error);
 }
 

@@ -150,7 +150,8 @@ static int get_step(struct request *request, struct error *err)
 				 &filter, 1, &found, err) < 0)
 		return -1;
 	if (!found.steps.count)
-		return error_set(err, ERR_NOT_FOUND, "no such step");
+		return error_set(err, ERR_NOT_FOUND, "no such step in its history: %.20s",
+				 request->params[1]);
 	return reply_json(request, 200, step_view(found.steps.items, &found));
 }
 

@@ -103,8 +103,6 @@ static int diff_step(void *arg, struct error *err)
 static int diff_between_steps(void *arg, struct error *err)
 {
 	struct diff *diff = arg;
-	if (diff->stat || diff->raw)
-		return error_set(err, ERR_INVALID, "--from goes with neither --stat nor --raw");
 	diff->steps.paths = (const char *const *)diff->paths;
 	diff->steps.lists_only = diff->name_status;
 	return step_diff_print(diff->pair.sandbox, &diff->steps, err);
@@ -137,6 +135,8 @@ int diff_main(char **argv)
 	flags_parse(&usage, argv);
 	diff.pair.sandbox = argv[0];
 	diff.paths = argv + 1;
+	if (diff.steps.from && (diff.stat || diff.raw))
+		exit_with_usage(&usage, "--from goes with neither --stat nor --raw");
 	if (diff.steps.from)
 		return console_run_command(diff_between_steps, &diff);
 	if (diff.steps.to || diff.steps.json)

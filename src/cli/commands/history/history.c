@@ -11,8 +11,6 @@
 #include "client/step_text.h"
 #include "command/print.h"
 
-#define WHAT_WIDTH 72
-
 struct history {
 	struct client *client;
 	struct id id;
@@ -29,10 +27,7 @@ static json_t *cell_of(void (*describe)(const json_t *, struct buffer *), const 
 {
 	scoped(buffer) text = { 0 };
 	describe(step, &text);
-	if (text.len > WHAT_WIDTH) {
-		text.len = utf8_whole_length(text.at, WHAT_WIDTH - strlen("..."));
-		buffer_add_text(&text, "...");
-	}
+	shorten_description(&text);
 	return json_text_or_null(buffer_text(&text));
 }
 

@@ -5,6 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/requests/connect.h"
 #include "cli/requests/histories.h"
+#include "client/step_text.h"
 #include "command/flags.h"
 #include "command/print.h"
 
@@ -76,24 +77,41 @@ static json_t *await_report(struct client *client, const char *replay_id, struct
 	}
 }
 
-static void print_findings(const json_t *findings, const char *label, const char *key)
+/* "step 5 (pip install numpy)", or only the number if the step cannot be read. */
+static void name_step(struct client *client, const char *source_id, int64_t number,
+		      struct buffer *name)
+{
+	buffer_printf(name, "step %" PRId64, number);
+	struct path route = path_of("/v1/sandboxes/%s/history/%" PRId64, source_id, number);
+	json_auto_t *step = NULL;
+	if (client_get(client, route.text, &step, &(struct error){ 0 }) < 0)
+		return;
+	scoped(buffer) what = { 0 };
+	step_describe(step, &what);
+	shorten_description(&what);
+	buffer_printf(name, " (%s)", buffer_text(&what));
+}
+
+static void print_findings(struct client *client, const char *source_id, const json_t *findings,
+			   const char *label, const char *key)
 {
 	for (size_t i = 0; i < json_array_size(findings); i++) {
 		const json_t *finding = json_array_get(findings, i);
 		const char *text = json_get_text(finding, key) ?: "";
 		int64_t step = json_get_int(finding, "step");
+		scoped(buffer) name = { 0 };
 		if (step)
-			print_notice("step %" PRId64 ": %s%s", step, label, text);
-		else
-			print_notice("%s%s", label, text);
+			name_step(client, source_id, step, &name);
+		print_notice("%s%s%s%s", buffer_text(&name), step ? ": " : "", label, text);
 	}
 }
 
-static void print_report(const json_t *report)
+static void print_report(struct client *client, const char *source_id, const json_t *report)
 {
 	const char *result = json_get_text(report, "result");
-	print_findings(json_object_get(report, "unrecorded"), "not recorded: ", "what");
-	print_findings(json_object_get(report, "differences"), "", "message");
+	print_findings(client, source_id, json_object_get(report, "unrecorded"),
+		       "not recorded: ", "what");
+	print_findings(client, source_id, json_object_get(report, "differences"), "", "message");
 	if (!text_equal(json_get_text(report, "outcome"), "succeeded"))
 		print_notice("the replay has not finished: %s",
 			     json_get_text(report, "error") ?: "it was interrupted");
@@ -163,6 +181,6 @@ int replay_main(char **argv)
 	if (json)
 		print_json(report);
 	else
-		print_report(report);
+		print_report(client, id.text, report);
 	return has_kept_to_recording(report) ? 0 : 1;
 }

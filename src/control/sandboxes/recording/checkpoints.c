@@ -168,9 +168,8 @@ int check_recorded(const struct sandbox *sandbox, struct error *err)
 {
 	if (sandbox->record_mib)
 		return 0;
-	error_set(
-		err, ERR_PRECONDITION,
-		"the sandbox is not recorded; only one that was created with --record can go back");
+	error_set(err, ERR_PRECONDITION,
+		  "the sandbox is not recorded; this needs one that was created with --record");
 	error_add_detail(err, "reason", "not_recorded");
 	return -1;
 }

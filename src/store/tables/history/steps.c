@@ -1,5 +1,7 @@
 #include "store/tables/history/steps.h"
 
+#include <inttypes.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -59,7 +61,12 @@ int step_put(struct db *db, const struct step *step, struct error *err)
 int step_find(struct db *db, const char *sandbox_id, int64_t number, struct step *step,
 	      struct error *err)
 {
-	return table_find(db, &steps, THE_STEP, PARAMS(TEXT(sandbox_id), INT(number)), step, err);
+	if (table_find(db, &steps, THE_STEP, PARAMS(TEXT(sandbox_id), INT(number)), step, err) == 0)
+		return 0;
+	if (err->kind == ERR_NOT_FOUND)
+		return error_set(err, ERR_NOT_FOUND, "no such step in its history: %" PRId64,
+				 number);
+	return -1;
 }
 
 int step_list(struct db *db, const char *sandbox_id, const struct step_filter *filter, size_t limit,
