@@ -19,8 +19,10 @@
 #define SPARES 2
 #define REFILL_MS 150
 
-/* Every node listens on a connection of its own. Beyond this many, they share the others. */
-#define DATABASES_MAX 50
+/* While this file exists, each node audits requests, for the organisation whose id it holds. */
+#define AUDIT_SWITCH "auditing"
+#define REQUESTS_PER_MS 1
+#define AUDIT_TICK_MS 50
 
 struct simulated {
 	struct node node;
@@ -56,7 +58,8 @@ static void describe(struct node *node, struct node_info *info)
 static int inspect(struct node *node, const char *sandbox, struct node_report *report,
 		   struct error *err)
 {
-	*report = (struct node_report){ NODE_RUNNING, "qemu", "kvm", { "simulated" } };
+	*report = (struct node_report){ NODE_RUNNING, .vmm = "qemu", .accelerator = "kvm",
+					.cpu = { "simulated" } };
 	return 0;
 }
 
@@ -121,7 +124,6 @@ struct simulation {
 	uint64_t first, count, running;
 
 	struct simulated *nodes;
-	struct db *dbs[DATABASES_MAX];
 	struct node_ops ops;
 	struct server_options options;
 	struct remote_store *remote;
@@ -143,7 +145,9 @@ static int start_node(struct simulation *all, size_t number, struct error *err)
 	struct simulated *one = &all->nodes[number];
 	one->node.ops = &all->ops;
 	one->running = all->running;
-	struct db *db = all->dbs[number % DATABASES_MAX];
+	struct db *db = postgres_open(all->database, err);
+	if (!db)
+		return -1;
 	one->membership = (struct membership){ db,
 					       { .role = ROLE_NODE, .version = AIRLOCK_VERSION },
 					       SECONDS(15) };
@@ -170,11 +174,9 @@ static int start_node(struct simulation *all, size_t number, struct error *err)
 
 static int start_all(struct simulation *all, struct error *err)
 {
-	FOREACH(db, all->dbs) {
-		*db = postgres_open(all->database, err);
-		if (!*db)
-			return -1;
-	}
+	struct db *db = postgres_open(all->database, err);
+	if (!db)
+		return -1;
 	all->ops = simulated_ops();
 	all->options = (struct server_options){
 		.domain = "localhost",
@@ -184,7 +186,7 @@ static int start_all(struct simulation *all, struct error *err)
 	};
 	struct master_key *key = &all->options.master_key;
 	struct blobs *blobs = s3_open(all->bucket, err);
-	if (!blobs || joining_ask(all->dbs[0], all->join_token, key, err) < 0)
+	if (!blobs || joining_ask(db, all->join_token, key, err) < 0)
 		return -1;
 	all->remote = remote_store_open(blobs, bytes_of(key->bytes, sizeof(key->bytes)));
 	all->seed = digest_of(bytes_of_text("seed"));
@@ -197,6 +199,39 @@ static int start_all(struct simulation *all, struct error *err)
 	return 0;
 }
 
+/* Every request has a path of its own, so that no two are counted as one. */
+static void audit_requests(struct simulated *node, const char *org_id, int64_t from, int64_t to)
+{
+	struct audit_log *log = node->role.parts.audit;
+	if (audit_log_is_failing(log))
+		log_warning("a secret would be refused");
+	struct audit_subject who = { 0 };
+	text_copy(who.org_id, org_id);
+	text_print(who.sandbox_id, "sbx_%s", text_after(node->membership.self.id, "node_"));
+	for (int64_t number = from * REQUESTS_PER_MS; number < to * REQUESTS_PER_MS; number++) {
+		char path[32];
+		text_print(path, "/items/%jd", (intmax_t)number);
+		const struct egress_event request = {
+			"http", true, "example.com", "GET", path, "example.com", "", "", "", 443, 1,
+		};
+		audit_log_add(log, &who, &request);
+	}
+}
+
+static void audit_when_told(struct simulation *all)
+{
+	for (int64_t last = now_ms(); fiber_sleep(AUDIT_TICK_MS);) {
+		int64_t now = now_ms();
+		scoped(buffer) org_id = { 0 };
+		if (file_read(AT_FDCWD, AUDIT_SWITCH, &org_id, &(struct error){ 0 }) == 0 &&
+		    org_id.len)
+			for (size_t number = 0; number < all->count; number++)
+				audit_requests(&all->nodes[number], buffer_text(&org_id), last,
+					       now);
+		last = now;
+	}
+}
+
 static int simulate(void *all)
 {
 	struct error err;
@@ -205,7 +240,7 @@ static int simulate(void *all)
 		return 1;
 	}
 	log_info("every node has joined");
-	fiber_sleep(HOURS(1));
+	audit_when_told(all);
 	return 0;
 }
 

@@ -9,6 +9,8 @@
 static void serve(struct http_call *call, void *context)
 {
 	const struct join_offer *offer = context;
+	if (inbox_serve(offer->inbox, call))
+		return;
 	const struct h1_head *head = http_call_head(call);
 	const char *shown = api_bearer(head, "Authorization");
 	http_call_record(call)->route = text_equal(head->target, JOIN_ROUTE) ? JOIN_ROUTE : NULL;

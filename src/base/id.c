@@ -14,30 +14,50 @@ void random_fill(void *out, size_t size)
 		abort();
 }
 
-/* The newest id's milliseconds and 12-bit counter: RFC 9562, section 6.2, method 1. */
-static uint64_t last;
+/* An id begins with its milliseconds and a 12-bit counter: RFC 9562, section 6.2, method 1. */
+#define COUNTER_BITS 12
 
-void id_catch_up(const char *id)
+static struct id id_of_parts(const char *prefix, uint64_t head, uint64_t tail)
+{
+	struct id id;
+	text_print(id.text,
+		   "%s%08" PRIx64 "-%04" PRIx64 "-7%03" PRIx64 "-%04" PRIx64 "-%012" PRIx64, prefix,
+		   head >> 28, head >> 12 & 0xffff, head & 0xfff, 0x8000 | tail >> 50,
+		   tail & 0xffffffffffff);
+	return id;
+}
+
+static struct id id_with_random_tail(const char *prefix, uint64_t head)
+{
+	uint64_t random;
+	random_fill(&random, sizeof(random));
+	return id_of_parts(prefix, head, random);
+}
+
+static uint64_t head_of(const char *id)
 {
 	struct id digits = id_digits(id);
 	digits.text[16] = 0;
-	uint64_t head = strtoull(digits.text, NULL, 16);
-	last = greater(last, head >> 16 << 12 | (head & 0xfff));
+	uint64_t with_version = strtoull(digits.text, NULL, 16);
+	return with_version >> 16 << COUNTER_BITS | (with_version & 0xfff);
 }
 
 struct id id_new(const char *prefix)
 {
-	uint64_t now = (uint64_t)wall_ms() << 12;
-	last = greater(now, last + 1);
+	static uint64_t last;
+	last = greater((uint64_t)wall_ms() << COUNTER_BITS, last + 1);
+	return id_with_random_tail(prefix, last);
+}
 
-	uint64_t random;
-	random_fill(&random, sizeof(random));
-	struct id id;
-	text_print(id.text,
-		   "%s%08" PRIx64 "-%04" PRIx64 "-7%03" PRIx64 "-%04" PRIx64 "-%012" PRIx64, prefix,
-		   last >> 28, last >> 12 & 0xffff, last & 0xfff, 0x8000 | random >> 50,
-		   random & 0xffffffffffff);
-	return id;
+struct id id_after(const char *prefix, const char *previous, int64_t ms)
+{
+	return id_with_random_tail(prefix,
+				   greater((uint64_t)ms << COUNTER_BITS, head_of(previous) + 1));
+}
+
+struct id id_floor(const char *prefix, int64_t ms)
+{
+	return id_of_parts(prefix, (uint64_t)ms << COUNTER_BITS, 0);
 }
 
 bool id_valid(const char *text, const char *prefix)

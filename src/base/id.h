@@ -14,8 +14,11 @@ struct id {
 struct id id_new(const char *prefix);
 bool id_valid(const char *text, const char *prefix);
 
-/* Makes this process's new ids sort after an id that another process has made. */
-void id_catch_up(const char *id);
+/* An id that goes by another clock than ours. It is dated `ms`, unless it has to be later to sort
+ * after `previous`, which may be "". */
+struct id id_after(const char *prefix, const char *previous, int64_t ms);
+/* Sorts before every id from that time on, and after every older one. */
+struct id id_floor(const char *prefix, int64_t ms);
 
 /* An id without its prefix and its hyphens, and the way back. */
 #define ID_DIGITS ((size_t)32)

@@ -50,7 +50,7 @@ static int check_unfinished(struct db *db, const char *id, struct error *err)
 static int put_record(struct db *db, const struct build_record *record, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, record->id, err) < 0 ||
 	    check_unfinished(db, record->id, err) < 0 || build_put(db, record, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -60,7 +60,8 @@ int builds_recover(struct builds *builds, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
 	struct db *db = builds->parts.db;
-	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	if (transaction_begin(&transaction, db, LAZY,
+			      lock_name("builds", builds->parts.node_id).text, err) < 0 ||
 	    build_fail_unfinished(db, builds->parts.node_id, "the server was stopped", err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;
@@ -167,7 +168,7 @@ static int publish(struct build_job *job, struct variant *variant, struct build_
 	scoped(transaction) transaction = { 0 };
 	struct template_key key = { &job->sandbox_spec.caller, job->request.is_shared,
 				    record->template };
-	if (transaction_begin(&transaction, builds->parts.db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, builds->parts.db, DURABLE, record->id, err) < 0 ||
 	    check_unfinished(builds->parts.db, record->id, err) < 0 ||
 	    templates_publish(builds->parts.templates, &key, job->request.description, variant,
 			      job->request.tags, err) < 0)
@@ -287,7 +288,8 @@ int builds_draft(struct builds *builds, const struct caller *caller, const char 
 
 	struct db *db = builds->parts.db;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, lock_name("drafts", caller->key_id).text,
+			      err) < 0 ||
 	    build_draft_put(db, &draft, err) < 0 ||
 	    build_draft_keep_newest(db, caller->key_id, DRAFTS_PER_KEY, err) < 0)
 		return -1;
@@ -313,7 +315,7 @@ static int put_first_record(const struct build_job *job, struct error *err)
 		return put_record(db, &job->record, err);
 	scoped(transaction) transaction = { 0 };
 	scoped(build_draft) draft = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, draft_id, err) < 0 ||
 	    builds_find_draft(job->owner, &job->sandbox_spec.caller, draft_id, &draft, err) < 0 ||
 	    build_draft_remove(db, draft_id, err) < 0 || build_put(db, &job->record, err) < 0)
 		return -1;

@@ -69,7 +69,7 @@ static int save(const struct build_job *job, struct error *err)
 	auto_free char *text = xformat("%.*s", (int)log.len, (const char *)log.at);
 	text_make_utf8(text);
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
+	if (transaction_begin(&transaction, db, LAZY, job->record.id, err) < 0 ||
 	    build_put_log(db, &position, text, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);

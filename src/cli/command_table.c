@@ -128,6 +128,8 @@ const struct command command_table[] = {
 	{ "node",     "list",         node_ls_main },
 	{ "node",     "drain",        node_drain_main,        "Move a node's sandboxes to others" },
 	{ "node",     "undrain",      node_undrain_main,      "Place sandboxes on it again" },
+	{ "node",     "cordon",       node_cordon_main,       "Place no more sandboxes on it" },
+	{ "node",     "uncordon",     node_uncordon_main,     "End a cordon" },
 	{ "node",     "rm",           node_rm_main,           "Forget lost nodes" },
 	{ NULL,       "migrate",      migrate_main,           "Carry this machine into a cluster (as root)", true },
 	{ NULL,       "completion",   completion_main,        "Print a shell's completion script" },

@@ -31,7 +31,7 @@ static int tell_its_node(struct handoff *handoff, struct job *job, struct error 
 		return -1;
 	if (!fleet_is_live(orphans->fleet, sandbox->node_id))
 		return orphans_resolve(orphans, sandbox->id, err);
-	notice_send(job->db, sandbox->node_id, NOTIFY_QUEUED, sandbox->id);
+	notice_send(orphans->notices, sandbox->node_id, NOTIFY_QUEUED, sandbox->id);
 	return 0;
 }
 

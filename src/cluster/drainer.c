@@ -14,10 +14,19 @@ static bool host_is_going_down(const struct drainer *drainer)
 static int queue_move(struct db *db, const char *sandbox_id, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, DURABLE, sandbox_id, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, sandbox_id, err) < 0 ||
 	    hibernation_queue(db, sandbox_id, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
+}
+
+static void prepare_move(struct drainer *drainer, const char *sandbox_id, const struct id *node)
+{
+	text_copy(drainer->planned.sandbox.text, sandbox_id);
+	drainer->planned.node = *node;
+	struct error err;
+	if (copy_ahead(drainer->copier, sandbox_id, node->text, &err) < 0)
+		log_warning("%s: copy it ahead: %s", sandbox_id, err.text);
 }
 
 /* A sandbox that runs is suspended only if another node has room for it. */
@@ -31,12 +40,19 @@ static int evict(struct drainer *drainer, const char *sandbox_id, struct error *
 	    runners_is_busy(runners, sandbox_id))
 		return 0;
 
-	struct need need = need_of(&sandbox, sandbox.state == SANDBOX_RUNNING);
+	bool is_running = sandbox.state == SANDBOX_RUNNING;
+	struct need need;
+	if (fleet_find_need(drainer->fleet, &sandbox, is_running, &need, err) < 0)
+		return -1;
 	need.insists_on_room = true;
 	struct shortlist nodes;
 	if (fleet_choose(drainer->fleet, &need, &nodes, err) < 0)
 		return err->kind == ERR_CAPACITY ? 0 : -1;
+	if (is_running)
+		prepare_move(drainer, sandbox_id, &nodes.ids[0]);
 	fleet_forget(drainer->fleet); /* the hand-off counts the sandbox in again */
+	if (!drainer->self->is_draining || host_is_going_down(drainer))
+		return 0;
 	if (queue_move(drainer->db, sandbox_id, err) < 0)
 		return err->kind == ERR_UNAVAILABLE ? -1 : 0;
 	runners_kick(runners, sandbox_id);

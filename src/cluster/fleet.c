@@ -2,8 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/fiber.h"
+#include "store/tables/templates/templates.h"
 
+/* A long list is read less often, so that reading it takes the same share of the time. */
 #define FRESH_FOR 500
+#define FRESH_PER_NODE 5
 
 struct fleet {
 	struct db *db;
@@ -22,7 +25,8 @@ struct fleet *fleet_new(struct db *db)
 
 static bool is_fresh(const struct fleet *fleet)
 {
-	return fleet->read_at && now_ms() - fleet->read_at < FRESH_FOR;
+	int64_t fresh_for = greater(FRESH_FOR, FRESH_PER_NODE * (int64_t)fleet->nodes.count);
+	return fleet->read_at && now_ms() - fleet->read_at < fresh_for;
 }
 
 int fleet_refresh(struct fleet *fleet, struct error *err)
@@ -88,6 +92,17 @@ int fleet_address(struct fleet *fleet, const char *id, struct endpoint *address,
 	if (!node || node->is_lost)
 		return error_set(err, ERR_UNAVAILABLE, "the node is lost");
 	return endpoint_parse(node->address, NULL, address, err);
+}
+
+int fleet_find_need(struct fleet *fleet, const struct sandbox *sandbox, bool is_to_run,
+		    struct need *need, struct error *err)
+{
+	*need = need_of(sandbox, is_to_run);
+	scoped(variant) variant = { 0 };
+	if (variant_find(fleet->db, sandbox->template_digest.hex, &variant, err) < 0)
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	need->order.image = variant.image;
+	return 0;
 }
 
 int fleet_choose(struct fleet *fleet, const struct need *need, struct shortlist *nodes,

@@ -18,6 +18,10 @@ bool fleet_is_live(const struct fleet *fleet, const char *id); /* known, and not
 
 int fleet_address(struct fleet *fleet, const char *id, struct endpoint *address, struct error *err);
 
+/* As need_of, but with the sandbox's image, so that a node which has that is preferred. */
+int fleet_find_need(struct fleet *fleet, const struct sandbox *sandbox, bool is_to_run,
+		    struct need *need, struct error *err);
+
 /* ERR_CAPACITY if no node will do. */
 int fleet_choose(struct fleet *fleet, const struct need *need, struct shortlist *nodes,
 		 struct error *err);

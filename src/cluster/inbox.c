@@ -9,21 +9,8 @@ static void note_change_of_nodes(struct inbox *inbox)
 	ticker_hasten(&inbox->nodes_changed);
 }
 
-static void catch_up_after_gap(struct inbox *inbox)
+static void receive(struct inbox *inbox, const char *text)
 {
-	notifier_wake_all(inbox->operations->notifier);
-	audit_log_wake_readers(inbox->audit);
-	ticker_hasten(&inbox->key_revoked);
-	note_change_of_nodes(inbox);
-}
-
-static void receive(void *context, const char *text)
-{
-	struct inbox *inbox = context;
-	if (!text) {
-		catch_up_after_gap(inbox);
-		return;
-	}
 	switch (text[0]) {
 	case NOTIFY_QUEUED:
 		if (id_valid(text + 1, "sbx_"))
@@ -52,7 +39,24 @@ static void receive(void *context, const char *text)
 	}
 }
 
-int inbox_listen(struct inbox *inbox, const char *audience, struct error *err)
+static int read_notices(struct inbox *inbox, struct http_call *call, struct error *err)
 {
-	return notices_listen(inbox->operations->db, audience, receive, inbox, err);
+	struct bytes rest;
+	if (http_call_body(call, NOTICES_BYTES_MAX, &rest, err) < 0)
+		return -1;
+	for (struct bytes line; bytes_split_at(&rest, "\n", &line);) {
+		char text[ID_SIZE + 1];
+		if (text_print(text, "%.*s", (int)line.len, (const char *)line.at))
+			receive(inbox, text);
+	}
+	return 0;
+}
+
+bool inbox_serve(struct inbox *inbox, struct http_call *call)
+{
+	if (!inbox->token || !member_call_is(call, inbox->token, NOTICES_ROUTE))
+		return false;
+	struct error err;
+	member_call_answer(call, read_notices(inbox, call, &err) < 0 ? &err : NULL);
+	return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/fleet.h"
+#include "cluster/member_calls.h"
 #include "cluster/membership.h"
 #include "control/egress/audit.h"
 #include "control/sandboxes/operations.h"
@@ -14,10 +15,11 @@ struct inbox {
 	struct pools *pools;
 	struct fleet *fleet;
 	struct membership *membership;
+	const struct member_token *token; /* NULL until the member has started */
 
 	/* For the loops of this member's role to wait on. */
 	struct ticker key_revoked, nodes_changed;
 };
 
-/* `audience` is as for notice_send. */
-int inbox_listen(struct inbox *inbox, const char *audience, struct error *err);
+/* Serves the call if it brings notices. */
+bool inbox_serve(struct inbox *inbox, struct http_call *call);

@@ -9,6 +9,7 @@ struct inventory {
 	struct image_publisher publisher;
 	struct remote_store *remote;
 	json_t *held; /* a set, by image_key_of */
+	struct digest seed;
 	bool has_shared_seed;
 };
 
@@ -23,12 +24,13 @@ static int fetch(struct image_publisher *publisher, const char *digest, struct e
 	return remote_store_get_image(inventory->remote, digest, err);
 }
 
-static int publish(struct image_publisher *publisher, const char *digest, struct error *err)
+static int publish(struct image_publisher *publisher, const struct strings *lineage,
+		   struct error *err)
 {
 	struct inventory *inventory = container_of(publisher, struct inventory, publisher);
-	if (remote_store_put_image(inventory->remote, digest, err) < 0)
+	if (remote_store_put_image(inventory->remote, lineage, err) < 0)
 		return -1;
-	inventory_add(inventory, digest);
+	inventory_add(inventory, lineage->items[0]);
 	return 0;
 }
 
@@ -63,13 +65,21 @@ json_t *inventory_as_json(const struct inventory *inventory)
 int inventory_share_seed(struct inventory *inventory, struct images *images,
 			 struct templates *templates, const struct digest *seed, struct error *err)
 {
+	scoped(strings) lineage = { 0 };
+	strings_add(&lineage, "%s", seed->hex);
+	inventory->seed = *seed;
 	images_begin_recording(images);
-	int result = publish(&inventory->publisher, seed->hex, err);
+	int result = publish(&inventory->publisher, &lineage, err);
 	if (result == 0)
 		result = templates_publish_seed(templates, seed, err);
 	images_end_recording(images);
 	inventory->has_shared_seed = result == 0;
 	return result;
+}
+
+bool inventory_is_seed(const struct inventory *inventory, const char *digest)
+{
+	return !inventory->has_shared_seed || text_equal(inventory->seed.hex, digest);
 }
 
 bool inventory_has_shared_seed(const struct inventory *inventory)

@@ -17,4 +17,5 @@ json_t *inventory_as_json(const struct inventory *inventory); /* the caller owns
  * that is done. */
 int inventory_share_seed(struct inventory *inventory, struct images *images,
 			 struct templates *templates, const struct digest *seed, struct error *err);
+bool inventory_is_seed(const struct inventory *inventory, const char *digest); /* or may be */
 bool inventory_has_shared_seed(const struct inventory *inventory);

@@ -38,7 +38,7 @@ int joining_offer(struct db *db, const struct master_key *key, const char *token
 		return -1;
 	json_auto_t *proof =
 		json_pack("{ss}", "proof", proof_of(token, authority_root(authority)).hex);
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, PROOF_SETTING, err) < 0 ||
 	    setting_put(db, PROOF_SETTING, proof, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;
@@ -47,8 +47,8 @@ int joining_offer(struct db *db, const struct master_key *key, const char *token
 	return 0;
 }
 
-static struct stream *dial_api_server(const char *address, SSL_CTX *trust, int64_t deadline,
-				      struct error *err)
+struct stream *dial_api_server(const char *address, SSL_CTX *trust, int64_t deadline,
+			       struct error *err)
 {
 	struct endpoint endpoint;
 	if (endpoint_parse(address, NULL, &endpoint, err) < 0)

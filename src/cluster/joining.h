@@ -10,6 +10,7 @@
 
 #define JOIN_ROUTE "/join"
 #define API_PEER_NAME "api.airlock"
+#define API_SERVER_PREFIX "api_"
 
 struct peer_name {
 	char text[64];
@@ -23,6 +24,9 @@ struct api_identity {
 };
 int joining_offer(struct db *db, const struct master_key *key, const char *token,
 		  struct api_identity *identity, struct error *err);
+
+struct stream *dial_api_server(const char *address, SSL_CTX *trust, int64_t deadline,
+			       struct error *err); /* on its peer port */
 
 /* Gets a node the master key. It fails with ERR_UNAVAILABLE until an API server is there. */
 int joining_ask(struct db *db, const char *token, struct master_key *key, struct error *err);

@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "cluster/notices.h"
 
 #define REPORT_LOOKED_AT_EVERY 200
-#define LAST_NOTICE_LEAVES_IN 100
+#define LAST_NOTICE_LEAVES_IN SECONDS(1)
 
 static json_t *write_empty_report(void *context)
 {
@@ -24,12 +23,12 @@ static int enter(struct membership *membership, struct error *err)
 {
 	struct db *db = membership->db;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, membership->self.id, err) < 0 ||
 	    member_enter(db, &membership->self, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0 ||
 	    member_renew(db, &membership->self, err) < 0)
 		return -1;
-	notice_send(db, API_SERVERS, NOTIFY_NODES, "");
+	notice_send(membership->notices, API_SERVERS, NOTIFY_NODES, "");
 	return 0;
 }
 
@@ -131,7 +130,7 @@ void membership_report_now(struct membership *membership)
 	struct error err;
 	update_report(membership);
 	if (renew(membership, &err) == 0)
-		notice_send(membership->db, API_SERVERS, NOTIFY_NODES, "");
+		notice_send(membership->notices, API_SERVERS, NOTIFY_NODES, "");
 }
 
 bool membership_is_steady(const struct membership *membership)
@@ -147,6 +146,6 @@ void membership_end(struct membership *membership)
 	membership->has_left = true;
 	if (member_give_up(membership->db, membership->self.id, &err) < 0)
 		log_warning("give the lease up: %s", err.text);
-	notice_send(membership->db, API_SERVERS, NOTIFY_NODES, "");
-	fiber_sleep(LAST_NOTICE_LEAVES_IN);
+	notice_send(membership->notices, API_SERVERS, NOTIFY_NODES, "");
+	notices_flush(membership->notices, deadline_in(LAST_NOTICE_LEAVES_IN));
 }

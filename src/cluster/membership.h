@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/ticker.h"
+#include "cluster/notices.h"
 #include "store/tables/cluster/members.h"
 
 #define RENEWALS_PER_LEASE 5
@@ -22,6 +23,7 @@ struct membership {
 	struct db *db;
 	struct member self;
 	int64_t lease_ms;
+	struct notices *notices;
 
 	/* Its own state: */
 	struct member_hooks hooks;

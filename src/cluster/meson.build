@@ -1,5 +1,9 @@
 cluster_sources = files(
   'api_handoff.c',
+  'cache.c',
+  'checkpoint_upload.c',
+  'cluster_peers.c',
+  'copy_ahead.c',
   'drainer.c',
   'fleet.c',
   'fleet_node.c',
@@ -7,6 +11,7 @@ cluster_sources = files(
   'inventory.c',
   'joining.c',
   'locator.c',
+  'member_calls.c',
   'membership.c',
   'neighbour_links.c',
   'node_handoff.c',

@@ -4,13 +4,12 @@
 
 #include "base/fiber.h"
 #include "base/log.h"
-#include "cluster/notices.h"
+#include "cluster/checkpoint_upload.h"
 #include "control/accounts/quotas.h"
 #include "control/common/limits.h"
 #include "control/sandboxes/execution/job.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
-#include "store/tables/history/checkpoints.h"
 
 #define READINESS_LOOKED_AT_EVERY 100
 
@@ -24,6 +23,8 @@ static int check_accepting(struct handoff *handoff, struct error *err)
 	struct node_handoff *own = own_of(handoff);
 	if (own->self->is_draining || runners_are_draining(own->runners))
 		return error_set(err, ERR_CAPACITY, "the node is draining");
+	if (own->self->is_cordoned)
+		return error_set(err, ERR_CAPACITY, "the node is cordoned");
 	return 0;
 }
 
@@ -97,7 +98,7 @@ static int disown(struct handoff *handoff, struct job *job, struct error *err)
 {
 	const char *id = job->runner->sandbox_id;
 	if (job->sandbox.node_id[0])
-		notice_send(job->db, job->sandbox.node_id, NOTIFY_QUEUED, id);
+		notice_send(own_of(handoff)->notices, job->sandbox.node_id, NOTIFY_QUEUED, id);
 	bool may_go;
 	if (is_dispensable(job, &may_go, err) < 0 ||
 	    job->node->ops->change(job->node, id, may_go ? NODE_DESTROY : NODE_SET_ASIDE, err) < 0)
@@ -108,7 +109,7 @@ static int disown(struct handoff *handoff, struct job *job, struct error *err)
 
 static int begin(struct job *job, struct error *err)
 {
-	return transaction_begin_about(&job->transaction, job->db, DURABLE, job->sandbox.id, err);
+	return transaction_begin(&job->transaction, job->db, DURABLE, job->sandbox.id, err);
 }
 
 static int commit(struct job *job, struct error *err)
@@ -167,33 +168,15 @@ static bool should_leave(const struct node_handoff *own, const struct job *job,
 	return !has_room(own, &job->sandbox) || is_too_large(own, &job->sandbox);
 }
 
-/* Leaves `id` empty if all of the sandbox's checkpoints are in the bucket. */
-static int find_local_checkpoint(const struct job *job, struct id *id, struct error *err)
-{
-	scoped(records) listed = { 0 };
-	if (checkpoint_list(job->db, job->sandbox.id, &listed, err) < 0)
-		return -1;
-	const struct checkpoint *checkpoints = listed.items;
-	id->text[0] = 0;
-	for (size_t i = 0; i < listed.count; i++)
-		if (checkpoints[i].is_local && checkpoints[i].state == SNAPSHOT_READY)
-			text_copy(id->text, checkpoints[i].id);
-	return 0;
-}
-
 /* One upload is one step of the runner, so that a delete need not wait for them all. */
 static enum handoff_outcome store_checkpoint(struct node_handoff *own, struct job *job,
-					     const char *id, struct error *err)
+					     const struct checkpoint_upload *upload)
 {
 	struct error failure;
-	if (remote_store_put_snapshot(own->remote, id, &failure) < 0) {
+	if (checkpoint_upload_run(job->db, own->remote, job->sandbox.id, upload, &failure) < 0) {
 		log_warning("%s: %s", job->sandbox.id, failure.text);
 		return HANDOFF_KEPT;
 	}
-	if (begin(job, err) < 0 || checkpoint_mark_stored(job->db, id, err) < 0)
-		return HANDOFF_FAILED;
-	if (transaction_commit(&job->transaction, err) < 0)
-		return HANDOFF_FAILED;
 	job->runner->kicked = true;
 	return HANDOFF_UNDER_WAY;
 }
@@ -204,20 +187,24 @@ static enum handoff_outcome pass_on(struct handoff *handoff, struct job *job,
 	struct node_handoff *own = own_of(handoff);
 	if (!should_leave(own, job, queue))
 		return HANDOFF_KEPT;
-	struct need need = need_of(&job->sandbox, is_to_run(job));
+	struct need need;
+	if (fleet_find_need(own->fleet, &job->sandbox, is_to_run(job), &need, err) < 0)
+		return HANDOFF_FAILED;
+	if (text_equal(own->planned->sandbox.text, job->sandbox.id))
+		need.prefers = own->planned->node.text;
 	need.insists_on_room = true;
 	struct shortlist nodes;
 	if (fleet_choose(own->fleet, &need, &nodes, err) < 0)
 		return err->kind == ERR_CAPACITY ? HANDOFF_KEPT : HANDOFF_FAILED;
 
 	/* Only a drain is worth the upload of a sandbox's checkpoints. */
-	struct id checkpoint;
-	if (find_local_checkpoint(job, &checkpoint, err) < 0)
+	struct checkpoint_upload checkpoint;
+	if (checkpoint_upload_find(job->db, job->sandbox.id, &checkpoint, err) < 0)
 		return HANDOFF_FAILED;
-	if (checkpoint.text[0] && !own->self->is_draining)
+	if (checkpoint.id.text[0] && !own->self->is_draining)
 		return HANDOFF_KEPT;
-	if (checkpoint.text[0])
-		return store_checkpoint(own, job, checkpoint.text, err);
+	if (checkpoint.id.text[0])
+		return store_checkpoint(own, job, &checkpoint);
 
 	scoped(records) latest = { 0 };
 	if (begin(job, err) < 0 ||
@@ -307,6 +294,7 @@ static int take_over(struct handoff *handoff, struct job *job, struct error *fai
 		return -1;
 	if (fetch(handoff, job, failure) < 0)
 		return -1;
+	text_copy(job->sandbox.last_archive, job->sandbox.archive);
 	job->sandbox.archive[0] = 0;
 	job->must_be_durable = true;
 	return 0;
@@ -331,19 +319,30 @@ static int archive(struct handoff *handoff, struct job *job, struct error *failu
 	if (job->sandbox.archive[0] || !is_at_rest(own, &job->sandbox))
 		return 0;
 	struct id name;
-	if (remote_store_put_machine(own->remote, job->sandbox.id, &name, failure) < 0)
+	if (remote_store_put_machine(own->remote, job->sandbox.id, job->sandbox.last_archive, &name,
+				     failure) < 0)
 		return blame_bucket(failure, "store it in the bucket");
 	text_copy(job->sandbox.archive, name.text);
+	text_copy(job->sandbox.last_archive, name.text);
+	ticker_hasten(own->tidying); /* the last reference is of no more use */
 	return 0;
 }
 
-static int archive_snapshot(struct handoff *handoff, const char *snapshot_id, struct error *failure)
+static int archive_snapshot(struct handoff *handoff, struct job *job, const char *snapshot_id,
+			    struct error *failure)
 {
 	struct node_handoff *own = own_of(handoff);
-	if (remote_store_put_snapshot(own->remote, snapshot_id, failure) == 0)
-		return 0;
-	own->node->ops->drop_snapshot(own->node, snapshot_id, &(struct error){ 0 });
-	return blame_bucket(failure, "store it in the bucket");
+	struct sandbox *sandbox = &job->sandbox;
+	if (remote_store_put_snapshot(own->remote, snapshot_id, sandbox->last_archive, failure) <
+	    0) {
+		own->node->ops->drop_snapshot(own->node, snapshot_id, &(struct error){ 0 });
+		return blame_bucket(failure, "store it in the bucket");
+	}
+	text_copy(sandbox->last_archive, snapshot_id);
+	struct error err; /* without the reference, only the next archive may be larger */
+	if (remote_store_keep_reference(own->remote, snapshot_id, sandbox->id, &err) < 0)
+		log_warning("%s: %s", sandbox->id, err.text);
+	return 0;
 }
 
 static int catch_up(struct handoff *handoff, struct job *job, struct error *err)

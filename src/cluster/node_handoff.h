@@ -3,7 +3,8 @@
  * node commits that the archive is out of date. */
 #pragma once
 
-#include "cluster/fleet.h"
+#include "cluster/drainer.h"
+#include "cluster/notices.h"
 #include "cluster/report.h"
 #include "control/sandboxes/handoff.h"
 
@@ -16,6 +17,9 @@ struct node_handoff {
 	struct remote_store *remote;
 	struct inventory *inventory;
 	const struct reporter *reporter;
+	struct notices *notices;
+	const struct planned_move *planned;
+	struct ticker *tidying;
 };
 
 struct handoff node_handoff_of(const struct member *self);

@@ -7,8 +7,8 @@
 #include "cluster/joining.h"
 
 #define DIAL_TIMEOUT SECONDS(3)
-#define IDLE_KEPT SECONDS(30)
-#define IDLE_MAX 2048
+#define IDLE_KEPT MINUTES(5) /* in a large cluster, each node is seldom called */
+#define IDLE_MAX 4096
 #define CHECKED_EVERY SECONDS(2)
 
 struct node_links {

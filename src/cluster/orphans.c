@@ -131,7 +131,9 @@ static int decide(struct orphan *orphan, struct error *err)
 		return -1;
 	if (queue_find(&orphan->queue, VERB_DELETE) || sandbox->kind == SANDBOX_OF_BUILD)
 		return delete_orphan(orphan, err);
-	struct need need = need_of(sandbox, orphan->queue.count);
+	struct need need;
+	if (fleet_find_need(orphan->fleet, sandbox, orphan->queue.count, &need, err) < 0)
+		return -1;
 	if (sandbox->archive[0])
 		return move_or_give_up(orphan, &need, err);
 	return recover_by_rollback(orphan, &need, err);
@@ -142,10 +144,12 @@ static int examine(struct orphan *orphan, const char *sandbox_id, bool *is_orpha
 		   struct error *err)
 {
 	*is_orphan = false;
-	if (transaction_begin(&orphan->transaction, orphan->db, DURABLE, err) < 0)
+	if (transaction_begin(&orphan->transaction, orphan->db, DURABLE, sandbox_id, err) < 0)
 		return -1;
 	if (sandbox_find(orphan->db, sandbox_id, &orphan->sandbox, err) < 0)
 		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	if (db_lock(orphan->db, orphan->sandbox.node_id, LOCK_SHARED, err) < 0)
+		return -1;
 	scoped(member) node = { 0 };
 	if (member_find(orphan->db, orphan->sandbox.node_id, &node, err) < 0 &&
 	    err->kind != ERR_NOT_FOUND)
@@ -172,6 +176,6 @@ int orphans_resolve(const struct orphans *orphans, const char *sandbox_id, struc
 	if (orphan.sandbox.state == SANDBOX_DELETED)
 		collector_request(orphans->collector);
 	else if (orphan.sandbox.node_id[0])
-		notice_send(orphans->db, orphan.sandbox.node_id, NOTIFY_QUEUED, sandbox_id);
+		notice_send(orphans->notices, orphan.sandbox.node_id, NOTIFY_QUEUED, sandbox_id);
 	return 0;
 }

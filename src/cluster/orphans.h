@@ -3,7 +3,7 @@
  * otherwise. */
 #pragma once
 
-#include "cluster/fleet.h"
+#include "cluster/notices.h"
 #include "control/common/notifier.h"
 #include "control/templates/collector.h"
 
@@ -12,6 +12,7 @@ struct orphans {
 	struct fleet *fleet;
 	struct notifier *notifier;
 	struct collector *collector;
+	struct notices *notices;
 };
 
 /* If the sandbox has no live node, this gives it one, or else ends its operations. */

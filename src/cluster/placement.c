@@ -5,11 +5,14 @@
 #include "control/common/limits.h"
 #include "control/sandboxes/lifecycle.h"
 #include "node/machine/capacity.h"
-#include "vmm/cpu.h"
+#include "vmm/platform_name.h"
+
+#define CANDIDATES 16
+#define SCORE_OF_ROOM 4
 
 struct need need_of(const struct sandbox *sandbox, bool is_to_run)
 {
-	struct need need = { .order.image = sandbox->template_digest, .not_on = sandbox->node_id };
+	struct need need = { .not_on = sandbox->node_id };
 	if (is_to_run)
 		need.order.size = vm_size_of(&sandbox->resolved);
 	need.is_to_boot = sandbox->state == SANDBOX_STOPPED || sandbox->state == SANDBOX_FAILED;
@@ -39,7 +42,8 @@ struct id spare_key_of(const struct spare_order *order)
 
 bool node_takes_work(const struct member *node)
 {
-	return !node->is_lost && !node->is_draining && json_get_bool(node->report, "ready");
+	return !node->is_lost && !node->is_draining && !node->is_cordoned &&
+	       json_get_bool(node->report, "ready");
 }
 
 bool node_has_volume_dir(const struct member *node)
@@ -90,7 +94,9 @@ bool node_has_room_to_restart(const struct member *node, const struct sandbox *s
 {
 	const json_t *report = node->report;
 	struct need need = need_of(sandbox, true);
-	if (!node_takes_work(node) || !reaches_volumes(node, &need.mounts))
+	/* A cordoned node goes on running the sandboxes that it has. */
+	bool stays = text_equal(node->id, sandbox->node_id) && node->is_cordoned && !node->is_lost;
+	if (!(node_takes_work(node) || stays) || !reaches_volumes(node, &need.mounts))
 		return false;
 	if (!text_equal(node->id, sandbox->node_id) || !state_is_in_memory(sandbox->state))
 		return report_allows(report, size) && report_has_room(report, size);
@@ -108,8 +114,8 @@ static json_t *spares_in(const json_t *report, const struct keys *keys)
 	return json_object_get(json_object_get(report, "spares"), keys->spare.text);
 }
 
-/* Scores a node: room outweighs a ready spare, which outweighs holding the image, which outweighs
- * being empty. A node with a score below zero will not do. */
+/* Scores a node: room outweighs being preferred, which outweighs a ready spare, which outweighs
+ * holding the image, which outweighs being empty. A node with a score below zero will not do. */
 static double score_of(const struct member *node, const struct need *need, const struct keys *keys)
 {
 	const json_t *report = node->report;
@@ -117,8 +123,7 @@ static double score_of(const struct member *node, const struct need *need, const
 		return -1;
 	if (!reaches_volumes(node, &need->mounts))
 		return -1;
-	if (need->platform[0] &&
-	    !cpu_identity_fits(need->platform, json_get_text(report, "platform")))
+	if (need->platform[0] && !platform_fits(need->platform, json_get_text(report, "platform")))
 		return -1;
 	/* Of nodes that are too small, the largest is asked, so that it names the most there is. */
 	struct ceilings ceilings = report_ceilings(report);
@@ -132,7 +137,8 @@ static double score_of(const struct member *node, const struct need *need, const
 		return need->insists_on_room ? -1 : 1 + emptiness;
 	bool has_spare = need->is_new && json_get_int(spares_in(report, keys), "ready") > 0;
 	bool has_image = json_object_get(json_object_get(report, "images"), keys->image.text);
-	return 4 + 2 * has_spare + has_image + emptiness;
+	bool is_preferred = text_equal(node->id, need->prefers);
+	return SCORE_OF_ROOM + 4 * is_preferred + 2 * has_spare + has_image + emptiness;
 }
 
 static void add_to(json_t *object, const char *key, int64_t amount)
@@ -148,28 +154,67 @@ static void count_in(json_t *report, const struct need *need, const struct keys 
 		add_to(spares_in(report, keys), "ready", -1);
 }
 
-void placement_rank(struct member *nodes, size_t count, const struct need *need,
-		    struct shortlist *best)
-{
-	const struct keys keys = { image_key_of(need->order.image.hex),
-				   spare_key_of(&need->order) };
+struct ranking {
+	const struct need *need;
+	struct keys keys;
 	struct rank {
 		struct member *node;
 		double score;
-	} ranks[COUNT(best->ids) + 1] = { 0 };
-	best->count = 0;
-	for (struct member *node = nodes; node && node < nodes + count; node++) {
-		struct rank rank = { node, score_of(node, need, &keys) };
-		if (rank.score < 0)
-			continue;
-		size_t place = best->count;
-		for (; place && ranks[place - 1].score < rank.score; place--)
-			ranks[place] = ranks[place - 1];
-		ranks[place] = rank;
-		best->count = lesser(best->count + 1, COUNT(best->ids));
+	} ranks[SHORTLIST_MAX + 1];
+	size_t count;
+};
+
+static void consider(struct ranking *ranking, struct member *node)
+{
+	struct rank *ranks = ranking->ranks;
+	for (size_t i = 0; i < ranking->count; i++)
+		if (ranks[i].node == node)
+			return;
+	struct rank rank = { node, score_of(node, ranking->need, &ranking->keys) };
+	if (rank.score < 0)
+		return;
+	size_t place = ranking->count;
+	for (; place && ranks[place - 1].score < rank.score; place--)
+		ranks[place] = ranks[place - 1];
+	ranks[place] = rank;
+	ranking->count = lesser(ranking->count + 1, SHORTLIST_MAX);
+}
+
+/* Half of the candidates follow from the image, so that a rare one keeps to few nodes, which then
+ * have it. The others are random. */
+static void consider_sample(struct ranking *ranking, struct member *nodes, size_t count)
+{
+	uint64_t of_image = strtoull(ranking->keys.image.text, NULL, 16);
+	uint32_t random[CANDIDATES / 2];
+	random_fill(random, sizeof(random));
+	for (size_t i = 0; i < COUNT(random); i++) {
+		consider(ranking, &nodes[(of_image + i) % count]);
+		consider(ranking, &nodes[random[i] % count]);
 	}
+}
+
+static bool has_enough_with_room(const struct ranking *ranking)
+{
+	return ranking->count == SHORTLIST_MAX && ranking->ranks[0].score >= SCORE_OF_ROOM;
+}
+
+/* All nodes are looked at only if they are few, a certain one is wanted, or the sample has failed.
+ */
+void placement_rank(struct member *nodes, size_t count, const struct need *need,
+		    struct shortlist *best)
+{
+	struct ranking ranking = {
+		need, { image_key_of(need->order.image.hex), spare_key_of(&need->order) }
+	};
+	if (count > CANDIDATES && !need->prefers)
+		consider_sample(&ranking, nodes, count);
+	if (!has_enough_with_room(&ranking))
+		for (size_t i = 0; i < count; i++)
+			consider(&ranking, &nodes[i]);
+
+	best->count = ranking.count;
 	for (size_t i = 0; i < best->count; i++)
-		text_copy(best->ids[i].text, ranks[i].node->id);
+		text_copy(best->ids[i].text, ranking.ranks[i].node->id);
 	if (best->count && need->order.size.memory_mib)
-		count_in(ranks[0].node->report, need, &keys);
+		count_in(ranking.ranks[0].node->report, need, &ranking.keys);
 }

@@ -13,20 +13,21 @@ struct need {
 	bool is_new;                  /* and so may be given a spare */
 	bool is_to_boot;              /* from its disk, perhaps after a resize */
 	bool insists_on_room;
-	const char *not_on; /* a node's id, or NULL */
+	const char *not_on, *prefers; /* each a node's id, or NULL */
 	struct mount_needs mounts;
 };
 
-/* What another node must offer to take the sandbox over. */
+/* What another node must offer to take the sandbox over. It names no image. */
 struct need need_of(const struct sandbox *sandbox, bool is_to_run);
 
+#define SHORTLIST_MAX 3U
 struct shortlist {
-	struct id ids[3]; /* the best first */
+	struct id ids[SHORTLIST_MAX]; /* the best first */
 	size_t count;
 };
 
-/* Lists the best nodes. It also counts the sandbox into the best node's report, so that a burst of
- * creates does not all go there. */
+/* Lists the best of a few candidates. It also counts the sandbox into the best node's report, so
+ * that a burst of creates does not all go there. */
 void placement_rank(struct member *nodes, size_t count, const struct need *need,
 		    struct shortlist *best);
 

@@ -22,7 +22,7 @@ static int expire_leases(struct reaper *reaper, bool *has_lost_any, struct error
 	for (size_t i = 0; i < names.count; i++)
 		log_warning("the node %s is lost", names.items[i]);
 	fleet_forget(reaper->fleet);
-	notice_send(reaper->db, API_SERVERS, NOTIFY_NODES, "");
+	notice_send(reaper->membership->notices, API_SERVERS, NOTIFY_NODES, "");
 	*has_lost_any = true;
 	return 0;
 }

@@ -4,7 +4,7 @@
 #include "store/tables/sandboxes/snapshots.h"
 #include "store/tables/templates/builds.h"
 
-#define TIDIED_EVERY MINUTES(1)
+#define LEASES_PER_TIDYING 4
 #define TIDYING_RETRIED_AFTER SECONDS(2)
 #define TIDYING_WAITS SECONDS(1) /* for an API server to remove the records */
 
@@ -14,13 +14,21 @@ static void complain(const char *doing, const struct error *err)
 		log_warning("%s: %s", doing, err->text);
 }
 
-static void poll_forever(void *arg)
+static void review_connections_forever(void *arg)
 {
 	struct reconciler *reconciler = arg;
 	int64_t interval = reconciler->membership->lease_ms / RENEWALS_PER_LEASE;
 	for (;;) {
 		ticker_wait(reconciler->key_revoked, interval);
 		connections_review(reconciler->connections, NULL);
+	}
+}
+
+/* This is for notices that were lost. It is rare, because every node does it. */
+static void look_for_operations_forever(void *arg)
+{
+	struct reconciler *reconciler = arg;
+	while (fiber_sleep(reconciler->membership->lease_ms)) {
 		struct error err;
 		if (operations_kick(reconciler->operations, ON_NODE_QUEUED, &err) < 0)
 			complain("look for operations", &err);
@@ -83,11 +91,12 @@ static int tidy_images(struct reconciler *reconciler, const struct strings *held
 static int tidy(struct reconciler *reconciler, struct error *err)
 {
 	scoped(holdings) held = { 0 };
-	if (remote_store_list_holdings(&held, err) < 0 ||
-	    tidy_sandboxes(reconciler, &held.sandboxes, err) < 0 ||
+	if (holdings_list(&held, err) < 0 || tidy_sandboxes(reconciler, &held.sandboxes, err) < 0 ||
 	    tidy_snapshots(reconciler, &held.snapshots, err) < 0)
 		return -1;
-	return tidy_images(reconciler, &held.images, err);
+	if (tidy_images(reconciler, &held.images, err) < 0)
+		return -1;
+	return cache_shrink(reconciler->cache, err);
 }
 
 static void tidy_forever(void *arg)
@@ -98,8 +107,8 @@ static void tidy_forever(void *arg)
 		bool has_failed = tidy(reconciler, &err) < 0;
 		if (has_failed)
 			complain("tidy the node", &err);
-		ticker_wait(&reconciler->tidying,
-			    has_failed ? TIDYING_RETRIED_AFTER : TIDIED_EVERY);
+		int64_t usual = LEASES_PER_TIDYING * reconciler->membership->lease_ms;
+		ticker_wait(&reconciler->tidying, has_failed ? TIDYING_RETRIED_AFTER : usual);
 		if (!reconciler->must_check_all)
 			fiber_sleep(TIDYING_WAITS);
 	}
@@ -108,7 +117,9 @@ static void tidy_forever(void *arg)
 int reconciler_start(struct reconciler *reconciler, struct error *err)
 {
 	reconciler->must_check_all = true;
-	if (fiber_spawn(poll_forever, reconciler, err) < 0)
+	if (fiber_spawn(review_connections_forever, reconciler, err) < 0)
+		return -1;
+	if (fiber_spawn(look_for_operations_forever, reconciler, err) < 0)
 		return -1;
 	return fiber_spawn(tidy_forever, reconciler, err);
 }

@@ -2,7 +2,7 @@
  * files of whatever the cluster has deleted or moved. */
 #pragma once
 
-#include "cluster/inventory.h"
+#include "cluster/cache.h"
 #include "cluster/membership.h"
 #include "control/sessions/connections.h"
 
@@ -14,6 +14,7 @@ struct reconciler {
 	struct images *images;
 	struct inventory *inventory;
 	struct ticker *key_revoked;
+	const struct cache *cache;
 
 	/* Its own state: */
 	struct ticker tidying;

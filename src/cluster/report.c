@@ -1,6 +1,7 @@
 #include "cluster/report.h"
 
 #include "cluster/placement.h"
+#include "vmm/platform_name.h"
 
 // clang-format off
 static json_t *counts_as_json(const struct spare_counts *counts)
@@ -34,7 +35,7 @@ json_t *report_write(const struct reporter *reporter)
 	if (!node.ready || !inventory_has_shared_seed(reporter->inventory))
 		return json_object();
 	char platform[PLATFORM_SIZE];
-	platform_print(platform, node.vmm, node.accelerator, node.cpu);
+	platform_print(platform, sizeof(platform), node.vmm, node.accelerator, node.cpu);
 	// clang-format off
 	return json_pack("{sb sb sb ss ss ss ss ss so sI sI sI sI so so}",
 		"ready", !runners_are_draining(reporter->runners),

@@ -44,6 +44,7 @@ struct http_record {
 
 	/* These are the handler's to fill in. */
 	const char *route; /* a literal */
+	bool is_internal;  /* between a cluster's members, and so neither logged nor counted */
 	char org_id[ID_SIZE], key_id[ID_SIZE], sandbox_id[ID_SIZE];
 };
 struct http_record *http_call_record(struct http_call *call);

@@ -66,7 +66,7 @@ static void close_record(struct http_call *call)
 		call->record.status = call->taken.status;
 		call->record.answered_us = call->taken.answered_us;
 	}
-	if (observe)
+	if (observe && !call->record.is_internal)
 		observe(&call->head, &call->record);
 }
 

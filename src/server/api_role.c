@@ -2,9 +2,9 @@
 
 #include "api/relay/to_nodes.h"
 #include "cluster/api_handoff.h"
+#include "cluster/cluster_peers.h"
 #include "cluster/fleet_node.h"
 #include "cluster/nodes.h"
-#include "cluster/notices.h"
 #include "cluster/secret_sync.h"
 #include "server/metrics.h"
 
@@ -27,7 +27,7 @@ static int open_parts(struct api_role *role, struct fleet *fleet,
 	const struct role_parts own = {
 		.db = db,
 		.node = node,
-		.peers = peers_of_api_server(db),
+		.peers = peers_of_api_server(role->membership->notices),
 		.handoff = api_handoff_new(id, &role->orphans),
 		.publisher = image_publisher_none(),
 		.secret_usage = usage,
@@ -43,7 +43,8 @@ static int open_parts(struct api_role *role, struct fleet *fleet,
 static void wire_cluster(struct api_role *role, struct fleet *fleet)
 {
 	struct parts *parts = &role->parts;
-	role->orphans = (struct orphans){ parts->db, fleet, parts->notifier, parts->collector };
+	role->orphans = (struct orphans){ parts->db, fleet, parts->notifier, parts->collector,
+					  role->membership->notices };
 	role->locator = (struct locator){ parts->db, fleet, &role->orphans, &parts->sandboxes };
 	role->inbox = (struct inbox){
 		.operations = &parts->operations,
@@ -52,6 +53,7 @@ static void wire_cluster(struct api_role *role, struct fleet *fleet)
 		.pools = parts->pools,
 		.fleet = fleet,
 		.membership = role->membership,
+		.token = &role->token,
 	};
 	role->reaper = (struct reaper){
 		.db = parts->db,
@@ -63,7 +65,7 @@ static void wire_cluster(struct api_role *role, struct fleet *fleet)
 		.sweep_after_ms = role->sweep_after_ms,
 	};
 
-	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet);
+	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet, role->membership->notices);
 	parts->services.relay = relay_to_nodes(&role->locator, role->links);
 	parts->services.write_metrics = write_metrics;
 	parts->services.metrics_context = parts;
@@ -71,15 +73,20 @@ static void wire_cluster(struct api_role *role, struct fleet *fleet)
 
 int api_role_start(struct api_role *role, const struct server_options *options, struct error *err)
 {
-	struct fleet *fleet = fleet_new(role->membership->db);
+	struct membership *membership = role->membership;
+	struct fleet *fleet = fleet_new(membership->db);
+	membership->notices = notices_new();
+	role->token = member_token_of(&options->master_key);
 	role->links = node_links_open(fleet, role->identity, err);
 	if (!role->links || open_parts(role, fleet, options, err) < 0)
 		return -1;
 	wire_cluster(role, fleet);
+	const struct notices_setup sending = { membership->db, membership->self.id, fleet,
+					       role->links,    role->identity,      &role->token };
+	notices_start(membership->notices, &sending);
 
 	if (parts_keep_records(&role->parts, COLLECTOR_PAUSE, err) < 0 ||
-	    membership_begin(role->membership, &member_hooks_none, err) < 0 ||
-	    inbox_listen(&role->inbox, API_SERVERS, err) < 0)
+	    membership_begin(role->membership, &member_hooks_none, err) < 0)
 		return -1;
 	return reaper_start(&role->reaper, err);
 }

@@ -16,6 +16,7 @@ struct api_role {
 	int64_t sweep_after_ms;
 
 	struct parts parts;
+	struct member_token token;
 	struct node_links *links;
 	struct orphans orphans;
 	struct locator locator;

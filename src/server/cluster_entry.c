@@ -39,15 +39,15 @@ static void become_member(struct daemon_setup *setup, const struct id *id)
 	remote_store_keep_free(cluster->remote, setup->node.disk_reserve_mib);
 }
 
-SSL_CTX *enter_as_api_server(struct daemon_setup *setup, struct error *err)
+SSL_CTX *enter_as_api_server(struct daemon_setup *setup, struct inbox *inbox, struct error *err)
 {
 	struct cluster_setup *cluster = &setup->cluster;
-	struct id id = id_new("api_");
+	struct id id = id_new(API_SERVER_PREFIX);
 	become_member(setup, &id);
 
 	static struct join_offer offer;
-	offer = (struct join_offer){ buffer_text(&cluster->join_token),
-				     &setup->options.master_key };
+	offer = (struct join_offer){ buffer_text(&cluster->join_token), &setup->options.master_key,
+				     inbox };
 	struct api_identity identity;
 	if (retry_while_unavailable("open the database", migrate, cluster->db, err) < 0 ||
 	    joining_offer(cluster->db, offer.key, offer.token, &identity, err) < 0)

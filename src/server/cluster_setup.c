@@ -72,6 +72,7 @@ int cluster_setup_read(const struct cluster_flags *flags, struct cluster_setup *
 	describe_self(flags, &setup->membership.self);
 	setup->membership.lease_ms = SECONDS(flags->lease);
 	setup->sweep_after_ms = SECONDS(flags->sweep_after);
+	setup->cache_mib = flags->cache_mib;
 	setup->drains_on_exit = flags->drain_on_exit;
 	if (cluster_setup_open_storage(flags, setup, err) < 0 ||
 	    read_secret_file("--join-token", flags->join_token, &setup->join_token, err) < 0)

@@ -8,7 +8,7 @@
 struct cluster_flags {
 	const char *role, *database, *blobs, *peer_listen, *advertise, *join_token, *name,
 		*admin_key;
-	uint64_t lease, sweep_after;
+	uint64_t lease, sweep_after, cache_mib;
 	bool drain_on_exit;
 };
 
@@ -25,6 +25,7 @@ struct cluster_flags {
 	{ "lease", 0, "SECONDS", "How long a node may be silent (default: 15)", .number = &(flags).lease }, \
 	{ "admin-key", 0, "FILE", "An API server's first admin key", .text = &(flags).admin_key }, \
 	{ "sweep-after", 0, "SECONDS", "Age at which unused objects leave the bucket (default: 3600)", .number = &(flags).sweep_after }, \
+	{ "cache-size", 0, "SIZE", "For a node's copies of what the bucket has (default: half its disk)", .mib = &(flags).cache_mib }, \
 	{ "drain-on-exit", 0, NULL, "A node that is stopped hands its sandboxes to others", .on = &(flags).drain_on_exit })
 // clang-format on
 
@@ -34,6 +35,7 @@ struct cluster_setup {
 	struct blobs *blobs;
 	struct remote_store *remote; /* once the master key is known */
 	int64_t sweep_after_ms;
+	uint64_t cache_mib;
 	int peer_listener;
 	struct buffer join_token;
 	bool drains_on_exit;

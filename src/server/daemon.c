@@ -262,6 +262,7 @@ static int start_as_node(struct daemon *daemon, struct error *err)
 	if (!identity || open_node(daemon, cluster->membership.self.id, err) < 0)
 		return -1;
 	struct node_role *role = &daemon->as_node;
+	role->cache.size_mib = cluster->cache_mib;
 	if (node_role_open(role, &cluster->membership, daemon->node, cluster->remote,
 			   &setup->options, err) < 0)
 		return -1;
@@ -276,7 +277,7 @@ static int start_as_api(struct daemon *daemon, struct error *err)
 	struct daemon_setup *setup = daemon->setup;
 	struct api_role *role = &daemon->as_api;
 	daemon->db = setup->cluster.db;
-	role->identity = enter_as_api_server(setup, err);
+	role->identity = enter_as_api_server(setup, &role->inbox, err);
 	if (!role->identity)
 		return -1;
 	role->membership = &setup->cluster.membership;

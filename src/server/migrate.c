@@ -49,10 +49,18 @@ static int choose_identity(struct migration *migration, struct error *err)
 	text_copy(migration->node_id.text, json_get_text(future_node, "id"));
 
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, old, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, old, DURABLE, SCHEMA_LOCK, err) < 0 ||
 	    setting_put(old, FUTURE_NODE_SETTING, future_node, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
+}
+
+static int upload_image(struct migration *migration, const char *digest, struct error *err)
+{
+	scoped(strings) lineage = { 0 };
+	if (image_list_lineage(migration->old, digest, &lineage, err) < 0)
+		return -1;
+	return remote_store_put_image(migration->remote_store, &lineage, err);
 }
 
 /* Puts images and snapshots in the bucket. The node uploads sandboxes at rest once it runs. */
@@ -62,14 +70,13 @@ static int upload(struct migration *migration, struct error *err)
 	migration->remote_store = remote_store_open(migration->cluster.blobs, key);
 	scoped(strings) images = { 0 };
 	scoped(holdings) held = { 0 };
-	if (image_list_in_use(migration->old, &images, err) < 0 ||
-	    remote_store_list_holdings(&held, err) < 0)
+	if (image_list_in_use(migration->old, &images, err) < 0 || holdings_list(&held, err) < 0)
 		return -1;
 	for (size_t i = 0; i < images.count; i++)
-		if (remote_store_put_image(migration->remote_store, images.items[i], err) < 0)
+		if (upload_image(migration, images.items[i], err) < 0)
 			return error_wrap(err, "image %.12s", images.items[i]);
 	for (size_t i = 0; i < held.snapshots.count; i++)
-		if (remote_store_put_snapshot(migration->remote_store, held.snapshots.items[i],
+		if (remote_store_put_snapshot(migration->remote_store, held.snapshots.items[i], "",
 					      err) < 0)
 			return error_wrap(err, "%s", held.snapshots.items[i]);
 	migration->images = images.count;
@@ -86,7 +93,7 @@ static int copy_records(struct migration *migration, struct error *err)
 	text_copy(node.id, migration->node_id.text);
 	gethostname(node.name, sizeof(node.name) - 1);
 	text_copy(node.address, "127.0.0.1:7443");
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, SCHEMA_LOCK, err) < 0 ||
 	    db_copy(migration->old, db, err) < 0 || node_adopt_all(db, node.id, err) < 0 ||
 	    member_enter(db, &node, err) < 0)
 		return -1;

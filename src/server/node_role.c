@@ -3,15 +3,18 @@
 #include "api/front.h"
 #include "api/ingress/forward.h"
 #include "base/metrics.h"
+#include "cluster/cluster_peers.h"
 #include "cluster/nodes.h"
-#include "cluster/notices.h"
 #include "cluster/secret_sync.h"
 #include "server/metrics.h"
 
 /* A node gets no notice of changes, and seldom waits for another node's sandbox. */
 #define CHANGES_POLLED_EVERY 250
 #define TIMER_TICK SECONDS(1)
-#define POOLS_REVIEWED_EVERY SECONDS(5)
+/* A thousand nodes that poll keep the database busy, so these only make up for lost notices. */
+#define LEASES_PER_POOL_REVIEW 2
+#define LEASES_PER_TIMER_POLL 4
+#define LEASES_A_COPY_IS_KEPT 2
 
 static void write_metrics(void *context, struct buffer *out)
 {
@@ -51,7 +54,7 @@ static int open_parts(struct node_role *role, struct node *node,
 	const struct role_parts own = {
 		.db = db,
 		.node = node,
-		.peers = peers_of_node(db, &role->reconciler.tidying),
+		.peers = peers_of_node(role->membership->notices, &role->reconciler.tidying),
 		.handoff = &role->handoff.handoff,
 		.publisher = inventory_publisher(role->inventory),
 		.secret_usage = usage,
@@ -66,7 +69,8 @@ static int open_parts(struct node_role *role, struct node *node,
 static void wire_neighbours(struct node_role *role, struct fleet *fleet)
 {
 	struct parts *parts = &role->parts;
-	role->orphans = (struct orphans){ parts->db, fleet, parts->notifier, parts->collector };
+	role->orphans = (struct orphans){ parts->db, fleet, parts->notifier, parts->collector,
+					  role->membership->notices };
 	role->locator = (struct locator){ parts->db, fleet, &role->orphans, &parts->sandboxes };
 	role->neighbour_links = (struct neighbour_links){
 		.locator = &role->locator,
@@ -93,6 +97,9 @@ static void wire_cluster(struct node_role *role, struct remote_store *remote)
 		.remote = remote,
 		.inventory = role->inventory,
 		.reporter = &role->reporter,
+		.notices = role->membership->notices,
+		.planned = &role->drainer.planned,
+		.tidying = &role->reconciler.tidying,
 	};
 	role->inbox = (struct inbox){
 		.operations = &parts->operations,
@@ -101,6 +108,15 @@ static void wire_cluster(struct node_role *role, struct remote_store *remote)
 		.pools = parts->pools,
 		.fleet = fleet,
 		.membership = role->membership,
+		.token = &role->token,
+	};
+	role->cache = (struct cache){
+		.operations = &parts->operations,
+		.remote = remote,
+		.images = parts->images,
+		.inventory = role->inventory,
+		.size_mib = role->cache.size_mib,
+		.kept_for_ms = LEASES_A_COPY_IS_KEPT * role->membership->lease_ms,
 	};
 	role->reconciler = (struct reconciler){
 		.db = parts->db,
@@ -110,11 +126,14 @@ static void wire_cluster(struct node_role *role, struct remote_store *remote)
 		.images = parts->images,
 		.inventory = role->inventory,
 		.key_revoked = &role->inbox.key_revoked,
+		.cache = &role->cache,
 	};
-	role->drainer = (struct drainer){ parts->db, self, &parts->operations, fleet };
+	role->copier = (struct copier){ &parts->operations, remote, .token = &role->token };
+	role->drainer =
+		(struct drainer){ parts->db, self, &parts->operations, fleet, &role->copier };
 	wire_neighbours(role, fleet);
 
-	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet);
+	parts->services.nodes = nodes_new_in_cluster(parts->db, fleet, role->membership->notices);
 	parts->services.relay = relay_none();
 	parts->services.write_metrics = write_metrics;
 	parts->services.metrics_context = role;
@@ -125,6 +144,8 @@ int node_role_open(struct node_role *role, struct membership *membership, struct
 		   struct error *err)
 {
 	role->membership = membership;
+	membership->notices = notices_new();
+	role->token = member_token_of(&options->master_key);
 	role->inventory = inventory_new(remote);
 	if (open_parts(role, node, options, err) < 0)
 		return -1;
@@ -135,6 +156,8 @@ int node_role_open(struct node_role *role, struct membership *membership, struct
 static void serve_member(struct http_call *call, void *context)
 {
 	struct node_role *role = context;
+	if (inbox_serve(&role->inbox, call) || copy_ahead_serve(&role->copier, call))
+		return;
 	struct grant grant = { 0 };
 	if (!neighbour_links_read_grant(&role->neighbour_links, http_call_head(call), &grant)) {
 		every_api.serve(call, &role->parts.services);
@@ -155,16 +178,22 @@ static void refuse_member(struct http_call *call, const struct error *why, void 
 int node_role_start(struct node_role *role, int listener, SSL_CTX *identity, struct error *err)
 {
 	struct membership *membership = role->membership;
-	role->neighbour_links.links = node_links_open(role->locator.fleet, identity, err);
-	if (!role->neighbour_links.links)
+	struct fleet *fleet = role->locator.fleet;
+	struct node_links *links = node_links_open(fleet, identity, err);
+	if (!links)
 		return -1;
+	role->neighbour_links.links = role->copier.links = links;
+	const struct notices_setup sending = { membership->db, membership->self.id, fleet, links,
+					       identity,       &role->token };
+	notices_start(membership->notices, &sending);
 
 	const struct member_hooks hooks = { write_report, on_rejoin, on_drain_change, role };
 	if (membership_begin(membership, &hooks, err) < 0 ||
-	    inbox_listen(&role->inbox, membership->self.id, err) < 0 ||
 	    reconciler_start(&role->reconciler, err) < 0 || drainer_start(&role->drainer, err) < 0)
 		return -1;
-	if (parts_run_sandboxes(&role->parts, TIMER_TICK, POOLS_REVIEWED_EVERY, err) < 0)
+	role->parts.timers.poll_ms = LEASES_PER_TIMER_POLL * membership->lease_ms;
+	if (parts_run_sandboxes(&role->parts, TIMER_TICK,
+				LEASES_PER_POOL_REVIEW * membership->lease_ms, err) < 0)
 		return -1;
 	static const struct http_handlers handlers = { serve_member, refuse_member };
 	return http_server_start(listener, identity, TLS_FROM_A_PROXY, &handlers, role, err) ? 0

@@ -11,7 +11,10 @@
 struct node_role {
 	struct parts parts;
 	struct membership *membership;
+	struct member_token token;
 	struct inventory *inventory;
+	struct cache cache; /* set its size first */
+	struct copier copier;
 	struct reporter reporter;
 	struct node_handoff handoff;
 	struct inbox inbox;

@@ -73,7 +73,7 @@ static void make_volumes(struct parts *parts)
 static void make_history(struct parts *parts, const struct server_options *options)
 {
 	parts->histories = (struct histories){ parts->db, options->history_kept_ms };
-	parts->events = event_log_new(parts->db);
+	parts->events = event_log_new(parts->db, parts->notifier);
 	parts->webhooks = (struct webhooks){ parts->db, &parts->policies, parts->events };
 }
 
@@ -308,6 +308,8 @@ static void purge_forever(void *arg)
 int parts_keep_records(struct parts *parts, int64_t collector_pause_ms, struct error *err)
 {
 	if (fiber_spawn(purge_forever, parts, err) < 0)
+		return -1;
+	if (audit_log_keep_bounded(parts->audit, err) < 0)
 		return -1;
 	if (event_log_start(parts->events, err) < 0)
 		return -1;

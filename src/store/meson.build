@@ -17,7 +17,6 @@ store_sources = files(
   'sql/libpq.c',
   'sql/pg_dial.c',
   'sql/pg_link.c',
-  'sql/pg_notices.c',
   'sql/pg_pool.c',
   'sql/pg_server.c',
   'sql/pg_target.c',

@@ -385,6 +385,7 @@ const struct vmm_driver firecracker_driver = {
 	.overhead_mib = 16,
 	.hotplug_mib = 16384,
 	.can_limit_network = true,
+	.depends_on_kernel = true,
 	.wants_own_copy = true,
 	.read_version = read_version,
 	.command_line = command_line,

@@ -84,7 +84,8 @@ struct vmm_driver {
 	 * to the guest, whose agent repeats the write. */
 	bool stalls_on_full_disk;
 	bool stops_at_failed_read; /* of a drive; if not, the guest is told of the failure */
-	bool wants_own_copy;       /* of its program, so that no two cells share its pages */
+	bool depends_on_kernel; /* it does not restore on an older host kernel than it saved on */
+	bool wants_own_copy;    /* of its program, so that no two cells share its pages */
 
 	/* Reads what `--version` printed. False if that version is not supported. */
 	bool (*read_version)(const char *output, char *version, size_t size);

@@ -53,7 +53,7 @@ export function markCurrent(links: HTMLAnchorElement[]): void {
 const TONES = {
   good: ["running", "ready", "succeeded", "allow", "active"],
   bad: ["failed", "lost", "deny"],
-  idle: ["paused", "suspended", "stopped", "deleted", "revoked", "cancelled"],
+  idle: ["paused", "suspended", "stopped", "deleted", "revoked", "cancelled", "cordoned"],
 };
 
 export type Tone = keyof typeof TONES | "busy";

@@ -16,28 +16,32 @@ function memory({ memory_mib: all, free_memory_mib: free }: ClusterNode): Child 
 }
 
 /** What can be done with it next. A server on one machine has nowhere to drain to. */
-function nextStep({ id, name, state }: ClusterNode): [string, () => Promise<unknown>] | null {
+function nextSteps({ id, name, state }: ClusterNode): [string, () => Promise<unknown>][] {
   const path = `${NODES}/${id}`;
-  if (id === "local") return null;
-  if (state === "draining") return ["Undrain", () => send("POST", `${path}:undrain`)];
+  if (id === "local") return [];
+  if (state === "draining") return [["Undrain", () => send("POST", `${path}:undrain`)]];
   if (state === "lost") {
     const warning = "This is your word that the machine runs nothing any more.";
-    return ["Remove", () => confirm("Remove", name, warning, () => send("DELETE", path))];
+    return [["Remove", () => confirm("Remove", name, warning, () => send("DELETE", path))]];
   }
   const warning = "Its sandboxes move to other nodes, and it gets no new ones.";
-  return ["Drain", () => confirm("Drain", name, warning, () => send("POST", `${path}:drain`))];
+  return [
+    state === "cordoned"
+      ? ["Uncordon", () => send("POST", `${path}:uncordon`)]
+      : ["Cordon", () => send("POST", `${path}:cordon`)],
+    ["Drain", () => confirm("Drain", name, warning, () => send("POST", `${path}:drain`))],
+  ];
 }
 
 export function nodesView(life: AbortSignal): HTMLElement {
   function actions(node: ClusterNode): Child {
-    const step = nextStep(node);
-    return (
-      step &&
+    const buttons = nextSteps(node).map(([label, act]) =>
       about(
         node.name,
-        button(step[0], () => step[1]().then(refresh)),
-      )
+        button(label, () => act().then(refresh)),
+      ),
     );
+    return row(...buttons);
   }
 
   const table = new Table<ClusterNode>(

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- range $role, $callers := dict "api" (list "node") "node" (list "api" "node") }}
+{{- range $role := list "api" "node" }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -13,7 +13,7 @@ spec:
   ingress:
     - ports: [{port: 7443}]
       from:
-        {{- range $callers }}
+        {{- range list "api" "node" }}
         - podSelector:
             matchLabels:
               {{- include "airlock.selector" (list $ .) | nindent 14 }}

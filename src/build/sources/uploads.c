@@ -170,7 +170,8 @@ int uploads_offer(struct uploads *uploads, const struct caller *caller, const ch
 		  struct upload_offer *offer, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, uploads->db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, uploads->db, DURABLE,
+			      lock_name("uploads", caller->org_id).text, err) < 0)
 		return -1;
 	struct build_upload upload = { 0 };
 	int found = find_by_name(uploads, caller, name, &upload, err);
@@ -265,7 +266,8 @@ static int record_arrival(struct uploads *uploads, const struct build_upload *up
 			  const struct bundle *files, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, uploads->db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, uploads->db, DURABLE,
+			      lock_name("uploads", upload->org_id).text, err) < 0)
 		return -1;
 	struct build_upload latest = *upload;
 	if (build_upload_find_by_token(uploads->db, uploads->node_id, &upload->token_digest,

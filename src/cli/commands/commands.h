@@ -49,7 +49,8 @@ subcommand mcp_main;
 subcommand mount_main, unmount_main;
 
 /* nodes.c */
-subcommand node_ls_main, node_drain_main, node_undrain_main, node_rm_main;
+subcommand node_ls_main, node_cordon_main, node_uncordon_main, node_drain_main, node_undrain_main,
+	node_rm_main;
 
 /* observe.c */
 subcommand stats_main, logs_main;

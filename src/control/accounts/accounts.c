@@ -51,7 +51,7 @@ int accounts_adopt_admin_key(struct accounts *accounts, const char *secret, stru
 	scoped(transaction) transaction = { 0 };
 	struct organisation org = { 0 };
 	struct api_key key = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, DEFAULT_ORG, err) < 0)
 		return -1;
 	if (api_key_find_by_digest(db, digest_of(bytes_of_text(secret)).hex, &key, err) == 0)
 		return 0;
@@ -72,7 +72,7 @@ static void record_use(struct db *db, const struct api_key *key)
 	scoped(transaction) transaction = { 0 };
 	struct error ignored;
 	if (wall_ms() - key->last_used_at >= USE_RECORDED_EVERY &&
-	    transaction_begin(&transaction, db, LAZY, &ignored) == 0 &&
+	    transaction_begin(&transaction, db, LAZY, key->id, &ignored) == 0 &&
 	    api_key_mark_used(db, key->id, wall_ms(), &ignored) == 0)
 		transaction_commit(&transaction, &ignored);
 }
@@ -110,7 +110,7 @@ int accounts_create_org(struct accounts *accounts, const char *name, const char 
 			struct organisation *org, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, accounts->db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, accounts->db, DURABLE, slug, err) < 0)
 		return -1;
 	if (organisation_find(accounts->db, slug, org, err) == 0)
 		return error_set(err, ERR_CONFLICT, "there is already an organisation '%s'",
@@ -131,7 +131,8 @@ int accounts_create_key(struct accounts *accounts, const struct key_request *req
 {
 	scoped(transaction) transaction = { 0 };
 	*secret = secret_new(API_KEY_PREFIX);
-	if (transaction_begin(&transaction, accounts->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, accounts->db, DURABLE,
+			      lock_name("keys", request->org).text, err) < 0 ||
 	    insert_key(accounts->db, request, secret->text, key, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -153,7 +154,7 @@ int accounts_revoke_key(struct accounts *accounts, const char *org, const char *
 	scoped(transaction) transaction = { 0 };
 	struct organisation owner = { 0 };
 	struct api_key key = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, key_id, err) < 0 ||
 	    organisation_find(db, org, &owner, err) < 0 || api_key_find(db, key_id, &key, err) < 0)
 		return -1;
 	if (!text_equal(key.org_id, owner.id))

@@ -31,6 +31,8 @@ enum request_status idempotency_check(struct db *db, const struct caller *caller
 	struct digest id = record_id(caller, idempotency);
 	struct digest plain = digest_of_json(meaning);
 	struct digest fingerprint = sealing_blind(db, &plain);
+	if (db_lock(db, id.hex, LOCK_EXCLUSIVE, err) < 0)
+		return REQUEST_FAILED;
 	if (idempotency_record_find(db, id.hex, record, err) < 0) {
 		*record = (struct idempotency_record){ .id = id, .fingerprint = fingerprint };
 		return err->kind == ERR_NOT_FOUND ? REQUEST_NEW : REQUEST_FAILED;
@@ -61,7 +63,8 @@ enum request_status guest_calls_begin(const struct guest_calls *calls, const str
 		return REQUEST_NEW;
 
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, calls->db, LAZY, err) < 0)
+	if (transaction_begin(&transaction, calls->db, LAZY, record_id(caller, idempotency).hex,
+			      err) < 0)
 		return REQUEST_FAILED;
 	enum request_status status =
 		idempotency_check(calls->db, caller, idempotency, take(owned_meaning), record, err);
@@ -85,7 +88,7 @@ void guest_calls_end(const struct guest_calls *calls, struct idempotency_record 
 	const char *outcome = must_not_repeat ? CALL_DONE : CALL_MAY_REPEAT;
 	scoped(transaction) transaction = { 0 };
 	struct error err;
-	if (transaction_begin(&transaction, calls->db, DURABLE, &err) < 0 ||
+	if (transaction_begin(&transaction, calls->db, DURABLE, record->id.hex, &err) < 0 ||
 	    idempotency_remember(calls->db, record, outcome, &err) < 0 ||
 	    transaction_commit(&transaction, &err) < 0)
 		log_warning("record an Idempotency-Key: %s", err.text);

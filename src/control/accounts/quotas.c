@@ -6,12 +6,15 @@ int quotas_get(struct quotas *quotas, const char *org, struct quota *quota, stru
 	       struct error *err)
 {
 	struct organisation found = { 0 };
-	if (organisation_find(quotas->db, org, &found, err) < 0 ||
-	    quota_find(quotas->db, found.id, quota, err) < 0)
+	if (organisation_find(quotas->db, org, &found, err) < 0)
 		return -1;
-	if (quota_measure_volumes(quotas->db, found.id, used, err) < 0)
+	enum lookup stored = quota_find(quotas->db, found.id, quota, err);
+	if (stored == LOOKUP_FAILED)
 		return -1;
-	return quota_measure(quotas->db, found.id, used, err);
+	*used = quota->used;
+	if (stored == LOOKUP_ABSENT && quota_measure(quotas->db, found.id, used, err) < 0)
+		return -1;
+	return quota_measure_volumes(quotas->db, found.id, used, err);
 }
 
 int quotas_set(struct quotas *quotas, const char *org, const struct amounts *most,
@@ -20,10 +23,14 @@ int quotas_set(struct quotas *quotas, const char *org, const struct amounts *mos
 	scoped(transaction) transaction = { 0 };
 	struct organisation found = { 0 };
 	struct quota quota = { .most = *most };
-	if (transaction_begin(&transaction, quotas->db, DURABLE, err) < 0 ||
-	    organisation_find(quotas->db, org, &found, err) < 0)
+	if (organisation_find(quotas->db, org, &found, err) < 0)
+		return -1;
+	if (transaction_begin(&transaction, quotas->db, DURABLE, quota_lock_name(found.id).text,
+			      err) < 0)
 		return -1;
 	text_copy(quota.org_id, found.id);
+	if (quota_measure(quotas->db, found.id, &quota.used, err) < 0)
+		return -1;
 	if (quota_put(quotas->db, &quota, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -61,13 +68,11 @@ static int check(struct db *db, const struct sandbox *sandbox, bool is_new,
 		 const struct amounts *more, struct error *err)
 {
 	struct quota quota;
-	struct amounts used;
 	int found = quota_find(db, sandbox->org_id, &quota, err);
 	if (found <= 0)
 		return found;
-	if (quota_measure(db, sandbox->org_id, &used, err) < 0)
-		return -1;
 
+	const struct amounts used = quota.used;
 	const struct amounts *most = &quota.most;
 	const struct resources *size = &sandbox->resolved;
 	const struct limit limits[] = {

@@ -56,7 +56,7 @@ int approvals_ask(const struct approvals *approvals, const struct egress_context
 
 	const char *sandbox_id = context->who.sandbox_id;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, approvals->db, LAZY, sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, approvals->db, LAZY, sandbox_id, err) < 0)
 		return -1;
 	scoped(records) open = { 0 };
 	if (approval_list_of_sandbox(approvals->db, sandbox_id, &open, err) < 0)
@@ -94,7 +94,7 @@ int approvals_withdraw(const struct approvals *approvals, const char *sandbox_id
 		       struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, approvals->db, LAZY, sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, approvals->db, LAZY, sandbox_id, err) < 0)
 		return -1;
 	if (approval_remove(approvals->db, sandbox_id, id, err) < 0)
 		return -1;

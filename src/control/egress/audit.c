@@ -7,7 +7,15 @@
 #include "base/fiber.h"
 #include "base/log.h"
 #include "store/tables/egress/audit_detail.h"
+#include "store/tables/egress/secrets.h"
 
+#define ID_PREFIX "aud_"
+#define CROWDED_SETTING "audit is crowded"
+/* In a cluster, a node rests this many times as long as its last write took. When the database is
+ * busy, more events thus share a record. */
+#define REST_PER_WRITE 9
+#define REST_MAX SECONDS(10)
+#define FOLLOWER_POLLS_EVERY SECONDS(1)
 #define TRIMMED_EVERY SECONDS(5)
 #define RECORDS_PER_SHARE 10000
 #define RECORDS_IN_ALL 1000000
@@ -47,7 +55,7 @@ struct audit_log {
 	struct entry *unwritten; /* those that a write has taken, until it has committed them */
 	struct semaphore writing;
 	bool failing;
-	int64_t next_trim;
+	int64_t limits_read_at;
 	uint64_t writes;
 	struct waitq has_entries, written;
 };
@@ -130,9 +138,16 @@ static void take_backlogs(struct audit_log *log)
 	}
 }
 
-/* Writes some entries of one sandbox, and moves `next` past them. Ids are given here, inside the
- * transaction, so that a follower never passes one that is yet to come. */
-static int write_batch(struct audit_log *log, struct entry **next, struct error *err)
+/* Ids are given inside the transaction and by its timestamp, so that a follower never passes one
+ * that is yet to come. */
+struct numbering {
+	int64_t timestamp;
+	struct id last;
+};
+
+/* Writes some entries of one sandbox, and moves `next` past them. */
+static int write_batch(struct audit_log *log, struct numbering *ids, struct entry **next,
+		       struct error *err)
 {
 	const struct audit_record *records[AUDIT_BATCH_MAX];
 	const char *sandbox_id = (*next)->record.who.sandbox_id;
@@ -141,7 +156,8 @@ static int write_batch(struct audit_log *log, struct entry **next, struct error 
 		struct audit_record *record = &(*next)->record;
 		if (!text_equal(record->who.sandbox_id, sandbox_id))
 			break;
-		text_copy(record->id, id_new("aud_").text);
+		ids->last = id_after(ID_PREFIX, ids->last.text, ids->timestamp);
+		text_copy(record->id, ids->last.text);
 		records[count++] = record;
 	}
 	return audit_append(log->db, records, count, &log->limits, err);
@@ -151,14 +167,17 @@ static int write_batch(struct audit_log *log, struct entry **next, struct error 
 static int write_some(struct audit_log *log, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	struct id newest;
-	if (transaction_begin(&transaction, log->db, LAZY, err) < 0 ||
-	    audit_newest_id(log->db, &newest, err) < 0)
-		return -1;
-	id_catch_up(newest.text); /* another node's clock may be ahead */
 	struct entry *next = log->unwritten;
+	struct lock_name first = audit_lock_name(next->record.who.sandbox_id);
+	if (transaction_begin(&transaction, log->db, BULK, first.text, err) < 0)
+		return -1;
+	struct numbering ids;
+	if (db_take_timestamp(log->db, &ids.timestamp, err) < 0)
+		return -1;
+	if (audit_newest_id(log->db, &ids.last, err) < 0) /* the clock may have been set back */
+		return -1;
 	do {
-		if (write_batch(log, &next, err) < 0)
+		if (write_batch(log, &ids, &next, err) < 0)
 			return -1;
 	} while (next && !transaction_is_long(&transaction));
 	if (transaction_commit(&transaction, err) < 0)
@@ -184,15 +203,57 @@ static int write_backlogs(struct audit_log *log, struct error *err)
 	return 0;
 }
 
+/* Counting the summaries reads every share, so writers only read the outcome. */
+static int read_limits(struct audit_log *log, struct error *err)
+{
+	log->limits_read_at = now_ms();
+	json_auto_t *setting = setting_get(log->db, CROWDED_SETTING, err);
+	if (!setting)
+		return -1;
+	bool is_crowded = json_get_bool(setting, "is_crowded");
+	log->limits.summaries = is_crowded ? SUMMARIES_PER_SHARE_IF_CROWDED : SUMMARIES_PER_SHARE;
+	return 0;
+}
+
+static int note_crowding(struct audit_log *log, bool is_crowded, struct error *err)
+{
+	json_auto_t *setting = json_pack("{sb}", "is_crowded", is_crowded);
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, log->db, BULK, CROWDED_SETTING, err) < 0)
+		return -1;
+	if (setting_put(log->db, CROWDED_SETTING, setting, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
 static int trim(struct audit_log *log, struct error *err)
 {
 	int64_t summaries;
-	log->next_trim = deadline_in(TRIMMED_EVERY);
-	if (audit_count_summaries(log->db, &summaries, err) < 0)
+	if (audit_count_summaries(log->db, &summaries, err) < 0 || read_limits(log, err) < 0)
 		return -1;
-	log->limits.summaries = summaries < CROWDED_AT_SUMMARIES ? SUMMARIES_PER_SHARE
-								 : SUMMARIES_PER_SHARE_IF_CROWDED;
+	bool is_crowded = summaries >= CROWDED_AT_SUMMARIES;
+	bool was_crowded = log->limits.summaries == SUMMARIES_PER_SHARE_IF_CROWDED;
+	if (is_crowded != was_crowded && note_crowding(log, is_crowded, err) < 0)
+		return -1;
 	return audit_trim(log->db, &log->limits, err);
+}
+
+static void trim_forever(void *arg)
+{
+	struct audit_log *log = arg;
+	for (uint64_t writes_seen = 0; fiber_sleep(TRIMMED_EVERY);) {
+		if (log->writes == writes_seen)
+			continue;
+		writes_seen = log->writes;
+		struct error err;
+		if (trim(log, &err) < 0 && err.kind != ERR_UNAVAILABLE)
+			log_warning("trim the audit log: %s", err.text);
+	}
+}
+
+int audit_log_keep_bounded(struct audit_log *log, struct error *err)
+{
+	return fiber_spawn(trim_forever, log, err);
 }
 
 void audit_log_flush(struct audit_log *log)
@@ -221,14 +282,19 @@ bool audit_log_is_failing(const struct audit_log *log)
 static void write_forever(void *arg)
 {
 	struct audit_log *log = arg;
-	for (;;) {
+	for (int64_t rest_until = 0;;) {
 		if (!log->backlogs && !log->unwritten)
 			waitq_wait(&log->has_entries, NEVER);
-		fiber_sleep(AUDIT_WRITTEN_EVERY);
+		fiber_sleep(greater(AUDIT_WRITTEN_EVERY, rest_until - now_ms()));
+		int64_t began = now_ms();
 		audit_log_flush(log);
-		struct error err;
-		if (!log->failing && now_ms() >= log->next_trim && trim(log, &err) < 0)
-			log_warning("trim the audit log: %s", err.text);
+		if (log->failing)
+			continue;
+		if (log->peer_lag_ms)
+			rest_until =
+				deadline_in(lesser(REST_PER_WRITE * (now_ms() - began), REST_MAX));
+		if (now_ms() - log->limits_read_at >= TRIMMED_EVERY)
+			read_limits(log, &(struct error){ 0 });
 	}
 }
 
@@ -256,7 +322,29 @@ static bool await_write(struct audit_log *log, uint64_t writes_seen, int64_t dea
 {
 	if (now_ms() >= deadline)
 		return false;
-	return log->writes != writes_seen || waitq_wait(&log->written, deadline);
+	/* A peer's notice may be lost, and the horizon passes a record without one. */
+	if (log->peer_lag_ms)
+		deadline = lesser(deadline, deadline_in(FOLLOWER_POLLS_EVERY));
+	if (log->writes == writes_seen)
+		waitq_wait(&log->written, deadline);
+	return !fiber_interrupted();
+}
+
+/* Finds an id below which no record is yet to come. */
+static int find_settled(struct db *db, struct id *settled, struct error *err)
+{
+	int64_t horizon;
+	if (db_find_horizon(db, &horizon, err) < 0)
+		return -1;
+	if (horizon != NEVER) {
+		*settled = id_floor(ID_PREFIX, horizon);
+		return 0;
+	}
+	struct id newest;
+	if (audit_newest_id(db, &newest, err) < 0)
+		return -1;
+	text_print(settled->text, "%s+", newest.text); /* just above it */
+	return 0;
 }
 
 int audit_query(struct audit_log *log, const struct caller *caller,
@@ -264,19 +352,20 @@ int audit_query(struct audit_log *log, const struct caller *caller,
 		struct records *records, struct error *err)
 {
 	/* After its first search, a follower reads only what has been written since. */
-	struct id searched = { "" };
+	struct id searched = { "" }, settled;
 	struct audit_filter rest = *filter;
 	rest.newer_than = searched.text;
+	/* A reader that goes on from its last record must not be shown one too early. */
+	rest.older_than = filter->newest_first ? NULL : settled.text;
 	for (;;) {
 		uint64_t writes = log->writes;
-		struct id newest;
 		records_clear(records);
-		if (audit_newest_id(log->db, &newest, err) < 0 ||
+		if (find_settled(log->db, &settled, err) < 0 ||
 		    audit_list(log->db, caller->org_id, &caller->scope, &rest, page, records, err) <
 			    0)
 			return -1;
 		if (records->count || !await_write(log, writes, deadline))
 			return 0;
-		text_copy(searched.text, newest.text);
+		searched = settled;
 	}
 }

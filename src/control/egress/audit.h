@@ -13,6 +13,8 @@ struct audit_log;
 /* `peer_lag_ms` is how long a peer may take to write an event that it has counted. */
 struct audit_log *audit_log_open(struct db *db, struct peers *peers, int64_t peer_lag_ms,
 				 struct error *err);
+/* For the servers that keep records: trims the whole log from now on, whoever writes it. */
+int audit_log_keep_bounded(struct audit_log *log, struct error *err);
 void audit_log_flush(struct audit_log *log);
 void audit_log_wake_readers(struct audit_log *log); /* after a peer has written */
 bool audit_log_is_failing(const struct audit_log *log);

@@ -114,7 +114,7 @@ static json_t *load_or_create(struct db *db, const struct master_key *key,
 			      const struct root_spec *spec, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, spec->setting, err) < 0)
 		return NULL;
 	json_auto_t *stored = setting_get(db, spec->setting, err);
 	if (!stored || json_object_size(stored))

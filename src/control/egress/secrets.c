@@ -190,8 +190,11 @@ int secrets_create(struct secrets *secrets, const struct caller *caller,
 
 	const struct master_key *key = secrets->master_key;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, secrets->db, DURABLE, err) < 0 ||
-	    resolve_owner(secrets, caller, request->sandbox_id, secret, err) < 0 ||
+	if (transaction_begin(&transaction, secrets->db, DURABLE, request->sandbox_id ?: secret->id,
+			      err) < 0 ||
+	    db_lock(secrets->db, secrets_lock_name(caller->org_id).text, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
+	if (resolve_owner(secrets, caller, request->sandbox_id, secret, err) < 0 ||
 	    apply(key, request, buffer_bytes(&content), secret, err) < 0)
 		return -1;
 
@@ -235,7 +238,7 @@ static int get_to_change(struct secrets *secrets, const struct caller *caller, c
 	if (!scope_contains(&caller->scope, &secret->scope))
 		return error_set(err, ERR_FORBIDDEN,
 				 "the secret's scope is wider than this API key's");
-	return 0;
+	return db_lock(secrets->db, secret->id, LOCK_EXCLUSIVE, err); /* against its renewal */
 }
 
 int secrets_rotate(struct secrets *secrets, const struct caller *caller, const char *id,
@@ -243,7 +246,8 @@ int secrets_rotate(struct secrets *secrets, const struct caller *caller, const c
 		   struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, secrets->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, secrets->db, DURABLE,
+			      secrets_lock_name(caller->org_id).text, err) < 0 ||
 	    get_to_change(secrets, caller, id, secret, err) < 0)
 		return -1;
 	if (secret->kind == SECRET_AWS_SECRETS_MANAGER)
@@ -265,7 +269,8 @@ int secrets_revoke(struct secrets *secrets, const struct caller *caller, const c
 	scoped(transaction) transaction = { 0 };
 	scoped(stored_secret) secret = { 0 };
 	bool is_used = false;
-	if (transaction_begin(&transaction, secrets->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, secrets->db, DURABLE,
+			      secrets_lock_name(caller->org_id).text, err) < 0 ||
 	    get_to_change(secrets, caller, id, &secret, err) < 0 ||
 	    (how == ONLY_IF_UNUSED &&
 	     policies_mention(secrets->db, caller->org_id, id, &is_used, err) < 0))

@@ -7,34 +7,33 @@
 /* Events are added in any server's transactions, and a notice for each would cost more than this.
  */
 #define LOOKED_AT_EVERY 200
+#define SUBJECT "events" /* of the notifier's, beside the ids of sandboxes */
 #define PLACES_PER_READ 256
 #define CATCH_UP_ROUNDS 16
 
 struct event_log {
 	struct db *db;
-	int64_t placings; /* as last read */
-	struct waitq grown;
+	struct notifier *notifier;
 };
 
-struct event_log *event_log_new(struct db *db)
+struct event_log *event_log_new(struct db *db, struct notifier *notifier)
 {
 	struct event_log *log = xzalloc(sizeof(*log));
-	log->db = db;
+	*log = (struct event_log){ db, notifier };
 	return log;
 }
 
 int event_log_catch_up(struct event_log *log, struct error *err)
 {
-	size_t count = 1;
-	for (int round = 0; count && round < CATCH_UP_ROUNDS; round++)
+	for (int round = 0; round < CATCH_UP_ROUNDS; round++) {
+		size_t count;
 		if (events_place(log->db, &count, err) < 0)
 			return -1;
-	int64_t placings;
-	if (events_count_placings(log->db, &placings, err) < 0)
-		return -1;
-	if (placings != log->placings)
-		waitq_wake(&log->grown);
-	log->placings = placings;
+		if (count)
+			notifier_announce(log->notifier, SUBJECT);
+		if (count < EVENTS_PLACED_AT_ONCE)
+			break;
+	}
 	return 0;
 }
 
@@ -55,14 +54,14 @@ int event_log_start(struct event_log *log, struct error *err)
 	return fiber_spawn(place_forever, log, err);
 }
 
-int64_t event_log_mark(const struct event_log *log)
+struct change_mark event_log_mark(const struct event_log *log)
 {
-	return log->placings;
+	return notifier_mark(log->notifier, SUBJECT);
 }
 
-bool event_log_wait(struct event_log *log, int64_t mark, int64_t deadline)
+bool event_log_wait(struct event_log *log, struct change_mark mark, int64_t deadline)
 {
-	return log->placings != mark || waitq_wait(&log->grown, deadline);
+	return notifier_wait(log->notifier, mark, deadline);
 }
 
 void event_batch_clear(struct event_batch *batch)

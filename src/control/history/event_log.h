@@ -2,10 +2,11 @@
 #pragma once
 
 #include "control/accounts/caller.h"
+#include "control/common/notifier.h"
 #include "store/tables/history/events.h"
 
 struct event_log;
-struct event_log *event_log_new(struct db *db);
+struct event_log *event_log_new(struct db *db, struct notifier *notifier);
 int event_log_start(struct event_log *log, struct error *err);
 
 /* Gives places to all that has been committed so far. */
@@ -13,8 +14,8 @@ int event_log_catch_up(struct event_log *log, struct error *err);
 
 /* Take a mark before a read, and no event can slip in between that read and the wait. The wait
  * returns false at the deadline, or on an interrupt. */
-int64_t event_log_mark(const struct event_log *log);
-bool event_log_wait(struct event_log *log, int64_t mark, int64_t deadline);
+struct change_mark event_log_mark(const struct event_log *log);
+bool event_log_wait(struct event_log *log, struct change_mark mark, int64_t deadline);
 
 /* The events that follow a place, as far as the caller's scope has them. */
 struct event_batch {

@@ -90,7 +90,7 @@ static int note_purge(struct db *db, const struct caller *caller, const char *sa
 {
 	scoped(transaction) transaction = { 0 };
 	scoped(step) step = step_new(sandbox_id, STEP_PURGE, STEP_SUCCEEDED, caller->key_id, NULL);
-	if (transaction_begin_about(&transaction, db, DURABLE, sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, sandbox_id, err) < 0)
 		return -1;
 	if (history_add(db, &step, err) < 0)
 		return -1;

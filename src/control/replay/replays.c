@@ -84,7 +84,7 @@ static int add_report(struct db *db, struct step *report, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
 	scoped(step) earlier = { 0 };
-	if (transaction_begin_about(&transaction, db, DURABLE, report->sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, report->sandbox_id, err) < 0)
 		return -1;
 	if (find_report(db, report->sandbox_id, &earlier, err) == 0)
 		return 0;

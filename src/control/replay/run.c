@@ -17,7 +17,7 @@ static int store_report(struct run *run, struct error *err)
 {
 	struct db *db = run->sessions->db;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, run->report.sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, run->report.sandbox_id, err) < 0)
 		return -1;
 	if (step_put(db, &run->report, err) < 0)
 		return -1;

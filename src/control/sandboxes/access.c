@@ -81,7 +81,7 @@ void access_note(struct db *db, const char *sandbox_id)
 	if (wall_ms() - expiry.accessed_at < NOTED_AT_MOST_EVERY)
 		return;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox_id, &ignored) < 0 ||
+	if (transaction_begin(&transaction, db, LAZY, sandbox_id, &ignored) < 0 ||
 	    expiry_note_use(db, sandbox_id, wall_ms(), 0, &ignored) < 0)
 		return;
 	transaction_commit(&transaction, &ignored);

@@ -39,7 +39,7 @@ static int record_answer(struct db *db, const struct caller *caller, const char 
 	if (find_pending(db, caller, id, &approval, err) < 0)
 		return -1;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, DURABLE, approval.sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, approval.sandbox_id, err) < 0)
 		return -1;
 	scoped(approval) latest = { 0 };
 	if (find_pending(db, caller, id, &latest, err) < 0)
@@ -56,7 +56,7 @@ static int note_approved(struct db *db, const struct caller *caller,
 			 const struct approval *approval, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, approval->sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, approval->sandbox_id, err) < 0)
 		return -1;
 	if (approval_note(db, approval, APPROVAL_APPROVED, caller->key_id, err) < 0)
 		return -1;

@@ -39,6 +39,8 @@ static int store_secrets(const struct build_sandbox *sandbox, struct error *err)
 static int ensure_variant(struct db *db, const struct digest *image, struct error *err)
 {
 	scoped(variant) variant = { *image, *image, json_object(), .created_at = wall_ms() };
+	if (db_lock(db, image_lock_name(image->hex).text, LOCK_SHARED, err) < 0)
+		return -1;
 	if (variant_find(db, image->hex, &variant, err) == 0)
 		return 0;
 	if (err->kind != ERR_NOT_FOUND)
@@ -88,7 +90,8 @@ int build_sandbox_open(struct build_sandbox *sandbox, const struct build_sandbox
 	struct sandbox *record = &submission.sandbox;
 	draft_record(spec, &from->image, record);
 	record->ignores_quota = sandbox->ignores_quota;
-	if (transaction_begin(&submission.transaction, sandboxes->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&submission.transaction, sandboxes->db, DURABLE, record->id, err) <
+		    0 ||
 	    check_key_not_revoked(sandboxes->db, record->key_id, err) < 0 ||
 	    ensure_variant(sandboxes->db, &from->image, err) < 0)
 		return -1;

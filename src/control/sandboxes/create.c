@@ -148,6 +148,8 @@ int sandboxes_queue_create(struct sandboxes *sandboxes, struct sandbox *sandbox,
 	if (!snapshot_id[0] && ceilings_check(&info.ceilings, &size, err) < 0)
 		return -1;
 
+	if (variant_hold(db, sandbox->template_digest.hex, err) < 0)
+		return -1;
 	if (insert_sandbox(db, sandbox, err) < 0 || quotas_check(db, sandbox, true, err) < 0 ||
 	    node->ops->reserve(node, sandbox->id, &size, err) < 0 ||
 	    expiry_note_use(db, sandbox->id, wall_ms(), wall_ms(), err) < 0)
@@ -177,6 +179,8 @@ static int base_on_snapshot(struct sandboxes *sandboxes, const struct caller *ca
 	if (request->template)
 		return error_field(err, "snapshot", "give a template or a snapshot, not both");
 	if (snapshots_get(sandboxes, caller, "", request->snapshot, snapshot, err) < 0)
+		return -1;
+	if (snapshots_hold(sandboxes->db, snapshot, err) < 0)
 		return -1;
 	if (snapshot->state != SNAPSHOT_READY)
 		return error_set(err,

@@ -69,7 +69,7 @@ static int source_is_here(struct handoff *handoff, const struct node_source *sou
 	return 0;
 }
 
-static int snapshot_stays_here(struct handoff *handoff, const char *snapshot_id,
+static int snapshot_stays_here(struct handoff *handoff, struct job *job, const char *snapshot_id,
 			       struct error *failure)
 {
 	return 0;

@@ -44,7 +44,8 @@ struct handoff_ops {
 	int (*take_over)(struct handoff *, struct job *, struct error *failure);
 	int (*archive)(struct handoff *, struct job *,
 		       struct error *failure); /* if it is at rest */
-	int (*archive_snapshot)(struct handoff *, const char *snapshot_id, struct error *failure);
+	int (*archive_snapshot)(struct handoff *, struct job *, const char *snapshot_id,
+				struct error *failure);
 
 	/* Called when the queue is empty. Archives and records what an operation could not. */
 	int (*catch_up)(struct handoff *, struct job *, struct error *err);

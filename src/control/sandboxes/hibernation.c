@@ -19,6 +19,8 @@ int hibernation_queue(struct db *db, const char *sandbox_id, struct error *err)
 {
 	scoped(sandbox) sandbox = { 0 };
 	enum sandbox_state heading;
+	if (db_lock(db, sandbox_id, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
 	if (sandbox_find(db, sandbox_id, &sandbox, err) < 0 ||
 	    queue_heading(db, &sandbox, &heading, err) < 0)
 		return -1;
@@ -40,7 +42,8 @@ int hibernate_all(struct operations *operations, struct error *err)
 	scoped(strings) active = { 0 };
 	scoped(transaction) transaction = { 0 };
 	runners_drain(operations->runners);
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE,
+			      lock_name("hibernation", operations->node_id).text, err) < 0 ||
 	    sandboxes_of_node(db, operations->node_id, ON_NODE_ACTIVE, &active, err) < 0)
 		return -1;
 	for (size_t i = 0; i < active.count; i++)

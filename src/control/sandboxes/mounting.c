@@ -50,7 +50,8 @@ int run_mounting(struct job *job, struct error *err)
 {
 	const struct operation *operation = job->operation;
 	json_auto_t *mount = operation_arguments(job->db, operation->id, err);
-	if (!mount || transaction_begin(&job->transaction, job->db, DURABLE, err) < 0)
+	if (!mount ||
+	    transaction_begin(&job->transaction, job->db, DURABLE, job->sandbox.id, err) < 0)
 		return -1;
 	struct error failure;
 	if (operation->state == OPERATION_QUEUED &&

@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "store/tables/cluster/placement.h"
 
-const char *const node_health_names[] = { "starting", "ready", "draining", "lost", NULL };
+const char *const node_health_names[] = {
+	"starting", "ready", "cordoned", "draining", "lost", NULL
+};
 
 struct local_nodes {
 	struct nodes nodes;
@@ -19,6 +21,8 @@ static int visit_this_machine(struct nodes *nodes, const char *only_id, node_vis
 			      void *context, struct error *err)
 {
 	struct local_nodes *local = container_of(nodes, struct local_nodes, nodes);
+	if (only_id && !text_equal(only_id, LOCAL_NODE))
+		return 0;
 	scoped(strings) sandbox_ids = { 0 };
 	if (sandboxes_of_node(local->db, "", ON_NODE_ALL, &sandbox_ids, err) < 0)
 		return -1;
@@ -41,6 +45,7 @@ static int visit_this_machine(struct nodes *nodes, const char *only_id, node_vis
 		.max_sandboxes = (int64_t)info.max_sandboxes,
 		.running = (int64_t)info.sandboxes,
 		.sandboxes = (int64_t)sandbox_ids.count,
+		.disk_is_low = info.disk_is_low,
 		.seen_at = wall_ms(),
 	};
 	visit(context, &summary);
@@ -52,7 +57,7 @@ static int refuse_to_remove(struct nodes *nodes, const char *id, struct error *e
 	return error_set(err, ERR_NOT_FOUND, "no such node");
 }
 
-static int refuse_to_drain(struct nodes *nodes, const char *id, bool is_draining, struct error *err)
+static int refuse_duty(struct nodes *nodes, const char *id, enum node_duty duty, struct error *err)
 {
 	return refuse_to_remove(nodes, id, err);
 }
@@ -61,7 +66,7 @@ struct nodes *nodes_new_local(struct db *db, struct node *node, const struct run
 {
 	static const struct nodes_ops ops = {
 		.visit = visit_this_machine,
-		.set_draining = refuse_to_drain,
+		.set_duty = refuse_duty,
 		.remove = refuse_to_remove,
 	};
 	struct local_nodes *local = xzalloc(sizeof(*local));

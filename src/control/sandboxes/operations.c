@@ -10,7 +10,8 @@ enum request_status submission_open(struct submission *submission, const struct 
 {
 	struct db *db = submission->operations->db;
 	text_copy(submission->key_id, caller->key_id);
-	if (transaction_begin(&submission->transaction, db, DURABLE, err) < 0) {
+	if (transaction_begin(&submission->transaction, db, DURABLE,
+			      sandbox_id ?: submission->sandbox.id, err) < 0) {
 		json_decref(meaning);
 		return REQUEST_FAILED;
 	}
@@ -68,7 +69,7 @@ int operations_queue_automatic(struct operations *operations, const char *sandbo
 {
 	struct db *db = operations->db;
 	scoped(submission) submission = { operations };
-	if (transaction_begin_about(&submission.transaction, db, LAZY, sandbox_id, err) < 0 ||
+	if (transaction_begin(&submission.transaction, db, LAZY, sandbox_id, err) < 0 ||
 	    sandbox_find(db, sandbox_id, &submission.sandbox, err) < 0)
 		return -1;
 	*operation = operation_new(&submission.sandbox, verb);

@@ -23,7 +23,8 @@ struct submission {
 	char key_id[ID_SIZE]; /* the caller's */
 };
 
-/* Begins the transaction, and reads the sandbox unless `sandbox_id` is NULL. It takes `meaning`.
+/* Begins the transaction, and reads the sandbox, unless `sandbox_id` is NULL because `sandbox` is
+ * the draft of a new one. It takes `meaning`.
  * After REQUEST_REPEATED, `operation` is the one that the first request made. */
 enum request_status submission_open(struct submission *submission, const struct caller *caller,
 				    const struct idempotency *idempotency, const char *sandbox_id,

@@ -10,6 +10,8 @@
 #define POOLS_MAX 64
 #define DEMAND_TIMES_FLAG 4 /* at most */
 
+#define POOLS_LOCK "warm pools"
+
 struct pools {
 	struct pools_options options;
 	struct demands demands;
@@ -239,7 +241,7 @@ int pools_put(struct pools *pools, const struct caller *caller, const struct tem
 	scoped(template) template = { 0 };
 	scoped(variant) variant = { 0 };
 	struct resources size;
-	if (transaction_begin(&transaction, pools->options.db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, pools->options.db, DURABLE, POOLS_LOCK, err) < 0 ||
 	    templates_resolve(pools->options.templates, caller->org_id, &caller->scope, ref,
 			      &template, &variant, err) < 0 ||
 	    templates_resolve_size(&template, &variant, &wanted.size, &size, err) < 0)
@@ -262,7 +264,7 @@ int pools_put(struct pools *pools, const struct caller *caller, const struct tem
 int pools_delete(struct pools *pools, const char *id, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, pools->options.db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, pools->options.db, DURABLE, POOLS_LOCK, err) < 0 ||
 	    warm_pool_remove(pools->options.db, id, err) < 0)
 		return -1;
 	return commit_change(pools, &transaction, err);

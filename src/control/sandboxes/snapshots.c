@@ -29,7 +29,8 @@ int snapshot_queue(struct db *db, const struct sandbox *sandbox,
 		.scope = sandbox->scope,
 		.tier = request->tier,
 		.has_memory = request->with_memory,
-		.is_deleted = request->tier == TIER_FORK || request->tier == TIER_BUILD,
+		.is_deleted = request->tier == TIER_FORK || request->tier == TIER_BUILD ||
+			      request->tier == TIER_MOVE,
 		.is_local = request->tier == TIER_RECORDING,
 		.template = xstrdup(sandbox->template),
 		.template_digest = sandbox->template_digest,
@@ -60,6 +61,19 @@ static int check_label(const char *label, struct error *err)
 	return 0;
 }
 
+static int check_room(struct db *db, const char *org_id, struct error *err)
+{
+	int64_t count;
+	if (db_lock(db, lock_name("snapshots", org_id).text, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
+	if (snapshot_count(db, org_id, &count, err) < 0)
+		return -1;
+	if (count >= SNAPSHOTS_PER_ORG)
+		return error_set(err, ERR_CONFLICT, "an organisation may keep %d snapshots",
+				 SNAPSHOTS_PER_ORG);
+	return 0;
+}
+
 int snapshots_take(struct sandboxes *sandboxes, const struct caller *caller,
 		   const struct idempotency *idempotency, const char *sandbox_id,
 		   const struct snapshot_request *request, struct operation *operation,
@@ -76,13 +90,10 @@ int snapshots_take(struct sandboxes *sandboxes, const struct caller *caller,
 	if (status != REQUEST_NEW)
 		return submission_result(status);
 
-	int64_t count;
-	if (node_check_disk(sandboxes->node, err) < 0 ||
-	    snapshot_count(sandboxes->db, caller->org_id, &count, err) < 0)
+	if (node_check_disk(sandboxes->node, err) < 0)
 		return -1;
-	if (request->tier == TIER_MANUAL && count >= SNAPSHOTS_PER_ORG)
-		return error_set(err, ERR_CONFLICT, "an organisation may keep %d snapshots",
-				 SNAPSHOTS_PER_ORG);
+	if (request->tier == TIER_MANUAL && check_room(sandboxes->db, caller->org_id, err) < 0)
+		return -1;
 	*operation = submission_operation(
 		&submission, request->tier == TIER_CHECKPOINT ? VERB_CHECKPOINT : VERB_SNAPSHOT);
 	if (snapshot_queue(sandboxes->db, &submission.sandbox, request, operation, NULL, err) < 0)
@@ -114,6 +125,8 @@ int snapshots_roll_back(struct sandboxes *sandboxes, const struct caller *caller
 	scoped(snapshot) snapshot = { 0 };
 	if (snapshots_get(sandboxes, caller, id_valid(name, ID_PREFIX) ? "" : sandbox_id, name,
 			  &snapshot, err) < 0)
+		return -1;
+	if (snapshots_hold(sandboxes->db, &snapshot, err) < 0)
 		return -1;
 	if (snapshot.state == SNAPSHOT_FAILED)
 		return error_set(
@@ -191,6 +204,20 @@ int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, cons
 	return error_set(err, ERR_NOT_FOUND, "there is no snapshot '%.128s'", name);
 }
 
+/* A snapshot changes only under the lock of the sandbox that it was taken of. */
+int snapshots_hold(struct db *db, struct snapshot *snapshot, struct error *err)
+{
+	struct id id;
+	text_copy(id.text, snapshot->id);
+	if (db_lock(db, snapshot->sandbox_id, LOCK_SHARED, err) < 0)
+		return -1;
+	if (snapshot_find(db, id.text, snapshot, err) < 0)
+		return -1;
+	if (snapshot->is_deleted)
+		return error_set(err, ERR_NOT_FOUND, "no such snapshot");
+	return 0;
+}
+
 int snapshots_list(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,
 		   const struct page *page, struct records *snapshots, struct error *err)
 {
@@ -206,8 +233,9 @@ int snapshots_delete(struct sandboxes *sandboxes, const struct caller *caller,
 {
 	scoped(transaction) transaction = { 0 };
 	scoped(snapshot) snapshot = { 0 };
-	if (transaction_begin(&transaction, sandboxes->db, DURABLE, err) < 0 ||
-	    snapshots_get(sandboxes, caller, sandbox_id, name, &snapshot, err) < 0 ||
+	if (snapshots_get(sandboxes, caller, sandbox_id, name, &snapshot, err) < 0)
+		return -1;
+	if (transaction_begin(&transaction, sandboxes->db, DURABLE, snapshot.sandbox_id, err) < 0 ||
 	    snapshot_mark_deleted(sandboxes->db, snapshot.id, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;

@@ -34,6 +34,9 @@ int snapshots_schedule(struct sandboxes *sandboxes, const struct caller *caller,
 /* `name` is an id or a label. In these, `sandbox_id` is empty for any sandbox's. */
 int snapshots_get(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,
 		  const char *name, struct snapshot *snapshot, struct error *err);
+/* Keeps a snapshot that has been found from being deleted before this transaction ends. */
+int snapshots_hold(struct db *db, struct snapshot *snapshot, struct error *err);
+
 int snapshots_list(struct sandboxes *sandboxes, const struct caller *caller, const char *sandbox_id,
 		   const struct page *page, struct records *snapshots, struct error *err);
 int snapshots_delete(struct sandboxes *sandboxes, const struct caller *caller,

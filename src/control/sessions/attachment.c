@@ -216,8 +216,8 @@ static int record_state(struct state_change *change, struct error *err)
 		return transcript_store(transcript, &(struct companion){ store_state, change },
 					err);
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, attachment->owner->db, LAZY,
-				    attachment->session.sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, attachment->owner->db, LAZY,
+			      attachment->session.sandbox_id, err) < 0)
 		return -1;
 	if (store_state(change, err) < 0)
 		return -1;

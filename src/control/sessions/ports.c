@@ -8,7 +8,7 @@ int ports_set(struct sessions *sessions, const struct caller *caller,
 	scoped(sandbox) sandbox = { 0 };
 	struct idempotency_record record;
 	if (schema_check_integer(&port_schema, "port", exposure->port, err) < 0 ||
-	    transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	    transaction_begin(&transaction, db, DURABLE, exposure->sandbox_id, err) < 0 ||
 	    caller_find_sandbox(sessions->db, caller, exposure->sandbox_id, &sandbox, err) < 0)
 		return -1;
 	json_t *meaning = json_pack("[sIib]", sandbox.id, (json_int_t)exposure->port,

@@ -47,7 +47,7 @@ int sandbox_tokens_issue(struct sandbox_tokens *tokens, const struct caller *cal
 	struct token_holder holder;
 	text_copy(holder.sandbox_id, sandbox_id);
 	text_copy(holder.key_id, caller->key_id);
-	if (transaction_begin(&transaction, tokens->db, LAZY, err) < 0 ||
+	if (transaction_begin(&transaction, tokens->db, LAZY, sandbox_id, err) < 0 ||
 	    token_holder_put(tokens->db, &holder, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);

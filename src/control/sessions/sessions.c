@@ -124,7 +124,8 @@ static int prune_sessions(struct sessions *sessions, const struct sandbox *sandb
 		    0 ||
 	    sessions->node->ops->processes(
 		    sessions->node, (struct process_ref){ sandbox->id, NULL }, &known, err) < 0 ||
-	    transaction_begin(&transaction, sessions->db, LAZY, err) < 0)
+	    transaction_begin(&transaction, sessions->db, BULK,
+			      lock_name("sessions", sandbox->id).text, err) < 0)
 		return -1;
 	for (size_t i = 0; i < old.count; i++) {
 		if (transaction_share(&transaction, err) < 0)
@@ -178,9 +179,8 @@ int sessions_create(struct sessions *sessions, const struct caller *caller,
 	if (check_request(session, err) < 0 ||
 	    caller_find_sandbox(sessions->db, caller, session->sandbox_id, &sandbox, err) < 0 ||
 	    prune_sessions(sessions, &sandbox, err) < 0 ||
-	    /* A key is claimed among all sandboxes. */
-	    transaction_begin_about(&transaction, db, durability_of(session, &sandbox, idempotency),
-				    idempotency->key ? NULL : session->sandbox_id, err) < 0 ||
+	    transaction_begin(&transaction, db, durability_of(session, &sandbox, idempotency),
+			      session->sandbox_id, err) < 0 ||
 	    caller_find_sandbox(sessions->db, caller, session->sandbox_id, &sandbox, err) < 0)
 		return -1;
 
@@ -219,7 +219,7 @@ int sessions_renew_token(struct sessions *sessions, const struct caller *caller,
 			 struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, sessions->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, sessions->db, DURABLE, ref.sandbox, err) < 0 ||
 	    sessions_get(sessions, caller, ref, session, err) < 0)
 		return -1;
 	if (!session_has_process(session))
@@ -257,7 +257,7 @@ int sessions_revoke(struct sessions *sessions, const struct caller *caller, stru
 		    struct session *session, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, sessions->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, sessions->db, DURABLE, ref.sandbox, err) < 0 ||
 	    sessions_get(sessions, caller, ref, session, err) < 0)
 		return -1;
 	if (!session->revoked_at)

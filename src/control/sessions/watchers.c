@@ -150,8 +150,8 @@ static int refuse_unknown(const char *id, struct error *err)
 static int begin_change(struct transaction *transaction, const struct watcher *watcher,
 			enum durability durability, struct error *err)
 {
-	return transaction_begin_about(transaction, watcher->owner->db, durability,
-				       watcher->sandbox_id.text, err);
+	return transaction_begin(transaction, watcher->owner->db, durability,
+				 watcher->sandbox_id.text, err);
 }
 
 static int store_record(const struct watcher *watcher, struct error *err)
@@ -361,7 +361,7 @@ int watchers_remove(struct watchers *watchers, const struct sandbox *sandbox, co
 	if (!find(watchers, sandbox, id))
 		return refuse_unknown(id, err);
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, watchers->db, DURABLE, sandbox->id, err) < 0 ||
+	if (transaction_begin(&transaction, watchers->db, DURABLE, sandbox->id, err) < 0 ||
 	    watcher_record_remove(watchers->db, id, err) < 0 ||
 	    transaction_commit(&transaction, err) < 0)
 		return -1;

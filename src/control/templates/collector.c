@@ -28,7 +28,7 @@ static int remove_snapshot(struct collector *collector, const char *id, struct e
 	scoped(transaction) transaction = { 0 };
 	if (images_drop_snapshot(collector->images, id, err) < 0 ||
 	    session_purge_all(collector->db, id, err) < 0 ||
-	    transaction_begin(&transaction, collector->db, LAZY, err) < 0 ||
+	    transaction_begin(&transaction, collector->db, LAZY, id, err) < 0 ||
 	    snapshot_remove(collector->db, id, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);

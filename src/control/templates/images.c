@@ -23,9 +23,15 @@ static int do_nothing(struct image_publisher *publisher, const char *digest, str
 	return 0;
 }
 
+static int publish_nowhere(struct image_publisher *publisher, const struct strings *lineage,
+			   struct error *err)
+{
+	return 0;
+}
+
 struct image_publisher *image_publisher_none(void)
 {
-	static struct image_publisher none = { do_nothing, do_nothing, do_nothing };
+	static struct image_publisher none = { do_nothing, publish_nowhere, do_nothing };
 	return &none;
 }
 
@@ -87,7 +93,8 @@ static int make_and_record(struct images *images, const struct layer_feed *layer
 	entry->snapshot_id[0] = 0;
 
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, images->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, images->db, DURABLE,
+			      image_lock_name(report.digest.hex).text, err) < 0 ||
 	    image_put(images->db, &record, err) < 0 || put_entry(images->db, entry, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -112,7 +119,10 @@ int images_publish(struct images *images, const struct digest *image, struct err
 	struct image_publisher *publisher = images->publisher;
 	if (publisher->fetch(publisher, image->hex, err) < 0)
 		return -1;
-	return publisher->publish(publisher, image->hex, err);
+	scoped(strings) lineage = { 0 };
+	if (image_list_lineage(images->db, image->hex, &lineage, err) < 0)
+		return -1;
+	return publisher->publish(publisher, &lineage, err);
 }
 
 /* Returns 1 if there is an entry of that key, which is then held for the build. */
@@ -120,7 +130,7 @@ static int hold_entry(struct images *images, struct cache_entry *entry, struct e
 {
 	scoped(transaction) transaction = { 0 };
 	struct cache_entry found = { 0 };
-	if (transaction_begin(&transaction, images->db, LAZY, err) < 0)
+	if (transaction_begin(&transaction, images->db, LAZY, entry->key.hex, err) < 0)
 		return -1;
 	if (cache_find(images->db, entry->key.hex, &found, err) < 0)
 		return err->kind == ERR_NOT_FOUND ? 0 : -1;
@@ -148,7 +158,7 @@ int images_recall(struct images *images, struct cache_entry *entry, struct error
 int images_remember(struct images *images, struct cache_entry *entry, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, images->db, LAZY, err) < 0 ||
+	if (transaction_begin(&transaction, images->db, LAZY, entry->key.hex, err) < 0 ||
 	    put_entry(images->db, entry, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -156,12 +166,9 @@ int images_remember(struct images *images, struct cache_entry *entry, struct err
 
 static int purge_records(struct db *db, struct error *err)
 {
-	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, LAZY, err) < 0 ||
-	    cache_trim(db, wall_ms() - CACHE_KEPT, CACHE_BYTES_MAX, err) < 0 ||
-	    variant_purge(db, err) < 0)
+	if (cache_trim(db, wall_ms() - CACHE_KEPT, CACHE_BYTES_MAX, err) < 0)
 		return -1;
-	return transaction_commit(&transaction, err);
+	return variant_purge(db, err);
 }
 
 /* The commit is durable, and with it those that released the image: after a power cut no record may
@@ -169,8 +176,15 @@ static int purge_records(struct db *db, struct error *err)
 static int drop(struct images *images, const char *digest, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, images->db, DURABLE, err) < 0 ||
-	    image_remove(images->db, digest, err) < 0 || transaction_commit(&transaction, err) < 0)
+	if (transaction_begin(&transaction, images->db, DURABLE, image_lock_name(digest).text,
+			      err) < 0)
+		return -1;
+	int64_t users; /* a build may have made the same image again since it was listed */
+	if (image_count_users(images->db, digest, &users, err) < 0)
+		return -1;
+	if (users)
+		return 0;
+	if (image_remove(images->db, digest, err) < 0 || transaction_commit(&transaction, err) < 0)
 		return -1;
 	return images->node->ops->drop_image(images->node, digest, err);
 }
@@ -189,6 +203,16 @@ int images_drop_unused(struct images *images, struct error *err)
 		if (drop(images, unused.items[i], err) < 0)
 			return -1;
 	return 0;
+}
+
+enum lookup images_drop_copy(struct images *images, const char *digest, struct error *err)
+{
+	HOLD_SEMAPHORE(&images->dropping);
+	if (images->being_recorded)
+		return LOOKUP_ABSENT;
+	if (images->node->ops->drop_image(images->node, digest, err) < 0)
+		return LOOKUP_FAILED;
+	return LOOKUP_FOUND;
 }
 
 int images_drop_unrecorded(struct images *images, const struct strings *held, struct strings *kept,

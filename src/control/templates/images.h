@@ -2,6 +2,7 @@
  * and is dropped once nothing refers to it. */
 #pragma once
 
+#include "base/lookup.h"
 #include "node/node.h"
 #include "store/tables/templates/builds.h"
 
@@ -9,8 +10,8 @@
 struct image_publisher {
 	/* Notes a new image, which only this node has. */
 	int (*keep)(struct image_publisher *, const char *digest, struct error *);
-	/* Makes it available to every node that may need it. */
-	int (*publish)(struct image_publisher *, const char *digest, struct error *);
+	/* Makes an image available to every node. `lineage` is it, its base, and so on. */
+	int (*publish)(struct image_publisher *, const struct strings *lineage, struct error *);
 	/* Brings an image here. ERR_PRECONDITION if it is neither here nor published. */
 	int (*fetch)(struct image_publisher *, const char *digest, struct error *);
 };
@@ -39,6 +40,8 @@ int images_remember(struct images *images, struct cache_entry *entry, struct err
 int images_pin(struct db *db, const struct cache_entry *entry, struct error *err);
 
 int images_drop_unused(struct images *images, struct error *err); /* their records and files */
+/* Drops the files of a published image. LOOKUP_ABSENT if a build may be about to use them. */
+enum lookup images_drop_copy(struct images *images, const char *digest, struct error *err);
 /* Drops the files of those of `held` that have no record, and lists the others in `kept`. */
 int images_drop_unrecorded(struct images *images, const struct strings *held, struct strings *kept,
 			   struct error *err);

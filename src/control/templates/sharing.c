@@ -64,13 +64,17 @@ static int change_begin(struct change *change, struct templates *templates,
 		return error_set(err, ERR_FORBIDDEN,
 				 "only an admin key may change what every organisation sees");
 	const struct template_key key = { caller, false, name };
-	if (transaction_begin(&change->transaction, templates->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&change->transaction, templates->db, DURABLE,
+			      templates_lock_name(&key).text, err) < 0 ||
 	    templates_get(templates, &key, &change->own, err) < 0)
 		return -1;
 	if (!owner_is_within(&change->own.owner, caller->org_id, &caller->scope))
 		return error_set(err, ERR_FORBIDDEN, "%s belongs to a wider scope than this key's",
 				 change->own.name);
 
+	const struct template_key shared = { caller, true, name };
+	if (db_lock(templates->db, templates_lock_name(&shared).text, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
 	enum lookup copy = find_copy(templates->db, &change->own, &change->copy, err);
 	if (copy == LOOKUP_FAILED)
 		return -1;

@@ -60,9 +60,12 @@ int templates_hold_image(struct templates *templates, const struct caller *calle
 	scoped(transaction) transaction = { 0 };
 	scoped(template) template = { 0 };
 	scoped(variant) variant = { 0 };
-	if (transaction_begin(&transaction, templates->db, LAZY, err) < 0 ||
+	if (transaction_begin(&transaction, templates->db, LAZY,
+			      lock_name("pins", entry->owner.text).text, err) < 0 ||
 	    templates_resolve(templates, caller->org_id, &caller->scope, ref, &template, &variant,
 			      err) < 0)
+		return -1;
+	if (variant_hold(templates->db, variant.digest.hex, err) < 0)
 		return -1;
 	entry->image = variant.image;
 	entry->is_transient = true;
@@ -71,6 +74,11 @@ int templates_hold_image(struct templates *templates, const struct caller *calle
 	if (images_pin(templates->db, entry, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
+}
+
+struct lock_name templates_lock_name(const struct template_key *key)
+{
+	return lock_name("templates", key->is_shared ? SHARED_OWNER : key->caller->org_id);
 }
 
 static struct owner owner_of_key(const struct template_key *key)
@@ -186,7 +194,8 @@ static void edit_clear(struct edit *edit)
 
 static int edit_begin(struct edit *edit, const struct template_key *key, struct error *err)
 {
-	if (transaction_begin(&edit->transaction, edit->templates->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&edit->transaction, edit->templates->db, DURABLE,
+			      templates_lock_name(key).text, err) < 0 ||
 	    templates_get(edit->templates, key, &edit->template, err) < 0)
 		return -1;
 	const struct template *template = &edit->template;
@@ -286,7 +295,8 @@ int templates_create(struct templates *templates, const struct template_key *key
 {
 	scoped(edit) edit = { templates };
 	if (template_check_name(key->name, NULL, err) < 0 ||
-	    transaction_begin(&edit.transaction, templates->db, DURABLE, err) < 0 ||
+	    transaction_begin(&edit.transaction, templates->db, DURABLE,
+			      templates_lock_name(key).text, err) < 0 ||
 	    find_or_draft(templates, key, &edit.template, err) < 0)
 		return -1;
 	if (edit.template.updated_at)
@@ -335,7 +345,9 @@ int templates_prune(struct templates *templates, const struct caller *caller, st
 {
 	scoped(edit) edit = { templates };
 	struct owner owner = owner_of(caller->org_id, &caller->scope);
-	if (transaction_begin(&edit.transaction, templates->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&edit.transaction, templates->db, DURABLE,
+			      templates_lock_name(&(struct template_key){ caller }).text,
+			      err) < 0 ||
 	    tag_remove_untagged(templates->db, &owner, "", err) < 0 ||
 	    cache_release_all(templates->db, &owner, err) < 0 ||
 	    (caller->admin &&
@@ -372,10 +384,13 @@ int templates_tag(struct templates *templates, const struct template_key *key, c
 	scoped(variant) variant = { 0 };
 	json_auto_t *tags = json_pack("[o]", json_text_or_null(tag));
 	if (template_check_name(key->name, tags, err) < 0 ||
-	    transaction_begin(&edit.transaction, templates->db, DURABLE, err) < 0 ||
+	    transaction_begin(&edit.transaction, templates->db, DURABLE,
+			      templates_lock_name(key).text, err) < 0 ||
 	    templates_check_writable(templates, key, err) < 0 ||
 	    templates_resolve(templates, key->caller->org_id, &key->caller->scope, source,
-			      &edit.template, &variant, err) < 0 ||
+			      &edit.template, &variant, err) < 0)
+		return -1;
+	if (variant_hold(templates->db, variant.digest.hex, err) < 0 ||
 	    add_variant(templates, key, NULL, &variant.digest, tags, err) < 0)
 		return -1;
 	return edit_commit(&edit, err);
@@ -400,6 +415,10 @@ int templates_publish(struct templates *templates, const struct template_key *ke
 	scoped(variant) known = { 0 };
 	variant->digest = digest_of_variant(variant);
 	variant->created_at = wall_ms();
+	if (db_lock(templates->db, templates_lock_name(key).text, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
+	if (db_lock(templates->db, image_lock_name(variant->digest.hex).text, LOCK_SHARED, err) < 0)
+		return -1;
 	if (variant_find(templates->db, variant->digest.hex, &known, err) == 0)
 		variant->created_at = known.created_at;
 	if (image_size(templates->db, variant->image.hex, &variant->size_bytes, err) < 0 ||
@@ -414,12 +433,13 @@ int templates_publish_seed(struct templates *templates, const struct digest *ima
 	scoped(transaction) transaction = { 0 };
 	scoped(variant) variant = { .image = *image, .config = json_object() };
 	json_auto_t *tags = json_pack("[s]", LATEST_TAG);
-	if (transaction_begin(&transaction, templates->db, DURABLE, err) < 0 ||
-	    templates_publish(templates, &(struct template_key){ NULL, true, SEED_TEMPLATE }, NULL,
-			      &variant, tags, err) < 0 ||
+	const struct template_key key = { NULL, true, SEED_TEMPLATE };
+	if (transaction_begin(&transaction, templates->db, DURABLE, templates_lock_name(&key).text,
+			      err) < 0 ||
+	    templates_publish(templates, &key, NULL, &variant, tags, err) < 0 ||
 	    tag_remove_untagged(templates->db, &(struct owner){ SHARED_OWNER }, SEED_TEMPLATE,
 				err) < 0 ||
-	    variant_purge(templates->db, err) < 0)
+	    transaction_commit(&transaction, err) < 0)
 		return -1;
-	return transaction_commit(&transaction, err);
+	return variant_purge(templates->db, err);
 }

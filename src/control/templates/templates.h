@@ -87,6 +87,10 @@ int templates_tag(struct templates *templates, const struct template_key *key, c
 int templates_check_writable(struct templates *templates, const struct template_key *key,
 			     struct error *err);
 /* Inside a transaction. It makes the template if need be, and settles the variant's digest. */
+/* Whoever changes the key's templates holds this lock: the organisation's, or that of the shared.
+ */
+struct lock_name templates_lock_name(const struct template_key *key);
+
 int templates_publish(struct templates *templates, const struct template_key *key,
 		      const char *description, struct variant *variant, const json_t *tags,
 		      struct error *err);

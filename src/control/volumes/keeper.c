@@ -127,7 +127,7 @@ int volume_keeper_measure(struct volume_keeper *keeper, struct volume *volume, s
 		return 0;
 	volume->used_bytes = used_bytes;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, keeper->db, LAZY, volume->id, err) < 0 ||
+	if (transaction_begin(&transaction, keeper->db, LAZY, volume->id, err) < 0 ||
 	    volume_note_used(keeper->db, volume->id, used_bytes, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
@@ -170,7 +170,7 @@ static int erase_volume(struct volume_keeper *keeper, const char *id, struct err
 	if (erase_folder(keeper, id, err) < 0)
 		return -1;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, keeper->db, LAZY, err) < 0 ||
+	if (transaction_begin(&transaction, keeper->db, LAZY, id, err) < 0 ||
 	    volume_remove(keeper->db, id, err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);

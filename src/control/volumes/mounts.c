@@ -1,5 +1,6 @@
 #include "control/volumes/mounts.h"
 
+#include "base/file.h"
 #include "schema/tables.h"
 
 // clang-format off
@@ -16,12 +17,6 @@ const struct schema mount_schema = { TYPE_STRICT_OBJECT, "VolumeMount",
 
 const struct schema mounts_schema = { TYPE_ARRAY, .items = &mount_schema, LIMITS(0, VOLUME_MOUNTS_MAX) };
 // clang-format on
-
-static bool lies_in(const char *path, const char *folder)
-{
-	const char *rest = text_after(path, folder);
-	return rest && (!*rest || *rest == '/');
-}
 
 /* A path has one spelling, by which the mount is later named. */
 static bool is_plain_path(const char *path)
@@ -50,7 +45,7 @@ int check_mount_path(const char *path, struct error *err)
 				   "slash at its end");
 	static const char *const reserved[] = { "/dev", "/proc", "/sys", GUEST_OWN_FOLDER };
 	FOREACH(folder, reserved)
-		if (lies_in(path, *folder))
+		if (path_is_within(path, *folder))
 			return error_field(err, "mount", "nothing can be mounted in %s", *folder);
 	return 0;
 }
@@ -94,6 +89,8 @@ static int add_mount(struct db *db, const struct sandbox *sandbox, const json_t 
 		     const char *node_id, json_t *mounts, struct error *err)
 {
 	struct volume volume;
+	if (db_lock(db, volumes_lock_name(sandbox->org_id).text, LOCK_SHARED, err) < 0)
+		return -1;
 	if (check_mount_path(path_of_mount(requested), err) < 0 ||
 	    find_volume(db, sandbox, json_get_text(requested, "volume_id"), &volume, err) < 0)
 		return -1;

@@ -148,7 +148,8 @@ static enum request_status record_volume(struct db *db, const struct caller *cal
 					 struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, volumes_lock_name(caller->org_id).text,
+			      err) < 0)
 		return REQUEST_FAILED;
 	struct idempotency_record record;
 	json_t *meaning = json_pack("[s? I ss]", request->name, (json_int_t)request->size_mib,
@@ -205,7 +206,8 @@ int volumes_delete(struct volumes *volumes, const struct caller *caller,
 {
 	struct db *db = volumes->db;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, volumes_lock_name(caller->org_id).text,
+			      err) < 0)
 		return -1;
 	struct idempotency_record record;
 	enum request_status status =
@@ -234,7 +236,8 @@ static int record_size(struct volumes *volumes, const struct caller *caller, con
 {
 	scoped(transaction) transaction = { 0 };
 	struct volume before;
-	if (transaction_begin(&transaction, volumes->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, volumes->db, DURABLE,
+			      volumes_lock_name(caller->org_id).text, err) < 0 ||
 	    get_to_change(volumes, caller, id_or_name, &before, err) < 0)
 		return -1;
 	*volume = before;

@@ -167,7 +167,7 @@ static void attempt(struct turn *turn)
 static int claim(const struct turn *turn, struct transaction *transaction, const char *id,
 		 struct error *err)
 {
-	if (transaction_begin_about(transaction, turn->db, LAZY, id, err) < 0)
+	if (transaction_begin(transaction, turn->db, LAZY, id, err) < 0)
 		return -1;
 	return webhook_claim(turn->db, id, turn->sender->server_id, wall_ms() + CLAIMED_FOR, err);
 }
@@ -261,7 +261,7 @@ static void assign_forever(void *arg)
 	struct sender *sender = arg;
 	struct event_log *events = sender->webhooks->events;
 	for (;;) {
-		int64_t mark = event_log_mark(events);
+		struct change_mark mark = event_log_mark(events);
 		scoped(strings) due = { 0 };
 		struct error err;
 		if (webhook_list_due(sender->webhooks->db, sender->server_id, RETRIES_MAX, &due,

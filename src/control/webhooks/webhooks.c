@@ -78,7 +78,7 @@ int webhooks_create(const struct webhooks *webhooks, const struct caller *caller
 	webhook->place = so_far.last;
 
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, DURABLE, caller->org_id, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, caller->org_id, err) < 0)
 		return -1;
 	int64_t count;
 	if (webhook_count(db, caller->org_id, &count, err) < 0)
@@ -114,7 +114,7 @@ int webhooks_delete(const struct webhooks *webhooks, const struct caller *caller
 	if (webhooks_get(webhooks, caller, id, &webhook, err) < 0)
 		return -1;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, webhooks->db, DURABLE, id, err) < 0)
+	if (transaction_begin(&transaction, webhooks->db, DURABLE, id, err) < 0)
 		return -1;
 	if (webhook_remove(webhooks->db, id, err) < 0)
 		return -1;

@@ -5,8 +5,6 @@
 
 #include "node/storage/template_files.h"
 
-#define BASES "bases"
-
 static bool link_base(const char *name, const char *from_folder, const char *to_folder)
 {
 	struct path from = path_of("%s/%s", from_folder, name);
@@ -80,7 +78,7 @@ int bases_drop_unused(struct error *err)
 		struct stat status;
 		if (lstat(path_of(BASES "/%s", names.items[i]).text, &status) < 0)
 			continue;
-		if (status.st_nlink == 1)
+		if (S_ISREG(status.st_mode) && status.st_nlink == 1)
 			base_forget(names.items[i]);
 	}
 	return 0;

@@ -5,6 +5,8 @@
 
 #include "node/remote/transfers.h"
 
+#define BASES "bases"
+
 /* Finds the base that the folder links to, or links it to its template's. False if there is none.
  */
 bool base_choose(const struct machine_files *files, struct id *name);

@@ -1,14 +1,13 @@
 #include "node/remote/remote_store.h"
 
-#include <errno.h>
-
 #include "base/alloc.h"
-#include "base/fiber.h"
-#include "node/remote/bases.h"
 #include "node/remote/folders.h"
+#include "node/remote/references.h"
 #include "node/remote/shared.h"
+#include "node/storage/disk_room.h"
 #include "node/storage/snapshot_files.h"
-#include "node/storage/spare_marks.h"
+
+#define RESERVES_KEPT_FREE 2 /* so that the cache gives way before anything is refused */
 
 struct remote_store {
 	struct transfers transfers;
@@ -18,14 +17,17 @@ struct remote_store *remote_store_open(struct blobs *blobs, struct bytes master_
 {
 	struct remote_store *store = xzalloc(sizeof(*store));
 	store->transfers.blobs = blobs;
+	store->transfers.last_uses = json_object();
 	store->transfers.archives = archives_open(blobs, master_key);
 	return store;
 }
 
 void remote_store_free(struct remote_store *store)
 {
-	if (store)
-		archives_free(store->transfers.archives);
+	if (!store)
+		return;
+	archives_free(store->transfers.archives);
+	json_decref(store->transfers.last_uses);
 	free(store);
 }
 
@@ -49,12 +51,13 @@ bool remote_store_has_snapshot(const char *id)
 	return folders_have_snapshot(id);
 }
 
-int remote_store_put_image(struct remote_store *store, const char *digest, struct error *err)
+int remote_store_put_image(struct remote_store *store, const struct strings *lineage,
+			   struct error *err)
 {
-	if (!digest_valid(digest))
+	if (!digest_valid(lineage->items[0]))
 		return error_set(err, ERR_INVALID,
 				 "put the image in the bucket: an image has a bad digest");
-	if (shared_put_image(&store->transfers, digest, err) < 0)
+	if (shared_put_image(&store->transfers, lineage, err) < 0)
 		return error_wrap(err, "put the image in the bucket");
 	return 0;
 }
@@ -69,9 +72,10 @@ int remote_store_get_image(struct remote_store *store, const char *digest, struc
 	return 0;
 }
 
-int remote_store_put_snapshot(struct remote_store *store, const char *id, struct error *err)
+int remote_store_put_snapshot(struct remote_store *store, const char *id, const char *parent,
+			      struct error *err)
 {
-	if (folders_put_snapshot(&store->transfers, id, err) < 0)
+	if (folders_put_snapshot(&store->transfers, id, parent, err) < 0)
 		return error_wrap(err, "put %s in the bucket", id);
 	return 0;
 }
@@ -83,10 +87,10 @@ int remote_store_get_snapshot(struct remote_store *store, const char *id, struct
 	return 0;
 }
 
-int remote_store_put_machine(struct remote_store *store, const char *sandbox_id, struct id *archive,
-			     struct error *err)
+int remote_store_put_machine(struct remote_store *store, const char *sandbox_id, const char *parent,
+			     struct id *archive, struct error *err)
 {
-	if (folders_put_machine(&store->transfers, sandbox_id, archive, err) < 0)
+	if (folders_put_machine(&store->transfers, sandbox_id, parent, archive, err) < 0)
 		return error_wrap(err, "put %s in the bucket", sandbox_id);
 	return 0;
 }
@@ -99,78 +103,82 @@ int remote_store_get_machine(struct remote_store *store, const char *sandbox_id,
 	return 0;
 }
 
-static int list_if_there(const char *folder, struct strings *names, struct error *err)
+bool remote_store_has_reference(const char *archive)
 {
-	if (folder_list(AT_FDCWD, folder, names, err) < 0 && err->errnum != ENOENT)
-		return -1;
-	strings_sort(names);
+	return reference_find(archive, &(struct machine_files){ 0 });
+}
+
+int remote_store_keep_reference(struct remote_store *store, const char *snapshot_id,
+				const char *sandbox_id, struct error *err)
+{
+	struct machine_files snapshot = snapshot_files(snapshot_id);
+	transfers_note_use(&store->transfers, snapshot_id);
+	return reference_keep(snapshot_id, sandbox_id, &snapshot, true, err);
+}
+
+int remote_store_prefetch(struct remote_store *store, const char *sandbox_id, const char *archive,
+			  struct error *err)
+{
+	if (folders_prefetch(&store->transfers, sandbox_id, archive, err) < 0)
+		return error_wrap(err, "get %s from the bucket", sandbox_id);
 	return 0;
 }
 
-/* Half of a snapshot counts too, since it still has to be dropped. */
-static bool is_snapshot(const char *id)
+enum lookup remote_store_check(struct remote_store *store, const char *name, struct error *err)
 {
-	return id_valid(id, SNAPSHOT_PREFIX);
+	scoped(archive) archive = archive_named(name);
+	return archive_renew(store->transfers.archives, &archive, err);
 }
 
-/* A pool marks a spare before it makes the folder, and unmarks it after the folder has gone. */
-static bool is_sandbox(const char *id)
+int remote_store_drop_reference(const char *archive, struct error *err)
 {
-	if (!id_valid(id, SANDBOX_PREFIX) || spare_is_marked(id))
-		return false;
-	return file_exists(AT_FDCWD, files_of(id).folder);
+	return reference_drop(archive, err);
 }
 
-static int list_chosen(const char *folder, bool (*is_chosen)(const char *), struct strings *chosen,
-		       struct error *err)
+int remote_store_drop_machine(const char *sandbox_id, struct error *err)
 {
-	scoped(strings) names = { 0 };
-	if (list_if_there(folder, &names, err) < 0)
+	struct machine_files files = files_of(sandbox_id);
+	return files_discard(&files, err);
+}
+
+int64_t remote_store_last_use(struct remote_store *store, const char *name)
+{
+	if (!json_object_get(store->transfers.last_uses, name))
+		transfers_note_use(&store->transfers, name);
+	return json_get_int(store->transfers.last_uses, name);
+}
+
+static int by_last_use(const void *first, const void *second)
+{
+	const struct copy *one = first, *other = second;
+	return (one->used_at > other->used_at) - (one->used_at < other->used_at);
+}
+
+static void forget_old_uses(struct remote_store *store, const struct copies *copies)
+{
+	json_t *kept = json_object();
+	for (size_t i = 0; i < copies->count; i++)
+		json_object_set_new(kept, copies->items[i].name,
+				    json_integer(copies->items[i].used_at));
+	json_decref(store->transfers.last_uses);
+	store->transfers.last_uses = kept;
+}
+
+int remote_store_list_copies(struct remote_store *store, struct copies *copies, struct error *err)
+{
+	if (copies_list(copies, err) < 0)
 		return -1;
-	for (size_t i = 0; i < names.count; i++)
-		if (is_chosen(names.items[i]))
-			strings_add(chosen, "%s", names.items[i]);
+	for (size_t i = 0; i < copies->count; i++)
+		copies->items[i].used_at = remote_store_last_use(store, copies->items[i].name);
+	forget_old_uses(store, copies);
+	if (copies->count)
+		qsort(copies->items, copies->count, sizeof(*copies->items), by_last_use);
 	return 0;
 }
 
-static int list_folders(void *arg, struct error *err)
+bool remote_store_is_short_of_room(const struct remote_store *store)
 {
-	struct holdings *holdings = arg;
-	if (bases_drop_unused(err) < 0)
-		return -1;
-	if (list_chosen(SNAPSHOTS, is_snapshot, &holdings->snapshots, err) < 0)
-		return -1;
-	return list_chosen(MACHINES, is_sandbox, &holdings->sandboxes, err);
-}
-
-/* Also removes the marks of images that have gone. It runs on the fibers' thread, so that no mark
- * is made between the look and the removal.  */
-static int list_images(struct strings *images, struct error *err)
-{
-	scoped(strings) marks = { 0 };
-	if (list_if_there(IMAGE_MARKS, &marks, err) < 0)
-		return -1;
-	for (size_t i = 0; i < marks.count; i++) {
-		if (remote_store_has_image(marks.items[i]))
-			strings_add(images, "%s", marks.items[i]);
-		else
-			unlink(path_of(IMAGE_MARKS "/%s", marks.items[i]).text);
-	}
-	return 0;
-}
-
-int remote_store_list_holdings(struct holdings *holdings, struct error *err)
-{
-	if (list_images(&holdings->images, err) < 0)
-		return -1;
-	return fiber_offload(list_folders, holdings, err);
-}
-
-void holdings_clear(struct holdings *holdings)
-{
-	strings_clear(&holdings->images);
-	strings_clear(&holdings->snapshots);
-	strings_clear(&holdings->sandboxes);
+	return disk_free_mib() < RESERVES_KEPT_FREE * store->transfers.disk_reserve_mib;
 }
 
 int remote_store_sweep(struct remote_store *store, const struct strings *kept, int64_t grace_ms,

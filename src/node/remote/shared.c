@@ -6,7 +6,10 @@
 
 #include "base/fiber.h"
 #include "base/parallel.h"
+#include "node/remote/unchanged.h"
 #include "node/storage/artifacts.h"
+
+#define DOWNLOAD_STEPS_MAX 8192 /* two for each base of an image */
 
 /* `path` is a plain file, or the folder of a bundle. */
 static int add_contents(struct archive *archive, const char *path, struct error *err)
@@ -23,15 +26,24 @@ static int add_contents(struct archive *archive, const char *path, struct error 
 	return 0;
 }
 
-static int upload(struct transfers *transfers, const char *name, const char *path,
-		  struct error *err)
+struct shared_file {
+	const char *name;
+	struct path path;
+	const char *base; /* an image that is both here and in the bucket, or NULL */
+};
+
+static int upload(struct transfers *transfers, const struct shared_file *file, struct error *err)
 {
-	if (!file_exists(AT_FDCWD, path))
+	if (!file_exists(AT_FDCWD, file->path.text))
 		return error_set(err, ERR_PRECONDITION, "%s is neither here nor in the bucket",
-				 name);
-	scoped(archive) archive = archive_named(name);
-	if (add_contents(&archive, path, err) < 0)
+				 file->name);
+	scoped(archive) archive = archive_named(file->name);
+	if (add_contents(&archive, file->path.text, err) < 0)
 		return -1;
+	if (file->base && archive_set_base(&archive, &archive.files[0],
+					   artifact_path(file->base).text, file->base, err) < 0)
+		return -1;
+	archive_find_unchanged(&archive);
 	return archive_put(transfers->archives, &archive, err);
 }
 
@@ -50,24 +62,26 @@ static int look_up(struct transfers *transfers, const char *name, enum if_stored
 	return 0;
 }
 
-static int put_shared(struct transfers *transfers, const char *name, const char *path,
+static int put_unless_stored(struct transfers *transfers, const struct shared_file *file,
+			     struct error *err)
+{
+	scoped(transfer_lock) lock = { 0 };
+	if (transfer_lock_take(&lock, transfers, file->name, err) < 0)
+		return -1;
+	bool is_stored;
+	if (look_up(transfers, file->name, IF_STORED_RENEW, &is_stored, err) < 0)
+		return -1;
+	return is_stored ? 0 : upload(transfers, file, err);
+}
+
+static int put_shared(struct transfers *transfers, const struct shared_file *file,
 		      enum if_stored if_stored, struct error *err)
 {
 	/* Every suspend comes by here, so the first look is made without the lock. */
 	bool is_stored;
-	if (look_up(transfers, name, if_stored, &is_stored, err) < 0)
+	if (look_up(transfers, file->name, if_stored, &is_stored, err) < 0)
 		return -1;
-	if (is_stored)
-		return 0;
-
-	scoped(transfer_lock) lock = { 0 };
-	if (transfer_lock_take(&lock, transfers, name, err) < 0)
-		return -1;
-	if (look_up(transfers, name, IF_STORED_RENEW, &is_stored, err) < 0)
-		return -1;
-	if (is_stored)
-		return 0;
-	return upload(transfers, name, path, err);
+	return is_stored ? 0 : put_unless_stored(transfers, file, err);
 }
 
 struct upload_queue {
@@ -84,10 +98,10 @@ static int put_next(void *context, struct error *err)
 	if (queue->next == queue->names->count)
 		return 0;
 	const char *name = queue->names->items[queue->next++];
-	struct path path = path_of("%s/%s", queue->folder, name);
+	struct shared_file file = { name, path_of("%s/%s", queue->folder, name) };
 	if (digest_valid(name))
-		path = artifact_path(name);
-	if (put_shared(queue->transfers, name, path.text, queue->if_stored, err) < 0)
+		file.path = artifact_path(name);
+	if (put_shared(queue->transfers, &file, queue->if_stored, err) < 0)
 		return -1;
 	return 1;
 }
@@ -109,11 +123,39 @@ int shared_mark_image(const char *digest, struct error *err)
 	return 0;
 }
 
-int shared_put_image(struct transfers *transfers, const char *digest, struct error *err)
+/* Counts the images from the start of the lineage that have to go up. The one after them, if it is
+ * here, is in the bucket already. */
+static int count_missing(struct transfers *transfers, const struct strings *lineage, size_t *count,
+			 struct error *err)
 {
-	if (put_shared(transfers, digest, artifact_path(digest).text, IF_STORED_RENEW, err) < 0)
+	for (*count = 0; *count < lineage->count; ++*count) {
+		const char *digest = lineage->items[*count];
+		bool is_stored;
+		if (*count && !shared_has_artifact(digest))
+			break;
+		if (look_up(transfers, digest, IF_STORED_RENEW, &is_stored, err) < 0)
+			return -1;
+		if (is_stored)
+			break;
+	}
+	return 0;
+}
+
+/* Each image goes up as its differences from its base, so images with a common one share it. */
+int shared_put_image(struct transfers *transfers, const struct strings *lineage, struct error *err)
+{
+	size_t missing;
+	if (count_missing(transfers, lineage, &missing, err) < 0)
 		return -1;
-	return shared_mark_image(digest, err);
+	for (size_t left = missing; left > 0; left--) {
+		const char *digest = lineage->items[left - 1];
+		bool has_base = left < lineage->count && shared_has_artifact(lineage->items[left]);
+		const struct shared_file image = { digest, artifact_path(digest),
+						   has_base ? lineage->items[left] : NULL };
+		if (put_unless_stored(transfers, &image, err) < 0)
+			return -1;
+	}
+	return shared_mark_image(lineage->items[0], err);
 }
 
 static int sync_artifacts(void *unused, struct error *err)
@@ -146,11 +188,11 @@ bool shared_has_artifact(const char *digest)
 	return digest_valid(digest) && artifact_exists(digest);
 }
 
-int shared_get_artifact(struct transfers *transfers, const char *digest, bool is_image,
-			struct error *err)
+/* Sets `lacking` instead, if the artifact is stored as its differences from one that is not here.
+ */
+static int download_artifact(struct transfers *transfers, const char *digest, bool is_image,
+			     struct digest *lacking, struct error *err)
 {
-	if (shared_has_artifact(digest))
-		return 0;
 	scoped(transfer_lock) lock = { 0 };
 	bool bucket_has_failed = transfer_lock_take(&lock, transfers, digest, err) < 0;
 	if (shared_has_artifact(digest))
@@ -161,9 +203,43 @@ int shared_get_artifact(struct transfers *transfers, const char *digest, bool is
 	scoped(bucket_download) download = bucket_download_of(transfers, digest);
 	if (bucket_download_begin(&download, err) < 0)
 		return -1;
+	const struct archive_file *file = archive_find_file(&download.archive, digest);
+	const char *base = file ? file->base : "";
+	if (*base && !digest_valid(base))
+		return archive_fail(digest, &archive_damaged, err);
+	if (*base && linkat(AT_FDCWD, artifact_path(base).text, download.dir, base, 0) < 0) {
+		text_copy(lacking->hex, base);
+		return errno == ENOENT ? 0 : error_sys(err, "link %s", base);
+	}
 	if (bucket_download_finish(&download, err) < 0)
 		return -1;
 	if (is_image && shared_mark_image(digest, err) < 0)
 		return -1;
 	return move_among_artifacts(&download, digest, err);
+}
+
+/* The bases become images here too, so that those which have one in common share its blocks. */
+int shared_get_artifact(struct transfers *transfers, const char *digest, bool is_image,
+			struct error *err)
+{
+	transfers_note_use(transfers, digest);
+	if (shared_has_artifact(digest))
+		return 0;
+	scoped(strings) wanted = { 0 }; /* each is the base of the one before */
+	strings_add(&wanted, "%s", digest);
+	for (size_t steps = 0; wanted.count; steps++) {
+		if (steps == DOWNLOAD_STEPS_MAX)
+			return archive_fail(digest, &archive_damaged, err);
+		struct digest lacking = { "" };
+		if (download_artifact(transfers, wanted.items[wanted.count - 1], is_image, &lacking,
+				      err) < 0)
+			return -1;
+		if (lacking.hex[0]) {
+			strings_add(&wanted, "%s", lacking.hex);
+			continue;
+		}
+		wanted.count--;
+		free(take(wanted.items[wanted.count]));
+	}
+	return 0;
 }

@@ -16,7 +16,7 @@ enum if_stored {
 int shared_put_all(struct transfers *transfers, const struct strings *names, const char *folder,
 		   enum if_stored if_stored, struct error *err);
 int shared_mark_image(const char *digest, struct error *err);
-int shared_put_image(struct transfers *transfers, const char *digest, struct error *err);
+int shared_put_image(struct transfers *transfers, const struct strings *lineage, struct error *err);
 
 bool shared_has_artifact(const char *digest); /* on this node */
 int shared_get_artifact(struct transfers *transfers, const char *digest, bool is_image,

@@ -14,6 +14,11 @@ struct lock_entry {
 	UT_hash_handle hh;
 };
 
+void transfers_note_use(struct transfers *transfers, const char *name)
+{
+	json_object_set_new(transfers->last_uses, name, json_integer(now_ms()));
+}
+
 static struct lock_entry *find_or_add_entry(struct transfers *transfers, const char *name)
 {
 	struct lock_entry *entry;
@@ -73,24 +78,25 @@ int bucket_download_begin(struct bucket_download *download, struct error *err)
 }
 
 /* A file that is stored as its difference from a base starts as a copy of that base. */
-static uint64_t room_needed_mib(const struct bucket_download *download)
+uint64_t bucket_download_bytes(const struct bucket_download *download,
+			       const struct archive *archive)
 {
 	uint64_t bytes = 0;
-	for (size_t i = 0; i < download->archive.file_count; i++) {
-		const struct archive_file *file = &download->archive.files[i];
+	for (size_t i = 0; i < archive->file_count; i++) {
+		const struct archive_file *file = &archive->files[i];
 		bytes += file->bytes;
 		if (file->base[0])
 			bytes += files_bytes(&download->files, file->base);
 	}
-	return disk_mib_of(bytes);
+	return bytes;
 }
 
 int bucket_download_finish(struct bucket_download *download, struct error *err)
 {
 	struct transfers *transfers = download->transfers;
 	scoped(disk_claim) room = { 0 };
-	if (disk_claim_begin(&room, transfers->disk_reserve_mib, room_needed_mib(download), err) <
-	    0)
+	uint64_t mib = disk_mib_of(bucket_download_bytes(download, &download->archive));
+	if (disk_claim_begin(&room, transfers->disk_reserve_mib, mib, err) < 0)
 		return -1;
 	return archive_get(transfers->archives, &download->archive, download->dir, err);
 }

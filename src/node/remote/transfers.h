@@ -2,6 +2,7 @@
  * temporary folder to download into. */
 #pragma once
 
+#include "base/json.h"
 #include "node/storage/machine_files.h"
 #include "store/bucket/archive.h"
 
@@ -10,7 +11,10 @@ struct transfers {
 	struct archives *archives;
 	uint64_t disk_reserve_mib;
 	struct lock_entry *locks; /* by name */
+	json_t *last_uses;        /* the time of each, by name */
 };
+
+void transfers_note_use(struct transfers *transfers, const char *name);
 
 /* Lets one call at a time move the archive of a name. A folder is locked before the artifacts and
  * bases that it needs. Zero holds no lock. */
@@ -37,4 +41,7 @@ int bucket_download_begin(struct bucket_download *download,
 			  struct error *err); /* the index, and the folder */
 int bucket_download_finish(struct bucket_download *download,
 			   struct error *err); /* if the disk has room */
+/* The most room that the files of an archive take, once its bases are in the folder. */
+uint64_t bucket_download_bytes(const struct bucket_download *download,
+			       const struct archive *archive);
 void bucket_download_clear(struct bucket_download *download);

@@ -108,6 +108,14 @@ int files_set_aside(const struct machine_files *files, const char *machine_id, s
 	return 0;
 }
 
+int files_discard(const struct machine_files *files, struct error *err)
+{
+	struct machine_files discarded = files_of(id_new("discard-").text);
+	if (rename(files->folder, discarded.folder) < 0)
+		return errno == ENOENT ? 0 : error_sys(err, "remove %s", files->folder);
+	return files_offload(files_remove, &discarded, err);
+}
+
 struct step_job {
 	files_step *step;
 	const struct machine_files *files;

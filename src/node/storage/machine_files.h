@@ -33,6 +33,7 @@
 #define INPUTS_FILE "inputs"
 #define TRAFFIC_FILE "traffic"
 #define BASE_PREFIX "base_"
+#define ARCHIVE_PREFIX "par_"
 #define ARCHIVE_MARK "parcel"
 #define GATEWAY_SOCKET "gateway.socket"
 #define GATEWAY_LOG "gateway.log"
@@ -64,6 +65,9 @@ bool folder_find_base(const char *folder, struct id *name);
 int folder_swap_in(const char *from, const char *to); /* -1 with errno set */
 /* Moves the folder to UNCLAIMED, for the operator to look at. */
 int files_set_aside(const struct machine_files *files, const char *machine_id, struct error *err);
+
+/* Removes a folder, if it is there. It leaves its place in one step, before this first waits. */
+int files_discard(const struct machine_files *files, struct error *err);
 
 /* Whether next.memory is as a save has left it. If not, the next save starts from `memory`. */
 bool files_hold_last_save(const struct machine_files *files);

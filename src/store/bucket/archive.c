@@ -33,16 +33,22 @@ struct archive archive_named(const char *name)
 	return archive;
 }
 
+static void file_clear(struct archive_file *file)
+{
+	fd_close(&file->fd);
+	fd_close(&file->base_fd);
+	strings_clear(&file->pieces);
+	free(file->unchanged.items);
+}
+
 void archive_clear(struct archive *archive)
 {
-	for (size_t i = 0; i < archive->file_count; i++) {
-		fd_close(&archive->files[i].fd);
-		fd_close(&archive->files[i].base_fd);
-		strings_clear(&archive->files[i].pieces);
-	}
+	for (size_t i = 0; i < archive->file_count; i++)
+		file_clear(&archive->files[i]);
 	free(take(archive->files));
 	archive->file_count = 0;
 	strings_clear(&archive->needs);
+	strings_clear(&archive->ancestors);
 }
 
 struct archive_file *archive_append(struct archive *archive)
@@ -80,14 +86,53 @@ int archive_add_file(struct archive *archive, int dir, const char *path, const c
 	return 0;
 }
 
-int archive_add_base(struct archive *archive, int dir, const char *path, const char *base,
-		     struct error *err)
+struct archive_file *archive_find_file(const struct archive *archive, const char *name)
 {
-	struct archive_file *file = &archive->files[archive->file_count - 1];
-	file->base_fd = open_own(dir, path, &(struct stat){ 0 }, err);
+	for (size_t i = 0; i < archive->file_count; i++)
+		if (text_equal(archive->files[i].name, name))
+			return &archive->files[i];
+	return NULL;
+}
+
+void archive_keep_files(struct archive *archive, const struct strings *names)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < archive->file_count; i++) {
+		if (strings_contain(names, archive->files[i].name))
+			archive->files[kept++] = archive->files[i];
+		else
+			file_clear(&archive->files[i]);
+	}
+	archive->file_count = kept;
+}
+
+static void add_need(struct archive *archive, const char *name)
+{
+	if (!strings_contain(&archive->needs, name))
+		strings_add(&archive->needs, "%s", name);
+}
+
+int archive_set_base(struct archive *archive, struct archive_file *file, const char *path,
+		     const char *base, struct error *err)
+{
+	file->base_fd = open_own(AT_FDCWD, path, &(struct stat){ 0 }, err);
 	if (file->base_fd < 0)
 		return -1;
 	text_copy(file->base, base);
-	strings_add(&archive->needs, "%s", base);
+	add_need(archive, base);
 	return 0;
+}
+
+void archive_set_parent(struct archive *archive, const struct archive *parent)
+{
+	add_need(archive, parent->name);
+	strings_add(&archive->ancestors, "%s", parent->name);
+	for (size_t i = 0; i < parent->ancestors.count; i++)
+		strings_add(&archive->ancestors, "%s", parent->ancestors.items[i]);
+	archive->chain_bytes = parent->chain_bytes;
+}
+
+bool archive_inherits(const struct archive *archive, const struct archive_file *file)
+{
+	return archive->ancestors.count && text_equal(file->base, archive->ancestors.items[0]);
 }

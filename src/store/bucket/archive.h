@@ -14,6 +14,15 @@
 extern const struct error_cause archive_missing, archive_damaged, archive_foreign, archive_too_new;
 int archive_fail(const char *name, const struct error_cause *cause, struct error *err);
 
+#define ARCHIVE_CHAIN_MAX 64 /* an archive and its ancestors */
+
+struct archive_ranges {
+	struct archive_range {
+		uint64_t start, end;
+	} *items; /* in order, and at multiples of a page */
+	size_t count;
+};
+
 struct archive_file {
 	char name[ARCHIVE_NAME_SIZE];
 	char base[ARCHIVE_NAME_SIZE]; /* an archive's name, or empty */
@@ -21,11 +30,14 @@ struct archive_file {
 	mode_t mode;
 	uint64_t size, bytes;
 	struct strings pieces;
+	struct archive_ranges unchanged; /* for a put: known to equal the base, and so not read */
 };
 
 struct archive {
 	char name[ARCHIVE_NAME_SIZE];
 	struct strings needs;
+	struct strings ancestors; /* its parent, the parent of that, and so on */
+	uint64_t chain_bytes;     /* in it and those of them that have a parent */
 	struct archive_file *files;
 	size_t file_count;
 };
@@ -38,9 +50,18 @@ struct archive_file *archive_append(struct archive *archive); /* a blank file */
 int archive_add_file(struct archive *archive, int dir, const char *path, const char *name,
 		     struct error *err);
 
-/* Gives the file that was added last a base. `path` holds what the archive `base` does. */
-int archive_add_base(struct archive *archive, int dir, const char *path, const char *base,
-		     struct error *err);
+struct archive_file *archive_find_file(const struct archive *archive,
+				       const char *name); /* or NULL */
+void archive_keep_files(struct archive *archive,
+			const struct strings *names); /* drops the others */
+
+/* Has a file stored as its differences from the file at `path`. That equals the only file of the
+ * archive `base` or, if that is the parent, its file of the same name. */
+int archive_set_base(struct archive *archive, struct archive_file *file, const char *path,
+		     const char *base, struct error *err);
+void archive_set_parent(struct archive *archive, const struct archive *parent);
+/* Whether the file's base is the parent's file. */
+bool archive_inherits(const struct archive *archive, const struct archive_file *file);
 
 /* All the archives in one bucket. It bounds the pieces in flight, and so the memory that transfers
  * take, however many there are. */
@@ -58,8 +79,11 @@ int archive_read_index(struct archives *archives, struct archive *archive, struc
  * is damaged or lacks a piece counts as absent, and has to be put anew. */
 enum lookup archive_renew(struct archives *archives, struct archive *archive, struct error *err);
 
-/* Creates and syncs the files of an index in `dir`, where each base must lie under its name. */
+/* Creates and syncs the files of an index in `dir`, where each base must lie under its name. A file
+ * that is inherited must be there as the parent has it, and is changed in place. */
 int archive_get(struct archives *archives, struct archive *archive, int dir, struct error *err);
+/* The same for an ancestor, whose files stay writable and are not synced. */
+int archive_apply(struct archives *archives, struct archive *archive, int dir, struct error *err);
 
 /* Removes the archives that are not among `kept`, not needed by one that stays, and whose newest
  * object is older than `grace_ms` by the bucket's clock. It also removes pieces as old that no

@@ -51,8 +51,9 @@ static int encode(void *arg, struct error *err)
 	json_t *files = json_array();
 	for (size_t i = 0; i < archive->file_count; i++)
 		json_array_append_new(files, describe_file(&archive->files[i]));
-	json_auto_t *index =
-		json_pack("{so so}", "needs", array_of(&archive->needs), "files", files);
+	json_auto_t *index = json_pack("{so so sI so}", "needs", array_of(&archive->needs),
+				       "ancestors", array_of(&archive->ancestors), "chain_bytes",
+				       (json_int_t)archive->chain_bytes, "files", files);
 	scoped(buffer) text = { 0 };
 	json_write(index, &text);
 	if (text.len > INDEX_MAX || archive->file_count > FILES_MAX)
@@ -102,6 +103,12 @@ static bool read_contents(struct bytes text, struct archive *archive)
 	const json_t *files = json_object_get(index, "files");
 	if (!read_texts(json_object_get(index, "needs"), archive_name_valid, &archive->needs))
 		return false;
+	const json_t *ancestors = json_object_get(index, "ancestors");
+	if (ancestors && !read_texts(ancestors, archive_name_valid, &archive->ancestors))
+		return false;
+	if (archive->ancestors.count >= ARCHIVE_CHAIN_MAX)
+		return false;
+	archive->chain_bytes = (uint64_t)json_get_int(index, "chain_bytes");
 	if (!json_is_array(files) || json_array_size(files) > FILES_MAX)
 		return false;
 	for (size_t i = 0; i < json_array_size(files); i++)
@@ -122,7 +129,7 @@ static const struct error_cause *split_preamble(const struct archives *archives,
 		return &archive_damaged;
 	if (format > ARCHIVE_FORMAT)
 		return &archive_too_new;
-	if (format != ARCHIVE_FORMAT || !bytes_split(index, CHECK_SIZE, &check))
+	if (!format || !bytes_split(index, CHECK_SIZE, &check))
 		return &archive_damaged;
 	struct mac expected = key_check(archives);
 	if (!bytes_equal(check, bytes_of(expected.bytes, CHECK_SIZE)))

@@ -49,7 +49,44 @@ static int find_data(int fd, uint64_t from, uint64_t *first)
 	return 0;
 }
 
-/* The block is zero past `size` bytes and past the file's end, and all zero if `fd` is -1. */
+/* Finds the first of the ranges that ends after `at`, or NULL. */
+static const struct archive_range *find_range(const struct archive_ranges *ranges, uint64_t at)
+{
+	size_t low = 0, high = ranges->count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (ranges->items[middle].end <= at)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < ranges->count ? &ranges->items[low] : NULL;
+}
+
+/* Moves `*at` to where the file may next differ from its base. `size` gets how much to read there,
+ * which is 0 at the end. */
+static int find_block(const struct archive_file *file, uint64_t *at, size_t *size)
+{
+	for (*size = 0; *at < file->size;) {
+		const struct archive_range *same = find_range(&file->unchanged, *at);
+		if (same && same->start <= *at) {
+			*at = same->end;
+			continue;
+		}
+		uint64_t end = same ? lesser(same->start, file->size) : file->size;
+		uint64_t first = end;
+		if (find_data(file->fd, *at, &first) < 0 ||
+		    find_data(file->base_fd, *at, &first) < 0)
+			return -1;
+		*at = first;
+		*size = lesser(READ_AT_ONCE, end - first);
+		if (*size)
+			break;
+	}
+	return 0;
+}
+
+/* The last page is zero past `size` bytes and past the file's end. All is zero if `fd` is -1. */
 static int read_block(int fd, uint64_t at, size_t size, uint8_t block[static READ_AT_ONCE])
 {
 	size_t done = 0;
@@ -61,7 +98,8 @@ static int read_block(int fd, uint64_t at, size_t size, uint8_t block[static REA
 			break;
 		done += (size_t)n;
 	}
-	memset(block + done, 0, READ_AT_ONCE - done);
+	size_t whole_pages = (size + ARCHIVE_PAGE - 1) / ARCHIVE_PAGE * ARCHIVE_PAGE;
+	memset(block + done, 0, whole_pages - done);
 	return 0;
 }
 
@@ -72,11 +110,10 @@ int pages_cut(const struct archive_file *file, uint64_t *at, struct buffer *piec
 	struct cutter cutter = { piece };
 	buffer_room(piece, lesser(PIECE_MAX, file->size));
 	while (*at < file->size && piece->len < PIECE_FULL) {
-		uint64_t first = file->size;
-		if (find_data(file->fd, *at, &first) < 0 ||
-		    find_data(file->base_fd, *at, &first) < 0)
+		size_t size;
+		if (find_block(file, at, &size) < 0)
 			return error_sys(err, "read %s", file->name);
-		size_t size = lesser(READ_AT_ONCE, file->size - first);
+		uint64_t first = *at;
 		if (read_block(file->fd, first, size, own) < 0 ||
 		    read_block(file->base_fd, first, size, base) < 0)
 			return error_sys(err, "read %s", file->name);

@@ -112,6 +112,8 @@ static enum parallel_step put_next(void *context, struct error *err)
 	fiber_offload(seal, &piece, err);
 	strings_add(&piece.file->pieces, "%s", piece.digest.hex);
 	piece.file->bytes += piece.plain.len;
+	if (transfer->archive->ancestors.count)
+		transfer->archive->chain_bytes += piece.plain.len;
 	buffer_clear(&piece.plain);
 	if (blobs_put(blobs, piece.object.text, buffer_bytes(&piece.sealed), err) < 0)
 		return PARALLEL_FAILED;
@@ -135,6 +137,14 @@ int archive_put(struct archives *archives, struct archive *archive, struct error
 	return 0;
 }
 
+static int open_inherited(int dir, struct archive_file *file, struct error *err)
+{
+	file->fd = openat(dir, file->name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+	if (file->fd < 0 || ftruncate(file->fd, (off_t)file->size) < 0)
+		return error_sys(err, "open %s", file->name);
+	return 0;
+}
+
 static int create_file(int dir, struct archive_file *file, struct error *err)
 {
 	file->fd = openat(dir, file->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -155,9 +165,14 @@ static int create_file(int dir, struct archive_file *file, struct error *err)
 static int create_files(void *arg, struct error *err)
 {
 	const struct transfer *transfer = arg;
-	for (size_t i = 0; i < transfer->archive->file_count; i++)
-		if (create_file(transfer->dir, &transfer->archive->files[i], err) < 0)
+	for (size_t i = 0; i < transfer->archive->file_count; i++) {
+		struct archive_file *file = &transfer->archive->files[i];
+		int opened = archive_inherits(transfer->archive, file)
+				     ? open_inherited(transfer->dir, file, err)
+				     : create_file(transfer->dir, file, err);
+		if (opened < 0)
 			return -1;
+	}
 	return 0;
 }
 
@@ -237,12 +252,18 @@ static enum parallel_step get_next(void *context, struct error *err)
 	return PARALLEL_STEP_DONE;
 }
 
-int archive_get(struct archives *archives, struct archive *archive, int dir, struct error *err)
+int archive_apply(struct archives *archives, struct archive *archive, int dir, struct error *err)
 {
 	struct transfer transfer = transfer_of(archives, archive, dir);
 	if (fiber_offload(create_files, &transfer, err) < 0)
 		return -1;
-	if (parallel_run(PIECES_AT_ONCE, get_next, &transfer, err) < 0)
+	return parallel_run(PIECES_AT_ONCE, get_next, &transfer, err);
+}
+
+int archive_get(struct archives *archives, struct archive *archive, int dir, struct error *err)
+{
+	if (archive_apply(archives, archive, dir, err) < 0)
 		return -1;
+	struct transfer transfer = transfer_of(archives, archive, dir);
 	return fiber_offload(finish_files, &transfer, err);
 }

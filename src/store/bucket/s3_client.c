@@ -1,5 +1,7 @@
 #include "store/bucket/s3_client.h"
 
+#include <openssl/evp.h>
+#include <openssl/md5.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -77,8 +79,11 @@ static void write_head(const struct s3_address *address, const struct s3_call *c
 		      call->query ? "?" : "", request.query);
 	s3_sign(&address->identity, &request, head);
 	h1_put_field(head, "User-Agent", "airlock/" AIRLOCK_VERSION);
-	if (text_equal(call->method, "PUT"))
+	if (text_equal(call->method, "PUT")) {
 		buffer_printf(head, "Content-Length: %zu\r\n", call->body.len);
+		if (call->body_md5[0]) /* a bucket with Object Lock takes no object without it */
+			h1_put_field(head, "Content-MD5", call->body_md5);
+	}
 	buffer_add_text(head, "\r\n");
 }
 
@@ -191,6 +196,12 @@ static int digest_body(void *arg, struct error *err)
 {
 	struct s3_call *call = arg;
 	call->body_digest = digest_of(call->body);
+	if (!text_equal(call->method, "PUT"))
+		return 0;
+	uint8_t md5[MD5_DIGEST_LENGTH];
+	if (!EVP_Digest(call->body.at, call->body.len, md5, NULL, EVP_md5(), NULL))
+		return 0; /* a library in FIPS mode has none, and only Object Lock needs it */
+	EVP_EncodeBlock((uint8_t *)call->body_md5, md5, sizeof(md5));
 	return 0;
 }
 

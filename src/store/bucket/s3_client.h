@@ -28,6 +28,7 @@ struct s3_call {
 
 	/* The current try */
 	struct digest body_digest;
+	char body_md5[25]; /* in base64 */
 	int64_t stall_timeout, deadline, last_progress;
 
 	/* The reply */

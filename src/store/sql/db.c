@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/fiber.h"
 
-#define TRANSACTION_TURN_US 2000
 #define PURGED_PER_SEARCH 1000
 
 const struct error_cause db_lock_timeout = { "another process holds its lock" };
@@ -71,19 +70,36 @@ bool db_wait_to_retry(const struct error *err)
 	return fiber_sleep(SECONDS(1));
 }
 
-int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
-		      struct error *err)
+struct lock_name lock_name(const char *kind, const char *id)
 {
-	return transaction_begin_about(transaction, db, durability, NULL, err);
+	struct lock_name name;
+	text_print(name.text, "%s of %s", kind, id);
+	return name;
 }
 
-int transaction_begin_about(struct transaction *transaction, struct db *db,
-			    enum durability durability, const char *subject, struct error *err)
+int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
+		      const char *subject, struct error *err)
 {
 	if (db->ops->begin(db, durability, subject, err) < 0)
 		return -1;
 	*transaction = (struct transaction){ db, now_us() };
+	text_copy(transaction->subject.text, subject);
 	return 0;
+}
+
+int db_lock(struct db *db, const char *name, enum lock_mode mode, struct error *err)
+{
+	return db->ops->lock(db, name, mode, err);
+}
+
+int db_take_timestamp(struct db *db, int64_t *ms, struct error *err)
+{
+	return db->ops->take_timestamp(db, ms, err);
+}
+
+int db_find_horizon(struct db *db, int64_t *ms, struct error *err)
+{
+	return db->ops->find_horizon(db, ms, err);
 }
 
 int transaction_commit(struct transaction *transaction, struct error *err)
@@ -101,7 +117,7 @@ void transaction_clear(struct transaction *transaction)
 
 bool transaction_is_long(const struct transaction *transaction)
 {
-	return now_us() - transaction->began_us >= TRANSACTION_TURN_US;
+	return now_us() - transaction->began_us >= transaction->open->turn_us;
 }
 
 int transaction_share(struct transaction *transaction, struct error *err)
@@ -109,16 +125,17 @@ int transaction_share(struct transaction *transaction, struct error *err)
 	struct db *db = transaction->open;
 	if (!transaction_is_long(transaction))
 		return 0;
+	const struct lock_name subject = transaction->subject;
 	if (transaction_commit(transaction, err) < 0)
 		return -1;
-	return transaction_begin(transaction, db, LAZY, err);
+	return transaction_begin(transaction, db, BULK, subject.text, err);
 }
 
-static int execute_for_each(struct db *db, const char *sql, struct value parameter,
-			    const struct strings *ids, struct error *err)
+static int execute_for_each(struct db *db, const char *subject, const char *sql,
+			    struct value parameter, const struct strings *ids, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, LAZY, err) < 0)
+	if (transaction_begin(&transaction, db, BULK, subject, err) < 0)
 		return -1;
 	for (size_t i = 0; i < ids->count; i++) {
 		if (transaction_share(&transaction, err) < 0)
@@ -137,11 +154,13 @@ int db_purge(struct db *db, const char *table, const char *condition, struct val
 		xformat("SELECT id FROM %s WHERE %s LIMIT %d", table, condition, PURGED_PER_SEARCH);
 	auto_free char *removal =
 		xformat("DELETE FROM %s WHERE id = $2 AND (%s)", table, condition);
+	const struct lock_name subject = lock_name(table, parameter.text ?: "the past");
 	for (;;) {
 		scoped(strings) ids = { 0 };
 		if (db_texts(db, search, PARAMS(parameter), &ids, err) < 0)
 			return -1;
-		if (ids.count && execute_for_each(db, removal, parameter, &ids, err) < 0)
+		if (ids.count &&
+		    execute_for_each(db, subject.text, removal, parameter, &ids, err) < 0)
 			return -1;
 		if (ids.count < PURGED_PER_SEARCH)
 			return 0;

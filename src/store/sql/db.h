@@ -26,11 +26,15 @@ typedef int row_reader(void *context, const struct value *columns, struct error 
 enum durability {
 	DURABLE, /* on disk before the commit returns: for whatever a caller is told */
 	LAZY,    /* survives a crash of the daemon, but maybe not of the machine */
+	BULK,    /* as LAZY, for logs and purges; on PostgreSQL it has a connection of its own */
 };
+
+enum lock_mode { LOCK_EXCLUSIVE, LOCK_SHARED };
 
 struct db {
 	const struct db_ops *ops;
 	const char *bytewise_collation; /* follows TEXT in a column that must compare as bytes */
+	int64_t turn_us;                /* how long one step of long work may take */
 	const uint8_t *sealing_key;     /* the master key, for sealed columns; see sealing.h */
 };
 
@@ -39,6 +43,9 @@ struct db_ops {
 	int (*query)(struct db *, const char *sql, const struct value *params, row_reader *,
 		     void *context, struct error *);
 	int (*begin)(struct db *, enum durability, const char *subject, struct error *);
+	int (*lock)(struct db *, const char *name, enum lock_mode, struct error *);
+	int (*take_timestamp)(struct db *, int64_t *ms, struct error *);
+	int (*find_horizon)(struct db *, int64_t *ms, struct error *);
 	int (*commit)(struct db *, struct error *);
 	void (*rollback)(struct db *);
 	int (*extend_timeouts)(struct db *, struct error *);
@@ -72,26 +79,43 @@ int db_erase_old_pages(struct db *db, struct error *err);
  * moment and returns true. */
 bool db_wait_to_retry(const struct error *err);
 
-/* A transaction rolls back when it leaves its scope uncommitted. Transactions run one at a time, so
- * each sees the whole of every earlier one, and nothing slow belongs inside one. */
+/* The name of a lock that is not simply a record's id, such as that of an organisation's secrets.
+ */
+struct lock_name {
+	char text[160];
+};
+struct lock_name lock_name(const char *kind, const char *id);
+
+/* A transaction rolls back when it leaves its scope uncommitted. Others wait for it, so nothing
+ * slow belongs inside one. */
 struct transaction {
 	struct db *open;
 	int64_t began_us;
+	struct lock_name subject;
 };
-int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
-		      struct error *err);
 
-/* Begins a transaction that writes, and depends on, only the rows of one sandbox: its subject. It
- * may overlap with other processes' transactions about other subjects. */
-int transaction_begin_about(struct transaction *transaction, struct db *db,
-			    enum durability durability, const char *subject, struct error *err);
+/* Begins a transaction that holds the lock `subject`, which is most often a sandbox's id. It sees
+ * the whole of every earlier holder's work. On PostgreSQL, it overlaps with transactions about
+ * other subjects; on SQLite, all take turns. docs/architecture.md lists the locks and their order.
+ */
+int transaction_begin(struct transaction *transaction, struct db *db, enum durability durability,
+		      const char *subject, struct error *err);
+
+/* Takes one more lock until the calling fiber's transaction ends. What was read before may have
+ * changed by then. Outside a transaction it does nothing. */
+int db_lock(struct db *db, const char *name, enum lock_mode mode, struct error *err);
+
+/* Lets a reader follow a log that overlapping transactions append to. A writer takes a timestamp in
+ * its transaction, and dates its rows no earlier. No row from before the horizon is yet to come. */
+int db_take_timestamp(struct db *db, int64_t *ms, struct error *err);
+int db_find_horizon(struct db *db, int64_t *ms, struct error *err);
 
 /* A commit may fail because a statement has. A failed commit has rolled back, unless the database
  * went away or its disk failed meanwhile: then either may have happened. */
 int transaction_commit(struct transaction *transaction, struct error *err);
 void transaction_clear(struct transaction *transaction);
 
-/* For long work in small steps, in a LAZY transaction without a subject. If the transaction has
+/* For long work in small steps, in a BULK transaction. If the transaction has
  * kept others waiting for long enough, this commits it and begins the next. */
 int transaction_share(struct transaction *transaction, struct error *err);
 bool transaction_is_long(const struct transaction *transaction);

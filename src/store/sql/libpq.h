@@ -8,9 +8,9 @@
 
 // clang-format off
 #define LIBPQ_FUNCTIONS(X) \
-	X(clear) X(connectdbParams) X(conninfoFree) X(conninfoParse) X(consumeInput) \
-	X(enterPipelineMode) X(errorMessage) X(finish) X(flush) X(freemem) X(ftype) X(getResult) \
-	X(getisnull) X(getvalue) X(isBusy) X(nfields) X(notifies) X(ntuples) X(parameterStatus) \
+	X(backendPID) X(clear) X(connectdbParams) X(conninfoFree) X(conninfoParse) X(consumeInput) \
+	X(enterPipelineMode) X(errorMessage) X(finish) X(flush) X(ftype) X(getResult) \
+	X(getisnull) X(getvalue) X(isBusy) X(nfields) X(ntuples) X(parameterStatus) \
 	X(pipelineSync) X(resultErrorField) X(resultErrorMessage) X(resultStatus) X(sendPrepare) \
 	X(sendQueryParams) X(sendQueryPrepared) X(serverVersion) X(setNoticeProcessor) \
 	X(setnonblocking) X(socket) X(status)

@@ -71,8 +71,12 @@ static int dial_on_worker(void *arg, struct error *err)
 	const char *message = pq.errorMessage(dialling->connection);
 	pg_unavailable(message, err);
 	/* libpq does not pass on the SQLSTATE of a failed connection. */
-	if (strstr(message, "too many c") || strstr(message, "connection slots"))
-		err->cause = &pg_server_full;
+	static const char
+		*const signs_of_full[] = { "too many c", "connection slots",
+					   "no more connections allowed" /* PgBouncer */ };
+	FOREACH(sign, signs_of_full)
+		if (strstr(message, *sign))
+			err->cause = &pg_server_full;
 	return -1;
 }
 

@@ -6,29 +6,34 @@
 #include <uthash.h>
 
 #include "base/alloc.h"
+#include "base/id.h"
 #include "base/watch.h"
 #include "store/sql/pg_dial.h"
 #include "store/sql/pg_values.h"
 
 #define PREPARED_MAX 512
-#define DEFAULT_TIMEOUT_MS SECONDS(20)
 #define POLL_MS 100
 
-/* Whoever waits for a lock outlasts a holder that is frozen or cut off. A statement must see what
- * was committed while its transaction waited for the lock, hence the isolation level. */
-#define SETTINGS                                                                              \
-	"SELECT set_config(name, value, false) FROM (VALUES "                                 \
-	"('idle_in_transaction_session_timeout', '5s'), ('lock_timeout', '8s'), "             \
-	"('statement_timeout', '15s'), ('client_connection_check_interval', '1s'), "          \
-	"('tcp_user_timeout', '5s'), ('tcp_keepalives_idle', '5'), "                          \
-	"('tcp_keepalives_interval', '1'), ('jit', 'off'), "                                  \
-	"('default_transaction_isolation', 'read committed'), "                               \
-	"('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'))" \
-	") AS settings (name, value)"
+/* Whoever waits for a lock outlasts a holder that is frozen or cut off. */
+#define SETTINGS(is_local)                                                        \
+	"set_config('idle_in_transaction_session_timeout', '5s', " is_local "), " \
+	"set_config('lock_timeout', '8s', " is_local "), "                        \
+	"set_config('statement_timeout', '15s', " is_local "), "                  \
+	"set_config('jit', 'off', " is_local "), "                                \
+	"set_config('synchronous_commit', "                                       \
+	"replace(current_setting('synchronous_commit'), 'off', 'on'), " is_local ")"
+
+/* Behind a pooler, these would be about its connection, and stay with it. */
+#define SESSION_SETTINGS                                             \
+	"SELECT set_config(name, value, false) FROM (VALUES "        \
+	"('client_connection_check_interval', '1s'), "               \
+	"('tcp_user_timeout', '5s'), ('tcp_keepalives_idle', '5'), " \
+	"('tcp_keepalives_interval', '1'), "                         \
+	"('default_transaction_isolation', 'read committed')) AS settings (name, value)"
 
 struct prepared {
 	char *key; /* the parameters' types, and the text */
-	char name[24];
+	char name[64];
 	bool is_accepted;
 	UT_hash_handle hh;
 };
@@ -39,8 +44,13 @@ struct pg_link {
 	struct pg_liveness *liveness;
 	struct prepared *prepared;
 	uint64_t names_used;
+	char name_suffix[ID_DIGITS + 1]; /* behind a pooler, where sessions are shared */
 	int64_t opened_at;
 	bool is_broken;
+
+	bool is_set_up;
+	bool is_pooled; /* each transaction may get another session of the server's */
+	bool can_prepare;
 };
 
 static int break_link(struct pg_link *link, struct error *err)
@@ -64,7 +74,7 @@ static struct prepared *prepared_for(struct pg_link *link, const char *sql,
 		return prepared;
 	prepared = xzalloc(sizeof(*prepared));
 	prepared->key = xstrdup(buffer_text(&key));
-	text_print(prepared->name, "s%" PRIu64, link->names_used++);
+	text_print(prepared->name, "s%" PRIu64 "_%s", link->names_used++, link->name_suffix);
 	HASH_ADD_KEYPTR(hh, link->prepared, prepared->key, key.len, prepared);
 	return prepared;
 }
@@ -88,7 +98,9 @@ static bool enqueue(struct exchange *exchange, const struct pg_statement *statem
 	PGconn *connection = exchange->link->connection;
 	scoped(pg_arguments) arguments = { 0 };
 	pg_arguments_fill(&arguments, statement->params);
-	struct prepared *prepared = prepared_for(exchange->link, statement->sql, &arguments);
+	struct prepared *prepared = NULL;
+	if (exchange->link->can_prepare)
+		prepared = prepared_for(exchange->link, statement->sql, &arguments);
 	if (prepared && !prepared->is_accepted) {
 		exchange->preparing[exchange->due++] = prepared;
 		if (!pq.sendPrepare(connection, prepared->name, statement->sql, arguments.count,
@@ -118,7 +130,7 @@ static int check_still_answering(const struct exchange *exchange, struct error *
 	struct pg_liveness *liveness = exchange->link->liveness;
 	if (now_ms() >= exchange->deadline)
 		return error_set(err, ERR_UNAVAILABLE, "database: no answer in time");
-	if (liveness && now_ms() - exchange->began_at >= PG_SILENCE_MS)
+	if (now_ms() - exchange->began_at >= PG_SILENCE_MS)
 		return liveness->check(liveness, err);
 	return 0;
 }
@@ -178,12 +190,22 @@ static int collect(struct exchange *exchange, struct error *err)
 	return break_link(exchange->link, err);
 }
 
-int pg_link_run(struct pg_link *link, const struct pg_request *request, struct error *err)
+static bool enqueue_begin(struct exchange *exchange)
 {
-	int64_t deadline = deadline_in(request->timeout_ms ?: DEFAULT_TIMEOUT_MS);
+	/* A statement must see what was committed while its transaction waited for a lock. */
+	if (!enqueue(exchange, &(struct pg_statement){ "BEGIN ISOLATION LEVEL READ COMMITTED" }))
+		return false;
+	if (!exchange->link->is_pooled)
+		return true;
+	return enqueue(exchange, &(struct pg_statement){ "SELECT " SETTINGS("true") });
+}
+
+static int exchange_run(struct pg_link *link, const struct pg_request *request, int64_t deadline,
+			struct error *err)
+{
 	scoped(exchange) exchange = { link, now_ms(), deadline };
-	if (link->is_broken)
-		return pg_unavailable("", err);
+	if (request->begins && !enqueue_begin(&exchange))
+		return break_link(link, err);
 	FOREACH(statement, request->statements)
 		if (statement->sql && !enqueue(&exchange, statement))
 			return break_link(link, err);
@@ -191,8 +213,8 @@ int pg_link_run(struct pg_link *link, const struct pg_request *request, struct e
 		return break_link(link, err);
 	if (collect(&exchange, err) < 0)
 		return -1;
-	if (link->liveness)
-		link->liveness->heard_at = now_ms();
+	link->liveness->heard_at = now_ms();
+	link->liveness->reassured = 0;
 	if (!succeeded(exchange.outcome)) {
 		link->is_broken = !pg_explain(exchange.outcome, err);
 		return -1;
@@ -202,27 +224,82 @@ int pg_link_run(struct pg_link *link, const struct pg_request *request, struct e
 	return pg_deliver_rows(exchange.outcome, request->reader, request->context, err);
 }
 
-int pg_link_read_notices(struct pg_link *link, int64_t deadline,
-			 void (*reader)(void *context, const char *text), void *context,
-			 struct error *err)
+static int read_number(void *number, const struct value *columns, struct error *err)
 {
-	PGnotify *notice = pq.notifies(link->connection);
-	if (!notice) {
-		watch_readable(link->watch, deadline);
-		if (!pq.consumeInput(link->connection))
-			return break_link(link, err);
-		notice = pq.notifies(link->connection);
-	}
-	for (; notice; notice = pq.notifies(link->connection)) {
-		reader(context, notice->extra);
-		pq.freemem(notice);
-	}
+	*(int64_t *)number = columns[0].number;
 	return 0;
+}
+
+static int ask_number(struct pg_link *link, const char *sql, int64_t deadline, int64_t *number,
+		      struct error *err)
+{
+	const struct pg_request request = { { { sql } }, read_number, number };
+	return exchange_run(link, &request, deadline, err);
+}
+
+/* A pooler that carries prepared statements from one session to the next, as PgBouncer does from
+ * 1.21 on, gives them names of its own. So one that the server knows by our name is not carried. */
+static int ask_whether_pooler_prepares(struct pg_link *link, int64_t deadline, struct error *err)
+{
+	text_copy(link->name_suffix, id_digits(id_new("").text).text);
+	auto_free char *probe =
+		xformat("SELECT count(*) FROM pg_prepared_statements WHERE name = 's0_%s'",
+			link->name_suffix);
+	auto_free char *removal = xformat("DEALLOCATE s0_%s", link->name_suffix);
+	if (exchange_run(link, &(struct pg_request){ { { "BEGIN" } } }, deadline, err) < 0)
+		return -1;
+	int64_t is_known;
+	link->can_prepare = true;
+	if (ask_number(link, probe, deadline, &is_known, err) < 0)
+		return -1;
+	link->can_prepare = false;
+	const struct pg_request with_removal = { { { removal }, { "COMMIT" } } };
+	const struct pg_request without = { { { "COMMIT" } } };
+	if (exchange_run(link, is_known ? &with_removal : &without, deadline, err) < 0)
+		return -1;
+	link->can_prepare = !is_known;
+	return 0;
+}
+
+/* A pooler tells its clients a process id of its own making. */
+static int set_up(struct pg_link *link, int64_t deadline, struct error *err)
+{
+	int64_t pid;
+	if (ask_number(link, "SELECT pg_backend_pid()", deadline, &pid, err) < 0)
+		return -1;
+	link->is_pooled = pid != pq.backendPID(link->connection);
+	link->liveness->is_pooled = link->is_pooled;
+	if (link->is_pooled)
+		return ask_whether_pooler_prepares(link, deadline, err);
+	const struct pg_request settings = { { { "SELECT " SETTINGS("false") },
+					       { SESSION_SETTINGS } } };
+	if (exchange_run(link, &settings, deadline, err) < 0)
+		return -1;
+	link->can_prepare = true;
+	return 0;
+}
+
+int pg_link_run(struct pg_link *link, const struct pg_request *request, struct error *err)
+{
+	int64_t deadline = deadline_in(request->timeout_ms ?: PG_TIMEOUT_MS);
+	if (link->is_broken)
+		return pg_unavailable("", err);
+	if (!link->is_set_up && set_up(link, deadline, err) < 0) {
+		link->is_broken = true;
+		return -1;
+	}
+	link->is_set_up = true;
+	return exchange_run(link, request, deadline, err);
 }
 
 bool pg_link_broken(const struct pg_link *link)
 {
 	return link->is_broken;
+}
+
+void pg_link_break(struct pg_link *link)
+{
+	link->is_broken = true;
 }
 
 bool pg_link_usable(const struct pg_link *link, int64_t outage_at)
@@ -238,7 +315,7 @@ static void ignore_server_message(void *context, const char *message)
 {
 }
 
-static int set_up(struct pg_link *link, struct error *err)
+static int make_asynchronous(struct pg_link *link, struct error *err)
 {
 	pq.setNoticeProcessor(link->connection, ignore_server_message, NULL);
 	if (pq.setnonblocking(link->connection, true) < 0)
@@ -252,8 +329,7 @@ static int set_up(struct pg_link *link, struct error *err)
 	link->watch = watch_new(copy, err);
 	if (!link->watch)
 		return -1;
-	return pg_link_run(link, &(struct pg_request){ { { SETTINGS } }, .timeout_ms = SECONDS(3) },
-			   err);
+	return 0;
 }
 
 struct pg_link *pg_link_open(const struct pg_target *target, struct pg_liveness *liveness,
@@ -261,7 +337,7 @@ struct pg_link *pg_link_open(const struct pg_target *target, struct pg_liveness 
 {
 	owned(pg_link) link = xzalloc(sizeof(*link));
 	link->connection = pg_dial(target, err);
-	if (!link->connection || set_up(link, err) < 0)
+	if (!link->connection || make_asynchronous(link, err) < 0)
 		return NULL;
 	link->liveness = liveness;
 	link->opened_at = now_ms();

@@ -2,15 +2,21 @@
 
 #include "store/sql/pg_dial.h"
 
+#define LONE_STATEMENTS_MAX 4
 #define IDLE_MS SECONDS(15)
+#define IDLE_AT_POOLER_MS MINUTES(10) /* there a login costs far more than an idle link */
+#define RETURN_AWAITED_MS 20
 #define SERVER_FULL_MS SECONDS(5)
+#define FIRST_PAUSE_MS 50
+#define LONGEST_PAUSE_MS SECONDS(1)
 
 /* Closes the links that have been idle for long, but for one. */
 static void trim(void *arg)
 {
 	struct pg_pool *pool = arg;
 	while (pool->idle_count > 1) {
-		int64_t left = pool->idle[0].since + IDLE_MS - now_ms();
+		int64_t idle_ms = pool->server->liveness.is_pooled ? IDLE_AT_POOLER_MS : IDLE_MS;
+		int64_t left = pool->idle[0].since + idle_ms - now_ms();
 		if (left > 0) {
 			fiber_sleep(left);
 			continue;
@@ -32,38 +38,80 @@ static struct pg_link *take_idle(struct pg_pool *pool)
 	return NULL;
 }
 
-/* If the server has no room for another connection, those that we have must do. */
-static struct pg_link *borrow(struct pg_pool *pool, struct error *err)
+/* An interrupt does not end the pause, and stays set. */
+static void pause_regardless(int64_t ms)
 {
-	while (pg_server_check_up(pool->server, err) == 0) {
+	bool was_interrupted = fiber_interrupted();
+	fiber_clear_interrupt();
+	fiber_sleep(ms);
+	if (was_interrupted)
+		fiber_interrupt(fiber_self());
+}
+
+/* Most statements end sooner than a login would. An interrupt stays set. */
+static void await_return(struct pg_pool *pool, int64_t deadline)
+{
+	bool was_interrupted = fiber_interrupted();
+	fiber_clear_interrupt();
+	waitq_wait(&pool->returned, deadline);
+	if (was_interrupted)
+		fiber_interrupt(fiber_self());
+}
+
+static bool must_make_do(const struct pg_pool *pool)
+{
+	if (pool->busy_count + pool->connecting_count >= PG_POOL_SIZE)
+		return true;
+	return pool->busy_count && now_ms() < pool->server_full_until;
+}
+
+static struct pg_link *connect_one(struct pg_pool *pool, struct error *err)
+{
+	pool->connecting_count++;
+	struct pg_link *link = pg_server_connect(pool->server, err);
+	pool->connecting_count--;
+	if (!link)
+		waitq_wake(&pool->returned);
+	return link;
+}
+
+/* If the server has no room for another connection, those that we have must do. With none, we wait
+ * for room for as long as a statement may take. */
+static struct pg_link *find_link(struct pg_pool *pool, struct error *err)
+{
+	int64_t deadline = deadline_in(PG_TIMEOUT_MS);
+	int64_t may_grow_at = deadline_in(RETURN_AWAITED_MS);
+	for (int64_t pause = FIRST_PAUSE_MS; pg_server_check_up(pool->server, err) == 0;) {
 		struct pg_link *link = take_idle(pool);
 		if (link)
 			return link;
-		if (pool->busy_count && now_ms() < pool->server_full_until) {
+		if (must_make_do(pool)) {
 			waitq_wait_regardless(&pool->returned);
 			continue;
 		}
-		link = pg_server_connect(pool->server, err);
+		if (pool->busy_count && now_ms() < may_grow_at) {
+			await_return(pool, may_grow_at);
+			continue;
+		}
+		link = connect_one(pool, err);
 		if (link)
 			return link;
-		bool has_links = pool->busy_count || pool->idle_count;
-		if (err->cause != &pg_server_full || !has_links)
+		if (err->cause != &pg_server_full || now_ms() >= deadline)
 			return NULL;
 		pool->server_full_until = deadline_in(SERVER_FULL_MS);
+		if (!pool->busy_count && !pool->idle_count)
+			pause_regardless(pause);
+		pause = lesser(2 * pause, LONGEST_PAUSE_MS);
 	}
 	return NULL;
 }
 
-static void give_back(struct pg_pool *pool, struct pg_link *link)
+struct pg_link *pg_pool_borrow(struct pg_pool *pool, struct error *err)
 {
-	struct error harmless;
-	waitq_wake(&pool->returned);
-	if (pg_link_broken(link) || pool->idle_count == COUNT(pool->idle))
-		pg_link_free(link);
-	else
-		pool->idle[pool->idle_count++] = (struct pg_idle_link){ link, now_ms() };
-	if (pool->idle_count > 1 && !pool->is_trimming)
-		pool->is_trimming = fiber_spawn(trim, pool, &harmless) == 0;
+	struct pg_link *link = find_link(pool, err);
+	if (link)
+		pool->busy_count++;
+	return link;
 }
 
 /* Whatever has silently cut one connection has probably cut the idle ones too. */
@@ -73,19 +121,30 @@ static void drop_idle(struct pg_pool *pool)
 		pg_link_free(pool->idle[--pool->idle_count].link);
 }
 
+void pg_pool_give_back(struct pg_pool *pool, struct pg_link *link)
+{
+	pool->busy_count--;
+	waitq_wake(&pool->returned);
+	if (pg_link_broken(link))
+		drop_idle(pool);
+	if (pg_link_broken(link) || pool->idle_count == COUNT(pool->idle))
+		pg_link_free(link);
+	else
+		pool->idle[pool->idle_count++] = (struct pg_idle_link){ link, now_ms() };
+	struct error harmless;
+	if (pool->idle_count > 1 && !pool->is_trimming)
+		pool->is_trimming = fiber_spawn(trim, pool, &harmless) == 0;
+}
+
 static int run_once(struct pg_pool *pool, const struct pg_request *request, bool *has_broken,
 		    struct error *err)
 {
-	struct pg_link *link = borrow(pool, err);
+	struct pg_link *link = pg_pool_borrow(pool, err);
 	if (!link)
 		return -1;
-	pool->busy_count++;
 	int result = pg_link_run(link, request, err);
-	pool->busy_count--;
 	*has_broken = pg_link_broken(link);
-	give_back(pool, link);
-	if (*has_broken)
-		drop_idle(pool);
+	pg_pool_give_back(pool, link);
 	return result;
 }
 
@@ -106,5 +165,5 @@ int pg_pool_run(struct pg_pool *pool, const struct pg_request *request, struct e
 
 void pg_pool_init(struct pg_pool *pool, struct pg_server *server)
 {
-	*pool = (struct pg_pool){ server, { .width = PG_POOL_SIZE } };
+	*pool = (struct pg_pool){ server, { .width = LONE_STATEMENTS_MAX } };
 }

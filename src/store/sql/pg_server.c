@@ -4,6 +4,7 @@
 #include "store/sql/pg_dial.h"
 
 #define DIAL_MS 2500
+#define DOUBLINGS_MAX 3U
 #define FIRST_PAUSE_MS 50
 #define LONGEST_PAUSE_MS 800
 
@@ -32,6 +33,7 @@ static void note_up(struct pg_server *server)
 		log_info("the database is back");
 	server->is_down = false;
 	server->liveness.heard_at = now_ms();
+	server->liveness.reassured++;
 }
 
 static void dial_once(struct pg_server *server)
@@ -87,11 +89,15 @@ static int keep_dialling(struct pg_server *server, struct error *err)
 	return pg_server_check_up(server, err);
 }
 
-/* A statement may be slow, or wait for a lock. Only a new connection tells that from silence. */
+/* A statement may be slow, or wait for a lock or in a pooler's queue. Only a new connection tells
+ * that from silence. The checks grow rarer, since they add to the load of a busy server. A
+ * pooler gets none: it would answer without its server, and the logins of all its clients at once
+ * would keep it from working off its queue. */
 static int check_liveness(struct pg_liveness *liveness, struct error *err)
 {
 	struct pg_server *server = container_of(liveness, struct pg_server, liveness);
-	if (now_ms() - liveness->heard_at < PG_SILENCE_MS)
+	int64_t patience = (int64_t)PG_SILENCE_MS << lesser(liveness->reassured, DOUBLINGS_MAX);
+	if (liveness->is_pooled || now_ms() - liveness->heard_at < patience)
 		return 0;
 	return keep_dialling(server, err);
 }

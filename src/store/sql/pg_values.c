@@ -83,7 +83,8 @@ static const struct failure {
 	const struct error_cause *cause;
 } failures[] = {
 	{ "08", ERR_UNAVAILABLE, .ends_link = true },
-	{ "22021", ERR_INVALID },                        /* not UTF-8 */
+	{ "22021", ERR_INVALID },     /* not UTF-8 */
+	{ "23503", ERR_UNAVAILABLE }, /* a row that it refers to has just been deleted */
 	{ "25006", ERR_UNAVAILABLE, .ends_link = true }, /* it has become read-only */
 	{ "25P03", ERR_UNAVAILABLE, .ends_link = true }, /* we have held a lock for too long */
 	{ "40", ERR_UNAVAILABLE },                       /* a deadlock */

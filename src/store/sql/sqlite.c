@@ -225,9 +225,30 @@ static int extend_timeouts(struct db *db, struct error *err)
 	return 0;
 }
 
+/* Transactions take turns here, so each holds every lock, and they commit in the order of time. */
+static int lock(struct db *db, const char *name, enum lock_mode mode, struct error *err)
+{
+	return 0;
+}
+
+static int take_timestamp(struct db *db, int64_t *ms, struct error *err)
+{
+	*ms = wall_ms();
+	return 0;
+}
+
+static int find_horizon(struct db *db, int64_t *ms, struct error *err)
+{
+	*ms = NEVER;
+	return 0;
+}
+
 static const struct db_ops sqlite_ops = {
 	.query = run,
 	.begin = begin,
+	.lock = lock,
+	.take_timestamp = take_timestamp,
+	.find_horizon = find_horizon,
 	.commit = commit,
 	.rollback = rollback,
 	.extend_timeouts = extend_timeouts,
@@ -262,7 +283,7 @@ static void disconnect_all(struct sqlite_db *sqlite)
 struct db *sqlite_open(const char *path, struct error *err)
 {
 	auto_free struct sqlite_db *sqlite = xzalloc(sizeof(*sqlite));
-	sqlite->db = (struct db){ .ops = &sqlite_ops, .bytewise_collation = "" };
+	sqlite->db = (struct db){ .ops = &sqlite_ops, .bytewise_collation = "", .turn_us = 2000 };
 	if (connect_all(sqlite, path, err) < 0) {
 		disconnect_all(sqlite);
 		error_prefix(err, "open %s", path);

@@ -231,32 +231,45 @@ static int write_member(struct writing *writing, const struct column *column, co
 	return 0;
 }
 
-/* INSERT INTO t (a, b) VALUES ($1, $2) ON CONFLICT (a) DO UPDATE SET b = $2 */
-static void put_upsert(const struct table *table, struct buffer *sql)
+/* INSERT INTO t (a, b) VALUES ($1, $2), ($3, $4) ON CONFLICT (a) DO UPDATE SET b = excluded.b */
+static void put_upsert(const struct table *table, size_t rows, struct buffer *sql)
 {
 	size_t keys = 1 + table->further_key_columns;
 	buffer_printf(sql, "INSERT INTO %s (", table->name);
 	put_column_names(table, sql);
-	for (size_t i = 0; i < table->column_count; i++)
-		buffer_printf(sql, "%s$%zu", i ? ", " : ") VALUES (", i + 1);
+	for (size_t row = 0, number = 1; row < rows; row++) {
+		buffer_add_text(sql, row ? "), (" : ") VALUES (");
+		for (size_t i = 0; i < table->column_count; i++)
+			buffer_printf(sql, "%s$%zu", i ? ", " : "", number++);
+	}
 	for (size_t i = 0; i < keys; i++)
 		buffer_printf(sql, "%s%s", i ? ", " : ") ON CONFLICT (", table->columns[i].name);
 	for (size_t i = keys; i < table->column_count; i++)
-		buffer_printf(sql, "%s %s = $%zu", i > keys ? "," : ") DO UPDATE SET",
-			      table->columns[i].name, i + 1);
+		buffer_printf(sql, "%s %s = excluded.%s", i > keys ? "," : ") DO UPDATE SET",
+			      table->columns[i].name, table->columns[i].name);
+}
+
+int table_put_all(struct db *db, const struct table *table, const void *const *records,
+		  size_t count, struct error *err)
+{
+	if (!count)
+		return 0;
+	scoped(writing) writing = { db, table };
+	writing.params = xzalloc((count * table->column_count + 1) * sizeof(*writing.params));
+	struct value *next = writing.params;
+	for (size_t i = 0; i < count; i++) {
+		FOREACH_COLUMN(column, table) {
+			const void *member = (const char *)records[i] + column->offset;
+			if (write_member(&writing, column, member, next++, err) < 0)
+				return -1;
+		}
+	}
+	scoped(buffer) sql = { 0 };
+	put_upsert(table, count, &sql);
+	return db_execute(db, buffer_text(&sql), writing.params, err);
 }
 
 int table_put(struct db *db, const struct table *table, const void *record, struct error *err)
 {
-	scoped(writing) writing = { db, table };
-	writing.params = xzalloc((table->column_count + 1) * sizeof(*writing.params));
-	for (size_t i = 0; i < table->column_count; i++) {
-		const struct column *column = &table->columns[i];
-		const void *member = (const char *)record + column->offset;
-		if (write_member(&writing, column, member, &writing.params[i], err) < 0)
-			return -1;
-	}
-	scoped(buffer) sql = { 0 };
-	put_upsert(table, &sql);
-	return db_execute(db, buffer_text(&sql), writing.params, err);
+	return table_put_all(db, table, &record, 1, err);
 }

@@ -51,5 +51,9 @@ int table_list(struct db *db, const struct table *table, const char *tail,
  * becomes `?`. */
 int table_put(struct db *db, const struct table *table, const void *record, struct error *err);
 
+/* The same for several records with different keys, in one statement. */
+int table_put_all(struct db *db, const struct table *table, const void *const *records,
+		  size_t count, struct error *err);
+
 void table_clear_record(const struct table *table, void *record);
 void records_clear(struct records *records);

@@ -393,6 +393,22 @@ static const char *const *const migrations[] = {
 	"ALTER TABLE sandboxes ADD record_mib BIGINT NOT NULL DEFAULT 0",
 	"ALTER TABLE sandboxes ADD replay TEXT NOT NULL DEFAULT '{}'",
 	"ALTER TABLE snapshots ADD is_local BIGINT NOT NULL DEFAULT 0"),
+
+	/* 15: large clusters */
+	STRINGS(
+	"DROP TABLE event_placings",
+	"ALTER TABLE quotas ADD used_sandboxes BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE quotas ADD used_running BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE quotas ADD used_vcpu BIGINT NOT NULL DEFAULT 0",
+	"ALTER TABLE quotas ADD used_memory_mib BIGINT NOT NULL DEFAULT 0",
+	"UPDATE quotas SET used_sandboxes ="
+	"  (SELECT count(*) FROM sandboxes WHERE org_id = quotas.org_id),"
+	"  (used_running, used_vcpu, used_memory_mib) ="
+	"  (SELECT count(*), coalesce(sum(vcpu), 0), coalesce(sum(memory_mib), 0) FROM sandboxes"
+	"  WHERE org_id = quotas.org_id AND state NOT IN ('suspended', 'stopped', 'failed'))",
+	"ALTER TABLE members ADD is_cordoned BIGINT NOT NULL DEFAULT 0",
+	"CREATE INDEX members_by_role ON members (role)",
+	"ALTER TABLE sandboxes ADD last_parcel TEXT"),
 };
 // clang-format on
 
@@ -413,7 +429,7 @@ static int apply(struct db *db, const char *statement, struct error *err)
 static int begin_patiently(struct transaction *transaction, struct db *db, struct error *err)
 {
 	int64_t deadline = deadline_in(MINUTES(30));
-	while (transaction_begin(transaction, db, DURABLE, err) < 0)
+	while (transaction_begin(transaction, db, DURABLE, SCHEMA_LOCK, err) < 0)
 		if (err->cause != &db_lock_timeout || now_ms() >= deadline)
 			return -1;
 	return 0;

@@ -1,5 +1,7 @@
 #include "store/tables/upgrade.h"
 
+#include "store/tables/migrations.h"
+
 #include "base/alloc.h"
 #include "store/sql/sealing.h"
 #include "store/tables/egress/secrets.h"
@@ -87,7 +89,7 @@ static int blind_fingerprints(struct db *db, struct error *err)
 static int seal_once(struct db *db, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, SCHEMA_LOCK, err) < 0)
 		return -1;
 	json_auto_t *done = setting_get(db, MIGRATED_SETTING, err);
 	if (!done)

@@ -72,6 +72,9 @@ static void nodes_are_ranked_by_merit(void **state)
 		{ "neither lost nor draining", { { "a", 0, 9000, 9, .is_lost = true }, { "b", 0, 9000, 9, .is_draining = true } }, {}, 1, "" },
 		{ "the same platform", { { "a", 0, 9000, 9 }, { "b", "rare", 1000, 9 } }, { .platform = "rare" }, 1, "b" },
 		{ "the shorter platform of 0.1.0", { { "a", 0, 9000, 9 }, { "b", "rare+1", 1000, 9 } }, { .platform = "rare" }, 1, "b" },
+		{ "no older kernel", { { "a", "p linux-6.9", 9000, 9 }, { "b", "p linux-6.12", 2000, 9 }, { "c", "p linux-6.10", 1000, 9 } }, { .platform = "p linux-6.10" }, 1, "bc" },
+		{ "any kernel for 0.1.0's memory", { { "a", "p linux-5.10", 9000, 9 } }, { .platform = "p" }, 1, "a" },
+		{ "the one that has a copy", { { "a", 0, 9000, 9, .has_image = true }, { "b", 0, 1000, 9 } }, { .prefers = "b" }, 1, "ba" },
 		{ "not where it is", { { "a", 0, 9000, 9 }, { "b", 0, 1000, 9 } }, { .not_on = "a" }, 1, "b" },
 	};
 	// clang-format on
@@ -83,8 +86,29 @@ static void nodes_are_ranked_by_merit(void **state)
 	}
 }
 
+static void the_only_node_with_room_is_found_among_many(void **state)
+{
+	struct member nodes[200];
+	FOREACH(node, nodes)
+		*node = member_of(&(struct sketch){ "full", NULL, 100, 9 });
+	for (size_t roomy = 0; roomy < COUNT(nodes); roomy++) {
+		struct member full = nodes[roomy];
+		nodes[roomy] = member_of(&(struct sketch){ "roomy", NULL, 9000, 9 });
+		struct shortlist best;
+		placement_rank(nodes, COUNT(nodes), &(struct need){ order }, &best);
+		assert_string_equal(best.ids[0].text, "roomy");
+		member_clear(&nodes[roomy]);
+		nodes[roomy] = full;
+	}
+	FOREACH(node, nodes)
+		member_clear(node);
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(nodes_are_ranked_by_merit) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(nodes_are_ranked_by_merit),
+		cmocka_unit_test(the_only_node_with_room_is_found_among_many),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,7 +41,7 @@ static int put_with(struct archives *its_archives, const char *name, const char 
 	scoped(archive) archive = archive_named(name);
 	bucket.bytes_put = 0;
 	if (archive_add_file(&archive, AT_FDCWD, "source", "copy", &err) < 0 ||
-	    (base && archive_add_base(&archive, AT_FDCWD, "base", base, &err) < 0))
+	    (base && archive_set_base(&archive, archive.files, "base", base, &err) < 0))
 		return -1;
 	return archive_put(its_archives, &archive, &err);
 }

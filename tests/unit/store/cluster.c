@@ -36,9 +36,10 @@ static int leases_of_members(void)
 	succeeds(member_enter(
 		db, &(struct member){ "b", "server", "b:1", "1", ROLE_API, .report = empty },
 		&err));
-	succeeds(member_set_draining(db, "a", true, &err));
+	succeeds(member_store_duty(
+		db, &(struct member){ "a", .is_draining = true, .is_cordoned = true }, &err));
 	names(members_expire(db, HOURS(1), &texts, &err), "");
-	require(member_renew(db, &node, &err) == 0 && node.is_draining);
+	require(member_renew(db, &node, &err) == 0 && node.is_draining && node.is_cordoned);
 	SANDBOX("sbx_2", .node_id = "a", .updated_at = 7);
 	counts(sandbox_is_held(db, "sbx_2", "a", 7, &number, &err), 1);
 	counts(sandbox_is_held(db, "sbx_2", "a", 6, &number, &err), 0);
@@ -48,7 +49,7 @@ static int leases_of_members(void)
 	misses(member_renew(db, &node, &err));
 	counts(sandbox_is_held(db, "sbx_2", "a", 7, &number, &err), 0);
 	succeeds(member_enter(db, &node, &err));
-	require(member_renew(db, &node, &err) == 0 && node.is_draining);
+	require(member_renew(db, &node, &err) == 0 && node.is_draining && node.is_cordoned);
 	succeeds(member_remove(db, "a", &err));
 	names(sandboxes_of_node(db, "a", ON_NODE_ALL, &texts, &err), "");
 	return 0;

@@ -37,7 +37,7 @@ static int place(void)
 	if (transaction_commit(&transaction, &err) < 0 || events_place(db, &count, &err) < 0)
 		return -1;
 	number = (int64_t)count;
-	return transaction_begin(&transaction, db, DURABLE, &err);
+	return transaction_begin(&transaction, db, DURABLE, "test", &err);
 }
 
 static int purge_events(int64_t created_before, int64_t kept_per_org)
@@ -46,7 +46,7 @@ static int purge_events(int64_t created_before, int64_t kept_per_org)
 		return -1;
 	if (events_purge(db, created_before, kept_per_org, &err) < 0)
 		return -1;
-	return transaction_begin(&transaction, db, DURABLE, &err);
+	return transaction_begin(&transaction, db, DURABLE, "test", &err);
 }
 
 static bool range_is(const char *org_id, int64_t first_place, int64_t last_place)
@@ -76,7 +76,6 @@ static int events_get_places_in_their_organisation(void)
 {
 	succeeds(put_histories());
 	counts(place(), 0);
-	counts(events_count_placings(db, &number, &err), 0);
 	EVENTS(1, "sbx_1", 7, .key_id = "key_1");
 	EVENTS(1, "sbx_other", 1);
 	EVENTS(1, "sbx_without_history", 1);
@@ -87,7 +86,6 @@ static int events_get_places_in_their_organisation(void)
 	EVENTS(1, "sbx_1", 9);
 	require(range_is(ORG, 1, 2) && range_is(OTHER_ORG, 1, 1));
 	counts(place(), 1);
-	counts(events_count_placings(db, &number, &err), 2);
 	lists_events(&whole, 1, 9, "1:7 2:8 3:9");
 	lists_events(&whole, 2, 2, "2:8");
 	lists_events(&project, 1, 9, "2:8");

@@ -85,14 +85,14 @@ static int trim(struct history_bounds bounds, int64_t now)
 		return -1;
 	if (histories_trim(db, &bounds, now, &err) < 0)
 		return -1;
-	return transaction_begin(&transaction, db, DURABLE, &err);
+	return transaction_begin(&transaction, db, DURABLE, "test", &err);
 }
 
 static int erase(const char *id)
 {
 	if (transaction_commit(&transaction, &err) < 0 || history_erase(db, id, &err) < 0)
 		return -1;
-	return transaction_begin(&transaction, db, DURABLE, &err);
+	return transaction_begin(&transaction, db, DURABLE, "test", &err);
 }
 
 #define TRIM(now, ...) succeeds(trim((struct history_bounds){ __VA_ARGS__ }, now))

@@ -76,7 +76,7 @@ static inline int purge(int (*of_table)(struct db *, int64_t, struct error *), i
 {
 	if (transaction_commit(&transaction, &err) < 0 || of_table(db, before, &err) < 0)
 		return -1;
-	return transaction_begin(&transaction, db, DURABLE, &err);
+	return transaction_begin(&transaction, db, DURABLE, "test", &err);
 }
 
 #define SNAPSHOT(id, ...) succeeds(put_snapshot((struct snapshot){ id, "", __VA_ARGS__ }))

@@ -48,8 +48,8 @@ static int values_have_the_same_types(void)
 
 static int references_are_checked(void)
 {
-	fails(api_key_put(db, &(struct api_key){ "key_2", "org_none", "n", { "e" } }, &err),
-	      ERR_INTERNAL);
+	const struct api_key orphan = { "key_2", "org_none", "n", { "e" } };
+	require(api_key_put(db, &orphan, &err) < 0);
 	require(strcasestr(err.text, "foreign key"));
 	return 0;
 }
@@ -64,7 +64,7 @@ static int others_never_see_an_abandoned_transaction(void)
 	scoped(sandbox) found = { 0 };
 	scoped(task) other = { 0 };
 	succeeds(transaction_commit(&transaction, &err));
-	succeeds(transaction_begin_about(&transaction, db, LAZY, "sbx_1", &err));
+	succeeds(transaction_begin(&transaction, db, LAZY, "sbx_1", &err));
 	succeeds(sandbox_remove(db, "sbx_1", &err));
 	counts(db_number(db, "SELECT count(*) FROM sandboxes", NULL, &number, &err), 0);
 	succeeds(task_start(&other, count_sandboxes, &number, &err));
@@ -115,7 +115,7 @@ static int fill_as_the_first_release(void)
 		"{\"egress\":{\"allowOut\":[\"caf\xc3\xa9.test\"]},\"internet\":false,"
 		"\"ingress\":{\"httpsPorts\":[443]}}";
 	succeeds(db_migrate_to(db, 8, &err));
-	succeeds(transaction_begin(&transaction, db, DURABLE, &err));
+	succeeds(transaction_begin(&transaction, db, DURABLE, "test", &err));
 	succeeds(organisation_put(db, &(struct organisation){ ORG, "One", "one" }, &err));
 	for (int i = 0; i < 100; i++) {
 		struct path id = path_of("sbx_%d", i);
@@ -217,7 +217,7 @@ static int the_schema_waits_for_members_of_the_first_release(void)
 	succeeds(db_execute(db, "DELETE FROM migrations WHERE version > 8", NULL, &err));
 	succeeds(db_execute(db,
 			    "INSERT INTO members VALUES "
-			    "('node_1', 'node', 'old', '', '0.1.0', 0, 0, 1, $1, '{}')",
+			    "('node_1', 'node', 'old', '', '0.1.0', 0, 0, 1, $1, '{}', 0)",
 			    PARAMS(INT(wall_ms())), &err));
 	succeeds(transaction_commit(&transaction, &err));
 	fails(db_migrate(db, &err), ERR_UNAVAILABLE);

@@ -72,8 +72,8 @@ struct errand {
 static int carry_out(struct errand *errand, struct error *failure)
 {
 	scoped(transaction) transaction = { 0 };
-	if ((errand->in_transaction && transaction_begin_about(&transaction, errand->db, DURABLE,
-							       errand->subject, failure) < 0) ||
+	if ((errand->in_transaction && transaction_begin(&transaction, errand->db, DURABLE,
+							 errand->subject ?: "test", failure) < 0) ||
 	    db_number(errand->db, errand->sql, NULL, &errand->number, failure) < 0)
 		return -1;
 	return errand->in_transaction ? transaction_commit(&transaction, failure) : 0;
@@ -103,13 +103,14 @@ static int finish(struct errand *errand)
 	return errand->result;
 }
 
-static int transactions_take_turns(void)
+static int transactions_about_one_subject_take_turns(void)
 {
 	static const struct {
 		const char *first, *second;
 		bool overlap;
 	} cases[] = {
-		{ NULL, NULL }, { NULL, "a" }, { "a", NULL }, { "a", "a" }, { "a", "b", true },
+		{ "a", "a" },
+		{ "a", "b", true },
 	};
 	succeeds(meet());
 	succeeds(run(superuser(), "ALTER USER airlock SET default_transaction_isolation = "
@@ -118,7 +119,7 @@ static int transactions_take_turns(void)
 		scoped(errand) second = { two, "SELECT count(*) FROM marks", each->second, true };
 		scoped(transaction) first = { 0 };
 		succeeds(run(one, "DELETE FROM marks"));
-		succeeds(transaction_begin_about(&first, one, LAZY, each->first, &err));
+		succeeds(transaction_begin(&first, one, LAZY, each->first, &err));
 		succeeds(run(one, "INSERT INTO marks VALUES (1)") || start(&second));
 		eventually(each->overlap ? !second.task.is_running : ask(two, WAITING) == 1);
 		succeeds(transaction_commit(&first, &err) || finish(&second));
@@ -128,14 +129,53 @@ static int transactions_take_turns(void)
 	return 0;
 }
 
+static int one_process_has_transactions_that_overlap(void)
+{
+	succeeds(meet());
+	scoped(errand) other = { one, "SELECT 1", "b", true };
+	scoped(transaction) transaction = { 0 };
+	succeeds(transaction_begin(&transaction, one, LAZY, "a", &err));
+	succeeds(start(&other) || finish(&other));
+	return 0;
+}
+
+static int a_shared_lock_stops_only_an_exclusive_one(void)
+{
+	succeeds(meet());
+	scoped(errand) writer = { connect_to(name), "SELECT 1", "shared", true };
+	scoped(transaction) first = { 0 }, second = { 0 };
+	succeeds(transaction_begin(&first, one, LAZY, "a", &err));
+	succeeds(transaction_begin(&second, two, LAZY, "b", &err));
+	succeeds(db_lock(one, "shared", LOCK_SHARED, &err) ||
+		 db_lock(two, "shared", LOCK_SHARED, &err));
+	succeeds(start(&writer) || transaction_commit(&first, &err));
+	eventually(ask(superuser(), WAITING) == 1);
+	succeeds(transaction_commit(&second, &err) || finish(&writer));
+	return 0;
+}
+
+static int the_horizon_waits_for_an_open_writer(void)
+{
+	int64_t written_at, horizon;
+	scoped(transaction) transaction = { 0 };
+	succeeds(meet() || transaction_begin(&transaction, one, BULK, "a", &err));
+	succeeds(db_take_timestamp(one, &written_at, &err) || run(two, "SELECT pg_sleep(0.02)"));
+	require(db_find_horizon(two, &horizon, &err) == 0 && horizon <= written_at);
+	succeeds(transaction_commit(&transaction, &err));
+	require(db_find_horizon(two, &horizon, &err) == 0 && horizon > written_at);
+	return 0;
+}
+
 static int only_lazy_commits_skip_the_disk(void)
 {
 	static const char is_lazy[] = "SELECT current_setting('synchronous_commit') = 'off'";
 	scoped(transaction) transaction = { 0 };
 	succeeds(meet() || run(superuser(), "ALTER USER airlock SET synchronous_commit = off"));
-	require(transaction_begin(&transaction, two, LAZY, &err) == 0 && ask(two, is_lazy) == 1);
+	require(transaction_begin(&transaction, two, LAZY, "test", &err) == 0 &&
+		ask(two, is_lazy) == 1);
 	succeeds(transaction_commit(&transaction, &err));
-	require(transaction_begin(&transaction, two, DURABLE, &err) == 0 && ask(two, is_lazy) == 0);
+	require(transaction_begin(&transaction, two, DURABLE, "test", &err) == 0 &&
+		ask(two, is_lazy) == 0);
 	succeeds(run(superuser(), "ALTER USER airlock RESET ALL"));
 	return 0;
 }
@@ -143,11 +183,11 @@ static int only_lazy_commits_skip_the_disk(void)
 static int a_failed_statement_fails_the_commit(void)
 {
 	scoped(transaction) transaction = { 0 };
-	succeeds(meet() || transaction_begin(&transaction, one, DURABLE, &err));
+	succeeds(meet() || transaction_begin(&transaction, one, DURABLE, "test", &err));
 	succeeds(run(one, "INSERT INTO marks VALUES (1)"));
 	fails(run(one, "INSERT INTO marks VALUES (1)"), ERR_INTERNAL);
 	fails(transaction_commit(&transaction, &err), ERR_INTERNAL);
-	succeeds(transaction_begin(&transaction, one, DURABLE, &err));
+	succeeds(transaction_begin(&transaction, one, DURABLE, "test", &err));
 	require(ask(one, "SELECT count(*) FROM marks") == 0);
 	return 0;
 }
@@ -173,7 +213,7 @@ static int a_frozen_holder_loses_its_lock(void)
 	succeeds(meet());
 	scoped(errand) other = { two, "INSERT INTO marks VALUES (2)", .in_transaction = true };
 	scoped(transaction) frozen = { 0 };
-	succeeds(transaction_begin(&frozen, one, DURABLE, &err));
+	succeeds(transaction_begin(&frozen, one, DURABLE, "test", &err));
 	succeeds(run(one, "INSERT INTO marks VALUES (1)") || start(&other) || finish(&other));
 	fails(transaction_commit(&frozen, &err), ERR_UNAVAILABLE);
 	require(ask(one, "SELECT sum(mark) FROM marks") == 2);
@@ -189,17 +229,18 @@ static void migrate(void *arg)
 static int only_migrations_outwait_a_long_transaction(void)
 {
 	succeeds(meet());
-	scoped(errand) head = { two, "SELECT 1", .in_transaction = true }, next = head;
+	scoped(errand) head = { two, "SELECT 1", SCHEMA_LOCK, true }, next = head;
 	scoped(errand) first = { connect_to(name) }, second = { connect_to(name) };
 	scoped(transaction) lengthy = { 0 };
-	succeeds(transaction_begin(&lengthy, one, DURABLE, &err) || db_extend_timeouts(one, &err));
+	succeeds(transaction_begin(&lengthy, one, DURABLE, SCHEMA_LOCK, &err) ||
+		 db_extend_timeouts(one, &err));
 	succeeds(task_start(&first.task, migrate, &first, &err) ||
 		 task_start(&second.task, migrate, &second, &err));
 	eventually(ask(two, WAITING) == 2);
 	succeeds(start(&head) || start(&next));
 	fails(finish(&head), ERR_UNAVAILABLE);
-	succeeds(transaction_commit(&lengthy, &err));
 	fails(finish(&next), ERR_UNAVAILABLE);
+	succeeds(transaction_commit(&lengthy, &err));
 	succeeds(finish(&first) || finish(&second));
 	require(ask(two, "SELECT count(*) FROM information_schema.columns WHERE table_schema = "
 			 "'public' AND data_type = 'text' AND collation_name IS NULL") == 0);
@@ -213,7 +254,7 @@ static int interrupts_stay_set_and_fail_nothing(void)
 	scoped(errand) other = { two, "SELECT 7", .in_transaction = true };
 	scoped(transaction) transaction = { 0 };
 	fiber_interrupt(fiber_self());
-	succeeds(transaction_begin(&transaction, one, DURABLE, &err));
+	succeeds(transaction_begin(&transaction, one, DURABLE, "test", &err));
 	require(ask(one, "SELECT 1 FROM pg_sleep(0.3)") == 1 && fiber_interrupted());
 	fiber_clear_interrupt();
 
@@ -246,24 +287,29 @@ static int lone_statements_share_four_connections(void)
 	return 0;
 }
 
-static int a_full_server_is_not_away(void)
+static int a_full_server_is_a_wait(void)
 {
 	scoped(transaction) transaction = { 0 };
 	succeeds(meet());
 	succeeds(run(superuser(), path_of("ALTER DATABASE %s CONNECTION LIMIT 1", name).text));
 	succeeds(crowd(one));
-	fails(transaction_begin(&transaction, one, LAZY, &err), ERR_UNAVAILABLE);
-	require(ask(one, "SELECT 1") == 1);
+	succeeds(transaction_begin(&transaction, one, LAZY, "test", &err));
+	scoped(errand) ours = { one, "SELECT 1" }, theirs = { two, "SELECT 2" };
+	succeeds(start(&ours) || start(&theirs));
+	succeeds(run(one, "SELECT pg_sleep(0.5)") || transaction_commit(&transaction, &err));
+	require(finish(&ours) == 0 && ours.number == 1 && theirs.task.is_running);
+	succeeds(run(superuser(), path_of("ALTER DATABASE %s CONNECTION LIMIT 2", name).text));
+	require(finish(&theirs) == 0 && theirs.number == 2);
 	return 0;
 }
 
 static int closed_idle_connections_cost_nothing(void)
 {
 	scoped(transaction) transaction = { 0 };
-	succeeds(meet() || transaction_begin(&transaction, one, LAZY, &err));
+	succeeds(meet() || transaction_begin(&transaction, one, LAZY, "test", &err));
 	succeeds(transaction_commit(&transaction, &err) || cut_connections());
 	succeeds(run(one, "INSERT INTO marks VALUES (1)"));
-	succeeds(transaction_begin(&transaction, one, LAZY, &err));
+	succeeds(transaction_begin(&transaction, one, LAZY, "test", &err));
 	return 0;
 }
 
@@ -295,20 +341,20 @@ static bool fails_at_once(struct db *db)
 	scoped(task) other = { 0 };
 	bool has_waited = false;
 	return task_start(&other, note_turn, &has_waited, &err) == 0 && run(db, "SELECT 1") < 0 &&
-	       transaction_begin(&transaction, db, LAZY, &err) < 0 && err.kind == ERR_UNAVAILABLE &&
-	       !has_waited;
+	       transaction_begin(&transaction, db, LAZY, "test", &err) < 0 &&
+	       err.kind == ERR_UNAVAILABLE && !has_waited;
 }
 
 static int it_recovers_from_a_restart(void)
 {
 	scoped(transaction) transaction = { 0 };
-	succeeds(meet() || transaction_begin(&transaction, one, DURABLE, &err));
+	succeeds(meet() || transaction_begin(&transaction, one, DURABLE, "test", &err));
 	succeeds(run(one, "INSERT INTO marks VALUES (1)") || server("stop", "immediate"));
 	fails(transaction_commit(&transaction, &err), ERR_UNAVAILABLE);
 	fails(run(one, "SELECT 1"), ERR_UNAVAILABLE);
 	require(fails_at_once(one));
 	succeeds(server("start", NULL));
-	eventually(transaction_begin(&transaction, one, DURABLE, &err) == 0);
+	eventually(transaction_begin(&transaction, one, DURABLE, "test", &err) == 0);
 	require(ask(one, "SELECT count(*) FROM marks") == 0);
 	return 0;
 }
@@ -366,7 +412,8 @@ static int a_silent_server_is_away(void)
 	scoped(errand) queued = { one, "SELECT 1", .in_transaction = true };
 	scoped(transaction) transaction = { 0 };
 	scoped(frost) frost = { 0 };
-	succeeds(transaction_begin(&transaction, one, DURABLE, &err) || freeze(&frost, true));
+	succeeds(transaction_begin(&transaction, one, DURABLE, "test", &err) ||
+		 freeze(&frost, true));
 	succeeds(start(&lone) || start(&unconnected) || start(&queued));
 	fails(run(one, "SELECT 1"), ERR_UNAVAILABLE);
 	require(!strstr(err.text, "in time")); /* it has not waited out a slow statement */
@@ -376,7 +423,7 @@ static int a_silent_server_is_away(void)
 	fails(finish(&queued), ERR_UNAVAILABLE);
 	require(fails_at_once(one) && fails_at_once(two));
 	frost_clear(&frost);
-	eventually(transaction_begin(&transaction, one, DURABLE, &err) == 0);
+	eventually(transaction_begin(&transaction, one, DURABLE, "test", &err) == 0);
 	return 0;
 }
 
@@ -394,53 +441,6 @@ static int unfit_databases_are_refused(void)
 	     *url; url++)
 		require(!postgres_open(*url, &err) && err.kind == ERR_INVALID &&
 			!strstr(err.text, "hunter2"));
-	return 0;
-}
-
-static struct strings heard;
-
-static void hear(void *context, const char *text)
-{
-	strings_add(&heard, "%s", text ?: "(begun)");
-}
-
-static bool last_heard(const char *text)
-{
-	return heard.count && text_equal(heard.items[heard.count - 1], text);
-}
-
-static int notices_arrive(void)
-{
-	scoped(transaction) transaction = { 0 };
-	succeeds(meet() || postgres_listen(two, STRINGS("a", "Node-b"), hear, NULL, &err));
-	eventually(last_heard("(begun)"));
-	postgres_notify(one, "a", " it's \"caf\xc3\xa9\"");
-	postgres_notify(one, "a", "\xff");
-	postgres_notify(one, "other", "not ours");
-	postgres_notify(one, "Node-b", "");
-	eventually(last_heard(""));
-	require(heard.count == 3 && text_equal(heard.items[1], " it's \"caf\xc3\xa9\""));
-
-	succeeds(transaction_begin(&transaction, one, LAZY, &err));
-	for (int i = 0; i < 10000; i++)
-		postgres_notify(one, "a", path_of("%d", i < 1000 ? 0 : i - 999).text);
-	postgres_notify(two, "a", "overtakes");
-	eventually(last_heard("overtakes"));
-	require(heard.count == 4);
-	succeeds(transaction_commit(&transaction, &err));
-	eventually(last_heard("4095"));
-	postgres_notify(one, "a", "end");
-	eventually(last_heard("end"));
-	require(heard.count == 4 + 4096 + 1);
-
-	succeeds(cut_connections());
-	eventually(last_heard("(begun)"));
-	postgres_notify(one, "a", "after a cut");
-	eventually(last_heard("after a cut"));
-
-	scoped(frost) frost = { 0 };
-	succeeds(freeze(&frost, false));
-	eventually(last_heard("(begun)"));
 	return 0;
 }
 
@@ -488,7 +488,7 @@ static int every_row_is_copied(void)
 			  "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> "
 			  "'migrations'",
 			  NULL, &tables, &err));
-	succeeds(transaction_begin(&transaction, from, LAZY, &err));
+	succeeds(transaction_begin(&transaction, from, LAZY, "test", &err));
 	succeeds(run(from, "PRAGMA defer_foreign_keys = ON"));
 	for (size_t i = 0; i < tables.count; i++)
 		succeeds(fill(from, tables.items[i], 300));
@@ -497,15 +497,16 @@ static int every_row_is_copied(void)
 	succeeds(transaction_commit(&transaction, &err));
 
 	fails(db_copy(from, one, &err), ERR_INTERNAL); /* it needs a transaction */
-	succeeds(transaction_begin(&transaction, one, DURABLE, &err) || db_copy(from, one, &err));
+	succeeds(transaction_begin(&transaction, one, DURABLE, "test", &err) ||
+		 db_copy(from, one, &err));
 	succeeds(transaction_commit(&transaction, &err));
-	succeeds(transaction_begin(&transaction, from, LAZY, &err));
+	succeeds(transaction_begin(&transaction, from, LAZY, "test", &err));
 	succeeds(run(from, "UPDATE audit SET path = 'a?' WHERE rowid = 1"));
 	succeeds(transaction_commit(&transaction, &err));
 	for (size_t i = 0; i < tables.count; i++)
 		require(same_rows(from, two, tables.items[i]));
 
-	succeeds(transaction_begin(&transaction, one, DURABLE, &err));
+	succeeds(transaction_begin(&transaction, one, DURABLE, "test", &err));
 	fails(db_copy(from, one, &err), ERR_CONFLICT);
 	succeeds(run(one, "INSERT INTO migrations VALUES (999)"));
 	fails(db_copy(from, one, &err), ERR_PRECONDITION);
@@ -520,7 +521,10 @@ static void run_fiber_test(void **test)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		FIBER_TEST(transactions_take_turns),
+		FIBER_TEST(transactions_about_one_subject_take_turns),
+		FIBER_TEST(one_process_has_transactions_that_overlap),
+		FIBER_TEST(a_shared_lock_stops_only_an_exclusive_one),
+		FIBER_TEST(the_horizon_waits_for_an_open_writer),
 		FIBER_TEST(only_lazy_commits_skip_the_disk),
 		FIBER_TEST(a_failed_statement_fails_the_commit),
 		FIBER_TEST(statements_of_any_number_and_size_run),
@@ -528,14 +532,13 @@ int main(void)
 		FIBER_TEST(only_migrations_outwait_a_long_transaction),
 		FIBER_TEST(interrupts_stay_set_and_fail_nothing),
 		FIBER_TEST(lone_statements_share_four_connections),
-		FIBER_TEST(a_full_server_is_not_away),
+		FIBER_TEST(a_full_server_is_a_wait),
 		FIBER_TEST(closed_idle_connections_cost_nothing),
 		FIBER_TEST(only_reads_are_tried_again),
 		FIBER_TEST(every_row_is_copied),
 		FIBER_TEST(it_recovers_from_a_restart),
 		FIBER_TEST(a_standby_is_away_until_it_is_promoted),
 		FIBER_TEST(a_silent_server_is_away),
-		FIBER_TEST(notices_arrive),
 		FIBER_TEST(unfit_databases_are_refused),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,6 +10,7 @@
 #include "node/storage/snapshot_files.h"
 #include "node/storage/template_files.h"
 #include "scratch.h"
+#include "store/bucket/archive.h"
 #include "unit.h"
 
 #define MEMORY_MIB 16
@@ -125,12 +126,26 @@ static int tear_down(void **state)
 	return 0;
 }
 
-static struct id put_machine(void)
+static int put_image(const char *digest, const char *base)
+{
+	scoped(strings) lineage = { 0 };
+	strings_add(&lineage, "%s", digest);
+	if (base)
+		strings_add(&lineage, "%s", base);
+	return remote_store_put_image(remote_store, &lineage, &err);
+}
+
+static struct id put_machine_after(const char *parent)
 {
 	struct id archive;
 	bucket.bytes_put = 0;
-	assert_done(remote_store_put_machine(remote_store, sandbox.text, &archive, &err));
+	assert_done(remote_store_put_machine(remote_store, sandbox.text, parent, &archive, &err));
 	return archive;
+}
+
+static struct id put_machine(void)
+{
+	return put_machine_after("");
 }
 
 static void get_machine(struct id archive)
@@ -221,7 +236,7 @@ static void what_has_no_memory_needs_only_its_image(void **state)
 	take_snapshot(files_clone_disk);
 	assert_done(files_spend_snapshot(&machine, &err)); /* as after a crash */
 	struct id archive = put_machine();
-	assert_done(remote_store_put_snapshot(remote_store, snapshot.text, &err));
+	assert_done(remote_store_put_snapshot(remote_store, snapshot.text, "", &err));
 	go_to("b");
 	get_machine(archive);
 	assert_as_on("a", machine.folder, STRINGS(MANIFEST_FILE, VM_DISK));
@@ -235,9 +250,9 @@ static void what_has_no_memory_needs_only_its_image(void **state)
 static void a_snapshot_opens_elsewhere_and_passes_its_base_on(void **state)
 {
 	take_snapshot(files_clone);
-	assert_done(remote_store_put_snapshot(remote_store, snapshot.text, &err));
+	assert_done(remote_store_put_snapshot(remote_store, snapshot.text, "", &err));
 	bucket.bytes_put = 0;
-	assert_done(remote_store_put_snapshot(remote_store, snapshot.text, &err));
+	assert_done(remote_store_put_snapshot(remote_store, snapshot.text, "", &err));
 	assert_in_range(bucket.bytes_put, 1, KIB(8));
 	go_to("b");
 	assert_false(remote_store_has_snapshot(snapshot.text));
@@ -301,10 +316,10 @@ static void a_put_that_fails_at_any_request_can_be_repeated(void **state)
 		bucket.requests = 0;
 		bucket.away_from = from;
 		go_to("a");
-		result = remote_store_put_snapshot(remote_store, snapshot.text, &err);
+		result = remote_store_put_snapshot(remote_store, snapshot.text, "", &err);
 		assert_true(result == 0 ? bucket.requests < from : err.kind == ERR_UNAVAILABLE);
 		bucket.away_from = 0;
-		assert_done(remote_store_put_snapshot(remote_store, snapshot.text, &err));
+		assert_done(remote_store_put_snapshot(remote_store, snapshot.text, "", &err));
 		go_to(path_of("b%zu", from).text);
 		assert_done(remote_store_get_snapshot(remote_store, snapshot.text, &err));
 		assert_done(snapshot_files_open(snapshot.text, true, &(struct machine_files){ 0 },
@@ -351,7 +366,7 @@ static int get_image_thrice_at_once(void)
 
 static void equal_gets_share_one_download_and_one_failure(void **state)
 {
-	assert_done(remote_store_put_image(remote_store, manifest.image.hex, &err));
+	assert_done(put_image(manifest.image.hex, NULL));
 	go_to("b");
 	bucket.away_from = 1;
 	assert_int_equal(get_image_thrice_at_once(), -3);
@@ -393,12 +408,10 @@ static void what_is_not_there_or_not_ours_is_refused(void **state)
 		     ERR_PRECONDITION, "missing");
 	assert_fails(remote_store_get_image(remote_store, unknown.hex, &err), ERR_PRECONDITION,
 		     "missing");
-	assert_fails(remote_store_put_image(remote_store, unknown.hex, &err), ERR_PRECONDITION,
-		     "neither");
-	assert_fails(remote_store_put_snapshot(remote_store, snapshot.text, &err), ERR_PRECONDITION,
-		     "not on");
-	assert_fails(remote_store_put_image(remote_store, "../source", &err), ERR_INVALID,
-		     "digest");
+	assert_fails(put_image(unknown.hex, NULL), ERR_PRECONDITION, "neither");
+	assert_fails(remote_store_put_snapshot(remote_store, snapshot.text, "", &err),
+		     ERR_PRECONDITION, "not on");
+	assert_fails(put_image("../source", NULL), ERR_INVALID, "digest");
 	assert_fails(remote_store_get_snapshot(remote_store, "../machines", &err), ERR_INVALID,
 		     "id");
 	assert_fails(remote_store_get_machine(remote_store, "..", archive.text, &err), ERR_INVALID,
@@ -406,10 +419,10 @@ static void what_is_not_there_or_not_ours_is_refused(void **state)
 
 	struct path evidence = files_path(&machine, DNS_BINDINGS_FILE);
 	assert_int_equal(unlink(evidence.text) || symlink("../../firmware", evidence.text), 0);
-	assert_fails(remote_store_put_machine(remote_store, sandbox.text, &archive, &err),
+	assert_fails(remote_store_put_machine(remote_store, sandbox.text, "", &archive, &err),
 		     ERR_INTERNAL, "link");
 	assert_int_equal(unlink(evidence.text) || mkfifo(evidence.text, 0600), 0);
-	assert_fails(remote_store_put_machine(remote_store, sandbox.text, &archive, &err),
+	assert_fails(remote_store_put_machine(remote_store, sandbox.text, "", &archive, &err),
 		     ERR_INTERNAL, "not a file of the daemon's");
 	assert_int_equal(bucket.count, 0);
 }
@@ -417,7 +430,7 @@ static void what_is_not_there_or_not_ours_is_refused(void **state)
 static void assert_holds(const char *image, const char *its_snapshot, const char *its_sandbox)
 {
 	scoped(holdings) holdings = { 0 };
-	assert_done(remote_store_list_holdings(&holdings, &err));
+	assert_done(holdings_list(&holdings, &err));
 	const struct strings *lists[] = { &holdings.images, &holdings.snapshots,
 					  &holdings.sandboxes };
 	const char *wanted[] = { image, its_snapshot, its_sandbox };
@@ -435,7 +448,7 @@ static void holdings_follow_the_files(void **state)
 	clone_into(files_of("draft-1"), machine.folder, files_clone);
 	assert_holds(NULL, NULL, sandbox.text);
 	take_snapshot(files_clone);
-	assert_done(remote_store_put_image(remote_store, manifest.image.hex, &err));
+	assert_done(put_image(manifest.image.hex, NULL));
 	assert_holds(manifest.image.hex, snapshot.text, sandbox.text);
 
 	struct id archive = put_machine();
@@ -443,11 +456,11 @@ static void holdings_follow_the_files(void **state)
 	assert_holds(NULL, NULL, NULL);
 	get_machine(archive);
 	assert_holds(manifest.image.hex, NULL, sandbox.text);
-	assert_int_equal(count_in("bases"), 1);
+	assert_int_equal(count_in("bases"), 2); /* with the reference */
 	assert_done(files_drop_memory(&machine, &err));
 	assert_int_equal(unlink(artifact_path(manifest.image.hex).text), 0);
 	assert_holds(NULL, NULL, sandbox.text);
-	assert_int_equal(count_in("bases") + count_in("images"), 0);
+	assert_int_equal(count_in("bases") + count_in("images"), 1);
 }
 
 static void sweep_but(const char *name)
@@ -476,6 +489,115 @@ static void a_sweep_leaves_a_kept_machine_whole(void **state)
 	assert_suspended_as_on("a", machine.folder);
 }
 
+/* It has 4 MiB of its own, on its disk and in its memory. */
+static struct id put_working_machine(void)
+{
+	assert_done(files_spend_snapshot(&machine, &err));
+	assert_done(files_prepare_launch(&machine, &err));
+	assert_done(files_prepare_save(&machine, &err));
+	write_noise(files_path(&machine, VM_DISK).text, MIB(30), MIB(2), 1);
+	write_noise(files_path(&machine, VM_NEXT_MEMORY).text, MIB(10), MIB(2), 2);
+	write_noise(files_path(&machine, VM_NEXT_STATE).text, 0, 300, 2);
+	assert_done(files_finish_save(&machine, &err));
+	assert_done(files_commit_save(&machine, &err));
+	assert_done(files_settle_save(&machine, &err));
+	struct id archive = put_machine();
+	assert_true(bucket.bytes_put > MIB(4));
+	return archive;
+}
+
+static void only_what_changed_since_the_parent_travels(void **state)
+{
+	struct id first = put_working_machine();
+	go_to("b");
+	get_machine(first);
+	run_and_suspend(22);
+	struct id second = put_machine_after(first.text);
+	assert_in_range(bucket.bytes_put, KIB(16), KIB(64));
+	go_to("a");
+	get_machine(second);
+	assert_in_range(bucket.bytes_got, KIB(16), KIB(64));
+	assert_suspended_as_on("b", machine.folder);
+	go_to("c");
+	get_machine(second);
+	assert_suspended_as_on("b", machine.folder);
+}
+
+static void what_was_erased_since_the_parent_stays_erased(void **state)
+{
+	struct id first = put_working_machine();
+	assert_done(files_drop_memory(&machine, &err));
+	auto_fd int disk = open(files_path(&machine, VM_DISK).text, O_WRONLY | O_CLOEXEC);
+	assert_int_equal(
+		fallocate(disk, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, MIB(30), MIB(1)), 0);
+	struct id second = put_machine_after(first.text);
+	go_to("b");
+	get_machine(second);
+	assert_as_on("a", machine.folder, STRINGS(VM_DISK));
+	assert_false(files_have(&machine, VM_MEMORY));
+}
+
+static void a_long_chain_starts_anew_and_its_old_links_are_swept(void **state)
+{
+	struct id first = put_working_machine(), last = first;
+	size_t whole_puts = 0;
+	for (size_t i = 0; i < ARCHIVE_CHAIN_MAX + 2; i++) {
+		run_and_suspend(22 + i);
+		last = put_machine_after(last.text);
+		whole_puts += bucket.bytes_put > MIB(2);
+	}
+	assert_int_equal(whole_puts, 1);
+	bucket.clock_ms += 2 * GRACE;
+	sweep_but(last.text);
+	assert_int_equal(bucket_count(&bucket, path_of("parcels/%s", first.text).text), 0);
+	go_to("b");
+	get_machine(last);
+	assert_suspended_as_on("a", machine.folder);
+}
+
+static void a_parent_that_was_swept_is_not_built_on(void **state)
+{
+	struct id first = put_working_machine();
+	bucket.clock_ms += 2 * GRACE;
+	sweep_but(NULL);
+	run_and_suspend(22);
+	struct id second = put_machine_after(first.text);
+	go_to("b");
+	get_machine(second);
+	assert_suspended_as_on("a", machine.folder);
+}
+
+static void a_damaged_reference_is_noticed_and_done_without(void **state)
+{
+	struct id first = put_working_machine();
+	go_to("b");
+	get_machine(first);
+	run_and_suspend(22);
+	struct id second = put_machine_after(first.text);
+	go_to("a");
+	write_noise(path_of("bases/%s/" VM_DISK, first.text).text, MIB(30), 1, 99);
+	get_machine(second);
+	assert_suspended_as_on("b", machine.folder);
+}
+
+static void an_image_shares_the_pieces_of_its_base(void **state)
+{
+	struct digest derived;
+	write_noise("source", 0, KIB(100), 5);
+	write_noise("source", KIB(100), KIB(4), 6);
+	auto_fd int source = open("source", O_RDONLY | O_CLOEXEC);
+	assert_done(artifact_import(source, &derived, &err));
+	assert_done(put_image(manifest.image.hex, NULL));
+	bucket.bytes_put = 0;
+	assert_done(put_image(derived.hex, manifest.image.hex));
+	assert_in_range(bucket.bytes_put, KIB(4), KIB(8));
+	bucket.clock_ms += 2 * GRACE;
+	sweep_but(derived.hex);
+	go_to("b");
+	assert_done(remote_store_get_image(remote_store, derived.hex, &err));
+	assert_as_on("a", ARTIFACTS, STRINGS(derived.hex));
+}
+
 /* The upload is slow, and a sweep takes all that has grown old meanwhile. */
 static void sweep_at_a_piece(const char *call, const char *key)
 {
@@ -498,16 +620,16 @@ static void a_slow_put_brings_back_what_a_sweep_took(void **state)
 
 static void putting_an_image_again_renews_and_mends_it(void **state)
 {
-	assert_done(remote_store_put_image(remote_store, manifest.image.hex, &err));
+	assert_done(put_image(manifest.image.hex, NULL));
 	bucket.clock_ms += 2 * GRACE;
 	bucket.bytes_put = 0;
-	assert_done(remote_store_put_image(remote_store, manifest.image.hex, &err));
+	assert_done(put_image(manifest.image.hex, NULL));
 	assert_in_range(bucket.bytes_put, 1, KIB(1));
 	sweep_but(NULL);
 	assert_int_equal(bucket.count, 2);
 
 	assert_done(blobs_remove(&bucket.blobs, bucket.objects[0].key, &err));
-	assert_done(remote_store_put_image(remote_store, manifest.image.hex, &err));
+	assert_done(put_image(manifest.image.hex, NULL));
 	go_to("b");
 	assert_done(remote_store_get_image(remote_store, manifest.image.hex, &err));
 }
@@ -533,6 +655,12 @@ static int run_all(void *unused)
 		TEST(what_is_not_there_or_not_ours_is_refused),
 		TEST(holdings_follow_the_files),
 		TEST(a_sweep_leaves_a_kept_machine_whole),
+		TEST(only_what_changed_since_the_parent_travels),
+		TEST(what_was_erased_since_the_parent_stays_erased),
+		TEST(a_long_chain_starts_anew_and_its_old_links_are_swept),
+		TEST(a_parent_that_was_swept_is_not_built_on),
+		TEST(a_damaged_reference_is_noticed_and_done_without),
+		TEST(an_image_shares_the_pieces_of_its_base),
 		TEST(a_slow_put_brings_back_what_a_sweep_took),
 		TEST(putting_an_image_again_renews_and_mends_it),
 	};

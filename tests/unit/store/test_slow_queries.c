@@ -33,7 +33,7 @@ static int others_read_during_a_long_write(void)
 	scoped(task) other = { 0 };
 	int64_t seen = 0;
 	succeeds(transaction_commit(&transaction, &err));
-	succeeds(transaction_begin(&transaction, db, LAZY, &err));
+	succeeds(transaction_begin(&transaction, db, LAZY, "test", &err));
 	succeeds(task_start(&other, read_once, &seen, &err));
 	succeeds(db_execute(db, ADD_REPLAYS, PARAMS(INT(MANY / 5)), &err));
 	require(seen == 1);
@@ -47,7 +47,7 @@ static void watch_purge(void *midway)
 	struct error unused;
 	for (int64_t count = 0; !fiber_interrupted(); fiber_yield()) {
 		scoped(transaction) own = { 0 };
-		if (transaction_begin(&own, db, LAZY, &unused) < 0 ||
+		if (transaction_begin(&own, db, LAZY, "test", &unused) < 0 ||
 		    db_number(db, "SELECT count(*) FROM replays", NULL, &count, &unused) < 0)
 			return;
 		if (count > 1 && count < 2500) {
@@ -104,7 +104,7 @@ static int slow_reads_do_not_let_the_log_grow(void)
 	succeeds(task_start(&reader, read_slowly, &has_read, &err));
 	for (int i = 0; i < 20; i++) {
 		waitq_wait(&has_read, NEVER);
-		succeeds(transaction_begin(&transaction, db, LAZY, &err));
+		succeeds(transaction_begin(&transaction, db, LAZY, "test", &err));
 		succeeds(db_execute(db, "REPLACE INTO settings VALUES ('a', randomblob($1))",
 				    PARAMS(INT(MIB(4))), &err));
 		succeeds(transaction_commit(&transaction, &err));

@@ -90,7 +90,7 @@ static int create_tables(void)
 {
 	db = kept(sqlite_open(DATABASE, &err));
 	scoped(transaction) transaction = { 0 };
-	succeeds(transaction_begin(&transaction, db, LAZY, &err));
+	succeeds(transaction_begin(&transaction, db, LAZY, "test", &err));
 	succeeds(db_execute(db, "CREATE TABLE entries (writer TEXT, data BLOB)", NULL, &err));
 	succeeds(db_execute(db, "CREATE INDEX by_writer ON entries (writer)", NULL, &err));
 	succeeds(db_execute(db, "CREATE TABLE total AS SELECT 0 AS n", NULL, &err));
@@ -101,7 +101,7 @@ static int create_tables(void)
 static int add_row(uint64_t size)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, LAZY, &err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, "test", &err) < 0)
 		return -1;
 	if (db_execute(db, ADD_ROW("own", "$1"), PARAMS(INT(size)), &err) < 0)
 		return -1;

@@ -75,7 +75,7 @@ static inline int set_up_fixture(void)
 	db = new_db();
 	db->sealing_key = master_key;
 	succeeds(db_migrate(db, &err));
-	succeeds(transaction_begin(&transaction, db, DURABLE, &err));
+	succeeds(transaction_begin(&transaction, db, DURABLE, "test", &err));
 	succeeds(organisation_put(db, &(struct organisation){ ORG, "One", "one" }, &err));
 	succeeds(api_key_put(db, &(struct api_key){ "key_1", ORG, "k", { "d" }, 0, 3 }, &err));
 	SANDBOX("sbx_1", .state = SANDBOX_RUNNING);

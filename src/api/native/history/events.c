@@ -61,7 +61,7 @@ static void send_events(struct event_stream *stream, bool follows)
 {
 	struct event_log *log = stream->request->services->events;
 	for (;;) {
-		int64_t mark = event_log_mark(log);
+		struct change_mark mark = event_log_mark(log);
 		bool has_more = false;
 		struct error err;
 		/* A follower outlasts an outage of the database. */

@@ -1,4 +1,4 @@
-/* node ls, drain, undrain and rm. These commands need an admin key. */
+/* node ls, cordon, uncordon, drain, undrain and rm. These commands need an admin key. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -81,8 +81,9 @@ static int await_empty(struct client *client, const char *id, int64_t timeout, s
 	int64_t left = -1;
 	int64_t deadline = deadline_in(timeout);
 	for (;;) {
-		json_auto_t *node = find_node(client, id, err);
-		if (!node && !client_may_retry(err))
+		json_auto_t *node = NULL;
+		if (client_get(client, path_of(NODES "/%s", id).text, &node, err) < 0 &&
+		    !client_may_retry(err))
 			return -1;
 		int64_t count = node ? json_get_int(node, "sandboxes") : left;
 		if (!count)
@@ -147,6 +148,25 @@ static int undrain(struct client *client, struct operand *node, struct error *er
 int node_undrain_main(char **argv)
 {
 	return parse_and_call_for_each("node undrain [FLAG...] NODE...",
+				       "Places sandboxes on nodes again.", undrain, argv);
+}
+
+static int cordon(struct client *client, struct operand *node, struct error *err)
+{
+	return call_on(client, node->text, "POST", ":cordon", &node->id, err);
+}
+
+int node_cordon_main(char **argv)
+{
+	return parse_and_call_for_each(
+		"node cordon [FLAG...] NODE...",
+		"Places no more sandboxes on nodes, which keep those that they have.", cordon,
+		argv);
+}
+
+int node_uncordon_main(char **argv)
+{
+	return parse_and_call_for_each("node uncordon [FLAG...] NODE...",
 				       "Places sandboxes on nodes again.", undrain, argv);
 }
 

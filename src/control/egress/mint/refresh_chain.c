@@ -95,7 +95,7 @@ static int swap(const struct mint_order *order, const struct refresh_chain *chai
 {
 	struct db *db = order->parts->db;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, order->secret_id, err) < 0)
 		return -1;
 	scoped(buffer) row = { 0 };
 	if (refresh_token_find(db, order->secret_id, &row, err) < 0)

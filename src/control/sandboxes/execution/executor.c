@@ -103,7 +103,7 @@ static int record_change(struct job *job, enum sandbox_state recorded, struct er
 	struct operation monitor = operation_new(sandbox, VERB_MONITOR);
 	monitor.started_at = wall_ms();
 	monitor.automatic = true;
-	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&job->transaction, job->db, DURABLE, sandbox->id, err) < 0 ||
 	    operation_next_place(job->db, sandbox->id, &monitor.place, err) < 0)
 		return -1;
 	job->operation = &monitor;

@@ -8,6 +8,7 @@
 #include "control/sandboxes/idle/expiry.h"
 #include "control/sandboxes/lifecycle.h"
 #include "control/sandboxes/queue.h"
+#include "vmm/platform_name.h"
 
 void job_clear(struct job *job)
 {
@@ -31,10 +32,8 @@ static int ensure_transaction(struct job *job, enum durability durability, struc
 		return 0;
 	if (job->must_be_durable)
 		durability = DURABLE;
-	/* A removal reaches further than the sandbox's own rows. */
-	const char *subject =
-		job->sandbox.state == SANDBOX_DELETED ? NULL : job->runner->sandbox_id;
-	return transaction_begin_about(&job->transaction, job->db, durability, subject, err);
+	return transaction_begin(&job->transaction, job->db, durability, job->runner->sandbox_id,
+				 err);
 }
 
 static void update_egress_context(const struct job *job)
@@ -220,7 +219,8 @@ int job_observe(struct job *job, struct error *err)
 	if (report.vmm[0]) {
 		text_copy(sandbox->vmm, report.vmm);
 		text_copy(sandbox->accelerator, report.accelerator);
-		platform_print(sandbox->platform, report.vmm, report.accelerator, report.cpu.text);
+		platform_print(sandbox->platform, sizeof(sandbox->platform), report.vmm,
+			       report.accelerator, report.cpu.text);
 	}
 	return 0;
 }

@@ -53,7 +53,7 @@ static int roll_back(struct job *job, const struct snapshot *snapshot, bool rest
 		return -1;
 	bool is_done = is_replaced && run_again(job, snapshot, restart, &failure) == 0;
 	if (job_observe(job, err) < 0 ||
-	    transaction_begin(&job->transaction, job->db, DURABLE, err) < 0)
+	    transaction_begin(&job->transaction, job->db, DURABLE, job->sandbox.id, err) < 0)
 		return -1;
 	if (is_replaced && step_interrupt_processes(job->db, job->sandbox.id, err) < 0)
 		return -1;

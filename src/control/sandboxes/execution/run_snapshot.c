@@ -63,7 +63,7 @@ static int record_outcome(struct job *job, const struct snapshot_report *report,
 			  const struct outcome *outcome, struct error *err)
 {
 	scoped(snapshot) snapshot = { 0 };
-	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&job->transaction, job->db, DURABLE, job->sandbox.id, err) < 0 ||
 	    snapshot_find(job->db, job->operation->snapshot_id, &snapshot, err) < 0)
 		return -1;
 	snapshot_describe_sandbox(&snapshot, &job->sandbox);
@@ -137,7 +137,7 @@ static int capture(struct job *job, const struct snapshot *snapshot, struct snap
 		return -1;
 	if (snapshot->tier == TIER_FORK) /* its children start on this node */
 		return 0;
-	return job->handoff->ops->archive_snapshot(job->handoff, snapshot->id, failure);
+	return job->handoff->ops->archive_snapshot(job->handoff, job, snapshot->id, failure);
 }
 
 /* Open commands are copied to the snapshot before as well as after, since one may end meanwhile. */
@@ -145,7 +145,7 @@ static int take_snapshot(struct job *job, const struct snapshot *snapshot, struc
 			 struct error *err)
 {
 	/* Durable, or a power cut could leave a snapshot's files without its row. */
-	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0 ||
+	if (transaction_begin(&job->transaction, job->db, DURABLE, job->sandbox.id, err) < 0 ||
 	    session_copy_open(job->db, job->sandbox.id, snapshot->id, err) < 0 ||
 	    job_begin(job, err) < 0)
 		return -1;

@@ -96,13 +96,16 @@ static int inherit_from(struct job *job, const struct snapshot *snapshot,
 		json_replace(&sandbox->idle_policy, snapshot->idle_policy);
 		sandbox->resolved.disk_mib = snapshot->size.disk_mib;
 	}
+	/* In a cluster, these are in the bucket. A fork's child goes on from its parent's last. */
+	if (!is_fork && !snapshot->is_local)
+		text_copy(sandbox->last_archive, snapshot->id);
 	source->snapshot = job->operation->snapshot_id;
 	source->traffic = json_get_text(sandbox->replay, "snapshot");
 	/* A diff looks at a checkpoint's files, which its processes would go on changing. */
 	source->only_disk = snapshot->tier == TIER_RECORDING && sandbox->kind == SANDBOX_OF_BUILD;
 	source->is_fresh = (is_fork && snapshot->created_at > job->executor->started_at) ||
 			   images_is_verified(job->executor->images, snapshot->id);
-	if (transaction_begin_about(&job->transaction, job->db, LAZY, sandbox->id, err) < 0)
+	if (transaction_begin(&job->transaction, job->db, LAZY, sandbox->id, err) < 0)
 		return -1;
 	if (!snapshot->has_memory || source->only_disk)
 		return 0;

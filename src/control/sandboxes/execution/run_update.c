@@ -81,7 +81,7 @@ int run_update(struct job *job, struct error *err)
 	replace_if_given(&sandbox->snapshot_schedule, arguments, "snapshot_schedule");
 	if (job->operation->verb == VERB_RESIZE)
 		note_size(sandbox, json_object_get(arguments, "resources"));
-	if (transaction_begin(&job->transaction, job->db, DURABLE, err) < 0)
+	if (transaction_begin(&job->transaction, job->db, DURABLE, sandbox->id, err) < 0)
 		return -1;
 	if (json_object_get(arguments, "idle_policy") &&
 	    restart_idle_clocks(job->db, sandbox->id, err) < 0)

@@ -98,7 +98,7 @@ int expiry_change(struct sandboxes *sandboxes, const struct caller *caller, cons
 	scoped(transaction) transaction = { 0 };
 	scoped(sandbox) sandbox = { 0 };
 	enum sandbox_state heading;
-	if (transaction_begin(&transaction, db, DURABLE, err) < 0 ||
+	if (transaction_begin(&transaction, db, DURABLE, sandbox_id, err) < 0 ||
 	    sandboxes_get(sandboxes, caller, sandbox_id, &sandbox, err) < 0 ||
 	    queue_heading(db, &sandbox, &heading, err) < 0)
 		return -1;
@@ -111,9 +111,10 @@ int expiry_change(struct sandboxes *sandboxes, const struct caller *caller, cons
 	if (expiry_find(db, sandbox_id, &expiry, err) < 0)
 		return -1;
 	apply_change(&expiry, change);
-	if (expiry_put_terms(db, &expiry, err) < 0)
+	if (expiry_put_terms(db, &expiry, err) < 0 || transaction_commit(&transaction, err) < 0)
 		return -1;
-	return transaction_commit(&transaction, err);
+	runners_kick(sandboxes->operations->runners, sandbox_id); /* to set its timer anew */
+	return 0;
 }
 
 int expiry_start_term(struct db *db, const char *sandbox_id, const struct expiry_terms *terms,

@@ -124,6 +124,8 @@ int timers_run(struct timers *timers, struct runner *runner, const struct sandbo
 	struct decision decision;
 	if (decide(timers, sandbox, &decision, err) < 0)
 		return -1;
+	timers->next_due =
+		lesser(timers->next_due, lesser(decision.recorded_due, decision.look_again));
 	if (!needs_a_commit(&decision))
 		return 0;
 
@@ -134,7 +136,7 @@ int timers_run(struct timers *timers, struct runner *runner, const struct sandbo
 	if (seems_idle)
 		commanded_at = idleness_last_command(timers->idleness, sandbox->id, decision.verb);
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox->id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, sandbox->id, err) < 0)
 		return -1;
 	int64_t accessed_at = commanded_at;
 	if (seems_idle && idleness_is_connected(timers->idleness, sandbox->id))
@@ -152,7 +154,29 @@ int timers_run(struct timers *timers, struct runner *runner, const struct sandbo
 			return -1;
 		runner->kicked = true;
 	}
-	return transaction_commit(&transaction, err);
+	if (transaction_commit(&transaction, err) < 0)
+		return -1;
+	timers->next_due = lesser(timers->next_due, decision.look_again);
+	return 0;
+}
+
+static int list_due(struct timers *timers, struct strings *due, struct error *err)
+{
+	if (!timers->poll_ms)
+		return expiry_list_due(timers->db, timers->node_id, wall_ms(), due, err);
+	if (wall_ms() < timers->next_due && now_ms() < timers->next_poll)
+		return 0;
+	timers->next_due = NEVER; /* a runner may lower it during the query */
+	int64_t earliest;
+	if (expiry_find_earliest(timers->db, timers->node_id, &earliest, err) < 0) {
+		timers->next_due = 0;
+		return -1;
+	}
+	timers->next_due = lesser(timers->next_due, earliest);
+	timers->next_poll = deadline_in(timers->poll_ms);
+	if (wall_ms() < earliest)
+		return 0;
+	return expiry_list_due(timers->db, timers->node_id, wall_ms(), due, err);
 }
 
 static void tick_forever(void *arg)
@@ -161,8 +185,7 @@ static void tick_forever(void *arg)
 	while (fiber_sleep(timers->tick_ms) && !runners_are_draining(timers->runners)) {
 		scoped(strings) due = { 0 };
 		struct error err;
-		if (expiry_list_due(timers->db, timers->node_id, wall_ms(), &due, &err) < 0 &&
-		    err.kind != ERR_UNAVAILABLE)
+		if (list_due(timers, &due, &err) < 0 && err.kind != ERR_UNAVAILABLE)
 			log_error("look for idle sandboxes: %s", err.text);
 		for (size_t i = 0; i < due.count; i++)
 			runners_kick(timers->runners, due.items[i]);

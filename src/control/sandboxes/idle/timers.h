@@ -13,6 +13,11 @@ struct timers {
 	struct runners *runners;
 	const struct idleness *idleness;
 	int64_t tick_ms;
+	/* A node knows the times that it has set, so it asks the database only when one has come,
+	 * and this often besides. With 0 it asks at every tick. */
+	int64_t poll_ms;
+
+	int64_t next_due, next_poll; /* by the wall's clock, and by the monotonic one */
 };
 
 /* From now on, each tick kicks the runners of the sandboxes that are due. */

@@ -118,7 +118,7 @@ int checkpoints_catch_up(struct checkpoints *checkpoints, const struct sandbox *
 	if (last.kind != STEP_FILE || last.snapshot_id[0] || !last.ended_at)
 		return 0;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox->id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, sandbox->id, err) < 0)
 		return -1;
 	if (checkpoint_queue(db, sandbox, &last, err) < 0)
 		return -1;
@@ -179,9 +179,11 @@ int check_not_thinned(struct db *db, const char *snapshot_id, struct error *err)
 	scoped(snapshot) snapshot = { 0 };
 	if (snapshot_find(db, snapshot_id, &snapshot, err) < 0)
 		return -1;
-	if (snapshot.tier == TIER_RECORDING && snapshot.is_deleted)
+	if (snapshot.tier != TIER_RECORDING || snapshots_hold(db, &snapshot, err) == 0)
+		return 0;
+	if (err->kind == ERR_NOT_FOUND)
 		return error_set(err, ERR_PRECONDITION, "the checkpoint has just been thinned out");
-	return 0;
+	return -1;
 }
 
 static const char *why_none(const struct step *step)
@@ -258,7 +260,7 @@ static int find_or_take_present(struct checkpoints *checkpoints, const struct ca
 {
 	struct db *db = checkpoints->operations->db;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox->id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, sandbox->id, err) < 0)
 		return -1;
 	if (find_present(db, sandbox, snapshot_id, err) < 0)
 		return -1;

@@ -77,7 +77,7 @@ static int delete_some(struct db *db, const char *sandbox_id, struct records *li
 	for (size_t i = 0; i < listed->count; i++)
 		times[i] = checkpoints[i].created_at;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, sandbox_id, err) < 0)
 		return -1;
 	size_t deleted = 0;
 	for (size_t index; deleted < *wanted && (index = thinning_choose(times, listed->count));) {

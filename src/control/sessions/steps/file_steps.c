@@ -51,7 +51,7 @@ static int begin(struct file_steps *steps, struct bytes request, struct error *e
 	scoped(step) step =
 		step_new(sandbox.id, STEP_FILE, STEP_RUNNING, steps->key_id, details_of(request));
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox.id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, sandbox.id, err) < 0)
 		return -1;
 	if (history_add(db, &step, err) < 0)
 		return -1;
@@ -87,7 +87,7 @@ int file_steps_note_sent(struct file_steps *steps, struct bytes records, struct 
 static int store_end(struct db *db, const struct step *step, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, step->sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, step->sandbox_id, err) < 0)
 		return -1;
 	if (step_store_end(db, step, err) < 0)
 		return -1;

@@ -43,7 +43,7 @@ static int take_checkpoint(struct watch_entry *entry, const char *cause, struct 
 	scoped(transaction) transaction = { 0 };
 	scoped(sandbox) sandbox = { 0 };
 	scoped(step) step = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, entry->sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, entry->sandbox_id, err) < 0)
 		return -1;
 	if (sandbox_find(db, entry->sandbox_id, &sandbox, err) < 0)
 		return -1;

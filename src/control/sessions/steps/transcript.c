@@ -39,7 +39,7 @@ static int store_new(struct db *db, struct step *step, const struct companion *c
 		     struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, step->sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, step->sandbox_id, err) < 0)
 		return -1;
 	if (companion && companion->store(companion->context, err) < 0)
 		return -1;
@@ -222,8 +222,10 @@ static int commit(struct transcript *transcript, bool is_end, const struct compa
 {
 	struct db *db = transcript->sandboxes->db;
 	const struct step *step = &transcript->step;
+	/* A reply waits for a command's end. Nothing waits for the output of one that runs on. */
+	enum durability durability = is_end || companion ? LAZY : BULK;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, step->sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, durability, step->sandbox_id, err) < 0)
 		return -1;
 	if (companion && companion->store(companion->context, err) < 0)
 		return -1;

@@ -403,7 +403,7 @@ static void store_forever(void *transcripts)
 static int interrupt_others(struct db *db, const char *sandbox_id, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, sandbox_id, err) < 0)
+	if (transaction_begin(&transaction, db, LAZY, sandbox_id, err) < 0)
 		return -1;
 	if (step_interrupt_others(db, sandbox_id, err) < 0)
 		return -1;

@@ -8,8 +8,32 @@ static const struct column quota_columns[] = {
 	{ "memory_mib", COLUMN_INT, MEMBER(quota, most.memory_mib) },
 	{ "volumes", COLUMN_INT, MEMBER(quota, most.volumes) },
 	{ "volume_mib", COLUMN_INT, MEMBER(quota, most.volume_mib) },
+	{ "used_sandboxes", COLUMN_INT, MEMBER(quota, used.sandboxes) },
+	{ "used_running", COLUMN_INT, MEMBER(quota, used.running) },
+	{ "used_vcpu", COLUMN_INT, MEMBER(quota, used.vcpu) },
+	{ "used_memory_mib", COLUMN_INT, MEMBER(quota, used.memory_mib) },
 };
 static const struct table quotas = TABLE("quotas", "quota", quota);
+
+struct lock_name quota_lock_name(const char *org_id)
+{
+	return lock_name("quota", org_id);
+}
+
+int quota_count(struct db *db, const char *org_id, const struct amounts *change, struct error *err)
+{
+	if (!change->sandboxes && !change->running && !change->vcpu && !change->memory_mib)
+		return 0;
+	if (db_lock(db, quota_lock_name(org_id).text, LOCK_SHARED, err) < 0)
+		return -1;
+	return db_execute(db,
+			  "UPDATE quotas SET used_sandboxes = used_sandboxes + $2, "
+			  "used_running = used_running + $3, used_vcpu = used_vcpu + $4, "
+			  "used_memory_mib = used_memory_mib + $5 WHERE org_id = $1",
+			  PARAMS(TEXT(org_id), INT(change->sandboxes), INT(change->running),
+				 INT(change->vcpu), INT(change->memory_mib)),
+			  err);
+}
 
 int quota_put(struct db *db, const struct quota *quota, struct error *err)
 {

@@ -16,7 +16,15 @@ struct amounts {
 struct quota {
 	char org_id[ID_SIZE];
 	struct amounts most;
+	struct amounts used; /* counters, but for the two of volumes */
 };
+
+/* Whoever counts holds this lock shared, and whoever sets a quota exclusively. */
+struct lock_name quota_lock_name(const char *org_id);
+
+/* Adds to the counters, if the organisation has a quota. Its row then stays locked, so that of two
+ * transactions the second sees what the first has taken. */
+int quota_count(struct db *db, const char *org_id, const struct amounts *change, struct error *err);
 
 int quota_put(struct db *db, const struct quota *quota, struct error *err);
 

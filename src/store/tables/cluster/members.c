@@ -12,6 +12,7 @@ static const struct column member_columns[] = {
 	{ "version", COLUMN_ARRAY, MEMBER(member, version) },
 	{ "is_lost", COLUMN_INT, MEMBER(member, is_lost) },
 	{ "is_draining", COLUMN_INT, MEMBER(member, is_draining) },
+	{ "is_cordoned", COLUMN_INT, MEMBER(member, is_cordoned) },
 	{ "joined_at", COLUMN_INT, MEMBER(member, joined_at) },
 	{ "seen_at", COLUMN_INT, MEMBER(member, seen_at) },
 	{ "report", COLUMN_JSON, POINTER(member, report) },
@@ -50,7 +51,7 @@ int member_enter(struct db *db, const struct member *member, struct error *err)
 	json_write(member->report, &report);
 	return db_execute(db,
 			  "INSERT INTO members VALUES ($1, $2, $3, $4, $5, 0, 0, $7, " NOW_MS
-			  ", $6) "
+			  ", $6, 0) "
 			  "ON CONFLICT (id) DO UPDATE SET name = $3, address = $4, version = $5, "
 			  "is_lost = 0, joined_at = $7, seen_at = excluded.seen_at, report = $6",
 			  PARAMS(TEXT(member->id), TEXT(role_names[member->role]),
@@ -59,26 +60,41 @@ int member_enter(struct db *db, const struct member *member, struct error *err)
 			  err);
 }
 
-int member_set_draining(struct db *db, const char *id, bool is_draining, struct error *err)
+int member_store_duty(struct db *db, const struct member *member, struct error *err)
 {
-	return db_execute(db, "UPDATE members SET is_draining = $2 WHERE id = $1",
-			  PARAMS(TEXT(id), INT(is_draining)), err);
+	return db_execute(
+		db, "UPDATE members SET is_draining = $2, is_cordoned = $3 WHERE id = $1",
+		PARAMS(TEXT(member->id), INT(member->is_draining), INT(member->is_cordoned)), err);
+}
+
+struct renewal {
+	struct member *member;
+	bool is_done;
+};
+
+static int read_duty(void *context, const struct value *columns, struct error *err)
+{
+	struct renewal *renewal = context;
+	renewal->member->is_draining = columns[0].number;
+	renewal->member->is_cordoned = columns[1].number;
+	renewal->is_done = true;
+	return 0;
 }
 
 int member_renew(struct db *db, struct member *member, struct error *err)
 {
 	scoped(buffer) report = { 0 };
-	int64_t answer;
+	struct renewal renewal = { member };
 	json_write(member->report, &report);
-	if (db_number(db,
-		      "UPDATE members SET seen_at = " NOW_MS ", report = $2 "
-		      "WHERE id = $1 AND is_lost = 0 AND joined_at = $3 RETURNING 1 + is_draining",
-		      PARAMS(TEXT(member->id), TEXT(buffer_text(&report)), INT(member->joined_at)),
-		      &answer, err) < 0)
+	if (db_query(db,
+		     "UPDATE members SET seen_at = " NOW_MS ", report = $2 "
+		     "WHERE id = $1 AND is_lost = 0 AND joined_at = $3 "
+		     "RETURNING is_draining, is_cordoned",
+		     PARAMS(TEXT(member->id), TEXT(buffer_text(&report)), INT(member->joined_at)),
+		     read_duty, &renewal, err) < 0)
 		return -1;
-	if (!answer)
+	if (!renewal.is_done)
 		return error_set(err, ERR_NOT_FOUND, "the cluster has given this member up");
-	member->is_draining = answer - 1;
 	return 0;
 }
 

@@ -115,8 +115,18 @@ int archives_list_known(struct db *db, struct strings *names, struct error *err)
 	return db_texts(db,
 			KNOWN_IMAGES
 			" UNION SELECT id FROM snapshots "
+			"UNION SELECT last_parcel FROM sandboxes WHERE last_parcel IS NOT NULL "
 			"UNION SELECT parcel FROM sandboxes WHERE parcel IS NOT NULL ORDER BY 1",
 			NULL, names, err);
+}
+
+int last_archives_of_node(struct db *db, const char *node_id, struct strings *names,
+			  struct error *err)
+{
+	return db_texts(db,
+			"SELECT last_parcel FROM sandboxes "
+			"WHERE node_id = $1 AND last_parcel IS NOT NULL ORDER BY 1",
+			PARAMS(TEXT(node_id)), names, err);
 }
 
 int node_adopt_all(struct db *db, const char *node_id, struct error *err)

@@ -36,5 +36,9 @@ int session_locate(struct db *db, const char *id, const char *token_digest,
 int images_list_known(struct db *db, struct strings *digests, struct error *err);
 int archives_list_known(struct db *db, struct strings *names, struct error *err);
 
+/* Lists the archives that the next ones of a node's sandboxes will build on. Sorted. */
+int last_archives_of_node(struct db *db, const char *node_id, struct strings *names,
+			  struct error *err);
+
 /* Gives one node everything that one machine had, when that becomes a cluster. */
 int node_adopt_all(struct db *db, const char *node_id, struct error *err);

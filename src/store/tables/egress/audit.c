@@ -117,6 +117,8 @@ int audit_list(struct db *db, const char *org_id, const struct scope *scope,
 		text_copy(start->text, page->after);
 	if (filter->newer_than && strcmp(filter->newer_than, search.above.text) > 0)
 		text_copy(search.above.text, filter->newer_than);
+	if (filter->older_than && strcmp(filter->older_than, search.below.text) < 0)
+		text_copy(search.below.text, filter->older_than);
 
 	*records = (struct records){ .table = &audit_table };
 	while (records->count < page->limit) {

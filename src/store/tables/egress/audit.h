@@ -38,8 +38,8 @@ extern const struct table audit_table;
 /* A member that is NULL or 0 lets every record through. */
 struct audit_filter {
 	const char *sandbox_id, *kind, *decision, *host, *secret;
-	const char *sandbox;    /* its name, or either end of its id */
-	const char *newer_than; /* a record's id */
+	const char *sandbox;                 /* its name, or either end of its id */
+	const char *newer_than, *older_than; /* records' ids */
 	int64_t since, step;
 	bool newest_first;
 };

@@ -120,9 +120,11 @@ static int summarise(struct summary_batch *batch, struct audit_record *record,
 
 static int write_summaries(struct summary_batch *batch, int64_t updated_at, struct error *err)
 {
+	const void *summaries[AUDIT_BATCH_MAX];
 	for (size_t i = 0; i < batch->count; i++)
-		if (table_put(batch->db, &audit_table, &batch->summaries[i], err) < 0)
-			return -1;
+		summaries[i] = &batch->summaries[i];
+	if (table_put_all(batch->db, &audit_table, summaries, batch->count, err) < 0)
+		return -1;
 	FOREACH(share, batch->shares) {
 		share->updated_at = greater(share->updated_at, updated_at);
 		if (share->records && share_put(batch->db, share, err) < 0)
@@ -164,15 +166,21 @@ static int grow_share(struct db *db, const char *sandbox_id, enum audit_share nu
 	return summarise_oldest(db, &share, lesser(excess, AUDIT_BATCH_MAX), limits, err);
 }
 
+struct lock_name audit_lock_name(const char *sandbox_id)
+{
+	return lock_name("audit records", sandbox_id);
+}
+
 int audit_append(struct db *db, const struct audit_record *const *records, size_t count,
 		 const struct audit_limits *limits, struct error *err)
 {
 	int64_t added[AUDIT_SHARE_COUNT] = { 0 };
-	for (size_t i = 0; i < count; i++) {
-		if (table_put(db, &audit_table, records[i], err) < 0)
-			return -1;
+	if (db_lock(db, audit_lock_name(records[0]->who.sandbox_id).text, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
+	if (table_put_all(db, &audit_table, (const void *const *)records, count, err) < 0)
+		return -1;
+	for (size_t i = 0; i < count; i++)
 		added[records[i]->share]++;
-	}
 	for (enum audit_share number = AUDIT_TRAFFIC; number <= AUDIT_SECRETS; number++)
 		if (added[number] && grow_share(db, records[0]->who.sandbox_id, number,
 						added[number], limits, err) < 0)
@@ -186,16 +194,33 @@ int audit_count_summaries(struct db *db, int64_t *count, struct error *err)
 			 count, err);
 }
 
+/* Lowers `excess` by the records that it has summarised. */
+static int trim_share(struct db *db, const struct share *listed, const struct audit_limits *limits,
+		      int64_t *excess, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, BULK, audit_lock_name(listed->sandbox_id).text,
+			      err) < 0)
+		return -1;
+	struct share share;
+	if (share_find(db, listed->sandbox_id, listed->number, &share, err) < 0)
+		return -1;
+	int64_t wanted = lesser(*excess, lesser(share.records, share.records / 10 + 1));
+	while (wanted) {
+		int64_t count = lesser(wanted, AUDIT_BATCH_MAX);
+		if (summarise_oldest(db, &share, count, limits, err) < 0)
+			return -1;
+		*excess -= count;
+		wanted = transaction_is_long(&transaction) ? 0 : wanted - count;
+	}
+	return transaction_commit(&transaction, err);
+}
+
 int audit_trim(struct db *db, const struct audit_limits *limits, struct error *err)
 {
 	int64_t total;
 	if (db_number(db, "SELECT sum(records) FROM audit_shares WHERE " IS_WHOLE, NULL, &total,
 		      err) < 0)
-		return -1;
-	if (total <= limits->in_all)
-		return 0;
-	scoped(transaction) transaction = { 0 };
-	if (transaction_begin(&transaction, db, LAZY, err) < 0)
 		return -1;
 	for (int64_t excess = total - limits->in_all; excess > 0;) {
 		struct share largest = { 0 };
@@ -203,19 +228,14 @@ int audit_trim(struct db *db, const struct audit_limits *limits, struct error *e
 			       "WHERE " IS_WHOLE " ORDER BY records DESC, updated_at LIMIT 1", NULL,
 			       &largest, err) < 0)
 			return -1;
-		int64_t count = lesser(excess, largest.records / 10 + 1);
-		count = lesser(count, AUDIT_BATCH_MAX);
-		if (summarise_oldest(db, &largest, count, limits, err) < 0)
+		if (trim_share(db, &largest, limits, &excess, err) < 0)
 			return -1;
-		if (transaction_share(&transaction, err) < 0)
-			return -1;
-		excess -= count;
 	}
-	return transaction_commit(&transaction, err);
+	return 0;
 }
 
 /* Removes a sandbox's records, and stops if it has written again meanwhile. */
-static int purge_sandbox(struct transaction *transaction, const char *sandbox_id, int64_t before,
+static int purge_records(struct transaction *transaction, const char *sandbox_id, int64_t before,
 			 struct error *err)
 {
 	struct db *db = transaction->open;
@@ -234,19 +254,26 @@ static int purge_sandbox(struct transaction *transaction, const char *sandbox_id
 	}
 }
 
+static int purge_sandbox(struct db *db, const char *sandbox_id, int64_t before, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, BULK, audit_lock_name(sandbox_id).text, err) < 0)
+		return -1;
+	if (purge_records(&transaction, sandbox_id, before, err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
 int audit_purge(struct db *db, int64_t last_written_before, struct error *err)
 {
 	scoped(strings) quiet = { 0 };
-	scoped(transaction) transaction = { 0 };
 	if (db_texts(db,
 		     "SELECT sandbox_id FROM audit_shares GROUP BY sandbox_id "
 		     "HAVING max(updated_at) < $1 LIMIT 10000",
 		     PARAMS(INT(last_written_before)), &quiet, err) < 0)
 		return -1;
-	if (transaction_begin(&transaction, db, LAZY, err) < 0)
-		return -1;
 	for (size_t i = 0; i < quiet.count; i++)
-		if (purge_sandbox(&transaction, quiet.items[i], last_written_before, err) < 0)
+		if (purge_sandbox(db, quiet.items[i], last_written_before, err) < 0)
 			return -1;
-	return transaction_commit(&transaction, err);
+	return 0;
 }

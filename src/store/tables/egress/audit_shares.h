@@ -14,6 +14,9 @@ struct audit_limits {
 	int64_t summaries;
 };
 
+/* A sandbox's records have a lock apart from its own, so that a flood delays nothing else. */
+struct lock_name audit_lock_name(const char *sandbox_id);
+
 /* The records are one sandbox's, and AUDIT_BATCH_MAX at most. */
 int audit_append(struct db *db, const struct audit_record *const *records, size_t count,
 		 const struct audit_limits *limits, struct error *err);

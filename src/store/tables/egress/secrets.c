@@ -27,6 +27,32 @@ void stored_secret_clear(struct stored_secret *secret)
 	table_clear_record(&secret_table, secret);
 }
 
+struct lock_name secrets_lock_name(const char *org_id)
+{
+	return lock_name("secrets", org_id);
+}
+
+/* Without the lock, two forks that go at once would each leave the secret to the other. */
+int secret_remove_of_last_holder(struct db *db, const char *org_id, const char *sandbox_id,
+				 struct error *err)
+{
+	int64_t held;
+	if (db_number(db, "SELECT count(*) FROM secret_holders WHERE sandbox_id = $1",
+		      PARAMS(TEXT(sandbox_id)), &held, err) < 0)
+		return -1;
+	if (!held)
+		return 0;
+	if (db_lock(db, secrets_lock_name(org_id).text, LOCK_EXCLUSIVE, err) < 0)
+		return -1;
+	return db_execute(
+		db,
+		"DELETE FROM secrets "
+		"WHERE id IN (SELECT secret_id FROM secret_holders WHERE sandbox_id = $1) "
+		"AND NOT EXISTS (SELECT 1 FROM secret_holders "
+		"WHERE secret_id = secrets.id AND sandbox_id <> $1)",
+		PARAMS(TEXT(sandbox_id)), err);
+}
+
 int secret_put(struct db *db, const struct stored_secret *secret, struct error *err)
 {
 	if (table_put(db, &secret_table, secret, err) < 0)

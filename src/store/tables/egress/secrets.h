@@ -27,6 +27,13 @@ struct stored_secret {
 };
 
 void stored_secret_clear(struct stored_secret *secret);
+/* Whoever adds, changes or removes an organisation's secrets holds this lock. */
+struct lock_name secrets_lock_name(const char *org_id);
+
+/* Removes the secrets that this sandbox alone holds. */
+int secret_remove_of_last_holder(struct db *db, const char *org_id, const char *sandbox_id,
+				 struct error *err);
+
 int secret_put(struct db *db, const struct stored_secret *secret, struct error *err);
 
 /* Gives the parent's own secrets to the forks that are being created from that snapshot. */

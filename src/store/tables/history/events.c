@@ -3,11 +3,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
-#define PLACED_AT_ONCE 128
-#define PLACING                                                                          \
-	"events" /* the subject of the transactions that give places, so they take turns \
-		  */
-
 static const struct column event_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(event, id) },
 	{ "org_id", COLUMN_ARRAY, MEMBER(event, org_id) },
@@ -37,42 +32,46 @@ int event_add(struct db *db, const struct step *step, const char *type, const js
 		err);
 }
 
-static int place_one(struct db *db, const char *id, struct error *err)
+static int begin_for(struct transaction *transaction, struct db *db, enum durability durability,
+		     const char *org_id, struct error *err)
 {
-	return db_execute(db,
-			  "UPDATE events SET place = (SELECT max(place) + 1 FROM events AS own "
-			  "WHERE own.org_id = events.org_id) WHERE id = $1 AND place = 0",
-			  PARAMS(TEXT(id)), err);
+	return transaction_begin(transaction, db, durability, lock_name("events", org_id).text,
+				 err);
 }
 
 /* The commit is durable, because a client that has seen a place must never find another event
  * there. */
-int events_place(struct db *db, size_t *count, struct error *err)
+static int place_of_organisation(struct db *db, const char *org_id, struct error *err)
 {
-	scoped(strings) ids = { 0 };
-	if (db_texts(db, "SELECT id FROM events WHERE place = 0 ORDER BY id LIMIT $1",
-		     PARAMS(INT(PLACED_AT_ONCE)), &ids, err) < 0)
-		return -1;
-	*count = ids.count;
-	if (!ids.count)
-		return 0;
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, DURABLE, PLACING, err) < 0)
+	if (begin_for(&transaction, db, DURABLE, org_id, err) < 0)
 		return -1;
-	for (size_t i = 0; i < ids.count; i++)
-		if (place_one(db, ids.items[i], err) < 0)
-			return -1;
-	if (db_execute(db,
-		       "INSERT INTO event_placings VALUES (1, 1) ON CONFLICT (id) "
-		       "DO UPDATE SET placings = event_placings.placings + 1",
-		       NULL, err) < 0)
+	if (db_execute(
+		    db,
+		    "UPDATE events SET place = numbered.place FROM ("
+		    "  SELECT id, row_number() OVER (ORDER BY id) + "
+		    "  (SELECT max(place) FROM events WHERE org_id = $1) AS place FROM ("
+		    "  SELECT id FROM events WHERE org_id = $1 AND place = 0 ORDER BY id LIMIT $2"
+		    "  ) AS unplaced) AS numbered WHERE events.id = numbered.id",
+		    PARAMS(TEXT(org_id), INT(EVENTS_PLACED_AT_ONCE)), err) < 0)
 		return -1;
 	return transaction_commit(&transaction, err);
 }
 
-int events_count_placings(struct db *db, int64_t *count, struct error *err)
+int events_place(struct db *db, size_t *count, struct error *err)
 {
-	return db_number(db, "SELECT placings FROM event_placings", NULL, count, err);
+	scoped(strings) orgs = { 0 };
+	if (db_texts(db, "SELECT org_id FROM events WHERE place = 0 ORDER BY id LIMIT $1",
+		     PARAMS(INT(EVENTS_PLACED_AT_ONCE)), &orgs, err) < 0)
+		return -1;
+	*count = orgs.count;
+	strings_sort(&orgs);
+	for (size_t i = 0; i < orgs.count; i++) {
+		bool is_repeated = i && text_equal(orgs.items[i], orgs.items[i - 1]);
+		if (!is_repeated && place_of_organisation(db, orgs.items[i], err) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 int events_find_range(struct db *db, const char *org_id, struct event_range *range,
@@ -115,11 +114,11 @@ static int purge_organisation(struct db *db, const char *org_id, int64_t created
 	if (events_find_before(db, org_id, created_before, &last_old, err) < 0)
 		return -1;
 	int64_t last = lesser(greater(last_old, range.last - kept), range.last - 1);
-	for (int64_t first = range.first; first <= last; first += PLACED_AT_ONCE) {
+	for (int64_t first = range.first; first <= last; first += EVENTS_PLACED_AT_ONCE) {
 		scoped(transaction) transaction = { 0 };
-		if (transaction_begin_about(&transaction, db, LAZY, PLACING, err) < 0)
+		if (begin_for(&transaction, db, BULK, org_id, err) < 0)
 			return -1;
-		int64_t until = lesser(first + PLACED_AT_ONCE - 1, last);
+		int64_t until = lesser(first + EVENTS_PLACED_AT_ONCE - 1, last);
 		if (db_execute(db,
 			       "DELETE FROM events WHERE org_id = $1 AND place BETWEEN 1 AND $2",
 			       PARAMS(TEXT(org_id), INT(until)), err) < 0)

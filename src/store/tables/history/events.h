@@ -22,9 +22,10 @@ struct event {
 int event_add(struct db *db, const struct step *step, const char *type, const json_t *data,
 	      struct error *err);
 
-/* Gives some events their places, in a transaction of its own. `count` gets how many. */
+#define EVENTS_PLACED_AT_ONCE 128
+
+/* Gives some events their places, in transactions of its own. `count` is 0 if none was waiting. */
 int events_place(struct db *db, size_t *count, struct error *err);
-int events_count_placings(struct db *db, int64_t *count, struct error *err); /* by any server */
 
 /* Both ends are 0 for an organisation that has no events. */
 struct event_range {

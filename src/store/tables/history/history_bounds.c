@@ -24,7 +24,7 @@ static int remove_step(struct db *db, const char *id, int64_t step, struct error
 static int remove_some(struct db *db, const char *id, json_t *numbers, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, LAZY, id, err) < 0)
+	if (transaction_begin(&transaction, db, BULK, id, err) < 0)
 		return -1;
 	do {
 		size_t last = json_array_size(numbers) - 1;
@@ -62,7 +62,7 @@ static int remove_steps(struct db *db, const char *id, const char *kind, int64_t
 static int execute_about(struct db *db, const char *id, const char *sql, struct error *err)
 {
 	scoped(transaction) transaction = { 0 };
-	if (transaction_begin_about(&transaction, db, DURABLE, id, err) < 0)
+	if (transaction_begin(&transaction, db, DURABLE, id, err) < 0)
 		return -1;
 	if (db_execute(db, sql, PARAMS(TEXT(id)), err) < 0)
 		return -1;
@@ -73,7 +73,7 @@ static int drop_output(struct db *db, const char *id, int64_t last, struct error
 {
 	for (;;) {
 		scoped(transaction) transaction = { 0 };
-		if (transaction_begin_about(&transaction, db, LAZY, id, err) < 0)
+		if (transaction_begin(&transaction, db, BULK, id, err) < 0)
 			return -1;
 		int64_t oldest;
 		if (step_output_find_oldest(db, id, &oldest, err) < 0)

@@ -65,7 +65,16 @@ int expiry_list_idle_in_memory(struct db *db, const char *node_id, int64_t since
 			PARAMS(TEXT(node_id), INT(since)), sandbox_ids, err);
 }
 
-/* Every node asks this every second, and few are due. So the subqueries keep it on the index of due
+int expiry_find_earliest(struct db *db, const char *node_id, int64_t *due_at, struct error *err)
+{
+	return db_number(
+		db,
+		"SELECT coalesce(min(due_at), $2) FROM sandboxes JOIN expiry ON sandbox_id = id "
+		"WHERE node_id = $1",
+		PARAMS(TEXT(node_id), INT(NEVER)), due_at, err);
+}
+
+/* Nodes ask this often, and few are due. So the subqueries keep it on the index of due
  * times, and keep PostgreSQL from planning it anew for each time, which costs far more than the
  * run. */
 int expiry_list_due(struct db *db, const char *node_id, int64_t now, struct strings *sandbox_ids,

@@ -31,3 +31,5 @@ int expiry_list_idle_in_memory(struct db *db, const char *node_id, int64_t since
 			       struct strings *sandbox_ids, struct error *err);
 int expiry_list_due(struct db *db, const char *node_id, int64_t now, struct strings *sandbox_ids,
 		    struct error *err);
+/* Finds when the first of a node's sandboxes is due, which may be NEVER. */
+int expiry_find_earliest(struct db *db, const char *node_id, int64_t *due_at, struct error *err);

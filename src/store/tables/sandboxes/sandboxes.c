@@ -1,6 +1,8 @@
 #include "store/tables/sandboxes/sandboxes.h"
 
 #include "base/alloc.h"
+#include "store/tables/accounts/quotas.h"
+#include "store/tables/egress/secrets.h"
 
 #define PLACE "coalesce(place, id)"
 
@@ -53,23 +55,70 @@ static const struct column sandbox_columns[] = {
 	{ "updated_at", COLUMN_INT, MEMBER(sandbox, updated_at) },
 	{ "node_id", COLUMN_ARRAY, MEMBER(sandbox, node_id) },
 	{ "parcel", COLUMN_ARRAY, MEMBER(sandbox, archive) },
+	{ "last_parcel", COLUMN_ARRAY, MEMBER(sandbox, last_archive) },
 	{ "platform", COLUMN_ARRAY, MEMBER(sandbox, platform) },
 };
 static const struct table sandbox_table = TABLE("sandboxes", "sandbox", sandbox);
-
-void platform_print(char platform[static PLATFORM_SIZE], const char *vmm, const char *accelerator,
-		    const char *cpu)
-{
-	text_format(platform, PLATFORM_SIZE, "%s %s %s", vmm, accelerator, cpu);
-}
 
 void sandbox_clear(struct sandbox *sandbox)
 {
 	table_clear_record(&sandbox_table, sandbox);
 }
 
+/* What one sandbox takes of its organisation's quota. */
+struct usage_row {
+	char org_id[ID_SIZE]; /* empty for a sandbox that has no record */
+	enum sandbox_state state;
+	int64_t vcpu, memory_mib;
+};
+
+static const struct column usage_row_columns[] = {
+	{ "org_id", COLUMN_ARRAY, MEMBER(usage_row, org_id) },
+	{ "state", COLUMN_ENUM, MEMBER(usage_row, state), sandbox_state_names },
+	{ "vcpu", COLUMN_INT, MEMBER(usage_row, vcpu) },
+	{ "memory_mib", COLUMN_INT, MEMBER(usage_row, memory_mib) },
+};
+static const struct table usage_table = TABLE("sandboxes", "sandbox", usage_row);
+
+static int find_usage(struct db *db, const char *id, struct usage_row *usage, struct error *err)
+{
+	*usage = (struct usage_row){ 0 };
+	if (table_find(db, &usage_table, "WHERE id = $1", PARAMS(TEXT(id)), usage, err) < 0)
+		return err->kind == ERR_NOT_FOUND ? 0 : -1;
+	return 0;
+}
+
+static void add_usage(const struct usage_row *usage, int sign, struct amounts *change)
+{
+	if (!usage->org_id[0])
+		return;
+	change->sandboxes += sign;
+	enum sandbox_state state = usage->state;
+	if (state == SANDBOX_SUSPENDED || state == SANDBOX_STOPPED || state == SANDBOX_FAILED)
+		return;
+	change->running += sign;
+	change->vcpu += sign * usage->vcpu;
+	change->memory_mib += sign * usage->memory_mib;
+}
+
+static int count_change(struct db *db, const struct sandbox *sandbox, struct error *err)
+{
+	struct usage_row before;
+	if (find_usage(db, sandbox->id, &before, err) < 0)
+		return -1;
+	struct usage_row after = { "", sandbox->state, sandbox->resolved.vcpu,
+				   sandbox->resolved.memory_mib };
+	text_copy(after.org_id, sandbox->org_id);
+	struct amounts change = { 0 };
+	add_usage(&before, -1, &change);
+	add_usage(&after, 1, &change);
+	return quota_count(db, sandbox->org_id, &change, err);
+}
+
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err)
 {
+	if (count_change(db, sandbox, err) < 0)
+		return -1;
 	json_auto_t *no_mounts = json_array();
 	json_auto_t *no_replay = json_object();
 	struct sandbox row = *sandbox; /* which owns nothing */
@@ -126,14 +175,17 @@ int sandbox_remove(struct db *db, const char *id, struct error *err)
 		"WHERE sandbox_id = $1 AND state = 'creating'",
 		"UPDATE snapshots SET doomed = 1 "
 		"WHERE sandbox_id = $1 AND (tier <> 'manual' OR state = 'failed')",
-		"DELETE FROM secrets "
-		"WHERE id IN (SELECT secret_id FROM secret_holders WHERE sandbox_id = $1) "
-		"AND NOT EXISTS (SELECT 1 FROM secret_holders "
-		"WHERE secret_id = secrets.id AND sandbox_id <> $1)",
 		"DELETE FROM sandboxes WHERE id = $1",
 	};
+	struct usage_row usage;
+	if (find_usage(db, id, &usage, err) < 0)
+		return -1;
+	if (secret_remove_of_last_holder(db, usage.org_id, id, err) < 0)
+		return -1;
 	FOREACH(sql, statements)
 		if (db_execute(db, *sql, PARAMS(TEXT(id)), err) < 0)
 			return -1;
-	return 0;
+	struct amounts change = { 0 };
+	add_usage(&usage, -1, &change);
+	return quota_count(db, usage.org_id, &change, err);
 }

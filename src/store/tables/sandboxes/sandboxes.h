@@ -31,7 +31,7 @@ struct resources {
 	int64_t vcpu, memory_mib, disk_mib;
 };
 
-#define PLATFORM_SIZE 96
+#define PLATFORM_SIZE 112
 /* A member that a stored network policy may have beside its rules: see control/egress/policies.h.
  */
 #define POLICY_WORDING "wording"
@@ -63,7 +63,8 @@ struct sandbox {
 
 	/* In a cluster: */
 	char node_id[ID_SIZE];
-	char archive[ID_SIZE]; /* it is in the bucket under this name, and has not run since */
+	char archive[ID_SIZE];      /* it is in the bucket under this name, and has not run since */
+	char last_archive[ID_SIZE]; /* its next one holds only the differences from this */
 	char platform[PLATFORM_SIZE]; /* that its memory needs */
 };
 
@@ -72,10 +73,8 @@ static inline const char *sandbox_place(const struct sandbox *sandbox)
 	return sandbox->place[0] ? sandbox->place : sandbox->id;
 }
 
-void platform_print(char platform[static PLATFORM_SIZE], const char *vmm, const char *accelerator,
-		    const char *cpu);
-
 void sandbox_clear(struct sandbox *sandbox);
+/* This and sandbox_remove need the sandbox's lock, and keep its organisation's counters. */
 int sandbox_put(struct db *db, const struct sandbox *sandbox, struct error *err);
 int sandbox_find(struct db *db, const char *id, struct sandbox *sandbox, struct error *err);
 json_t *sandbox_find_mounts(struct db *db, const char *id,

@@ -5,8 +5,8 @@
 #define VISIBLE "org_id = $1 AND " WITHIN_SCOPE " AND doomed = 0 "
 
 const char *const snapshot_state_names[] = { "creating", "ready", "failed", NULL };
-const char *const snapshot_tier_names[] = { "manual", "periodic", "ephemeral", "checkpoint",
-					    "fork",   "build",    "recording", NULL };
+const char *const snapshot_tier_names[] = { "manual", "periodic", "ephemeral", "checkpoint", "fork",
+					    "build",  "move",     "recording", NULL };
 
 static const struct column snapshot_columns[] = {
 	{ "id", COLUMN_ARRAY, MEMBER(snapshot, id) },

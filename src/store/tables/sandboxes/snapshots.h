@@ -14,6 +14,7 @@ enum snapshot_tier {
 	TIER_CHECKPOINT,
 	TIER_FORK,
 	TIER_BUILD,
+	TIER_MOVE,      /* what a drain copies ahead */
 	TIER_RECORDING, /* see checkpoints.h */
 };
 extern const char *const snapshot_tier_names[];

@@ -17,6 +17,13 @@ struct volume {
 	int64_t created_at, updated_at;
 };
 
+/* Whoever makes, resizes or deletes an organisation's volumes holds this lock. A mount shares it.
+ */
+static inline struct lock_name volumes_lock_name(const char *org_id)
+{
+	return lock_name("volumes", org_id);
+}
+
 int volume_put(struct db *db, const struct volume *volume, struct error *err);
 int volume_note_used(struct db *db, const char *id, int64_t used_bytes, struct error *err);
 int volume_remove(struct db *db, const char *id, struct error *err);

@@ -119,20 +119,40 @@ int cache_release_all(struct db *db, const struct owner *owner, struct error *er
 			  PARAMS(TEXT(owner->text)), err);
 }
 
+/* An entry that a build has used since it was listed stays. */
+static int remove_entry(struct db *db, const struct cache_entry *entry, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, LAZY, entry->key.hex, err) < 0)
+		return -1;
+	if (db_execute(db, "DELETE FROM build_cache WHERE digest = $1 AND used_at = $2",
+		       PARAMS(TEXT(entry->key.hex), INT(entry->used_at)), err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
 int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct error *err)
 {
-	return db_execute(
-		db,
-		"DELETE FROM build_cache WHERE NOT EXISTS (SELECT 1 FROM builds "
-		"  WHERE completed_at = 0 AND builds.owner = build_cache.owner "
-		"  AND created_at <= used_at) "
-		"AND (is_transient = 1 OR used_at < $1 OR digest IN (SELECT digest FROM ("
-		"  SELECT entry.digest, sum(coalesce(snapshots.size_bytes, images.own_bytes)) "
-		"  OVER (ORDER BY used_at DESC, entry.digest) AS total FROM build_cache AS entry "
-		"  LEFT JOIN snapshots ON snapshots.id = entry.snapshot_id "
-		"  LEFT JOIN images ON images.digest = entry.image "
-		"  WHERE is_transient = 0) AS sums WHERE total > $2))",
-		PARAMS(INT(unused_since), INT(most_bytes)), err);
+	scoped(records) surplus = { 0 };
+	if (table_list(
+		    db, &cache,
+		    "WHERE NOT EXISTS (SELECT 1 FROM builds "
+		    "  WHERE completed_at = 0 AND builds.owner = build_cache.owner "
+		    "  AND created_at <= used_at) "
+		    "AND (is_transient = 1 OR used_at < $1 OR digest IN (SELECT digest FROM ("
+		    "  SELECT entry.digest, sum(coalesce(snapshots.size_bytes, images.own_bytes)) "
+		    "  OVER (ORDER BY used_at DESC, entry.digest) AS total FROM build_cache AS "
+		    "entry "
+		    "  LEFT JOIN snapshots ON snapshots.id = entry.snapshot_id "
+		    "  LEFT JOIN images ON images.digest = entry.image "
+		    "  WHERE is_transient = 0) AS sums WHERE total > $2))",
+		    PARAMS(INT(unused_since), INT(most_bytes)), &surplus, err) < 0)
+		return -1;
+	const struct cache_entry *entries = surplus.items;
+	for (size_t i = 0; i < surplus.count; i++)
+		if (remove_entry(db, &entries[i], err) < 0)
+			return -1;
+	return 0;
 }
 
 int image_put(struct db *db, const struct image_record *image, struct error *err)
@@ -198,6 +218,27 @@ int image_list_in_use(struct db *db, struct strings *digests, struct error *err)
 int image_list_of_variants(struct db *db, struct strings *digests, struct error *err)
 {
 	return db_texts(db, "SELECT DISTINCT image FROM variants", NULL, digests, err);
+}
+
+int image_count_users(struct db *db, const char *digest, int64_t *count, struct error *err)
+{
+	return db_number(db,
+			 "SELECT count(*) FROM (SELECT image FROM variants "
+			 "UNION ALL SELECT image FROM build_cache) AS users WHERE image = $1",
+			 PARAMS(TEXT(digest)), count, err);
+}
+
+int image_list_lineage(struct db *db, const char *digest, struct strings *digests,
+		       struct error *err)
+{
+	strings_add(digests, "%s", digest);
+	return db_texts(
+		db,
+		"WITH RECURSIVE bases (digest, depth) AS ("
+		"  SELECT base, 1 FROM images WHERE digest = $1 UNION ALL "
+		"  SELECT base, depth + 1 FROM bases JOIN images USING (digest) WHERE depth < 255) "
+		"SELECT digest FROM bases WHERE digest <> '' ORDER BY depth",
+		PARAMS(TEXT(digest)), digests, err);
 }
 
 int image_list_unused(struct db *db, struct strings *digests, struct error *err)

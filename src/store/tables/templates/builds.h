@@ -51,6 +51,7 @@ int cache_put(struct db *db, const struct cache_entry *entry, struct error *err)
 int cache_find(struct db *db, const char *key, struct cache_entry *entry,
 	       struct error *err); /* unless it is transient */
 int cache_release_all(struct db *db, const struct owner *owner, struct error *err);
+/* It takes transactions of its own. */
 int cache_trim(struct db *db, int64_t unused_since, int64_t most_bytes, struct error *err);
 
 struct image_record {
@@ -65,4 +66,8 @@ int image_size(struct db *db, const char *digest, int64_t *size_bytes, struct er
 int image_remove(struct db *db, const char *digest, struct error *err);
 int image_list_in_use(struct db *db, struct strings *digests, struct error *err);
 int image_list_of_variants(struct db *db, struct strings *digests, struct error *err);
+int image_count_users(struct db *db, const char *digest, int64_t *count, struct error *err);
+/* Lists the image, its base, the base of that, and so on. */
+int image_list_lineage(struct db *db, const char *digest, struct strings *digests,
+		       struct error *err);
 int image_list_unused(struct db *db, struct strings *digests, struct error *err);

@@ -174,14 +174,49 @@ int variant_list(struct db *db, const char *template_id, struct records *variant
 			  PARAMS(TEXT(template_id)), variants, err);
 }
 
+struct lock_name image_lock_name(const char *digest)
+{
+	return lock_name("contents", digest);
+}
+
+int variant_hold(struct db *db, const char *digest, struct error *err)
+{
+	int64_t count;
+	if (db_lock(db, image_lock_name(digest).text, LOCK_SHARED, err) < 0)
+		return -1;
+	if (db_number(db, "SELECT count(*) FROM variants WHERE digest = $1", PARAMS(TEXT(digest)),
+		      &count, err) < 0)
+		return -1;
+	if (!count)
+		return error_set(err, ERR_UNAVAILABLE, "the template has just changed; try again");
+	return 0;
+}
+
+#define UNUSED                                                                              \
+	"digest IN (SELECT digest FROM variants EXCEPT SELECT digest FROM tags) "           \
+	"AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE template_digest = variants.digest) " \
+	"AND NOT EXISTS (SELECT 1 FROM snapshots WHERE template_digest = variants.digest)"
+
+static int remove_if_unused(struct db *db, const char *digest, struct error *err)
+{
+	scoped(transaction) transaction = { 0 };
+	if (transaction_begin(&transaction, db, LAZY, image_lock_name(digest).text, err) < 0)
+		return -1;
+	if (db_execute(db, "DELETE FROM variants WHERE digest = $1 AND " UNUSED,
+		       PARAMS(TEXT(digest)), err) < 0)
+		return -1;
+	return transaction_commit(&transaction, err);
+}
+
 int variant_purge(struct db *db, struct error *err)
 {
-	return db_execute(db,
-			  "DELETE FROM variants WHERE digest IN (SELECT digest FROM variants "
-			  "EXCEPT SELECT digest FROM tags "
-			  "EXCEPT SELECT template_digest FROM snapshots) AND NOT EXISTS "
-			  "(SELECT 1 FROM sandboxes WHERE template_digest = variants.digest)",
-			  NULL, err);
+	scoped(strings) unused = { 0 };
+	if (db_texts(db, "SELECT digest FROM variants WHERE " UNUSED, NULL, &unused, err) < 0)
+		return -1;
+	for (size_t i = 0; i < unused.count; i++)
+		if (remove_if_unused(db, unused.items[i], err) < 0)
+			return -1;
+	return 0;
 }
 
 int tag_put(struct db *db, const char *template_id, const char *tag, const char *digest,

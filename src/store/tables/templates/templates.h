@@ -58,6 +58,12 @@ int variant_put(struct db *db, const struct variant *variant, struct error *err)
 int variant_find(struct db *db, const char *digest, struct variant *variant, struct error *err);
 int variant_list(struct db *db, const char *template_id, struct records *variants,
 		 struct error *err); /* newest first */
+/* The lock of the image or the variant with that digest. Whoever comes to refer to it shares the
+ * lock, and whoever removes it holds the lock alone. */
+struct lock_name image_lock_name(const char *digest);
+/* Keeps a variant that has been found from being purged before this transaction ends. */
+int variant_hold(struct db *db, const char *digest, struct error *err);
+/* It takes transactions of its own. */
 int variant_purge(struct db *db, struct error *err);
 
 /* A variant belongs to a template by the tag "@" and its digest, whatever other tags it has. */
