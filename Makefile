@@ -8,6 +8,7 @@ PYTHON := build/venv/bin/python
 GUEST := $(addprefix build/guest/,vmlinux modules.img seed.img initramfs.cpio)
 PEERS := $(addprefix build/peers/,editors.tar node.squashfs promtool servers.tar \
 	e2b-baseline/ready e2b-newest/ready e2b-javascript/ready mcp/ready)
+CLUSTER_PEERS := $(addprefix build/peers/,s3/bin/minio pgbouncer-bookworm.tar pgbouncer-trixie.tar)
 KUBERNETES := build/peers/kubernetes/ready build/peers/containerd/ready build/container.tar
 E2E = $(SUDO) env AIRLOCK_TEST_CLUSTER=$(AIRLOCK_TEST_CLUSTER) $(PYTHON) -B -m pytest \
 	-n $(JOBS) --dist loadfile
@@ -86,8 +87,8 @@ test-kvm: setup image tools peers
 	@$(SUDO) env AIRLOCK_TEST_FIRECRACKER="$(AIRLOCK_TEST_FIRECRACKER)" scripts/test-kvm $(ARGS)
 
 test-cluster: setup image sanitized tools peers
-	@$(MAKE) --no-print-directory -s build/peers/s3/bin/minio
-	@$(MAKE) --no-print-directory -s $(KUBERNETES)
+	@$(MAKE) --no-print-directory -s $(CLUSTER_PEERS)
+	@$(MAKE) --no-print-directory -s $(KUBERNETES) build/peers/release/ready
 	$(SUDO) $(PYTHON) -B -m pytest -o testpaths=tests/cluster $(ARGS)
 
 fuzz:
@@ -97,8 +98,8 @@ fuzz:
 bench: setup image tools
 	@scripts/setup bench
 	@$(MAKE) --no-print-directory -s build/peers/servers.tar build/peers/runsc
-ifneq ($(filter cluster placement,$(or $(ARGS),cluster)),)
-	@$(MAKE) --no-print-directory -s build/peers/s3/bin/minio
+ifneq ($(filter cluster moves placement,$(or $(ARGS),cluster)),)
+	@$(MAKE) --no-print-directory -s $(CLUSTER_PEERS)
 	@ninja -C build simulated-nodes
 endif
 	$(SUDO) unshare --net $(PYTHON) -B -m bench $(ARGS)
@@ -182,6 +183,11 @@ build/peers/servers.tar:
 	echo "==> Fetching servers for the tests and the benchmark (about 30 s)"
 	$(UNPACK) \
 		--include=busybox-static,dash,docker-registry,haproxy,nginx,openssh-server,postgresql-15 bookworm - >$@
+
+# Debian 13's carries prepared statements from one session to the next, and Debian 12's does not.
+build/peers/pgbouncer-%.tar: | build/peers
+	echo "==> Fetching PgBouncer for the cluster's tests (about 20 s)"
+	$(UNPACK) --include=base-files,pgbouncer $* - >$@
 
 build/peers/s3/bin/minio: | build/peers
 	command -v micromamba >/dev/null || \

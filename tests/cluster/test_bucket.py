@@ -1,30 +1,16 @@
 """What goes to the bucket, what comes back from it, and what leaves it."""
 
-import hashlib
 import os
 import subprocess
 import uuid
 
 from durable import mark, marks
-from guest_files import Files
-from harness import BUILD, ENVIRONMENT, eventually, holds
-from scenes import small_template
+from harness import BUILD, ENVIRONMENT, eventually, holds, succeed
+from scenes import fill, has, small_template
 
 from client import expect
 
 MIB = 1 << 20
-
-
-def fill(box, path, size):
-    """With bytes that neither compress nor are anywhere else."""
-    data = os.urandom(size)
-    assert Files(box).put(path, data).is_success
-    box.sh("sync")
-    return data
-
-
-def has(box, path, data):
-    return box.sh(f"md5sum <{path}").split()[0] == hashlib.md5(data).hexdigest()
 
 
 def beside_a_saved_one(api):
@@ -143,3 +129,13 @@ def test_the_s3_client_agrees_with_a_real_server(site):
     result = subprocess.run([BUILD / "tests/unit/test_s3_server"], env=env, capture_output=True)
     assert result.returncode == 0, result
     assert b"SKIPPED" not in result.stdout + result.stderr
+
+
+def test_a_bucket_with_object_lock_takes_and_returns_a_sandbox(new_cluster):
+    new_cluster.blobs = new_cluster.site.s3.fresh_with_object_lock()
+    cluster = new_cluster.add(1, 2).start()
+    box = mark(cluster.api.create(), 1)
+    home = cluster.node_of(box)
+    succeed(cluster.servers[0], "node", "drain", home.name)
+    eventually(lambda: box.state() == "running", 60)
+    assert (marks(box), cluster.running(box)) == ((1, 1), cluster.others(home))

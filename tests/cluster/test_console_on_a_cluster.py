@@ -12,6 +12,8 @@ from browsing import (
     screen_of,
     see,
 )
+from durable import mark, marks
+from harness import eventually
 
 
 def test_it_reaches_a_sandbox_on_a_node_and_drains_another(cluster, api):
@@ -33,3 +35,26 @@ def test_it_reaches_a_sandbox_on_a_node_and_drains_another(cluster, api):
         see(row(page, idle.name)).to_contain_text("draining")
         press(page, f"Undrain {idle.name}")
         see(row(page, idle.name)).to_contain_text("ready")
+
+
+def test_it_cordons_a_node_drains_its_sandbox_and_removes_it_once_lost(cluster, api):
+    box = mark(api.create(), 1)
+    home = cluster.node_of(box)
+    with chromium() as browser, Visitor(browser, cluster.servers[1]) as visitor:
+        page = visitor.open("nodes")
+        press(page, f"Cordon {home.name}")
+        see(row(page, home.name)).to_contain_text("cordoned")
+        press(page, f"Uncordon {home.name}")
+        see(row(page, home.name)).to_contain_text("ready")
+
+        press(page, f"Drain {home.name}")
+        answer(page, "Drain")
+        eventually(lambda: cluster.node_of(box) is not home and box.state() == "running", 60)
+        assert marks(box) == (1, 1)
+
+        home.cut_power()
+        home.await_state("lost")
+        press(page, f"Remove {home.name}")
+        answer(page, "Remove")
+        see(row(page, home.name)).to_have_count(0)
+    assert home.name not in cluster.listed()

@@ -2,7 +2,10 @@
 
 from durable import mark, marks, revive
 from harness import PATIENCE, eventually, refusal, succeed
-from scenes import never_twice, throughout
+from members import NODES
+from scenes import fill, has_on_disk, never_twice, throughout
+
+from client import expect
 
 COUNT = "until [ -e /root/enough ]; do echo $$ $((n += 1)); sleep 0.1; done; exit 5"
 
@@ -59,6 +62,51 @@ def test_a_sandbox_with_nowhere_to_go_runs_on(cluster, api):
         assert api.post("/v1/sandboxes").status_code == 503
     eventually(lambda: cluster.node_of(box) is not home and box.state() == "running", 60)
     assert marks(box) == (1, 1)
+
+
+def test_a_drain_copies_ahead_and_leaves_no_snapshot(cluster, api):
+    box = mark(api.create(), 1)
+    home, data = cluster.node_of(box), fill(box, "/root/data", 32 << 20)
+    with never_twice(cluster, box):
+        succeed(cluster.servers[0], "node", "drain", home.name)
+        eventually(lambda: box.state() == "running", 60)
+    assert (marks(box), has_on_disk(box, "/root/data", data)) == ((1, 1), True)
+
+    [(last,)] = cluster.database.sql("SELECT last_parcel FROM sandboxes WHERE id = ?", box.id)
+    sizes = cluster.blobs.sizes()
+    assert 0 < sum(sizes[key] for key in sizes if key.startswith(f"parcels/{last}/")) < 8 << 20
+    assert expect(api.get("/v1/snapshots"), 200)["data"] == []
+    eventually(lambda: not cluster.database.sql("SELECT id FROM snapshots"), 120)
+
+
+def test_a_cordoned_node_keeps_its_sandboxes_and_gets_no_more(cluster, api):
+    server, box = cluster.servers[0], mark(api.create(), 1)
+    home = cluster.node_of(box)
+    succeed(server, "node", "cordon", home.name)
+    assert expect(api.get(f"{NODES}/{home.id}"), 200)["state"] == "cordoned"
+    assert home not in [cluster.node_of(api.create()) for _ in range(4)]
+    box.do("suspend")
+    assert (marks(revive(box)), cluster.running(box)) == ((1, 1), [home])
+    assert home.restart().item()["state"] == "cordoned"
+
+    succeed(server, "node", "uncordon", home.name)
+    assert home.item()["state"] == "ready"
+    gentle = api.post(f"{NODES}/{home.id}:drain", json={"mode": "gentle"})
+    assert expect(gentle, 200)["state"] == "cordoned"
+    throughout(2, lambda: cluster.running(box) == [home])
+
+
+def test_health_tells_a_lost_node_from_a_live_one(cluster, api):
+    node = cluster.nodes[0]
+    path = f"{NODES}/{node.id}/health"
+    health = expect(api.get(path), 200)
+    assert (health["reachable"], health["healthy"], health["error"]) == (True, True, None)
+    node.kill()
+    node.await_state("lost")
+    health = expect(api.get(path), 200)
+    assert (health["reachable"], health["healthy"]) == (False, False)
+    assert "lease" in health["error"]
+    expect(api.get(f"{NODES}/node_00000000-0000-0000-0000-000000000000/health"), 404)
 
 
 def test_a_node_can_drain_as_it_exits(cluster):

@@ -150,13 +150,13 @@ def test_a_claim_becomes_the_volume_dir(kubernetes):
     assert f"--volume-dir={mount['mountPath']}" in container["args"]
 
 
-def test_each_peer_port_is_open_only_to_the_other_role(kubernetes):
+def test_each_peer_port_is_open_only_to_members(kubernetes):
     objects = accepted(kubernetes, MOST)
     api, node = (pod["metadata"]["labels"] for pod in pods_of(objects))
-    for role, own, callers in [("api", api, [node]), ("node", node, [api, node])]:
+    for role, own in [("api", api), ("node", node)]:
         policy = objects["NetworkPolicy", role]["spec"]
         assert policy["podSelector"] == {"matchLabels": own}
         assert {rule["ports"][0]["port"]: rule["from"] for rule in policy["ingress"]} == {
-            7443: [{"podSelector": {"matchLabels": each}} for each in callers],
+            7443: [{"podSelector": {"matchLabels": each}} for each in (api, node)],
             **({8080: MOST["networkPolicy"]["clients"]} if role == "api" else {}),
         }

@@ -2,10 +2,13 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import pytest
 from accounts import ORGS, new_key
 from durable import delete_all
+from harness import eventually
 
 from client import WAIT, expect
 
@@ -51,6 +54,36 @@ def test_concurrent_creates_stop_at_the_quota(api, tenant, field):
     assert api.create().state() == "running"
     boxes[0].delete()
     assert [bool(tenant.create(turn)) for turn in range(2)] == [True, False]
+
+
+def test_racing_wakes_stop_at_the_quota(cluster, tenant):
+    def wake(box):
+        box.api.post(f"{box.path}:wake", headers=WAIT)
+        return box.state()
+
+    boxes = [tenant.create(turn) for turn in range(4)]
+    for box in boxes:
+        box.do("suspend")
+    tenant.limit(max_running=2)
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(wake, boxes)) == ["running"] * 2 + ["suspended"] * 2
+
+
+def test_a_server_that_dies_among_racing_creates_leaves_the_count_right(cluster, tenant):
+    def create(turn):
+        with suppress(httpx.TransportError):
+            tenant.apis[turn % 2].post("/v1/sandboxes", json=SIZE)
+
+    tenant.limit(max_sandboxes=3)
+    with ThreadPoolExecutor(10) as pool:
+        for turn in range(10):
+            pool.submit(create, turn)
+        eventually(tenant.apis[1].sandbox_ids)
+        cluster.servers[0].kill()
+    while tenant.create(1):
+        assert len(tenant.apis[1].sandbox_ids()) <= 3
+    assert len(tenant.apis[1].sandbox_ids()) == 3
+    tenant.apis.reverse()
 
 
 def test_forks_and_wakes_count_too(cluster, tenant):

@@ -1,5 +1,6 @@
 """MinIO, which checks every signature, and enough of an S3 client to look into a bucket."""
 
+import base64
 import datetime
 import hashlib
 import hmac
@@ -15,6 +16,9 @@ from parts import Part
 from peers import BUILT
 
 BUCKET, REGION = "airlock", "eu-west-1"
+RETENTION = b"""<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>
+<Rule><DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention></Rule>
+</ObjectLockConfiguration>"""
 
 
 def sha256(data):
@@ -51,10 +55,11 @@ class S3(Part):
             return self.request("GET", "/").is_success
         return False
 
-    def request(self, method, path, query=(), body=b""):
+    def request(self, method, path, query=(), body=b"", headers=()):
         now = datetime.datetime.now(datetime.UTC).strftime("%Y%m%dT%H%M%SZ")
         path, query = quote(path), urlencode(sorted(dict(query).items()), quote_via=quote)
         fields = {"host": self.authority, "x-amz-content-sha256": sha256(body), "x-amz-date": now}
+        fields = dict(sorted({**fields, **dict(headers)}.items()))
         names, scope = ";".join(fields), f"{now[:8]}/{REGION}/s3/aws4_request"
         lines = [f"{name}:{value}" for name, value in fields.items()]
         canonical = "\n".join([method, path, query, *lines, "", names, sha256(body)])
@@ -68,13 +73,21 @@ class S3(Part):
         )
         return self.http.request(method, f"{path}?{query}", headers=fields, content=body)
 
-    def call(self, method, key, **options):
-        response = self.request(method, f"/{BUCKET}/{key}", **options)
+    def call(self, method, key, bucket=BUCKET, **options):
+        response = self.request(method, f"/{bucket}/{key}", **options)
         assert response.is_success, response.text
         return response.content
 
     def fresh(self):
         return Prefix(self, f"under/{uuid.uuid4().hex[:12]}")
+
+    def fresh_with_object_lock(self):
+        """In a bucket of its own, where no version of an object can be deleted for a day."""
+        bucket = f"locked-{uuid.uuid4().hex[:12]}"
+        self.call("PUT", "", bucket, headers={"x-amz-bucket-object-lock-enabled": "true"})
+        digest = {"content-md5": base64.b64encode(hashlib.md5(RETENTION).digest()).decode()}
+        self.call("PUT", "", bucket, query={"object-lock": ""}, body=RETENTION, headers=digest)
+        return Prefix(self, "under", bucket)
 
     def close(self):
         self.http.close()
@@ -84,15 +97,15 @@ class S3(Part):
 class Prefix:
     """One cluster's share of the bucket. Keys are relative to it."""
 
-    def __init__(self, server, path):
-        self.server, self.path = server, path
-        self.url = f"s3://{BUCKET}/{path}?region={REGION}&endpoint={server.url}"
+    def __init__(self, server, path, bucket=BUCKET):
+        self.server, self.path, self.bucket = server, path, bucket
+        self.url = f"s3://{bucket}/{path}?region={REGION}&endpoint={server.url}"
 
     def sizes(self):
         """Of every object, by key."""
         found, query = {}, {"list-type": "2", "prefix": f"{self.path}/"}
         while True:
-            page = ElementTree.fromstring(self.server.call("GET", "", query=query))
+            page = ElementTree.fromstring(self.server.call("GET", "", self.bucket, query=query))
             for item in page.iterfind("{*}Contents"):
                 key = item.findtext("{*}Key").removeprefix(f"{self.path}/")
                 found[key] = int(item.findtext("{*}Size"))
@@ -104,10 +117,10 @@ class Prefix:
         return {key: size for key, size in self.sizes().items() if key not in before}
 
     def get(self, key):
-        return self.server.call("GET", f"{self.path}/{key}")
+        return self.server.call("GET", f"{self.path}/{key}", self.bucket)
 
     def put(self, key, data):
-        self.server.call("PUT", f"{self.path}/{key}", body=data)
+        self.server.call("PUT", f"{self.path}/{key}", self.bucket, body=data)
 
     def copy_to(self, other):
         for key in self.sizes():

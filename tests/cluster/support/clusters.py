@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from buckets import S3
-from databases import Postgres
+from databases import PgBouncer, Postgres
 from durable import delete_all
 from harness import Server, eventually
 from lan import Loopback
@@ -87,11 +87,25 @@ class Cluster(ExitStack):
 
     def member(self, kind, name):
         """One that is not started, and not counted among `servers` or `nodes`."""
-        made = kind(self, name, self.lan.host(routed=kind is Node))
+        return self._adopt(kind(self, name, self.lan.host(routed=kind is Node)))
+
+    def _adopt(self, made):
         self.site.parts.append(made)
         self.callback(self.site.parts.remove, made)
         self.callback(made.close)
         return made
+
+    def install(self, service):
+        """Starts a service that only this cluster uses."""
+        self._adopt(service).install()
+        return service
+
+    def use_pgbouncer(self, suite, pool_size):
+        """For the members that start from now on."""
+        server, folder = self.database.server, self.folder / "pgbouncer"
+        pooler = self.install(PgBouncer(server, self.lan.host(), folder, suite, pool_size))
+        self.database.url = pooler.url_of(self.database)
+        return pooler
 
     def add(self, servers=0, nodes=0, label=""):
         for _ in range(servers):
@@ -177,7 +191,7 @@ class Cluster(ExitStack):
                 member.stop()
         self.start()
         for node in self.nodes:
-            if node.item()["state"] == "draining":
+            if node.item()["state"] in ("draining", "cordoned"):
                 node.undrain()
         assert not dead, "\n".join(last_words)
         for member in self.members:

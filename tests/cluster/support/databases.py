@@ -6,11 +6,12 @@ import secrets
 import signal
 import uuid
 
+from harness import eventually
 from parts import Part
 from peers import Peers
 
 DATA = "/tmp/db"
-ACCESS = "local all all trust\nhost all airlock all scram-sha-256\n"
+ACCESS = "local all all trust\nhost all airlock all scram-sha-256\nhost replication all all trust\n"
 
 
 def literal(value):
@@ -39,7 +40,7 @@ class Postgres(Part):
             self.process = self.peers.spawn(self.host.namespace, *argv, user="nobody", stderr=log)
 
     def is_ready(self):
-        return "ready to accept connections" in self.log()
+        return "ready to accept" in self.log()
 
     def run(self, *argv):
         return self.peers.run(self.host.namespace, *argv, user="nobody")
@@ -62,6 +63,73 @@ class Postgres(Part):
             if not self.process and self.log(0):
                 self.start()
             super().close()
+
+
+class Standby(Postgres):
+    """Replicates synchronously: the primary commits nothing that it lacks."""
+
+    def __init__(self, primary, host, folder):
+        super().__init__(host, folder)
+        self.name, self.primary, self.password = "standby", primary, primary.password
+
+    def install(self):
+        primary = self.primary
+        source = f"host={primary.host.address} port={primary.port} user=nobody"
+        self.run("pg_basebackup", "-d", source, "-D", DATA, "-R", "--no-sync", "--checkpoint=fast")
+        self.start()
+        primary.restart("--synchronous-standby-names=*")
+        state = "SELECT sync_state FROM pg_stat_replication"
+        eventually(lambda: primary.as_superuser(state) == "sync", 60)
+
+    def promote(self):
+        self.run("pg_ctl", "promote", "-D", DATA)
+
+
+class PgBouncer(Part):
+    """In transaction mode, from the Debian release `suite`."""
+
+    def __init__(self, server, host, folder, suite, pool_size):
+        super().__init__("pgbouncer", host, folder)
+        self.server, self.pool_size, self.peers = server, pool_size, Peers(f"pgbouncer-{suite}")
+
+    def install(self):
+        server = self.server
+        secret = server.as_superuser("SELECT rolpassword FROM pg_authid WHERE rolname = 'airlock'")
+        self.peers.write("/users", f'"airlock" "{secret}"\n')
+        lines = [
+            "[databases]",
+            f"* = host={server.host.address} port={server.port}",
+            "[pgbouncer]",
+            f"listen_addr = {self.host.address}",
+            f"listen_port = {self.port}",
+            "auth_type = scram-sha-256",
+            "auth_file = /users",
+            "pool_mode = transaction",
+            f"default_pool_size = {self.pool_size}",
+            "max_client_conn = 8000",
+            "log_connections = 0",
+            "log_disconnections = 0",
+        ]
+        self.peers.write("/pgbouncer.ini", "\n".join(lines) + "\n")
+        self.start()
+
+    def launch(self):
+        argv = ["pgbouncer", "/pgbouncer.ini"]
+        with self.open_log() as log:
+            self.process = self.peers.spawn(self.host.namespace, *argv, user="nobody", stderr=log)
+
+    def is_ready(self):
+        return "process up" in self.log()
+
+    def url_of(self, database):
+        credentials = f"airlock:{self.server.password}"
+        return f"postgres://{credentials}@{self.host.address}:{self.port}/{database.name}"
+
+    def close(self):
+        """A signal would have it wait for its clients."""
+        with self.peers:
+            if self.process:
+                self.kill()
 
 
 class Database:

@@ -38,7 +38,7 @@ def nobody_can_run_it():
 class Member(Part):
     """`flags` are those that it was last started with, besides the usual."""
 
-    wrapper = ()
+    wrapper, build = (), BUILD
 
     def __init__(self, cluster, name, host):
         super().__init__(name, host, cluster.folder / name)
@@ -56,7 +56,7 @@ class Member(Part):
 
     def launch(self, *flags):
         self.flags = flags
-        argv = [*self.wrapper, BUILD / "airlock", *self.command(*flags)]
+        argv = [*self.wrapper, self.build / "airlock", *self.command(*flags)]
         self.spawn(argv, {**ENVIRONMENT, **self.cluster.site.s3.env})
 
     def is_ready(self):

@@ -1,6 +1,8 @@
 """Steps and checks that the cluster's tests share."""
 
 import copy
+import hashlib
+import os
 import threading
 import time
 from contextlib import contextmanager
@@ -96,6 +98,24 @@ def touch(box):
 
 def assert_retryable(response):
     assert expect(response, 503)["retryable"]
+
+
+def fill(box, path, size):
+    """With bytes that neither compress nor are anywhere else."""
+    data = os.urandom(size)
+    assert Files(box).put(path, data).is_success
+    box.sh("sync")
+    return data
+
+
+def has(box, path, data):
+    return box.sh(f"md5sum <{path}").split()[0] == hashlib.md5(data).hexdigest()
+
+
+def has_on_disk(box, path, data):
+    """The read is direct, or restored memory could hide a wrong disk."""
+    digest = box.sh(f"dd if={path} iflag=direct bs=1M status=none | md5sum").split()[0]
+    return digest == hashlib.md5(data).hexdigest()
 
 
 def small_template(server, folder, note):

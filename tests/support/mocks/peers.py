@@ -18,12 +18,13 @@ def listens(namespace, address, port):
 
 
 class Peers(ExitStack):
-    def __init__(self):
+    def __init__(self, packages="servers"):
         super().__init__()
         # Under /var/tmp, because /tmp may forbid devices and running programs.
         self.root = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         unused = [f"--exclude={name}" for name in ("libLLVM*", "bitcode", "doc", "i18n", "man")]
-        subprocess.run(["tar", "-xf", BUILT / "servers.tar", "-C", self.root, *unused], check=True)
+        archive = BUILT / f"{packages}.tar"
+        subprocess.run(["tar", "-xf", archive, "-C", self.root, *unused], check=True)
         self.write("/etc/passwd", PASSWD)
         self.write("/etc/group", "root:x:0:\nnogroup:x:65534:\n")
 
