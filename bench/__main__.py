@@ -17,6 +17,7 @@ from bench import (
     gateway,
     growth,
     lifecycle,
+    moves,
     placement,
     recording,
     repository,
@@ -42,6 +43,7 @@ PARTS: dict[str, Part] = {
     "volumes": volumes.run,
     "repository": repository.run,
     "cluster": cluster.run,
+    "moves": moves.run,
     "placement": placement.run,
 }
 

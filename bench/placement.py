@@ -1,4 +1,4 @@
-"""A real API server and database with 10 simulated nodes, and then with 1,000."""
+"""A real API server, PgBouncer and database with 10 simulated nodes, and then with 1,000."""
 
 # The tests' modules have no types.
 # mypy: disable-error-code="import-not-found"
@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ SIZES = (10, 1000)
 RUNNING, SUSPENDED = 80, 20  # on each node
 ROUNDS, CALLS_SECONDS = 60, 6
 IDLE_SECONDS, BURST_SECONDS, CLIENTS = 10, 10, 16
-NOTICES = 50
+POOL_SIZE = 20
+AUDITED_A_SECOND, AUDIT_SECONDS = 1000, 20  # the first is as in simulated_nodes.c
 NODE_PREFIX = "node_00000000-0000-0000-0000-"  # as in simulated_nodes.c
 NODES = "/admin/api/v1/nodes"
 
@@ -100,22 +102,30 @@ def cpu_seconds(pid: int) -> float:
     return total
 
 
-class Meter:
-    """The processor time of each part, beyond what it takes when the cluster is idle."""
+def cpu_ms_of(*processes: subprocess.Popen[bytes]) -> float:
+    return 1000 * sum(cpu_seconds(process.pid) for process in processes)
 
-    def __init__(self, pids: dict[str, int]) -> None:
-        self.pids, self.idle = pids, dict.fromkeys(pids, 0.0)
+
+def count_statements(postgres: Any) -> float:
+    return float(postgres.as_superuser("SELECT sum(calls) FROM pg_stat_statements"))
+
+
+class Meter:
+    """How far some counters move, beyond what they do when the cluster is idle."""
+
+    def __init__(self, counters: dict[str, Callable[[], float]]) -> None:
+        self.counters, self.idle = counters, dict.fromkeys(counters, 0.0)
         spent = self.spent_on(lambda: time.sleep(IDLE_SECONDS))
         self.idle = {name: seconds / self.elapsed for name, seconds in spent.items()}
 
     def spent_on(self, action: Callable[[], object]) -> Figures:
         started = time.perf_counter()
-        before = {name: cpu_seconds(pid) for name, pid in self.pids.items()}
+        before = {name: read() for name, read in self.counters.items()}
         ended = time.perf_counter()
         self.elapsed = ended - started + timed(action)
         return {
-            name: cpu_seconds(pid) - before[name] - self.idle[name] * self.elapsed
-            for name, pid in self.pids.items()
+            name: read() - before[name] - self.idle[name] * self.elapsed
+            for name, read in self.counters.items()
         }
 
 
@@ -130,6 +140,7 @@ def median_ms(action: Callable[[], object]) -> float:
 def time_calls(cluster: Any) -> Figures:
     front = Front(cluster)
     doomed = cluster.database.sql(f"SELECT id FROM sandboxes ORDER BY id LIMIT {ROUNDS}")
+    median_ms(front.create)  # opens the links to the nodes that placement favours
     figures = {
         "list of 100 sandboxes, ms": median_ms(
             lambda: front.read("GET", "/v1/sandboxes?limit=100")
@@ -162,17 +173,33 @@ def time_burst(cluster: Any, meter: Meter) -> Figures:
     running = held().values()
     return {
         f"creates a second, {CLIENTS} clients": len(made) / meter.elapsed,
-        **{f"  CPU of {name} for each, ms": 1000 * spent[name] / len(made) for name in spent},
+        **{f"  for each: {name}": spent[name] / len(made) for name in spent},
         "  then on the fullest node": max(running),
         "  and on the emptiest": min(running),
     }
 
 
-def time_notices(cluster: Any, meter: Meter) -> Figures:
-    """Spaced, so that the listeners are asleep again when the next one comes."""
-    loop = f"FOR turn IN 1..{NOTICES} LOOP NOTIFY nobody; COMMIT; PERFORM pg_sleep(0.05); END LOOP"
-    spent = meter.spent_on(lambda: cluster.database.sql(f"DO $$ BEGIN {loop}; END $$"))
-    return {"CPU of PostgreSQL for a NOTIFY, ms": 1000 * spent["PostgreSQL"] / NOTICES}
+def time_under_audit(cluster: Any, auditors: int) -> Figures:
+    """The nodes that audit are those from number 1 on."""
+    database, folder, front = cluster.database, cluster.folder / "nodes-1", Front(cluster)
+    [(org_id,)] = database.sql("SELECT id FROM organisations")
+    quiet_ms = median_ms(front.create)
+    (folder / "auditing").write_text(org_id)
+    began = time.monotonic()
+    time.sleep(AUDIT_SECONDS)
+    loaded_ms = median_ms(front.create)
+    (folder / "auditing").unlink()
+    offered = (time.monotonic() - began) * auditors * AUDITED_A_SECOND
+    time.sleep(AUDIT_SECONDS)
+    [(records, events)] = database.sql("SELECT count(*), sum(events) FROM audit")
+    return {
+        "nodes that audit 1,000 requests a second": auditors,
+        "  create just before, ms": quiet_ms,
+        "  create meanwhile, ms": loaded_ms,
+        "  requests in the log, %": 100 * events / offered,
+        "  requests for each record": events / records,
+        "  secrets refused": (folder / "log").read_text().count("would be refused"),
+    }
 
 
 def time_loss(cluster: Any, victim: subprocess.Popen[bytes]) -> Figures:
@@ -201,20 +228,30 @@ def time_loss(cluster: Any, victim: subprocess.Popen[bytes]) -> Figures:
 def measure_cluster(cluster: Any, size: int) -> Figures:
     postgres, server = cluster.site.postgres, cluster.add(servers=1).servers[0]
     server.wrapper = (*FAVOURED, *server.wrapper)
+    pooler = cluster.use_pgbouncer("trixie", POOL_SIZE)
     server.start()
+    auditors = size // 10
     with ExitStack() as stack:
         victim = stack.enter_context(simulated(cluster, 0, 1))
         copy_records(cluster.database, Front(cluster).create(), size)
-        nodes = stack.enter_context(simulated(cluster, 1, size - 1))
-        parts = {"PostgreSQL": postgres.process, "the API server": server.process, "nodes": nodes}
-        meter = Meter({name: process.pid for name, process in parts.items()})
+        auditing = stack.enter_context(simulated(cluster, 1, auditors))
+        others = stack.enter_context(simulated(cluster, 1 + auditors, size - 1 - auditors))
+        meter = Meter(
+            {
+                "statements": partial(count_statements, postgres),
+                "CPU of PostgreSQL, ms": partial(cpu_ms_of, postgres.process),
+                "CPU of PgBouncer, ms": partial(cpu_ms_of, pooler.process),
+                "CPU of the API server, ms": partial(cpu_ms_of, server.process),
+                "CPU of the nodes, ms": partial(cpu_ms_of, auditing, others),
+            }
+        )
         figures = {
             "sandboxes": cluster.database.sql("SELECT count(*) FROM sandboxes")[0][0],
             "connections": cluster.database.sql("SELECT count(*) FROM pg_stat_activity")[0][0],
-            **{f"idle: {name}, % of a core": 100 * share for name, share in meter.idle.items()},
-            **time_notices(cluster, meter),
+            **{f"idle, each second: {name}": rate for name, rate in meter.idle.items()},
             **time_calls(cluster),
             **time_burst(cluster, meter),
+            **time_under_audit(cluster, auditors),
             **time_loss(cluster, victim),
         }
         lost = re.findall(r"the node \S+ is lost", server.log())
@@ -226,11 +263,12 @@ def run(work: Path) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     columns = []
     with Site(Loopback()) as site:
-        site.start().postgres.restart(f"--max-connections={max(SIZES) + 400}")
+        site.start().postgres.restart("--shared-preload-libraries=pg_stat_statements")
+        site.postgres.as_superuser("CREATE EXTENSION pg_stat_statements")
         for size in SIZES:
             with Cluster(site, LEASE) as cluster:
                 columns.append(measure_cluster(cluster, size))
-    print(f"{'nodes':44}" + "".join(f"{size:10}" for size in SIZES))
+    print(f"{'nodes':48}" + "".join(f"{size:10}" for size in SIZES))
     for name in columns[0]:
         values = [figures[name] for figures in columns]
-        print(f"{name:44}" + "".join(f"{v:10.{int(isinstance(v, float))}f}" for v in values))
+        print(f"{name:48}" + "".join(f"{v:10.{int(isinstance(v, float))}f}" for v in values))
