@@ -2,6 +2,16 @@
 #include "records.h"
 #include "suites.h"
 
+/* A trim has transactions of its own. */
+static int trim_cache(int64_t unused_since, int64_t most_bytes)
+{
+	if (transaction_commit(&transaction, &err) < 0)
+		return -1;
+	if (cache_trim(db, unused_since, most_bytes, &err) < 0)
+		return -1;
+	return transaction_begin(&transaction, db, DURABLE, "test", &err);
+}
+
 static int builds(void)
 {
 	scoped(build_record) found = { 0 };
@@ -37,9 +47,9 @@ static int build_cache(void)
 	CACHED("small", "i", { "o" }, "snp_1", .used_at = 3);
 	finds(cache_find(db, "small", &found, &err), found.snapshot_id, "snp_1");
 	misses(cache_find(db, "held", &found, &err));
-	succeeds(cache_trim(db, 2, 1000, &err));
+	succeeds(trim_cache(2, 1000));
 	leaves("SELECT digest FROM build_cache", "held large small");
-	succeeds(cache_trim(db, 0, 109, &err));
+	succeeds(trim_cache(0, 109));
 	leaves("SELECT digest FROM build_cache", "held small");
 	succeeds(cache_release_all(db, &(struct owner){ "o" }, &err));
 	misses(cache_find(db, "small", &found, &err));
@@ -74,13 +84,13 @@ static int shared_bytes_count_once(void)
 	CACHED("of_base", "base", { "o" }, .used_at = 1);
 	CACHED("of_a", "a", { "o" }, .used_at = 2);
 	CACHED("of_b", "b", { "o" }, .used_at = 3);
-	succeeds(cache_trim(db, 0, 103, &err));
+	succeeds(trim_cache(0, 103));
 	leaves("SELECT digest FROM build_cache", "of_a of_b of_base");
-	succeeds(cache_trim(db, 0, 102, &err));
+	succeeds(trim_cache(0, 102));
 	leaves("SELECT digest FROM build_cache", "of_a of_b");
 
 	succeeds(image_remove(db, "base", &err));
-	succeeds(cache_trim(db, 0, 102, &err));
+	succeeds(trim_cache(0, 102));
 	leaves("SELECT digest FROM build_cache", "of_b");
 	succeeds(image_remove(db, "a", &err));
 	counts(db_number(db, "SELECT own_bytes FROM images WHERE digest = 'b'", NULL, &number,

@@ -55,7 +55,9 @@ static int tags(void)
 
 	SNAPSHOT("snp_1", "sbx_1");
 	succeeds(put_variant("in_sandbox", 0) || put_variant("in_snapshot", 0));
+	succeeds(transaction_commit(&transaction, &err));
 	succeeds(variant_purge(db, &err));
+	succeeds(transaction_begin(&transaction, db, DURABLE, "test", &err));
 	leaves("SELECT digest FROM variants", "abc in_sandbox in_snapshot");
 	finds(variant_find(db, "abc", &found, &err), found.image.hex, "image_abc");
 	return 0;
