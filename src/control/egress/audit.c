@@ -366,6 +366,6 @@ int audit_query(struct audit_log *log, const struct caller *caller,
 			return -1;
 		if (records->count || !await_write(log, writes, deadline))
 			return 0;
-		searched = settled;
+		text_copy(searched.text, settled.text);
 	}
 }
