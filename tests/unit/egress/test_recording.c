@@ -1,5 +1,6 @@
 /* Tests the files of a recording, and how a replay finds its requests in them. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -25,7 +26,9 @@ int fake_fiber_spawn(void)
 static int file_of(struct bytes contents)
 {
 	int fd = memfd_create("recording", MFD_CLOEXEC);
-	assert_true(fd >= 0 && fd_write_all(fd, contents) == 0);
+	if (fd < 0)
+		abort();
+	assert_int_equal(fd_write_all(fd, contents), 0);
 	return fd;
 }
 
